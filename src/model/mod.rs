@@ -1,0 +1,15 @@
+//! Values, addresses and diagnostics: the vocabulary that every other folder shares.
+
+mod address;
+mod diagnostic;
+mod number;
+mod secrets;
+mod source;
+mod value;
+
+pub use address::{Address, InstanceKey, ModulePath, ModuleStep, Selector, is_identifier};
+pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
+pub use number::Number;
+pub use secrets::Secrets;
+pub use source::{FileId, Location, SourceFile, Sources, Span};
+pub use value::{Data, Marks, Value};
