@@ -3,6 +3,7 @@
 mod address;
 mod diagnostic;
 mod number;
+mod record;
 mod secrets;
 mod source;
 mod value;
@@ -10,6 +11,7 @@ mod value;
 pub use address::{Address, InstanceKey, ModulePath, ModuleStep, Selector, is_identifier};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
 pub use number::Number;
+pub use record::{Digests, Facts, Kept, Key, Record, Stored, random_id};
 pub use secrets::Secrets;
 pub use source::{FileId, Location, SourceFile, Sources, Span};
 pub use value::{Data, Marks, Value};

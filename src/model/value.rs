@@ -84,6 +84,17 @@ impl Value {
         self
     }
 
+    /// The same value without marks at any depth. This reveals a secret.
+    pub fn unmarked(&self) -> Self {
+        let strip = |items: &[Value]| Arc::new(items.iter().map(Self::unmarked).collect());
+        match &self.data {
+            Data::List(items) => Self::new(Data::List(strip(items))),
+            Data::Set(items) => Self::new(Data::Set(strip(items))),
+            Data::Map(entries) => Self::map(entries.iter().map(|(key, value)| (key.clone(), value.unmarked()))),
+            data => Self::new(data.clone()),
+        }
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(self.data, Data::Null)
     }

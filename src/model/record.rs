@@ -1,0 +1,178 @@
+//! What the state remembers about one object.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::sync::{Mutex, PoisonError};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{Address, Marks, Selector, Value};
+
+/// An object's name in the cluster, such as `guest/104` or `pool/team`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Key(String);
+
+impl Key {
+    pub fn new(space: &str, id: impl fmt::Display) -> Self {
+        Self(format!("{space}/{id}"))
+    }
+
+    pub fn guest(vmid: u32) -> Self {
+        Self::new("guest", vmid)
+    }
+
+    /// The part after the name space.
+    pub fn id(&self) -> &str {
+        self.0.split_once('/').map_or(&self.0, |(_, id)| id)
+    }
+
+    pub fn vmid(&self) -> Option<u32> {
+        self.0.strip_prefix("guest/")?.parse().ok()
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// As a message names it: `VMID 104`, `pool team`.
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.vmid() {
+            Some(vmid) => write!(f, "VMID {vmid}"),
+            None => f.write_str(&self.0.replacen('/', " ", 1)),
+        }
+    }
+}
+
+/// What a kind must remember and cannot read back, including work that it still owes.
+pub type Facts = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub key: Key,
+    pub address: Address,
+    /// The random token in the object's marker.
+    pub token: String,
+    /// False from the moment pxctl decides to create or take the object until it has seen it as its own.
+    pub confirmed: bool,
+    pub protect: bool,
+    pub retain: bool,
+    /// The managed leaves, by path.
+    pub leaves: BTreeMap<String, Kept>,
+    pub facts: Facts,
+    /// The objects that it names. Removals are ordered by these and by `after`.
+    pub uses: Vec<Key>,
+    /// The blocks that its block refers to.
+    pub after: Vec<Selector>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Kept {
+    /// Absent until the write has succeeded.
+    #[serde(flatten)]
+    pub value: Option<Stored>,
+    /// pxctl wrote it, so it is reset when it leaves the manifest.
+    pub written: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stored {
+    Value(serde_json::Value),
+    Digest(String),
+}
+
+impl Stored {
+    /// The value, as far as a plan may show it beside one with these marks.
+    pub fn shown(&self, marks: Marks) -> Value {
+        match self {
+            Self::Value(json) => Value::from_json(json).marked(marks),
+            Self::Digest(_) => Value::from("").marked(Marks::SENSITIVE),
+        }
+    }
+}
+
+impl Record {
+    pub fn new(key: Key, address: Address) -> Self {
+        Self {
+            key,
+            address,
+            token: random_id(),
+            confirmed: false,
+            protect: false,
+            retain: false,
+            leaves: BTreeMap::new(),
+            facts: Facts::new(),
+            uses: Vec::new(),
+            after: Vec::new(),
+        }
+    }
+}
+
+/// 128 random bits in hexadecimal.
+pub fn random_id() -> String {
+    hex::encode(rand::random::<[u8; 16]>())
+}
+
+/// Slow, salted digests (Argon2id), each computed once.
+pub struct Digests {
+    salt: [u8; 32],
+    known: Mutex<HashMap<[u8; 32], String>>,
+}
+
+impl Digests {
+    pub fn new(salt: &str) -> Self {
+        Self { salt: Sha256::digest(salt).into(), known: Mutex::default() }
+    }
+
+    pub fn of_bytes(&self, bytes: &[u8]) -> String {
+        let short: [u8; 32] = Sha256::digest(bytes).into();
+        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let compute = || {
+            let mut digest = [0; 16];
+            // Argon2 refuses only lengths, and all three are fixed here.
+            let outcome = argon2::Argon2::default().hash_password_into(&short, &self.salt, &mut digest);
+            debug_assert!(outcome.is_ok());
+            hex::encode(digest)
+        };
+        known.entry(short).or_insert_with(compute).clone()
+    }
+
+    /// How the state keeps a leaf: a digest if it is secret, otherwise the value.
+    pub fn store(&self, value: &Value) -> Stored {
+        if !value.deep_marks().is_secret() {
+            return Stored::Value(value.to_redacted_json());
+        }
+        Stored::Digest(self.of_value(value))
+    }
+
+    /// Whether `stored` was made from `value`, whether or not it was secret then.
+    pub fn matches(&self, stored: &Stored, value: &Value) -> bool {
+        match stored {
+            Stored::Value(json) => *json == value.unmarked().to_redacted_json(),
+            Stored::Digest(digest) => *digest == self.of_value(value),
+        }
+    }
+
+    pub fn of_value(&self, value: &Value) -> String {
+        self.of_bytes(value.unmarked().to_redacted_json().to_string().as_bytes())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_stored_as_a_digest_that_depends_on_the_salt() {
+        let secret = Value::from("correct horse").marked(Marks::SENSITIVE);
+        let (ours, theirs) = (Digests::new("one"), Digests::new("two"));
+        let stored = ours.store(&secret);
+        assert!(matches!(&stored, Stored::Digest(digest) if digest.len() == 32));
+        assert!(ours.matches(&stored, &secret));
+        assert!(!ours.matches(&stored, &Value::from("wrong horse").marked(Marks::SENSITIVE)));
+        assert!(!theirs.matches(&stored, &secret));
+    }
+}

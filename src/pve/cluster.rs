@@ -1,0 +1,144 @@
+//! One listing of the whole cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use super::{Client, Error, Json, JsonExt, Result, route};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(pub u32, pub u32);
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.0, self.1)
+    }
+}
+
+/// A guest's row. Its name and power state are left out, because there they lag by ten seconds.
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub is_container: bool,
+    pub node: String,
+    /// Absent too if the caller may not audit the pool.
+    pub pool: Option<String>,
+    pub under_ha: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Storage {
+    /// `dir`, `lvmthin`, `nfs` and so on.
+    pub plugin: String,
+    pub shared: bool,
+    pub content: Vec<String>,
+    pub total: u64,
+    pub used: u64,
+}
+
+/// What the caller may not audit is silently absent. Only nodes are always there.
+#[derive(Clone, Debug, Default)]
+pub struct Cluster {
+    pub version: Version,
+    /// The server says that it is pxctl's sandbox.
+    pub is_sandbox: bool,
+    /// Whether each node is online.
+    pub nodes: BTreeMap<String, bool>,
+    /// By storage, then by node.
+    pub storages: BTreeMap<String, BTreeMap<String, Storage>>,
+    pub guests: BTreeMap<u32, Listed>,
+    pub pools: BTreeSet<String>,
+}
+
+impl Cluster {
+    pub fn is_offline(&self, node: &str) -> bool {
+        self.nodes.get(node) == Some(&false)
+    }
+
+    pub fn online_nodes(&self) -> impl Iterator<Item = &str> {
+        self.nodes.iter().filter(|(_, online)| **online).map(|(name, _)| name.as_str())
+    }
+
+    pub fn storage(&self, node: &str, storage: &str) -> Option<&Storage> {
+        self.storages.get(storage)?.get(node)
+    }
+
+    pub fn is_shared(&self, storage: &str) -> bool {
+        self.storages.get(storage).is_some_and(|nodes| nodes.values().any(|storage| storage.shared))
+    }
+
+    /// One name for the space that a storage has on a node, the same from every node if it is shared.
+    pub fn place(&self, node: &str, storage: &str) -> String {
+        if self.is_shared(storage) { storage.to_owned() } else { format!("{storage} on {node}") }
+    }
+
+    fn add(&mut self, row: &Json) -> Option<()> {
+        let text = |key: &str| row.text(key).map(str::to_owned);
+        match row.text("type")? {
+            "node" => _ = self.nodes.insert(text("node")?, row.text("status") != Some("offline")),
+            "pool" => _ = self.pools.insert(text("pool")?),
+            "storage" => {
+                let storage = Storage {
+                    plugin: text("plugintype").unwrap_or_default(),
+                    shared: row.flag("shared"),
+                    content: row.text("content").unwrap_or_default().split(',').map(str::to_owned).collect(),
+                    total: row.integer("maxdisk").unwrap_or_default(),
+                    used: row.integer("disk").unwrap_or_default(),
+                };
+                self.storages.entry(text("storage")?).or_default().insert(text("node")?, storage);
+            }
+            kind @ ("qemu" | "lxc") => {
+                let guest = Listed {
+                    is_container: kind == "lxc",
+                    node: text("node")?,
+                    pool: text("pool"),
+                    under_ha: row.text("hastate").is_some_and(|state| state != "ignored"),
+                };
+                self.guests.insert(row.integer("vmid")?.try_into().ok()?, guest);
+            }
+            _ => {}
+        }
+        Some(())
+    }
+}
+
+impl Client {
+    /// The first listing of a run, which also learns the version.
+    pub async fn cluster(&self) -> Result<Cluster> {
+        let reply = self.get("/version").await?;
+        let mut numbers = reply.text("version").unwrap_or_default().split(['.', '-']).map(str::parse);
+        let version = match (numbers.next(), numbers.next()) {
+            (Some(Ok(major @ 8..)), Some(Ok(minor))) => Version(major, minor),
+            (Some(Ok(old)), _) => {
+                return Err(Error::other(format!("pxctl needs Proxmox VE 8 or later; this is {old}")));
+            }
+            _ => return Err(Error::other(format!("{} does not say which Proxmox VE it is", self.endpoint()))),
+        };
+        // Proxmox's own `repoid` is a commit hash.
+        let is_sandbox = reply.text("repoid") == Some("sandbox");
+        self.relist(&Cluster { version, is_sandbox, ..Cluster::default() }).await
+    }
+
+    pub async fn relist(&self, earlier: &Cluster) -> Result<Cluster> {
+        let mut cluster = Cluster { version: earlier.version, is_sandbox: earlier.is_sandbox, ..Cluster::default() };
+        for row in self.get("/cluster/resources").await?.rows() {
+            cluster.add(row);
+        }
+        Ok(cluster)
+    }
+
+    /// The fingerprint of the cluster's root CA. Unlike a node's certificate, it outlives renewals and proxies.
+    pub async fn identity(&self, cluster: &Cluster) -> Result<String> {
+        let mut failure = Error::other("no node of the cluster shows its root certificate");
+        for node in cluster.online_nodes() {
+            match self.get(route!("/nodes/{}/certificates/info", node)).await {
+                Ok(certificates) => {
+                    let root = certificates.rows().iter().find(|row| row.text("filename") == Some("pve-root-ca.pem"));
+                    if let Some(fingerprint) = root.and_then(|row| row.text("fingerprint")) {
+                        return Ok(fingerprint.to_owned());
+                    }
+                }
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
+    }
+}

@@ -1,0 +1,24 @@
+//! The HTTP client for Proxmox VE, and for the few other servers that a manifest can name.
+
+mod auth;
+mod client;
+mod cluster;
+mod error;
+mod json;
+mod outside;
+mod request;
+mod task;
+mod tls;
+mod upload;
+
+pub use auth::Credentials;
+pub use client::{Client, Settings};
+pub use cluster::{Cluster, Listed, Storage, Version};
+pub use error::{Error, Result};
+pub use json::{Json, JsonExt};
+pub use outside::Outside;
+pub(crate) use request::route;
+pub use request::{Method, Request, escape};
+pub use task::Upid;
+pub use tls::{Trust, parse_fingerprint};
+pub use upload::{Content, Meter, Upload};

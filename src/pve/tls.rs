@@ -1,0 +1,137 @@
+//! Deciding whether to trust a server's certificate.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use sha2::{Digest, Sha256};
+
+use super::{Error, Result};
+
+#[derive(Clone)]
+pub enum Trust {
+    /// The operating system's certificate authorities.
+    System,
+    /// A certificate with one of these SHA-256 fingerprints, whatever its name or age.
+    Pinned(Vec<[u8; 32]>),
+    /// The authorities in this PEM text.
+    Authority(Vec<u8>),
+    Anything,
+}
+
+/// Reads a SHA-256 fingerprint, with or without colons.
+pub fn parse_fingerprint(text: &str) -> Option<[u8; 32]> {
+    hex::decode(text.trim().replace(':', "")).ok()?.try_into().ok()
+}
+
+/// A certificate that was refused. The HTTP client reports that as a failure to connect, without the certificate.
+#[derive(Clone, Debug)]
+pub(super) struct Rejection {
+    pub fingerprint: String,
+    pub cause: String,
+}
+
+#[derive(Debug)]
+enum Check {
+    Chain(Arc<dyn ServerCertVerifier>),
+    Pins(Vec<[u8; 32]>),
+    Nothing,
+}
+
+#[derive(Debug)]
+pub(super) struct Verifier {
+    check: Check,
+    provider: Arc<CryptoProvider>,
+    rejection: Mutex<Option<Rejection>>,
+}
+
+impl Verifier {
+    pub fn new(trust: &Trust) -> Result<Arc<Self>> {
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let check = match trust {
+            Trust::Anything => Check::Nothing,
+            Trust::Pinned(pins) => Check::Pins(pins.clone()),
+            // A machine without authorities trusts nothing, and the refusal still shows the fingerprint.
+            Trust::System => rustls_platform_verifier::Verifier::new(provider.clone())
+                .map_or(Check::Pins(Vec::new()), |verifier| Check::Chain(Arc::new(verifier))),
+            Trust::Authority(pem) => {
+                let mut roots = RootCertStore::empty();
+                roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
+                let verifier = WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider.clone()).build();
+                Check::Chain(verifier.map_err(|_| Error::other("the CA file holds no PEM certificate"))?)
+            }
+        };
+        Ok(Arc::new(Self { check, provider, rejection: Mutex::default() }))
+    }
+
+    pub fn config(self: &Arc<Self>) -> Result<ClientConfig> {
+        let builder = ClientConfig::builder_with_provider(self.provider.clone()).with_safe_default_protocol_versions();
+        let builder = builder.map_err(|error| Error::other(format!("cannot set up TLS: {error}")))?;
+        Ok(builder.dangerous().with_custom_certificate_verifier(self.clone()).with_no_client_auth())
+    }
+
+    /// Why the latest handshake failed, if it failed over the certificate.
+    pub fn rejection(&self) -> Option<Rejection> {
+        self.rejection.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn is_pinned(&self) -> bool {
+        matches!(&self.check, Check::Pins(pins) if !pins.is_empty())
+    }
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> std::result::Result<ServerCertVerified, rustls::Error> {
+        let digest: [u8; 32] = Sha256::digest(certificate).into();
+        let verdict = match &self.check {
+            Check::Chain(verifier) => verifier.verify_server_cert(certificate, intermediates, name, ocsp, now),
+            Check::Pins(pins) if !pins.contains(&digest) => Err(CertificateError::UnknownIssuer.into()),
+            Check::Pins(_) | Check::Nothing => Ok(ServerCertVerified::assertion()),
+        };
+        let rejection = verdict.as_ref().err().map(|error| Rejection {
+            fingerprint: digest.map(|byte| format!("{byte:02X}")).join(":"),
+            cause: match error {
+                _ if self.is_pinned() => "it is not the pinned one".to_owned(),
+                rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
+                    "no known authority signed it".to_owned()
+                }
+                other => other.to_string(),
+            },
+        });
+        *self.rejection.lock().unwrap_or_else(PoisonError::into_inner) = rejection;
+        verdict
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> std::result::Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, certificate, signature, &self.provider.signature_verification_algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> std::result::Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, certificate, signature, &self.provider.signature_verification_algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.provider.signature_verification_algorithms.supported_schemes()
+    }
+}

@@ -1,0 +1,176 @@
+//! From a block's value to its leaves, reporting every fault.
+
+use std::collections::BTreeMap;
+
+use super::{Field, Leaves, Role, Schema, Type, is_blank};
+use crate::model::{Data, Key, Marks, Value, nearest};
+
+/// A fault in a block, placed by attribute path. The caller finds the line.
+#[derive(Clone, Debug, Default)]
+pub struct Problem {
+    pub path: String,
+    pub message: String,
+    pub hint: Option<String>,
+    /// The key is at fault rather than its value.
+    pub in_key: bool,
+    /// It is no fault if the manifests make this object.
+    pub unless: Option<Key>,
+}
+
+impl Problem {
+    pub fn new(path: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { path: path.into(), message: message.into(), ..Self::default() }
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    pub fn unless(mut self, key: Key) -> Self {
+        self.unless = Some(key);
+        self
+    }
+
+    pub fn in_key(mut self) -> Self {
+        self.in_key = true;
+        self
+    }
+}
+
+/// A leaf at fault becomes unknown, so that checks across fields do not report it again.
+pub fn decode(schema: &Schema, value: &Value) -> (Leaves, Vec<Problem>) {
+    let mut decoder = Decoder::default();
+    decoder.field("", schema.root(), value, Marks::NONE, false);
+    (decoder.leaves, decoder.problems)
+}
+
+#[derive(Default)]
+struct Decoder {
+    leaves: Leaves,
+    problems: Vec<Problem>,
+}
+
+fn join(path: &str, name: &str) -> String {
+    if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") }
+}
+
+impl Decoder {
+    fn field(&mut self, path: &str, field: &Field, value: &Value, outer: Marks, in_props: bool) {
+        let marks = outer | value.marks;
+        if value.is_null() {
+            return;
+        }
+        if !field.is_branch() || value.is_unknown() {
+            return self.leaf(path, field, value, marks, in_props);
+        }
+        match (&field.ty, &value.data) {
+            (Type::Open, Data::Map(entries)) => {
+                let text = Field::new(field.name, Type::TEXT, "");
+                for (key, value) in entries.iter().filter(|(_, value)| !value.is_null()) {
+                    let value =
+                        value.as_bool().map_or(value.clone(), |on| Value::from(i64::from(on)).marked(value.marks));
+                    self.leaf(&join(path, key), &text, &value, marks, false);
+                }
+            }
+            (_, Data::Map(entries)) => self.entries(path, field, entries, marks),
+            (Type::Props(fields), Data::List(_)) => {
+                match fields.iter().find(|child| matches!(child.ty, Type::List(..))) {
+                    Some(list) => self.field(&join(path, list.name), list, value, marks, true),
+                    None => self.mismatch(path, "a map", value, marks, None),
+                }
+            }
+            (Type::Props(_), _) => self.property_string(path, field, value, marks),
+            _ => self.mismatch(path, "a map", value, marks, None),
+        }
+    }
+
+    fn property_string(&mut self, path: &str, field: &Field, value: &Value, marks: Marks) {
+        let properties = field.properties(&value.to_text().unwrap_or_default());
+        let name = |key: &str| field.children().iter().find(|child| child.wire == key).map(|child| child.name);
+        let entries: Option<BTreeMap<String, Value>> =
+            properties.iter().map(|(key, text)| Some((name(key)?.to_owned(), text.into()))).collect();
+        match entries {
+            Some(entries) if entries.len() == properties.iter().count() => self.entries(path, field, &entries, marks),
+            _ => {
+                let keys: Vec<&str> = field.children().iter().take(6).map(|child| child.name).collect();
+                self.mismatch(path, &format!("a map with keys such as {}", keys.join(", ")), value, marks, None);
+            }
+        }
+    }
+
+    fn entries(&mut self, path: &str, field: &Field, entries: &BTreeMap<String, Value>, marks: Marks) {
+        for (name, value) in entries {
+            let child_path = join(path, name);
+            match field.child(name) {
+                None => self.problems.push(unknown_key(path, field, name, marks)),
+                Some(child) if child.role == Role::Computed && !value.is_null() => {
+                    let message = format!("`{child_path}` is computed and cannot be stated");
+                    self.problems.push(Problem::new(child_path, message).in_key());
+                }
+                Some(child) => {
+                    if matches!(field.ty, Type::Slots(_)) && child.is_branch() && !value.is_null() {
+                        self.leaves.set(&child_path, true);
+                    }
+                    self.field(&child_path, child, value, marks, matches!(field.ty, Type::Props(_)));
+                }
+            }
+        }
+        for child in field.children().iter().filter(|child| child.required) {
+            if entries.get(child.name).is_none_or(Value::is_null) {
+                let message = format!("`{}` is required", join(path, child.name));
+                self.problems.push(Problem::new(path, message).hint(child.doc).in_key());
+                self.leaves.set(join(path, child.name), Value::unknown(child.name));
+            }
+        }
+    }
+
+    fn leaf(&mut self, path: &str, field: &Field, value: &Value, marks: Marks, in_props: bool) {
+        let mut marks = marks | value.deep_marks();
+        marks.sensitive |= field.write_only;
+        if marks.ephemeral && !field.write_only {
+            self.problems.push(Problem::new(path, format!("an ephemeral value cannot reach `{path}`, which is kept")));
+        }
+        let accepted = match field.ty.accept(value) {
+            Ok(accepted) => accepted,
+            Err((expected, nearest)) => return self.mismatch(path, &expected, value, marks, nearest),
+        };
+        // A property string has no quoting: a comma would start another option.
+        if in_props && field.role == Role::Managed && field.ty.write(&accepted).contains(',') {
+            return self.mismatch(path, "a value without a comma", value, marks, None);
+        }
+        if field.required && is_blank(&accepted) {
+            return self.mismatch(path, "a value", value, marks, None);
+        }
+        self.leaves.set(path, accepted.marked(marks));
+    }
+
+    fn mismatch(&mut self, path: &str, expected: &str, value: &Value, marks: Marks, nearest: Option<&str>) {
+        let shown = value.to_string();
+        let found = if marks.is_secret() || shown.len() > 80 { value.type_name() } else { &shown };
+        let subject = if path.is_empty() { String::new() } else { format!("`{path}`: ") };
+        let mut problem = Problem::new(path, format!("{subject}expected {expected}, found {found}"));
+        problem.hint = nearest.filter(|_| !marks.is_secret()).map(|word| format!("did you mean `{word}`?"));
+        self.problems.push(problem);
+        self.leaves.set(path, Value::unknown(path));
+    }
+}
+
+fn unknown_key(path: &str, field: &Field, name: &str, marks: Marks) -> Problem {
+    let place = if path.is_empty() { field.name } else { path };
+    if marks.is_secret() {
+        return Problem::new(path, format!("the sensitive value of `{place}` has a key that is not known there"));
+    }
+    let stated = || field.children().iter().filter(|child| child.role != Role::Computed);
+    let renamed = stated().find(|child| child.wire == name).map(|child| child.name);
+    let nested = stated().find(|child| child.child(name).is_some()).map(|child| child.name);
+    let labels = || stated().map(Field::label).collect::<Vec<_>>().join(", ");
+    let hint = match (renamed.or_else(|| nearest(name, stated().map(|child| child.name))), nested) {
+        _ if matches!(field.ty, Type::Slots(_)) => format!("the slots are {}", labels()),
+        (_, Some(parent)) if renamed.is_none() => format!("`{name}` belongs under `{parent}`"),
+        (Some(known), _) => format!("did you mean `{known}`?"),
+        _ if field.child("extra").is_some() => "an option that pxctl does not know goes under `extra`".to_owned(),
+        _ => format!("the keys are {}", labels()),
+    };
+    Problem::new(join(path, name), format!("unknown key `{name}` in `{place}`")).hint(hint).in_key()
+}

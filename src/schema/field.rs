@@ -1,0 +1,245 @@
+//! How a field is declared.
+
+use super::Format;
+
+#[derive(Clone)]
+pub enum Type {
+    Bool,
+    Int(i64, i64),
+    /// May have a fraction.
+    Number(f64, f64),
+    Text(Format),
+    Enum(&'static [&'static str]),
+    /// Bytes. The parameter is the unit of a bare number.
+    Size(u64),
+    /// Unordered, and joined by the character when sent.
+    Set(Box<Type>, char),
+    /// Ordered, and joined by the character when sent.
+    List(Box<Type>, char),
+    /// One of Proxmox's property strings: a map, or that string.
+    Props(Vec<Field>),
+    Object(Vec<Field>),
+    /// A map of numbered options. That a slot is there at all is a leaf of its own.
+    Slots(Vec<Field>),
+    /// Text under any key, each key a leaf.
+    Open,
+    /// Any value, kept whole as one leaf.
+    Any,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Compared with the cluster, and written when it differs.
+    Managed,
+    /// Compared, but only a new object can have another value.
+    Fixed,
+    /// Matters at creation only, and cannot be read back.
+    Origin,
+    /// Steers pxctl or names the object. The kind looks at it itself.
+    Setting,
+    /// Can be referenced and not stated.
+    Computed,
+}
+
+/// When a change reaches a running guest. Without one, it takes a restart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Live,
+    /// Live if the VM's `hotplug` has this feature.
+    Hotplug(&'static str),
+}
+
+/// Who may write a field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Whoever has one of these privileges on the object.
+    Any(&'static [&'static str]),
+    /// Only `root@pam` with a password. Not even root's tokens.
+    Root,
+}
+
+#[derive(Clone)]
+pub struct Field {
+    pub name: &'static str,
+    pub ty: Type,
+    pub doc: &'static str,
+    /// Proxmox's name for it.
+    pub wire: &'static str,
+    /// The field stands for `name0` up to `name{slots - 1}`.
+    pub slots: Option<u32>,
+    pub role: Role,
+    /// What Proxmox assumes when it is absent, as Proxmox spells it.
+    pub default: Option<&'static str>,
+    /// What the web UI gives a new object, as Proxmox spells it.
+    pub initial: Option<&'static str>,
+    pub required: bool,
+    /// Cannot be absent, so leaving the manifest releases it instead of resetting it.
+    pub kept: bool,
+    /// A property string may give its value without its key.
+    pub bare: bool,
+    /// A secret that Proxmox never returns.
+    pub write_only: bool,
+    /// Proxmox makes a value up, so an export leaves it out.
+    pub generated: bool,
+    /// The first version of Proxmox VE that has it.
+    pub since: Option<(u32, u32)>,
+    /// Inherited from the enclosing field when absent.
+    pub effect: Option<Effect>,
+    /// Inherited from the enclosing field when absent.
+    pub access: Option<Access>,
+}
+
+macro_rules! setters {
+    ($($setter:ident($($argument:ident: $type:ty),*) => $field:ident = $value:expr;)*) => {
+        $(pub fn $setter(mut self, $($argument: $type),*) -> Self {
+            self.$field = $value;
+            self
+        })*
+    };
+}
+
+impl Field {
+    pub fn new(name: &'static str, ty: Type, doc: &'static str) -> Self {
+        Self {
+            name,
+            ty,
+            doc,
+            wire: name,
+            slots: None,
+            role: Role::Managed,
+            default: None,
+            initial: None,
+            required: false,
+            kept: false,
+            bare: false,
+            write_only: false,
+            generated: false,
+            since: None,
+            effect: None,
+            access: None,
+        }
+    }
+
+    setters! {
+        wire(name: &'static str) => wire = name;
+        slots(count: u32) => slots = Some(count);
+        role(role: Role) => role = role;
+        default(text: &'static str) => default = Some(text);
+        initial(text: &'static str) => initial = Some(text);
+        required() => required = true;
+        kept() => kept = true;
+        bare() => bare = true;
+        write_only() => write_only = true;
+        generated() => generated = true;
+        since(major: u32, minor: u32) => since = Some((major, minor));
+        live() => effect = Some(Effect::Live);
+        hotplug(feature: &'static str) => effect = Some(Effect::Hotplug(feature));
+        needs(any_of: &'static [&'static str]) => access = Some(Access::Any(any_of));
+        root_only() => access = Some(Access::Root);
+    }
+
+    pub fn answers_to(&self, name: &str) -> bool {
+        let Some(count) = self.slots else { return self.name == name };
+        let number = name.strip_prefix(self.name);
+        number.is_some_and(|text| text.parse().is_ok_and(|n: u32| n < count && n.to_string() == text))
+    }
+
+    /// The fields within this one. Empty for a leaf.
+    pub fn children(&self) -> &[Field] {
+        match &self.ty {
+            Type::Props(fields) | Type::Object(fields) | Type::Slots(fields) => fields,
+            _ => &[],
+        }
+    }
+
+    pub fn child(&self, name: &str) -> Option<&Field> {
+        self.children().iter().find(|field| field.answers_to(name))
+    }
+
+    /// Whether it holds leaves rather than being one.
+    pub fn is_branch(&self) -> bool {
+        matches!(self.ty, Type::Props(_) | Type::Object(_) | Type::Slots(_) | Type::Open)
+    }
+
+    /// The name as documentation spells it: `cores`, `scsi0`, `scsi0-30`.
+    pub fn label(&self) -> String {
+        match self.slots {
+            None => self.name.to_owned(),
+            Some(1) => format!("{}0", self.name),
+            Some(count) => format!("{}0-{}", self.name, count - 1),
+        }
+    }
+}
+
+impl Type {
+    pub const TEXT: Self = Self::Text(Format::Line);
+    pub const COUNT: Self = Self::Int(0, i64::MAX);
+    pub const POSITIVE: Self = Self::Int(1, i64::MAX);
+    pub const VMID: Self = Self::Int(100, 999_999_999);
+
+    pub fn set(item: Type, separator: char) -> Self {
+        Self::Set(Box::new(item), separator)
+    }
+
+    pub fn list(item: Type, separator: char) -> Self {
+        Self::List(Box::new(item), separator)
+    }
+
+    /// Text that must match the whole of a regular expression. `what` completes "expected …".
+    pub fn pattern(regex: &'static str, what: &'static str) -> Self {
+        Self::Text(Format::Pattern(regex, what))
+    }
+}
+
+/// The fields of one kind of block.
+pub struct Schema {
+    root: Field,
+}
+
+impl Schema {
+    pub fn new(name: &'static str, doc: &'static str, fields: Vec<Field>) -> Self {
+        Self { root: Field::new(name, Type::Object(fields), doc) }
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.root.name
+    }
+
+    pub fn root(&self) -> &Field {
+        &self.root
+    }
+
+    pub fn fields(&self) -> &[Field] {
+        self.root.children()
+    }
+
+    /// The fields along a dotted path, outermost first. Stops at the first name that is no field.
+    pub fn chain<'a>(&'a self, path: &str) -> impl Iterator<Item = &'a Field> {
+        path.split('.').scan(&self.root, |field, name| {
+            *field = field.child(name)?;
+            Some(*field)
+        })
+    }
+
+    /// The field at a dotted path. A key of an open map gives the map's field.
+    pub fn field(&self, path: &str) -> Option<&Field> {
+        let (index, field) = self.chain(path).enumerate().last()?;
+        (index == path.matches('.').count() || matches!(field.ty, Type::Open)).then_some(field)
+    }
+
+    /// The role of the leaf at `path`, which an enclosing field decides if it has a special one.
+    pub fn role(&self, path: &str) -> Role {
+        self.chain(path).map(|field| field.role).find(|role| *role != Role::Managed).unwrap_or(Role::Managed)
+    }
+
+    /// Sorts paths in the order of the field table, and `scsi2` before `scsi10`.
+    pub fn rank(&self, path: &str) -> Vec<(usize, usize, String)> {
+        let mut field = Some(&self.root);
+        let step = |name: &str| {
+            let position = field.and_then(|field| field.children().iter().position(|child| child.answers_to(name)));
+            field = field.and_then(|field| field.child(name));
+            (position.unwrap_or(usize::MAX), position.map_or(0, |_| name.len()), name.to_owned())
+        };
+        path.split('.').map(step).collect()
+    }
+}

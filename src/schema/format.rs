@@ -1,0 +1,124 @@
+//! The shapes that text can be required to have, and which spellings of it are equal.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use ipnet::{Ipv4Net, Ipv6Net};
+use regex::Regex;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// One line. Proxmox trims it.
+    Line,
+    /// Any number of lines. Trailing white space does not count.
+    Lines,
+    /// Kept and compared exactly.
+    Exact,
+    /// A regular expression for the whole text, and what it describes.
+    Pattern(&'static str, &'static str),
+    DnsName,
+    /// The name of a node, storage, bridge or the like.
+    Id,
+    Tag,
+    Mac,
+    Machine,
+    Ip,
+    Ipv4,
+    Ipv6,
+    /// An address with its prefix length, or one of the words.
+    Ipv4Config(&'static [&'static str]),
+    Ipv6Config(&'static [&'static str]),
+    SshKey,
+    Url,
+}
+
+impl Format {
+    /// The text as it is sent.
+    pub fn tidy(self, text: &str) -> &str {
+        match self {
+            Self::Exact => text,
+            Self::Lines => text.trim_end(),
+            _ => text.trim(),
+        }
+    }
+
+    /// What was expected, if `text` does not fit.
+    pub fn fault(self, text: &str) -> Option<Cow<'static, str>> {
+        let word_or = |words: &[&str], example: &str| {
+            format!("an address with its prefix length, such as {example}, or {}", words.join(" or "))
+        };
+        let (fits, expected): (bool, Cow<'static, str>) = match self {
+            Self::Exact | Self::Lines => (!text.contains('\0'), "text without a NUL character".into()),
+            Self::Line => (!text.contains(char::is_control), "one line of text".into()),
+            Self::Pattern(pattern, what) => (matches(pattern, text), what.into()),
+            Self::DnsName => (is_dns_name(text), "a DNS name: letters, digits, `-` and `.`".into()),
+            Self::Id => (is_word(text, "_.-"), "a name of letters, digits, `_`, `.` and `-`".into()),
+            Self::Tag => (is_word(text, "_+.-"), "a tag of letters, digits, `_`, `+`, `.` and `-`".into()),
+            Self::Mac => (is_unicast_mac(text), "a unicast MAC address, such as BC:24:11:00:00:01".into()),
+            Self::Machine => (is_word(text, "_+.-"), "a machine type, such as q35 or pc-i440fx-9.0".into()),
+            Self::Ip => (text.parse::<IpAddr>().is_ok(), "an IP address".into()),
+            Self::Ipv4 => (text.parse::<Ipv4Addr>().is_ok(), "an IPv4 address".into()),
+            Self::Ipv6 => (text.parse::<Ipv6Addr>().is_ok(), "an IPv6 address".into()),
+            Self::Ipv4Config(words) => {
+                (words.contains(&text) || text.parse::<Ipv4Net>().is_ok(), word_or(words, "192.0.2.20/24").into())
+            }
+            Self::Ipv6Config(words) => {
+                (words.contains(&text) || text.parse::<Ipv6Net>().is_ok(), word_or(words, "2001:db8::20/64").into())
+            }
+            Self::SshKey => (
+                matches(r"(.*\s)?(ssh-|ecdsa-|sk-)\S+\s+[A-Za-z0-9+/]+=*(\s.*)?", text),
+                "an OpenSSH public key, such as `ssh-ed25519 AAAA… comment`".into(),
+            ),
+            Self::Url => (
+                url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https")),
+                "an http:// or https:// URL".into(),
+            ),
+        };
+        (!fits).then_some(expected)
+    }
+
+    /// One spelling for all that mean the same.
+    pub fn fold(self, text: &str) -> Cow<'_, str> {
+        match self {
+            Self::Tag | Self::Mac => text.to_lowercase().into(),
+            Self::Lines => text.replace("\r\n", "\n").into(),
+            Self::Ip | Self::Ipv6 => text.parse::<IpAddr>().map_or(text.into(), |ip| ip.to_string().into()),
+            Self::Ipv6Config(_) => text.parse::<Ipv6Net>().map_or(text.into(), |net| net.to_string().into()),
+            _ => text.into(),
+        }
+    }
+
+    /// Whether `live` is what `desired` asks for. Proxmox pins `q35` to a version, which still satisfies `q35`.
+    pub fn satisfied_by(self, desired: &str, live: &str) -> bool {
+        match (self, desired) {
+            (Self::Machine, "q35") if live.starts_with("pc-q35-") => true,
+            (Self::Machine, "pc") if live.starts_with("pc-i440fx-") => true,
+            _ => self.fold(desired) == self.fold(live),
+        }
+    }
+}
+
+fn is_word(text: &str, punctuation: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+}
+
+fn is_dns_name(text: &str) -> bool {
+    let is_label = |label: &str| is_word(label, "-") && !label.ends_with('-');
+    text.len() <= 255 && text.split('.').all(is_label)
+}
+
+fn is_unicast_mac(text: &str) -> bool {
+    let octet = |part: &str| hex::decode(part).ok().filter(|bytes| bytes.len() == 1).map(|bytes| bytes[0]);
+    let octets: Option<Vec<u8>> = text.split(':').map(octet).collect();
+    octets.is_some_and(|octets| octets.len() == 6 && octets[0] & 1 == 0)
+}
+
+fn matches(pattern: &'static str, text: &str) -> bool {
+    static COMPILED: LazyLock<Mutex<HashMap<&'static str, Option<Regex>>>> = LazyLock::new(Mutex::default);
+    let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
+    let regex = compiled.entry(pattern).or_insert_with(|| Regex::new(&format!("^(?:{pattern})$")).ok());
+    regex.as_ref().is_some_and(|regex| regex.is_match(text))
+}

@@ -1,0 +1,61 @@
+//! Where a state belongs. A copy of a folder or a manifest must not act on the original's objects.
+
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The state's own absolute path.
+    pub path: PathBuf,
+    /// Manifests and variable files, relative to the state's folder.
+    pub files: BTreeSet<PathBuf>,
+    /// The fingerprint of the cluster's root CA.
+    pub cluster: String,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Mismatch {
+    Elsewhere { was: PathBuf },
+    LeavesOut { file: PathBuf },
+    OtherCluster { was: String, is: String },
+}
+
+/// Resolves links as far as the path exists.
+fn resolve(path: &Path) -> PathBuf {
+    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    match (absolute.canonicalize(), absolute.parent(), absolute.file_name()) {
+        (Ok(resolved), ..) => resolved,
+        (_, Some(parent), Some(name)) => resolve(parent).join(name),
+        _ => absolute,
+    }
+}
+
+fn relative(path: &Path, base: &Path) -> PathBuf {
+    let shared = path.components().zip(base.components()).take_while(|(a, b)| a == b).count();
+    let up = base.components().skip(shared).map(|_| Component::ParentDir);
+    up.chain(path.components().skip(shared)).collect()
+}
+
+impl Origin {
+    pub fn new(state: &Path, files: &[PathBuf], cluster: String) -> Self {
+        let path = resolve(state);
+        let folder = path.parent().unwrap_or(&path);
+        let files = files.iter().map(|file| relative(&resolve(file), folder)).collect();
+        Self { path, files, cluster }
+    }
+
+    /// How `run` departs from this recorded origin.
+    pub fn mismatch(&self, run: &Origin) -> Option<Mismatch> {
+        if self.path != run.path {
+            return Some(Mismatch::Elsewhere { was: self.path.clone() });
+        }
+        let folder = self.path.parent()?;
+        if let Some(file) = self.files.difference(&run.files).find_map(|file| folder.join(file).canonicalize().ok()) {
+            return Some(Mismatch::LeavesOut { file });
+        }
+        (self.cluster != run.cluster)
+            .then(|| Mismatch::OtherCluster { was: self.cluster.clone(), is: run.cluster.clone() })
+    }
+}
