@@ -1,3 +1,7 @@
 //! pxctl makes a Proxmox VE cluster match YAML or HCL manifests.
 
+pub mod kinds;
 pub mod model;
+pub mod pve;
+pub mod schema;
+pub mod state;

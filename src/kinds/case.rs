@@ -1,0 +1,232 @@
+//! What a kind is given: the object as wanted, as recorded and as seen.
+
+use std::any::Any;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Lifecycle, Marker};
+use crate::model::{Address, Digests, InstanceKey, Key, Record};
+use crate::pve::Cluster;
+use crate::schema::Leaves;
+
+/// The fact of an object that pxctl began to make and has not finished.
+pub const FRESH: &str = "fresh";
+
+/// Which of the computed values that cost a request are referenced.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wants {
+    pub ipv4: bool,
+    pub ipv6: bool,
+}
+
+/// An instance as its manifest states it.
+#[derive(Clone)]
+pub struct Desired {
+    pub address: Address,
+    pub leaves: Leaves,
+    pub lifecycle: Lifecycle,
+    /// What the plan settled because the manifest left it open.
+    pub choices: Leaves,
+    pub wants: Wants,
+    /// The folder of the manifest, from which its relative paths start.
+    pub folder: Arc<Path>,
+}
+
+impl Address {
+    /// An object's name unless stated: `each.key`, or else the label with any index.
+    pub(super) fn default_name(&self) -> String {
+        match &self.key {
+            InstanceKey::None => self.label.clone(),
+            InstanceKey::Index(index) => format!("{}-{index}", self.label),
+            InstanceKey::Name(name) => name.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Identity {
+    Stated(Key),
+    /// Stated, and waiting for the named value.
+    Unknown(Arc<str>),
+    /// pxctl picks a free key when it creates the object.
+    Allocated,
+}
+
+impl Identity {
+    /// The key whose ID is the leaves at `paths`, joined by slashes.
+    pub(super) fn of(space: &str, leaves: &Leaves, paths: &[&str]) -> Self {
+        let mut parts = Vec::new();
+        for path in paths {
+            match leaves.get(*path).map(|value| (value.awaits(), value.to_text())) {
+                Some((None, Some(text))) => parts.push(text),
+                Some((Some(awaited), _)) => return Self::Unknown(awaited.clone()),
+                _ => return Self::Unknown((*path).into()),
+            }
+        }
+        Self::Stated(Key::new(space, parts.join("/")))
+    }
+}
+
+/// How an instance relates to others by name, without any reference between their blocks.
+#[derive(Clone, Debug, Default)]
+pub struct Links {
+    /// Names by which others can use it, besides its key.
+    pub provides: Vec<Key>,
+    /// It waits for whatever provides these.
+    pub uses: Vec<Key>,
+    /// Nothing else in the stack may have these, each stated at the path beside it.
+    pub exclusive: Vec<(Key, String)>,
+    /// Keys that must stay unclaimed, each stated at the path beside it.
+    pub avoids: Vec<(Key, String)>,
+}
+
+/// Whatever else a kind has read and will need when it decides.
+#[derive(Clone, Default)]
+pub struct Detail(Option<Arc<dyn Any + Send + Sync>>);
+
+impl Detail {
+    pub(super) fn new(detail: impl Any + Send + Sync) -> Self {
+        Self(Some(Arc::new(detail)))
+    }
+
+    pub(super) fn get<T: Any>(&self) -> Option<&T> {
+        self.0.as_ref()?.downcast_ref()
+    }
+}
+
+/// Something that would break if an object were removed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct User {
+    pub key: Key,
+    /// What it uses, as [`Links::uses`] would name it.
+    pub uses: Key,
+}
+
+#[derive(Clone, Default)]
+pub struct Live {
+    /// As a message names it: `"k8s-worker-1" (running)`.
+    pub title: String,
+    pub leaves: Leaves,
+    /// Only one that was issued for this very object.
+    pub marker: Option<Marker>,
+    /// Tells this object from a later one at the same key.
+    pub occupant: String,
+    /// It should be serving, and is not.
+    pub down: bool,
+    /// Filled in only when the object is about to be removed.
+    pub users: Vec<User>,
+    pub detail: Detail,
+}
+
+#[derive(Clone)]
+pub enum Seen {
+    Absent(Detail),
+    /// Taken by something that this block can never manage: a hidden guest, or one of the other kind.
+    Blocked(String),
+    /// It cannot be read or changed now. With `passing`, a task is at work and waiting will help.
+    Unavailable {
+        reason: String,
+        passing: bool,
+    },
+    Present(Arc<Live>),
+}
+
+impl Seen {
+    pub fn absent() -> Self {
+        Self::Absent(Detail::default())
+    }
+
+    pub(super) fn offline(node: &str) -> Self {
+        Self::Unavailable { reason: format!("node {node} is offline"), passing: false }
+    }
+
+    pub fn live(&self) -> Option<&Live> {
+        match self {
+            Self::Present(live) => Some(live),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Goal<'a> {
+    Match(&'a Desired),
+    /// Give it the case's marker, or none, and change nothing else.
+    Mark,
+    Destroy {
+        replacing: bool,
+    },
+}
+
+impl<'a> Goal<'a> {
+    pub fn desired(self) -> Option<&'a Desired> {
+        match self {
+            Self::Match(desired) => Some(desired),
+            _ => None,
+        }
+    }
+
+    pub fn destroys(self) -> bool {
+        matches!(self, Self::Destroy { .. })
+    }
+}
+
+pub struct Query<'a> {
+    pub key: &'a Key,
+    pub goal: Goal<'a>,
+    pub record: Option<&'a Record>,
+}
+
+impl Query<'_> {
+    pub(super) fn fact(&self, name: &str) -> Option<&str> {
+        self.record?.facts.get(name).map(String::as_str)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Case<'a> {
+    pub goal: Goal<'a>,
+    /// Absent while it has not been allocated.
+    pub key: Option<&'a Key>,
+    pub record: Option<&'a Record>,
+    /// Absent or present.
+    pub seen: &'a Seen,
+    /// The marker that the object should carry.
+    pub marker: Option<&'a Marker>,
+    /// The user allows a restart, and wants pending changes to take effect.
+    pub restart: bool,
+    pub cluster: &'a Cluster,
+    pub digests: &'a Digests,
+}
+
+impl<'a> Case<'a> {
+    pub fn live(&self) -> Option<&'a Live> {
+        self.seen.live()
+    }
+
+    pub(super) fn detail<T: Any>(&self) -> Option<&'a T> {
+        match self.seen {
+            Seen::Absent(detail) => detail.get(),
+            Seen::Present(live) => live.detail.get(),
+            _ => None,
+        }
+    }
+
+    pub(super) fn fact(&self, name: &str) -> Option<&'a str> {
+        self.record?.facts.get(name).map(String::as_str)
+    }
+
+    pub fn is_fresh(&self) -> bool {
+        self.live().is_none() || self.fact(FRESH).is_some()
+    }
+
+    /// Whether pxctl wrote the leaf at `path`.
+    pub(super) fn wrote(&self, path: &str) -> bool {
+        self.record.and_then(|record| record.leaves.get(path)).is_some_and(|kept| kept.written)
+    }
+
+    /// `ignore_changes` holds only once the object has been made.
+    pub fn ignores(&self, path: &str) -> bool {
+        !self.is_fresh() && self.goal.desired().is_some_and(|desired| desired.lifecycle.ignores(path))
+    }
+}

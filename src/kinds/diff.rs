@@ -1,0 +1,96 @@
+//! What a kind finds to differ, and what mending it would cost.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Value;
+use crate::schema::{Leaves, Problem, is_within};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Impact {
+    #[default]
+    Live,
+    Restart,
+    DataLoss,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LeafChange {
+    pub path: String,
+    pub before: Option<Value>,
+    /// Absent when the leaf is reset.
+    pub after: Option<Value>,
+    pub impact: Impact,
+    /// The cluster's value is not the one that pxctl left there.
+    pub drift: bool,
+    /// pxctl's choice for a new object. It is not managed afterwards.
+    pub implied: bool,
+    pub remark: Option<&'static str>,
+}
+
+impl LeafChange {
+    pub fn new(path: impl Into<String>, before: Option<Value>, after: Option<Value>) -> Self {
+        Self { path: path.into(), before, after, ..Self::default() }
+    }
+
+    pub(super) fn implied(path: impl Into<String>, value: impl Into<Value>) -> Self {
+        Self { implied: true, ..Self::new(path, None, Some(value.into())) }
+    }
+}
+
+/// Space that a change will take.
+#[derive(Clone, Debug)]
+pub struct Demand {
+    pub node: String,
+    pub storage: String,
+    pub bytes: u64,
+    pub path: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Diff {
+    pub leaves: Vec<LeafChange>,
+    /// Work that is no change of a value, such as starting a guest that an interrupted run left down.
+    pub chores: Vec<String>,
+    pub notes: Vec<String>,
+    /// Faults in the manifest that only the cluster could show.
+    pub problems: Vec<Problem>,
+    /// Faults unless the object is replaced.
+    pub unchangeable: Vec<Problem>,
+    /// The kind itself knows that only a new object will do.
+    pub outdated: bool,
+    /// Data that will be gone. Any needs `--allow-destroy`.
+    pub losses: Vec<String>,
+    /// What is merely cut off.
+    pub detachments: Vec<String>,
+    /// Why the change cannot be made without interrupting the guest. Needs `--restart`.
+    pub interruption: Option<String>,
+    /// Someone else's pending changes, which this change would activate. Needs `--overwrite`.
+    pub foreign: Vec<LeafChange>,
+    /// Paths that Proxmox may alter in passing, and that pxctl then puts right.
+    pub side_effects: Vec<String>,
+    /// Leaves that left the manifest and whose reset is still pending.
+    pub lingering: Vec<String>,
+    /// Values that references will see in place of the stated or present ones.
+    pub planned: Leaves,
+    pub demands: Vec<Demand>,
+}
+
+impl Diff {
+    pub fn is_empty(&self) -> bool {
+        self.leaves.is_empty() && self.chores.is_empty()
+    }
+
+    pub fn leaf(&self, path: &str) -> Option<&LeafChange> {
+        self.leaves.iter().find(|leaf| leaf.path == path)
+    }
+
+    pub fn touches(&self, path: &str) -> bool {
+        self.leaves.iter().any(|leaf| is_within(&leaf.path, path))
+    }
+
+    pub(super) fn take(&mut self, path: &str) -> Option<LeafChange> {
+        let position = self.leaves.iter().position(|leaf| leaf.path == path)?;
+        Some(self.leaves.remove(position))
+    }
+}

@@ -1,0 +1,292 @@
+//! `file`: an ISO, container template or disk image on a storage.
+
+mod fetch;
+mod naming;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use fetch::{Checksum, Fetch, Origin, Stamp};
+use naming::Compression;
+
+use super::guest::census::Census;
+use super::permissions::Permissions;
+use super::preflight::{Preflight, local_volid_key, volid_key};
+use super::{
+    Case, Desired, Detail, Diff, Goal, Identity, Kind, LeafChange, Lifecycle, Links, Live, Lock, Next, Query, Reader,
+    Seen, Step,
+};
+use crate::model::{Address, Facts, Key, Marks, Stored, Value};
+use crate::pve::{Cluster, Error, Json, JsonExt, Request, Result, route};
+use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
+
+/// Fact: pxctl put the file there, so deleting it loses nothing that the manifest cannot bring back.
+const FETCHED: &str = "fetched";
+/// Fact: an upload began and is not known to have ended. Proxmox lists a partial upload like a whole one.
+const UPLOADING: &str = "uploading";
+/// Fact: the [`Stamp`] of the local file that was uploaded.
+const STAMP: &str = "stamp";
+const ORIGINS: [&str; 3] = ["url", "source", "checksum"];
+
+pub(super) struct Files(Schema);
+
+#[derive(Default)]
+struct Context {
+    node_may_download: bool,
+    stamp: Option<Stamp>,
+}
+
+/// The node, storage, content type and name in a key.
+fn parts(key: &Key) -> Result<[&str; 4]> {
+    let parts: Vec<&str> = key.id().split('/').collect();
+    parts.try_into().map_err(|_| Error::other(format!("`{}` is not NODE/STORAGE/CONTENT/NAME", key.id())))
+}
+
+fn volid(key: &Key) -> Option<String> {
+    parts(key).ok().map(|[_, storage, content, name]| format!("{storage}:{content}/{name}"))
+}
+
+/// A storage's content by volume ID, or why there is none to be had.
+pub(super) async fn listing(
+    reader: &Reader,
+    node: &str,
+    storage: &str,
+    request: Request,
+) -> Result<std::result::Result<Arc<HashMap<String, Json>>, Seen>> {
+    match reader.cluster().nodes.get(node) {
+        None => return Ok(Err(Seen::absent())),
+        Some(false) => return Ok(Err(Seen::offline(node))),
+        Some(true) => {}
+    }
+    match reader.index(request, "volid").await {
+        Ok(rows) => Ok(Ok(rows)),
+        Err(error) if error.is_node_down() => Ok(Err(Seen::offline(node))),
+        Err(error) if error.is_forbidden() => Ok(Err(Seen::Blocked(format!(
+            "{} cannot see what is on {storage}: it lacks Datastore.Audit on /storage/{storage}",
+            reader.user()
+        )))),
+        // The checks at plan name a missing storage, and an earlier step may yet make it.
+        Err(error) if error.is_missing() => Ok(Err(Seen::absent())),
+        Err(error) => Err(error),
+    }
+}
+
+/// Deleting a file that is already gone succeeds.
+pub(super) fn deletion(node: &str, volid: &str) -> Step {
+    let storage = volid.split_once(':').map_or(volid, |(storage, _)| storage);
+    let request = Request::delete(route!("/nodes/{}/storage/{}/content/{}", node, storage, volid));
+    Step::new(format!("deleting {volid}"), request).task(node, storage)
+}
+
+impl Files {
+    pub fn new() -> Self {
+        let setting = |name, ty, doc| Field::new(name, ty, doc).role(Role::Setting);
+        let origin = |name, ty, doc| Field::new(name, ty, doc).role(Role::Origin);
+        let fields = vec![
+            setting("node", Type::Text(Format::Id), "A node that has the storage.").required(),
+            setting("storage", Type::Text(Format::Id), "A file-based storage.").required(),
+            setting(
+                "content",
+                Type::Enum(&["import", "iso", "vztmpl"]),
+                "A disk image, an ISO or a container template.",
+            )
+            .required(),
+            setting("name", Type::Text(Format::Id), "Its name there. By default that of the source, once unpacked."),
+            origin("url", Type::Text(Format::Url), "Where to download it from."),
+            origin("source", Type::TEXT, "A local file to upload, relative to the manifest."),
+            origin(
+                "checksum",
+                Type::pattern(Checksum::PATTERN, "a checksum such as sha256:9f86…"),
+                "Of the file as published.",
+            ),
+            Field::new("volid", Type::TEXT, "What guests call it: `local:import/NAME`.").role(Role::Computed),
+            Lifecycle::field(false),
+        ];
+        Self(Schema::new("file", "An ISO, a container template or a disk image to import.", fields))
+    }
+
+    fn transfer(desired: &Desired, key: &Key, context: &Context) -> Result<Step> {
+        let [node, storage, content, name] = parts(key)?;
+        let origin = Origin::of(desired).ok_or_else(|| Error::other("neither `url` nor `source` is stated"))?;
+        let checksum = desired.leaves.text("checksum").and_then(Checksum::parse);
+        let compression = Compression::to_undo(&origin.file_name(), content);
+        let base = route!("/nodes/{}/storage/{}", node, storage);
+        // A node unpacks only ISOs, and never xz.
+        let node_can_unpack = compression.is_none_or(|compression| content == "iso" && compression != Compression::Xz);
+        let mut step = match &origin {
+            Origin::Url(url) if context.node_may_download && node_can_unpack => {
+                let request = Request::post(format!("{base}/download-url"))
+                    .with("content", content)
+                    .with("filename", name)
+                    .with("url", url)
+                    .with_some("compression", compression.map(Compression::extension))
+                    .with_some("checksum-algorithm", checksum.as_ref().map(|checksum| &checksum.algorithm))
+                    .with_some("checksum", checksum.as_ref().map(|checksum| &checksum.hex));
+                Step::new(format!("downloading {name}"), request).task(node, name)
+            }
+            _ => {
+                let request = Request::post(format!("{base}/upload")).with("content", content);
+                let fetch = Fetch { origin, checksum, compression, name: name.to_owned() };
+                let step = Step::new(format!("uploading {name}"), request).task(node, "");
+                // Each of these may spool a whole image on this machine.
+                Step { payload: Some(Arc::new(fetch)), ..step.lock(Lock::new("uploads", 2)) }
+                    .intend(UPLOADING, "1")
+                    .then_clear(UPLOADING)
+            }
+        };
+        step.outcome.extend(context.stamp.as_ref().map(|stamp| (STAMP.to_owned(), Some(stamp.to_string()))));
+        step.writes = ORIGINS.map(str::to_owned).into();
+        Ok(Step { patient: true, ..step.intend(FETCHED, "1") })
+    }
+}
+
+#[async_trait]
+impl Kind for Files {
+    fn schema(&self) -> &Schema {
+        &self.0
+    }
+
+    fn complete(&self, _: &Address, leaves: &mut Leaves) -> Vec<Problem> {
+        if leaves.has("url") && leaves.has("source") {
+            return vec![Problem::new("source", "a file has either a `url` or a `source`").in_key()];
+        }
+        let problems = naming::complete(leaves);
+        let url = leaves.text("url").and_then(|url| url::Url::parse(url).ok());
+        if url.is_some_and(|url| !url.username().is_empty() || url.password().is_some()) {
+            leaves.entry("url".to_owned()).and_modify(|url| url.marks = url.marks | Marks::SENSITIVE);
+        }
+        problems
+    }
+
+    fn identity(&self, leaves: &Leaves) -> Identity {
+        Identity::of("file", leaves, &["node", "storage", "content", "name"])
+    }
+
+    fn links(&self, desired: &Desired, cluster: &Cluster) -> Links {
+        let Identity::Stated(key) = self.identity(&desired.leaves) else { return Links::default() };
+        let (Ok([node, storage, ..]), Some(volid)) = (parts(&key), volid(&key)) else { return Links::default() };
+        let local = local_volid_key(cluster, node, &volid);
+        Links {
+            provides: vec![volid_key(&volid), local.clone()],
+            uses: vec![Key::new("storage", storage)],
+            exclusive: vec![(local, "name".to_owned())],
+            avoids: Vec::new(),
+        }
+    }
+
+    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
+        let [node, storage, content, name] = parts(query.key)?;
+        let volid = volid(query.key).unwrap_or_default();
+        let request = Request::get(route!("/nodes/{}/storage/{}/content", node, storage)).with("content", content);
+        let files = match listing(reader, node, storage, request).await? {
+            Ok(files) => files,
+            Err(seen) => return Ok(seen),
+        };
+        let row = files.get(&volid).filter(|_| query.fact(UPLOADING).is_none() || query.goal.destroys());
+        let mut context = Context::default();
+        match query.goal.desired().and_then(Origin::of) {
+            Some(Origin::Path(path)) if reader.is_applying() || row.is_some() => {
+                context.stamp = Stamp::of(path, query.fact(STAMP).and_then(Stamp::parse)).await;
+            }
+            Some(Origin::Url(_)) if row.is_none() => {
+                let permissions = Permissions::read(reader).await?;
+                context.node_may_download = permissions.allows(&format!("/nodes/{node}"), "Sys.AccessNetwork")
+                    || permissions.allows("/", "Sys.Audit") && permissions.allows("/", "Sys.Modify");
+            }
+            _ => {}
+        }
+        let Some(row) = row else { return Ok(Seen::Absent(Detail::new(context))) };
+        let mut live = Live { title: format!("{volid} on {node}"), detail: Detail::new(context), ..Live::default() };
+        live.occupant = format!("{:?} {:?}", row.integer("size"), row.integer("ctime"));
+        for (path, text) in
+            [("node", node), ("storage", storage), ("content", content), ("name", name), ("volid", &volid)]
+        {
+            live.leaves.set(path, text);
+        }
+        if query.goal.destroys() {
+            live.users = Census::take(reader).await?.users(&reader.cluster(), node, &volid);
+        }
+        Ok(Seen::Present(Arc::new(live)))
+    }
+
+    fn diff(&self, case: &Case) -> Diff {
+        let mut diff = Diff::default();
+        match (case.goal, case.live()) {
+            (Goal::Destroy { .. }, Some(live)) if case.fact(FETCHED).is_none() => diff.losses.push(live.title.clone()),
+            (Goal::Match(desired), None) => {
+                diff = super::compare::compare(&self.0, case, desired);
+                diff.planned.extend(case.key.and_then(volid).map(|volid| ("volid".to_owned(), volid.into())));
+                if !desired.leaves.has("url") && !desired.leaves.has("source") {
+                    diff.problems
+                        .push(Problem::new("", "the file is not there, and has neither a `url` nor a `source`"));
+                }
+            }
+            // Proxmox keeps neither a file's origin nor its checksum, so the record is all there is to compare with.
+            (Goal::Match(desired), Some(_)) => {
+                for path in ["url", "checksum"].into_iter().filter(|path| !case.ignores(path)) {
+                    let stored = case.record.and_then(|record| record.leaves.get(path)?.value.as_ref());
+                    let changed = |(stored, wanted): &(&Stored, &Value)| !case.digests.matches(stored, wanted);
+                    if let Some((stored, wanted)) = stored.zip(desired.leaves.get(path)).filter(changed) {
+                        diff.leaves.push(LeafChange::new(path, Some(stored.shown(wanted.marks)), Some(wanted.clone())));
+                    }
+                }
+                let stamps = case
+                    .fact(STAMP)
+                    .and_then(Stamp::parse)
+                    .zip(case.detail::<Context>().and_then(|c| c.stamp.as_ref()));
+                if stamps.is_some_and(|(was, is)| was.sha256 != is.sha256) && !case.ignores("source") {
+                    let source = desired.leaves.get("source").cloned();
+                    let change = LeafChange::new("source", source.clone(), source);
+                    diff.leaves.push(LeafChange { remark: Some("its content changed"), ..change });
+                }
+                diff.outdated = !diff.leaves.is_empty();
+            }
+            _ => {}
+        }
+        diff
+    }
+
+    async fn check(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        let Some([node, storage, content, _]) = case.key.map(parts).transpose()? else { return Ok(()) };
+        let mut preflight = Preflight::new(reader, case.cluster).await?;
+        let object = format!("/storage/{storage}");
+        match (case.goal, case.live()) {
+            (Goal::Destroy { .. }, _) => preflight.privilege("", &[&object], &["Datastore.Allocate"]),
+            (Goal::Match(desired), None) if preflight.node("node", node) => {
+                preflight.storage("storage", node, storage, content);
+                preflight.privilege("storage", &[&object], &["Datastore.AllocateTemplate"]);
+                if let Some(Origin::Path(path)) =
+                    Origin::of(desired).filter(|_| !desired.leaves["source"].marks.is_secret())
+                    && let Err(error) = fetch::readable(&path)
+                {
+                    preflight.problems.push(Problem::new("source", format!("cannot read {}: {error}", path.display())));
+                }
+            }
+            _ => {}
+        }
+        preflight.finish(diff);
+        Ok(())
+    }
+
+    fn next(&self, case: &Case, _: &Diff) -> Result<Next> {
+        Ok(match (case.goal, case.live(), case.key) {
+            (Goal::Match(desired), None, Some(key)) => {
+                Self::transfer(desired, key, case.detail().unwrap_or(&Context::default()))?.into()
+            }
+            (Goal::Destroy { .. }, Some(_), Some(key)) => {
+                deletion(parts(key)?[0], &volid(key).unwrap_or_default()).into()
+            }
+            _ => Next::Done,
+        })
+    }
+
+    fn remember(&self, case: &Case) -> Facts {
+        let recorded = case.fact(STAMP).and_then(Stamp::parse);
+        let present = case.detail::<Context>().and_then(|context| context.stamp.clone());
+        // A file that was only touched gets its new time recorded, so that it is not read again.
+        let stamp = present.filter(|is| recorded.as_ref().is_none_or(|was| was.sha256 == is.sha256)).or(recorded);
+        let fetched = case.fact(FETCHED).map(|value| (FETCHED.to_owned(), value.to_owned()));
+        fetched.into_iter().chain(stamp.map(|stamp| (STAMP.to_owned(), stamp.to_string()))).collect()
+    }
+}

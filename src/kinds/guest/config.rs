@@ -1,0 +1,279 @@
+//! A guest as Proxmox describes it, and its translation to leaves.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use percent_encoding::percent_decode_str;
+
+use super::fields_vm::NIC_MODELS;
+use super::{Flavour, Guests, seed};
+use crate::kinds::Marker;
+use crate::pve::{Json, JsonExt, route};
+use crate::schema::{Field, Leaves, Properties, Role};
+
+/// Options by Proxmox's name.
+pub type Options = BTreeMap<String, String>;
+
+/// Keys that Proxmox keeps for itself, without any slot number.
+const SERVER_KEYS: &[&str] =
+    &["digest", "meta", "lock", "parent", "unused", "vmstate", "vmgenid", "snaptime", "snapstate", "lxc", "cloudinit"];
+/// Attributes that are no option of the guest's config.
+const NOT_OPTIONS: &[&str] = &["state", "pool", "disks", "networks", "devices", "cloud_init", "extra"];
+const ADDRESS_KEYS: [&str; 4] = ["ip", "gw", "ip6", "gw6"];
+
+pub struct Config {
+    /// With pending changes merged in.
+    pub options: Options,
+    /// What is in force, if any change is pending.
+    pub in_force: Option<Options>,
+    /// The description without the marker.
+    pub notes: String,
+    pub marker: Option<Marker>,
+}
+
+impl Config {
+    /// Reads the rows of `/pending`, which hold both views and the digest.
+    pub fn parse(rows: &Json, vmid: u32) -> Self {
+        let text = |row: &Json, column: &str| row.get(column).and_then(JsonExt::as_text).map(|text| text.into_owned());
+        let view = |value: &dyn Fn(&Json) -> Option<String>| -> Options {
+            rows.rows().iter().filter_map(|row| Some((row.text("key")?.to_owned(), value(row)?))).collect()
+        };
+        let options = view(&|row| text(row, "pending").or_else(|| text(row, "value")).filter(|_| !row.flag("delete")));
+        let any_pending = rows.rows().iter().any(|row| row.get("pending").is_some() || row.flag("delete"));
+        let (notes, marker) = Marker::split(options.get("description").map_or("", String::as_str), vmid);
+        Self { in_force: any_pending.then(|| view(&|row| text(row, "value"))), options, notes, marker }
+    }
+
+    pub fn get(&self, option: &str) -> Option<&str> {
+        self.options.get(option).map(String::as_str)
+    }
+
+    /// Each slot that names a volume in either view, `unusedN` included, with that volume.
+    pub fn volumes(&self) -> impl Iterator<Item = Drive<'_>> {
+        let replaced = self.in_force.iter().flatten().filter(|(slot, text)| self.options.get(*slot) != Some(text));
+        self.options.iter().chain(replaced).filter_map(|(slot, text)| Drive::parse(slot, text))
+    }
+}
+
+/// A slot that names a volume.
+pub struct Drive<'a> {
+    pub slot: &'a str,
+    pub volume: String,
+    pub is_cdrom: bool,
+    pub size: Option<String>,
+}
+
+impl<'a> Drive<'a> {
+    pub fn parse(slot: &'a str, text: &str) -> Option<Self> {
+        let families = ["scsi", "virtio", "sata", "ide", "efidisk", "tpmstate", "unused", "mp", "rootfs"];
+        if !families.contains(&family(slot)) {
+            return None;
+        }
+        let properties = Properties::parse(text, "file");
+        let volume = properties.get("file").or_else(|| properties.get("volume"))?.to_owned();
+        let size = properties.get("size").map(str::to_owned);
+        Some(Self { slot, volume, is_cdrom: properties.get("media") == Some("cdrom"), size })
+    }
+
+    pub fn storage(&self) -> Option<&str> {
+        storage_of(&self.volume)
+    }
+
+    pub fn is_cloud_init(&self) -> bool {
+        self.is_cdrom && owner(&self.volume).is_some() && self.volume.contains("-cloudinit")
+    }
+
+    pub fn is_unused(&self) -> bool {
+        self.slot.starts_with("unused")
+    }
+}
+
+/// A slot without its number.
+pub fn family(slot: &str) -> &str {
+    slot.trim_end_matches(|c: char| c.is_ascii_digit())
+}
+
+/// A host path has none.
+pub fn storage_of(volume: &str) -> Option<&str> {
+    volume.split_once(':').map(|(storage, _)| storage).filter(|storage| !storage.contains('/'))
+}
+
+/// The VMID that a volume bears. It is destroyed with that guest.
+pub fn owner(volume: &str) -> Option<u32> {
+    let name = volume.strip_prefix(storage_of(volume)?)?.strip_prefix(':')?;
+    let mut parts = name.rsplit('/');
+    let file = parts.next()?;
+    if let Some(folder) = parts.next().filter(|folder| !folder.starts_with("base")) {
+        return folder.parse().ok();
+    }
+    let mut words = file.split('-');
+    words.next().filter(|word| ["vm", "base", "subvol", "basevol"].contains(word))?;
+    words.next()?.parse().ok()
+}
+
+pub struct Guest {
+    pub flavour: Flavour,
+    pub vmid: u32,
+    pub node: String,
+    pub config: Config,
+    pub running: bool,
+    /// Changes when it is restarted.
+    pub process: String,
+    pub under_ha: bool,
+    /// The addresses that it reported, if it was asked.
+    pub reported: Vec<IpAddr>,
+    /// What it is not yet doing, if it was probed for being ready.
+    pub unready: Option<String>,
+}
+
+impl Guest {
+    pub fn path(&self, rest: &str) -> String {
+        route!("/nodes/{}/{}/{}", self.node, self.flavour.api(), self.vmid) + rest
+    }
+
+    pub fn digest(&self) -> &str {
+        self.config.get("digest").unwrap_or_default()
+    }
+
+    /// The reported address for the leaf `ipv4` or `ipv6`.
+    pub fn learned(&self, leaf: &str) -> Option<String> {
+        self.reported.iter().find(|ip| ip.is_ipv4() == (leaf == "ipv4")).map(ToString::to_string)
+    }
+
+    pub fn hotplugs(&self, feature: &str) -> bool {
+        match self.config.in_force.as_ref().unwrap_or(&self.config.options).get("hotplug").map(String::as_str) {
+            None | Some("1") => ["network", "disk", "usb"].contains(&feature),
+            Some(features) => features.split([',', ';', ' ']).any(|word| word == feature),
+        }
+    }
+
+    /// Whether it has anything to boot from or to lose. A guest without ignores a shutdown.
+    pub fn has_disk(&self) -> bool {
+        self.config.volumes().any(|drive| !drive.is_cdrom && !drive.is_unused())
+    }
+}
+
+/// The first stated address for the leaf `ipv4` or `ipv6`.
+pub fn static_address(leaves: &Leaves, leaf: &str) -> Option<crate::model::Value> {
+    let key = if leaf == "ipv4" { "ip" } else { "ip6" };
+    leaves.slots("networks").filter_map(|nic| leaves.get(&format!("{nic}.{key}"))).find_map(|value| {
+        let address = |text: &str| Some(crate::model::Value::from(text.split_once('/')?.0).marked(value.marks));
+        value.as_str().map_or(Some(value.clone()), address)
+    })
+}
+
+impl Guests {
+    /// The attribute that holds an option.
+    pub(super) fn attribute(&self, option: &str) -> Option<(String, &Field)> {
+        let is_option = |field: &&Field| matches!(field.role, Role::Managed | Role::Fixed) && field.wire == option;
+        if let Some(field) = self.schema.fields().iter().find(is_option).filter(|_| !NOT_OPTIONS.contains(&option)) {
+            return Some((field.name.to_owned(), field));
+        }
+        let root = self.schema.root();
+        let slot = |map: &str| Some((format!("{map}.{option}"), root.child(map)?.child(option)?));
+        let first_boot = || root.child("cloud_init")?.children().iter().find(is_option);
+        let first_boot = || first_boot().map(|field| (format!("cloud_init.{}", field.name), field));
+        ["disks", "networks", "devices"].into_iter().find_map(slot).or_else(first_boot)
+    }
+
+    /// The option that holds a leaf, and the leaf's key if that option is a property string.
+    pub(super) fn option(&self, path: &str) -> Option<(String, Option<&'static str>)> {
+        let field = self.schema.field(path)?;
+        if !matches!(self.schema.role(path), Role::Managed | Role::Fixed) && field.name != "import_from" {
+            return None;
+        }
+        Some(match path.split('.').collect::<Vec<_>>()[..] {
+            ["state" | "pool" | "template"] => return None,
+            ["networks", nic, key] if self.flavour == Flavour::Vm && ADDRESS_KEYS.contains(&key) => {
+                (nic.replace("net", "ipconfig"), Some(field.wire))
+            }
+            ["extra" | "disks" | "networks" | "devices", option] => (option.to_owned(), None),
+            ["disks" | "networks" | "devices", option, _] => (option.to_owned(), Some(field.wire)),
+            [_] | ["cloud_init", _] => (field.wire.to_owned(), None),
+            [parent, _] => (self.schema.field(parent)?.wire.to_owned(), Some(field.wire)),
+            _ => return None,
+        })
+    }
+
+    /// An option's property string, with the aliases that Proxmox prints replaced by the keys that pxctl uses.
+    pub(super) fn properties(&self, field: &Field, text: &str) -> Properties {
+        let mut properties = field.properties(text);
+        for model in NIC_MODELS.iter().filter(|_| field.name == "net") {
+            if let Some(mac) = properties.remove(model) {
+                properties.set("model", *model);
+                properties.set("macaddr", mac);
+            }
+        }
+        for alias in ["freeze-fs", "guest-fsfreeze"].into_iter().filter(|_| field.name == "agent") {
+            if let Some(value) = properties.remove(alias) {
+                properties.set("freeze-fs-on-backup", value);
+            }
+        }
+        properties
+    }
+
+    pub(super) fn flatten(&self, options: &Options, notes: &str) -> Leaves {
+        let mut leaves = Leaves::default();
+        let own = |option: &str| SERVER_KEYS.contains(&family(option)) || option.starts_with("running");
+        for (option, text) in options.iter().filter(|(option, _)| !own(option)) {
+            match (self.attribute(option), Drive::parse(option, text)) {
+                (_, Some(drive)) if drive.is_cloud_init() || seed::is_seed(&drive.volume) => {
+                    leaves.set("cloud_init.slot", option.as_str());
+                    let path = if drive.is_cloud_init() { "cloud_init.storage" } else { "cloud_init.iso_storage" };
+                    leaves.set(path, drive.storage().unwrap_or_default());
+                }
+                (Some((path, field)), drive) => {
+                    match option.as_str() {
+                        "description" => leaves.read(&path, field, notes),
+                        "sshkeys" => leaves.read(&path, field, &percent_decode_str(text).decode_utf8_lossy()),
+                        _ if field.is_branch() => leaves.read_properties(&path, field, &self.properties(field, text)),
+                        _ => leaves.read(&path, field, text),
+                    }
+                    if field.is_branch() && path.contains('.') {
+                        leaves.set(&path, true);
+                    }
+                    drive.inspect(|drive| self.read_drive(&path, drive, &mut leaves));
+                }
+                (None, _) if family(option) == "ipconfig" => {
+                    let nic = option.replace("ipconfig", "net");
+                    if let Some((path, field)) = self.attribute(&nic).filter(|_| options.contains_key(&nic)) {
+                        leaves.read_properties(&path, field, &Properties::parse(text, ""));
+                    }
+                }
+                (None, _) => leaves.set(format!("extra.{option}"), text.as_str()),
+            }
+        }
+        leaves
+    }
+
+    fn read_drive(&self, path: &str, drive: &Drive, leaves: &mut Leaves) {
+        if drive.is_cdrom {
+            leaves.remove(&format!("{path}.volume"));
+            leaves.remove(&format!("{path}.size"));
+            return leaves.set(format!("{path}.cdrom"), drive.volume.as_str());
+        }
+        leaves.set(format!("{path}.volume"), drive.volume.as_str());
+        leaves.extend(drive.storage().map(|storage| (format!("{path}.storage"), storage.into())));
+        let extension = drive.volume.rsplit_once('.').map(|(_, extension)| extension);
+        if let Some(format) = extension.filter(|format| ["qcow2", "vmdk"].contains(format)) {
+            leaves.set(format!("{path}.format"), format);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::owner;
+
+    #[test]
+    fn a_volume_belongs_to_the_vmid_that_it_bears() {
+        assert_eq!(owner("local-lvm:vm-104-disk-0"), Some(104));
+        assert_eq!(owner("local:9999/vm-9999-pg.raw"), Some(9999));
+        assert_eq!(owner("local:200/base-200-disk-0.qcow2/201/vm-201-disk-0.qcow2"), Some(201));
+        assert_eq!(owner("zfs:base-200-disk-0/vm-201-disk-0"), Some(201));
+        assert_eq!(owner("zfs:subvol-110-disk-0"), Some(110));
+        for volume in ["local:iso/vm-104-disk.iso", "/dev/disk/by-path/pci-0000:00:17.0", "none"] {
+            assert_eq!(owner(volume), None, "{volume}");
+        }
+    }
+}

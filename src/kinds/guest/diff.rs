@@ -1,0 +1,245 @@
+//! What differs about a guest, beyond what comparing leaves shows.
+
+use super::config::{Guest, owner, static_address};
+use super::place::Destination;
+use super::{Flavour, Guests, OWED_UP, disks, guest_of, seed, slot_name};
+use crate::kinds::compare::{compare, needs_replacing};
+use crate::kinds::lifecycle::WaitFor;
+use crate::kinds::{Case, Desired, Diff, Goal, LeafChange, Live};
+use crate::model::Value;
+use crate::schema::{Field, Leaves, Problem, is_within};
+
+impl Guests {
+    pub(super) fn differences(&self, case: &Case) -> Diff {
+        match (case.goal, case.live().zip(guest_of(case))) {
+            (Goal::Match(desired), None) => self.creation(case, desired),
+            (Goal::Match(desired), Some((live, guest))) => self.update(case, desired, live, guest),
+            (Goal::Destroy { replacing }, Some((live, guest))) => destruction(live, guest, replacing),
+            // Even writing a marker applies what is pending on a stopped VM.
+            (Goal::Mark, Some((live, guest))) if self.applies_pending_on_write(guest) => {
+                Diff { foreign: self.pending(case, live, guest).1, ..Diff::default() }
+            }
+            _ => Diff::default(),
+        }
+    }
+
+    fn creation(&self, case: &Case, desired: &Desired) -> Diff {
+        let mut diff = compare(&self.schema, case, desired);
+        let (leaves, name) = (&desired.leaves, self.flavour.name());
+        if !leaves.has(name) {
+            diff.leaves.push(LeafChange::implied(name, self.initial_name(desired)));
+        }
+        if !leaves.has("state") && leaves.flag("template") != Some(true) {
+            diff.leaves.push(LeafChange::implied("state", "running"));
+        }
+        if !leaves.has("clone") {
+            for field in self.schema.fields().iter().filter(|field| !matches!(field.ty, crate::schema::Type::Slots(_)))
+            {
+                initial(field.name, field, leaves, &mut diff);
+            }
+            self.complete_new_slots(desired, &Leaves::default(), &mut diff);
+            if self.flavour == Flavour::Container {
+                let missing = ["ostemplate", "disks.rootfs"].into_iter().filter(|path| !leaves.has(path));
+                diff.problems.extend(
+                    missing.map(|path| Problem::new("", format!("a new container needs `{path}`, or a `clone`"))),
+                );
+            }
+        }
+        seed::diff(self, case, desired, &mut diff);
+        let node = Destination::of(case, desired, None)
+            .map_or(Value::unknown(format!("{}.node", desired.address)), Value::from);
+        diff.planned.set("node", node);
+        diff.planned.extend(
+            diff.leaves.iter().filter(|leaf| leaf.implied).filter_map(|l| Some((l.path.clone(), l.after.clone()?))),
+        );
+        plan_addresses(leaves, &mut diff);
+        diff
+    }
+
+    /// Gives each slot that is being added its initial values, and checks that it has what a new one needs.
+    fn complete_new_slots(&self, desired: &Desired, live: &Leaves, diff: &mut Diff) {
+        let leaves = &desired.leaves;
+        let added = |slot: &&str| !live.has(slot) && diff.touches(slot);
+        let slots: Vec<&str> =
+            ["disks", "networks", "devices"].iter().flat_map(|map| leaves.slots(map)).filter(added).collect();
+        for (slot, field) in slots.into_iter().filter_map(|slot| Some((slot, self.schema.field(slot)?))) {
+            initial(slot, field, leaves, diff);
+            let has = |key: &str| leaves.has(&format!("{slot}.{key}"));
+            let sized = has("size") || has("import_from") || ["efidisk", "tpmstate"].contains(&field.name);
+            let lacks = match field.name {
+                "net" if self.flavour == Flavour::Container && !has("name") => {
+                    diff.leaves
+                        .push(LeafChange::implied(format!("{slot}.name"), slot_name(slot).replace("net", "eth")));
+                    continue;
+                }
+                "mp" if !has("mp") => "`mp`, its path in the container",
+                "hostpci" | "usb" if !has("host") && !has("mapping") => "a `host` or a `mapping`",
+                _ if is_within(slot, "disks") && !(has("volume") || has("cdrom") || has("storage") && sized) => {
+                    "`storage` and `size`, or a `volume`"
+                }
+                _ => continue,
+            };
+            diff.problems.push(Problem::new(slot, format!("`{slot}` is new, so it needs {lacks}")).in_key());
+        }
+    }
+
+    fn update(&self, case: &Case, desired: &Desired, live: &Live, guest: &Guest) -> Diff {
+        let mut diff = compare(&self.schema, case, desired);
+        disks::refine(self, case, desired, live, guest, &mut diff);
+        self.complete_new_slots(desired, &live.leaves, &mut diff);
+        seed::diff(self, case, desired, &mut diff);
+        let destination = Destination::of(case, desired, Some(guest)).unwrap_or(&guest.node);
+        if destination != guest.node {
+            diff.leaves.push(LeafChange::new("node", Some(guest.node.as_str().into()), Some(destination.into())));
+        }
+        diff.planned.set("node", destination);
+        let is_template = live.leaves.flag("template") == Some(true);
+        if is_template && (diff.touches("template") || diff.leaf("state").is_some()) {
+            diff.unchangeable.push(needs_replacing(desired, if diff.touches("state") { "state" } else { "template" }));
+        }
+        self.check_boot_order(desired, live, &mut diff);
+        if diff.touches("disks") || diff.touches("networks") || diff.touches("devices") || diff.touches("cloud_init") {
+            diff.side_effects.push("boot.order".to_owned());
+        }
+        if diff.touches("ostype") {
+            diff.side_effects.push("machine.type".to_owned());
+        }
+        self.label_impacts(desired, live, guest, &mut diff);
+        self.power(case, desired, live, guest, &mut diff);
+        if diff.touches("networks") {
+            diff.planned.extend(
+                ["ipv4", "ipv6"].map(|leaf| (leaf.to_owned(), Value::unknown(format!("{}.{leaf}", desired.address)))),
+            );
+        }
+        plan_addresses(&desired.leaves, &mut diff);
+        diff
+    }
+
+    fn check_boot_order(&self, desired: &Desired, live: &Live, diff: &mut Diff) {
+        for device in desired.leaves.texts("boot.order") {
+            let Some((path, _)) = self.attribute(device) else { continue };
+            let removed = diff.leaf(&path).is_some_and(|leaf| leaf.after.is_none());
+            let drive =
+                [&desired.leaves, &live.leaves].iter().any(|leaves| leaves.text("cloud_init.slot") == Some(device));
+            let there = desired.leaves.has(&path) || live.leaves.has(&path) && !removed || drive;
+            if !there && (removed || diff.touches("boot")) {
+                diff.problems
+                    .push(Problem::new("boot", format!("the boot order names `{device}`, which the VM will not have")));
+            }
+        }
+    }
+
+    /// Adds what follows from the guest's power state: pending changes, restarts, and starts that are owed.
+    fn power(&self, case: &Case, desired: &Desired, live: &Live, guest: &Guest, diff: &mut Diff) {
+        let (mut ours, foreign) = self.pending(case, live, guest);
+        diff.lingering.extend(ours.iter().filter(|leaf| leaf.after.is_none()).map(|leaf| leaf.path.clone()));
+        ours.retain(|leaf| !diff.touches(&leaf.path));
+        let mut waiting: Vec<&str> = ours.iter().map(|leaf| leaf.path.as_str()).collect();
+        waiting.dedup_by(|later, earlier| is_within(later, earlier));
+        waiting.extend(seed::awaits_restart(case, guest).then_some("cloud_init"));
+        let stays_up = guest.running && stays_up(desired);
+        let restarts =
+            stays_up && case.restart && (!waiting.is_empty() || !foreign.is_empty() || self.leaves_pending(diff));
+        if restarts {
+            let what = if waiting.is_empty() {
+                "the changes take".to_owned()
+            } else {
+                format!("the change of {} takes", waiting.join(", "))
+            };
+            diff.chores.push(format!("restart it, so that {what} effect"));
+        } else if stays_up && !waiting.is_empty() {
+            diff.notes.push(format!("awaiting a restart: {}; pass --restart {}", waiting.join(", "), guest.vmid));
+        }
+        let owed = case.fact(OWED_UP).is_some() && self::stays_up(desired);
+        if owed && !guest.running && !diff.touches("state") {
+            diff.chores.push("start it, which an earlier run did not get to".to_owned());
+        } else if owed && guest.running && desired.lifecycle.wait_for != WaitFor::Running {
+            diff.chores.push("wait until it is ready, which an earlier run did not see".to_owned());
+        }
+        if case.fact(crate::kinds::FRESH).is_some() && diff.is_empty() {
+            diff.chores.push("finish creating it".to_owned());
+        }
+        let writes = !diff.is_empty() || live.marker.as_ref() != case.marker;
+        let cycles =
+            restarts || diff.touches("state") || owed && !guest.running || self.must_stop(guest, live, diff).is_some();
+        if cycles || writes && self.applies_pending_on_write(guest) {
+            diff.foreign = foreign;
+        }
+    }
+
+    fn applies_pending_on_write(&self, guest: &Guest) -> bool {
+        self.flavour == Flavour::Vm && !guest.running
+    }
+
+    /// The changes that are written and not in force: pxctl's own, and those of others.
+    pub(super) fn pending(&self, case: &Case, live: &Live, guest: &Guest) -> (Vec<LeafChange>, Vec<LeafChange>) {
+        let Some(options) = &guest.config.in_force else { return Default::default() };
+        let (now, then) =
+            (self.flatten(options, &guest.config.notes), self.flatten(&guest.config.options, &guest.config.notes));
+        let paths: std::collections::BTreeSet<&String> = now.keys().chain(then.keys()).collect();
+        // A pending disk option carries the size of the moment when it was written.
+        let changed = paths.into_iter().filter(|path| now.get(*path) != then.get(*path) && !path.ends_with(".size"));
+        let stated =
+            |path: &str| case.goal.desired().is_some_and(|desired| desired.leaves.has(path) && !case.ignores(path));
+        let own = |leaf: &LeafChange| {
+            let slot = leaf.path.rsplit_once('.').map_or("", |(slot, _)| slot);
+            let whole_slot = now.contains_key(slot) != live.leaves.contains_key(slot);
+            let drive = slot == "cloud_init" && (stated(slot) || stated("networks"));
+            let reset = leaf.after.is_none() && case.wrote(&leaf.path);
+            stated(&leaf.path) || reset || drive || whole_slot && case.wrote(slot)
+        };
+        let change = |path: &String| {
+            let marks =
+                case.goal.desired().and_then(|d| d.leaves.get(path)).map(|value| value.marks).unwrap_or_default();
+            let shown = |leaves: &Leaves| leaves.get(path).map(|value| value.clone().marked(marks));
+            LeafChange::new(path, shown(&now), shown(&then))
+        };
+        let (ours, mut foreign): (Vec<_>, Vec<_>) = changed.map(change).partition(own);
+        // Proxmox edits the boot order by itself when a device comes or goes.
+        foreign.retain(|leaf| leaf.path != "boot.order" || ours.is_empty());
+        (ours, foreign)
+    }
+}
+
+/// Whether a guest that runs is meant to go on running.
+pub fn stays_up(desired: &Desired) -> bool {
+    desired.leaves.text("state") != Some("stopped") && desired.leaves.flag("template") != Some(true)
+}
+
+fn initial(path: &str, field: &Field, stated: &Leaves, diff: &mut Diff) {
+    if let Some(text) = field.initial.filter(|_| !stated.has(path)) {
+        diff.leaves.push(LeafChange::implied(path, field.ty.read(text)));
+    }
+    for child in field.children() {
+        initial(&format!("{path}.{}", child.name), child, stated, diff);
+    }
+}
+
+fn plan_addresses(stated: &Leaves, diff: &mut Diff) {
+    diff.planned
+        .extend(["ipv4", "ipv6"].into_iter().filter_map(|leaf| Some((leaf.to_owned(), static_address(stated, leaf)?))));
+}
+
+fn destruction(live: &Live, guest: &Guest, replacing: bool) -> Diff {
+    let mut diff = Diff::default();
+    diff.losses.push(format!("the {} itself, VMID {}", guest.flavour.noun(), guest.vmid));
+    let mut seen = std::collections::HashSet::new();
+    for drive in guest.config.volumes().filter(|drive| !drive.is_cdrom && seen.insert(drive.volume.clone())) {
+        let line = disks::describe(&drive);
+        if owner(&drive.volume) == Some(guest.vmid) { &mut diff.losses } else { &mut diff.detachments }.push(line);
+    }
+    diff.losses.extend(guest.config.get("parent").map(|name| format!("its snapshots, the latest being {name}")));
+    diff.detachments
+        .extend(live.leaves.text("pool").filter(|_| !replacing).map(|pool| format!("its place in pool {pool}")));
+    diff.detachments.extend(guest.under_ha.then(|| "its HA resource".to_owned()));
+    let jobs = if replacing && !guest.under_ha { "" } else { ", and its place in any backup job" };
+    diff.detachments.push(format!("any ACLs and firewall rules of its own{jobs}"));
+    if live.leaves.flag("protection") == Some(true) {
+        let problem = Problem::new(
+            "protection",
+            format!("VMID {} has Proxmox's `protection` on, so it cannot be destroyed", guest.vmid),
+        );
+        diff.problems.push(problem.hint("apply `protection: false` first, or turn it off in the web UI"));
+    }
+    diff
+}

@@ -1,0 +1,208 @@
+//! Disks: growing, moving, detaching, attaching again and deleting.
+
+use super::config::{Drive, Guest, owner, storage_of};
+use super::{Flavour, Guests, slot_name};
+use crate::kinds::{Case, Desired, Diff, Impact, LeafChange, Live, Lock, Query, Step};
+use crate::model::{Facts, Value};
+use crate::pve::Request;
+use crate::schema::{Leaves, Problem, format_size};
+
+/// Prefix of the facts that say which volume was last in a managed slot.
+const VOLUME: &str = "volume.";
+/// Prefix of the facts that say which size a slot was just grown to.
+pub const GROWN: &str = "grown.";
+
+pub fn describe(drive: &Drive) -> String {
+    let size = drive.size.as_ref().map(|size| format!(", {size}")).unwrap_or_default();
+    format!("{} ({}{size})", drive.volume, drive.slot)
+}
+
+/// Whether the manifest has dropped a disk that pxctl added.
+pub fn any_removed(query: &Query) -> bool {
+    let (Some(desired), Some(record)) = (query.goal.desired(), query.record) else { return false };
+    record.leaves.iter().any(|(path, kept)| kept.written && is_slot(path) && !desired.leaves.has(path))
+}
+
+fn is_slot(path: &str) -> bool {
+    path.strip_prefix("disks.").is_some_and(|rest| !rest.contains('.'))
+}
+
+/// The `unusedN` entry that holds the volume which was last in `disk`.
+pub fn detached<'a>(case: &Case, guest: &'a Guest, disk: &str) -> Option<Drive<'a>> {
+    let volume = case.fact(&format!("{VOLUME}{}", slot_name(disk)))?;
+    guest.config.volumes().find(|drive| drive.is_unused() && drive.volume == volume)
+}
+
+/// Corrects the plain comparison, to which a larger disk differs and a detached one is simply gone.
+pub fn refine(kind: &Guests, case: &Case, desired: &Desired, live: &Live, guest: &Guest, diff: &mut Diff) {
+    let stated = &desired.leaves;
+    for disk in stated.slots("disks") {
+        let leaf = |key: &str| format!("{disk}.{key}");
+        let Some(volume) = live.leaves.text(&leaf("volume")) else {
+            let again =
+                detached(case, guest, disk).filter(|_| !stated.has(&leaf("volume")) && !stated.has(&leaf("cdrom")));
+            if let Some(drive) = again.filter(|_| diff.touches(disk)) {
+                let change = LeafChange::implied(leaf("volume"), drive.volume);
+                diff.leaves.push(LeafChange { remark: Some("attached again, with its data"), ..change });
+            }
+            if diff.touches(disk) {
+                diff.planned.set(
+                    leaf("volume"),
+                    stated.get(&leaf("volume")).cloned().unwrap_or(Value::unknown(leaf("volume"))),
+                );
+            }
+            continue;
+        };
+        if let (Some(wanted), Some(size)) = (stated.bytes(&leaf("size")), live.leaves.bytes(&leaf("size")))
+            && wanted < size
+            && diff.take(&leaf("size")).is_some()
+        {
+            diff.notes.push(format!(
+                "{disk} is {}, more than the {} stated; a disk is never shrunk",
+                format_size(size),
+                format_size(wanted)
+            ));
+        }
+        for change in diff.leaves.iter_mut().filter(|change| [leaf("volume"), leaf("cdrom")].contains(&change.path)) {
+            change.remark = Some("the present volume is detached, and its data kept");
+            if slot_name(disk) == "rootfs" {
+                diff.unchangeable.push(crate::kinds::compare::needs_replacing(desired, &change.path));
+            }
+        }
+        let moves = diff.touches(&leaf("storage")) || diff.touches(&leaf("format"));
+        if moves && owner(volume) != Some(guest.vmid) {
+            let message = format!("`{disk}` holds {volume}, which is not this guest's own, so pxctl will not move it");
+            diff.problems.push(Problem::new(disk, message).in_key());
+        }
+        if moves || diff.touches("node") {
+            diff.planned.set(leaf("volume"), Value::unknown(format!("{}.{disk}.volume", desired.address)));
+        }
+    }
+    removals(case, desired, live, guest, diff);
+    if live.leaves.flag("protection") == Some(true) && !diff.touches("protection") {
+        let blocked = |leaf: &&LeafChange| match kind.flavour {
+            Flavour::Vm => is_slot(&leaf.path) && leaf.after.is_none(),
+            Flavour::Container => {
+                leaf.path.starts_with("disks.") && !(leaf.path.ends_with(".size") && leaf.before.is_some())
+            }
+        };
+        if let Some(path) = diff.leaves.iter().find(blocked).map(|leaf| leaf.path.clone()) {
+            let problem =
+                Problem::new("protection", format!("Proxmox's `protection` is on, which forbids changing `{path}`"));
+            diff.problems.push(problem.hint("state `protection: false` for this one apply"));
+        }
+    }
+}
+
+fn removals(case: &Case, desired: &Desired, live: &Live, guest: &Guest, diff: &mut Diff) {
+    let recorded = case.record.into_iter().flat_map(|record| record.leaves.keys());
+    for disk in
+        recorded.filter(|path| is_slot(path) && case.wrote(path) && !desired.leaves.has(path) && !case.ignores(path))
+    {
+        let attached = guest.config.get(slot_name(disk)).and_then(|text| Drive::parse(slot_name(disk), text));
+        let is_attached = live.leaves.has(disk);
+        let Some(drive) = attached.or_else(|| detached(case, guest, disk)).filter(|drive| !drive.is_cdrom) else {
+            continue;
+        };
+        // Someone may have put another volume in the slot since, and that one is not pxctl's to delete.
+        let ours = case.fact(&format!("{VOLUME}{}", slot_name(disk))).is_none_or(|volume| volume == drive.volume);
+        let deletes = desired.lifecycle.delete_removed_disks && ours && owner(&drive.volume) == Some(guest.vmid);
+        if !is_attached && !deletes {
+            continue;
+        }
+        let mut change = diff.take(disk).unwrap_or_else(|| LeafChange::new(disk, None, None));
+        change.before = Some(drive.volume.as_str().into());
+        change.remark = Some(if deletes { "deleted" } else { "detached, and its data kept" });
+        if deletes {
+            change.impact = Impact::DataLoss;
+            diff.losses.push(drive.volume);
+        }
+        diff.leaves.push(change);
+    }
+}
+
+impl Guests {
+    /// Moves come before growing, and both before options: a pending option would carry the old size.
+    pub(super) fn reshape_disk(
+        &self,
+        case: &Case,
+        desired: &Desired,
+        live: &Live,
+        guest: &Guest,
+        diff: &Diff,
+    ) -> Option<Step> {
+        let in_force = |disk: &&str| guest.config.in_force.as_ref().is_none_or(|now| now.contains_key(slot_name(disk)));
+        let held = |disk: &&str| live.leaves.has(&format!("{disk}.volume")) && !diff.touches(&format!("{disk}.volume"));
+        desired.leaves.slots("disks").filter(held).filter(in_force).find_map(|disk| {
+            let (slot, leaf) = (slot_name(disk), |key: &str| format!("{disk}.{key}"));
+            let present = live.leaves.text(&leaf("storage")).unwrap_or_default();
+            let storage = diff.leaf(&leaf("storage")).and(desired.leaves.text(&leaf("storage"))).unwrap_or(present);
+            let step = if diff.touches(&leaf("storage")) || diff.touches(&leaf("format")) {
+                let request = Request::post(guest.path(self.flavour.pick("/move_disk", "/move_volume")))
+                    .with(self.flavour.pick("disk", "volume"), slot)
+                    .with("storage", storage)
+                    .with_some("format", desired.leaves.text(&leaf("format")))
+                    // Snapshots still need the old volume, which then stays as `unusedN`.
+                    .with("delete", u8::from(guest.config.get("parent").is_none()));
+                Step::new(format!("moving {slot} to {storage}"), request).writing(leaf("storage"))
+            } else {
+                let size = diff.leaf(&leaf("size")).and(desired.leaves.text(&leaf("size")))?;
+                if case.fact(&format!("{GROWN}{slot}")) == Some(size) {
+                    return None;
+                }
+                let request = Request::put(guest.path("/resize")).with("disk", slot).with("size", size);
+                let step = Step::new(format!("growing {slot} to {size}"), request).writing(leaf("size"));
+                Step { patient: true, ..step.then_set(format!("{GROWN}{slot}"), size) }
+            };
+            let step = Step { request: step.request.clone().with("digest", guest.digest()), ..step };
+            Some(step.task(&guest.node, guest.vmid).lock(Lock::storage(case.cluster, &guest.node, storage)))
+        })
+    }
+
+    /// Deleting an `unusedN` entry is what destroys a volume.
+    pub(super) fn delete_disk(&self, guest: &Guest, diff: &Diff) -> Option<Step> {
+        let drive = guest.config.volumes().find(|drive| drive.is_unused() && diff.losses.contains(&drive.volume))?;
+        Some(self.config_step(
+            guest,
+            format!("deleting {}", drive.volume),
+            vec![("delete".into(), drive.slot.into())],
+            true,
+        ))
+    }
+}
+
+/// The facts to record before `disk` is detached, so that its volume can be found afterwards.
+pub fn note_volume(live: &Live, disk: &str) -> Option<(String, Option<String>)> {
+    let volume = live.leaves.text(&format!("{disk}.volume"))?;
+    Some((format!("{VOLUME}{}", slot_name(disk)), Some(volume.to_owned())))
+}
+
+pub fn remember(case: &Case, live: &Live, facts: &mut Facts) {
+    let (Some(desired), Some(guest)) = (case.goal.desired(), live.detail.get::<Guest>()) else { return };
+    facts.retain(|name, volume| {
+        !name.starts_with(VOLUME) || guest.config.volumes().any(|drive| drive.volume == *volume)
+    });
+    let plain =
+        |disk: &&str| !desired.leaves.get(&format!("{disk}.volume")).is_some_and(|value| value.marks.is_secret());
+    let volumes = desired.leaves.slots("disks").filter(plain).filter_map(|disk| note_volume(live, disk));
+    facts.extend(volumes.filter_map(|(name, volume)| Some((name, volume?))));
+}
+
+/// A guest's own disk is stated by storage and size, and any other by its volume.
+pub fn tidy_export(live: &Live, leaves: &mut Leaves) {
+    for disk in live.leaves.slots("disks") {
+        let Some(volume) = live.leaves.text(&format!("{disk}.volume")) else { continue };
+        let own = storage_of(volume).is_some() && owner(volume) == live.leaves.number("vmid");
+        let sizeless = ["efidisk0", "tpmstate0"].contains(&slot_name(disk))
+            || live.leaves.bytes(&format!("{disk}.size")) == Some(0);
+        let dropped: &[&str] = match (own, sizeless) {
+            (true, false) => &["volume"],
+            (true, true) => &["volume", "size"],
+            (false, _) => &["storage", "size"],
+        };
+        dropped.iter().for_each(|key| _ = leaves.remove(&format!("{disk}.{key}")));
+    }
+    leaves.retain(|path, _| {
+        !["cloud_init.iso_storage", "cloud_init.slot", "cloud_init.storage"].contains(&path.as_str())
+    });
+}

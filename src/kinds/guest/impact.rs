@@ -1,0 +1,101 @@
+//! Whether a change reaches a running guest at once, by Proxmox's hotplug rules.
+
+use super::config::{Guest, family};
+use super::diff::stays_up;
+use super::{Flavour, Guests};
+use crate::kinds::{Desired, Diff, Impact, LeafChange, Live};
+use crate::model::Value;
+use crate::schema::Effect;
+
+const REPLUGS: &str = "replugs the NIC";
+
+impl Guests {
+    pub(super) fn label_impacts(&self, desired: &Desired, live: &Live, guest: &Guest, diff: &mut Diff) {
+        if !guest.running {
+            return;
+        }
+        if diff.touches("template") && desired.leaves.text("state") != Some("stopped") {
+            diff.interruption = Some("it has to be shut down for good to become a template".to_owned());
+        }
+        if !stays_up(desired) {
+            return;
+        }
+        let stop = self.must_stop(guest, live, diff);
+        for leaf in diff.leaves.iter_mut().filter(|leaf| leaf.impact == Impact::Live) {
+            if self.replugs(live, guest, leaf) {
+                leaf.remark = Some(REPLUGS);
+                diff.interruption = Some(format!("changing {} unplugs the NIC and plugs it in again", leaf.path));
+            }
+            if leaf.remark == Some(REPLUGS)
+                || !self.is_live(live, guest, leaf)
+                || stop.as_ref().is_some_and(|(path, _)| *path == leaf.path)
+            {
+                leaf.impact = Impact::Restart;
+            }
+        }
+        diff.interruption = stop.map(|(_, why)| why.to_owned()).or(diff.interruption.take());
+    }
+
+    /// Whether writing these changes leaves anything for a restart to do.
+    pub(super) fn leaves_pending(&self, diff: &Diff) -> bool {
+        diff.leaves.iter().any(|leaf| leaf.impact == Impact::Restart && leaf.remark != Some(REPLUGS))
+    }
+
+    pub(super) fn any_replug(&self, diff: &Diff) -> bool {
+        diff.leaves.iter().any(|leaf| leaf.remark == Some(REPLUGS))
+    }
+
+    /// The change that Proxmox makes only to a stopped guest, and why.
+    pub(super) fn must_stop(&self, guest: &Guest, live: &Live, diff: &Diff) -> Option<(String, &'static str)> {
+        let bound_to_host = live.leaves.slots("devices").any(|slot| {
+            let passed = ["devices.hostpci", "devices.usb", "devices.virtiofs"].contains(&family(slot));
+            passed && live.leaves.text(&format!("{slot}.host")) != Some("spice")
+        });
+        let reason = |leaf: &LeafChange| match (leaf.path.split('.').collect::<Vec<_>>().as_slice(), self.flavour) {
+            (["node"], Flavour::Container) => Some("a container has to be shut down to migrate"),
+            (["node"], Flavour::Vm) if bound_to_host => Some("a VM with host devices has to be shut down to migrate"),
+            (["disks", _, "storage"], Flavour::Container) | (["disks", "tpmstate0", "storage"], _)
+                if leaf.before.is_some() =>
+            {
+                Some("it has to be shut down for that volume to move")
+            }
+            _ => None,
+        };
+        diff.leaves.iter().filter(|_| guest.running).find_map(|leaf| Some((leaf.path.clone(), reason(leaf)?)))
+    }
+
+    fn replugs(&self, live: &Live, guest: &Guest, leaf: &LeafChange) -> bool {
+        let Some((nic, key)) = leaf.path.rsplit_once('.').filter(|(nic, _)| nic.starts_with("networks.")) else {
+            return false;
+        };
+        let keys: &[&str] = self.flavour.pick(&["model", "mac", "queues", "mtu"], &["mac", "name"]);
+        live.leaves.has(nic) && keys.contains(&key) && (self.flavour == Flavour::Container || guest.hotplugs("network"))
+    }
+
+    fn is_live(&self, live: &Live, guest: &Guest, leaf: &LeafChange) -> bool {
+        let path: Vec<&str> = leaf.path.split('.').collect();
+        let comes_or_goes = |map: &str, slot: &str| path.len() == 2 || !live.leaves.has(&format!("{map}.{slot}"));
+        let is_off = |value: &Option<Value>| value.as_ref().and_then(Value::as_str) == Some("0B");
+        let has = |value: &Option<Value>, word: &str| {
+            value.iter().flat_map(Value::as_items).flatten().any(|v| v.as_str() == Some(word))
+        };
+        match (self.flavour, path.as_slice()) {
+            (_, ["node"]) => true,
+            (Flavour::Vm, ["networks", _, "ip" | "gw" | "ip6" | "gw6"]) => false,
+            (Flavour::Vm, ["networks", slot, ..]) if comes_or_goes("networks", slot) => guest.hotplugs("network"),
+            (Flavour::Vm, ["disks", slot, rest @ ..]) if comes_or_goes("disks", slot) || rest == ["volume"] => {
+                ["scsi", "virtio"].contains(&family(slot)) && guest.hotplugs("disk")
+            }
+            (Flavour::Container, ["disks", slot, ..]) if comes_or_goes("disks", slot) => leaf.after.is_some(),
+            (Flavour::Vm, ["balloon"]) => is_off(&leaf.before) == is_off(&leaf.after),
+            (Flavour::Vm, ["hotplug"]) => {
+                ["cpu", "memory"].iter().all(|word| has(&leaf.before, word) == has(&leaf.after, word))
+            }
+            _ => match self.schema.chain(&leaf.path).filter_map(|field| field.effect).last() {
+                Some(Effect::Live) => true,
+                Some(Effect::Hotplug(feature)) => guest.hotplugs(feature),
+                None => false,
+            },
+        }
+    }
+}

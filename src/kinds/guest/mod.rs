@@ -1,0 +1,231 @@
+//! `vm` and `container`. They differ in their field tables and in a few spellings, and share all else.
+
+pub(super) mod census;
+mod check;
+mod config;
+mod create;
+mod diff;
+mod disks;
+mod fields;
+mod fields_container;
+mod fields_vm;
+mod impact;
+mod observe;
+mod options;
+mod place;
+mod seed;
+mod steps;
+mod validate;
+
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use config::Guest;
+
+use super::preflight::volid_key;
+use super::{Case, Desired, Diff, Identity, Kind, Links, Live, Next, Placed, Query, Reader, Seen};
+use crate::model::{Address, Facts, Key};
+use crate::pve::{Cluster, Result};
+use crate::schema::{Format, Leaves, Problem, Schema};
+
+/// Fact: where the guest was last seen or sent, which is where to look first.
+const NODE: &str = "node";
+/// Fact: the node that a new guest is meant for. A clone may be made on another.
+const DESTINATION: &str = "destination";
+/// Fact: pxctl stopped or made the guest, and owes it a start and a wait until it is ready.
+const OWED_UP: &str = "owed_up";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Flavour {
+    Vm,
+    Container,
+}
+
+impl Flavour {
+    fn of(is_container: bool) -> Self {
+        if is_container { Self::Container } else { Self::Vm }
+    }
+
+    fn pick<T>(self, vm: T, container: T) -> T {
+        if self == Self::Vm { vm } else { container }
+    }
+
+    /// Its segment in an API path.
+    fn api(self) -> &'static str {
+        self.pick("qemu", "lxc")
+    }
+
+    fn noun(self) -> &'static str {
+        self.pick("VM", "container")
+    }
+
+    /// The attribute that holds its name.
+    fn name(self) -> &'static str {
+        self.pick("name", "hostname")
+    }
+
+    /// The content type of its disks.
+    fn content(self) -> &'static str {
+        self.pick("images", "rootdir")
+    }
+}
+
+pub(super) struct Guests {
+    flavour: Flavour,
+    schema: Schema,
+}
+
+impl Guests {
+    pub fn vms() -> Self {
+        Self { flavour: Flavour::Vm, schema: fields_vm::schema() }
+    }
+
+    pub fn containers() -> Self {
+        Self { flavour: Flavour::Container, schema: fields_container::schema() }
+    }
+
+    fn name_key(&self, name: &str) -> Key {
+        Key::new("named", format!("{} {name}", self.name()))
+    }
+
+    /// The key of the guest that `leaves` clone.
+    fn source_key(&self, leaves: &Leaves) -> Option<Key> {
+        leaves.number("clone.vmid").map(Key::guest).or_else(|| Some(self.name_key(leaves.text("clone.name")?)))
+    }
+
+    /// The name that a new guest gets.
+    fn initial_name(&self, desired: &Desired) -> String {
+        if let Some(name) = desired.leaves.text(self.flavour.name()) {
+            return name.to_owned();
+        }
+        let name = desired.address.default_name();
+        let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        match words.collect::<Vec<_>>().join("-") {
+            _ if Format::DnsName.fault(&name).is_none() && !name.contains('_') => name,
+            tidied if tidied.is_empty() => self.name().to_owned(),
+            tidied => tidied,
+        }
+    }
+}
+
+/// The last segment of a path: `scsi0` of `disks.scsi0`.
+fn slot_name(path: &str) -> &str {
+    path.rsplit('.').next().unwrap_or(path)
+}
+
+fn guest_of<'a>(case: &Case<'a>) -> Option<&'a Guest> {
+    case.live().and_then(|live| live.detail.get())
+}
+
+#[async_trait]
+impl Kind for Guests {
+    fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    fn is_marked(&self) -> bool {
+        true
+    }
+
+    fn is_disposable(&self) -> bool {
+        false
+    }
+
+    fn complete(&self, _: &Address, leaves: &mut Leaves) -> Vec<Problem> {
+        self.validate(leaves)
+    }
+
+    fn identity(&self, leaves: &Leaves) -> Identity {
+        if leaves.contains_key("vmid") { Identity::of("guest", leaves, &["vmid"]) } else { Identity::Allocated }
+    }
+
+    fn links(&self, desired: &Desired, _: &Cluster) -> Links {
+        let mut links = Links { provides: vec![self.name_key(&self.initial_name(desired))], ..Links::default() };
+        links.uses.extend(self.source_key(&desired.leaves));
+        let plain = desired.leaves.iter().filter(|(_, value)| !value.marks.is_secret());
+        for (path, text) in plain.filter_map(|(path, value)| Some((path, value.as_str()?))) {
+            // Guests on different networks may have the same address.
+            let network = || {
+                let nic = path.rsplit_once('.').map_or("", |(nic, _)| nic);
+                let tag = desired.leaves.number::<u32>(&format!("{nic}.tag")).map(|tag| format!(" VLAN {tag}"));
+                desired
+                    .leaves
+                    .text(&format!("{nic}.bridge"))
+                    .map(|bridge| format!(" on {bridge}{}", tag.unwrap_or_default()))
+            };
+            let is_template = desired.leaves.flag("template") == Some(true);
+            match (slot_name(path), text.split_once('/')) {
+                (name @ ("pool" | "bridge" | "storage" | "mapping"), _) => links.uses.push(Key::new(name, text)),
+                ("iso_storage", _) => links.uses.push(Key::new("storage", text)),
+                ("volume" | "cdrom" | "import_from" | "ostemplate", _) => links.uses.push(volid_key(text)),
+                ("mac", _) => links.exclusive.push((Key::new("MAC", text.to_uppercase()), path.clone())),
+                ("ip" | "ip6", Some((ip, _))) if !is_template => {
+                    let ip = format!("{}{}", Format::Ip.fold(ip), network().unwrap_or_default());
+                    links.exclusive.push((Key::new("address", ip), path.clone()));
+                }
+                _ => {}
+            }
+        }
+        links
+    }
+
+    fn key(&self, id: &str) -> Option<Key> {
+        id.parse().ok().filter(|vmid| (100..=999_999_999).contains(vmid)).map(Key::guest)
+    }
+
+    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
+        self.look(reader, query).await
+    }
+
+    fn diff(&self, case: &Case) -> Diff {
+        self.differences(case)
+    }
+
+    async fn check(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        self.preflight(reader, case, diff).await
+    }
+
+    fn next(&self, case: &Case, diff: &Diff) -> Result<Next> {
+        self.step(case, diff)
+    }
+
+    fn remember(&self, case: &Case) -> Facts {
+        let mut facts = case.record.map(|record| record.facts.clone()).unwrap_or_default();
+        let (Some(live), Some(guest)) = (case.live(), guest_of(case)) else { return facts };
+        if case.goal.desired().is_some() {
+            facts.retain(|name, _| ![OWED_UP, DESTINATION].contains(&name.as_str()) && !name.starts_with(disks::GROWN));
+        }
+        facts.insert(NODE.to_owned(), guest.node.clone());
+        facts.extend(["ipv4", "ipv6"].into_iter().filter_map(|name| Some((name.into(), guest.learned(name)?))));
+        disks::remember(case, live, &mut facts);
+        facts
+    }
+
+    fn export(&self, live: &Live) -> Leaves {
+        let mut leaves = super::compare::worth_stating(&self.schema, &live.leaves);
+        disks::tidy_export(live, &mut leaves);
+        // Unstated, the power state is left alone, and so is the node of a guest that HA moves about.
+        leaves.remove("state");
+        if live.detail.get::<Guest>().is_some_and(|guest| guest.under_ha) {
+            leaves.remove("node");
+        }
+        leaves
+    }
+
+    async fn find(&self, reader: &Reader, stack: &str, address: &Address) -> Result<Option<Key>> {
+        Ok(census::Census::take(reader).await?.marked(stack, address).map(Key::guest))
+    }
+
+    async fn allocate(&self, reader: &Reader, after: Option<&Key>, reserved: &BTreeSet<Key>) -> Result<Key> {
+        place::free_vmid(reader, after.and_then(Key::vmid), reserved).await.map(Key::guest)
+    }
+
+    async fn choose(
+        &self,
+        reader: &Reader,
+        group: &mut [(&mut Desired, Option<&Live>)],
+        placed: &mut Placed,
+    ) -> Result<()> {
+        self.spread(reader, group, placed).await
+    }
+}

@@ -1,0 +1,252 @@
+//! Finding a guest and reading it: one request in a plan, beside listings that all guests share.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use super::census::Census;
+use super::config::{Config, Guest, owner, static_address};
+use super::{Flavour, Guests, NODE, OWED_UP};
+use crate::kinds::lifecycle::WaitFor;
+use crate::kinds::permissions::Permissions;
+use crate::kinds::{Desired, Detail, Live, Query, Reader, Seen};
+use crate::model::{Stored, Value};
+use crate::pve::{Error, Json, JsonExt, Request, Result, route};
+use crate::schema::{Leaves, Properties};
+
+/// A guest that keeps moving or reappearing is given up on after this many listings.
+const MOST_LOOKS: usize = 3;
+
+/// Asks the one call that sees every guest, hidden ones too.
+pub async fn is_free(reader: &Reader, vmid: u32) -> Result<bool> {
+    match reader.query("/cluster/nextid", "vmid", vmid).await {
+        Ok(_) => Ok(true),
+        Err(error) if error.is_taken() => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+impl Guests {
+    pub(super) async fn look(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
+        let vmid = query.key.vmid().ok_or_else(|| Error::other(format!("{} is no guest", query.key)))?;
+        let mut cluster = reader.cluster();
+        for look in 0..MOST_LOOKS {
+            let listed = cluster.guests.get(&vmid);
+            if let Some(other) = listed.map(|guest| Flavour::of(guest.is_container)).filter(|f| *f != self.flavour)
+                && (look > 0 || !reader.is_applying())
+            {
+                return Ok(Seen::Blocked(format!("VMID {vmid} is taken by a {}", other.noun())));
+            }
+            // The listing of an apply is as old as its plan, and the record knows where pxctl has since put the guest.
+            let recorded = query.fact(NODE).filter(|_| look == 0 && reader.is_applying());
+            let recorded = recorded.filter(|node| cluster.nodes.get(*node) == Some(&true));
+            if let Some(node) = recorded.or(listed.map(|guest| guest.node.as_str())) {
+                if cluster.is_offline(node) {
+                    return Ok(Seen::offline(node));
+                }
+                match self.read(reader, query, node, vmid).await {
+                    Err(error) if error.is_node_down() => return Ok(Seen::offline(node)),
+                    Err(error) if error.is_missing() || error.is_forbidden() => {}
+                    outcome => return outcome,
+                }
+            }
+            if is_free(reader, vmid).await? {
+                return self.vacancy(reader, query).await;
+            }
+            if listed.is_none() && (look > 0 || !reader.is_applying()) {
+                break;
+            }
+            cluster = reader.relist().await?;
+        }
+        let user = reader.user();
+        Ok(Seen::Blocked(format!(
+            "VMID {vmid} is taken by a guest that {user} cannot see: it lacks VM.Audit on /vms/{vmid}"
+        )))
+    }
+
+    /// A clone's request depends on its source, so an apply reads that here.
+    async fn vacancy(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
+        let source = match query.goal.desired().filter(|_| reader.is_applying()) {
+            Some(desired) => self.source(reader, &desired.leaves).await?,
+            None => None,
+        };
+        Ok(Seen::Absent(source.and_then(std::result::Result::ok).map(Detail::new).unwrap_or_default()))
+    }
+
+    /// A guest's row in its node's list, which unlike the cluster's listing is current.
+    pub(super) async fn node_list(
+        &self,
+        reader: &Reader,
+        node: &str,
+    ) -> Result<Arc<std::collections::HashMap<String, Json>>> {
+        reader.index(Request::get(route!("/nodes/{}/{}", node, self.flavour.api())), "vmid").await
+    }
+
+    async fn read(&self, reader: &Reader, query: &Query<'_>, node: &str, vmid: u32) -> Result<Seen> {
+        let path = route!("/nodes/{}/{}/{}", node, self.flavour.api(), vmid);
+        // The status comes first, so that the marker and the digest are the last things read before a write.
+        let listed = match reader.is_applying() {
+            true => None,
+            false => self.node_list(reader, node).await?.get(&vmid.to_string()).cloned(),
+        };
+        let status = match listed {
+            Some(row) => row,
+            None => reader.get(format!("{path}/status/current")).await?,
+        };
+        let config = Config::parse(&reader.get(format!("{path}/pending")).await?, vmid);
+        if let Some(lock) = config.get("lock") {
+            let at_work = reader.active_tasks(node).await?.iter().any(|task| match lock {
+                _ if task.id == vmid.to_string() => true,
+                "backup" => task.kind == "vzdump",
+                _ => matches!(lock, "clone" | "create") && task.kind.ends_with("clone"),
+            });
+            // While a guest is being made, it may not yet show whose it is.
+            if !at_work || reader.is_applying() || matches!(lock, "create" | "clone") {
+                let cause = if at_work {
+                    "by a running task"
+                } else {
+                    "and no task is at work; root can unlock it on the node"
+                };
+                return Ok(Seen::Unavailable {
+                    reason: format!("VMID {vmid} is locked ({lock}) {cause}"),
+                    passing: at_work,
+                });
+            }
+        }
+        let cluster = reader.cluster();
+        let mut guest = Guest {
+            flavour: self.flavour,
+            vmid,
+            node: node.to_owned(),
+            running: status.text("status") == Some("running"),
+            process: status.integer("pid").unwrap_or_default().to_string(),
+            under_ha: cluster.guests.get(&vmid).is_some_and(|listed| listed.under_ha),
+            config,
+            reported: Vec::new(),
+            unready: None,
+        };
+        let mut leaves = self.flatten(&guest.config.options, &guest.config.notes);
+        leaves.set("vmid", i64::from(vmid));
+        leaves.set("node", node);
+        leaves.set("state", if guest.running { "running" } else { "stopped" });
+        leaves.extend(pool(reader, query, vmid).await?.map(|pool| ("pool".to_owned(), pool)));
+        if let Some(desired) = query.goal.desired().filter(|_| guest.running) {
+            let awaited = reader.is_applying() && query.fact(OWED_UP).is_some();
+            self.probe(reader, desired, &leaves, awaited, &mut guest).await;
+        }
+        for leaf in ["ipv4", "ipv6"] {
+            // An agent that is silent now leaves the address as it was, so that nothing changes over it.
+            let learned = guest.learned(leaf).or_else(|| query.fact(leaf).map(str::to_owned)).map(Value::from);
+            let address = static_address(&leaves, leaf).or(learned);
+            leaves.extend(address.map(|ip| (leaf.to_owned(), ip)));
+        }
+        let mut live = self.describe(query, leaves, &guest);
+        // An apply does not ask again: one census for each guest would not be linear.
+        let may_delete =
+            query.goal.destroys() || query.goal.desired().is_some_and(|d| d.lifecycle.delete_removed_disks);
+        if may_delete && !reader.is_applying() && (query.goal.destroys() || super::disks::any_removed(query)) {
+            let census = Census::take(reader).await?;
+            let own = guest.config.volumes().filter(|drive| owner(&drive.volume) == Some(vmid));
+            let stays =
+                |slot: &str| query.goal.desired().is_some_and(|desired| desired.leaves.has(&format!("disks.{slot}")));
+            let users =
+                own.filter(|drive| !stays(drive.slot)).flat_map(|drive| census.users(&cluster, node, &drive.volume));
+            live.users = users.filter(|user| user.key != *query.key).collect();
+        }
+        live.detail = Detail::new(guest);
+        Ok(Seen::Present(Arc::new(live)))
+    }
+
+    fn describe(&self, query: &Query, leaves: Leaves, guest: &Guest) -> Live {
+        let is_template = leaves.flag("template") == Some(true);
+        let condition = if is_template { "a template" } else { leaves.text("state").unwrap_or_default() };
+        let name =
+            leaves.get(self.flavour.name()).map_or(format!("an unnamed {}", self.flavour.noun()), Value::to_string);
+        let meant_off = is_template || query.goal.desired().is_some_and(|d| d.leaves.text("state") == Some("stopped"));
+        // A container has no UUID or creation time, so its generated MACs are the best there is.
+        let uuid =
+            guest.config.get("smbios1").and_then(|text| Some(Properties::parse(text, "").get("uuid")?.to_owned()));
+        let traits = || {
+            let macs = leaves.slots("networks").filter_map(|nic| leaves.text(&format!("{nic}.mac")));
+            format!("{name} {:?} {}", leaves.text("disks.rootfs.volume"), macs.collect::<String>())
+        };
+        Live {
+            title: format!("{name} ({condition})"),
+            occupant: uuid.unwrap_or_else(traits),
+            marker: guest.config.marker.clone(),
+            down: !meant_off && (!guest.running || query.fact(OWED_UP).is_some()),
+            leaves,
+            ..Live::default()
+        }
+    }
+
+    /// Asks a running guest for what is referenced, and if it is `awaited`, whether it is ready.
+    async fn probe(&self, reader: &Reader, desired: &Desired, leaves: &Leaves, awaited: bool, guest: &mut Guest) {
+        let condition = if awaited { desired.lifecycle.wait_for } else { WaitFor::Running };
+        let stated = |leaf: &str| static_address(leaves, leaf).and_then(|ip| ip.as_str()?.parse::<IpAddr>().ok());
+        let fixed = stated("ipv4").or_else(|| stated("ipv6"));
+        let can_tell = self.flavour == Flavour::Container || leaves.flag("agent.enabled") == Some(true);
+        let needs_ipv4 = can_tell && desired.wants.ipv4 && stated("ipv4").is_none();
+        let needs_ipv6 = can_tell && desired.wants.ipv6 && stated("ipv6").is_none();
+        let asks = match condition {
+            WaitFor::Running => false,
+            WaitFor::Agent | WaitFor::Ip => true,
+            WaitFor::Tcp(_) => fixed.is_none(),
+        };
+        let mut answered = false;
+        if can_tell && (asks || needs_ipv4 || needs_ipv6) {
+            let reply = reader.get(guest.path(self.flavour.pick("/agent/network-get-interfaces", "/interfaces"))).await;
+            answered = reply.is_ok();
+            guest.reported = reply.map(|reply| reported_addresses(&reply, leaves)).unwrap_or_default();
+        }
+        let address = fixed.or(guest.reported.first().copied());
+        guest.unready = match (condition, address) {
+            _ if !awaited => None,
+            (WaitFor::Agent, _) if !answered => Some("its guest agent".to_owned()),
+            (WaitFor::Ip, _) if guest.reported.is_empty() => Some("it to report an IP address".to_owned()),
+            (WaitFor::Tcp(_), None) if !reader.outside.simulated => Some("it to report an IP address".to_owned()),
+            (WaitFor::Tcp(port), Some(ip)) if !reader.outside.accepts_connections(ip, port).await => {
+                Some(format!("TCP port {port}"))
+            }
+            _ if needs_ipv4 && guest.learned("ipv4").is_none() || needs_ipv6 && guest.reported.is_empty() => {
+                Some("it to report the address that the manifest refers to".to_owned())
+            }
+            _ => None,
+        };
+    }
+}
+
+/// The listing leaves out a pool that the caller may not audit. Then the record is all there is.
+async fn pool(reader: &Reader, query: &Query<'_>, vmid: u32) -> Result<Option<Value>> {
+    let cluster = reader.cluster();
+    let recorded = query.record.and_then(|record| record.leaves.get("pool")?.value.as_ref());
+    let recorded = recorded.and_then(|stored| if let Stored::Value(json) = stored { json.as_str() } else { None });
+    let pool = match (cluster.guests.get(&vmid), recorded) {
+        (Some(listed), _) if listed.pool.is_some() => listed.pool.as_deref(),
+        (None, _) => recorded,
+        (_, Some(name)) if !cluster.pools.contains(name) => {
+            let visible = Permissions::read(reader).await?.allows(&format!("/pool/{name}"), "Pool.Audit");
+            recorded.filter(|_| !visible)
+        }
+        _ => None,
+    };
+    Ok(pool.map(Value::from))
+}
+
+/// The usable addresses of the guest's own NICs, in slot order. Its bridges and tunnels come after them.
+fn reported_addresses(reply: &Json, leaves: &Leaves) -> Vec<IpAddr> {
+    let macs: Vec<&str> = leaves.slots("networks").filter_map(|nic| leaves.text(&format!("{nic}.mac"))).collect();
+    let mut interfaces: Vec<&Json> = reply.get("result").unwrap_or(reply).rows().iter().collect();
+    interfaces.sort_by_key(|row| {
+        let mac = row.text("hardware-address").or(row.text("hwaddr")).unwrap_or_default();
+        macs.iter().position(|own| own.eq_ignore_ascii_case(mac)).unwrap_or(usize::MAX)
+    });
+    let texts = interfaces.into_iter().flat_map(|row| {
+        let listed = row.get("ip-addresses").into_iter().flat_map(JsonExt::rows).filter_map(|ip| ip.text("ip-address"));
+        listed.chain(row.text("inet")).chain(row.text("inet6"))
+    });
+    let usable = |ip: &IpAddr| match ip {
+        IpAddr::V4(ip) => !ip.is_loopback() && !ip.is_link_local(),
+        IpAddr::V6(ip) => !ip.is_loopback() && !ip.is_unicast_link_local(),
+    };
+    texts.filter_map(|text| text.split('/').next()?.parse().ok()).filter(usable).collect()
+}

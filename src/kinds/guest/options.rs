@@ -1,0 +1,219 @@
+//! From changed leaves to the options of a request. A property string is replaced whole, so each is rebuilt from
+//! the one that the guest has.
+
+use std::collections::BTreeMap;
+
+use super::config::{Guest, family};
+use super::{Flavour, Guests, disks};
+use crate::kinds::{Case, Desired, LeafChange, Lock, Marker, Step};
+use crate::model::Value;
+use crate::pve::{Method, Request, escape};
+use crate::schema::{Field, GIB, Leaves, Properties};
+
+pub type Params = Vec<(String, String)>;
+
+/// A change, and its key if its option is a property string.
+type Edit<'a> = (Option<&'static str>, &'a LeafChange);
+
+/// The options that carry some changes.
+#[derive(Default)]
+pub struct Written {
+    pub params: Params,
+    /// The stated leaves among them.
+    pub paths: Vec<String>,
+    /// Where volumes will be allocated.
+    pub storages: Vec<String>,
+}
+
+impl Written {
+    pub fn locks(&self, case: &Case, node: &str) -> Vec<Lock> {
+        self.storages.iter().map(|storage| Lock::storage(case.cluster, node, storage)).collect()
+    }
+}
+
+impl Guests {
+    pub(super) fn options<'a>(
+        &self,
+        case: &Case,
+        desired: &Desired,
+        guest: Option<&Guest>,
+        changes: impl Iterator<Item = &'a LeafChange>,
+    ) -> Written {
+        let mut written = Written::default();
+        let mut by_option: BTreeMap<String, Vec<Edit>> = BTreeMap::new();
+        for change in changes {
+            if let Some((option, key)) = self.option(&change.path) {
+                by_option.entry(option).or_default().push((key, change));
+                written.paths.extend((!change.implied).then(|| change.path.clone()));
+            }
+        }
+        let mut deleted = Vec::new();
+        for (option, edits) in &by_option {
+            let present = guest.and_then(|guest| guest.config.get(option));
+            match self.compose(case, desired, option, present, edits, &mut written.storages) {
+                Some(text) => written.params.push((option.clone(), text)),
+                None if present.is_none() => {}
+                None => {
+                    deleted.push(option.clone());
+                    // A NIC's addresses would otherwise come back with the next NIC in that slot.
+                    let addresses = option.replace("net", "ipconfig");
+                    let orphaned = family(option) == "net" && guest.is_some_and(|g| g.config.get(&addresses).is_some());
+                    deleted.extend(orphaned.then_some(addresses).filter(|option| !by_option.contains_key(option)));
+                }
+            }
+        }
+        if !deleted.is_empty() {
+            written.params.push(("delete".to_owned(), deleted.join(",")));
+        }
+        written
+    }
+
+    /// An option's new text, or nothing to delete it.
+    fn compose(
+        &self,
+        case: &Case,
+        desired: &Desired,
+        option: &str,
+        present: Option<&str>,
+        edits: &[Edit],
+        storages: &mut Vec<String>,
+    ) -> Option<String> {
+        let text = |change: &LeafChange| Some(self.schema.field(&change.path)?.ty.write(change.after.as_ref()?));
+        let attribute = self.attribute(option);
+        if let Some((_, whole)) = edits.iter().find(|(key, _)| key.is_none()) {
+            match option {
+                "description" => return Some(Marker::join(&text(whole).unwrap_or_default(), case.marker)),
+                // The keys are percent-encoded once more inside the form.
+                "sshkeys" => return text(whole).map(|keys| escape(keys + "\n")),
+                _ if whole.after.is_none() || attribute.as_ref().is_none_or(|(_, field)| !field.is_branch()) => {
+                    return text(whole);
+                }
+                _ => {}
+            }
+        }
+        let mut properties = match &attribute {
+            Some((_, field)) => self.properties(field, present.unwrap_or_default()),
+            None => Properties::parse(present.unwrap_or_default(), ""),
+        };
+        let disk = attribute.as_ref().filter(|(path, _)| path.starts_with("disks."));
+        let placed = |key: &str| {
+            disk.is_some() && ["storage", "size", "format", "cdrom", "import-from", "file", "volume"].contains(&key)
+        };
+        for (key, change) in
+            edits.iter().filter_map(|(key, change)| Some(((*key)?, change))).filter(|(key, _)| !placed(key))
+        {
+            match text(change) {
+                Some(text) => properties.set(key, text),
+                None => _ = properties.remove(key),
+            }
+        }
+        if let Some((path, field)) = disk {
+            self.place_disk(case, &desired.leaves, (path, field), edits, &mut properties, storages);
+        }
+        match option {
+            "agent" if !properties.is_empty() && properties.get("enabled").is_none() => properties.set("enabled", "0"),
+            "boot" if properties.get("order").is_some() => _ = properties.remove("legacy"),
+            _ => {}
+        }
+        (!properties.is_empty()).then(|| properties.to_string())
+    }
+
+    /// Says what is in a slot. `STORAGE:SIZE` allocates, even over a disk, so it is only ever sent to a slot without one.
+    fn place_disk(
+        &self,
+        case: &Case,
+        stated: &Leaves,
+        (disk, field): (&str, &Field),
+        edits: &[Edit],
+        properties: &mut Properties,
+        storages: &mut Vec<String>,
+    ) {
+        let leaf = |key: &str| format!("{disk}.{key}");
+        let edited = |key: &str| {
+            edits.iter().find(|(_, change)| change.path == leaf(key))?.1.after.as_ref().and_then(Value::as_str)
+        };
+        let has = |key: &str| case.live().is_some_and(|live| live.leaves.has(&leaf(key)));
+        let volume_key = self.flavour.pick("file", "volume");
+        let allocates = !has("volume") && stated.has(&leaf("storage"));
+        if edited("cdrom").is_none() && edited("volume").is_none() && !allocates {
+            return;
+        }
+        // A disk's options do not suit a CD-ROM or the other way round, so what is not stated goes.
+        if edited("cdrom").is_some() != has("cdrom") || !case.live().is_some_and(|live| live.leaves.has(disk)) {
+            let is_stated = |key: &str| field.children().iter().any(|c| c.wire == key && stated.has(&leaf(c.name)));
+            let is_edited = |key: &str| edits.iter().any(|(edited, _)| *edited == Some(key));
+            let stale: Vec<String> =
+                properties.iter().map(|(key, _)| key.to_owned()).filter(|k| !is_stated(k) && !is_edited(k)).collect();
+            stale.iter().for_each(|key| _ = properties.remove(key));
+        }
+        properties.remove("size");
+        properties.remove("format");
+        match (edited("cdrom"), edited("volume"), stated.text(&leaf("storage"))) {
+            (Some(medium), ..) => {
+                properties.set(volume_key, medium);
+                properties.set("media", "cdrom");
+            }
+            (_, Some(volume), _) => properties.set(volume_key, volume),
+            (_, _, storage) => {
+                let (storage, image) = (storage.unwrap_or_default(), stated.text(&leaf("import_from")));
+                // An imported disk has the image's size, and is grown afterwards.
+                let gibibytes =
+                    if image.is_some() { 0.0 } else { stated.bytes(&leaf("size")).unwrap_or(GIB) as f64 / GIB as f64 };
+                properties.set(volume_key, format!("{storage}:{gibibytes}"));
+                image.inspect(|image| properties.set("import-from", *image));
+                stated.text(&leaf("format")).inspect(|format| properties.set("format", *format));
+                storages.push(storage.to_owned());
+            }
+        }
+    }
+
+    /// A write to the config, conditional on the digest just read. One that may be `slow` becomes a task, since a
+    /// plain PUT could outlast Proxmox's proxy.
+    pub(super) fn config_step(&self, guest: &Guest, label: impl Into<String>, params: Params, slow: bool) -> Step {
+        let method = if slow && self.flavour == Flavour::Vm { Method::POST } else { Method::PUT };
+        let request = Request::new(method, guest.path("/config")).with_all(params).with("digest", guest.digest());
+        Step::new(label, request).task(&guest.node, guest.vmid)
+    }
+
+    /// The one write that carries all ordinary changes.
+    pub(super) fn configure(
+        &self,
+        case: &Case,
+        desired: &Desired,
+        guest: &Guest,
+        changes: &[&LeafChange],
+    ) -> Option<Step> {
+        let live = case.live()?;
+        let mut written = self.options(case, desired, Some(guest), changes.iter().copied());
+        super::seed::add_drive(self, case, desired, changes, &mut written);
+        // Proxmox writes keys in any order, so the boot order follows the devices that it names.
+        if written
+            .params
+            .iter()
+            .any(|(option, _)| option == "delete" || self.attribute(option).is_some_and(|(p, _)| p.contains('.')))
+        {
+            written.params.retain(|(option, _)| option != "boot");
+        }
+        if written.params.is_empty() {
+            return None;
+        }
+        let quick = |(option, _): &(String, String)| {
+            ["name", "description", "tags", "onboot", "startup"].contains(&option.as_str())
+        };
+        let slow = !written.storages.is_empty() || guest.running && !written.params.iter().all(quick);
+        let mut step = self.config_step(guest, "configuring", written.params.clone(), slow);
+        step.locks = written.locks(case, &guest.node);
+        for change in changes {
+            if self.schema.field(&change.path).is_some_and(|field| field.write_only)
+                && written.paths.contains(&change.path)
+            {
+                step.assumes.extend(change.after.clone().map(|value| (change.path.clone(), value)));
+            }
+            if change.after.is_none() {
+                step.intent.extend(disks::note_volume(live, &change.path));
+            }
+        }
+        step.writes = written.paths;
+        Some(super::seed::after_write(guest, changes, step))
+    }
+}

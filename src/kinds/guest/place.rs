@@ -1,0 +1,128 @@
+//! Choosing what a manifest leaves open: a guest's node and its VMID.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::config::{Guest, storage_of};
+use super::observe::is_free;
+use super::{DESTINATION, Guests, slot_name};
+use crate::kinds::{Case, Desired, Live, Placed, Reader};
+use crate::model::Key;
+use crate::pve::{Cluster, Error, JsonExt, Result};
+
+const HIGHEST_VMID: u32 = 999_999_999;
+
+pub struct Destination;
+
+impl Destination {
+    /// The node that a guest should be on, unless any that it is on will do.
+    pub fn of<'a>(case: &Case<'a>, desired: &'a Desired, guest: Option<&Guest>) -> Option<&'a str> {
+        let allowed = desired.leaves.texts("node");
+        if guest.is_some_and(|guest| guest.under_ha) || case.ignores("node") {
+            return None;
+        }
+        if let [only] = allowed[..] {
+            return Some(only);
+        }
+        let unfinished =
+            case.fact(DESTINATION).filter(|node| guest.is_some() && (allowed.is_empty() || allowed.contains(node)));
+        let settled = guest.is_some_and(|guest| allowed.is_empty() || allowed.contains(&guest.node.as_str()));
+        unfinished.or(desired.choices.text("node").filter(|_| !settled))
+    }
+}
+
+/// Whether a node has every storage that the guest names, as far as the caller can see.
+fn suits(cluster: &Cluster, node: &str, desired: &Desired) -> bool {
+    let named = desired.leaves.iter().filter_map(|(path, value)| match slot_name(path) {
+        "storage" | "iso_storage" => value.as_str(),
+        "volume" | "cdrom" | "import_from" | "ostemplate" => storage_of(value.as_str()?),
+        _ => None,
+    });
+    named.filter_map(|storage| cluster.storages.get(storage)).all(|nodes| nodes.contains_key(node))
+}
+
+impl Guests {
+    /// Gives each member that needs a node the one with the fewest of its group, and then the fewest guests.
+    /// Unlike load, those counts are the same when the plan is made again.
+    pub(super) async fn spread(
+        &self,
+        reader: &Reader,
+        group: &mut [(&mut Desired, Option<&Live>)],
+        placed: &mut Placed,
+    ) -> Result<()> {
+        let cluster = reader.cluster();
+        if placed.is_empty() {
+            placed.extend(cluster.nodes.keys().map(|node| (node.clone(), 0)));
+            cluster.guests.values().for_each(|guest| *placed.entry(guest.node.clone()).or_default() += 1);
+        }
+        let mut members: HashMap<String, usize> = HashMap::new();
+        let mut homeless = Vec::new();
+        for (desired, live) in group.iter_mut() {
+            let (allowed, present) = (desired.leaves.texts("node"), live.and_then(|live| live.leaves.text("node")));
+            let node = match (present, &allowed[..]) {
+                (_, [only]) => *only,
+                (Some(node), _) if allowed.is_empty() || allowed.contains(&node) => node,
+                _ if desired.leaves.get("node").is_some_and(|node| node.is_unknown()) => continue,
+                _ => {
+                    homeless.push(desired);
+                    continue;
+                }
+            };
+            let node = node.to_owned();
+            *members.entry(node.clone()).or_default() += 1;
+            *placed.entry(node.clone()).or_default() += usize::from(present.is_none());
+            // A replacement is made where the guest is.
+            desired.choices.set("node", node);
+        }
+        for desired in homeless {
+            let allowed = desired.leaves.texts("node");
+            let mut nodes: Vec<&str> =
+                cluster.online_nodes().filter(|node| allowed.is_empty() || allowed.contains(node)).collect();
+            if nodes.iter().any(|node| suits(&cluster, node, desired)) {
+                nodes.retain(|node| suits(&cluster, node, desired));
+            }
+            if desired.leaves.flag("clone.full") == Some(false) {
+                match self.source(reader, &desired.leaves).await? {
+                    Some(Ok(source)) if source.is_shared => {}
+                    Some(Ok(source)) if nodes.contains(&source.node.as_str()) => {
+                        nodes.retain(|node| *node == source.node)
+                    }
+                    Some(Ok(_)) => {}
+                    // The source is yet to be made, and the clone will be made beside it.
+                    _ => continue,
+                }
+            }
+            let count = |counts: &HashMap<String, usize>, node: &str| counts.get(node).copied().unwrap_or_default();
+            let emptiest = nodes.into_iter().min_by_key(|node| (count(&members, node), count(placed, node)));
+            if let Some(node) = emptiest.or(allowed.first().copied()).map(str::to_owned) {
+                *members.entry(node.clone()).or_default() += 1;
+                *placed.entry(node.clone()).or_default() += 1;
+                desired.choices.set("node", node);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The lowest free VMID above `after` in the stack's range, or else in the datacenter's.
+pub async fn free_vmid(reader: &Reader, after: Option<u32>, reserved: &BTreeSet<Key>) -> Result<u32> {
+    let datacenter = async {
+        let options = reader.get("/cluster/options").await.unwrap_or_default();
+        let bound = |name: &str| options.get("next-id")?.integer(name)?.try_into().ok();
+        // The bounds may be hidden from the caller, but the lowest free ID within them is not.
+        let lowest = reader.get("/cluster/nextid").await?.as_text().and_then(|text| text.parse().ok());
+        Ok(lowest.or(bound("lower")).unwrap_or(100)
+            ..=bound("upper").map_or(HIGHEST_VMID, |upper: u32| upper.saturating_sub(1)))
+    };
+    let range = match &reader.vmid_range {
+        Some(range) => range.clone(),
+        None => (*reader.once("VMID range", datacenter).await?).clone(),
+    };
+    let cluster = reader.cluster();
+    for vmid in after.map_or(0, |vmid| vmid + 1).max(*range.start())..=*range.end() {
+        if !cluster.guests.contains_key(&vmid) && !reserved.contains(&Key::guest(vmid)) && is_free(reader, vmid).await?
+        {
+            return Ok(vmid);
+        }
+    }
+    Err(Error::other(format!("no VMID from {} to {} is free; widen `cluster.vmid_range`", range.start(), range.end())))
+}

@@ -1,0 +1,346 @@
+//! Cloud-init: Proxmox's own drive, or a NoCloud ISO that pxctl builds because the API takes no snippets.
+
+use std::io::Cursor;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use hadris_iso::read::PathSeparator;
+use hadris_iso::write::options::{CreationFeatures, IsoFormatOptions};
+use hadris_iso::write::{InputEntry, InputTree, IsoImageWriter};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::config::{Drive, Guest, storage_of};
+use super::options::Written;
+use super::{Flavour, Guests, guest_of, slot_name};
+use crate::kinds::{Case, Desired, Diff, LeafChange, Lock, Payload, Step, file};
+use crate::model::{Marks, Value};
+use crate::pve::{Content, Error, Meter, Outside, Request, Result, Upload, route};
+use crate::schema::{Leaves, Problem, is_within};
+
+/// Prefix of the facts `seed.NODE VOLID`, one for each ISO that may exist. The value is `whole` once uploaded.
+const SEED: &str = "seed.";
+/// Fact: the process of the VM when its cloud-init data last changed. Only a later one has read it.
+const STALE: &str = "cloud_init_stale";
+/// Fact: Proxmox's drive has yet to be rebuilt from changed options.
+const REGENERATE: &str = "cloud_init_regenerate";
+/// Fact: the slot from which the ISO was taken for a migration.
+const SLOT: &str = "cloud_init_slot";
+const RAW: [&str; 3] = ["cloud_init.user_data", "cloud_init.network_config", "cloud_init.vendor_data"];
+const PREFIX: &str = "pxctl-seed-";
+
+pub fn is_raw(leaves: &Leaves) -> bool {
+    RAW.iter().any(|path| leaves.has(path))
+}
+
+pub fn is_seed(volume: &str) -> bool {
+    volume.split_once(":iso/").is_some_and(|(_, name)| name.starts_with(PREFIX))
+}
+
+/// Whether the guest learns of this leaf through cloud-init.
+fn is_first_boot(path: &str) -> bool {
+    is_within(path, "cloud_init")
+        || path.starts_with("networks.") && ["ip", "gw", "ip6", "gw6"].contains(&slot_name(path))
+}
+
+pub fn iso_storage(leaves: &Leaves) -> &str {
+    leaves.text("cloud_init.iso_storage").unwrap_or("local")
+}
+
+fn drive<'a>(guest: &'a Guest) -> Option<Drive<'a>> {
+    let mut drives = guest.config.options.iter().filter_map(|(slot, text)| Drive::parse(slot, text));
+    drives.find(|drive| drive.is_cloud_init() || is_seed(&drive.volume))
+}
+
+/// The slot that cloud-init data is in, or should go to.
+fn slot<'a>(case: &Case<'a>, stated: &'a Leaves) -> Option<&'a str> {
+    let guest = guest_of(case);
+    // On q35 only ide0 and ide2 are dependable.
+    let free = |slot: &&str| {
+        !stated.has(&format!("disks.{slot}")) && guest.is_none_or(|guest| guest.config.get(slot).is_none())
+    };
+    let emptied = case
+        .fact(SLOT)
+        .filter(|slot| guest.and_then(|g| g.config.get(slot)).is_some_and(|text| text.starts_with("none,")));
+    let present =
+        guest.and_then(drive).map(|drive| drive.slot).or(emptied).filter(|slot| !stated.has(&format!("disks.{slot}")));
+    present
+        .or(stated.text("cloud_init.slot"))
+        .or_else(|| ["ide2", "ide0", "ide3", "ide1", "sata5"].into_iter().find(free))
+}
+
+fn drive_storage<'a>(case: &Case<'a>, stated: &'a Leaves) -> Option<&'a str> {
+    let first_disk =
+        |leaves: &'a Leaves| leaves.slots("disks").find_map(|disk| leaves.text(&format!("{disk}.storage")));
+    let any = || {
+        let able = case
+            .cluster
+            .storages
+            .iter()
+            .filter(|(_, nodes)| nodes.values().any(|s| s.content.iter().any(|c| c == "images")));
+        able.map(|(name, _)| name.as_str()).next()
+    };
+    stated
+        .text("cloud_init.storage")
+        .or_else(|| first_disk(stated))
+        .or_else(|| first_disk(&case.live()?.leaves))
+        .or_else(any)
+}
+
+/// Whether Proxmox's drive is to be added. A guest that was adopted without one is left so until its data changes.
+fn lacks_drive(case: &Case, stated: &Leaves, changed: bool) -> bool {
+    let written = || stated.keys().any(|path| is_first_boot(path) && case.wrote(path));
+    let asked = changed || stated.has("cloud_init.storage") || stated.has("cloud_init.slot") || written();
+    let has = guest_of(case).and_then(drive).is_some_and(|drive| drive.is_cloud_init());
+    !is_raw(stated) && stated.keys().any(|path| is_first_boot(path)) && asked && !has && !case.ignores("cloud_init")
+}
+
+pub fn diff(kind: &Guests, case: &Case, desired: &Desired, diff: &mut Diff) {
+    let (stated, guest) = (&desired.leaves, guest_of(case));
+    if kind.flavour != Flavour::Vm || case.ignores("cloud_init") {
+        return;
+    }
+    let present = guest.and_then(drive);
+    if let Some((drive, wanted)) =
+        present.as_ref().zip(stated.text("cloud_init.slot")).filter(|(drive, slot)| drive.slot != *slot)
+    {
+        diff.notes
+            .push(format!("the cloud-init drive is in {}, and stays there instead of moving to {wanted}", drive.slot));
+    }
+    let occupant =
+        slot(case, stated).filter(|_| present.is_none()).and_then(|slot| Drive::parse(slot, guest?.config.get(slot)?));
+    let changed = diff.leaves.iter().any(|leaf| is_first_boot(&leaf.path));
+    let before = diff.leaves.len();
+    if is_raw(stated) {
+        raw_changes(kind, case, desired, present.as_ref(), diff);
+    } else if lacks_drive(case, stated, changed) && (guest.is_some() || !stated.has("clone")) {
+        diff.leaves.extend(slot(case, stated).map(|slot| LeafChange::implied("cloud_init.slot", slot)));
+        diff.leaves
+            .extend(drive_storage(case, stated).map(|storage| LeafChange::implied("cloud_init.storage", storage)));
+    } else if present.is_some_and(|drive| is_seed(&drive.volume)) && RAW.iter().any(|path| case.wrote(path)) {
+        diff.leaves.push(LeafChange::new(RAW[0], Some(Value::from("").marked(Marks::SENSITIVE)), None));
+    }
+    if diff.leaves.len() > before && (slot(case, stated).is_none() || occupant.is_some_and(|drive| !drive.is_cdrom)) {
+        diff.problems.push(
+            Problem::new("cloud_init", "there is no free slot for the cloud-init drive")
+                .hint("state a free `cloud_init.slot`"),
+        );
+    }
+    if guest.is_some() && diff.is_empty() && (leftover(case).is_some() || case.fact(REGENERATE).is_some()) {
+        diff.chores.push("finish updating its cloud-init data".to_owned());
+    }
+    if !diff.is_empty() {
+        diff.side_effects.push("cloud_init".to_owned());
+    }
+}
+
+fn raw_changes(kind: &Guests, case: &Case, desired: &Desired, present: Option<&Drive>, diff: &mut Diff) {
+    let wanted = Seed::of(kind, case, desired, diff).map(|seed| seed.volid);
+    if wanted.is_some() && wanted.as_ref() == present.map(|drive| &drive.volume) {
+        return;
+    }
+    let before = diff.leaves.len();
+    for path in RAW {
+        let (stored, value) = (case.record.and_then(|r| r.leaves.get(path)?.value.as_ref()), desired.leaves.get(path));
+        let same =
+            stored.zip(value).is_some_and(|(stored, value)| !value.is_unknown() && case.digests.matches(stored, value));
+        if !same && (stored.is_some() || value.is_some()) || case.live().is_none() && value.is_some() {
+            let stored = stored.filter(|_| case.live().is_some());
+            diff.leaves.push(LeafChange::new(
+                path,
+                stored.map(|stored| stored.shown(Marks::SENSITIVE)),
+                value.cloned(),
+            ));
+        }
+    }
+    if diff.leaves.len() == before {
+        let change = LeafChange::implied("cloud_init.iso_storage", iso_storage(&desired.leaves));
+        diff.leaves.push(LeafChange { remark: Some("a new cloud-init ISO"), ..change });
+    }
+}
+
+/// Adds Proxmox's drive to a write, or takes an ISO that is no longer wanted out.
+pub fn add_drive(kind: &Guests, case: &Case, desired: &Desired, changes: &[&LeafChange], written: &mut Written) {
+    let text = |path: &str| changes.iter().find(|change| change.path == path)?.after.as_ref()?.as_str();
+    if let (Some(slot), Some(storage)) = (text("cloud_init.slot"), text("cloud_init.storage")) {
+        written.params.push((slot.to_owned(), format!("{storage}:cloudinit")));
+        written.storages.push(storage.to_owned());
+    } else if kind.flavour == Flavour::Vm
+        && !is_raw(&desired.leaves)
+        && changes.iter().any(|change| change.path == RAW[0])
+    {
+        // An IDE drive cannot be unplugged from a running VM, but it can be emptied.
+        written
+            .params
+            .extend(guest_of(case).and_then(drive).map(|drive| (drive.slot.to_owned(), "none,media=cdrom".to_owned())));
+    }
+}
+
+/// Records that a running VM has yet to see the cloud-init options that `step` writes.
+pub fn after_write(guest: &Guest, changes: &[&LeafChange], step: Step) -> Step {
+    if guest.flavour != Flavour::Vm || !guest.running || !changes.iter().any(|change| is_first_boot(&change.path)) {
+        return step;
+    }
+    let step = step.intend(STALE, &guest.process);
+    if drive(guest).is_some_and(|drive| drive.is_cloud_init()) { step.intend(REGENERATE, "1") } else { step }
+}
+
+pub fn awaits_restart(case: &Case, guest: &Guest) -> bool {
+    guest.running && case.fact(STALE) == Some(&guest.process)
+}
+
+/// A start rebuilds the drive, and the guest reads it.
+pub fn after_start(step: Step) -> Step {
+    step.then_clear(STALE).then_clear(REGENERATE)
+}
+
+/// An ISO that pxctl uploaded and that the guest does not use, with its fact and node.
+fn leftover<'a>(case: &Case<'a>) -> Option<(&'a str, &'a str, &'a str)> {
+    let facts = case.record?.facts.keys();
+    let mut seeds = facts
+        .filter_map(|fact| fact.strip_prefix(SEED)?.split_once(' ').map(|(node, volid)| (fact.as_str(), node, volid)));
+    seeds.find(|(_, node, volid)| {
+        let local = !storage_of(volid).is_some_and(|storage| case.cluster.is_shared(storage));
+        let uses = |guest: &Guest| {
+            (!local || guest.node == *node) && guest.config.volumes().any(|drive| drive.volume == *volid)
+        };
+        !guest_of(case).is_some_and(uses) && !case.cluster.is_offline(node)
+    })
+}
+
+/// What is left to do once the data is in place, or the guest is gone.
+pub fn tidy(case: &Case) -> Option<Step> {
+    if let Some(guest) = guest_of(case).filter(|_| case.fact(REGENERATE).is_some()) {
+        return Some(
+            Step::new("rebuilding its cloud-init drive", Request::put(guest.path("/cloudinit"))).then_clear(REGENERATE),
+        );
+    }
+    leftover(case).map(|(fact, node, volid)| file::deletion(node, volid).then_clear(fact))
+}
+
+impl Guests {
+    /// Proxmox migrates no VM with an ISO on local storage in a drive.
+    pub(super) fn eject_seed(&self, case: &Case, guest: &Guest) -> Option<Step> {
+        let local =
+            |drive: &Drive| is_seed(&drive.volume) && !drive.storage().is_some_and(|name| case.cluster.is_shared(name));
+        let slot = drive(guest).filter(local)?.slot;
+        let params = vec![(slot.to_owned(), "none,media=cdrom".to_owned())];
+        Some(self.config_step(guest, "taking out its cloud-init ISO", params, guest.running).intend(SLOT, slot))
+    }
+
+    /// Uploads the ISO, and then puts it in the drive.
+    pub(super) fn insert_seed(&self, case: &Case, desired: &Desired, guest: &Guest, diff: &Diff) -> Option<Step> {
+        let stated = &desired.leaves;
+        let seed = Seed::of(self, case, desired, diff).filter(|_| is_raw(stated) && diff.touches("cloud_init"))?;
+        let (slot, fact) = (slot(case, stated)?, format!("{SEED}{} {}", guest.node, seed.volid));
+        if drive(guest).is_some_and(|drive| drive.volume == seed.volid) {
+            return None;
+        }
+        if case.fact(&fact) != Some("whole") {
+            let request = Request::post(route!("/nodes/{}/storage/{}/upload", guest.node, iso_storage(stated)))
+                .with("content", "iso");
+            let step =
+                Step::new("uploading its cloud-init ISO", request).task(&guest.node, "").lock(Lock::new("seeds", 4));
+            return Some(Step {
+                payload: Some(Arc::new(seed)),
+                ..step.intend(&fact, "begun").then_set(&fact, "whole")
+            });
+        }
+        let params = vec![(slot.to_owned(), format!("{},media=cdrom", seed.volid))];
+        let mut step = self.config_step(guest, "inserting its cloud-init ISO", params, true).then_clear(SLOT);
+        step.writes = RAW.iter().filter(|path| stated.has(path)).map(ToString::to_string).collect();
+        // The same data on another node is nothing new to the guest.
+        let is_news = RAW.iter().any(|path| diff.touches(path)) || case.fact(SLOT).is_none();
+        Some(Step { patient: true, ..if guest.running && is_news { step.intend(STALE, &guest.process) } else { step } })
+    }
+}
+
+struct Seed {
+    volid: String,
+    files: Vec<(&'static str, String)>,
+}
+
+impl Seed {
+    /// The ISO for the guest as it will be. Nothing while any of its inputs is unknown.
+    fn of(kind: &Guests, case: &Case, desired: &Desired, diff: &Diff) -> Option<Self> {
+        let (live, stated) = (case.live()?, &desired.leaves);
+        let mut leaves = live.leaves.clone();
+        for change in diff.leaves.iter().filter(|change| kind.option(&change.path).is_some()) {
+            match &change.after {
+                Some(value) if value.is_unknown() => return None,
+                Some(value) => leaves.set(&change.path, value.clone()),
+                None => leaves.retain(|path, _| !is_within(path, &change.path)),
+            }
+        }
+        let hostname = leaves.text("name").unwrap_or_default();
+        let network = network_config(&leaves).filter(|_| !stated.has(RAW[1]));
+        // The name must not let anyone guess at the data, so it is made from the slow digests.
+        let mut hash = Sha256::new();
+        let mut files = Vec::new();
+        for (path, file) in RAW.into_iter().zip(["user-data", "network-config", "vendor-data"]) {
+            if let Some(text) = stated.get(path).map(Value::as_str) {
+                hash.update(format!("{file} {}\n", case.digests.of_value(&Value::from(text?))));
+                files.push((file, text?.to_owned()));
+            }
+        }
+        hash.update(format!("{hostname}\n{network:?}"));
+        let id = format!("{}-{}", guest_of(case)?.vmid, &hex::encode(hash.finalize())[..16]);
+        files.extend((!stated.has(RAW[0])).then(|| ("user-data", "#cloud-config\n".to_owned())));
+        files.extend(network.map(|text| ("network-config", text)));
+        // JSON is YAML in which no value can be taken for another type.
+        files.push(("meta-data", format!("{:#}\n", json!({ "instance-id": id, "local-hostname": hostname }))));
+        Some(Self { volid: format!("{}:iso/{PREFIX}{id}.iso", iso_storage(stated)), files })
+    }
+}
+
+/// The NICs' addresses as cloud-init's network configuration, version 1. Nothing if there are none.
+fn network_config(leaves: &Leaves) -> Option<String> {
+    let mut entries = Vec::new();
+    for nic in leaves.slots("networks") {
+        let text = |key: &str| leaves.text(&format!("{nic}.{key}"));
+        let subnet = |(ip, gateway, version): (&str, &str, &str)| {
+            Some(match (text(ip)?, text(gateway)) {
+                ("dhcp", _) => json!({ "type": format!("dhcp{}", if version.is_empty() { "4" } else { version }) }),
+                ("auto", _) => json!({ "type": "ipv6_slaac" }),
+                (address, None) => json!({ "type": format!("static{version}"), "address": address }),
+                (address, Some(gateway)) => {
+                    json!({ "type": format!("static{version}"), "address": address, "gateway": gateway })
+                }
+            })
+        };
+        let subnets: Vec<_> = [("ip", "gw", ""), ("ip6", "gw6", "6")].into_iter().filter_map(subnet).collect();
+        if !subnets.is_empty() {
+            let (name, mac) = (slot_name(nic).replace("net", "eth"), text("mac").map(str::to_lowercase));
+            entries.push(json!({ "type": "physical", "name": name, "mac_address": mac, "subnets": subnets }));
+        }
+    }
+    let (servers, search) = (leaves.texts("cloud_init.nameservers"), leaves.text("cloud_init.search_domain"));
+    if !entries.is_empty() && (!servers.is_empty() || search.is_some()) {
+        entries.push(json!({ "type": "nameserver", "address": servers, "search": Vec::from_iter(search) }));
+    }
+    (!entries.is_empty()).then(|| format!("{:#}\n", json!({ "version": 1, "config": entries })))
+}
+
+#[async_trait]
+impl Payload for Seed {
+    async fn prepare(&self, _: &Outside, meter: Meter) -> Result<Upload> {
+        let entries = self.files.iter().map(|(name, text)| InputEntry::file(*name, text.as_bytes())).collect();
+        let options = IsoFormatOptions {
+            volume_name: "cidata".to_owned(),
+            system_id: None,
+            volume_set_id: None,
+            publisher_id: None,
+            preparer_id: None,
+            application_id: None,
+            sector_size: 2048,
+            path_separator: PathSeparator::ForwardSlash,
+            features: CreationFeatures::extensions(),
+            strict_charset: false,
+        };
+        let mut image = Cursor::new(Vec::new());
+        IsoImageWriter::create(&mut image, InputTree::new(PathSeparator::ForwardSlash, entries), options)
+            .map_err(|error| Error::other(format!("cannot build the cloud-init ISO: {error}")))?;
+        let name = self.volid.rsplit('/').next().unwrap_or_default().to_owned();
+        Ok(Upload { name, content: Content::Memory(image.into_inner().into()), meter })
+    }
+}

@@ -1,0 +1,180 @@
+//! The order in which a guest is brought to its manifest.
+
+use std::time::Duration;
+
+use super::config::Guest;
+use super::diff::stays_up;
+use super::{Flavour, Guests, NODE, OWED_UP, guest_of, seed};
+use crate::kinds::{Case, Desired, Diff, Goal, LeafChange, Lifecycle, Live, Lock, Marker, Next, Step};
+use crate::model::Value;
+use crate::pve::{Request, Result};
+
+impl Guests {
+    pub(super) fn step(&self, case: &Case, diff: &Diff) -> Result<Next> {
+        let step = match (case.goal, case.live().zip(guest_of(case))) {
+            (Goal::Match(desired), None) => Some(self.create(case, desired, diff)?),
+            (Goal::Match(desired), Some((live, guest))) => {
+                match (self.update_step(case, desired, live, guest, diff), &guest.unready) {
+                    (None, Some(what)) => {
+                        return Ok(Next::Wait { what: what.clone(), limit: desired.lifecycle.timeout });
+                    }
+                    (step, _) => step,
+                }
+            }
+            (Goal::Mark, Some((live, guest))) => self.mark(case, live, guest),
+            (Goal::Destroy { replacing }, Some((_, guest))) => Some(destroy(case, guest, replacing)),
+            (Goal::Destroy { .. }, None) => seed::tidy(case),
+            (Goal::Mark, None) => None,
+        };
+        Ok(step.map_or(Next::Done, Next::from))
+    }
+
+    fn update_step(&self, case: &Case, desired: &Desired, live: &Live, guest: &Guest, diff: &Diff) -> Option<Step> {
+        let protection = diff.leaf("protection");
+        let protects = protection.is_some_and(|leaf| leaf.after.as_ref().and_then(Value::as_bool) == Some(true));
+        let only = |leaf: Option<&LeafChange>| self.configure(case, desired, guest, &[leaf?]);
+        let ordinary: Vec<&LeafChange> = diff.leaves.iter().filter(|leaf| leaf.path != "protection").collect();
+        let ends = diff.touches("template") || diff.touches("state") && !stays_up(desired);
+        let restart = || {
+            let pending = guest.config.in_force.is_some() || seed::awaits_restart(case, guest);
+            (case.restart && guest.running && pending).then(|| shutdown(guest, desired))
+        };
+        self.mark(case, live, guest)
+            .or_else(|| only(protection.filter(|_| !protects)))
+            .or_else(|| {
+                (guest.running && (ends || self.must_stop(guest, live, diff).is_some()))
+                    .then(|| shutdown(guest, desired))
+            })
+            .or_else(|| self.migrate(case, desired, live, guest, diff))
+            .or_else(|| self.reshape_disk(case, desired, live, guest, diff))
+            .or_else(|| {
+                let step = self.configure(case, desired, guest, &ordinary)?;
+                Some(if self.any_replug(diff) { Step { disrupts: true, ..step.intend(OWED_UP, "1") } } else { step })
+            })
+            .or_else(|| self.insert_seed(case, desired, guest, diff))
+            .or_else(|| self.delete_disk(guest, diff))
+            .or_else(|| diff.leaf("pool").map(|change| pool(guest, change)))
+            .or_else(|| seed::tidy(case))
+            .or_else(restart)
+            .or_else(|| diff.touches("template").then(|| template(case, guest)))
+            .or_else(|| only(protection))
+            .or_else(|| {
+                let wanted = diff.touches("state") || case.fact(OWED_UP).is_some();
+                (!guest.running && wanted && stays_up(desired)).then(|| start(guest))
+            })
+    }
+
+    /// Writes the marker alone, keeping the notes as they are.
+    fn mark(&self, case: &Case, live: &Live, guest: &Guest) -> Option<Step> {
+        let param = match Marker::join(&guest.config.notes, case.marker) {
+            _ if live.marker.as_ref() == case.marker => return None,
+            text if text.is_empty() => ("delete".to_owned(), "description".to_owned()),
+            text => ("description".to_owned(), text),
+        };
+        let label = if case.marker.is_some() { "writing its marker" } else { "removing its marker" };
+        Some(self.config_step(guest, label, vec![param], false).intend(NODE, &guest.node))
+    }
+
+    fn migrate(&self, case: &Case, desired: &Desired, live: &Live, guest: &Guest, diff: &Diff) -> Option<Step> {
+        let target = diff.leaf("node")?.after.as_ref()?.as_str()?;
+        if let Some(step) = self.eject_seed(case, guest) {
+            return Some(step);
+        }
+        // A disk whose storage the target lacks goes straight to the one that the manifest names.
+        let mut mapping = std::collections::BTreeMap::new();
+        let mut locks = vec![Lock::new(format!("migrations from {}", guest.node), 4)];
+        for disk in live.leaves.slots("disks") {
+            let Some(from) = live.leaves.text(&format!("{disk}.storage")).filter(|name| !case.cluster.is_shared(name))
+            else {
+                continue;
+            };
+            let stated = desired.leaves.text(&format!("{disk}.storage")).or(desired.leaves.text("clone.storage"));
+            let to = stated.filter(|_| case.cluster.storage(target, from).is_none()).unwrap_or(from);
+            locks.push(Lock::storage(case.cluster, target, to));
+            mapping.entry(from).or_insert(to);
+        }
+        let pairs: Vec<String> =
+            mapping.iter().filter(|(from, to)| from != to).map(|(from, to)| format!("{from}:{to}")).collect();
+        let live_vm = (self.flavour == Flavour::Vm && guest.running).then_some(1);
+        let request = Request::post(guest.path("/migrate"))
+            .with("target", target)
+            .with_some("online", live_vm)
+            .with_some("with-local-disks", live_vm)
+            .with_some(
+                self.flavour.pick("targetstorage", "target-storage"),
+                Some(pairs.join(",")).filter(|text| !text.is_empty()),
+            );
+        let step = Step { locks, ..Step::new(format!("migrating to {target}"), request) };
+        Some(step.task(&guest.node, guest.vmid).then_set(NODE, target))
+    }
+}
+
+/// Under HA a power call only files a request.
+fn power(guest: &Guest, label: &str, action: &str) -> Step {
+    let step = Step::new(label, Request::post(guest.path(&format!("/status/{action}"))));
+    Step { lagging: guest.under_ha, ..step.task(&guest.node, guest.vmid) }
+}
+
+fn start(guest: &Guest) -> Step {
+    seed::after_start(power(guest, "starting", "start").intend(OWED_UP, "1"))
+}
+
+/// A guest with a disk is asked to shut down and never cut off, since that could lose data.
+fn ask_to_stop(guest: &Guest, timeout: Duration) -> Step {
+    if !guest.has_disk() {
+        return power(guest, "stopping", "stop");
+    }
+    let step = power(guest, "shutting down", "shutdown");
+    Step { request: step.request.clone().with("timeout", timeout.as_secs().max(1)), ..step }
+}
+
+fn shutdown(guest: &Guest, desired: &Desired) -> Step {
+    let step = ask_to_stop(guest, desired.lifecycle.timeout);
+    if stays_up(desired) { Step { disrupts: true, ..step.intend(OWED_UP, "1") } } else { step }
+}
+
+fn template(case: &Case, guest: &Guest) -> Step {
+    let mut step =
+        Step::new("making it a template", Request::post(guest.path("/template"))).task(&guest.node, guest.vmid);
+    let storages =
+        guest.config.volumes().filter_map(|drive| Some(Lock::storage(case.cluster, &guest.node, drive.storage()?)));
+    step.locks.extend(storages);
+    // For a container Proxmox answers at once and names no task.
+    Step { lagging: guest.flavour == Flavour::Container, ..step.writing("template") }
+}
+
+fn pool(guest: &Guest, change: &LeafChange) -> Step {
+    let name = |value: &Option<Value>| value.as_ref().and_then(Value::to_text).unwrap_or_default();
+    let request = Request::put("/pools").with("vms", guest.vmid);
+    let mut step = match &change.after {
+        Some(_) => {
+            let request =
+                request.with("poolid", name(&change.after)).with_some("allow-move", change.before.as_ref().map(|_| 1));
+            Step::new("joining its pool", request)
+        }
+        None => Step::new("leaving its pool", request.with("poolid", name(&change.before)).with("delete", 1)),
+    };
+    step.assumes.set("pool", change.after.clone().unwrap_or(Value::NULL));
+    step.lock(Lock::user_config()).writing("pool")
+}
+
+fn destroy(case: &Case, guest: &Guest, replacing: bool) -> Step {
+    let owned = |drive: &super::config::Drive| super::config::owner(&drive.volume) == Some(guest.vmid);
+    let step = if !guest.running {
+        // A replacement keeps its VMID's place in backup jobs, which a purge would take away.
+        let request = Request::delete(guest.path("")).with_some("purge", (!replacing || guest.under_ha).then_some(1));
+        let storages = guest
+            .config
+            .volumes()
+            .filter(owned)
+            .filter_map(|d| Some(Lock::storage(case.cluster, &guest.node, d.storage()?)));
+        Step { locks: storages.collect(), ..Step::new("destroying", request).task(&guest.node, guest.vmid) }
+    } else if guest.config.volumes().any(|drive| !drive.is_cdrom && !owned(&drive)) {
+        // A volume outlives the guest, so it has to be left clean.
+        ask_to_stop(guest, Lifecycle::default().timeout)
+    } else {
+        power(guest, "stopping", "stop")
+    };
+    // If the run dies here and the replacement is then called off, the guest is still owed a start.
+    Step { disrupts: replacing, ..if replacing && guest.running { step.intend(OWED_UP, "1") } else { step } }
+}

@@ -1,0 +1,126 @@
+//! One module per kind of resource, and their registry.
+//!
+//! A kind only reads. It says what differs and which request comes next, and `apply` sends it.
+
+mod case;
+mod compare;
+mod diff;
+mod file;
+mod guest;
+mod lifecycle;
+mod marker;
+mod permissions;
+mod plain;
+mod pool;
+mod preflight;
+mod reader;
+mod step;
+mod volume;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::LazyLock;
+
+use async_trait::async_trait;
+pub use case::{Case, Desired, Detail, FRESH, Goal, Identity, Links, Live, Query, Seen, User, Wants};
+pub use diff::{Demand, Diff, Impact, LeafChange};
+pub use guest::census::markers;
+pub use lifecycle::Lifecycle;
+pub use marker::Marker;
+pub use reader::Reader;
+pub use step::{Lock, Next, Payload, Step};
+
+use crate::model::{Address, Facts, Key};
+use crate::pve::{Cluster, Error, Result};
+use crate::schema::{Leaves, Problem, Schema};
+
+/// How many objects each node has been given so far in a plan.
+pub type Placed = HashMap<String, usize>;
+
+#[async_trait]
+pub trait Kind: Send + Sync {
+    fn schema(&self) -> &Schema;
+
+    fn name(&self) -> &'static str {
+        self.schema().name()
+    }
+
+    /// Whether its objects carry a marker. Others are ours if the state says so.
+    fn is_marked(&self) -> bool {
+        false
+    }
+
+    /// Whether one of its objects can be replaced by making the new one first, under another key.
+    fn is_disposable(&self) -> bool {
+        true
+    }
+
+    /// Fills in what follows from the address, and checks what involves several fields.
+    fn complete(&self, address: &Address, leaves: &mut Leaves) -> Vec<Problem>;
+
+    fn identity(&self, leaves: &Leaves) -> Identity;
+
+    fn links(&self, desired: &Desired, cluster: &Cluster) -> Links;
+
+    /// The key that a command line's `id` means.
+    fn key(&self, id: &str) -> Option<Key> {
+        Some(Key::new(self.name(), id))
+    }
+
+    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen>;
+
+    /// Pure.
+    fn diff(&self, case: &Case) -> Diff;
+
+    /// What would make the cluster refuse this change. Asked only when there is one.
+    async fn check(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()>;
+
+    /// Pure.
+    fn next(&self, case: &Case, diff: &Diff) -> Result<Next>;
+
+    /// The facts to keep once there is nothing left to do.
+    fn remember(&self, _case: &Case) -> Facts {
+        Facts::new()
+    }
+
+    /// The leaves that a manifest for this object should state.
+    fn export(&self, live: &Live) -> Leaves {
+        compare::worth_stating(self.schema(), &live.leaves)
+    }
+
+    /// For an [`Identity::Allocated`]: the object whose marker has this stack and address.
+    async fn find(&self, _reader: &Reader, _stack: &str, _address: &Address) -> Result<Option<Key>> {
+        Ok(None)
+    }
+
+    /// For an [`Identity::Allocated`]: a free key after `after` that is not `reserved`.
+    async fn allocate(&self, _reader: &Reader, _after: Option<&Key>, _reserved: &BTreeSet<Key>) -> Result<Key> {
+        Err(Error::other(format!("a {} needs its name stated", self.name())))
+    }
+
+    /// Settles what the manifest leaves open, such as a node, for the members of one group.
+    async fn choose(&self, _: &Reader, _members: &mut [(&mut Desired, Option<&Live>)], _: &mut Placed) -> Result<()> {
+        Ok(())
+    }
+}
+
+static REGISTRY: LazyLock<Vec<Box<dyn Kind>>> = LazyLock::new(|| {
+    vec![
+        Box::new(guest::Guests::vms()),
+        Box::new(guest::Guests::containers()),
+        Box::new(file::Files::new()),
+        Box::new(volume::Volumes::new()),
+        Box::new(pool::kind()),
+    ]
+});
+
+pub fn all() -> impl Iterator<Item = &'static dyn Kind> {
+    REGISTRY.iter().map(Box::as_ref)
+}
+
+pub fn by_name(name: &str) -> Option<&'static dyn Kind> {
+    all().find(|kind| kind.name() == name)
+}
+
+pub fn names() -> Vec<&'static str> {
+    all().map(Kind::name).collect()
+}

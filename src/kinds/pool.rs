@@ -1,0 +1,122 @@
+//! `pool`: a group of guests and storages that privileges can be granted on.
+
+use async_trait::async_trait;
+
+use super::plain::{Plain, Table};
+use super::preflight::{Preflight, choices};
+use super::{Case, Diff, Kind, Lifecycle, Links, Live, Lock, Query, Reader, Step, User};
+use crate::model::{Key, Value};
+use crate::pve::{JsonExt, Method, Request, Result};
+use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
+
+pub(super) fn kind() -> impl Kind {
+    Plain::<Pools>::new()
+}
+
+pub(super) fn name_type() -> Type {
+    Type::pattern(r"[A-Za-z0-9_][\w.-]*(/[A-Za-z0-9_][\w.-]*){0,2}", "a pool name, such as team or team/web")
+}
+
+struct Pools;
+
+#[async_trait]
+impl Table for Pools {
+    const COLLECTION: &str = "/pools";
+    const PRIVILEGES: (&str, &str) = ("Pool.Audit", "Pool.Allocate");
+    const SPECIAL: &[&str] = &["storages"];
+
+    fn schema() -> Schema {
+        let fields = vec![
+            Field::new("name", name_type(), "Nested pools are written `team/web`.").wire("poolid").role(Role::Setting),
+            Field::new("comment", Type::TEXT, "A description."),
+            Field::new("storages", Type::set(Type::Text(Format::Id), ','), "The storages in the pool."),
+            Lifecycle::field(false),
+        ];
+        Schema::new("pool", "A resource pool. Guests join it through their own `pool`.", fields)
+    }
+
+    fn acl_path(name: &str) -> String {
+        format!("/pool/{name}")
+    }
+
+    /// The form with the name in the path cannot name a nested pool.
+    fn request(method: Method, name: &str) -> Request {
+        Request::new(method, Self::COLLECTION).with("poolid", name)
+    }
+
+    fn locks() -> Vec<Lock> {
+        vec![Lock::user_config()]
+    }
+
+    fn links(leaves: &Leaves) -> Links {
+        let storages = leaves.texts("storages").into_iter().map(|storage| Key::new("storage", storage));
+        let parent = leaves.text("name").and_then(parent).map(|parent| Key::new("pool", parent));
+        Links { uses: storages.chain(parent).collect(), ..Links::default() }
+    }
+
+    async fn enrich(reader: &Reader, query: &Query<'_>, names: &[&str], live: &mut Live) -> Result<()> {
+        let recorded = query.record.is_some_and(|record| record.leaves.contains_key("storages"));
+        if query.goal.desired().is_some_and(|desired| !desired.leaves.has("storages")) && !recorded {
+            return Ok(());
+        }
+        let reply = reader.query(Self::COLLECTION, "poolid", query.key.id()).await?;
+        let members = reply.rows().iter().filter_map(|pool| pool.get("members")).flat_map(JsonExt::rows);
+        let storages: std::collections::BTreeSet<&str> =
+            members.clone().filter_map(|row| row.text("storage")).collect();
+        if !storages.is_empty() {
+            live.leaves.set("storages", Value::list(storages.into_iter().map(Value::from)));
+        }
+        let guests = members.filter_map(|row| Some(Key::guest(row.integer("vmid")?.try_into().ok()?)));
+        let children = names.iter().filter(|name| parent(name) == Some(query.key.id()));
+        let users = guests.chain(children.map(|name| Key::new("pool", name)));
+        live.users = users.map(|key| User { key, uses: query.key.clone() }).collect();
+        Ok(())
+    }
+
+    /// Storages are added and removed, never set, and only an empty pool can be deleted.
+    fn special(name: &str, case: &Case, diff: &Diff) -> Option<Step> {
+        let present = case.live()?.leaves.texts("storages");
+        let wanted = match case.goal.desired() {
+            Some(desired) => diff.leaf("storages").map(|_| desired.leaves.texts("storages"))?,
+            None => Vec::new(),
+        };
+        let missing =
+            |from: &[&str], of: &[&str]| of.iter().filter(|s| !from.contains(s)).copied().collect::<Vec<_>>().join(",");
+        let request = Self::request(Method::PUT, name);
+        let request = match (missing(&present, &wanted), missing(&wanted, &present)) {
+            (added, _) if !added.is_empty() => request.with("storage", added),
+            (_, removed) if !removed.is_empty() => request.with("storage", removed).with("delete", 1),
+            _ => return None,
+        };
+        Some(Step::new("updating its storages", request).writing("storages"))
+    }
+
+    fn check(preflight: &mut Preflight, case: &Case, _: &Diff) {
+        let Some(desired) = case.goal.desired() else { return };
+        if let Some(parent) = desired.leaves.text("name").and_then(parent) {
+            exists(preflight, "name", parent);
+        }
+        for storage in desired.leaves.texts("storages") {
+            let visible = preflight.permissions.allows(&format!("/storage/{storage}"), "Datastore.Audit");
+            if visible && !case.cluster.storages.contains_key(storage) {
+                let hint = choices(storage, "storages", case.cluster.storages.keys().map(String::as_str));
+                let problem = Problem::new("storages", format!("the cluster has no storage `{storage}`")).hint(hint);
+                preflight.problems.push(problem.unless(Key::new("storage", storage)));
+            }
+        }
+    }
+}
+
+fn parent(name: &str) -> Option<&str> {
+    name.rsplit_once('/').map(|(parent, _)| parent)
+}
+
+/// Checks that a pool which the leaf at `path` names is there.
+pub(super) fn exists(preflight: &mut Preflight, path: &str, name: &str) {
+    let pools = &preflight.cluster.pools;
+    if !pools.contains(name) && preflight.permissions.allows(&Pools::acl_path(name), Pools::PRIVILEGES.0) {
+        let hint = choices(name, "pools", pools.iter().map(String::as_str));
+        let problem = Problem::new(path, format!("the cluster has no pool `{name}`")).hint(hint);
+        preflight.problems.push(problem.unless(Key::new("pool", name)));
+    }
+}

@@ -1,0 +1,112 @@
+//! Read-only access to the cluster, which is all that a kind gets.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::time::Instant;
+
+use tokio::sync::OnceCell;
+
+use crate::pve::{Client, Cluster, Error, Json, JsonExt, Outside, Request, Result, Upid};
+
+type Memo = Arc<OnceCell<Result<Arc<dyn Any + Send + Sync>>>>;
+
+pub struct Reader {
+    client: Arc<Client>,
+    cluster: RwLock<Arc<Cluster>>,
+    /// When the latest listing was asked for.
+    listed: tokio::sync::Mutex<Instant>,
+    /// A plan reads each listing once. An apply changes things, so it reads afresh.
+    applying: bool,
+    memos: Mutex<HashMap<String, Memo>>,
+    pub outside: Outside,
+    pub vmid_range: Option<RangeInclusive<u32>>,
+}
+
+impl Reader {
+    pub fn new(client: Arc<Client>, cluster: Arc<Cluster>, vmid_range: Option<RangeInclusive<u32>>) -> Self {
+        Self {
+            client,
+            outside: Outside { simulated: cluster.is_sandbox },
+            cluster: RwLock::new(cluster),
+            listed: tokio::sync::Mutex::new(Instant::now()),
+            applying: false,
+            memos: Mutex::default(),
+            vmid_range,
+        }
+    }
+
+    /// A reader that has forgotten all but the cluster's listing.
+    pub fn renewed(&self, applying: bool) -> Self {
+        Self { applying, ..Self::new(self.client.clone(), self.cluster(), self.vmid_range.clone()) }
+    }
+
+    pub fn is_applying(&self) -> bool {
+        self.applying
+    }
+
+    /// The user, or the token's full ID.
+    pub fn user(&self) -> &str {
+        self.client.user()
+    }
+
+    pub fn cluster(&self) -> Arc<Cluster> {
+        self.cluster.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// A listing made after this call. Callers that wait together share one.
+    pub async fn relist(&self) -> Result<Arc<Cluster>> {
+        let asked = Instant::now();
+        let mut listed = self.listed.lock().await;
+        if *listed <= asked {
+            let began = Instant::now();
+            let cluster = Arc::new(self.client.relist(&self.cluster()).await?);
+            *self.cluster.write().unwrap_or_else(PoisonError::into_inner) = cluster;
+            *listed = began;
+        }
+        Ok(self.cluster())
+    }
+
+    pub async fn get(&self, path: impl Into<String>) -> Result<Json> {
+        self.client.get(path).await
+    }
+
+    pub async fn query(&self, path: impl Into<String>, name: &str, value: impl ToString) -> Result<Json> {
+        self.client.send(&Request::get(path).with(name, value)).await
+    }
+
+    /// Runs `read` once for as long as this reader lives.
+    pub(super) async fn once<T: Any + Send + Sync>(
+        &self,
+        name: &str,
+        read: impl Future<Output = Result<T>>,
+    ) -> Result<Arc<T>> {
+        let memo =
+            self.memos.lock().unwrap_or_else(PoisonError::into_inner).entry(name.to_owned()).or_default().clone();
+        let shared = memo.get_or_init(|| async { Ok(Arc::new(read.await?) as Arc<dyn Any + Send + Sync>) }).await;
+        shared.clone()?.downcast().map_err(|_| Error::other(format!("{name} was read as two types")))
+    }
+
+    /// Runs `read` once in a plan, and every time in an apply.
+    pub(super) async fn per_plan<T: Any + Send + Sync>(
+        &self,
+        name: &str,
+        read: impl Future<Output = Result<T>>,
+    ) -> Result<Arc<T>> {
+        if self.applying { read.await.map(Arc::new) } else { self.once(name, read).await }
+    }
+
+    /// The rows of a listing, by the value of their `column`.
+    pub(super) async fn index(&self, request: Request, column: &str) -> Result<Arc<HashMap<String, Json>>> {
+        let read = async {
+            let Json::Array(rows) = self.client.send(&request).await? else { return Ok(HashMap::new()) };
+            Ok(rows.into_iter().filter_map(|row| Some((row.get(column)?.as_text()?.into_owned(), row))).collect())
+        };
+        self.per_plan(&format!("{request}?{}", request.form()), read).await
+    }
+
+    pub(super) async fn active_tasks(&self, node: &str) -> Result<Arc<Vec<Upid>>> {
+        self.per_plan(&format!("tasks of {node}"), self.client.active_tasks(node)).await
+    }
+}

@@ -1,0 +1,131 @@
+//! The next thing to do for an object, as data.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use crate::pve::{Cluster, Meter, Outside, Request, Result, Upload};
+use crate::schema::Leaves;
+
+pub enum Next {
+    Done,
+    /// Look again until this stops being the answer. `what` completes "waiting for …".
+    Wait {
+        what: String,
+        limit: Duration,
+    },
+    Send(Box<Step>),
+}
+
+/// At most `capacity` steps that name the same lock run at once.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Lock {
+    pub name: String,
+    pub capacity: usize,
+}
+
+impl Lock {
+    pub(super) fn new(name: impl Into<String>, capacity: usize) -> Self {
+        Self { name: name.into(), capacity }
+    }
+
+    /// Allocating or freeing a volume waits 10 s at most for the storage's lock, so a long queue fails.
+    pub(super) fn storage(cluster: &Cluster, node: &str, storage: &str) -> Self {
+        Self::new(format!("storage {}", cluster.place(node, storage)), 4)
+    }
+
+    /// Pools and access control share one file, which has no digest.
+    pub(super) fn user_config() -> Self {
+        Self::new("user.cfg", 1)
+    }
+}
+
+/// A file to upload, which may first have to be fetched or built.
+#[async_trait]
+pub trait Payload: Send + Sync {
+    async fn prepare(&self, outside: &Outside, meter: Meter) -> Result<Upload>;
+}
+
+/// A fact to set, or to clear.
+pub type FactEdit = (String, Option<String>);
+
+#[derive(Clone)]
+pub struct Step {
+    /// What it does, for people: "starting".
+    pub label: String,
+    pub request: Request,
+    pub payload: Option<Arc<dyn Payload>>,
+    /// The node and ID by which its task can be found if the reply is lost.
+    pub task: Option<(String, String)>,
+    pub locks: Vec<Lock>,
+    /// It takes a guest out of service, so it needs a place in its group's rollout.
+    pub disrupts: bool,
+    /// It only files a request, and its effect shows later.
+    pub lagging: bool,
+    /// It needs a volume that shared storage may not show yet.
+    pub patient: bool,
+    /// Recorded before it is sent.
+    pub intent: Vec<FactEdit>,
+    /// Recorded once it has succeeded.
+    pub outcome: Vec<FactEdit>,
+    /// The leaves that it writes.
+    pub writes: Vec<String>,
+    /// Leaves that it sets and that cannot be read back at once. Null stands for a reset.
+    pub assumes: Leaves,
+}
+
+impl Step {
+    pub(super) fn new(label: impl Into<String>, request: Request) -> Self {
+        Self {
+            label: label.into(),
+            request,
+            payload: None,
+            task: None,
+            locks: Vec::new(),
+            disrupts: false,
+            lagging: false,
+            patient: false,
+            intent: Vec::new(),
+            outcome: Vec::new(),
+            writes: Vec::new(),
+            assumes: Leaves::default(),
+        }
+    }
+
+    pub(super) fn task(mut self, node: &str, id: impl ToString) -> Self {
+        self.task = Some((node.to_owned(), id.to_string()));
+        self
+    }
+
+    pub(super) fn lock(mut self, lock: Lock) -> Self {
+        self.locks.push(lock);
+        self
+    }
+
+    pub(super) fn intend(mut self, fact: impl Into<String>, value: impl Into<String>) -> Self {
+        self.intent.push((fact.into(), Some(value.into())));
+        self
+    }
+
+    pub(super) fn then_set(mut self, fact: impl Into<String>, value: impl Into<String>) -> Self {
+        self.outcome.push((fact.into(), Some(value.into())));
+        self
+    }
+
+    pub(super) fn then_clear(mut self, fact: impl Into<String>) -> Self {
+        self.outcome.push((fact.into(), None));
+        self
+    }
+
+    pub(super) fn writing(mut self, path: impl Into<String>) -> Self {
+        self.writes.push(path.into());
+        self
+    }
+}
+
+impl From<Step> for Next {
+    fn from(step: Step) -> Self {
+        Self::Send(Box::new(step))
+    }
+}

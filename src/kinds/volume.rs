@@ -1,0 +1,232 @@
+//! `volume`: a disk that bears a VMID of its own, and so outlives the guests that attach it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::compare::compare;
+use super::guest::census::{Attachment, Census};
+use super::plain::default_name;
+use super::preflight::{Preflight, local_volid_key, volid_key};
+use super::{
+    Case, Demand, Desired, Detail, Diff, Goal, Identity, Kind, Lifecycle, Links, Live, Lock, Next, Query, Reader, Seen,
+    Step,
+};
+use crate::model::{Address, Key, Value};
+use crate::pve::{Cluster, Error, JsonExt, Request, Result, route};
+use crate::schema::{Field, Format, GIB, Leaves, Problem, Role, Schema, Type, format_size};
+
+/// Storages on which a volume is a file in a folder named after its VMID.
+const FILE_BASED: &[&str] = &["dir", "nfs", "cifs", "glusterfs", "btrfs"];
+const FORMATS: &[&str] = &["raw", "qcow2", "vmdk"];
+
+pub(super) struct Volumes(Schema);
+
+/// The parts of a key.
+struct Name<'a> {
+    node: &'a str,
+    storage: &'a str,
+    vmid: &'a str,
+    /// Without the `vm-ID-` before it and the format after it.
+    name: &'a str,
+}
+
+impl<'a> Name<'a> {
+    fn of(key: &'a Key) -> Result<Self> {
+        match key.id().split('/').collect::<Vec<_>>()[..] {
+            [node, storage, vmid, name] => Ok(Self { node, storage, vmid, name }),
+            _ => Err(Error::other(format!("`{}` is not NODE/STORAGE/VMID/NAME", key.id()))),
+        }
+    }
+
+    fn stem(&self) -> String {
+        format!("vm-{}-{}", self.vmid, self.name)
+    }
+
+    /// The file name and volume ID that a new volume gets, if the caller can see what kind of storage it is.
+    fn spelling(&self, cluster: &Cluster, leaves: &Leaves) -> Option<(String, String)> {
+        let Self { storage, vmid, .. } = self;
+        if !FILE_BASED.contains(&cluster.storage(self.node, storage)?.plugin.as_str()) {
+            return Some((self.stem(), format!("{storage}:{}", self.stem())));
+        }
+        let file = format!("{}.{}", self.stem(), leaves.text("format").unwrap_or("raw"));
+        Some((file.clone(), format!("{storage}:{vmid}/{file}")))
+    }
+}
+
+fn split_format(name: &str) -> (&str, Option<&str>) {
+    name.rsplit_once('.').filter(|(_, format)| FORMATS.contains(format)).map_or((name, None), |(a, b)| (a, Some(b)))
+}
+
+impl Volumes {
+    pub fn new() -> Self {
+        let id = |name, doc| Field::new(name, Type::Text(Format::Id), doc).role(Role::Setting);
+        let fields = vec![
+            id("node", "A node that has the storage.").required(),
+            id("storage", "Where it is kept.").required(),
+            Field::new("vmid", Type::VMID, "The VMID that it bears. No guest may have it.")
+                .role(Role::Setting)
+                .required(),
+            id("name", "Proxmox will call it `vm-VMID-NAME`."),
+            Field::new("size", Type::Size(GIB), "At least this. A bare number is GiB.").required().kept(),
+            Field::new("format", Type::Enum(FORMATS), "On file-based storage.").default("raw").role(Role::Fixed),
+            Field::new("volid", Type::TEXT, "What a guest's disk gives as its `volume`.").role(Role::Computed),
+            Lifecycle::field(false),
+        ];
+        Self(Schema::new("volume", "A disk that outlives guests. It is never deleted while attached.", fields))
+    }
+
+    fn planned_volid(&self, desired: &Desired, cluster: &Cluster) -> Option<String> {
+        let Identity::Stated(key) = self.identity(&desired.leaves) else { return None };
+        Some(Name::of(&key).ok()?.spelling(cluster, &desired.leaves)?.1)
+    }
+}
+
+#[async_trait]
+impl Kind for Volumes {
+    fn schema(&self) -> &Schema {
+        &self.0
+    }
+
+    fn is_disposable(&self) -> bool {
+        false
+    }
+
+    fn complete(&self, address: &Address, leaves: &mut Leaves) -> Vec<Problem> {
+        let problems = default_name(&self.0, address, leaves);
+        // `vm-9999-pg.raw` and `pg` are the same volume.
+        if let (Some(name), Some(vmid)) = (leaves.text("name").map(str::to_owned), leaves.number::<u32>("vmid")) {
+            let (stem, format) = split_format(&name);
+            if let Some(format) = format.filter(|_| !leaves.contains_key("format")) {
+                leaves.set("format", format);
+            }
+            let marks = leaves["name"].marks;
+            leaves.set("name", Value::from(stem.strip_prefix(&format!("vm-{vmid}-")).unwrap_or(stem)).marked(marks));
+        }
+        problems
+    }
+
+    fn identity(&self, leaves: &Leaves) -> Identity {
+        Identity::of("volume", leaves, &["node", "storage", "vmid", "name"])
+    }
+
+    fn links(&self, desired: &Desired, cluster: &Cluster) -> Links {
+        let mut links = Links::default();
+        links.uses.extend(desired.leaves.text("storage").map(|storage| Key::new("storage", storage)));
+        links.avoids.extend(desired.leaves.number("vmid").map(|vmid| (Key::guest(vmid), "vmid".to_owned())));
+        if let Some((volid, node)) = self.planned_volid(desired, cluster).zip(desired.leaves.text("node")) {
+            let local = local_volid_key(cluster, node, &volid);
+            links.provides = vec![volid_key(&volid), local.clone()];
+            links.exclusive.push((local, "name".to_owned()));
+        }
+        links
+    }
+
+    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
+        let name = Name::of(query.key)?;
+        let request =
+            Request::get(route!("/nodes/{}/storage/{}/content", name.node, name.storage)).with("vmid", name.vmid);
+        let volumes = match super::file::listing(reader, name.node, name.storage, request).await? {
+            Ok(volumes) => volumes,
+            Err(seen) => return Ok(seen),
+        };
+        let is_it =
+            |volid: &str| volid.rsplit([':', '/']).next().is_some_and(|file| split_format(file).0 == name.stem());
+        let Some((volid, row)) = volumes.iter().find(|(volid, _)| is_it(volid)) else { return Ok(Seen::absent()) };
+        let size = row.integer("size").unwrap_or_default();
+        let mut live = Live { title: format!("{volid} ({})", format_size(size)), ..Live::default() };
+        for (path, text) in [("node", name.node), ("storage", name.storage), ("name", name.name), ("volid", volid)] {
+            live.leaves.set(path, text);
+        }
+        live.leaves.set("vmid", Type::VMID.read(name.vmid));
+        live.leaves.set("size", format_size(size));
+        live.leaves.set("format", row.text("format").unwrap_or("raw"));
+        let grows = query.goal.desired().and_then(|desired| desired.leaves.bytes("size")).is_some_and(|to| to > size);
+        if grows || query.goal.destroys() {
+            let census = Census::take(reader).await?;
+            live.users = census.users(&reader.cluster(), name.node, volid);
+            let attachment =
+                census.attachments(&reader.cluster(), name.node, volid).find(|at| at.can_resize()).cloned();
+            live.detail = attachment.map(Detail::new).unwrap_or_default();
+        }
+        Ok(Seen::Present(Arc::new(live)))
+    }
+
+    fn diff(&self, case: &Case) -> Diff {
+        let Some(desired) = case.goal.desired() else {
+            let losses = case.live().filter(|_| case.goal.destroys()).map(|live| live.title.clone());
+            return Diff { losses: losses.into_iter().collect(), ..Diff::default() };
+        };
+        let mut diff = compare(&self.0, case, desired);
+        let Some(live) = case.live() else {
+            diff.planned.extend(self.planned_volid(desired, case.cluster).map(|volid| ("volid".into(), volid.into())));
+            return diff;
+        };
+        if let (Some(wanted), Some(size)) = (desired.leaves.bytes("size"), live.leaves.bytes("size")) {
+            let stuck = wanted > size && case.detail::<Attachment>().is_none();
+            if (wanted < size || stuck) && diff.take("size").is_some() {
+                let why =
+                    if stuck { "Proxmox can grow a volume only while it is attached" } else { "it is never shrunk" };
+                diff.notes.push(format!("it is {}, not {}: {why}", format_size(size), format_size(wanted)));
+            }
+        }
+        diff
+    }
+
+    async fn check(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        let Some(name) = case.key.map(Name::of).transpose()? else { return Ok(()) };
+        let mut preflight = Preflight::new(reader, case.cluster).await?;
+        let object = format!("/storage/{}", name.storage);
+        match (case.goal, case.live()) {
+            (Goal::Destroy { .. }, _) => preflight.privilege("", &[&object], &["Datastore.Allocate"]),
+            (Goal::Match(desired), None) if preflight.node("node", name.node) => {
+                preflight.storage("storage", name.node, name.storage, "images");
+                preflight.privilege("storage", &[&object], &["Datastore.AllocateSpace"]);
+                preflight.privilege("storage", &[&object], &["Datastore.Audit"]);
+                if name.vmid.parse().is_ok_and(|vmid| case.cluster.guests.contains_key(&vmid)) {
+                    let message = format!(
+                        "VMID {} is a guest's, and a volume that bears it goes when that guest does",
+                        name.vmid
+                    );
+                    preflight
+                        .problems
+                        .push(Problem::new("vmid", message).hint("choose an ID that no guest has, such as 9999"));
+                }
+                let (node, storage) = (name.node.to_owned(), name.storage.to_owned());
+                diff.demands.extend(desired.leaves.bytes("size").map(|bytes| Demand {
+                    node,
+                    storage,
+                    bytes,
+                    path: "size".into(),
+                }));
+            }
+            _ => {}
+        }
+        preflight.finish(diff);
+        Ok(())
+    }
+
+    fn next(&self, case: &Case, diff: &Diff) -> Result<Next> {
+        let Some(name) = case.key.map(Name::of).transpose()? else { return Ok(Next::Done) };
+        let content = route!("/nodes/{}/storage/{}/content", name.node, name.storage);
+        let step = match (case.goal, case.live(), case.detail::<Attachment>()) {
+            (Goal::Match(desired), None, _) => {
+                let unseen = || Error::other(format!("node {} shows no storage `{}`", name.node, name.storage));
+                let (file, _) = name.spelling(case.cluster, &desired.leaves).ok_or_else(unseen)?;
+                let kibibytes = desired.leaves.bytes("size").unwrap_or_default() / 1024;
+                let request =
+                    Request::post(content).with("vmid", name.vmid).with("filename", file).with("size", kibibytes);
+                Step { patient: true, ..Step::new("allocating", request).writing("size") }
+            }
+            (Goal::Match(desired), Some(_), Some(attachment)) if diff.touches("size") => {
+                let request = attachment.resize(desired.leaves.bytes("size").unwrap_or_default());
+                Step::new("growing", request).task(&attachment.node, attachment.vmid).writing("size")
+            }
+            (Goal::Destroy { .. }, Some(live), _) => {
+                super::file::deletion(name.node, live.leaves.text("volid").unwrap_or_default())
+            }
+            _ => return Ok(Next::Done),
+        };
+        Ok(step.lock(Lock::storage(case.cluster, name.node, name.storage)).into())
+    }
+}
