@@ -5,3 +5,4 @@ pub mod model;
 pub mod pve;
 pub mod schema;
 pub mod state;
+pub mod sandbox;

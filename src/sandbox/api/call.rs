@@ -1,0 +1,137 @@
+//! What a handler is given, and what it gives back.
+
+use serde_json::Value;
+
+use crate::sandbox::error::{Error, Result};
+use crate::sandbox::intake::Received;
+use crate::sandbox::jobs::{Job, Task};
+use crate::sandbox::schema::Fields;
+use crate::sandbox::state::Cluster;
+use crate::sandbox::state::access::Caller;
+use crate::sandbox::state::guest::{Guest, Kind};
+use crate::sandbox::text::{Map, split_list};
+
+/// A request. By the time a handler sees it, its parameters are valid and include those in its path.
+#[derive(Clone)]
+pub struct Call {
+    pub method: String,
+    /// Decoded, and without `/api2/json`.
+    pub path: String,
+    pub params: Map,
+    pub caller: Caller,
+    pub upload: Option<Received>,
+}
+
+pub enum Answer {
+    Data(Value),
+    /// Part of a longer list.
+    Page {
+        rows: Vec<Value>,
+        total: usize,
+    },
+    /// Null, once the job is done.
+    After(Job),
+    /// The task's UPID.
+    Task(Task),
+    /// Null, although a task runs.
+    UnannouncedTask(Task),
+}
+
+pub fn data(value: impl Into<Value>) -> Result<Answer> {
+    Ok(Answer::Data(value.into()))
+}
+
+pub fn list(rows: impl IntoIterator<Item = Value>) -> Result<Answer> {
+    data(Value::from_iter(rows))
+}
+
+pub fn nothing() -> Result<Answer> {
+    data(Value::Null)
+}
+
+/// Leaves out an object's null and empty members, as Proxmox does for what is unset.
+pub fn sparse(mut row: Value) -> Value {
+    if let Some(members) = row.as_object_mut() {
+        members.retain(|_, value| !value.is_null() && *value != "");
+    }
+    row
+}
+
+/// One object with the members of both.
+pub fn merged(mut row: Value, more: Value) -> Value {
+    if let (Some(members), Value::Object(more)) = (row.as_object_mut(), more) {
+        members.extend(more);
+    }
+    row
+}
+
+impl Call {
+    pub fn new(method: &str, path: &str, params: Map) -> Self {
+        let path = path.trim_end_matches('/').to_owned();
+        Self { method: method.to_owned(), path, params, caller: Caller::default(), upload: None }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.params.get(name).map(String::as_str)
+    }
+
+    /// Empty if absent.
+    pub fn text(&self, name: &str) -> &str {
+        self.get(name).unwrap_or_default()
+    }
+
+    pub fn switch(&self, name: &str) -> Option<bool> {
+        self.get(name).map(|value| value == "1")
+    }
+
+    pub fn flag(&self, name: &str) -> bool {
+        self.switch(name) == Some(true)
+    }
+
+    pub fn number<T: std::str::FromStr>(&self, name: &str) -> Option<T> {
+        self.get(name)?.parse().ok()
+    }
+
+    pub fn list(&self, name: &str) -> impl Iterator<Item = &str> {
+        split_list(self.text(name))
+    }
+
+    /// The parameters that are among `fields`.
+    pub fn among(&self, fields: &Fields) -> Map {
+        self.params.iter().filter(|(name, _)| fields.contains(name)).map(|(k, v)| (k.clone(), v.clone())).collect()
+    }
+
+    pub fn node(&self) -> &str {
+        self.text("node")
+    }
+
+    pub fn vmid(&self) -> u32 {
+        self.number("vmid").unwrap_or(0)
+    }
+
+    /// The kind of guest that the path names.
+    pub fn kind(&self) -> Kind {
+        if self.path.split('/').nth(3) == Some("lxc") { Kind::Container } else { Kind::Vm }
+    }
+
+    pub fn guest<'a>(&self, cluster: &'a Cluster) -> Result<&'a Guest> {
+        cluster.guest(self.kind(), self.node(), self.vmid())
+    }
+
+    /// The guest, unless its config is locked and the call does not skip that.
+    pub fn unlocked_guest<'a>(&self, cluster: &'a Cluster) -> Result<&'a Guest> {
+        let guest = self.guest(cluster)?;
+        if !self.flag("skiplock") {
+            guest.check_unlocked()?;
+        }
+        Ok(guest)
+    }
+
+    /// Refuses these parameters to anyone but root.
+    pub fn reserve_for_root(&self, names: &[&str]) -> Result<()> {
+        match names.iter().find(|name| !matches!(self.text(name), "" | "0") && !self.caller.is_root()) {
+            Some(name) => Err(Error::parameter(name, "Only root may use this option.")),
+            None => Ok(()),
+        }
+    }
+}

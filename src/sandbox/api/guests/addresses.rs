@@ -1,0 +1,102 @@
+//! The addresses that a running guest reports: a VM through its agent, a container through its host.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use ipnet::IpNet;
+use serde_json::{Value, json};
+
+use crate::sandbox::api::call::{Answer, Call, data, list, nothing, sparse};
+use crate::sandbox::error::{Result, refuse_if};
+use crate::sandbox::state::Cluster;
+use crate::sandbox::state::guest::{Guest, Kind, volume_of};
+use crate::sandbox::text::{property, split_slot};
+
+struct Interface {
+    name: String,
+    mac: String,
+    addresses: Vec<IpNet>,
+}
+
+/// The VM, if its agent answers.
+fn reach_agent<'a>(cluster: &'a Cluster, call: &Call) -> Result<&'a Guest> {
+    let privileges = if cluster.major == 8 { "VM.Monitor" } else { "VM.GuestAgent.Audit|VM.GuestAgent.Unrestricted" };
+    cluster.require(&call.caller, &format!("/vms/{}", call.vmid()), privileges)?;
+    let vm = call.guest(cluster)?;
+    refuse_if!(!vm.has_agent(), "No QEMU guest agent configured");
+    refuse_if!(!vm.is_running(), "{} is not running", vm.title());
+    refuse_if!(
+        !vm.has_operating_system() || cluster.conditions.silent_agents.contains(&vm.vmid),
+        "QEMU guest agent is not running"
+    );
+    Ok(vm)
+}
+
+pub fn ping(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    reach_agent(cluster, call)?;
+    data(json!({ "result": {} }))
+}
+
+pub fn of_vm(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let rows = interfaces(reach_agent(cluster, call)?).into_iter().map(|interface| row(&interface, ["ipv4", "ipv6"]));
+    data(json!({ "result": Value::from_iter(rows) }))
+}
+
+pub fn of_container(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let container = call.guest(cluster)?;
+    if !container.is_running() {
+        return nothing();
+    }
+    list(interfaces(container).into_iter().map(|interface| {
+        let first =
+            |v4: bool| interface.addresses.iter().find(|net| net.addr().is_ipv4() == v4).map(ToString::to_string);
+        let mut row = row(&interface, ["inet", "inet6"]);
+        (row["hwaddr"], row["inet"], row["inet6"]) = (json!(interface.mac), json!(first(true)), json!(first(false)));
+        sparse(row)
+    }))
+}
+
+fn row(interface: &Interface, [v4, v6]: [&str; 2]) -> Value {
+    let addresses = interface.addresses.iter().map(|net| {
+        let family = if net.addr().is_ipv4() { v4 } else { v6 };
+        json!({ "ip-address": net.addr(), "ip-address-type": family, "prefix": net.prefix_len() })
+    });
+    json!({ "name": interface.name, "hardware-address": interface.mac, "ip-addresses": Value::from_iter(addresses) })
+}
+
+fn networks(addresses: impl IntoIterator<Item = (IpAddr, u8)>) -> impl Iterator<Item = IpNet> {
+    addresses.into_iter().filter_map(|(address, prefix)| IpNet::new(address, prefix).ok())
+}
+
+fn interfaces(guest: &Guest) -> Vec<Interface> {
+    let addresses = networks([(Ipv4Addr::LOCALHOST.into(), 8), (Ipv6Addr::LOCALHOST.into(), 128)]).collect();
+    let loopback = Interface { name: "lo".into(), mac: "00:00:00:00:00:00".into(), addresses };
+    [loopback].into_iter().chain(guest.slots("net").map(|(key, nic)| interface(guest, key, nic))).collect()
+}
+
+fn interface(guest: &Guest, key: &str, nic: &str) -> Interface {
+    let number = split_slot(key).1.unwrap_or(0);
+    let (settings, mac) = match guest.kind {
+        Kind::Vm => {
+            let seeded = guest.seeded.as_ref().and_then(|seeded| seeded.get(&format!("ipconfig{number}")));
+            (seeded.map_or("ip=dhcp", String::as_str), volume_of(nic).split('=').nth(1))
+        }
+        Kind::Container => (nic, property(nic, "hwaddr")),
+    };
+    // Leases come from the ranges kept for documentation, and depend only on the VMID and the slot.
+    let index = (guest.vmid + number * 127) % 500;
+    let [a, b, c] = if index < 250 { [198, 51, 100] } else { [203, 0, 113] };
+    let lease4 = (IpAddr::from([a, b, c, (index % 250 + 2) as u8]), 24);
+    let lease6 =
+        |network: u128| (Ipv6Addr::from(network << 96 | u128::from(number) << 32 | u128::from(guest.vmid)).into(), 64);
+    let address = |name, lease| match property(settings, name)? {
+        "dhcp" | "auto" => networks([lease]).next(),
+        fixed => fixed.parse().ok(),
+    };
+    let configured = [address("ip", lease4), address("ip6", lease6(0x2001_0db8))].into_iter().flatten();
+    let connected = property(nic, "link_down") != Some("1");
+    Interface {
+        name: property(nic, "name").map_or_else(|| format!("eth{number}"), Into::into),
+        mac: mac.unwrap_or_default().to_lowercase(),
+        addresses: configured.chain(networks([lease6(0xfe80_0000)])).filter(|_| connected).collect(),
+    }
+}

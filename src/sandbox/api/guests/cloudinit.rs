@@ -1,0 +1,53 @@
+//! A VM's cloud-init drive, which shows the guest its options only once it is rebuilt.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::{job, read};
+use crate::sandbox::api::call::{Answer, Call, list, sparse};
+use crate::sandbox::error::Result;
+use crate::sandbox::jobs::Done;
+use crate::sandbox::state::Cluster;
+use crate::sandbox::state::guest::Guest;
+use crate::sandbox::text::{Map, is_slot};
+
+pub fn is_option(key: &str) -> bool {
+    matches!(
+        key,
+        "cicustom" | "cipassword" | "citype" | "ciupgrade" | "ciuser" | "nameserver" | "searchdomain" | "sshkeys"
+    ) || is_slot(key, "ipconfig")
+}
+
+/// What the drive is built from.
+fn inputs(vm: &Guest) -> Map {
+    let mut inputs = vm.config.clone();
+    inputs.retain(|key, _| is_option(key) || key == "name");
+    inputs
+}
+
+/// Rebuilds the drive.
+pub fn seed(vm: &mut Guest) {
+    vm.seeded = Some(inputs(vm));
+}
+
+pub fn changes(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let vm = call.guest(cluster)?;
+    let now = inputs(vm);
+    let seeded = vm.seeded.as_ref().unwrap_or(&now);
+    list(now.keys().chain(seeded.keys()).collect::<BTreeSet<_>>().into_iter().map(|key| {
+        let (old, new) = (seeded.get(key), now.get(key));
+        let show = |value: &String| read::shown(cluster, vm.kind, key, value);
+        let (value, pending) = (old.filter(|_| new.is_some()).map(show), new.filter(|_| old != new).map(show));
+        sparse(json!({ "key": key, "value": value, "pending": pending, "delete": new.is_none().then_some(1) }))
+    }))
+}
+
+pub fn regenerate(_: &mut Cluster, call: &Call) -> Result<Answer> {
+    Ok(Answer::After(job(call, |cluster, call| {
+        let mut vm = call.unlocked_guest(cluster)?.clone();
+        seed(&mut vm);
+        cluster.save(vm);
+        Ok(Done::default())
+    })))
+}

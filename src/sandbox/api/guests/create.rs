@@ -1,0 +1,128 @@
+//! Creating a guest. Its VMID is claimed before the reply, and its real config is written when the task ends.
+
+use super::rights::Rights;
+use super::{drives, job, options, power, template};
+use crate::sandbox::api::call::{Answer, Call};
+use crate::sandbox::api::storage::check_volume_access;
+use crate::sandbox::error::{Result, refuse_if};
+use crate::sandbox::generate::{now, uuid};
+use crate::sandbox::jobs::Done;
+use crate::sandbox::state::Cluster;
+use crate::sandbox::state::guest::{BUSES, Guest, Kind, is_cdrom, print_boot_order};
+use crate::sandbox::state::tasks::Claims;
+use crate::sandbox::text::{Map, is_slot, split_slot};
+
+const DISTRIBUTIONS: [&str; 10] =
+    ["debian", "devuan", "ubuntu", "centos", "fedora", "opensuse", "archlinux", "alpine", "gentoo", "nixos"];
+
+pub fn create(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let (kind, vmid) = (call.kind(), call.vmid());
+    let prefix = format!("unable to create {} {vmid} - ", kind.label());
+    let rights = Rights::over(cluster, call, vmid);
+    rights.check_creation()?;
+    refuse_if!(call.get("archive").is_some() || call.flag("restore"), "{prefix}the sandbox has no backups to restore");
+    refuse_if!(call.flag("ha-managed"), "{prefix}the sandbox has no high availability");
+
+    let mut config = options::sent(cluster, call)?;
+    let unprivileged = call.switch("unprivileged").unwrap_or(cluster.major >= 9);
+    for (key, value) in config.iter().filter(|(key, _)| *key != "unprivileged") {
+        rights.check_option(key, None, Some(value), unprivileged)?;
+    }
+    if kind == Kind::Container {
+        prepare_container(cluster, call, &mut config, unprivileged)?;
+    }
+    let places = drives::check(cluster, call, &config)?;
+    let claimed = cluster.claim(kind, call.node(), vmid, "create");
+    claimed.map_err(|error| error.prefixed(kind.pick(&prefix, "")))?;
+
+    let job = job(call, move |cluster, call| cluster.all_or_nothing(|cluster| finish(cluster, call, config)));
+    let job = job.using(places).claiming(Claims { stub: Some(vmid), locked: None }).failing_as(prefix);
+    Ok(Answer::Task(job.task(call.node(), kind.task("create"), vmid)))
+}
+
+fn prepare_container(cluster: &Cluster, call: &Call, config: &mut Map, unprivileged: bool) -> Result<()> {
+    if let Some(tags) = call.get("tags") {
+        Rights::over(cluster, call, call.vmid()).check_tags(None, Some(tags))?;
+    }
+    if !unprivileged && cluster.major >= 9 {
+        cluster.require(&call.caller, "/", "Sys.Modify")?;
+    }
+    let ostemplate = call.text("ostemplate");
+    check_volume_access(cluster, &call.caller, ostemplate)?;
+    options::check_ssh_keys(call.text("ssh-public-keys"))?;
+    let has_mounts = config.keys().any(|key| is_slot(key, "mp"));
+    refuse_if!(
+        has_mounts && !config.contains_key("rootfs"),
+        "mount points configured, but 'rootfs' not set - aborting"
+    );
+
+    config.remove("unprivileged");
+    config.extend(unprivileged.then(|| ("unprivileged".into(), "1".into())));
+    let ostype = DISTRIBUTIONS.into_iter().find(|name| ostemplate.contains(name)).unwrap_or("unmanaged");
+    for (key, value) in [
+        ("rootfs", format!("{}:4", call.get("storage").unwrap_or("local"))),
+        ("hostname", format!("CT{}", call.vmid())),
+        ("memory", "512".into()),
+        ("swap", "512".into()),
+        ("arch", "amd64".into()),
+        ("ostype", ostype.into()),
+    ] {
+        config.entry(key.into()).or_insert(value);
+    }
+    Ok(())
+}
+
+fn finish(cluster: &mut Cluster, call: &Call, mut config: Map) -> Result<Done> {
+    let kind = call.kind();
+    config.retain(|_, value| !value.is_empty());
+    let mut guest = Guest::new(kind, call.node(), call.vmid(), config);
+    if kind == Kind::Container {
+        cluster.volume(call.node(), call.text("ostemplate"))?;
+    }
+    // Version 8 stores a new VM's tags as they were sent.
+    if let Some(tags) = call.get("tags").filter(|_| kind == Kind::Container || cluster.major >= 9) {
+        Rights::over(cluster, call, guest.vmid).check_tags(None, Some(tags))?;
+        guest.set("tags", options::tags(cluster, tags));
+    }
+    let mut wanted: Vec<_> = guest.drives().map(|(key, drive)| (key.to_owned(), drive.to_owned())).collect();
+    wanted.sort_by_key(|(key, _)| key != "rootfs");
+    for (key, drive) in wanted {
+        let drive = drives::realise(cluster, &guest, &key, &drive)?;
+        guest.set(&key, drive);
+    }
+    if kind == Kind::Vm {
+        add_generated(cluster, &mut guest);
+    }
+    if guest.flag("template") {
+        template::make_bases(cluster, &mut guest)?;
+    }
+    guest.pool = call.get("pool").filter(|pool| cluster.pools.contains_key(*pool)).map(Into::into);
+    let next = call.flag("start").then(|| power::start_task(call));
+    cluster.record("create", &guest);
+    cluster.save(guest);
+    Ok(Done { next, ..Done::default() })
+}
+
+fn add_generated(cluster: &Cluster, vm: &mut Guest) {
+    if let Some(machine) = options::pinned_machine(cluster, vm.get("ostype").unwrap_or_default(), vm.get("machine")) {
+        vm.set("machine", machine);
+    }
+    for (key, value) in [
+        ("boot", default_boot_order(vm)),
+        ("smbios1", format!("uuid={}", uuid())),
+        ("vmgenid", uuid()),
+        ("meta", format!("creation-qemu={}.0,ctime={}", options::qemu_version(cluster), now())),
+    ] {
+        vm.config.entry(key.into()).or_insert(value);
+    }
+}
+
+/// The first disk, the first CD-ROM and the first NIC.
+fn default_boot_order(vm: &Guest) -> String {
+    let first = |family, cdrom: bool| {
+        let slots = vm.slots(family).filter(|(_, value)| is_cdrom(value) == cdrom);
+        slots.map(|(key, _)| key).min_by_key(|key| split_slot(key).1)
+    };
+    let drive = |cdrom| BUSES.into_iter().find_map(|bus| first(bus, cdrom));
+    print_boot_order(&[drive(false), drive(true), first("net", false)].into_iter().flatten().collect::<Vec<_>>())
+}

@@ -1,0 +1,61 @@
+//! Destroying a guest. As in Proxmox there is no precondition: whatever holds the VMID goes.
+
+use std::collections::BTreeSet;
+
+use super::{drives, job, power};
+use crate::sandbox::api::call::{Answer, Call};
+use crate::sandbox::error::{Result, refuse_if};
+use crate::sandbox::jobs::Done;
+use crate::sandbox::state::Cluster;
+use crate::sandbox::state::guest::{Guest, Kind, volume_of};
+
+pub fn destroy(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let guest = check(cluster, call)?;
+    let places: Vec<_> = doomed(cluster, call, guest)
+        .iter()
+        .map(|volid| cluster.place(drives::storage_of(volid), call.node()))
+        .collect();
+    Ok(Answer::Task(job(call, finish).using(places).task(call.node(), call.kind().task("destroy"), call.vmid())))
+}
+
+fn check<'a>(cluster: &'a Cluster, call: &Call) -> Result<&'a Guest> {
+    let guest = call.guest(cluster)?;
+    let (title, running) = (guest.title(), guest.is_running() && !call.flag("force"));
+    guest.check_unprotected(&format!("can't remove {title}"))?;
+    refuse_if!(running && guest.kind == Kind::Vm, "{title} is running - destroy failed");
+    refuse_if!(running, "unable to destroy {title} - container is running");
+    Ok(guest)
+}
+
+/// The volumes that go with the guest.
+fn doomed(cluster: &Cluster, call: &Call, guest: &Guest) -> BTreeSet<String> {
+    let owned = guest.mentioned_drives().filter(|(_, drive)| drives::is_owned(cluster, guest, drive));
+    let mut volumes: BTreeSet<_> = owned.map(|(_, drive)| volume_of(drive).to_owned()).collect();
+    if call.flag("destroy-unreferenced-disks") {
+        for place in cluster.storages.keys().map(|id| cluster.place(id, &guest.node)) {
+            volumes.extend(cluster.volumes.at(&place, Some(guest.vmid)).map(|(_, volume)| volume.volid.clone()));
+        }
+    }
+    volumes
+}
+
+fn finish(cluster: &mut Cluster, call: &Call) -> Result<Done> {
+    check(cluster, call)?;
+    let mut guest = call.unlocked_guest(cluster)?.clone();
+    let volumes = doomed(cluster, call, &guest);
+    for volid in &volumes {
+        refuse_if!(
+            cluster.has_linked_clones(&guest.node, volid),
+            "base volume '{volid}' is still in use by linked cloned"
+        );
+    }
+    power::halt(cluster, &mut guest, "stop")?;
+    let free = |volid: &String| {
+        cluster.free(&guest.node, volid).err().map(|error| format!("Could not remove disk '{volid}': {error}"))
+    };
+    let warnings = volumes.iter().filter_map(free).collect();
+    cluster.remove_guest(guest.vmid);
+    cluster.access.acl.remove(&format!("/vms/{}", guest.vmid));
+    cluster.record("destroy", &guest);
+    Ok(Done { warnings, next: None })
+}

@@ -1,0 +1,113 @@
+//! Growing a guest's disk, and moving it to another storage.
+
+use super::update::check_digest;
+use super::{drives, job, with_config_lock};
+use crate::sandbox::api::call::{Answer, Call};
+use crate::sandbox::error::{Error, Result, failure, refuse_if};
+use crate::sandbox::jobs::Done;
+use crate::sandbox::state::Cluster;
+use crate::sandbox::state::guest::{Guest, Kind, is_cdrom, is_removable, volume_of};
+use crate::sandbox::state::volumes::Volume;
+use crate::sandbox::text::parse_size;
+
+/// The slot that the call names.
+fn slot<'a>(cluster: &Cluster, call: &'a Call) -> Result<&'a str> {
+    let name = if call.get("volume").is_some() { "volume" } else { "disk" };
+    let key = call.text(name);
+    if call.kind().is_drive(key) && cluster.fields(call.kind()).contains(key) {
+        return Ok(key);
+    }
+    Err(Error::parameter(name, format!("value '{key}' does not have a value in the enumeration of drives")))
+}
+
+fn drive<'a>(guest: &'a Guest, key: &str) -> Result<&'a str> {
+    guest.get(key).ok_or_else(|| failure!("disk '{key}' does not exist"))
+}
+
+/// A container's resize is checked before the reply, a VM's only in its task.
+pub fn resize(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    slot(cluster, call)?;
+    if call.kind() == Kind::Container {
+        new_size(cluster, call)?;
+    }
+    let job = job(call, |cluster, call| {
+        let (size, key, mut guest) = (new_size(cluster, call)?, slot(cluster, call)?, call.guest(cluster)?.clone());
+        let drive = drive(&guest, key)?.to_owned();
+        cluster.grow(&guest.node, volume_of(&drive), size)?;
+        let volume = cluster.volume(&guest.node, volume_of(&drive))?;
+        guest.set(key, drives::with_volume(cluster, guest.kind, key, &drive, volume));
+        cluster.save(guest);
+        Ok(Done::default())
+    });
+    Ok(Answer::Task(job.task(call.node(), "resize", call.vmid())))
+}
+
+fn new_size(cluster: &Cluster, call: &Call) -> Result<u64> {
+    check_digest(call, call.guest(cluster)?)?;
+    let guest = call.unlocked_guest(cluster)?;
+    let drive = drive(guest, slot(cluster, call)?)?;
+    refuse_if!(is_cdrom(drive), "you can't resize a cdrom");
+    let volume = cluster.volume(&guest.node, volume_of(drive))?;
+    cluster.require(
+        &call.caller,
+        &format!("/storage/{}", drives::storage_of(&volume.volid)),
+        "Datastore.AllocateSpace",
+    )?;
+    let (start, amount) =
+        call.text("size").strip_prefix('+').map_or((0, call.text("size")), |more| (volume.size, more));
+    let size = parse_size(amount, 1).unwrap_or_default().saturating_add(start);
+    refuse_if!(
+        size < volume.size,
+        "{}",
+        guest.kind.pick("shrinking disks is not supported", "unable to shrink disk size")
+    );
+    refuse_if!(size == volume.size && guest.kind == Kind::Container, "disk is already at specified size");
+    Ok(size)
+}
+
+pub fn relocate(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let (kind, storage) = (call.kind(), call.text("storage"));
+    drives::check_destination(cluster, call, storage, call.node())?;
+    check_move(cluster, call)?;
+    let job = job(call, finish_move).using([cluster.place(storage, call.node())]);
+    let job = if kind == Kind::Container { with_config_lock(job, call, "disk") } else { job };
+    Ok(Answer::Task(job.task(call.node(), kind.pick("qmmove", "move_volume"), call.vmid())))
+}
+
+fn check_move(cluster: &Cluster, call: &Call) -> Result<()> {
+    let (guest, key) = (call.unlocked_guest(cluster)?, slot(cluster, call)?);
+    check_digest(call, guest)?;
+    refuse_if!(guest.is_running() && guest.kind == Kind::Container, "cannot move volumes of a running container");
+    refuse_if!(guest.is_running() && key == "tpmstate0", "cannot move TPM state while VM is running");
+    refuse_if!(is_removable(drive(guest, key)?), "you can't move a cdrom");
+    let Volume { volid, format, .. } = cluster.volume(&guest.node, volume_of(drive(guest, key)?))?;
+    let same =
+        drives::storage_of(volid) == call.text("storage") && call.get("format").is_none_or(|wanted| wanted == format);
+    refuse_if!(same && guest.kind == Kind::Vm, "you can't move to the same storage with same format");
+    refuse_if!(
+        call.flag("delete") && guest.is_in_snapshot(volid),
+        "you can't move a disk with snapshots and delete the source"
+    );
+    Ok(())
+}
+
+fn finish_move(cluster: &mut Cluster, call: &Call) -> Result<Done> {
+    if call.kind() == Kind::Vm {
+        check_move(cluster, call)?;
+    }
+    let (key, mut guest) = (slot(cluster, call)?, call.guest(cluster)?.clone());
+    let drive = drive(&guest, key)?.to_owned();
+    let original = cluster.volume(&guest.node, volume_of(&drive))?.clone();
+    let copy = drives::copy(cluster, &original, &guest, call.text("storage"), call.get("format"))?;
+    guest.set(key, drives::with_volume(cluster, guest.kind, key, &drive, &copy));
+    guest.config.remove("lock");
+    if guest.flag("template") {
+        super::template::make_bases(cluster, &mut guest)?;
+    }
+    let kept = !call.flag("delete") || cluster.free(&guest.node, &original.volid).is_err();
+    if kept {
+        guest.add_unused(&original.volid);
+    }
+    cluster.save(guest);
+    Ok(Done::default())
+}

@@ -1,0 +1,115 @@
+//! How Proxmox respells the options that it is sent.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+use crate::sandbox::api::call::Call;
+use crate::sandbox::error::{Result, refuse_if};
+use crate::sandbox::generate::{seal, uuid};
+use crate::sandbox::state::Cluster;
+use crate::sandbox::state::guest::Kind;
+use crate::sandbox::text::{Map, default_property, is_slot, join, parse_boolean, percent_decode, property, split_list};
+
+/// The guest options among the call's parameters, as they will be stored. Tags are left to `tags`.
+pub fn sent(cluster: &Cluster, call: &Call) -> Result<Map> {
+    let (kind, fields) = (call.kind(), cluster.fields(call.kind()));
+    let mut options = Map::new();
+    for (key, value) in call.among(fields) {
+        let multiline = matches!(key.as_str(), "description" | "cipassword");
+        refuse_if!(!multiline && value.contains(['\n', '\r']), "property contains a line feed");
+        let (key, value) = match key.as_str() {
+            "cdrom" => (
+                "ide2".into(),
+                fields.respell("ide2", &value, |drive| drop(drive.insert("media".into(), "cdrom".into()))),
+            ),
+            "smp" => ("sockets".into(), value),
+            _ => (key.clone(), respell(cluster, kind, &key, &value)?),
+        };
+        options.insert(key, value);
+    }
+    Ok(options)
+}
+
+fn respell(cluster: &Cluster, kind: Kind, key: &str, value: &str) -> Result<String> {
+    Ok(match key {
+        "description" => description(kind, value),
+        "cipassword" => seal(value),
+        "vmgenid" if value == "1" => uuid(),
+        "cpuunits" if value.parse().is_ok_and(|units: u32| units > 10_000) => "10000".into(),
+        "nameserver" | "searchdomain" if kind == Kind::Container => join(split_list(value), " "),
+        "sshkeys" => check_ssh_keys(&percent_decode(value)).map(|()| value.to_owned())?,
+        _ if is_slot(key, "net") => nic(cluster, kind, key, value, false),
+        _ if kind.is_drive(key) || is_slot(key, "unused") => cluster.fields(kind).respell(key, value, |_| {}),
+        _ if value.trim().is_empty() => " ".into(),
+        _ => value.trim().to_owned(),
+    })
+}
+
+/// Empty stands for none. A container's ends in a newline.
+pub fn description(kind: Kind, text: &str) -> String {
+    match kind {
+        Kind::Vm => text.trim_end().to_owned(),
+        Kind::Container => text.trim_end_matches('\n').split_terminator('\n').flat_map(|line| [line, "\n"]).collect(),
+    }
+}
+
+/// A NIC with a MAC: the one it states, unless it has none or `renew` is set.
+pub fn nic(cluster: &Cluster, kind: Kind, key: &str, value: &str, renew: bool) -> String {
+    cluster.fields(kind).respell(key, value, |nic| {
+        let mac = kind.pick("macaddr", "hwaddr");
+        if renew || !nic.contains_key(mac) {
+            nic.insert(mac.into(), cluster.new_mac());
+        }
+        if kind == Kind::Container {
+            nic.insert("type".into(), "veth".into());
+        }
+    })
+}
+
+/// Lower-cased, without duplicates and sorted, unless the datacenter's `tag-style` says otherwise.
+pub fn tags(cluster: &Cluster, text: &str) -> String {
+    let style = |key| cluster.datacenter.get("tag-style").and_then(|style| property(style, key));
+    let keep_case = style("case-sensitive").and_then(parse_boolean) == Some(true);
+    let mut tags = Vec::new();
+    for tag in split_list(text).map(|tag| if keep_case { tag.to_owned() } else { tag.to_lowercase() }) {
+        if !tags.contains(&tag) {
+            tags.push(tag);
+        }
+    }
+    if style("ordering") != Some("config") {
+        tags.sort();
+    }
+    if tags.is_empty() { " ".into() } else { tags.join(";") }
+}
+
+/// Every line that is not a comment needs a key type followed by a key that names that same type.
+pub fn check_ssh_keys(text: &str) -> Result<()> {
+    let is_key = |pair: &[&str]| {
+        let blob = BASE64_STANDARD.decode(pair[1]).unwrap_or_default();
+        blob.get(4..).is_some_and(|rest| rest.starts_with(pair[0].as_bytes()))
+    };
+    for line in text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')) {
+        refuse_if!(
+            !line.split_whitespace().collect::<Vec<_>>().windows(2).any(is_key),
+            "SSH public key validation error"
+        );
+    }
+    Ok(())
+}
+
+pub fn qemu_version(cluster: &Cluster) -> &'static str {
+    if cluster.major == 8 { "9.2" } else { "10.1" }
+}
+
+/// The machine with its version pinned, if this is Windows and it has none yet.
+pub fn pinned_machine(cluster: &Cluster, ostype: &str, machine: Option<&str>) -> Option<String> {
+    let chipset = match machine.and_then(|machine| default_property(machine, "type")) {
+        _ if !ostype.starts_with('w') => return None,
+        None | Some("pc") => "i440fx",
+        Some("q35") => "q35",
+        Some(_) => return None,
+    };
+    Some(cluster.fields(Kind::Vm).respell("machine", machine.unwrap_or_default(), |machine| {
+        machine.insert("type".into(), format!("pc-{chipset}-{}", qemu_version(cluster)));
+    }))
+}

@@ -1,0 +1,75 @@
+//! A guest's config and status.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::sandbox::api::call::{Answer, Call, data, list, merged, sparse};
+use crate::sandbox::error::{Result, failure};
+use crate::sandbox::state::Cluster;
+use crate::sandbox::state::guest::{Guest, Kind};
+use crate::sandbox::state::listing::Statistics;
+
+/// An option's value as the API returns it.
+pub fn shown(cluster: &Cluster, kind: Kind, key: &str, value: &str) -> Value {
+    if key == "cipassword" { "**********".into() } else { cluster.fields(kind).to_json(key, value) }
+}
+
+/// A container's environment may hold secrets, so auditors do not see it.
+fn is_readable(cluster: &Cluster, call: &Call, key: &str) -> bool {
+    key != "env" || cluster.may(&call.caller, &format!("/vms/{}", call.vmid()), "VM.Config.Options")
+}
+
+pub fn config(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let guest = call.guest(cluster)?;
+    let mut options = guest.config.clone();
+    if let Some(name) = call.get("snapshot") {
+        options = guest.snapshots.get(name).ok_or_else(|| failure!("snapshot '{name}' does not exist"))?.config.clone();
+    } else if !call.flag("current") {
+        options.extend(guest.pending.clone());
+        // Proxmox overlooks the pending deletion of a value that is 0.
+        options.retain(|key, value| !guest.deletions.contains_key(key) || value == "0");
+    }
+    options.retain(|key, _| is_readable(cluster, call, key));
+    options.insert("digest".into(), guest.digest());
+    data(Value::from_iter(options.iter().map(|(key, value)| (key, shown(cluster, guest.kind, key, value)))))
+}
+
+pub fn pending(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let guest = call.guest(cluster)?;
+    let keys: BTreeSet<_> = guest.config.keys().chain(guest.pending.keys()).collect();
+    let rows = keys.into_iter().filter(|key| is_readable(cluster, call, key)).map(|key| {
+        let show = |value: &String| shown(cluster, guest.kind, key, value);
+        let members = [
+            ("key", Some(key.as_str().into())),
+            ("value", guest.config.get(key).map(show)),
+            ("pending", guest.pending.get(key).map(show)),
+            ("delete", guest.deletions.get(key).map(|forced| if *forced { 2.into() } else { 1.into() })),
+        ];
+        members.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    });
+    list(rows.chain([json!({ "key": "digest", "value": guest.digest() })]))
+}
+
+fn summary(guest: &Guest) -> Value {
+    let now = Statistics::of(guest);
+    sparse(json!({
+        "vmid": guest.vmid, "name": now.name, "status": now.status, "cpus": now.cpus, "maxmem": now.memory,
+        "maxdisk": now.disk, "uptime": now.uptime, "pid": guest.process.map(|process| process.pid),
+        "template": now.template.then_some(1), "tags": guest.get("tags"), "lock": guest.get("lock"),
+        "type": guest.kind.pick(None, Some("lxc")), "cpu": 0, "mem": 0,
+    }))
+}
+
+pub fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let (kind, node) = (call.kind(), call.node());
+    let here = cluster.guests.values().filter(|guest| guest.kind == kind && guest.node == node);
+    list(here.filter(|guest| cluster.may(&call.caller, &format!("/vms/{}", guest.vmid), "VM.Audit")).map(summary))
+}
+
+pub fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let guest = call.guest(cluster)?;
+    let qmp = guest.kind.pick(Some(guest.status()), None);
+    let details = json!({ "ha": { "managed": 0 }, "qmpstatus": qmp, "agent": guest.has_agent().then_some(1) });
+    data(merged(summary(guest), sparse(details)))
+}

@@ -1,0 +1,174 @@
+//! Which privilege each guest option needs, and which are kept for root.
+
+use std::collections::BTreeSet;
+
+use crate::sandbox::api::call::Call;
+use crate::sandbox::error::{Error, Result, failure, refuse_if};
+use crate::sandbox::state::Cluster;
+use crate::sandbox::state::guest::{Kind, is_cdrom, is_cloudinit, volume_of};
+use crate::sandbox::text::{default_property, is_slot, property, split_list, split_slot};
+
+/// The caller's rights over one guest.
+pub struct Rights<'a> {
+    cluster: &'a Cluster,
+    call: &'a Call,
+    path: String,
+}
+
+impl<'a> Rights<'a> {
+    pub fn over(cluster: &'a Cluster, call: &'a Call, vmid: u32) -> Self {
+        Self { cluster, call, path: format!("/vms/{vmid}") }
+    }
+
+    /// A guest that is being made also counts as part of the pool that the call names.
+    fn require(&self, any_of: &str) -> Result<()> {
+        let by_pool = self
+            .call
+            .get("pool")
+            .is_some_and(|pool| self.cluster.may(&self.call.caller, &format!("/pool/{pool}"), any_of));
+        if by_pool { Ok(()) } else { self.require_on(&self.path, any_of) }
+    }
+
+    fn require_on(&self, path: &str, any_of: &str) -> Result<()> {
+        self.cluster.require(&self.call.caller, path, any_of)
+    }
+
+    pub fn check_creation(&self) -> Result<()> {
+        if let Some(pool) = self.call.get("pool").filter(|pool| !self.cluster.pools.contains_key(*pool)) {
+            return Err(Error::forbidden(format_args!("pool '{pool}' does not exist")));
+        }
+        self.require("VM.Allocate").map_err(|_| Error::denied())
+    }
+
+    /// Checks a change from `old` to `new`. Either may be absent.
+    pub fn check_option(&self, key: &str, old: Option<&str>, new: Option<&str>, unprivileged: bool) -> Result<()> {
+        if self.call.caller.is_root() {
+            return Ok(());
+        }
+        match self.call.kind() {
+            Kind::Vm if old.or(new).is_none() => self.check_vm_option(key, "")?,
+            Kind::Vm => [old, new].into_iter().flatten().try_for_each(|value| self.check_vm_option(key, value))?,
+            Kind::Container => self.check_container_option(key, old, new, unprivileged)?,
+        }
+        if key == "startup" {
+            self.require_on("/", "Sys.Modify")?;
+        }
+        [old, new].into_iter().flatten().try_for_each(|value| self.check_attachment(key, value))
+    }
+
+    /// Checks the use of the bridge or the mapped device that an option names.
+    pub fn check_attachment(&self, key: &str, value: &str) -> Result<()> {
+        let (path, privilege) = match (split_slot(key).0, property(value, "bridge"), property(value, "mapping")) {
+            ("net", Some(bridge), _) => {
+                let vlan = property(value, "tag").map(|tag| format!("/{tag}")).unwrap_or_default();
+                (format!("/sdn/zones/localnetwork/{bridge}{vlan}"), "SDN.Use")
+            }
+            ("hostpci", _, Some(id)) => (format!("/mapping/pci/{id}"), "Mapping.Use"),
+            ("usb", _, Some(id)) => (format!("/mapping/usb/{id}"), "Mapping.Use"),
+            ("virtiofs", ..) => {
+                (format!("/mapping/dir/{}", default_property(value, "dirid").unwrap_or_default()), "Mapping.Use")
+            }
+            _ => return Ok(()),
+        };
+        self.require_on(&path, privilege)
+    }
+
+    fn check_vm_option(&self, key: &str, value: &str) -> Result<()> {
+        let host = default_property(value, "host");
+        let privilege = match key {
+            "tags" => return Ok(()),
+            "cores" | "cpu" | "cpulimit" | "cpuunits" | "numa" | "sockets" | "vcpus" => "VM.Config.CPU",
+            "memory" | "balloon" | "shares" | "allow-ksm" => "VM.Config.Memory",
+            "acpi" | "hotplug" | "kvm" | "machine" | "scsihw" | "smbios1" | "tablet" | "vga" | "watchdog"
+            | "audio0" | "rng0" => "VM.Config.HWType",
+            "agent" | "autostart" | "bios" | "description" | "keyboard" | "localtime" | "migrate_downtime"
+            | "migrate_speed" | "name" | "onboot" | "ostype" | "protection" | "reboot" | "startdate" | "startup"
+            | "tdf" | "template" => "VM.Config.Options",
+            "freeze" => "VM.PowerMgmt",
+            "boot" | "bootdisk" | "vmstatestorage" => "VM.Config.Disk",
+            _ if super::cloudinit::is_option(key) => "VM.Config.Cloudinit|VM.Config.Network",
+            _ if Kind::Vm.is_drive(key) && is_cloudinit(value) => {
+                self.require("VM.Config.Cloudinit")?;
+                "VM.Config.CDROM"
+            }
+            _ if Kind::Vm.is_drive(key) && is_cdrom(value) => "VM.Config.CDROM",
+            _ if Kind::Vm.is_drive(key) => "VM.Config.Disk",
+            _ => match split_slot(key).0 {
+                "unused" => "VM.Config.Disk",
+                "numa" => "VM.Config.CPU",
+                "net" => "VM.Config.Network",
+                "virtiofs" => "VM.Config.Disk",
+                "hostpci" => {
+                    refuse_if!(host.is_some(), "only root can set '{key}' config for non-mapped devices");
+                    refuse_if!(property(value, "romfile").is_some(), "only root can set 'romfile' for '{key}'");
+                    "VM.Config.HWType"
+                }
+                "usb" | "serial" => {
+                    let real = host.is_some_and(|host| host != "socket" && !host.eq_ignore_ascii_case("spice"));
+                    refuse_if!(real, "only root can set '{key}' config for real devices");
+                    "VM.Config.HWType"
+                }
+                _ => return Err(failure!("only root can set '{key}' config")),
+            },
+        };
+        self.require(privilege)
+    }
+
+    fn check_container_option(
+        &self,
+        key: &str,
+        old: Option<&str>,
+        new: Option<&str>,
+        unprivileged: bool,
+    ) -> Result<()> {
+        let root_only = |what: &str| Err(Error::forbidden(format_args!("{what} is only allowed for root@pam")));
+        let privilege = match key {
+            "tags" => return Ok(()),
+            "cores" | "cpulimit" | "cpuunits" => "VM.Config.CPU",
+            "memory" | "swap" => "VM.Config.Memory",
+            "hostname" | "nameserver" | "searchdomain" => "VM.Config.Network",
+            "hookscript" => return root_only("changing the hookscript"),
+            "features" if !unprivileged => return root_only("changing feature flags for privileged container"),
+            "features" if self.guarded_features(old) != self.guarded_features(new) => {
+                return root_only("changing feature flags (except nesting)");
+            }
+            "features" => "VM.Allocate",
+            _ if is_slot(key, "net") => "VM.Config.Network",
+            _ if is_slot(key, "dev") => return root_only("configuring device passthrough"),
+            _ if is_slot(key, "unused") || Kind::Container.is_drive(key) => match new.or(old).map(volume_of) {
+                Some(path) if path.starts_with("/dev/") => return root_only("mount point type device"),
+                Some(path) if path.starts_with('/') => return root_only("mount point type bind"),
+                _ => "VM.Config.Disk",
+            },
+            _ => "VM.Config.Options",
+        };
+        self.require(privilege)
+    }
+
+    fn guarded_features(&self, features: Option<&str>) -> String {
+        let fields = self.cluster.fields(Kind::Container);
+        fields.respell("features", features.unwrap_or_default(), |features| drop(features.remove("nesting")))
+    }
+
+    /// Tags are checked on the guest's own path, so rights on a pool do not help before it is a member.
+    pub fn check_tags(&self, old: Option<&str>, new: Option<&str>) -> Result<()> {
+        self.require_on(&self.path, "VM.Config.Options")?;
+        let [old, new] = [old, new].map(|tags| split_list(tags.unwrap_or_default()).collect::<BTreeSet<_>>());
+        let option = |key: &str| self.cluster.datacenter.get(key).map_or("", String::as_str);
+        let lists = |list: &str, tag: &str| split_list(list).any(|listed| listed == tag);
+        let policy = |key| property(option("user-tag-access"), key).unwrap_or_default();
+        let restricted = |tag: &&str| {
+            let allowed = match policy("user-allow") {
+                "none" => false,
+                "list" => lists(policy("user-allow-list"), tag),
+                "existing" => {
+                    let mut in_use = self.cluster.guests.values().filter_map(|guest| guest.get("tags"));
+                    lists(policy("user-allow-list"), tag) || in_use.any(|tags| lists(tags, tag))
+                }
+                _ => true,
+            };
+            !allowed || lists(option("registered-tags"), tag)
+        };
+        if old.symmetric_difference(&new).any(restricted) { self.require_on("/", "Sys.Modify") } else { Ok(()) }
+    }
+}

@@ -1,0 +1,40 @@
+//! Turning a guest into a template.
+
+use super::{drives, job};
+use crate::sandbox::api::call::{Answer, Call};
+use crate::sandbox::error::{Result, refuse_if};
+use crate::sandbox::jobs::Done;
+use crate::sandbox::state::Cluster;
+use crate::sandbox::state::guest::{Guest, is_cdrom, volume_of};
+
+pub fn convert(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    check(cluster, call)?;
+    let job = job(call, |cluster, call| {
+        let mut guest = check(cluster, call)?.clone();
+        guest.set("template", "1");
+        let renamed = make_bases(cluster, &mut guest);
+        cluster.save(guest);
+        renamed.map(|()| Done::default())
+    });
+    let task = job.task(call.node(), call.kind().task("template"), call.vmid());
+    Ok(call.kind().pick::<fn(_) -> _>(Answer::Task, Answer::UnannouncedTask)(task))
+}
+
+fn check<'a>(cluster: &'a Cluster, call: &Call) -> Result<&'a Guest> {
+    let (guest, label) = (call.unlocked_guest(cluster)?, call.kind().label());
+    refuse_if!(!guest.snapshots.is_empty(), "unable to create template, because {label} contains snapshots");
+    refuse_if!(guest.flag("template"), "you can't convert a template to a template");
+    refuse_if!(guest.is_running(), "you can't convert a {label} to template if {label} is running");
+    Ok(guest)
+}
+
+/// Turns the guest's own disks into bases for linked clones.
+pub fn make_bases(cluster: &mut Cluster, guest: &mut Guest) -> Result<()> {
+    for (key, drive) in guest.config.clone() {
+        if guest.kind.is_drive(&key) && !is_cdrom(&drive) && drives::is_owned(cluster, guest, &drive) {
+            let base = cluster.make_base(&guest.node, volume_of(&drive))?;
+            guest.set(&key, drive.replacen(volume_of(&drive), &base, 1));
+        }
+    }
+    Ok(())
+}

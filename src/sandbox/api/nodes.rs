@@ -1,0 +1,86 @@
+//! Nodes: their status, certificates and network interfaces.
+
+use serde_json::{Value, json};
+
+use super::call::{Answer, Call, data, list, merged};
+use super::router::{Route, get};
+use crate::sandbox::error::Result;
+use crate::sandbox::generate::now;
+use crate::sandbox::http::tls;
+use crate::sandbox::state::Cluster;
+use crate::sandbox::state::access::Caller;
+use crate::sandbox::state::node::{CPUS, MEMORY};
+use crate::sandbox::text::GIB;
+
+/// What a node uses with no guests running.
+const OWN_MEMORY: u64 = 2 * GIB;
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/nodes", index),
+        get("/nodes/{node}/status", status).needs("/nodes/{node}", "Sys.Audit"),
+        get("/nodes/{node}/certificates/info", certificates),
+        get("/nodes/{node}/network", interfaces).takes(
+            "type:bridge|bond|eth|alias|vlan|OVSBridge|OVSBond|OVSPort|OVSIntPort|vnet|any_bridge|any_local_bridge
+             type@9:bridge|bond|eth|alias|vlan|fabric|OVSBridge|OVSBond|OVSPort|OVSIntPort|vnet|any_bridge|any_local_bridge|include_sdn",
+        ),
+    ]
+}
+
+fn used_memory(cluster: &Cluster, node: &str) -> u64 {
+    cluster.listing.memory.get(node).map_or(OWN_MEMORY, |guests| guests.saturating_add(OWN_MEMORY).min(MEMORY))
+}
+
+/// Every node is listed, but its statistics need `Sys.Audit`.
+pub fn rows<'a>(cluster: &'a Cluster, caller: &'a Caller) -> impl Iterator<Item = Value> {
+    cluster.nodes.iter().map(|(name, node)| {
+        let online = cluster.is_online(name);
+        let status = if online { "online" } else { "offline" };
+        let row = json!({ "id": format!("node/{name}"), "type": "node", "node": name, "status": status });
+        if !online || !cluster.may(caller, &format!("/nodes/{name}"), "Sys.Audit") {
+            return row;
+        }
+        let statistics = json!({
+            "maxcpu": CPUS, "cpu": 0.01, "maxmem": MEMORY, "mem": used_memory(cluster, name), "maxdisk": 100 * GIB,
+            "disk": 4 * GIB, "uptime": now().saturating_sub(node.booted), "level": "",
+        });
+        merged(row, statistics)
+    })
+}
+
+fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let fingerprint = cluster.identity.get(tls::CERTIFICATE).and_then(|pem| tls::fingerprint(pem));
+    list(rows(cluster, &call.caller).map(|row| merged(row, json!({ "ssl_fingerprint": fingerprint }))))
+}
+
+fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let used = used_memory(cluster, call.node());
+    data(json!({
+        "uptime": now().saturating_sub(cluster.reach(call.node())?.booted),
+        "cpu": 0.01,
+        "cpuinfo": { "cpus": CPUS, "cores": CPUS / 2, "sockets": 1, "model": "Simulated CPU" },
+        "memory": { "total": MEMORY, "used": used, "free": MEMORY - used },
+    }))
+}
+
+fn certificates(cluster: &mut Cluster, _: &Call) -> Result<Answer> {
+    list([tls::AUTHORITY, tls::CERTIFICATE].into_iter().filter_map(|name| {
+        let pem = cluster.identity.get(name)?;
+        Some(json!({ "filename": name, "fingerprint": tls::fingerprint(pem), "pem": pem }))
+    }))
+}
+
+fn interfaces(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let wanted = match call.get("type") {
+        Some("any_bridge" | "any_local_bridge") => Some("bridge"),
+        other => other.filter(|kind| *kind != "include_sdn"),
+    };
+    let rows = cluster.reach(call.node())?.interfaces.iter().filter_map(|(name, options)| {
+        let kind = options.get("type")?;
+        let path = format!("/sdn/zones/localnetwork/{name}");
+        let visible = kind != "bridge" || cluster.may(&call.caller, &path, "SDN.Audit|SDN.Use");
+        let state = json!({ "iface": name, "active": 1, "autostart": 1, "families": ["inet"], "method6": "manual" });
+        (visible && wanted.is_none_or(|wanted| wanted == kind)).then(|| merged(json!(options), state))
+    });
+    list(rows)
+}

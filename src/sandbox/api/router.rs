@@ -1,0 +1,120 @@
+//! Finds a request's handler, after the checks that every call goes through.
+
+use super::{Answer, Call};
+use crate::sandbox::error::{Error, Result};
+use crate::sandbox::schema::{Fields, Notation};
+use crate::sandbox::state::Cluster;
+
+type Handler = fn(&mut Cluster, &Call) -> Result<Answer>;
+
+pub struct Route {
+    method: &'static str,
+    /// `{name}` stands for one segment, and a final `{*name}` for all that remain.
+    segments: Vec<String>,
+    parameters: String,
+    /// Paths, each with the privileges of which the caller needs one.
+    needs: Vec<(&'static str, &'static str)>,
+    needs_quorum: bool,
+    handler: Handler,
+}
+
+pub fn get(path: &str, handler: Handler) -> Route {
+    Route::new("GET", path, handler).without_quorum()
+}
+
+pub fn post(path: &str, handler: Handler) -> Route {
+    Route::new("POST", path, handler)
+}
+
+pub fn put(path: &str, handler: Handler) -> Route {
+    Route::new("PUT", path, handler)
+}
+
+pub fn delete(path: &str, handler: Handler) -> Route {
+    Route::new("DELETE", path, handler)
+}
+
+fn placeholder(segment: &str) -> Option<&str> {
+    Some(segment.strip_prefix('{')?.strip_suffix('}')?.trim_start_matches('*'))
+}
+
+impl Route {
+    fn new(method: &'static str, path: &str, handler: Handler) -> Self {
+        let declare = |name| if name == "vmid" { " vmid:vmid".to_owned() } else { format!(" {name}") };
+        let parameters = path.split('/').filter_map(placeholder).map(declare).collect();
+        let segments = path.split('/').map(Into::into).collect();
+        Self { method, segments, parameters, needs: Vec::new(), needs_quorum: true, handler }
+    }
+
+    /// Declares parameters, in the notation of `schema`.
+    pub fn takes(mut self, parameters: &str) -> Self {
+        self.parameters += &format!(" {parameters}");
+        self
+    }
+
+    /// Requires one of the `|`-separated privileges on a path, which may end in a `{parameter}`.
+    pub fn needs(mut self, path: &'static str, any_of: &'static str) -> Self {
+        self.needs.push((path, any_of));
+        self
+    }
+
+    /// Marks a call that does not write to the cluster's file system.
+    pub fn without_quorum(self) -> Self {
+        Self { needs_quorum: false, ..self }
+    }
+
+    fn fits(&self, method: &str, segments: &[&str]) -> bool {
+        let open_ended = self.segments.last().is_some_and(|last| last.starts_with("{*"));
+        (segments.len() == self.segments.len() || (open_ended && segments.len() > self.segments.len()))
+            && self.method == method
+            && self.segments.iter().zip(segments).rev().all(|(own, sent)| own == sent || own.starts_with('{'))
+    }
+}
+
+pub struct Router(Vec<(Route, Fields)>);
+
+impl Router {
+    pub fn new(notation: &mut Notation) -> Result<Self, String> {
+        let compiled = super::routes().map(|route| notation.read(&route.parameters).map(|fields| (route, fields)));
+        compiled.collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn dispatch(&self, cluster: &mut Cluster, request: &Call) -> Result<Answer> {
+        let Call { method, path, .. } = request;
+        let segments: Vec<_> = path.split('/').collect();
+        let found = self.0.iter().find(|(route, _)| route.fits(method, &segments));
+        let (route, fields) =
+            found.ok_or_else(|| Error::with_status(501, format!("Method '{method} {path}' not implemented")))?;
+
+        let mut call = request.clone();
+        for (name, value) in route.segments.iter().zip(path.splitn(route.segments.len(), '/')) {
+            if let Some(name) = placeholder(name)
+                && call.params.insert(name.to_owned(), value.to_owned()).is_some_and(|other| other != value)
+            {
+                return Err(Error::parameter(
+                    name,
+                    "duplicate parameter (already defined in URI) with conflicting values!",
+                ));
+            }
+        }
+        for (path, any_of) in &route.needs {
+            let (fixed, name) = path.split_once('{').unwrap_or((path, ""));
+            cluster.require(&call.caller, &format!("{fixed}{}", call.text(name.trim_end_matches('}'))), any_of)?;
+        }
+        if path.starts_with("/nodes/") {
+            if call.node() == "localhost" {
+                call.params.insert("node".into(), cluster.contacted_node().into());
+            }
+            cluster.reach(call.node())?;
+        }
+        let problems = fields.check(&call.params);
+        if !problems.is_empty() {
+            return Err(Error::parameters(problems));
+        }
+        call.reserve_for_root(&["skiplock"])?;
+        if route.needs_quorum {
+            cluster.check_quorum()?;
+        }
+        (route.handler)(cluster, &call)
+    }
+}

@@ -1,0 +1,82 @@
+//! Storages as a node sees them, and who may use which volume.
+
+mod content;
+mod definitions;
+mod transfer;
+
+use serde_json::{Value, json};
+
+use super::call::{Answer, Call, data, list};
+use super::router::{Route, get};
+use crate::sandbox::error::{Result, refuse_if};
+use crate::sandbox::state::Cluster;
+use crate::sandbox::state::access::Caller;
+use crate::sandbox::state::storage::Storage;
+
+const READING: &str = "Datastore.Audit|Datastore.AllocateSpace";
+
+pub fn routes() -> Vec<Route> {
+    let own = vec![
+        get("/nodes/{node}/storage", index)
+            .takes("content:list(content) enabled:bool format:bool storage:storage target:node"),
+        get("/nodes/{node}/storage/{storage}/status", status).needs("/storage/{storage}", READING),
+    ];
+    [own, content::routes(), definitions::routes(), transfer::routes()].into_iter().flatten().collect()
+}
+
+/// A guest's volume is open to whoever may edit that guest's disks, and a file to whoever may read the storage.
+pub fn check_volume_access(cluster: &Cluster, caller: &Caller, volid: &str) -> Result<()> {
+    if volid.starts_with('/') {
+        refuse_if!(!caller.is_root(), "Only root can pass arbitrary filesystem paths.");
+        return Ok(());
+    }
+    let (id, _, name) = cluster.parse_volume(volid)?;
+    let path = format!("/storage/{id}");
+    match name.content {
+        _ if cluster.may(caller, &path, "Datastore.Allocate") => Ok(()),
+        "iso" | "vztmpl" | "import" => cluster.require(caller, &path, "Datastore.AllocateSpace|Datastore.Audit"),
+        "images" => {
+            cluster.require(caller, &path, "Datastore.Audit")?;
+            cluster.require(caller, &format!("/vms/{}", name.owner), "VM.Config.Disk")
+        }
+        _ => cluster.require(caller, &path, "Datastore.Allocate"),
+    }
+}
+
+/// A storage as cluster-wide lists show it, if that node has it.
+pub fn resource_row(cluster: &Cluster, id: &str, node: &str) -> Option<Value> {
+    let (storage, place) = (cluster.storage_on(id, node).ok()?, cluster.place(id, node));
+    Some(json!({
+        "id": format!("storage/{node}/{id}"), "type": "storage", "storage": id, "node": node,
+        "status": if cluster.is_online(node) { "available" } else { "unknown" }, "plugintype": storage.kind(),
+        "content": storage.get("content"), "shared": u8::from(storage.is_shared()),
+        "maxdisk": cluster.capacity(&place), "disk": cluster.volumes.used(&place),
+    }))
+}
+
+fn row(cluster: &Cluster, id: &str, storage: &Storage, node: &str) -> Value {
+    let (place, usable) = (cluster.place(id, node), cluster.storage_on(id, node).is_ok());
+    let (total, used) = if usable { (cluster.capacity(&place), cluster.volumes.used(&place)) } else { (0, 0) };
+    json!({
+        "storage": id, "type": storage.kind(), "content": storage.get("content"), "shared": u8::from(storage.is_shared()),
+        "active": u8::from(usable), "enabled": u8::from(usable), "total": total, "used": used,
+        "avail": total.saturating_sub(used), "used_fraction": used as f64 / total.max(1) as f64,
+    })
+}
+
+fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let target = call.get("target").filter(|target| *target != call.node());
+    let wanted = cluster.storages.iter().filter(|(id, storage)| {
+        cluster.may(&call.caller, &format!("/storage/{id}"), READING)
+            && call.get("storage").is_none_or(|wanted| wanted == *id)
+            && (call.get("content").is_none() || call.list("content").any(|content| storage.holds(content)))
+            && (!call.flag("enabled") || cluster.storage_on(id, call.node()).is_ok())
+            && target.is_none_or(|target| storage.is_shared() && storage.is_on(target))
+    });
+    list(wanted.map(|(id, storage)| row(cluster, id, storage, call.node())))
+}
+
+fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let id = call.text("storage");
+    data(row(cluster, id, cluster.storage(id)?, call.node()))
+}

@@ -1,0 +1,151 @@
+//! Getting files onto a storage: uploads and downloads.
+
+use crate::sandbox::api::call::{Answer, Call};
+use crate::sandbox::api::router::{Route, post};
+use crate::sandbox::download::{Download, Fetched};
+use crate::sandbox::error::{Error, Result, refuse_if};
+use crate::sandbox::generate::now;
+use crate::sandbox::http::tls;
+use crate::sandbox::intake::Received;
+use crate::sandbox::jobs::{Done, Finish, Job};
+use crate::sandbox::state::Cluster;
+use crate::sandbox::state::storage::file_format;
+use crate::sandbox::state::volumes::{Key, Volume};
+use crate::sandbox::text::{MIB, Map};
+
+/// The size of a file whose URL is not on this machine.
+const IMAGINED_SIZE: u64 = 256 * MIB;
+
+pub fn routes() -> Vec<Route> {
+    let transfer = |route: Route| {
+        let parameters = "!content:iso|vztmpl|import !filename:text(..255) checksum>checksum-algorithm
+                          checksum-algorithm>checksum:md5|sha1|sha224|sha256|sha384|sha512";
+        route.takes(parameters).needs("/storage/{storage}", "Datastore.AllocateTemplate").without_quorum()
+    };
+    vec![
+        transfer(post("/nodes/{node}/storage/{storage}/upload", upload)),
+        transfer(post("/nodes/{node}/storage/{storage}/download-url", download))
+            .takes("!url:re(https?://.*) compression:gz|lzo|zst|bz2 verify-certificates:bool"),
+    ]
+}
+
+/// Where a file is to go, and what is expected of it.
+struct Destination {
+    key: Key,
+    name: String,
+    path: String,
+    content: String,
+    format: &'static str,
+    /// The algorithm and the checksum.
+    expected: Option<(String, String)>,
+}
+
+impl Destination {
+    fn of(cluster: &Cluster, call: &Call) -> Result<Self> {
+        let (id, content) = (call.text("storage"), call.text("content"));
+        let storage = cluster.storage_on(id, call.node())?;
+        refuse_if!(
+            !storage.has_files(),
+            "can't upload to storage type '{}', not a file based storage!",
+            storage.kind()
+        );
+        refuse_if!(!storage.holds(content), "storage '{id}' is not configured for content-type '{content}'");
+        let name = call.text("filename").rsplit(['/', '\\']).next().unwrap_or_default();
+        let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '_' | '.' | '-'), "_");
+        let problem = if content == "import" { "invalid filename or wrong extension" } else { "wrong file extension" };
+        let format = file_format(content, &name).filter(|format| *format != "tar" || cluster.major >= 9);
+        let format = format.ok_or_else(|| Error::parameter("filename", problem))?;
+        let leaf = format!("{content}/{name}");
+        let path = storage.path_of(&storage.parse(&leaf)?);
+        let expected = call.get("checksum").map(|sum| (call.text("checksum-algorithm").to_owned(), sum.to_lowercase()));
+        Ok(Self {
+            key: (cluster.place(id, call.node()), 0, leaf),
+            name,
+            path,
+            content: content.into(),
+            format,
+            expected,
+        })
+    }
+
+    /// Passes if there is nothing to compare, as for a file that was only imagined.
+    fn verify(&self, checksums: &Map) -> Result<()> {
+        if let Some((algorithm, expected)) = &self.expected
+            && let Some(got) = checksums.get(algorithm)
+        {
+            refuse_if!(got != expected, "checksum mismatch: got '{got}' != expect '{expected}'");
+        }
+        Ok(())
+    }
+
+    fn imagine(&self) -> Fetched {
+        let checksums: Map = self.expected.clone().into_iter().collect();
+        let file =
+            Received { size: IMAGINED_SIZE, format: self.format, checksums: checksums.clone(), ..Received::default() };
+        Fetched { checksums, file }
+    }
+
+    fn store(self, cluster: &mut Cluster, file: Received) -> Result<Done> {
+        let Self { key, content, format, path, .. } = self;
+        refuse_if!(
+            matches!(format, "qcow2" | "vmdk") && file.format != format,
+            "Could not open '{path}': Image is not in {format} format"
+        );
+        cluster.check_room(&key.0, file.size)?;
+        let volume = Volume {
+            volid: format!("{}:{}", key.0.storage, key.2),
+            format: format.into(),
+            size: file.size,
+            virtual_size: file.virtual_size.filter(|_| file.format == format),
+            created: now(),
+            base: None,
+            checksums: file.checksums,
+            bytes: file.bytes.filter(|_| content == "iso"),
+            content,
+        };
+        cluster.volumes.insert(key, volume);
+        Ok(Done::default())
+    }
+}
+
+/// The task runs on the node that received the file, which need not be the one that stores it.
+fn upload(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let destination = Destination::of(cluster, call)?;
+    let file = call.upload.clone().ok_or_else(|| Error::new("missing temporary file name"))?;
+    let job = Job::new(move |cluster| {
+        destination.verify(&file.checksums)?;
+        destination.store(cluster, file)
+    });
+    Ok(Answer::Task(job.task(cluster.contacted_node(), "imgcopy", "")))
+}
+
+fn download(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let may = |path: &str, privilege| cluster.may(&call.caller, path, privilege);
+    let administers = may("/", "Sys.Audit") && may("/", "Sys.Modify");
+    if !administers && !may(&format!("/nodes/{}", call.node()), "Sys.AccessNetwork") {
+        return Err(Error::denied());
+    }
+    let destination = Destination::of(cluster, call)?;
+    let name = destination.name.clone();
+    let existing = cluster.volumes.get(&destination.key).map(|volume| volume.checksums.clone());
+    let download = Download {
+        url: call.text("url").to_owned(),
+        algorithm: call.get("checksum-algorithm").map(Into::into),
+        compression: call.get("compression").map(Into::into),
+        verify_certificates: call.switch("verify-certificates").unwrap_or(true),
+        authority: cluster.identity.get(tls::AUTHORITY).cloned().unwrap_or_default(),
+    };
+    let job = Job::after(async move {
+        let Destination { content, path, expected, .. } = &destination;
+        refuse_if!(download.compression.is_some() && content != "iso", "decompression not supported for {content}");
+        if let Some(checksums) = existing {
+            refuse_if!(expected.is_none(), "refusing to override existing file '{path}'");
+            destination.verify(&checksums)?;
+            return Ok(Box::new(|_: &mut Cluster| Ok(Done::default())) as Finish);
+        }
+        let fetched = download.fetch().await?.unwrap_or_else(|| destination.imagine());
+        destination.verify(&fetched.checksums)?;
+        Ok(Box::new(move |cluster: &mut Cluster| destination.store(cluster, fetched.file)) as Finish)
+    });
+    Ok(Answer::Task(job.task(call.node(), "download", name)))
+}

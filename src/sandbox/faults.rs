@@ -1,0 +1,177 @@
+//! Rules that make chosen requests misbehave.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use regex::Regex;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::api::Call;
+use super::error::{Error, Result};
+
+#[derive(Deserialize)]
+#[serde(tag = "effect", rename_all = "snake_case", deny_unknown_fields)]
+pub enum Effect {
+    /// The request takes effect, and the connection closes without a reply.
+    LostReply,
+    /// 595: the proxy could not connect, so nothing happened.
+    Unreachable,
+    /// 596: the proxy gave up waiting.
+    Timeout {
+        #[serde(default)]
+        applied: bool,
+    },
+    Status {
+        status: u16,
+        message: String,
+        #[serde(default)]
+        applied: bool,
+    },
+    FailTask {
+        message: Option<String>,
+    },
+    KillTask,
+    WarnTask,
+    LockTimeout,
+    Hold {
+        at: Moment,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Moment {
+    Before,
+    After,
+    /// Inside the task, with its locks held and before it takes effect.
+    Task,
+}
+
+/// Which requests a rule applies to.
+#[derive(Deserialize)]
+struct Selector {
+    method: Option<String>,
+    path: String,
+    #[serde(default)]
+    params: BTreeMap<String, Value>,
+    user: Option<String>,
+    #[serde(default)]
+    skip: u64,
+    /// 1 if unstated, and 0 for no limit.
+    times: Option<u64>,
+}
+
+pub struct Rule {
+    selector: Selector,
+    path: Regex,
+    effect: Effect,
+    /// How many requests it has struck. For a hold, that is once they wait.
+    pub reached: watch::Sender<u64>,
+    released: CancellationToken,
+}
+
+impl Rule {
+    fn parse(mut body: serde_json::Map<String, Value>) -> Result<Self, String> {
+        let keys = ["method", "path", "params", "user", "skip", "times"];
+        let selector: Value = keys.iter().filter_map(|key| body.remove_entry(*key)).collect();
+        let selector: Selector = serde_json::from_value(selector).map_err(|error| error.to_string())?;
+        let effect = serde_json::from_value(body.into()).map_err(|error| error.to_string())?;
+        if matches!(effect, Effect::Status { status, .. } if !(200..600).contains(&status)) {
+            return Err("a status is between 200 and 599".into());
+        }
+        let path = Regex::new(&selector.path).map_err(|error| error.to_string())?;
+        Ok(Self { selector, path, effect, reached: watch::Sender::new(0), released: CancellationToken::new() })
+    }
+
+    fn matches(&self, call: &Call) -> bool {
+        let Selector { method, params, user, .. } = &self.selector;
+        let spelled = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+        !self.released.is_cancelled()
+            && method.as_ref().is_none_or(|method| method.eq_ignore_ascii_case(&call.method))
+            && user.as_ref().is_none_or(|user| *user == call.caller.id())
+            && self.path.is_match(&call.path)
+            && params.iter().all(|(name, value)| call.get(name) == Some(&spelled(value)))
+    }
+
+    /// Lets held requests go on, and stops the rule from striking again.
+    pub fn release(&self) {
+        self.released.cancel();
+    }
+}
+
+/// Every rule ever added, with how many requests each has matched. A rule's ID is its position.
+#[derive(Default)]
+pub struct Faults(Mutex<Vec<(Arc<Rule>, u64)>>);
+
+impl Faults {
+    fn rules(&self) -> MutexGuard<'_, Vec<(Arc<Rule>, u64)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn add(&self, body: serde_json::Map<String, Value>) -> Result<usize> {
+        let rule = Rule::parse(body).map_err(|problem| Error::with_status(400, problem))?;
+        let mut rules = self.rules();
+        rules.push((Arc::new(rule), 0));
+        Ok(rules.len() - 1)
+    }
+
+    pub fn get(&self, id: &str) -> Result<Arc<Rule>> {
+        let rule = id.parse().ok().and_then(|id: usize| Some(self.rules().get(id)?.0.clone()));
+        rule.ok_or_else(|| Error::with_status(404, format!("no rule has the ID {id}")))
+    }
+
+    pub fn release_all(&self) {
+        self.rules().iter().for_each(|(rule, _)| rule.release());
+    }
+
+    /// Counts the request against every rule, and returns those that strike it.
+    pub fn trigger(&self, call: &Call) -> Triggered {
+        let mut struck = Vec::new();
+        for (rule, seen) in self.rules().iter_mut().filter(|(rule, _)| rule.matches(call)) {
+            let (turn, times) = (seen.checked_sub(rule.selector.skip), rule.selector.times.unwrap_or(1));
+            *seen += 1;
+            if turn.is_some_and(|turn| times == 0 || turn < times) {
+                if !matches!(rule.effect, Effect::Hold { .. }) {
+                    rule.reached.send_modify(|count| *count += 1);
+                }
+                struck.push(rule.clone());
+            }
+        }
+        Triggered(struck)
+    }
+}
+
+/// The rules that strike one request.
+#[derive(Clone, Default)]
+pub struct Triggered(Vec<Arc<Rule>>);
+
+impl Triggered {
+    pub fn effects(&self) -> impl Iterator<Item = &Effect> {
+        self.0.iter().map(|rule| &rule.effect)
+    }
+
+    pub fn has(&self, wanted: impl Fn(&Effect) -> bool) -> bool {
+        self.effects().any(wanted)
+    }
+
+    /// The error to reply with, and whether the request takes effect all the same.
+    pub fn refusal(&self) -> Option<(Error, bool)> {
+        self.effects().find_map(|effect| match effect {
+            Effect::Unreachable => Some((Error::with_status(595, "Connection refused"), false)),
+            Effect::Timeout { applied } => Some((Error::with_status(596, "Connection timed out"), *applied)),
+            Effect::Status { status, message, applied } => Some((Error::with_status(*status, message), *applied)),
+            _ => None,
+        })
+    }
+
+    /// Waits for the release of every hold at this moment.
+    pub async fn hold(&self, moment: Moment) {
+        for rule in self.0.iter().filter(|rule| matches!(rule.effect, Effect::Hold { at } if at == moment)) {
+            rule.reached.send_modify(|count| *count += 1);
+            rule.released.cancelled().await;
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Values that the server makes up: times, identifiers and password hashes.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use sha2::{Digest, Sha256};
+
+/// Seconds since 1970.
+pub fn now() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_secs())
+}
+
+pub fn random_hex(bytes: usize) -> String {
+    hex::encode((0..bytes).map(|_| rand::random()).collect::<Vec<u8>>())
+}
+
+pub fn uuid() -> String {
+    [4, 2, 2, 2, 6].map(random_hex).join("-")
+}
+
+/// Bytes as `AA:BB:…`, the spelling of fingerprints and MACs.
+pub fn colon_hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02X}")).collect::<Vec<_>>().join(":")
+}
+
+/// A random MAC that starts with the given octets.
+pub fn mac(prefix: &str) -> String {
+    let prefix = prefix.trim_end_matches(':').to_uppercase();
+    let rest: Vec<u8> = (prefix.split(':').count()..6).map(|_| rand::random()).collect();
+    format!("{prefix}:{}", colon_hex(&rest))
+}
+
+/// A salted hash, so that no secret is kept as it was sent.
+pub fn seal(secret: &str) -> String {
+    seal_with(&random_hex(16), secret)
+}
+
+pub fn matches_seal(sealed: &str, secret: &str) -> bool {
+    sealed.split_once('$').is_some_and(|(salt, _)| seal_with(salt, secret) == sealed)
+}
+
+fn seal_with(salt: &str, secret: &str) -> String {
+    format!("{salt}${}", hex::encode(Sha256::digest(format!("{salt}{secret}"))))
+}

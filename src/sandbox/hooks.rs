@@ -1,0 +1,213 @@
+//! The API under `/sandbox/` through which tests steer and inspect the cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::error::{Error, Result};
+use super::http::Reply;
+use super::simulation::Simulation;
+use super::state::Cluster;
+use super::state::guest::{Guest, volume_of};
+use super::text::Map;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Wait {
+    count: Option<u64>,
+    timeout_ms: Option<u64>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ClusterChange {
+    quorate: Option<bool>,
+    #[serde(default)]
+    online: BTreeMap<String, bool>,
+    listing: Option<ListingChange>,
+    #[serde(default)]
+    expire_tickets: bool,
+    #[serde(default)]
+    capacity: BTreeMap<String, u64>,
+    latency_ms: Option<u64>,
+    task_time_ms: Option<u64>,
+    lock_wait_ms: Option<u64>,
+    storage_lock_ms: Option<u64>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum ListingChange {
+    Freeze,
+    Refresh,
+    Thaw,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct GuestChange {
+    /// Empty to clear it.
+    lock: Option<String>,
+    node: Option<String>,
+    silent_agent: Option<bool>,
+    ignore_shutdown: Option<bool>,
+}
+
+fn missing(what: &str) -> Error {
+    Error::with_status(404, format!("no such {what}"))
+}
+
+fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    let body = if body.is_empty() { b"{}" } else { body };
+    serde_json::from_slice(body).map_err(|error| Error::with_status(400, error.to_string()))
+}
+
+pub async fn answer(simulation: &Simulation, method: &str, path: &[&str], query: &Map, body: &[u8]) -> Result<Reply> {
+    let done = |()| json!({});
+    let data = match (method, path) {
+        ("POST", ["faults"]) => json!({ "id": simulation.faults.add(read(body)?)? }),
+        ("DELETE", ["faults"]) => {
+            simulation.faults.release_all();
+            json!({})
+        }
+        ("GET", ["faults", id]) => json!({ "reached": *simulation.faults.get(id)?.reached.borrow() }),
+        ("POST", ["faults", id, "wait"]) => wait(simulation, id, read(body)?).await?,
+        ("POST", ["faults", id, "release"]) => simulation.faults.get(id).map(|rule| rule.release()).map(done)?,
+        ("POST", ["cluster"]) => simulation.with(|cluster| change_cluster(cluster, read(body)?)).map(done)?,
+        ("POST", ["guests", vmid]) => {
+            let vmid = vmid.parse().map_err(|_| missing("guest"))?;
+            simulation.with(|cluster| change_guest(cluster, vmid, read(body)?)).map(done)?
+        }
+        ("GET", ["dump"]) => simulation.with(|cluster| Ok(dump(cluster)))?,
+        ("GET", ["events"]) => simulation.with(|cluster| Ok(json!(cluster.events)))?,
+        ("GET", ["file"]) => return simulation.with(|cluster| file(cluster, query)),
+        _ => return Err(missing("hook")),
+    };
+    Ok(Reply::json(200, &data))
+}
+
+async fn wait(simulation: &Simulation, id: &str, wait: Wait) -> Result<Value> {
+    let mut reached = simulation.faults.get(id)?.reached.subscribe();
+    let enough = reached.wait_for(|count| *count >= wait.count.unwrap_or(1));
+    match tokio::time::timeout(Duration::from_millis(wait.timeout_ms.unwrap_or(20_000)), enough).await {
+        Ok(Ok(count)) => Ok(json!({ "reached": *count })),
+        _ => Err(Error::with_status(408, format!("rule {id} was not reached in time"))),
+    }
+}
+
+fn set_member<T: Ord>(set: &mut BTreeSet<T>, member: T, present: Option<bool>) {
+    match present {
+        Some(true) => set.insert(member),
+        Some(false) => set.remove(&member),
+        None => false,
+    };
+}
+
+fn change_cluster(cluster: &mut Cluster, change: ClusterChange) -> Result<()> {
+    change.online.keys().try_for_each(|node| cluster.check_node_exists(node))?;
+    change.capacity.keys().try_for_each(|storage| cluster.storage(storage).map(drop))?;
+    let conditions = &mut cluster.conditions;
+    conditions.quorate = change.quorate.unwrap_or(conditions.quorate);
+    conditions.capacities.extend(change.capacity);
+    for (node, online) in change.online {
+        set_member(&mut conditions.offline, node, Some(!online));
+    }
+    for (time, millis) in [
+        (&mut conditions.latency, change.latency_ms),
+        (&mut conditions.task_time, change.task_time_ms),
+        (&mut conditions.lock_wait, change.lock_wait_ms),
+        (&mut conditions.storage_lock_time, change.storage_lock_ms),
+    ] {
+        *time = millis.map_or(*time, Duration::from_millis);
+    }
+    match change.listing {
+        Some(ListingChange::Freeze) => cluster.listing.frozen = true,
+        Some(ListingChange::Thaw) => cluster.listing.frozen = false,
+        Some(ListingChange::Refresh) => cluster.listing.refresh(&cluster.guests),
+        None => {}
+    }
+    if change.expire_tickets {
+        cluster.access.tickets.clear();
+    }
+    Ok(())
+}
+
+fn change_guest(cluster: &mut Cluster, vmid: u32, change: GuestChange) -> Result<()> {
+    set_member(&mut cluster.conditions.silent_agents, vmid, change.silent_agent);
+    set_member(&mut cluster.conditions.ignoring_shutdown, vmid, change.ignore_shutdown);
+    if let Some(lock) = change.lock
+        && !cluster.set_lock(vmid, Some(lock.as_str()).filter(|lock| !lock.is_empty()))
+    {
+        return Err(missing("guest"));
+    }
+    if let Some(node) = change.node {
+        cluster.check_node_exists(&node)?;
+        let guest = cluster.guests.get(&vmid).cloned().ok_or_else(|| missing("guest"))?;
+        relocate(cluster, guest, node)?;
+    }
+    Ok(())
+}
+
+/// Moves a guest and its own volumes at once, with none of a migration's checks.
+fn relocate(cluster: &mut Cluster, mut guest: Guest, node: String) -> Result<()> {
+    let mut moves = Vec::new();
+    for volid in guest.mentioned_drives().map(|(_, drive)| volume_of(drive)) {
+        if cluster.owns(guest.vmid, volid) {
+            moves.push((cluster.volume_key(&guest.node, volid)?, cluster.volume_key(&node, volid)?));
+        }
+    }
+    for (from, to) in moves {
+        if let Some(volume) = cluster.volumes.remove(&from) {
+            cluster.volumes.insert(to, volume);
+        }
+    }
+    guest.node = node;
+    cluster.record("migrate", &guest);
+    cluster.save(guest);
+    Ok(())
+}
+
+fn dump(cluster: &Cluster) -> Value {
+    let guest = |guest: &Guest| {
+        let row = json!({
+            "vmid": guest.vmid, "type": guest.kind, "node": guest.node, "pool": guest.pool, "status": guest.status(),
+            "pid": guest.process.map(|process| process.pid), "config": guest.config, "pending": guest.pending,
+            "pending_delete": Vec::from_iter(guest.deletions.keys()), "snapshots": Vec::from_iter(guest.snapshots.keys()),
+        });
+        (guest.vmid.to_string(), row)
+    };
+    let (mut volumes, mut files) = (Vec::new(), Vec::new());
+    for ((place, owner, _), volume) in cluster.volumes.all() {
+        let mut row = json!({
+            "volid": volume.volid, "storage": place.storage, "node": place.node, "content": volume.content,
+            "format": volume.format, "size": volume.size,
+        });
+        if *owner == 0 {
+            row["sha256"] = json!(volume.checksums.get("sha256"));
+            files.push(row);
+        } else {
+            row["vmid"] = json!(owner);
+            volumes.push(row);
+        }
+    }
+    let pools = cluster.pools.iter().map(|(id, pool)| {
+        let guests: Vec<_> = cluster.members_of(id).map(|guest| guest.vmid).collect();
+        (id, json!({ "comment": pool.comment, "storages": pool.storages, "guests": guests }))
+    });
+    json!({
+        "guests": Value::from_iter(cluster.guests.values().map(guest)),
+        "volumes": volumes,
+        "files": files,
+        "pools": Value::from_iter(pools),
+        "running_tasks": Vec::from_iter(cluster.tasks.running().map(|task| task.upid())),
+    })
+}
+
+fn file(cluster: &Cluster, query: &Map) -> Result<Reply> {
+    let node = query.get("node").map_or(cluster.contacted_node(), String::as_str);
+    let volume = query.get("volid").and_then(|volid| cluster.volume(node, volid).ok());
+    volume.and_then(|volume| volume.bytes.clone()).map(Reply::bytes).ok_or_else(|| missing("file in memory"))
+}

@@ -1,0 +1,106 @@
+//! One API request from start to end: decoding, authentication, faults, the handler and the log.
+
+use std::sync::Arc;
+
+use hyper::Request;
+use hyper::body::Incoming;
+use hyper::http::request::Parts;
+use serde_json::{Value, json};
+
+use super::{Reply, decode};
+use crate::sandbox::api::{Answer, Call};
+use crate::sandbox::error::{Error, Result};
+use crate::sandbox::faults::{Effect, Moment, Triggered};
+use crate::sandbox::jobs::{self, Entered, Job};
+use crate::sandbox::simulation::{Simulation, pause};
+use crate::sandbox::state::access::{Access, Caller};
+
+/// The reply, or `None` if a fault loses it.
+pub async fn answer(simulation: &Arc<Simulation>, path: &str, request: Request<Incoming>) -> Option<Reply> {
+    let (head, body) = request.into_parts();
+    let mut call = Call::new(head.method.as_str(), path, decode::query(&head));
+    let (reply, faults) = match admit(simulation, &head, body, &mut call).await {
+        Ok(()) => {
+            let faults = simulation.faults.trigger(&call);
+            (perform(simulation, &call, &faults).await, faults)
+        }
+        Err(error) => (Reply::bare_error(&error), Triggered::default()),
+    };
+    let logged = simulation.log.as_ref().map_or(Ok(()), |log| log.append(&call, reply.status));
+    faults.hold(Moment::After).await;
+    if faults.has(|effect| matches!(effect, Effect::LostReply)) {
+        return None;
+    }
+    Some(logged.map_or_else(|error| Reply::error(&error), |()| reply))
+}
+
+/// Fills in the call's parameters and its caller.
+async fn admit(simulation: &Simulation, head: &Parts, body: Incoming, call: &mut Call) -> Result<()> {
+    let (mut params, upload) = decode::body_parameters(head, body).await?;
+    params.append(&mut call.params);
+    (call.params, call.upload) = (params, upload);
+    let (latency, caller) =
+        simulation.with(|cluster| Ok((cluster.conditions.latency, authenticate(&cluster.access, head, call))))?;
+    pause(latency).await;
+    call.caller = caller?;
+    Ok(())
+}
+
+fn authenticate(access: &Access, head: &Parts, call: &Call) -> Result<Caller> {
+    let refused = |reason| Error::with_status(401, reason);
+    if call.path == "/access/ticket" {
+        return Ok(Caller::default());
+    }
+    if let Some(ticket) = decode::ticket(head) {
+        let ticket = access.verify_ticket(&ticket).ok_or_else(|| refused("Authentication failed!"))?;
+        let exempt = call.method == "GET" || call.upload.is_some();
+        if !exempt && decode::header(head, "csrfpreventiontoken") != Some(&ticket.csrf) {
+            return Err(refused("Permission denied - invalid csrf token"));
+        }
+        return Ok(Caller { user: ticket.user.clone(), token: None });
+    }
+    let token = decode::token(head).ok_or_else(|| refused("No ticket"))?;
+    access.verify_token(&token).ok_or_else(|| refused("Authentication failed!"))
+}
+
+async fn perform(simulation: &Arc<Simulation>, call: &Call, faults: &Triggered) -> Reply {
+    faults.hold(Moment::Before).await;
+    let outcome = match faults.refusal() {
+        None => handle(simulation, call, faults).await,
+        Some((error, false)) => Err(error),
+        Some((error, true)) => handle(simulation, call, faults).await.map_or(Err(error.clone()), |_| Err(error)),
+    };
+    outcome.map_or_else(|error| Reply::error(&error), |envelope| Reply::json(200, &envelope))
+}
+
+/// What is left to do once the handler has let go of the cluster.
+enum Sequel {
+    Nothing,
+    Launch(Entered),
+    Await(Job),
+}
+
+/// Runs the handler and any job that it asks for, and returns the reply's envelope.
+async fn handle(simulation: &Arc<Simulation>, call: &Call, faults: &Triggered) -> Result<Value> {
+    let envelope = |data: Value| Value::from_iter([("data", data)]);
+    let (body, sequel) = simulation.with(|cluster| {
+        Ok(match simulation.router.dispatch(cluster, call)? {
+            Answer::Data(data) => (envelope(data), Sequel::Nothing),
+            Answer::Page { rows, total } => (json!({ "data": rows, "total": total }), Sequel::Nothing),
+            Answer::After(job) => (envelope(Value::Null), Sequel::Await(job)),
+            Answer::Task(task) => {
+                let entered = jobs::enter(cluster, task, &call.caller.id());
+                (envelope(entered.upid.as_str().into()), Sequel::Launch(entered))
+            }
+            Answer::UnannouncedTask(task) => {
+                (envelope(Value::Null), Sequel::Launch(jobs::enter(cluster, task, &call.caller.id())))
+            }
+        })
+    })?;
+    match sequel {
+        Sequel::Nothing => {}
+        Sequel::Launch(entered) => jobs::launch(simulation, entered, faults.clone()),
+        Sequel::Await(job) => jobs::complete(simulation, job, faults).await?,
+    }
+    Ok(body)
+}

@@ -1,0 +1,60 @@
+//! The request log.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use serde_json::{Value, json};
+use url::Url;
+
+use crate::sandbox::api::Call;
+use crate::sandbox::error::{Result, failure};
+
+const MASK: &str = "***";
+
+pub struct RequestLog(Mutex<File>);
+
+impl RequestLog {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let file = File::options().create(true).append(true).open(path);
+        let explain = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", path.display()));
+        Ok(Self(Mutex::new(file.map_err(explain)?)))
+    }
+
+    /// Unbuffered, so that the line can be read as soon as the reply can.
+    pub fn append(&self, call: &Call, status: u16) -> Result<()> {
+        let params: Value = call.params.iter().map(|(name, value)| (name, shown(name, value))).collect();
+        let line = json!({ "method": call.method, "path": call.path, "params": params, "status": status });
+        let mut file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        file.write_all(format!("{line}\n").as_bytes()).map_err(|error| failure!("unable to write the log: {error}"))
+    }
+}
+
+fn shown(name: &str, value: &str) -> Value {
+    if name.contains("password")
+        || matches!(name, "otp" | "tfa-challenge" | "encryption-key" | "keyring" | "keys" | "env")
+    {
+        MASK.into()
+    } else if matches!(name, "url" | "http_proxy") {
+        without_credentials(value).into()
+    } else if value.contains('\0') {
+        value.split('\0').collect()
+    } else {
+        value.into()
+    }
+}
+
+/// Masks a URL's user, password and query, which is where a signed link keeps its secret.
+fn without_credentials(text: &str) -> String {
+    let Ok(mut url) = Url::parse(text) else { return MASK.into() };
+    if (!url.username().is_empty() || url.password().is_some())
+        && url.set_password(None).and(url.set_username(MASK)).is_err()
+    {
+        return MASK.into();
+    }
+    if url.query().is_some() {
+        url.set_query(Some(MASK));
+    }
+    url.into()
+}

@@ -1,0 +1,64 @@
+//! The cluster's root CA, and the server certificate that it signs.
+
+use std::io;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair};
+use rustls::ServerConfig;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use sha2::{Digest, Sha256};
+use tokio_rustls::TlsAcceptor;
+
+use crate::sandbox::generate::colon_hex;
+use crate::sandbox::state::Cluster;
+
+pub const AUTHORITY: &str = "pve-root-ca.pem";
+pub const CERTIFICATE: &str = "pve-ssl.pem";
+const KEY: &str = "pve-ssl.key";
+
+/// Gives the cluster an identity unless it has one, and returns its acceptor and fingerprint.
+pub fn set_up(cluster: &mut Cluster, address: IpAddr) -> io::Result<(TlsAcceptor, String)> {
+    if cluster.identity.is_empty() {
+        for (name, pem) in issue(address).map_err(io::Error::other)? {
+            cluster.identity.insert(name.to_owned(), pem);
+        }
+    }
+    let pem = |name: &str| cluster.identity.get(name).map_or("", String::as_str);
+    let config = configure(pem(CERTIFICATE), pem(KEY)).map_err(|error| {
+        io::Error::new(io::ErrorKind::InvalidData, format!("the sandbox's certificate is damaged: {error}"))
+    })?;
+    Ok((Arc::new(config).into(), fingerprint(pem(CERTIFICATE)).unwrap_or_default()))
+}
+
+pub fn fingerprint(pem: &str) -> Option<String> {
+    CertificateDer::from_pem_slice(pem.as_bytes()).ok().map(|certificate| colon_hex(&Sha256::digest(certificate)))
+}
+
+fn configure(certificate: &str, key: &str) -> Result<ServerConfig, Box<dyn std::error::Error>> {
+    let chain = vec![CertificateDer::from_pem_slice(certificate.as_bytes())?];
+    let builder = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+    let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
+    Ok(builder.with_single_cert(chain, PrivateKeyDer::from_pem_slice(key.as_bytes())?)?)
+}
+
+/// The CA's key is dropped once it has signed, so trusting the CA means trusting this one certificate.
+fn issue(address: IpAddr) -> Result<[(&'static str, String); 3], rcgen::Error> {
+    let new_key = || KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256);
+    let mut authority = CertificateParams::default();
+    authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    authority.key_usages = vec![rcgen::KeyUsagePurpose::KeyCertSign];
+    authority.distinguished_name.push(DnType::CommonName, "pxctl sandbox CA");
+    let authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
+
+    let mut names = ["localhost", "127.0.0.1", "::1"].map(String::from).to_vec();
+    names.extend(Some(address.to_string()).filter(|name| !address.is_unspecified() && !names.contains(name)));
+    let mut server = CertificateParams::new(names)?;
+    server.distinguished_name.push(DnType::CommonName, "pxctl sandbox");
+    server.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    server.use_authority_key_identifier_extension = true;
+    let key = new_key()?;
+    let certificate = server.signed_by(&key, &authority)?;
+    Ok([(AUTHORITY, authority.pem()), (CERTIFICATE, certificate.pem()), (KEY, key.serialize_pem())])
+}

@@ -1,0 +1,79 @@
+//! The file and storage locks that make concurrent work on one guest or storage wait, and time out.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::error::{Error, Result, failure};
+use super::state::guest::{Guest, Kind};
+use super::state::volumes::Place;
+
+/// A shared holder takes one permit and an exclusive one takes all.
+const PERMITS: u32 = 1 << 20;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Target {
+    File { node: String, path: String },
+    ClusterWide(String),
+}
+
+#[derive(Clone)]
+pub struct Lock {
+    target: Target,
+    shared: bool,
+    impatient: bool,
+}
+
+impl Lock {
+    fn on(target: Target) -> Self {
+        Self { target, shared: false, impatient: false }
+    }
+
+    pub fn config(kind: Kind, node: &str, vmid: u32) -> Self {
+        let path = match kind {
+            Kind::Vm => format!("/var/lock/qemu-server/lock-{vmid}.conf"),
+            Kind::Container => format!("/run/lock/lxc/pve-config-{vmid}.lock"),
+        };
+        Self::on(Target::File { node: node.to_owned(), path })
+    }
+
+    pub fn guest(guest: &Guest) -> Self {
+        Self::config(guest.kind, &guest.node, guest.vmid)
+    }
+
+    /// A VM's clone waits a tenth as long for its source as others do, and shares it unless the source runs.
+    pub fn clone_source(guest: &Guest) -> Self {
+        Self { shared: !guest.is_running(), impatient: true, ..Self::guest(guest) }
+    }
+
+    pub fn storage(place: Place) -> Self {
+        Self::on(match place.node {
+            Some(node) => Target::File { node, path: format!("/var/lock/pve-manager/pve-storage-{}", place.storage) },
+            None => Target::ClusterWide(format!("storage-{}", place.storage)),
+        })
+    }
+
+    pub fn timeout(&self) -> Error {
+        match &self.target {
+            Target::File { path, .. } => failure!("can't lock file '{path}' - got timeout"),
+            Target::ClusterWide(name) => failure!("cfs-lock '{name}' error: got lock request timeout"),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Locks(Mutex<HashMap<Target, Arc<Semaphore>>>);
+
+impl Locks {
+    pub async fn acquire(&self, lock: &Lock, wait: Duration) -> Result<OwnedSemaphorePermit> {
+        let semaphore = {
+            let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            all.entry(lock.target.clone()).or_insert_with(|| Arc::new(Semaphore::new(PERMITS as usize))).clone()
+        };
+        let permit = semaphore.acquire_many_owned(if lock.shared { 1 } else { PERMITS });
+        let wait = if lock.impatient { wait / 10 } else { wait };
+        tokio::time::timeout(wait, permit).await.ok().and_then(Result::ok).ok_or_else(|| lock.timeout())
+    }
+}

@@ -1,0 +1,131 @@
+//! A simulated Proxmox VE cluster that speaks the real API over real HTTPS.
+//!
+//! It shares no code with the client, so that a mistake in one cannot hide the same mistake in the other.
+//! `docs/sandbox.md` is its manual.
+
+mod api;
+mod download;
+mod error;
+mod factory;
+mod faults;
+mod folder;
+mod generate;
+mod hooks;
+mod http;
+mod intake;
+mod jobs;
+mod locks;
+mod schema;
+mod simulation;
+mod state;
+mod text;
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
+
+use self::folder::Folder;
+use self::simulation::Simulation;
+use self::state::Cluster;
+
+/// As many as a real cluster is known to bear.
+const MOST_NODES: u8 = 64;
+
+/// How a sandbox is set up.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub listen: SocketAddr,
+    /// How many nodes a new cluster has. One loaded from `folder` keeps its own.
+    pub nodes: u8,
+    /// The version of Proxmox VE: 8 or 9.
+    pub major: u8,
+    /// Added to every API request.
+    pub latency: Duration,
+    /// How long every task runs.
+    pub task_time: Duration,
+    /// A file to append one line of JSON to for each API request.
+    pub log: Option<PathBuf>,
+    /// Where to keep the cluster between runs. Without it, the cluster lives in memory.
+    pub folder: Option<PathBuf>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 0).into(),
+            nodes: 3,
+            major: 9,
+            latency: Duration::ZERO,
+            task_time: Duration::ZERO,
+            log: None,
+            folder: None,
+        }
+    }
+}
+
+/// A running sandbox. It serves until it is stopped or its runtime ends.
+pub struct Server {
+    /// `https://127.0.0.1:PORT`
+    pub endpoint: String,
+    /// `root@pam!sandbox=SECRET`
+    pub token: String,
+    /// The SHA-256 of the server's certificate, as `AA:BB:…`.
+    pub fingerprint: String,
+    /// The base URL of the stand-in Talos Image Factory.
+    pub factory: String,
+    simulation: Arc<Simulation>,
+    listener: JoinHandle<Option<()>>,
+}
+
+/// Starts a sandbox on the current runtime.
+pub async fn start(options: Options) -> io::Result<Server> {
+    let invalid = |problem: String| Err(io::Error::new(io::ErrorKind::InvalidInput, problem));
+    if !matches!(options.major, 8 | 9) {
+        return invalid(format!("the sandbox simulates Proxmox VE 8 or 9, not {}", options.major));
+    }
+    if !(1..=MOST_NODES).contains(&options.nodes) {
+        return invalid(format!("a sandbox has 1 to {MOST_NODES} nodes, not {}", options.nodes));
+    }
+    let mut notation = schema::Notation::new(options.major);
+    let router = api::Router::new(&mut notation).map_err(io::Error::other)?;
+    let mut cluster = Cluster::new(options.major, &mut notation).map_err(io::Error::other)?;
+    let mut folder = match &options.folder {
+        Some(path) => Some(Folder::open(path, &mut cluster).await?),
+        None => None,
+    };
+    cluster.boot(options.nodes);
+    cluster.conditions.latency = options.latency;
+    cluster.conditions.task_time = options.task_time;
+    let token = cluster.access.issue_sandbox_token();
+    let (acceptor, fingerprint) = http::tls::set_up(&mut cluster, options.listen.ip())?;
+    if let Some(folder) = &mut folder {
+        folder.compact(&mut cluster)?;
+    }
+    let log = options.log.as_deref().map(http::RequestLog::open).transpose()?;
+
+    let socket = TcpListener::bind(options.listen).await;
+    let socket = socket
+        .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {}: {error}", options.listen)))?;
+    let mut address = socket.local_addr()?;
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    let simulation = Arc::new(Simulation::new(cluster, folder, router, log, token.clone()));
+    let listener = simulation.spawn(http::serve(simulation.clone(), socket, acceptor));
+    let endpoint = format!("https://{address}");
+    Ok(Server { factory: format!("{endpoint}{}", factory::PREFIX), endpoint, token, fingerprint, simulation, listener })
+}
+
+impl Server {
+    /// Closes the port and every connection, and releases the folder.
+    pub async fn stop(self) -> io::Result<()> {
+        let saved = self.simulation.stop();
+        self.listener.await?;
+        saved
+    }
+}

@@ -1,0 +1,131 @@
+//! Named formats for text, each with the complaint that Proxmox makes.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+
+use crate::sandbox::text::{is_digits, parse_size, split_list};
+
+pub type Format = fn(&str) -> Result<(), String>;
+
+macro_rules! format_of {
+    (|$value:ident| $fits:expr, $($complaint:tt)*) => {
+        |$value| if $fits { Ok(()) } else { Err(format!($($complaint)*)) }
+    };
+}
+
+pub fn named(name: &str) -> Option<Format> {
+    Some(match name {
+        "vmid" => format_of!(
+            |v| is_digits(v) && !v.starts_with('0') && (3..=9).contains(&v.len()),
+            "value does not look like a valid VM ID"
+        ),
+        "dns" => format_of!(|v| v.split('.').all(is_label), "value does not look like a valid DNS name"),
+        "node" => format_of!(|v| is_label(v), "value does not look like a valid node name"),
+        "id" => format_of!(|v| is_identifier(v, "_-"), "invalid configuration ID '{v}'"),
+        "storage" => format_of!(|v| is_identifier(v, "_-."), "storage ID '{v}' contains illegal characters"),
+        "pool" => pool,
+        "role" => format_of!(|v| is_word(v, "_-."), "role name '{v}' contains invalid characters"),
+        "group" => format_of!(|v| is_word(v, "_-."), "group name '{v}' contains invalid characters"),
+        "user" => format_of!(|v| is_user(v), "value '{v}' does not look like a valid user name"),
+        "token" => format_of!(
+            |v| v.rsplit_once('!').is_some_and(|(user, name)| is_user(user) && is_identifier(name, "_-.")),
+            "value '{v}' does not look like a valid token ID"
+        ),
+        "email" => format_of!(
+            |v| v.is_empty() || v.split_once('@').is_some_and(|(to, at)| is_word(to, "_+-~.") && is_word(at, "-.")),
+            "value does not look like a valid email address"
+        ),
+        "tag" => format_of!(|v| is_word(v, "_+.-") && !v.starts_with(['+', '.', '-']), "invalid characters in tag"),
+        "bridge" => format_of!(|v| is_word(v, "_-."), "invalid bridge id '{v}'"),
+        "mac" => format_of!(|v| is_unicast_mac(v), "value does not look like a valid unicast MAC address"),
+        "ipv4" => format_of!(|v| v.parse::<Ipv4Addr>().is_ok(), "value does not look like a valid IPv4 address"),
+        "ipv6" => format_of!(|v| v.parse::<Ipv6Addr>().is_ok(), "value does not look like a valid IPv6 address"),
+        "ip" => format_of!(
+            |v| v.split('%').next().is_some_and(|ip| ip.parse::<IpAddr>().is_ok()),
+            "value does not look like a valid IP address"
+        ),
+        "cidr" => format_of!(|v| v.parse::<IpNet>().is_ok(), "value does not look like a valid CIDR network"),
+        "address" => format_of!(
+            |v| v.parse::<IpAddr>().is_ok() || v.split('.').all(is_label),
+            "value does not look like a valid address: {v}"
+        ),
+        "ipv4-config" => format_of!(
+            |v| matches!(v, "dhcp" | "manual") || v.parse::<Ipv4Net>().is_ok(),
+            "value does not look like a valid ipv4 network configuration"
+        ),
+        "ipv6-config" => format_of!(
+            |v| matches!(v, "auto" | "dhcp" | "manual") || v.parse::<Ipv6Net>().is_ok(),
+            "value does not look like a valid ipv6 network configuration"
+        ),
+        "urlencoded" => format_of!(|v| v.is_empty() || is_word(v, "-%_.!~*'()"), "invalid urlencoded string: {v}"),
+        "size" => format_of!(|v| parse_size(v, 1).is_some(), "value does not look like a valid disk size: {v}"),
+        "volume" => format_of!(|v| is_volume(v), "unable to parse volume ID '{v}'"),
+        "volume-or-path" => format_of!(|v| v.starts_with('/') || is_volume(v), "unable to parse volume ID '{v}'"),
+        "drive-file" => format_of!(
+            |v| matches!(v, "none" | "cdrom") || v.starts_with('/') || is_volume(v),
+            "unable to parse volume ID '{v}'"
+        ),
+        "ct-path" => format_of!(
+            |v| !v.split('/').any(|part| matches!(part, "." | "..")),
+            "{v} contains illegal character sequences"
+        ),
+        "content" => format_of!(
+            |v| matches!(v, "images" | "rootdir" | "vztmpl" | "iso" | "backup" | "snippets" | "import" | "none"),
+            "invalid content type '{v}'"
+        ),
+        "hotplug" => format_of!(
+            |v| matches!(v, "0" | "1")
+                || split_list(v)
+                    .all(|part| matches!(part, "network" | "disk" | "cpu" | "memory" | "usb" | "cloudinit")),
+            "invalid hotplug feature in '{v}'"
+        ),
+        "startup" => format_of!(
+            |v| v.split(',').all(|part| {
+                let (key, number) = part.split_once('=').unwrap_or(("order", part));
+                matches!(key, "order" | "up" | "down") && is_digits(number)
+            }),
+            "unable to parse startup options"
+        ),
+        _ => return None,
+    })
+}
+
+fn pool(name: &str) -> Result<(), String> {
+    if name.split('/').count() > 3 {
+        Err(format!("pool name '{name}' nested too deeply (max levels = 3)"))
+    } else if name.split('/').all(|part| is_word(part, "_-.")) {
+        Ok(())
+    } else {
+        Err(format!("pool name '{name}' contains invalid characters"))
+    }
+}
+
+/// Letters, digits and the given punctuation.
+fn is_word(text: &str, punctuation: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+}
+
+fn is_identifier(text: &str, punctuation: &str) -> bool {
+    text.len() > 1 && text.starts_with(|c: char| c.is_ascii_alphabetic()) && is_word(text, punctuation)
+}
+
+fn is_label(text: &str) -> bool {
+    is_word(text, "-") && !text.starts_with('-') && !text.ends_with('-')
+}
+
+fn is_user(text: &str) -> bool {
+    text.rsplit_once('@').is_some_and(|(name, realm)| {
+        let odd = |c: char| c.is_whitespace() || matches!(c, ':' | '/');
+        !name.is_empty() && !name.contains(odd) && is_identifier(realm, "_-.")
+    })
+}
+
+fn is_volume(text: &str) -> bool {
+    text.split_once(':').is_some_and(|(storage, name)| is_identifier(storage, "_-.") && !name.is_empty())
+}
+
+fn is_unicast_mac(text: &str) -> bool {
+    let octets: Option<Vec<_>> = text.split(':').map(|octet| hex::decode(octet).ok()).collect();
+    octets.is_some_and(|octets| octets.len() == 6 && octets.iter().all(|o| o.len() == 1) && octets[0][0] & 1 == 0)
+}

@@ -1,0 +1,88 @@
+//! What the connections and tasks of one sandbox share.
+
+use std::io;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use super::api::Router;
+use super::error::{Result, failure};
+use super::faults::Faults;
+use super::folder::Folder;
+use super::http::RequestLog;
+use super::locks::Locks;
+use super::state::Cluster;
+
+pub struct Simulation {
+    store: Mutex<Store>,
+    pub router: Router,
+    pub locks: Locks,
+    pub faults: Faults,
+    pub log: Option<RequestLog>,
+    /// The token that the hooks accept.
+    pub token: String,
+    stopping: CancellationToken,
+}
+
+struct Store {
+    cluster: Cluster,
+    folder: Option<Folder>,
+}
+
+impl Simulation {
+    pub fn new(
+        cluster: Cluster,
+        folder: Option<Folder>,
+        router: Router,
+        log: Option<RequestLog>,
+        token: String,
+    ) -> Self {
+        let store = Mutex::new(Store { cluster, folder });
+        Self {
+            store,
+            router,
+            locks: Locks::default(),
+            faults: Faults::default(),
+            log,
+            token,
+            stopping: CancellationToken::new(),
+        }
+    }
+
+    /// Gives `work` the cluster to itself. What it changed is on disk before anyone can learn of it.
+    pub fn with<T>(&self, work: impl FnOnce(&mut Cluster) -> Result<T>) -> Result<T> {
+        let mut store = self.store.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.stopping.is_cancelled() {
+            return Err(failure!("the sandbox is stopping"));
+        }
+        let Store { cluster, folder } = &mut *store;
+        cluster.listing.catch_up(&cluster.guests);
+        let result = work(cluster);
+        match folder {
+            Some(folder) => folder.save(cluster).map_err(|error| failure!("unable to save the sandbox: {error}"))?,
+            None => cluster.forget_changes(),
+        }
+        result
+    }
+
+    /// Runs `work` in the background until it ends or the sandbox stops.
+    pub fn spawn<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> JoinHandle<Option<T>> {
+        tokio::spawn(self.stopping.clone().run_until_cancelled_owned(work))
+    }
+
+    /// Ends all background work, and lets go of the folder.
+    pub fn stop(&self) -> io::Result<()> {
+        self.stopping.cancel();
+        let mut store = self.store.lock().unwrap_or_else(PoisonError::into_inner);
+        store.folder.take().map_or(Ok(()), |mut folder| folder.compact(&mut store.cluster))
+    }
+}
+
+/// Sleeps, but without yielding for a zero time, which a timer would round up to a millisecond.
+pub async fn pause(time: Duration) {
+    if !time.is_zero() {
+        tokio::time::sleep(time).await;
+    }
+}

@@ -1,0 +1,62 @@
+//! The statistics behind `/cluster/resources`, which nodes broadcast only every ten seconds.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, Instant};
+
+use super::guest::Guest;
+use crate::sandbox::generate::now;
+
+const CYCLE: Duration = Duration::from_secs(10);
+
+pub struct Statistics {
+    pub name: String,
+    pub status: &'static str,
+    pub template: bool,
+    pub cpus: u64,
+    pub memory: u64,
+    pub disk: u64,
+    pub uptime: u64,
+}
+
+impl Statistics {
+    pub fn of(guest: &Guest) -> Self {
+        Self {
+            name: guest.name(),
+            status: guest.status(),
+            template: guest.flag("template"),
+            cpus: guest.cpus(),
+            memory: guest.memory(),
+            disk: guest.boot_disk_size(),
+            uptime: guest.process.map_or(0, |process| now().saturating_sub(process.started)),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Listing {
+    /// Keyed by VMID alone, so a reused ID shows its predecessor's values until the next broadcast.
+    pub statistics: HashMap<u32, Statistics>,
+    /// The memory of each node's running guests.
+    pub memory: HashMap<String, u64>,
+    pub frozen: bool,
+    due: Option<Instant>,
+}
+
+impl Listing {
+    pub fn refresh(&mut self, guests: &BTreeMap<u32, Guest>) {
+        self.statistics = guests.iter().map(|(vmid, guest)| (*vmid, Statistics::of(guest))).collect();
+        self.memory.clear();
+        for guest in guests.values().filter(|guest| guest.is_running()) {
+            let used = self.memory.entry(guest.node.clone()).or_default();
+            *used = used.saturating_add(guest.memory());
+        }
+        self.due = Some(Instant::now() + CYCLE);
+    }
+
+    /// Called before every look at the cluster. Nothing changed since the broadcast fell due, so no timer is needed.
+    pub fn catch_up(&mut self, guests: &BTreeMap<u32, Guest>) {
+        if !self.frozen && self.due.is_none_or(|due| due <= Instant::now()) {
+            self.refresh(guests);
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! The simulated cluster: what exists, and the rules that hold whichever call changes it.
+
+pub mod access;
+pub mod guest;
+pub mod listing;
+pub mod node;
+pub mod roles;
+pub mod storage;
+mod table;
+pub mod tasks;
+pub mod volumes;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use self::access::Access;
+use self::guest::{Guest, Kind};
+use self::listing::Listing;
+use self::node::Node;
+use self::storage::Storage;
+use self::table::{Saved, Table};
+use self::tasks::Tasks;
+use self::volumes::Volumes;
+use super::error::{Result, failure};
+use super::generate;
+use super::schema::{Fields, Notation};
+use super::text::Map;
+
+pub struct Cluster {
+    pub major: u8,
+    pub nodes: Table<String, Node>,
+    pub guests: Table<u32, Guest>,
+    pub storages: Table<String, Storage>,
+    pub volumes: Volumes,
+    pub pools: Table<String, Pool>,
+    pub access: Access,
+    pub tasks: Tasks,
+    /// The options of `/cluster/options`.
+    pub datacenter: Table<String, String>,
+    /// The certificates and the server's key, as PEM.
+    pub identity: Table<String, String>,
+    /// The stand-in factory's schematics, by ID.
+    pub schematics: Table<String, String>,
+    pub listing: Listing,
+    pub events: Vec<Event>,
+    pub conditions: Conditions,
+    pub datacenter_fields: Arc<Fields>,
+    vm_fields: Arc<Fields>,
+    container_fields: Arc<Fields>,
+    /// An index of `Guest::pool`.
+    pool_members: BTreeSet<(String, u32)>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Pool {
+    pub comment: String,
+    pub storages: BTreeSet<String>,
+}
+
+/// Something that happened to a guest, kept in order so that a test can check a rollout.
+#[derive(Serialize)]
+pub struct Event {
+    pub event: &'static str,
+    pub vmid: u32,
+    pub node: String,
+}
+
+/// The circumstances that tests set through the hooks. They last as long as the process.
+pub struct Conditions {
+    pub quorate: bool,
+    pub offline: BTreeSet<String>,
+    pub silent_agents: BTreeSet<u32>,
+    pub ignoring_shutdown: BTreeSet<u32>,
+    /// Bytes, by storage.
+    pub capacities: BTreeMap<String, u64>,
+    pub latency: Duration,
+    pub task_time: Duration,
+    pub lock_wait: Duration,
+    /// How long allocating or freeing one volume keeps its storage locked.
+    pub storage_lock_time: Duration,
+}
+
+impl Cluster {
+    /// A cluster with nothing in it, ready to be loaded or furnished.
+    pub fn new(major: u8, notation: &mut Notation) -> Result<Self, String> {
+        Ok(Self {
+            major,
+            nodes: Table::default(),
+            guests: Table::default(),
+            storages: Table::default(),
+            volumes: Volumes::default(),
+            pools: Table::default(),
+            access: Access::new(major),
+            tasks: Tasks::default(),
+            datacenter: Table::default(),
+            identity: Table::default(),
+            schematics: Table::default(),
+            listing: Listing::default(),
+            events: Vec::new(),
+            conditions: Conditions {
+                quorate: true,
+                offline: BTreeSet::new(),
+                silent_agents: BTreeSet::new(),
+                ignoring_shutdown: BTreeSet::new(),
+                capacities: BTreeMap::new(),
+                latency: Duration::ZERO,
+                task_time: Duration::ZERO,
+                lock_wait: Duration::from_secs(10),
+                storage_lock_time: Duration::ZERO,
+            },
+            datacenter_fields: notation.group("datacenter")?,
+            vm_fields: notation.group("vm")?,
+            container_fields: notation.group("container")?,
+            pool_members: BTreeSet::new(),
+        })
+    }
+
+    /// Everything that is kept on disk.
+    pub fn tables(&mut self) -> [(&'static str, &mut dyn Saved); 13] {
+        [
+            ("node", &mut self.nodes),
+            ("guest", &mut self.guests),
+            ("storage", &mut self.storages),
+            ("volume", self.volumes.saved()),
+            ("pool", &mut self.pools),
+            ("user", &mut self.access.users),
+            ("group", &mut self.access.groups),
+            ("role", &mut self.access.roles),
+            ("acl", &mut self.access.acl),
+            ("task", self.tasks.saved()),
+            ("datacenter", &mut self.datacenter),
+            ("identity", &mut self.identity),
+            ("schematic", &mut self.schematics),
+        ]
+    }
+
+    pub fn forget_changes(&mut self) {
+        self.tables().into_iter().for_each(|(_, table)| table.forget_changes());
+    }
+
+    /// Furnishes a new cluster, or brings a loaded one back to life.
+    pub fn boot(&mut self, nodes: u8) {
+        if self.nodes.is_empty() {
+            for number in 1..=nodes {
+                self.nodes.insert(format!("pve{number}"), Node::new(number));
+            }
+            for (name, storage) in Storage::defaults() {
+                self.storages.insert(name.to_owned(), storage);
+            }
+        }
+        self.volumes.reindex();
+        self.pool_members = self.guests.iter().filter_map(|(id, guest)| Some((guest.pool.clone()?, *id))).collect();
+        // A real task would outlive its client. Here the two may have died together, which must not strand a lock.
+        for number in self.tasks.reindex() {
+            self.fail_task(number, "interrupted by signal".into());
+        }
+        self.listing.refresh(&self.guests);
+    }
+
+    /// The options that this kind of guest has.
+    pub fn fields(&self, kind: Kind) -> &Arc<Fields> {
+        match kind {
+            Kind::Vm => &self.vm_fields,
+            Kind::Container => &self.container_fields,
+        }
+    }
+
+    /// The guest, provided that it is of this kind and on this node.
+    pub fn guest(&self, kind: Kind, node: &str, vmid: u32) -> Result<&Guest> {
+        let guest = self.guests.get(&vmid).filter(|guest| guest.kind == kind && guest.node == node);
+        guest.ok_or_else(|| failure!("Configuration file 'nodes/{node}/{}/{vmid}.conf' does not exist", kind.folder()))
+    }
+
+    /// Takes a VMID with a config that holds nothing but a lock.
+    pub fn claim(&mut self, kind: Kind, node: &str, vmid: u32, lock: &str) -> Result<()> {
+        if let Some(other) = self.guests.get(&vmid) {
+            return Err(failure!("{} {vmid} already exists on node '{}'", other.kind.label(), other.node));
+        }
+        self.save(Guest::new(kind, node, vmid, Map::from([("lock".into(), lock.into())])));
+        Ok(())
+    }
+
+    pub fn save(&mut self, mut guest: Guest) {
+        guest.drop_attached_unused();
+        let (vmid, pool) = (guest.vmid, guest.pool.clone());
+        if let Some(old) = self.guests.insert(vmid, guest).and_then(|old| old.pool) {
+            self.pool_members.remove(&(old, vmid));
+        }
+        self.pool_members.extend(pool.map(|pool| (pool, vmid)));
+    }
+
+    pub fn remove_guest(&mut self, vmid: u32) {
+        if let Some(pool) = self.guests.remove(&vmid).and_then(|guest| guest.pool) {
+            self.pool_members.remove(&(pool, vmid));
+        }
+    }
+
+    /// Sets or clears a guest's config lock, and says whether there is such a guest.
+    pub fn set_lock(&mut self, vmid: u32, lock: Option<&str>) -> bool {
+        let Some(guest) = self.guests.get_mut(&vmid) else { return false };
+        match lock {
+            Some(lock) => guest.config.insert("lock".into(), lock.into()),
+            None => guest.config.remove("lock"),
+        };
+        true
+    }
+
+    pub fn members_of(&self, pool: &str) -> impl Iterator<Item = &Guest> {
+        let members = self.pool_members.range((pool.to_owned(), 0)..=(pool.to_owned(), u32::MAX));
+        members.filter_map(|(_, vmid)| self.guests.get(vmid))
+    }
+
+    pub fn record(&mut self, event: &'static str, guest: &Guest) {
+        self.events.push(Event { event, vmid: guest.vmid, node: guest.node.clone() });
+    }
+
+    pub fn new_mac(&self) -> String {
+        generate::mac(self.datacenter.get("mac_prefix").map_or("BC:24:11", String::as_str))
+    }
+
+    /// Ends a task with an error, after giving back what it had claimed.
+    pub fn fail_task(&mut self, number: u64, status: String) {
+        let claims = self.tasks.get(number).map(|task| task.claims).unwrap_or_default();
+        if let Some(vmid) = claims.stub {
+            self.remove_guest(vmid);
+        }
+        if let Some(vmid) = claims.locked {
+            self.set_lock(vmid, None);
+        }
+        self.tasks.end(number, status);
+    }
+}

@@ -1,0 +1,82 @@
+//! Nodes and their network interfaces.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Cluster;
+use crate::sandbox::error::{Error, Result, failure, refuse_if};
+use crate::sandbox::generate::now;
+use crate::sandbox::text::{GIB, Map, map_of};
+
+pub const CPUS: u64 = 64;
+pub const MEMORY: u64 = 256 * GIB;
+
+#[derive(Serialize, Deserialize)]
+pub struct Node {
+    pub number: u8,
+    pub booted: u64,
+    pub interfaces: BTreeMap<String, Map>,
+}
+
+impl Node {
+    pub fn new(number: u8) -> Self {
+        let mut node = Self { number, booted: now() - 3600, interfaces: BTreeMap::new() };
+        let port = map_of([("type", "eth"), ("method", "manual")]);
+        let bridge = map_of([
+            ("type", "bridge"),
+            ("method", "static"),
+            ("address", &node.address()),
+            ("netmask", "24"),
+            ("cidr", &format!("{}/24", node.address())),
+            ("gateway", "192.0.2.1"),
+            ("bridge_ports", "eno1"),
+            ("bridge_stp", "off"),
+            ("bridge_fd", "0"),
+        ]);
+        node.interfaces.extend([("eno1".into(), port.clone()), ("eno2".into(), port), ("vmbr0".into(), bridge)]);
+        node
+    }
+
+    pub fn address(&self) -> String {
+        format!("192.0.2.{}", u32::from(self.number) + 10)
+    }
+}
+
+impl Cluster {
+    pub fn is_online(&self, node: &str) -> bool {
+        !self.conditions.offline.contains(node)
+    }
+
+    /// The node that clients are taken to be talking to.
+    pub fn contacted_node(&self) -> &str {
+        self.nodes.keys().find(|node| self.is_online(node)).map_or("pve1", String::as_str)
+    }
+
+    /// The node that a request is forwarded to, or what the proxy says if it cannot be.
+    pub fn reach(&self, name: &str) -> Result<&Node> {
+        let node = self.nodes.get(name).ok_or_else(|| {
+            failure!(
+                "hostname lookup '{name}' failed - failed to get address info for: {name}: Name or service not known"
+            )
+        })?;
+        if self.is_online(name) { Ok(node) } else { Err(Error::with_status(595, "No route to host")) }
+    }
+
+    pub fn check_node_exists(&self, name: &str) -> Result<()> {
+        refuse_if!(!self.nodes.contains_key(name), "no such cluster node '{name}'");
+        Ok(())
+    }
+
+    pub fn check_quorum(&self) -> Result<()> {
+        refuse_if!(!self.conditions.quorate, "cluster not ready - no quorum?");
+        Ok(())
+    }
+
+    pub fn check_bridge(&self, node: &str, bridge: &str) -> Result<()> {
+        let interface = self.nodes.get(node).and_then(|node| node.interfaces.get(bridge));
+        let kind = interface.and_then(|interface| interface.get("type"));
+        refuse_if!(kind.is_none_or(|kind| kind != "bridge"), "bridge '{bridge}' does not exist");
+        Ok(())
+    }
+}

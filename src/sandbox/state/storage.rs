@@ -1,0 +1,146 @@
+//! Storage definitions, and how each type names its volumes.
+
+use serde::{Deserialize, Serialize};
+
+use super::Cluster;
+use crate::sandbox::error::{Result, failure, refuse_if};
+use crate::sandbox::text::{Map, is_digits, map_of, split_list};
+
+const ALL_CONTENT: &str = "backup,images,import,iso,rootdir,snippets,vztmpl";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Storage {
+    pub options: Map,
+}
+
+/// What a volume's name says about it.
+pub struct VolumeName<'a> {
+    /// `images` for any guest's volume, or else a file's content type.
+    pub content: &'a str,
+    /// 0 for a file.
+    pub owner: u32,
+    /// The name without its owner's folder or a linked clone's base. A file keeps its folder.
+    pub leaf: &'a str,
+}
+
+impl Storage {
+    pub fn defaults() -> [(&'static str, Self); 3] {
+        let local = map_of([("type", "dir"), ("path", "/var/lib/vz"), ("content", ALL_CONTENT)]);
+        let thin =
+            map_of([("type", "lvmthin"), ("vgname", "pve"), ("thinpool", "data"), ("content", "images,rootdir")]);
+        let shared = map_of([
+            ("type", "nfs"),
+            ("server", "192.0.2.2"),
+            ("export", "/export/pve"),
+            ("path", "/mnt/pve/shared"),
+            ("content", ALL_CONTENT),
+        ]);
+        [("local", local), ("local-lvm", thin), ("shared", shared)].map(|(name, options)| (name, Self { options }))
+    }
+
+    pub fn get(&self, key: &str) -> &str {
+        self.options.get(key).map_or("", String::as_str)
+    }
+
+    pub fn kind(&self) -> &str {
+        self.get("type")
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.get("shared") == "1" || matches!(self.kind(), "nfs" | "cifs" | "cephfs" | "rbd" | "pbs" | "iscsi")
+    }
+
+    pub fn has_files(&self) -> bool {
+        matches!(self.kind(), "dir" | "nfs" | "cifs" | "cephfs" | "btrfs")
+    }
+
+    pub fn holds(&self, content: &str) -> bool {
+        split_list(self.get("content")).any(|held| held == content)
+    }
+
+    pub fn is_on(&self, node: &str) -> bool {
+        self.get("nodes").is_empty() || split_list(self.get("nodes")).any(|listed| listed == node)
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.get("disable") != "1"
+    }
+
+    pub fn supports(&self, format: &str) -> bool {
+        format == "raw" || (self.has_files() && matches!(format, "qcow2" | "vmdk"))
+    }
+
+    pub fn parse<'a>(&self, name: &'a str) -> Result<VolumeName<'a>> {
+        let image = |owner: &str, leaf| owner.parse().ok().map(|owner| VolumeName { content: "images", owner, leaf });
+        if !self.has_files() {
+            let parsed = match *name.splitn(3, '-').collect::<Vec<_>>() {
+                ["vm" | "base", owner, rest] if is_digits(owner) && !rest.is_empty() => image(owner, name),
+                _ => None,
+            };
+            return parsed.ok_or_else(|| failure!("unable to parse lvm volume name '{name}'"));
+        }
+        let parsed = match *name.split('/').collect::<Vec<_>>() {
+            [owner, leaf] | [_, _, owner, leaf] if is_digits(owner) => {
+                image_format(leaf)?;
+                image(owner, leaf)
+            }
+            [content, file] if matches!(content, "snippets" | "backup") || file_format(content, file).is_some() => {
+                Some(VolumeName { content, owner: 0, leaf: name })
+            }
+            _ => None,
+        };
+        parsed.ok_or_else(|| failure!("unable to parse directory volume name '{name}'"))
+    }
+
+    /// Where a volume is on its node, which several messages quote.
+    pub fn path_of(&self, name: &VolumeName) -> String {
+        let (root, leaf) = (self.get("path"), name.leaf);
+        match name.content {
+            _ if !self.has_files() => format!("/dev/{}/{leaf}", self.get("vgname")),
+            "images" => format!("{root}/images/{}/{leaf}", name.owner),
+            "iso" => format!("{root}/template/{leaf}"),
+            "vztmpl" => format!("{root}/template/{}", leaf.replacen("vztmpl", "cache", 1)),
+            _ => format!("{root}/{leaf}"),
+        }
+    }
+}
+
+/// The format that an image's file name states.
+pub fn image_format(leaf: &str) -> Result<&str> {
+    let format = leaf.rsplit_once('.').map(|(_, extension)| extension);
+    let format = format.filter(|format| matches!(*format, "raw" | "qcow2" | "vmdk") && !leaf.contains([' ', '/']));
+    format.ok_or_else(|| failure!("unable to parse volume filename '{leaf}'"))
+}
+
+/// The format that a listing gives for a file, if its name suits that content type.
+pub fn file_format(content: &str, file: &str) -> Option<&'static str> {
+    let endings: &[(&str, &str)] = match content {
+        "iso" => &[(".iso", "iso"), (".img", "iso")],
+        "vztmpl" => {
+            &[(".tar.gz", "tgz"), (".tar.xz", "txz"), (".tar.zst", "tzst"), (".tar.bz2", "tbz2"), (".tar", "tar")]
+        }
+        "import" => &[(".ova", "ova"), (".qcow2", "qcow2"), (".raw", "raw"), (".vmdk", "vmdk")],
+        _ => &[],
+    };
+    let file = if content == "import" { file.to_owned() } else { file.to_ascii_lowercase() };
+    endings.iter().find(|(ending, _)| file.len() > ending.len() && file.ends_with(ending)).map(|(_, format)| *format)
+}
+
+impl Cluster {
+    pub fn storage(&self, id: &str) -> Result<&Storage> {
+        self.storages.get(id).ok_or_else(|| failure!("storage '{id}' does not exist"))
+    }
+
+    /// The storage, provided that this node can use it.
+    pub fn storage_on(&self, id: &str, node: &str) -> Result<&Storage> {
+        let storage = self.storage(id)?;
+        refuse_if!(!storage.is_enabled(), "storage '{id}' is disabled");
+        refuse_if!(!storage.is_on(node), "storage '{id}' is not available on node '{node}'");
+        Ok(storage)
+    }
+
+    /// Whether the volume is on a storage that all nodes see.
+    pub fn is_shared(&self, volid: &str) -> bool {
+        volid.split_once(':').and_then(|(id, _)| self.storages.get(id)).is_some_and(Storage::is_shared)
+    }
+}

@@ -1,0 +1,90 @@
+//! A map that remembers which rows changed, so that saving costs as much as the change did.
+
+use std::borrow::Borrow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Deref;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub struct Table<K, V> {
+    rows: BTreeMap<K, V>,
+    changed: BTreeSet<K>,
+}
+
+impl<K, V> Default for Table<K, V> {
+    fn default() -> Self {
+        Self { rows: BTreeMap::new(), changed: BTreeSet::new() }
+    }
+}
+
+impl<K, V> Deref for Table<K, V> {
+    type Target = BTreeMap<K, V>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.rows
+    }
+}
+
+impl<K: Ord + Clone, V> Table<K, V> {
+    pub fn insert(&mut self, key: K, row: V) -> Option<V> {
+        self.changed.insert(key.clone());
+        self.rows.insert(key, row)
+    }
+
+    pub fn remove<Q: Ord + ?Sized>(&mut self, key: &Q) -> Option<V>
+    where
+        K: Borrow<Q>,
+    {
+        let (key, row) = self.rows.remove_entry(key)?;
+        self.changed.insert(key);
+        Some(row)
+    }
+
+    pub fn get_mut<Q: Ord + ?Sized>(&mut self, key: &Q) -> Option<&mut V>
+    where
+        K: Borrow<Q>,
+    {
+        self.changed.insert(self.rows.get_key_value(key)?.0.clone());
+        self.rows.get_mut(key)
+    }
+
+    /// Edits every row. `edit` says whether it changed that one.
+    pub fn edit_all(&mut self, mut edit: impl FnMut(&mut V) -> bool) {
+        self.changed.extend(self.rows.iter_mut().filter_map(|(key, row)| edit(row).then(|| key.clone())));
+    }
+}
+
+/// A table as the folder sees it. A null row is a removed one.
+pub trait Saved {
+    /// The rows changed since the last call, or all of them.
+    fn take_rows(&mut self, all: bool) -> serde_json::Result<Vec<(Value, Value)>>;
+    fn forget_changes(&mut self);
+    fn restore(&mut self, key: Value, row: Value) -> serde_json::Result<()>;
+}
+
+impl<K, V> Saved for Table<K, V>
+where
+    K: Ord + Serialize + DeserializeOwned,
+    V: Serialize + DeserializeOwned,
+{
+    fn take_rows(&mut self, all: bool) -> serde_json::Result<Vec<(Value, Value)>> {
+        let changed = std::mem::take(&mut self.changed);
+        let encode = |key| Ok((serde_json::to_value(key)?, serde_json::to_value(self.rows.get(key))?));
+        if all { self.rows.keys().map(encode).collect() } else { changed.iter().map(encode).collect() }
+    }
+
+    fn forget_changes(&mut self) {
+        self.changed.clear();
+    }
+
+    fn restore(&mut self, key: Value, row: Value) -> serde_json::Result<()> {
+        let key = serde_json::from_value(key)?;
+        match serde_json::from_value(row)? {
+            Some(row) => self.rows.insert(key, row),
+            None => self.rows.remove(&key),
+        };
+        Ok(())
+    }
+}
