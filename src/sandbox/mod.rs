@@ -18,6 +18,8 @@ mod locks;
 mod schema;
 mod simulation;
 mod state;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::io;
