@@ -175,7 +175,8 @@ fn dump(cluster: &Cluster) -> Value {
         let row = json!({
             "vmid": guest.vmid, "type": guest.kind, "node": guest.node, "pool": guest.pool, "status": guest.status(),
             "pid": guest.process.map(|process| process.pid), "config": guest.config, "pending": guest.pending,
-            "pending_delete": Vec::from_iter(guest.deletions.keys()), "snapshots": Vec::from_iter(guest.snapshots.keys()),
+            "pending_delete": Vec::from_iter(guest.deletions.keys()),
+            "snapshots": Vec::from_iter(guest.snapshots.keys()),
         });
         (guest.vmid.to_string(), row)
     };

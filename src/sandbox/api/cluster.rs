@@ -54,7 +54,8 @@ fn resources(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     }
     if wanted("sdn") && may("/sdn/zones/localnetwork".into(), "SDN.Audit") {
         rows.extend(cluster.nodes.keys().map(|node| {
-            json!({ "id": format!("sdn/{node}/localnetwork"), "type": "sdn", "sdn": "localnetwork", "node": node, "status": "ok" })
+            let id = format!("sdn/{node}/localnetwork");
+            json!({ "id": id, "type": "sdn", "sdn": "localnetwork", "node": node, "status": "ok" })
         }));
     }
     list(rows)
@@ -63,7 +64,8 @@ fn resources(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 /// A guest as cluster-wide lists show it: where it is now, and its statistics as last broadcast.
 pub fn guest_row(cluster: &Cluster, guest: &Guest) -> Value {
     let Guest { vmid, kind, node, .. } = guest;
-    let row = json!({ "id": format!("{}/{vmid}", kind.name()), "vmid": vmid, "type": kind, "node": node, "status": "unknown" });
+    let id = format!("{}/{vmid}", kind.name());
+    let row = json!({ "id": id, "vmid": vmid, "type": kind, "node": node, "status": "unknown" });
     let Some(last) = cluster.listing.statistics.get(vmid) else { return row };
     let statistics = json!({
         "name": last.name, "status": last.status, "template": u8::from(last.template), "maxcpu": last.cpus.min(CPUS),
@@ -88,11 +90,14 @@ fn next_id(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 
 fn status(cluster: &mut Cluster, _: &Call) -> Result<Answer> {
     let (count, quorate) = (cluster.nodes.len(), u8::from(cluster.conditions.quorate));
-    let whole = json!({ "id": "cluster", "type": "cluster", "name": "sandbox", "nodes": count, "quorate": quorate, "version": count });
+    let whole = json!({
+        "id": "cluster", "type": "cluster", "name": "sandbox", "nodes": count, "quorate": quorate, "version": count,
+    });
     let nodes = cluster.nodes.iter().map(|(name, node)| {
         json!({
             "id": format!("node/{name}"), "type": "node", "name": name, "nodeid": node.number, "ip": node.address(),
-            "online": u8::from(cluster.is_online(name)), "local": u8::from(cluster.contacted_node() == name), "level": "",
+            "online": u8::from(cluster.is_online(name)), "local": u8::from(cluster.contacted_node() == name),
+            "level": "",
         })
     });
     list((count > 1).then_some(whole).into_iter().chain(nodes))

@@ -16,14 +16,12 @@ use crate::sandbox::text::GIB;
 const OWN_MEMORY: u64 = 2 * GIB;
 
 pub fn routes() -> Vec<Route> {
+    let types = "bridge|bond|eth|alias|vlan|OVSBridge|OVSBond|OVSPort|OVSIntPort|vnet|any_bridge|any_local_bridge";
     vec![
         get("/nodes", index),
         get("/nodes/{node}/status", status).needs("/nodes/{node}", "Sys.Audit"),
         get("/nodes/{node}/certificates/info", certificates),
-        get("/nodes/{node}/network", interfaces).takes(
-            "type:bridge|bond|eth|alias|vlan|OVSBridge|OVSBond|OVSPort|OVSIntPort|vnet|any_bridge|any_local_bridge
-             type@9:bridge|bond|eth|alias|vlan|fabric|OVSBridge|OVSBond|OVSPort|OVSIntPort|vnet|any_bridge|any_local_bridge|include_sdn",
-        ),
+        get("/nodes/{node}/network", interfaces).takes(&format!("type@8:{types} type@9:{types}|fabric|include_sdn")),
     ]
 }
 

@@ -58,7 +58,7 @@ fn vm_group(name: &str) -> Option<&'static str> {
         }
         "memory" => "*!current:int(16..)",
         "vm-net" => {
-            r"*!model:re(e1000(e|-82540em|-82544gc|-82545em)?|i8255(1|7b|9er)|ne2k_(isa|pci)|pcnet|rtl8139|virtio|vmxnet3)
+            r"*!model:re(e1000(e|-8254(0em|4gc|5em))?|i8255(1|7b|9er)|ne2k_(isa|pci)|pcnet|rtl8139|virtio|vmxnet3)
               bridge:bridge firewall:bool host-tunnel@9:bool link_down:bool macaddr:mac mtu:int(1..65520)
               queues:int(0..64) rate:num(0..) tag:int(1..4094) trunks:re(\d+(-\d+)?(;\d+(-\d+)?)*)
               e1000:alias(macaddr,model) e1000e:alias(macaddr,model) e1000-82540em:alias(macaddr,model)

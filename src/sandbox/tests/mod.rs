@@ -103,8 +103,8 @@ impl Sandbox {
     }
 
     async fn create_container(&self, vmid: u32) {
-        self.ok("POST /nodes/pve1/storage/local/download-url content=vztmpl filename=debian.tar.zst url=https://example.invalid/d")
-            .await;
+        let file = "content=vztmpl filename=debian.tar.zst url=https://example.invalid/d";
+        self.ok(&format!("POST /nodes/pve1/storage/local/download-url {file}")).await;
         let options = "ostemplate=local:vztmpl/debian.tar.zst rootfs=local-lvm:1 net0=name=eth0,bridge=vmbr0,ip=dhcp";
         self.ok(&format!("POST /nodes/pve1/lxc vmid={vmid} {options}")).await;
     }

@@ -43,7 +43,8 @@ async fn an_uploaded_iso_can_be_read_back() {
     let content = "seed\r\n--".repeat(20_000);
     let body = format!(
         "--edge\r\nContent-Disposition: form-data; name=\"content\"\r\n\r\niso\r\n\
-         --edge\r\nContent-Disposition: form-data; name=\"filename\"; filename=\"seed.iso\"\r\n\r\n{content}\r\n--edge--\r\n"
+         --edge\r\nContent-Disposition: form-data; name=\"filename\"; filename=\"seed.iso\"\r\n\r\n\
+         {content}\r\n--edge--\r\n"
     );
     let upload = sandbox.request("POST", "/api2/json/nodes/pve2/storage/local/upload");
     upload.header("Content-Type", "multipart/form-data; boundary=edge").body(body).send().await.unwrap();

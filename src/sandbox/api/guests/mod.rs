@@ -41,22 +41,29 @@ fn common_routes(kind: Kind) -> Vec<Route> {
         get(&one("/config"), read::config).takes("current:bool snapshot:id").needs(GUEST, "VM.Audit"),
         get(&one("/status/current"), read::status).needs(GUEST, "VM.Audit"),
         get(&all, read::index).takes(kind.pick("full:bool", "")),
-        post(&all, create::create).takes("!vmid:vmid bwlimit:num(0..) ha-managed@9:bool pool:pool start:bool storage:storage").takes(kind.pick(
-            "+vm archive force>archive:bool unique>archive:bool live-restore:bool import-working-storage:storage",
-            "+container !ostemplate:text(..255) force:bool ignore-unpack-errors:bool password:text(5..) restore:bool
-             ssh-public-keys unique>restore:bool",
-        )),
+        post(&all, create::create)
+            .takes("!vmid:vmid bwlimit:num(0..) ha-managed@9:bool pool:pool start:bool storage:storage")
+            .takes(kind.pick(
+                "+vm archive force>archive:bool unique>archive:bool live-restore:bool import-working-storage:storage",
+                "+container !ostemplate:text(..255) force:bool ignore-unpack-errors:bool password:text(5..)
+                 restore:bool ssh-public-keys unique>restore:bool",
+            )),
         configuring(kind, put(&one("/config"), update::put)),
         delete(&one(""), destroy::destroy)
             .takes("destroy-unreferenced-disks:bool purge:bool")
             .takes(kind.pick("skiplock:bool", "force:bool"))
             .needs(GUEST, "VM.Allocate"),
         power("start", power::start).takes(kind.pick("skiplock:bool timeout:int(0..)", "skiplock:bool debug:bool")),
-        power("stop", power::stop).takes("overrule-shutdown:bool skiplock:bool").takes(kind.pick("keepActive:bool timeout:int(0..)", "")),
-        power("shutdown", power::shutdown).takes("forceStop:bool timeout:int(0..)").takes(kind.pick("keepActive:bool skiplock:bool", "")),
+        power("stop", power::stop)
+            .takes("overrule-shutdown:bool skiplock:bool")
+            .takes(kind.pick("keepActive:bool timeout:int(0..)", "")),
+        power("shutdown", power::shutdown)
+            .takes("forceStop:bool timeout:int(0..)")
+            .takes(kind.pick("keepActive:bool skiplock:bool", "")),
         power("reboot", power::reboot).takes("timeout:int(0..)"),
         post(&one("/clone"), clone::clone)
-            .takes("!newid:vmid bwlimit:num(0..) description full:bool pool:pool snapname:id storage:storage target:node")
+            .takes("!newid:vmid bwlimit:num(0..) description full:bool pool:pool snapname:id")
+            .takes("storage:storage target:node")
             .takes(kind.pick("name:dns format:raw|qcow2|vmdk", "hostname:dns"))
             .needs(GUEST, "VM.Clone"),
         post(&one("/template"), template::convert).needs(GUEST, "VM.Allocate"),
@@ -99,7 +106,8 @@ fn own_routes() -> Vec<Route> {
 
 fn configuring(kind: Kind, route: Route) -> Route {
     let any_of = kind.pick(
-        "VM.Config.Disk|VM.Config.CDROM|VM.Config.CPU|VM.Config.Memory|VM.Config.Network|VM.Config.HWType|VM.Config.Options|VM.Config.Cloudinit",
+        "VM.Config.Disk|VM.Config.CDROM|VM.Config.CPU|VM.Config.Memory|VM.Config.Network|\
+         VM.Config.HWType|VM.Config.Options|VM.Config.Cloudinit",
         "VM.Config.Disk|VM.Config.CPU|VM.Config.Memory|VM.Config.Network|VM.Config.Options",
     );
     let route = route.takes("delete:list(id) revert:list(id) digest:text(..40)");

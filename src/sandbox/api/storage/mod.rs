@@ -58,8 +58,9 @@ fn row(cluster: &Cluster, id: &str, storage: &Storage, node: &str) -> Value {
     let (place, usable) = (cluster.place(id, node), cluster.storage_on(id, node).is_ok());
     let (total, used) = if usable { (cluster.capacity(&place), cluster.volumes.used(&place)) } else { (0, 0) };
     json!({
-        "storage": id, "type": storage.kind(), "content": storage.get("content"), "shared": u8::from(storage.is_shared()),
-        "active": u8::from(usable), "enabled": u8::from(usable), "total": total, "used": used,
+        "storage": id, "type": storage.kind(), "content": storage.get("content"),
+        "shared": u8::from(storage.is_shared()), "active": u8::from(usable), "enabled": u8::from(usable),
+        "total": total, "used": used,
         "avail": total.saturating_sub(used), "used_fraction": used as f64 / total.max(1) as f64,
     })
 }
