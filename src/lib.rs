@@ -1,6 +1,8 @@
 //! pxctl makes a Proxmox VE cluster match YAML or HCL manifests.
 
 pub mod kinds;
+pub mod expr;
+pub mod manifest;
 pub mod model;
 pub mod pve;
 pub mod schema;

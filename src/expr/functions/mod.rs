@@ -1,0 +1,107 @@
+//! The functions, one table for each family.
+
+mod arguments;
+mod collection;
+mod file;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+
+pub use arguments::{Arguments, Fault};
+
+use super::quote;
+use crate::model::{Diagnostic, Value};
+
+const FAMILIES: &[&[Function]] = &[collection::FUNCTIONS, file::FUNCTIONS];
+
+/// OpenTofu has these, but with them a second plan would never be empty.
+const UNREPEATABLE: [&str; 4] = ["timestamp", "plantimestamp", "uuid", "bcrypt"];
+/// The end of the range of a function that takes any number of arguments.
+const MANY: usize = usize::MAX;
+
+type Answer<T = Value> = Result<T, Fault>;
+type Run = fn(&Arguments) -> Answer;
+
+pub struct Function {
+    pub name: &'static str,
+    arity: RangeInclusive<usize>,
+    pub body: Body,
+}
+
+/// How much of its arguments a function looks at, which settles what unknowns and marks do to it.
+#[derive(Clone, Copy)]
+pub enum Body {
+    /// All of them. It runs only on wholly known values, and its result gets every mark in them.
+    Whole(Run),
+    /// Their outermost level. It moves members around as they are, unknown or marked.
+    Shape(Run),
+    /// It deals with unknowns and marks itself.
+    Raw(Run),
+    /// Finds the template that the evaluator then renders with the second argument.
+    Template(fn(&Arguments) -> Answer<TemplateSource>),
+    Try,
+    Can,
+}
+
+pub struct TemplateSource {
+    pub path: Option<PathBuf>,
+    pub text: Arc<str>,
+}
+
+const fn whole(name: &'static str, arity: RangeInclusive<usize>, run: Run) -> Function {
+    Function { name, arity, body: Body::Whole(run) }
+}
+
+const fn shape(name: &'static str, arity: RangeInclusive<usize>, run: Run) -> Function {
+    Function { name, arity, body: Body::Shape(run) }
+}
+
+const fn raw(name: &'static str, arity: RangeInclusive<usize>, run: Run) -> Function {
+    Function { name, arity, body: Body::Raw(run) }
+}
+
+pub fn all() -> impl Iterator<Item = &'static Function> {
+    FAMILIES.iter().copied().flatten()
+}
+
+pub fn find(name: &str) -> Result<&'static Function, Diagnostic> {
+    static BY_NAME: LazyLock<HashMap<&str, &Function>> =
+        LazyLock::new(|| all().map(|function| (function.name, function)).collect());
+    BY_NAME.get(name).copied().ok_or_else(|| {
+        if UNREPEATABLE.contains(&name) {
+            Diagnostic::error(format!("{name}() is not available: its result changes on every run"))
+                .hint("a plan with it would never be empty; pass the value in as a variable")
+        } else {
+            Diagnostic::error(format!("unknown function {}", quote(name))).suggest(name, all().map(|known| known.name))
+        }
+    })
+}
+
+impl Function {
+    pub fn check_arity(&self, given: usize) -> Result<(), String> {
+        let wanted = match (*self.arity.start(), *self.arity.end()) {
+            _ if self.arity.contains(&given) => return Ok(()),
+            (1, 1) => "1 argument".to_owned(),
+            (1, MANY) => "at least 1 argument".to_owned(),
+            (least, MANY) => format!("at least {least} arguments"),
+            (least, most) if least == most => format!("{least} arguments"),
+            (least, most) => format!("{least} to {most} arguments"),
+        };
+        Err(format!("{}() takes {wanted}, not {given}", self.name))
+    }
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}

@@ -1,0 +1,150 @@
+//! Adding a resource to a manifest without touching a byte of what is there.
+//!
+//! Several places are proposed, best first, and the first that parses to the old manifest plus the
+//! new block is taken. So an odd layout can cost elegance, but never correctness.
+
+mod hcl;
+mod yaml;
+
+use super::Format;
+use super::document::sections;
+use super::encoding::{Encoding, with_unix_line_ends};
+use crate::expr::{Expr, evaluate_constant};
+use crate::model::{FileId, Number, Value, is_identifier};
+
+/// A collection of scalars goes on one line if it is at most this long.
+const INLINE_WIDTH: usize = 90;
+
+/// A value to write. Unlike a [`Value`], it keeps the order of its keys.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Draft {
+    Bool(bool),
+    Number(Number),
+    Text(String),
+    List(Vec<Draft>),
+    Map(Vec<(String, Draft)>),
+}
+
+impl Draft {
+    fn to_value(&self) -> Value {
+        match self {
+            Self::Bool(value) => (*value).into(),
+            Self::Number(number) => number.clone().into(),
+            Self::Text(text) => text.as_str().into(),
+            Self::List(items) => Value::list(items.iter().map(Self::to_value)),
+            Self::Map(entries) => Value::map(entries.iter().map(|(key, value)| (key, value.to_value()))),
+        }
+    }
+
+    /// Whether it holds no maps and no text of several lines, and so may go on one line.
+    fn is_innermost(&self) -> bool {
+        let is_simple = |member: &Self| !matches!(member, Self::Map(_)) && member.is_innermost();
+        match self {
+            Self::Bool(_) | Self::Number(_) => true,
+            Self::Text(text) => !text.contains('\n'),
+            Self::List(items) => items.iter().all(is_simple),
+            Self::Map(entries) => entries.iter().all(|(_, member)| is_simple(member)),
+        }
+    }
+}
+
+/// Text, with `\n` line ends, to put at an offset of the decoded file.
+struct Insertion {
+    at: usize,
+    text: String,
+}
+
+/// The file with the resource added, in the file's own encoding, line ends and indentation.
+pub fn add_resource(
+    existing: &[u8],
+    format: Format,
+    kind: &str,
+    label: &str,
+    body: &[(String, Draft)],
+) -> Result<Vec<u8>, String> {
+    let address = format!("{kind}.{label}");
+    if !is_identifier(kind) || !is_identifier(label) {
+        return Err(format!("`{address}` is not a valid address"));
+    }
+    let encoding = Encoding::of(existing);
+    let text = encoding.decode(existing).map_err(|_| "the file is neither UTF-8 nor UTF-16 text")?;
+    let before = outline(&text, format)?;
+    if before.iter().any(|(name, _)| *name == address) {
+        return Err(format!("the file already declares {address}"));
+    }
+    let line_end = match text.find(['\r', '\n']).map(|at| &text.as_bytes()[at..]) {
+        Some([b'\r', b'\n', ..]) => "\r\n",
+        Some([b'\r', ..]) => "\r",
+        _ => "\n",
+    };
+    let proposals = match format {
+        Format::Yaml => yaml::proposals(&text, kind, label, body),
+        Format::Hcl => vec![hcl::proposal(&text, kind, label, body)],
+    };
+    let wanted = Draft::Map(body.to_vec()).to_value();
+    for Insertion { at, text: added } in proposals {
+        let (added, (head, tail)) = (added.replace('\n', line_end), text.split_at(at));
+        let Ok(mut after) = outline(&format!("{head}{added}{tail}"), format) else { continue };
+        let Some(position) = after.iter().position(|(name, _)| *name == address) else { continue };
+        if evaluate_constant(&after.remove(position).1, &mut Vec::new()) == wanted && after == before {
+            let (head, tail) = existing.split_at(existing.len() - encoding.encode(tail).len());
+            return Ok([head, &encoding.encode(&added), tail].concat());
+        }
+    }
+    Err(format!("{address} cannot be added to this file without changing what it says"))
+}
+
+/// All that a manifest says, as the members of its sections.
+fn outline(text: &str, format: Format) -> Result<Vec<(String, Expr)>, String> {
+    let mut errors = Vec::new();
+    let sections = sections(&with_unix_line_ends(text), FileId::default(), format, &mut errors);
+    if let Some(error) = errors.first() {
+        return Err(format!("the file has an error: {}", error.message));
+    }
+    let mut outline = Vec::new();
+    for section in sections.into_iter().flatten().filter(|section| !section.value.is_null()) {
+        let name = section.key.as_str().unwrap_or_default();
+        match section.value.entries() {
+            Some(members) => {
+                outline.extend(members.iter().map(|(key, value)| (format!("{name}.{key}"), (*value).clone())))
+            }
+            None => outline.push((name.to_owned(), section.value)),
+        }
+    }
+    Ok(outline)
+}
+
+/// The indentation of the first indented line that is not a comment.
+fn indentation_unit(text: &str) -> &str {
+    let mut lines = text.split(['\n', '\r']).filter_map(|line| {
+        let content = line.trim_start_matches([' ', '\t']);
+        let is_code = !content.is_empty() && !content.starts_with(['#', '/', '*']);
+        (is_code && content.len() < line.len()).then(|| &line[..line.len() - content.len()])
+    });
+    lines.next().unwrap_or("  ")
+}
+
+/// What sets a new top-level block off from `head`: the end of its last line, and an empty one.
+fn paragraph_break(head: &str) -> &'static str {
+    let head = with_unix_line_ends(&head[head.floor_char_boundary(head.len().saturating_sub(4))..]);
+    match head.as_bytes() {
+        [] | [.., b'\n', b'\n'] => "",
+        [.., b'\n'] => "\n",
+        _ => "\n\n",
+    }
+}
+
+/// Whether `c` must be written as an escape, since parsers or editors would not keep it.
+fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// A string in double quotes, with the escapes that YAML and HCL have in common.
+fn double_quoted(text: &str) -> String {
+    let escape = |c: char| match c {
+        '"' | '\\' | '\n' | '\r' | '\t' => c.escape_default().to_string(),
+        _ if is_unprintable(c) => format!("\\u{:04x}", u32::from(c)),
+        _ => c.to_string(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}

@@ -1,0 +1,136 @@
+//! Manifests: YAML and HCL files, read into one tree of modules and blocks.
+
+mod block;
+mod document;
+mod encoding;
+mod hcl;
+mod insert;
+mod loader;
+mod lower;
+mod variables;
+
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use insert::{Draft, add_resource};
+pub use loader::load;
+pub use variables::{Assignment, load_variables, parse_variable};
+
+use crate::expr::{Expr, Reference, Type};
+use crate::model::{Address, InstanceKey, Span};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Yaml,
+    Hcl,
+}
+
+impl Format {
+    /// The format that the file's extension stands for.
+    pub fn of(path: &Path) -> Option<Self> {
+        match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
+            "yaml" | "yml" => Some(Self::Yaml),
+            "hcl" => Some(Self::Hcl),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Manifest {
+    /// The root module's files, with folders expanded, sorted.
+    pub files: Vec<PathBuf>,
+    pub stack: Option<Expr>,
+    /// An object literal.
+    pub cluster: Option<Expr>,
+    pub root: Module,
+}
+
+/// Each list is in source order, and no name occurs in it twice.
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    pub variables: Vec<Variable>,
+    pub locals: Vec<Local>,
+    pub resources: Vec<Block>,
+    pub data: Vec<Block>,
+    pub ephemerals: Vec<Block>,
+    pub calls: Vec<Call>,
+    pub outputs: Vec<Output>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub name: String,
+    pub span: Span,
+    pub ty: Type,
+    pub default: Option<Expr>,
+    pub sensitive: bool,
+    /// If not, a null that is given stands for the default.
+    pub nullable: bool,
+    pub validations: Vec<Validation>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Validation {
+    pub condition: Expr,
+    pub error_message: Expr,
+}
+
+#[derive(Clone, Debug)]
+pub struct Local {
+    pub name: String,
+    pub span: Span,
+    pub value: Expr,
+}
+
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub name: String,
+    pub span: Span,
+    pub value: Expr,
+    pub sensitive: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Repeat {
+    Once,
+    Count(Expr),
+    ForEach(Expr),
+}
+
+/// A resource, a data source or an ephemeral.
+#[derive(Clone, Debug)]
+pub struct Block {
+    pub kind: String,
+    pub label: String,
+    /// The place of the label.
+    pub span: Span,
+    pub repeat: Repeat,
+    pub depends_on: Vec<Reference>,
+    pub moved_from: Vec<Move>,
+    /// An object literal without what the fields above hold.
+    pub body: Expr,
+}
+
+#[derive(Clone, Debug)]
+pub struct Move {
+    /// Relative to the block's module.
+    pub from: Address,
+    /// The instance that it became, if only one of a group moved.
+    pub to: Option<InstanceKey>,
+    pub span: Span,
+}
+
+/// The use of a module.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub label: String,
+    pub span: Span,
+    pub repeat: Repeat,
+    pub depends_on: Vec<Reference>,
+    pub inputs: Option<Expr>,
+    pub module: Arc<Module>,
+}
