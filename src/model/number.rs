@@ -9,8 +9,6 @@ use num_bigint::BigInt;
 use num_rational::BigRational;
 use num_traits::{Signed, ToPrimitive, Zero};
 
-/// How many digits a fraction without an end is printed with: what OpenTofu's 512 bits amount to.
-const SIGNIFICANT_DIGITS: usize = 154;
 /// Magnitudes beyond two to this power, or below its inverse, are refused. That is about 1e400.
 const MAX_MAGNITUDE_BITS: u64 = 1330;
 /// A longer denominator is rounded away, so that repeated arithmetic cannot grow without end.
@@ -34,6 +32,9 @@ fn power_of_ten(exponent: usize) -> BigInt {
 }
 
 impl Number {
+    /// How many digits a fraction without an end is printed with: what OpenTofu's 512 bits amount to.
+    pub const SIGNIFICANT_DIGITS: usize = 154;
+
     /// Reads decimal notation, with an optional sign, fraction and exponent.
     pub fn parse(text: &str) -> Option<Self> {
         if let Ok(small) = text.parse() {
@@ -158,9 +159,9 @@ impl fmt::Display for Number {
         let (numerator, denominator) = (ratio.numer().abs(), ratio.denom());
         let whole = &numerator / denominator;
         let places = if whole.is_zero() {
-            SIGNIFICANT_DIGITS + (denominator / &numerator).to_string().len() - 1
+            Self::SIGNIFICANT_DIGITS + (denominator / &numerator).to_string().len() - 1
         } else {
-            SIGNIFICANT_DIGITS.saturating_sub(whole.to_string().len())
+            Self::SIGNIFICANT_DIGITS.saturating_sub(whole.to_string().len())
         };
         let rounded: BigInt = (numerator * power_of_ten(places) * 2 + denominator) / (denominator * 2);
         let digits = format!("{rounded:0width$}", width = places + 1);

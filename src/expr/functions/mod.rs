@@ -2,7 +2,18 @@
 
 mod arguments;
 mod collection;
+mod conversion;
+mod encoding;
 mod file;
+mod format;
+mod hash;
+mod network;
+mod number;
+mod pattern;
+mod set;
+mod string;
+mod time;
+mod yaml;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -15,10 +26,28 @@ pub use arguments::{Arguments, Fault};
 use super::quote;
 use crate::model::{Diagnostic, Value};
 
-const FAMILIES: &[&[Function]] = &[collection::FUNCTIONS, file::FUNCTIONS];
+const FAMILIES: &[&[Function]] = &[
+    collection::FUNCTIONS,
+    conversion::FUNCTIONS,
+    encoding::FUNCTIONS,
+    file::FUNCTIONS,
+    format::FUNCTIONS,
+    hash::FUNCTIONS,
+    network::FUNCTIONS,
+    number::FUNCTIONS,
+    pattern::FUNCTIONS,
+    set::FUNCTIONS,
+    string::FUNCTIONS,
+    time::FUNCTIONS,
+];
 
 /// OpenTofu has these, but with them a second plan would never be empty.
 const UNREPEATABLE: [&str; 4] = ["timestamp", "plantimestamp", "uuid", "bcrypt"];
+/// The rest of OpenTofu's functions that are missing here, and what to do without them.
+const LEFT_OUT: [(&str, &str); 2] = [
+    ("pathexpand", "the home folder differs between users; pass the path in as a variable"),
+    ("rsadecrypt", "decrypt secrets with an ephemeral block, such as sops or command"),
+];
 /// The end of the range of a function that takes any number of arguments.
 const MANY: usize = usize::MAX;
 
@@ -63,6 +92,10 @@ const fn raw(name: &'static str, arity: RangeInclusive<usize>, run: Run) -> Func
     Function { name, arity, body: Body::Raw(run) }
 }
 
+const fn special(name: &'static str, arity: RangeInclusive<usize>, body: Body) -> Function {
+    Function { name, arity, body }
+}
+
 pub fn all() -> impl Iterator<Item = &'static Function> {
     FAMILIES.iter().copied().flatten()
 }
@@ -74,6 +107,8 @@ pub fn find(name: &str) -> Result<&'static Function, Diagnostic> {
         if UNREPEATABLE.contains(&name) {
             Diagnostic::error(format!("{name}() is not available: its result changes on every run"))
                 .hint("a plan with it would never be empty; pass the value in as a variable")
+        } else if let Some((_, instead)) = LEFT_OUT.iter().find(|(left_out, _)| *left_out == name) {
+            Diagnostic::error(format!("{name}() is not available")).hint(*instead)
         } else {
             Diagnostic::error(format!("unknown function {}", quote(name))).suggest(name, all().map(|known| known.name))
         }
