@@ -30,7 +30,7 @@ pub(super) fn encode(args: &Arguments) -> Answer {
     let (value, mut writer) = (&args.values[0], Writer::default());
     writer.value(value, 0)?;
     writer.line(0);
-    if writer.is_open_ended || matches!(value.data, Data::Null | Data::Bool(_) | Data::Number(_)) {
+    if matches!(value.data, Data::Null | Data::Bool(_) | Data::Number(_)) {
         writer.push("...\n");
     }
     Ok(writer.text.into())
@@ -42,8 +42,6 @@ struct Writer {
     column: usize,
     /// The line has only indentation and dashes so far.
     is_fresh: bool,
-    /// A block scalar kept its trailing empty lines, so the document needs an end marker.
-    is_open_ended: bool,
 }
 
 /// What the encoder writes without an escape.
@@ -110,8 +108,8 @@ impl Writer {
         if !text.contains('\n') || !text.split('\n').all(is_plain) {
             return self.quoted(text, Some(indent));
         }
-        self.is_open_ended = text == "\n" || text.ends_with("\n\n");
-        let ending = if self.is_open_ended {
+        let keeps_lines = text == "\n" || text.ends_with("\n\n");
+        let ending = if keeps_lines {
             "+"
         } else if text.ends_with('\n') {
             ""

@@ -1,9 +1,8 @@
 //! HCL's expressions.
 
-use hcl::edit::Span as _;
 use hcl::edit::expr::{self as ast, Expression, ObjectKey, TraversalOperator};
 
-use super::{Reader, repeated_key, without_repeats};
+use super::{Reader, without_repeats};
 use crate::expr::functions::{self, Body};
 use crate::expr::tree::{Call, Entry, Expr, For, Kind, Step};
 use crate::expr::{Target, quote};
@@ -68,21 +67,9 @@ impl Reader<'_> {
         read: &mut dyn FnMut(&mut Self, Option<&str>, &Expression) -> Expr,
     ) -> Expr {
         let mut entries = Vec::with_capacity(object.len());
-        for (key_node, value) in object {
-            let key = self.key(key_node);
-            let value_node = value.expr();
-            let value = read(self, key.as_str(), value_node);
-            // The parser keeps the first key of a repeated pair and the last value, with more than
-            // an equals sign between them.
-            let gap =
-                key_node.span().zip(value_node.span()).and_then(|(key, value)| self.text.get(key.end..value.start));
-            if gap.is_some_and(|gap| !is_only_assignment(gap)) {
-                self.diagnostics.push(repeated_key(
-                    key.as_str().unwrap_or(self.source(key_node)),
-                    value.span,
-                    key.span,
-                ));
-            }
+        for (key, value) in object {
+            let key = self.key(key);
+            let value = read(self, key.as_str(), value.expr());
             entries.push(Entry { key, value });
         }
         Expr::object(without_repeats(entries, self.diagnostics), self.span(object))
@@ -192,17 +179,5 @@ impl Reader<'_> {
         self.bound.truncate(outer);
         let each = For { key_name, value_name, collection, key, value, grouped: node.grouping, condition };
         Expr::new(Kind::For(Box::new(each)), span)
-    }
-}
-
-/// Whether `gap` holds nothing but `=` or `:`, blanks and inline comments.
-fn is_only_assignment(gap: &str) -> bool {
-    let mut rest = gap;
-    loop {
-        rest = rest.trim_start_matches(|c: char| c.is_whitespace() || c == '=' || c == ':');
-        match rest.strip_prefix("/*").and_then(|comment| comment.split_once("*/")) {
-            Some((_, after)) => rest = after,
-            None => return rest.is_empty(),
-        }
     }
 }

@@ -17,6 +17,8 @@ use super::{Type, quote};
 use crate::model::{Diagnostic, Diagnostics, FileId, Span};
 use hcl::edit::parser;
 
+const REPEAT_HINT: &str = "remove one of them, or merge their values";
+
 /// How offsets in the text being parsed map to a source file.
 #[derive(Clone, Copy)]
 pub enum Origin {
@@ -84,10 +86,13 @@ impl<'a> Reader<'a> {
         };
         let start = self.text.floor_char_boundary(error.location().offset());
         let span = self.origin.span(start..self.text.ceil_char_boundary(start + 1));
-        let message = error.message().replace('\n', "\\n");
         // The parser quotes only its own tokens, which need no withholding.
-        let message = if message.contains("redefined") { message } else { message.replace('`', "'") };
-        let mut error = Diagnostic::error(format!("syntax error: {message}")).at(span);
+        let message = error.message().replace('\n', "\\n").replace('`', "'");
+        let mut error = if message.contains("redefined") {
+            Diagnostic::error("duplicate key").at(span).hint(REPEAT_HINT)
+        } else {
+            Diagnostic::error(format!("syntax error: {message}")).at(span)
+        };
         if self.text[start..].starts_with('\'') {
             error = error.hint("strings in expressions take double quotes");
         }
@@ -149,5 +154,5 @@ fn repeated_key(name: &str, again: Span, first: Span) -> Diagnostic {
     Diagnostic::error(format!("duplicate key {}", quote(name)))
         .at(again)
         .see(first, "first given here")
-        .hint("remove one of them, or merge their values")
+        .hint(REPEAT_HINT)
 }

@@ -107,7 +107,7 @@ pub(super) fn concatenation(parts: Vec<Expr>, span: Span) -> Expr {
         [part] => part.clone(),
         _ => Expr::string(&run.iter().filter_map(Expr::as_str).collect::<String>(), span),
     };
-    let parts: Vec<Expr> = runs.map(join).collect();
+    let parts: Vec<Expr> = runs.map(join).filter(|part| part.as_str() != Some("")).collect();
     match parts.as_slice() {
         [] => Expr::string("", span),
         [only] if only.as_str().is_some() => Expr { span, ..only.clone() },

@@ -3,6 +3,7 @@
 use hcl::edit::expr::{Expression, Object};
 
 use super::Reader;
+use crate::expr::budget::Budget;
 use crate::expr::types::Attribute;
 use crate::expr::{Type, evaluate_constant, quote};
 use crate::model::{Diagnostic, Value};
@@ -73,7 +74,10 @@ impl Reader<'_> {
                     }
                     Value::NULL
                 });
-                Attribute { ty, default: Some(value) }
+                // Defaults that hold defaults multiply.
+                let within_limits = Budget::new().survey([&value]).map_err(|limit| Diagnostic::error(limit.0));
+                let is_accepted = within_limits.map_err(|error| self.reject(error, default.span)).is_ok();
+                Attribute { ty, default: Some(if is_accepted { value } else { Value::NULL }) }
             }
             _ => Attribute { ty: self.ty(node), default: None },
         }

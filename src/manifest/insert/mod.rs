@@ -6,6 +6,9 @@
 mod hcl;
 mod yaml;
 
+#[cfg(test)]
+mod tests;
+
 use super::Format;
 use super::document::sections;
 use super::encoding::{Encoding, with_unix_line_ends};
