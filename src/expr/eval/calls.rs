@@ -65,13 +65,18 @@ impl Evaluator<'_> {
                 self.budget.spend(self.budget.survey([&value])?.values * STEP)?;
                 Ok(value)
             }),
-            (None, Body::Shape(run) | Body::Raw(run)) => run(&arguments),
+            (None, Body::Shape(run) | Body::Provisional(run) | Body::Raw(run)) => run(&arguments),
             (None, Body::Template(load)) => match load(&arguments) {
                 Ok(source) => return self.render(&source, &values, marks, span),
                 Err(fault) => Err(fault),
             },
             (None, Body::Try | Body::Can) => unreachable!("`call` evaluates these itself"),
         };
+        if let (Body::Provisional(_), Ok(value)) = (function.body, &result) {
+            for unknown in members(value).filter(|member| member.is_unknown()) {
+                self.postpone(unknown, marks);
+            }
+        }
         match result {
             Ok(value) => Ok(value.marked(marks)),
             Err(fault) => self.fault(fault, call, &values, marks, span),
@@ -147,6 +152,10 @@ impl Evaluator<'_> {
         }
         Ok(result.marked(marks))
     }
+}
+
+fn members(collection: &Value) -> impl Iterator<Item = &Value> {
+    collection.as_items().into_iter().flatten().chain(collection.as_map().into_iter().flat_map(|map| map.values()))
 }
 
 /// A template is not among the sources, so its errors point at the call and name their own place.

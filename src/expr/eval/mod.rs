@@ -195,6 +195,9 @@ impl Evaluator<'_> {
         let errors = std::mem::replace(&mut self.errors, errors);
         let error_marks = std::mem::replace(&mut self.error_marks, error_marks);
         let postponed = std::mem::replace(&mut self.postponed, postponed);
+        // What was postponed beside an error may become another.
+        let postponed_marks = postponed.as_ref().filter(|_| !errors.is_empty()).map(|unknown| unknown.marks);
+        let error_marks = error_marks | postponed_marks.unwrap_or_default();
         // Making a message costs far more than a step.
         self.budget.spend(errors.len() * 8 * STEP).at(expr.span)?;
         Ok(Attempt { value: value?, errors, error_marks, postponed })

@@ -1,7 +1,7 @@
 //! Types, marks and errors.
 
 use super::collection::unified;
-use super::{Answer, Arguments, Body, Fault, Function, MANY, raw, shape, special, whole};
+use super::{Answer, Arguments, Body, Fault, Function, MANY, raw, special, whole};
 use crate::expr::types::{set_of, to_bool};
 use crate::model::{Data, Marks, Value};
 
@@ -11,8 +11,8 @@ pub const FUNCTIONS: &[Function] = &[
     whole("tobool", 1..=1, |args| unless_null(args, tobool)),
     whole("tonumber", 1..=1, |args| unless_null(args, |args| Ok(args.number(0)?.into()))),
     whole("tostring", 1..=1, |args| unless_null(args, |args| Ok(args.text(0)?.as_ref().into()))),
-    shape("tolist", 1..=1, |args| unless_null(args, |args| Ok(Value::list(members(args, args.items(0)?)?)))),
-    shape("tomap", 1..=1, |args| unless_null(args, tomap)),
+    special("tolist", 1..=1, Body::Provisional(|args| unless_null(args, tolist))),
+    special("tomap", 1..=1, Body::Provisional(|args| unless_null(args, tomap))),
     whole("toset", 1..=1, |args| unless_null(args, |args| Ok(set_of(unified(0, args.items(0)?)?)))),
     raw("sensitive", 1..=1, |args| Ok(args.values[0].clone().marked(Marks::SENSITIVE))),
     raw("nonsensitive", 1..=1, nonsensitive),
@@ -31,6 +31,10 @@ fn members(args: &Arguments, items: &[Value]) -> Answer<Vec<Value>> {
 
 fn tobool(args: &Arguments) -> Answer {
     to_bool(&args.values[0]).map(Value::from).ok_or_else(|| Fault::expected(0, "true or false", &args.values[0]))
+}
+
+fn tolist(args: &Arguments) -> Answer {
+    Ok(Value::list(members(args, args.items(0)?)?))
 }
 
 fn tomap(args: &Arguments) -> Answer {

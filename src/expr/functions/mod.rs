@@ -67,6 +67,8 @@ pub enum Body {
     Whole(Run),
     /// Their outermost level. It moves members around as they are, unknown or marked.
     Shape(Run),
+    /// As `Shape`, but it may still fail once unknown members are known.
+    Provisional(Run),
     /// It deals with unknowns and marks itself.
     Raw(Run),
     /// Finds the template that the evaluator then renders with the second argument.

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use regex::{Captures, Regex, RegexBuilder};
 
 use super::{Answer, Arguments, Fault, Function, whole};
-use crate::expr::budget::{STEP, append, check_length};
+use crate::expr::budget::{Exceeded, STEP, append, check_length};
 use crate::model::Value;
 
 const LONGEST_PATTERN: usize = 10_000;
@@ -82,6 +82,9 @@ fn compiled(args: &Arguments, at: usize, pattern: &str) -> Answer<Arc<Regex>> {
     }
     let regex = RegexBuilder::new(&translated(pattern)).size_limit(MAX_COMPILED_BYTES).nest_limit(64).build();
     let regex = Arc::new(regex.map_err(|error| {
+        if matches!(error, regex::Error::CompiledTooBig(_)) {
+            return Exceeded("this pattern needs more than 2 MiB once compiled").into();
+        }
         let reason = error.to_string();
         args.because(at, "invalid pattern", reason.rsplit("error: ").next().unwrap_or_default())
     })?);

@@ -8,7 +8,7 @@ use super::embedded::interpolate;
 use super::without_repeats;
 use super::yaml_traps::{line_with, quoted, quoted_line, untabbed_line};
 use crate::expr::{Entry, Expr, quote};
-use crate::model::{Diagnostic, Diagnostics, FileId, Number, Span, Value};
+use crate::model::{Diagnostic, Diagnostics, FileId, Number, Span, Value, is_identifier};
 
 const MAX_DEPTH: usize = 64;
 /// How many values the aliases of one file may stand for.
@@ -236,6 +236,9 @@ impl<'t> Builder<'_, 't> {
         } else if let Some((key, value)) = written.split_once([':', '=']) {
             let line = line_with(self.text, strays.range(), &format!("{}: {}", key.trim(), value.trim()));
             error.hints.extend(line.map(|line| format!("a key needs a colon and a space: `{line}`")));
+        }
+        if is_identifier(written) {
+            error.hints.insert(0, format!("if it is a key, give it a value: `{written}: …`"));
         }
         self.diagnostics.push(error);
     }

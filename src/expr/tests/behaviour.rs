@@ -35,6 +35,11 @@ fn what_an_unknown_cannot_change_stays_known() {
 }
 
 #[test]
+fn a_conversion_that_may_yet_fail_keeps_can_unknown() {
+    assert_eq!(with_unknown("[can(tolist([[], var.id])), keys(tomap({ a = var.id }))]"), r#"[?, ["a"]]"#);
+}
+
+#[test]
 fn nothing_unmarks_an_ephemeral() {
     let (value, _) = run("nonsensitive(upper(var.token))", &[("token", Value::from("a").marked(Marks::EPHEMERAL))]);
     assert_eq!(value.marks, Marks::EPHEMERAL);
