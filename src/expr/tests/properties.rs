@@ -164,12 +164,13 @@ fn what_depends_on_a_marked_input_is_marked() {
             return false;
         }
         assert!(differ_only_in_secret(&first, &second), "{case}: {first} or {second}");
-        let is_same = unmarked(&first) == unmarked(&second);
+        // That `try` or `can` met no error is not itself a secret, so `first` may differ yet have no mark.
+        let needs_mark = first.deep_marks().ephemeral && unmarked(&first) != unmarked(&second);
         let unknown = Value::unknown("ephemeral.env.x.value");
         let (early, _) = with(&unknown, b);
-        assert!(is_same || early.deep_marks().ephemeral, "{case}: an unknown loses the mark");
+        assert!(!needs_mark || early.deep_marks().ephemeral, "{case}: an unknown loses the mark");
         let (early, _) = with(a, &unknown);
-        assert!(is_same || early.deep_marks().ephemeral, "{case}: another unknown loses the mark");
+        assert!(!needs_mark || early.deep_marks().ephemeral, "{case}: another unknown loses the mark");
         true
     });
 }
