@@ -72,10 +72,10 @@ impl Evaluator<'_> {
             },
             (None, Body::Try | Body::Can) => unreachable!("`call` evaluates these itself"),
         };
-        if let (Body::Provisional(_), Ok(value)) = (function.body, &result) {
-            for unknown in members(value).filter(|member| member.is_unknown()) {
-                self.postpone(unknown, marks);
-            }
+        if let (Body::Provisional(_), Ok(value)) = (function.body, &result)
+            && let Some(unknown) = members(value).find(|member| member.is_unknown())
+        {
+            self.postpone(unknown, marks | self.marks_within(value, span)?);
         }
         match result {
             Ok(value) => Ok(value.marked(marks)),
