@@ -64,7 +64,7 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
         return None;
     }
     let word = word.to_lowercase();
-    let limit = (word.chars().count() + 2) / 3;
+    let limit = word.chars().count().div_ceil(3);
     known
         .into_iter()
         .map(|name| (strsim::osa_distance(&word, &name.to_lowercase()), name))

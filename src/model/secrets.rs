@@ -16,7 +16,9 @@ static URL_CREDENTIALS: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"
 
 /// A shared set of secrets, longest first so that one secret inside another is hidden whole.
 #[derive(Clone, Default)]
-pub struct Secrets(Arc<RwLock<BTreeSet<(Reverse<usize>, String)>>>);
+pub struct Secrets(Arc<RwLock<BTreeSet<ByLength>>>);
+
+type ByLength = (Reverse<usize>, String);
 
 impl Secrets {
     pub fn add(&self, secret: &str) {

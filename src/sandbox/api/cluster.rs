@@ -25,7 +25,7 @@ pub fn routes() -> Vec<Route> {
 
 fn version(cluster: &mut Cluster, _: &Call) -> Result<Answer> {
     let (release, version) = if cluster.major == 8 { ("8.4", "8.4.21") } else { ("9.2", "9.2.11") };
-    data(json!({ "release": release, "version": version, "repoid": "0000000000000000" }))
+    data(json!({ "release": release, "version": version, "repoid": "sandbox" }))
 }
 
 fn resources(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
