@@ -19,7 +19,7 @@ pub use eval::{Context, Scope, evaluate, evaluate_constant};
 pub use files::{Files, read_limited};
 pub use reference::{Reference, Target};
 pub use tree::{Entry, Expr};
-pub use types::{Mismatch, Type};
+pub use types::Type;
 
 use crate::model::Diagnostic;
 

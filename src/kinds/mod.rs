@@ -4,6 +4,7 @@
 
 mod case;
 mod compare;
+mod data;
 mod diff;
 mod file;
 mod guest;
@@ -15,6 +16,7 @@ mod pool;
 mod preflight;
 mod reader;
 mod step;
+mod talos;
 mod volume;
 
 use std::collections::{BTreeSet, HashMap};
@@ -22,12 +24,13 @@ use std::sync::LazyLock;
 
 use async_trait::async_trait;
 pub use case::{Case, Desired, Detail, FRESH, Goal, Identity, Links, Live, Query, Seen, User, Wants};
+pub use data::{Source, sources};
 pub use diff::{Demand, Diff, Impact, LeafChange};
 pub use guest::census::markers;
-pub use lifecycle::Lifecycle;
+pub use lifecycle::{Lifecycle, parse_duration};
 pub use marker::Marker;
 pub use reader::Reader;
-pub use step::{Lock, Next, Payload, Step};
+pub use step::{Errand, Lock, Next, Payload, Step};
 
 use crate::model::{Address, Facts, Key};
 use crate::pve::{Cluster, Error, Result};
@@ -57,7 +60,7 @@ pub trait Kind: Send + Sync {
     /// Fills in what follows from the address, and checks what involves several fields.
     fn complete(&self, address: &Address, leaves: &mut Leaves) -> Vec<Problem>;
 
-    fn identity(&self, leaves: &Leaves) -> Identity;
+    fn identity(&self, desired: &Desired) -> Identity;
 
     fn links(&self, desired: &Desired, cluster: &Cluster) -> Links;
 
@@ -109,6 +112,7 @@ static REGISTRY: LazyLock<Vec<Box<dyn Kind>>> = LazyLock::new(|| {
         Box::new(guest::Guests::containers()),
         Box::new(file::Files::new()),
         Box::new(volume::Volumes::new()),
+        Box::new(talos::Schematics::new()),
         Box::new(pool::kind()),
     ]
 });

@@ -91,7 +91,7 @@ impl<T: Table> Kind for Plain<T> {
         default_name(&self.schema, address, leaves)
     }
 
-    fn identity(&self, leaves: &Leaves) -> Identity {
+    fn identity(&self, Desired { leaves, .. }: &Desired) -> Identity {
         Identity::of(self.name(), leaves, &["name"])
     }
 

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use tokio::sync::OnceCell;
 
-use crate::pve::{Client, Cluster, Error, Json, JsonExt, Outside, Request, Result, Upid};
+use crate::pve::{Client, Cluster, Error, Exchange, Json, JsonExt, Outside, Request, Result, Upid};
 
 type Memo = Arc<OnceCell<Result<Arc<dyn Any + Send + Sync>>>>;
 
@@ -74,6 +74,17 @@ impl Reader {
 
     pub async fn query(&self, path: impl Into<String>, name: &str, value: impl ToString) -> Result<Json> {
         self.client.send(&Request::get(path).with(name, value)).await
+    }
+
+    /// Asks a server other than the cluster, and gives the status and the body.
+    pub(super) async fn exchange(&self, exchange: Exchange) -> Result<(u16, String)> {
+        let outcome = self.outside.exchange(&self.client, exchange).await;
+        outcome.map_err(|error| Error::other(self.client.secrets().scrub(&error.to_string())))
+    }
+
+    /// Whether `text` holds a secret of this run.
+    pub(super) fn reveals(&self, text: &str) -> bool {
+        self.client.secrets().scrub(text) != text
     }
 
     /// Runs `read` once for as long as this reader lives.

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use super::Reader;
+use crate::model::Facts;
 use crate::pve::{Cluster, Meter, Outside, Request, Result, Upload};
 use crate::schema::Leaves;
 
@@ -47,6 +49,12 @@ pub trait Payload: Send + Sync {
     async fn prepare(&self, outside: &Outside, meter: Meter) -> Result<Upload>;
 }
 
+/// A call to something other than the cluster. It gives facts to record.
+#[async_trait]
+pub trait Errand: Send + Sync {
+    async fn run(&self, reader: &Reader) -> Result<Facts>;
+}
+
 /// A fact to set, or to clear.
 pub type FactEdit = (String, Option<String>);
 
@@ -56,6 +64,8 @@ pub struct Step {
     pub label: String,
     pub request: Request,
     pub payload: Option<Arc<dyn Payload>>,
+    /// Run in place of the request, which then only describes it.
+    pub errand: Option<Arc<dyn Errand>>,
     /// The node and ID by which its task can be found if the reply is lost.
     pub task: Option<(String, String)>,
     pub locks: Vec<Lock>,
@@ -81,6 +91,7 @@ impl Step {
             label: label.into(),
             request,
             payload: None,
+            errand: None,
             task: None,
             locks: Vec::new(),
             disrupts: false,

@@ -77,7 +77,7 @@ impl Volumes {
     }
 
     fn planned_volid(&self, desired: &Desired, cluster: &Cluster) -> Option<String> {
-        let Identity::Stated(key) = self.identity(&desired.leaves) else { return None };
+        let Identity::Stated(key) = self.identity(desired) else { return None };
         Some(Name::of(&key).ok()?.spelling(cluster, &desired.leaves)?.1)
     }
 }
@@ -106,7 +106,7 @@ impl Kind for Volumes {
         problems
     }
 
-    fn identity(&self, leaves: &Leaves) -> Identity {
+    fn identity(&self, Desired { leaves, .. }: &Desired) -> Identity {
         Identity::of("volume", leaves, &["node", "storage", "vmid", "name"])
     }
 

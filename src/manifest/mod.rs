@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 pub use insert::{Draft, add_resource};
 pub use loader::load;
-pub use variables::{Assignment, load_variables, parse_variable};
+pub use variables::{load_variables, parse_variable};
 
 use crate::expr::{Expr, Reference, Type};
 use crate::model::{Address, InstanceKey, Span};

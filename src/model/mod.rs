@@ -9,9 +9,9 @@ mod source;
 mod value;
 
 pub use address::{Address, InstanceKey, ModulePath, ModuleStep, Selector, is_identifier};
-pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
+pub use diagnostic::{Diagnostic, Diagnostics, nearest};
 pub use number::Number;
 pub use record::{Digests, Facts, Kept, Key, Record, Stored, random_id};
 pub use secrets::Secrets;
-pub use source::{FileId, Location, SourceFile, Sources, Span};
+pub use source::{FileId, SourceFile, Sources, Span};
 pub use value::{Data, Marks, Value};

@@ -48,6 +48,13 @@ impl Secrets {
         }
     }
 
+    /// `text` with each known secret starred out, byte for byte.
+    pub fn mask(&self, text: &str) -> String {
+        let star = |secret: &str| secret.bytes().map(|byte| if byte == b'\n' { '\n' } else { '*' }).collect::<String>();
+        let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        known.iter().fold(text.to_owned(), |text, (_, secret)| text.replace(secret, &star(secret)))
+    }
+
     /// `text` without known secrets and without the credentials of any URL.
     pub fn scrub(&self, text: &str) -> String {
         let mut text = text.to_owned();

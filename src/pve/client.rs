@@ -112,6 +112,12 @@ impl Client {
         &self.secrets
     }
 
+    /// A request without credentials to the endpoint's own port, outside the API.
+    pub(super) fn beside_api(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
+        let endpoint = &self.endpoints[self.current.load(Ordering::Relaxed)];
+        endpoint.http.request(method, format!("{}{path}", endpoint.base))
+    }
+
     pub async fn get(&self, path: impl Into<String>) -> Result<Json> {
         self.send(&Request::get(path)).await
     }

@@ -13,10 +13,10 @@ mod upload;
 
 pub use auth::Credentials;
 pub use client::{Client, Settings};
-pub use cluster::{Cluster, Listed, Storage, Version};
+pub use cluster::{Cluster, Version};
 pub use error::{Error, Result};
 pub use json::{Json, JsonExt};
-pub use outside::Outside;
+pub use outside::{Exchange, Outside};
 pub(crate) use request::route;
 pub use request::{Method, Request, escape};
 pub use task::Upid;

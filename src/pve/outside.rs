@@ -8,9 +8,20 @@ use url::{Host, Url};
 
 use super::error::root_cause;
 use super::tls::Verifier;
-use super::{Error, Result, Trust};
+use super::{Client, Error, Method, Result, Trust};
 
 const MOST_REDIRECTS: usize = 10;
+const LONGEST_REPLY: usize = 4 << 20;
+
+/// A request whose reply is a short text.
+#[derive(Clone)]
+pub struct Exchange {
+    pub method: Method,
+    pub url: Url,
+    pub headers: Vec<(String, String)>,
+    pub body: Option<String>,
+    pub timeout: Duration,
+}
 
 pub(super) fn is_loopback(url: &Url) -> bool {
     match url.host() {
@@ -52,6 +63,33 @@ impl Outside {
             builder = builder.no_proxy();
         }
         builder.build().map_err(|error| Error::other(root_cause(&error)))
+    }
+
+    /// The status and body of a reply. A sandbox stands in for any Talos factory, and other servers answer nothing.
+    pub async fn exchange(&self, cluster: &Client, exchange: Exchange) -> Result<(u16, String)> {
+        let Exchange { method, url, headers, body, timeout } = exchange;
+        let call = match url.path().rfind("/schematics") {
+            _ if !self.simulates(&url) => self.client(&url)?.request(method, url.clone()),
+            Some(start) => cluster.beside_api(method, &format!("/sandbox/factory{}", &url.path()[start..])),
+            None => return Ok((200, String::new())),
+        };
+        let failed = |cause: String| {
+            Error::other(format!("the request to {} failed: {cause}", url.host_str().unwrap_or_default()))
+        };
+        let call = headers.into_iter().fold(call.timeout(timeout), |call, (name, value)| call.header(name, value));
+        let call = body.into_iter().fold(call, reqwest::RequestBuilder::body);
+        let mut reply = call.send().await.map_err(|error| failed(Self::describe(error)))?;
+        let mut bytes = Vec::new();
+        while let Some(chunk) = reply.chunk().await.map_err(|error| failed(Self::describe(error)))? {
+            bytes.extend_from_slice(&chunk);
+            if bytes.len() > LONGEST_REPLY {
+                return Err(failed("the reply is longer than 4 MiB".to_owned()));
+            }
+        }
+        Ok((
+            reply.status().as_u16(),
+            String::from_utf8(bytes).map_err(|_| failed("the reply is not UTF-8 text".to_owned()))?,
+        ))
     }
 
     /// Why a request failed, without its URL, which may hold credentials.

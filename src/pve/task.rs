@@ -61,17 +61,26 @@ impl Client {
         };
         match status.as_str() {
             "OK" => Ok(Vec::new()),
-            _ if status.starts_with("WARNINGS:") => Ok(self.warnings(task, status).await),
-            _ => Err(Error::Task { upid: task.to_string(), status: self.secrets().scrub(&status) }),
+            _ if status.starts_with("WARNINGS:") => {
+                let warnings = self.logged(task, "WARN:").await;
+                Ok(if warnings.is_empty() { vec![format!("task {task} ended with {status}")] } else { warnings })
+            }
+            _ => {
+                // A migration's status says only that it failed.
+                let causes =
+                    if status.starts_with("migration ") { self.logged(task, "ERROR:").await } else { Vec::new() };
+                let status = causes.into_iter().next().unwrap_or_else(|| self.secrets().scrub(&status));
+                Err(Error::Task { upid: task.to_string(), status })
+            }
         }
     }
 
-    async fn warnings(&self, task: &Upid, status: String) -> Vec<String> {
+    /// The lines of a task's log that have `tag`, from there on.
+    async fn logged(&self, task: &Upid, tag: &str) -> Vec<String> {
         let request = Request::get(route!("/nodes/{}/tasks/{}/log", task.node, task)).with("limit", 1000);
         let log = self.send(&request).await.unwrap_or_default();
-        let lines = log.rows().iter().filter_map(|row| row.text("t")?.strip_prefix("WARN:"));
-        let warnings: Vec<String> = lines.map(|line| self.secrets().scrub(line.trim())).collect();
-        if warnings.is_empty() { vec![format!("task {task} ended with {status}")] } else { warnings }
+        let lines = log.rows().iter().filter_map(|row| row.text("t")?.split_once(tag));
+        lines.map(|(_, line)| self.secrets().scrub(line.trim())).collect()
     }
 
     /// The tasks running on a node, as far as the caller may see them.

@@ -159,12 +159,12 @@ impl Kind for Files {
         problems
     }
 
-    fn identity(&self, leaves: &Leaves) -> Identity {
+    fn identity(&self, Desired { leaves, .. }: &Desired) -> Identity {
         Identity::of("file", leaves, &["node", "storage", "content", "name"])
     }
 
     fn links(&self, desired: &Desired, cluster: &Cluster) -> Links {
-        let Identity::Stated(key) = self.identity(&desired.leaves) else { return Links::default() };
+        let Identity::Stated(key) = self.identity(desired) else { return Links::default() };
         let (Ok([node, storage, ..]), Some(volid)) = (parts(&key), volid(&key)) else { return Links::default() };
         let local = local_volid_key(cluster, node, &volid);
         Links {

@@ -10,6 +10,7 @@ mod fields;
 mod fields_container;
 mod fields_vm;
 mod impact;
+mod lookup;
 mod observe;
 mod options;
 mod place;
@@ -21,6 +22,7 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use config::Guest;
+pub(super) use lookup::Lookup;
 
 use super::preflight::volid_key;
 use super::{Case, Desired, Diff, Identity, Kind, Links, Live, Next, Placed, Query, Reader, Seen};
@@ -135,7 +137,7 @@ impl Kind for Guests {
         self.validate(leaves)
     }
 
-    fn identity(&self, leaves: &Leaves) -> Identity {
+    fn identity(&self, Desired { leaves, .. }: &Desired) -> Identity {
         if leaves.contains_key("vmid") { Identity::of("guest", leaves, &["vmid"]) } else { Identity::Allocated }
     }
 

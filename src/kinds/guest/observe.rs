@@ -162,6 +162,8 @@ impl Guests {
         let name =
             leaves.get(self.flavour.name()).map_or(format!("an unnamed {}", self.flavour.noun()), Value::to_string);
         let meant_off = is_template || query.goal.desired().is_some_and(|d| d.leaves.text("state") == Some("stopped"));
+        let is_probed = query.goal.desired().is_some_and(|desired| desired.lifecycle.wait_for != WaitFor::Running);
+        let unproven = is_probed && query.fact(OWED_UP).is_some();
         // A container has no UUID or creation time, so its generated MACs are the best there is.
         let uuid =
             guest.config.get("smbios1").and_then(|text| Some(Properties::parse(text, "").get("uuid")?.to_owned()));
@@ -173,7 +175,7 @@ impl Guests {
             title: format!("{name} ({condition})"),
             occupant: uuid.unwrap_or_else(traits),
             marker: guest.config.marker.clone(),
-            down: !meant_off && (!guest.running || query.fact(OWED_UP).is_some()),
+            down: !meant_off && (!guest.running || unproven),
             leaves,
             ..Live::default()
         }

@@ -1,0 +1,176 @@
+//! Carrying out a plan. The plan is a limit and not a script: each object is observed again before every step.
+
+mod converge;
+mod guard;
+mod locks;
+mod rollout;
+mod schedule;
+mod send;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::kinds::{Kind, Reader};
+use crate::model::{Address, Digests, Key};
+use crate::plan::Action;
+use crate::pve::{self, Client, Upid};
+use crate::state::{self, Header, Store, Unfinished};
+
+/// What happens during an apply, for a front end to show.
+pub enum Event<'a> {
+    /// A step or a wait begins for an object, in place of any earlier one.
+    Doing {
+        address: &'a Address,
+        what: &'a str,
+    },
+    Progress {
+        address: &'a Address,
+        phase: &'a str,
+        done: u64,
+        total: Option<u64>,
+    },
+    Warning {
+        address: &'a str,
+        text: &'a str,
+    },
+    Done {
+        address: &'a Address,
+        action: Action,
+        key: Option<&'a Key>,
+        took: Duration,
+    },
+    Stopped {
+        address: &'a Address,
+        why: &'a Stop,
+    },
+}
+
+pub trait Watcher: Send + Sync {
+    fn notice(&self, event: Event);
+}
+
+/// Why an object was not brought to its manifest.
+#[derive(Debug)]
+pub enum Stop {
+    Failed {
+        message: String,
+        hint: Option<String>,
+    },
+    /// The cluster is no longer as planned, and going on would need the user's decision.
+    Refused(String),
+    Deferred(String),
+    /// Something that it waits for was stopped.
+    Skipped(String),
+    Interrupted,
+}
+
+impl Stop {
+    fn failed(message: impl Into<String>) -> Self {
+        Self::Failed { message: message.into(), hint: None }
+    }
+}
+
+impl From<pve::Error> for Stop {
+    fn from(error: pve::Error) -> Self {
+        Self::Failed { message: error.to_string(), hint: error.hint() }
+    }
+}
+
+impl From<state::Error> for Stop {
+    fn from(error: state::Error) -> Self {
+        Self::Failed { message: error.to_string(), hint: error.hint().map(str::to_owned) }
+    }
+}
+
+#[derive(Default)]
+pub struct Report {
+    pub done: Vec<(Address, Action)>,
+    pub stopped: Vec<(Address, Stop)>,
+    /// Faults in the manifests that showed only once values were known.
+    pub diagnostics: crate::model::Diagnostics,
+}
+
+pub struct Engine<'a> {
+    client: &'a Client,
+    reader: Reader,
+    store: &'a Store,
+    header: &'a Header,
+    digests: &'a Digests,
+    watcher: Arc<dyn Watcher>,
+    /// Once cancelled, no further step starts, except to bring back a guest that this run took down.
+    interrupt: CancellationToken,
+    parallelism: usize,
+    locks: locks::Locks,
+    allocator: tokio::sync::Mutex<Allocator>,
+}
+
+/// Hands out each free key once, since Proxmox's own `nextid` reserves nothing.
+#[derive(Default)]
+struct Allocator {
+    reserved: BTreeSet<Key>,
+    latest: HashMap<&'static str, Key>,
+}
+
+/// What an [`Engine`] works with.
+pub struct Setting<'a> {
+    pub client: &'a Client,
+    pub reader: &'a Reader,
+    pub store: &'a Store,
+    pub header: &'a Header,
+    pub digests: &'a Digests,
+    pub watcher: Arc<dyn Watcher>,
+    pub interrupt: CancellationToken,
+    pub parallelism: usize,
+}
+
+impl<'a> Engine<'a> {
+    pub fn new(setting: Setting<'a>) -> Self {
+        let Setting { client, reader, store, header, digests, watcher, interrupt, parallelism } = setting;
+        let (reader, locks, allocator) = (reader.renewed(true), locks::Locks::default(), Default::default());
+        Self { client, reader, store, header, digests, watcher, interrupt, parallelism, locks, allocator }
+    }
+
+    async fn allocate(&self, kind: &dyn Kind) -> pve::Result<Key> {
+        let mut allocator = self.allocator.lock().await;
+        let key = kind.allocate(&self.reader, allocator.latest.get(kind.name()), &allocator.reserved).await?;
+        allocator.reserved.insert(key.clone());
+        allocator.latest.insert(kind.name(), key.clone());
+        Ok(key)
+    }
+
+    /// Waits for the caller's own tasks on `id`: those that a request without a reply may have started.
+    async fn await_tasks(&self, node: &str, id: &str) -> pve::Result<()> {
+        let ours = |task: &Upid| task.id == id && task.user == self.client.user();
+        for task in self.client.active_tasks(node).await?.iter().filter(|task| ours(task)) {
+            match self.client.finish(task).await {
+                // Whether it succeeded shows in the object, which is read next.
+                Ok(_) | Err(pve::Error::Task { .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for what an earlier run left running. Whatever that did or did not do, the next plan sees it.
+    pub async fn recover(&self, unfinished: &[Unfinished]) -> state::Result<()> {
+        for entry in unfinished {
+            let text = format!("an earlier run ended while {}; finding out how that went", entry.step);
+            self.watcher.notice(Event::Warning { address: &entry.address, text: &text });
+            let wait = async {
+                match (entry.upid.as_deref().and_then(Upid::parse), &entry.lookup) {
+                    (Some(task), _) if !self.reader.cluster().is_offline(&task.node) => {
+                        self.client.finish(&task).await.map(|_| "ok")
+                    }
+                    (None, Some((node, id))) => self.await_tasks(node, id).await.map(|()| "unknown"),
+                    _ => Ok("unknown"),
+                }
+            };
+            let Some(outcome) = self.interrupt.run_until_cancelled(wait).await else { break };
+            self.store.end(entry.id, &outcome.map_or_else(|error| error.to_string(), str::to_owned), None)?;
+        }
+        Ok(())
+    }
+}

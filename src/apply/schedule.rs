@@ -1,0 +1,222 @@
+//! Running a plan's jobs, each as soon as those before it are done.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+
+use super::rollout::Rollout;
+use super::{Engine, Event, Report, Stop};
+use crate::kinds::Desired;
+use crate::model::{Address, InstanceKey, Key, Value};
+use crate::plan::{Action, Change, Group, Item, Job, Leases, NodeId, Plan, Records, Values};
+
+/// How many objects are worked on for each step that may run, since some are only waiting.
+const OBJECTS_PER_STEP: usize = 4;
+
+struct Schedule<'a, 'v> {
+    plan: &'a Plan,
+    values: &'a mut Values<'v>,
+    /// For each job, how many of those before it are not done.
+    pending: Vec<usize>,
+    /// For each job that cannot run, the change that is to blame.
+    blocked: Vec<Option<Arc<str>>>,
+    ready: VecDeque<usize>,
+    /// Changes that can start.
+    startable: VecDeque<usize>,
+    /// The blocks under way, as evaluated with what is now known.
+    groups: HashMap<NodeId, Vec<Group>>,
+    desired: HashMap<Address, Desired>,
+    results: HashMap<&'a Address, Value>,
+    report: Report,
+}
+
+fn group_of(change: &Change) -> Address {
+    change.address.with_key(InstanceKey::None)
+}
+
+impl Engine<'_> {
+    /// Applies `plan`, leaving in `values` what references and outputs now are.
+    pub async fn apply(
+        &self,
+        plan: &Plan,
+        records: &Records,
+        values: &mut Values<'_>,
+        leases: &Leases,
+    ) -> crate::state::Result<Report> {
+        let unchanged = plan.changes.iter().filter(|change| change.action == Action::Keep && change.selected);
+        self.store.put(unchanged.filter_map(|change| change.record.as_ref()))?;
+        let stated = plan
+            .changes
+            .iter()
+            .flat_map(|change| change.key.iter().chain(change.links.avoids.iter().map(|(key, _)| key)));
+        self.allocator.lock().await.reserved =
+            stated.chain(records.iter().map(|record| &record.key)).cloned().collect();
+        let mut down: HashMap<Address, BTreeSet<Address>> = HashMap::new();
+        for change in plan.changes.iter().filter(|change| !change.is_removal()) {
+            down.entry(group_of(change)).or_default().extend(change.down.then(|| change.address.clone()));
+        }
+        let rollouts: HashMap<Address, Rollout> =
+            down.into_iter().map(|(group, down)| (group, Rollout::new(down))).collect();
+        let mut schedule = Schedule::new(plan, values);
+        let mut running = FuturesUnordered::new();
+        loop {
+            while let Some(job) = schedule.ready.pop_front() {
+                schedule.begin(job, self, leases).await;
+            }
+            while running.len() < self.parallelism * OBJECTS_PER_STEP
+                && let Some(index) = schedule.startable.pop_front()
+            {
+                let change = &plan.changes[index];
+                let desired = change.desired.as_ref().and_then(|_| schedule.desired.remove(&change.address));
+                let rollout = rollouts
+                    .get(&group_of(change))
+                    .filter(|_| !change.is_removal())
+                    .inspect(|rollout| rollout.begin(&change.address));
+                running.push(async move { (index, Instant::now(), self.carry_out(change, desired, rollout).await) });
+            }
+            let Some((index, began, outcome)) = running.next().await else { return Ok(schedule.report) };
+            let Change { address, action, .. } = &plan.changes[index];
+            match outcome {
+                Ok((key, value)) => {
+                    self.watcher.notice(Event::Done {
+                        address,
+                        action: *action,
+                        key: key.as_ref(),
+                        took: began.elapsed(),
+                    });
+                    schedule.results.extend(value.map(|value| (address, value)));
+                    schedule.report.done.push((address.clone(), *action));
+                    schedule.complete(index);
+                }
+                Err(why) => schedule.stop(index, why, self),
+            }
+        }
+    }
+
+    async fn carry_out(
+        &self,
+        change: &Change,
+        desired: Option<Desired>,
+        rollout: Option<&Rollout>,
+    ) -> Result<(Option<Key>, Option<Value>), Stop> {
+        let outcome = match (desired, rollout, &change.retired) {
+            _ if self.interrupt.is_cancelled() => Err(Stop::Interrupted),
+            (Some(desired), Some(rollout), _) => Box::pin(self.converge(change, &desired, rollout)).await.map(Some),
+            (None, None, Some(retired)) => Box::pin(self.remove(change, retired)).await.map(|()| None),
+            _ => Err(Stop::failed("its block no longer yields this instance")),
+        };
+        rollout.inspect(|rollout| {
+            rollout.end(&change.address, outcome.as_ref().ok().map(|settled| settled.as_ref().is_some_and(|s| s.up)))
+        });
+        Ok(outcome?.map_or((change.key.clone(), None), |settled| (Some(settled.key), Some(settled.value))))
+    }
+}
+
+impl<'a, 'v> Schedule<'a, 'v> {
+    fn new(plan: &'a Plan, values: &'a mut Values<'v>) -> Self {
+        let pending: Vec<usize> =
+            plan.order.jobs().enumerate().map(|(job, _)| plan.order.before(job).count()).collect();
+        let ready = (0..pending.len()).filter(|job| pending[*job] == 0).collect();
+        let (startable, groups, desired, results, report) = Default::default();
+        Self {
+            plan,
+            values,
+            blocked: vec![None; pending.len()],
+            pending,
+            ready,
+            startable,
+            groups,
+            desired,
+            results,
+            report,
+        }
+    }
+
+    fn complete(&mut self, job: usize) {
+        let mut later: Vec<usize> = self.plan.order.after(job).collect();
+        // In the plan's order, but members that are down first: the rest of their group may be waiting for them.
+        later.sort_by_key(|next| (self.plan.changes.get(*next).is_some_and(|change| !change.down), *next));
+        for next in later {
+            self.blocked[next] = self.blocked[next].take().or(self.blocked[job].clone());
+            self.pending[next] -= 1;
+            if self.pending[next] == 0 {
+                self.ready.push_back(next);
+            }
+        }
+    }
+
+    fn stop(&mut self, index: usize, why: Stop, engine: &Engine) {
+        let address = &self.plan.changes[index].address;
+        engine.watcher.notice(Event::Stopped { address, why: &why });
+        self.blocked[index].get_or_insert_with(|| address.to_string().into());
+        self.report.stopped.push((address.clone(), why));
+        self.complete(index);
+    }
+
+    async fn begin(&mut self, job: usize, engine: &Engine<'_>, leases: &Leases) {
+        let (plan, stack) = (self.plan, self.values.stack);
+        match (plan.order.job(job), self.blocked[job].clone()) {
+            (Job::Change(index), _) if !plan.changes[index].selected || !plan.changes[index].action.is_work() => {}
+            (Job::Change(index), Some(_)) if engine.interrupt.is_cancelled() => {
+                return self.stop(index, Stop::Interrupted, engine);
+            }
+            (Job::Change(index), Some(cause)) => {
+                return self.stop(index, Stop::Skipped(format!("it comes after {cause}")), engine);
+            }
+            (Job::Change(index), None) => {
+                return match self.unresolved(index) {
+                    Some(why) => self.stop(index, why, engine),
+                    None => self.startable.push_back(index),
+                };
+            }
+            (Job::Begin(node), None) => {
+                match stack.item(node) {
+                    Item::Resource(..) => self.evaluate(node),
+                    Item::Ephemeral(..) if self.values.is_wanted(node) => self.values.open(node, leases).await,
+                    _ => self.values.compute(node),
+                }
+                let faults = std::mem::take(&mut self.values.diagnostics);
+                self.blocked[job] = faults.first().map(|_| "an error in the manifest".into());
+                self.report.diagnostics.extend(faults);
+            }
+            (Job::End(node), _) => self.publish(node),
+            _ => {}
+        }
+        self.complete(job);
+    }
+
+    fn evaluate(&mut self, node: NodeId) {
+        let groups = self.values.expand(node);
+        self.desired.extend(
+            groups.iter().flat_map(|group| &group.members).map(|member| (member.address.clone(), member.clone())),
+        );
+        self.groups.insert(node, groups);
+    }
+
+    /// Hands a change's instance the plan's choices, and says why it cannot start if its values are not as planned.
+    fn unresolved(&mut self, index: usize) -> Option<Stop> {
+        let change = &self.plan.changes[index];
+        let (planned, desired) = change.desired.as_ref().zip(self.desired.get_mut(&change.address))?;
+        desired.choices.clone_from(&planned.choices);
+        if let Some(awaits) = desired.leaves.values().find_map(Value::awaits) {
+            return Some(Stop::Deferred(format!("it awaits {awaits}")));
+        }
+        let altered =
+            planned.leaves.iter().find(|(path, value)| !value.is_unknown() && desired.leaves.get(*path) != Some(value));
+        altered.map(|(path, _)| Stop::Refused(format!("{path} has another value than in the plan")))
+    }
+
+    /// Gives references the values that a block's instances ended up with. The others keep their planned ones.
+    fn publish(&mut self, node: NodeId) {
+        for group in self.groups.remove(&node).into_iter().flatten() {
+            let results: Vec<Option<Value>> =
+                group.members.iter().map(|member| self.results.remove(&member.address)).collect();
+            if results.iter().any(Option::is_some) && self.values.stack.is_referenced(node) {
+                self.values.amend(&group, results);
+            }
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Sending one step: intent first, then the request, its task, and its outcome.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::converge::Run;
+use super::locks::Held;
+use super::{Event, Stop};
+use crate::kinds::{Desired, Lock, Step};
+use crate::model::{Facts, Kept};
+use crate::pve::{Error, Meter, Upid};
+use crate::schema::Role;
+use crate::state::Entry;
+
+/// How often one object's steps may be put off for each of these reasons.
+const MOST_CONTENTIONS: u32 = 12;
+const MOST_DOUBTS: u32 = 3;
+
+#[derive(Default)]
+pub struct Setbacks {
+    contentions: u32,
+    doubts: u32,
+    absences: u32,
+}
+
+pub enum Sent {
+    Done,
+    /// It did nothing, or may have done something. Looking again tells what comes next.
+    LookAgain,
+    /// Someone else has the name that it was to claim.
+    Taken(Error),
+}
+
+fn edit(facts: &mut Facts, edits: &[(String, Option<String>)]) {
+    for (name, value) in edits {
+        match value {
+            Some(value) => _ = facts.insert(name.clone(), value.clone()),
+            None => _ = facts.remove(name),
+        }
+    }
+}
+
+impl Run<'_> {
+    /// Takes the step's locks. If that took time and nothing in the request guards against a change meanwhile,
+    /// the answer is false: the locks are kept, and the object has to be read again first.
+    pub(super) async fn lock(&mut self, step: &Step, present: bool) -> bool {
+        let mut wanted = step.locks.clone();
+        wanted.sort();
+        wanted.dedup();
+        wanted.push(Lock { name: "steps".to_owned(), capacity: self.engine.parallelism });
+        if self.held.is_exactly(&wanted) {
+            return true;
+        }
+        self.held = Held::default();
+        let (held, waited) = self.engine.locks.acquire(&wanted).await;
+        self.held = held;
+        !waited || !present || step.request.params.iter().any(|(name, _)| name == "digest")
+    }
+
+    pub(super) async fn send(&mut self, step: &Step, desired: Option<&Desired>) -> Result<Sent, Stop> {
+        let (engine, address) = (self.engine, self.record.address.clone());
+        engine.watcher.notice(Event::Doing { address: &address, what: &step.label });
+        let upload = match &step.payload {
+            None => None,
+            Some(payload) => {
+                let (watcher, address) = (engine.watcher.clone(), address.clone());
+                let meter: Meter = Arc::new(move |phase, done, total| {
+                    watcher.notice(Event::Progress { address: &address, phase, done, total })
+                });
+                let prepared =
+                    engine.interrupt.run_until_cancelled(payload.prepare(&engine.reader.outside, meter)).await;
+                Some(prepared.ok_or(Stop::Interrupted)??)
+            }
+        };
+        self.intend(step, desired);
+        let request = step.request.to_string();
+        let task = step.task.as_ref().map(|(node, id)| (node.as_str(), id.as_str()));
+        let entry = Entry { actor: engine.client.user(), step: &step.label, request: &request, task };
+        let id = engine.store.begin(&address, &entry, &self.record)?;
+        self.stored = true;
+        let reply = match (&upload, &step.errand) {
+            (_, Some(errand)) => errand.run(&engine.reader).await.map(|facts| {
+                self.record.facts.extend(facts);
+                Default::default()
+            }),
+            (Some(upload), _) => engine.client.upload(&step.request, upload).await,
+            (None, _) => engine.client.send(&step.request).await,
+        };
+        let outcome = match reply.map(|data| Upid::of_reply(&data)) {
+            Ok(Some(task)) => {
+                engine.store.note_task(id, &task.to_string())?;
+                match engine.client.finish(&task).await {
+                    // The entry stays open, so that the next run waits for the task.
+                    Err(error @ Error::Unanswered { .. }) => return Err(error.into()),
+                    outcome => outcome,
+                }
+            }
+            reply => reply.map(|_| Vec::new()),
+        };
+        if let (Err(Error::Unanswered { .. }), Some((node, subject))) = (&outcome, task) {
+            engine.await_tasks(node, subject).await?;
+        }
+        let held = std::mem::take(&mut self.held);
+        match outcome {
+            Ok(warnings) => {
+                warnings
+                    .iter()
+                    .for_each(|text| engine.watcher.notice(Event::Warning { address: &address.to_string(), text }));
+                self.conclude(step);
+                engine.store.end(id, "ok", Some(&self.record))?;
+                Ok(Sent::Done)
+            }
+            Err(error) => {
+                engine.store.end(id, &error.to_string(), None)?;
+                if error.is_contended() {
+                    engine.locks.narrow(held, &step.locks);
+                } else {
+                    drop(held);
+                }
+                self.set_back(step, error).await
+            }
+        }
+    }
+
+    fn intend(&mut self, step: &Step, desired: Option<&Desired>) {
+        edit(&mut self.record.facts, &step.intent);
+        let Some(desired) = desired else { return };
+        for (path, value) in step.writes.iter().filter_map(|path| Some((path, desired.leaves.get(path)?))) {
+            let kept = self.record.leaves.entry(path.clone()).or_default();
+            kept.written = true;
+            // An origin cannot be read back, so if the reply is lost this is the only trace of it.
+            if self.kind.schema().role(path) == Role::Origin {
+                kept.value = Some(self.engine.digests.store(value));
+            }
+        }
+    }
+
+    fn conclude(&mut self, step: &Step) {
+        edit(&mut self.record.facts, &step.outcome);
+        self.assumed.overlay(&step.assumes);
+        for (path, value) in step.assumes.iter().filter(|(_, value)| !value.is_null()) {
+            self.record
+                .leaves
+                .insert(path.clone(), Kept { value: Some(self.engine.digests.store(value)), written: true });
+        }
+    }
+
+    /// Sorts a failure into those worth another look and those that are final.
+    async fn set_back(&mut self, step: &Step, error: Error) -> Result<Sent, Stop> {
+        let setbacks = &mut self.setbacks;
+        let (count, most, unit) = match &error {
+            _ if error.is_taken() && !self.seen_ours => return Ok(Sent::Taken(error)),
+            _ if error.is_stale_digest() => (&mut setbacks.contentions, MOST_CONTENTIONS, 5),
+            _ if error.is_contended() => (&mut setbacks.contentions, MOST_CONTENTIONS, 100),
+            Error::Unanswered { .. } => {
+                self.in_doubt = true;
+                (&mut setbacks.doubts, MOST_DOUBTS, 125)
+            }
+            _ if step.patient && error.is_missing() => (&mut setbacks.absences, MOST_DOUBTS, 125),
+            _ => return Err(failure(step, &error)),
+        };
+        *count += 1;
+        if *count > most {
+            return Err(failure(step, &error));
+        }
+        tracing::info!("{}: {} will be looked at again: {error}", self.record.address, step.label);
+        // The jitter keeps steps that failed together from coming back together.
+        let pause = Duration::from_millis(unit << (*count).min(6)).mul_f64(0.5 + rand::random::<f64>() / 2.0);
+        tokio::time::sleep(pause).await;
+        if matches!(error, Error::Unanswered { .. }) {
+            self.assumed.clear();
+            self.engine.reader.relist().await?;
+        }
+        Ok(Sent::LookAgain)
+    }
+}
+
+pub fn failure(step: &Step, error: &Error) -> Stop {
+    match error {
+        _ if error.is_node_down() => Stop::Deferred(format!("its node stopped answering while {}", step.label)),
+        _ => Stop::Failed { message: format!("{} failed: {error}", step.label), hint: error.hint() },
+    }
+}

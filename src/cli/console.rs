@@ -1,0 +1,127 @@
+//! The terminal, the environment and signals.
+
+use std::collections::HashMap;
+use std::io::{IsTerminal, Write};
+use std::sync::{Mutex, PoisonError};
+
+use tokio_util::sync::CancellationToken;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+use super::failure::{Exit, Failure, Result};
+use crate::model::{Diagnostic, Secrets, Sources};
+use crate::render;
+
+pub struct Console {
+    pub environment: HashMap<String, String>,
+    pub secrets: Secrets,
+    /// Cancelled by the first Ctrl-C: nothing new starts.
+    pub interrupt: CancellationToken,
+    /// Cancelled by the second: nothing is waited for.
+    pub abort: CancellationToken,
+    sources: Mutex<Sources>,
+}
+
+/// Writes a line to stderr. A stream that is closed is no reason to abandon an apply.
+pub fn say(line: &str) {
+    _ = writeln!(anstream::stderr(), "{line}");
+}
+
+/// Scrubs log lines, which may quote the server.
+struct Log(Secrets);
+
+impl Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        say(&render::safe(self.0.scrub(String::from_utf8_lossy(bytes).trim_end())));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Console {
+    pub fn new(verbosity: u8) -> Self {
+        let secrets = Secrets::default();
+        let level =
+            [LevelFilter::WARN, LevelFilter::INFO].get(usize::from(verbosity)).copied().unwrap_or(LevelFilter::DEBUG);
+        let known = secrets.clone();
+        let lines =
+            tracing_subscriber::fmt::layer().without_time().with_target(false).with_writer(move || Log(known.clone()));
+        // Only pxctl's own lines: a library's might show a header.
+        _ = tracing_subscriber::registry().with(lines).with(Targets::new().with_target("pxctl", level)).try_init();
+        let readable =
+            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        let (interrupt, abort) = (CancellationToken::new(), CancellationToken::new());
+        Self { environment: readable.collect(), secrets, interrupt, abort, sources: Mutex::default() }
+    }
+
+    /// Writes a result to stdout.
+    pub fn print(&self, text: &str) {
+        let mut stdout = anstream::stdout().lock();
+        _ = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+    }
+
+    /// Remembers the files that diagnostics will point into.
+    pub fn quote_from(&self, sources: &Sources) {
+        self.sources.lock().unwrap_or_else(PoisonError::into_inner).clone_from(sources);
+    }
+
+    pub fn report(&self, diagnostics: &[Diagnostic]) {
+        let sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
+        if !diagnostics.is_empty() {
+            say(render::diagnostics(diagnostics, &sources, &self.secrets).trim_end());
+        }
+    }
+
+    pub fn warn(&self, message: impl Into<String>) {
+        self.report(&[Diagnostic::warning(message)]);
+    }
+
+    pub fn fail(&self, failure: Failure) -> Exit {
+        self.report(&failure.diagnostics);
+        failure.exit
+    }
+
+    pub fn is_interactive(&self) -> bool {
+        std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+    }
+
+    /// Runs something that only reads, and so can be dropped at a Ctrl-C.
+    pub async fn interruptible<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        self.interrupt.run_until_cancelled(work).await.ok_or_else(Failure::interrupted)
+    }
+
+    /// The line that the user types, trimmed.
+    pub async fn ask(&self, question: &str) -> Result<String> {
+        _ = write!(anstream::stderr(), "{question} ");
+        let read = tokio::task::spawn_blocking(|| std::io::stdin().lines().next().and_then(|line| line.ok()));
+        Ok(self.interruptible(read).await?.ok().flatten().unwrap_or_default().trim().to_owned())
+    }
+
+    pub async fn confirm(&self, question: &str) -> Result<bool> {
+        Ok(matches!(self.ask(&format!("{question} [y/N]")).await?.to_lowercase().as_str(), "y" | "yes"))
+    }
+
+    /// From here on, Ctrl-C and SIGTERM cancel `interrupt`, and then `abort`.
+    pub fn catch_signals(&self) {
+        let tokens = [self.interrupt.clone(), self.abort.clone()];
+        #[cfg(unix)]
+        let signals = {
+            use tokio::signal::unix::{SignalKind, signal};
+            signal(SignalKind::interrupt()).and_then(|interrupt| Ok((interrupt, signal(SignalKind::terminate())?)))
+        };
+        #[cfg(windows)]
+        let signals = tokio::signal::windows::ctrl_c().and_then(|c| Ok((c, tokio::signal::windows::ctrl_break()?)));
+        let Ok((mut one, mut other)) = signals else { return };
+        tokio::spawn(async move {
+            for token in tokens {
+                tokio::select! { _ = one.recv() => {}, _ = other.recv() => {} }
+                token.cancel();
+            }
+        });
+    }
+}

@@ -1,0 +1,58 @@
+//! The command line: the only code that prints, prompts or reads the environment.
+
+mod apply;
+mod approve;
+mod args;
+mod connect;
+mod console;
+mod failure;
+mod import;
+mod memory;
+mod plan;
+mod progress;
+mod serve;
+mod session;
+mod state;
+mod workspace;
+
+use std::process::ExitCode;
+
+use args::{Cli, Command, SandboxCommand};
+use clap::Parser;
+use console::Console;
+use failure::{Exit, Outcome};
+
+/// Runs the command that the process's arguments name.
+pub fn run() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            _ = error.print();
+            // Clap's own 2 would read as "there are changes".
+            return if error.use_stderr() { Exit::Error } else { Exit::Done }.into();
+        }
+    };
+    let console = Console::new(cli.verbose);
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build();
+    let outcome =
+        runtime.map_err(|error| failure::Failure::new(format!("cannot start: {error}"))).and_then(|runtime| {
+            let outcome = runtime.block_on(dispatch(&console, cli.command));
+            // A prompt may still be waiting for a line.
+            runtime.shutdown_background();
+            outcome
+        });
+    outcome.unwrap_or_else(|failure| console.fail(failure)).into()
+}
+
+async fn dispatch(console: &Console, command: Command) -> Outcome {
+    match command {
+        Command::Plan(args) => plan::plan(console, args).await,
+        Command::Apply(args) => apply::apply(console, args).await,
+        Command::Destroy(args) => apply::destroy(console, args).await,
+        Command::Import(args) => import::import(console, args).await,
+        Command::Validate(target) => plan::validate(console, target),
+        Command::Output(args) => state::output(console, args),
+        Command::State(command) => state::run(console, command).await,
+        Command::Sandbox(SandboxCommand::Serve(args)) => serve::serve(console, args).await,
+    }
+}

@@ -1,0 +1,61 @@
+//! `plan` and `validate`.
+
+use super::args::{Format, PlanArgs, Target};
+use super::console::Console;
+use super::failure::{Exit, Failure, Outcome};
+use super::memory::{Memory, Selection, Shown};
+use super::session::{Ledger, with_session};
+use super::workspace::{Variables, Workspace, survey};
+use crate::model::{Digests, random_id};
+use crate::plan::{Outline, Records};
+use crate::render::{count, plan_json};
+use crate::state::Store;
+
+pub fn validate(console: &Console, target: Target) -> Outcome {
+    let memory = Memory::recall(&target)?;
+    if !target.files.is_empty() {
+        memory.leave()?;
+    }
+    let (stack, survey) = survey(console, &memory.place, &target, Variables::Optional)?;
+    if !survey.duplicates.is_empty() {
+        return Err(Failure { exit: Exit::Error, diagnostics: survey.duplicates });
+    }
+    console.print(&format!(
+        "Valid: {} in {}.\n",
+        count(survey.instances.len(), "resource"),
+        count(stack.manifests.len(), "file")
+    ));
+    Ok(Exit::Done)
+}
+
+pub async fn plan(console: &Console, args: PlanArgs) -> Outcome {
+    // A plan that fails has shown nothing, and a bare `apply --yes` after it may do just that.
+    let (place, selection) = (Memory::recall(&args.place)?.place, Selection::new(&args.choices, args.destroy));
+    let mut shown = Shown { selection, outline: Outline::default(), cluster: String::new(), inputs: None };
+    let variables = if args.destroy { Variables::Optional } else { Variables::Required };
+    let workspace =
+        Workspace::load_and_leave(console, &Memory::new(place.clone(), Some(shown.clone())), &args.place, variables)?;
+    let hashes = args.out.as_ref().map(|_| workspace.hashes(&random_id()));
+    let snapshot = Store::read(&workspace.state)?;
+    with_session(console, &workspace, async |session| {
+        let header = workspace.header(&snapshot, &session.cluster)?;
+        let (digests, records) = (Digests::new(&header.salt), Records::new(snapshot.records));
+        let ledger = Ledger { header: &header, records: &records, digests: &digests };
+        let (plan, _) = session.plan(&ledger, &shown.selection.options(&args.choices), args.destroy).await?;
+        match args.format {
+            Format::Text => session.show(&plan, 1),
+            Format::Json => console.print(&plan_json(&plan, &console.secrets)),
+        }
+        (shown.outline, shown.cluster) = (Outline::of(&plan), session.cluster.clone());
+        Memory::new(place.clone(), Some(shown.clone())).leave()?;
+        if let Some(path) = &args.out {
+            Memory::new(place, Some(Shown { inputs: hashes, ..shown })).write(path)?;
+        }
+        Ok(match plan.collisions() {
+            0 if args.detailed_exitcode && !plan.is_empty() => Exit::Changes,
+            0 => Exit::Done,
+            _ => Exit::Undecided,
+        })
+    })
+    .await
+}

@@ -1,0 +1,74 @@
+//! Showing an apply: a live line for each running step at a terminal, and plain lines in a log.
+
+use std::collections::HashMap;
+use std::io::IsTerminal;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use super::console::say;
+use crate::apply::{Event, Watcher};
+use crate::model::{Address, Secrets};
+use crate::render::{event_line, safe};
+
+const STEP: &str = "{spinner} {prefix}: {wide_msg} {elapsed}";
+const TRANSFER: &str = "{spinner} {prefix}: {msg} [{wide_bar}] {bytes}/{total_bytes} {bytes_per_sec}";
+const STREAM: &str = "{spinner} {prefix}: {wide_msg} {bytes} {bytes_per_sec}";
+
+pub struct Progress {
+    /// Absent in a log.
+    screen: Option<MultiProgress>,
+    bars: Mutex<HashMap<Address, ProgressBar>>,
+    secrets: Secrets,
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner()).progress_chars("=> ")
+}
+
+impl Progress {
+    pub fn new(secrets: Secrets) -> Self {
+        let screen = std::io::stderr().is_terminal().then(MultiProgress::new).filter(|screen| !screen.is_hidden());
+        Self { screen, bars: Mutex::default(), secrets }
+    }
+
+    pub fn say(&self, line: &str) {
+        let line = self.secrets.scrub(line);
+        self.screen.as_ref().map_or_else(|| say(&line), |screen| screen.suspend(|| say(&line)));
+    }
+}
+
+impl Watcher for Progress {
+    fn notice(&self, event: Event) {
+        let mut bars = self.bars.lock().unwrap_or_else(PoisonError::into_inner);
+        match (&event, &self.screen) {
+            (Event::Doing { address, what }, Some(screen)) => {
+                let bar = bars
+                    .entry((*address).clone())
+                    .or_insert_with(|| screen.add(ProgressBar::no_length()).with_prefix(safe(address)));
+                bar.set_style(style(STEP));
+                bar.set_message(safe(self.secrets.scrub(what)));
+                bar.reset_elapsed();
+                return bar.enable_steady_tick(Duration::from_millis(100));
+            }
+            (Event::Progress { address, phase, done, total }, Some(_)) if let Some(bar) = bars.get(address) => {
+                if bar.message() != *phase {
+                    bar.reset();
+                    bar.set_style(style(if total.is_some() { TRANSFER } else { STREAM }));
+                    bar.set_message((*phase).to_owned());
+                    bar.set_length(total.unwrap_or_default());
+                }
+                bar.set_position(*done);
+            }
+            (Event::Done { address, .. } | Event::Stopped { address, .. }, Some(screen))
+                if let Some(bar) = bars.remove(address) =>
+            {
+                bar.finish_and_clear();
+                screen.remove(&bar);
+            }
+            _ => {}
+        }
+        event_line(&event).inspect(|line| self.say(line));
+    }
+}

@@ -1,0 +1,22 @@
+//! `sandbox serve`.
+
+use super::args::ServeArgs;
+use super::console::Console;
+use super::failure::{Exit, Failure, Outcome};
+use crate::sandbox::{self, Options};
+
+pub async fn serve(console: &Console, args: ServeArgs) -> Outcome {
+    console.catch_signals();
+    let ServeArgs { listen, nodes, pve, latency, task_time, log } = args;
+    let (latency, task_time) = (latency.unwrap_or_default(), task_time.unwrap_or_default());
+    let failed = |error| Failure::new(format!("cannot serve the sandbox: {error}"));
+    let server = sandbox::start(Options { listen, nodes, major: pve, latency, task_time, log, folder: None })
+        .await
+        .map_err(failed)?;
+    let line =
+        serde_json::json!({ "endpoint": server.endpoint, "token": server.token, "fingerprint": server.fingerprint });
+    console.print(&format!("{line}\n"));
+    console.interrupt.cancelled().await;
+    server.stop().await.map_err(failed)?;
+    Ok(Exit::Done)
+}

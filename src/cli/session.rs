@@ -1,0 +1,175 @@
+//! A workspace connected to its cluster, with whatever had to be opened for that, and closing it all again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::console::Console;
+use super::failure::{Failure, Result};
+use super::memory::make_folder;
+use super::progress::Progress;
+use super::workspace::Workspace;
+use crate::apply::{Engine, Setting};
+use crate::kinds::Reader;
+use crate::model::Digests;
+use crate::plan::{self, Connector, Context, Leases, Options, Plan, Records, Surroundings, Values, parse_range};
+use crate::pve::Client;
+use crate::render::{Heading, plan_text};
+use crate::sandbox;
+use crate::schema::Leaves;
+use crate::state::{Header, Store};
+
+/// How long closing ephemerals may take. What is left open is closed by the next run.
+const CLOSING_TIME: Duration = Duration::from_secs(15);
+
+pub struct Session<'a> {
+    pub console: &'a Console,
+    pub workspace: &'a Workspace,
+    pub leases: &'a Leases,
+    pub client: Arc<Client>,
+    pub reader: Reader,
+    /// The fingerprint of the cluster's root CA.
+    pub cluster: String,
+    pub progress: Arc<Progress>,
+}
+
+/// Connects, runs `work`, and closes what was opened, however that ends.
+pub async fn with_session<T>(
+    console: &Console,
+    workspace: &Workspace,
+    work: impl AsyncFnOnce(&mut Session) -> Result<T>,
+) -> Result<T> {
+    console.catch_signals();
+    let server = match workspace.place.sandbox {
+        true => Some(start_sandbox(workspace).await?),
+        false => None,
+    };
+    let fixed = server.as_ref().map(|server| {
+        let mut block = Leaves::default();
+        block.set("endpoint", crate::model::Value::list([server.endpoint.as_str().into()]));
+        block.set("fingerprint", crate::model::Value::list([server.fingerprint.as_str().into()]));
+        block.set("token", server.token.as_str());
+        block
+    });
+    let (environment, secrets, connections) =
+        (console.environment.clone(), console.secrets.clone(), workspace.parallelism);
+    let connect: Connector = Arc::new(move |block| {
+        Client::new(
+            super::connect::settings(fixed.as_ref().unwrap_or(block), &environment, connections)?,
+            secrets.clone(),
+        )
+    });
+    let folder = workspace.state.with_added_extension("leases");
+    let leases =
+        Leases::new(Surroundings { environment: console.environment.clone(), folder, connect: connect.clone() });
+    let run =
+        async { work(&mut console.interruptible(Session::open(console, workspace, &leases, &connect)).await??).await };
+    let outcome = console.abort.run_until_cancelled(Box::pin(run)).await.unwrap_or_else(|| Err(Failure::interrupted()));
+    match console.abort.run_until_cancelled(tokio::time::timeout(CLOSING_TIME, leases.close())).await {
+        Some(Ok(failures)) => failures.into_iter().for_each(|failure| console.warn(failure)),
+        Some(Err(_)) => console.warn("closing the ephemerals took too long; the next run closes what is left"),
+        None => {}
+    }
+    if let Some(server) = server {
+        server.stop().await.map_err(|error| Failure::io("save the sandbox in", &workspace.folder, error))?;
+    }
+    outcome
+}
+
+async fn start_sandbox(workspace: &Workspace) -> Result<sandbox::Server> {
+    let folder = workspace.folder.join("sandbox");
+    let failed = |error| Failure::io("start the sandbox in", &folder, error);
+    make_folder(&workspace.folder).map_err(failed)?;
+    sandbox::start(sandbox::Options { folder: Some(folder.clone()), ..Default::default() }).await.map_err(failed)
+}
+
+impl Workspace {
+    /// Locks the state, creating it if need be.
+    pub fn lock(&self) -> Result<Store> {
+        if self.place.state.is_none() {
+            make_folder(&self.folder).map_err(|error| Failure::io("create", &self.folder, error))?;
+        }
+        Ok(Store::open(&self.state)?)
+    }
+}
+
+impl<'a> Session<'a> {
+    async fn open(
+        console: &'a Console,
+        workspace: &'a Workspace,
+        leases: &'a Leases,
+        connect: &Connector,
+    ) -> Result<Self> {
+        let block = Values::new(&workspace.stack, true).connection(leases, workspace.place.sandbox).await?;
+        if let Some(awaits) = block.values().find_map(|value| value.awaits()).filter(|_| !workspace.place.sandbox) {
+            return Err(Failure::new(format!("the `cluster` block needs {awaits}, which has no value")));
+        }
+        let client = Arc::new(connect(&block)?);
+        let listing = Arc::new(client.cluster().await?);
+        let cluster = client.identity(&listing).await?;
+        leases.sweep().await.into_iter().for_each(|failure| console.warn(failure));
+        let reader = Reader::new(client.clone(), listing, block.text("vmid_range").and_then(parse_range));
+        Ok(Self {
+            console,
+            workspace,
+            leases,
+            client,
+            reader,
+            cluster,
+            progress: Arc::new(Progress::new(console.secrets.clone())),
+        })
+    }
+
+    /// Forgets all that has been read of the cluster.
+    pub async fn refresh(&mut self) -> Result<()> {
+        self.console.interruptible(self.reader.relist()).await??;
+        self.reader = self.reader.renewed(false);
+        Ok(())
+    }
+
+    pub fn engine<'e>(&'e self, store: &'e Store, header: &'e Header, digests: &'e Digests) -> Engine<'e> {
+        let (watcher, interrupt) = (self.progress.clone(), self.console.interrupt.clone());
+        let parallelism = self.workspace.parallelism;
+        Engine::new(Setting {
+            client: &self.client,
+            reader: &self.reader,
+            store,
+            header,
+            digests,
+            watcher,
+            interrupt,
+            parallelism,
+        })
+    }
+
+    pub async fn plan(&self, ledger: &Ledger<'_>, options: &Options, destroy: bool) -> Result<(Plan, Values<'a>)> {
+        let Ledger { header, records, digests } = *ledger;
+        let context = Context { reader: &self.reader, header, records, digests, options };
+        let (stack, mut values) = (&self.workspace.stack, Values::new(&self.workspace.stack, destroy));
+        let plan = match destroy {
+            true => {
+                self.console.interruptible(plan::plan_destruction(&context, stack, &self.workspace.survey)).await??
+            }
+            false => self.console.interruptible(plan::plan(&context, &mut values, self.leases)).await??,
+        };
+        Ok((plan, values))
+    }
+
+    pub fn show(&self, plan: &Plan, round: usize) {
+        let url = url::Url::parse(self.client.endpoint()).ok();
+        let host = url
+            .as_ref()
+            .and_then(url::Url::host_str)
+            .filter(|_| !self.workspace.place.sandbox)
+            .unwrap_or("the sandbox");
+        let heading = Heading { host, version: self.reader.cluster().version, round };
+        self.console.print(&plan_text(plan, &heading, &self.console.secrets));
+    }
+}
+
+/// What a plan needs of the state.
+#[derive(Clone, Copy)]
+pub struct Ledger<'a> {
+    pub header: &'a Header,
+    pub records: &'a Records,
+    pub digests: &'a Digests,
+}

@@ -1,0 +1,160 @@
+//! A stack on this machine: its manifests, its name, and where its state is.
+
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use super::args::Target;
+use super::console::Console;
+use super::failure::{Failure, Result};
+use super::memory::{Hashes, Memory, Place};
+use crate::model::Digests;
+use crate::plan::{Inputs, Stack, Survey};
+use crate::state::{Header, Mismatch, Origin, Snapshot};
+
+pub struct Workspace {
+    pub place: Place,
+    pub stack: Stack,
+    pub survey: Survey,
+    pub name: String,
+    /// `.pxctl` beside the manifest.
+    pub folder: PathBuf,
+    pub state: PathBuf,
+    pub parallelism: usize,
+}
+
+/// Whether a command needs every variable to have a value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Variables {
+    Required,
+    Optional,
+}
+
+pub fn survey(console: &Console, place: &Place, target: &Target, variables: Variables) -> Result<(Stack, Survey)> {
+    if let Some(path) = place.paths.iter().find(|path| !path.exists()).filter(|_| target.files.is_empty()) {
+        return Err(Failure::new(format!("there is no {} here", path.display()))
+            .hint("pass -f with a manifest, or a folder of them"));
+    }
+    let flag = |text: &String| {
+        let pair = text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()));
+        pair.ok_or_else(|| Failure::new("--var takes NAME=VALUE"))
+    };
+    let environment = console
+        .environment
+        .iter()
+        .filter_map(|(name, value)| Some((name.strip_prefix("PXCTL_VAR_")?.to_owned(), value.clone())));
+    let inputs = Inputs {
+        environment: environment.collect(),
+        files: place.var_files.clone(),
+        flags: target.vars.iter().map(flag).collect::<Result<_>>()?,
+    };
+    let stack = Stack::load(&place.paths, &inputs, console.secrets.clone());
+    console.quote_from(&stack.sources);
+    let survey = stack.survey(variables == Variables::Optional)?;
+    Ok((stack, survey))
+}
+
+fn name(place: &Place, survey: &Survey) -> Result<String> {
+    let implied = match &place.paths[..] {
+        [path] if path.is_dir() => {
+            path.canonicalize().ok().and_then(|path| Some(path.file_name()?.to_string_lossy().into_owned()))
+        }
+        [path] => path.file_stem().map(|stem| stem.to_string_lossy().into_owned()),
+        _ => None,
+    };
+    let name = place.stack.clone().or(survey.name.clone()).or(implied.filter(|_| !survey.name_is_unknown));
+    let fix = "state `stack:` in a manifest, give any variable in it a value, or pass --stack";
+    match name {
+        Some(name) if Stack::is_valid_name(&name) => Ok(name),
+        Some(name) => Err(Failure::new(format!("`{name}` cannot name a stack: {}", Stack::NAME_RULE)).hint(fix)),
+        None => Err(Failure::new("the stack has no name").hint(fix)),
+    }
+}
+
+impl Workspace {
+    /// Loads the stack that a command line means, and remembers it for the next command.
+    pub fn recall(console: &Console, target: &Target, variables: Variables) -> Result<Self> {
+        let memory = Memory::recall(target)?;
+        Self::load_and_leave(console, &memory, target, variables)
+    }
+
+    /// A stack that fails to load is remembered too, or the next bare command would be about the one before it.
+    pub fn load_and_leave(console: &Console, memory: &Memory, target: &Target, variables: Variables) -> Result<Self> {
+        if memory.place.paths.iter().all(|path| path.exists()) || !target.files.is_empty() {
+            memory.leave()?;
+        }
+        Self::load(console, memory.place.clone(), target, variables)
+    }
+
+    pub fn load(console: &Console, place: Place, target: &Target, variables: Variables) -> Result<Self> {
+        let (stack, survey) = survey(console, &place, target, variables)?;
+        let name = name(&place, &survey)?;
+        let first = place.paths.first().map_or(Path::new(""), PathBuf::as_path);
+        let folder = if first.is_dir() { first } else { first.parent().unwrap_or(Path::new("")) }.join(".pxctl");
+        if place.state.as_ref().is_some_and(|path| path.to_string_lossy().contains("://")) {
+            return Err(Failure::new("--state takes the path of a file"));
+        }
+        let states = if place.sandbox { folder.join("sandbox/states") } else { folder.clone() };
+        let state = place.state.clone().unwrap_or_else(|| states.join(format!("{name}.db")));
+        Ok(Self { place, stack, survey, name, folder, state, parallelism: target.parallelism.into() })
+    }
+
+    pub fn origin(&self, cluster: &str) -> Origin {
+        Origin::new(&self.state, &[&self.stack.manifests[..], &self.place.var_files].concat(), cluster.to_owned())
+    }
+
+    /// The header that the state has or will get. A copy of a folder or of a manifest is refused here.
+    pub fn header(&self, snapshot: &Snapshot, cluster: &str) -> Result<Header> {
+        let origin = self.origin(cluster);
+        let Some(recorded) = &snapshot.header else { return Ok(Header::new(&self.name, origin)) };
+        let (name, state) = (&recorded.stack, self.state.display());
+        let another = "to start a new stack, give the copy another `stack:` name or pass --stack, and give its guests other VMIDs";
+        let (why, anew) = match recorded.origin.mismatch(&origin) {
+            // A state that owns nothing has nothing to protect.
+            None if *name == self.name => return Ok(Header { origin, ..recorded.clone() }),
+            _ if snapshot.records.is_empty() => return Ok(Header::new(&self.name, origin)),
+            None => (
+                format!("the state {state} is that of stack {name}, not {}", self.name),
+                "to start a new stack, give it a state of its own",
+            ),
+            Some(Mismatch::Elsewhere { was }) => (
+                format!("the state of stack {name} belongs at {}, so this folder looks like a copy", was.display()),
+                "to start a new stack, delete .pxctl in this copy, and give it another `stack:` name and other VMIDs",
+            ),
+            Some(Mismatch::LeavesOut { file }) => (
+                format!(
+                    "stack {name} includes {}, which this run leaves out, so this looks like a copy of a manifest",
+                    file.display()
+                ),
+                another,
+            ),
+            Some(Mismatch::OtherCluster { was, is }) => (
+                format!("stack {name} is on another cluster: its root CA is {was}, and this one's is {is}"),
+                "check the endpoint; to start a new stack on this cluster, pass --stack with another name",
+            ),
+        };
+        Err(Failure::refusal(why)
+            .hint(anew)
+            .hint("if it is the same stack, run `pxctl state claim` with the same flags"))
+    }
+
+    /// Digests of every file that has been read, and of the variables.
+    pub fn hashes(&self, salt: &str) -> Hashes {
+        let mut files = Sha256::new();
+        self.stack
+            .sources
+            .iter()
+            .filter(|file| !file.confidential)
+            .for_each(|file| files.update(Sha256::digest(file.text.as_bytes())));
+        let mut read: Vec<[u8; 32]> =
+            self.stack.files_read.read_so_far().into_iter().map(|(_, digest)| digest).collect();
+        read.sort_unstable();
+        read.iter().for_each(|digest| files.update(digest));
+        let digests = Digests::new(salt);
+        Hashes {
+            salt: salt.to_owned(),
+            files: digests.of_bytes(&files.finalize()),
+            variables: digests.of_bytes(self.stack.given().as_bytes()),
+        }
+    }
+}

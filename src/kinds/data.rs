@@ -1,0 +1,179 @@
+//! Data sources: what a manifest reads and does not manage.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use url::Url;
+
+use super::preflight::choices;
+use super::{Desired, Reader, guest, parse_duration};
+use crate::model::{Marks, Value};
+use crate::pve::{Exchange, Method, Result};
+use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
+
+/// A problem is the manifest's, and an error the cluster's.
+pub type Found = Result<std::result::Result<Value, Problem>>;
+
+#[async_trait]
+pub trait Source: Send + Sync {
+    fn schema(&self) -> &Schema;
+
+    /// All of the instance's leaves are known.
+    async fn read(&self, reader: &Reader, instance: &Desired) -> Found;
+}
+
+static REGISTRY: LazyLock<Vec<Box<dyn Source>>> = LazyLock::new(|| {
+    vec![
+        Box::new(guest::Lookup::new(guest::Guests::vms())),
+        Box::new(guest::Lookup::new(guest::Guests::containers())),
+        Box::new(Nodes::new()),
+        Box::new(Storages::new()),
+        Box::new(Http::new()),
+    ]
+});
+
+pub fn sources() -> impl Iterator<Item = &'static dyn Source> {
+    REGISTRY.iter().map(Box::as_ref)
+}
+
+fn computed(name: &'static str, doc: &'static str) -> Field {
+    Field::new(name, Type::Any, doc).role(Role::Computed)
+}
+
+fn names<'a>(names: impl Iterator<Item = &'a str>) -> Value {
+    Value::list(names.map(Value::from))
+}
+
+struct Nodes(Schema);
+
+impl Nodes {
+    fn new() -> Self {
+        let fields = vec![computed("names", "Every node, sorted."), computed("online", "Those that are online.")];
+        Self(Schema::new("nodes", "The cluster's nodes.", fields))
+    }
+}
+
+#[async_trait]
+impl Source for Nodes {
+    fn schema(&self) -> &Schema {
+        &self.0
+    }
+
+    async fn read(&self, reader: &Reader, _: &Desired) -> Found {
+        let cluster = reader.cluster();
+        Ok(Ok(Value::map([
+            ("names", names(cluster.nodes.keys().map(String::as_str))),
+            ("online", names(cluster.online_nodes())),
+        ])))
+    }
+}
+
+struct Storages(Schema);
+
+impl Storages {
+    fn new() -> Self {
+        let fields = vec![
+            Field::new("name", Type::Text(Format::Id), "Unstated, `each.key` or the label."),
+            Field::new("node", Type::Text(Format::Id), "Whose view of it to take. Unstated, the first that has it."),
+            computed("type", "`dir`, `lvmthin`, `nfs` and so on."),
+            computed("shared", "Whether all nodes see the same data."),
+            computed("content", "The content types that it takes."),
+            computed("nodes", "The nodes that have it."),
+            computed("total", "Its size in bytes."),
+            computed("used", "The bytes in use."),
+            computed("free", "The bytes left."),
+        ];
+        Self(Schema::new("storage", "A storage.", fields))
+    }
+}
+
+#[async_trait]
+impl Source for Storages {
+    fn schema(&self) -> &Schema {
+        &self.0
+    }
+
+    async fn read(&self, reader: &Reader, instance: &Desired) -> Found {
+        let (cluster, leaves) = (reader.cluster(), &instance.leaves);
+        let name = leaves.text("name").map_or_else(|| instance.address.default_name(), str::to_owned);
+        let nodes = cluster.storages.get(&name).into_iter().flatten();
+        let Some((node, storage)) =
+            nodes.clone().find(|(node, _)| leaves.text("node").is_none_or(|wanted| wanted == *node))
+        else {
+            let place = leaves.text("node").map(|node| format!(" on node {node}")).unwrap_or_default();
+            let problem = Problem::new("name", format!("{} sees no storage `{name}`{place}", reader.user()));
+            return Ok(Err(problem.hint(choices("", "storages", cluster.storages.keys().map(String::as_str)))));
+        };
+        let bytes = |count: u64| Value::from(i64::try_from(count).unwrap_or(i64::MAX));
+        let mut content: Vec<&str> = storage.content.iter().map(String::as_str).collect();
+        content.sort_unstable();
+        Ok(Ok(Value::map([
+            ("name", name.as_str().into()),
+            ("node", node.as_str().into()),
+            ("type", storage.plugin.as_str().into()),
+            ("shared", storage.shared.into()),
+            ("content", names(content.into_iter())),
+            ("nodes", names(nodes.map(|(node, _)| node.as_str()))),
+            ("total", bytes(storage.total)),
+            ("used", bytes(storage.used)),
+            ("free", bytes(storage.total.saturating_sub(storage.used))),
+        ])))
+    }
+}
+
+struct Http(Schema);
+
+impl Http {
+    fn new() -> Self {
+        let fields = vec![
+            Field::new("url", Type::Text(Format::Url), "What to ask. Every plan asks again.").required(),
+            Field::new("method", Type::Enum(&["GET", "HEAD", "POST"]), "The method.").default("GET"),
+            Field::new("headers", Type::Open, "Headers to send."),
+            Field::new("request_body", Type::Text(Format::Exact), "The body to send."),
+            Field::new("timeout", Type::TEXT, "How long the whole exchange may take.").default("30s"),
+            computed("status", "The status code, whatever it is."),
+            computed("body", "The reply, as UTF-8 text of up to 4 MiB."),
+        ];
+        Self(Schema::new("http", "The reply to an HTTP request.", fields))
+    }
+
+    fn exchange(leaves: &Leaves) -> std::result::Result<Exchange, Problem> {
+        let timeout = leaves.text("timeout").map_or(Some(Duration::from_secs(30)), parse_duration);
+        let header = |(path, value): (&String, &Value)| {
+            (path["headers.".len()..].to_owned(), value.to_text().unwrap_or_default())
+        };
+        Ok(Exchange {
+            method: leaves.text("method").and_then(|name| name.parse().ok()).unwrap_or(Method::GET),
+            url: leaves
+                .text("url")
+                .and_then(|url| Url::parse(url).ok())
+                .ok_or_else(|| Problem::new("url", "expected a URL"))?,
+            headers: leaves.below("headers").map(header).collect(),
+            body: leaves.text("request_body").map(str::to_owned),
+            timeout: timeout.ok_or_else(|| Problem::new("timeout", "expected a duration such as 30s"))?,
+        })
+    }
+}
+
+#[async_trait]
+impl Source for Http {
+    fn schema(&self) -> &Schema {
+        &self.0
+    }
+
+    async fn read(&self, reader: &Reader, instance: &Desired) -> Found {
+        let leaves = &instance.leaves;
+        let reply = match Self::exchange(leaves) {
+            Ok(exchange) => reader.exchange(exchange).await.map_err(|error| Problem::new("url", error.to_string())),
+            Err(problem) => Err(problem),
+        };
+        Ok(reply.map(|(status, body)| {
+            // A header only says who is asking, but the reply to a secret question is a secret.
+            let asked_in_secret =
+                ["url", "request_body"].iter().any(|path| leaves.get(*path).is_some_and(|v| v.marks.is_secret()));
+            let marks = if asked_in_secret || reader.reveals(&body) { Marks::SENSITIVE } else { Marks::NONE };
+            Value::map([("status", Value::from(i64::from(status))), ("body", Value::from(body).marked(marks))])
+        }))
+    }
+}

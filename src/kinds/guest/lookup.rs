@@ -1,0 +1,86 @@
+//! The data sources `vm` and `container`.
+
+use async_trait::async_trait;
+
+use super::{Flavour, Guests};
+use crate::kinds::data::Found;
+use crate::kinds::{Desired, Goal, Query, Reader, Seen, Source};
+use crate::model::{Key, Value};
+use crate::pve::{Json, JsonExt, Result};
+use crate::schema::{Field, Leaves, Problem, Role, Schema};
+
+pub struct Lookup {
+    kind: Guests,
+    schema: Schema,
+}
+
+impl Lookup {
+    /// It has the resource's attributes. Three of them can be stated, and all that are must match.
+    pub fn new(kind: Guests) -> Self {
+        let criteria = ["vmid", "name", "hostname", "tags"];
+        let readable =
+            kind.schema.fields().iter().filter(|field| field.role != Role::Origin && field.name != "lifecycle");
+        let computed = |field: &Field| {
+            if criteria.contains(&field.name) { field.clone() } else { field.clone().role(Role::Computed) }
+        };
+        let mut fields: Vec<Field> = readable.map(computed).collect();
+        if kind.flavour == Flavour::Container {
+            fields.push(Field::new("name", super::fields::ID, "The same as `hostname`."));
+        }
+        Self { schema: Schema::new(kind.schema.name(), "The one guest with this VMID, name or tags.", fields), kind }
+    }
+
+    async fn matches(&self, reader: &Reader, wanted: &Leaves) -> Result<Vec<u32>> {
+        let name = wanted.text("name").or(wanted.text("hostname"));
+        let fits = |vmid: u32, row: &Json| {
+            let tags: Vec<&str> = row.text("tags").unwrap_or_default().split([';', ',', ' ']).collect();
+            wanted.number("vmid").is_none_or(|wanted: u32| wanted == vmid)
+                && name.is_none_or(|name| row.text("name") == Some(name))
+                && wanted.texts("tags").iter().all(|tag| tags.iter().any(|present| present.eq_ignore_ascii_case(tag)))
+        };
+        let mut found = Vec::new();
+        for node in reader.cluster().online_nodes() {
+            let rows = self.kind.node_list(reader, node).await?;
+            found.extend(rows.iter().filter_map(|(vmid, row)| vmid.parse().ok().filter(|vmid| fits(*vmid, row))));
+        }
+        found.sort_unstable();
+        Ok(found)
+    }
+}
+
+#[async_trait]
+impl Source for Lookup {
+    fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    async fn read(&self, reader: &Reader, instance: &Desired) -> Found {
+        let (wanted, noun) = (&instance.leaves, self.kind.flavour.noun());
+        if wanted.is_empty() {
+            return Ok(Err(Problem::new("", format!("state the `vmid`, `name` or `tags` of the {noun} to read"))));
+        }
+        let criteria = wanted.iter().map(|(path, value)| format!("{path} {value}")).collect::<Vec<_>>().join(" and ");
+        let key = match self.matches(reader, wanted).await?[..] {
+            [vmid] => Key::guest(vmid),
+            [] => {
+                return Ok(Err(Problem::new(
+                    "",
+                    format!("{} sees no {noun} with {criteria} on any online node", reader.user()),
+                )));
+            }
+            ref several => return Ok(Err(Problem::new("", format!("several guests have {criteria}: {several:?}")))),
+        };
+        Ok(match self.kind.look(reader, &Query { key: &key, goal: Goal::Match(instance), record: None }).await? {
+            Seen::Present(live) => {
+                let mut leaves = live.leaves.clone();
+                leaves.extend(live.leaves.get("hostname").map(|name| ("name".to_owned(), name.clone())));
+                let default =
+                    |path: &str| self.schema.field(path).and_then(|field| Some(field.ty.read(field.default?)));
+                let marks = wanted.values().fold(Default::default(), |marks, value| marks | value.marks);
+                Ok(leaves.to_value(&self.schema, &|path| default(path).unwrap_or(Value::NULL)).marked(marks))
+            }
+            Seen::Blocked(reason) | Seen::Unavailable { reason, .. } => Err(Problem::new("", reason)),
+            Seen::Absent(_) => Err(Problem::new("", format!("{key} has just been deleted"))),
+        })
+    }
+}

@@ -1,0 +1,152 @@
+//! `talos_schematic`: a description of a Talos image, registered with an Image Factory.
+//!
+//! Its ID is a hash, so a plan can usually compute it, and images keyed by it need no second round.
+
+mod canonical;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use sha2::{Digest, Sha256};
+
+use super::compare::compare;
+use super::{Case, Desired, Diff, Errand, Identity, Kind, Lifecycle, Links, Live, Next, Query, Reader, Seen, Step};
+use crate::model::{Address, Facts, Key};
+use crate::pve::{Cluster, Error, Exchange, Json, JsonExt, Method, Request, Result};
+use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
+
+const PUBLIC_FACTORY: &str = "https://factory.talos.dev";
+/// Fact: the ID that the factory gave.
+const ID: &str = "id";
+
+pub(super) struct Schematics(Schema);
+
+fn factory(leaves: &Leaves) -> &str {
+    leaves.text("factory").unwrap_or(PUBLIC_FACTORY).trim_end_matches('/')
+}
+
+/// A factory of one's own may add an owner, which changes the ID.
+fn predicted_id(leaves: &Leaves) -> Option<String> {
+    let document = canonical::document(leaves).ok().filter(|_| factory(leaves) == PUBLIC_FACTORY)?;
+    Some(hex::encode(Sha256::digest(canonical::text(&document)?)))
+}
+
+impl Schematics {
+    pub fn new() -> Self {
+        let fields = vec![
+            Field::new(
+                "customization",
+                Type::Any,
+                "Extensions, kernel arguments and the rest, as the factory spells them.",
+            ),
+            Field::new("overlay", Type::Any, "`image`, `name` and `options` for a single-board computer."),
+            Field::new("factory", Type::Text(Format::Url), "The Image Factory.").default(PUBLIC_FACTORY),
+            Field::new("id", Type::TEXT, "The ID that image URLs hold.").role(Role::Computed),
+            Lifecycle::field(false),
+        ];
+        Self(Schema::new("talos_schematic", "A Talos image's schematic. A factory cannot delete one.", fields))
+    }
+}
+
+#[async_trait]
+impl Kind for Schematics {
+    fn schema(&self) -> &Schema {
+        &self.0
+    }
+
+    fn complete(&self, _: &Address, leaves: &mut Leaves) -> Vec<Problem> {
+        match leaves.iter().find(|(_, value)| value.marks.is_secret()) {
+            Some((path, _)) => {
+                vec![Problem::new(path, "a schematic is public to all who know its ID, so it cannot be sensitive")]
+            }
+            None => canonical::document(leaves).err().into_iter().collect(),
+        }
+    }
+
+    fn identity(&self, desired: &Desired) -> Identity {
+        if let Some(awaits) = desired.leaves.values().find_map(|value| value.awaits()) {
+            return Identity::Unknown(awaits.clone());
+        }
+        // Two blocks may well describe the same schematic, so the address is part of the key.
+        let content =
+            format!("{} {}", factory(&desired.leaves), canonical::document(&desired.leaves).unwrap_or_default());
+        Identity::Stated(Key::new(
+            "schematic",
+            format!("{} of {}", &hex::encode(Sha256::digest(content))[..12], desired.address),
+        ))
+    }
+
+    fn links(&self, _: &Desired, _: &Cluster) -> Links {
+        Links::default()
+    }
+
+    /// A factory never forgets, so the record says all there is to know.
+    async fn observe(&self, _: &Reader, query: &Query<'_>) -> Result<Seen> {
+        let Some((id, desired)) = query.fact(ID).zip(query.goal.desired()) else { return Ok(Seen::absent()) };
+        let mut live = Live { title: format!("schematic {id}"), leaves: desired.leaves.clone(), ..Live::default() };
+        live.leaves.set("id", id);
+        Ok(Seen::Present(Arc::new(live)))
+    }
+
+    fn diff(&self, case: &Case) -> Diff {
+        let Some(desired) = case.goal.desired().filter(|_| case.live().is_none()) else { return Diff::default() };
+        let mut diff = compare(&self.0, case, desired);
+        diff.planned.extend(predicted_id(&desired.leaves).map(|id| ("id".to_owned(), id.into())));
+        diff
+    }
+
+    async fn check(&self, _: &Reader, _: &Case<'_>, _: &mut Diff) -> Result<()> {
+        Ok(())
+    }
+
+    fn next(&self, case: &Case, _: &Diff) -> Result<Next> {
+        let Some(Desired { leaves, .. }) = case.goal.desired().filter(|_| case.live().is_none()) else {
+            return Ok(Next::Done);
+        };
+        let url =
+            format!("{}/schematics", factory(leaves)).parse().map_err(|_| Error::other("`factory` is not a URL"))?;
+        let body = canonical::document(leaves).map_err(|problem| Error::other(problem.message))?.to_string();
+        let exchange = Exchange {
+            method: Method::POST,
+            url,
+            headers: Vec::new(),
+            body: Some(body),
+            timeout: Duration::from_secs(60),
+        };
+        let errand = Registration { exchange, expected: predicted_id(leaves) };
+        Ok(Step {
+            errand: Some(Arc::new(errand)),
+            ..Step::new("registering with the factory", Request::post("/schematics"))
+        }
+        .into())
+    }
+
+    fn remember(&self, case: &Case) -> Facts {
+        case.record.map(|record| record.facts.clone()).unwrap_or_default()
+    }
+}
+
+struct Registration {
+    exchange: Exchange,
+    expected: Option<String>,
+}
+
+#[async_trait]
+impl Errand for Registration {
+    async fn run(&self, reader: &Reader) -> Result<Facts> {
+        let (status, body) = reader.exchange(self.exchange.clone()).await?;
+        let reply: Json = serde_json::from_str(&body).unwrap_or_default();
+        match reply.text("id").filter(|id| (200..300).contains(&status) && id.len() == 64 && hex::decode(id).is_ok()) {
+            None => Err(Error::other(format!(
+                "the factory answered {status}: {}",
+                body.trim().chars().take(300).collect::<String>()
+            ))),
+            Some(id) if self.expected.as_ref().is_some_and(|expected| expected != id) => Err(Error::other(format!(
+                "the factory's ID is {id}, and the plan was made with {}",
+                self.expected.as_deref().unwrap_or_default()
+            ))),
+            Some(id) => Ok(Facts::from([(ID.to_owned(), id.to_owned())])),
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! What a plan says about one instance.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::consent::Subject;
+use super::{Consent, Consents, Id, Need, NodeId};
+use crate::kinds::{Desired, Diff, Kind, Links, Live, User};
+use crate::model::{Address, Key, Record, Selector};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Create,
+    Update,
+    Replace,
+    Destroy,
+    Move,
+    Forget,
+    Adopt,
+    Overwrite,
+    Conflict,
+    Deferred,
+    /// Nothing to do. Never shown.
+    Keep,
+}
+
+impl Action {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Replace => "replace",
+            Self::Destroy => "destroy",
+            Self::Move => "move",
+            Self::Forget => "forget",
+            Self::Adopt => "adopt",
+            Self::Overwrite => "overwrite",
+            Self::Conflict => "conflict",
+            Self::Deferred => "deferred",
+            Self::Keep => "keep",
+        }
+    }
+
+    /// Whether an apply does anything for it.
+    pub fn is_work(self) -> bool {
+        !matches!(self, Self::Conflict | Self::Deferred | Self::Keep)
+    }
+}
+
+pub struct Note<'a> {
+    pub address: &'a Address,
+    pub text: &'a str,
+}
+
+/// The object that a change destroys or lets go of.
+#[derive(Clone)]
+pub struct Retired {
+    pub record: Record,
+    pub kind: &'static dyn Kind,
+    /// It is there and ours, so there is more to do than dropping its record.
+    pub present: bool,
+}
+
+#[derive(Clone)]
+pub struct Change {
+    pub address: Address,
+    pub kind: &'static dyn Kind,
+    /// What an apply does once every need is granted.
+    pub action: Action,
+    /// The address that the object had before.
+    pub from: Option<Address>,
+    /// Absent while it has not been allocated.
+    pub key: Option<Key>,
+    pub node: Option<String>,
+    pub reasons: Vec<String>,
+    pub needs: Vec<Need>,
+    pub diff: Diff,
+    /// Absent for a removal.
+    pub desired: Option<Arc<Desired>>,
+    /// The record at `key`, if it is this instance's. For an unchanged instance, the one to store if that differs.
+    pub record: Option<Record>,
+    pub retired: Option<Retired>,
+    /// Who was at `key` when the plan looked.
+    pub occupant: Option<String>,
+    /// What depends on an object or volume that this change deletes.
+    pub users: Vec<User>,
+    pub links: Links,
+    /// The blocks that its block refers to.
+    pub after: Arc<[Selector]>,
+    pub block: Option<NodeId>,
+    pub restart: bool,
+    /// `--replace` names it.
+    pub forced: bool,
+    pub down: bool,
+    /// It is deferred for a value, and a later round will plan it.
+    pub awaits_value: bool,
+    /// `--target` and `--exclude` leave it in.
+    pub selected: bool,
+}
+
+impl Change {
+    pub(super) fn new(address: Address, kind: &'static dyn Kind, key: Option<Key>) -> Self {
+        Self {
+            address,
+            kind,
+            action: Action::Keep,
+            from: None,
+            key,
+            node: None,
+            reasons: Vec::new(),
+            needs: Vec::new(),
+            diff: Diff::default(),
+            desired: None,
+            record: None,
+            retired: None,
+            occupant: None,
+            users: Vec::new(),
+            links: Links::default(),
+            after: Arc::default(),
+            block: None,
+            restart: false,
+            forced: false,
+            down: false,
+            awaits_value: false,
+            selected: true,
+        }
+    }
+
+    /// For a command that only writes or removes the marker of `live`. Its needs say what the flags allow.
+    pub fn marking(
+        address: Address,
+        kind: &'static dyn Kind,
+        key: &Key,
+        live: &Live,
+        stack: &str,
+        consents: &Consents,
+    ) -> Self {
+        let mut change = Self { occupant: Some(live.identity()), ..Self::new(address, kind, Some(key.clone())) };
+        [Consent::TakeOver, Consent::Overwrite].into_iter().for_each(|consent| change.need(consent, stack, consents));
+        change
+    }
+
+    pub fn is_granted(&self, consent: Consent) -> bool {
+        self.needs.iter().any(|need| need.consent == consent && need.granted)
+    }
+
+    /// Whether the leaf at `path` only says that a slot is there.
+    pub fn is_slot(&self, path: &str) -> bool {
+        path.contains('.') && self.kind.schema().field(path).is_some_and(|field| !field.children().is_empty())
+    }
+
+    pub(super) fn subject<'a>(&'a self, stack: &'a str) -> Subject<'a> {
+        let retired = self.retired.as_ref().map(|retired| &retired.record.key);
+        Subject { stack, address: &self.address, keys: [self.key.as_ref(), retired] }
+    }
+
+    /// Adds a need, named after the object that it is about.
+    pub(super) fn need(&mut self, consent: Consent, stack: &str, consents: &Consents) {
+        if self.needs.iter().any(|need| need.consent == consent) {
+            return;
+        }
+        let mut subject = self.subject(stack);
+        // Naming the new VMID must not consent to losing the old one.
+        if consent == Consent::AllowDestroy && subject.keys[1].is_some() {
+            subject.keys[0] = None;
+        }
+        let about = if matches!(consent, Consent::AllowDestroy | Consent::Replace) { subject.keys[1] } else { None };
+        let id = Id::of(&self.address, about.or(self.key.as_ref()));
+        let granted = consents.grant(consent, subject);
+        self.needs.push(Need { consent, id, granted });
+    }
+
+    /// Makes it a conflict that no flag settles.
+    pub(super) fn conflict(&mut self, reason: impl Into<String>) {
+        self.halt(Action::Conflict, reason.into());
+    }
+
+    pub(super) fn defer(&mut self, reason: impl Into<String>) {
+        self.halt(Action::Deferred, reason.into());
+    }
+
+    fn halt(&mut self, action: Action, reason: String) {
+        if self.action != action {
+            self.reasons.clear();
+        }
+        self.action = action;
+        self.reasons.push(reason);
+        self.needs.clear();
+        self.diff = Diff { notes: std::mem::take(&mut self.diff.notes), ..Diff::default() };
+    }
+
+    pub fn missing(&self) -> impl Iterator<Item = &Need> {
+        self.needs.iter().filter(|need| !need.granted)
+    }
+
+    /// The action as the plan shows it: a conflict until the consent that settles it is given.
+    pub fn shown_action(&self) -> Action {
+        let unsettled = self.missing().any(|need| matches!(need.consent, Consent::TakeOver | Consent::Replace));
+        if unsettled { Action::Conflict } else { self.action }
+    }
+
+    pub fn is_collision(&self) -> bool {
+        self.action == Action::Conflict || self.missing().any(|need| need.consent.is_for_collision())
+    }
+
+    pub fn is_removal(&self) -> bool {
+        self.desired.is_none()
+    }
+}

@@ -1,0 +1,157 @@
+//! Ephemerals: secrets that are opened when first needed, live for one run, and are never stored.
+
+mod local;
+mod token;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+use super::{Item, NodeId, Values};
+use crate::kinds::Desired;
+use crate::model::{Address, Marks, Value};
+use crate::pve::{self, Client};
+use crate::schema::{Field, Leaves, Problem, Role, Schema, Type};
+
+static SCHEMAS: LazyLock<Vec<Schema>> = LazyLock::new(|| {
+    let text = |name, doc| Field::new(name, Type::TEXT, doc);
+    let value = |doc| text("value", doc).role(Role::Computed);
+    let path = || text("path", "Relative to the manifest.").required();
+    let timeout = || text("timeout", "How long it may take.").default("30s");
+    let arguments = Field::new("args", Type::Any, "The program and its arguments. No shell reads them.").required();
+    let data = Field::new("data", Type::Any, "The decrypted document.").role(Role::Computed);
+    let token = vec![
+        Field::new("user", Type::pattern(r"[^\s/:!]+@[\w.-]+", "a user such as ci@pve"), "Whose token it is.")
+            .required(),
+        Field::new("privsep", Type::Bool, "Give it only the rights granted to itself, which are none.").default("0"),
+        text("ttl", "How long it outlives a run that is killed.").default("10m"),
+        value("user@realm!name=secret"),
+    ];
+    vec![
+        Schema::new("env", "An environment variable.", vec![text("name", "Its name.").required(), value("Its value.")]),
+        Schema::new("file", "A local file.", vec![path(), value("Its text, without a final line end.")]),
+        Schema::new(
+            "command",
+            "What a program prints.",
+            vec![arguments, timeout(), value("Its output, without a final line end.")],
+        ),
+        Schema::new("sops", "A file that the `sops` program decrypts.", vec![path(), timeout(), data]),
+        Schema::new("api_token", "A Proxmox token that is made, kept alive and deleted.", token),
+    ]
+});
+
+pub fn schemas() -> impl Iterator<Item = &'static Schema> {
+    SCHEMAS.iter()
+}
+
+/// Makes a client from the leaves of the `cluster` block. Credentials that are unknown come from the environment.
+pub type Connector = Arc<dyn Fn(&Leaves) -> pve::Result<Client> + Send + Sync>;
+
+/// What a front end lends to ephemerals.
+pub struct Surroundings {
+    pub environment: HashMap<String, String>,
+    /// Where open tokens are noted, so that the next run can close what a killed one left.
+    pub folder: PathBuf,
+    pub connect: Connector,
+}
+
+/// The ephemerals that are open.
+pub struct Leases {
+    surroundings: Surroundings,
+    cluster: Mutex<Option<Leaves>>,
+    values: Mutex<HashMap<Address, (Leaves, Value)>>,
+    tokens: Mutex<Vec<token::Lease>>,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Leases {
+    pub fn new(surroundings: Surroundings) -> Self {
+        Self { surroundings, cluster: Mutex::default(), values: Mutex::default(), tokens: Mutex::default() }
+    }
+
+    /// Only the first description counts: it is the one in which a token of our own is still unknown.
+    pub(super) fn describe_cluster(&self, leaves: Leaves) {
+        locked(&self.cluster).get_or_insert(leaves);
+    }
+
+    fn issuer(&self) -> pve::Result<Client> {
+        (self.surroundings.connect)(&locked(&self.cluster).clone().unwrap_or_default())
+    }
+
+    async fn open(&self, instance: &Desired) -> Result<Value, Problem> {
+        let Desired { address, leaves, folder, .. } = instance;
+        if let Some((_, value)) = locked(&self.values).get(address).filter(|(inputs, _)| inputs == leaves) {
+            return Ok(value.clone());
+        }
+        tracing::info!("opening ephemeral.{address}");
+        let (name, secret) = match address.kind.as_str() {
+            "env" => ("value", local::variable(leaves, &self.surroundings.environment)?),
+            "file" => ("value", local::file(leaves, folder)?),
+            "command" => ("value", local::command(leaves, folder).await?),
+            "sops" => ("data", local::sops(leaves, folder).await?),
+            _ => {
+                let failed = |error: pve::Error| Problem {
+                    hint: error.hint(),
+                    ..Problem::new("", format!("cannot make the token: {error}"))
+                };
+                let mut lease =
+                    token::Lease::prepare(self.issuer().map_err(failed)?, address, leaves, &self.surroundings.folder)?;
+                let issue = lease.issue();
+                // It is listed before it is asked for, so that it is closed even if this is cancelled.
+                locked(&self.tokens).push(lease);
+                ("value", issue.await.map_err(failed)?.into())
+            }
+        };
+        let value = Value::map([(name, secret)]).marked(Marks::EPHEMERAL);
+        locked(&self.values).insert(address.clone(), (leaves.clone(), value.clone()));
+        Ok(value)
+    }
+
+    /// Deletes the tokens that killed runs left. Returns what went wrong.
+    pub async fn sweep(&self) -> Vec<String> {
+        token::sweep(&self.surroundings.folder, || self.issuer()).await
+    }
+
+    /// Closes in the reverse order of opening. Returns what went wrong; the next run tries those again.
+    pub async fn close(&self) -> Vec<String> {
+        let mut failures = Vec::new();
+        loop {
+            let Some(lease) = locked(&self.tokens).pop() else { return failures };
+            failures.extend(lease.close().await.err());
+        }
+    }
+}
+
+impl Values<'_> {
+    /// Opens every instance of an ephemeral whose inputs are known, unless it is open already.
+    pub async fn open(&mut self, node: NodeId, leases: &Leases) {
+        debug_assert!(matches!(self.stack.item(node), Item::Ephemeral(..)));
+        for group in self.expand(node) {
+            let unknown = group.members.iter().flat_map(|member| member.leaves.values()).any(Value::is_unknown);
+            if unknown || group.awaits.is_some() || !self.diagnostics.is_empty() {
+                self.publish_unknown(&group);
+                continue;
+            }
+            let mut values = Vec::new();
+            for member in &group.members {
+                values.push(leases.open(member).await.unwrap_or_else(|problem| {
+                    self.diagnostics.push(self.stack.diagnose(node, problem));
+                    Value::unknown("an ephemeral that could not be opened")
+                }));
+            }
+            values.iter().for_each(|value| self.stack.secrets.add_marked(value));
+            self.publish(&group, values);
+        }
+    }
+}
+
+fn duration(leaves: &Leaves, path: &str, default: u64) -> Result<std::time::Duration, Problem> {
+    let stated =
+        leaves.text(path).map(crate::kinds::parse_duration).unwrap_or(Some(std::time::Duration::from_secs(default)));
+    stated
+        .filter(|duration| !duration.is_zero())
+        .ok_or_else(|| Problem::new(path, "expected a duration such as 30s or 10m"))
+}

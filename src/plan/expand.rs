@@ -1,0 +1,266 @@
+//! From a block to its instances, and from their attributes back to the value that references see.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::graph::{Item, NodeId};
+use super::values::{Each, FrameId, Values};
+use crate::expr::{Expr, Target};
+use crate::kinds::{Desired, Lifecycle};
+use crate::manifest::Repeat;
+use crate::model::{Address, Data, Diagnostic, InstanceKey, Marks, Value};
+use crate::schema::{Leaves, Problem, Schema, decode};
+
+const MOST_INSTANCES: usize = 100_000;
+const TOO_MANY: &str = "a stack can have 100,000 instances at most";
+
+/// The instances of one block in one instance of its module.
+pub struct Group {
+    pub node: NodeId,
+    pub(super) frame: FrameId,
+    pub members: Vec<Desired>,
+    /// The keys wait for this value. The one member only stands in for those to come.
+    pub awaits: Option<Arc<str>>,
+}
+
+/// A block's value: its one instance, a list of them, or a map.
+pub fn collect(repeat: &Repeat, instances: Vec<(Each, Value)>) -> Value {
+    if let Some((Each { awaits: Some(awaits), .. }, value)) = instances.first() {
+        return Value::unknown(awaits.clone()).marked(Marks { sensitive: false, ..value.deep_marks() });
+    }
+    let named =
+        |(each, value): (Each, Value)| if let InstanceKey::Name(name) = each.key { Some((name, value)) } else { None };
+    match repeat {
+        Repeat::Once => instances.into_iter().next().map_or(Value::NULL, |(_, value)| value),
+        Repeat::Count(_) => Value::list(instances.into_iter().map(|(_, value)| value)),
+        Repeat::ForEach(_) => Value::map(instances.into_iter().filter_map(named)),
+    }
+}
+
+fn keys(repeat: &Repeat, value: &Value, room: usize) -> Result<Vec<Each>, String> {
+    let waiting = |awaits: &Arc<str>| Ok(vec![Each { awaits: Some(awaits.clone()), ..Each::default() }]);
+    let named = |name: &str, value: &Value| Each {
+        key: InstanceKey::Name(name.to_owned()),
+        value: Some(value.clone()),
+        awaits: None,
+    };
+    let too_many = || TOO_MANY.to_owned();
+    let secret = if value.as_map().is_some() { value.marks } else { value.deep_marks() };
+    match (repeat, &value.data) {
+        _ if secret.is_secret() => {
+            Err("instance keys cannot come from a sensitive value, since addresses are shown".into())
+        }
+        (_, Data::Unknown(awaits)) => waiting(awaits),
+        (Repeat::Count(_), _) => match value.to_text().and_then(|text| text.parse::<u128>().ok()) {
+            Some(count) if count > room as u128 => Err(too_many()),
+            Some(count) => {
+                Ok((0..count as u32).map(|index| Each { key: InstanceKey::Index(index), ..Each::default() }).collect())
+            }
+            None => Err(format!("`count` must be a whole number from 0, not {value}")),
+        },
+        (_, Data::Map(entries)) if entries.len() > room => Err(too_many()),
+        (_, Data::Map(entries)) => Ok(entries.iter().map(|(name, value)| named(name, value)).collect()),
+        (_, Data::List(items) | Data::Set(items)) => {
+            if let Some(awaits) = value.awaits() {
+                return waiting(awaits);
+            }
+            let mut names = std::collections::BTreeMap::new();
+            for item in items.iter() {
+                let name = item
+                    .to_text()
+                    .ok_or_else(|| format!("a list for `for_each` must hold strings, not {}", item.type_name()))?;
+                if names.insert(name, item).is_some() {
+                    return Err(format!("`for_each` has the key {item} twice"));
+                }
+            }
+            if names.len() > room {
+                Err(too_many())
+            } else {
+                Ok(names.iter().map(|(name, item)| named(name, item)).collect())
+            }
+        }
+        _ => Err(format!("`for_each` must be a map, or a list or set of strings, not {}", value.type_name())),
+    }
+}
+
+impl Values<'_> {
+    pub(super) fn repetitions(&mut self, node: NodeId, repeat: &Repeat, frame: FrameId) -> Vec<Each> {
+        // A node starts over with its first frame, as it does when an apply evaluates it again.
+        if self.is_first_frame(node, frame) {
+            self.total -= self.instances.remove(&node).unwrap_or(0);
+        }
+        let invalid = || vec![Each { awaits: Some("an invalid expression".into()), ..Each::default() }];
+        let instances = match repeat.expr() {
+            None => vec![Each::default()],
+            Some(expr) => {
+                let value = self.evaluate(expr, frame, None);
+                let keyed = if value.as_map().is_some() { Value::NULL.marked(value.marks) } else { value.clone() };
+                if self.refuse_ephemeral(node, &keyed, expr.span, "an instance key") {
+                    return invalid();
+                }
+                keys(repeat, &value, MOST_INSTANCES.saturating_sub(self.total)).unwrap_or_else(|message| {
+                    self.report(frame, expr, Diagnostic::error(message).at(expr.span));
+                    invalid()
+                })
+            }
+        };
+        *self.instances.entry(node).or_default() += instances.len();
+        self.total += instances.len();
+        if self.total > MOST_INSTANCES && repeat.expr().is_none() {
+            self.diagnostics.push(Diagnostic::error(TOO_MANY.to_owned()));
+            return Vec::new();
+        }
+        instances
+    }
+
+    /// Evaluates and decodes every instance of a resource, data source or ephemeral.
+    pub fn expand(&mut self, node: NodeId) -> Vec<Group> {
+        let stack = self.stack;
+        let item = &stack.graph.nodes[node].item;
+        let (Some(block), Some(schema)) = (item.block(), schema_of(item)) else { return Vec::new() };
+        let folder: Arc<Path> =
+            stack.sources.get(block.span.file).and_then(|file| file.path.parent()).unwrap_or(Path::new("")).into();
+        let mut groups = Vec::new();
+        for frame in self.frames_of(node) {
+            let mut group = Group { node, frame, members: Vec::new(), awaits: self.frames[frame].awaits.clone() };
+            for each in self.repetitions(node, &block.repeat, frame) {
+                let value = self.evaluate(&block.body, frame, Some((&each, &block.repeat)));
+                let (module, kind, label) = (self.frames[frame].path.clone(), block.kind.clone(), block.label.clone());
+                let address = Address { module, kind, label, key: each.key };
+                // An ephemeral's own inputs are not kept, so they may be ephemeral too.
+                let value = if matches!(item, Item::Ephemeral(..)) { secret_as_sensitive(&value) } else { value };
+                let (mut leaves, mut problems) = decode(schema, &value);
+                let lifecycle = Lifecycle::extract(schema, &mut leaves, &mut problems);
+                if let Item::Resource(_, kind) = item {
+                    problems.extend(kind.complete(&address, &mut leaves));
+                    problems.extend(secret_identity(kind.is_marked(), &leaves));
+                }
+                leaves.values().for_each(|value| stack.secrets.add_marked(value));
+                problems.into_iter().for_each(|problem| self.report_problem(node, frame, &block.body, problem));
+                group.awaits = group.awaits.or(each.awaits);
+                let (choices, wants) = (Leaves::default(), stack.graph.nodes[node].wants);
+                group.members.push(Desired { address, leaves, lifecycle, choices, wants, folder: folder.clone() });
+            }
+            groups.push(group);
+        }
+        groups
+    }
+
+    pub(super) fn report_problem(&mut self, node: NodeId, frame: FrameId, body: &Expr, problem: Problem) {
+        let is_flow = problem.message.starts_with("an ephemeral value");
+        let diagnostic = self.stack.diagnose(node, problem);
+        self.report(frame, body, if is_flow { self.with_trail(node, diagnostic) } else { diagnostic });
+    }
+
+    /// Gives a group the value of each of its members, in their order.
+    pub(super) fn publish(&mut self, group: &Group, values: Vec<Value>) {
+        let item = &self.stack.graph.nodes[group.node].item;
+        let Some((block, target)) = item.block().zip(target_of(item)) else { return };
+        let awaits = group.awaits.clone().filter(|_| block.repeat.expr().is_some());
+        let each = |member: &Desired| Each { key: member.address.key.clone(), value: None, awaits: awaits.clone() };
+        self.set(group.frame, target, collect(&block.repeat, group.members.iter().map(each).zip(values).collect()));
+    }
+
+    /// Replaces the values of those members that have a new one.
+    pub fn amend(&mut self, group: &Group, values: Vec<Option<Value>>) {
+        let Some(earlier) = target_of(self.stack.item(group.node)).and_then(|target| self.get(group.frame, &target))
+        else {
+            return;
+        };
+        let planned = |member: &Desired| match &member.address.key {
+            InstanceKey::None => Some(&earlier),
+            InstanceKey::Index(index) => earlier.as_items()?.get(*index as usize),
+            InstanceKey::Name(name) => earlier.as_map()?.get(name),
+        };
+        let values = group.members.iter().zip(values).map(|(member, value)| value.or_else(|| planned(member).cloned()));
+        if let Some(values) = values.collect() {
+            self.publish(group, values);
+        }
+    }
+
+    /// Publishes what the manifest states, and everything else as unknown.
+    pub fn publish_unknown(&mut self, group: &Group) {
+        let node = &self.stack.graph.nodes[group.node];
+        let Some(schema) = schema_of(&node.item).filter(|_| node.referenced) else { return };
+        let value = |member: &Desired| {
+            let name = member.address.to_string();
+            match node.item {
+                Item::Ephemeral(..) => {
+                    unknown_rest(schema, &Leaves::default(), &format!("ephemeral.{name}")).marked(Marks::EPHEMERAL)
+                }
+                Item::Data(..) => unknown_rest(schema, &Leaves::default(), &format!("data.{name}")),
+                _ => unknown_rest(schema, &member.stated(), &name),
+            }
+        };
+        self.publish(group, group.members.iter().map(value).collect());
+    }
+}
+
+impl Desired {
+    /// The stated leaves as references see them: one node is its name, and a list of them settles nothing.
+    pub(super) fn stated(&self) -> Leaves {
+        let mut leaves = self.leaves.clone();
+        match self.leaves.get("node").and_then(Value::as_items) {
+            Some([only]) => leaves.set("node", only.clone()),
+            Some(_) => _ = leaves.remove("node"),
+            None => {}
+        }
+        leaves
+    }
+
+    /// The value that it awaits, if without that value even its shape is in doubt.
+    pub(super) fn shapeless(&self, schema: &Schema) -> Option<Arc<str>> {
+        let structural = |path: &str| {
+            let is_branch = |field: &crate::schema::Field| {
+                field.is_branch() && schema.chain(path).count() > path.matches('.').count()
+            };
+            path.is_empty() || path.starts_with("lifecycle") || schema.field(path).is_some_and(is_branch)
+        };
+        self.leaves.iter().find_map(|(path, value)| value.awaits().filter(|_| structural(path)).cloned())
+    }
+}
+
+pub fn unknown_rest(schema: &Schema, leaves: &Leaves, name: &str) -> Value {
+    leaves.to_value(schema, &|path| Value::unknown(format!("{name}.{path}")))
+}
+
+fn target_of(item: &Item) -> Option<Target> {
+    let (kind, label) = item.block().map(|block| (block.kind.clone(), block.label.clone()))?;
+    Some(match item {
+        Item::Data(..) => Target::Data { kind, label },
+        Item::Ephemeral(..) => Target::Ephemeral { kind, label },
+        _ => Target::Resource { kind, label },
+    })
+}
+
+fn schema_of(item: &Item) -> Option<&'static Schema> {
+    match item {
+        Item::Resource(_, kind) => Some(kind.schema()),
+        Item::Data(_, source) => Some(source.schema()),
+        Item::Ephemeral(_, schema) => Some(schema),
+        _ => None,
+    }
+}
+
+fn secret_as_sensitive(value: &Value) -> Value {
+    let demote = |value: &Value| {
+        value.unmarked().marked(if value.deep_marks().is_secret() { Marks::SENSITIVE } else { Marks::NONE })
+    };
+    value
+        .as_map()
+        .map_or(value.clone(), |entries| Value::map(entries.iter().map(|(key, value)| (key.clone(), demote(value)))))
+}
+
+/// What names an object, or says where it is, shows in plans, markers and the journal.
+fn secret_identity(is_guest: bool, leaves: &Leaves) -> Option<Problem> {
+    let names = |path: &str| match path {
+        "node" | "vmid" | "pool" | "content" => true,
+        "name" => !is_guest,
+        _ => path.ends_with("storage"),
+    };
+    let (path, _) =
+        leaves.iter().find(|(path, value)| value.marks.sensitive && !value.marks.ephemeral && names(path))?;
+    let problem =
+        Problem::new(path, format!("`{path}` cannot be sensitive, because plans and the state have to show it"));
+    Some(problem.hint("state it plainly, or wrap it in nonsensitive()"))
+}

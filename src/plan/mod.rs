@@ -1,0 +1,146 @@
+//! From manifests, a state and a cluster to a plan. Only observing does I/O, and it only reads.
+
+mod assess;
+mod change;
+mod connection;
+mod consent;
+mod ephemeral;
+mod expand;
+mod graph;
+mod order;
+mod outline;
+mod ownership;
+mod records;
+mod removal;
+mod settle;
+mod stack;
+mod values;
+mod walk;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use assess::triggers_replacement;
+pub use change::{Action, Change, Note, Retired};
+pub use connection::parse_range;
+pub use consent::{Consent, Consents, Id, Need};
+pub use ephemeral::{Connector, Leases, Surroundings};
+pub use expand::Group;
+pub use graph::{Item, NodeId};
+pub use order::{Job, Order};
+pub use outline::Outline;
+pub use ownership::{Standing, standing};
+pub use records::{Records, settled};
+pub use stack::{Inputs, Stack, Survey};
+pub use values::Values;
+pub use walk::{plan, plan_destruction};
+
+use crate::kinds::Reader;
+use crate::model::{Diagnostics, Digests, Value};
+use crate::state::Header;
+
+/// The fact of an object that is being made in place of one that pxctl destroyed.
+pub const REPLACING: &str = "replacing";
+
+#[derive(Debug)]
+pub enum Error {
+    /// Faults in the manifests or on the command line.
+    Invalid(Diagnostics),
+    Cluster(crate::pve::Error),
+}
+
+impl From<crate::pve::Error> for Error {
+    fn from(error: crate::pve::Error) -> Self {
+        Self::Cluster(error)
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Fails if any of `diagnostics` is an error.
+fn stop_on_errors(diagnostics: Diagnostics) -> Result<()> {
+    if diagnostics.iter().any(crate::model::Diagnostic::is_error) { Err(Error::Invalid(diagnostics)) } else { Ok(()) }
+}
+
+/// What a plan is made against.
+pub struct Context<'a> {
+    pub reader: &'a Reader,
+    pub header: &'a Header,
+    pub records: &'a Records,
+    pub digests: &'a Digests,
+    pub options: &'a Options,
+}
+
+#[derive(Clone, Default)]
+pub struct Options {
+    pub targets: Vec<Id>,
+    pub excludes: Vec<Id>,
+    pub consents: Consents,
+    /// Not the first round of an apply, so a selector or consent may name what is already gone.
+    pub later_round: bool,
+}
+
+pub struct Plan {
+    pub stack: String,
+    /// Every instance and removal, unchanged ones too.
+    pub changes: Vec<Change>,
+    /// Groups and data sources that wait for a value.
+    pub waiting: Vec<Waiting>,
+    pub order: Order,
+    pub outputs: BTreeMap<String, Value>,
+}
+
+/// A block whose instances cannot be known yet.
+#[derive(Clone, Debug)]
+pub struct Waiting {
+    /// As an address, such as `file.image` or `data.vm.base`.
+    pub name: String,
+    pub awaits: Arc<str>,
+    pub node: NodeId,
+    pub selected: bool,
+}
+
+impl Plan {
+    /// The changes that there is something to say about.
+    pub fn shown(&self) -> impl Iterator<Item = &Change> {
+        self.changes.iter().filter(|change| change.selected && change.action != Action::Keep)
+    }
+
+    pub fn shown_waiting(&self) -> impl Iterator<Item = &Waiting> {
+        self.waiting.iter().filter(|waiting| waiting.selected)
+    }
+
+    pub fn notes(&self) -> impl Iterator<Item = Note<'_>> {
+        let selected = self.changes.iter().filter(|change| change.selected);
+        selected.flat_map(|change| change.diff.notes.iter().map(|text| Note { address: &change.address, text }))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.shown().next().is_none() && self.shown_waiting().next().is_none()
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.shown().any(|change| change.action != Action::Deferred)
+    }
+
+    pub fn deferred(&self) -> usize {
+        self.shown().filter(|change| change.action == Action::Deferred).count() + self.shown_waiting().count()
+    }
+
+    /// Whether it replaces something that `id` names.
+    pub fn replaces(&self, id: &Id) -> bool {
+        self.shown().any(|change| change.action == Action::Replace && id.covers(change.subject(&self.stack)))
+    }
+
+    pub fn collisions(&self) -> usize {
+        self.shown().filter(|change| change.is_collision()).count()
+    }
+
+    /// How many changes have each action, in the order of [`Action`].
+    pub fn summary(&self) -> BTreeMap<Action, usize> {
+        let mut summary = BTreeMap::new();
+        let actions = self.shown().map(Change::shown_action).chain(self.shown_waiting().map(|_| Action::Deferred));
+        actions.for_each(|action| *summary.entry(action).or_default() += 1);
+        summary
+    }
+}

@@ -1,0 +1,53 @@
+//! Whose an object is. A VMID is not an identity, so a guest has to prove it with its marker.
+
+use crate::kinds::{Kind, Live, Marker};
+use crate::model::Record;
+
+pub enum Standing<'a> {
+    Ours,
+    Unowned,
+    /// Marked by another stack, or with a token that this state lacks.
+    Marked(&'a Marker),
+}
+
+/// `record` is the state's record at the object's key.
+pub fn standing<'a>(kind: &dyn Kind, live: &'a Live, record: Option<&Record>) -> Standing<'a> {
+    match (&live.marker, record) {
+        (_, Some(_)) if !kind.is_marked() => Standing::Ours,
+        (Some(marker), Some(record)) if marker.token == record.token && marker.vmid == record.key.vmid() => {
+            Standing::Ours
+        }
+        (Some(marker), _) => Standing::Marked(marker),
+        (None, _) => Standing::Unowned,
+    }
+}
+
+impl Standing<'_> {
+    pub fn is_ours(&self) -> bool {
+        matches!(self, Self::Ours)
+    }
+
+    /// Completes "VMID 104 is taken by "web" (running), …".
+    pub fn describe(&self, stack: &str) -> String {
+        match self {
+            Self::Ours => "which this stack owns".to_owned(),
+            Self::Unowned => "which this stack does not own".to_owned(),
+            Self::Marked(marker) if marker.stack.is_empty() => "whose pxctl marker cannot be read".to_owned(),
+            Self::Marked(marker) if marker.stack == stack => format!(
+                "which is {} of a stack that is also called {stack}, but is not in this state; \
+                 if that state was lost, `pxctl state rebuild {}` restores it",
+                marker.address, marker.lineage
+            ),
+            Self::Marked(marker) => format!("which stack {} owns as {}", marker.stack, marker.address),
+        }
+    }
+}
+
+impl Live {
+    /// Changes when another object takes this one's place, or another stack takes it.
+    pub fn identity(&self) -> String {
+        use sha2::Digest;
+        let token = self.marker.as_ref().map_or("", |marker| &marker.token);
+        hex::encode(&sha2::Sha256::digest(format!("{} {token}", self.occupant))[..8])
+    }
+}

@@ -1,0 +1,77 @@
+//! The state's records, indexed for planning, and what a record should hold once its object has settled.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::Change;
+use crate::kinds::{Case, Diff, FRESH};
+use crate::model::{Address, InstanceKey, Kept, Key, Record};
+use crate::schema::{Role, is_within};
+
+#[derive(Default)]
+pub struct Records {
+    by_key: BTreeMap<Key, Record>,
+    /// An address has two records between making a file under a new name and deleting the old one.
+    by_address: HashMap<Address, Vec<Key>>,
+}
+
+impl Records {
+    pub fn new(by_key: BTreeMap<Key, Record>) -> Self {
+        let mut by_address: HashMap<Address, Vec<Key>> = HashMap::new();
+        for record in by_key.values() {
+            by_address.entry(record.address.clone()).or_default().push(record.key.clone());
+        }
+        Self { by_key, by_address }
+    }
+
+    pub fn at(&self, key: &Key) -> Option<&Record> {
+        self.by_key.get(key)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Record> {
+        self.by_key.values()
+    }
+
+    /// The record of an address: the one at `key` if it has that one, or else a confirmed one.
+    pub fn of(&self, address: &Address, key: Option<&Key>) -> Option<&Record> {
+        let records = self.by_address.get(address)?.iter().filter_map(|key| self.at(key));
+        records.max_by_key(|record| (Some(&record.key) == key, record.confirmed))
+    }
+
+    /// The record that an instance had before `count: N` was added to its block or taken away.
+    pub fn before_count_changed(&self, address: &Address) -> Option<&Record> {
+        match address.key {
+            InstanceKey::None => self.of(&address.with_key(InstanceKey::Index(0)), None),
+            InstanceKey::Index(0) => self.of(&address.with_key(InstanceKey::None), None),
+            _ => None,
+        }
+    }
+}
+
+/// The record for the object of `case`. A leaf that `diff` still lists keeps what was recorded for it.
+pub fn settled(change: &Change, case: &Case, diff: &Diff, mut record: Record) -> Record {
+    let schema = change.kind.schema();
+    record.facts = change.kind.remember(case);
+    record.facts.remove(FRESH);
+    record.confirmed = true;
+    let Some(desired) = case.goal.desired() else { return record };
+    let mut earlier = std::mem::take(&mut record.leaves);
+    for (path, value) in desired.leaves.iter() {
+        let (role, kept) = (schema.role(path), earlier.remove(path));
+        let untracked = role == Role::Setting && !schema.field(path).is_some_and(|field| field.write_only);
+        let kept = match kept {
+            // What it was made from stays what it was made from.
+            Some(kept) if role == Role::Origin && kept.value.is_some() => Some(kept),
+            _ if untracked || role != Role::Origin && desired.lifecycle.ignores(path) => None,
+            kept if value.is_unknown() || diff.leaf(path).is_some() => kept,
+            kept => {
+                Some(Kept { value: Some(case.digests.store(value)), written: kept.is_some_and(|kept| kept.written) })
+            }
+        };
+        record.leaves.extend(kept.map(|kept| (path.clone(), kept)));
+    }
+    earlier.retain(|path, _| diff.lingering.iter().any(|pending| is_within(path, pending)));
+    record.leaves.append(&mut earlier);
+    record.uses.clone_from(&change.links.uses);
+    record.after = change.after.to_vec();
+    record
+}

@@ -1,0 +1,170 @@
+//! Deciding about objects that are to go: those that left the manifest, and those that are replaced.
+
+use super::{Action, Change, Consent, Context, Retired, standing};
+use crate::kinds::{self, Case, Diff, Goal, Kind, Live, Query, Seen};
+use crate::model::{Key, Record};
+use crate::pve::{Error, Result};
+
+/// Whether the listing shows the other kind of guest at `key`, which proves that the recorded one is gone.
+pub fn is_other_kind(context: &Context, kind: &dyn Kind, key: &Key) -> bool {
+    let cluster = context.reader.cluster();
+    key.vmid()
+        .and_then(|vmid| cluster.guests.get(&vmid))
+        .is_some_and(|listed| listed.is_container != (kind.name() == "container"))
+}
+
+enum Fate {
+    /// It is there and ours. The diff says what removing it costs.
+    Ours(std::sync::Arc<Live>, Box<Diff>),
+    Gone(String),
+    Hidden(String),
+    Unavailable(String),
+}
+
+fn kind_of(record: &Record) -> Result<&'static dyn Kind> {
+    let unknown = || Error::other(format!("the state holds {}, a kind that this pxctl does not know", record.address));
+    kinds::by_name(&record.address.kind).ok_or_else(unknown)
+}
+
+async fn fate(context: &Context<'_>, record: &Record, goal: Goal<'_>) -> Result<Fate> {
+    let (kind, key) = (kind_of(record)?, &record.key);
+    let seen = kind.observe(context.reader, &Query { key, goal, record: Some(record) }).await?;
+    Ok(match &seen {
+        Seen::Absent(_) => Fate::Gone(format!("{key} is already gone")),
+        Seen::Blocked(reason) if is_other_kind(context, kind, key) => {
+            Fate::Gone(format!("{reason} now, which is left alone"))
+        }
+        Seen::Blocked(reason) => Fate::Hidden(reason.clone()),
+        Seen::Unavailable { reason, .. } => Fate::Unavailable(reason.clone()),
+        Seen::Present(live) => {
+            match standing(kind, live, Some(record).filter(|record| record.confirmed || kind.is_marked())) {
+                standing if !standing.is_ours() => Fate::Gone(format!(
+                    "{key} is now {}, {}; it is left alone",
+                    live.title,
+                    standing.describe(&context.header.stack)
+                )),
+                _ => {
+                    let (cluster, digests) = (context.reader.cluster(), context.digests);
+                    let case = Case {
+                        goal,
+                        key: Some(key),
+                        record: Some(record),
+                        seen: &seen,
+                        marker: None,
+                        restart: false,
+                        cluster: &cluster,
+                        digests,
+                    };
+                    let mut diff = kind.diff(&case);
+                    kind.check(context.reader, &case, &mut diff).await?;
+                    Fate::Ours(live.clone(), Box::new(diff))
+                }
+            }
+        }
+    })
+}
+
+/// Makes `change` destroy the object of `record`. `protect` is what the manifest states, if anything.
+fn destroy(context: &Context, change: &mut Change, record: &Record, live: &Live, diff: Diff, protect: Option<bool>) {
+    if protect.unwrap_or(record.protect || live.marker.as_ref().is_some_and(|marker| marker.protect)) {
+        change.conflict(format!(
+            "{} is protected, so it cannot be {}",
+            live.title,
+            if change.is_removal() { "destroyed" } else { "replaced" }
+        ));
+        return change.reasons.push(format!("to lift that, apply {} with `lifecycle.protect: false`", record.address));
+    }
+    change.diff.problems.extend(diff.problems);
+    (change.diff.losses, change.diff.detachments) = (diff.losses, diff.detachments);
+    change.users.clone_from(&live.users);
+    if !change.diff.losses.is_empty() {
+        change.need(Consent::AllowDestroy, &context.header.stack, &context.options.consents);
+    }
+}
+
+/// Adds the destruction of the old object to a replacement.
+pub async fn retire(context: &Context<'_>, change: &mut Change, record: &Record, protect: Option<bool>) -> Result<()> {
+    let (kind, replacing) = (kind_of(record)?, Some(&record.key) == change.key.as_ref());
+    let fate = fate(context, record, Goal::Destroy { replacing }).await?;
+    change.retired = Some(Retired { present: matches!(fate, Fate::Ours(..)), ..Retired::gone(record, kind) });
+    match fate {
+        Fate::Ours(live, diff) => {
+            if !replacing {
+                change.reasons.push(format!(
+                    "{} is {}, {}, and the manifest now names another",
+                    record.address, record.key, live.title
+                ));
+                change.down = live.down;
+            }
+            destroy(context, change, record, &live, *diff, protect);
+        }
+        Fate::Gone(_) => {}
+        Fate::Hidden(reason) => change.conflict(reason),
+        Fate::Unavailable(reason) => change.defer(reason),
+    }
+    Ok(())
+}
+
+/// The same, when the manifest has given the address another key. That alone is never reason enough.
+pub async fn retire_former(
+    context: &Context<'_>,
+    change: &mut Change,
+    former: &Record,
+    protect: Option<bool>,
+) -> Result<()> {
+    let creates = change.action == Action::Create;
+    retire(context, change, former, protect).await?;
+    if !change.retired.as_ref().is_some_and(|retired| retired.present)
+        || matches!(change.action, Action::Conflict | Action::Deferred)
+    {
+        return Ok(());
+    }
+    if creates {
+        change.action = Action::Replace;
+        change.need(Consent::Replace, &context.header.stack, &context.options.consents);
+        change.needs.rotate_right(1);
+    } else {
+        change.conflict(format!(
+            "{} is {}, and the manifest now names another that exists too",
+            former.address, former.key
+        ));
+    }
+    if change.is_collision() {
+        change.reasons.push(format!(
+            "to keep {}, put its ID back, or give it a block with `lifecycle.moved_from: {}`",
+            former.key, former.address
+        ));
+    }
+    Ok(())
+}
+
+/// Decides about a record that no instance has. `protect` and `retain` are stated ones that may not be recorded yet.
+pub async fn remove(context: &Context<'_>, record: &Record, protect: Option<bool>, retain: bool) -> Result<Change> {
+    let kind = kind_of(record)?;
+    let mut change = Change::new(record.address.clone(), kind, Some(record.key.clone()));
+    let goal = if retain || record.retain { Goal::Mark } else { Goal::Destroy { replacing: false } };
+    let fate = fate(context, record, goal).await?;
+    change.action = Action::Forget;
+    change.retired = Some(Retired { present: matches!(fate, Fate::Ours(..)), ..Retired::gone(record, kind) });
+    match fate {
+        Fate::Ours(live, diff) => {
+            change.node = live.leaves.text("node").map(str::to_owned);
+            change.occupant = Some(live.identity());
+            if goal.destroys() {
+                change.action = Action::Destroy;
+                change.reasons.push(live.title.clone());
+                destroy(context, &mut change, record, &live, *diff, protect.filter(|on| *on));
+            } else {
+                change.reasons.push(format!("{} is retained: it stays as it is, and is no longer managed", live.title));
+                change.diff = *diff;
+                if !change.diff.foreign.is_empty() {
+                    change.need(Consent::Overwrite, &context.header.stack, &context.options.consents);
+                }
+            }
+        }
+        Fate::Gone(reason) => change.reasons.push(reason),
+        Fate::Hidden(reason) => change.conflict(reason),
+        Fate::Unavailable(reason) => change.defer(reason),
+    }
+    Ok(change)
+}

@@ -1,0 +1,334 @@
+//! The values of a stack's variables, locals, outputs and blocks, in every instance of every module.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::graph::{self, Item, NodeId, ScopeId};
+use super::{Stack, expand};
+use crate::expr::{self, Expr, Target};
+use crate::manifest::{Call, Repeat, Variable};
+use crate::model::{Diagnostic, Diagnostics, InstanceKey, Marks, ModulePath, ModuleStep, Span, Value};
+
+pub type FrameId = usize;
+
+/// What `each` and `count` stand for.
+#[derive(Clone, Default)]
+pub struct Each {
+    pub key: InstanceKey,
+    pub value: Option<Value>,
+    /// The name of the value that the keys wait for. One such instance stands in for all, to be validated.
+    pub awaits: Option<std::sync::Arc<str>>,
+}
+
+/// One instance of a module.
+#[derive(Default)]
+pub struct Frame {
+    pub path: ModulePath,
+    scope: ScopeId,
+    parent: Option<FrameId>,
+    each: Each,
+    /// Set if this or an enclosing instance only stands in for unknown ones.
+    pub awaits: Option<std::sync::Arc<str>>,
+    values: HashMap<Target, Value>,
+    outputs: BTreeMap<String, Value>,
+    children: HashMap<ScopeId, Vec<FrameId>>,
+}
+
+pub struct Values<'a> {
+    pub stack: &'a Stack,
+    pub(super) frames: Vec<Frame>,
+    by_scope: Vec<Vec<FrameId>>,
+    /// A variable without a value is unknown instead of an error.
+    lenient: bool,
+    wanted: Vec<bool>,
+    /// How many instances each node has, to hold their sum to a limit.
+    pub(super) instances: HashMap<NodeId, usize>,
+    pub(super) total: usize,
+    pub diagnostics: Diagnostics,
+}
+
+struct Lookup<'a> {
+    frame: &'a Frame,
+    each: Option<(&'a Each, &'a Repeat)>,
+}
+
+impl expr::Scope for Lookup<'_> {
+    fn lookup(&self, target: &Target, span: Span) -> Result<Value, Diagnostic> {
+        let unknown = |each: &Each| Value::unknown(each.awaits.clone().unwrap_or_default());
+        match (target, self.each) {
+            (Target::EachKey, Some((Each { key: InstanceKey::Name(name), .. }, _))) => Ok(name.as_str().into()),
+            (Target::CountIndex, Some((Each { key: InstanceKey::Index(index), .. }, _))) => {
+                Ok(i64::from(*index).into())
+            }
+            (Target::EachValue, Some((Each { value: Some(value), .. }, _))) => Ok(value.clone()),
+            (Target::EachKey | Target::EachValue, Some((each, Repeat::ForEach(_)))) => Ok(unknown(each)),
+            (Target::CountIndex, Some((each, Repeat::Count(_)))) => Ok(unknown(each)),
+            (Target::EachKey | Target::EachValue | Target::CountIndex, _) => {
+                let key = if *target == Target::CountIndex { "count" } else { "for_each" };
+                Err(Diagnostic::error(format!("`{target}` has a value only in a block with `{key}`")).at(span))
+            }
+            _ => Ok(self.frame.values.get(target).cloned().unwrap_or_else(|| Value::unknown(target.to_string()))),
+        }
+    }
+}
+
+impl<'a> Values<'a> {
+    pub fn new(stack: &'a Stack, lenient: bool) -> Self {
+        let mut by_scope = vec![Vec::new(); stack.graph.scopes.len()];
+        by_scope[0].push(0);
+        let (frames, instances) = (vec![Frame::default()], HashMap::new());
+        let wanted = stack
+            .graph
+            .ancestry((0..stack.graph.nodes.len()).filter(|node| matches!(stack.item(*node), Item::Resource(..))));
+        Self { stack, frames, by_scope, lenient, wanted, instances, total: 0, diagnostics: Vec::new() }
+    }
+
+    pub(super) fn frames_of(&self, node: NodeId) -> Vec<FrameId> {
+        self.by_scope[self.stack.graph.nodes[node].scope].clone()
+    }
+
+    pub(super) fn is_first_frame(&self, node: NodeId, frame: FrameId) -> bool {
+        self.by_scope[self.stack.graph.nodes[node].scope].first() == Some(&frame)
+    }
+
+    pub(super) fn evaluate(&mut self, expr: &Expr, frame: FrameId, each: Option<(&Each, &Repeat)>) -> Value {
+        let scope = Lookup { frame: &self.frames[frame], each };
+        let context = expr::Context { scope: &scope, sources: &self.stack.sources, files: &self.stack.files_read };
+        let mut found = Vec::new();
+        let value = expr::evaluate(expr, &context, &mut found);
+        found.into_iter().for_each(|diagnostic| self.report(frame, expr, diagnostic));
+        value
+    }
+
+    /// Reports a fault in `expr`. Within a module it also shows the call, and the input if one is involved.
+    pub(super) fn report(&mut self, frame: FrameId, expr: &Expr, mut diagnostic: Diagnostic) {
+        if let Some((call, _)) = self.stack.graph.call(self.frames[frame].scope) {
+            let within = |span: Span| diagnostic.span.is_some_and(|at| at.start <= span.end && span.start <= at.end);
+            let passed =
+                expr.references().into_iter().filter(|reference| within(reference.span)).find_map(|r| match r.target {
+                    Target::Var(name) => Some((graph::input(call, &name)?.0.span, format!("`{name}` is passed here"))),
+                    _ => None,
+                });
+            diagnostic.related.push(passed.unwrap_or((call.span, "in this use of the module".to_owned())));
+        }
+        self.diagnostics.push(diagnostic);
+    }
+
+    pub(super) fn get(&self, frame: FrameId, target: &Target) -> Option<Value> {
+        self.frames[frame].values.get(target).cloned()
+    }
+
+    /// Whether a resource needs a node, directly or not. An ephemeral that none needs is never opened.
+    pub fn is_wanted(&self, node: NodeId) -> bool {
+        self.wanted[node]
+    }
+
+    pub(super) fn set(&mut self, frame: FrameId, target: Target, value: Value) {
+        self.frames[frame].values.insert(target, value);
+    }
+
+    /// Evaluates a node that is no block. It can be done again once more is known.
+    pub fn compute(&mut self, node: NodeId) {
+        let stack = self.stack;
+        for frame in self.frames_of(node) {
+            match &stack.graph.nodes[node].item {
+                Item::Variable(variable) => self.variable(variable, frame),
+                Item::Local(local) => {
+                    let value = self.evaluate(&local.value, frame, None);
+                    self.set(frame, Target::Local(local.name.clone()), value);
+                }
+                Item::Output(output) => {
+                    let value = self.evaluate(&output.value, frame, None);
+                    if frame == 0 {
+                        self.refuse_ephemeral(node, &value, output.value.span, "an output");
+                    }
+                    let marks = if output.sensitive { Marks::SENSITIVE } else { Marks::NONE };
+                    self.frames[frame].outputs.insert(output.name.clone(), value.marked(marks));
+                }
+                Item::Expansion(call, inner) => self.expand_module(node, call, *inner, frame),
+                _ => {}
+            }
+        }
+        match &stack.graph.nodes[node].item {
+            Item::Output(_) => self.gather(stack.graph.nodes[node].scope),
+            Item::Expansion(_, inner) => self.gather(*inner),
+            _ => {}
+        }
+    }
+
+    pub fn outputs(&self) -> BTreeMap<String, Value> {
+        self.frames[0].outputs.clone()
+    }
+
+    fn expand_module(&mut self, node: NodeId, call: &Call, inner: ScopeId, parent: FrameId) {
+        let instances = self.repetitions(node, &call.repeat, parent);
+        // An apply brings the values of `each` up to date. New keys wait for the next round.
+        if let Some(children) = self.frames[parent].children.get(&inner).cloned() {
+            for (child, each) in children.into_iter().zip(instances) {
+                if self.frames[child].each.key == each.key && self.frames[child].each.awaits.is_none() {
+                    self.frames[child].each = each;
+                }
+            }
+            return;
+        }
+        let known = || call.module.variables.iter().map(|variable| variable.name.as_str());
+        for (inputs, name) in
+            call.inputs.iter().flat_map(|e| e.entries().into_iter().flatten().map(move |(name, _)| (e, name)))
+        {
+            if !known().any(|variable| variable == name) {
+                let error = Diagnostic::error(format!("module `{}` has no variable `{name}`", call.label));
+                self.diagnostics.push(error.at(inputs.locate_key(&[name.to_owned()])).suggest(name, known()));
+            }
+        }
+        let mut children = Vec::new();
+        for each in instances {
+            let mut path = self.frames[parent].path.clone();
+            path.push(ModuleStep { name: call.label.clone(), key: each.key.clone() });
+            let awaits = self.frames[parent].awaits.clone().or(each.awaits.clone());
+            children.push(self.frames.len());
+            self.frames.push(Frame { path, scope: inner, parent: Some(parent), each, awaits, ..Frame::default() });
+        }
+        self.by_scope[inner].extend(&children);
+        self.frames[parent].children.insert(inner, children);
+    }
+
+    /// Publishes `module.NAME` from the outputs that its instances have so far.
+    fn gather(&mut self, inner: ScopeId) {
+        let graph = &self.stack.graph;
+        let Some((call, outer)) = graph.call(inner) else { return };
+        for parent in self.by_scope[outer].clone() {
+            let instance = |child: &FrameId| {
+                let frame = &self.frames[*child];
+                let output = |name: &String| {
+                    frame.outputs.get(name).cloned().unwrap_or(Value::unknown(format!("module.{}.{name}", call.label)))
+                };
+                (
+                    frame.each.clone(),
+                    Value::map(graph.scopes[inner].outputs.keys().map(|name| (name.clone(), output(name)))),
+                )
+            };
+            let instances = self.frames[parent].children.get(&inner).into_iter().flatten().map(instance).collect();
+            self.set(parent, Target::Module(call.label.clone()), expand::collect(&call.repeat, instances));
+        }
+    }
+
+    /// The value that a variable is given, and the expression that gave it.
+    fn given(&mut self, variable: &Variable, frame: FrameId) -> Option<(Value, &'a Expr)> {
+        let stack = self.stack;
+        let (Some(parent), Some((call, _))) = (self.frames[frame].parent, stack.graph.call(self.frames[frame].scope))
+        else {
+            let expr = stack.inputs.get(&variable.name)?;
+            return Some((self.evaluate(expr, frame, None), expr));
+        };
+        let ((expr, alone), each) = (graph::input(call, &variable.name)?, self.frames[frame].each.clone());
+        let value = self.evaluate(expr, parent, Some((&each, &call.repeat)));
+        match value.as_map() {
+            _ if alone || value.is_unknown() => Some((value, expr)),
+            Some(inputs) => Some((inputs.get(&variable.name)?.clone().marked(value.marks), expr)),
+            None => {
+                self.diagnostics.push(
+                    Diagnostic::error(format!("`inputs` must be a map, not {}", value.type_name())).at(expr.span),
+                );
+                Some((Value::unknown("inputs"), expr))
+            }
+        }
+    }
+
+    fn variable(&mut self, variable: &'a Variable, frame: FrameId) {
+        let name = &variable.name;
+        let given = self.given(variable, frame).filter(|(value, _)| variable.nullable || !value.is_null());
+        let given = given.or_else(|| variable.default.as_ref().map(|expr| (self.evaluate(expr, frame, None), expr)));
+        let unknown = Value::unknown(format!("var.{name}"));
+        let marks = if variable.sensitive { Marks::SENSITIVE } else { Marks::NONE };
+        let value = match &given {
+            Some((value, expr)) => variable.ty.convert(value.clone().marked(marks)).unwrap_or_else(|mismatches| {
+                for mismatch in mismatches {
+                    let mut error = Diagnostic::error(mismatch.message).at(expr.locate(&mismatch.path));
+                    if variable.sensitive {
+                        expr::withhold(&mut error);
+                    }
+                    error.message = format!("variable `{name}`: {}", error.message);
+                    self.diagnostics.push(error.see(variable.span, "declared here"));
+                }
+                unknown
+            }),
+            None => {
+                let error = Diagnostic::error(format!("variable `{name}` has no value")).at(variable.span);
+                match self.stack.graph.call(self.frames[frame].scope) {
+                    Some((call, _)) => {
+                        self.diagnostics.push(error.see(call.span, "this use of the module gives it none"))
+                    }
+                    None if self.lenient => {}
+                    None => self
+                        .diagnostics
+                        .push(error.hint(format!("pass --var {name}=…, --var-file, or set PXCTL_VAR_{name}"))),
+                }
+                unknown
+            }
+        };
+        let value = value.marked(marks);
+        self.stack.secrets.add_marked(&value);
+        self.set(frame, Target::Var(name.clone()), value);
+        for rule in &variable.validations {
+            let verdict = self.evaluate(&rule.condition, frame, None);
+            if verdict.as_bool() == Some(true) || verdict.is_unknown() {
+                continue;
+            }
+            let message = self.evaluate(&rule.error_message, frame, None);
+            let text = match message.as_str().filter(|_| !message.marks.is_secret()) {
+                _ if verdict.as_bool().is_none() => {
+                    format!("its validation gives {}, not a boolean", verdict.type_name())
+                }
+                Some(text) => text.to_owned(),
+                None => "it fails its validation".to_owned(),
+            };
+            let at = given.as_ref().map_or(variable.span, |(_, expr)| expr.span);
+            let error = Diagnostic::error(format!("variable `{name}`: {text}")).at(at);
+            self.diagnostics.push(error.see(rule.condition.span, "by this condition"));
+        }
+    }
+
+    /// Whether `value` is ephemeral, which is then reported with the way that it took.
+    pub(super) fn refuse_ephemeral(&mut self, node: NodeId, value: &Value, span: Span, place: &str) -> bool {
+        let ephemeral = value.deep_marks().ephemeral;
+        if ephemeral {
+            let error = Diagnostic::error(format!("an ephemeral value cannot reach {place}, which is kept")).at(span);
+            self.diagnostics.push(self.with_trail(node, error));
+        }
+        ephemeral
+    }
+
+    /// Adds the chain of references that leads from the diagnostic's place to an ephemeral.
+    pub(super) fn with_trail(&self, node: NodeId, mut diagnostic: Diagnostic) -> Diagnostic {
+        let graph = &self.stack.graph;
+        let mut came_from: HashMap<NodeId, (NodeId, Span)> = HashMap::new();
+        let mut open = std::collections::VecDeque::from([node]);
+        let within = |span: Span| {
+            diagnostic.span.is_none_or(|at| at.file == span.file && at.start <= span.start && span.end <= at.end)
+        };
+        while let Some(id) = open.pop_front() {
+            if matches!(graph.nodes[id].item, Item::Ephemeral(..)) {
+                let hops: Vec<NodeId> = std::iter::successors(Some(id), |id| Some(came_from.get(id)?.0)).collect();
+                let passes =
+                    |id: &NodeId| Some((came_from.get(id)?.1, format!("{} is read here", graph.nodes[*id].name)));
+                diagnostic
+                    .related
+                    .extend(hops.iter().filter_map(passes).filter(|(span, _)| !within(*span)).collect::<Vec<_>>());
+                let names: Vec<&str> = hops.iter().map(|id| graph.nodes[*id].name.as_str()).collect();
+                diagnostic.hints.push(format!("it came by {}", names.join(" → ")));
+                break;
+            }
+            let mut references = graph.references(id);
+            // The value at fault may have come through `each`, from outside its own expression.
+            references.sort_by_key(|(_, reference)| id == node && !within(reference.span));
+            for (scope, reference) in references {
+                for next in graph.resolve(scope, &reference).into_iter().flatten().filter(|next| *next != node) {
+                    came_from.entry(next).or_insert_with(|| {
+                        open.push_back(next);
+                        (id, reference.span)
+                    });
+                }
+            }
+        }
+        diagnostic.hint("it may reach only the cluster's credentials, passwords, user data and other ephemerals")
+    }
+}

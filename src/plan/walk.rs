@@ -1,0 +1,183 @@
+//! The walk over the graph of blocks. Each wave is evaluated, observed all at once, and then decided in order,
+//! so that the same inputs always give the same plan.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::assess::{assess, sight};
+use super::expand::Group;
+use super::graph::{Item, NodeId};
+use super::{
+    Action, Change, Context, Leases, Plan, Result, Stack, Survey, Values, Waiting, removal, settle, stop_on_errors,
+};
+use crate::kinds::{Desired, Placed, Source};
+use crate::model::{Address, InstanceKey, Key, Selector, Value};
+use crate::schema::Problem;
+
+/// How many instances are observed ahead of the oldest unfinished one. The client bounds the connections.
+const WINDOW: usize = 256;
+
+/// Runs futures side by side, and keeps their order.
+async fn all<T>(futures: Vec<impl Future<Output = crate::pve::Result<T>>>) -> Result<Vec<T>> {
+    Ok(stream::iter(futures).buffered(WINDOW).try_collect().await?)
+}
+
+struct Walk<'a, 'v> {
+    context: &'a Context<'a>,
+    values: &'a mut Values<'v>,
+    upstream: Vec<Arc<[Selector]>>,
+    /// For each node, a block upstream of it or at it that is about to change.
+    unsettled: Vec<Option<Arc<str>>>,
+    placed: Placed,
+    changes: Vec<Change>,
+    waiting: Vec<Waiting>,
+}
+
+pub async fn plan(context: &Context<'_>, values: &mut Values<'_>, leases: &Leases) -> Result<Plan> {
+    let stack = values.stack;
+    let graph = &stack.graph;
+    let (upstream, unsettled) = (graph.upstream_blocks(), vec![None; graph.nodes.len()]);
+    let mut walk =
+        Walk { context, values, upstream, unsettled, placed: Placed::new(), changes: Vec::new(), waiting: Vec::new() };
+    for wave in &graph.waves {
+        let mut resources = Vec::new();
+        for node in wave.iter().copied() {
+            walk.unsettled[node] = graph.nodes[node].needs.iter().find_map(|need| walk.unsettled[*need].clone());
+            match stack.item(node) {
+                Item::Resource(..) => resources.extend(walk.values.expand(node)),
+                Item::Data(_, source) => walk.read(node, *source).await?,
+                Item::Ephemeral(..) if walk.values.is_wanted(node) => walk.values.open(node, leases).await,
+                _ => walk.values.compute(node),
+            }
+        }
+        stop_on_errors(std::mem::take(&mut walk.values.diagnostics))?;
+        walk.resources(resources).await?;
+    }
+    let Walk { mut changes, waiting, values, .. } = walk;
+    changes.extend(removals(context, stack, &changes, &waiting).await?);
+    settle::settle(context, stack, changes, waiting, values.outputs())
+}
+
+/// Plans the removal of all that the stack owns.
+pub async fn plan_destruction(context: &Context<'_>, stack: &Stack, survey: &Survey) -> Result<Plan> {
+    let stated: HashMap<&Address, &Desired> =
+        survey.instances.iter().map(|(desired, _)| (&desired.address, desired)).collect();
+    let remove = |record: &'_ crate::model::Record| {
+        let lifecycle = stated.get(&record.address).map(|desired| &desired.lifecycle);
+        (lifecycle.and_then(|lifecycle| lifecycle.protect), lifecycle.is_some_and(|lifecycle| lifecycle.retain))
+    };
+    let removals =
+        context.records.iter().map(|record| removal::remove(context, record, remove(record).0, remove(record).1));
+    settle::settle(context, stack, all(removals.collect()).await?, Vec::new(), Default::default())
+}
+
+/// The records that no instance has, unless an instance that is not known yet might.
+async fn removals(
+    context: &Context<'_>,
+    stack: &Stack,
+    changes: &[Change],
+    waiting: &[Waiting],
+) -> Result<Vec<Change>> {
+    let retired = changes.iter().filter_map(|change| Some(&change.retired.as_ref()?.record.key));
+    let claimed: HashSet<&Key> = changes.iter().filter_map(|change| change.key.as_ref()).chain(retired).collect();
+    let stalled = changes.iter().filter(|change| matches!(change.action, Action::Deferred | Action::Conflict));
+    let stalled: HashSet<&Address> = stalled.map(|change| &change.address).collect();
+    let mut blocks: HashSet<Selector> = HashSet::new();
+    for (selector, block) in
+        waiting.iter().filter_map(|waiting| stack.graph.selector(waiting.node).zip(stack.item(waiting.node).block()))
+    {
+        let sources = block
+            .moved_from
+            .iter()
+            .map(|entry| Address { module: [&selector.module[..], &entry.from.module].concat(), ..entry.from.clone() });
+        blocks.extend(sources.map(|from| from.block()).chain([selector.clone()]));
+    }
+    let left = context.records.iter().filter(|record| {
+        !claimed.contains(&record.key)
+            && !stalled.contains(&record.address)
+            && !blocks.contains(&record.address.block())
+    });
+    all(left.map(|record| removal::remove(context, record, None, false)).collect()).await
+}
+
+impl Walk<'_, '_> {
+    fn wait(&mut self, group: &Group, prefix: &str, awaits: Arc<str>) {
+        let Some(address) = group.members.first().map(|member| member.address.with_key(InstanceKey::None)) else {
+            return;
+        };
+        let modules: String = address.module.iter().map(|step| format!("{step}.")).collect();
+        let name = format!("{modules}{prefix}{}.{}", address.kind, address.label);
+        self.unsettled[group.node] = Some(name.as_str().into());
+        self.waiting.push(Waiting { name, awaits, node: group.node, selected: true });
+        self.values.publish_unknown(group);
+    }
+
+    /// A data source is read now, unless its inputs are unknown or what it depends on is about to change.
+    async fn read(&mut self, node: NodeId, source: &dyn Source) -> Result<()> {
+        let upstream = self.unsettled[node].clone();
+        for group in self.values.expand(node) {
+            let unknown = group.members.iter().flat_map(|member| member.leaves.values()).find_map(Value::awaits);
+            if let Some(awaits) = group.awaits.as_ref().or(unknown).or(upstream.as_ref()).cloned() {
+                self.wait(&group, "data.", awaits);
+                continue;
+            }
+            if !self.values.diagnostics.is_empty() {
+                break;
+            }
+            let reads = group.members.iter().map(|member| source.read(self.context.reader, member));
+            let mut found = Vec::new();
+            for outcome in all(reads.collect()).await? {
+                found.push(outcome.unwrap_or_else(|problem: Problem| {
+                    self.values.diagnostics.push(self.values.stack.diagnose(node, problem));
+                    Value::NULL
+                }));
+            }
+            found.iter().for_each(|value| self.values.stack.secrets.add_marked(value));
+            self.values.publish(&group, found);
+        }
+        Ok(())
+    }
+
+    async fn resources(&mut self, groups: Vec<Group>) -> Result<()> {
+        let (context, stack) = (self.context, self.values.stack);
+        let mut known = Vec::new();
+        for group in groups {
+            match (group.awaits.clone(), stack.item(group.node)) {
+                (Some(awaits), _) => self.wait(&group, "", awaits),
+                (None, Item::Resource(block, kind)) => known.push((group, block, *kind)),
+                _ => {}
+            }
+        }
+        let sightings = known
+            .iter()
+            .flat_map(|(group, block, kind)| group.members.iter().map(|member| sight(context, *kind, block, member)));
+        let sightings = all(sightings.collect()).await?;
+        let mut seen = sightings.iter();
+        for (group, _, kind) in &mut known {
+            let mut members: Vec<_> =
+                group.members.iter_mut().zip(seen.by_ref().map(|sighting| sighting.seen.live())).collect();
+            kind.choose(context.reader, &mut members, &mut self.placed).await?;
+        }
+        let members = known
+            .iter()
+            .flat_map(|(group, _, kind)| group.members.iter().map(move |member| (group.node, *kind, member)));
+        let assessments = members.zip(sightings).map(|((node, kind, desired), sighting)| {
+            let mut change = Change::new(desired.address.clone(), kind, None);
+            (change.desired, change.block, change.after) =
+                (Some(Arc::new(desired.clone())), Some(node), self.upstream[node].clone());
+            assess(context, change, desired, sighting, stack.is_referenced(node))
+        });
+        let mut assessed = all(assessments.collect()).await?.into_iter();
+        for (group, ..) in &known {
+            let (changes, values): (Vec<Change>, Vec<Value>) = assessed.by_ref().take(group.members.len()).unzip();
+            if let Some(change) = changes.iter().find(|change| change.action != Action::Keep) {
+                self.unsettled[group.node] = Some(change.address.to_string().into());
+            }
+            self.values.publish(group, values);
+            self.changes.extend(changes);
+        }
+        Ok(())
+    }
+}

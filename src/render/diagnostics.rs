@@ -1,0 +1,91 @@
+//! Diagnostics with their source lines.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::LazyLock;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use regex::Regex;
+
+use super::style::{count, safe};
+use crate::model::{Diagnostic, FileId, Secrets, Sources, Span};
+
+const MOST_SHOWN: usize = 50;
+
+/// A literal after a key that suggests a secret. A manifest that fails to load has told us none of its secrets.
+static LITERAL_SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r#"(?i)\b\w*(?:password|token|secret|user_data)"?[ \t]*[:=][ \t]*("[^"$\n]*"|'[^'$\n]*'|[^\s"'$|>{\[<,}][^\n$,}]*)"#).ok()
+});
+
+/// `text` with its secrets starred out, byte for byte, so that spans still fit.
+fn masked(text: &str, secrets: &Secrets) -> String {
+    let mut text = secrets.mask(text);
+    let literals =
+        LITERAL_SECRET.iter().flat_map(|pattern| pattern.captures_iter(&text)).filter_map(|found| found.get(1));
+    let is_reference = |literal: &str| {
+        ["var.", "local.", "ephemeral.", "each.", "data.", "module."].iter().any(|root| literal.starts_with(root))
+    };
+    let ranges: Vec<_> = literals
+        .filter(|found| !is_reference(found.as_str()))
+        .map(|found| found.start()..found.start() + found.as_str().trim_end().len())
+        .collect();
+    ranges.into_iter().for_each(|range| text.replace_range(range.clone(), &"*".repeat(range.len())));
+    text
+}
+
+/// Sorted by place, each once, with colours.
+pub fn diagnostics(diagnostics: &[Diagnostic], sources: &Sources, secrets: &Secrets) -> String {
+    let mut sorted: Vec<&Diagnostic> = diagnostics.iter().collect();
+    sorted.sort();
+    sorted.dedup_by(|a, b| (a.span, &a.message) == (b.span, &b.message));
+    let mut texts = HashMap::new();
+    let mut rendered: Vec<String> =
+        sorted.iter().take(MOST_SHOWN).map(|diagnostic| one(diagnostic, sources, secrets, &mut texts)).collect();
+    rendered.extend(
+        (sorted.len() > MOST_SHOWN).then(|| format!("… and {} more", count(sorted.len() - MOST_SHOWN, "problem"))),
+    );
+    rendered.join("\n\n") + "\n"
+}
+
+fn one(diagnostic: &Diagnostic, sources: &Sources, secrets: &Secrets, texts: &mut HashMap<FileId, String>) -> String {
+    let clean = |text: &str| secrets.scrub(text).lines().map(safe).collect::<Vec<_>>().join("\n");
+    let primary = diagnostic.span.map(|span| (span, None));
+    let related = diagnostic.related.iter().map(|(span, label)| (*span, Some(label.as_str())));
+    let mut by_file: BTreeMap<(bool, FileId), Vec<(Span, Option<&str>)>> = BTreeMap::new();
+    for (span, label) in primary.into_iter().chain(related) {
+        by_file
+            .entry((Some(span.file) != diagnostic.span.map(|span| span.file), span.file))
+            .or_default()
+            .push((span, label));
+        if let Some(file) = sources.get(span.file) {
+            texts.entry(span.file).or_insert_with(|| masked(&file.text, secrets));
+        }
+    }
+    let level = if diagnostic.is_error() { Level::ERROR } else { Level::WARNING };
+    let mut group = Group::with_title(level.primary_title(clean(&diagnostic.message)));
+    for ((_, id), spans) in &by_file {
+        let (Some(file), Some(text)) = (sources.get(*id), texts.get(id)) else { continue };
+        let path = safe(file.path.display());
+        if file.confidential {
+            let place = file.locate(spans[0].0.start);
+            group = group.element(Origin::path(path).line(place.line).char_column(place.column));
+            continue;
+        }
+        let annotations = spans.iter().map(|(span, label)| {
+            let start = text.floor_char_boundary(span.range().start);
+            // Only the first line: the rest of a block is beside the point, and may be user data.
+            let end = text
+                .floor_char_boundary(span.range().end)
+                .clamp(start, text[start..].find('\n').map_or(text.len(), |at| start + at));
+            label.map_or(AnnotationKind::Primary, |_| AnnotationKind::Context).span(start..end).label(label.map(safe))
+        });
+        group = group.element(Snippet::source(text).path(path).annotations(annotations));
+    }
+    let group =
+        group.elements(diagnostic.hints.iter().map(|hint| Level::HELP.message(clean(&masked_hint(hint, secrets)))));
+    Renderer::styled().render(&[group])
+}
+
+/// A hint may be a corrected line of the source.
+fn masked_hint(hint: &str, secrets: &Secrets) -> String {
+    if hint.contains('\n') { masked(hint, secrets) } else { hint.to_owned() }
+}

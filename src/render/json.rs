@@ -1,0 +1,114 @@
+//! A plan as JSON. Fields may be added to this format, and none is ever changed.
+
+use serde::Serialize;
+use serde_json::{Map, Value as Json};
+
+use crate::kinds::{Impact, LeafChange};
+use crate::model::{Secrets, Value};
+use crate::plan::{Action, Change, Plan};
+
+#[derive(Serialize)]
+struct Document<'a> {
+    format_version: u32,
+    stack: &'a str,
+    summary: std::collections::BTreeMap<Action, usize>,
+    changes: Vec<Entry>,
+    notes: Vec<Note>,
+    outputs: Map<String, Json>,
+}
+
+#[derive(Default, Serialize)]
+struct Entry {
+    address: String,
+    action: Option<Action>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    from: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    vmid: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node: Option<String>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    reason: String,
+    needs: Vec<String>,
+    attributes: Vec<Attribute>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    loses: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    drops: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    activates: Vec<Attribute>,
+}
+
+#[derive(Serialize)]
+struct Attribute {
+    path: String,
+    before: Json,
+    after: Json,
+    impact: Impact,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    drift: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    default: bool,
+}
+
+#[derive(Serialize)]
+struct Note {
+    address: String,
+    text: String,
+}
+
+fn entry(change: &Change, secrets: &Secrets) -> Entry {
+    let diff = &change.diff;
+    let attribute = |leaf: &LeafChange| Attribute {
+        path: leaf.path.clone(),
+        before: match leaf.before.as_ref().map(Value::to_redacted_json) {
+            Some(Json::String(text)) => secrets.scrub(&text).into(),
+            other => other.unwrap_or_default(),
+        },
+        after: leaf.after.as_ref().map(Value::to_redacted_json).unwrap_or_default(),
+        impact: leaf.impact,
+        drift: leaf.drift,
+        default: leaf.implied,
+    };
+    // A new slot shows in its leaves.
+    let attributes = |leaves: &[LeafChange]| {
+        leaves.iter().filter(|leaf| leaf.after.is_none() || !change.is_slot(&leaf.path)).map(attribute).collect()
+    };
+    let prose = |texts: &[String]| texts.iter().map(|text| secrets.scrub(text)).collect();
+    let reasons: Vec<&str> =
+        change.reasons.iter().chain(&diff.chores).chain(&diff.interruption).map(String::as_str).collect();
+    Entry {
+        address: change.address.to_string(),
+        action: Some(change.shown_action()),
+        from: change.from.as_ref().map(ToString::to_string),
+        vmid: change.key.as_ref().and_then(|key| key.vmid()),
+        node: change.node.clone(),
+        reason: secrets.scrub(&reasons.join("; ")),
+        needs: change.missing().map(ToString::to_string).collect(),
+        attributes: attributes(&diff.leaves),
+        loses: prose(&diff.losses),
+        drops: prose(&diff.detachments),
+        activates: attributes(&diff.foreign),
+    }
+}
+
+pub fn plan_json(plan: &Plan, secrets: &Secrets) -> String {
+    let waiting = plan.shown_waiting().map(|waiting| Entry {
+        address: waiting.name.clone(),
+        action: Some(Action::Deferred),
+        reason: format!("it awaits {}", waiting.awaits),
+        ..Entry::default()
+    });
+    let document = Document {
+        format_version: 1,
+        stack: &plan.stack,
+        summary: plan.summary(),
+        changes: plan.shown().map(|change| entry(change, secrets)).chain(waiting).collect(),
+        notes: plan
+            .notes()
+            .map(|note| Note { address: note.address.to_string(), text: secrets.scrub(note.text) })
+            .collect(),
+        outputs: plan.outputs.iter().map(|(name, value)| (name.clone(), value.to_redacted_json())).collect(),
+    };
+    serde_json::to_string_pretty(&document).unwrap_or_default() + "\n"
+}

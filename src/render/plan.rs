@@ -1,0 +1,217 @@
+//! A plan as text.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use comfy_table::{CellAlignment, Table, presets};
+
+use super::style::{BOLD, CYAN, DIM, RED, YELLOW, count, look, paint, safe, shell_word};
+use super::values::{inline, line_diff, long};
+use crate::kinds::{Impact, LeafChange};
+use crate::model::{Secrets, Value};
+use crate::plan::{Action, Change, Consent, Need, Plan};
+use crate::pve::Version;
+use crate::schema::is_within;
+
+const INDENT: &str = "      ";
+/// A shorter plan is its own summary.
+const FEWEST_FOR_TABLE: usize = 4;
+/// One long value does not push every remark off the screen.
+const WIDEST_COLUMN: usize = 44;
+
+pub struct Heading<'a> {
+    pub host: &'a str,
+    pub version: Version,
+    pub round: usize,
+}
+
+/// One line about a leaf, or about a new slot with all its leaves.
+struct Row {
+    path: String,
+    value: String,
+    remarks: Vec<String>,
+    below: Vec<String>,
+}
+
+pub fn plan_text(plan: &Plan, heading: &Heading, secrets: &Secrets) -> String {
+    let Heading { host, version, round } = heading;
+    let mut text = match round {
+        1 => format!("Stack {} on {} (Proxmox VE {version})\n", paint(BOLD, &plan.stack), safe(host)),
+        _ => format!("\nRound {round}, with the values that are now known\n"),
+    };
+    let names =
+        plan.shown().map(|change| change.address.to_string()).chain(plan.shown_waiting().map(|w| w.name.clone()));
+    let width = names.map(|name| name.chars().count()).max().unwrap_or(0).min(WIDEST_COLUMN);
+    for change in plan.shown() {
+        let id = change.key.as_ref().and_then(|key| key.vmid()).map(|vmid| vmid.to_string());
+        let place: Vec<String> =
+            id.into_iter().chain(change.node.as_ref().map(|node| format!("on {}", safe(node)))).collect();
+        text += &title(change.shown_action(), &change.address.to_string(), width, &place.join(" "));
+        body(change, secrets).iter().for_each(|line| text += &format!("{INDENT}{line}\n"));
+    }
+    for waiting in plan.shown_waiting() {
+        text += &title(Action::Deferred, &waiting.name, width, "");
+        text += &format!("{INDENT}it awaits {}, and is planned once that is known\n", safe(&waiting.awaits));
+    }
+    for (index, note) in plan.notes().enumerate() {
+        let gap = if index == 0 { "\n" } else { "" };
+        text += &format!("{gap}  {} {}: {}\n", paint(CYAN, "note"), safe(note.address), safe(secrets.scrub(note.text)));
+    }
+    text + &table(plan) + "\n" + &verdict(plan) + "\n"
+}
+
+fn title(action: Action, name: &str, width: usize, place: &str) -> String {
+    let ((sign, style), name) = (look(action), safe(name));
+    let padding = if place.is_empty() { 0 } else { width.saturating_sub(name.chars().count()) + 3 };
+    format!(
+        "\n  {}  {}{:padding$}{place}\n",
+        paint(style, format!("{sign} {:9}", action.name())),
+        paint(BOLD, name),
+        ""
+    )
+}
+
+fn body(change: &Change, secrets: &Secrets) -> Vec<String> {
+    let prose = |text: &str| safe(secrets.scrub(text));
+    let diff = &change.diff;
+    let mut lines: Vec<String> = change.from.iter().map(|from| format!("was {}", safe(from))).collect();
+    lines.extend(change.reasons.iter().map(|reason| prose(reason)));
+    lines.extend(aligned(rows(change, &diff.leaves, secrets)));
+    lines.extend(diff.chores.iter().map(|chore| prose(chore)));
+    lines.extend(diff.losses.iter().map(|loss| format!("{} {}", paint(RED, "loses"), prose(loss))));
+    lines.extend(diff.detachments.iter().map(|what| format!("{} {}", paint(YELLOW, "drops"), prose(what))));
+    lines.extend(diff.interruption.iter().map(|why| paint(YELLOW, prose(why))));
+    if !diff.foreign.is_empty() {
+        lines.push(paint(YELLOW, "someone else's pending changes would take effect too:"));
+        lines.extend(aligned(rows(change, &diff.foreign, secrets)).iter().map(|line| format!("  {line}")));
+    }
+    lines.extend(change.missing().map(|need| paint(BOLD, advice(change, need))));
+    lines
+}
+
+fn advice(change: &Change, need: &Need) -> String {
+    let flag = format!("{} {}", need.consent.flag(), shell_word(&need.id));
+    let is_taken = change.record.is_none() || change.from.is_some();
+    let stated = change.desired.as_ref().is_some_and(|desired| !change.kind.is_marked() || desired.leaves.has("vmid"));
+    match need.consent {
+        Consent::Adopt | Consent::Overwrite | Consent::TakeOver if is_taken && stated => {
+            format!("Choose another {}, or pass {flag}", if change.kind.is_marked() { "vmid" } else { "name" })
+        }
+        _ => format!("Needs {flag}"),
+    }
+}
+
+fn remarks(change: &Change, leaf: &LeafChange) -> Vec<String> {
+    let mut remarks = Vec::from_iter(leaf.drift.then(|| paint(CYAN, "changed outside pxctl")));
+    remarks.extend(leaf.remark.map(|remark| paint(DIM, remark)).or(leaf.implied.then(|| paint(DIM, "default"))));
+    remarks.extend(match leaf.impact {
+        Impact::Restart => Some(paint(YELLOW, "needs restart")),
+        Impact::DataLoss if change.action != Action::Replace => Some(paint(RED, "loses data")),
+        _ => None,
+    });
+    remarks
+}
+
+fn rows(change: &Change, leaves: &[LeafChange], secrets: &Secrets) -> Vec<Row> {
+    // The cluster's side of a change is text from the server, and may hold a secret that it was once given.
+    let scrubbed = |value: &Value| {
+        value.as_str().map_or(value.clone(), |text| Value::from(secrets.scrub(text)).marked(value.marks))
+    };
+    let mut rows: Vec<Row> = Vec::new();
+    let mut new_slot: Option<&str> = None;
+    for leaf in leaves {
+        let (before, after) = (leaf.before.as_ref().map(scrubbed), leaf.after.as_ref());
+        if let (Some(slot), Some(row), Some(after)) =
+            (new_slot.filter(|slot| is_within(&leaf.path, slot)), rows.last_mut(), after)
+        {
+            row.value += &format!(
+                "{}{} {}",
+                if row.value.is_empty() { "" } else { ", " },
+                &leaf.path[slot.len() + 1..],
+                inline(after)
+            );
+            row.remarks.extend(leaf.remark.map(|remark| paint(DIM, remark)));
+            continue;
+        }
+        let is_slot = change.is_slot(&leaf.path);
+        new_slot = Some(leaf.path.as_str()).filter(|_| is_slot && after.is_some());
+        let mut row =
+            Row { path: safe(&leaf.path), value: String::new(), remarks: remarks(change, leaf), below: Vec::new() };
+        let is_secret = before.iter().chain(after).any(|value| value.deep_marks().is_secret() || value.is_unknown());
+        if before.iter().chain(after).any(|value| long(value).is_some()) && !is_secret {
+            let lines = |value: Option<&Value>| {
+                value.map(|value| long(value).unwrap_or_else(|| inline(value))).unwrap_or_default()
+            };
+            row.below = line_diff(&lines(before.as_ref()), &lines(after));
+        } else {
+            row.value = match (before.filter(|value| !is_slot || value.as_bool().is_none()), after) {
+                (None, None) => "(removed)".to_owned(),
+                (None, Some(_)) if is_slot => String::new(),
+                (None, Some(after)) if change.action == Action::Create => inline(after),
+                (None, Some(after)) => format!("{} → {}", default_of(change, &leaf.path), inline(after)),
+                (Some(before), Some(after)) => format!("{} → {}", inline(&before), inline(after)),
+                (Some(before), None) if is_slot => format!("{} → (removed)", inline(&before)),
+                (Some(before), None) => format!("{} → {}", inline(&before), default_of(change, &leaf.path)),
+            };
+        }
+        rows.push(row);
+    }
+    rows
+}
+
+/// What an absent leaf amounts to.
+fn default_of(change: &Change, path: &str) -> String {
+    let default = change.kind.schema().field(path).and_then(|field| Some(field.ty.read(field.default?)));
+    default.map_or("(unset)".to_owned(), |value| format!("({})", inline(&value)))
+}
+
+fn aligned(rows: Vec<Row>) -> Vec<String> {
+    let paths = rows.iter().map(|row| row.path.chars().count()).max().unwrap_or(0);
+    let remarked = rows.iter().filter(|row| !row.remarks.is_empty()).map(|row| row.value.chars().count());
+    let values = remarked.filter(|width| *width <= WIDEST_COLUMN).max().unwrap_or(0);
+    let lines = |row: Row| {
+        let line = format!("{:paths$}  {:values$}   {}", row.path, row.value, row.remarks.join(", "));
+        [line.trim_end().to_owned()].into_iter().chain(row.below.into_iter().map(|line| format!("  {line}")))
+    };
+    rows.into_iter().flat_map(lines).collect()
+}
+
+fn table(plan: &Plan) -> String {
+    let mut counts: BTreeMap<&str, BTreeMap<Action, usize>> = BTreeMap::new();
+    plan.shown().for_each(|change| {
+        *counts.entry(change.kind.name()).or_default().entry(change.shown_action()).or_default() += 1
+    });
+    if plan.shown().count() < FEWEST_FOR_TABLE {
+        return String::new();
+    }
+    let actions: BTreeSet<Action> = plan.shown().map(Change::shown_action).collect();
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header([""].into_iter().chain(actions.iter().map(|action| action.name())));
+    for (kind, counts) in counts {
+        let cells = actions.iter().map(|action| counts.get(action).map_or("·".to_owned(), ToString::to_string));
+        table.add_row([kind.to_owned()].into_iter().chain(cells));
+    }
+    table.column_iter_mut().skip(1).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+    table.lines().fold("\n".to_owned(), |text, line| text + " " + line.trim_end() + "\n")
+}
+
+fn verdict(plan: &Plan) -> String {
+    if plan.is_empty() {
+        let kept = plan.changes.iter().filter(|change| change.selected).count();
+        return format!(
+            "No changes. {} as stated.",
+            if kept == 1 { "1 resource is".to_owned() } else { format!("{kept} resources are") }
+        );
+    }
+    let part = |(action, number): (Action, usize)| match action {
+        Action::Conflict => count(number, "conflict"),
+        Action::Deferred => format!("{number} deferred"),
+        _ => format!("{number} to {}", action.name()),
+    };
+    let verdict =
+        format!("{} {}.", paint(BOLD, "Plan:"), plan.summary().into_iter().map(part).collect::<Vec<_>>().join(", "));
+    match plan.collisions() {
+        0 => verdict,
+        1 => format!("{verdict} Nothing can be applied until 1 collision is settled."),
+        many => format!("{verdict} Nothing can be applied until {many} collisions are settled."),
+    }
+}
