@@ -14,7 +14,9 @@ pub fn routes() -> Vec<Route> {
     let changes = "allow-move:bool comment delete:bool storage:list(storage) vms:list(vmid)";
     vec![
         get("/pools", index).takes("poolid:pool type>poolid:qemu|lxc|storage"),
-        get("/pools/{poolid}", |cluster, call| data(details(cluster, call)?)).takes("type:qemu|lxc|storage"),
+        get("/pools/{poolid}", |cluster, call| data(details(cluster, call)?))
+            .takes("type:qemu|lxc|storage")
+            .needs("/pool/{poolid}", "Pool.Audit"),
         writing(post("/pools", create).takes("comment")),
         writing(put("/pools", update).takes(changes)),
         writing(put("/pools/{poolid}", update).takes(changes)),
@@ -36,9 +38,9 @@ fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     list(visible.map(|(id, pool)| sparse(json!({ "poolid": id, "comment": pool.comment }))))
 }
 
+/// Only the path form demands `Pool.Audit`: Proxmox answers `?poolid=` for anyone, members included.
 fn details(cluster: &Cluster, call: &Call) -> Result<Value> {
     let id = call.text("poolid");
-    cluster.require(&call.caller, &format!("/pool/{id}"), "Pool.Audit")?;
     let pool = find(cluster, id)?;
     let guests = cluster.members_of(id).map(|guest| guest_row(cluster, guest));
     let storages =

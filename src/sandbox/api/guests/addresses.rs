@@ -47,10 +47,11 @@ pub fn of_container(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         return nothing();
     }
     list(interfaces(container).into_iter().map(|interface| {
-        let first =
-            |v4: bool| interface.addresses.iter().find(|net| net.addr().is_ipv4() == v4).map(ToString::to_string);
+        // Of several addresses, these two fields hold the last.
+        let last =
+            |v4: bool| interface.addresses.iter().rfind(|net| net.addr().is_ipv4() == v4).map(ToString::to_string);
         let mut row = row(&interface, ["inet", "inet6"]);
-        (row["hwaddr"], row["inet"], row["inet6"]) = (json!(interface.mac), json!(first(true)), json!(first(false)));
+        (row["hwaddr"], row["inet"], row["inet6"]) = (json!(interface.mac), json!(last(true)), json!(last(false)));
         sparse(row)
     }))
 }

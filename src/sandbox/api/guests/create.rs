@@ -48,6 +48,8 @@ fn prepare_container(cluster: &Cluster, call: &Call, config: &mut Map, unprivile
         cluster.require(&call.caller, "/", "Sys.Modify")?;
     }
     let ostemplate = call.text("ostemplate");
+    let misplaced = cluster.parse_volume(ostemplate).is_ok_and(|(_, _, name)| name.content != "vztmpl");
+    refuse_if!(misplaced, "unable to use volume {ostemplate} - content type needs to be 'vztmpl'");
     check_volume_access(cluster, &call.caller, ostemplate)?;
     options::check_ssh_keys(call.text("ssh-public-keys"))?;
     let has_mounts = config.keys().any(|key| is_slot(key, "mp"));
@@ -56,7 +58,7 @@ fn prepare_container(cluster: &Cluster, call: &Call, config: &mut Map, unprivile
         "mount points configured, but 'rootfs' not set - aborting"
     );
 
-    config.remove("unprivileged");
+    config.retain(|key, _| key != "unprivileged" && !is_slot(key, "unused"));
     config.extend(unprivileged.then(|| ("unprivileged".into(), "1".into())));
     let ostype = DISTRIBUTIONS.into_iter().find(|name| ostemplate.contains(name)).unwrap_or("unmanaged");
     for (key, value) in [

@@ -86,7 +86,8 @@ fn check_move(cluster: &Cluster, call: &Call) -> Result<()> {
     refuse_if!(same && guest.kind == Kind::Vm, "you can't move to the same storage with same format");
     refuse_if!(
         call.flag("delete") && guest.is_in_snapshot(volid),
-        "you can't move a disk with snapshots and delete the source"
+        "you can't move a {} with snapshots and delete the source",
+        guest.kind.pick("disk", "volume")
     );
     Ok(())
 }

@@ -18,7 +18,11 @@ pub fn migrate(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     }
     cluster.check_node_exists(target)?;
     call.reserve_for_root(&["force", "migration_type", "migration_network"])?;
-    let guest = call.unlocked_guest(cluster)?;
+    // A container's lock is noticed only by the task.
+    let guest = if kind == Kind::Vm { call.unlocked_guest(cluster)? } else { call.guest(cluster)? };
+    if call.get("target-storage").is_some_and(|map| map != "1") {
+        cluster.require(&call.caller, &format!("/vms/{}", guest.vmid), "VM.Config.Disk")?;
+    }
     refuse_if!(
         kind == Kind::Vm && guest.is_running() && !call.flag("online"),
         "can't migrate running VM without --online"

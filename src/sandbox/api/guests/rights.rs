@@ -135,7 +135,7 @@ impl<'a> Rights<'a> {
             "features" => "VM.Allocate",
             _ if is_slot(key, "net") => "VM.Config.Network",
             _ if is_slot(key, "dev") => return root_only("configuring device passthrough"),
-            _ if is_slot(key, "unused") || Kind::Container.is_drive(key) => match new.or(old).map(volume_of) {
+            _ if Kind::Container.is_drive(key) => match new.map(volume_of) {
                 Some(path) if path.starts_with("/dev/") => return root_only("mount point type device"),
                 Some(path) if path.starts_with('/') => return root_only("mount point type bind"),
                 _ => "VM.Config.Disk",

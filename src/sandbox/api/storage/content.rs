@@ -32,7 +32,8 @@ fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let owner = if files_only { Some(0) } else { call.number("vmid") };
     list(cluster.volumes.at(&place, owner).filter_map(|((_, owner, _), volume)| {
         // A guest's volume has the content type that suits whichever guest now has its VMID.
-        let content = cluster.guests.get(owner).map_or(volume.content.as_str(), |guest| guest.kind.content());
+        let orphaned = if *owner == 0 { volume.content.as_str() } else { "images" };
+        let content = cluster.guests.get(owner).map_or(orphaned, |guest| guest.kind.content());
         let listed = storage.holds(content)
             && call.get("content").is_none_or(|wanted| wanted == content)
             && check_volume_access(cluster, &call.caller, &volume.volid).is_ok();
@@ -82,5 +83,7 @@ fn remove(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let (place, owner, _) = cluster.volume_key(&node, &volid)?;
     let id = if owner == 0 { place.storage.clone() } else { format!("{owner}@{}", place.storage) };
     let job = Job::new(move |cluster| cluster.free(&node, &volid).map(|()| Done::default()));
-    Ok(Answer::Task(job.using([place]).task(call.node(), "imgdel", id)))
+    let job = job.using([place]);
+    let waits = call.number("delay").is_some_and(|delay| cluster.conditions.task_time.as_secs() < delay);
+    Ok(if waits { Answer::After(job) } else { Answer::Task(job.task(call.node(), "imgdel", id)) })
 }

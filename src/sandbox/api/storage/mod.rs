@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::call::{Answer, Call, data, list};
 use super::router::{Route, get};
-use crate::sandbox::error::{Result, refuse_if};
+use crate::sandbox::error::{Result, failure, refuse_if};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::access::Caller;
 use crate::sandbox::state::storage::Storage;
@@ -39,7 +39,7 @@ pub fn check_volume_access(cluster: &Cluster, caller: &Caller, volid: &str) -> R
             cluster.require(caller, &path, "Datastore.Audit")?;
             cluster.require(caller, &format!("/vms/{}", name.owner), "VM.Config.Disk")
         }
-        _ => cluster.require(caller, &path, "Datastore.Allocate"),
+        _ => Err(failure!("missing privileges to access {volid}")),
     }
 }
 
