@@ -7,11 +7,11 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::dump::dump;
 use super::error::{Error, Result};
 use super::http::Reply;
 use super::simulation::Simulation;
 use super::state::Cluster;
-use super::state::guest::{Guest, volume_of};
 use super::text::Map;
 
 #[derive(Deserialize)]
@@ -36,6 +36,8 @@ struct ClusterChange {
     task_time_ms: Option<u64>,
     lock_wait_ms: Option<u64>,
     storage_lock_ms: Option<u64>,
+    ha_delay_ms: Option<u64>,
+    ha_frozen: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -112,6 +114,10 @@ fn change_cluster(cluster: &mut Cluster, change: ClusterChange) -> Result<()> {
     let conditions = &mut cluster.conditions;
     conditions.quorate = change.quorate.unwrap_or(conditions.quorate);
     conditions.capacities.extend(change.capacity);
+    conditions.ha_frozen = change.ha_frozen.unwrap_or(conditions.ha_frozen);
+    if !change.online.is_empty() {
+        cluster.ha.wake_all(change.ha_delay_ms.map_or(conditions.ha_delay, Duration::from_millis));
+    }
     for (node, online) in change.online {
         set_member(&mut conditions.offline, node, Some(!online));
     }
@@ -120,6 +126,7 @@ fn change_cluster(cluster: &mut Cluster, change: ClusterChange) -> Result<()> {
         (&mut conditions.task_time, change.task_time_ms),
         (&mut conditions.lock_wait, change.lock_wait_ms),
         (&mut conditions.storage_lock_time, change.storage_lock_ms),
+        (&mut conditions.ha_delay, change.ha_delay_ms),
     ] {
         *time = millis.map_or(*time, Duration::from_millis);
     }
@@ -146,65 +153,9 @@ fn change_guest(cluster: &mut Cluster, vmid: u32, change: GuestChange) -> Result
     if let Some(node) = change.node {
         cluster.check_node_exists(&node)?;
         let guest = cluster.guests.get(&vmid).cloned().ok_or_else(|| missing("guest"))?;
-        relocate(cluster, guest, node)?;
+        cluster.relocate(guest, node)?;
     }
     Ok(())
-}
-
-/// Moves a guest and its own volumes at once, with none of a migration's checks.
-fn relocate(cluster: &mut Cluster, mut guest: Guest, node: String) -> Result<()> {
-    let mut moves = Vec::new();
-    for volid in guest.mentioned_drives().map(|(_, drive)| volume_of(drive)) {
-        if cluster.owns(guest.vmid, volid) {
-            moves.push((cluster.volume_key(&guest.node, volid)?, cluster.volume_key(&node, volid)?));
-        }
-    }
-    for (from, to) in moves {
-        if let Some(volume) = cluster.volumes.remove(&from) {
-            cluster.volumes.insert(to, volume);
-        }
-    }
-    guest.node = node;
-    cluster.record("migrate", &guest);
-    cluster.save(guest);
-    Ok(())
-}
-
-fn dump(cluster: &Cluster) -> Value {
-    let guest = |guest: &Guest| {
-        let row = json!({
-            "vmid": guest.vmid, "type": guest.kind, "node": guest.node, "pool": guest.pool, "status": guest.status(),
-            "pid": guest.process.map(|process| process.pid), "config": guest.config, "pending": guest.pending,
-            "pending_delete": Vec::from_iter(guest.deletions.keys()),
-            "snapshots": Vec::from_iter(guest.snapshots.keys()),
-        });
-        (guest.vmid.to_string(), row)
-    };
-    let (mut volumes, mut files) = (Vec::new(), Vec::new());
-    for ((place, owner, _), volume) in cluster.volumes.all() {
-        let mut row = json!({
-            "volid": volume.volid, "storage": place.storage, "node": place.node, "content": volume.content,
-            "format": volume.format, "size": volume.size,
-        });
-        if *owner == 0 {
-            row["sha256"] = json!(volume.checksums.get("sha256"));
-            files.push(row);
-        } else {
-            row["vmid"] = json!(owner);
-            volumes.push(row);
-        }
-    }
-    let pools = cluster.pools.iter().map(|(id, pool)| {
-        let guests: Vec<_> = cluster.members_of(id).map(|guest| guest.vmid).collect();
-        (id, json!({ "comment": pool.comment, "storages": pool.storages, "guests": guests }))
-    });
-    json!({
-        "guests": Value::from_iter(cluster.guests.values().map(guest)),
-        "volumes": volumes,
-        "files": files,
-        "pools": Value::from_iter(pools),
-        "running_tasks": Vec::from_iter(cluster.tasks.running().map(|task| task.upid())),
-    })
 }
 
 fn file(cluster: &Cluster, query: &Map) -> Result<Reply> {

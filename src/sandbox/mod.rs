@@ -4,7 +4,9 @@
 //! `docs/sandbox.md` is its manual.
 
 mod api;
+mod calendar;
 mod download;
+mod dump;
 mod error;
 mod factory;
 mod faults;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::api::Router;
+use super::api::{Router, run_ha_manager};
 use super::error::{Result, failure};
 use super::faults::Faults;
 use super::folder::Folder;
@@ -59,6 +59,7 @@ impl Simulation {
         }
         let Store { cluster, folder } = &mut *store;
         cluster.listing.catch_up(&cluster.guests);
+        run_ha_manager(cluster);
         let result = work(cluster);
         match folder {
             Some(folder) => folder.save(cluster).map_err(|error| failure!("unable to save the sandbox: {error}"))?,

@@ -24,6 +24,8 @@ pub struct Call {
 
 pub enum Answer {
     Data(Value),
+    /// The whole reply, for one that has members beside `data`.
+    Envelope(Value),
     /// Part of a longer list.
     Page {
         rows: Vec<Value>,

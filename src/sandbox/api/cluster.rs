@@ -8,6 +8,7 @@ use super::{nodes, storage};
 use crate::sandbox::error::{Error, Result, failure, refuse_if};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::guest::Guest;
+use crate::sandbox::state::ha::sid_of;
 use crate::sandbox::state::node::CPUS;
 use crate::sandbox::text::{property, split_list};
 
@@ -40,7 +41,9 @@ fn resources(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     if wanted("vm") {
         for guest in cluster.guests.values().filter(|guest| may(format!("/vms/{}", guest.vmid), "VM.Audit")) {
             let pool = guest.pool.as_ref().filter(|id| may(format!("/pool/{id}"), "Pool.Audit"));
-            let config = json!({ "pool": pool, "tags": guest.get("tags"), "lock": guest.get("lock") });
+            let hastate = cluster.ha.resources.get(&sid_of(guest)).map(|resource| resource.state());
+            let config =
+                json!({ "hastate": hastate, "pool": pool, "tags": guest.get("tags"), "lock": guest.get("lock") });
             rows.push(merged(guest_row(cluster, guest), sparse(config)));
         }
     }

@@ -1,20 +1,41 @@
 //! The calls of Proxmox's API. Each area declares its routes, and the router does what they all have in common.
 
 mod access;
+mod backups;
 mod call;
 mod cluster;
+mod firewall;
 mod guests;
+mod ha;
+mod mappings;
+mod network;
 mod nodes;
 mod pools;
 mod router;
+mod sdn;
+mod sections;
 mod storage;
 mod tasks;
 
 pub use self::call::{Answer, Call};
+pub use self::ha::manager::catch_up as run_ha_manager;
 pub use self::router::Router;
 
 fn routes() -> impl Iterator<Item = router::Route> {
-    let areas =
-        [access::routes, cluster::routes, guests::routes, nodes::routes, pools::routes, storage::routes, tasks::routes];
+    let areas = [
+        access::routes,
+        cluster::routes,
+        guests::routes,
+        nodes::routes,
+        pools::routes,
+        storage::routes,
+        tasks::routes,
+        backups::routes,
+        firewall::routes,
+        ha::routes,
+        mappings::routes,
+        network::routes,
+        sdn::routes,
+    ];
     areas.into_iter().flat_map(|routes| routes())
 }

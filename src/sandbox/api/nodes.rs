@@ -1,4 +1,4 @@
-//! Nodes: their status, certificates and network interfaces.
+//! Nodes: their status and certificates.
 
 use serde_json::{Value, json};
 
@@ -16,12 +16,10 @@ use crate::sandbox::text::GIB;
 const OWN_MEMORY: u64 = 2 * GIB;
 
 pub fn routes() -> Vec<Route> {
-    let types = "bridge|bond|eth|alias|vlan|OVSBridge|OVSBond|OVSPort|OVSIntPort|vnet|any_bridge|any_local_bridge";
     vec![
         get("/nodes", index),
         get("/nodes/{node}/status", status).needs("/nodes/{node}", "Sys.Audit"),
         get("/nodes/{node}/certificates/info", certificates),
-        get("/nodes/{node}/network", interfaces).takes(&format!("type@8:{types} type@9:{types}|fabric|include_sdn")),
     ]
 }
 
@@ -66,19 +64,4 @@ fn certificates(cluster: &mut Cluster, _: &Call) -> Result<Answer> {
         let pem = cluster.identity.get(name)?;
         Some(json!({ "filename": name, "fingerprint": tls::fingerprint(pem), "pem": pem }))
     }))
-}
-
-fn interfaces(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let wanted = match call.get("type") {
-        Some("any_bridge" | "any_local_bridge") => Some("bridge"),
-        other => other.filter(|kind| *kind != "include_sdn"),
-    };
-    let rows = cluster.reach(call.node())?.interfaces.iter().filter_map(|(name, options)| {
-        let kind = options.get("type")?;
-        let path = format!("/sdn/zones/localnetwork/{name}");
-        let visible = kind != "bridge" || cluster.may(&call.caller, &path, "SDN.Audit|SDN.Use");
-        let state = json!({ "iface": name, "active": 1, "autostart": 1, "families": ["inet"], "method6": "manual" });
-        (visible && wanted.is_none_or(|wanted| wanted == kind)).then(|| merged(json!(options), state))
-    });
-    list(rows)
 }

@@ -15,6 +15,8 @@ pub struct Route {
     /// Paths, each with the privileges of which the caller needs one.
     needs: Vec<(&'static str, &'static str)>,
     needs_quorum: bool,
+    /// The first major version that has it.
+    since: u8,
     handler: Handler,
 }
 
@@ -43,7 +45,7 @@ impl Route {
         let declare = |name| if name == "vmid" { " vmid:vmid".to_owned() } else { format!(" {name}") };
         let parameters = path.split('/').filter_map(placeholder).map(declare).collect();
         let segments = path.split('/').map(Into::into).collect();
-        Self { method, segments, parameters, needs: Vec::new(), needs_quorum: true, handler }
+        Self { method, segments, parameters, needs: Vec::new(), needs_quorum: true, since: 0, handler }
     }
 
     /// Declares parameters, in the notation of `schema`.
@@ -56,6 +58,16 @@ impl Route {
     pub fn needs(mut self, path: &'static str, any_of: &'static str) -> Self {
         self.needs.push((path, any_of));
         self
+    }
+
+    /// Requires one privilege for a read, and another for a write.
+    pub fn guarded(self, path: &'static str, reading: &'static str, writing: &'static str) -> Self {
+        let any_of = if self.method == "GET" { reading } else { writing };
+        self.needs(path, any_of)
+    }
+
+    pub fn since(self, major: u8) -> Self {
+        Self { since: major, ..self }
     }
 
     /// Marks a call that does not write to the cluster's file system.
@@ -82,7 +94,7 @@ impl Router {
     pub fn dispatch(&self, cluster: &mut Cluster, request: &Call) -> Result<Answer> {
         let Call { method, path, .. } = request;
         let segments: Vec<_> = path.split('/').collect();
-        let found = self.0.iter().find(|(route, _)| route.fits(method, &segments));
+        let found = self.0.iter().find(|(route, _)| route.since <= cluster.major && route.fits(method, &segments));
         let (route, fields) =
             found.ok_or_else(|| Error::with_status(501, format!("Method '{method} {path}' not implemented")))?;
 

@@ -86,6 +86,7 @@ async fn handle(simulation: &Arc<Simulation>, call: &Call, faults: &Triggered) -
     let (body, sequel) = simulation.with(|cluster| {
         Ok(match simulation.router.dispatch(cluster, call)? {
             Answer::Data(data) => (envelope(data), Sequel::Nothing),
+            Answer::Envelope(whole) => (whole, Sequel::Nothing),
             Answer::Page { rows, total } => (json!({ "data": rows, "total": total }), Sequel::Nothing),
             Answer::After(job) => (envelope(Value::Null), Sequel::Await(job)),
             Answer::Task(task) => {

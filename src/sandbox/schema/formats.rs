@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
+use crate::sandbox::calendar::Schedule;
 use crate::sandbox::text::{is_digits, parse_size, split_list};
 
 pub type Format = fn(&str) -> Result<(), String>;
@@ -86,6 +87,35 @@ pub fn named(name: &str) -> Option<Format> {
                 matches!(key, "order" | "up" | "down") && is_digits(number)
             }),
             "unable to parse startup options"
+        ),
+        "cidr4" => format_of!(|v| v.parse::<Ipv4Net>().is_ok(), "value does not look like a valid CIDR network"),
+        "cidr6" => format_of!(|v| v.parse::<Ipv6Net>().is_ok(), "value does not look like a valid CIDR network"),
+        "ip-or-cidr" => format_of!(
+            |v| v.parse::<IpAddr>().is_ok() || v.parse::<IpNet>().is_ok(),
+            "value does not look like a valid IP address or CIDR network"
+        ),
+        "netmask" => format_of!(
+            |v| v.parse::<Ipv4Addr>().is_ok() || v.parse::<u8>().is_ok_and(|bits| bits <= 32),
+            "value does not look like a valid IP netmask"
+        ),
+        "iface" => format_of!(|v| is_identifier(v, "_.:") && v.len() <= 20, "invalid network interface name '{v}'"),
+        "vlans" => format_of!(
+            |v| v.splitn(2, '-').all(|id| matches!(id.parse(), Ok(1..=4094_u16))),
+            "invalid VLAN tag or range '{v}'"
+        ),
+        "ports" => format_of!(
+            |v| is_identifier(v, "-") || v.splitn(2, ':').all(|port| port.parse::<u16>().is_ok()),
+            "invalid port '{v}'"
+        ),
+        "path" => format_of!(|v| v.starts_with('/'), "value does not look like a valid absolute path"),
+        "calendar" => format_of!(|v| Schedule::parse(v).is_some(), "invalid calendar event '{v}'"),
+        "ha-node" => format_of!(
+            |v| v.split_once(':').map_or(is_label(v), |(node, priority)| is_label(node) && is_digits(priority)),
+            "value does not look like a valid HA node"
+        ),
+        "ha-resource" => format_of!(
+            |v| matches!(v.split_once(':'), Some(("vm" | "ct", vmid)) if is_digits(vmid)),
+            "value does not look like a valid ha resource id"
         ),
         _ => return None,
     })

@@ -3,6 +3,7 @@
 mod formats;
 mod notation;
 mod properties;
+mod sections;
 mod tables;
 
 use std::collections::{BTreeMap, HashMap};
@@ -13,6 +14,7 @@ use serde_json::Value;
 
 use self::formats::Format;
 pub use self::notation::Notation;
+pub use self::sections::SECTIONS;
 use super::text::{Map, is_digits, split_list, split_slot};
 
 /// What is wrong, by parameter name.
@@ -47,6 +49,8 @@ enum Shape {
     Format(Format),
     List(Format),
     Properties(Arc<Fields>),
+    /// A parameter that may be repeated, each time with a property string.
+    Repeated(Arc<Fields>),
     /// Another name for `key`. With `name_into`, the name itself is the value of that field, as in `virtio=MAC`.
     Alias {
         key: String,
@@ -107,8 +111,14 @@ impl Fields {
     pub fn to_json(&self, name: &str, value: &str) -> Value {
         match (self.field(name).map(|field| &field.shape), value.parse::<i64>()) {
             (Some(Shape::Boolean | Shape::Integer(_)), Ok(number)) => number.into(),
+            (Some(Shape::Repeated(_)), _) => value.split('\0').collect(),
             _ => value.into(),
         }
+    }
+
+    /// Stored options as they read back.
+    pub fn row(&self, options: &Map) -> Value {
+        options.iter().map(|(key, value)| (key, self.to_json(key, value))).collect()
     }
 }
 
@@ -130,7 +140,9 @@ impl Shape {
                 Err(format!("value '{value}' does not have a value in the enumeration '{}'", words.join(", ")))
             }
             Self::Pattern(source, compiled) => {
-                match compiled.get_or_init(|| Regex::new(&format!("^(?:{source})$")).ok()) {
+                // `\w` means ASCII here. Unicode's would admit too much, and is too large to repeat often.
+                let compile = || Regex::new(&format!("^(?:{})$", source.replace(r"\w", "[[:word:]]"))).ok();
+                match compiled.get_or_init(compile) {
                     Some(pattern) if pattern.is_match(value) => Ok(()),
                     _ => Err("value does not match the regex pattern".into()),
                 }
@@ -142,6 +154,9 @@ impl Shape {
                 let lines: String =
                     problems.iter().map(|(key, problem)| format!("\n{name}.{key}: {problem}")).collect();
                 if lines.is_empty() { Ok(()) } else { Err(invalid(format!("format error{lines}"))) }
+            }
+            Self::Repeated(fields) => {
+                value.split('\0').try_for_each(|item| Self::Properties(fields.clone()).check(name, item))
             }
             Self::Alias { .. } => Ok(()),
         }

@@ -6,12 +6,13 @@
 //! - `*` marks a property string's default key, and `!` a required field;
 //! - `#4` declares `name0` to `name3`, `@9` a field of that version only, and `>other` one that needs `other`;
 //! - a shape is `bool`, `int(1..9)`, `num(0..)`, `text(..40)`, `a|b|c`, `re(pattern)`, `{group}` for a property
-//!   string, `alias(key)`, the name of a format, or `list(format)`. Without one, any text will do.
+//!   string, `[group]` for an array of them, `alias(key)`, the name of a format, or `list(format)`. Without one, any
+//!   text will do.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use super::{Bounds, Field, Fields, Shape, formats, tables};
+use super::{Bounds, Field, Fields, Shape, formats, sections, tables};
 
 /// Reads declarations for one major version of Proxmox.
 pub struct Notation {
@@ -28,7 +29,13 @@ impl Notation {
         if let Some(fields) = self.groups.get(name) {
             return Ok(fields.clone());
         }
-        let fields = Arc::new(self.read(tables::group(name).ok_or_else(|| format!("no group is named '{name}'"))?)?);
+        let fields = Arc::new(
+            self.read(
+                tables::group(name)
+                    .or_else(|| sections::group(name))
+                    .ok_or_else(|| format!("no group is named '{name}'"))?,
+            )?,
+        );
         self.groups.insert(name.to_owned(), fields.clone());
         Ok(fields)
     }
@@ -78,6 +85,9 @@ impl Notation {
     fn shape(&mut self, text: &str) -> Result<Shape, String> {
         if let Some(group) = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')) {
             return Ok(Shape::Properties(self.group(group)?));
+        }
+        if let Some(group) = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+            return Ok(Shape::Repeated(self.group(group)?));
         }
         let (word, argument) = text.strip_suffix(')').and_then(|call| call.split_once('(')).unwrap_or((text, ""));
         let (min, max) = argument.split_once("..").unwrap_or_default();

@@ -1,10 +1,13 @@
 //! The simulated cluster: what exists, and the rules that hold whichever call changes it.
 
 pub mod access;
+pub mod firewall;
 pub mod guest;
+pub mod ha;
 pub mod listing;
 pub mod node;
 pub mod roles;
+pub mod sdn;
 pub mod storage;
 mod table;
 pub mod tasks;
@@ -17,16 +20,19 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use self::access::Access;
-use self::guest::{Guest, Kind};
+use self::firewall::Firewall;
+use self::guest::{Guest, Kind, volume_of};
+use self::ha::Ha;
 use self::listing::Listing;
 use self::node::Node;
+use self::sdn::Sdn;
 use self::storage::Storage;
 use self::table::{Saved, Table};
 use self::tasks::Tasks;
 use self::volumes::Volumes;
 use super::error::{Result, failure};
 use super::generate;
-use super::schema::{Fields, Notation};
+use super::schema::{Fields, Notation, SECTIONS};
 use super::text::Map;
 
 pub struct Cluster {
@@ -38,6 +44,13 @@ pub struct Cluster {
     pub pools: Table<String, Pool>,
     pub access: Access,
     pub tasks: Tasks,
+    pub ha: Ha,
+    pub sdn: Sdn,
+    /// By `cluster`, `nodes/NAME` or `vms/VMID`. An empty one has no row.
+    pub firewalls: Table<String, Firewall>,
+    pub backup_jobs: Table<String, Map>,
+    /// By `pci/ID`, `usb/ID` or `dir/ID`.
+    pub mappings: Table<String, Map>,
     /// The options of `/cluster/options`.
     pub datacenter: Table<String, String>,
     /// The certificates and the server's key, as PEM.
@@ -48,6 +61,7 @@ pub struct Cluster {
     pub events: Vec<Event>,
     pub conditions: Conditions,
     pub datacenter_fields: Arc<Fields>,
+    sections: BTreeMap<&'static str, Arc<Fields>>,
     vm_fields: Arc<Fields>,
     container_fields: Arc<Fields>,
     /// An index of `Guest::pool`.
@@ -81,6 +95,9 @@ pub struct Conditions {
     pub lock_wait: Duration,
     /// How long allocating or freeing one volume keeps its storage locked.
     pub storage_lock_time: Duration,
+    /// How long the HA manager takes to act on a request.
+    pub ha_delay: Duration,
+    pub ha_frozen: bool,
 }
 
 impl Cluster {
@@ -95,6 +112,11 @@ impl Cluster {
             pools: Table::default(),
             access: Access::new(major),
             tasks: Tasks::default(),
+            ha: Ha::default(),
+            sdn: Sdn::default(),
+            firewalls: Table::default(),
+            backup_jobs: Table::default(),
+            mappings: Table::default(),
             datacenter: Table::default(),
             identity: Table::default(),
             schematics: Table::default(),
@@ -110,8 +132,14 @@ impl Cluster {
                 task_time: Duration::ZERO,
                 lock_wait: Duration::from_secs(10),
                 storage_lock_time: Duration::ZERO,
+                ha_delay: Duration::from_millis(200),
+                ha_frozen: false,
             },
             datacenter_fields: notation.group("datacenter")?,
+            sections: SECTIONS
+                .into_iter()
+                .map(|name| Ok((name, notation.group(name)?)))
+                .collect::<Result<_, String>>()?,
             vm_fields: notation.group("vm")?,
             container_fields: notation.group("container")?,
             pool_members: BTreeSet::new(),
@@ -119,7 +147,7 @@ impl Cluster {
     }
 
     /// Everything that is kept on disk.
-    pub fn tables(&mut self) -> [(&'static str, &mut dyn Saved); 13] {
+    pub fn tables(&mut self) -> [(&'static str, &mut dyn Saved); 22] {
         [
             ("node", &mut self.nodes),
             ("guest", &mut self.guests),
@@ -134,6 +162,15 @@ impl Cluster {
             ("datacenter", &mut self.datacenter),
             ("identity", &mut self.identity),
             ("schematic", &mut self.schematics),
+            ("ha-resource", &mut self.ha.resources),
+            ("ha-group", &mut self.ha.groups),
+            ("ha-rule", &mut self.ha.rules),
+            ("sdn-staged", &mut self.sdn.staged),
+            ("sdn-running", &mut self.sdn.running),
+            ("sdn-lock", &mut self.sdn.lock),
+            ("firewall", &mut self.firewalls),
+            ("backup-job", &mut self.backup_jobs),
+            ("mapping", &mut self.mappings),
         ]
     }
 
@@ -158,6 +195,17 @@ impl Cluster {
             self.fail_task(number, "interrupted by signal".into());
         }
         self.listing.refresh(&self.guests);
+        // Requests that the last process left unanswered are still owed.
+        for (sid, resource) in self.ha.resources.clone() {
+            if resource.target.is_some() || resource.status.as_deref() != Some(resource.requested()) {
+                self.ha.wake(&sid, Duration::ZERO);
+            }
+        }
+    }
+
+    /// The options of one of the `SECTIONS`.
+    pub fn section(&self, name: &str) -> Arc<Fields> {
+        self.sections.get(name).cloned().unwrap_or_default()
     }
 
     /// The options that this kind of guest has.
@@ -196,6 +244,25 @@ impl Cluster {
         if let Some(pool) = self.guests.remove(&vmid).and_then(|guest| guest.pool) {
             self.pool_members.remove(&(pool, vmid));
         }
+    }
+
+    /// Moves a guest and its own volumes at once, with none of a migration's checks.
+    pub fn relocate(&mut self, mut guest: Guest, node: String) -> Result<()> {
+        let mut moves = Vec::new();
+        for volid in guest.mentioned_drives().map(|(_, drive)| volume_of(drive)) {
+            if self.owns(guest.vmid, volid) {
+                moves.push((self.volume_key(&guest.node, volid)?, self.volume_key(&node, volid)?));
+            }
+        }
+        for (from, to) in moves {
+            if let Some(volume) = self.volumes.remove(&from) {
+                self.volumes.insert(to, volume);
+            }
+        }
+        guest.node = node;
+        self.record("migrate", &guest);
+        self.save(guest);
+        Ok(())
     }
 
     /// Sets or clears a guest's config lock, and says whether there is such a guest.

@@ -12,20 +12,28 @@ use crate::sandbox::text::{GIB, Map, map_of};
 pub const CPUS: u64 = 64;
 pub const MEMORY: u64 = 256 * GIB;
 
+/// Options by interface name.
+pub type Interfaces = BTreeMap<String, Map>;
+
 #[derive(Serialize, Deserialize)]
 pub struct Node {
     pub number: u8,
     pub booted: u64,
-    pub interfaces: BTreeMap<String, Map>,
+    /// Those in force.
+    pub interfaces: Interfaces,
+    /// What the next reload puts in force.
+    pub staged: Option<Interfaces>,
 }
 
 impl Node {
     pub fn new(number: u8) -> Self {
-        let mut node = Self { number, booted: now() - 3600, interfaces: BTreeMap::new() };
-        let port = map_of([("type", "eth"), ("method", "manual")]);
+        let mut node = Self { number, booted: now() - 3600, interfaces: BTreeMap::new(), staged: None };
+        let port = Self::bare_port();
         let bridge = map_of([
             ("type", "bridge"),
+            ("autostart", "1"),
             ("method", "static"),
+            ("method6", "manual"),
             ("address", &node.address()),
             ("netmask", "24"),
             ("cidr", &format!("{}/24", node.address())),
@@ -36,6 +44,15 @@ impl Node {
         ]);
         node.interfaces.extend([("eno1".into(), port.clone()), ("eno2".into(), port), ("vmbr0".into(), bridge)]);
         node
+    }
+
+    pub fn bare_port() -> Map {
+        map_of([("type", "eth"), ("method", "manual"), ("method6", "manual")])
+    }
+
+    /// The interfaces as the API shows them: staged, if any are.
+    pub fn latest(&self) -> &Interfaces {
+        self.staged.as_ref().unwrap_or(&self.interfaces)
     }
 
     pub fn address(&self) -> String {
@@ -73,10 +90,20 @@ impl Cluster {
         Ok(())
     }
 
+    pub fn reload_network(&mut self, node: &str) {
+        if let Some(node) = self.nodes.get_mut(node)
+            && let Some(staged) = node.staged.take()
+        {
+            node.interfaces = staged;
+        }
+    }
+
+    /// A guest can attach to a bridge or a vnet only once that has been applied.
     pub fn check_bridge(&self, node: &str, bridge: &str) -> Result<()> {
         let interface = self.nodes.get(node).and_then(|node| node.interfaces.get(bridge));
         let kind = interface.and_then(|interface| interface.get("type"));
-        refuse_if!(kind.is_none_or(|kind| kind != "bridge"), "bridge '{bridge}' does not exist");
+        let exists = kind.is_some_and(|kind| kind == "bridge") || self.vnets_on(node).contains_key(bridge);
+        refuse_if!(!exists, "bridge '{bridge}' does not exist");
         Ok(())
     }
 }

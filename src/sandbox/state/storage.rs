@@ -8,9 +8,12 @@ use crate::sandbox::text::{Map, is_digits, map_of, split_list};
 
 const ALL_CONTENT: &str = "backup,images,import,iso,rootdir,snippets,vztmpl";
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Storage {
     pub options: Map,
+    /// Salted hashes of its passwords and keys.
+    #[serde(default)]
+    pub secrets: Map,
 }
 
 /// What a volume's name says about it.
@@ -35,7 +38,8 @@ impl Storage {
             ("path", "/mnt/pve/shared"),
             ("content", ALL_CONTENT),
         ]);
-        [("local", local), ("local-lvm", thin), ("shared", shared)].map(|(name, options)| (name, Self { options }))
+        [("local", local), ("local-lvm", thin), ("shared", shared)]
+            .map(|(name, options)| (name, Self { options, secrets: Map::new() }))
     }
 
     pub fn get(&self, key: &str) -> &str {

@@ -50,6 +50,15 @@ impl<K: Ord + Clone, V> Table<K, V> {
         self.rows.get_mut(key)
     }
 
+    /// Makes the rows those of `other`.
+    pub fn copy_from(&mut self, other: &Self)
+    where
+        V: Clone,
+    {
+        self.changed.extend(self.rows.keys().chain(other.keys()).cloned());
+        self.rows.clone_from(&other.rows);
+    }
+
     /// Edits every row. `edit` says whether it changed that one.
     pub fn edit_all(&mut self, mut edit: impl FnMut(&mut V) -> bool) {
         self.changed.extend(self.rows.iter_mut().filter_map(|(key, row)| edit(row).then(|| key.clone())));

@@ -1,7 +1,10 @@
 //! Tests that drive the sandbox over HTTPS, as a client does.
 
+mod definitions;
 mod faults;
 mod guests;
+mod ha;
+mod networks;
 mod serving;
 
 use std::time::Duration;
@@ -71,6 +74,13 @@ impl Sandbox {
     async fn fails(&self, line: &str, expected: &str) {
         let outcome = self.outcome(line).await;
         assert!(outcome.contains(expected), "{line}: {outcome}");
+    }
+
+    /// A sandbox whose HA manager has acted by the time of the next request.
+    async fn with_prompt_ha(major: u8) -> Self {
+        let sandbox = Self::with(Options { major, ..Options::default() }).await;
+        sandbox.hook("cluster", json!({ "ha_delay_ms": 0 })).await;
+        sandbox
     }
 
     async fn hook(&self, path: &str, body: Value) -> Value {

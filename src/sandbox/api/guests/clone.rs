@@ -8,6 +8,7 @@ use crate::sandbox::generate::uuid;
 use crate::sandbox::jobs::{Done, Job};
 use crate::sandbox::locks::Lock;
 use crate::sandbox::state::Cluster;
+use crate::sandbox::state::firewall;
 use crate::sandbox::state::guest::{Guest, Kind, is_cloudinit, is_removable, volume_of};
 use crate::sandbox::state::tasks::Claims;
 use crate::sandbox::state::volumes::Place;
@@ -154,6 +155,9 @@ fn finish(cluster: &mut Cluster, call: &Call, plan: Plan) -> Result<Done> {
     guest.node = target(call).unwrap_or(call.node()).to_owned();
     if guest.kind == Kind::Container {
         cluster.set_lock(call.vmid(), None);
+    }
+    if let Some(inherited) = cluster.firewalls.get(&firewall::of_guest(call.vmid())).cloned() {
+        cluster.firewalls.insert(firewall::of_guest(guest.vmid), inherited);
     }
     cluster.record("create", &guest);
     cluster.save(guest);

@@ -9,8 +9,9 @@ use crate::sandbox::generate::{now, uuid};
 use crate::sandbox::jobs::Done;
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::guest::{BUSES, Guest, Kind, is_cdrom, print_boot_order};
+use crate::sandbox::state::ha::{Resource, sid_of};
 use crate::sandbox::state::tasks::Claims;
-use crate::sandbox::text::{Map, is_slot, split_slot};
+use crate::sandbox::text::{Map, is_slot, map_of, split_slot};
 
 const DISTRIBUTIONS: [&str; 10] =
     ["debian", "devuan", "ubuntu", "centos", "fedora", "opensuse", "archlinux", "alpine", "gentoo", "nixos"];
@@ -21,7 +22,9 @@ pub fn create(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let rights = Rights::over(cluster, call, vmid);
     rights.check_creation()?;
     refuse_if!(call.get("archive").is_some() || call.flag("restore"), "{prefix}the sandbox has no backups to restore");
-    refuse_if!(call.flag("ha-managed"), "{prefix}the sandbox has no high availability");
+    if call.flag("ha-managed") {
+        cluster.require(&call.caller, "/", "Sys.Console")?;
+    }
 
     let mut config = options::sent(cluster, call)?;
     let unprivileged = call.switch("unprivileged").unwrap_or(cluster.major >= 9);
@@ -99,7 +102,11 @@ fn finish(cluster: &mut Cluster, call: &Call, mut config: Map) -> Result<Done> {
         template::make_bases(cluster, &mut guest)?;
     }
     guest.pool = call.get("pool").filter(|pool| cluster.pools.contains_key(*pool)).map(Into::into);
-    let next = call.flag("start").then(|| power::start_task(call));
+    if call.flag("ha-managed") {
+        let options = map_of([("state", if call.flag("start") { "started" } else { "stopped" })]);
+        cluster.save_resource(&sid_of(&guest), Resource { options, ..Resource::default() });
+    }
+    let next = (call.flag("start") && !call.flag("ha-managed")).then(|| power::start_task(call));
     cluster.record("create", &guest);
     cluster.save(guest);
     Ok(Done { next, ..Done::default() })

@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::{drives, job, power};
+use crate::sandbox::api::backups;
 use crate::sandbox::api::call::{Answer, Call};
 use crate::sandbox::error::{Result, refuse_if};
 use crate::sandbox::jobs::Done;
 use crate::sandbox::state::Cluster;
+use crate::sandbox::state::firewall;
 use crate::sandbox::state::guest::{Guest, Kind, volume_of};
+use crate::sandbox::state::ha::sid_of;
 
 pub fn destroy(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let guest = check(cluster, call)?;
@@ -22,6 +25,11 @@ fn check<'a>(cluster: &'a Cluster, call: &Call) -> Result<&'a Guest> {
     let guest = call.guest(cluster)?;
     let (title, running) = (guest.title(), guest.is_running() && !call.flag("force"));
     guest.check_unprotected(&format!("can't remove {title}"))?;
+    let managed = cluster.ha.resources.contains_key(&sid_of(guest));
+    refuse_if!(
+        managed && !call.flag("purge"),
+        "unable to remove {title} - used in HA resources and purge parameter not set."
+    );
     refuse_if!(running && guest.kind == Kind::Vm, "{title} is running - destroy failed");
     refuse_if!(running, "unable to destroy {title} - container is running");
     Ok(guest)
@@ -56,6 +64,11 @@ fn finish(cluster: &mut Cluster, call: &Call) -> Result<Done> {
     let warnings = volumes.iter().filter_map(free).collect();
     cluster.remove_guest(guest.vmid);
     cluster.access.acl.remove(&format!("/vms/{}", guest.vmid));
+    cluster.firewalls.remove(&firewall::of_guest(guest.vmid));
+    if call.flag("purge") {
+        cluster.ha.purge(&sid_of(&guest));
+        backups::purge(cluster, guest.vmid);
+    }
     cluster.record("destroy", &guest);
     Ok(Done { warnings, next: None })
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{drives, job, power, with_config_lock};
 use crate::sandbox::api::call::{Answer, Call};
+use crate::sandbox::api::ha::{Request, intercept};
 use crate::sandbox::error::{Error, Result, refuse_if};
 use crate::sandbox::jobs::Done;
 use crate::sandbox::state::Cluster;
@@ -39,6 +40,9 @@ pub fn migrate(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
             drives::check_destination(cluster, call, to, target)?;
         }
         places.extend((!cluster.is_shared(volid)).then(|| cluster.place(to, target)));
+    }
+    if let Some(request) = intercept(cluster, call, Request::Migrate(target.to_owned())) {
+        return Ok(request);
     }
     let job = with_config_lock(job(call, |cluster, call| finish(cluster, call).map_err(aborted)), call, "migrate");
     Ok(Answer::Task(job.using(places).task(call.node(), kind.pick("qmigrate", "vzmigrate"), call.vmid())))

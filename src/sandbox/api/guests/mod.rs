@@ -10,7 +10,7 @@ mod drives;
 mod migrate;
 mod options;
 mod pending;
-mod power;
+pub mod power;
 mod read;
 mod rights;
 mod snapshots;

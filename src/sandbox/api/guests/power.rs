@@ -2,6 +2,8 @@
 
 use super::{cloudinit, drives, job, pending};
 use crate::sandbox::api::call::{Answer, Call};
+use crate::sandbox::api::ha::{Request, intercept};
+use crate::sandbox::api::mappings;
 use crate::sandbox::error::{Result, failure, refuse_if};
 use crate::sandbox::generate::now;
 use crate::sandbox::jobs::{Done, Task};
@@ -56,6 +58,7 @@ pub fn check_hardware(cluster: &Cluster, guest: &Guest) -> Result<()> {
     for volid in guest.drives().filter_map(|(_, drive)| drives::stored_volume(drive)) {
         cluster.volume(&guest.node, volid)?;
     }
+    mappings::check_present(cluster, guest)?;
     let mut bridges = guest.slots("net").filter_map(|(_, nic)| property(nic, "bridge"));
     bridges.try_for_each(|bridge| cluster.check_bridge(&guest.node, bridge))
 }
@@ -71,10 +74,14 @@ pub fn halt(cluster: &mut Cluster, guest: &mut Guest, event: &'static str) -> Re
     applied
 }
 
+pub fn obeys_shutdown(cluster: &Cluster, guest: &Guest) -> bool {
+    guest.has_operating_system() && !cluster.conditions.ignoring_shutdown.contains(&guest.vmid)
+}
+
 /// Asks the guest to shut down. One that does not is stopped if the call says `forceStop`.
 fn shut_down(cluster: &mut Cluster, call: &Call) -> Result<()> {
     let mut guest = call.unlocked_guest(cluster)?.clone();
-    let obeys = guest.has_operating_system() && !cluster.conditions.ignoring_shutdown.contains(&guest.vmid);
+    let obeys = obeys_shutdown(cluster, &guest);
     if guest.is_running() && !obeys && !call.flag("forceStop") {
         return Err(failure!(
             "{}",
@@ -93,11 +100,17 @@ pub fn start_task(call: &Call) -> Task {
 
 pub fn start(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     precheck(cluster, call, check_stopped)?;
+    if let Some(request) = intercept(cluster, call, Request::Start) {
+        return Ok(request);
+    }
     Ok(Answer::Task(start_task(call)))
 }
 
 pub fn stop(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     precheck(cluster, call, check_running)?;
+    if let Some(request) = intercept(cluster, call, Request::Stop) {
+        return Ok(request);
+    }
     if call.flag("overrule-shutdown") {
         let shutdowns =
             cluster.tasks.with_id(call.text("vmid")).filter(|task| task.kind == call.kind().task("shutdown"));
@@ -111,6 +124,9 @@ pub fn stop(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 
 pub fn shutdown(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     precheck(cluster, call, check_running)?;
+    if let Some(request) = intercept(cluster, call, Request::Shutdown) {
+        return Ok(request);
+    }
     Ok(Answer::Task(task(call, "shutdown", |cluster, call| shut_down(cluster, call).map(|()| Done::default()))))
 }
 

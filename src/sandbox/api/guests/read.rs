@@ -70,6 +70,9 @@ pub fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 pub fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let guest = call.guest(cluster)?;
     let qmp = guest.kind.pick(Some(guest.status()), None);
-    let details = json!({ "ha": { "managed": 0 }, "qmpstatus": qmp, "agent": guest.has_agent().then_some(1) });
+    let ha = cluster.managed(guest).map_or(json!({ "managed": 0 }), |resource| {
+        sparse(json!({ "managed": 1, "state": resource.state(), "group": resource.options.get("group") }))
+    });
+    let details = json!({ "ha": ha, "qmpstatus": qmp, "agent": guest.has_agent().then_some(1) });
     data(merged(summary(guest), sparse(details)))
 }

@@ -61,7 +61,7 @@ impl<'a> Rights<'a> {
         let (path, privilege) = match (split_slot(key).0, property(value, "bridge"), property(value, "mapping")) {
             ("net", Some(bridge), _) => {
                 let vlan = property(value, "tag").map(|tag| format!("/{tag}")).unwrap_or_default();
-                (format!("/sdn/zones/localnetwork/{bridge}{vlan}"), "SDN.Use")
+                (format!("{}{vlan}", self.cluster.bridge_path(bridge)), "SDN.Use")
             }
             ("hostpci", _, Some(id)) => (format!("/mapping/pci/{id}"), "Mapping.Use"),
             ("usb", _, Some(id)) => (format!("/mapping/usb/{id}"), "Mapping.Use"),

@@ -1,43 +1,39 @@
 //! The cluster's storage definitions.
 
 use serde_json::{Value, json};
-use sha1::{Digest, Sha1};
 
 use super::READING;
+use super::types::{NAMES, SECRETS, Type};
 use crate::sandbox::api::call::{Answer, Call, data, list, merged, nothing};
 use crate::sandbox::api::router::{Route, delete, get, post, put};
-use crate::sandbox::error::{Result, refuse_if};
+use crate::sandbox::api::sections::{self, check_digest, check_names, edited, failed, sort_lists};
+use crate::sandbox::error::{Result, failure, refuse_if};
+use crate::sandbox::generate::seal;
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::storage::Storage;
-use crate::sandbox::text::join;
+use crate::sandbox::text::{join, split_list};
 
 pub fn routes() -> Vec<Route> {
-    let adjustable =
-        "content:list(content) disable:bool nodes:list(node) shared:bool prune-backups options sparse:bool";
-    let fixed = "!storage:storage !type:dir|lvm|lvmthin|nfs|rbd|zfspool export path pool server thinpool vgname";
+    let fixed = "base:volume datastore export:path path:path share thinpool vgname";
     vec![
         get("/storage", index).takes("type"),
         get("/storage/{storage}", read).needs("/storage/{storage}", "Datastore.Allocate"),
-        post("/storage", create).takes(adjustable).takes(fixed).needs("/storage", "Datastore.Allocate"),
-        put("/storage/{storage}", update)
-            .takes(adjustable)
-            .takes("delete:list(id) digest")
+        post("/storage", create)
+            .takes(&format!("+storage !storage:storage !type:{NAMES} {fixed}"))
+            .needs("/storage", "Datastore.Allocate"),
+        put("/storage/{storage}", |cluster, call| update(cluster, call).map_err(failed("update storage")))
+            .takes("+storage +edit")
             .needs("/storage", "Datastore.Allocate"),
         delete("/storage/{storage}", remove).needs("/storage", "Datastore.Allocate"),
     ]
 }
 
-/// One digest covers all definitions.
 fn digest(cluster: &Cluster) -> String {
-    hex::encode(Sha1::digest(json!(*cluster.storages).to_string()))
+    sections::digest(cluster.storages.iter().map(|(id, storage)| (id, json!(storage.options))).collect())
 }
 
-fn row(id: &str, storage: &Storage, digest: &str) -> Value {
-    let typed = |key: &str, value: &str| match key {
-        "disable" | "shared" | "sparse" => json!(u8::from(value == "1")),
-        _ => json!(value),
-    };
-    let mut row = Value::from_iter(storage.options.iter().map(|(key, value)| (key, typed(key, value))));
+fn row(cluster: &Cluster, id: &str, storage: &Storage, digest: &str) -> Value {
+    let mut row = cluster.section("storage").row(&storage.options);
     if storage.is_shared() {
         row["shared"] = 1.into();
     }
@@ -50,55 +46,55 @@ fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         cluster.may(&call.caller, &format!("/storage/{id}"), READING)
             && call.get("type").is_none_or(|kind| kind == storage.kind())
     });
-    list(wanted.map(|(id, storage)| row(id, storage, &digest)))
+    list(wanted.map(|(id, storage)| row(cluster, id, storage, &digest)))
 }
 
 fn read(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let id = call.text("storage");
-    data(row(id, cluster.storage(id)?, &digest(cluster)))
+    data(row(cluster, id, cluster.storage(id)?, &digest(cluster)))
+}
+
+fn type_of(storage: &Storage) -> Result<Type> {
+    Type::named(storage.kind()).ok_or_else(|| failure!("unknown storage type '{}'", storage.kind()))
 }
 
 fn store(cluster: &mut Cluster, call: &Call, mut storage: Storage) -> Result<Answer> {
-    let id = call.text("storage");
-    storage.options.retain(|key, _| key == "type" || call.list("delete").all(|deleted| deleted != key));
-    for (key, value) in call.params.iter().filter(|(key, _)| !matches!(key.as_str(), "storage" | "delete" | "digest")) {
-        let value = if matches!(key.as_str(), "content" | "nodes") { join(call.list(key), ",") } else { value.clone() };
-        storage.options.insert(key.clone(), value);
+    let (id, kind) = (call.text("storage"), type_of(&storage)?);
+    let mut options = edited(storage.options, call, &cluster.section("storage"))?;
+    check_names(&options, kind.required, &kind.optional)?;
+    storage.secrets.retain(|key, _| call.list("delete").all(|deleted| deleted != key));
+    storage.secrets.extend(SECRETS.iter().filter_map(|key| Some((key.to_string(), seal(&options.remove(*key)?)))));
+    let anonymous = !options.contains_key("username") || !storage.secrets.contains_key("password");
+    refuse_if!(kind.name == "pbs" && anonymous, "{id}: error fetching datastores - 401 Unauthorized");
+
+    // Content that the type cannot hold is dropped without an error.
+    let content = options.entry("content".into()).or_insert_with(|| kind.default_content.into());
+    *content = join(split_list(content).filter(|item| split_list(kind.content).any(|held| held == *item)), ",");
+    sort_lists(&mut options, &["content", "nodes"]);
+    options.retain(|key, value| key != "disable" || value == "1");
+    if matches!(kind.name, "nfs" | "cifs" | "cephfs") {
+        options.entry("path".into()).or_insert_with(|| format!("/mnt/pve/{id}"));
     }
-    storage.options.entry("content".into()).or_insert_with(|| "images,rootdir".into());
-    if storage.kind() == "nfs" {
-        storage.options.entry("path".into()).or_insert_with(|| format!("/mnt/pve/{id}"));
-    }
-    let reply = json!({ "storage": id, "type": storage.kind() });
-    cluster.storages.insert(id.to_owned(), storage);
-    data(reply)
+    cluster.storages.insert(id.to_owned(), Storage { options, ..storage });
+    data(json!({ "storage": id, "type": kind.name }))
 }
 
 fn create(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let id = call.text("storage");
     refuse_if!(cluster.storages.contains_key(id), "create storage failed: storage ID '{id}' already defined");
-    let required: &[&str] = match call.text("type") {
-        "dir" => &["path"],
-        "lvm" => &["vgname"],
-        "lvmthin" => &["vgname", "thinpool"],
-        "nfs" => &["server", "export"],
-        "zfspool" => &["pool"],
-        _ => &[],
-    };
-    for key in required {
-        refuse_if!(call.get(key).is_none(), "missing value for required option '{key}'");
-    }
-    store(cluster, call, Storage { options: Default::default() })
+    let mut storage = Storage { options: call.params.clone(), ..Storage::default() };
+    storage.options.remove("storage");
+    store(cluster, call, storage)
 }
 
 fn update(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let stale = call.get("digest").is_some_and(|sent| sent != digest(cluster));
-    refuse_if!(
-        stale,
-        "update storage failed: detected modified configuration - file changed by other user? Try again."
-    );
-    let storage = cluster.storage(call.text("storage")).map_err(|error| error.prefixed("update storage failed: "))?;
-    store(cluster, call, storage.clone())
+    check_digest(call, &digest(cluster))?;
+    let storage = cluster.storage(call.text("storage"))?.clone();
+    let kind = type_of(&storage)?;
+    for key in call.params.keys().map(String::as_str).chain(call.list("delete")) {
+        refuse_if!(kind.fixes(key), "can't change value of fixed parameter '{key}'");
+    }
+    store(cluster, call, storage)
 }
 
 /// The data stays, and nothing checks whether guests use it.

@@ -3,6 +3,7 @@
 mod content;
 mod definitions;
 mod transfer;
+mod types;
 
 use serde_json::{Value, json};
 

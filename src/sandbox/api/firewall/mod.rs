@@ -1,0 +1,96 @@
+//! The firewalls of the cluster, its nodes and its guests. The same handlers serve all, and the path picks one.
+
+mod addresses;
+mod lists;
+mod rules;
+mod verify;
+
+use serde_json::{Value, json};
+
+use super::call::{Answer, Call, data, merged, nothing};
+use super::router::{Route, get, put};
+use super::sections::{check_digest, digest};
+use crate::sandbox::error::{Result, refuse_if};
+use crate::sandbox::state::Cluster;
+use crate::sandbox::state::firewall::{CLUSTER, Firewall, of_guest};
+
+const NAME: &str = r"re([A-Za-z][\w-]{1,63})";
+
+pub fn routes() -> Vec<Route> {
+    let guest = ("guest", "/vms/{vmid}", "VM.Audit", "VM.Config.Network");
+    let scopes = [
+        ("/cluster", ("cluster", "/", "Sys.Audit", "Sys.Modify")),
+        ("/nodes/{node}", ("node", "/nodes/{node}", "Sys.Audit", "Sys.Modify")),
+        ("/nodes/{node}/qemu/{vmid}", guest),
+        ("/nodes/{node}/lxc/{vmid}", guest),
+    ];
+    let routes = scopes.into_iter().flat_map(|(owner, (level, path, reading, writing))| {
+        let base = format!("{owner}/firewall");
+        let mut routes = rules::routes(&format!("{base}/rules"));
+        routes.push(get(&format!("{base}/options"), options));
+        routes.push(put(&format!("{base}/options"), set_options).takes(&format!("+{level}-firewall +edit")));
+        if level != "node" {
+            routes.extend(addresses::routes(&base).into_iter().chain(lists::set_routes(&base)));
+        }
+        if level == "cluster" {
+            routes.extend(
+                lists::group_routes(&base).into_iter().chain(rules::routes(&format!("{base}/groups/{{group}}"))),
+            );
+        }
+        routes.into_iter().map(move |route| route.guarded(path, reading, writing))
+    });
+    routes.collect()
+}
+
+/// Which firewall a call is about, and the name of the options that it has.
+fn scope(call: &Call) -> (String, &'static str) {
+    match (call.get("vmid"), call.get("node")) {
+        (Some(_), _) => (of_guest(call.vmid()), "guest-firewall"),
+        (_, Some(node)) => (format!("nodes/{node}"), "node-firewall"),
+        _ => (CLUSTER.into(), "cluster-firewall"),
+    }
+}
+
+fn load(cluster: &Cluster, call: &Call) -> Firewall {
+    cluster.firewalls.get(&scope(call).0).cloned().unwrap_or_default()
+}
+
+/// Edits a copy, so that a refusal changes nothing.
+fn change(
+    cluster: &mut Cluster,
+    call: &Call,
+    edit: impl FnOnce(&Cluster, &mut Firewall) -> Result<()>,
+) -> Result<Answer> {
+    let (mut firewall, (key, _)) = (load(cluster, call), scope(call));
+    edit(cluster, &mut firewall)?;
+    if firewall.is_empty() {
+        cluster.firewalls.remove(&key);
+    } else {
+        cluster.firewalls.insert(key, firewall);
+    }
+    nothing()
+}
+
+/// Each row carries the digest of the whole list, so an empty list offers none.
+fn stamped(rows: impl IntoIterator<Item = Value>, content: Value) -> Vec<Value> {
+    let stamp = json!({ "digest": digest(content) });
+    rows.into_iter().map(|row| merged(row, stamp.clone())).collect()
+}
+
+fn options(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let options = load(cluster, call).options;
+    data(merged(cluster.section(scope(call).1).row(&options), json!({ "digest": digest(json!(options)) })))
+}
+
+fn set_options(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    change(cluster, call, |cluster, firewall| {
+        let fields = cluster.section(scope(call).1);
+        check_digest(call, &digest(json!(firewall.options)))?;
+        for key in call.list("delete") {
+            refuse_if!(!fields.contains(key), "no such option '{key}'");
+            firewall.options.remove(key);
+        }
+        firewall.options.extend(call.among(&fields));
+        Ok(())
+    })
+}

@@ -1,0 +1,118 @@
+//! The HA manager, which brings each guest to its requested state and node a moment after the request.
+
+use std::cmp::Reverse;
+use std::time::Instant;
+
+use crate::sandbox::api::guests::power;
+use crate::sandbox::error::Result;
+use crate::sandbox::state::Cluster;
+use crate::sandbox::state::guest::{Guest, Kind, is_removable, volume_of};
+use crate::sandbox::state::ha::{Resource, members};
+use crate::sandbox::text::{split_list, value_of};
+
+/// Called before every look at the cluster. Nobody could have seen the difference, so no timer is needed.
+pub fn catch_up(cluster: &mut Cluster) {
+    if cluster.ha.due.is_empty() || cluster.conditions.ha_frozen || !cluster.conditions.quorate {
+        return;
+    }
+    let now = Instant::now();
+    for (sid, _) in Vec::from_iter(cluster.ha.due.extract_if(.., |_, due| *due <= now)) {
+        let (Some(mut resource), Some(guest)) = (cluster.ha.resources.get(&sid).cloned(), cluster.guest_of(&sid))
+        else {
+            continue;
+        };
+        if guest.check_unlocked().is_err() {
+            cluster.ha.wake(&sid, cluster.conditions.ha_delay);
+        } else if resource.state() != "error" || resource.requested() == "disabled" {
+            let outcome = settle(cluster, &sid, &resource, guest.clone());
+            resource.status = Some(outcome.map_or("error", |()| resource.requested()).to_owned());
+            (resource.target, resource.abrupt) = (None, false);
+            cluster.ha.resources.insert(sid, resource);
+        }
+    }
+}
+
+fn settle(cluster: &mut Cluster, sid: &str, resource: &Resource, mut guest: Guest) -> Result<()> {
+    let wanted = resource.requested() == "started";
+    if resource.requested() == "ignored" {
+        return Ok(());
+    }
+    let stranded = !cluster.is_online(&guest.node);
+    if stranded {
+        // Only a guest that left nothing behind on the lost node can be recovered.
+        let portable = guest.drives().all(|(_, drive)| is_removable(drive) || cluster.is_shared(volume_of(drive)));
+        if !portable || resource.requested() == "disabled" {
+            return Ok(());
+        }
+    }
+    if stranded || !wanted {
+        // The manager forces off a guest that ignores its shutdown.
+        let gentle = !stranded && !resource.abrupt && power::obeys_shutdown(cluster, &guest);
+        power::halt(cluster, &mut guest, if gentle { "shutdown" } else { "stop" })?;
+    }
+    let requested = resource.target.clone().filter(|node| cluster.is_online(node));
+    if requested.is_some() {
+        // The next round may find that the rules want it elsewhere.
+        cluster.ha.wake(sid, cluster.conditions.ha_delay);
+    }
+    let target = requested.or_else(|| best_node(cluster, sid, resource, &guest).filter(|_| wanted || stranded));
+    if let Some(node) = target.filter(|node| *node != guest.node) {
+        guest = transfer(cluster, guest, &node)?;
+        for (partner, _) in partners(cluster, sid, "positive").into_iter().filter(|(_, own)| *own != guest.node) {
+            if let Some(partner) = cluster.guest_of(&partner).filter(|other| cluster.is_online(&other.node)).cloned() {
+                transfer(cluster, partner, &guest.node)?;
+            }
+        }
+    }
+    if wanted && !guest.is_running() && cluster.is_online(&guest.node) { power::boot(cluster, guest) } else { Ok(()) }
+}
+
+/// Migrates a guest, restarting it if it is a running container. If its volumes cannot follow, it stays.
+fn transfer(cluster: &mut Cluster, mut guest: Guest, node: &str) -> Result<Guest> {
+    let restarts = guest.kind == Kind::Container && guest.is_running();
+    if restarts {
+        power::halt(cluster, &mut guest, "shutdown")?;
+    }
+    if cluster.relocate(guest.clone(), node.to_owned()).is_ok() {
+        guest.node = node.to_owned();
+    }
+    if restarts {
+        power::boot(cluster, guest.clone())?;
+    }
+    Ok(cluster.guests.get(&guest.vmid).cloned().unwrap_or(guest))
+}
+
+/// The running resources that share a rule of this affinity with `sid`, and their nodes.
+fn partners(cluster: &Cluster, sid: &str, affinity: &str) -> Vec<(String, String)> {
+    let rules = cluster.ha.rules_of(sid).filter(|rule| value_of(rule, "affinity") == affinity);
+    let others = rules.flat_map(members).filter(|other| *other != sid);
+    let placed = others.filter_map(|other| Some((other, cluster.guest_of(other).filter(|guest| guest.is_running())?)));
+    placed.map(|(other, guest)| (other.to_owned(), guest.node.clone())).collect()
+}
+
+/// The online node that suits a resource best. Among equals, it stays where it is.
+fn best_node(cluster: &Cluster, sid: &str, resource: &Resource, guest: &Guest) -> Option<String> {
+    let group = cluster.ha.groups.get(value_of(&resource.options, "group"));
+    let (friends, foes) = (partners(cluster, sid, "positive"), partners(cluster, sid, "negative"));
+    // Resources that are kept together share a node affinity.
+    let together = [sid].into_iter().chain(friends.iter().map(|(friend, _)| friend.as_str()));
+    let placement =
+        group.or_else(|| together.flat_map(|sid| cluster.ha.rules_of(sid)).find(|rule| rule.contains_key("nodes")));
+    let option = |key| placement.map_or("", |placement| value_of(placement, key));
+    let strict = option("strict") == "1" || option("restricted") == "1";
+    let sticky = option("nofailback") == "1" || value_of(&resource.options, "failback") == "0";
+    let priority = |node: &str| {
+        let mut entries = split_list(option("nodes")).map(|entry| entry.split_once(':').unwrap_or((entry, "0")));
+        entries.find(|(name, _)| *name == node).map(|(_, priority)| priority.parse::<u64>().unwrap_or(0))
+    };
+    let hosts = |partners: &[(String, String)], node: &str| partners.iter().any(|(_, own)| own == node);
+    let allowed = cluster
+        .nodes
+        .keys()
+        .filter(|node| cluster.is_online(node) && (!strict || priority(node).is_some()) && !hosts(&foes, node));
+    let best = allowed.max_by_key(|node| {
+        let here = **node == guest.node;
+        (sticky && here, priority(node), hosts(&friends, node), here, Reverse(*node))
+    });
+    best.cloned()
+}

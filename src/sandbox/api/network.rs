@@ -1,0 +1,242 @@
+//! A node's interfaces. Edits go to one staging area that all users share, until someone reloads or reverts.
+
+use std::net::Ipv4Addr;
+
+use serde_json::{Value, json};
+use similar::TextDiff;
+
+use super::call::{Answer, Call, data, merged, nothing, sparse};
+use super::router::{Route, delete, get, post, put};
+use crate::sandbox::error::{Error, Result, refuse_if};
+use crate::sandbox::jobs::{Done, Job};
+use crate::sandbox::state::Cluster;
+use crate::sandbox::state::node::{Interfaces, Node};
+use crate::sandbox::text::{Map, is_digits, join, split_list, value_of};
+
+/// The names of each address family's options.
+const FAMILIES: [[&str; 5]; 2] =
+    [["cidr", "address", "netmask", "method", "gateway"], ["cidr6", "address6", "netmask6", "method6", "gateway6"]];
+
+pub fn routes() -> Vec<Route> {
+    let (all, one) = ("/nodes/{node}/network", "/nodes/{node}/network/{iface}");
+    let types = "bridge|bond|eth|alias|vlan|OVSBridge|OVSBond|OVSPort|OVSIntPort|vnet|any_bridge|any_local_bridge";
+    let writing = |route: Route| route.needs("/nodes/{node}", "Sys.Modify").without_quorum();
+    vec![
+        get(all, index).takes(&format!("type@8:{types} type@9:{types}|fabric|include_sdn")),
+        get(one, read).needs("/nodes/{node}", "Sys.Audit"),
+        writing(post(all, create).takes("+interface !iface:iface")),
+        writing(put(one, update).takes("+interface delete:list(id)")),
+        writing(delete(one, remove)),
+        writing(put(all, reload).takes("regenerate-frr@9:bool")),
+        writing(delete(all, revert)),
+    ]
+}
+
+fn row(node: &Node, name: &str, options: &Map) -> Value {
+    let typed =
+        |key: &str, value: &str| if matches!(key, "autostart" | "bridge_vlan_aware") { json!(1) } else { json!(value) };
+    let mut row = Value::from_iter(options.iter().map(|(key, value)| (key, typed(key, value))));
+    let [v4, v6] = ["method", "method6"].map(|key| value_of(options, key) == "static");
+    row["families"] = [(v4 || !v6).then_some("inet"), v6.then_some("inet6")].into_iter().flatten().collect();
+    row["method6"] = if v6 { "static" } else { "manual" }.into();
+    let active = node.interfaces.contains_key(name).then_some(1);
+    if matches!(value_of(options, "type"), "eth" | "vlan") {
+        row["exists"] = json!(active);
+    }
+    merged(row, sparse(json!({ "active": active })))
+}
+
+/// The interfaces as a file, for `changes` to be a diff of.
+fn render(interfaces: &Interfaces) -> String {
+    let stanzas = interfaces.iter().map(|(name, options)| {
+        let lines = options.iter().map(|(key, value)| format!("\t{key} {}\n", value.trim_end()));
+        format!("iface {name}\n{}", join(lines, ""))
+    });
+    join(stanzas, "\n")
+}
+
+fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let (node, filter) = (cluster.reach(call.node())?, call.text("type"));
+    let usable = |name: &str| cluster.may(&call.caller, &cluster.bridge_path(name), "SDN.Audit|SDN.Use");
+    let own = node.latest().iter().filter(|(name, options)| {
+        let kind = value_of(options, "type");
+        let wanted = match filter {
+            "" | "include_sdn" => true,
+            "any_bridge" | "any_local_bridge" => kind == "bridge",
+            _ => kind == filter,
+        };
+        wanted && (kind != "bridge" || usable(name))
+    });
+    let mut rows: Vec<_> =
+        own.map(|(name, options)| merged(row(node, name, options), json!({ "iface": name }))).collect();
+    if matches!(filter, "any_bridge" | "include_sdn" | "vnet") {
+        rows.extend(cluster.vnets_on(call.node()).into_iter().filter(|(name, _)| usable(name)).map(|(name, vnet)| {
+            sparse(json!({ "iface": name, "type": "vnet", "active": 1, "comments": vnet.get("alias") }))
+        }));
+    }
+    let (old, new) = (render(&node.interfaces), render(node.latest()));
+    let file = "/etc/network/interfaces";
+    let changes = TextDiff::from_lines(&old, &new).unified_diff().header(file, &format!("{file}.new")).to_string();
+    Ok(Answer::Envelope(sparse(json!({ "data": rows, "changes": changes }))))
+}
+
+fn find<'a>(node: &'a Node, call: &Call) -> Result<&'a Map> {
+    node.latest().get(call.text("iface")).ok_or_else(|| Error::parameter("iface", "interface does not exist"))
+}
+
+fn read(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let node = cluster.reach(call.node())?;
+    data(row(node, call.text("iface"), find(node, call)?))
+}
+
+fn create(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    if cluster.reach(call.node())?.latest().contains_key(call.text("iface")) {
+        return Err(Error::parameter("iface", "interface already exists"));
+    }
+    store(cluster, call, Map::new())
+}
+
+fn update(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let mut options = find(cluster.reach(call.node())?, call)?.clone();
+    for key in call.list("delete") {
+        options.remove(key);
+        for [_, address, netmask, ..] in FAMILIES.into_iter().filter(|names| names[0] == key) {
+            options.retain(|key, _| key != address && key != netmask);
+        }
+    }
+    store(cluster, call, options)
+}
+
+fn store(cluster: &mut Cluster, call: &Call, mut options: Map) -> Result<Answer> {
+    let (name, mut interfaces) = (call.text("iface"), cluster.reach(call.node())?.latest().clone());
+    refuse_if!(
+        call.text("type").starts_with("OVS"),
+        "Open VSwitch is not installed (need package 'openvswitch-switch')"
+    );
+    interfaces.remove(name);
+    check_conflicts(&interfaces, call)?;
+    options.extend(call.among(&cluster.section("interface")));
+    FAMILIES.into_iter().try_for_each(|family| set_address(&mut options, call, family))?;
+    respell(name, &mut options);
+    interfaces.insert(name.to_owned(), options);
+    stage(cluster, call, interfaces)
+}
+
+fn ports(options: &Map) -> impl Iterator<Item = &str> {
+    ["bridge_ports", "slaves"].into_iter().flat_map(|key| split_list(value_of(options, key)))
+}
+
+fn check_conflicts(others: &Interfaces, call: &Call) -> Result<()> {
+    for (other, options) in others {
+        for (key, what) in [("gateway", "gateway"), ("gateway6", "ipv6 gateway")] {
+            if call.get(key).is_some() && options.contains_key(key) {
+                return Err(Error::parameter(key, format!("Default {what} already exists on interface '{other}'.")));
+            }
+        }
+        for key in ["bridge_ports", "slaves"] {
+            if let Some(port) = call.list(key).find(|port| ports(options).any(|used| used == *port)) {
+                return Err(Error::parameter(key, format!("{port} is already used on interface '{other}'.")));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The method follows from the request alone, so an update that leaves out the address turns it off.
+fn set_address(options: &mut Map, call: &Call, [cidr, address, netmask, method, _]: [&str; 5]) -> Result<()> {
+    if let Some((host, prefix)) = call.text(cidr).split_once('/') {
+        if call.get(address).is_some() {
+            return Err(Error::parameter(address, format!("{address} conflicts with {cidr}")));
+        }
+        options.extend([(address.into(), host.into()), (netmask.into(), prefix.into())]);
+    } else if call.get(address).is_some() && call.get(netmask).is_none() {
+        return Err(Error::parameter(netmask, format!("missing property - '{address}' requires this property")));
+    } else if let Ok(mask) = call.text(netmask).parse::<Ipv4Addr>() {
+        options.insert(netmask.into(), mask.to_bits().leading_ones().to_string());
+    }
+    let whole = options.get(address).zip(options.get(netmask)).map(|(host, prefix)| format!("{host}/{prefix}"));
+    options.insert(cidr.into(), whole.unwrap_or_default());
+    options
+        .insert(method.into(), if call.get(cidr).or(call.get(address)).is_some() { "static" } else { "manual" }.into());
+    Ok(())
+}
+
+/// What writing the file and reading it again does to an interface.
+fn respell(name: &str, options: &mut Map) {
+    let (kind, mode) = (value_of(options, "type").to_owned(), value_of(options, "bond_mode").to_owned());
+    let aware = value_of(options, "bridge_vlan_aware") == "1";
+    for (key, value) in options.iter_mut() {
+        match key.as_str() {
+            "bridge_ports" | "bridge_vids" | "slaves" => *value = join(split_list(value), " "),
+            "comments" | "comments6" => *value = value.lines().flat_map(|line| [line, "\n"]).collect(),
+            _ => {}
+        }
+    }
+    options.retain(|key, value| match key.as_str() {
+        _ if value.is_empty() => false,
+        "autostart" => value == "1",
+        "bridge_vlan_aware" | "bridge_vids" => aware && kind == "bridge",
+        "bond-primary" => mode == "active-backup",
+        "bond_xmit_hash_policy" => matches!(mode.as_str(), "balance-xor" | "802.3ad"),
+        _ => true,
+    });
+    let defaults = match (kind.as_str(), name.rsplit_once('.'), name.strip_prefix("vlan")) {
+        ("bridge", ..) => [("bridge_ports", ""), ("bridge_stp", "off"), ("bridge_fd", "0")]
+            .into_iter()
+            .chain(aware.then_some(("bridge_vids", "2-4094")))
+            .collect(),
+        ("bond", ..) => vec![("bond_miimon", "100"), ("bond_mode", "balance-rr")],
+        ("vlan", Some((device, id)), _) => vec![("vlan-id", id), ("vlan-raw-device", device)],
+        ("vlan", _, Some(id)) if is_digits(id) => vec![("vlan-id", id)],
+        _ => Vec::new(),
+    };
+    for (key, value) in defaults {
+        options.entry(key.into()).or_insert_with(|| value.into());
+    }
+}
+
+/// Stages a node's interfaces, provided that each finds those that it is built on.
+fn stage(cluster: &mut Cluster, call: &Call, interfaces: Interfaces) -> Result<Answer> {
+    let exists = |port: &str| interfaces.contains_key(port.split('.').next().unwrap_or(port));
+    for (name, options) in &interfaces {
+        let kind = value_of(options, "type");
+        let role = if kind == "bond" { "slave" } else { "bridge port" };
+        for port in ports(options) {
+            refuse_if!(!exists(port), "{kind} '{name}' - unable to find {role} '{port}'");
+        }
+        let parent = value_of(options, "vlan-raw-device");
+        let found = exists(parent) || cluster.vnets_on(call.node()).contains_key(parent);
+        refuse_if!(kind == "vlan" && !found, "vlan '{name}' - unable to find parent '{parent}'");
+    }
+    if let Some(node) = cluster.nodes.get_mut(call.node()) {
+        node.staged = Some(interfaces);
+    }
+    nothing()
+}
+
+fn remove(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let node = cluster.reach(call.node())?;
+    let mut interfaces = node.latest().clone();
+    interfaces.remove(call.text("iface"));
+    // A physical port loses only its settings.
+    if value_of(find(node, call)?, "type") == "eth" {
+        interfaces.insert(call.text("iface").to_owned(), Node::bare_port());
+    }
+    stage(cluster, call, interfaces)
+}
+
+fn reload(_: &mut Cluster, call: &Call) -> Result<Answer> {
+    let node = call.node().to_owned();
+    let job = Job::new(move |cluster| {
+        cluster.reload_network(&node);
+        Ok(Done::default())
+    });
+    Ok(Answer::Task(job.task(call.node(), "srvreload", "networking")))
+}
+
+fn revert(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    if let Some(node) = cluster.nodes.get_mut(call.node()) {
+        node.staged = None;
+    }
+    nothing()
+}

@@ -1,0 +1,142 @@
+//! Staging zones, vnets and subnets. One set of handlers serves all three.
+
+use serde_json::json;
+
+use super::{check_lock, checks, views};
+use crate::sandbox::api::call::{Answer, Call, nothing};
+use crate::sandbox::api::router::{Route, delete, get, post, put};
+use crate::sandbox::api::sections::{check_digest, digest, edited, failed, sort_lists};
+use crate::sandbox::error::{Error, Result, failure, refuse_if};
+use crate::sandbox::state::Cluster;
+use crate::sandbox::state::sdn::{key, of_kind};
+use crate::sandbox::text::{Map, value_of};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Zone,
+    Vnet,
+    Subnet,
+}
+
+impl Kind {
+    pub fn of(call: &Call) -> Self {
+        match *call.path.split('/').skip(3).collect::<Vec<_>>() {
+            ["zones", ..] => Self::Zone,
+            [_, _, "subnets", ..] => Self::Subnet,
+            _ => Self::Vnet,
+        }
+    }
+
+    /// Also the parameter that holds the ID.
+    pub fn name(self) -> &'static str {
+        self.plural().trim_end_matches('s')
+    }
+
+    pub fn plural(self) -> &'static str {
+        match self {
+            Self::Zone => "zones",
+            Self::Vnet => "vnets",
+            Self::Subnet => "subnets",
+        }
+    }
+
+    pub fn missing(self, id: &str) -> Error {
+        if self == Self::Zone {
+            failure!("sdn '{id}' does not exist")
+        } else {
+            failure!("sdn {} '{id}' does not exist", self.name())
+        }
+    }
+
+    /// The ACL path that governs an object. A subnet has its vnet's.
+    pub fn path(self, cluster: &Cluster, id: &str, options: &Map) -> String {
+        let vnet = if self == Self::Subnet { value_of(options, "vnet") } else { id };
+        let known =
+            [&cluster.sdn.staged, &cluster.sdn.running].into_iter().find_map(|all| all.get(&key("vnets", vnet)));
+        match self {
+            Self::Zone => format!("/sdn/zones/{id}"),
+            _ => format!("/sdn/zones/{}/{vnet}", value_of(known.unwrap_or(options), "zone")),
+        }
+    }
+}
+
+pub fn routes() -> Vec<Route> {
+    let (id, types) = ("re([a-zA-Z][a-zA-Z0-9]{1,7})", "qinq|simple|vlan|vxlan");
+    let kinds = [
+        (Kind::Zone, "/cluster/sdn/zones", format!("!zone:{id} !type:{types}"), format!("type:{types}")),
+        (Kind::Vnet, "/cluster/sdn/vnets", format!("!vnet:{id} !zone type:vnet|"), String::new()),
+        (Kind::Subnet, "/cluster/sdn/vnets/{vnet}/subnets", "!subnet:cidr !type:subnet|".into(), String::new()),
+    ];
+    let routes = kinds.into_iter().flat_map(|(kind, all, names, filter)| {
+        let (one, options) = (format!("{all}/{{{}}}", kind.name()), format!("+{} lock-token@9", kind.plural()));
+        [
+            get(all, views::index).takes("pending:bool running:bool").takes(&filter),
+            get(&one, views::read).takes("pending:bool running:bool"),
+            post(all, |cluster, call| write(cluster, call, "create", create)).takes(&options).takes(&names),
+            put(&one, |cluster, call| write(cluster, call, "update", update)).takes(&options).takes("+edit"),
+            delete(&one, |cluster, call| write(cluster, call, "delete", remove)).takes("lock-token@9"),
+        ]
+    });
+    routes.collect()
+}
+
+pub fn file_digest(cluster: &Cluster, kind: Kind) -> String {
+    digest(json!(of_kind(&cluster.sdn.staged, kind.plural())))
+}
+
+type Write = fn(&mut Cluster, &Call, Kind) -> Result<()>;
+
+fn write(cluster: &mut Cluster, call: &Call, verb: &str, change: Write) -> Result<Answer> {
+    let kind = Kind::of(call);
+    let path = match (kind, verb) {
+        (Kind::Zone, "create") => "/sdn/zones".to_owned(),
+        (Kind::Vnet, "create") => format!("/sdn/zones/{}", call.text("zone")),
+        _ => kind.path(cluster, call.text(kind.name()), &call.params),
+    };
+    cluster.require(&call.caller, &path, "SDN.Allocate")?;
+    let changed = check_lock(cluster, call).and_then(|()| change(cluster, call, kind));
+    changed.map_err(failed(&format!("{verb} sdn {} object", kind.name())))?;
+    nothing()
+}
+
+fn find(cluster: &Cluster, kind: Kind, id: &str) -> Result<Map> {
+    cluster.sdn.staged.get(&key(kind.plural(), id)).cloned().ok_or_else(|| kind.missing(id))
+}
+
+fn create(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<()> {
+    let mut id = call.text(kind.name()).to_owned();
+    if kind == Kind::Subnet {
+        id = format!("{}-{}", value_of(&find(cluster, Kind::Vnet, call.text("vnet"))?, "zone"), id.replace('/', "-"));
+    }
+    refuse_if!(find(cluster, kind, &id).is_ok(), "sdn {} object ID '{id}' already defined", kind.name());
+    store(cluster, call, kind, &id, Map::from([("type".into(), call.get("type").unwrap_or(kind.name()).into())]))
+}
+
+fn update(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<()> {
+    check_digest(call, &file_digest(cluster, kind))?;
+    let id = call.text(kind.name());
+    store(cluster, call, kind, id, find(cluster, kind, id)?)
+}
+
+fn store(cluster: &mut Cluster, call: &Call, kind: Kind, id: &str, old: Map) -> Result<()> {
+    let mut options = edited(old, call, &cluster.section(kind.plural()))?;
+    sort_lists(&mut options, &["nodes"]);
+    match kind {
+        Kind::Zone => checks::zone(&options)?,
+        Kind::Vnet => checks::vnet(cluster, id, &options)?,
+        Kind::Subnet => checks::subnet(cluster, id, &options)?,
+    }
+    cluster.sdn.staged.insert(key(kind.plural(), id), options);
+    Ok(())
+}
+
+fn remove(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<()> {
+    let id = call.text(kind.name());
+    find(cluster, kind, id)?;
+    match (kind, checks::child(cluster, kind, id)) {
+        (Kind::Zone, Some(vnet)) => return Err(failure!("zone {id} is used by vnet {vnet}")),
+        (_, Some(_)) => return Err(Error::parameter("vnet", "Can't delete vnet if subnets exists")),
+        _ => cluster.sdn.staged.remove(&key(kind.plural(), id)),
+    };
+    Ok(())
+}

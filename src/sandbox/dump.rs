@@ -1,0 +1,64 @@
+//! The whole cluster as one document, for tests to compare.
+
+use serde_json::{Value, json};
+
+use super::state::Cluster;
+use super::state::access::Access;
+use super::state::guest::Guest;
+use super::state::node::Node;
+use super::state::sdn::of_kind;
+
+pub fn dump(cluster: &Cluster) -> Value {
+    let guest = |guest: &Guest| {
+        let row = json!({
+            "vmid": guest.vmid, "type": guest.kind, "node": guest.node, "pool": guest.pool, "status": guest.status(),
+            "pid": guest.process.map(|process| process.pid), "config": guest.config, "pending": guest.pending,
+            "pending_delete": Vec::from_iter(guest.deletions.keys()),
+            "snapshots": Vec::from_iter(guest.snapshots.keys()),
+        });
+        (guest.vmid.to_string(), row)
+    };
+    let (mut volumes, mut files) = (Vec::new(), Vec::new());
+    for ((place, owner, _), volume) in cluster.volumes.all() {
+        let mut row = json!({
+            "volid": volume.volid, "storage": place.storage, "node": place.node, "content": volume.content,
+            "format": volume.format, "size": volume.size,
+        });
+        if *owner == 0 {
+            row["sha256"] = json!(volume.checksums.get("sha256"));
+            files.push(row);
+        } else {
+            row["vmid"] = json!(owner);
+            volumes.push(row);
+        }
+    }
+    let pools = cluster.pools.iter().map(|(id, pool)| {
+        let guests: Vec<_> = cluster.members_of(id).map(|guest| guest.vmid).collect();
+        (id, json!({ "comment": pool.comment, "storages": pool.storages, "guests": guests }))
+    });
+    let network = |node: &Node| json!({ "running": node.interfaces, "staged": node.staged });
+    let sdn =
+        |objects| Value::from_iter(["zones", "vnets", "subnets"].map(|kind| (kind, json!(of_kind(objects, kind)))));
+    let locked = !cluster.sdn.lock.is_empty();
+    json!({
+        "guests": Value::from_iter(cluster.guests.values().map(guest)),
+        "volumes": volumes,
+        "files": files,
+        "pools": Value::from_iter(pools),
+        "storages": *cluster.storages,
+        "ha": { "resources": *cluster.ha.resources, "groups": *cluster.ha.groups, "rules": *cluster.ha.rules },
+        "networks": Value::from_iter(cluster.nodes.iter().map(|(name, node)| (name, network(node)))),
+        "sdn": { "staged": sdn(&cluster.sdn.staged), "running": sdn(&cluster.sdn.running), "locked": locked },
+        "firewalls": *cluster.firewalls,
+        "backup_jobs": *cluster.backup_jobs,
+        "mappings": *cluster.mappings,
+        "access": access(&cluster.access),
+        "running_tasks": Vec::from_iter(cluster.tasks.running().map(|task| task.upid())),
+    })
+}
+
+fn access(access: &Access) -> Value {
+    let acl =
+        access.acl.iter().filter(|(_, entries)| !entries.is_empty()).map(|(path, entries)| (path, json!(entries)));
+    json!({ "users": *access.users, "groups": *access.groups, "roles": *access.roles, "acl": Value::from_iter(acl) })
+}

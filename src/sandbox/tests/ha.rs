@@ -1,0 +1,68 @@
+//! What the HA manager does on several nodes, and on version 8.
+
+use serde_json::json;
+
+use super::Sandbox;
+
+#[tokio::test]
+async fn a_finished_task_has_only_filed_a_request() {
+    let sandbox = Sandbox::with_prompt_ha(9).await;
+    sandbox.ok("POST /nodes/pve1/qemu vmid=100 scsi0=local-lvm:1 ha-managed=1").await;
+    sandbox.hook("cluster", json!({ "ha_frozen": true })).await;
+    sandbox.ok("POST /nodes/pve1/qemu/100/status/start").await;
+    sandbox.ok("POST /nodes/pve1/qemu/100/migrate target=pve2").await;
+    assert_eq!(sandbox.get("/nodes/pve1/qemu/100/status/current").await["status"], "stopped");
+    sandbox.hook("cluster", json!({ "ha_frozen": false })).await;
+    assert_eq!(sandbox.get("/nodes/pve2/qemu/100/status/current").await["status"], "running");
+    assert_eq!(sandbox.volumes().await, ["pve2 local-lvm:vm-100-disk-0"]);
+
+    sandbox.ok("PUT /cluster/ha/resources/vm:100 state=ignored").await;
+    let upid = sandbox.send("POST /nodes/pve2/qemu/100/status/stop").await.unwrap();
+    assert!(upid.as_str().unwrap().contains(":qmstop:"));
+}
+
+#[tokio::test]
+async fn rules_place_started_guests() {
+    let sandbox = Sandbox::with_prompt_ha(9).await;
+    for vmid in 100..103 {
+        sandbox.ok(&format!("POST /nodes/pve1/qemu vmid={vmid} ha-managed=1 start=1")).await;
+    }
+    let add = "POST /cluster/ha/rules";
+    sandbox.ok(&format!("{add} rule=pair type=resource-affinity affinity=positive resources=vm:100,vm:101")).await;
+    sandbox.ok(&format!("{add} rule=home type=node-affinity resources=vm:100 nodes=pve2:1,pve3:2")).await;
+    sandbox.ok(&format!("{add} rule=apart type=resource-affinity affinity=negative resources=vm:100,vm:102")).await;
+    sandbox
+        .fails(&format!("{add} rule=no type=resource-affinity affinity=negative resources=vm:100,vm:101"), "invalid")
+        .await;
+    // A migration against the rules is undone.
+    sandbox.ok("POST /nodes/pve3/qemu/101/migrate target=pve2 online=1").await;
+    for (vmid, node) in [(100, "pve3"), (101, "pve3"), (102, "pve1")] {
+        assert_eq!(sandbox.guest(vmid).await["node"], node);
+    }
+    sandbox.hook("cluster", json!({ "online": { "pve3": false } })).await;
+    let recovered = sandbox.guest(100).await;
+    assert_eq!((&recovered["node"], &recovered["status"]), (&json!("pve2"), &json!("running")));
+}
+
+#[tokio::test]
+async fn version_8_has_groups_and_no_rules() {
+    let sandbox = Sandbox::with_prompt_ha(8).await;
+    sandbox.fails("GET /cluster/ha/rules", "501").await;
+    sandbox.create_container(100).await;
+    sandbox.ok("POST /cluster/ha/groups group=east nodes=pve2 restricted=1").await;
+    sandbox.ok("POST /cluster/ha/resources sid=100 group=east").await;
+    assert_eq!(sandbox.get("/nodes/pve2/lxc/100/status/current").await["ha"]["state"], "started");
+    sandbox.fails("DELETE /cluster/ha/groups/east", "used by service 'ct:100'").await;
+    sandbox.hook("guests/100", json!({ "node": "pve3" })).await;
+    assert_eq!(sandbox.guest(100).await["node"], "pve3");
+}
+
+#[tokio::test]
+async fn a_failed_start_must_be_cleared_by_disabling() {
+    let sandbox = Sandbox::with_prompt_ha(9).await;
+    sandbox.ok("POST /nodes/pve1/qemu vmid=100 net0=virtio,bridge=vmbr9 ha-managed=1 start=1").await;
+    assert_eq!(sandbox.get("/cluster/resources?type=vm").await[0]["hastate"], "error");
+    sandbox.fails("PUT /cluster/ha/resources/vm:100 state=stopped", "error state").await;
+    sandbox.ok("PUT /cluster/ha/resources/vm:100 state=disabled").await;
+    sandbox.ok("PUT /cluster/ha/resources/vm:100 state=stopped").await;
+}
