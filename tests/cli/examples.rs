@@ -1,0 +1,97 @@
+//! The manifests in `examples/` work as their comments say.
+
+use std::path::Path;
+
+use crate::support::*;
+
+fn examples(major: u8, selection: &str) -> Lab {
+    let lab = Lab::on(major);
+    lab.copy_from(&Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/manifests"));
+    // Left by anyone who has tried an example in place.
+    for leftover in [".pxctl", "incident/.pxctl"] {
+        let _ = std::fs::remove_dir_all(lab.path(leftover));
+    }
+    lab.select(selection);
+    lab
+}
+
+#[test]
+fn each_example_settles_in_the_built_in_sandbox() {
+    for (file, address) in
+        [("cluster.yaml", "vm.worker[2]"), ("cluster.hcl", "vm.worker[2]"), ("user-data.yaml", "vm.web")]
+    {
+        let lab = examples(9, &format!("-f {file} --sandbox"));
+        let run = lab.converge();
+        run.check(run.requests.is_empty(), "--sandbox contacted the configured cluster");
+        lab.pxctl("state list").succeeds().says(address);
+        assert!(lab.path(".pxctl/sandbox").is_dir());
+    }
+}
+
+#[test]
+fn an_image_becomes_a_template_and_a_fleet_on_both_versions() {
+    for major in [8, 9] {
+        let lab = examples(major, "-f cluster.yaml");
+        lab.converge();
+        assert_eq!(lab.vmids(), [201, 202, 203, 210, 9000]);
+        assert_eq!(lab.config(9000, "template"), "1");
+        let mut nodes = [201, 202, 203].map(|vmid| lab.node(vmid));
+        nodes.sort();
+        assert_eq!(nodes, ["pve1", "pve2", "pve3"]);
+        for vmid in [201, 202, 203, 210] {
+            assert_eq!(lab.status(vmid), "running");
+            assert_eq!(lab.guest(vmid)["pool"], "homelab");
+        }
+        assert_eq!(lab.property(202, "scsi0", "size"), "32G");
+        assert_eq!(
+            lab.outputs(),
+            json!({ "dns": "192.0.2.53", "workers": ["192.0.2.21", "192.0.2.22", "192.0.2.23"] })
+        );
+        lab.converge().writes_nothing();
+    }
+}
+
+#[test]
+fn the_examples_share_a_cluster_and_are_destroyed_without_a_trace() {
+    for major in [8, 9] {
+        let lab = examples(major, "");
+        let files = ["-f cluster.yaml", "-f cluster.hcl", "-f user-data.yaml"];
+        for file in files {
+            lab.select(file);
+            lab.converge();
+        }
+        assert_eq!(lab.vmids(), [201, 202, 203, 210, 301, 302, 303, 310, 401, 9000, 9001]);
+        for option in ["cores", "memory", "tags", "ciuser", "scsihw"] {
+            assert_eq!(lab.config(301, option), lab.config(201, option));
+        }
+        for file in files {
+            lab.run(&format!("destroy --yes {file}")).succeeds();
+        }
+        assert_eq!(lab.dump(), json!({ "guests": {}, "volumes": [], "files": [], "pools": {}, "running_tasks": [] }));
+    }
+}
+
+#[test]
+fn a_copied_manifest_cannot_touch_production() {
+    for major in [8, 9] {
+        let lab = examples(major, "-f incident/prod.yaml");
+        lab.converge();
+        let before = lab.dump();
+
+        lab.select("-f incident/prod-copy.yaml");
+        lab.plan()
+            .is(&[r#"conflict vm.worker["a"]"#, r#"conflict vm.worker["b"]"#])
+            .changes(r#"vm.worker["a"]"#, "memory", "16G", "8G")
+            .exits(3);
+        lab.refuses("").says("prod-worker-a").says("prod-worker-b").says("--take-over 104");
+        assert_eq!(lab.dump(), before);
+    }
+}
+
+#[test]
+fn the_incident_plays_out_in_the_built_in_sandbox() {
+    let lab = examples(9, "-f incident/prod.yaml --sandbox");
+    lab.converge();
+    lab.run("apply -f incident/prod-copy.yaml --sandbox --yes").exits(3).says("prod-worker-a");
+    lab.assert_settled();
+}

@@ -1,0 +1,13 @@
+//! The harness. A [`Lab`] is a simulated cluster and a folder in which the real binary runs.
+
+mod cluster;
+mod lab;
+mod manifests;
+mod plan;
+mod process;
+
+pub use cluster::{Fault, Request};
+pub use lab::Lab;
+pub use manifests::*;
+pub use process::{Run, is_installed};
+pub use serde_json::{Value, json};

@@ -1,0 +1,118 @@
+//! The folders of `src/` import only from the layers above them, and only front ends talk to the user.
+
+use std::fs;
+use std::path::Path;
+
+use regex::Regex;
+use walkdir::WalkDir;
+
+/// A folder may import from the lines above its own.
+const LAYERS: &[&[&str]] = &[
+    &["model"],
+    &["schema", "expr", "pve"],
+    &["manifest", "kinds", "state"],
+    &["plan"],
+    &["apply"],
+    &["render"],
+    FRONT_ENDS,
+];
+const FRONT_ENDS: &[&str] = &["cli", "pulumi"];
+/// Stands apart, so that its mistakes cannot cancel the client's.
+const SANDBOX: &str = "sandbox";
+
+fn layer(folder: &str) -> Option<usize> {
+    LAYERS.iter().position(|folders| folders.contains(&folder))
+}
+
+fn may_import(folder: &str, other: &str) -> bool {
+    match (layer(folder), layer(other)) {
+        _ if folder == other => true,
+        (Some(own), Some(theirs)) => theirs < own,
+        _ => folder == "cli" && other == SANDBOX,
+    }
+}
+
+/// The first name of each path in `a::b` or `{a::b, c::{d, e}}`.
+fn first_names(paths: &str) -> Vec<&str> {
+    fn name(path: &str) -> &str {
+        path.trim_start().split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default()
+    }
+    let Some(group) = paths.strip_prefix('{') else { return vec![name(paths)] };
+    let (mut names, mut depth) = (vec![name(group)], 0);
+    for (at, character) in group.char_indices() {
+        match character {
+            '{' => depth += 1,
+            '}' if depth == 0 => break,
+            '}' => depth -= 1,
+            ',' if depth == 0 => names.push(name(&group[at + 1..])),
+            _ => {}
+        }
+    }
+    names
+}
+
+/// What is wrong with the file at this path below `src/`.
+fn violations(path: &str, text: &str) -> Vec<String> {
+    let Some((folder, _)) = path.split_once('/') else { return Vec::new() };
+    if layer(folder).is_none() && folder != SANDBOX {
+        return vec![format!("{path}: {folder} has no layer")];
+    }
+    let code = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n");
+    let mut found = Vec::new();
+
+    let depth = path.matches('/').count() + usize::from(!path.ends_with("/mod.rs"));
+    let root = Regex::new(&format!(r"\b(crate::|(super::){{{depth},}})")).unwrap();
+    for other in root.find_iter(&code).flat_map(|prefix| first_names(&code[prefix.end()..])) {
+        if (layer(other).is_some() || other == SANDBOX) && !may_import(folder, other) {
+            found.push(format!("{path}: {folder} imports {other}"));
+        }
+    }
+
+    let is_test = path.contains("/tests/") || path.ends_with("/tests.rs");
+    if !FRONT_ENDS.contains(&folder) && !is_test {
+        let user = Regex::new(r"\b(e?print(ln)?!|dbg!|std(in|out|err)\(\)|env::(vars?|args)(_os)?\b)").unwrap();
+        found.extend(user.find_iter(&code).map(|call| format!("{path}: {folder} uses {}", call.as_str())));
+    }
+    found
+}
+
+#[test]
+fn the_source_keeps_to_its_layers() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let files = WalkDir::new(&source).into_iter().map(|entry| entry.unwrap().into_path());
+    let files: Vec<_> = files.filter(|path| path.extension().is_some_and(|extension| extension == "rs")).collect();
+    assert!(files.len() > LAYERS.len());
+    let check = |file: &Path| {
+        let path = file.strip_prefix(&source).unwrap().to_str().unwrap().replace('\\', "/");
+        violations(&path, &fs::read_to_string(file).unwrap())
+    };
+    let found: Vec<_> = files.iter().flat_map(|file| check(file)).collect();
+    assert!(found.is_empty(), "{}", found.join("\n"));
+}
+
+#[test]
+fn a_violation_is_caught() {
+    for (path, text, complaint) in [
+        ("plan/mod.rs", "use crate::apply::Journal;", "plan imports apply"),
+        ("kinds/pool.rs", "use crate::{model::{Key, Value},\n state::Store};", "kinds imports state"),
+        ("model/value.rs", "fn f() { super::super::pve::get() }", "model imports pve"),
+        ("sandbox/api/mod.rs", "use crate::model::Value;", "sandbox imports model"),
+        ("pulumi/mod.rs", "use super::sandbox;", "pulumi imports sandbox"),
+        ("render/text.rs", "eprintln!(\"hello\");", "render uses eprintln!"),
+        ("pve/auth.rs", "std::env::var_os(\"HOME\")", "pve uses env::var_os"),
+        ("util/mod.rs", "", "util has no layer"),
+    ] {
+        assert_eq!(violations(path, text), [format!("{path}: {complaint}")]);
+    }
+}
+
+#[test]
+fn what_is_allowed_passes() {
+    for (path, text) in [
+        ("cli/mod.rs", "use crate::{apply, sandbox}; println!();"),
+        ("apply/mod.rs", "use crate::{model::{plan, render}, plan::Plan};\n// See crate::cli."),
+        ("sandbox/api/mod.rs", "use super::state; use crate::sandbox::schema;"),
+    ] {
+        assert_eq!(violations(path, text), [""; 0]);
+    }
+}
