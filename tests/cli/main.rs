@@ -7,17 +7,25 @@
 
 mod support;
 
+mod checks;
+mod clones;
+mod cloud_init;
 mod commands;
 mod connection;
 mod copies;
+mod disks;
 mod examples;
+mod files;
 mod guests;
+mod impact;
 mod import;
 mod input;
 mod ownership;
+mod placement;
 mod races;
 mod recovery;
 mod removal;
+mod rollouts;
 mod rounds;
 mod state;
 mod terminal;

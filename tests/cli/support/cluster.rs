@@ -122,6 +122,13 @@ impl Cluster {
         self.admin(&format!("POST /nodes/pve1/lxc vmid={vmid} {base} {options}"));
     }
 
+    /// Makes the template 9000, `golden`, on pve1. It has an 8G disk on that storage.
+    pub fn add_template(&self, storage: &str, options: &str) {
+        let base = format!("name=golden scsi0={storage}:8,discard=on net0=e1000,bridge=vmbr0,firewall=1");
+        self.create_vm(9000, &format!("{base} {options}"));
+        self.admin("POST /nodes/pve1/qemu/9000/template");
+    }
+
     pub fn add_ostemplate(&self) {
         self.add_file("vztmpl", "debian.tar.zst");
     }
@@ -232,6 +239,12 @@ impl Cluster {
         let text = self.config(vmid, option);
         let mut pairs = text.split(',').map(|part| part.split_once('=').unwrap_or(("", part)));
         pairs.find(|(name, _)| *name == key).map(|(_, value)| value.to_owned()).unwrap_or_default()
+    }
+
+    /// The volume in a disk slot.
+    #[track_caller]
+    pub fn volume(&self, vmid: u32, slot: &str) -> String {
+        self.property(vmid, slot, "")
     }
 
     #[track_caller]

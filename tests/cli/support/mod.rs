@@ -5,9 +5,11 @@ mod lab;
 mod manifests;
 mod plan;
 mod process;
+mod web;
 
 pub use cluster::{Fault, Request};
 pub use lab::Lab;
 pub use manifests::*;
 pub use process::{Run, is_installed};
 pub use serde_json::{Value, json};
+pub use web::publish;

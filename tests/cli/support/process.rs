@@ -75,6 +75,14 @@ impl<'a> Running<'a> {
         self
     }
 
+    /// The most memory that it has held so far, in MiB.
+    #[cfg(target_os = "linux")]
+    pub fn peak_memory(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.0.id())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1024
+    }
+
     /// Presses Ctrl-C.
     pub fn interrupt(&self) {
         let kill = format!("kill -INT {}", self.child.0.id());
