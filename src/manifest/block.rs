@@ -83,7 +83,7 @@ fn moves(moved_from: &Expr, repeat: &Repeat, diagnostics: &mut Diagnostics) -> V
 
 fn one_move(from: &Expr, to: Option<InstanceKey>, diagnostics: &mut Diagnostics) -> Option<Move> {
     let message = match from.as_str().map(str::parse) {
-        Some(Ok(address)) => return Some(Move { from: address, to, span: from.span }),
+        Some(Ok(address)) => return Some(Move { from: address, to }),
         Some(Err(message)) => message,
         None if from.is_invalid() => return None,
         None => "moved_from takes an address such as vm.web, written without ${}".to_owned(),

@@ -121,7 +121,6 @@ pub struct Move {
     pub from: Address,
     /// The instance that it became, if only one of a group moved.
     pub to: Option<InstanceKey>,
-    pub span: Span,
 }
 
 /// The use of a module.

@@ -10,8 +10,6 @@ use super::intake::qcow2_header;
 use super::state::Cluster;
 use super::text::GIB;
 
-pub const PREFIX: &str = "/sandbox/factory";
-
 /// What a part of a schematic may hold. The order of a record's fields is the order in which they are hashed.
 enum Shape {
     Text,

@@ -80,8 +80,6 @@ pub struct Server {
     pub token: String,
     /// The SHA-256 of the server's certificate, as `AA:BB:…`.
     pub fingerprint: String,
-    /// The base URL of the stand-in Talos Image Factory.
-    pub factory: String,
     simulation: Arc<Simulation>,
     listener: JoinHandle<Option<()>>,
 }
@@ -122,7 +120,7 @@ pub async fn start(options: Options) -> io::Result<Server> {
     let simulation = Arc::new(Simulation::new(cluster, folder, router, log, token.clone()));
     let listener = simulation.spawn(http::serve(simulation.clone(), socket, acceptor));
     let endpoint = format!("https://{address}");
-    Ok(Server { factory: format!("{endpoint}{}", factory::PREFIX), endpoint, token, fingerprint, simulation, listener })
+    Ok(Server { endpoint, token, fingerprint, simulation, listener })
 }
 
 impl Server {

@@ -67,7 +67,7 @@ async fn the_factory_names_schematics_as_talos_does_and_serves_their_images() {
         let id = reply["id"].as_str().unwrap();
         assert!(id.starts_with(start_of_id), "{reply}");
         // The download verifies the server's certificate against the cluster's root CA.
-        let url = format!("{}/image/{id}/v1.9.0/nocloud-amd64.qcow2", sandbox.server.factory);
+        let url = format!("{}/sandbox/factory/image/{id}/v1.9.0/nocloud-amd64.qcow2", sandbox.server.endpoint);
         sandbox
             .ok(&format!("POST /nodes/pve1/storage/local/download-url content=import filename={id}.qcow2 url={url}"))
             .await;
