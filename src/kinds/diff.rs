@@ -59,6 +59,8 @@ pub struct Diff {
     pub unchangeable: Vec<Problem>,
     /// The kind itself knows that only a new object will do.
     pub outdated: bool,
+    /// Why the change cannot be made now, although its object can be read.
+    pub obstacle: Option<String>,
     /// Data that will be gone. Any needs `--allow-destroy`.
     pub losses: Vec<String>,
     /// What is merely cut off.

@@ -100,7 +100,7 @@ impl Kind for Volumes {
             if let Some(format) = format.filter(|_| !leaves.contains_key("format")) {
                 leaves.set("format", format);
             }
-            let marks = leaves["name"].marks;
+            let marks = leaves.value("name").marks;
             leaves.set("name", Value::from(stem.strip_prefix(&format!("vm-{vmid}-")).unwrap_or(stem)).marked(marks));
         }
         problems

@@ -186,6 +186,9 @@ pub async fn assess(
         }
         _ => decide(context, &mut change, desired, &sighting).await?,
     }
+    if let Some(obstacle) = change.diff.obstacle.take().filter(|_| !change.is_collision()) {
+        change.defer(obstacle);
+    }
     change.diff.notes.extend(sighting.notes);
     let live = sighting.seen.live().filter(|_| change.action != Action::Replace);
     let stated_node = desired.stated().text("node").map(str::to_owned);

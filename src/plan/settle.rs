@@ -236,8 +236,12 @@ fn space(cluster: &Cluster, changes: &mut [Change]) {
                 rounded(free),
                 rounded(demand.bytes.max(*sum))
             );
-            if demand.bytes > storage.total || *sum > free && THICK.contains(&storage.plugin.as_str()) {
+            if *sum > free && THICK.contains(&storage.plugin.as_str()) || demand.bytes > storage.total {
                 change.diff.problems.push(Problem::new(demand.path, text));
+            } else if *sum > storage.total {
+                let hint =
+                    "that is more than its whole size; to promise that much on purpose, apply in parts with --target";
+                change.diff.problems.push(Problem::new(demand.path, text).hint(hint));
             } else if *sum > free && warned.insert(place) {
                 change.diff.notes.push(format!("{text}; that works only while the disks are not full"));
             }

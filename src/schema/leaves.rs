@@ -38,6 +38,11 @@ impl Leaves {
         self.0.extend(other.iter().map(|(path, value)| (path.clone(), value.clone())));
     }
 
+    /// Null if it is absent.
+    pub fn value(&self, path: &str) -> &Value {
+        self.get(path).unwrap_or(&Value::NULL)
+    }
+
     pub fn text(&self, path: &str) -> Option<&str> {
         self.get(path)?.as_str()
     }

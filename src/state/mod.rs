@@ -16,7 +16,7 @@ use crate::model::{Key, Record, random_id};
 pub enum Error {
     #[error("the state {} is damaged or is not a pxctl state: {cause}", path.display())]
     Damaged { path: PathBuf, cause: String },
-    #[error("the state {} has format {found}, and this pxctl reads formats up to {}", path.display(), store::FORMAT)]
+    #[error("the state {} is from a newer pxctl: it has format {found}, and this one reads formats up to {}", path.display(), store::FORMAT)]
     Newer { path: PathBuf, found: i64 },
     #[error("the state {} is in use by {holder}", path.display())]
     Locked { path: PathBuf, holder: String },

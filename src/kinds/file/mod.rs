@@ -257,7 +257,7 @@ impl Kind for Files {
                 preflight.storage("storage", node, storage, content);
                 preflight.privilege("storage", &[&object], &["Datastore.AllocateTemplate"]);
                 if let Some(Origin::Path(path)) =
-                    Origin::of(desired).filter(|_| !desired.leaves["source"].marks.is_secret())
+                    Origin::of(desired).filter(|_| !desired.leaves.value("source").marks.is_secret())
                     && let Err(error) = fetch::readable(&path)
                 {
                     preflight.problems.push(Problem::new("source", format!("cannot read {}: {error}", path.display())));

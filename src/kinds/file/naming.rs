@@ -75,8 +75,11 @@ pub(super) fn complete(leaves: &mut Leaves) -> Vec<Problem> {
     if value.marks.is_secret() || name.is_none_or(|name| extensions(&content).iter().any(|end| name.ends_with(end))) {
         return Vec::new();
     }
-    let message =
-        format!("`{content}` content must end in {}, and {} does not", extensions(&content).join(", "), leaves["name"]);
+    let message = format!(
+        "`{content}` content must end in {}, and {} does not",
+        extensions(&content).join(", "),
+        leaves.value("name")
+    );
     vec![Problem::new(path, message).hint("state a `name` that does")]
 }
 

@@ -81,6 +81,11 @@ impl Checker<'_> {
         if diff.interruption.is_some() || !diff.chores.is_empty() && case.restart {
             self.needs("", POWER);
         }
+        let listed =
+            leaves.number("clone.vmid").and_then(|vmid| case.cluster.guests.get(&vmid)).filter(|_| guest.is_none());
+        if let Some(source) = listed.filter(|source| case.cluster.is_offline(&source.node)) {
+            diff.obstacle = Some(format!("the guest to clone is on node {}, which is offline", source.node));
+        }
         let source = match guest {
             None => self.source(desired, node).await?,
             Some(_) => None,
@@ -142,10 +147,11 @@ impl Checker<'_> {
             Some(Ok(source)) => source,
             Some(Err(mut problem)) => {
                 if let Some(vmid) =
-                    leaves.number("clone.vmid").filter(|vmid| !self.preflight.cluster.guests.contains_key(vmid))
+                    leaves.number::<u32>("clone.vmid").filter(|vmid| !self.preflight.cluster.guests.contains_key(vmid))
                     && !is_free(reader, vmid).await?
                 {
                     problem.hint = Some(format!("it exists, but the caller lacks VM.Audit on /vms/{vmid}"));
+                    self.preflight.privilege("clone", &[&format!("/vms/{vmid}")], &["VM.Clone"]);
                 }
                 self.refuse(problem);
                 return Ok(None);

@@ -48,6 +48,7 @@ impl Guests {
         seed::diff(self, case, desired, &mut diff);
         let node = Destination::of(case, desired, None)
             .map_or(Value::unknown(format!("{}.node", desired.address)), Value::from);
+        diff.obstacle = node.as_str().and_then(|node| offline(case, node));
         diff.planned.set("node", node);
         diff.planned.extend(
             diff.leaves.iter().filter(|leaf| leaf.implied).filter_map(|l| Some((l.path.clone(), l.after.clone()?))),
@@ -92,6 +93,7 @@ impl Guests {
         if destination != guest.node {
             diff.leaves.push(LeafChange::new("node", Some(guest.node.as_str().into()), Some(destination.into())));
         }
+        diff.obstacle = offline(case, destination);
         diff.planned.set("node", destination);
         let is_template = live.leaves.flag("template") == Some(true);
         if is_template && (diff.touches("template") || diff.leaf("state").is_some()) {
@@ -100,6 +102,9 @@ impl Guests {
         self.check_boot_order(desired, live, &mut diff);
         if diff.touches("disks") || diff.touches("networks") || diff.touches("devices") || diff.touches("cloud_init") {
             diff.side_effects.push("boot.order".to_owned());
+        }
+        if diff.touches("node") || diff.touches(self.flavour.name()) || diff.touches("networks") {
+            diff.side_effects.push("cloud_init.iso_storage".to_owned());
         }
         if diff.touches("ostype") {
             diff.side_effects.push("machine.type".to_owned());
@@ -162,6 +167,9 @@ impl Guests {
         let writes = !diff.is_empty() || live.marker.as_ref() != case.marker;
         let cycles =
             restarts || diff.touches("state") || owed && !guest.running || self.must_stop(guest, live, diff).is_some();
+        if cycles && stays_up {
+            diff.side_effects.push("state".to_owned());
+        }
         if cycles || writes && self.applies_pending_on_write(guest) {
             diff.foreign = foreign;
         }
@@ -204,6 +212,10 @@ impl Guests {
 /// Whether a guest that runs is meant to go on running.
 pub fn stays_up(desired: &Desired) -> bool {
     desired.leaves.text("state") != Some("stopped") && desired.leaves.flag("template") != Some(true)
+}
+
+fn offline(case: &Case, node: &str) -> Option<String> {
+    case.cluster.is_offline(node).then(|| format!("node {node} is offline"))
 }
 
 fn initial(path: &str, field: &Field, stated: &Leaves, diff: &mut Diff) {

@@ -124,5 +124,9 @@ pub async fn free_vmid(reader: &Reader, after: Option<u32>, reserved: &BTreeSet<
             return Ok(vmid);
         }
     }
-    Err(Error::other(format!("no VMID from {} to {} is free; widen `cluster.vmid_range`", range.start(), range.end())))
+    Err(Error::other(format!(
+        "no VMID in the range {}-{} is free; widen `cluster.vmid_range`",
+        range.start(),
+        range.end()
+    )))
 }

@@ -129,8 +129,9 @@ pub fn diff(kind: &Guests, case: &Case, desired: &Desired, diff: &mut Diff) {
     if guest.is_some() && diff.is_empty() && (leftover(case).is_some() || case.fact(REGENERATE).is_some()) {
         diff.chores.push("finish updating its cloud-init data".to_owned());
     }
-    if !diff.is_empty() {
-        diff.side_effects.push("cloud_init".to_owned());
+    if diff.touches("cloud_init") {
+        diff.side_effects
+            .extend(["cloud_init.slot", "cloud_init.storage", "cloud_init.iso_storage"].map(str::to_owned));
     }
 }
 

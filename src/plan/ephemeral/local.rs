@@ -23,7 +23,7 @@ pub fn variable(leaves: &Leaves, environment: &HashMap<String, String>) -> Resul
     let value = leaves.text("name").and_then(|name| environment.get(name));
     value
         .map(|text| text.as_str().into())
-        .ok_or_else(|| Problem::new("name", format!("the environment has no variable {}", leaves["name"])))
+        .ok_or_else(|| Problem::new("name", format!("the environment has no variable {}", leaves.value("name"))))
 }
 
 pub fn file(leaves: &Leaves, folder: &Path) -> Result<Value, Problem> {
@@ -32,13 +32,13 @@ pub fn file(leaves: &Leaves, folder: &Path) -> Result<Value, Problem> {
     match file.and_then(|file| std::io::Read::read_to_end(&mut std::io::Read::take(file, MOST_BYTES + 1), &mut bytes)) {
         Ok(length) if length as u64 > MOST_BYTES => Err(Problem::new("path", "a secret can be 16 MiB at most")),
         Ok(_) => text(bytes, "path"),
-        Err(error) => Err(Problem::new("path", format!("cannot read {}: {error}", leaves["path"]))),
+        Err(error) => Err(Problem::new("path", format!("cannot read {}: {error}", leaves.value("path")))),
     }
 }
 
 pub async fn command(leaves: &Leaves, folder: &Path) -> Result<Value, Problem> {
     let arguments: Option<Vec<String>> =
-        leaves["args"].as_items().and_then(|items| items.iter().map(Value::to_text).collect());
+        leaves.value("args").as_items().and_then(|items| items.iter().map(Value::to_text).collect());
     let arguments = arguments.filter(|arguments| !arguments.is_empty());
     let arguments = arguments.ok_or_else(|| Problem::new("args", "expected a list of strings, the program first"))?;
     // What an arbitrary program writes to stderr might be the secret.

@@ -43,7 +43,7 @@ impl Lease {
     /// Picks a name and notes it, before the token exists.
     pub fn prepare(issuer: Client, address: &Address, leaves: &Leaves, folder: &Path) -> Result<Self, Problem> {
         let (name, ttl) = (format!("pxctl-{}", &random_id()[..12]), duration(leaves, "ttl", 600)?);
-        if leaves["user"].marks.is_secret() {
+        if leaves.value("user").marks.is_secret() {
             return Err(Problem::new(
                 "user",
                 "`user` cannot be sensitive, because it is noted until the token is deleted",
