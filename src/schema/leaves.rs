@@ -40,7 +40,8 @@ impl Leaves {
 
     /// Null if it is absent.
     pub fn value(&self, path: &str) -> &Value {
-        self.get(path).unwrap_or(&Value::NULL)
+        static NULL: Value = Value::NULL;
+        self.get(path).unwrap_or(&NULL)
     }
 
     pub fn text(&self, path: &str) -> Option<&str> {

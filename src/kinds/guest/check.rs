@@ -1,6 +1,6 @@
 //! What would make Proxmox refuse a change to a guest, found before anything is changed.
 
-use super::config::{Guest, family, storage_of};
+use super::config::{Guest, family, static_address, storage_of};
 use super::create::{Source, unclonable};
 use super::diff::stays_up;
 use super::fields::{OPTIONS, POWER};
@@ -11,7 +11,7 @@ use crate::kinds::preflight::{Preflight, choices, contents};
 use crate::kinds::{Case, Demand, Desired, Diff, Goal, LeafChange, Reader, pool};
 use crate::model::{Key, Value};
 use crate::pve::{Request, Result, route};
-use crate::schema::{Access, Problem};
+use crate::schema::{Access, Leaves, Problem};
 
 struct Checker<'a> {
     kind: &'a Guests,
@@ -120,11 +120,17 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn readiness(&mut self, desired: &Desired, inherited: Option<&crate::schema::Leaves>) {
+    fn readiness(&mut self, desired: &Desired, inherited: Option<&Leaves>) {
         let stated = desired.leaves.get("agent.enabled").or(inherited.and_then(|leaves| leaves.get("agent.enabled")));
         let has_agent =
             self.kind.flavour == Flavour::Container || stated.is_some_and(|value| value.as_bool() != Some(false));
-        if !stays_up(desired) || !matches!(desired.lifecycle.wait_for, WaitFor::Agent | WaitFor::Ip) {
+        let has_address = |leaves: &Leaves| ["ipv4", "ipv6"].iter().any(|leaf| static_address(leaves, leaf).is_some());
+        let asks = match desired.lifecycle.wait_for {
+            WaitFor::Running => false,
+            WaitFor::Agent | WaitFor::Ip => true,
+            WaitFor::Tcp(_) => !has_address(&desired.leaves) && !inherited.is_some_and(has_address),
+        };
+        if !stays_up(desired) || !asks {
             return;
         }
         if !has_agent {

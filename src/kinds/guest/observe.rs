@@ -205,7 +205,7 @@ impl Guests {
             _ if !awaited => None,
             (WaitFor::Agent, _) if !answered => Some("its guest agent".to_owned()),
             (WaitFor::Ip, _) if guest.reported.is_empty() => Some("it to report an IP address".to_owned()),
-            (WaitFor::Tcp(_), None) if !reader.outside.simulated => Some("it to report an IP address".to_owned()),
+            (WaitFor::Tcp(_), None) => Some("it to report an IP address".to_owned()),
             (WaitFor::Tcp(port), Some(ip)) if !reader.outside.accepts_connections(ip, port).await => {
                 Some(format!("TCP port {port}"))
             }
