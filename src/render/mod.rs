@@ -6,6 +6,8 @@ mod draft;
 mod json;
 mod plan;
 mod progress;
+#[cfg(test)]
+mod reference;
 mod style;
 mod values;
 

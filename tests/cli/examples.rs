@@ -55,6 +55,7 @@ fn an_image_becomes_a_template_and_a_fleet_on_both_versions() {
 fn the_examples_share_a_cluster_and_are_destroyed_without_a_trace() {
     for major in [8, 9] {
         let lab = examples(major, "");
+        let untouched = lab.dump();
         let files = ["-f cluster.yaml", "-f cluster.hcl", "-f user-data.yaml"];
         for file in files {
             lab.select(file);
@@ -67,7 +68,7 @@ fn the_examples_share_a_cluster_and_are_destroyed_without_a_trace() {
         for file in files {
             lab.run(&format!("destroy --yes {file}")).succeeds();
         }
-        assert_eq!(lab.dump(), json!({ "guests": {}, "volumes": [], "files": [], "pools": {}, "running_tasks": [] }));
+        assert_eq!(lab.dump(), untouched);
     }
 }
 
