@@ -3,7 +3,9 @@
 mod converge;
 mod guard;
 mod locks;
+mod retire;
 mod rollout;
+mod run;
 mod schedule;
 mod send;
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::converge::Run;
 use super::locks::Held;
+use super::run::Run;
 use super::{Event, Stop};
-use crate::kinds::{Desired, Lock, Step};
+use crate::kinds::{Desired, Lock, Step, UPLOAD_SIZE};
 use crate::model::{Facts, Kept};
-use crate::pve::{Error, Meter, Upid};
+use crate::pve::{Error, Meter, Upid, Upload};
 use crate::schema::Role;
 use crate::state::Entry;
 
@@ -73,6 +73,9 @@ impl Run<'_> {
             }
         };
         self.intend(step, desired);
+        self.record
+            .facts
+            .extend(upload.as_ref().and_then(Upload::size).map(|size| (UPLOAD_SIZE.to_owned(), size.to_string())));
         let request = step.request.to_string();
         let task = step.task.as_ref().map(|(node, id)| (node.as_str(), id.as_str()));
         let entry = Entry { actor: engine.client.user(), step: &step.label, request: &request, task };

@@ -148,14 +148,20 @@ impl Seen {
     }
 }
 
+/// What takes the place of an object that is destroyed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Successor {
+    None,
+    SameKey,
+    OtherKey,
+}
+
 #[derive(Clone, Copy)]
 pub enum Goal<'a> {
     Match(&'a Desired),
     /// Give it the case's marker, or none, and change nothing else.
     Mark,
-    Destroy {
-        replacing: bool,
-    },
+    Destroy(Successor),
 }
 
 impl<'a> Goal<'a> {
@@ -167,7 +173,7 @@ impl<'a> Goal<'a> {
     }
 
     pub fn destroys(self) -> bool {
-        matches!(self, Self::Destroy { .. })
+        matches!(self, Self::Destroy(_))
     }
 }
 

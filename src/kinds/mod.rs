@@ -23,14 +23,14 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::LazyLock;
 
 use async_trait::async_trait;
-pub use case::{Case, Desired, Detail, FRESH, Goal, Identity, Links, Live, Query, Seen, User, Wants};
+pub use case::{Case, Desired, Detail, FRESH, Goal, Identity, Links, Live, Query, Seen, Successor, User, Wants};
 pub use data::{Source, sources};
 pub use diff::{Demand, Diff, Impact, LeafChange};
 pub use guest::census::markers;
 pub use lifecycle::{Lifecycle, parse_duration};
 pub use marker::Marker;
 pub use reader::Reader;
-pub use step::{Errand, Lock, Next, Payload, Step};
+pub use step::{Errand, Lock, Next, Payload, Step, UPLOAD_SIZE};
 
 use crate::model::{Address, Facts, Key};
 use crate::pve::{Cluster, Error, Result};
@@ -38,6 +38,13 @@ use crate::schema::{Leaves, Problem, Schema};
 
 /// How many objects each node has been given so far in a plan.
 pub type Placed = HashMap<String, usize>;
+
+#[derive(Default)]
+pub struct Search {
+    pub found: Option<Key>,
+    /// Objects that might be the one, but are on an offline node.
+    pub unread: Vec<Key>,
+}
 
 #[async_trait]
 pub trait Kind: Send + Sync {
@@ -80,6 +87,11 @@ pub trait Kind: Send + Sync {
     /// Pure.
     fn next(&self, case: &Case, diff: &Diff) -> Result<Next>;
 
+    /// After a failure: the step that puts back in service what this run took out of it.
+    fn restore(&self, _case: &Case) -> Option<Step> {
+        None
+    }
+
     /// The facts to keep once there is nothing left to do.
     fn remember(&self, _case: &Case) -> Facts {
         Facts::new()
@@ -91,8 +103,8 @@ pub trait Kind: Send + Sync {
     }
 
     /// For an [`Identity::Allocated`]: the object whose marker has this stack and address.
-    async fn find(&self, _reader: &Reader, _stack: &str, _address: &Address) -> Result<Option<Key>> {
-        Ok(None)
+    async fn find(&self, _reader: &Reader, _stack: &str, _address: &Address) -> Result<Search> {
+        Ok(Search::default())
     }
 
     /// For an [`Identity::Allocated`]: a free key after `after` that is not `reserved`.

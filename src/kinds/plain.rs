@@ -146,7 +146,7 @@ impl<T: Table> Kind for Plain<T> {
             (Goal::Match(_), Some(_)) => special().or_else(|| {
                 Some(self.carrying("updating", T::request(Method::PUT, name), diff)).filter(|s| !s.writes.is_empty())
             }),
-            (Goal::Destroy { .. }, Some(_)) => {
+            (Goal::Destroy(_), Some(_)) => {
                 special().or_else(|| Some(Step::new("deleting", T::request(Method::DELETE, name))))
             }
             _ => None,

@@ -130,6 +130,18 @@ impl<'a> Preflight<'a> {
         false
     }
 
+    /// Only files, and on version 9 thick LVM, can be anything but raw.
+    pub fn format(&mut self, path: &str, node: &str, storage: &str, format: Option<&str>) {
+        let raw_only =
+            self.cluster.storage(node, storage).filter(|found| !found.holds_files() && found.plugin != "lvm");
+        if let Some((found, format)) = raw_only.zip(format.filter(|format| *format != "raw")) {
+            self.problems.push(Problem::new(
+                path,
+                format!("storage `{storage}` is {}, which cannot hold {format}", found.plugin),
+            ));
+        }
+    }
+
     /// Checks that an ISO, container template or disk image is there.
     pub async fn file(&mut self, path: &str, node: &str, volid: &str, content: &str) {
         let Some((storage, _)) = volid.split_once(':') else { return };

@@ -43,6 +43,9 @@ impl Lock {
     }
 }
 
+/// The fact that says how many bytes the latest upload was to have.
+pub const UPLOAD_SIZE: &str = "upload_size";
+
 /// A file to upload, which may first have to be fetched or built.
 #[async_trait]
 pub trait Payload: Send + Sync {

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 
 use super::compare::compare;
 use super::guest::census::{Attachment, Census};
+use super::permissions::Permissions;
 use super::plain::default_name;
 use super::preflight::{Preflight, local_volid_key, volid_key};
 use super::{
@@ -16,8 +17,6 @@ use crate::model::{Address, Key, Value};
 use crate::pve::{Cluster, Error, JsonExt, Request, Result, route};
 use crate::schema::{Field, Format, GIB, Leaves, Problem, Role, Schema, Type, format_size};
 
-/// Storages on which a volume is a file in a folder named after its VMID.
-const FILE_BASED: &[&str] = &["dir", "nfs", "cifs", "glusterfs", "btrfs"];
 const FORMATS: &[&str] = &["raw", "qcow2", "vmdk"];
 
 pub(super) struct Volumes(Schema);
@@ -43,10 +42,21 @@ impl<'a> Name<'a> {
         format!("vm-{}-{}", self.vmid, self.name)
     }
 
+    /// A listing leaves out the volumes that the caller may not use.
+    async fn unlisted(&self, reader: &Reader) -> Result<Seen> {
+        let (storage, guest) = (format!("/storage/{}", self.storage), format!("/vms/{}", self.vmid));
+        let permissions = Permissions::read(reader).await?;
+        if permissions.allows(&storage, "Datastore.Allocate") || permissions.allows(&guest, "VM.Config.Disk") {
+            return Ok(Seen::absent());
+        }
+        let lacks = format!("it lacks Datastore.Allocate on {storage} or VM.Config.Disk on {guest}");
+        Ok(Seen::Blocked(format!("{} cannot see volumes of VMID {}: {lacks}", reader.user(), self.vmid)))
+    }
+
     /// The file name and volume ID that a new volume gets, if the caller can see what kind of storage it is.
     fn spelling(&self, cluster: &Cluster, leaves: &Leaves) -> Option<(String, String)> {
         let Self { storage, vmid, .. } = self;
-        if !FILE_BASED.contains(&cluster.storage(self.node, storage)?.plugin.as_str()) {
+        if !cluster.storage(self.node, storage)?.holds_files() {
             return Some((self.stem(), format!("{storage}:{}", self.stem())));
         }
         let file = format!("{}.{}", self.stem(), leaves.text("format").unwrap_or("raw"));
@@ -132,7 +142,9 @@ impl Kind for Volumes {
         };
         let is_it =
             |volid: &str| volid.rsplit([':', '/']).next().is_some_and(|file| split_format(file).0 == name.stem());
-        let Some((volid, row)) = volumes.iter().find(|(volid, _)| is_it(volid)) else { return Ok(Seen::absent()) };
+        let Some((volid, row)) = volumes.iter().find(|(volid, _)| is_it(volid)) else {
+            return name.unlisted(reader).await;
+        };
         let size = row.integer("size").unwrap_or_default();
         let mut live = Live { title: format!("{volid} ({})", format_size(size)), ..Live::default() };
         for (path, text) in [("node", name.node), ("storage", name.storage), ("name", name.name), ("volid", volid)] {
@@ -144,7 +156,11 @@ impl Kind for Volumes {
         let grows = query.goal.desired().and_then(|desired| desired.leaves.bytes("size")).is_some_and(|to| to > size);
         if grows || query.goal.destroys() {
             let census = Census::take(reader).await?;
+            if let Some(doubt) = census.doubt(&reader.cluster(), volid) {
+                return Ok(doubt);
+            }
             live.users = census.users(&reader.cluster(), name.node, volid);
+            live.users.retain(|_| query.goal.destroys());
             let attachment =
                 census.attachments(&reader.cluster(), name.node, volid).find(|at| at.can_resize()).cloned();
             live.detail = attachment.map(Detail::new).unwrap_or_default();
@@ -178,9 +194,10 @@ impl Kind for Volumes {
         let mut preflight = Preflight::new(reader, case.cluster).await?;
         let object = format!("/storage/{}", name.storage);
         match (case.goal, case.live()) {
-            (Goal::Destroy { .. }, _) => preflight.privilege("", &[&object], &["Datastore.Allocate"]),
+            (Goal::Destroy(_), _) => preflight.privilege("", &[&object], &["Datastore.Allocate"]),
             (Goal::Match(desired), None) if preflight.node("node", name.node) => {
                 preflight.storage("storage", name.node, name.storage, "images");
+                preflight.format("format", name.node, name.storage, desired.leaves.text("format"));
                 preflight.privilege("storage", &[&object], &["Datastore.AllocateSpace"]);
                 preflight.privilege("storage", &[&object], &["Datastore.Audit"]);
                 if name.vmid.parse().is_ok_and(|vmid| case.cluster.guests.contains_key(&vmid)) {
@@ -222,7 +239,7 @@ impl Kind for Volumes {
                 let request = attachment.resize(desired.leaves.bytes("size").unwrap_or_default());
                 Step::new("growing", request).task(&attachment.node, attachment.vmid).writing("size")
             }
-            (Goal::Destroy { .. }, Some(live), _) => {
+            (Goal::Destroy(_), Some(live), _) => {
                 super::file::deletion(name.node, live.leaves.text("volid").unwrap_or_default())
             }
             _ => return Ok(Next::Done),

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::expand::unknown_rest;
 use super::{Action, Change, Consent, Context, Retired, Standing, removal, settled, standing};
-use crate::kinds::{Case, Desired, Diff, Goal, Identity, Kind, LeafChange, Live, Marker, Query, Seen};
+use crate::kinds::{Case, Desired, Diff, Goal, Identity, Kind, LeafChange, Live, Marker, Query, Search, Seen};
 use crate::manifest::Block;
 use crate::model::{Address, InstanceKey, Key, Record, Value};
 use crate::pve::Result;
+use crate::schema::Role;
 
 /// Where an instance's object is, and what was seen there.
 pub struct Sighting<'a> {
@@ -94,7 +95,13 @@ pub async fn sight<'a>(
         _ => return Ok(sighting),
     }
     // A lost or stale state must not make a second guest for this address.
-    let found = kind.find(context.reader, &context.header.stack, address).await?;
+    let Search { found, unread } = kind.find(context.reader, &context.header.stack, address).await?;
+    if let Some(stranger) = unread.iter().find(|key| records.at(key).is_none()).filter(|_| found.is_none()) {
+        let reason =
+            format!("{stranger} is on an offline node, and might be this guest already; state a `vmid` to go ahead");
+        sighting.seen = Seen::Unavailable { reason, passing: false };
+        return Ok(sighting);
+    }
     if found.is_some() || !matches!(sighting.seen, Seen::Absent(_)) {
         (sighting.former, sighting.declared) = (own, false);
         sighting.record = found.as_ref().and_then(|key| records.at(key));
@@ -111,8 +118,12 @@ pub async fn sight<'a>(
 }
 
 /// Why these differences call for a new object, if they do.
-pub fn triggers_replacement(desired: &Desired, diff: &Diff) -> Option<String> {
-    match diff.leaves.iter().find(|leaf| !leaf.implied && desired.lifecycle.replaces_on(&leaf.path)) {
+pub fn triggers_replacement(kind: &dyn Kind, case: &Case, diff: &Diff) -> Option<String> {
+    let lifecycle = &case.goal.desired()?.lifecycle;
+    // What a half-made object still lacks is no change, but what it was made from is.
+    let counts =
+        |leaf: &LeafChange| !case.is_fresh() || kind.schema().role(&leaf.path) == Role::Origin && leaf.before.is_some();
+    match diff.leaves.iter().find(|leaf| !leaf.implied && counts(leaf) && lifecycle.replaces_on(&leaf.path)) {
         Some(leaf) => Some(format!("{} changed, which lifecycle.replace_on names", leaf.path)),
         None => diff.outdated.then(|| "it can only be made anew".to_owned()),
     }
@@ -236,12 +247,10 @@ async fn decide(context: &Context<'_>, change: &mut Change, desired: &Desired, s
         (Some(live), Some(Standing::Ours)) => {
             (change.occupant, change.down) = (Some(live.identity()), live.down);
             change.users.clone_from(&live.users);
-            change.users.retain(|_| !change.diff.losses.is_empty());
             ours(context, change, sighting, live, marker.as_ref());
             change.forced = consents.grant(Consent::Replace, change.subject(stack));
             let asked = change.forced.then(|| "--replace names it".to_owned());
-            // What a half-made object still lacks is no change.
-            rebuild = triggers_replacement(desired, &change.diff).filter(|_| !case.is_fresh()).or(asked);
+            rebuild = triggers_replacement(kind, &case, &change.diff).or(asked);
         }
         (Some(live), standing) => {
             let standing = standing.unwrap_or(Standing::Unowned);

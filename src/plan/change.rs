@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::consent::Subject;
 use super::{Consent, Consents, Id, Need, NodeId};
-use crate::kinds::{Desired, Diff, Kind, Links, Live, User};
+use crate::kinds::{Desired, Diff, Kind, Links, Live, Successor, User};
 use crate::model::{Address, Key, Record, Selector};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -140,6 +140,15 @@ impl Change {
         let mut change = Self { occupant: Some(live.identity()), ..Self::new(address, kind, Some(key.clone())) };
         [Consent::TakeOver, Consent::Overwrite].into_iter().for_each(|consent| change.need(consent, stack, consents));
         change
+    }
+
+    /// What follows the object of `record`, which this change destroys.
+    pub fn successor(&self, record: &Record) -> Successor {
+        match &self.key {
+            _ if self.is_removal() => Successor::None,
+            Some(key) if *key == record.key => Successor::SameKey,
+            _ => Successor::OtherKey,
+        }
     }
 
     pub fn is_granted(&self, consent: Consent) -> bool {

@@ -1,7 +1,7 @@
 //! Deciding about objects that are to go: those that left the manifest, and those that are replaced.
 
 use super::{Action, Change, Consent, Context, Retired, standing};
-use crate::kinds::{self, Case, Diff, Goal, Kind, Live, Query, Seen};
+use crate::kinds::{self, Case, Diff, Goal, Kind, Live, Query, Seen, Successor};
 use crate::model::{Key, Record};
 use crate::pve::{Error, Result};
 
@@ -84,12 +84,12 @@ fn destroy(context: &Context, change: &mut Change, record: &Record, live: &Live,
 
 /// Adds the destruction of the old object to a replacement.
 pub async fn retire(context: &Context<'_>, change: &mut Change, record: &Record, protect: Option<bool>) -> Result<()> {
-    let (kind, replacing) = (kind_of(record)?, Some(&record.key) == change.key.as_ref());
-    let fate = fate(context, record, Goal::Destroy { replacing }).await?;
+    let (kind, successor) = (kind_of(record)?, change.successor(record));
+    let fate = fate(context, record, Goal::Destroy(successor)).await?;
     change.retired = Some(Retired { present: matches!(fate, Fate::Ours(..)), ..Retired::gone(record, kind) });
     match fate {
         Fate::Ours(live, diff) => {
-            if !replacing {
+            if successor == Successor::OtherKey {
                 change.reasons.push(format!(
                     "{} is {}, {}, and the manifest now names another",
                     record.address, record.key, live.title
@@ -142,7 +142,7 @@ pub async fn retire_former(
 pub async fn remove(context: &Context<'_>, record: &Record, protect: Option<bool>, retain: bool) -> Result<Change> {
     let kind = kind_of(record)?;
     let mut change = Change::new(record.address.clone(), kind, Some(record.key.clone()));
-    let goal = if retain || record.retain { Goal::Mark } else { Goal::Destroy { replacing: false } };
+    let goal = if retain || record.retain { Goal::Mark } else { Goal::Destroy(Successor::None) };
     let fate = fate(context, record, goal).await?;
     change.action = Action::Forget;
     change.retired = Some(Retired { present: matches!(fate, Fate::Ours(..)), ..Retired::gone(record, kind) });

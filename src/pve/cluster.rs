@@ -34,6 +34,13 @@ pub struct Storage {
     pub used: u64,
 }
 
+impl Storage {
+    /// Whether a volume on it is a file, in a folder named after its VMID.
+    pub fn holds_files(&self) -> bool {
+        ["dir", "nfs", "cifs", "glusterfs", "btrfs"].contains(&self.plugin.as_str())
+    }
+}
+
 /// What the caller may not audit is silently absent. Only nodes are always there.
 #[derive(Clone, Debug, Default)]
 pub struct Cluster {

@@ -29,6 +29,14 @@ pub struct Upload {
 }
 
 impl Upload {
+    pub fn size(&self) -> Option<u64> {
+        match &self.content {
+            Content::Memory(bytes) => Some(bytes.len() as u64),
+            Content::File(path) => path.metadata().ok().map(|file| file.len()),
+            Content::Spool(file) => file.metadata().ok().map(|file| file.len()),
+        }
+    }
+
     /// The content type, length and body. Proxmox wants the file after all other parts.
     pub(super) async fn body(&self, params: &[(String, String)]) -> Result<(String, u64, reqwest::Body)> {
         let boundary = random_id();

@@ -7,7 +7,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 use regex::Regex;
 
 use super::style::{count, safe};
-use crate::model::{Diagnostic, FileId, Secrets, Sources, Span};
+use crate::model::{Diagnostic, FileId, Secrets, Sources};
 
 const MOST_SHOWN: usize = 50;
 
@@ -50,7 +50,7 @@ fn one(diagnostic: &Diagnostic, sources: &Sources, secrets: &Secrets, texts: &mu
     let clean = |text: &str| secrets.scrub(text).lines().map(safe).collect::<Vec<_>>().join("\n");
     let primary = diagnostic.span.map(|span| (span, None));
     let related = diagnostic.related.iter().map(|(span, label)| (*span, Some(label.as_str())));
-    let mut by_file: BTreeMap<(bool, FileId), Vec<(Span, Option<&str>)>> = BTreeMap::new();
+    let mut by_file: BTreeMap<(bool, FileId), Vec<_>> = BTreeMap::new();
     for (span, label) in primary.into_iter().chain(related) {
         by_file
             .entry((Some(span.file) != diagnostic.span.map(|span| span.file), span.file))
@@ -82,7 +82,10 @@ fn one(diagnostic: &Diagnostic, sources: &Sources, secrets: &Secrets, texts: &mu
     }
     let group =
         group.elements(diagnostic.hints.iter().map(|hint| Level::HELP.message(clean(&masked_hint(hint, secrets)))));
-    Renderer::styled().render(&[group])
+    let rendered = Renderer::styled().render(&[group]);
+    // Without a snippet, the gutter between the title and its hints leads nowhere.
+    let is_gutter = |line: &&str| by_file.is_empty() && anstream::adapter::strip_str(line).to_string().trim() == "|";
+    rendered.lines().filter(|line| !is_gutter(line)).collect::<Vec<_>>().join("\n")
 }
 
 /// A hint may be a corrected line of the source.

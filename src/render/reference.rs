@@ -38,7 +38,8 @@ fn row(path: &str, field: &Field) -> String {
     ];
     let traits = traits.iter().filter(|(applies, _)| *applies).map(|(_, word)| (*word).to_owned()).chain(since);
     let traits: String = traits.map(|word| format!(" *{word}*")).collect();
-    let default = field.default.map(|text| format!("`{}`", super::values::inline(&field.ty.read(text)))).unwrap_or_default();
+    let default =
+        field.default.map(|text| format!("`{}`", super::values::inline(&field.ty.read(text)))).unwrap_or_default();
     format!("| `{path}` | {} | {default} | {}{traits} |\n", type_name(&field.ty), field.doc)
 }
 
@@ -51,12 +52,18 @@ fn rows(page: &mut String, prefix: &str, parent: &Field) {
         let first = slots.first().filter(|_| index > 0 && parent.name == "disks");
         let shared = |child: &Field| first.is_some_and(|first| first.child(child.name).is_some());
         if let Some(first) = first {
-            let lacks: Vec<&str> = first.children().iter().map(|c| c.name).filter(|name| field.child(name).is_none()).collect();
-            let has: Vec<&str> = field.children().iter().filter(|child| shared(child)).map(|child| child.name).collect();
+            let lacks: Vec<&str> =
+                first.children().iter().map(|c| c.name).filter(|name| field.child(name).is_none()).collect();
+            let has: Vec<&str> =
+                field.children().iter().filter(|child| shared(child)).map(|child| child.name).collect();
             let (how, names) = if has.len() < lacks.len() { ("only", has) } else { ("without", lacks) };
             let names = if names.is_empty() { String::new() } else { format!(", {how} `{}`", names.join("`, `")) };
             writeln!(page, "| `{path}.…` | | | As `{}`{names}. |", first.label()).unwrap();
-            field.children().iter().filter(|child| !shared(child)).for_each(|c| page.push_str(&row(&format!("{path}.{}", c.name), c)));
+            field
+                .children()
+                .iter()
+                .filter(|child| !shared(child))
+                .for_each(|c| page.push_str(&row(&format!("{path}.{}", c.name), c)));
         } else if field.name != "lifecycle" {
             rows(page, &format!("{path}."), field);
         }
@@ -81,5 +88,8 @@ fn the_reference_page_is_current() {
     if option_env!("PXCTL_BLESS").is_some() {
         std::fs::write(PAGE, &page).unwrap();
     }
-    assert!(std::fs::read_to_string(PAGE).is_ok_and(|text| text == page), "run PXCTL_BLESS=1 cargo test --lib reference");
+    assert!(
+        std::fs::read_to_string(PAGE).is_ok_and(|text| text == page),
+        "run PXCTL_BLESS=1 cargo test --lib reference"
+    );
 }

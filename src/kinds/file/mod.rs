@@ -14,8 +14,8 @@ use super::guest::census::Census;
 use super::permissions::Permissions;
 use super::preflight::{Preflight, local_volid_key, volid_key};
 use super::{
-    Case, Desired, Detail, Diff, Goal, Identity, Kind, LeafChange, Lifecycle, Links, Live, Lock, Next, Query, Reader,
-    Seen, Step,
+    Case, Desired, Detail, Diff, Goal, Identity, Kind, LeafChange, Lifecycle, Links, Live, Lock, Next, Payload, Query,
+    Reader, Seen, Step, UPLOAD_SIZE,
 };
 use crate::model::{Address, Facts, Key, Marks, Stored, Value};
 use crate::pve::{Cluster, Error, Json, JsonExt, Request, Result, route};
@@ -106,11 +106,22 @@ impl Files {
         Self(Schema::new("file", "An ISO, a container template or a disk image to import.", fields))
     }
 
-    fn transfer(desired: &Desired, key: &Key, context: &Context) -> Result<Step> {
-        let [node, storage, content, name] = parts(key)?;
+    fn fetch(desired: &Desired, key: &Key) -> Result<Fetch> {
+        let [_, _, content, name] = parts(key)?;
         let origin = Origin::of(desired).ok_or_else(|| Error::other("neither `url` nor `source` is stated"))?;
         let checksum = desired.leaves.text("checksum").and_then(Checksum::parse);
-        let compression = Compression::to_undo(&origin.file_name(), content);
+        Ok(Fetch {
+            compression: Compression::to_undo(&origin.file_name(), content),
+            origin,
+            checksum,
+            name: name.to_owned(),
+        })
+    }
+
+    fn transfer(desired: &Desired, key: &Key, context: &Context) -> Result<Step> {
+        let [node, storage, content, name] = parts(key)?;
+        let fetch = Self::fetch(desired, key)?;
+        let Fetch { origin, checksum, compression, .. } = fetch.clone();
         let base = route!("/nodes/{}/storage/{}", node, storage);
         // A node unpacks only ISOs, and never xz.
         let node_can_unpack = compression.is_none_or(|compression| content == "iso" && compression != Compression::Xz);
@@ -127,7 +138,6 @@ impl Files {
             }
             _ => {
                 let request = Request::post(format!("{base}/upload")).with("content", content);
-                let fetch = Fetch { origin, checksum, compression, name: name.to_owned() };
                 let step = Step::new(format!("uploading {name}"), request).task(node, "");
                 // Each of these may spool a whole image on this machine.
                 Step { payload: Some(Arc::new(fetch)), ..step.lock(Lock::new("uploads", 2)) }
@@ -183,7 +193,18 @@ impl Kind for Files {
             Ok(files) => files,
             Err(seen) => return Ok(seen),
         };
-        let row = files.get(&volid).filter(|_| query.fact(UPLOADING).is_none() || query.goal.destroys());
+        let row = files.get(&volid);
+        let size = row.and_then(|row| row.integer("size")).map(|size| size.to_string());
+        if query.fact(UPLOADING).is_some()
+            && size.is_some()
+            && size.as_deref() != query.fact(UPLOAD_SIZE)
+            && !query.goal.destroys()
+        {
+            let what = "it is either part of an upload that broke off, or someone else's";
+            return Ok(Seen::Blocked(format!(
+                "{volid} on {node} is not the size that pxctl sent: {what}; delete it, or state another `name`"
+            )));
+        }
         let mut context = Context::default();
         match query.goal.desired().and_then(Origin::of) {
             Some(Origin::Path(path)) if reader.is_applying() || row.is_some() => {
@@ -205,7 +226,12 @@ impl Kind for Files {
             live.leaves.set(path, text);
         }
         if query.goal.destroys() {
-            live.users = Census::take(reader).await?.users(&reader.cluster(), node, &volid);
+            let census = Census::take(reader).await?;
+            // Only an ISO stays in use. An image or a template is copied from.
+            if let Some(doubt) = census.doubt(&reader.cluster(), &volid).filter(|_| content == "iso") {
+                return Ok(doubt);
+            }
+            live.users = census.users(&reader.cluster(), node, &volid);
         }
         Ok(Seen::Present(Arc::new(live)))
     }
@@ -213,7 +239,7 @@ impl Kind for Files {
     fn diff(&self, case: &Case) -> Diff {
         let mut diff = Diff::default();
         match (case.goal, case.live()) {
-            (Goal::Destroy { .. }, Some(live)) if case.fact(FETCHED).is_none() => diff.losses.push(live.title.clone()),
+            (Goal::Destroy(_), Some(live)) if case.fact(FETCHED).is_none() => diff.losses.push(live.title.clone()),
             (Goal::Match(desired), None) => {
                 diff = super::compare::compare(&self.0, case, desired);
                 diff.planned.extend(case.key.and_then(volid).map(|volid| ("volid".to_owned(), volid.into())));
@@ -252,10 +278,14 @@ impl Kind for Files {
         let mut preflight = Preflight::new(reader, case.cluster).await?;
         let object = format!("/storage/{storage}");
         match (case.goal, case.live()) {
-            (Goal::Destroy { .. }, _) => preflight.privilege("", &[&object], &["Datastore.Allocate"]),
+            (Goal::Destroy(_), _) => preflight.privilege("", &[&object], &["Datastore.Allocate"]),
             (Goal::Match(desired), None) if preflight.node("node", node) => {
                 preflight.storage("storage", node, storage, content);
                 preflight.privilege("storage", &[&object], &["Datastore.AllocateTemplate"]);
+                // An apply asks this only before it deletes the old file, which must not go for a bad new one.
+                if let Some(key) = case.key.filter(|_| reader.is_applying()) {
+                    Self::fetch(desired, key)?.prepare(&reader.outside, Arc::new(|_, _, _| {})).await?;
+                }
                 if let Some(Origin::Path(path)) =
                     Origin::of(desired).filter(|_| !desired.leaves.value("source").marks.is_secret())
                     && let Err(error) = fetch::readable(&path)
@@ -274,9 +304,7 @@ impl Kind for Files {
             (Goal::Match(desired), None, Some(key)) => {
                 Self::transfer(desired, key, case.detail().unwrap_or(&Context::default()))?.into()
             }
-            (Goal::Destroy { .. }, Some(_), Some(key)) => {
-                deletion(parts(key)?[0], &volid(key).unwrap_or_default()).into()
-            }
+            (Goal::Destroy(_), Some(_), Some(key)) => deletion(parts(key)?[0], &volid(key).unwrap_or_default()).into(),
             _ => Next::Done,
         })
     }

@@ -1,5 +1,5 @@
 //! Reading every guest in the cluster, for the questions that no listing answers: who is marked as what, and who
-//! uses a volume. Guests that are hidden or on an offline node cannot be counted.
+//! uses a volume. Guests that are hidden from the caller cannot be counted.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use futures_util::{StreamExt, stream};
 use super::Flavour;
 use super::config::{Config, storage_of};
 use crate::kinds::preflight::volid_key;
-use crate::kinds::{Marker, Reader, User};
+use crate::kinds::{Marker, Reader, Seen, User};
 use crate::model::{Address, Key};
 use crate::pve::{Cluster, Request, Result, route};
 
@@ -43,6 +43,8 @@ pub struct Census {
     markers: BTreeMap<u32, Marker>,
     by_address: HashMap<(String, String), u32>,
     by_volume: HashMap<String, Vec<Attachment>>,
+    /// The guests on offline nodes.
+    pub unread: Vec<u32>,
 }
 
 /// Every guest's marker, by VMID.
@@ -71,11 +73,13 @@ impl Census {
             (vmid, node, flavour, rows.map(|rows| Config::parse(&rows, vmid)))
         };
         let mut replies = stream::iter(reachable).map(read).buffered(64);
-        let mut census = Self::default();
+        let offline = cluster.guests.iter().filter(|(_, guest)| cluster.is_offline(&guest.node));
+        let mut census = Self { unread: offline.map(|(vmid, _)| *vmid).collect(), ..Self::default() };
         while let Some((vmid, node, flavour, config)) = replies.next().await {
             match config {
                 Ok(config) => census.add(vmid, &node, flavour, &config),
-                Err(error) if error.is_missing() || error.is_forbidden() || error.is_node_down() => {}
+                Err(error) if error.is_node_down() => census.unread.push(vmid),
+                Err(error) if error.is_missing() || error.is_forbidden() => {}
                 Err(error) => return Err(error),
             }
         }
@@ -115,6 +119,21 @@ impl Census {
         let everywhere =
             storage_of(volid).is_some_and(|name| cluster.is_shared(name) || !cluster.storages.contains_key(name));
         self.by_volume.get(volid).into_iter().flatten().filter(move |attachment| everywhere || attachment.node == node)
+    }
+
+    /// Why a volume's users cannot all be known now, if they cannot.
+    pub fn doubt(&self, cluster: &Cluster, volid: &str) -> Option<Seen> {
+        let vmid = self.unread.first().filter(|_| storage_of(volid).is_some_and(|name| cluster.is_shared(name)))?;
+        Some(Seen::Unavailable {
+            reason: format!("VMID {vmid} is on an offline node, and might be using {volid}"),
+            passing: false,
+        })
+    }
+
+    /// Whether any guest but `vmid` uses a volume. An apply takes one census, and another only to confirm a yes.
+    pub async fn is_used_by_others(reader: &Reader, vmid: u32, node: &str, volid: &str) -> Result<bool> {
+        let used = |census: &Self| census.attachments(&reader.cluster(), node, volid).any(|at| at.vmid != vmid);
+        Ok(used(&*reader.once("census", Self::read(reader)).await?) && used(&*Self::take(reader).await?))
     }
 
     pub fn users(&self, cluster: &Cluster, node: &str, volid: &str) -> Vec<User> {

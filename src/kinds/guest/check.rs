@@ -1,24 +1,22 @@
 //! What would make Proxmox refuse a change to a guest, found before anything is changed.
 
-use super::config::{Guest, family, static_address, storage_of};
-use super::create::{Source, unclonable};
+use super::config::{Guest, owner, static_address, storage_of};
 use super::diff::stays_up;
 use super::fields::{OPTIONS, POWER};
-use super::observe::is_free;
 use super::{Flavour, Guests, guest_of, seed, slot_name};
 use crate::kinds::lifecycle::WaitFor;
 use crate::kinds::preflight::{Preflight, choices, contents};
 use crate::kinds::{Case, Demand, Desired, Diff, Goal, LeafChange, Reader, pool};
 use crate::model::{Key, Value};
 use crate::pve::{Request, Result, route};
-use crate::schema::{Access, Leaves, Problem};
+use crate::schema::{Leaves, Problem};
 
-struct Checker<'a> {
-    kind: &'a Guests,
-    preflight: Preflight<'a>,
+pub struct Checker<'a> {
+    pub kind: &'a Guests,
+    pub preflight: Preflight<'a>,
     /// The paths on which a privilege over the guest can be held.
     objects: Vec<String>,
-    demands: Vec<Demand>,
+    pub demands: Vec<Demand>,
 }
 
 impl Guests {
@@ -35,7 +33,7 @@ impl Guests {
         };
         match (case.goal, guest_of(case)) {
             (Goal::Match(desired), guest) => checker.change(case, desired, guest, diff).await?,
-            (Goal::Destroy { .. }, Some(guest)) => {
+            (Goal::Destroy(_), Some(guest)) => {
                 checker.needs("", &["VM.Allocate"]);
                 guest.running.then(|| checker.needs("", POWER));
             }
@@ -49,11 +47,11 @@ impl Guests {
 }
 
 impl Checker<'_> {
-    fn needs(&mut self, path: &str, any_of: &[&str]) {
+    pub fn needs(&mut self, path: &str, any_of: &[&str]) {
         self.preflight.privilege(path, &self.objects.iter().map(String::as_str).collect::<Vec<_>>(), any_of);
     }
 
-    fn refuse(&mut self, problem: Problem) {
+    pub fn refuse(&mut self, problem: Problem) {
         self.preflight.problems.push(problem);
     }
 
@@ -94,7 +92,7 @@ impl Checker<'_> {
             self.access(leaf, case, desired);
             // A secret must not turn up in a message about it.
             if let Some(text) = leaf.after.as_ref().filter(|value| !value.marks.is_secret()).and_then(Value::as_str) {
-                self.named(leaf, text, node).await;
+                self.named(leaf, text, case, node).await;
             }
             self.demand(leaf, case, desired, node);
         }
@@ -107,12 +105,16 @@ impl Checker<'_> {
             }
         }
         let inherited = case.live().map(|live| &live.leaves).or(source.as_ref().map(|source| &source.leaves));
+        if let Some(node) = node.filter(|_| guest.is_none()) {
+            self.kept_bridges(desired, inherited, node).await;
+        }
         if inherited.is_some() || !leaves.has("clone") {
-            self.readiness(desired, inherited);
+            self.readiness(case, desired, inherited);
         }
         if let Some((guest, node)) = guest.zip(node) {
             if diff.touches("node") {
                 self.migration(desired, guest, node, diff);
+                self.kept_bridges(desired, inherited, node).await;
             }
             let missing = self.missing_volumes(guest).await;
             diff.notes.extend(missing);
@@ -120,7 +122,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn readiness(&mut self, desired: &Desired, inherited: Option<&Leaves>) {
+    fn readiness(&mut self, case: &Case, desired: &Desired, inherited: Option<&Leaves>) {
         let stated = desired.leaves.get("agent.enabled").or(inherited.and_then(|leaves| leaves.get("agent.enabled")));
         let has_agent =
             self.kind.flavour == Flavour::Container || stated.is_some_and(|value| value.as_bool() != Some(false));
@@ -130,7 +132,7 @@ impl Checker<'_> {
             WaitFor::Agent | WaitFor::Ip => true,
             WaitFor::Tcp(_) => !has_address(&desired.leaves) && !inherited.is_some_and(has_address),
         };
-        if !stays_up(desired) || !asks {
+        if !stays_up(case, desired) || !asks {
             return;
         }
         if !has_agent {
@@ -146,107 +148,8 @@ impl Checker<'_> {
         }
     }
 
-    async fn source(&mut self, desired: &Desired, node: Option<&str>) -> Result<Option<Source>> {
-        let (reader, leaves) = (self.preflight.reader, &desired.leaves);
-        let source = match self.kind.source(reader, leaves).await? {
-            None => return Ok(None),
-            Some(Ok(source)) => source,
-            Some(Err(mut problem)) => {
-                if let Some(vmid) =
-                    leaves.number::<u32>("clone.vmid").filter(|vmid| !self.preflight.cluster.guests.contains_key(vmid))
-                    && !is_free(reader, vmid).await?
-                {
-                    problem.hint = Some(format!("it exists, but the caller lacks VM.Audit on /vms/{vmid}"));
-                    self.preflight.privilege("clone", &[&format!("/vms/{vmid}")], &["VM.Clone"]);
-                }
-                self.refuse(problem);
-                return Ok(None);
-            }
-        };
-        self.preflight.privilege("clone", &[&format!("/vms/{}", source.vmid)], &["VM.Clone"]);
-        // The manifests may be about to make the source a template, or to replace it.
-        let key = self.kind.source_key(leaves).filter(|_| !source.is_template);
-        self.preflight
-            .problems
-            .extend(unclonable(desired, &source, node).map(|problem| Problem { unless: key, ..problem }));
-        if node.is_some_and(|node| node != source.node) && !source.is_shared {
-            self.needs("node", &["VM.Migrate"]);
-        }
-        for (own, bytes) in &source.disks {
-            let storage = leaves.text("clone.storage").unwrap_or(own);
-            self.preflight.privilege("clone", &[&format!("/storage/{storage}")], &["Datastore.AllocateSpace"]);
-            if let Some(node) = node.filter(|_| leaves.flag("clone.full") != Some(false)) {
-                self.demands.push(Demand {
-                    node: node.into(),
-                    storage: storage.into(),
-                    bytes: *bytes,
-                    path: "clone".into(),
-                });
-            }
-        }
-        for disk in leaves.slots("disks").filter(|disk| !source.leaves.has(disk)) {
-            if !["storage", "volume", "cdrom"].iter().any(|key| leaves.has(&format!("{disk}.{key}"))) {
-                let message = format!(
-                    "VMID {} has no `{}` to inherit, so it needs `storage` and `size`",
-                    source.vmid,
-                    slot_name(disk)
-                );
-                self.refuse(Problem { unless: self.kind.source_key(leaves), ..Problem::new(disk, message).in_key() });
-            }
-        }
-        Ok(Some(source))
-    }
-
-    fn access(&mut self, leaf: &LeafChange, case: &Case, desired: &Desired) {
-        let (path, text) = (leaf.path.as_str(), leaf.after.as_ref().and_then(Value::as_str).unwrap_or_default());
-        let slot = family(path.split('.').nth(1).unwrap_or_default());
-        let privileged = || {
-            let stated = desired.leaves.flag("unprivileged");
-            stated.or(case.live().map(|live| live.leaves.flag("unprivileged") == Some(true))) == Some(false)
-        };
-        match (slot_name(path), slot) {
-            ("host", "hostpci" | "usb") if text != "spice" => {
-                self.preflight
-                    .root_only(path, "make a resource mapping (Datacenter > Resource Mappings), and state `mapping`");
-            }
-            ("volume" | "cdrom" | "import_from", _) if text.starts_with('/') => {
-                self.preflight.root_only(
-                    path,
-                    "use a volume on a storage; a VM can also share a directory mapping through virtiofs",
-                );
-            }
-            (_, "serial") if text.starts_with('/') => self.preflight.root_only(path, "a token can use `socket`"),
-            _ if path.starts_with("features.") && privileged() => {
-                self.preflight.root_only(path, "make it `unprivileged`")
-            }
-            ("unprivileged", _) if privileged() && case.cluster.version.0 >= 9 => {
-                self.preflight.privilege(path, &["/"], &["Sys.Modify"])
-            }
-            ("state", _) if case.live().is_none() && text == "stopped" => {}
-            ("node", _) => self.needs(path, &["VM.Migrate"]),
-            ("pool", _) if case.live().is_some() => {
-                for pool in [&leaf.before, &leaf.after].into_iter().filter_map(|pool| pool.as_ref()?.as_str()) {
-                    self.preflight.privilege(path, &[&format!("/pool/{pool}")], &["Pool.Allocate"]);
-                }
-            }
-            // A slot's own leaf stands for all of it only when it is removed.
-            _ if leaf.after.is_some()
-                && self.kind.schema.field(path).is_some_and(|field| field.slots.is_some() && field.is_branch()) => {}
-            _ => match self.kind.schema.chain(path).filter_map(|field| field.access).last() {
-                Some(Access::Root) => self
-                    .preflight
-                    .root_only(path, "log in with `username: root@pam` and `password`, or set it on the node"),
-                Some(Access::Any(privileges)) => self.needs(path, privileges),
-                None => {}
-            },
-        }
-        if path.starts_with("startup") {
-            self.preflight.privilege(path, &["/"], &["Sys.Modify"]);
-        }
-    }
-
     /// Checks the thing that a leaf names.
-    async fn named(&mut self, leaf: &LeafChange, name: &str, node: Option<&str>) {
+    async fn named(&mut self, leaf: &LeafChange, name: &str, case: &Case<'_>, node: Option<&str>) {
         let path = leaf.path.as_str();
         match (slot_name(path), node) {
             _ if path.starts_with("extra.") => {}
@@ -264,8 +167,38 @@ impl Checker<'_> {
                     "usb"
                 };
                 self.preflight.privilege(path, &[&format!("/mapping/{kind}/{name}")], &["Mapping.Use"]);
+                if self
+                    .preflight
+                    .reader
+                    .index(Request::get(route!("/cluster/mapping/{}", kind)), "id")
+                    .await
+                    .is_ok_and(|known| !known.contains_key(name))
+                {
+                    self.refuse(
+                        Problem::new(path, format!("the cluster has no {kind} mapping `{name}`"))
+                            .unless(Key::new("mapping", name)),
+                    );
+                }
             }
-            ("bridge", Some(node)) => self.bridge(path, name, node).await,
+            ("bridge", Some(node)) if self.may_use_bridge(path, name) => self.bridge(path, name, node).await,
+            ("format", Some(node)) => {
+                let storage = path.replace(".format", ".storage");
+                let stated = case.goal.desired().and_then(|desired| desired.leaves.text(&storage));
+                stated
+                    .or(case.live().and_then(|live| live.leaves.text(&storage)))
+                    .inspect(|s| self.preflight.format(path, node, s, Some(name)));
+            }
+            // The guest that is there now is the one that a replacement destroys.
+            ("volume" | "import_from", _)
+                if case.live().is_none()
+                    && owner(name).is_some_and(|vmid| {
+                        Some(&Key::guest(vmid)) == case.key && case.cluster.guests.contains_key(&vmid)
+                    }) =>
+            {
+                let problem =
+                    Problem::new(path, format!("{name} would be destroyed with the guest that is being replaced"));
+                self.refuse(problem.hint("keep data that outlives a guest in a `volume`, under another VMID"));
+            }
             ("ostemplate", Some(node)) => self.preflight.file(path, node, name, "vztmpl").await,
             ("cdrom", Some(node)) => self.preflight.file(path, node, name, "iso").await,
             // A disk inside an OVA is not listed by itself.
@@ -278,24 +211,32 @@ impl Checker<'_> {
             ("import_from", Some(node)) => {
                 self.preflight.file(path, node, name, if name.contains(":import/") { "import" } else { "images" }).await
             }
-            ("volume", Some(node)) if !leaf.implied && self.kind.flavour == Flavour::Vm => {
-                self.preflight.file(path, node, name, "images").await
+            ("volume", Some(node)) if !leaf.implied => {
+                self.preflight.file(path, node, name, self.kind.flavour.content()).await
             }
             _ => {}
         }
     }
 
+    /// The bridges that a guest has or inherits, on the node that it is going to.
+    async fn kept_bridges(&mut self, desired: &Desired, present: Option<&Leaves>, node: &str) {
+        for (path, bridge) in
+            present.iter().flat_map(|leaves| leaves.below("networks")).filter(|(path, _)| path.ends_with(".bridge"))
+        {
+            let stays = desired.leaves.get(path).is_none_or(|stated| stated == bridge);
+            if let Some(bridge) = bridge.as_str().filter(|name| stays && self.sees_bridge(name)) {
+                self.bridge("node", bridge, node).await;
+            }
+        }
+    }
+
+    /// A node's listing leaves out the bridges that the caller may not use.
+    fn sees_bridge(&self, bridge: &str) -> bool {
+        self.preflight.permissions.allows(&format!("/sdn/zones/localnetwork/{bridge}"), "SDN.Use")
+    }
+
     /// Proxmox accepts a bridge that is not there, and then fails to start the guest.
     async fn bridge(&mut self, path: &str, bridge: &str, node: &str) {
-        let (permissions, object) = (self.preflight.permissions.clone(), format!("/sdn/zones/localnetwork/{bridge}"));
-        // A vnet's zone is not known here, so a grant on any other zone, or on a VLAN of the bridge, has to do.
-        let could_be = |granted: &str| {
-            let zone = granted.strip_prefix("/sdn/zones/").map(|rest| rest.split('/').collect::<Vec<_>>());
-            zone.is_some_and(|parts| parts.get(1).map_or(parts[0] != "localnetwork", |name| *name == bridge))
-        };
-        if !permissions.allows(&object, "SDN.Use") && !permissions.allows_somewhere("SDN.Use", could_be) {
-            return self.preflight.lacks(path, &object, "SDN.Use");
-        }
         let request = Request::get(route!("/nodes/{}/network", node)).with("type", "any_bridge");
         if let Ok(bridges) = self.preflight.reader.index(request, "iface").await
             && !bridges.contains_key(bridge)
@@ -328,18 +269,16 @@ impl Checker<'_> {
 
     fn migration(&mut self, desired: &Desired, guest: &Guest, target: &str, diff: &Diff) {
         let cluster = self.preflight.cluster;
-        for drive in guest.config.volumes().filter(|drive| !seed::is_seed(&drive.volume)) {
+        for drive in guest.config.volumes().filter(|drive| !seed::is_replaced(&desired.leaves, drive)) {
             let Some(storage) = drive.storage().filter(|name| cluster.storages.contains_key(*name)) else { continue };
             let (slot, local) = (drive.slot, !cluster.is_shared(storage));
             let redirected = diff.touches(&format!("disks.{slot}.storage")) || desired.leaves.has("clone.storage");
             let obstacle = match cluster.storage(target, storage) {
-                _ if local && drive.is_cdrom && !drive.is_cloud_init() => {
-                    "an ISO on local storage; empty that drive first"
-                }
+                _ if drive.is_local_iso(cluster) => "an ISO on local storage; empty that drive first",
                 _ if local && drive.volume.contains("base-") && drive.volume.contains("/vm-") => {
                     "a linked clone on local storage"
                 }
-                _ if local && super::config::owner(&drive.volume).is_some_and(|vmid| vmid != guest.vmid) => {
+                _ if local && owner(&drive.volume).is_some_and(|vmid| vmid != guest.vmid) => {
                     "another VMID's volume on local storage"
                 }
                 None if !redirected => "on a storage that the target lacks; state another `storage` for it",

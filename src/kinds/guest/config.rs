@@ -7,8 +7,8 @@ use percent_encoding::percent_decode_str;
 
 use super::fields_vm::NIC_MODELS;
 use super::{Flavour, Guests, seed};
-use crate::kinds::Marker;
-use crate::pve::{Json, JsonExt, route};
+use crate::kinds::{Marker, Successor};
+use crate::pve::{Cluster, Json, JsonExt, route};
 use crate::schema::{Field, Leaves, Properties, Role};
 
 /// Options by Proxmox's name.
@@ -83,6 +83,11 @@ impl<'a> Drive<'a> {
         self.is_cdrom && owner(&self.volume).is_some() && self.volume.contains("-cloudinit")
     }
 
+    /// Proxmox migrates no VM that has such a medium in a drive.
+    pub fn is_local_iso(&self, cluster: &Cluster) -> bool {
+        self.is_cdrom && !self.is_cloud_init() && self.storage().is_some_and(|name| !cluster.is_shared(name))
+    }
+
     pub fn is_unused(&self) -> bool {
         self.slot.starts_with("unused")
     }
@@ -111,6 +116,9 @@ pub fn owner(volume: &str) -> Option<u32> {
     words.next()?.parse().ok()
 }
 
+#[derive(Default)]
+pub struct Spared(pub Vec<String>);
+
 pub struct Guest {
     pub flavour: Flavour,
     pub vmid: u32,
@@ -120,6 +128,10 @@ pub struct Guest {
     /// Changes when it is restarted.
     pub process: String,
     pub under_ha: bool,
+    /// It has a replication job. Read only before a replacement.
+    pub replicated: bool,
+    /// Cloud-init ISOs that it no longer needs and other guests do.
+    pub spared: Spared,
     /// The addresses that it reported, if it was asked.
     pub reported: Vec<IpAddr>,
     /// What it is not yet doing, if it was probed for being ready.
@@ -145,6 +157,12 @@ impl Guest {
             None | Some("1") => ["network", "disk", "usb"].contains(&feature),
             Some(features) => features.split([',', ';', ' ']).any(|word| word == feature),
         }
+    }
+
+    /// Proxmox destroys a guest under HA or replication only with a purge. Otherwise a successor with the same VMID
+    /// keeps its place in backup jobs.
+    pub fn needs_purge(&self, successor: Successor) -> bool {
+        successor != Successor::SameKey || self.under_ha || self.replicated
     }
 
     /// Whether it has anything to boot from or to lose. A guest without ignores a shutdown.

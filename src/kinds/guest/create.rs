@@ -1,5 +1,7 @@
 //! The request that claims a VMID: a create or a clone. It carries the marker, and the ordinary update does the rest.
 
+use std::sync::Arc;
+
 use super::config::Config;
 use super::diff::stays_up;
 use super::place::Destination;
@@ -19,7 +21,7 @@ pub struct Source {
     /// The storage and size of each of its disks.
     pub disks: Vec<(String, u64)>,
     pub leaves: Leaves,
-    notes: String,
+    pub config: Arc<Config>,
 }
 
 impl Guests {
@@ -68,6 +70,7 @@ impl Guests {
                 &reader.get(route!("/nodes/{}/{}/{}/pending", listed.node, self.flavour.api(), vmid)).await?,
                 vmid,
             );
+            let config = Arc::new(config);
             let drives = || config.volumes().filter(|drive| !drive.is_unused());
             let disk = |drive: super::config::Drive| {
                 Some((drive.storage()?.to_owned(), parse_size(drive.size.as_deref()?, 1)?))
@@ -79,7 +82,7 @@ impl Guests {
                 is_shared: drives().all(|drive| drive.storage().is_none_or(|storage| cluster.is_shared(storage))),
                 disks: drives().filter(|drive| !drive.is_cdrom).filter_map(disk).collect(),
                 leaves: self.flatten(config.in_force.as_ref().unwrap_or(&config.options), &config.notes),
-                notes: config.notes.clone(),
+                config: config.clone(),
             }))
         };
         Ok(Some((*reader.once(&format!("{} source {key}", self.flavour.api()), read).await?).clone()))
@@ -103,7 +106,7 @@ impl Guests {
             step.writes.push("pool".to_owned());
         }
         step.writes.extend(leaves.keys().filter(|path| self.schema.role(path) == Role::Origin).cloned());
-        step.intent.extend(stays_up(desired).then(|| (OWED_UP.to_owned(), Some("1".to_owned()))));
+        step.intent.extend(stays_up(case, desired).then(|| (OWED_UP.to_owned(), Some("1".to_owned()))));
         Ok(step.intend(DESTINATION, destination))
     }
 
@@ -156,7 +159,7 @@ impl Guests {
         let request = Request::post(route!("/nodes/{}/{}/{}/clone", source.node, self.flavour.api(), source.vmid))
             .with("newid", vmid)
             .with(self.flavour.name(), self.initial_name(desired))
-            .with("description", Marker::join(leaves.text("description").unwrap_or(&source.notes), case.marker))
+            .with("description", Marker::join(leaves.text("description").unwrap_or(&source.config.notes), case.marker))
             .with("full", u8::from(full))
             .with_some("storage", storage)
             .with_some("snapname", leaves.text("clone.snapshot"))

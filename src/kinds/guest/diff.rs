@@ -2,10 +2,9 @@
 
 use super::config::{Guest, owner, static_address};
 use super::place::Destination;
-use super::{Flavour, Guests, OWED_UP, disks, guest_of, seed, slot_name};
+use super::{Flavour, Guests, disks, guest_of, seed, slot_name};
 use crate::kinds::compare::{compare, needs_replacing};
-use crate::kinds::lifecycle::WaitFor;
-use crate::kinds::{Case, Desired, Diff, Goal, LeafChange, Live};
+use crate::kinds::{Case, Desired, Diff, Goal, LeafChange, Live, Successor};
 use crate::model::Value;
 use crate::schema::{Field, Leaves, Problem, is_within};
 
@@ -14,7 +13,7 @@ impl Guests {
         match (case.goal, case.live().zip(guest_of(case))) {
             (Goal::Match(desired), None) => self.creation(case, desired),
             (Goal::Match(desired), Some((live, guest))) => self.update(case, desired, live, guest),
-            (Goal::Destroy { replacing }, Some((live, guest))) => destruction(live, guest, replacing),
+            (Goal::Destroy(successor), Some((live, guest))) => destruction(live, guest, successor),
             // Even writing a marker applies what is pending on a stopped VM.
             (Goal::Mark, Some((live, guest))) if self.applies_pending_on_write(guest) => {
                 Diff { foreign: self.pending(case, live, guest).1, ..Diff::default() }
@@ -109,7 +108,7 @@ impl Guests {
         if diff.touches("ostype") {
             diff.side_effects.push("machine.type".to_owned());
         }
-        self.label_impacts(desired, live, guest, &mut diff);
+        self.label_impacts(case, desired, live, guest, &mut diff);
         self.power(case, desired, live, guest, &mut diff);
         if diff.touches("networks") {
             diff.planned.extend(
@@ -133,85 +132,13 @@ impl Guests {
             }
         }
     }
-
-    /// Adds what follows from the guest's power state: pending changes, restarts, and starts that are owed.
-    fn power(&self, case: &Case, desired: &Desired, live: &Live, guest: &Guest, diff: &mut Diff) {
-        let (mut ours, foreign) = self.pending(case, live, guest);
-        diff.lingering.extend(ours.iter().filter(|leaf| leaf.after.is_none()).map(|leaf| leaf.path.clone()));
-        ours.retain(|leaf| !diff.touches(&leaf.path));
-        let mut waiting: Vec<&str> = ours.iter().map(|leaf| leaf.path.as_str()).collect();
-        waiting.dedup_by(|later, earlier| is_within(later, earlier));
-        waiting.extend(seed::awaits_restart(case, guest).then_some("cloud_init"));
-        let stays_up = guest.running && stays_up(desired);
-        let restarts =
-            stays_up && case.restart && (!waiting.is_empty() || !foreign.is_empty() || self.leaves_pending(diff));
-        if restarts {
-            let what = if waiting.is_empty() {
-                "the changes take".to_owned()
-            } else {
-                format!("the change of {} takes", waiting.join(", "))
-            };
-            diff.chores.push(format!("restart it, so that {what} effect"));
-        } else if stays_up && !waiting.is_empty() {
-            diff.notes.push(format!("awaiting a restart: {}; pass --restart {}", waiting.join(", "), guest.vmid));
-        }
-        let owed = case.fact(OWED_UP).is_some() && self::stays_up(desired);
-        if owed && !guest.running && !diff.touches("state") {
-            diff.chores.push("start it, which an earlier run did not get to".to_owned());
-        } else if owed && guest.running && desired.lifecycle.wait_for != WaitFor::Running {
-            diff.chores.push("wait until it is ready, which an earlier run did not see".to_owned());
-        }
-        if case.fact(crate::kinds::FRESH).is_some() && diff.is_empty() {
-            diff.chores.push("finish creating it".to_owned());
-        }
-        let writes = !diff.is_empty() || live.marker.as_ref() != case.marker;
-        let cycles =
-            restarts || diff.touches("state") || owed && !guest.running || self.must_stop(guest, live, diff).is_some();
-        if cycles && stays_up {
-            diff.side_effects.push("state".to_owned());
-        }
-        if cycles || writes && self.applies_pending_on_write(guest) {
-            diff.foreign = foreign;
-        }
-    }
-
-    fn applies_pending_on_write(&self, guest: &Guest) -> bool {
-        self.flavour == Flavour::Vm && !guest.running
-    }
-
-    /// The changes that are written and not in force: pxctl's own, and those of others.
-    pub(super) fn pending(&self, case: &Case, live: &Live, guest: &Guest) -> (Vec<LeafChange>, Vec<LeafChange>) {
-        let Some(options) = &guest.config.in_force else { return Default::default() };
-        let (now, then) =
-            (self.flatten(options, &guest.config.notes), self.flatten(&guest.config.options, &guest.config.notes));
-        let paths: std::collections::BTreeSet<&String> = now.keys().chain(then.keys()).collect();
-        // A pending disk option carries the size of the moment when it was written.
-        let changed = paths.into_iter().filter(|path| now.get(*path) != then.get(*path) && !path.ends_with(".size"));
-        let stated =
-            |path: &str| case.goal.desired().is_some_and(|desired| desired.leaves.has(path) && !case.ignores(path));
-        let own = |leaf: &LeafChange| {
-            let slot = leaf.path.rsplit_once('.').map_or("", |(slot, _)| slot);
-            let whole_slot = now.contains_key(slot) != live.leaves.contains_key(slot);
-            let drive = slot == "cloud_init" && (stated(slot) || stated("networks"));
-            let reset = leaf.after.is_none() && case.wrote(&leaf.path);
-            stated(&leaf.path) || reset || drive || whole_slot && case.wrote(slot)
-        };
-        let change = |path: &String| {
-            let marks =
-                case.goal.desired().and_then(|d| d.leaves.get(path)).map(|value| value.marks).unwrap_or_default();
-            let shown = |leaves: &Leaves| leaves.get(path).map(|value| value.clone().marked(marks));
-            LeafChange::new(path, shown(&now), shown(&then))
-        };
-        let (ours, mut foreign): (Vec<_>, Vec<_>) = changed.map(change).partition(own);
-        // Proxmox edits the boot order by itself when a device comes or goes.
-        foreign.retain(|leaf| leaf.path != "boot.order" || ours.is_empty());
-        (ours, foreign)
-    }
 }
 
 /// Whether a guest that runs is meant to go on running.
-pub fn stays_up(desired: &Desired) -> bool {
-    desired.leaves.text("state") != Some("stopped") && desired.leaves.flag("template") != Some(true)
+pub fn stays_up(case: &Case, desired: &Desired) -> bool {
+    let stated = |path: &str| desired.leaves.get(path).filter(|_| !case.ignores(path));
+    stated("state").and_then(Value::as_str) != Some("stopped")
+        && stated("template").and_then(Value::as_bool) != Some(true)
 }
 
 fn offline(case: &Case, node: &str) -> Option<String> {
@@ -232,7 +159,7 @@ fn plan_addresses(stated: &Leaves, diff: &mut Diff) {
         .extend(["ipv4", "ipv6"].into_iter().filter_map(|leaf| Some((leaf.to_owned(), static_address(stated, leaf)?))));
 }
 
-fn destruction(live: &Live, guest: &Guest, replacing: bool) -> Diff {
+fn destruction(live: &Live, guest: &Guest, successor: Successor) -> Diff {
     let mut diff = Diff::default();
     diff.losses.push(format!("the {} itself, VMID {}", guest.flavour.noun(), guest.vmid));
     let mut seen = std::collections::HashSet::new();
@@ -241,10 +168,14 @@ fn destruction(live: &Live, guest: &Guest, replacing: bool) -> Diff {
         if owner(&drive.volume) == Some(guest.vmid) { &mut diff.losses } else { &mut diff.detachments }.push(line);
     }
     diff.losses.extend(guest.config.get("parent").map(|name| format!("its snapshots, the latest being {name}")));
-    diff.detachments
-        .extend(live.leaves.text("pool").filter(|_| !replacing).map(|pool| format!("its place in pool {pool}")));
+    diff.detachments.extend(
+        live.leaves
+            .text("pool")
+            .filter(|_| successor == Successor::None)
+            .map(|pool| format!("its place in pool {pool}")),
+    );
     diff.detachments.extend(guest.under_ha.then(|| "its HA resource".to_owned()));
-    let jobs = if replacing && !guest.under_ha { "" } else { ", and its place in any backup job" };
+    let jobs = if guest.needs_purge(successor) { ", and its place in any backup or replication job" } else { "" };
     diff.detachments.push(format!("any ACLs and firewall rules of its own{jobs}"));
     if live.leaves.flag("protection") == Some(true) {
         let problem = Problem::new(

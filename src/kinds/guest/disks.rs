@@ -4,7 +4,7 @@ use super::config::{Drive, Guest, owner, storage_of};
 use super::{Flavour, Guests, slot_name};
 use crate::kinds::{Case, Desired, Diff, Impact, LeafChange, Live, Lock, Query, Step};
 use crate::model::{Facts, Value};
-use crate::pve::Request;
+use crate::pve::{Cluster, Request};
 use crate::schema::{Leaves, Problem, format_size};
 
 /// Prefix of the facts that say which volume was last in a managed slot.
@@ -17,10 +17,52 @@ pub fn describe(drive: &Drive) -> String {
     format!("{} ({}{size})", drive.volume, drive.slot)
 }
 
-/// Whether the manifest has dropped a disk that pxctl added.
-pub fn any_removed(query: &Query) -> bool {
-    let (Some(desired), Some(record)) = (query.goal.desired(), query.record) else { return false };
-    record.leaves.iter().any(|(path, kept)| kept.written && is_slot(path) && !desired.leaves.has(path))
+/// The guest's own volumes that its goal would delete, by destroying, removing, moving or migrating them.
+pub fn endangered(query: &Query, cluster: &Cluster, live: &Leaves, guest: &Guest) -> Vec<String> {
+    let goes = |drive: &Drive| {
+        let Some(desired) = query.goal.desired() else { return query.goal.destroys() };
+        let (stated, disk) = (&desired.leaves, format!("disks.{}", drive.slot));
+        let differs = |key: &str, absent: &str| {
+            let path = format!("{disk}.{key}");
+            stated.text(&path).is_some_and(|text| text != live.text(&path).unwrap_or(absent))
+                && !desired.lifecycle.ignores(&path)
+        };
+        let removed = |(name, volume): (&String, &String)| {
+            *volume == drive.volume
+                && name.strip_prefix(VOLUME).is_some_and(|slot| !stated.has(&format!("disks.{slot}")))
+        };
+        let nodes = stated.texts("node");
+        let migrates = !nodes.is_empty() && !nodes.contains(&guest.node.as_str()) && !guest.under_ha;
+        differs("storage", "")
+            || differs("format", "raw")
+            || migrates && drive.storage().is_some_and(|name| !cluster.is_shared(name))
+            || desired.lifecycle.delete_removed_disks
+                && query.record.is_some_and(|record| record.facts.iter().any(removed))
+    };
+    guest
+        .config
+        .volumes()
+        .filter(|drive| owner(&drive.volume) == Some(guest.vmid) && goes(drive))
+        .map(|drive| drive.volume)
+        .collect()
+}
+
+/// A move leaves a pending value pointing at the old volume. Ours is reverted first and written again afterwards.
+pub fn guard_moves(ours: &[LeafChange], foreign: &[LeafChange], diff: &mut Diff) {
+    let moving = |leaf: &&LeafChange| {
+        let disk = leaf.path.split('.').take(2).collect::<Vec<_>>().join(".");
+        ["storage", "format"].iter().any(|key| diff.leaf(&format!("{disk}.{key}")).is_some())
+    };
+    let rewritten: Vec<String> = ours.iter().filter(moving).map(|leaf| leaf.path.clone()).collect();
+    let blocked = foreign.iter().find(moving).map(|leaf| {
+        let problem = Problem::new(
+            &leaf.path,
+            format!("the disk cannot move while someone's change of {} is pending", leaf.path),
+        );
+        problem.hint("restart the guest or revert that change first")
+    });
+    diff.side_effects.extend(rewritten);
+    diff.problems.extend(blocked);
 }
 
 fn is_slot(path: &str) -> bool {
@@ -33,14 +75,20 @@ pub fn detached<'a>(case: &Case, guest: &'a Guest, disk: &str) -> Option<Drive<'
     guest.config.volumes().find(|drive| drive.is_unused() && drive.volume == volume)
 }
 
+/// The disk that is still in a slot whose removal is pending.
+fn being_detached<'a>(guest: &'a Guest, disk: &str) -> Option<Drive<'a>> {
+    guest.config.volumes().find(|drive| drive.slot == slot_name(disk) && !drive.is_cdrom)
+}
+
 /// Corrects the plain comparison, to which a larger disk differs and a detached one is simply gone.
 pub fn refine(kind: &Guests, case: &Case, desired: &Desired, live: &Live, guest: &Guest, diff: &mut Diff) {
     let stated = &desired.leaves;
     for disk in stated.slots("disks") {
         let leaf = |key: &str| format!("{disk}.{key}");
         let Some(volume) = live.leaves.text(&leaf("volume")) else {
-            let again =
-                detached(case, guest, disk).filter(|_| !stated.has(&leaf("volume")) && !stated.has(&leaf("cdrom")));
+            let again = detached(case, guest, disk)
+                .or_else(|| being_detached(guest, disk))
+                .filter(|_| !stated.has(&leaf("volume")) && !stated.has(&leaf("cdrom")));
             if let Some(drive) = again.filter(|_| diff.touches(disk)) {
                 let change = LeafChange::implied(leaf("volume"), drive.volume);
                 diff.leaves.push(LeafChange { remark: Some("attached again, with its data"), ..change });
@@ -70,8 +118,9 @@ pub fn refine(kind: &Guests, case: &Case, desired: &Desired, live: &Live, guest:
             }
         }
         let moves = diff.touches(&leaf("storage")) || diff.touches(&leaf("format"));
-        if moves && owner(volume) != Some(guest.vmid) {
-            let message = format!("`{disk}` holds {volume}, which is not this guest's own, so pxctl will not move it");
+        if (moves || diff.touches(&leaf("size"))) && owner(volume) != Some(guest.vmid) {
+            let message =
+                format!("`{disk}` holds {volume}, which is not this guest's own, so pxctl will not move or grow it");
             diff.problems.push(Problem::new(disk, message).in_key());
         }
         if moves || diff.touches("node") {
@@ -138,6 +187,15 @@ impl Guests {
             let present = live.leaves.text(&leaf("storage")).unwrap_or_default();
             let storage = diff.leaf(&leaf("storage")).and(desired.leaves.text(&leaf("storage"))).unwrap_or(present);
             let step = if diff.touches(&leaf("storage")) || diff.touches(&leaf("format")) {
+                if guest.config.in_force.as_ref().is_some_and(|now| now.get(slot) != guest.config.options.get(slot)) {
+                    let params = vec![("revert".to_owned(), slot.to_owned())];
+                    return Some(self.config_step(
+                        guest,
+                        format!("setting aside the pending options of {slot}"),
+                        params,
+                        false,
+                    ));
+                }
                 let request = Request::post(guest.path(self.flavour.pick("/move_disk", "/move_volume")))
                     .with(self.flavour.pick("disk", "volume"), slot)
                     .with("storage", storage)

@@ -3,21 +3,21 @@
 use super::config::{Guest, family};
 use super::diff::stays_up;
 use super::{Flavour, Guests};
-use crate::kinds::{Desired, Diff, Impact, LeafChange, Live};
+use crate::kinds::{Case, Desired, Diff, Impact, LeafChange, Live};
 use crate::model::Value;
 use crate::schema::Effect;
 
 const REPLUGS: &str = "replugs the NIC";
 
 impl Guests {
-    pub(super) fn label_impacts(&self, desired: &Desired, live: &Live, guest: &Guest, diff: &mut Diff) {
+    pub(super) fn label_impacts(&self, case: &Case, desired: &Desired, live: &Live, guest: &Guest, diff: &mut Diff) {
         if !guest.running {
             return;
         }
-        if diff.touches("template") && desired.leaves.text("state") != Some("stopped") {
+        if diff.touches("template") && !diff.touches("state") {
             diff.interruption = Some("it has to be shut down for good to become a template".to_owned());
         }
-        if !stays_up(desired) {
+        if !stays_up(case, desired) {
             return;
         }
         let stop = self.must_stop(guest, live, diff);
@@ -58,6 +58,13 @@ impl Guests {
                 if leaf.before.is_some() =>
             {
                 Some("it has to be shut down for that volume to move")
+            }
+            (["disks", slot] | ["disks", slot, "volume" | "cdrom"], Flavour::Vm)
+                if leaf.before.is_some() || leaf.path.ends_with("cdrom") =>
+            {
+                let boots =
+                    live.leaves.has(&format!("disks.{slot}.volume")) && live.leaves.texts("boot.order").contains(slot);
+                (boots && guest.hotplugs("disk")).then_some("a disk that it boots from cannot be pulled while it runs")
             }
             _ => None,
         };

@@ -1,7 +1,9 @@
 //! `vm` and `container`. They differ in their field tables and in a few spellings, and share all else.
 
+mod access;
 pub(super) mod census;
 mod check;
+mod check_clone;
 mod config;
 mod create;
 mod diff;
@@ -13,8 +15,11 @@ mod impact;
 mod lookup;
 mod observe;
 mod options;
+mod pending;
 mod place;
+mod readiness;
 mod seed;
+mod seed_image;
 mod steps;
 mod validate;
 
@@ -25,7 +30,7 @@ use config::Guest;
 pub(super) use lookup::Lookup;
 
 use super::preflight::volid_key;
-use super::{Case, Desired, Diff, Identity, Kind, Links, Live, Next, Placed, Query, Reader, Seen};
+use super::{Case, Desired, Diff, Identity, Kind, Links, Live, Next, Placed, Query, Reader, Search, Seen, Step};
 use crate::model::{Address, Facts, Key};
 use crate::pve::{Cluster, Result};
 use crate::schema::{Format, Leaves, Problem, Schema};
@@ -191,6 +196,10 @@ impl Kind for Guests {
         self.step(case, diff)
     }
 
+    fn restore(&self, case: &Case) -> Option<Step> {
+        guest_of(case).filter(|guest| !guest.running && case.fact(OWED_UP).is_some()).map(steps::start)
+    }
+
     fn remember(&self, case: &Case) -> Facts {
         let mut facts = case.record.map(|record| record.facts.clone()).unwrap_or_default();
         let (Some(live), Some(guest)) = (case.live(), guest_of(case)) else { return facts };
@@ -214,8 +223,10 @@ impl Kind for Guests {
         leaves
     }
 
-    async fn find(&self, reader: &Reader, stack: &str, address: &Address) -> Result<Option<Key>> {
-        Ok(census::Census::take(reader).await?.marked(stack, address).map(Key::guest))
+    async fn find(&self, reader: &Reader, stack: &str, address: &Address) -> Result<Search> {
+        let census = census::Census::take(reader).await?;
+        let unread = census.unread.iter().copied().map(Key::guest).collect();
+        Ok(Search { found: census.marked(stack, address).map(Key::guest), unread })
     }
 
     async fn allocate(&self, reader: &Reader, after: Option<&Key>, reserved: &BTreeSet<Key>) -> Result<Key> {

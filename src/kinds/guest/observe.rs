@@ -1,14 +1,13 @@
 //! Finding a guest and reading it: one request in a plan, beside listings that all guests share.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::census::Census;
-use super::config::{Config, Guest, owner, static_address};
-use super::{Flavour, Guests, NODE, OWED_UP};
+use super::config::{Config, Guest, static_address};
+use super::{Flavour, Guests, NODE, OWED_UP, disks, seed};
 use crate::kinds::lifecycle::WaitFor;
 use crate::kinds::permissions::Permissions;
-use crate::kinds::{Desired, Detail, Live, Query, Reader, Seen};
+use crate::kinds::{Detail, Goal, Live, Query, Reader, Seen, Successor};
 use crate::model::{Stored, Value};
 use crate::pve::{Error, Json, JsonExt, Request, Result, route};
 use crate::schema::{Leaves, Properties};
@@ -65,6 +64,9 @@ impl Guests {
 
     /// A clone's request depends on its source, so an apply reads that here.
     async fn vacancy(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
+        if query.goal.destroys() {
+            return Ok(Seen::Absent(Detail::new(seed::spared(reader, query, None).await?)));
+        }
         let source = match query.goal.desired().filter(|_| reader.is_applying()) {
             Some(desired) => self.source(reader, &desired.leaves).await?,
             None => None,
@@ -121,6 +123,8 @@ impl Guests {
             process: status.integer("pid").unwrap_or_default().to_string(),
             under_ha: cluster.guests.get(&vmid).is_some_and(|listed| listed.under_ha),
             config,
+            replicated: false,
+            spared: Default::default(),
             reported: Vec::new(),
             unready: None,
         };
@@ -141,16 +145,17 @@ impl Guests {
         }
         let mut live = self.describe(query, leaves, &guest);
         // An apply does not ask again: one census for each guest would not be linear.
-        let may_delete =
-            query.goal.destroys() || query.goal.desired().is_some_and(|d| d.lifecycle.delete_removed_disks);
-        if may_delete && !reader.is_applying() && (query.goal.destroys() || super::disks::any_removed(query)) {
-            let census = Census::take(reader).await?;
-            let own = guest.config.volumes().filter(|drive| owner(&drive.volume) == Some(vmid));
-            let stays =
-                |slot: &str| query.goal.desired().is_some_and(|desired| desired.leaves.has(&format!("disks.{slot}")));
-            let users =
-                own.filter(|drive| !stays(drive.slot)).flat_map(|drive| census.users(&cluster, node, &drive.volume));
-            live.users = users.filter(|user| user.key != *query.key).collect();
+        for volume in disks::endangered(query, &cluster, &live.leaves, &guest).iter().filter(|_| !reader.is_applying())
+        {
+            let users = Census::take(reader).await?.users(&cluster, node, volume);
+            live.users.extend(users.into_iter().filter(|user| user.key != *query.key));
+        }
+        guest.spared = seed::spared(reader, query, Some(&guest)).await?;
+        if matches!(query.goal, Goal::Destroy(Successor::SameKey)) {
+            let jobs = reader
+                .once("replication", async { Ok(reader.get("/cluster/replication").await.unwrap_or_default()) })
+                .await?;
+            guest.replicated = jobs.rows().iter().any(|job| job.integer("guest") == Some(vmid.into()));
         }
         live.detail = Detail::new(guest);
         Ok(Seen::Present(Arc::new(live)))
@@ -180,41 +185,6 @@ impl Guests {
             ..Live::default()
         }
     }
-
-    /// Asks a running guest for what is referenced, and if it is `awaited`, whether it is ready.
-    async fn probe(&self, reader: &Reader, desired: &Desired, leaves: &Leaves, awaited: bool, guest: &mut Guest) {
-        let condition = if awaited { desired.lifecycle.wait_for } else { WaitFor::Running };
-        let stated = |leaf: &str| static_address(leaves, leaf).and_then(|ip| ip.as_str()?.parse::<IpAddr>().ok());
-        let fixed = stated("ipv4").or_else(|| stated("ipv6"));
-        let can_tell = self.flavour == Flavour::Container || leaves.flag("agent.enabled") == Some(true);
-        let needs_ipv4 = can_tell && desired.wants.ipv4 && stated("ipv4").is_none();
-        let needs_ipv6 = can_tell && desired.wants.ipv6 && stated("ipv6").is_none();
-        let asks = match condition {
-            WaitFor::Running => false,
-            WaitFor::Agent | WaitFor::Ip => true,
-            WaitFor::Tcp(_) => fixed.is_none(),
-        };
-        let mut answered = false;
-        if can_tell && (asks || needs_ipv4 || needs_ipv6) {
-            let reply = reader.get(guest.path(self.flavour.pick("/agent/network-get-interfaces", "/interfaces"))).await;
-            answered = reply.is_ok();
-            guest.reported = reply.map(|reply| reported_addresses(&reply, leaves)).unwrap_or_default();
-        }
-        let address = fixed.or(guest.reported.first().copied());
-        guest.unready = match (condition, address) {
-            _ if !awaited => None,
-            (WaitFor::Agent, _) if !answered => Some("its guest agent".to_owned()),
-            (WaitFor::Ip, _) if guest.reported.is_empty() => Some("it to report an IP address".to_owned()),
-            (WaitFor::Tcp(_), None) => Some("it to report an IP address".to_owned()),
-            (WaitFor::Tcp(port), Some(ip)) if !reader.outside.accepts_connections(ip, port).await => {
-                Some(format!("TCP port {port}"))
-            }
-            _ if needs_ipv4 && guest.learned("ipv4").is_none() || needs_ipv6 && guest.reported.is_empty() => {
-                Some("it to report the address that the manifest refers to".to_owned())
-            }
-            _ => None,
-        };
-    }
 }
 
 /// The listing leaves out a pool that the caller may not audit. Then the record is all there is.
@@ -232,23 +202,4 @@ async fn pool(reader: &Reader, query: &Query<'_>, vmid: u32) -> Result<Option<Va
         _ => None,
     };
     Ok(pool.map(Value::from))
-}
-
-/// The usable addresses of the guest's own NICs, in slot order. Its bridges and tunnels come after them.
-fn reported_addresses(reply: &Json, leaves: &Leaves) -> Vec<IpAddr> {
-    let macs: Vec<&str> = leaves.slots("networks").filter_map(|nic| leaves.text(&format!("{nic}.mac"))).collect();
-    let mut interfaces: Vec<&Json> = reply.get("result").unwrap_or(reply).rows().iter().collect();
-    interfaces.sort_by_key(|row| {
-        let mac = row.text("hardware-address").or(row.text("hwaddr")).unwrap_or_default();
-        macs.iter().position(|own| own.eq_ignore_ascii_case(mac)).unwrap_or(usize::MAX)
-    });
-    let texts = interfaces.into_iter().flat_map(|row| {
-        let listed = row.get("ip-addresses").into_iter().flat_map(JsonExt::rows).filter_map(|ip| ip.text("ip-address"));
-        listed.chain(row.text("inet")).chain(row.text("inet6"))
-    });
-    let usable = |ip: &IpAddr| match ip {
-        IpAddr::V4(ip) => !ip.is_loopback() && !ip.is_link_local(),
-        IpAddr::V6(ip) => !ip.is_loopback() && !ip.is_unicast_link_local(),
-    };
-    texts.filter_map(|text| text.split('/').next()?.parse().ok()).filter(usable).collect()
 }

@@ -1,21 +1,15 @@
-//! Cloud-init: Proxmox's own drive, or a NoCloud ISO that pxctl builds because the API takes no snippets.
+//! Cloud-init: Proxmox's own drive, or a NoCloud ISO that pxctl uploads because the API takes no snippets.
 
-use std::io::Cursor;
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use hadris_iso::read::PathSeparator;
-use hadris_iso::write::options::{CreationFeatures, IsoFormatOptions};
-use hadris_iso::write::{InputEntry, InputTree, IsoImageWriter};
-use serde_json::json;
-use sha2::{Digest, Sha256};
-
-use super::config::{Drive, Guest, storage_of};
+use super::census::Census;
+use super::config::{Drive, Guest, Spared, storage_of};
 use super::options::Written;
+use super::seed_image::Seed;
 use super::{Flavour, Guests, guest_of, slot_name};
-use crate::kinds::{Case, Desired, Diff, LeafChange, Lock, Payload, Step, file};
-use crate::model::{Marks, Value};
-use crate::pve::{Content, Error, Meter, Outside, Request, Result, Upload, route};
+use crate::kinds::{Case, Desired, Diff, LeafChange, Lock, Query, Reader, Step, file};
+use crate::model::{Marks, Record, Value};
+use crate::pve::{Cluster, Request, Result, route};
 use crate::schema::{Leaves, Problem, is_within};
 
 /// Prefix of the facts `seed.NODE VOLID`, one for each ISO that may exist. The value is `whole` once uploaded.
@@ -25,9 +19,9 @@ const STALE: &str = "cloud_init_stale";
 /// Fact: Proxmox's drive has yet to be rebuilt from changed options.
 const REGENERATE: &str = "cloud_init_regenerate";
 /// Fact: the slot from which the ISO was taken for a migration.
-const SLOT: &str = "cloud_init_slot";
-const RAW: [&str; 3] = ["cloud_init.user_data", "cloud_init.network_config", "cloud_init.vendor_data"];
-const PREFIX: &str = "pxctl-seed-";
+pub const SLOT: &str = "cloud_init_slot";
+pub const RAW: [&str; 3] = ["cloud_init.user_data", "cloud_init.network_config", "cloud_init.vendor_data"];
+pub const PREFIX: &str = "pxctl-seed-";
 
 pub fn is_raw(leaves: &Leaves) -> bool {
     RAW.iter().any(|path| leaves.has(path))
@@ -41,6 +35,13 @@ pub fn is_seed(volume: &str) -> bool {
 fn is_first_boot(path: &str) -> bool {
     is_within(path, "cloud_init")
         || path.starts_with("networks.") && ["ip", "gw", "ip6", "gw6"].contains(&slot_name(path))
+}
+
+/// Whether the manifest puts something else where `drive` has its medium.
+pub fn is_replaced(stated: &Leaves, drive: &Drive) -> bool {
+    let other_medium =
+        stated.get(&format!("disks.{}.cdrom", drive.slot)).is_some_and(|medium| medium.as_str() != Some(&drive.volume));
+    other_medium || is_seed(&drive.volume) && stated.keys().any(|path| is_first_boot(path))
 }
 
 pub fn iso_storage(leaves: &Leaves) -> &str {
@@ -195,18 +196,40 @@ pub fn after_start(step: Step) -> Step {
     step.then_clear(STALE).then_clear(REGENERATE)
 }
 
-/// An ISO that pxctl uploaded and that the guest does not use, with its fact and node.
-fn leftover<'a>(case: &Case<'a>) -> Option<(&'a str, &'a str, &'a str)> {
-    let facts = case.record?.facts.keys();
-    let mut seeds = facts
+/// The ISOs that pxctl uploaded and that the guest does not use, each with its fact and node.
+fn unused<'a>(
+    record: Option<&'a Record>,
+    guest: Option<&Guest>,
+    cluster: &Cluster,
+) -> Vec<(&'a str, &'a str, &'a str)> {
+    let facts = record.into_iter().flat_map(|record| record.facts.keys());
+    let seeds = facts
         .filter_map(|fact| fact.strip_prefix(SEED)?.split_once(' ').map(|(node, volid)| (fact.as_str(), node, volid)));
-    seeds.find(|(_, node, volid)| {
-        let local = !storage_of(volid).is_some_and(|storage| case.cluster.is_shared(storage));
-        let uses = |guest: &Guest| {
-            (!local || guest.node == *node) && guest.config.volumes().any(|drive| drive.volume == *volid)
-        };
-        !guest_of(case).is_some_and(uses) && !case.cluster.is_offline(node)
-    })
+    let in_use = |node: &str, volid: &str| {
+        let local = !storage_of(volid).is_some_and(|storage| cluster.is_shared(storage));
+        guest.is_some_and(|guest| {
+            (!local || guest.node == node) && guest.config.volumes().any(|drive| drive.volume == volid)
+        })
+    };
+    seeds.filter(|(_, node, volid)| !in_use(node, volid) && !cluster.is_offline(node)).collect()
+}
+
+/// Those of them that other guests use, as clones do that inherited one.
+pub async fn spared(reader: &Reader, query: &Query<'_>, guest: Option<&Guest>) -> Result<Spared> {
+    let mut spared = Spared::default();
+    for (fact, node, volid) in unused(query.record, guest, &reader.cluster()) {
+        if Census::is_used_by_others(reader, query.key.vmid().unwrap_or_default(), node, volid).await? {
+            spared.0.push(fact.to_owned());
+        }
+    }
+    Ok(spared)
+}
+
+fn leftover<'a>(case: &Case<'a>) -> Option<(&'a str, &'a str, &'a str)> {
+    let spared = guest_of(case).map(|guest| &guest.spared).or(case.detail());
+    unused(case.record, guest_of(case), case.cluster)
+        .into_iter()
+        .find(|(fact, ..)| spared.is_none_or(|spared| !spared.0.iter().any(|f| f == fact)))
 }
 
 /// What is left to do once the data is in place, or the guest is gone.
@@ -220,15 +243,6 @@ pub fn tidy(case: &Case) -> Option<Step> {
 }
 
 impl Guests {
-    /// Proxmox migrates no VM with an ISO on local storage in a drive.
-    pub(super) fn eject_seed(&self, case: &Case, guest: &Guest) -> Option<Step> {
-        let local =
-            |drive: &Drive| is_seed(&drive.volume) && !drive.storage().is_some_and(|name| case.cluster.is_shared(name));
-        let slot = drive(guest).filter(local)?.slot;
-        let params = vec![(slot.to_owned(), "none,media=cdrom".to_owned())];
-        Some(self.config_step(guest, "taking out its cloud-init ISO", params, guest.running).intend(SLOT, slot))
-    }
-
     /// Uploads the ISO, and then puts it in the drive.
     pub(super) fn insert_seed(&self, case: &Case, desired: &Desired, guest: &Guest, diff: &Diff) -> Option<Step> {
         let stated = &desired.leaves;
@@ -253,95 +267,5 @@ impl Guests {
         // The same data on another node is nothing new to the guest.
         let is_news = RAW.iter().any(|path| diff.touches(path)) || case.fact(SLOT).is_none();
         Some(Step { patient: true, ..if guest.running && is_news { step.intend(STALE, &guest.process) } else { step } })
-    }
-}
-
-struct Seed {
-    volid: String,
-    files: Vec<(&'static str, String)>,
-}
-
-impl Seed {
-    /// The ISO for the guest as it will be. Nothing while any of its inputs is unknown.
-    fn of(kind: &Guests, case: &Case, desired: &Desired, diff: &Diff) -> Option<Self> {
-        let (live, stated) = (case.live()?, &desired.leaves);
-        let mut leaves = live.leaves.clone();
-        for change in diff.leaves.iter().filter(|change| kind.option(&change.path).is_some()) {
-            match &change.after {
-                Some(value) if value.is_unknown() => return None,
-                Some(value) => leaves.set(&change.path, value.clone()),
-                None => leaves.retain(|path, _| !is_within(path, &change.path)),
-            }
-        }
-        let hostname = leaves.text("name").unwrap_or_default();
-        let network = network_config(&leaves).filter(|_| !stated.has(RAW[1]));
-        // The name must not let anyone guess at the data, so it is made from the slow digests.
-        let mut hash = Sha256::new();
-        let mut files = Vec::new();
-        for (path, file) in RAW.into_iter().zip(["user-data", "network-config", "vendor-data"]) {
-            if let Some(text) = stated.get(path).map(Value::as_str) {
-                hash.update(format!("{file} {}\n", case.digests.of_value(&Value::from(text?))));
-                files.push((file, text?.to_owned()));
-            }
-        }
-        hash.update(format!("{hostname}\n{network:?}"));
-        let id = format!("{}-{}", guest_of(case)?.vmid, &hex::encode(hash.finalize())[..16]);
-        files.extend((!stated.has(RAW[0])).then(|| ("user-data", "#cloud-config\n".to_owned())));
-        files.extend(network.map(|text| ("network-config", text)));
-        // JSON is YAML in which no value can be taken for another type.
-        files.push(("meta-data", format!("{:#}\n", json!({ "instance-id": id, "local-hostname": hostname }))));
-        Some(Self { volid: format!("{}:iso/{PREFIX}{id}.iso", iso_storage(stated)), files })
-    }
-}
-
-/// The NICs' addresses as cloud-init's network configuration, version 1. Nothing if there are none.
-fn network_config(leaves: &Leaves) -> Option<String> {
-    let mut entries = Vec::new();
-    for nic in leaves.slots("networks") {
-        let text = |key: &str| leaves.text(&format!("{nic}.{key}"));
-        let subnet = |(ip, gateway, version): (&str, &str, &str)| {
-            Some(match (text(ip)?, text(gateway)) {
-                ("dhcp", _) => json!({ "type": format!("dhcp{}", if version.is_empty() { "4" } else { version }) }),
-                ("auto", _) => json!({ "type": "ipv6_slaac" }),
-                (address, None) => json!({ "type": format!("static{version}"), "address": address }),
-                (address, Some(gateway)) => {
-                    json!({ "type": format!("static{version}"), "address": address, "gateway": gateway })
-                }
-            })
-        };
-        let subnets: Vec<_> = [("ip", "gw", ""), ("ip6", "gw6", "6")].into_iter().filter_map(subnet).collect();
-        if !subnets.is_empty() {
-            let (name, mac) = (slot_name(nic).replace("net", "eth"), text("mac").map(str::to_lowercase));
-            entries.push(json!({ "type": "physical", "name": name, "mac_address": mac, "subnets": subnets }));
-        }
-    }
-    let (servers, search) = (leaves.texts("cloud_init.nameservers"), leaves.text("cloud_init.search_domain"));
-    if !entries.is_empty() && (!servers.is_empty() || search.is_some()) {
-        entries.push(json!({ "type": "nameserver", "address": servers, "search": Vec::from_iter(search) }));
-    }
-    (!entries.is_empty()).then(|| format!("{:#}\n", json!({ "version": 1, "config": entries })))
-}
-
-#[async_trait]
-impl Payload for Seed {
-    async fn prepare(&self, _: &Outside, meter: Meter) -> Result<Upload> {
-        let entries = self.files.iter().map(|(name, text)| InputEntry::file(*name, text.as_bytes())).collect();
-        let options = IsoFormatOptions {
-            volume_name: "cidata".to_owned(),
-            system_id: None,
-            volume_set_id: None,
-            publisher_id: None,
-            preparer_id: None,
-            application_id: None,
-            sector_size: 2048,
-            path_separator: PathSeparator::ForwardSlash,
-            features: CreationFeatures::extensions(),
-            strict_charset: false,
-        };
-        let mut image = Cursor::new(Vec::new());
-        IsoImageWriter::create(&mut image, InputTree::new(PathSeparator::ForwardSlash, entries), options)
-            .map_err(|error| Error::other(format!("cannot build the cloud-init ISO: {error}")))?;
-        let name = self.volid.rsplit('/').next().unwrap_or_default().to_owned();
-        Ok(Upload { name, content: Content::Memory(image.into_inner().into()), meter })
     }
 }

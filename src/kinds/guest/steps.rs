@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::config::Guest;
 use super::diff::stays_up;
 use super::{Flavour, Guests, NODE, OWED_UP, guest_of, seed};
-use crate::kinds::{Case, Desired, Diff, Goal, LeafChange, Lifecycle, Live, Lock, Marker, Next, Step};
+use crate::kinds::{Case, Desired, Diff, Goal, LeafChange, Lifecycle, Live, Lock, Marker, Next, Step, Successor};
 use crate::model::Value;
 use crate::pve::{Request, Result};
 
@@ -22,8 +22,8 @@ impl Guests {
                 }
             }
             (Goal::Mark, Some((live, guest))) => self.mark(case, live, guest),
-            (Goal::Destroy { replacing }, Some((_, guest))) => Some(destroy(case, guest, replacing)),
-            (Goal::Destroy { .. }, None) => seed::tidy(case),
+            (Goal::Destroy(successor), Some((_, guest))) => Some(destroy(case, guest, successor)),
+            (Goal::Destroy(_), None) => seed::tidy(case),
             (Goal::Mark, None) => None,
         };
         Ok(step.map_or(Next::Done, Next::from))
@@ -34,16 +34,16 @@ impl Guests {
         let protects = protection.is_some_and(|leaf| leaf.after.as_ref().and_then(Value::as_bool) == Some(true));
         let only = |leaf: Option<&LeafChange>| self.configure(case, desired, guest, &[leaf?]);
         let ordinary: Vec<&LeafChange> = diff.leaves.iter().filter(|leaf| leaf.path != "protection").collect();
-        let ends = diff.touches("template") || diff.touches("state") && !stays_up(desired);
+        let ends = diff.touches("template") || diff.touches("state") && !stays_up(case, desired);
         let restart = || {
             let pending = guest.config.in_force.is_some() || seed::awaits_restart(case, guest);
-            (case.restart && guest.running && pending).then(|| shutdown(guest, desired))
+            (case.restart && guest.running && pending).then(|| shutdown(case, guest, desired))
         };
         self.mark(case, live, guest)
             .or_else(|| only(protection.filter(|_| !protects)))
             .or_else(|| {
                 (guest.running && (ends || self.must_stop(guest, live, diff).is_some()))
-                    .then(|| shutdown(guest, desired))
+                    .then(|| shutdown(case, guest, desired))
             })
             .or_else(|| self.migrate(case, desired, live, guest, diff))
             .or_else(|| self.reshape_disk(case, desired, live, guest, diff))
@@ -60,7 +60,7 @@ impl Guests {
             .or_else(|| only(protection))
             .or_else(|| {
                 let wanted = diff.touches("state") || case.fact(OWED_UP).is_some();
-                (!guest.running && wanted && stays_up(desired)).then(|| start(guest))
+                (!guest.running && wanted && stays_up(case, desired)).then(|| start(guest))
             })
     }
 
@@ -75,9 +75,20 @@ impl Guests {
         Some(self.config_step(guest, label, vec![param], false).intend(NODE, &guest.node))
     }
 
+    /// Takes out a local ISO that stands in the way of a migration, if the manifest replaces it anyway.
+    fn eject(&self, case: &Case, desired: &Desired, guest: &Guest) -> Option<Step> {
+        let drive = guest
+            .config
+            .volumes()
+            .find(|drive| drive.is_local_iso(case.cluster) && seed::is_replaced(&desired.leaves, drive))?;
+        let params = vec![(drive.slot.to_owned(), "none,media=cdrom".to_owned())];
+        let step = self.config_step(guest, format!("emptying {}", drive.slot), params, guest.running);
+        Some(if seed::is_seed(&drive.volume) { step.intend(seed::SLOT, drive.slot) } else { step })
+    }
+
     fn migrate(&self, case: &Case, desired: &Desired, live: &Live, guest: &Guest, diff: &Diff) -> Option<Step> {
         let target = diff.leaf("node")?.after.as_ref()?.as_str()?;
-        if let Some(step) = self.eject_seed(case, guest) {
+        if let Some(step) = self.eject(case, desired, guest) {
             return Some(step);
         }
         // A disk whose storage the target lacks goes straight to the one that the manifest names.
@@ -115,7 +126,7 @@ fn power(guest: &Guest, label: &str, action: &str) -> Step {
     Step { lagging: guest.under_ha, ..step.task(&guest.node, guest.vmid) }
 }
 
-fn start(guest: &Guest) -> Step {
+pub fn start(guest: &Guest) -> Step {
     seed::after_start(power(guest, "starting", "start").intend(OWED_UP, "1"))
 }
 
@@ -128,9 +139,9 @@ fn ask_to_stop(guest: &Guest, timeout: Duration) -> Step {
     Step { request: step.request.clone().with("timeout", timeout.as_secs().max(1)), ..step }
 }
 
-fn shutdown(guest: &Guest, desired: &Desired) -> Step {
+fn shutdown(case: &Case, guest: &Guest, desired: &Desired) -> Step {
     let step = ask_to_stop(guest, desired.lifecycle.timeout);
-    if stays_up(desired) { Step { disrupts: true, ..step.intend(OWED_UP, "1") } } else { step }
+    if stays_up(case, desired) { Step { disrupts: true, ..step.intend(OWED_UP, "1") } } else { step }
 }
 
 fn template(case: &Case, guest: &Guest) -> Step {
@@ -158,11 +169,11 @@ fn pool(guest: &Guest, change: &LeafChange) -> Step {
     step.lock(Lock::user_config()).writing("pool")
 }
 
-fn destroy(case: &Case, guest: &Guest, replacing: bool) -> Step {
+fn destroy(case: &Case, guest: &Guest, successor: Successor) -> Step {
+    let replacing = successor != Successor::None;
     let owned = |drive: &super::config::Drive| super::config::owner(&drive.volume) == Some(guest.vmid);
     let step = if !guest.running {
-        // A replacement keeps its VMID's place in backup jobs, which a purge would take away.
-        let request = Request::delete(guest.path("")).with_some("purge", (!replacing || guest.under_ha).then_some(1));
+        let request = Request::delete(guest.path("")).with_some("purge", guest.needs_purge(successor).then_some(1));
         let storages = guest
             .config
             .volumes()

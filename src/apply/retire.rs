@@ -1,0 +1,171 @@
+//! Letting go of an object: releasing it, destroying it, or destroying it to make room for its successor.
+
+use std::sync::Arc;
+
+use super::run::Run;
+use super::{Engine, Event, Stop, guard};
+use crate::kinds::{Case, Desired, Goal, Live, Next, Query, Seen, Successor};
+use crate::model::{Key, Record, Value};
+use crate::plan::{Action, Change, REPLACING, Retired, triggers_replacement};
+
+impl Engine<'_> {
+    /// Gives an object the marker of `record`, or none, and changes nothing else. `change` says whom to expect.
+    pub async fn mark(&self, change: &Change, record: Record, keep: bool) -> Result<Arc<Live>, Stop> {
+        let mut run = Run::new(self, change, None, record);
+        let live = run.mark(keep).await?;
+        if !keep {
+            self.store.remove(&run.record.key)?;
+        }
+        live.ok_or_else(|| Stop::Refused(format!("{} is gone, or is no longer the object that it was", run.record.key)))
+    }
+
+    pub(super) async fn remove(&self, change: &Change, retired: &Retired) -> Result<(), Stop> {
+        let mut run = Run::new(self, change, None, retired.record.clone());
+        match change.action {
+            Action::Forget if retired.present => _ = run.mark(false).await?,
+            _ => run.destroy(Successor::None, change.action == Action::Destroy).await?,
+        }
+        Ok(self.store.remove(&retired.record.key)?)
+    }
+}
+
+impl Run<'_> {
+    /// Writes or removes the marker. Nothing if the object is gone or is someone else's.
+    async fn mark(&mut self, keep: bool) -> Result<Option<Arc<Live>>, Stop> {
+        loop {
+            let seen = self.observe(Goal::Mark).await?;
+            let Seen::Present(live) = &seen else { return Ok(None) };
+            let released = !keep && live.marker.is_none() && self.seen_ours;
+            self.seen_ours |= self.is_ours(live);
+            if !self.is_ours(live) && !released && (self.seen_ours || self.change.occupant != Some(live.identity())) {
+                return Ok(None);
+            }
+            let marker = self.marker().filter(|_| keep);
+            let next = self.decide(Goal::Mark, &seen, marker.as_ref(), |case, diff| {
+                guard::costs(self.change, &diff)?;
+                Ok(self.kind.next(case, &diff)?)
+            })?;
+            if matches!(next, Next::Done) {
+                return Ok(Some(live.clone()));
+            }
+            self.advance(next, None, true).await?;
+        }
+    }
+
+    /// Destroys the object if it is `approved` and still provably ours, and removes what it leaves behind.
+    async fn destroy(&mut self, successor: Successor, approved: bool) -> Result<(), Stop> {
+        let goal = Goal::Destroy(successor);
+        loop {
+            let seen = match self.observe(goal).await? {
+                Seen::Present(live) if !approved || !self.is_ours(&live) => {
+                    let text = format!(
+                        "{} is now {}, which is not this stack's; it is left alone",
+                        self.record.key, live.title
+                    );
+                    if approved {
+                        self.engine
+                            .watcher
+                            .notice(Event::Warning { address: &self.record.address.to_string(), text: &text });
+                    }
+                    return Ok(());
+                }
+                Seen::Blocked(reason) if approved && self.taken.is_empty() => return Err(Stop::Refused(reason)),
+                // To a token that is confined to a pool, a guest that it has just destroyed may look hidden.
+                Seen::Blocked(_) if approved => Seen::absent(),
+                Seen::Blocked(_) => return Ok(()),
+                seen => seen,
+            };
+            if let Some(user) = seen.live().and_then(|live| live.users.first()) {
+                return Err(Stop::Refused(format!("{} is still in use by {}", user.uses.id(), user.key)));
+            }
+            let next = self.decide(goal, &seen, None, |case, diff| {
+                guard::costs(self.change, &diff)?;
+                diff.problems.first().map_or(Ok(()), |problem| Err(Stop::Refused(problem.message.clone())))?;
+                Ok(self.kind.next(case, &diff)?)
+            })?;
+            if matches!(next, Next::Done) {
+                return Ok(());
+            }
+            self.advance(next, None, seen.live().is_some()).await?;
+        }
+    }
+
+    /// Destroys the object that a change replaces. Says whether a new one has to be made.
+    pub async fn replace(&mut self, desired: &Desired, retired: &Retired) -> Result<bool, Stop> {
+        let in_place = retired.record.key == self.record.key;
+        // The plan had to assume the worst of an unknown value, which may have turned out as it was.
+        if in_place
+            && self.change.diff.leaves.iter().any(|leaf| leaf.after.as_ref().is_some_and(Value::is_unknown))
+            && !self.change.forced
+        {
+            let (seen, marker) = (self.observe(Goal::Match(desired)).await?, self.marker());
+            if seen.live().is_some()
+                && self.decide(Goal::Match(desired), &seen, marker.as_ref(), |case, diff| {
+                    Ok(triggers_replacement(self.kind, case, &diff).is_none())
+                })?
+            {
+                return Ok(false);
+            }
+        }
+        if retired.present {
+            self.check_creation(desired).await?;
+        }
+        let mut successor = Record {
+            protect: self.record.protect,
+            retain: self.record.retain,
+            ..Record::new(self.record.key.clone(), self.change.address.clone())
+        };
+        let intended = std::mem::replace(&mut self.record, retired.record.clone());
+        (self.kind, self.stored) = (retired.kind, true);
+        self.destroy(self.change.successor(&retired.record), retired.present).await?;
+        self.kind = self.change.kind;
+        if self.change.action == Action::Replace {
+            successor.facts.insert(REPLACING.to_owned(), "1".to_owned());
+            self.engine.store.swap(&retired.record.key, &successor)?;
+            // Only a marker could tell a newcomer at this key from ours.
+            (self.record, self.stored) = (successor, self.kind.is_marked());
+        } else {
+            self.engine.store.remove(&retired.record.key)?;
+            (self.record, self.stored) = (intended, self.change.record.is_some());
+        }
+        // The new object goes through the same steps as the old one did.
+        self.taken.clear();
+        Ok(self.change.action == Action::Replace)
+    }
+
+    /// Asks again, with all values known, whether the new object can be made.
+    async fn check_creation(&mut self, desired: &Desired) -> Result<(), Stop> {
+        let (cluster, absent, key) = (self.engine.reader.cluster(), Seen::absent(), &self.record.key);
+        if self.change.retired.as_ref().is_some_and(|retired| retired.record.key != *key) {
+            let seen = self.kind.observe(&self.engine.reader, &Query { key, goal: Goal::Mark, record: None }).await?;
+            if !matches!(seen, Seen::Absent(_)) {
+                return Err(Stop::Refused(format!("{key} was taken since the plan; nothing was destroyed")));
+            }
+        }
+        let digests = self.engine.digests;
+        let case = Case {
+            goal: Goal::Match(desired),
+            key: Some(key),
+            record: None,
+            seen: &absent,
+            marker: None,
+            restart: false,
+            cluster: &cluster,
+            digests,
+        };
+        let mut diff = self.kind.diff(&case);
+        self.kind.check(&self.engine.reader, &case, &mut diff).await?;
+        // The listing is the plan's, and does not show a pool or storage that this run has made.
+        let made_since = |key: &Key| {
+            self.change.links.uses.contains(key)
+                && ["pool/", "storage/"].iter().any(|space| key.as_str().starts_with(space))
+        };
+        match diff.problems.into_iter().find(|problem| !problem.unless.as_ref().is_some_and(made_since)) {
+            Some(problem) => Err(Stop::Failed {
+                message: format!("it could not be made anew, so it was not destroyed: {}", problem.message),
+                hint: problem.hint,
+            }),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! The work on one object, and the moves that every loop over it makes: observing, waiting and taking a step.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::locks::Held;
+use super::rollout::Rollout;
+use super::send::{Sent, Setbacks, failure};
+use super::{Engine, Event, Stop};
+use crate::kinds::{Case, Desired, Diff, Goal, Kind, Live, Marker, Next, Query, Seen, Step};
+use crate::model::Record;
+use crate::plan::{Action, Change, standing};
+use crate::pve::Request;
+use crate::schema::Leaves;
+
+/// How long a guest may stay locked by someone else's task.
+const LOCK_PATIENCE: Duration = Duration::from_secs(1800);
+
+/// The work on one object.
+pub struct Run<'a> {
+    pub engine: &'a Engine<'a>,
+    pub kind: &'static dyn Kind,
+    pub change: &'a Change,
+    rollout: Option<&'a Rollout>,
+    pub record: Record,
+    /// The record is in the state.
+    pub stored: bool,
+    /// What was written and cannot be read back yet.
+    pub assumed: Leaves,
+    pub held: Held,
+    pub setbacks: Setbacks,
+    /// A request went unanswered, so what exists may be our own doing.
+    pub in_doubt: bool,
+    pub seen_ours: bool,
+    /// It has its place in the rollout, and is finished even after an interrupt.
+    pub disrupted: bool,
+    /// It has sent a step to any object.
+    pub began: bool,
+    /// The name that it tried to claim was taken, although nothing was seen there.
+    pub rebuffed: bool,
+    /// The steps that succeeded. One that comes up again has made no progress.
+    pub taken: Vec<Request>,
+    waiting: Option<(String, Instant)>,
+}
+
+/// A request without its digest, which differs every time.
+fn essence(step: &Step) -> Request {
+    let mut request = step.request.clone();
+    request.params.retain(|(name, _)| name != "digest");
+    request.with("", &step.label)
+}
+
+impl<'a> Run<'a> {
+    pub fn new(engine: &'a Engine<'a>, change: &'a Change, rollout: Option<&'a Rollout>, record: Record) -> Self {
+        let (assumed, held, setbacks, taken) = Default::default();
+        let (stored, in_doubt, seen_ours, disrupted) = (true, false, false, false);
+        Self {
+            engine,
+            kind: change.kind,
+            change,
+            rollout,
+            record,
+            stored,
+            assumed,
+            held,
+            setbacks,
+            in_doubt,
+            seen_ours,
+            disrupted,
+            began: false,
+            rebuffed: false,
+            taken,
+            waiting: None,
+        }
+    }
+
+    pub fn marker(&self) -> Option<Marker> {
+        self.kind.is_marked().then(|| Marker::new(&self.engine.header.stack, &self.engine.header.lineage, &self.record))
+    }
+
+    /// Reads the object, waiting out any task that has it locked. The answer is never `Unavailable`.
+    pub async fn observe(&mut self, goal: Goal<'_>) -> Result<Seen, Stop> {
+        let mut doubted = false;
+        loop {
+            let query = Query { key: &self.record.key, goal, record: Some(&self.record) };
+            match self.kind.observe(&self.engine.reader, &query).await? {
+                Seen::Unavailable { reason, passing: true } => {
+                    self.wait(&format!("a task to end: {reason}"), LOCK_PATIENCE).await?
+                }
+                // The task may have ended between reading the lock and looking for it.
+                Seen::Unavailable { .. } if !std::mem::replace(&mut doubted, true) => {}
+                Seen::Unavailable { reason, .. } => return Err(Stop::Deferred(reason)),
+                Seen::Present(mut live) if !self.assumed.is_empty() => {
+                    let leaves = &mut Arc::make_mut(&mut live).leaves;
+                    leaves.overlay(&self.assumed);
+                    leaves.retain(|_, value| !value.is_null());
+                    return Ok(Seen::Present(live));
+                }
+                seen => return Ok(seen),
+            }
+        }
+    }
+
+    pub fn is_ours(&self, live: &Live) -> bool {
+        standing(self.kind, live, Some(&self.record).filter(|_| self.stored)).is_ours()
+    }
+
+    pub async fn wait(&mut self, what: &str, limit: Duration) -> Result<(), Stop> {
+        self.held = Held::default();
+        if self.waiting.as_ref().is_none_or(|(earlier, _)| earlier != what) {
+            self.engine
+                .watcher
+                .notice(Event::Doing { address: &self.record.address, what: &format!("waiting for {what}") });
+            self.waiting = Some((what.to_owned(), Instant::now()));
+        }
+        let waited = self.waiting.as_ref().map(|(_, since)| since.elapsed()).unwrap_or_default();
+        if waited >= limit {
+            return Err(Stop::failed(format!(
+                "gave up waiting for {what} after {}",
+                humantime::format_duration(limit)
+            )));
+        }
+        let pause = tokio::time::sleep((waited / 4).clamp(Duration::from_millis(50), Duration::from_secs(3)));
+        self.engine.interrupt.run_until_cancelled(pause).await.ok_or(Stop::Interrupted)
+    }
+
+    /// Carries out `next`. Nothing means that the object has to be read again.
+    pub async fn advance(
+        &mut self,
+        next: Next,
+        desired: Option<&Desired>,
+        present: bool,
+    ) -> Result<Option<Sent>, Stop> {
+        let step = match next {
+            Next::Done => return Ok(None),
+            Next::Wait { what, limit } => return self.wait(&what, limit).await.map(|()| None),
+            Next::Send(step) => step,
+        };
+        let lifecycle = self.change.desired.as_ref().map(|desired| desired.lifecycle.clone()).unwrap_or_default();
+        if self.taken.contains(&essence(&step)) {
+            if step.lagging {
+                return self
+                    .wait(&format!("the cluster to finish {}", step.label), lifecycle.timeout)
+                    .await
+                    .map(|()| None);
+            }
+            return Err(Stop::failed(format!("{} succeeded and yet had no lasting effect", step.label)));
+        }
+        if let Some(rollout) = self.rollout.filter(|_| step.disrupts && !self.disrupted) {
+            self.held = Held::default();
+            let admission = rollout.admit(&self.change.address, lifecycle.max_unavailable);
+            self.engine.interrupt.run_until_cancelled(admission).await.ok_or(Stop::Interrupted)??;
+            self.disrupted = true;
+            return Ok(None);
+        }
+        if !self.lock(&step, present).await {
+            return Ok(None);
+        }
+        if self.engine.interrupt.is_cancelled() && !(self.disrupted && self.began) {
+            return Err(Stop::Interrupted);
+        }
+        let sent = self.send(&step, desired).await?;
+        match &sent {
+            Sent::Done => {
+                self.taken.push(essence(&step));
+                self.began = true;
+            }
+            // A name that is taken and yet not to be seen will not become free by trying again.
+            Sent::Taken(error) if self.rebuffed => return Err(failure(&step, error)),
+            Sent::Taken(_) => self.rebuffed = true,
+            Sent::LookAgain => {}
+        }
+        Ok(Some(sent))
+    }
+
+    /// Hands `then` the case of the object as seen, and its diff.
+    pub fn decide<T>(
+        &self,
+        goal: Goal,
+        seen: &Seen,
+        marker: Option<&Marker>,
+        then: impl FnOnce(&Case, Diff) -> Result<T, Stop>,
+    ) -> Result<T, Stop> {
+        let (cluster, digests) = (self.engine.reader.cluster(), self.engine.digests);
+        let restart = self.change.restart && self.change.action != Action::Replace;
+        let case = Case {
+            goal,
+            key: Some(&self.record.key),
+            record: Some(&self.record),
+            seen,
+            marker,
+            restart,
+            cluster: &cluster,
+            digests,
+        };
+        then(&case, self.kind.diff(&case))
+    }
+}
