@@ -143,16 +143,7 @@ impl Run<'_> {
             }
         }
         let digests = self.engine.digests;
-        let case = Case {
-            goal: Goal::Match(desired),
-            key: Some(key),
-            record: None,
-            seen: &absent,
-            marker: None,
-            restart: false,
-            cluster: &cluster,
-            digests,
-        };
+        let case = Case::new(Goal::Match(desired), key, &absent, &cluster, digests);
         let mut diff = self.kind.diff(&case);
         self.kind.check(&self.engine.reader, &case, &mut diff).await?;
         // The listing is the plan's, and does not show a pool or storage that this run has made.

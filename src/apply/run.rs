@@ -184,14 +184,10 @@ impl<'a> Run<'a> {
         let (cluster, digests) = (self.engine.reader.cluster(), self.engine.digests);
         let restart = self.change.restart && self.change.action != Action::Replace;
         let case = Case {
-            goal,
-            key: Some(&self.record.key),
             record: Some(&self.record),
-            seen,
             marker,
             restart,
-            cluster: &cluster,
-            digests,
+            ..Case::new(goal, &self.record.key, seen, &cluster, digests)
         };
         then(&case, self.kind.diff(&case))
     }

@@ -26,10 +26,10 @@ struct Order {
 }
 
 pub async fn apply(console: &Console, args: ApplyArgs) -> Outcome {
-    let mut memory = match &args.saved {
-        Some(path) => Memory::read(path).map_err(|failure| failure.hint("a manifest goes after -f"))?,
-        None => Memory::recall(&args.place)?,
-    };
+    let mut memory = Memory::recall(&args.place)?;
+    if let Some(path) = &args.saved {
+        memory = Memory::read(path).map_err(|failure| failure.hint("a manifest goes after -f"))?;
+    }
     memory.place = memory.place.overridden(&args.place);
     let given = Selection::new(&args.choices, false);
     let shown = memory.plan.clone().filter(|_| args.place.files.is_empty());
@@ -58,9 +58,10 @@ pub async fn apply(console: &Console, args: ApplyArgs) -> Outcome {
                 .hint("a saved plan holds no --var values; give them again, or make a new plan"));
         }
     }
-    // Whoever answers at the terminal is looking at the new plan. A saved one was approved as it was.
-    let yes = args.yes || args.saved.is_some();
-    let order = Order { options: selection.options(&args.choices), selection, yes, limit: shown.filter(|_| yes) };
+    // Naming a saved plan is all the approval that a script can give. Whoever answers at a terminal sees the new plan.
+    let yes = args.yes || args.saved.is_some() && !console.is_interactive();
+    let limit = shown.filter(|_| yes || args.saved.is_some());
+    let order = Order { options: selection.options(&args.choices), selection, yes, limit };
     with_session(console, &workspace, async |session| run(session, order).await).await
 }
 
@@ -109,7 +110,7 @@ async fn run(session: &mut Session<'_>, mut order: Order) -> Outcome {
         if round == 1 || plan.has_work() || plan.collisions() > 0 {
             session.show(&plan, round);
         }
-        if let Some(limit) = order.limit.as_ref().filter(|_| plan.collisions() == 0) {
+        if let Some(limit) = order.limit.as_ref().filter(|_| plan.collisions() == 0 || !order.yes) {
             hold_to(limit, &plan, &session.cluster)?;
         }
         approve(console, &mut plan, order.yes).await?;

@@ -94,16 +94,7 @@ async fn take(session: &Session<'_>, args: &ImportArgs, kind: &'static dyn Kind,
         }
     }
     let cluster = session.reader.cluster();
-    let case = Case {
-        goal: Goal::Mark,
-        key: Some(key),
-        record: None,
-        seen: &seen,
-        marker: None,
-        restart: false,
-        cluster: &cluster,
-        digests: &digests,
-    };
+    let case = Case::new(Goal::Mark, key, &seen, &cluster, &digests);
     change.diff = kind.diff(&case);
     super::state::allow_pending(&change)?;
     kind.check(&session.reader, &case, &mut change.diff).await?;

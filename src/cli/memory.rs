@@ -137,6 +137,10 @@ impl Memory {
 
     /// The stack that a command is about, and the plan last shown for just that stack.
     pub fn recall(target: &Target) -> Result<Self> {
+        // A URL may hold a password, so it must not get as far as being remembered.
+        if target.state.as_ref().is_some_and(|path| path.to_string_lossy().contains("://")) {
+            return Err(Failure::new("--state takes the path of a file"));
+        }
         let last = match Path::new(LAST).exists().then(|| Self::read(Path::new(LAST))).transpose() {
             // Guessing could turn a run that was meant for a sandbox on the real cluster.
             Err(failure) if target.files.is_empty() => {

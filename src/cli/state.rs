@@ -178,16 +178,7 @@ async fn remark(
         Seen::Present(live) if kind.is_marked() && standing(kind, live, Some(record)).is_ours() => {
             let mut change =
                 Change::marking(record.address.clone(), kind, key, live, &header.stack, &choices.consents());
-            let case = Case {
-                goal: Goal::Mark,
-                key: Some(key),
-                record: Some(record),
-                seen: &seen,
-                marker: None,
-                restart: false,
-                cluster: &cluster,
-                digests: &digests,
-            };
+            let case = Case { record: Some(record), ..Case::new(Goal::Mark, key, &seen, &cluster, &digests) };
             change.diff = kind.diff(&case);
             allow_pending(&change)?;
             session

@@ -91,9 +91,6 @@ impl Workspace {
         let name = name(&place, &survey)?;
         let first = place.paths.first().map_or(Path::new(""), PathBuf::as_path);
         let folder = if first.is_dir() { first } else { first.parent().unwrap_or(Path::new("")) }.join(".pxctl");
-        if place.state.as_ref().is_some_and(|path| path.to_string_lossy().contains("://")) {
-            return Err(Failure::new("--state takes the path of a file"));
-        }
         let states = if place.sandbox { folder.join("sandbox/states") } else { folder.clone() };
         let state = place.state.clone().unwrap_or_else(|| states.join(format!("{name}.db")));
         Ok(Self { place, stack, survey, name, folder, state, parallelism: target.parallelism.into() })

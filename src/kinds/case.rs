@@ -206,6 +206,11 @@ pub struct Case<'a> {
 }
 
 impl<'a> Case<'a> {
+    /// The case of an object without a record, a marker or a restart.
+    pub fn new(goal: Goal<'a>, key: &'a Key, seen: &'a Seen, cluster: &'a Cluster, digests: &'a Digests) -> Self {
+        Self { goal, key: Some(key), record: None, seen, marker: None, restart: false, cluster, digests }
+    }
+
     pub fn live(&self) -> Option<&'a Live> {
         self.seen.live()
     }

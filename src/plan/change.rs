@@ -5,9 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::consent::Subject;
+use super::expand::unknown_rest;
 use super::{Consent, Consents, Id, Need, NodeId};
 use crate::kinds::{Desired, Diff, Kind, Links, Live, Successor, User};
-use crate::model::{Address, Key, Record, Selector};
+use crate::model::{Address, Key, Record, Selector, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -216,5 +217,46 @@ impl Change {
 
     pub fn is_removal(&self) -> bool {
         self.desired.is_none()
+    }
+
+    /// The record that the instance should have at `key`, starting from the one that it has.
+    pub fn intended(&self, desired: &Desired, key: &Key) -> Record {
+        let mut record = self
+            .record
+            .clone()
+            .filter(|record| record.key == *key)
+            .unwrap_or_else(|| Record::new(key.clone(), self.address.clone()));
+        record.address = self.address.clone();
+        record.protect = desired.lifecycle.protect.unwrap_or(record.protect);
+        record.retain = desired.lifecycle.retain;
+        record
+    }
+
+    /// The instance as references see it, given what is there and what is still to change.
+    pub fn value(&self, desired: &Desired, live: Option<&Live>, diff: &Diff) -> Value {
+        let mut leaves = live.map(|live| live.leaves.clone()).unwrap_or_default();
+        for (path, value) in desired.stated().iter() {
+            // A stated value reads the same before and after it is applied, unless it is left alone.
+            if !leaves.contains_key(path) || !desired.lifecycle.ignores(path) || value.marks.is_secret() {
+                leaves.set(path, value.clone());
+            }
+        }
+        for reset in diff.leaves.iter().filter(|leaf| leaf.after.is_none()) {
+            leaves.retain(|path, _| !crate::schema::is_within(path, &reset.path));
+        }
+        leaves.overlay(&diff.planned);
+        let schema = self.kind.schema();
+        match live {
+            None => unknown_rest(schema, &leaves, &self.address.to_string()),
+            Some(_) => leaves.to_value(schema, &|path| {
+                let is_new = path
+                    .rsplit_once('.')
+                    .is_some_and(|(slot, _)| diff.leaf(slot).is_some_and(|leaf| leaf.before.is_none()));
+                match schema.field(path).and_then(|field| Some(field.ty.read(field.default?))) {
+                    _ if is_new => Value::unknown(format!("{}.{path}", self.address)),
+                    default => default.unwrap_or(Value::NULL),
+                }
+            }),
+        }
     }
 }

@@ -13,6 +13,7 @@ mod ownership;
 mod records;
 mod removal;
 mod settle;
+mod sight;
 mod stack;
 mod values;
 mod walk;

@@ -45,16 +45,7 @@ async fn fate(context: &Context<'_>, record: &Record, goal: Goal<'_>) -> Result<
                 )),
                 _ => {
                     let (cluster, digests) = (context.reader.cluster(), context.digests);
-                    let case = Case {
-                        goal,
-                        key: Some(key),
-                        record: Some(record),
-                        seen: &seen,
-                        marker: None,
-                        restart: false,
-                        cluster: &cluster,
-                        digests,
-                    };
+                    let case = Case { record: Some(record), ..Case::new(goal, key, &seen, &cluster, digests) };
                     let mut diff = kind.diff(&case);
                     kind.check(context.reader, &case, &mut diff).await?;
                     Fate::Ours(live.clone(), Box::new(diff))
@@ -86,7 +77,7 @@ fn destroy(context: &Context, change: &mut Change, record: &Record, live: &Live,
 pub async fn retire(context: &Context<'_>, change: &mut Change, record: &Record, protect: Option<bool>) -> Result<()> {
     let (kind, successor) = (kind_of(record)?, change.successor(record));
     let fate = fate(context, record, Goal::Destroy(successor)).await?;
-    change.retired = Some(Retired { present: matches!(fate, Fate::Ours(..)), ..Retired::gone(record, kind) });
+    change.retired = Some(Retired { record: record.clone(), kind, present: matches!(fate, Fate::Ours(..)) });
     match fate {
         Fate::Ours(live, diff) => {
             if successor == Successor::OtherKey {
@@ -145,7 +136,7 @@ pub async fn remove(context: &Context<'_>, record: &Record, protect: Option<bool
     let goal = if retain || record.retain { Goal::Mark } else { Goal::Destroy(Successor::None) };
     let fate = fate(context, record, goal).await?;
     change.action = Action::Forget;
-    change.retired = Some(Retired { present: matches!(fate, Fate::Ours(..)), ..Retired::gone(record, kind) });
+    change.retired = Some(Retired { record: record.clone(), kind, present: matches!(fate, Fate::Ours(..)) });
     match fate {
         Fate::Ours(live, diff) => {
             change.node = live.leaves.text("node").map(str::to_owned);

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::assess::{assess, sight};
+use super::assess::assess;
 use super::expand::Group;
 use super::graph::{Item, NodeId};
+use super::sight::sight;
 use super::{
     Action, Change, Context, Leases, Plan, Result, Stack, Survey, Values, Waiting, removal, settle, stop_on_errors,
 };

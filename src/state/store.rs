@@ -1,4 +1,4 @@
-//! The SQLite file. Each write is one durable transaction that touches only its own rows.
+//! The SQLite file. Each write is one transaction that touches only its own rows, and survives a kill.
 
 use std::collections::BTreeMap;
 use std::fs::{File, OpenOptions, TryLockError};
@@ -164,7 +164,7 @@ impl Store {
         Self::read(path)?;
         private_file(path).map_err(io)?;
         let connection = Connection::open(path).map_err(|error| failure(path, error))?;
-        let mut setup = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;".to_owned();
+        let mut setup = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;".to_owned();
         if !is_initialised(path, &connection)? {
             setup += &format!(
                 "BEGIN; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; {TABLES} COMMIT;"
@@ -186,6 +186,17 @@ impl Store {
             transaction.commit().map(|()| result)
         });
         outcome.map_err(|error| failure(&self.path, error))
+    }
+
+    /// A write that survives a power cut too, and with it every earlier one: the log is synced in order.
+    fn write_through<T>(&self, change: impl FnOnce(&Transaction) -> rusqlite::Result<T>) -> Result<T> {
+        let mode = |mode: &str| {
+            let connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+            connection.pragma_update(None, "synchronous", mode).map_err(|error| failure(&self.path, error))
+        };
+        mode("FULL")?;
+        let outcome = self.write(change);
+        mode("NORMAL").and(outcome)
     }
 
     fn set_meta(&self, name: &str, body: &impl Serialize) -> Result<()> {
@@ -215,7 +226,7 @@ impl Store {
 
     /// Journals a step together with the record that holds what it will leave owed.
     pub fn begin(&self, address: &Address, entry: &Entry, record: &Record) -> Result<i64> {
-        self.write(|db| {
+        self.write_through(|db| {
             put(db, record)?;
             let (node, subject) = entry.task.unzip();
             db.prepare_cached("INSERT INTO journal VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)")?.insert(params![
