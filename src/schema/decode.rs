@@ -68,8 +68,9 @@ impl Decoder {
             (Type::Open, Data::Map(entries)) => {
                 let text = Field::new(field.name, Type::TEXT, "");
                 for (key, value) in entries.iter().filter(|(_, value)| !value.is_null()) {
-                    let value =
-                        value.as_bool().map_or(value.clone(), |on| Value::from(i64::from(on)).marked(value.marks));
+                    // Proxmox spells a boolean as 0 or 1. A setting does not go to Proxmox.
+                    let switch = value.as_bool().filter(|_| field.role != Role::Setting);
+                    let value = switch.map_or(value.clone(), |on| Value::from(i64::from(on)).marked(value.marks));
                     self.leaf(&join(path, key), &text, &value, marks, false);
                 }
             }
