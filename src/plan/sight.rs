@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Context, removal, standing};
+use super::{Context, Stack, removal, standing};
 use crate::kinds::{Desired, Goal, Identity, Kind, Query, Search, Seen};
 use crate::manifest::Block;
 use crate::model::{Address, InstanceKey, Key, Record};
@@ -22,7 +22,7 @@ pub struct Sighting<'a> {
     pub awaits: Option<Arc<str>>,
 }
 
-/// The address that `moved_from` says an instance had.
+/// The address that `moved_from` says an instance had, as it is written.
 fn moved_from(block: &Block, address: &Address) -> Option<Address> {
     let entry = block
         .moved_from
@@ -32,7 +32,7 @@ fn moved_from(block: &Block, address: &Address) -> Option<Address> {
         (None, InstanceKey::None) => address.key.clone(),
         (_, key) => key.clone(),
     };
-    Some(Address { module: [&address.module[..], &entry.from.module].concat(), ..entry.from.with_key(key) })
+    Some(entry.from.with_key(key))
 }
 
 fn key_text(key: &InstanceKey) -> String {
@@ -41,6 +41,7 @@ fn key_text(key: &InstanceKey) -> String {
 
 pub async fn sight<'a>(
     context: &Context<'a>,
+    stack: &Stack,
     kind: &dyn Kind,
     block: &Block,
     desired: &Desired,
@@ -51,7 +52,8 @@ pub async fn sight<'a>(
     let moved = || {
         let from = moved_from(block, address).filter(|from| from.kind == address.kind)?;
         // One address for a whole group also fits the first of a `count`, if it was single before.
-        records.of(&from, stated).or_else(|| records.before_count_changed(&from))
+        let record = |from: Address| records.of(&from, stated).or_else(|| records.before_count_changed(&from));
+ stack.former_addresses(&address.module, &from).find_map(record)
     };
     let recounted =
         || records.before_count_changed(address).filter(|record| stated.is_none_or(|key| *key == record.key));

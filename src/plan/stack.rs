@@ -8,7 +8,7 @@ use super::{Values, stop_on_errors};
 use crate::expr::{Expr, Files};
 use crate::kinds::{self, Desired, Identity};
 use crate::manifest::{self, Manifest};
-use crate::model::{Address, Diagnostic, Diagnostics, Key, Secrets, Sources, Value};
+use crate::model::{Address, Diagnostic, Diagnostics, Key, ModuleStep, Secrets, Sources, Value};
 use crate::pve::Cluster;
 use crate::schema::Problem;
 
@@ -101,6 +101,15 @@ impl Stack {
     /// Whether the manifests have the block of `address`.
     pub fn declares(&self, address: &Address) -> bool {
         (0..self.graph.nodes.len()).any(|node| self.graph.selector(node) == Some(address.block()))
+    }
+
+    /// What `moved_from` can mean within `module`, nearest first: an address there, or else one in a module around it
+    /// whose block is gone. That is how a resource moves into a module.
+    pub(super) fn former_addresses(&self, module: &[ModuleStep], from: &Address) -> impl Iterator<Item = Address> {
+        (0..=module.len()).rev().filter_map(move |depth| {
+            let address = Address { module: [&module[..depth], &from.module].concat(), ..from.clone() };
+            (depth == module.len() || !self.declares(&address)).then_some(address)
+        })
     }
 
     /// Whether anything refers to a node's value.

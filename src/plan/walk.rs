@@ -89,10 +89,7 @@ async fn removals(
     for (selector, block) in
         waiting.iter().filter_map(|waiting| stack.graph.selector(waiting.node).zip(stack.item(waiting.node).block()))
     {
-        let sources = block
-            .moved_from
-            .iter()
-            .map(|entry| Address { module: [&selector.module[..], &entry.from.module].concat(), ..entry.from.clone() });
+        let sources = block.moved_from.iter().flat_map(|entry| stack.former_addresses(&selector.module, &entry.from));
         blocks.extend(sources.map(|from| from.block()).chain([selector.clone()]));
     }
     let left = context.records.iter().filter(|record| {
@@ -151,9 +148,9 @@ impl Walk<'_, '_> {
                 _ => {}
             }
         }
-        let sightings = known
-            .iter()
-            .flat_map(|(group, block, kind)| group.members.iter().map(|member| sight(context, *kind, block, member)));
+        let sightings = known.iter().flat_map(|(group, block, kind)| {
+            group.members.iter().map(|member| sight(context, stack, *kind, block, member))
+        });
         let sightings = all(sightings.collect()).await?;
         let mut seen = sightings.iter();
         for (group, _, kind) in &mut known {
