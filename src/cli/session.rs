@@ -64,15 +64,21 @@ pub async fn with_session<T>(
     let run =
         async { work(&mut console.interruptible(Session::open(console, workspace, &leases, &connect)).await??).await };
     let outcome = console.abort.run_until_cancelled(Box::pin(run)).await.unwrap_or_else(|| Err(Failure::interrupted()));
-    match console.abort.run_until_cancelled(tokio::time::timeout(CLOSING_TIME, leases.close())).await {
-        Some(Ok(failures)) => failures.into_iter().for_each(|failure| console.warn(failure)),
-        Some(Err(_)) => console.warn("closing the ephemerals took too long; the next run closes what is left"),
-        None => {}
+    if leases.are_open() {
+        close(console, &leases).await;
     }
     if let Some(server) = server {
         server.stop().await.map_err(|error| Failure::io("save the sandbox in", &workspace.folder, error))?;
     }
     outcome
+}
+
+async fn close(console: &Console, leases: &Leases) {
+    match console.abort.run_until_cancelled(tokio::time::timeout(CLOSING_TIME, leases.close())).await {
+        Some(Ok(failures)) => failures.into_iter().for_each(|failure| console.warn(failure)),
+        Some(Err(_)) => console.warn("closing the ephemerals took too long; the next run closes what is left"),
+        None => console.warn("closing the ephemerals was cut short; the next run closes what is left"),
+    }
 }
 
 async fn start_sandbox(workspace: &Workspace) -> Result<sandbox::Server> {
@@ -144,7 +150,8 @@ impl<'a> Session<'a> {
     pub async fn plan(&self, ledger: &Ledger<'_>, options: &Options, destroy: bool) -> Result<(Plan, Values<'a>)> {
         let Ledger { header, records, digests } = *ledger;
         let context = Context { reader: &self.reader, header, records, digests, options };
-        let (stack, mut values) = (&self.workspace.stack, Values::new(&self.workspace.stack, destroy));
+        let stack = &self.workspace.stack;
+        let mut values = if destroy { Values::for_destruction(stack) } else { Values::new(stack, false) };
         let plan = match destroy {
             true => {
                 self.console.interruptible(plan::plan_destruction(&context, stack, &self.workspace.survey)).await??

@@ -76,6 +76,22 @@ impl Expr {
         Some(Reference { target: target.clone(), attributes: attributes.collect(), span: self.span })
     }
 
+    /// Each `NAME` in a `target[key].NAME`, except within `try` and `can`, where a miss is no fault.
+    pub fn member_attributes(&self) -> Vec<(&Target, &Expr)> {
+        let mut found = Vec::new();
+        match &*self.kind {
+            Kind::Call(call) if matches!(call.function.name, "try" | "can") => return found,
+            Kind::Traversal(base, steps) => {
+                if let (Kind::Reference(target), [member, Step::Attribute(name), ..]) = (&*base.kind, &steps[..]) {
+                    found.extend(member.key().map(|_| (target, name)));
+                }
+            }
+            _ => {}
+        }
+        self.each_child(&mut |child| found.extend(child.member_attributes()));
+        found
+    }
+
     /// Whether the expression may read an attribute of this name: it occurs as a step or as a
     /// string, which `lookup()` could be given.
     pub fn mentions(&self, attribute: &str) -> bool {

@@ -19,6 +19,11 @@ pub type Found = Result<std::result::Result<Value, Problem>>;
 pub trait Source: Send + Sync {
     fn schema(&self) -> &Schema;
 
+    /// Finds the faults that the schema cannot express, and marks secrets. Leaves may be unknown.
+    fn complete(&self, _: &mut Leaves) -> Vec<Problem> {
+        Vec::new()
+    }
+
     /// All of the instance's leaves are known.
     async fn read(&self, reader: &Reader, instance: &Desired) -> Found;
 }
@@ -122,6 +127,9 @@ impl Source for Storages {
     }
 }
 
+/// How the names of headers that carry a credential end.
+const CREDENTIAL_HEADERS: [&str; 5] = ["authorization", "cookie", "token", "key", "secret"];
+
 struct Http(Schema);
 
 impl Http {
@@ -129,7 +137,7 @@ impl Http {
         let fields = vec![
             Field::new("url", Type::Text(Format::Url), "What to ask. Every plan asks again.").required(),
             Field::new("method", Type::Enum(&["GET", "HEAD", "POST"]), "The method.").default("GET"),
-            Field::new("headers", Type::Open, "Headers to send."),
+            Field::new("headers", Type::Open, "Headers to send.").role(Role::Setting),
             Field::new("request_body", Type::Text(Format::Exact), "The body to send."),
             Field::new("timeout", Type::TEXT, "How long the whole exchange may take.").default("30s"),
             computed("status", "The status code, whatever it is."),
@@ -138,8 +146,12 @@ impl Http {
         Self(Schema::new("http", "The reply to an HTTP request.", fields))
     }
 
-    fn exchange(leaves: &Leaves) -> std::result::Result<Exchange, Problem> {
+    fn timeout(leaves: &Leaves) -> std::result::Result<Duration, Problem> {
         let timeout = leaves.text("timeout").map_or(Some(Duration::from_secs(30)), parse_duration);
+        timeout.filter(|time| !time.is_zero()).ok_or_else(|| Problem::new("timeout", "expected a duration such as 30s"))
+    }
+
+    fn exchange(leaves: &Leaves) -> std::result::Result<Exchange, Problem> {
         let header = |(path, value): (&String, &Value)| {
             (path["headers.".len()..].to_owned(), value.to_text().unwrap_or_default())
         };
@@ -151,7 +163,7 @@ impl Http {
                 .ok_or_else(|| Problem::new("url", "expected a URL"))?,
             headers: leaves.below("headers").map(header).collect(),
             body: leaves.text("request_body").map(str::to_owned),
-            timeout: timeout.ok_or_else(|| Problem::new("timeout", "expected a duration such as 30s"))?,
+            timeout: Self::timeout(leaves)?,
         })
     }
 }
@@ -160,6 +172,18 @@ impl Http {
 impl Source for Http {
     fn schema(&self) -> &Schema {
         &self.0
+    }
+
+    fn complete(&self, leaves: &mut Leaves) -> Vec<Problem> {
+        let mut problems = Vec::from_iter(Self::timeout(leaves).err());
+        for (path, value) in leaves.iter_mut() {
+            let Some(name) = path.strip_prefix("headers.").map(str::to_ascii_lowercase) else { continue };
+            if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c)) {
+                problems.push(Problem::new(path, "a header's name is a word such as X-Team").in_key());
+            }
+            value.marks.sensitive |= CREDENTIAL_HEADERS.iter().any(|end| name.ends_with(end));
+        }
+        problems
     }
 
     async fn read(&self, reader: &Reader, instance: &Desired) -> Found {
@@ -173,7 +197,10 @@ impl Source for Http {
             let asked_in_secret =
                 ["url", "request_body"].iter().any(|path| leaves.get(*path).is_some_and(|v| v.marks.is_secret()));
             let marks = if asked_in_secret || reader.reveals(&body) { Marks::SENSITIVE } else { Marks::NONE };
-            Value::map([("status", Value::from(i64::from(status))), ("body", Value::from(body).marked(marks))])
+            let mut all = leaves.clone();
+            all.set("status", i64::from(status));
+            all.set("body", Value::from(body).marked(marks));
+            all.to_value(&self.0, &|path| self.0.field(path).and_then(|f| f.default).map_or(Value::NULL, Value::from))
         }))
     }
 }

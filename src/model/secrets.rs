@@ -2,34 +2,70 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::Regex;
 
-use super::{Data, Value};
+use super::{Data, Span, Value};
 
 /// Shorter text occurs by chance, and hiding it would only garble messages.
 const SHORTEST: usize = 4;
+/// The same for one line of a longer secret, since user data is full of lines such as `users:`.
+const SHORTEST_LINE: usize = 8;
 
-static URL_CREDENTIALS: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"://[^/\s]*@").ok());
+static URL_CREDENTIALS: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"://([^/\s]*)@").ok());
 
-/// A shared set of secrets, longest first so that one secret inside another is hidden whole.
 #[derive(Clone, Default)]
-pub struct Secrets(Arc<RwLock<BTreeSet<ByLength>>>);
+pub struct Secrets {
+    /// Longest first, so that one secret inside another is hidden whole.
+    texts: Arc<RwLock<BTreeSet<ByLength>>>,
+    places: Arc<RwLock<Vec<Stroke>>>,
+}
 
 type ByLength = (Reverse<usize>, String);
 
+/// What becomes of a part of a manifest when its line is quoted. A later stroke covers an earlier one.
+#[derive(Clone, Copy, Debug)]
+pub enum Stroke {
+    Hide(Span),
+    Show(Span),
+}
+
+/// The ranges of `text` that hold the user and password of a URL.
+pub fn url_credentials(text: &str) -> impl Iterator<Item = Range<usize>> {
+    URL_CREDENTIALS
+        .iter()
+        .flat_map(|pattern| pattern.captures_iter(text))
+        .filter_map(|found| Some(found.get(1)?.range()))
+}
+
+/// The forms in which a server may repeat a secret, or the part of it that matters.
+fn spellings(secret: &str) -> Vec<String> {
+    let quoted = serde_json::Value::from(secret).to_string();
+    let escaped = &quoted[1..quoted.len() - 1];
+    let lines = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
+    let passwords = url_credentials(secret).filter_map(|range| secret[range].rsplit(':').next());
+    let plain = [secret, secret.trim(), escaped].into_iter().chain(lines).chain(passwords);
+    plain.map(str::to_owned).chain([utf8_percent_encode(secret, NON_ALPHANUMERIC).to_string()]).collect()
+}
+
 impl Secrets {
     pub fn add(&self, secret: &str) {
-        let entry = |text: &str| (Reverse(text.len()), text.to_owned());
-        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        if secret.len() < SHORTEST || known.contains(&entry(secret)) {
-            return;
+        let entry = |text: String| (Reverse(text.len()), text);
+        let mut known = self.texts.write().unwrap_or_else(PoisonError::into_inner);
+        if secret.len() >= SHORTEST && !known.contains(&entry(secret.to_owned())) {
+            known.extend(spellings(secret).into_iter().filter(|text| text.len() >= SHORTEST).map(entry));
         }
-        let encoded = utf8_percent_encode(secret, NON_ALPHANUMERIC).to_string();
-        let spellings = [secret, secret.trim(), &encoded];
-        known.extend(spellings.into_iter().filter(|text| text.len() >= SHORTEST).map(entry));
+    }
+
+    pub fn add_places(&self, strokes: Vec<Stroke>) {
+        self.places.write().unwrap_or_else(PoisonError::into_inner).extend(strokes);
+    }
+
+    pub fn places(&self) -> Vec<Stroke> {
+        self.places.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Adds every marked string within `value`.
@@ -51,14 +87,14 @@ impl Secrets {
     /// `text` with each known secret starred out, byte for byte.
     pub fn mask(&self, text: &str) -> String {
         let star = |secret: &str| secret.bytes().map(|byte| if byte == b'\n' { '\n' } else { '*' }).collect::<String>();
-        let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let known = self.texts.read().unwrap_or_else(PoisonError::into_inner);
         known.iter().fold(text.to_owned(), |text, (_, secret)| text.replace(secret, &star(secret)))
     }
 
     /// `text` without known secrets and without the credentials of any URL.
     pub fn scrub(&self, text: &str) -> String {
         let mut text = text.to_owned();
-        for (_, secret) in self.0.read().unwrap_or_else(PoisonError::into_inner).iter() {
+        for (_, secret) in self.texts.read().unwrap_or_else(PoisonError::into_inner).iter() {
             if text.contains(secret) {
                 text = text.replace(secret, "***");
             }

@@ -8,7 +8,7 @@ use super::{Leases, Result, Values, stop_on_errors};
 use crate::pve::parse_fingerprint;
 use crate::schema::{Field, Leaves, Problem, Schema, Type, decode};
 
-static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
+pub(super) static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
     let credential = |name, doc| Field::new(name, Type::Text(crate::schema::Format::Exact), doc).write_only();
     let fields = vec![
         Field::new("endpoint", Type::list(Type::TEXT, ','), "The URL of a node, or of several to try in turn."),

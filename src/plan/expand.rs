@@ -3,13 +3,16 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use url::Url;
+
+use super::ephemeral;
 use super::graph::{Item, NodeId};
 use super::values::{Each, FrameId, Values};
 use crate::expr::{Expr, Target};
 use crate::kinds::{Desired, Lifecycle};
 use crate::manifest::Repeat;
 use crate::model::{Address, Data, Diagnostic, InstanceKey, Marks, Value};
-use crate::schema::{Leaves, Problem, Schema, decode};
+use crate::schema::{Format, Leaves, Problem, Schema, Type, decode};
 
 const MOST_INSTANCES: usize = 100_000;
 const TOO_MANY: &str = "a stack can have 100,000 instances at most";
@@ -26,7 +29,8 @@ pub struct Group {
 /// A block's value: its one instance, a list of them, or a map.
 pub fn collect(repeat: &Repeat, instances: Vec<(Each, Value)>) -> Value {
     if let Some((Each { awaits: Some(awaits), .. }, value)) = instances.first() {
-        return Value::unknown(awaits.clone()).marked(Marks { sensitive: false, ..value.deep_marks() });
+        // A secret in one attribute says nothing of the others, so only a mark on the whole member carries over.
+        return Value::unknown(awaits.clone()).marked(value.marks);
     }
     let named =
         |(each, value): (Each, Value)| if let InstanceKey::Name(name) = each.key { Some((name, value)) } else { None };
@@ -117,7 +121,7 @@ impl Values<'_> {
     pub fn expand(&mut self, node: NodeId) -> Vec<Group> {
         let stack = self.stack;
         let item = &stack.graph.nodes[node].item;
-        let (Some(block), Some(schema)) = (item.block(), schema_of(item)) else { return Vec::new() };
+        let (Some(block), Some(schema)) = (item.block(), item.schema()) else { return Vec::new() };
         let folder: Arc<Path> =
             stack.sources.get(block.span.file).and_then(|file| file.path.parent()).unwrap_or(Path::new("")).into();
         let mut groups = Vec::new();
@@ -131,10 +135,8 @@ impl Values<'_> {
                 let value = if matches!(item, Item::Ephemeral(..)) { secret_as_sensitive(&value) } else { value };
                 let (mut leaves, mut problems) = decode(schema, &value);
                 let lifecycle = Lifecycle::extract(schema, &mut leaves, &mut problems);
-                if let Item::Resource(_, kind) = item {
-                    problems.extend(kind.complete(&address, &mut leaves));
-                    problems.extend(secret_identity(kind.is_marked(), &leaves));
-                }
+                problems.extend(complete(item, &address, &mut leaves, problems.is_empty()));
+                mark_url_credentials(schema, &mut leaves);
                 leaves.values().for_each(|value| stack.secrets.add_marked(value));
                 problems.into_iter().for_each(|problem| self.report_problem(node, frame, &block.body, problem));
                 group.awaits = group.awaits.or(each.awaits);
@@ -158,7 +160,7 @@ impl Values<'_> {
         let Some((block, target)) = item.block().zip(target_of(item)) else { return };
         let awaits = group.awaits.clone().filter(|_| block.repeat.expr().is_some());
         let each = |member: &Desired| Each { key: member.address.key.clone(), value: None, awaits: awaits.clone() };
-        self.set(group.frame, target, collect(&block.repeat, group.members.iter().map(each).zip(values).collect()));
+        self.set_group(group.frame, target, &block.repeat, group.members.iter().map(each).zip(values).collect());
     }
 
     /// Replaces the values of those members that have a new one.
@@ -181,7 +183,7 @@ impl Values<'_> {
     /// Publishes what the manifest states, and everything else as unknown.
     pub fn publish_unknown(&mut self, group: &Group) {
         let node = &self.stack.graph.nodes[group.node];
-        let Some(schema) = schema_of(&node.item).filter(|_| node.referenced) else { return };
+        let Some(schema) = node.item.schema().filter(|_| node.referenced) else { return };
         let value = |member: &Desired| {
             let name = member.address.to_string();
             match node.item {
@@ -233,12 +235,26 @@ fn target_of(item: &Item) -> Option<Target> {
     })
 }
 
-fn schema_of(item: &Item) -> Option<&'static Schema> {
+/// The faults that a schema cannot express. `decoded` says that no leaf is missing because of an earlier one.
+fn complete(item: &Item, address: &Address, leaves: &mut Leaves, decoded: bool) -> Vec<Problem> {
     match item {
-        Item::Resource(_, kind) => Some(kind.schema()),
-        Item::Data(_, source) => Some(source.schema()),
-        Item::Ephemeral(_, schema) => Some(schema),
-        _ => None,
+        Item::Resource(_, kind) => {
+            let problems = kind.complete(address, leaves);
+            problems.into_iter().chain(secret_identity(kind.is_marked(), leaves)).collect()
+        }
+        Item::Data(_, source) if decoded => source.complete(leaves),
+        Item::Ephemeral(..) if decoded => ephemeral::faults(&address.kind, leaves),
+        _ => Vec::new(),
+    }
+}
+
+/// A URL with a user or password is a secret, whether or not the manifest says so.
+fn mark_url_credentials(schema: &Schema, leaves: &mut Leaves) {
+    let has_credentials = |url: Url| !url.username().is_empty() || url.password().is_some();
+    for field in schema.fields().iter().filter(|field| matches!(field.ty, Type::Text(Format::Url))) {
+        if leaves.text(field.name).is_some_and(|text| Url::parse(text).is_ok_and(has_credentials)) {
+            leaves.set(field.name, leaves.value(field.name).clone().marked(Marks::SENSITIVE));
+        }
     }
 }
 

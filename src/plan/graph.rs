@@ -7,7 +7,7 @@ use petgraph::algo::{astar, kosaraju_scc, toposort};
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::ephemeral;
-use crate::expr::{Expr, Reference, Target};
+use crate::expr::{Expr, Reference, Target, quote};
 use crate::kinds::{self, Kind, Source, Wants};
 use crate::manifest::{Block, Call, Local, Manifest, Module, Output, Repeat, Variable};
 use crate::model::{Diagnostic, Diagnostics, InstanceKey, ModuleStep, Selector, Span};
@@ -92,8 +92,17 @@ impl Item {
         }
     }
 
+    pub(super) fn schema(&self) -> Option<&'static Schema> {
+        match self {
+            Self::Resource(_, kind) => Some(kind.schema()),
+            Self::Data(_, source) => Some(source.schema()),
+            Self::Ephemeral(_, schema) => Some(schema),
+            _ => None,
+        }
+    }
+
     /// The expressions that are evaluated in the node's own scope.
-    fn expressions(&self) -> Vec<&Expr> {
+    pub(super) fn expressions(&self) -> Vec<&Expr> {
         match self {
             Self::Stack(expr) | Self::Cluster(expr) => expr.iter().collect(),
             Self::Variable(variable) => {
@@ -132,6 +141,7 @@ impl Graph {
         let anywhere = Wants { ipv4: mentioned("ipv4"), ipv6: mentioned("ipv6") };
         for id in 0..graph.nodes.len() {
             graph.connect(id, anywhere, diagnostics);
+            diagnostics.extend(graph.misspelt_attributes(id));
         }
         graph.sort(diagnostics);
         graph
@@ -282,6 +292,34 @@ impl Graph {
         let attribute = reference.attributes.iter().find(|name| schema.field(name).is_some());
         node.wants.ipv4 |= attribute.map_or(anywhere.ipv4, |name| name == "ipv4");
         node.wants.ipv6 |= attribute.map_or(anywhere.ipv6, |name| name == "ipv6");
+    }
+
+    /// Evaluation finds these too, but not before a group's keys are known, which may be halfway through an apply.
+    fn misspelt_attributes(&self, id: NodeId) -> Vec<Diagnostic> {
+        let node = &self.nodes[id];
+        let passed = if let Item::Expansion(call, _) = &node.item { call.inputs.as_ref() } else { None };
+        let misspelt = |(target, attribute): (&Target, &Expr)| {
+            let (name, known) = (attribute.as_str()?, self.member_fields(*self.scopes[node.scope].names.get(target)?)?);
+            let error = || Diagnostic::error(format!("there is no attribute {}", quote(name))).at(attribute.span);
+            (!known.contains(&name)).then(|| error().suggest(name, known))
+        };
+        node.item
+            .expressions()
+            .into_iter()
+            .chain(passed)
+            .flat_map(Expr::member_attributes)
+            .filter_map(misspelt)
+            .collect()
+    }
+
+    /// The attributes that each member of a group has. A block that does not repeat has no members.
+    fn member_fields(&self, id: NodeId) -> Option<Vec<&str>> {
+        match &self.nodes[id].item {
+            Item::Expansion(call, inner) => {
+                call.repeat.expr().map(|_| self.scopes[*inner].outputs.keys().map(String::as_str).collect())
+            }
+            item => item.block()?.repeat.expr().and(item.schema()).map(|s| s.fields().iter().map(|f| f.name).collect()),
+        }
     }
 
     fn undeclared(&self, scope: ScopeId, reference: &Reference) -> Diagnostic {

@@ -2,6 +2,7 @@
 
 mod assess;
 mod change;
+mod conceal;
 mod connection;
 mod consent;
 mod ephemeral;
@@ -15,6 +16,7 @@ mod removal;
 mod settle;
 mod sight;
 mod stack;
+mod trail;
 mod values;
 mod walk;
 

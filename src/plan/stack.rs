@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use super::graph::{CLUSTER, Graph, Item, NodeId, STACK};
-use super::{Values, stop_on_errors};
+use super::{Values, conceal, stop_on_errors};
 use crate::expr::{Expr, Files};
 use crate::kinds::{self, Desired, Identity};
 use crate::manifest::{self, Manifest};
@@ -90,6 +90,7 @@ impl Stack {
         let manifest =
             manifest.unwrap_or(Manifest { files: Vec::new(), stack: None, cluster: None, root: Default::default() });
         let graph = Graph::new(&manifest, &mut diagnostics);
+        secrets.add_places(conceal::strokes(&graph));
         let (manifests, files_read) = (manifest.files, Files::default());
         Self { sources, secrets, manifests, files_read, graph, inputs: inputs.unwrap_or_default(), diagnostics }
     }

@@ -23,12 +23,14 @@ pub struct Each {
 #[derive(Default)]
 pub struct Frame {
     pub path: ModulePath,
-    scope: ScopeId,
-    parent: Option<FrameId>,
+    pub(super) scope: ScopeId,
+    pub(super) parent: Option<FrameId>,
     each: Each,
     /// Set if this or an enclosing instance only stands in for unknown ones.
     pub awaits: Option<std::sync::Arc<str>>,
     values: HashMap<Target, Value>,
+    /// For each group whose keys are unknown, what one of its members will look like.
+    stand_ins: HashMap<Target, Value>,
     outputs: BTreeMap<String, Value>,
     children: HashMap<ScopeId, Vec<FrameId>>,
 }
@@ -49,6 +51,19 @@ pub struct Values<'a> {
 struct Lookup<'a> {
     frame: &'a Frame,
     each: Option<(&'a Each, &'a Repeat)>,
+    expr: &'a Expr,
+}
+
+impl Lookup<'_> {
+    /// The marks of the attribute that the reference at `span` picks from a member of a group with unknown keys.
+    fn foreseen_marks(&self, target: &Target, span: Span) -> Option<Marks> {
+        let member = self.frame.stand_ins.get(target).filter(|member| member.deep_marks().ephemeral)?;
+        let reference = self.expr.references().into_iter().find(|reference| reference.span.start == span.start)?;
+        let pick = |path: &[String]| path.iter().try_fold(member, |value, name| value.as_map()?.get(name));
+        // The first name may be the member's key, as in `vm.web.a.vmid`.
+        let paths = (0..2).filter_map(|skipped| reference.attributes.get(skipped..));
+        paths.filter(|path| !path.is_empty()).find_map(pick).map(Value::deep_marks)
+    }
 }
 
 impl expr::Scope for Lookup<'_> {
@@ -66,7 +81,11 @@ impl expr::Scope for Lookup<'_> {
                 let key = if *target == Target::CountIndex { "count" } else { "for_each" };
                 Err(Diagnostic::error(format!("`{target}` has a value only in a block with `{key}`")).at(span))
             }
-            _ => Ok(self.frame.values.get(target).cloned().unwrap_or_else(|| Value::unknown(target.to_string()))),
+            _ => {
+                let value =
+                    self.frame.values.get(target).cloned().unwrap_or_else(|| Value::unknown(target.to_string()));
+                Ok(value.marked(self.foreseen_marks(target, span).unwrap_or_default()))
+            }
         }
     }
 }
@@ -91,7 +110,7 @@ impl<'a> Values<'a> {
     }
 
     pub(super) fn evaluate(&mut self, expr: &Expr, frame: FrameId, each: Option<(&Each, &Repeat)>) -> Value {
-        let scope = Lookup { frame: &self.frames[frame], each };
+        let scope = Lookup { frame: &self.frames[frame], each, expr };
         let context = expr::Context { scope: &scope, sources: &self.stack.sources, files: &self.stack.files_read };
         let mut found = Vec::new();
         let value = expr::evaluate(expr, &context, &mut found);
@@ -99,17 +118,11 @@ impl<'a> Values<'a> {
         value
     }
 
-    /// Reports a fault in `expr`. Within a module it also shows the call, and the input if one is involved.
+    /// Reports a fault in `expr`. Within a module it also shows the calls, and the inputs that are involved.
     pub(super) fn report(&mut self, frame: FrameId, expr: &Expr, mut diagnostic: Diagnostic) {
-        if let Some((call, _)) = self.stack.graph.call(self.frames[frame].scope) {
-            let within = |span: Span| diagnostic.span.is_some_and(|at| at.start <= span.end && span.start <= at.end);
-            let passed =
-                expr.references().into_iter().filter(|reference| within(reference.span)).find_map(|r| match r.target {
-                    Target::Var(name) => Some((graph::input(call, &name)?.0.span, format!("`{name}` is passed here"))),
-                    _ => None,
-                });
-            diagnostic.related.push(passed.unwrap_or((call.span, "in this use of the module".to_owned())));
-        }
+        let within = |span: Span| diagnostic.span.is_some_and(|at| at.start <= span.end && span.start <= at.end);
+        let read = expr.references().into_iter().filter(|reference| within(reference.span)).collect();
+        diagnostic.related.extend(self.calls_behind(frame, read));
         self.diagnostics.push(diagnostic);
     }
 
@@ -122,8 +135,22 @@ impl<'a> Values<'a> {
         self.wanted[node]
     }
 
-    pub(super) fn set(&mut self, frame: FrameId, target: Target, value: Value) {
+    /// Removing resources takes none of their attributes, so it must not depend on their secrets being at hand.
+    pub fn for_destruction(stack: &'a Stack) -> Self {
+        Self { wanted: vec![false; stack.graph.nodes.len()], ..Self::new(stack, true) }
+    }
+
+    fn set(&mut self, frame: FrameId, target: Target, value: Value) {
         self.frames[frame].values.insert(target, value);
+    }
+
+    /// Publishes a block or a module from its instances.
+    pub(super) fn set_group(&mut self, frame: FrameId, target: Target, repeat: &Repeat, instances: Vec<(Each, Value)>) {
+        match instances.first().filter(|(each, _)| each.awaits.is_some()) {
+            Some((_, member)) => self.frames[frame].stand_ins.insert(target.clone(), member.clone()),
+            None => self.frames[frame].stand_ins.remove(&target),
+        };
+        self.set(frame, target, expand::collect(repeat, instances));
     }
 
     /// Evaluates a node that is no block. It can be done again once more is known.
@@ -170,15 +197,8 @@ impl<'a> Values<'a> {
             }
             return;
         }
-        let known = || call.module.variables.iter().map(|variable| variable.name.as_str());
-        for (inputs, name) in
-            call.inputs.iter().flat_map(|e| e.entries().into_iter().flatten().map(move |(name, _)| (e, name)))
-        {
-            if !known().any(|variable| variable == name) {
-                let error = Diagnostic::error(format!("module `{}` has no variable `{name}`", call.label));
-                self.diagnostics.push(error.at(inputs.locate_key(&[name.to_owned()])).suggest(name, known()));
-            }
-        }
+        let written = call.inputs.iter().flat_map(|inputs| inputs.entries().into_iter().flatten());
+        self.diagnostics.extend(written.filter_map(|(name, _)| stray_input(call, name)));
         let mut children = Vec::new();
         for each in instances {
             let mut path = self.frames[parent].path.clone();
@@ -207,7 +227,7 @@ impl<'a> Values<'a> {
                 )
             };
             let instances = self.frames[parent].children.get(&inner).into_iter().flatten().map(instance).collect();
-            self.set(parent, Target::Module(call.label.clone()), expand::collect(&call.repeat, instances));
+            self.set_group(parent, Target::Module(call.label.clone()), &call.repeat, instances);
         }
     }
 
@@ -223,7 +243,11 @@ impl<'a> Values<'a> {
         let value = self.evaluate(expr, parent, Some((&each, &call.repeat)));
         match value.as_map() {
             _ if alone || value.is_unknown() => Some((value, expr)),
-            Some(inputs) => Some((inputs.get(&variable.name)?.clone().marked(value.marks), expr)),
+            Some(inputs) => {
+                let names = inputs.keys().filter(|_| !value.marks.is_secret());
+                self.diagnostics.extend(names.filter_map(|name| stray_input(call, name)));
+                Some((inputs.get(&variable.name)?.clone().marked(value.marks), expr))
+            }
             None => {
                 self.diagnostics.push(
                     Diagnostic::error(format!("`inputs` must be a map, not {}", value.type_name())).at(expr.span),
@@ -236,6 +260,8 @@ impl<'a> Values<'a> {
     fn variable(&mut self, variable: &'a Variable, frame: FrameId) {
         let name = &variable.name;
         let given = self.given(variable, frame).filter(|(value, _)| variable.nullable || !value.is_null());
+        // A fault in a passed value lies with the caller, and one in a default with the module.
+        let origin = self.frames[frame].parent.filter(|_| given.is_some()).unwrap_or(frame);
         let given = given.or_else(|| variable.default.as_ref().map(|expr| (self.evaluate(expr, frame, None), expr)));
         let unknown = Value::unknown(format!("var.{name}"));
         let marks = if variable.sensitive { Marks::SENSITIVE } else { Marks::NONE };
@@ -247,7 +273,7 @@ impl<'a> Values<'a> {
                         expr::withhold(&mut error);
                     }
                     error.message = format!("variable `{name}`: {}", error.message);
-                    self.diagnostics.push(error.see(variable.span, "declared here"));
+                    self.report(origin, expr, error.see(variable.span, "declared here"));
                 }
                 unknown
             }),
@@ -283,52 +309,16 @@ impl<'a> Values<'a> {
             };
             let at = given.as_ref().map_or(variable.span, |(_, expr)| expr.span);
             let error = Diagnostic::error(format!("variable `{name}`: {text}")).at(at);
-            self.diagnostics.push(error.see(rule.condition.span, "by this condition"));
+            let expr = given.as_ref().map_or(&rule.condition, |(_, expr)| expr);
+            self.report(origin, expr, error.see(rule.condition.span, "by this condition"));
         }
     }
+}
 
-    /// Whether `value` is ephemeral, which is then reported with the way that it took.
-    pub(super) fn refuse_ephemeral(&mut self, node: NodeId, value: &Value, span: Span, place: &str) -> bool {
-        let ephemeral = value.deep_marks().ephemeral;
-        if ephemeral {
-            let error = Diagnostic::error(format!("an ephemeral value cannot reach {place}, which is kept")).at(span);
-            self.diagnostics.push(self.with_trail(node, error));
-        }
-        ephemeral
-    }
-
-    /// Adds the chain of references that leads from the diagnostic's place to an ephemeral.
-    pub(super) fn with_trail(&self, node: NodeId, mut diagnostic: Diagnostic) -> Diagnostic {
-        let graph = &self.stack.graph;
-        let mut came_from: HashMap<NodeId, (NodeId, Span)> = HashMap::new();
-        let mut open = std::collections::VecDeque::from([node]);
-        let within = |span: Span| {
-            diagnostic.span.is_none_or(|at| at.file == span.file && at.start <= span.start && span.end <= at.end)
-        };
-        while let Some(id) = open.pop_front() {
-            if matches!(graph.nodes[id].item, Item::Ephemeral(..)) {
-                let hops: Vec<NodeId> = std::iter::successors(Some(id), |id| Some(came_from.get(id)?.0)).collect();
-                let passes =
-                    |id: &NodeId| Some((came_from.get(id)?.1, format!("{} is read here", graph.nodes[*id].name)));
-                diagnostic
-                    .related
-                    .extend(hops.iter().filter_map(passes).filter(|(span, _)| !within(*span)).collect::<Vec<_>>());
-                let names: Vec<&str> = hops.iter().map(|id| graph.nodes[*id].name.as_str()).collect();
-                diagnostic.hints.push(format!("it came by {}", names.join(" → ")));
-                break;
-            }
-            let mut references = graph.references(id);
-            // The value at fault may have come through `each`, from outside its own expression.
-            references.sort_by_key(|(_, reference)| id == node && !within(reference.span));
-            for (scope, reference) in references {
-                for next in graph.resolve(scope, &reference).into_iter().flatten().filter(|next| *next != node) {
-                    came_from.entry(next).or_insert_with(|| {
-                        open.push_back(next);
-                        (id, reference.span)
-                    });
-                }
-            }
-        }
-        diagnostic.hint("it may reach only the cluster's credentials, passwords, user data and other ephemerals")
-    }
+/// The error for an input that the module has no variable for.
+fn stray_input(call: &Call, name: &str) -> Option<Diagnostic> {
+    let known = || call.module.variables.iter().map(|variable| variable.name.as_str());
+    let inputs = call.inputs.as_ref().filter(|_| !known().any(|variable| variable == name))?;
+    let error = Diagnostic::error(format!("module `{}` has no variable `{name}`", call.label));
+    Some(error.at(inputs.locate_key(&[name.to_owned()])).suggest(name, known()))
 }

@@ -14,6 +14,7 @@ use super::{
     Action, Change, Context, Leases, Plan, Result, Stack, Survey, Values, Waiting, removal, settle, stop_on_errors,
 };
 use crate::kinds::{Desired, Placed, Source};
+use crate::manifest::Block;
 use crate::model::{Address, InstanceKey, Key, Selector, Value};
 use crate::schema::Problem;
 
@@ -49,7 +50,7 @@ pub async fn plan(context: &Context<'_>, values: &mut Values<'_>, leases: &Lease
             match stack.item(node) {
                 Item::Resource(..) => resources.extend(walk.values.expand(node)),
                 Item::Data(_, source) => walk.read(node, *source).await?,
-                Item::Ephemeral(..) if walk.values.is_wanted(node) => walk.values.open(node, leases).await,
+                Item::Ephemeral(block, _) if walk.values.is_wanted(node) => walk.open(node, block, leases).await,
                 _ => walk.values.compute(node),
             }
         }
@@ -110,6 +111,15 @@ impl Walk<'_, '_> {
         self.unsettled[group.node] = Some(name.as_str().into());
         self.waiting.push(Waiting { name, awaits, node: group.node, selected: true });
         self.values.publish_unknown(group);
+    }
+
+    /// An ephemeral that says what it depends on is left to the apply while that is about to change.
+    async fn open(&mut self, node: NodeId, block: &Block, leases: &Leases) {
+        if block.depends_on.is_empty() || self.unsettled[node].is_none() {
+            self.values.open(node, leases).await;
+        } else {
+            self.values.expand(node).iter().for_each(|group| self.values.publish_unknown(group));
+        }
     }
 
     /// A data source is read now, unless its inputs are unknown or what it depends on is about to change.

@@ -1,36 +1,14 @@
 //! Diagnostics with their source lines.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::LazyLock;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
-use regex::Regex;
 
+use super::masking::masked;
 use super::style::{count, safe};
-use crate::model::{Diagnostic, FileId, Secrets, Sources};
+use crate::model::{Diagnostic, FileId, Secrets, Sources, Span};
 
 const MOST_SHOWN: usize = 50;
-
-/// A literal after a key that suggests a secret. A manifest that fails to load has told us none of its secrets.
-static LITERAL_SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r#"(?i)\b\w*(?:password|token|secret|user_data)"?[ \t]*[:=][ \t]*("[^"$\n]*"|'[^'$\n]*'|[^\s"'$|>{\[<,}][^\n$,}]*)"#).ok()
-});
-
-/// `text` with its secrets starred out, byte for byte, so that spans still fit.
-fn masked(text: &str, secrets: &Secrets) -> String {
-    let mut text = secrets.mask(text);
-    let literals =
-        LITERAL_SECRET.iter().flat_map(|pattern| pattern.captures_iter(&text)).filter_map(|found| found.get(1));
-    let is_reference = |literal: &str| {
-        ["var.", "local.", "ephemeral.", "each.", "data.", "module."].iter().any(|root| literal.starts_with(root))
-    };
-    let ranges: Vec<_> = literals
-        .filter(|found| !is_reference(found.as_str()))
-        .map(|found| found.start()..found.start() + found.as_str().trim_end().len())
-        .collect();
-    ranges.into_iter().for_each(|range| text.replace_range(range.clone(), &"*".repeat(range.len())));
-    text
-}
 
 /// Sorted by place, each once, with colours.
 pub fn diagnostics(diagnostics: &[Diagnostic], sources: &Sources, secrets: &Secrets) -> String {
@@ -57,7 +35,7 @@ fn one(diagnostic: &Diagnostic, sources: &Sources, secrets: &Secrets, texts: &mu
             .or_default()
             .push((span, label));
         if let Some(file) = sources.get(span.file) {
-            texts.entry(span.file).or_insert_with(|| masked(&file.text, secrets));
+            texts.entry(span.file).or_insert_with(|| masked(span.file, &file.text, secrets));
         }
     }
     let level = if diagnostic.is_error() { Level::ERROR } else { Level::WARNING };
@@ -80,15 +58,19 @@ fn one(diagnostic: &Diagnostic, sources: &Sources, secrets: &Secrets, texts: &mu
         });
         group = group.element(Snippet::source(text).path(path).annotations(annotations));
     }
-    let group =
-        group.elements(diagnostic.hints.iter().map(|hint| Level::HELP.message(clean(&masked_hint(hint, secrets)))));
+    let is_masked = diagnostic.span.is_some_and(|span| line_is_masked(span, sources, texts));
+    // A hint may end in the corrected line, whose secrets can no longer be told by their place.
+    let hints =
+        diagnostic.hints.iter().map(|hint| hint.split_once(": `").filter(|_| is_masked).map_or(&hint[..], |cut| cut.0));
+    let group = group.elements(hints.map(|hint| Level::HELP.message(clean(hint))));
     let rendered = Renderer::styled().render(&[group]);
     // Without a snippet, the gutter between the title and its hints leads nowhere.
     let is_gutter = |line: &&str| by_file.is_empty() && anstream::adapter::strip_str(line).to_string().trim() == "|";
     rendered.lines().filter(|line| !is_gutter(line)).collect::<Vec<_>>().join("\n")
 }
 
-/// A hint may be a corrected line of the source.
-fn masked_hint(hint: &str, secrets: &Secrets) -> String {
-    if hint.contains('\n') { masked(hint, secrets) } else { hint.to_owned() }
+fn line_is_masked(span: Span, sources: &Sources, texts: &HashMap<FileId, String>) -> bool {
+    let (Some(file), Some(text)) = (sources.get(span.file), texts.get(&span.file)) else { return false };
+    let line = file.locate(span.start).line - 1;
+    file.text.split('\n').nth(line) != text.split('\n').nth(line)
 }

@@ -4,6 +4,7 @@
 mod diagnostics;
 mod draft;
 mod json;
+mod masking;
 mod plan;
 mod progress;
 #[cfg(test)]

@@ -7,7 +7,7 @@ use crate::kinds::data::Found;
 use crate::kinds::{Desired, Goal, Query, Reader, Seen, Source};
 use crate::model::{Key, Value};
 use crate::pve::{Json, JsonExt, Result};
-use crate::schema::{Field, Leaves, Problem, Role, Schema};
+use crate::schema::{Field, Leaves, Problem, Role, Schema, is_blank};
 
 pub struct Lookup {
     kind: Guests,
@@ -15,9 +15,9 @@ pub struct Lookup {
 }
 
 impl Lookup {
-    /// It has the resource's attributes. Three of them can be stated, and all that are must match.
+    /// It has the resource's attributes. A few of them can be stated, and all that are must match.
     pub fn new(kind: Guests) -> Self {
-        let criteria = ["vmid", "name", "hostname", "tags"];
+        let criteria = ["vmid", "name", "hostname", "tags", "template"];
         let readable =
             kind.schema.fields().iter().filter(|field| field.role != Role::Origin && field.name != "lifecycle");
         let computed = |field: &Field| {
@@ -36,6 +36,7 @@ impl Lookup {
             let tags: Vec<&str> = row.text("tags").unwrap_or_default().split([';', ',', ' ']).collect();
             wanted.number("vmid").is_none_or(|wanted: u32| wanted == vmid)
                 && name.is_none_or(|name| row.text("name") == Some(name))
+                && wanted.flag("template").is_none_or(|wanted| wanted == (row.integer("template") == Some(1)))
                 && wanted.texts("tags").iter().all(|tag| tags.iter().any(|present| present.eq_ignore_ascii_case(tag)))
         };
         let mut found = Vec::new();
@@ -54,11 +55,13 @@ impl Source for Lookup {
         &self.schema
     }
 
+    fn complete(&self, wanted: &mut Leaves) -> Vec<Problem> {
+        let message = format!("state the `vmid`, `name` or `tags` of the {} to read", self.kind.flavour.noun());
+        Vec::from_iter(wanted.values().all(is_blank).then(|| Problem::new("", message)))
+    }
+
     async fn read(&self, reader: &Reader, instance: &Desired) -> Found {
         let (wanted, noun) = (&instance.leaves, self.kind.flavour.noun());
-        if wanted.is_empty() {
-            return Ok(Err(Problem::new("", format!("state the `vmid`, `name` or `tags` of the {noun} to read"))));
-        }
         let criteria = wanted.iter().map(|(path, value)| format!("{path} {value}")).collect::<Vec<_>>().join(" and ");
         let key = match self.matches(reader, wanted).await?[..] {
             [vmid] => Key::guest(vmid),
@@ -68,7 +71,10 @@ impl Source for Lookup {
                     format!("{} sees no {noun} with {criteria} on any online node", reader.user()),
                 )));
             }
-            ref several => return Ok(Err(Problem::new("", format!("several guests have {criteria}: {several:?}")))),
+            ref several => {
+                let problem = Problem::new("", format!("several guests have {criteria}: {several:?}"));
+                return Ok(Err(problem.hint("state more; `template: true` leaves out clones, which inherit tags")));
+            }
         };
         Ok(match self.kind.look(reader, &Query { key: &key, goal: Goal::Match(instance), record: None }).await? {
             Seen::Present(live) => {

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use sha2::{Digest, Sha256};
+use url::Url;
 
 use super::compare::compare;
 use super::{Case, Desired, Diff, Errand, Identity, Kind, Lifecycle, Links, Live, Next, Query, Reader, Seen, Step};
@@ -24,6 +25,13 @@ pub(super) struct Schematics(Schema);
 
 fn factory(leaves: &Leaves) -> &str {
     leaves.text("factory").unwrap_or(PUBLIC_FACTORY).trim_end_matches('/')
+}
+
+/// The factory without its credentials, which say who is asking and have no place in a key.
+fn anonymous_factory(leaves: &Leaves) -> String {
+    let Ok(mut url) = Url::parse(factory(leaves)) else { return String::new() };
+    _ = url.set_username("").and(url.set_password(None));
+    url.as_str().trim_end_matches('/').to_owned()
 }
 
 /// A factory of one's own may add an owner, which changes the ID.
@@ -56,7 +64,7 @@ impl Kind for Schematics {
     }
 
     fn complete(&self, _: &Address, leaves: &mut Leaves) -> Vec<Problem> {
-        match leaves.iter().find(|(_, value)| value.marks.is_secret()) {
+        match leaves.iter().find(|(path, value)| *path != "factory" && value.marks.is_secret()) {
             Some((path, _)) => {
                 vec![Problem::new(path, "a schematic is public to all who know its ID, so it cannot be sensitive")]
             }
@@ -69,8 +77,11 @@ impl Kind for Schematics {
             return Identity::Unknown(awaits.clone());
         }
         // Two blocks may well describe the same schematic, so the address is part of the key.
-        let content =
-            format!("{} {}", factory(&desired.leaves), canonical::document(&desired.leaves).unwrap_or_default());
+        let content = format!(
+            "{} {}",
+            anonymous_factory(&desired.leaves),
+            canonical::document(&desired.leaves).unwrap_or_default()
+        );
         Identity::Stated(Key::new(
             "schematic",
             format!("{} of {}", &hex::encode(Sha256::digest(content))[..12], desired.address),

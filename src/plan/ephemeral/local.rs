@@ -36,11 +36,15 @@ pub fn file(leaves: &Leaves, folder: &Path) -> Result<Value, Problem> {
     }
 }
 
-pub async fn command(leaves: &Leaves, folder: &Path) -> Result<Value, Problem> {
+pub fn arguments(leaves: &Leaves) -> Result<Vec<String>, Problem> {
     let arguments: Option<Vec<String>> =
         leaves.value("args").as_items().and_then(|items| items.iter().map(Value::to_text).collect());
     let arguments = arguments.filter(|arguments| !arguments.is_empty());
-    let arguments = arguments.ok_or_else(|| Problem::new("args", "expected a list of strings, the program first"))?;
+    arguments.ok_or_else(|| Problem::new("args", "`args`: expected a list of strings, the program first"))
+}
+
+pub async fn command(leaves: &Leaves, folder: &Path) -> Result<Value, Problem> {
+    let arguments = arguments(leaves)?;
     // What an arbitrary program writes to stderr might be the secret.
     let output = run(&arguments, folder, duration(leaves, "timeout", 30)?).await;
     text(

@@ -44,6 +44,16 @@ pub fn schemas() -> impl Iterator<Item = &'static Schema> {
     SCHEMAS.iter()
 }
 
+/// The faults in an ephemeral's settings that its schema cannot express. Nothing is opened to find them.
+pub fn faults(kind: &str, leaves: &Leaves) -> Vec<Problem> {
+    let own = match kind {
+        "command" if !leaves.value("args").is_unknown() => local::arguments(leaves).err().into_iter().collect(),
+        "api_token" => token::faults(leaves),
+        _ => Vec::new(),
+    };
+    own.into_iter().chain(duration(leaves, "timeout", 30).err()).collect()
+}
+
 /// Makes a client from the leaves of the `cluster` block. Credentials that are unknown come from the environment.
 pub type Connector = Arc<dyn Fn(&Leaves) -> pve::Result<Client> + Send + Sync>;
 
@@ -102,7 +112,12 @@ impl Leases {
                 let issue = lease.issue();
                 // It is listed before it is asked for, so that it is closed even if this is cancelled.
                 locked(&self.tokens).push(lease);
-                ("value", issue.await.map_err(failed)?.into())
+                let token = issue.await;
+                // Credentials that may not make a token may not delete one either, and there is none to delete.
+                if token.as_ref().is_err_and(pve::Error::is_forbidden) {
+                    locked(&self.tokens).pop().into_iter().for_each(token::Lease::discard);
+                }
+                ("value", token.map_err(failed)?.into())
             }
         };
         let value = Value::map([(name, secret)]).marked(Marks::EPHEMERAL);
@@ -113,6 +128,11 @@ impl Leases {
     /// Deletes the tokens that killed runs left. Returns what went wrong.
     pub async fn sweep(&self) -> Vec<String> {
         token::sweep(&self.surroundings.folder, || self.issuer()).await
+    }
+
+    /// Whether there is anything to close.
+    pub fn are_open(&self) -> bool {
+        !locked(&self.tokens).is_empty()
     }
 
     /// Closes in the reverse order of opening. Returns what went wrong; the next run tries those again.

@@ -28,6 +28,20 @@ pub struct Lease {
     renewal: Option<DropGuard>,
 }
 
+/// A token is renewed after a third of its life, and Proxmox counts that in whole seconds.
+const SHORTEST_LIFE: Duration = Duration::from_secs(10);
+
+fn ttl(leaves: &Leaves) -> Result<Duration, Problem> {
+    let ttl = Some(duration(leaves, "ttl", 600)?).filter(|ttl| *ttl >= SHORTEST_LIFE);
+    ttl.ok_or_else(|| Problem::new("ttl", "a token must live for at least 10s, or it cannot be renewed in time"))
+}
+
+pub fn faults(leaves: &Leaves) -> Vec<Problem> {
+    let hidden = "`user` cannot be sensitive, because it is noted until the token is deleted";
+    let user = leaves.value("user").marks.is_secret().then(|| Problem::new("user", hidden));
+    user.into_iter().chain(ttl(leaves).err()).collect()
+}
+
 fn expiry(ttl: Duration) -> u64 {
     (SystemTime::now() + ttl).duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() + 1
 }
@@ -42,13 +56,7 @@ async fn delete(client: &Client, route: &str) -> pve::Result<()> {
 impl Lease {
     /// Picks a name and notes it, before the token exists.
     pub fn prepare(issuer: Client, address: &Address, leaves: &Leaves, folder: &Path) -> Result<Self, Problem> {
-        let (name, ttl) = (format!("pxctl-{}", &random_id()[..12]), duration(leaves, "ttl", 600)?);
-        if leaves.value("user").marks.is_secret() {
-            return Err(Problem::new(
-                "user",
-                "`user` cannot be sensitive, because it is noted until the token is deleted",
-            ));
-        }
+        let (name, ttl) = (format!("pxctl-{}", &random_id()[..12]), ttl(leaves)?);
         let (route, note) =
             (route!("/access/users/{}/token/{}", leaves.text("user").unwrap_or_default(), name), folder.join(&name));
         let write = || {
@@ -94,6 +102,11 @@ impl Lease {
             }));
             Ok(format!("{id}={secret}"))
         }
+    }
+
+    /// Forgets a token that was never made.
+    pub fn discard(self) {
+        _ = std::fs::remove_file(&self.note);
     }
 
     pub async fn close(mut self) -> Result<(), String> {
