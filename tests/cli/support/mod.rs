@@ -5,6 +5,7 @@ mod lab;
 mod manifests;
 mod plan;
 mod process;
+mod site;
 mod web;
 
 pub use cluster::{Fault, Request};
@@ -12,4 +13,5 @@ pub use lab::Lab;
 pub use manifests::*;
 pub use process::{Run, is_installed};
 pub use serde_json::{Value, json};
+pub use site::Site;
 pub use web::publish;

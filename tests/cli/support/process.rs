@@ -75,6 +75,13 @@ impl<'a> Running<'a> {
         self
     }
 
+    /// Waits until it has written this to stderr.
+    #[track_caller]
+    pub fn wait_for(&self, phrase: &str) {
+        let said = poll(|| fs::read_to_string(self.stderr.path()).ok().filter(|text| text.contains(phrase)));
+        assert!(said.is_some(), "it never said {phrase:?}");
+    }
+
     /// The most memory that it has held so far, in MiB.
     #[cfg(target_os = "linux")]
     pub fn peak_memory(&self) -> u64 {
