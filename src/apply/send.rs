@@ -140,6 +140,8 @@ impl Run<'_> {
 
     fn conclude(&mut self, step: &Step) {
         edit(&mut self.record.facts, &step.outcome);
+        // Only its marker confirms a guest.
+        self.record.confirmed |= !self.kind.is_marked();
         self.assumed.overlay(&step.assumes);
         for (path, value) in step.assumes.iter().filter(|(_, value)| !value.is_null()) {
             self.record

@@ -113,7 +113,7 @@ async fn run(session: &mut Session<'_>, mut order: Order) -> Outcome {
         if let Some(limit) = order.limit.as_ref().filter(|_| plan.collisions() == 0 || !order.yes) {
             hold_to(limit, &plan, &session.cluster)?;
         }
-        approve(console, &mut plan, order.yes).await?;
+        approve(console, &workspace.stack, &mut plan, order.yes).await?;
         Memory::new(workspace.place.clone(), None).leave()?;
         if snapshot.header.as_ref() != Some(&header) {
             store.set_header(&header)?;

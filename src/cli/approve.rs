@@ -2,7 +2,7 @@
 
 use super::console::Console;
 use super::failure::{Failure, Result};
-use crate::plan::{Action, Change, Consent, Need, Plan};
+use crate::plan::{Action, Change, Consent, Need, Plan, Stack};
 use crate::render::{count, safe, shell_word};
 
 const MOST_LISTED: usize = 10;
@@ -62,7 +62,7 @@ async fn settle_all(console: &Console, plan: &mut Plan, consent: Consent, verb: 
 }
 
 /// With `yes` nothing is asked, so whatever the flags do not allow is refused.
-pub async fn approve(console: &Console, plan: &mut Plan, yes: bool) -> Result<()> {
+pub async fn approve(console: &Console, stack: &Stack, plan: &mut Plan, yes: bool) -> Result<()> {
     let asks = console.is_interactive() && !yes;
     if plan.shown().any(|change| change.action == Action::Conflict) {
         return Err(refusal(plan));
@@ -75,6 +75,7 @@ pub async fn approve(console: &Console, plan: &mut Plan, yes: bool) -> Result<()
         if !settled {
             return Err(refusal(plan));
         }
+        plan.recheck(stack)?;
     }
     match plan.has_work() && !yes {
         false => Ok(()),

@@ -89,6 +89,7 @@ impl Place {
         for (ours, given) in [(&mut self.paths, &target.files), (&mut self.var_files, &target.var_files)] {
             if !given.is_empty() {
                 *ours = given.iter().map(|path| portable(path)).collect();
+                ours.dedup();
             }
         }
         self.stack = target.stack.clone().or(self.stack);

@@ -1,9 +1,9 @@
 //! Deciding about one instance, by the table of ownership.
 
 use super::sight::Sighting;
-use super::{Action, Change, Consent, Context, Standing, removal, settled, standing};
-use crate::kinds::{Case, Desired, Diff, Goal, Kind, LeafChange, Live, Marker, Seen};
-use crate::model::Value;
+use super::{Action, Change, Consent, Context, REPLACING, Standing, removal, settled, standing};
+use crate::kinds::{Case, Desired, Diff, Goal, Impact, Kind, LeafChange, Live, Marker, Seen};
+use crate::model::{Record, Value};
 use crate::pve::Result;
 use crate::schema::Role;
 
@@ -32,6 +32,7 @@ pub async fn assess(
     change.links = kind.links(desired, &cluster);
     change.record = sighting.record.cloned();
     change.restart = context.options.consents.grant(Consent::Restart, change.subject(&context.header.stack));
+    change.forced = context.options.consents.grant(Consent::Replace, change.subject(&context.header.stack));
     match (&sighting.awaits, &sighting.seen) {
         (Some(awaits), _) => {
             change.awaits_value = true;
@@ -58,102 +59,116 @@ pub async fn assess(
 }
 
 async fn decide(context: &Context<'_>, change: &mut Change, desired: &Desired, sighting: &Sighting<'_>) -> Result<()> {
-    let (kind, stack, consents) = (change.kind, context.header.stack.as_str(), &context.options.consents);
-    let standing = sighting.seen.live().map(|live| standing(kind, live, sighting.record));
-    let mut record = sighting.record.filter(|_| standing.as_ref().is_none_or(Standing::is_ours));
-    let cluster = context.reader.cluster();
+    let (kind, header, cluster) = (change.kind, context.header, context.reader.cluster());
     let intended = sighting.key.as_ref().map(|key| change.intended(desired, key));
     let marker = intended
         .as_ref()
         .filter(|_| kind.is_marked())
-        .map(|record| Marker::new(stack, &context.header.lineage, record));
-    let (goal, key, digests, restart) = (Goal::Match(desired), sighting.key.as_ref(), context.digests, change.restart);
-    let mut case =
-        Case { goal, key, record, seen: &sighting.seen, marker: marker.as_ref(), restart, cluster: &cluster, digests };
+        .map(|record| Marker::new(&header.stack, &header.lineage, record));
+    let mut case = Case {
+        goal: Goal::Match(desired),
+        key: sighting.key.as_ref(),
+        record: sighting.record,
+        seen: &sighting.seen,
+        marker: marker.as_ref(),
+        restart: change.restart,
+        cluster: &cluster,
+        digests: context.digests,
+    };
+    let owner = case.live().map(|live| (live, owner(kind, &case, live)));
+    case.record = case.record.filter(|_| owner.as_ref().is_none_or(|(_, standing)| standing.is_ours()));
     change.diff = kind.diff(&case);
-    // A create that was never confirmed proves little about an object without a marker, unless that is just what was asked for.
-    if standing.is_some()
-        && !kind.is_marked()
-        && record.is_some_and(|record| !record.confirmed)
-        && change.diff.leaves.iter().any(|leaf| leaf.before.is_some())
-    {
-        record = None;
-        case.record = None;
-    }
-    let mut rebuild = None;
-    match (sighting.seen.live(), standing.filter(|standing| !standing.is_ours() || record.is_some())) {
-        (None, _) => {
-            change.action = Action::Create;
-            change.down = record.is_some_and(|record| record.confirmed || record.facts.contains_key(super::REPLACING));
-            change.reasons.extend(
-                record
-                    .filter(|record| record.confirmed)
-                    .map(|record| format!("{} was deleted outside pxctl", record.key)),
-            );
-        }
-        (Some(live), Some(Standing::Ours)) => {
-            (change.occupant, change.down) = (Some(live.identity()), live.down);
-            change.users.clone_from(&live.users);
-            ours(context, change, sighting, live, marker.as_ref());
-            change.forced = consents.grant(Consent::Replace, change.subject(stack));
+    match owner {
+        None => vacant(change, case.record),
+        Some((live, Standing::Ours)) => {
+            ours(context, change, sighting, live, case.marker);
             let asked = change.forced.then(|| "--replace names it".to_owned());
-            rebuild = triggers_replacement(kind, &case, &change.diff).or(asked);
+            if let Some(reason) = triggers_replacement(kind, &case, &change.diff).or(asked) {
+                change.reasons.push(reason);
+                return replace(context, change, &case).await;
+            }
         }
-        (Some(live), standing) => {
-            let standing = standing.unwrap_or(Standing::Unowned);
-            change.occupant = Some(live.identity());
-            change.record = None;
-            change.action = if change.diff.is_empty() { Action::Adopt } else { Action::Overwrite };
-            let taken = key
-                .filter(|_| kind.is_marked())
-                .map_or("there already is".to_owned(), |key| format!("{key} is taken by"));
-            change.reasons.push(format!("{taken} {}, {}", live.title, standing.describe(stack)));
-            let consent = match (standing, change.action) {
-                (Standing::Marked(_), _) => Consent::TakeOver,
-                (_, Action::Adopt) => Consent::Adopt,
-                _ => Consent::Overwrite,
-            };
-            change.need(consent, stack, consents);
-        }
-    }
-    let absent = Seen::absent();
-    if let Some((reason, record)) = rebuild.zip(record) {
-        change.reasons.push(reason);
-        change.action = Action::Replace;
-        let differences = std::mem::take(&mut change.diff);
-        case = Case { seen: &absent, record: None, ..case };
-        change.diff = kind.diff(&case);
-        kind.check(context.reader, &case, &mut change.diff).await?;
-        change.diff.leaves = differences.leaves;
-        change.diff.leaves.iter_mut().for_each(|leaf| leaf.impact = crate::kinds::Impact::DataLoss);
-        return removal::retire(context, change, record, desired.lifecycle.protect).await;
-    }
-    let mut unchangeable = std::mem::take(&mut change.diff.unchangeable);
-    if change.needs.iter().all(|need| need.granted) {
-        change.diff.problems.append(&mut unchangeable);
+        Some((live, standing)) => taken(context, change, live, &standing),
     }
     if change.action == Action::Keep {
         let updated = intended.map(|record| settled(change, &case, &change.diff, record));
         change.record = updated.filter(|updated| Some(updated) != sighting.record);
-    } else if !change.is_collision() {
+    } else {
+        change.diff.problems.append(&mut change.diff.unchangeable);
         kind.check(context.reader, &case, &mut change.diff).await?;
     }
     let Diff { losses, interruption, foreign, .. } = &change.diff;
-    let wanted = [
+    let costs = [
         (!losses.is_empty(), Consent::AllowDestroy),
         (interruption.is_some(), Consent::Restart),
         (!foreign.is_empty(), Consent::Overwrite),
     ];
-    wanted.into_iter().filter(|(applies, _)| *applies).for_each(|(_, consent)| change.need(consent, stack, consents));
+    for (_, consent) in costs.into_iter().filter(|(applies, _)| *applies) {
+        change.need(consent, &header.stack, &context.options.consents);
+    }
     match sighting.former {
         Some(former) => removal::retire_former(context, change, former, desired.lifecycle.protect).await,
         None => Ok(()),
     }
 }
 
+/// Without a marker, a create that was never confirmed counts only if what is there is what it asked for.
+fn owner<'a>(kind: &dyn Kind, case: &Case, live: &'a Live) -> Standing<'a> {
+    let unproven = !kind.is_marked() && case.record.is_some_and(|record| !record.confirmed);
+    let differs = |leaf: &LeafChange| leaf.before.is_some() && kind.schema().role(&leaf.path) != Role::Origin;
+    if unproven && kind.diff(case).leaves.iter().any(differs) {
+        return Standing::Unowned;
+    }
+    standing(kind, live, case.record)
+}
+
+/// The row of the table for a key at which there is nothing.
+fn vacant(change: &mut Change, record: Option<&Record>) {
+    change.action = Action::Create;
+    change.down = record.is_some_and(|record| record.confirmed || record.facts.contains_key(REPLACING));
+    if let Some(record) = record.filter(|record| record.confirmed) {
+        change.reasons.push(format!("{} was deleted outside pxctl", record.key));
+    }
+}
+
+/// The rows of the table for an object that is not ours.
+fn taken(context: &Context, change: &mut Change, live: &Live, standing: &Standing) {
+    let stack = &context.header.stack;
+    change.occupant = Some(live.identity());
+    // The marker that an interrupted attempt sent may yet arrive, so its token stays.
+    let attempt = change.record.take().filter(|record| !record.confirmed && change.kind.is_marked());
+    change.record =
+        attempt.map(|record| Record { token: record.token, ..Record::new(record.key, change.address.clone()) });
+    change.action = if change.diff.is_empty() { Action::Adopt } else { Action::Overwrite };
+    change.reasons.push(match &change.key {
+        Some(key) if change.kind.is_marked() => {
+            format!("{key} is taken by {}, {}", live.title, standing.describe(stack))
+        }
+        _ => format!("there already is {}, {}", live.title, standing.describe(stack)),
+    });
+    let consent = match (standing, change.action) {
+        (Standing::Marked(_), _) => Consent::TakeOver,
+        (_, Action::Adopt) => Consent::Adopt,
+        _ => Consent::Overwrite,
+    };
+    change.need(consent, stack, &context.options.consents);
+}
+
+/// A replacement is checked as a creation, and shows what differs from the object that it destroys.
+async fn replace(context: &Context<'_>, change: &mut Change, case: &Case<'_>) -> Result<()> {
+    let (Some(record), Some(desired)) = (case.record, case.goal.desired()) else { return Ok(()) };
+    let creation = Case { seen: &Seen::absent(), record: None, ..*case };
+    let differences = std::mem::replace(&mut change.diff, change.kind.diff(&creation)).leaves;
+    change.kind.check(context.reader, &creation, &mut change.diff).await?;
+    change.action = Action::Replace;
+    change.diff.leaves = differences.into_iter().map(|leaf| LeafChange { impact: Impact::DataLoss, ..leaf }).collect();
+    removal::retire(context, change, record, desired.lifecycle.protect).await
+}
+
 /// The rows of the table for an object that is ours.
 fn ours(context: &Context, change: &mut Change, sighting: &Sighting, live: &Live, marker: Option<&Marker>) {
     let (Some(record), Some(desired)) = (sighting.record, change.desired.clone()) else { return };
+    (change.occupant, change.down, change.users) = (Some(live.identity()), live.down, live.users.clone());
     let differs = !change.diff.leaves.is_empty();
     let intended = change.intended(&desired, &record.key);
     for (name, was, is) in [("protect", record.protect, intended.protect), ("retain", record.retain, intended.retain)] {

@@ -120,7 +120,6 @@ impl Item {
 }
 
 impl Graph {
-    /// With a cycle there are no waves.
     pub fn new(manifest: &Manifest, diagnostics: &mut Diagnostics) -> Self {
         let mut graph = Self { scopes: vec![Scope::default()], ..Self::default() };
         graph.add(0, "stack", manifest.stack.as_ref().map(|expr| expr.span), Item::Stack(manifest.stack.clone()));
@@ -335,6 +334,8 @@ impl Graph {
             node.needs.iter().for_each(|need| _ = graph.add_edge(NodeIndex::new(id), NodeIndex::new(*need), ()));
         }
         let Ok(dependents_first) = toposort(&graph, None) else {
+            // No plan follows, but taking the nodes as they were declared still finds the other errors.
+            self.waves = (0..self.nodes.len()).map(|id| vec![id]).collect();
             return diagnostics.extend(cycles(&graph).iter().map(|cycle| self.cycle_error(cycle)));
         };
         let mut depths = vec![0; self.nodes.len()];

@@ -130,6 +130,11 @@ impl Plan {
         self.shown().filter(|change| change.action == Action::Deferred).count() + self.shown_waiting().count()
     }
 
+    /// Fails with the faults that were kept back for collisions which have since been settled.
+    pub fn recheck(&self, stack: &Stack) -> Result<()> {
+        stop_on_errors(settle::problems(stack, &self.changes))
+    }
+
     /// Whether it replaces something that `id` names.
     pub fn replaces(&self, id: &Id) -> bool {
         self.shown().any(|change| change.action == Action::Replace && id.covers(change.subject(&self.stack)))

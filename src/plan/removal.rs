@@ -37,7 +37,7 @@ async fn fate(context: &Context<'_>, record: &Record, goal: Goal<'_>) -> Result<
         Seen::Blocked(reason) => Fate::Hidden(reason.clone()),
         Seen::Unavailable { reason, .. } => Fate::Unavailable(reason.clone()),
         Seen::Present(live) => {
-            match standing(kind, live, Some(record).filter(|record| record.confirmed || kind.is_marked())) {
+            match standing(kind, live, Some(record)) {
                 standing if !standing.is_ours() => Fate::Gone(format!(
                     "{key} is now {}, {}; it is left alone",
                     live.title,
@@ -47,6 +47,10 @@ async fn fate(context: &Context<'_>, record: &Record, goal: Goal<'_>) -> Result<
                     let (cluster, digests) = (context.reader.cluster(), context.digests);
                     let case = Case { record: Some(record), ..Case::new(goal, key, &seen, &cluster, digests) };
                     let mut diff = kind.diff(&case);
+                    // Without a marker there is a slight chance that someone else made it, so it never goes unasked.
+                    if !record.confirmed && goal.destroys() && diff.losses.is_empty() {
+                        diff.losses.push(format!("{}, which an interrupted run was making", live.title));
+                    }
                     kind.check(context.reader, &case, &mut diff).await?;
                     Fate::Ours(live.clone(), Box::new(diff))
                 }

@@ -249,13 +249,14 @@ fn space(cluster: &Cluster, changes: &mut [Change]) {
     }
 }
 
-fn problems(stack: &Stack, changes: &[Change]) -> Diagnostics {
+/// What a collision would run into is beside the point until it is settled.
+pub fn problems(stack: &Stack, changes: &[Change]) -> Diagnostics {
     let coming =
         changes.iter().filter(|change| !change.is_removal() && change.selected && change.action != Action::Keep);
     let provided: HashSet<&Key> = coming.flat_map(|change| change.key.iter().chain(&change.links.provides)).collect();
     let excused = |problem: &&Problem| problem.unless.as_ref().is_some_and(|key| provided.contains(key));
     let mut diagnostics = Vec::new();
-    for change in changes.iter().filter(|change| change.selected && change.action.is_work()) {
+    for change in changes.iter().filter(|change| change.selected && change.action.is_work() && !change.is_collision()) {
         for problem in change.diff.problems.iter().filter(|problem| !excused(problem)).cloned() {
             diagnostics.push(match change.block {
                 Some(node) => stack.diagnose(node, problem),

@@ -53,7 +53,7 @@ pub async fn sight<'a>(
         let from = moved_from(block, address).filter(|from| from.kind == address.kind)?;
         // One address for a whole group also fits the first of a `count`, if it was single before.
         let record = |from: Address| records.of(&from, stated).or_else(|| records.before_count_changed(&from));
- stack.former_addresses(&address.module, &from).find_map(record)
+        stack.former_addresses(&address.module, &from).find_map(record)
     };
     let recounted =
         || records.before_count_changed(address).filter(|record| stated.is_none_or(|key| *key == record.key));

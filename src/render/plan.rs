@@ -90,7 +90,7 @@ fn body(change: &Change, secrets: &Secrets) -> Vec<String> {
 
 fn advice(change: &Change, need: &Need) -> String {
     let flag = format!("{} {}", need.consent.flag(), shell_word(&need.id));
-    let is_taken = change.record.is_none() || change.from.is_some();
+    let is_taken = matches!(change.action, Action::Adopt | Action::Overwrite);
     let stated = change.desired.as_ref().is_some_and(|desired| !change.kind.is_marked() || desired.leaves.has("vmid"));
     match need.consent {
         Consent::Adopt | Consent::Overwrite | Consent::TakeOver if is_taken && stated => {

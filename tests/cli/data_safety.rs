@@ -167,3 +167,14 @@ fn forgetting_a_guest_that_was_taken_leaves_its_cloud_init_iso() {
     lab.manifest(NOTHING);
     lab.converge().writes_nothing();
 }
+
+#[test]
+fn a_pending_removal_that_a_restart_completes_is_shown_as_a_loss() {
+    let lab = Lab::applied(vm(&[&TWO_DISKS.replace("scsi1", "sata1"), "lifecycle: { removed_disks: delete }"]));
+    let volume = lab.volume(104, "sata1");
+    lab.edit(&SECOND_DISK.replace("scsi1", "sata1"), "");
+    lab.converge_with("--allow-destroy 104");
+    lab.refuses("--restart 104").says(&volume);
+    lab.converge_with("--restart 104 --allow-destroy 104");
+    assert_eq!(lab.volumes(), [lab.volume(104, "scsi0")]);
+}

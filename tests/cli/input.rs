@@ -129,3 +129,9 @@ fn a_stack_name_cannot_leave_the_state_folder() {
     let lab = Lab::with(format!("stack: ../outside\n{}", vm(&[])));
     lab.apply("").exits(1).writes_nothing().says("../outside");
 }
+
+#[test]
+fn a_cycle_does_not_hide_the_other_errors() {
+    let lab = Lab::with("vm:\n  a: { depends_on: [vm.b], memroy: 1G }\n  b: { depends_on: [vm.a] }");
+    lab.pxctl("validate").exits(1).says("vm.a → vm.b → vm.a").says("did you mean `memory`");
+}

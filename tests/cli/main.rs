@@ -32,6 +32,7 @@ mod recovery;
 mod removal;
 mod rollouts;
 mod rounds;
+mod second_thoughts;
 mod secrets;
 mod state;
 mod talos;

@@ -101,3 +101,13 @@ fn the_state_can_be_kept_elsewhere() {
     lab.converge();
     assert!(lab.path("elsewhere.db").exists() && !lab.path(STATE).exists());
 }
+
+#[test]
+fn a_url_is_refused_as_a_state_and_not_remembered() {
+    let lab = Lab::with(vm(&[]));
+    lab.pxctl("plan --state postgres://ops:hunter2@db.example/px")
+        .exits(1)
+        .says("path of a file")
+        .never_says("hunter2");
+    lab.assert_not_stored("hunter2");
+}

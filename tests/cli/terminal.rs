@@ -71,3 +71,13 @@ fn a_plan_is_coloured_unless_no_color_is_set() {
     lab.set_env("NO_COLOR", "1");
     assert!(!colour.is_match(&lab.at_terminal("apply --yes", &[]).exits(0).says("vm.web").stdout));
 }
+
+#[test]
+fn an_overwrite_that_is_allowed_at_the_terminal_is_still_checked_first() {
+    if !is_installed("script") {
+        return;
+    }
+    let lab = Lab::with(vm(&[&NIC.replace("vmbr0", "vmbr9")]));
+    lab.create_vm(104, "name=theirs");
+    lab.at_terminal("apply", &["104", "y"]).exits(1).says("no bridge").writes_nothing();
+}

@@ -17,7 +17,7 @@ use super::{
     Case, Desired, Detail, Diff, Goal, Identity, Kind, LeafChange, Lifecycle, Links, Live, Lock, Next, Payload, Query,
     Reader, Seen, Step, UPLOAD_SIZE,
 };
-use crate::model::{Address, Facts, Key, Marks, Stored, Value};
+use crate::model::{Address, Facts, Key, Stored, Value};
 use crate::pve::{Cluster, Error, Json, JsonExt, Request, Result, route};
 use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
 
@@ -145,7 +145,7 @@ impl Files {
                     .then_clear(UPLOADING)
             }
         };
-        step.outcome.extend(context.stamp.as_ref().map(|stamp| (STAMP.to_owned(), Some(stamp.to_string()))));
+        step.intent.extend(context.stamp.as_ref().map(|stamp| (STAMP.to_owned(), Some(stamp.to_string()))));
         step.writes = ORIGINS.map(str::to_owned).into();
         Ok(Step { patient: true, ..step.intend(FETCHED, "1") })
     }
@@ -161,12 +161,7 @@ impl Kind for Files {
         if leaves.has("url") && leaves.has("source") {
             return vec![Problem::new("source", "a file has either a `url` or a `source`").in_key()];
         }
-        let problems = naming::complete(leaves);
-        let url = leaves.text("url").and_then(|url| url::Url::parse(url).ok());
-        if url.is_some_and(|url| !url.username().is_empty() || url.password().is_some()) {
-            leaves.entry("url".to_owned()).and_modify(|url| url.marks = url.marks | Marks::SENSITIVE);
-        }
-        problems
+        naming::complete(leaves)
     }
 
     fn identity(&self, Desired { leaves, .. }: &Desired) -> Identity {

@@ -116,8 +116,13 @@ pub fn owner(volume: &str) -> Option<u32> {
     words.next()?.parse().ok()
 }
 
+/// What is known of the cloud-init ISOs that pxctl uploaded for a guest and that it does not use, by their facts.
 #[derive(Default)]
-pub struct Spared(pub Vec<String>);
+pub struct IdleSeeds {
+    /// Other guests use them, as clones do that inherited one.
+    pub shared: Vec<String>,
+    pub missing: Vec<String>,
+}
 
 pub struct Guest {
     pub flavour: Flavour,
@@ -130,8 +135,7 @@ pub struct Guest {
     pub under_ha: bool,
     /// It has a replication job. Read only before a replacement.
     pub replicated: bool,
-    /// Cloud-init ISOs that it no longer needs and other guests do.
-    pub spared: Spared,
+    pub idle_seeds: IdleSeeds,
     /// The addresses that it reported, if it was asked.
     pub reported: Vec<IpAddr>,
     /// What it is not yet doing, if it was probed for being ready.

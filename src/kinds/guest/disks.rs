@@ -149,8 +149,12 @@ fn removals(case: &Case, desired: &Desired, live: &Live, guest: &Guest, diff: &m
         recorded.filter(|path| is_slot(path) && case.wrote(path) && !desired.leaves.has(path) && !case.ignores(path))
     {
         let attached = guest.config.get(slot_name(disk)).and_then(|text| Drive::parse(slot_name(disk), text));
+        // A removal that is pending takes effect in this very run if the guest stops.
+        let freed = || being_detached(guest, disk).filter(|_| guest.running && (case.restart || diff.touches("state")));
         let is_attached = live.leaves.has(disk);
-        let Some(drive) = attached.or_else(|| detached(case, guest, disk)).filter(|drive| !drive.is_cdrom) else {
+        let Some(drive) =
+            attached.or_else(|| detached(case, guest, disk)).or_else(freed).filter(|drive| !drive.is_cdrom)
+        else {
             continue;
         };
         // Someone may have put another volume in the slot since, and that one is not pxctl's to delete.

@@ -65,7 +65,7 @@ impl Guests {
     /// A clone's request depends on its source, so an apply reads that here.
     async fn vacancy(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
         if query.goal.destroys() {
-            return Ok(Seen::Absent(Detail::new(seed::spared(reader, query, None).await?)));
+            return Ok(Seen::Absent(Detail::new(seed::idle(reader, query, None).await?)));
         }
         let source = match query.goal.desired().filter(|_| reader.is_applying()) {
             Some(desired) => self.source(reader, &desired.leaves).await?,
@@ -124,7 +124,7 @@ impl Guests {
             under_ha: cluster.guests.get(&vmid).is_some_and(|listed| listed.under_ha),
             config,
             replicated: false,
-            spared: Default::default(),
+            idle_seeds: Default::default(),
             reported: Vec::new(),
             unready: None,
         };
@@ -150,7 +150,7 @@ impl Guests {
             let users = Census::take(reader).await?.users(&cluster, node, volume);
             live.users.extend(users.into_iter().filter(|user| user.key != *query.key));
         }
-        guest.spared = seed::spared(reader, query, Some(&guest)).await?;
+        guest.idle_seeds = seed::idle(reader, query, Some(&guest)).await?;
         if matches!(query.goal, Goal::Destroy(Successor::SameKey)) {
             let jobs = reader
                 .once("replication", async { Ok(reader.get("/cluster/replication").await.unwrap_or_default()) })

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::census::Census;
-use super::config::{Drive, Guest, Spared, storage_of};
+use super::config::{Drive, Guest, IdleSeeds, storage_of};
 use super::options::Written;
 use super::seed_image::Seed;
 use super::{Flavour, Guests, guest_of, slot_name};
+use crate::kinds::preflight::contents;
 use crate::kinds::{Case, Desired, Diff, LeafChange, Lock, Query, Reader, Step, file};
 use crate::model::{Marks, Record, Value};
 use crate::pve::{Cluster, Request, Result, route};
@@ -214,22 +215,23 @@ fn unused<'a>(
     seeds.filter(|(_, node, volid)| !in_use(node, volid) && !cluster.is_offline(node)).collect()
 }
 
-/// Those of them that other guests use, as clones do that inherited one.
-pub async fn spared(reader: &Reader, query: &Query<'_>, guest: Option<&Guest>) -> Result<Spared> {
-    let mut spared = Spared::default();
+pub async fn idle(reader: &Reader, query: &Query<'_>, guest: Option<&Guest>) -> Result<IdleSeeds> {
+    let mut idle = IdleSeeds::default();
     for (fact, node, volid) in unused(query.record, guest, &reader.cluster()) {
-        if Census::is_used_by_others(reader, query.key.vmid().unwrap_or_default(), node, volid).await? {
-            spared.0.push(fact.to_owned());
+        let listing = contents(reader, node, storage_of(volid).unwrap_or_default(), "iso").await;
+        if listing.is_ok_and(|files| !files.contains_key(volid)) {
+            idle.missing.push(fact.to_owned());
+        } else if Census::is_used_by_others(reader, query.key.vmid().unwrap_or_default(), node, volid).await? {
+            idle.shared.push(fact.to_owned());
         }
     }
-    Ok(spared)
+    Ok(idle)
 }
 
 fn leftover<'a>(case: &Case<'a>) -> Option<(&'a str, &'a str, &'a str)> {
-    let spared = guest_of(case).map(|guest| &guest.spared).or(case.detail());
-    unused(case.record, guest_of(case), case.cluster)
-        .into_iter()
-        .find(|(fact, ..)| spared.is_none_or(|spared| !spared.0.iter().any(|f| f == fact)))
+    let idle = guest_of(case).map(|guest| &guest.idle_seeds).or(case.detail());
+    let is_shared = |fact: &str| idle.is_some_and(|idle| idle.shared.iter().any(|shared| shared == fact));
+    unused(case.record, guest_of(case), case.cluster).into_iter().find(|(fact, ..)| !is_shared(fact))
 }
 
 /// What is left to do once the data is in place, or the guest is gone.
@@ -239,7 +241,7 @@ pub fn tidy(case: &Case) -> Option<Step> {
             Step::new("rebuilding its cloud-init drive", Request::put(guest.path("/cloudinit"))).then_clear(REGENERATE),
         );
     }
-    leftover(case).map(|(fact, node, volid)| file::deletion(node, volid).then_clear(fact))
+    leftover(case).map(|(fact, node, volid)| file::deletion(node, volid).intend(fact, "going").then_clear(fact))
 }
 
 impl Guests {
@@ -251,7 +253,7 @@ impl Guests {
         if drive(guest).is_some_and(|drive| drive.volume == seed.volid) {
             return None;
         }
-        if case.fact(&fact) != Some("whole") {
+        if case.fact(&fact) != Some("whole") || guest.idle_seeds.missing.contains(&fact) {
             let request = Request::post(route!("/nodes/{}/storage/{}/upload", guest.node, iso_storage(stated)))
                 .with("content", "iso");
             let step =

@@ -141,7 +141,9 @@ fn ask_to_stop(guest: &Guest, timeout: Duration) -> Step {
 
 fn shutdown(case: &Case, guest: &Guest, desired: &Desired) -> Step {
     let step = ask_to_stop(guest, desired.lifecycle.timeout);
-    if stays_up(case, desired) { Step { disrupts: true, ..step.intend(OWED_UP, "1") } } else { step }
+    // If it was to become a template and that is called off, it is owed a start too.
+    let for_good = desired.leaves.text("state") == Some("stopped") && !case.ignores("state");
+    Step { disrupts: stays_up(case, desired), ..if for_good { step } else { step.intend(OWED_UP, "1") } }
 }
 
 fn template(case: &Case, guest: &Guest) -> Step {
@@ -186,6 +188,6 @@ fn destroy(case: &Case, guest: &Guest, successor: Successor) -> Step {
     } else {
         power(guest, "stopping", "stop")
     };
-    // If the run dies here and the replacement is then called off, the guest is still owed a start.
-    Step { disrupts: replacing, ..if replacing && guest.running { step.intend(OWED_UP, "1") } else { step } }
+    // If the run dies here and the destruction is then called off, the guest is still owed a start.
+    Step { disrupts: replacing, ..if guest.running { step.intend(OWED_UP, "1") } else { step } }
 }
