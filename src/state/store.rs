@@ -256,3 +256,48 @@ impl Store {
 fn now() -> String {
     humantime::format_rfc3339_seconds(SystemTime::now()).to_string()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Stored;
+
+    /// A state as format 1 stores it. It has to open in every later version.
+    const FORMAT_1: &str = r#"
+        PRAGMA application_id = 1886938996; PRAGMA user_version = 1;
+        CREATE TABLE meta (name TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
+        CREATE TABLE objects (key TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
+        CREATE TABLE journal (
+            id INTEGER PRIMARY KEY, time TEXT NOT NULL, actor TEXT NOT NULL, address TEXT NOT NULL,
+            step TEXT NOT NULL, request TEXT NOT NULL, node TEXT, subject TEXT, task TEXT, outcome TEXT
+        ) STRICT;
+        INSERT INTO meta VALUES
+            ('header', '{"stack":"lab","lineage":"00ff","salt":"a1",
+                         "origin":{"path":"/lab/.pxctl/lab.db","files":["../lab.yaml"],"cluster":"AA:BB"}}'),
+            ('outputs', '{"id":{"value":104,"sensitive":false}}');
+        INSERT INTO objects VALUES ('guest/104', '{
+            "key":"guest/104","address":"module.k8s.vm.node[\"a\"]","token":"c0ffee","confirmed":true,"protect":true,
+            "retain":false,"facts":{"node":"pve1"},"uses":["pool/team"],"after":["file.image"],
+            "leaves":{"cores":{"value":2,"written":true},"tags":{"written":true},
+                      "cloud_init.password":{"digest":"0123","written":false}}}');
+        INSERT INTO journal VALUES
+            (1, '2026-01-01T00:00:00Z', 'root@pam', 'vm.web', 'starting', 'POST /start', 'pve1', '104', NULL, NULL);"#;
+
+    #[test]
+    fn format_1_opens_whole() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("lab.db");
+        Connection::open(&path).unwrap().execute_batch(FORMAT_1).unwrap();
+        let snapshot = Store::open(&path).unwrap().snapshot().unwrap();
+        let record = &snapshot.records[&Key::guest(104)];
+        assert_eq!(snapshot.header.unwrap().origin.cluster, "AA:BB");
+        assert_eq!(snapshot.outputs["id"].value, 104);
+        assert_eq!(snapshot.unfinished[0].lookup, Some(("pve1".into(), "104".into())));
+        assert_eq!(record.address.to_string(), r#"module.k8s.vm.node["a"]"#);
+        assert_eq!((record.token.as_str(), record.protect, record.facts["node"].as_str()), ("c0ffee", true, "pve1"));
+        let stored = |path: &str| record.leaves[path].value.clone();
+        assert_eq!(stored("cores"), Some(Stored::Value(2.into())));
+        assert_eq!(stored("cloud_init.password"), Some(Stored::Digest("0123".into())));
+        assert_eq!(stored("tags"), None);
+    }
+}
