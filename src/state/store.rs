@@ -264,7 +264,7 @@ mod tests {
 
     /// A state as format 1 stores it. It has to open in every later version.
     const FORMAT_1: &str = r#"
-        PRAGMA application_id = 1886938996; PRAGMA user_version = 1;
+        PRAGMA application_id = 1886937972; PRAGMA user_version = 1;
         CREATE TABLE meta (name TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
         CREATE TABLE objects (key TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
         CREATE TABLE journal (
