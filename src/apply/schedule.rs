@@ -108,9 +108,9 @@ impl Engine<'_> {
             (None, None, Some(retired)) => Box::pin(self.remove(change, retired)).await.map(|()| None),
             _ => Err(Stop::failed("its block no longer yields this instance")),
         };
-        rollout.inspect(|rollout| {
-            rollout.end(&change.address, outcome.as_ref().ok().map(|settled| settled.as_ref().is_some_and(|s| s.up)))
-        });
+        if let Some(rollout) = rollout {
+            rollout.end(&change.address, outcome.as_ref().ok().map(|settled| settled.as_ref().is_some_and(|s| s.up)));
+        }
         Ok(outcome?.map_or((change.key.clone(), None), |settled| (Some(settled.key), Some(settled.value))))
     }
 }

@@ -50,9 +50,12 @@ pub async fn import(console: &Console, args: ImportArgs) -> Outcome {
         )?;
         with_session(console, &workspace, async |session| take(session, &args, kind, &key).await).await
     };
-    outcome.await.inspect_err(|_| {
-        _ = new.filter(|path| path.metadata().is_ok_and(|file| file.len() == 0)).map(std::fs::remove_file)
-    })
+    let outcome = outcome.await;
+    if let Some(path) = new.filter(|path| path.metadata().is_ok_and(|file| file.len() == 0)) {
+        // Nothing went into the manifest that was made for it.
+        _ = std::fs::remove_file(path);
+    }
+    outcome
 }
 
 async fn take(session: &Session<'_>, args: &ImportArgs, kind: &'static dyn Kind, key: &Key) -> Outcome {
@@ -119,9 +122,11 @@ async fn take(session: &Session<'_>, args: &ImportArgs, kind: &'static dyn Kind,
         store.swap(former.map_or(key, |former| &former.key), &record)?;
         Ok(differences.leaves.len())
     };
-    let differences = marked
-        .await
-        .inspect_err(|_: &Failure| edit.iter().for_each(|edit| _ = write_atomically(&edit.path, &edit.before)))?;
+    let outcome: Result<usize> = marked.await;
+    if let Some(edit) = edit.as_ref().filter(|_| outcome.is_err()) {
+        write_atomically(&edit.path, &edit.before).map_err(|error| Failure::io("restore", &edit.path, error))?;
+    }
+    let differences = outcome?;
     let written = edit.map_or("which the manifest already has".to_owned(), |edit| {
         format!("and added its block to {}", edit.path.display())
     });

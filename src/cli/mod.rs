@@ -10,6 +10,7 @@ mod import;
 mod memory;
 mod plan;
 mod progress;
+mod rounds;
 mod serve;
 mod session;
 mod state;

@@ -69,6 +69,8 @@ impl Watcher for Progress {
             }
             _ => {}
         }
-        event_line(&event).inspect(|line| self.say(line));
+        if let Some(line) = event_line(&event) {
+            self.say(&line);
+        }
     }
 }

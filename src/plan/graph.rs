@@ -329,9 +329,13 @@ impl Graph {
 
     fn sort(&mut self, diagnostics: &mut Diagnostics) {
         let mut graph: DiGraph<(), ()> = DiGraph::new();
-        self.nodes.iter().for_each(|_| _ = graph.add_node(()));
+        for _ in &self.nodes {
+            graph.add_node(());
+        }
         for (id, node) in self.nodes.iter().enumerate() {
-            node.needs.iter().for_each(|need| _ = graph.add_edge(NodeIndex::new(id), NodeIndex::new(*need), ()));
+            for need in &node.needs {
+                graph.add_edge(NodeIndex::new(id), NodeIndex::new(*need), ());
+            }
         }
         let Ok(dependents_first) = toposort(&graph, None) else {
             // No plan follows, but taking the nodes as they were declared still finds the other errors.

@@ -43,13 +43,17 @@ impl Order {
 
     fn build(stack: &Stack, changes: &[Change], remembered: bool) -> Self {
         let mut graph = DiGraph::new();
-        (0..changes.len()).for_each(|index| _ = graph.add_node(Job::Change(index)));
+        for index in 0..changes.len() {
+            graph.add_node(Job::Change(index));
+        }
         let nodes = &stack.graph.nodes;
         let ends: Vec<_> =
             (0..nodes.len()).map(|node| (graph.add_node(Job::Begin(node)), graph.add_node(Job::End(node)))).collect();
         for (node, (begin, end)) in nodes.iter().zip(&ends) {
             graph.add_edge(*begin, *end, ());
-            node.needs.iter().for_each(|need| _ = graph.add_edge(ends[*need].1, *begin, ()));
+            for need in &node.needs {
+                graph.add_edge(ends[*need].1, *begin, ());
+            }
         }
         let active = || {
             changes.iter().enumerate().filter(|(_, c)| c.action != Action::Keep).map(|(i, c)| (NodeIndex::new(i), c))
@@ -85,19 +89,17 @@ impl Order {
             }
         }
         for (job, change) in active() {
-            change
-                .links
-                .uses
-                .iter()
-                .filter_map(|key| made.get(key))
-                .for_each(|join| _ = graph.add_edge(*join, job, ()));
+            let makers = change.links.uses.iter().filter_map(|key| made.get(key));
             let users = change.users.iter().filter_map(|user| by_key.get(&user.key)).filter(|user| **user != job);
-            users.for_each(|user| _ = graph.add_edge(*user, job, ()));
+            for earlier in makers.chain(users) {
+                graph.add_edge(*earlier, job, ());
+            }
             let record = change.retired.as_ref().map(|retired| &retired.record).or(change.record.as_ref());
             for record in record.into_iter().filter(|_| remembered) {
                 let used = record.uses.iter().filter_map(|key| removed.get(key));
-                used.chain(record.after.iter().filter_map(|block| emptied.get(block)))
-                    .for_each(|later| _ = graph.add_edge(job, *later, ()));
+                for later in used.chain(record.after.iter().filter_map(|block| emptied.get(block))) {
+                    graph.add_edge(job, *later, ());
+                }
             }
         }
         Self(graph)

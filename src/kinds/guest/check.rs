@@ -35,7 +35,9 @@ impl Guests {
             (Goal::Match(desired), guest) => checker.change(case, desired, guest, diff).await?,
             (Goal::Destroy(_), Some(guest)) => {
                 checker.needs("", &["VM.Allocate"]);
-                guest.running.then(|| checker.needs("", POWER));
+                if guest.running {
+                    checker.needs("", POWER);
+                }
             }
             (Goal::Mark, Some(_)) => checker.needs("", OPTIONS),
             _ => {}
@@ -156,7 +158,9 @@ impl Checker<'_> {
             ("pool", _) => pool::exists(&mut self.preflight, path, name),
             ("storage", _) => {
                 self.preflight.privilege(path, &[&format!("/storage/{name}")], &["Datastore.AllocateSpace"]);
-                node.inspect(|node| _ = self.preflight.storage(path, node, name, self.kind.flavour.content()));
+                if let Some(node) = node {
+                    self.preflight.storage(path, node, name, self.kind.flavour.content());
+                }
             }
             (key @ ("mapping" | "dirid"), _) => {
                 let kind = if key == "dirid" {
@@ -184,9 +188,9 @@ impl Checker<'_> {
             ("format", Some(node)) => {
                 let storage = path.replace(".format", ".storage");
                 let stated = case.goal.desired().and_then(|desired| desired.leaves.text(&storage));
-                stated
-                    .or(case.live().and_then(|live| live.leaves.text(&storage)))
-                    .inspect(|s| self.preflight.format(path, node, s, Some(name)));
+                if let Some(storage) = stated.or(case.live().and_then(|live| live.leaves.text(&storage))) {
+                    self.preflight.format(path, node, storage, Some(name));
+                }
             }
             // The guest that is there now is the one that a replacement destroys.
             ("volume" | "import_from", _)

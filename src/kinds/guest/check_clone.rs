@@ -107,7 +107,9 @@ impl Checker<'_> {
             });
         }
         for nic in source.leaves.slots("networks") {
-            source.leaves.text(&format!("{nic}.bridge")).inspect(|bridge| _ = self.may_use_bridge("clone", bridge));
+            if let Some(bridge) = source.leaves.text(&format!("{nic}.bridge")) {
+                self.may_use_bridge("clone", bridge);
+            }
         }
     }
 }

@@ -254,7 +254,9 @@ impl Guests {
                     if field.is_branch() && path.contains('.') {
                         leaves.set(&path, true);
                     }
-                    drive.inspect(|drive| self.read_drive(&path, drive, &mut leaves));
+                    if let Some(drive) = drive {
+                        self.read_drive(&path, &drive, &mut leaves);
+                    }
                 }
                 (None, _) if family(option) == "ipconfig" => {
                     let nic = option.replace("ipconfig", "net");

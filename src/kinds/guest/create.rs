@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::config::Config;
 use super::diff::stays_up;
-use super::place::Destination;
+use super::place;
 use super::{DESTINATION, Flavour, Guests, NODE, OWED_UP, seed};
 use crate::kinds::{Case, Desired, Diff, LeafChange, Lock, Marker, Reader, Step};
 use crate::pve::{Error, JsonExt, Request, Result, route};
@@ -90,7 +90,7 @@ impl Guests {
 
     pub(super) fn create(&self, case: &Case, desired: &Desired, diff: &Diff) -> Result<Step> {
         let vmid = case.key.and_then(|key| key.vmid()).ok_or_else(|| Error::other("no VMID has been chosen"))?;
-        let (leaves, destination) = (&desired.leaves, Destination::of(case, desired, None));
+        let (leaves, destination) = (&desired.leaves, place::destination(case, desired, None));
         let (mut step, destination) = match (leaves.has("clone"), case.detail::<Source>(), destination) {
             (true, Some(source), _) => {
                 let destination = destination.unwrap_or(&source.node);

@@ -1,7 +1,7 @@
 //! What differs about a guest, beyond what comparing leaves shows.
 
 use super::config::{Guest, owner, static_address};
-use super::place::Destination;
+use super::place;
 use super::{Flavour, Guests, disks, guest_of, seed, slot_name};
 use crate::kinds::compare::{compare, needs_replacing};
 use crate::kinds::{Case, Desired, Diff, Goal, LeafChange, Live, Successor};
@@ -45,7 +45,7 @@ impl Guests {
             }
         }
         seed::diff(self, case, desired, &mut diff);
-        let node = Destination::of(case, desired, None)
+        let node = place::destination(case, desired, None)
             .map_or(Value::unknown(format!("{}.node", desired.address)), Value::from);
         diff.obstacle = node.as_str().and_then(|node| offline(case, node));
         diff.planned.set("node", node);
@@ -88,7 +88,7 @@ impl Guests {
         disks::refine(self, case, desired, live, guest, &mut diff);
         self.complete_new_slots(desired, &live.leaves, &mut diff);
         seed::diff(self, case, desired, &mut diff);
-        let destination = Destination::of(case, desired, Some(guest)).unwrap_or(&guest.node);
+        let destination = place::destination(case, desired, Some(guest)).unwrap_or(&guest.node);
         if destination != guest.node {
             diff.leaves.push(LeafChange::new("node", Some(guest.node.as_str().into()), Some(destination.into())));
         }

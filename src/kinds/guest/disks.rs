@@ -262,7 +262,9 @@ pub fn tidy_export(live: &Live, leaves: &mut Leaves) {
             (true, true) => &["volume", "size"],
             (false, _) => &["storage", "size"],
         };
-        dropped.iter().for_each(|key| _ = leaves.remove(&format!("{disk}.{key}")));
+        for key in dropped {
+            leaves.remove(&format!("{disk}.{key}"));
+        }
     }
     leaves.retain(|path, _| {
         !["cloud_init.iso_storage", "cloud_init.slot", "cloud_init.storage"].contains(&path.as_str())

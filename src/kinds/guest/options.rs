@@ -144,7 +144,9 @@ impl Guests {
             let is_edited = |key: &str| edits.iter().any(|(edited, _)| *edited == Some(key));
             let stale: Vec<String> =
                 properties.iter().map(|(key, _)| key.to_owned()).filter(|k| !is_stated(k) && !is_edited(k)).collect();
-            stale.iter().for_each(|key| _ = properties.remove(key));
+            for key in stale {
+                properties.remove(&key);
+            }
         }
         properties.remove("size");
         properties.remove("format");
@@ -160,8 +162,12 @@ impl Guests {
                 let gibibytes =
                     if image.is_some() { 0.0 } else { stated.bytes(&leaf("size")).unwrap_or(GIB) as f64 / GIB as f64 };
                 properties.set(volume_key, format!("{storage}:{gibibytes}"));
-                image.inspect(|image| properties.set("import-from", *image));
-                stated.text(&leaf("format")).inspect(|format| properties.set("format", *format));
+                if let Some(image) = image {
+                    properties.set("import-from", image);
+                }
+                if let Some(format) = stated.text(&leaf("format")) {
+                    properties.set("format", format);
+                }
                 storages.push(storage.to_owned());
             }
         }

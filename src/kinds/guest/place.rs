@@ -11,23 +11,19 @@ use crate::pve::{Cluster, Error, JsonExt, Result};
 
 const HIGHEST_VMID: u32 = 999_999_999;
 
-pub struct Destination;
-
-impl Destination {
-    /// The node that a guest should be on, unless any that it is on will do.
-    pub fn of<'a>(case: &Case<'a>, desired: &'a Desired, guest: Option<&Guest>) -> Option<&'a str> {
-        let allowed = desired.leaves.texts("node");
-        if guest.is_some_and(|guest| guest.under_ha) || case.ignores("node") {
-            return None;
-        }
-        if let [only] = allowed[..] {
-            return Some(only);
-        }
-        let unfinished =
-            case.fact(DESTINATION).filter(|node| guest.is_some() && (allowed.is_empty() || allowed.contains(node)));
-        let settled = guest.is_some_and(|guest| allowed.is_empty() || allowed.contains(&guest.node.as_str()));
-        unfinished.or(desired.choices.text("node").filter(|_| !settled))
+/// The node that a guest should be on, unless any that it is on will do.
+pub fn destination<'a>(case: &Case<'a>, desired: &'a Desired, guest: Option<&Guest>) -> Option<&'a str> {
+    let allowed = desired.leaves.texts("node");
+    if guest.is_some_and(|guest| guest.under_ha) || case.ignores("node") {
+        return None;
     }
+    if let [only] = allowed[..] {
+        return Some(only);
+    }
+    let unfinished =
+        case.fact(DESTINATION).filter(|node| guest.is_some() && (allowed.is_empty() || allowed.contains(node)));
+    let settled = guest.is_some_and(|guest| allowed.is_empty() || allowed.contains(&guest.node.as_str()));
+    unfinished.or(desired.choices.text("node").filter(|_| !settled))
 }
 
 /// Whether a node has every storage that the guest names, as far as the caller can see.
