@@ -113,12 +113,15 @@ async fn take(session: &Session<'_>, args: &ImportArgs, kind: &'static dyn Kind,
             .find(|desired| desired.address == address);
         let desired: Desired =
             desired.ok_or_else(|| Failure::new(format!("{address} is not in the manifests after all")))?;
-        change.record = own.cloned();
+        change.record = own.cloned().or_else(|| records.at(key)?.second_attempt(&address));
         let case = Case { goal: Goal::Match(&desired), ..case };
         let differences = kind.diff(&case);
         let record: Record = settled(&change, &case, &differences, change.intended(&desired, key));
         store.set_header(&header)?;
-        session.engine(&store, &header, &digests).mark(&change, record.clone(), true).await?;
+        session
+            .engine(&store, &header, &digests)
+            .mark(&change, Record { confirmed: own.is_some(), ..record.clone() }, true)
+            .await?;
         store.swap(former.map_or(key, |former| &former.key), &record)?;
         Ok(differences.leaves.len())
     };

@@ -95,6 +95,11 @@ impl Stored {
 }
 
 impl Record {
+    /// A blank record with this one's token, if this is of an attempt whose marker may yet arrive.
+    pub fn second_attempt(&self, address: &Address) -> Option<Self> {
+        (!self.confirmed).then(|| Self { token: self.token.clone(), ..Self::new(self.key.clone(), address.clone()) })
+    }
+
     pub fn new(key: Key, address: Address) -> Self {
         Self {
             key,

@@ -135,10 +135,11 @@ fn vacant(change: &mut Change, record: Option<&Record>) {
 fn taken(context: &Context, change: &mut Change, live: &Live, standing: &Standing) {
     let stack = &context.header.stack;
     change.occupant = Some(live.identity());
-    // The marker that an interrupted attempt sent may yet arrive, so its token stays.
-    let attempt = change.record.take().filter(|record| !record.confirmed && change.kind.is_marked());
-    change.record =
-        attempt.map(|record| Record { token: record.token, ..Record::new(record.key, change.address.clone()) });
+    change.record = change
+        .record
+        .take()
+        .filter(|_| change.kind.is_marked())
+        .and_then(|record| record.second_attempt(&change.address));
     change.action = if change.diff.is_empty() { Action::Adopt } else { Action::Overwrite };
     change.reasons.push(match &change.key {
         Some(key) if change.kind.is_marked() => {

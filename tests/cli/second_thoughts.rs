@@ -50,13 +50,16 @@ fn a_source_that_changed_after_a_killed_upload_is_noticed() {
 }
 
 #[test]
-fn a_second_attempt_to_adopt_sends_the_same_marker() {
-    let lab = Lab::with(vm(&[]));
-    lab.create_vm(104, "");
-    lab.fault("PUT /config$", json!({ "effect": "timeout", "times": 4 }));
-    let first = lab.apply("--adopt 104").exits(1).clone();
-    lab.converge_with("--adopt 104");
-    assert!(first.writes()[0].param("description").unwrap().contains(&lab.marker(104, "token").unwrap()));
+fn a_second_attempt_to_take_a_guest_sends_the_same_marker() {
+    for command in ["apply --yes --adopt 104", "import vm 104"] {
+        let lab = Lab::with(vm(&[]));
+        lab.create_vm(104, "");
+        lab.fault("PUT /config$", json!({ "effect": "timeout", "times": 4 }));
+        let first = lab.pxctl(command).exits(1).clone();
+        lab.pxctl(command).succeeds();
+        assert!(first.writes()[0].param("description").unwrap().contains(&lab.marker(104, "token").unwrap()));
+        lab.assert_settled();
+    }
 }
 
 #[test]
