@@ -72,7 +72,7 @@ async fn take(session: &Session<'_>, args: &ImportArgs, kind: &'static dyn Kind,
     };
     let standing = standing(kind, live, records.at(key));
     let own = records.at(key).filter(|_| standing.is_ours());
-    if let Some(record) = own.filter(|record| workspace.stack.declares(&record.address)) {
+    if let Some(record) = own.filter(|record| record.confirmed && workspace.stack.declares(&record.address)) {
         console.print(&format!("{key} is {} already.\n", safe(&record.address)));
         return Ok(Exit::Done);
     }

@@ -75,3 +75,22 @@ fn a_guest_is_started_again_when_its_removal_or_conversion_is_called_off() {
         assert_eq!(lab.status(104), "running", "{flags}");
     }
 }
+
+#[test]
+fn a_guest_that_did_become_a_template_is_not_started() {
+    let lab = Lab::applied(vm(&[DISK]));
+    lab.manifest(vm(&[DISK, "template: true"]));
+    lab.start_apply("--restart 104").until(&lab.hold("POST /template$", "after")).kill();
+    lab.manifest(vm(&[DISK]));
+    lab.converge().writes_nothing();
+}
+
+#[test]
+fn a_killed_import_is_finished_by_the_next() {
+    let lab = Lab::with(NOTHING);
+    lab.create_vm(104, "name=db");
+    lab.spawn("import vm 104").until(&lab.hold("PUT /config$", "after")).kill();
+    lab.run("import vm 104").succeeds().writes_nothing();
+    lab.run("state list").says("vm.db").never_says("unfinished");
+    lab.assert_settled();
+}

@@ -124,6 +124,11 @@ fn guest_of<'a>(case: &Case<'a>) -> Option<&'a Guest> {
     case.live().and_then(|live| live.detail.get())
 }
 
+/// Whether the guest is owed a start. One that has become a template meanwhile can never have it.
+fn is_owed_up(case: &Case) -> bool {
+    case.fact(OWED_UP).is_some() && case.live().is_some_and(|live| live.leaves.flag("template") != Some(true))
+}
+
 #[async_trait]
 impl Kind for Guests {
     fn schema(&self) -> &Schema {
@@ -197,7 +202,7 @@ impl Kind for Guests {
     }
 
     fn restore(&self, case: &Case) -> Option<Step> {
-        guest_of(case).filter(|guest| !guest.running && case.fact(OWED_UP).is_some()).map(steps::start)
+        guest_of(case).filter(|guest| !guest.running && is_owed_up(case)).map(steps::start)
     }
 
     fn remember(&self, case: &Case) -> Facts {

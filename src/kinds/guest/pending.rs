@@ -2,7 +2,7 @@
 
 use super::config::Guest;
 use super::diff::stays_up;
-use super::{Flavour, Guests, OWED_UP, disks, seed};
+use super::{Flavour, Guests, disks, is_owed_up, seed};
 use crate::kinds::lifecycle::WaitFor;
 use crate::kinds::{Case, Desired, Diff, LeafChange, Live};
 use crate::schema::{Leaves, is_within};
@@ -30,7 +30,7 @@ impl Guests {
         } else if keeps_running && !waiting.is_empty() {
             diff.notes.push(format!("awaiting a restart: {}; pass --restart {}", waiting.join(", "), guest.vmid));
         }
-        let owed = case.fact(OWED_UP).is_some() && stays_up(case, desired);
+        let owed = is_owed_up(case) && stays_up(case, desired);
         if owed && !guest.running && !diff.touches("state") {
             diff.chores.push("start it, which an earlier run did not get to".to_owned());
         } else if owed && guest.running && desired.lifecycle.wait_for != WaitFor::Running {

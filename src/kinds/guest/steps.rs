@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::config::Guest;
 use super::diff::stays_up;
-use super::{Flavour, Guests, NODE, OWED_UP, guest_of, seed};
+use super::{Flavour, Guests, NODE, OWED_UP, guest_of, is_owed_up, seed};
 use crate::kinds::{Case, Desired, Diff, Goal, LeafChange, Lifecycle, Live, Lock, Marker, Next, Step, Successor};
 use crate::model::Value;
 use crate::pve::{Request, Result};
@@ -59,7 +59,7 @@ impl Guests {
             .or_else(|| diff.touches("template").then(|| template(case, guest)))
             .or_else(|| only(protection))
             .or_else(|| {
-                let wanted = diff.touches("state") || case.fact(OWED_UP).is_some();
+                let wanted = diff.touches("state") || is_owed_up(case);
                 (!guest.running && wanted && stays_up(case, desired)).then(|| start(guest))
             })
     }
