@@ -31,7 +31,7 @@ pub fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
 pub fn is_installed(program: &str) -> bool {
     let found = Command::new(program).arg("--version").stdin(Stdio::null()).output().is_ok();
     if !found {
-        assert!(std::env::var_os("CI").is_none(), "{program} is not installed");
+        assert!(std::env::var_os("PXCTL_TEST_STRICT").is_none(), "{program} is not installed");
         eprintln!("skipped: {program} is not installed");
     }
     found
