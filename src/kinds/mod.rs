@@ -71,6 +71,11 @@ pub trait Kind: Send + Sync {
 
     fn links(&self, desired: &Desired, cluster: &Cluster) -> Links;
 
+    /// Whether an object of another kind has `key`, which proves that one of this kind is gone rather than hidden.
+    fn is_displaced(&self, _cluster: &Cluster, _key: &Key) -> bool {
+        false
+    }
+
     /// The key that a command line's `id` means.
     fn key(&self, id: &str) -> Option<Key> {
         Some(Key::new(self.name(), id))

@@ -2,16 +2,8 @@
 
 use super::{Action, Change, Consent, Context, Retired, standing};
 use crate::kinds::{self, Case, Diff, Goal, Kind, Live, Query, Seen, Successor};
-use crate::model::{Key, Record};
+use crate::model::Record;
 use crate::pve::{Error, Result};
-
-/// Whether the listing shows the other kind of guest at `key`, which proves that the recorded one is gone.
-pub fn is_other_kind(context: &Context, kind: &dyn Kind, key: &Key) -> bool {
-    let cluster = context.reader.cluster();
-    key.vmid()
-        .and_then(|vmid| cluster.guests.get(&vmid))
-        .is_some_and(|listed| listed.is_container != (kind.name() == "container"))
-}
 
 enum Fate {
     /// It is there and ours. The diff says what removing it costs.
@@ -31,7 +23,7 @@ async fn fate(context: &Context<'_>, record: &Record, goal: Goal<'_>) -> Result<
     let seen = kind.observe(context.reader, &Query { key, goal, record: Some(record) }).await?;
     Ok(match &seen {
         Seen::Absent(_) => Fate::Gone(format!("{key} is already gone")),
-        Seen::Blocked(reason) if is_other_kind(context, kind, key) => {
+        Seen::Blocked(reason) if kind.is_displaced(&context.reader.cluster(), key) => {
             Fate::Gone(format!("{reason} now, which is left alone"))
         }
         Seen::Blocked(reason) => Fate::Hidden(reason.clone()),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Context, Stack, removal, standing};
+use super::{Context, Stack, standing};
 use crate::kinds::{Desired, Goal, Identity, Kind, Query, Search, Seen};
 use crate::manifest::Block;
 use crate::model::{Address, InstanceKey, Key, Record};
@@ -90,7 +90,7 @@ pub async fn sight<'a>(
                 format!("{} is now {}, which lacks this stack's marker and is left alone; if it is the same guest, run `{import}`", own.key, live.title)
             }));
         }
-        (Seen::Blocked(_), Some(own)) if removal::is_other_kind(context, kind, &own.key) => {}
+        (Seen::Blocked(_), Some(own)) if kind.is_displaced(&context.reader.cluster(), &own.key) => {}
         (Seen::Absent(_), _) => {}
         _ => return Ok(sighting),
     }

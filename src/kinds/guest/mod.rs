@@ -181,6 +181,11 @@ impl Kind for Guests {
         links
     }
 
+    fn is_displaced(&self, cluster: &Cluster, key: &Key) -> bool {
+        let listed = key.vmid().and_then(|vmid| cluster.guests.get(&vmid));
+        listed.is_some_and(|listed| Flavour::of(listed.is_container) != self.flavour)
+    }
+
     fn key(&self, id: &str) -> Option<Key> {
         id.parse().ok().filter(|vmid| (100..=999_999_999).contains(vmid)).map(Key::guest)
     }
