@@ -69,7 +69,7 @@ impl Run<'_> {
                     Some(format!("{} is now {}, which is not this stack's", self.record.key, live.title))
                 }
                 Seen::Blocked(reason) => Some(reason.clone()),
-                _ if creates && !self.seen_ours => None,
+                _ if (creates || self.change.restores.is_some()) && !self.seen_ours => None,
                 _ => return Err(Stop::Refused(format!("{} was deleted since the plan", self.record.key))),
             };
             if let Some(reason) = stranger {

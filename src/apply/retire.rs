@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::run::Run;
 use super::{Engine, Event, Stop, guard};
 use crate::kinds::{Case, Desired, Goal, Live, Next, Query, Seen, Successor};
-use crate::model::{Key, Record, Value};
+use crate::model::{Record, Value};
 use crate::plan::{Action, Change, REPLACING, Retired, triggers_replacement};
 
 impl Engine<'_> {
@@ -146,12 +146,7 @@ impl Run<'_> {
         let case = Case::new(Goal::Match(desired), key, &absent, &cluster, digests);
         let mut diff = self.kind.diff(&case);
         self.kind.check(&self.engine.reader, &case, &mut diff).await?;
-        // The listing is the plan's, and does not show a pool or storage that this run has made.
-        let made_since = |key: &Key| {
-            self.change.links.uses.contains(key)
-                && ["pool/", "storage/"].iter().any(|space| key.as_str().starts_with(space))
-        };
-        match diff.problems.into_iter().find(|problem| !problem.unless.as_ref().is_some_and(made_since)) {
+        match diff.problems.into_iter().next() {
             Some(problem) => Err(Stop::Failed {
                 message: format!("it could not be made anew, so it was not destroyed: {}", problem.message),
                 hint: problem.hint,

@@ -89,6 +89,7 @@ impl Run<'_> {
             (Some(upload), _) => engine.client.upload(&step.request, upload).await,
             (None, _) => engine.client.send(&step.request).await,
         };
+        let reply = reply.and_then(|data| step.receiver.as_ref().map_or(Ok(()), |to| to.receive(&data)).map(|()| data));
         let outcome = match reply.map(|data| Upid::of_reply(&data)) {
             Ok(Some(task)) => {
                 engine.store.note_task(id, &task.to_string())?;
@@ -111,6 +112,9 @@ impl Run<'_> {
                     .for_each(|text| engine.watcher.notice(Event::Warning { address: &address.to_string(), text }));
                 self.conclude(step);
                 engine.store.end(id, "ok", Some(&self.record))?;
+                if step.relists {
+                    engine.reader.relist().await?;
+                }
                 Ok(Sent::Done)
             }
             Err(error) => {

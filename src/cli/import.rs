@@ -17,12 +17,9 @@ use crate::plan::{Change, Consent, Id, Records, Standing, settled, standing};
 use crate::render::{draft, safe};
 use crate::schema::{Leaves, decode, is_within};
 
-const KINDS: [&str; 3] = ["vm", "container", "pool"];
-
 pub async fn import(console: &Console, args: ImportArgs) -> Outcome {
-    let kind = kinds::by_name(&args.kind).filter(|kind| KINDS.contains(&kind.name()));
-    let kind = kind.ok_or_else(|| {
-        Failure::new(format!("`{}` cannot be imported; the kinds are {}", args.kind, KINDS.join(", ")))
+    let kind = kinds::by_name(&args.kind).ok_or_else(|| {
+        Failure::new(format!("`{}` cannot be imported; the kinds are {}", args.kind, kinds::names().join(", ")))
     })?;
     let key = kind
         .key(&args.id)
@@ -67,7 +64,13 @@ async fn take(session: &Session<'_>, args: &ImportArgs, kind: &'static dyn Kind,
     let seen = kind.observe(&session.reader, &Query { key, goal: Goal::Mark, record: records.at(key) }).await?;
     let live = match &seen {
         Seen::Present(live) => live,
-        Seen::Absent(_) => return Err(Failure::new(format!("there is no {} {}", kind.name(), args.id))),
+        Seen::Absent(_) => {
+            let mut keys = kind.list(&session.reader).await?;
+            keys.sort();
+            let ids: Vec<&str> = keys.iter().take(12).map(Key::id).collect();
+            let failure = Failure::new(format!("there is no {} {}", kind.name(), args.id));
+            return Err(if ids.is_empty() { failure } else { failure.hint(format!("there are {}", ids.join(", "))) });
+        }
         Seen::Blocked(reason) | Seen::Unavailable { reason, .. } => return Err(Failure::new(reason)),
     };
     let standing = standing(kind, live, records.at(key));

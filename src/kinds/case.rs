@@ -74,6 +74,8 @@ pub struct Links {
     pub provides: Vec<Key>,
     /// It waits for whatever provides these.
     pub uses: Vec<Key>,
+    /// Proxmox drops it, or part of it, with any of these. It waits for them too, and is put back after their replacement.
+    pub rests_on: Vec<Key>,
     /// Nothing else in the stack may have these, each stated at the path beside it.
     pub exclusive: Vec<(Key, String)>,
     /// Keys that must stay unclaimed, each stated at the path beside it.

@@ -33,6 +33,10 @@ impl LeafChange {
         Self { path: path.into(), before, after, ..Self::default() }
     }
 
+    pub(super) fn is_within(&self, path: &str) -> bool {
+        is_within(&self.path, path)
+    }
+
     pub(super) fn implied(path: impl Into<String>, value: impl Into<Value>) -> Self {
         Self { implied: true, ..Self::new(path, None, Some(value.into())) }
     }
@@ -61,6 +65,8 @@ pub struct Diff {
     pub outdated: bool,
     /// Why the change cannot be made now, although its object can be read.
     pub obstacle: Option<String>,
+    /// Why the change will not be made, whatever the flags.
+    pub refusal: Option<String>,
     /// Data that will be gone. Any needs `--allow-destroy`.
     pub losses: Vec<String>,
     /// What is merely cut off.

@@ -2,20 +2,28 @@
 //!
 //! A kind only reads. It says what differs and which request comes next, and `apply` sends it.
 
+mod access;
+mod backup;
 mod case;
 mod compare;
 mod data;
 mod diff;
 mod file;
+mod firewall;
 mod guest;
+mod ha;
 mod lifecycle;
+mod mapping;
 mod marker;
+mod network;
 mod permissions;
 mod plain;
 mod pool;
 mod preflight;
 mod reader;
+mod row;
 mod step;
+mod storage;
 mod talos;
 mod volume;
 
@@ -30,7 +38,7 @@ pub use guest::census::markers;
 pub use lifecycle::{Lifecycle, parse_duration};
 pub use marker::Marker;
 pub use reader::Reader;
-pub use step::{Errand, Lock, Next, Payload, Step, UPLOAD_SIZE};
+pub use step::{Errand, Lock, Next, Payload, Receiver, Step, UPLOAD_SIZE};
 
 use crate::model::{Address, Facts, Key};
 use crate::pve::{Cluster, Error, Result};
@@ -81,6 +89,9 @@ pub trait Kind: Send + Sync {
         Some(Key::new(self.name(), id))
     }
 
+    /// The objects that the caller can see and that a manifest could state, in any order.
+    async fn list(&self, reader: &Reader) -> Result<Vec<Key>>;
+
     async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen>;
 
     /// Pure.
@@ -124,14 +135,17 @@ pub trait Kind: Send + Sync {
 }
 
 static REGISTRY: LazyLock<Vec<Box<dyn Kind>>> = LazyLock::new(|| {
-    vec![
+    let mut kinds: Vec<Box<dyn Kind>> = vec![
         Box::new(guest::Guests::vms()),
         Box::new(guest::Guests::containers()),
         Box::new(file::Files::new()),
         Box::new(volume::Volumes::new()),
         Box::new(talos::Schematics::new()),
-        Box::new(pool::kind()),
-    ]
+        pool::kind(),
+    ];
+    kinds.extend([access::kinds(), ha::kinds(), network::kinds(), firewall::kinds()].into_iter().flatten());
+    kinds.extend([backup::kinds(), storage::kinds(), mapping::kinds()].into_iter().flatten());
+    kinds
 });
 
 pub fn all() -> impl Iterator<Item = &'static dyn Kind> {

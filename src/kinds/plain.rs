@@ -1,5 +1,6 @@
 //! The kind that serves every object which is a row in a listing, written by POST, PUT and DELETE.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -7,32 +8,65 @@ use async_trait::async_trait;
 use super::compare::compare;
 use super::permissions::Permissions;
 use super::preflight::Preflight;
-use super::{
-    Case, Desired, Diff, Goal, Identity, Kind, LeafChange, Links, Live, Lock, Next, Query, Reader, Seen, Step,
-};
-use crate::model::Address;
-use crate::pve::{Cluster, JsonExt, Method, Request, Result};
-use crate::schema::{Leaves, Problem, Role, Schema};
+use super::row::{self, Reset};
+use super::{Case, Desired, Detail, Diff, Goal, Identity, Kind, Links, Live, Lock, Next, Query, Reader, Seen, Step};
+use crate::model::{Address, Key, Marks, Value};
+use crate::pve::{Cluster, Json, JsonExt, Method, Request, Result, escape};
+use crate::schema::{Leaves, Problem, Schema};
 
-/// What sets one plain kind apart. Its field `name` is the identifier, sent under that field's wire name.
+/// The rows of a listing, by the ID of their key.
+pub(super) type Rows = Arc<HashMap<String, Json>>;
+
+/// What sets one plain kind apart. Only the constants without a value and `schema` are required.
 #[async_trait]
 pub(super) trait Table: Send + Sync {
     /// Where the objects are listed and created.
     const COLLECTION: &str;
+    /// Proxmox's name for the identifier, which manifests call `name`.
+    const ID: &str;
     /// The privileges to see one and to change one.
     const PRIVILEGES: (&str, &str);
+    /// The leaves that make up the ID of its key, joined by slashes.
+    const IDENTITY: &[&str] = &["name"];
+    const RESET: Reset = Reset::Delete;
+    /// Whether an update takes the `digest` of its row.
+    const DIGEST: bool = true;
     /// Fields that `special` writes.
     const SPECIAL: &[&str] = &[];
+    /// Whether the cluster's listing shows these objects.
+    const IN_CLUSTER_LISTING: bool = false;
 
     fn schema() -> Schema;
 
     /// The path at which privileges on the object are granted.
-    fn acl_path(name: &str) -> String;
+    fn acl_path(_id: &str) -> String {
+        "/".to_owned()
+    }
 
-    /// A request to the object itself.
-    fn request(method: Method, name: &str) -> Request;
+    async fn rows(reader: &Reader) -> Result<Rows> {
+        reader.index(Request::get(Self::COLLECTION), Self::ID).await
+    }
 
+    /// Whether Proxmox itself made the object, so that no manifest can.
+    fn is_built_in(_id: &str, _row: &Json) -> bool {
+        false
+    }
+
+    /// A request that creates (POST), updates (PUT) or deletes the object.
+    fn request(method: Method, id: &str) -> Request {
+        match method {
+            Method::POST => Request::post(Self::COLLECTION).with(Self::ID, id),
+            _ => Request::new(method, format!("{}/{}", Self::COLLECTION, escape(id))),
+        }
+    }
+
+    /// Each collection is one file, so its writes would only make each other's digests stale.
     fn locks() -> Vec<Lock> {
+        vec![Lock::new(Self::COLLECTION, 1)]
+    }
+
+    /// Checks what involves several fields.
+    fn complete(_leaves: &mut Leaves) -> Vec<Problem> {
         Vec::new()
     }
 
@@ -40,89 +74,109 @@ pub(super) trait Table: Send + Sync {
         Links::default()
     }
 
-    /// Reads what the listing's row lacks, given the names of all rows.
-    async fn enrich(_reader: &Reader, _query: &Query<'_>, _names: &[&str], _live: &mut Live) -> Result<()> {
+    /// Reads what the object's row lacks or spells oddly, and its users if it is about to go.
+    async fn enrich(_reader: &Reader, _query: &Query<'_>, _rows: &Rows, _live: &mut Live) -> Result<()> {
         Ok(())
     }
 
+    /// Adds to what comparing leaves has shown. Pure.
+    fn refine(_case: &Case, _diff: &mut Diff) {}
+
     /// A step that the ordinary requests cannot express. It comes before them, once the object exists.
-    fn special(_name: &str, _case: &Case, _diff: &Diff) -> Option<Step> {
+    fn special(_id: &str, _case: &Case, _diff: &Diff) -> Option<Step> {
         None
     }
 
-    fn check(_preflight: &mut Preflight, _case: &Case, _diff: &Diff) {}
+    /// Alters an ordinary create, update or delete.
+    fn amend(_case: &Case, _step: &mut Step) {}
+
+    /// Checks at plan, beyond the privilege and the versions of the fields.
+    async fn check(_preflight: &mut Preflight<'_>, _case: &Case<'_>, _diff: &Diff) -> Result<()> {
+        Ok(())
+    }
 }
 
+/// A present object's [`Detail`] is its row, as [`Json`].
 pub(super) struct Plain<T> {
     schema: Schema,
     table: std::marker::PhantomData<T>,
 }
 
-impl<T: Table> Plain<T> {
-    pub fn new() -> Self {
-        Self { schema: T::schema(), table: std::marker::PhantomData }
+impl<T: Table + 'static> Plain<T> {
+    pub fn boxed() -> Box<dyn Kind> {
+        Box::new(Self { schema: T::schema(), table: std::marker::PhantomData })
     }
 
-    fn id_parameter(&self) -> &'static str {
-        self.schema.field("name").map_or("name", |field| field.wire)
-    }
-
-    /// Adds the ordinary changes to `request`. A reset is sent as empty text.
-    fn carrying(&self, label: &str, request: Request, diff: &Diff) -> Step {
-        let mut step = Step::new(label, request);
-        for LeafChange { path, after, .. } in diff.leaves.iter().filter(|leaf| !T::SPECIAL.contains(&&*leaf.path)) {
-            if let Some(field) = self.schema.field(path).filter(|field| field.role != Role::Setting) {
-                step.request =
-                    step.request.with(field.wire, after.as_ref().map(|v| field.ty.write(v)).unwrap_or_default());
-                step.writes.push(path.clone());
-            }
-        }
+    fn carrying(&self, label: &str, request: Request, case: &Case, diff: &Diff) -> Step {
+        let (mut step, present) = (Step::new(label, request), case.detail::<Json>().unwrap_or(&Json::Null));
+        let ordinary = diff.leaves.iter().filter(|leaf| !T::SPECIAL.iter().any(|name| leaf.is_within(name)));
+        row::carry(&mut step, ("", self.schema.fields()), present, ordinary, T::RESET);
+        step.request = step.request.with_some("digest", present.text("digest").filter(|_| T::DIGEST));
         step
     }
 }
 
 #[async_trait]
-impl<T: Table> Kind for Plain<T> {
+impl<T: Table + 'static> Kind for Plain<T> {
     fn schema(&self) -> &Schema {
         &self.schema
     }
 
     fn complete(&self, address: &Address, leaves: &mut Leaves) -> Vec<Problem> {
-        default_name(&self.schema, address, leaves)
+        let mut problems = default_name(&self.schema, address, leaves);
+        problems.extend(T::complete(leaves));
+        problems
     }
 
     fn identity(&self, Desired { leaves, .. }: &Desired) -> Identity {
-        Identity::of(self.name(), leaves, &["name"])
+        Identity::of(self.name(), leaves, T::IDENTITY)
     }
 
     fn links(&self, desired: &Desired, _: &Cluster) -> Links {
         T::links(&desired.leaves)
     }
 
+    async fn list(&self, reader: &Reader) -> Result<Vec<Key>> {
+        let rows = T::rows(reader).await?;
+        let made = rows.iter().filter(|(id, row)| !T::is_built_in(id, row));
+        Ok(made.map(|(id, _)| Key::new(self.name(), id)).collect())
+    }
+
     async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
-        let name = query.key.id();
-        let rows = reader.index(Request::get(T::COLLECTION), self.id_parameter()).await?;
-        let Some(row) = rows.get(name) else {
-            let (path, (audit, _)) = (T::acl_path(name), T::PRIVILEGES);
-            return Ok(match Permissions::read(reader).await?.allows(&path, audit) {
-                true => Seen::absent(),
-                false => {
-                    Seen::Blocked(format!("{} cannot see {}: it lacks {audit} on {path}", reader.user(), query.key))
-                }
-            });
+        let (key, (audit, change)) = (query.key, T::PRIVILEGES);
+        let path = T::acl_path(key.id());
+        let hidden = || Seen::Blocked(format!("{} cannot see {key}: it lacks {audit} on {path}", reader.user()));
+        let rows = match T::rows(reader).await {
+            Err(error) if error.is_forbidden() => return Ok(hidden()),
+            rows => rows?,
         };
-        let mut live = Live { title: format!("the {}", query.key), ..Live::default() };
-        for field in self.schema.fields() {
-            if let Some(text) = row.get(field.wire).and_then(JsonExt::as_text) {
-                live.leaves.read(field.name, field, &text);
-            }
+        let Some(json) = rows.get(key.id()) else {
+            let permissions = Permissions::read(reader).await?;
+            let sees = [audit, change].iter().any(|privilege| permissions.allows(&path, privilege));
+            return Ok(if sees { Seen::absent() } else { hidden() });
+        };
+        if T::is_built_in(key.id(), json) {
+            return Ok(Seen::Blocked(format!("{key} is built into Proxmox")));
         }
-        T::enrich(reader, query, &rows.keys().map(String::as_str).collect::<Vec<_>>(), &mut live).await?;
+        let mut live = Live { title: format!("the {key}"), detail: Detail::new(json.clone()), ..Live::default() };
+        row::read(&mut live.leaves, "", self.schema.fields(), json);
+        for (path, part) in T::IDENTITY.iter().zip(key.id().splitn(T::IDENTITY.len(), '/')) {
+            live.leaves.set(*path, part);
+        }
+        // Nothing shows that a secret is set, so the record has to be believed.
+        let is_recorded =
+            |name: &str| query.record.and_then(|record| record.leaves.get(name)?.value.as_ref()).is_some();
+        for field in self.schema.fields().iter().filter(|field| field.write_only && is_recorded(field.name)) {
+            live.leaves.set(field.name, Value::from(Value::SENSITIVE_TEXT).marked(Marks::SENSITIVE));
+        }
+        T::enrich(reader, query, &rows, &mut live).await?;
         Ok(Seen::Present(Arc::new(live)))
     }
 
     fn diff(&self, case: &Case) -> Diff {
-        case.goal.desired().map(|desired| compare(&self.schema, case, desired)).unwrap_or_default()
+        let mut diff = case.goal.desired().map(|desired| compare(&self.schema, case, desired)).unwrap_or_default();
+        T::refine(case, &mut diff);
+        diff
     }
 
     async fn check(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
@@ -131,27 +185,32 @@ impl<T: Table> Kind for Plain<T> {
             preflight.privilege("", &[&T::acl_path(key.id())], &[T::PRIVILEGES.1]);
         }
         preflight.versions(&self.schema, diff);
-        T::check(&mut preflight, case, diff);
+        T::check(&mut preflight, case, diff).await?;
         preflight.finish(diff);
         Ok(())
     }
 
     fn next(&self, case: &Case, diff: &Diff) -> Result<Next> {
-        let name = case.key.map_or("", |key| key.id());
-        let special = || T::special(name, case, diff);
+        let id = case.key.map_or("", |key| key.id());
+        let ordinary = |mut step: Step| {
+            T::amend(case, &mut step);
+            step
+        };
+        let special = || T::special(id, case, diff);
         let step = match (case.goal, case.live()) {
             (Goal::Match(_), None) => {
-                Some(self.carrying("creating", Request::post(T::COLLECTION).with(self.id_parameter(), name), diff))
+                Some(ordinary(self.carrying("creating", T::request(Method::POST, id), case, diff)))
             }
             (Goal::Match(_), Some(_)) => special().or_else(|| {
-                Some(self.carrying("updating", T::request(Method::PUT, name), diff)).filter(|s| !s.writes.is_empty())
+                let step = self.carrying("updating", T::request(Method::PUT, id), case, diff);
+                (!step.writes.is_empty()).then(|| ordinary(step))
             }),
             (Goal::Destroy(_), Some(_)) => {
-                special().or_else(|| Some(Step::new("deleting", T::request(Method::DELETE, name))))
+                special().or_else(|| Some(ordinary(Step::new("deleting", T::request(Method::DELETE, id)))))
             }
             _ => None,
         };
-        Ok(step.map_or(Next::Done, |step| Step { locks: T::locks(), ..step }.into()))
+        Ok(step.map_or(Next::Done, |step| Step { locks: T::locks(), relists: T::IN_CLUSTER_LISTING, ..step }.into()))
     }
 }
 

@@ -2,15 +2,16 @@
 
 use async_trait::async_trait;
 
-use super::plain::{Plain, Table};
-use super::preflight::{Preflight, choices};
+use super::plain::{Plain, Rows, Table};
+use super::preflight::Preflight;
+use super::row::Reset;
 use super::{Case, Diff, Kind, Lifecycle, Links, Live, Lock, Query, Reader, Step, User};
 use crate::model::{Key, Value};
 use crate::pve::{JsonExt, Method, Request, Result};
-use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
+use crate::schema::{Field, Format, Leaves, Role, Schema, Type};
 
-pub(super) fn kind() -> impl Kind {
-    Plain::<Pools>::new()
+pub(super) fn kind() -> Box<dyn Kind> {
+    Plain::<Pools>::boxed()
 }
 
 pub(super) fn name_type() -> Type {
@@ -23,6 +24,9 @@ struct Pools;
 impl Table for Pools {
     const COLLECTION: &str = "/pools";
     const PRIVILEGES: (&str, &str) = ("Pool.Audit", "Pool.Allocate");
+    const ID: &str = "poolid";
+    const RESET: Reset = Reset::Blank;
+    const IN_CLUSTER_LISTING: bool = true;
     const SPECIAL: &[&str] = &["storages"];
 
     fn schema() -> Schema {
@@ -54,7 +58,7 @@ impl Table for Pools {
         Links { uses: storages.chain(parent).collect(), ..Links::default() }
     }
 
-    async fn enrich(reader: &Reader, query: &Query<'_>, names: &[&str], live: &mut Live) -> Result<()> {
+    async fn enrich(reader: &Reader, query: &Query<'_>, rows: &Rows, live: &mut Live) -> Result<()> {
         let recorded = query.record.is_some_and(|record| record.leaves.contains_key("storages"));
         if query.goal.desired().is_some_and(|desired| !desired.leaves.has("storages")) && !recorded {
             return Ok(());
@@ -67,7 +71,7 @@ impl Table for Pools {
             live.leaves.set("storages", Value::list(storages.into_iter().map(Value::from)));
         }
         let guests = members.filter_map(|row| Some(Key::guest(row.integer("vmid")?.try_into().ok()?)));
-        let children = names.iter().filter(|name| parent(name) == Some(query.key.id()));
+        let children = rows.keys().filter(|name| parent(name) == Some(query.key.id()));
         let users = guests.chain(children.map(|name| Key::new("pool", name)));
         live.users = users.map(|key| User { key, uses: query.key.clone() }).collect();
         Ok(())
@@ -91,19 +95,15 @@ impl Table for Pools {
         Some(Step::new("updating its storages", request).writing("storages"))
     }
 
-    fn check(preflight: &mut Preflight, case: &Case, _: &Diff) {
-        let Some(desired) = case.goal.desired() else { return };
+    async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, _: &Diff) -> Result<()> {
+        let Some(desired) = case.goal.desired() else { return Ok(()) };
         if let Some(parent) = desired.leaves.text("name").and_then(parent) {
             exists(preflight, "name", parent);
         }
         for storage in desired.leaves.texts("storages") {
-            let visible = preflight.permissions.allows(&format!("/storage/{storage}"), "Datastore.Audit");
-            if visible && !case.cluster.storages.contains_key(storage) {
-                let hint = choices(storage, "storages", case.cluster.storages.keys().map(String::as_str));
-                let problem = Problem::new("storages", format!("the cluster has no storage `{storage}`")).hint(hint);
-                preflight.problems.push(problem.unless(Key::new("storage", storage)));
-            }
+            preflight.defined_storage("storages", storage);
         }
+        Ok(())
     }
 }
 
@@ -115,8 +115,6 @@ fn parent(name: &str) -> Option<&str> {
 pub(super) fn exists(preflight: &mut Preflight, path: &str, name: &str) {
     let pools = &preflight.cluster.pools;
     if !pools.contains(name) && preflight.permissions.allows(&Pools::acl_path(name), Pools::PRIVILEGES.0) {
-        let hint = choices(name, "pools", pools.iter().map(String::as_str));
-        let problem = Problem::new(path, format!("the cluster has no pool `{name}`")).hint(hint);
-        preflight.problems.push(problem.unless(Key::new("pool", name)));
+        preflight.missing(path, Key::new("pool", name), "pool", pools.iter().map(String::as_str));
     }
 }

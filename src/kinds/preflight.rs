@@ -106,6 +106,25 @@ impl<'a> Preflight<'a> {
         exists
     }
 
+    /// Checks that the cluster has the storage on any node.
+    pub fn defined_storage(&mut self, path: &str, storage: &str) {
+        let visible = self.permissions.allows(&format!("/storage/{storage}"), "Datastore.Audit");
+        if visible && !self.cluster.storages.contains_key(storage) {
+            self.missing(
+                path,
+                Key::new("storage", storage),
+                "storage",
+                self.cluster.storages.keys().map(String::as_str),
+            );
+        }
+    }
+
+    /// Reports that the object at `key` is not among the `known` ones, unless the manifests make it.
+    pub fn missing<'k>(&mut self, path: &str, key: Key, noun: &str, known: impl Iterator<Item = &'k str> + Clone) {
+        let problem = Problem::new(path, format!("the cluster has no {noun} `{}`", key.id()));
+        self.problems.push(problem.hint(choices(key.id(), &format!("{noun}s"), known)).unless(key));
+    }
+
     /// Whether the storage is known to be on the node and to take `content`.
     pub fn storage(&mut self, path: &str, node: &str, storage: &str, content: &str) -> bool {
         let here = self.cluster.storages.iter().filter_map(|(name, nodes)| Some((name.as_str(), nodes.get(node)?)));

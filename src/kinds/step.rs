@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::Reader;
 use crate::model::Facts;
-use crate::pve::{Cluster, Meter, Outside, Request, Result, Upload};
+use crate::pve::{Cluster, Json, Meter, Outside, Request, Result, Upload};
 use crate::schema::Leaves;
 
 pub enum Next {
@@ -58,6 +58,11 @@ pub trait Errand: Send + Sync {
     async fn run(&self, reader: &Reader) -> Result<Facts>;
 }
 
+/// Takes what a reply holds and no later read would show, such as a token's secret.
+pub trait Receiver: Send + Sync {
+    fn receive(&self, reply: &Json) -> Result<()>;
+}
+
 /// A fact to set, or to clear.
 pub type FactEdit = (String, Option<String>);
 
@@ -69,6 +74,7 @@ pub struct Step {
     pub payload: Option<Arc<dyn Payload>>,
     /// Run in place of the request, which then only describes it.
     pub errand: Option<Arc<dyn Errand>>,
+    pub receiver: Option<Arc<dyn Receiver>>,
     /// The node and ID by which its task can be found if the reply is lost.
     pub task: Option<(String, String)>,
     pub locks: Vec<Lock>,
@@ -78,6 +84,8 @@ pub struct Step {
     pub lagging: bool,
     /// It needs a volume that shared storage may not show yet.
     pub patient: bool,
+    /// It changes what the cluster's listing says of pools or storages, which later steps go by.
+    pub relists: bool,
     /// Recorded before it is sent.
     pub intent: Vec<FactEdit>,
     /// Recorded once it has succeeded.
@@ -95,11 +103,13 @@ impl Step {
             request,
             payload: None,
             errand: None,
+            receiver: None,
             task: None,
             locks: Vec::new(),
             disrupts: false,
             lagging: false,
             patient: false,
+            relists: false,
             intent: Vec::new(),
             outcome: Vec::new(),
             writes: Vec::new(),

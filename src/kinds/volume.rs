@@ -132,6 +132,18 @@ impl Kind for Volumes {
         links
     }
 
+    /// Those that bear a VMID which no guest has. The others are disks of their guests.
+    async fn list(&self, reader: &Reader) -> Result<Vec<Key>> {
+        let cluster = reader.cluster();
+        let key = |(node, storage, volid): (String, String, String)| {
+            let (stem, _) = split_format(volid.rsplit([':', '/']).next()?);
+            let (vmid, name) = stem.strip_prefix("vm-")?.split_once('-')?;
+            let is_loose = !cluster.guests.contains_key(&vmid.parse().ok()?);
+            is_loose.then(|| Key::new("volume", format!("{node}/{storage}/{vmid}/{name}")))
+        };
+        Ok(super::file::stored(reader, "images").await?.into_iter().filter_map(key).collect())
+    }
+
     async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
         let name = Name::of(query.key)?;
         let request =

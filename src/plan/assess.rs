@@ -30,6 +30,7 @@ pub async fn assess(
     let (kind, cluster) = (change.kind, context.reader.cluster());
     change.key.clone_from(&sighting.key);
     change.links = kind.links(desired, &cluster);
+    change.links.uses.extend(change.links.rests_on.clone());
     change.record = sighting.record.cloned();
     change.restart = context.options.consents.grant(Consent::Restart, change.subject(&context.header.stack));
     change.forced = context.options.consents.grant(Consent::Replace, change.subject(&context.header.stack));
@@ -44,6 +45,9 @@ pub async fn assess(
             change.defer(reason);
         }
         _ => decide(context, &mut change, desired, &sighting).await?,
+    }
+    if let Some(refusal) = change.diff.refusal.take() {
+        change.conflict(refusal);
     }
     if let Some(obstacle) = change.diff.obstacle.take().filter(|_| !change.is_collision()) {
         change.defer(obstacle);

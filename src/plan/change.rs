@@ -94,6 +94,8 @@ pub struct Change {
     pub restart: bool,
     /// `--replace` names it.
     pub forced: bool,
+    /// The change, by its index, that replaces something which this one rests on.
+    pub restores: Option<usize>,
     pub down: bool,
     /// It is deferred for a value, and a later round will plan it.
     pub awaits_value: bool,
@@ -123,6 +125,7 @@ impl Change {
             block: None,
             restart: false,
             forced: false,
+            restores: None,
             down: false,
             awaits_value: false,
             selected: true,

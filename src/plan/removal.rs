@@ -61,6 +61,9 @@ fn destroy(context: &Context, change: &mut Change, record: &Record, live: &Live,
         ));
         return change.reasons.push(format!("to lift that, apply {} with `lifecycle.protect: false`", record.address));
     }
+    if let Some(refusal) = diff.refusal {
+        return change.conflict(refusal);
+    }
     change.diff.problems.extend(diff.problems);
     (change.diff.losses, change.diff.detachments) = (diff.losses, diff.detachments);
     change.users.clone_from(&live.users);

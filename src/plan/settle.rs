@@ -22,6 +22,7 @@ pub fn settle(
     duplicate_claims(&mut changes);
     premature_moves(stack, &mut changes, &waiting);
     objects_in_use(&mut changes);
+    restorations(context, &mut changes);
     let order = Order::new(stack, &changes).map_err(|error| Error::Invalid(vec![error]))?;
     defer_dependents(&order, &mut changes, &waiting);
     let mut diagnostics = unmatched(context, stack, &changes, &waiting);
@@ -66,6 +67,17 @@ fn premature_moves(stack: &Stack, changes: &mut [Change], waiting: &[Waiting]) {
     }
 }
 
+/// Whether `value` names the object called `id`: alone, in a list or row, or after a prefix as in `+dc/admins`.
+fn mentions(value: &Value, id: &str) -> bool {
+    match (value.to_text(), value.as_map()) {
+        (Some(text), _) => text == id || text.split([',', ' ', '/', '+']).any(|word| word.eq_ignore_ascii_case(id)),
+        (_, Some(entries)) => {
+            entries.iter().any(|(key, member)| mentions(&key.as_str().into(), id) || mentions(member, id))
+        }
+        _ => value.as_items().unwrap_or_default().iter().any(|member| mentions(member, id)),
+    }
+}
+
 /// Nothing is deleted from under something that will still be using it.
 fn objects_in_use(changes: &mut [Change]) {
     let mut by_key: HashMap<Key, usize> = HashMap::new();
@@ -82,8 +94,9 @@ fn objects_in_use(changes: &mut [Change]) {
                 _ if changes[index].action == Action::Replace || other.links.uses.contains(&user.uses) => false,
                 Action::Replace => true,
                 Action::Update | Action::Overwrite => other.diff.leaves.iter().any(|leaf| {
-                    let named = leaf.before.as_ref().and_then(Value::as_str);
-                    named == Some(user.uses.id()) || leaf.after.is_none() && leaf.path.starts_with("disks.")
+                    leaf.before.as_ref().is_some_and(|before| mentions(before, user.uses.id()))
+                        || leaf.after.is_none() && other.is_slot(&leaf.path)
+                        || leaf.after.is_none() && leaf.path.starts_with("disks.")
                 }),
                 _ => false,
             })
@@ -101,6 +114,29 @@ fn objects_in_use(changes: &mut [Change]) {
                 .conflict(format!("it cannot be deleted: {}{more}", holders[..holders.len().min(5)].join("; ")));
             changes[index].users.clear();
         }
+    }
+}
+
+/// What Proxmox drops along with a replaced object is converged again once the new one is there.
+fn restorations(context: &Context, changes: &mut [Change]) {
+    let replaced = changes.iter().enumerate().filter(|(_, change)| change.action == Action::Replace);
+    let replaced: HashMap<Key, usize> =
+        replaced.filter_map(|(index, change)| Some((change.retired.as_ref()?.record.key.clone(), index))).collect();
+    for change in changes.iter_mut().filter(|change| !replaced.is_empty() && !change.is_removal()) {
+        let lost: Vec<&Key> = change.links.rests_on.iter().filter(|key| replaced.contains_key(key)).collect();
+        let (Some(first), Some(desired)) = (lost.first(), &change.desired) else { continue };
+        match change.action {
+            Action::Keep => {
+                change.record = change.key.as_ref().and_then(|key| context.records.at(key)).cloned();
+                change.action = Action::Update;
+            }
+            Action::Move => change.action = Action::Update,
+            Action::Update | Action::Adopt | Action::Overwrite => {}
+            _ => continue,
+        }
+        change.restores = replaced.get(first).copied();
+        change.diff.side_effects.extend(desired.leaves.keys().cloned());
+        change.diff.chores.extend(lost.iter().map(|key| format!("put back what Proxmox drops when {key} is replaced")));
     }
 }
 
@@ -181,7 +217,9 @@ fn select(context: &Context, stack: &Stack, order: &Order, changes: &mut [Change
     let (included, excluded) =
         (reach(&options.targets, Direction::Incoming), reach(&options.excludes, Direction::Outgoing));
     let selected = |job: usize| (options.targets.is_empty() || included[job].is_some()) && excluded[job].is_none();
-    changes.iter_mut().enumerate().for_each(|(index, change)| change.selected = selected(index));
+    for (index, change) in changes.iter_mut().enumerate() {
+        change.selected = selected(index) || change.restores.is_some_and(selected) && excluded[index].is_none();
+    }
     waiting.iter_mut().for_each(|waiting| waiting.selected = selected(Order::end_of(waiting.node, count)));
 }
 

@@ -19,7 +19,8 @@ fn entries(parent: &Field, paths: &[(&str, &Value)]) -> Vec<(String, Draft)> {
     let entry = |group: &[(&str, &Value)]| {
         let name = head(group[0].0);
         let Some(field) = parent.child(name).filter(|field| field.is_branch()) else {
-            return (name.to_owned(), scalar(group[0].1));
+            let columns = parent.child(name).map_or(&[][..], |field| field.ty.columns());
+            return (name.to_owned(), if columns.is_empty() { scalar(group[0].1) } else { rows(columns, group[0].1) });
         };
         let inner: Vec<(&str, &Value)> =
             group.iter().filter_map(|(path, value)| Some((path.split_once('.')?.1, *value))).collect();
@@ -35,6 +36,17 @@ fn entries(parent: &Field, paths: &[(&str, &Value)]) -> Vec<(String, Draft)> {
         (name.to_owned(), draft)
     };
     paths.chunk_by(|a, b| head(a.0) == head(b.0)).map(entry).collect()
+}
+
+fn rows(columns: &[Field], value: &Value) -> Draft {
+    let row = |row: &Value| {
+        let cell = |field: &Field| Some((field.name.to_owned(), scalar(row.as_map()?.get(field.name)?)));
+        Draft::Map(columns.iter().filter_map(cell).collect())
+    };
+    match value.as_map() {
+        Some(rows) => Draft::Map(rows.iter().map(|(key, value)| (key.clone(), row(value))).collect()),
+        None => Draft::List(value.as_items().unwrap_or_default().iter().map(row).collect()),
+    }
 }
 
 fn scalar(value: &Value) -> Draft {

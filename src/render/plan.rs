@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use comfy_table::{CellAlignment, Table, presets};
 
 use super::style::{BOLD, CYAN, DIM, RED, YELLOW, count, look, paint, safe, shell_word};
-use super::values::{inline, line_diff, long};
+use super::values::{inline, line_diff, long, tabular};
 use crate::kinds::{Impact, LeafChange};
 use crate::model::{Secrets, Value};
 use crate::plan::{Action, Change, Consent, Need, Plan};
@@ -137,6 +137,8 @@ fn rows(change: &Change, leaves: &[LeafChange], secrets: &Secrets) -> Vec<Row> {
         let mut row =
             Row { path: safe(&leaf.path), value: String::new(), remarks: remarks(change, leaf), below: Vec::new() };
         let is_secret = before.iter().chain(after).any(|value| value.deep_marks().is_secret() || value.is_unknown());
+        let field = change.kind.schema().field(&leaf.path);
+        let long = |value: &Value| field.and_then(|field| tabular(&field.ty, value)).or_else(|| long(value));
         if before.iter().chain(after).any(|value| long(value).is_some()) && !is_secret {
             let lines = |value: Option<&Value>| {
                 value.map(|value| long(value).unwrap_or_else(|| inline(value))).unwrap_or_default()

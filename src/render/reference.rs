@@ -22,6 +22,8 @@ fn type_name(ty: &Type) -> String {
         Type::Size(_) => "size".into(),
         Type::Set(item, _) | Type::List(item, _) => format!("list of {}", type_name(item)),
         Type::Props(_) | Type::Object(_) | Type::Slots(_) | Type::Open => "map".into(),
+        Type::Rows(_) => "list of maps".into(),
+        Type::Keyed(..) => "map of maps".into(),
         Type::Any => "any".into(),
     }
 }
@@ -48,6 +50,7 @@ fn rows(page: &mut String, prefix: &str, parent: &Field) {
     for (index, field) in slots.iter().enumerate() {
         let path = format!("{prefix}{}", field.label());
         page.push_str(&row(&path, field));
+        field.ty.columns().iter().for_each(|column| page.push_str(&row(&format!("{path}[].{}", column.name), column)));
         // What a slot has in common with the first of its map is not listed again.
         let first = slots.first().filter(|_| index > 0 && parent.name == "disks");
         let shared = |child: &Field| first.is_some_and(|first| first.child(child.name).is_some());

@@ -6,6 +6,7 @@ use similar::{ChangeTag, TextDiff};
 
 use super::style::{DIM, GREEN, RED, paint, safe};
 use crate::model::{Data, Value};
+use crate::schema::{Field, Type};
 use crate::state::Output;
 
 /// Longer text gets lines of its own.
@@ -31,6 +32,21 @@ pub fn long(value: &Value) -> Option<String> {
         }
         _ => None,
     }
+}
+
+/// The lines of a leaf that holds rows, one for each.
+pub fn tabular(ty: &Type, value: &Value) -> Option<String> {
+    let cells = |row: &Value| {
+        let cell = |field: &Field| Some(format!("{} {}", field.name, inline(row.as_map()?.get(field.name)?)));
+        ty.columns().iter().filter_map(cell).collect::<Vec<_>>().join(", ")
+    };
+    let lines: Vec<String> = match (ty, &value.data) {
+        _ if value.deep_marks().is_secret() => return None,
+        (Type::Rows(_), Data::List(rows)) => rows.iter().map(cells).collect(),
+        (Type::Keyed(..), Data::Map(rows)) => rows.iter().map(|(key, row)| format!("{key}  {}", cells(row))).collect(),
+        _ => return None,
+    };
+    Some(lines.join("\n"))
 }
 
 /// The lines that differ, with two on either side.

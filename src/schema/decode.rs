@@ -132,7 +132,8 @@ impl Decoder {
         if marks.ephemeral && !field.write_only {
             self.problems.push(Problem::new(path, format!("an ephemeral value cannot reach `{path}`, which is kept")));
         }
-        let accepted = match field.ty.accept(value) {
+        let rows = self.rows(path, field, value, marks);
+        let accepted = match rows.map_or_else(|| field.ty.accept(value), Ok) {
             Ok(accepted) => accepted,
             Err((expected, nearest)) => return self.mismatch(path, &expected, value, marks, nearest),
         };
@@ -144,6 +145,49 @@ impl Decoder {
             return self.mismatch(path, "a value", value, marks, None);
         }
         self.leaves.set(path, accepted.marked(marks));
+    }
+
+    /// The value of a leaf that holds rows, if it has their shape. One map counts as a list of one, as one HCL block does.
+    fn rows(&mut self, path: &str, field: &Field, value: &Value, marks: Marks) -> Option<Value> {
+        let faults = self.problems.len();
+        let rows = match (&field.ty, &value.data) {
+            (Type::Rows(_), Data::Map(_)) => Value::list([self.row(path, field, value, marks)]),
+            (Type::Rows(_), Data::List(items) | Data::Set(items)) => {
+                let stated = items.iter().enumerate().filter(|(_, item)| !item.is_null());
+                Value::list(stated.map(|(index, item)| self.row(&join(path, &index.to_string()), field, item, marks)))
+            }
+            (Type::Keyed(format, _), Data::Map(entries)) => {
+                let mut rows = BTreeMap::new();
+                for (key, item) in entries.iter() {
+                    let row = self.row(&join(path, key), field, item, marks);
+                    if let Some(expected) = format.fault(key) {
+                        self.mismatch(path, &format!("keys that are {expected}"), &key.as_str().into(), marks, None);
+                    } else if rows.insert(format.fold(key).into_owned(), row).is_some() {
+                        self.mismatch(path, "each key once", &key.as_str().into(), marks, None);
+                    }
+                }
+                Value::map(rows)
+            }
+            _ => return None,
+        };
+        Some(match rows.awaits() {
+            _ if self.problems.len() > faults => Value::unknown(path),
+            Some(name) => Value::unknown(name.clone()),
+            None => rows,
+        })
+    }
+
+    fn row(&mut self, path: &str, field: &Field, value: &Value, marks: Marks) -> Value {
+        let (mut inner, columns) = (Self::default(), field.ty.columns().to_vec());
+        match &value.data {
+            Data::Unknown(_) => return value.unmarked(),
+            Data::String(_) => {
+                inner.field(path, &Field::new(field.name, Type::Props(columns), ""), value, marks, false)
+            }
+            _ => inner.field(path, &Field::new(field.name, Type::Object(columns), ""), value, marks, false),
+        }
+        self.problems.append(&mut inner.problems);
+        field.ty.row(|column| inner.leaves.get(&join(path, column.name)).map(Value::unmarked))
     }
 
     fn mismatch(&mut self, path: &str, expected: &str, value: &Value, marks: Marks, nearest: Option<&str>) {

@@ -21,6 +21,10 @@ pub enum Type {
     Object(Vec<Field>),
     /// A map of numbered options. That a slot is there at all is a leaf of its own.
     Slots(Vec<Field>),
+    /// An ordered list of maps with these fields, kept whole as one leaf.
+    Rows(Vec<Field>),
+    /// Such maps under keys of one format, kept whole as one leaf.
+    Keyed(Format, Vec<Field>),
     /// Text under any key, each key a leaf.
     Open,
     /// Any value, kept whole as one leaf.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
-use ipnet::{Ipv4Net, Ipv6Net};
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use regex::Regex;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +25,8 @@ pub enum Format {
     Mac,
     Machine,
     Ip,
+    /// An address or a network. A single address equals its `/32` or `/128`.
+    Cidr,
     Ipv4,
     Ipv6,
     /// An address with its prefix length, or one of the words.
@@ -59,6 +61,10 @@ impl Format {
             Self::Mac => (is_unicast_mac(text), "a unicast MAC address, such as BC:24:11:00:00:01".into()),
             Self::Machine => (is_word(text, "_+.-"), "a machine type, such as q35 or pc-i440fx-9.0".into()),
             Self::Ip => (text.parse::<IpAddr>().is_ok(), "an IP address".into()),
+            Self::Cidr => (
+                text.parse::<IpAddr>().is_ok() || text.parse::<IpNet>().is_ok(),
+                "an address or a network, such as 192.0.2.0/24".into(),
+            ),
             Self::Ipv4 => (text.parse::<Ipv4Addr>().is_ok(), "an IPv4 address".into()),
             Self::Ipv6 => (text.parse::<Ipv6Addr>().is_ok(), "an IPv6 address".into()),
             Self::Ipv4Config(words) => {
@@ -85,6 +91,11 @@ impl Format {
             Self::Tag | Self::Mac => text.to_lowercase().into(),
             Self::Lines => text.replace("\r\n", "\n").into(),
             Self::Ip | Self::Ipv6 => text.parse::<IpAddr>().map_or(text.into(), |ip| ip.to_string().into()),
+            Self::Cidr => match text.parse::<IpNet>() {
+                Ok(net) if net.prefix_len() == net.max_prefix_len() => net.addr().to_string().into(),
+                Ok(net) => net.to_string().into(),
+                Err(_) => Self::Ip.fold(text),
+            },
             Self::Ipv6Config(_) => text.parse::<Ipv6Net>().map_or(text.into(), |net| net.to_string().into()),
             _ => text.into(),
         }

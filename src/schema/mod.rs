@@ -5,6 +5,7 @@ mod field;
 mod format;
 mod leaves;
 mod properties;
+mod rows;
 mod scalar;
 mod size;
 

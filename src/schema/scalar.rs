@@ -1,13 +1,15 @@
 //! One leaf's value: read from a manifest, read from Proxmox, written to Proxmox, and compared.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Field, Format, MIB, Type, format_size, parse_size};
 use crate::model::{Data, Number, Value, nearest};
 
-/// An empty string or list means the same as an absent option.
+/// An empty string, list or map means the same as an absent option.
 pub fn is_blank(value: &Value) -> bool {
-    value.as_str() == Some("") || value.as_items().is_some_and(<[Value]>::is_empty)
+    value.as_str() == Some("")
+        || value.as_items().is_some_and(<[Value]>::is_empty)
+        || value.as_map().is_some_and(BTreeMap::is_empty)
 }
 
 fn parse_bool(text: &str) -> Option<bool> {
@@ -90,7 +92,8 @@ impl Type {
                 Ok(self.collect(items))
             }
             Self::Any => Ok(value.awaits().map_or_else(|| value.unmarked(), |name| Value::unknown(name.clone()))),
-            Self::Props(_) | Self::Object(_) | Self::Slots(_) | Self::Open => Err(expected("a map")),
+            Self::Rows(_) => Err(expected("a list of maps")),
+            Self::Props(_) | Self::Object(_) | Self::Slots(_) | Self::Keyed(..) | Self::Open => Err(expected("a map")),
         }
     }
 
@@ -147,6 +150,12 @@ impl Type {
             (Self::Open, Data::String(desired), Data::String(live)) => loose(desired) == loose(live),
             (Self::Set(item, _) | Self::List(item, _), Data::List(desired), Data::List(live)) => {
                 desired.len() == live.len() && desired.iter().zip(live.iter()).all(|(a, b)| item.satisfied_by(a, b))
+            }
+            (Self::Rows(_), Data::List(desired), Data::List(live)) => {
+                desired.len() == live.len() && desired.iter().zip(live.iter()).all(|(a, b)| self.same_row(a, b))
+            }
+            (Self::Keyed(..), Data::Map(desired), Data::Map(live)) => {
+                desired.keys().eq(live.keys()) && desired.values().zip(live.values()).all(|(a, b)| self.same_row(a, b))
             }
             (Self::Any, ..) => desired.unmarked() == live.unmarked(),
             (_, desired, live) => desired == live,

@@ -27,6 +27,7 @@ const FETCHED: &str = "fetched";
 const UPLOADING: &str = "uploading";
 /// Fact: the [`Stamp`] of the local file that was uploaded.
 const STAMP: &str = "stamp";
+const CONTENTS: &[&str] = &["import", "iso", "vztmpl"];
 const ORIGINS: [&str; 3] = ["url", "source", "checksum"];
 
 pub(super) struct Files(Schema);
@@ -72,6 +73,21 @@ pub(super) async fn listing(
     }
 }
 
+/// The node, storage and ID of all that has this `content` type. What is on shared storage comes once.
+pub(super) async fn stored(reader: &Reader, content: &str) -> Result<Vec<(String, String, String)>> {
+    let (cluster, mut found) = (reader.cluster(), Vec::new());
+    for (storage, nodes) in &cluster.storages {
+        let able =
+            nodes.iter().filter(|(node, it)| !cluster.is_offline(node) && it.content.iter().any(|c| c == content));
+        for (node, _) in able.take(if cluster.is_shared(storage) { 1 } else { usize::MAX }) {
+            let request = Request::get(route!("/nodes/{}/storage/{}/content", node, storage)).with("content", content);
+            let rows = listing(reader, node, storage, request).await?.unwrap_or_default();
+            found.extend(rows.keys().map(|volid| (node.clone(), storage.clone(), volid.clone())));
+        }
+    }
+    Ok(found)
+}
+
 /// Deleting a file that is already gone succeeds.
 pub(super) fn deletion(node: &str, volid: &str) -> Step {
     let storage = volid.split_once(':').map_or(volid, |(storage, _)| storage);
@@ -86,12 +102,7 @@ impl Files {
         let fields = vec![
             setting("node", Type::Text(Format::Id), "A node that has the storage.").required(),
             setting("storage", Type::Text(Format::Id), "A file-based storage.").required(),
-            setting(
-                "content",
-                Type::Enum(&["import", "iso", "vztmpl"]),
-                "A disk image, an ISO or a container template.",
-            )
-            .required(),
+            setting("content", Type::Enum(CONTENTS), "A disk image, an ISO or a container template.").required(),
             setting("name", Type::Text(Format::Id), "Its name there. By default that of the source, once unpacked."),
             origin("url", Type::Text(Format::Url), "Where to download it from."),
             origin("source", Type::TEXT, "A local file to upload, relative to the manifest."),
@@ -176,8 +187,19 @@ impl Kind for Files {
             provides: vec![volid_key(&volid), local.clone()],
             uses: vec![Key::new("storage", storage)],
             exclusive: vec![(local, "name".to_owned())],
-            avoids: Vec::new(),
+            ..Links::default()
         }
+    }
+
+    async fn list(&self, reader: &Reader) -> Result<Vec<Key>> {
+        let mut keys = Vec::new();
+        for content in CONTENTS {
+            for (node, storage, volid) in stored(reader, content).await? {
+                let name = volid.rsplit('/').next().unwrap_or_default();
+                keys.push(Key::new("file", format!("{node}/{storage}/{content}/{name}")));
+            }
+        }
+        Ok(keys)
     }
 
     async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {

@@ -42,6 +42,7 @@ impl Guests {
             (Goal::Mark, Some(_)) => checker.needs("", OPTIONS),
             _ => {}
         }
+        super::firewall::check(&mut checker.preflight, case, diff).await?;
         diff.demands.append(&mut checker.demands);
         checker.preflight.finish(diff);
         Ok(())

@@ -136,6 +136,7 @@ pub struct Guest {
     /// It has a replication job. Read only before a replacement.
     pub replicated: bool,
     pub idle_seeds: IdleSeeds,
+    pub firewall: super::firewall::Observed,
     /// The addresses that it reported, if it was asked.
     pub reported: Vec<IpAddr>,
     /// What it is not yet doing, if it was probed for being ready.
@@ -205,7 +206,7 @@ impl Guests {
             return None;
         }
         Some(match path.split('.').collect::<Vec<_>>()[..] {
-            ["state" | "pool" | "template"] => return None,
+            ["state" | "pool" | "template"] | ["firewall" | "ha", ..] => return None,
             ["networks", nic, key] if self.flavour == Flavour::Vm && ADDRESS_KEYS.contains(&key) => {
                 (nic.replace("net", "ipconfig"), Some(field.wire))
             }

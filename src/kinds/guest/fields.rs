@@ -61,7 +61,8 @@ pub fn tail() -> Vec<Field> {
         Field::new("up", Type::COUNT, "Seconds to wait before starting the next guest."),
         Field::new("down", Type::COUNT, "Seconds that it may take to shut down."),
     ];
-    vec![
+    let mut fields = super::firewall::fields();
+    fields.extend([
         flag("onboot", false, "Start it when its node boots.").live().needs(OPTIONS),
         Field::new("startup", Type::Props(startup), "Start-up and shutdown behaviour.").live().needs(OPTIONS),
         flag("protection", false, "Proxmox's own guard against removing it or its disks.").live().needs(OPTIONS),
@@ -70,7 +71,8 @@ pub fn tail() -> Vec<Field> {
         text("ipv4", "Its stated IPv4 address, or else the one that it reports.").role(Role::Computed),
         text("ipv6", "Its stated IPv6 address, or else the one that it reports.").role(Role::Computed),
         Lifecycle::field(true),
-    ]
+    ]);
+    fields
 }
 
 /// Where a disk is. `wire` is the key of the volume in its property string.

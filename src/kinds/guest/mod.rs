@@ -11,6 +11,7 @@ mod disks;
 mod fields;
 mod fields_container;
 mod fields_vm;
+mod firewall;
 mod impact;
 mod lookup;
 mod observe;
@@ -144,7 +145,9 @@ impl Kind for Guests {
     }
 
     fn complete(&self, _: &Address, leaves: &mut Leaves) -> Vec<Problem> {
-        self.validate(leaves)
+        let mut problems = self.validate(leaves);
+        problems.extend(firewall::validate(leaves));
+        problems
     }
 
     fn identity(&self, Desired { leaves, .. }: &Desired) -> Identity {
@@ -178,6 +181,7 @@ impl Kind for Guests {
                 _ => {}
             }
         }
+        firewall::links(desired, &mut links);
         links
     }
 
@@ -190,12 +194,22 @@ impl Kind for Guests {
         id.parse().ok().filter(|vmid| (100..=999_999_999).contains(vmid)).map(Key::guest)
     }
 
+    async fn list(&self, reader: &Reader) -> Result<Vec<Key>> {
+        let cluster = reader.cluster();
+        let own = cluster.guests.iter().filter(|(_, listed)| Flavour::of(listed.is_container) == self.flavour);
+        Ok(own.map(|(vmid, _)| Key::guest(*vmid)).collect())
+    }
+
     async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
         self.look(reader, query).await
     }
 
     fn diff(&self, case: &Case) -> Diff {
-        self.differences(case)
+        let mut diff = self.differences(case);
+        if let Some(desired) = case.goal.desired() {
+            firewall::refine(case, desired, &mut diff);
+        }
+        diff
     }
 
     async fn check(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {

@@ -125,6 +125,7 @@ impl Guests {
             config,
             replicated: false,
             idle_seeds: Default::default(),
+            firewall: Default::default(),
             reported: Vec::new(),
             unready: None,
         };
@@ -150,6 +151,7 @@ impl Guests {
             let users = Census::take(reader).await?.users(&cluster, node, volume);
             live.users.extend(users.into_iter().filter(|user| user.key != *query.key));
         }
+        guest.firewall = super::firewall::observe(reader, query, &guest, &mut live).await?;
         guest.idle_seeds = seed::idle(reader, query, Some(&guest)).await?;
         if matches!(query.goal, Goal::Destroy(Successor::SameKey)) {
             let jobs = reader

@@ -55,6 +55,7 @@ impl Guests {
             .or_else(|| self.delete_disk(guest, diff))
             .or_else(|| diff.leaf("pool").map(|change| pool(guest, change)))
             .or_else(|| seed::tidy(case))
+            .or_else(|| super::firewall::step(case, desired, guest, diff))
             .or_else(restart)
             .or_else(|| diff.touches("template").then(|| template(case, guest)))
             .or_else(|| only(protection))

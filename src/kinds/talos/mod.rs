@@ -92,6 +92,11 @@ impl Kind for Schematics {
         Links::default()
     }
 
+    /// A factory does not say which schematics it has.
+    async fn list(&self, _: &Reader) -> Result<Vec<Key>> {
+        Ok(Vec::new())
+    }
+
     /// A factory never forgets, so the record says all there is to know.
     async fn observe(&self, _: &Reader, query: &Query<'_>) -> Result<Seen> {
         let Some((id, desired)) = query.fact(ID).zip(query.goal.desired()) else { return Ok(Seen::absent()) };
