@@ -189,7 +189,8 @@ fn address(
                 .text("name")
                 .or(live.leaves.text("hostname"))
                 .filter(|name| is_identifier(name) && !name.starts_with("x-"));
-            let fallback = format!("{}_{}", kind.name(), key.id()).replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+            let words = key.id().split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+            let fallback = [kind.name()].into_iter().chain(words).collect::<Vec<_>>().join("_");
             let address = name.into_iter().chain([fallback.as_str()]).map(at).find(is_free);
             address
                 .map(|address| (address, false))

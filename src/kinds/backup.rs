@@ -1,5 +1,131 @@
-use super::Kind;
+//! `backup_job`: a schedule on which the cluster backs guests up.
 
-pub(super) fn kinds() -> Vec<Box<dyn Kind>> {
-    Vec::new()
+use async_trait::async_trait;
+
+use super::plain::{Plain, Table};
+use super::preflight::Preflight;
+use super::{Case, Diff, Kind, Lifecycle, Links, pool};
+use crate::model::{Key, Value};
+use crate::pve::Result;
+use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type, is_blank};
+
+pub(super) fn kind() -> Box<dyn Kind> {
+    Plain::<Jobs>::boxed()
+}
+
+pub(super) struct Jobs;
+
+/// How many backups are kept. Storages have this too.
+pub(super) fn retention() -> Field {
+    let keep = |name, wire, doc| Field::new(name, Type::COUNT, doc).wire(wire);
+    let fields = vec![
+        Field::new("keep_all", Type::Bool, "Keep every backup.").wire("keep-all"),
+        keep("keep_last", "keep-last", "The latest this many."),
+        keep("keep_hourly", "keep-hourly", "One for each of this many hours."),
+        keep("keep_daily", "keep-daily", "One for each of this many days."),
+        keep("keep_weekly", "keep-weekly", "One for each of this many weeks."),
+        keep("keep_monthly", "keep-monthly", "One for each of this many months."),
+        keep("keep_yearly", "keep-yearly", "One for each of this many years."),
+    ];
+    Field::new("prune_backups", Type::Props(fields), "Which backups to keep.").wire("prune-backups")
+}
+
+fn vmids(value: Option<&Value>) -> impl Iterator<Item = u32> {
+    value.and_then(Value::as_items).unwrap_or_default().iter().filter_map(|vmid| vmid.as_i64()?.try_into().ok())
+}
+
+#[async_trait]
+impl Table for Jobs {
+    const COLLECTION: &str = "/cluster/backup";
+    const ID: &str = "id";
+    const PRIVILEGES: (&str, &str) = ("Sys.Audit", "Sys.Modify");
+
+    fn schema() -> Schema {
+        let id = |name, doc| Field::new(name, Type::Text(Format::Id), doc);
+        let flag = |name, default, doc| Field::new(name, Type::Bool, doc).default(default);
+        let fleecing = vec![flag("enabled", "0", "Use it.").bare(), id("storage", "Where the buffer is kept.")];
+        let fields = vec![
+            id("name", "The job's ID.").wire(Self::ID).role(Role::Setting),
+            Field::new("schedule", Type::TEXT, "A calendar event, such as `mon..fri 02:30`.").required().kept(),
+            id("storage", "Where the backups go."),
+            Field::new("guests", Type::set(Type::VMID, ','), "Back up these VMIDs.").wire("vmid"),
+            Field::new("pool", pool::name_type(), "Or the guests of this pool."),
+            flag("all", "0", "Or every guest."),
+            Field::new("exclude", Type::set(Type::VMID, ','), "With `all`, VMIDs to leave out."),
+            id("node", "Only guests on this node."),
+            flag("enabled", "1", "Whether it runs."),
+            Field::new("comment", Type::TEXT, "A description."),
+            Field::new("mode", Type::Enum(&["snapshot", "suspend", "stop"]), "How a guest is held still.")
+                .default("snapshot"),
+            Field::new("compress", Type::Enum(&["0", "1", "gzip", "lzo", "zstd"]), "0 is none.").default("0"),
+            retention(),
+            Field::new("notes_template", Type::TEXT, "Each backup's notes, such as `{{guestname}}`.")
+                .wire("notes-template"),
+            flag("protected", "0", "Protect the backups from pruning."),
+            flag("repeat_missed", "0", "Catch up on a run that was missed.").wire("repeat-missed"),
+            Field::new("bwlimit", Type::COUNT, "A limit in KiB/s.").default("0"),
+            Field::new("fleecing", Type::Props(fleecing), "Buffer a VM's writes during its backup.").since(8, 2),
+            Field::new(
+                "notification_mode",
+                Type::Enum(&["auto", "legacy-sendmail", "notification-system"]),
+                "How results are sent.",
+            )
+            .wire("notification-mode")
+            .default("auto")
+            .since(8, 1),
+            Field::new("mailto", Type::set(Type::TEXT, ','), "Addresses or users to mail."),
+            Field::new("mailnotification", Type::Enum(&["always", "failure"]), "When to mail them.").default("always"),
+            Lifecycle::field(false),
+        ];
+        Schema::new("backup_job", "A backup job. Deleting it leaves its backups.", fields)
+    }
+
+    fn complete(leaves: &mut Leaves) -> Vec<Problem> {
+        let is_chosen = |path: &&str| leaves.get(*path).is_some_and(|it| !is_blank(it) && it.as_bool() != Some(false));
+        let chosen: Vec<&str> = ["guests", "pool", "all"].into_iter().filter(is_chosen).collect();
+        let known: Vec<&str> = chosen.iter().copied().filter(|path| !leaves.value(path).is_unknown()).collect();
+        Vec::from_iter(match known[..] {
+            _ if chosen.is_empty() => Some(Problem::new("", "a backup job needs one of `guests`, `pool` and `all`")),
+            [one, other, ..] => {
+                Some(Problem::new(other, format!("a backup job has either `{one}` or `{other}`")).in_key())
+            }
+            _ if is_chosen(&"exclude") && !chosen.contains(&"all") => {
+                Some(Problem::new("exclude", "`exclude` goes with `all`").in_key())
+            }
+            _ => None,
+        })
+    }
+
+    fn links(leaves: &Leaves) -> Links {
+        let named = [("storage", "storage"), ("fleecing.storage", "storage"), ("pool", "pool")].into_iter();
+        Links {
+            uses: named.filter_map(|(path, space)| Some(Key::new(space, leaves.text(path)?))).collect(),
+            rests_on: vmids(leaves.get("guests")).chain(vmids(leaves.get("exclude"))).map(Key::guest).collect(),
+            ..Links::default()
+        }
+    }
+
+    async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {
+        let Some(desired) = case.goal.desired().filter(|_| !diff.is_empty()) else { return Ok(()) };
+        let changed = |path: &str| desired.leaves.text(path).filter(|_| diff.touches(path));
+        if let Some(storage) = changed("storage") {
+            preflight.defined_storage("storage", storage);
+            preflight.privilege("storage", &[&format!("/storage/{storage}")], &["Datastore.Allocate"]);
+            let node = case.cluster.storages.get(storage).and_then(|nodes| nodes.keys().next());
+            _ = node.map(|node| preflight.storage("storage", node, storage, "backup"));
+        }
+        _ = changed("node").map(|node| preflight.node("node", node));
+        _ = changed("pool").map(|name| pool::exists(preflight, "pool", name));
+        // Proxmox would accept a VMID that nothing has, and the job would then fail every night.
+        let Some(leaf) = diff.leaf("guests") else { return Ok(()) };
+        for vmid in vmids(leaf.after.as_ref()).filter(|vmid| vmids(leaf.before.as_ref()).all(|old| old != *vmid)) {
+            if !case.cluster.guests.contains_key(&vmid)
+                && preflight.permissions.allows(&format!("/vms/{vmid}"), "VM.Audit")
+            {
+                let problem = Problem::new("guests", format!("the cluster has no guest with VMID {vmid}"));
+                preflight.problems.push(problem.unless(Key::guest(vmid)));
+            }
+        }
+        Ok(())
+    }
 }

@@ -55,6 +55,10 @@ pub enum Identity {
 impl Identity {
     /// The key whose ID is the leaves at `paths`, joined by slashes.
     pub(super) fn of(space: &str, leaves: &Leaves, paths: &[&str]) -> Self {
+        Self::joined(space, leaves, paths, "/")
+    }
+
+    pub(super) fn joined(space: &str, leaves: &Leaves, paths: &[&str], separator: &str) -> Self {
         let mut parts = Vec::new();
         for path in paths {
             match leaves.get(*path).map(|value| (value.awaits(), value.to_text())) {
@@ -63,7 +67,7 @@ impl Identity {
                 _ => return Self::Unknown((*path).into()),
             }
         }
-        Self::Stated(Key::new(space, parts.join("/")))
+        Self::Stated(Key::new(space, parts.join(separator)))
     }
 }
 
@@ -76,7 +80,8 @@ pub struct Links {
     pub uses: Vec<Key>,
     /// Proxmox drops it, or part of it, with any of these. It waits for them too, and is put back after their replacement.
     pub rests_on: Vec<Key>,
-    /// Nothing else in the stack may have these, each stated at the path beside it.
+    /// Nothing else in the stack may have these, each stated at the path beside it. Another record that has one as
+    /// the name of a fact hands it over.
     pub exclusive: Vec<(Key, String)>,
     /// Keys that must stay unclaimed, each stated at the path beside it.
     pub avoids: Vec<(Key, String)>,

@@ -25,6 +25,7 @@ mod row;
 mod step;
 mod storage;
 mod talos;
+mod usage;
 mod volume;
 
 use std::collections::{BTreeSet, HashMap};
@@ -144,7 +145,7 @@ static REGISTRY: LazyLock<Vec<Box<dyn Kind>>> = LazyLock::new(|| {
         pool::kind(),
     ];
     kinds.extend([access::kinds(), ha::kinds(), network::kinds(), firewall::kinds()].into_iter().flatten());
-    kinds.extend([backup::kinds(), storage::kinds(), mapping::kinds()].into_iter().flatten());
+    kinds.extend([backup::kind(), storage::kind(), mapping::kind()]);
     kinds
 });
 

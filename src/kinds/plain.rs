@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::compare::compare;
+use super::compare::{compare, worth_stating};
 use super::permissions::Permissions;
 use super::preflight::Preflight;
 use super::row::{self, Reset};
 use super::{Case, Desired, Detail, Diff, Goal, Identity, Kind, Links, Live, Lock, Next, Query, Reader, Seen, Step};
-use crate::model::{Address, Key, Marks, Value};
+use crate::model::{Address, Facts, Key, Marks, Value};
 use crate::pve::{Cluster, Json, JsonExt, Method, Request, Result, escape};
 use crate::schema::{Leaves, Problem, Schema};
 
@@ -26,8 +26,9 @@ pub(super) trait Table: Send + Sync {
     const ID: &str;
     /// The privileges to see one and to change one.
     const PRIVILEGES: (&str, &str);
-    /// The leaves that make up the ID of its key, joined by slashes.
+    /// The leaves that make up the ID of its key, and what joins them.
     const IDENTITY: &[&str] = &["name"];
+    const SEPARATOR: &str = "/";
     const RESET: Reset = Reset::Delete;
     /// Whether an update takes the `digest` of its row.
     const DIGEST: bool = true;
@@ -47,9 +48,9 @@ pub(super) trait Table: Send + Sync {
         reader.index(Request::get(Self::COLLECTION), Self::ID).await
     }
 
-    /// Whether Proxmox itself made the object, so that no manifest can.
-    fn is_built_in(_id: &str, _row: &Json) -> bool {
-        false
+    /// Why no manifest can state the object, if none can. It follows the object's name.
+    fn out_of_reach(_row: &Json) -> Option<String> {
+        None
     }
 
     /// A request that creates (POST), updates (PUT) or deletes the object.
@@ -94,6 +95,9 @@ pub(super) trait Table: Send + Sync {
     async fn check(_preflight: &mut Preflight<'_>, _case: &Case<'_>, _diff: &Diff) -> Result<()> {
         Ok(())
     }
+
+    /// Takes out of an export what Proxmox would make up again.
+    fn tidy_export(_leaves: &mut Leaves) {}
 }
 
 /// A present object's [`Detail`] is its row, as [`Json`].
@@ -129,7 +133,7 @@ impl<T: Table + 'static> Kind for Plain<T> {
     }
 
     fn identity(&self, Desired { leaves, .. }: &Desired) -> Identity {
-        Identity::of(self.name(), leaves, T::IDENTITY)
+        Identity::joined(self.name(), leaves, T::IDENTITY, T::SEPARATOR)
     }
 
     fn links(&self, desired: &Desired, _: &Cluster) -> Links {
@@ -138,7 +142,7 @@ impl<T: Table + 'static> Kind for Plain<T> {
 
     async fn list(&self, reader: &Reader) -> Result<Vec<Key>> {
         let rows = T::rows(reader).await?;
-        let made = rows.iter().filter(|(id, row)| !T::is_built_in(id, row));
+        let made = rows.iter().filter(|(_, row)| T::out_of_reach(row).is_none());
         Ok(made.map(|(id, _)| Key::new(self.name(), id)).collect())
     }
 
@@ -155,12 +159,12 @@ impl<T: Table + 'static> Kind for Plain<T> {
             let sees = [audit, change].iter().any(|privilege| permissions.allows(&path, privilege));
             return Ok(if sees { Seen::absent() } else { hidden() });
         };
-        if T::is_built_in(key.id(), json) {
-            return Ok(Seen::Blocked(format!("{key} is built into Proxmox")));
+        if let Some(why) = T::out_of_reach(json) {
+            return Ok(Seen::Blocked(format!("{key} {why}")));
         }
         let mut live = Live { title: format!("the {key}"), detail: Detail::new(json.clone()), ..Live::default() };
         row::read(&mut live.leaves, "", self.schema.fields(), json);
-        for (path, part) in T::IDENTITY.iter().zip(key.id().splitn(T::IDENTITY.len(), '/')) {
+        for (path, part) in T::IDENTITY.iter().zip(key.id().splitn(T::IDENTITY.len(), T::SEPARATOR)) {
             live.leaves.set(*path, part);
         }
         // Nothing shows that a secret is set, so the record has to be believed.
@@ -211,6 +215,16 @@ impl<T: Table + 'static> Kind for Plain<T> {
             _ => None,
         };
         Ok(step.map_or(Next::Done, |step| Step { locks: T::locks(), relists: T::IN_CLUSTER_LISTING, ..step }.into()))
+    }
+
+    fn remember(&self, case: &Case) -> Facts {
+        case.record.map(|record| record.facts.clone()).unwrap_or_default()
+    }
+
+    fn export(&self, live: &Live) -> Leaves {
+        let mut leaves = worth_stating(&self.schema, &live.leaves);
+        T::tidy_export(&mut leaves);
+        leaves
     }
 }
 

@@ -14,6 +14,8 @@ pub(super) struct Preflight<'a> {
     pub cluster: &'a Cluster,
     pub permissions: Arc<Permissions>,
     pub problems: Vec<Problem>,
+    pub detachments: Vec<String>,
+    pub refusal: Option<String>,
 }
 
 /// The key by which a guest names a file or volume, whichever node has it.
@@ -51,11 +53,14 @@ pub(super) fn choices<'a>(word: &str, what: &str, known: impl Iterator<Item = &'
 
 impl<'a> Preflight<'a> {
     pub async fn new(reader: &'a Reader, cluster: &'a Cluster) -> Result<Self> {
-        Ok(Self { reader, cluster, permissions: Permissions::read(reader).await?, problems: Vec::new() })
+        let (problems, detachments, refusal) = Default::default();
+        Ok(Self { reader, cluster, permissions: Permissions::read(reader).await?, problems, detachments, refusal })
     }
 
     pub fn finish(self, diff: &mut Diff) {
         diff.problems.extend(self.problems);
+        diff.detachments.extend(self.detachments);
+        diff.refusal = diff.refusal.take().or(self.refusal);
     }
 
     pub fn is_root(&self) -> bool {

@@ -109,3 +109,9 @@ fn spell(field: &Field, present: &Json, edits: &[(&str, &LeafChange)]) -> Vec<St
         _ => Vec::from_iter(whole.map(|value| field.ty.write(value))),
     }
 }
+
+impl LeafChange {
+    pub(super) fn is_unknown(&self) -> bool {
+        self.after.as_ref().is_some_and(Value::is_unknown)
+    }
+}

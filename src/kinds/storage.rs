@@ -1,5 +1,219 @@
-use super::Kind;
+//! `storage`: the definition of a storage. Deleting one leaves its data.
 
-pub(super) fn kinds() -> Vec<Box<dyn Kind>> {
-    Vec::new()
+use async_trait::async_trait;
+
+use super::backup::{Jobs, retention};
+use super::compare::needs_replacing;
+use super::plain::{Plain, Rows, Table};
+use super::preflight::Preflight;
+use super::{Case, Diff, Kind, Lifecycle, Live, Query, Reader, User, usage};
+use crate::model::Key;
+use crate::pve::{Json, JsonExt, Result};
+use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
+
+const NAMES: &[&str] = &["dir", "lvm", "lvmthin", "zfspool", "nfs", "cifs", "rbd", "cephfs", "pbs"];
+const CONTENTS: &[&str] = &["images", "rootdir", "iso", "vztmpl", "backup", "snippets", "import", "none"];
+const COMMON: &str = "name type content nodes disable lifecycle";
+const FILES: &str = "path content_dirs create_base_path create_subdirs prune_backups max_protected_backups bwlimit";
+const DISKS: &str = "images rootdir";
+
+/// For a type: the attributes that it needs, the others that it has, and the content that it can hold.
+fn shape(kind: &str) -> (&'static str, Vec<&'static str>, &'static str) {
+    let (images, all) = ("format preallocation", "images rootdir iso vztmpl backup snippets import");
+    match kind {
+        "dir" => (
+            "path",
+            vec![FILES, images, "shared is_mountpoint"],
+            "images rootdir iso vztmpl backup snippets import none",
+        ),
+        "lvm" => ("vgname", vec!["base shared saferemove tagged_only bwlimit"], DISKS),
+        "lvmthin" => ("vgname thinpool", vec!["bwlimit"], DISKS),
+        "zfspool" => ("pool", vec!["blocksize sparse mountpoint bwlimit"], DISKS),
+        "nfs" => ("server export", vec![FILES, images, "options"], all),
+        "cifs" => ("server share", vec![FILES, images, "subdir username password domain smbversion options"], all),
+        "rbd" => ("", vec!["pool data_pool namespace monhost username keyring krbd bwlimit"], DISKS),
+        "cephfs" => (
+            "",
+            vec![FILES, "monhost subdir username keyring fs_name fuse options"],
+            "iso vztmpl backup snippets import",
+        ),
+        _ => {
+            let own = "password encryption_key fingerprint namespace port prune_backups max_protected_backups";
+            ("server datastore username", vec![own], "backup none")
+        }
+    }
+}
+
+fn has(words: &str, word: &str) -> bool {
+    words.split(' ').any(|it| it == word)
+}
+
+pub(super) fn kind() -> Box<dyn Kind> {
+    Plain::<Storages>::boxed()
+}
+
+struct Storages;
+
+#[async_trait]
+impl Table for Storages {
+    const COLLECTION: &str = "/storage";
+    const ID: &str = "storage";
+    const PRIVILEGES: (&str, &str) = ("Datastore.Audit", "Datastore.Allocate");
+    const IN_CLUSTER_LISTING: bool = true;
+
+    fn schema() -> Schema {
+        let text = |name, doc| Field::new(name, Type::TEXT, doc);
+        let fixed = |name, doc| text(name, doc).role(Role::Fixed);
+        let flag = |name, default, doc| Field::new(name, Type::Bool, doc).default(default);
+        let choice = |name, words, doc| Field::new(name, Type::Enum(words), doc);
+        let secret = |name, doc| Field::new(name, Type::Text(Format::Exact), doc).write_only();
+        let limit = |name| Field::new(name, Type::Number(0.0, f64::MAX), "In KiB/s.");
+        let limits = ["default", "clone", "migration", "move", "restore"].map(limit).into();
+        let name = Type::pattern(r"[A-Za-z][\w.-]*[A-Za-z0-9]", "a name that begins with a letter, such as local-zfs");
+        let fields = vec![
+            Field::new("name", name, "Its ID.").wire(Self::ID).role(Role::Setting),
+            choice("type", NAMES, "What kind of storage it is.").role(Role::Fixed).required(),
+            fixed("path", "dir: the directory. nfs, cifs, cephfs: where it is mounted."),
+            fixed("server", "nfs, cifs, pbs: the server."),
+            fixed("export", "nfs: the exported path."),
+            fixed("share", "cifs: the share."),
+            fixed("vgname", "lvm, lvmthin: the volume group."),
+            fixed("thinpool", "lvmthin: the thin pool."),
+            fixed("base", "lvm: a volume to activate first."),
+            fixed("datastore", "pbs: the datastore."),
+            text("pool", "zfspool: the pool or dataset, which is fixed. rbd: the pool."),
+            Field::new("content", Type::set(Type::Enum(CONTENTS), ','), "What it holds.").kept(),
+            Field::new("nodes", Type::set(Type::Text(Format::Id), ','), "The nodes that have it. Unstated, all do."),
+            flag("disable", "0", "Keep it defined and unused."),
+            flag("shared", "0", "dir, lvm: every node sees the same content."),
+            text("username", "cifs, rbd, cephfs, pbs: whom to log in as."),
+            secret("password", "cifs, pbs: the password, or a token's secret."),
+            secret("keyring", "rbd, cephfs: the key of an external Ceph cluster."),
+            secret("encryption_key", "pbs: the client key, as JSON. It is never unset.").wire("encryption-key").kept(),
+            text("fingerprint", "pbs: the SHA-256 fingerprint of the server's certificate."),
+            Field::new("port", Type::Int(1, 65535), "pbs: the server's port."),
+            text("namespace", "rbd, pbs: the namespace."),
+            Field::new("monhost", Type::set(Type::TEXT, ' '), "rbd, cephfs: the monitors of an external cluster."),
+            text("data_pool", "rbd: the pool for erasure-coded data.").wire("data-pool"),
+            flag("krbd", "0", "rbd: use the kernel's driver."),
+            text("fs_name", "cephfs: the file system.").wire("fs-name"),
+            flag("fuse", "0", "cephfs: mount through FUSE."),
+            text("subdir", "cifs, cephfs: the subdirectory to mount."),
+            text("domain", "cifs: the user's domain."),
+            choice("smbversion", &["default", "2.0", "2.1", "3", "3.0", "3.11"], "cifs: the protocol.")
+                .default("default"),
+            text("options", "nfs, cifs, cephfs: mount options."),
+            text("is_mountpoint", "dir: `1`, or a path that must be mounted for it to count as online."),
+            text("content_dirs", "Other subdirectories for content, such as `backup=dumps`.").wire("content-dirs"),
+            flag("create_base_path", "1", "Make its directory if that is missing.").wire("create-base-path"),
+            flag("create_subdirs", "1", "Make the directories for its content.").wire("create-subdirs"),
+            choice("format", &["raw", "qcow2", "vmdk", "subvol"], "dir, nfs, cifs: the format of new disks."),
+            choice("preallocation", &["off", "metadata", "falloc", "full"], "dir, nfs, cifs: for new disks.")
+                .default("metadata"),
+            text("blocksize", "zfspool: the block size of new disks."),
+            flag("sparse", "0", "zfspool: thin provisioning."),
+            text("mountpoint", "zfspool: where the dataset is mounted.").generated(),
+            flag("saferemove", "0", "lvm: zero a volume when it is deleted."),
+            flag("tagged_only", "0", "lvm: use only volumes that Proxmox tagged."),
+            retention(),
+            Field::new("max_protected_backups", Type::Int(-1, i64::MAX), "Per guest. -1 is no limit.")
+                .wire("max-protected-backups"),
+            Field::new("bwlimit", Type::Props(limits), "Bandwidth limits, by operation."),
+            Lifecycle::field(false),
+        ];
+        Schema::new("storage", "A storage's definition. It is not removed while in use, and its data stays.", fields)
+    }
+
+    fn acl_path(id: &str) -> String {
+        format!("/storage/{id}")
+    }
+
+    fn out_of_reach(row: &Json) -> Option<String> {
+        row.text("type")
+            .filter(|kind| !NAMES.contains(kind))
+            .map(|kind| format!("is of type {kind}, which pxctl does not manage"))
+    }
+
+    fn complete(leaves: &mut Leaves) -> Vec<Problem> {
+        let Some(kind) = leaves.text("type") else { return Vec::new() };
+        let (needed, others, contents) = shape(kind);
+        let lacking = needed.split_whitespace().filter(|path| !leaves.has(path));
+        let mut problems: Vec<Problem> =
+            lacking.map(|path| Problem::new("", format!("a {kind} storage needs `{path}`"))).collect();
+        let stated: std::collections::BTreeSet<&str> =
+            leaves.keys().filter_map(|path| path.split('.').next()).collect();
+        let alien =
+            stated.into_iter().filter(|path| ![COMMON, needed].iter().chain(&others).any(|words| has(words, path)));
+        problems.extend(alien.map(|path| Problem::new(path, format!("a {kind} storage has no `{path}`")).in_key()));
+        // Proxmox would drop it without a word, and the plan would never settle.
+        let unfit = leaves.texts("content").into_iter().filter(|content| !has(contents, content));
+        let problem = |content| Problem::new("content", format!("a {kind} storage cannot hold `{content}`"));
+        problems
+            .extend(unfit.map(|content| problem(content).hint(format!("it can hold {}", contents.replace(' ', ", ")))));
+        if leaves.text("encryption_key") == Some("autogen") {
+            let problem = Problem::new(
+                "encryption_key",
+                "pxctl would not keep a generated key, and without it no backup can be read",
+            );
+            problems.push(problem.hint("make one with `proxmox-backup-client key create`, and state that"));
+        }
+        problems
+    }
+
+    async fn enrich(reader: &Reader, query: &Query<'_>, _: &Rows, live: &mut Live) -> Result<()> {
+        if !query.goal.destroys() {
+            return Ok(());
+        }
+        let (name, prefix) = (query.key.id(), format!("{}:", query.key.id()));
+        let names =
+            |_: &str, property: &str| property.rsplit('=').next().is_some_and(|value| value.starts_with(&prefix));
+        live.users = usage::guests(reader, query.key, names).await?;
+        let jobs = match Jobs::rows(reader).await {
+            Err(error) if error.is_forbidden() => return Ok(()),
+            jobs => jobs?,
+        };
+        let filling = jobs.iter().filter(|(_, job)| job.text("storage") == Some(name));
+        live.users.extend(filling.map(|(id, _)| User { key: Key::new("backup_job", id), uses: query.key.clone() }));
+        Ok(())
+    }
+
+    fn refine(case: &Case, diff: &mut Diff) {
+        diff.obstacle = usage::doubt(case);
+        match (case.goal.desired(), case.live()) {
+            (Some(desired), Some(live)) if live.leaves.text("type") == Some("zfspool") && diff.touches("pool") => {
+                diff.unchangeable.push(needs_replacing(desired, "pool"));
+            }
+            (Some(_), Some(live)) if diff.touches("encryption_key") && live.leaves.has("encryption_key") => {
+                diff.losses
+                    .push("the encryption key that the cluster has now, which its earlier backups need".to_owned());
+            }
+            (None, Some(live)) if case.goal.destroys() => {
+                let key = "the cluster's copy of its encryption key, which its backups need".to_owned();
+                diff.losses.extend(live.leaves.has("encryption_key").then_some(key));
+                diff.detachments.push("its ACLs and its place in pools; its data stays where it is".to_owned());
+            }
+            _ => {}
+        }
+    }
+
+    async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {
+        if case.goal.destroys() || !diff.is_empty() {
+            preflight.privilege("", &[Self::COLLECTION], &[Self::PRIVILEGES.1]);
+        }
+        let Some(desired) = case.goal.desired() else { return Ok(()) };
+        for node in desired.leaves.texts("nodes").into_iter().filter(|_| diff.touches("nodes")) {
+            preflight.node("nodes", node);
+        }
+        if case.live().is_none() && desired.leaves.text("type") == Some("pbs") && !desired.leaves.has("password") {
+            preflight.problems.push(Problem::new("", "a new pbs storage needs `password`"));
+        }
+        Ok(())
+    }
+
+    fn tidy_export(leaves: &mut Leaves) {
+        let usual = format!("/mnt/pve/{}", leaves.text("name").unwrap_or_default());
+        if leaves.text("type") != Some("dir") && leaves.text("path") == Some(&usual) {
+            leaves.remove("path");
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use petgraph::Direction;
 
 use super::{Action, Change, Consent, Context, Error, Id, Order, Plan, Result, Stack, Waiting, stop_on_errors};
-use crate::model::{Address, Diagnostic, Diagnostics, Key, Selector, Value};
+use crate::model::{Address, Diagnostic, Diagnostics, Key, Record, Selector, Value};
 use crate::pve::Cluster;
 use crate::schema::{Problem, format_size};
 
@@ -21,7 +21,9 @@ pub fn settle(
 ) -> Result<Plan> {
     duplicate_claims(&mut changes);
     premature_moves(stack, &mut changes, &waiting);
+    still_named(&mut changes);
     objects_in_use(&mut changes);
+    hand_over(&mut changes);
     restorations(context, &mut changes);
     let order = Order::new(stack, &changes).map_err(|error| Error::Invalid(vec![error]))?;
     defer_dependents(&order, &mut changes, &waiting);
@@ -64,6 +66,41 @@ fn premature_moves(stack: &Stack, changes: &mut [Change], waiting: &[Waiting]) {
             change.awaits_value = true;
             change.defer(format!("its object is still one of {}, which awaits {}", waiting.name, waiting.awaits));
         }
+    }
+}
+
+/// An object that the manifests still name is in use, whatever the cluster says. A clone can outlive its source.
+fn still_named(changes: &mut [Change]) {
+    let doomed = changes.iter().enumerate().filter(|(_, it)| it.action == Action::Destroy && !it.kind.is_marked());
+    let doomed: HashMap<Key, usize> = doomed.filter_map(|(index, it)| Some((it.key.clone()?, index))).collect();
+    let mut found = Vec::new();
+    for change in changes.iter().filter(|change| !doomed.is_empty() && change.action != Action::Conflict) {
+        found.extend(change.links.uses.iter().filter_map(|key| Some((*doomed.get(key)?, change.address.clone()))));
+    }
+    for (index, address) in found {
+        if changes[index].action == Action::Destroy {
+            changes[index].conflict(format!("it cannot be deleted: it is in use by {address}, which names it"));
+            changes[index].users.clear();
+        }
+    }
+}
+
+/// What one instance made and another now states, such as an ACL's entry, is not the first one's to remove.
+fn hand_over(changes: &mut [Change]) {
+    let mut claims: HashMap<String, (Option<Key>, Address)> = HashMap::new();
+    for change in changes.iter().filter(|change| !change.kind.is_marked()) {
+        let claim = (change.key.clone(), change.address.clone());
+        claims.extend(change.links.exclusive.iter().map(|(key, _)| (key.as_str().to_owned(), claim.clone())));
+    }
+    for change in changes.iter_mut().filter(|change| !claims.is_empty() && change.action.is_work()) {
+        let record = change.retired.as_mut().map(|retired| &mut retired.record).or(change.record.as_mut());
+        let Some(Record { key, facts, .. }) = record else { continue };
+        facts.retain(|name, _| {
+            let heir = claims.get(name).filter(|(claimant, _)| claimant.as_ref() != Some(key));
+            let what = name.split_once('/').map_or("", |(_, what)| what);
+            change.diff.notes.extend(heir.map(|(_, address)| format!("{what} stays, since {address} states it")));
+            heir.is_none()
+        });
     }
 }
 

@@ -8,9 +8,10 @@ fn examples(major: u8, selection: &str) -> Lab {
     let lab = Lab::on(major);
     lab.copy_from(&Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/manifests"));
     // Left by anyone who has tried an example in place.
-    for leftover in [".pxctl", "incident/.pxctl"] {
+    for leftover in [".pxctl", "incident/.pxctl", "datacenter/.pxctl"] {
         let _ = std::fs::remove_dir_all(lab.path(leftover));
     }
+    let _ = std::fs::remove_file(lab.path("datacenter/metrics.token"));
     lab.select(selection);
     lab
 }
@@ -95,4 +96,26 @@ fn the_incident_plays_out_in_the_built_in_sandbox() {
     lab.converge();
     lab.run("apply -f incident/prod-copy.yaml --sandbox --yes").exits(3).says("prod-worker-a");
     lab.assert_settled();
+}
+
+#[test]
+fn a_whole_datacenter_is_built_in_one_run_and_destroyed_without_a_trace() {
+    for major in [8, 9] {
+        let lab = examples(major, &format!("-f datacenter --var ha_groups={}", major == 8));
+        let untouched = lab.dump();
+        let plan = lab.plan().json();
+        let planned = |kind: &String| plan["changes"].as_array().unwrap().iter().any(|change| change["address"].as_str().unwrap().starts_with(&format!("{kind}.")));
+        let unused: Vec<String> = lab.kinds().into_iter().filter(|kind| !planned(kind)).collect();
+        assert_eq!(unused, [if major == 8 { "ha_rule" } else { "ha_group" }]);
+
+        lab.converge().never_says("round 2");
+        assert_eq!([501, 502, 510, 520].map(|vmid| lab.status(vmid)), ["running"; 4]);
+        assert_eq!(lab.admin("GET /cluster/ha/resources").as_array().unwrap().len(), 3);
+        assert_eq!(lab.admin("GET /cluster/sdn/vnets/dmz running=1")["vnet"], "dmz");
+        assert_eq!(lab.outputs()["web"], json!(["203.0.113.11", "203.0.113.12"]));
+        lab.converge().writes_nothing();
+
+        lab.pxctl("destroy --yes").succeeds();
+        assert_eq!(lab.dump(), untouched);
+    }
 }

@@ -17,6 +17,7 @@ fn example() -> Lab {
     lab.copy_from(&Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/manifests/talos"));
     // Left by anyone who has tried the example in place.
     let _ = std::fs::remove_dir_all(lab.path(".pxctl"));
+    let _ = std::fs::remove_file(lab.path("csi.token"));
     lab.select("-f .");
     lab
 }
@@ -56,6 +57,9 @@ fn assert_built(lab: &Lab) {
     assert_eq!(NODES.map(|vmid| lab.status(vmid)), ["running"; 4]);
     assert_eq!(NODES.map(|vmid| lab.config(vmid, "cores")), ["4", "4", "4", "8"]);
     assert_eq!([lab.config(802, "name"), lab.property(802, "scsi0", "size")], ["control-2", "40G"]);
+    assert_eq!([lab.property(811, "hostpci0", "mapping"), lab.config(801, "hostpci0")], ["igpu", ""]);
+    assert!(lab.read("csi.token").starts_with("kubernetes-csi@pve!csi="));
+    assert_eq!(lab.admin("GET /access/acl")[0]["ugid"], "kubernetes-csi@pve");
     assert_eq!(lab.property(802, "net0", "virtio"), "00:00:5E:00:53:52");
     assert_eq!(lab.property(802, "ipconfig0", "ip"), "192.0.2.82/24");
     assert_eq!(lab.files().len(), 3, "the two nodes on pve1 share an image");
@@ -73,7 +77,7 @@ fn assert_only_replaced(run: &Run, vmid: u32) {
 #[test]
 fn the_default_factory_takes_one_round() {
     let lab = example();
-    assert_eq!(lab.plan().json()["summary"], json!({ "create": 12 }));
+    assert_eq!(lab.plan().json()["summary"], json!({ "create": 17 }));
     lab.converge().never_says("round 2");
     assert_built(&lab);
     lab.pxctl("destroy --yes").succeeds();

@@ -1,4 +1,5 @@
-# A Talos cluster from nothing, in one apply: schematics, images, three control planes, a worker, and volumes.
+# A Talos cluster from nothing, in one apply: schematics, images, three control planes, a worker with a GPU, volumes,
+# and an account for the CSI driver, whose token is written to csi.token.
 # Try it without a cluster:
 #
 #   pxctl apply -f examples/manifests/talos --sandbox
@@ -28,12 +29,44 @@ module "talos" {
       control-1 = { host = "pve1", vmid = 801, number = 81, role = "control" }
       control-2 = { host = "pve2", vmid = 802, number = 82, role = "control" }
       control-3 = { host = "pve3", vmid = 803, number = 83, role = "control" }
-      worker-1  = { host = "pve1", vmid = 811, number = 91, role = "worker", cores = 8, memory = "16G" }
+      worker-1  = { host = "pve1", vmid = 811, number = 91, role = "worker", cores = 8, memory = "16G", gpu = mapping.igpu.name }
     }
   }
 }
 
-# A CSI driver attaches these at run time. They bear a VMID that no guest has, so they outlive every node.
+# Through a mapping, an API token may pass a device through.
+mapping "igpu" {
+  type = "pci"
+  map {
+    node       = "pve1"
+    id         = "8086:46d1"
+    path       = "0000:00:02.0"
+    iommugroup = 0
+  }
+}
+
+role "csi" {
+  privs = ["VM.Audit", "VM.Config.Disk", "Datastore.Allocate", "Datastore.AllocateSpace", "Datastore.Audit"]
+}
+
+user "csi" {
+  name    = "kubernetes-csi@pve"
+  comment = "The CSI driver"
+}
+
+api_token "csi" {
+  user        = user.csi.name
+  privsep     = false
+  secret_file = "csi.token"
+}
+
+acl "csi" {
+  path  = "/"
+  roles = [role.csi.name]
+  users = [user.csi.name]
+}
+
+# The CSI driver attaches these at run time. They bear a VMID that no guest has, so they outlive every node.
 volume "claim" {
   for_each = {
     database = { host = "pve1", size = "20G" }

@@ -28,6 +28,8 @@ vm "node" {
     }
   }
 
+  devices = each.value.gpu == null ? {} : { hostpci0 = { mapping = each.value.gpu, pcie = true } }
+
   lifecycle {
     # Without this, another image would be only a note in the plan.
     replace_on = ["disks.scsi0.import_from"]

@@ -17,6 +17,7 @@ variable "nodes" {
     role    = string
     cores   = optional(number, 4)
     memory  = optional(string, "8G")
+    gpu     = optional(string) # a PCI mapping
     release = optional(string, "current")
   }))
 

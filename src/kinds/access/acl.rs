@@ -1,0 +1,258 @@
+//! `acl`: each of some roles for each of some subjects, at one path. It owns only the entries that it states.
+//!
+//! Proxmox has no name for such a set, so the record holds the entries, each as a fact.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::entry::{self, Entries, Entry, SUBJECTS};
+use super::group::Groups;
+use super::rights::{self, Loss};
+use super::role::Roles;
+use super::token::Tokens;
+use super::user::Users;
+use super::{NAME, user_type};
+use crate::kinds::compare::compare;
+use crate::kinds::permissions::Permissions;
+use crate::kinds::plain::{Table, default_name};
+use crate::kinds::preflight::Preflight;
+use crate::kinds::{
+    Case, Desired, Detail, Diff, Goal, Identity, Kind, Lifecycle, Links, Live, Lock, Next, Query, Reader, Seen, Step,
+};
+use crate::model::{Address, Facts, Key, Record, Value};
+use crate::pve::{Cluster, Request, Result};
+use crate::schema::{Field, Leaves, Problem, Role, Schema, Type, is_blank};
+
+const FIELDS: [&str; 6] = ["path", "roles", "users", "groups", "tokens", "propagate"];
+const PATHS: &str = r"/|/(access(/(groups|realm)(/[\w.-]+)?)?|(nodes|storage)(/[\w.-]+)?|vms(/[1-9]\d{2,})?|(pool|mapping|sdn)(/[\w.-]+){0,4})/?";
+
+pub struct Acls(Schema);
+
+fn stated(leaves: &Leaves) -> Entries {
+    let (Some(path), propagate) = (leaves.text("path"), leaves.flag("propagate") != Some(false)) else {
+        return Entries::new();
+    };
+    let subjects =
+        || SUBJECTS.iter().flat_map(|(kind, list)| leaves.texts(list).into_iter().map(move |id| (*kind, id)));
+    let entry = |role: &str, (kind, subject): (&str, &str)| {
+        (Entry { path: path.into(), role: role.into(), kind: kind.into(), subject: subject.into() }, propagate)
+    };
+    leaves.texts("roles").into_iter().flat_map(|role| subjects().map(move |subject| entry(role, subject))).collect()
+}
+
+fn recorded(record: Option<&Record>) -> impl Iterator<Item = Entry> {
+    record.into_iter().flat_map(|record| record.facts.keys()).filter_map(|name| Entry::of_fact(name))
+}
+
+/// The name under which an import takes an entry, along with all others of that path and role.
+fn import_name(entry: &Entry, propagate: bool) -> String {
+    format!("{}:{}{}", entry.path, entry.role, if propagate { "" } else { ":here" })
+}
+
+/// The privileges of which one allows editing the entries at `path`.
+fn editing_rights(path: &str) -> [&'static str; 2] {
+    let delegated = match path.split('/').nth(1) {
+        Some("vms") => "VM.Allocate",
+        Some("storage") => "Datastore.Allocate",
+        Some("pool") => "Pool.Allocate",
+        _ => "Permissions.Modify",
+    };
+    ["Permissions.Modify", delegated]
+}
+
+fn describe(name: &str, entries: &Entries) -> Leaves {
+    let mut leaves = Leaves::default();
+    let mut list = |path: &str, items: BTreeSet<&str>| {
+        leaves.extend((!items.is_empty()).then(|| (path.to_owned(), Value::list(items.into_iter().map(Value::from)))));
+    };
+    list("roles", entries.keys().map(|entry| entry.role.as_str()).collect());
+    for (kind, path) in SUBJECTS {
+        list(path, entries.keys().filter(|entry| entry.kind == kind).map(|entry| entry.subject.as_str()).collect());
+    }
+    leaves.extend(entries.keys().next().map(|entry| ("path".to_owned(), entry.path.as_str().into())));
+    leaves.set("propagate", entries.values().all(|deep| *deep));
+    leaves.set("name", name);
+    leaves
+}
+
+/// The stated entries that the cluster lacks, and those of ours that it should no longer have.
+fn edits<'a>(case: &Case<'a>) -> (Entries, Vec<&'a Entry>) {
+    let present = case.detail::<Entries>().filter(|_| !matches!(case.goal, Goal::Mark));
+    let mut wanted = case.goal.desired().map(|desired| stated(&desired.leaves)).unwrap_or_default();
+    let ours: BTreeSet<Entry> = recorded(case.record).collect();
+    let surplus =
+        present.into_iter().flat_map(Entries::keys).filter(|it| ours.contains(it) && !wanted.contains_key(it));
+    let surplus = surplus.collect();
+    wanted.retain(|entry, deep| present.and_then(|present| present.get(entry)) != Some(deep));
+    (wanted, surplus)
+}
+
+fn request(entry: &Entry) -> Request {
+    Request::put("/access/acl").with("path", &entry.path).with("roles", &entry.role)
+}
+
+impl Acls {
+    pub fn new() -> Self {
+        let token = Type::pattern(r"[^\s/:!,;]+@[\w.-]+![\w.-]+", "a token, such as ci@pve!deploy");
+        let fields = vec![
+            Field::new("name", Type::TEXT, "What the state calls it. Proxmox never sees it.").role(Role::Setting),
+            Field::new("path", Type::pattern(PATHS, "a path such as /, /vms/104 or /pool/team"), "Where it holds.")
+                .required(),
+            Field::new("roles", Type::set(NAME, ','), "The roles that it grants.").required(),
+            Field::new("users", Type::set(user_type(), ','), "Users that get them."),
+            Field::new("groups", Type::set(NAME, ','), "Groups that get them."),
+            Field::new("tokens", Type::set(token, ','), "API tokens that get them."),
+            Field::new("propagate", Type::Bool, "It also holds for the paths below.").default("1"),
+            Lifecycle::field(false),
+        ];
+        Self(Schema::new("acl", "Roles granted at a path. Other entries at that path are left alone.", fields))
+    }
+}
+
+#[async_trait]
+impl Kind for Acls {
+    fn schema(&self) -> &Schema {
+        &self.0
+    }
+
+    fn complete(&self, address: &Address, leaves: &mut Leaves) -> Vec<Problem> {
+        let mut problems = default_name(&self.0, address, leaves);
+        if let Some(path) = leaves.text("path").filter(|path| path.len() > 1).and_then(|path| path.strip_suffix('/')) {
+            leaves.set("path", Value::from(path).marked(leaves.value("path").marks));
+        }
+        if SUBJECTS.iter().all(|(_, list)| leaves.get(*list).is_none_or(is_blank)) {
+            problems.push(Problem::new("", "an `acl` needs `users`, `groups` or `tokens`"));
+        }
+        let secret = FIELDS.into_iter().filter(|path| leaves.value(path).marks.is_secret());
+        problems.extend(
+            secret.map(|path| Problem::new(path, "the state lists an ACL's entries, so they cannot be sensitive")),
+        );
+        problems
+    }
+
+    fn identity(&self, desired: &Desired) -> Identity {
+        Identity::of("acl", &desired.leaves, &["name"])
+    }
+
+    fn links(&self, Desired { leaves, .. }: &Desired, _: &Cluster) -> Links {
+        let spaces = [("roles", "role"), ("users", "user"), ("groups", "group"), ("tokens", "api_token")];
+        let named =
+            spaces.iter().flat_map(|(list, space)| leaves.texts(list).into_iter().map(|id| Key::new(space, id)));
+        let object = match leaves.text("path").and_then(|path| path.strip_prefix('/')?.split_once('/')) {
+            Some(("vms", vmid)) => vmid.parse().ok().map(Key::guest),
+            Some((space @ ("storage" | "pool"), id)) => Some(Key::new(space, id)),
+            _ => None,
+        };
+        Links {
+            rests_on: named.chain(object).collect(),
+            exclusive: stated(leaves).keys().map(|entry| (entry.key(), "roles".to_owned())).collect(),
+            ..Links::default()
+        }
+    }
+
+    async fn list(&self, reader: &Reader) -> Result<Vec<Key>> {
+        let entries = entry::read(reader).await?;
+        let keys = entries.iter().map(|(entry, deep)| Key::new("acl", import_name(entry, *deep)));
+        Ok(keys.collect::<BTreeSet<Key>>().into_iter().collect())
+    }
+
+    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
+        let mut concerned: BTreeSet<Entry> = recorded(query.record).collect();
+        concerned.extend(query.goal.desired().into_iter().flat_map(|desired| stated(&desired.leaves).into_keys()));
+        let (all, permissions) = (entry::read(reader).await?, Permissions::read(reader).await?);
+        let is_hidden = |path: &&String| !editing_rights(path).iter().any(|right| permissions.allows(path, right));
+        if let Some(path) = concerned.iter().map(|entry| &entry.path).find(is_hidden)
+            && !permissions.allows("/access", "Sys.Audit")
+        {
+            let user = reader.user();
+            return Ok(Seen::Blocked(format!(
+                "{user} cannot see the entries at {path}: it lacks Permissions.Modify there"
+            )));
+        }
+        let is_import = query.record.is_none() && matches!(query.goal, Goal::Mark);
+        let present: Entries = match is_import {
+            true => all
+                .iter()
+                .filter(|(it, deep)| import_name(it, **deep) == query.key.id())
+                .map(|(it, deep)| (it.clone(), *deep))
+                .collect(),
+            false => concerned.into_iter().filter_map(|entry| Some((entry.clone(), *all.get(&entry)?))).collect(),
+        };
+        let Some(first) = present.keys().next() else { return Ok(Seen::absent()) };
+        let more = if present.len() > 1 { format!(" and {} more", present.len() - 1) } else { String::new() };
+        let (title, leaves) = (format!("the role {first}{more}"), describe(query.key.id(), &present));
+        Ok(Seen::Present(Arc::new(Live { title, leaves, detail: Detail::new(present), ..Live::default() })))
+    }
+
+    fn diff(&self, case: &Case) -> Diff {
+        let Some(desired) = case.goal.desired() else { return Diff::default() };
+        let (mut diff, (missing, surplus)) = (compare(&self.0, case, desired), edits(case));
+        // The leaves only sum the entries up, so they can change as steps go by, and can hide a difference.
+        diff.side_effects = FIELDS.map(str::to_owned).into();
+        if case.live().is_some() && diff.leaves.is_empty() && !FIELDS.iter().any(|path| case.ignores(path)) {
+            diff.chores.extend(missing.keys().map(|entry| format!("grant {entry}")));
+            diff.chores.extend(surplus.iter().map(|entry| format!("revoke {entry}")));
+        }
+        diff
+    }
+
+    async fn check(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        let (mut preflight, (added, removed)) = (Preflight::new(reader, case.cluster).await?, edits(case));
+        for entry in added.keys().chain(removed.iter().copied()) {
+            let mut rights = editing_rights(&entry.path).to_vec();
+            rights.dedup();
+            preflight.privilege("path", &[&entry.path], &rights);
+        }
+        if let Some(desired) = case.goal.desired().filter(|_| !added.is_empty()) {
+            let sees_subjects = preflight.permissions.allows(Groups::COLLECTION, "Sys.Audit");
+            for (path, space, known) in [
+                ("roles", "role", Roles::rows(reader).await?),
+                ("users", "user", Users::rows(reader).await?),
+                ("groups", "group", Groups::rows(reader).await?),
+                ("tokens", "api_token", Tokens::rows(reader).await?),
+            ] {
+                let named = desired.leaves.texts(path).into_iter().filter(|_| sees_subjects || space == "role");
+                for id in named.filter(|id| !known.contains_key(*id)) {
+                    preflight.missing(path, Key::new(space, id), space, known.keys().map(String::as_str));
+                }
+            }
+        }
+        rights::guard(&mut preflight, Loss::Entries { added: &added, removed }).await?;
+        preflight.finish(diff);
+        Ok(())
+    }
+
+    /// Entries are added before any is removed, so nobody is locked out in between.
+    fn next(&self, case: &Case, diff: &Diff) -> Result<Next> {
+        let (missing, surplus) = edits(case);
+        let step = match (missing.first_key_value(), surplus.first()) {
+            _ if diff.is_empty() && !case.goal.destroys() => return Ok(Next::Done),
+            (Some((first, deep)), _) => {
+                let mut step =
+                    Step::new(format!("granting {}", first.role), request(first).with("propagate", u8::from(*deep)));
+                let same_role = || missing.keys().filter(|entry| entry.role == first.role);
+                for (kind, list) in SUBJECTS {
+                    let ids: Vec<&str> =
+                        same_role().filter(|it| it.kind == kind).map(|it| it.subject.as_str()).collect();
+                    step.request = step.request.with_some(list, (!ids.is_empty()).then(|| ids.join(",")));
+                }
+                step.writes = FIELDS.map(str::to_owned).into();
+                same_role().fold(step, |step, entry| step.intend(entry.key().as_str(), "1"))
+            }
+            (None, Some(entry)) => {
+                let request = request(entry).with(format!("{}s", entry.kind), &entry.subject).with("delete", 1);
+                Step::new(format!("revoking {entry}"), request).then_clear(entry.key().as_str())
+            }
+            (None, None) => return Ok(Next::Done),
+        };
+        Ok(step.lock(Lock::user_config()).into())
+    }
+
+    fn remember(&self, case: &Case) -> Facts {
+        let stated = case.goal.desired().into_iter().flat_map(|desired| stated(&desired.leaves).into_keys());
+        let surplus = edits(case).1.into_iter().cloned();
+        stated.chain(surplus).map(|entry| (entry.key().as_str().to_owned(), "1".to_owned())).collect()
+    }
+}

@@ -1,0 +1,87 @@
+//! `role`: a named set of privileges.
+
+use async_trait::async_trait;
+
+use super::rights::{self, Loss};
+use super::{NAME, entry};
+use crate::kinds::plain::Table;
+use crate::kinds::preflight::{Preflight, choices};
+use crate::kinds::row::Reset;
+use crate::kinds::{Case, Diff, Lifecycle, Lock};
+use crate::model::Key;
+use crate::pve::{Json, JsonExt, Result};
+use crate::schema::{Field, Leaves, Problem, Role, Schema, Type};
+
+pub struct Roles;
+
+/// The privileges in a row of the listing.
+pub fn privileges(row: &Json) -> impl Iterator<Item = &str> + Clone {
+    row.text("privs").unwrap_or_default().split(',').filter(|name| !name.is_empty())
+}
+
+#[async_trait]
+impl Table for Roles {
+    const COLLECTION: &str = "/access/roles";
+    const ID: &str = "roleid";
+    const PRIVILEGES: (&str, &str) = ("Sys.Audit", "Sys.Modify");
+    const RESET: Reset = Reset::Blank;
+
+    fn schema() -> Schema {
+        let privilege = Type::pattern(r"[A-Za-z]+(\.[A-Za-z]+)+", "a privilege, such as VM.Audit");
+        let fields = vec![
+            Field::new("name", NAME, "Its name, which may not begin with `PVE`.").wire(Self::ID).role(Role::Setting),
+            Field::new("privs", Type::set(privilege, ','), "Its privileges."),
+            Lifecycle::field(false),
+        ];
+        Schema::new("role", "A set of privileges that an `acl` can grant.", fields)
+    }
+
+    fn acl_path(_: &str) -> String {
+        "/access".to_owned()
+    }
+
+    fn out_of_reach(row: &Json) -> Option<String> {
+        row.flag("special").then(|| "is built into Proxmox".to_owned())
+    }
+
+    fn locks() -> Vec<Lock> {
+        vec![Lock::user_config()]
+    }
+
+    fn complete(leaves: &mut Leaves) -> Vec<Problem> {
+        let reserved = leaves.text("name").is_some_and(|name| name.to_uppercase().starts_with("PVE"));
+        Vec::from_iter(
+            reserved.then(|| Problem::new("name", "Proxmox keeps names that begin with `PVE` for its own roles")),
+        )
+    }
+
+    async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {
+        let name = case.key.map_or("", Key::id);
+        let kept = match case.goal.desired() {
+            Some(desired) if diff.leaf("privs").is_some_and(|leaf| !leaf.is_unknown()) => desired.leaves.texts("privs"),
+            None if case.goal.destroys() => {
+                entry::mention_losses(preflight, |entry| entry.role == name).await?;
+                Vec::new()
+            }
+            _ => return Ok(()),
+        };
+        // The administrator has every privilege that this version knows.
+        let roles = Self::rows(preflight.reader).await?;
+        let known = roles.get("Administrator").into_iter().flat_map(privileges);
+        for unknown in kept.iter().filter(|name| known.clone().all(|known| known != **name)) {
+            let hint = match *unknown {
+                "VM.Monitor" => {
+                    "version 9 has VM.GuestAgent.Audit and its siblings for the agent, and Sys.Audit for the monitor"
+                        .into()
+                }
+                _ if unknown.starts_with("VM.GuestAgent.") && case.cluster.version.0 < 9 => {
+                    "version 8 has VM.Monitor for the agent".into()
+                }
+                _ => choices(unknown, "privileges", known.clone()),
+            };
+            let message = format!("Proxmox VE {} has no privilege `{unknown}`", case.cluster.version);
+            preflight.problems.push(Problem::new("privs", message).hint(hint));
+        }
+        rights::guard(preflight, Loss::Privileges { role: name, kept }).await
+    }
+}
