@@ -162,3 +162,40 @@ fn a_vmid_taken_just_before_the_clone_is_left_alone() {
     apply.finish().exits(3).leaves_alone(104);
     assert_eq!(lab.dump(), before);
 }
+
+/// A lab with the container template 9100 on that storage of pve1, and a manifest that clones it to 111 on pve2.
+fn with_container_template(storage: &str, clone: &str) -> Lab {
+    let lab = Lab::with(block("container", "copy", &["vmid: 111", "node: pve2", clone]));
+    lab.add_ostemplate();
+    lab.admin(&format!("POST /nodes/pve1/lxc vmid=9100 ostemplate={OSTEMPLATE} rootfs={storage}:4 unprivileged=1"));
+    lab.admin("POST /nodes/pve1/lxc/9100/template");
+    lab
+}
+
+#[test]
+fn a_cloned_container_reaches_another_node_before_its_first_start() {
+    for (storage, events) in [("local-lvm", &["create", "migrate", "start"][..]), ("shared", &["create", "start"])] {
+        let lab = with_container_template(storage, "clone: { vmid: 9100 }");
+        assert_eq!(lab.converge().events_of(111), events);
+        assert_eq!([lab.node(111), lab.status(111)], ["pve2", "running"]);
+        let volume = lab.volume(111, "rootfs");
+        assert!(volume.starts_with(storage) && !volume.contains("base-"), "{volume}");
+    }
+}
+
+#[test]
+fn a_linked_container_cannot_leave_local_storage() {
+    let lab = with_container_template("local-lvm", "clone: { vmid: 9100, full: false }");
+    lab.rejects_at("clone").says("linked");
+    lab.edit("pve2", "pve1");
+    assert_eq!(lab.converge().writes_to("/clone")[0].param("full"), Some("0"));
+    assert_eq!([lab.node(111), lab.status(111)], ["pve1", "running"]);
+}
+
+#[test]
+fn a_guest_that_names_a_missing_mapping_is_refused_at_plan() {
+    for device in ["hostpci0: { mapping: gone }", "usb0: { mapping: gone }", "virtiofs0: { dirid: gone }"] {
+        let lab = with_template("local-lvm", vm(&[CLONE, &format!("devices: {{ {device} }}")]));
+        lab.rejects_at("gone").says("mapping `gone`");
+    }
+}

@@ -114,3 +114,16 @@ fn another_stacks_guest_is_not_imported() {
     lab.run("import vm 104").writes_nothing().says("production");
     assert!(!lab.path("cluster.yaml").exists());
 }
+
+#[test]
+fn addresses_without_a_nic_are_carried_in_extra() {
+    let lab = Lab::new();
+    lab.create_vm(104, &format!("{LEGACY} ipconfig1=ip=192.0.2.9/24,gw=192.0.2.1"));
+    lab.run("import vm 104").succeeds();
+    lab.converge().writes_nothing();
+    lab.edit("192.0.2.9/24", "192.0.2.10/24");
+    lab.converge_with("--restart 104");
+    assert_eq!(lab.property(104, "ipconfig1", "ip"), "192.0.2.10/24");
+    lab.edit("ipconfig1", "ipconfig0");
+    lab.rejects_at("ipconfig0").says("networks.net0");
+}

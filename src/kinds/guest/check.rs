@@ -37,6 +37,7 @@ impl Guests {
                 checker.needs("", &["VM.Allocate"]);
                 if guest.running {
                     checker.needs("", POWER);
+                    checker.ha_stop(guest).await;
                 }
             }
             (Goal::Mark, Some(_)) => checker.needs("", OPTIONS),
@@ -67,6 +68,7 @@ impl Checker<'_> {
     ) -> Result<()> {
         let leaves = &desired.leaves;
         self.preflight.versions(&self.kind.schema, diff);
+        self.ha(case, desired, guest, diff).await?;
         let mut nodes_exist = true;
         for node in leaves.texts("node") {
             nodes_exist &= self.preflight.node("node", node);

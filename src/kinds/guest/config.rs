@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use percent_encoding::percent_decode_str;
 
 use super::fields_vm::NIC_MODELS;
+use super::ha::Ha;
 use super::{Flavour, Guests, seed};
 use crate::kinds::{Marker, Successor};
 use crate::pve::{Cluster, Json, JsonExt, route};
@@ -18,7 +19,7 @@ pub type Options = BTreeMap<String, String>;
 const SERVER_KEYS: &[&str] =
     &["digest", "meta", "lock", "parent", "unused", "vmstate", "vmgenid", "snaptime", "snapstate", "lxc", "cloudinit"];
 /// Attributes that are no option of the guest's config.
-const NOT_OPTIONS: &[&str] = &["state", "pool", "disks", "networks", "devices", "cloud_init", "extra"];
+const NOT_OPTIONS: &[&str] = &["state", "pool", "ha", "disks", "networks", "devices", "cloud_init", "extra"];
 const ADDRESS_KEYS: [&str; 4] = ["ip", "gw", "ip6", "gw6"];
 
 pub struct Config {
@@ -98,6 +99,11 @@ pub fn family(slot: &str) -> &str {
     slot.trim_end_matches(|c: char| c.is_ascii_digit())
 }
 
+/// The NIC whose addresses an `ipconfigN` holds. Without that NIC, the option is one of `extra`.
+pub fn nic_of(option: &str) -> Option<String> {
+    (family(option) == "ipconfig").then(|| option.replace("ipconfig", "net"))
+}
+
 /// A host path has none.
 pub fn storage_of(volume: &str) -> Option<&str> {
     volume.split_once(':').map(|(storage, _)| storage).filter(|storage| !storage.contains('/'))
@@ -132,7 +138,7 @@ pub struct Guest {
     pub running: bool,
     /// Changes when it is restarted.
     pub process: String,
-    pub under_ha: bool,
+    pub ha: Ha,
     /// It has a replication job. Read only before a replacement.
     pub replicated: bool,
     pub idle_seeds: IdleSeeds,
@@ -167,7 +173,7 @@ impl Guest {
     /// Proxmox destroys a guest under HA or replication only with a purge. Otherwise a successor with the same VMID
     /// keeps its place in backup jobs.
     pub fn needs_purge(&self, successor: Successor) -> bool {
-        successor != Successor::SameKey || self.under_ha || self.replicated
+        successor != Successor::SameKey || self.ha.is_resource() || self.replicated
     }
 
     /// Whether it has anything to boot from or to lose. A guest without ignores a shutdown.
@@ -259,9 +265,8 @@ impl Guests {
                         self.read_drive(&path, &drive, &mut leaves);
                     }
                 }
-                (None, _) if family(option) == "ipconfig" => {
-                    let nic = option.replace("ipconfig", "net");
-                    if let Some((path, field)) = self.attribute(&nic).filter(|_| options.contains_key(&nic)) {
+                (None, _) if let Some(nic) = nic_of(option).filter(|nic| options.contains_key(nic)) => {
+                    if let Some((path, field)) = self.attribute(&nic) {
                         leaves.read_properties(&path, field, &Properties::parse(text, ""));
                     }
                 }

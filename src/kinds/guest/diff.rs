@@ -2,7 +2,7 @@
 
 use super::config::{Guest, owner, static_address};
 use super::place;
-use super::{Flavour, Guests, disks, guest_of, seed, slot_name};
+use super::{Flavour, Guests, disks, guest_of, ha, seed, slot_name};
 use crate::kinds::compare::{compare, needs_replacing};
 use crate::kinds::{Case, Desired, Diff, Goal, LeafChange, Live, Successor};
 use crate::model::Value;
@@ -88,6 +88,7 @@ impl Guests {
         disks::refine(self, case, desired, live, guest, &mut diff);
         self.complete_new_slots(desired, &live.leaves, &mut diff);
         seed::diff(self, case, desired, &mut diff);
+        ha::refine(case, desired, live, guest, &mut diff);
         let destination = place::destination(case, desired, Some(guest)).unwrap_or(&guest.node);
         if destination != guest.node {
             diff.leaves.push(LeafChange::new("node", Some(guest.node.as_str().into()), Some(destination.into())));
@@ -99,6 +100,7 @@ impl Guests {
             diff.unchangeable.push(needs_replacing(desired, if diff.touches("state") { "state" } else { "template" }));
         }
         self.check_boot_order(desired, live, &mut diff);
+        diff.problems.extend(super::validate::misplaced_addresses(&desired.leaves, &live.leaves));
         if diff.touches("disks") || diff.touches("networks") || diff.touches("devices") || diff.touches("cloud_init") {
             diff.side_effects.push("boot.order".to_owned());
         }
@@ -174,7 +176,7 @@ fn destruction(live: &Live, guest: &Guest, successor: Successor) -> Diff {
             .filter(|_| successor == Successor::None)
             .map(|pool| format!("its place in pool {pool}")),
     );
-    diff.detachments.extend(guest.under_ha.then(|| "its HA resource".to_owned()));
+    diff.detachments.extend(guest.ha.is_resource().then(|| "its HA resource, and its place in any HA rule".to_owned()));
     let jobs = if guest.needs_purge(successor) { ", and its place in any backup or replication job" } else { "" };
     diff.detachments.push(format!("any ACLs and firewall rules of its own{jobs}"));
     if live.leaves.flag("protection") == Some(true) {

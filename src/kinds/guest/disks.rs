@@ -32,7 +32,7 @@ pub fn endangered(query: &Query, cluster: &Cluster, live: &Leaves, guest: &Guest
                 && name.strip_prefix(VOLUME).is_some_and(|slot| !stated.has(&format!("disks.{slot}")))
         };
         let nodes = stated.texts("node");
-        let migrates = !nodes.is_empty() && !nodes.contains(&guest.node.as_str()) && !guest.under_ha;
+        let migrates = !nodes.is_empty() && !nodes.contains(&guest.node.as_str()) && !guest.ha.places();
         differs("storage", "")
             || differs("format", "raw")
             || migrates && drive.storage().is_some_and(|name| !cluster.is_shared(name))

@@ -47,6 +47,7 @@ pub fn head(name: Field) -> Vec<Field> {
             .needs(POWER),
         flag("template", false, "Make it a template. This cannot be undone.").kept().live().needs(&["VM.Allocate"]),
         Field::new("pool", pool::name_type(), "The pool that it is in.").live(),
+        super::ha::field(),
         Field::new("description", Type::Text(Format::Lines), "Its notes in the web UI.").live().needs(OPTIONS),
         Field::new("tags", Type::set(Type::Text(Format::Tag), ';'), "Order and case do not count.")
             .live()

@@ -12,6 +12,7 @@ mod fields;
 mod fields_container;
 mod fields_vm;
 mod firewall;
+mod ha;
 mod impact;
 mod lookup;
 mod observe;
@@ -157,6 +158,7 @@ impl Kind for Guests {
     fn links(&self, desired: &Desired, _: &Cluster) -> Links {
         let mut links = Links { provides: vec![self.name_key(&self.initial_name(desired))], ..Links::default() };
         links.uses.extend(self.source_key(&desired.leaves));
+        ha::link(&desired.leaves, &mut links);
         let plain = desired.leaves.iter().filter(|(_, value)| !value.marks.is_secret());
         for (path, text) in plain.filter_map(|(path, value)| Some((path, value.as_str()?))) {
             // Guests on different networks may have the same address.
@@ -171,6 +173,7 @@ impl Kind for Guests {
             let is_template = desired.leaves.flag("template") == Some(true);
             match (slot_name(path), text.split_once('/')) {
                 (name @ ("pool" | "bridge" | "storage" | "mapping"), _) => links.uses.push(Key::new(name, text)),
+                ("dirid", _) => links.uses.push(Key::new("mapping", text)),
                 ("iso_storage", _) => links.uses.push(Key::new("storage", text)),
                 ("volume" | "cdrom" | "import_from" | "ostemplate", _) => links.uses.push(volid_key(text)),
                 ("mac", _) => links.exclusive.push((Key::new("MAC", text.to_uppercase()), path.clone())),
@@ -221,14 +224,16 @@ impl Kind for Guests {
     }
 
     fn restore(&self, case: &Case) -> Option<Step> {
-        guest_of(case).filter(|guest| !guest.running && is_owed_up(case)).map(steps::start)
+        let guest = guest_of(case)?;
+        if !guest.running && is_owed_up(case) { Some(steps::start(guest)) } else { ha::steps::call_off(case, guest) }
     }
 
     fn remember(&self, case: &Case) -> Facts {
         let mut facts = case.record.map(|record| record.facts.clone()).unwrap_or_default();
         let (Some(live), Some(guest)) = (case.live(), guest_of(case)) else { return facts };
         if case.goal.desired().is_some() {
-            facts.retain(|name, _| ![OWED_UP, DESTINATION].contains(&name.as_str()) && !name.starts_with(disks::GROWN));
+            let passing = [OWED_UP, DESTINATION, ha::STOPPING];
+            facts.retain(|name, _| !passing.contains(&name.as_str()) && !name.starts_with(disks::GROWN));
         }
         facts.insert(NODE.to_owned(), guest.node.clone());
         facts.extend(["ipv4", "ipv6"].into_iter().filter_map(|name| Some((name.into(), guest.learned(name)?))));
@@ -239,9 +244,10 @@ impl Kind for Guests {
     fn export(&self, live: &Live) -> Leaves {
         let mut leaves = super::compare::worth_stating(&self.schema, &live.leaves);
         disks::tidy_export(live, &mut leaves);
+        ha::tidy_export(&mut leaves);
         // Unstated, the power state is left alone, and so is the node of a guest that HA moves about.
         leaves.remove("state");
-        if live.detail.get::<Guest>().is_some_and(|guest| guest.under_ha) {
+        if live.detail.get::<Guest>().is_some_and(|guest| guest.ha.manages) {
             leaves.remove("node");
         }
         leaves

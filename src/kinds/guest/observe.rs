@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::census::Census;
 use super::config::{Config, Guest, static_address};
+use super::ha::{self, Ha};
 use super::{Flavour, Guests, NODE, OWED_UP, disks, seed};
 use crate::kinds::lifecycle::WaitFor;
 use crate::kinds::permissions::Permissions;
@@ -94,13 +95,18 @@ impl Guests {
             Some(row) => row,
             None => reader.get(format!("{path}/status/current")).await?,
         };
+        let cluster = reader.cluster();
+        let under_ha = cluster.guests.get(&vmid).is_some_and(|listed| listed.under_ha);
+        let ha = Ha::read(reader, query, &ha::sid(self.flavour, vmid), under_ha, &status).await?;
         let config = Config::parse(&reader.get(format!("{path}/pending")).await?, vmid);
         if let Some(lock) = config.get("lock") {
-            let at_work = reader.active_tasks(node).await?.iter().any(|task| match lock {
-                _ if task.id == vmid.to_string() => true,
-                "backup" => task.kind == "vzdump",
-                _ => matches!(lock, "clone" | "create") && task.kind.ends_with("clone"),
-            });
+            // HA may have brought it here from the node that has the task.
+            let at_work = ha.is_moving()
+                || reader.active_tasks(node).await?.iter().any(|task| match lock {
+                    _ if task.id == vmid.to_string() => true,
+                    "backup" => task.kind == "vzdump",
+                    _ => matches!(lock, "clone" | "create") && task.kind.ends_with("clone"),
+                });
             // While a guest is being made, it may not yet show whose it is.
             if !at_work || reader.is_applying() || matches!(lock, "create" | "clone") {
                 let cause = if at_work {
@@ -114,14 +120,13 @@ impl Guests {
                 });
             }
         }
-        let cluster = reader.cluster();
         let mut guest = Guest {
             flavour: self.flavour,
             vmid,
             node: node.to_owned(),
             running: status.text("status") == Some("running"),
             process: status.integer("pid").unwrap_or_default().to_string(),
-            under_ha: cluster.guests.get(&vmid).is_some_and(|listed| listed.under_ha),
+            ha,
             config,
             replicated: false,
             idle_seeds: Default::default(),
@@ -133,6 +138,7 @@ impl Guests {
         leaves.set("vmid", i64::from(vmid));
         leaves.set("node", node);
         leaves.set("state", if guest.running { "running" } else { "stopped" });
+        guest.ha.add_leaves(&self.schema, &mut leaves);
         leaves.extend(pool(reader, query, vmid).await?.map(|pool| ("pool".to_owned(), pool)));
         if let Some(desired) = query.goal.desired().filter(|_| guest.running) {
             let awaited = reader.is_applying() && query.fact(OWED_UP).is_some();
@@ -152,6 +158,7 @@ impl Guests {
             live.users.extend(users.into_iter().filter(|user| user.key != *query.key));
         }
         guest.firewall = super::firewall::observe(reader, query, &guest, &mut live).await?;
+        live.users.extend(guest.ha.users(reader, vmid).await?);
         guest.idle_seeds = seed::idle(reader, query, Some(&guest)).await?;
         if matches!(query.goal, Goal::Destroy(Successor::SameKey)) {
             let jobs = reader

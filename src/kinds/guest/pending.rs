@@ -2,7 +2,7 @@
 
 use super::config::Guest;
 use super::diff::stays_up;
-use super::{Flavour, Guests, disks, is_owed_up, seed};
+use super::{Flavour, Guests, disks, ha, is_owed_up, seed};
 use crate::kinds::lifecycle::WaitFor;
 use crate::kinds::{Case, Desired, Diff, LeafChange, Live};
 use crate::schema::{Leaves, is_within};
@@ -36,12 +36,16 @@ impl Guests {
         } else if owed && guest.running && desired.lifecycle.wait_for != WaitFor::Running {
             diff.chores.push("wait until it is ready, which an earlier run did not see".to_owned());
         }
+        ha::resume_restart(case, desired, guest, diff);
         if case.fact(crate::kinds::FRESH).is_some() && diff.is_empty() {
             diff.chores.push("finish creating it".to_owned());
         }
         let writes = !diff.is_empty() || live.marker.as_ref() != case.marker;
-        let cycles =
-            restarts || diff.touches("state") || owed && !guest.running || self.must_stop(guest, live, diff).is_some();
+        let cycles = restarts
+            || ha::is_going_down(case, desired, guest)
+            || diff.touches("state")
+            || owed && !guest.running
+            || self.must_stop(guest, live, diff).is_some();
         if cycles && keeps_running {
             diff.side_effects.push("state".to_owned());
         }
@@ -62,6 +66,8 @@ impl Guests {
         let paths: std::collections::BTreeSet<&String> = now.keys().chain(then.keys()).collect();
         // A pending disk option carries the size of the moment when it was written.
         let changed = paths.into_iter().filter(|path| now.get(*path) != then.get(*path) && !path.ends_with(".size"));
+        // The addresses of a pending NIC are written at once, and have no NIC until it is there.
+        let changed = changed.filter(|path| !path.starts_with("extra.ipconfig"));
         let stated =
             |path: &str| case.goal.desired().is_some_and(|desired| desired.leaves.has(path) && !case.ignores(path));
         let own = |leaf: &LeafChange| {

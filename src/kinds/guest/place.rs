@@ -14,7 +14,7 @@ const HIGHEST_VMID: u32 = 999_999_999;
 /// The node that a guest should be on, unless any that it is on will do.
 pub fn destination<'a>(case: &Case<'a>, desired: &'a Desired, guest: Option<&Guest>) -> Option<&'a str> {
     let allowed = desired.leaves.texts("node");
-    if guest.is_some_and(|guest| guest.under_ha) || case.ignores("node") {
+    if guest.is_some_and(|guest| guest.ha.places()) || case.ignores("node") {
         return None;
     }
     if let [only] = allowed[..] {

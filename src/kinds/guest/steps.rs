@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::config::Guest;
 use super::diff::stays_up;
-use super::{Flavour, Guests, NODE, OWED_UP, guest_of, is_owed_up, seed};
+use super::{Flavour, Guests, NODE, OWED_UP, guest_of, ha, is_owed_up, seed};
 use crate::kinds::{Case, Desired, Diff, Goal, LeafChange, Lifecycle, Live, Lock, Marker, Next, Step, Successor};
 use crate::model::Value;
 use crate::pve::{Request, Result};
@@ -26,7 +26,9 @@ impl Guests {
             (Goal::Destroy(_), None) => seed::tidy(case),
             (Goal::Mark, None) => None,
         };
-        Ok(step.map_or(Next::Done, Next::from))
+        let limit = case.goal.desired().map_or(Lifecycle::default().timeout, |desired| desired.lifecycle.timeout);
+        let held = guest_of(case).map_or(Ok(None), |guest| ha::steps::gate(guest, step.as_ref(), limit))?;
+        Ok(held.or(step.map(Next::from)).unwrap_or(Next::Done))
     }
 
     fn update_step(&self, case: &Case, desired: &Desired, live: &Live, guest: &Guest, diff: &Diff) -> Option<Step> {
@@ -37,13 +39,17 @@ impl Guests {
         let ends = diff.touches("template") || diff.touches("state") && !stays_up(case, desired);
         let restart = || {
             let pending = guest.config.in_force.is_some() || seed::awaits_restart(case, guest);
-            (case.restart && guest.running && pending).then(|| shutdown(case, guest, desired))
+            let reboot = || ha::steps::reboot(guest, desired.lifecycle.timeout);
+            (case.restart && guest.running && pending)
+                .then(|| reboot().unwrap_or_else(|| shutdown(case, guest, desired)))
         };
         self.mark(case, live, guest)
             .or_else(|| only(protection.filter(|_| !protects)))
+            .or_else(|| ha::steps::adjust(&self.schema, case, desired, guest, diff))
             .or_else(|| {
-                (guest.running && (ends || self.must_stop(guest, live, diff).is_some()))
-                    .then(|| shutdown(case, guest, desired))
+                let stops =
+                    ends || self.must_stop(guest, live, diff).is_some() || ha::is_going_down(case, desired, guest);
+                (guest.running && stops).then(|| shutdown(case, guest, desired))
             })
             .or_else(|| self.migrate(case, desired, live, guest, diff))
             .or_else(|| self.reshape_disk(case, desired, live, guest, diff))
@@ -63,6 +69,7 @@ impl Guests {
                 let wanted = diff.touches("state") || is_owed_up(case);
                 (!guest.running && wanted && stays_up(case, desired)).then(|| start(guest))
             })
+            .or_else(|| ha::steps::join(&self.schema, desired, guest, diff))
     }
 
     /// Writes the marker alone, keeping the notes as they are.
@@ -124,7 +131,7 @@ impl Guests {
 /// Under HA a power call only files a request.
 fn power(guest: &Guest, label: &str, action: &str) -> Step {
     let step = Step::new(label, Request::post(guest.path(&format!("/status/{action}"))));
-    Step { lagging: guest.under_ha, ..step.task(&guest.node, guest.vmid) }
+    Step { lagging: guest.ha.manages, ..step.task(&guest.node, guest.vmid) }
 }
 
 pub fn start(guest: &Guest) -> Step {
@@ -144,7 +151,7 @@ fn shutdown(case: &Case, guest: &Guest, desired: &Desired) -> Step {
     let step = ask_to_stop(guest, desired.lifecycle.timeout);
     // If it was to become a template and that is called off, it is owed a start too.
     let for_good = desired.leaves.text("state") == Some("stopped") && !case.ignores("state");
-    Step { disrupts: stays_up(case, desired), ..if for_good { step } else { step.intend(OWED_UP, "1") } }
+    Step { disrupts: stays_up(case, desired), ..if for_good { step } else { ha::steps::for_now(guest, step) } }
 }
 
 fn template(case: &Case, guest: &Guest) -> Step {
@@ -190,5 +197,5 @@ fn destroy(case: &Case, guest: &Guest, successor: Successor) -> Step {
         power(guest, "stopping", "stop")
     };
     // If the run dies here and the destruction is then called off, the guest is still owed a start.
-    Step { disrupts: replacing, ..if guest.running { step.intend(OWED_UP, "1") } else { step } }
+    Step { disrupts: replacing, ..if guest.running { ha::steps::for_now(guest, step) } else { step } }
 }

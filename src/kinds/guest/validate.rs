@@ -1,6 +1,6 @@
 //! Faults that involve several of a guest's fields, and need no cluster to be found.
 
-use super::config::family;
+use super::config::{family, nic_of};
 use super::{Flavour, Guests, seed, slot_name};
 use crate::kinds::Marker;
 use crate::model::Value;
@@ -12,14 +12,25 @@ const LONGEST_DESCRIPTION: usize = 7500;
 #[rustfmt::skip]
 const RESERVED: &[&str] = &[
     "vmid", "node", "pool", "start", "storage", "force", "delete", "revert", "digest", "skiplock", "lock", "archive",
-    "restore", "live-restore", "unique", "background_delay", "unused", "cdrom", "smp", "ipconfig", "template",
+    "restore", "live-restore", "unique", "background_delay", "unused", "cdrom", "smp", "template",
     "ostemplate", "password", "cipassword", "ssh-public-keys", "sshkeys", "description", "ha-managed", "meta", "parent",
     "vmstate", "vmgenid", "bwlimit",
 ];
 
+/// Each stated `extra.ipconfigN` whose NIC is among the leaves `present`.
+pub fn misplaced_addresses(stated: &Leaves, present: &Leaves) -> Vec<Problem> {
+    let problem = |(path, _): (&String, _)| {
+        let nic = Some(format!("networks.{}", nic_of(slot_name(path))?)).filter(|nic| present.has(nic))?;
+        Some(Problem::new(path, format!("state these addresses as `ip` and `gw` of `{nic}`")).in_key())
+    };
+    stated.below("extra").filter_map(problem).collect()
+}
+
 impl Guests {
     pub(super) fn validate(&self, leaves: &mut Leaves) -> Vec<Problem> {
         let mut problems = self.absorb_extra(leaves);
+        problems.extend(super::ha::complete(leaves));
+        problems.extend(misplaced_addresses(leaves, leaves));
         let mut refuse = |path: &str, message: &str| problems.push(Problem::new(path, message));
         let description = leaves.text("description").unwrap_or_default();
         if description.chars().count() > LONGEST_DESCRIPTION {

@@ -1,7 +1,77 @@
-//! High availability: rules, and the groups that came before them.
+//! High availability: rules, and the groups that came before them. A guest's own `ha` is part of the guest.
 
-use super::Kind;
+mod group;
+mod nodes;
+mod rule;
+
+pub(super) use rule::rules_naming;
+
+use super::plain::{Plain, Rows};
+use super::{Kind, Lock, Reader};
+use crate::model::Key;
+use crate::pve::{Request, Result};
+use crate::schema::{Problem, Type};
+
+pub(super) const RESOURCES: &str = "/cluster/ha/resources";
+const GROUPS: &str = "/cluster/ha/groups";
+const PRIVILEGES: (&str, &str) = ("Sys.Audit", "Sys.Console");
 
 pub(super) fn kinds() -> Vec<Box<dyn Kind>> {
-    Vec::new()
+    vec![Plain::<rule::Rules>::boxed(), Plain::<group::Groups>::boxed()]
+}
+
+pub(super) fn name_type() -> Type {
+    Type::pattern(r"[A-Za-z][A-Za-z0-9_-]+", "a letter and then at least one more letter, digit, `_` or `-`")
+}
+
+/// What a guest provides if its manifest puts it under HA.
+pub(super) fn resource_key(vmid: u32) -> Key {
+    Key::new("ha_resource", vmid)
+}
+
+pub(super) fn group_key(name: &str) -> Key {
+    Key::new("ha_group", name)
+}
+
+/// Proxmox has one lock for all of HA's files.
+pub(super) fn lock() -> Lock {
+    Lock::new("HA", 1)
+}
+
+/// The guests that HA knows, by `vm:104` or `ct:110`.
+pub(super) async fn resources(reader: &Reader) -> Result<Rows> {
+    reader.index(Request::get(RESOURCES), "sid").await
+}
+
+fn vmid_of(sid: &str) -> Option<u32> {
+    sid.split_once(':')?.1.parse().ok()
+}
+
+/// How a cluster says where its resources run. Version 9 keeps to groups for as long as any are left.
+pub(super) enum Placement {
+    Groups(Rows),
+    Rules,
+    /// The caller may not ask.
+    Unknown,
+}
+
+impl Placement {
+    pub async fn read(reader: &Reader) -> Result<Self> {
+        match Self::groups(reader).await {
+            Err(error) if error.is_forbidden() => Ok(Self::Unknown),
+            groups => Ok(groups?.map_or(Self::Rules, Self::Groups)),
+        }
+    }
+
+    async fn groups(reader: &Reader) -> Result<Option<Rows>> {
+        match reader.index(Request::get(GROUPS), "group").await {
+            Err(error) if error.to_string().contains("migrated to rules") => Ok(None),
+            groups => groups.map(Some),
+        }
+    }
+
+    pub fn no_groups(path: &str) -> Problem {
+        Problem::new(path, "this cluster has HA rules in place of groups")
+            .hint("state an `ha_rule` with `type: node-affinity`, its `nodes` and its `guests`")
+    }
 }

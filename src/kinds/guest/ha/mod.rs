@@ -1,0 +1,225 @@
+//! A guest's `ha`: its entry among the HA resources, which is no part of its config.
+
+mod check;
+pub mod steps;
+
+use super::config::Guest;
+use super::diff::stays_up;
+use super::{Flavour, is_owed_up};
+use crate::kinds::ha::{RESOURCES, group_key, name_type, resource_key, resources, rules_naming};
+use crate::kinds::{Case, Desired, Diff, Goal, LeafChange, Links, Live, Query, Reader, User};
+use crate::model::{Key, Record, Stored};
+use crate::pve::{Json, JsonExt, Result};
+use crate::schema::{Field, Leaves, Problem, Schema, Type, is_within};
+
+const ENABLED: &str = "ha.enabled";
+const GROUP: &str = "ha.group";
+/// Fact: the process that HA was asked to stop, although the guest is to run again afterwards.
+pub const STOPPING: &str = "ha_stopping";
+
+pub fn field() -> Field {
+    let fields = vec![
+        Field::new("enabled", Type::Bool, "Implied by any other key.").bare().default("0"),
+        Field::new("max_restart", Type::COUNT, "How often a failed start is tried again on a node.").default("1"),
+        Field::new("max_relocate", Type::COUNT, "On how many other nodes it is then tried.").default("1"),
+        Field::new("failback", Type::Bool, "Move it when a node that its rule prefers comes back.")
+            .default("1")
+            .since(9, 0),
+        Field::new("group", name_type(), "Its `ha_group`, on a cluster that has groups."),
+    ];
+    Field::new("ha", Type::Props(fields), "Have HA keep it in its `state`: `true`, `false`, or a map.").live()
+}
+
+/// What HA has to do with a guest.
+#[derive(Default)]
+pub struct Ha {
+    /// Power calls go to the HA manager.
+    pub manages: bool,
+    /// The manifest takes it out of HA.
+    pub leaving: bool,
+    /// Its row among the resources, if those were read.
+    entry: Option<Json>,
+    /// The manager's view of it. A plan does not know that.
+    status: Option<String>,
+}
+
+impl Ha {
+    /// `status` is the guest's own, which says more than the cluster's listing unless it is a row of a node's list.
+    pub async fn read(reader: &Reader, query: &Query<'_>, sid: &str, listed: bool, status: &Json) -> Result<Self> {
+        let own = status.get("ha");
+        let mut ha = Self {
+            manages: own.map_or(listed, |ha| ha.flag("managed")),
+            status: own.and_then(|ha| ha.text("state")).map(str::to_owned),
+            ..Self::default()
+        };
+        let wrote = |record: &Record| record.leaves.iter().any(|(path, kept)| kept.written && is_within(path, "ha"));
+        let matters = match query.goal {
+            Goal::Match(desired) => {
+                let recorded = query.record.is_some_and(wrote) || query.fact(STOPPING).is_some();
+                is_wanted(&desired.leaves) || ha.manages && (desired.leaves.has("ha") || recorded)
+            }
+            Goal::Mark => ha.manages,
+            // Even a resource that HA ignores makes Proxmox insist on a purge.
+            Goal::Destroy(_) => true,
+        };
+        if matters {
+            match entry(reader, sid).await {
+                Ok(entry) => {
+                    ha.entry = entry;
+                    // The listing lags behind the resources.
+                    ha.manages =
+                        if own.is_some() { ha.manages } else { ha.requested().is_some_and(|s| s != "ignored") };
+                }
+                Err(error) if error.is_forbidden() => {}
+                Err(error) => return Err(error),
+            }
+        }
+        ha.leaving = ha.manages && query.goal.desired().is_some_and(|desired| takes_out(desired, query.record));
+        Ok(ha)
+    }
+
+    /// Whether HA decides which node it is on.
+    pub fn places(&self) -> bool {
+        self.manages && !self.leaving
+    }
+
+    pub fn is_resource(&self) -> bool {
+        self.manages || self.entry.is_some()
+    }
+
+    fn requested(&self) -> Option<&str> {
+        Some(self.entry.as_ref()?.text("state").filter(|state| *state != "enabled").unwrap_or("started"))
+    }
+
+    /// Whether the manager is taking it to another node.
+    pub fn is_moving(&self) -> bool {
+        matches!(self.status.as_deref(), Some("migrate" | "relocate" | "request_start_balance" | "fence" | "recovery"))
+    }
+
+    /// Without Sys.Audit there is no entry. That is enough to leave HA, and for all else the check says what lacks.
+    pub fn add_leaves(&self, schema: &Schema, leaves: &mut Leaves) {
+        if self.entry.is_some() || self.leaving {
+            leaves.set(ENABLED, self.manages);
+        }
+        for child in schema.field("ha").into_iter().flat_map(Field::children) {
+            if let Some(text) = self.entry.as_ref().and_then(|entry| entry.get(child.wire)?.as_text()) {
+                leaves.read(&format!("ha.{}", child.name), child, &text);
+            }
+        }
+    }
+
+    /// The rules that it would drop out of.
+    pub async fn users(&self, reader: &Reader, vmid: u32) -> Result<Vec<User>> {
+        let rules =
+            if self.leaving && !reader.is_applying() { rules_naming(reader, vmid).await? } else { Default::default() };
+        Ok(rules.into_iter().map(|key| User { key, uses: Key::guest(vmid) }).collect())
+    }
+}
+
+/// A plan reads all resources at once. An apply looks again after every step, so it reads only the one.
+async fn entry(reader: &Reader, sid: &str) -> Result<Option<Json>> {
+    if !reader.is_applying() {
+        return Ok(resources(reader).await?.get(sid).cloned());
+    }
+    match reader.get(format!("{RESOURCES}/{sid}")).await {
+        Err(error) if error.is_missing() => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+pub fn sid(flavour: Flavour, vmid: u32) -> String {
+    format!("{}:{vmid}", flavour.pick("vm", "ct"))
+}
+
+/// Whether the manifest puts it under HA, or may once all is known.
+fn is_wanted(stated: &Leaves) -> bool {
+    stated.has("ha") && stated.flag(ENABLED) != Some(false)
+}
+
+/// Whether the manifest says `ha: false`, or has dropped an `ha` that pxctl put in place.
+fn takes_out(desired: &Desired, record: Option<&Record>) -> bool {
+    let kept = record.and_then(|record| record.leaves.get(ENABLED));
+    let put_in = kept.is_some_and(|kept| kept.written && kept.value != Some(Stored::Value(false.into())));
+    let stated = &desired.leaves;
+    !desired.lifecycle.ignores(ENABLED) && if stated.has("ha") { !is_wanted(stated) } else { put_in }
+}
+
+pub fn complete(leaves: &mut Leaves) -> Option<Problem> {
+    if leaves.flag(ENABLED) == Some(false) {
+        leaves.retain(|path, _| path == ENABLED || !is_within(path, "ha"));
+    } else if leaves.below("ha").next().is_some() {
+        leaves.entry(ENABLED.to_owned()).or_insert(true.into());
+    }
+    (leaves.flag(ENABLED) == Some(true) && leaves.flag("template") == Some(true)).then(no_template)
+}
+
+fn no_template() -> Problem {
+    Problem::new("ha", "a template cannot be under HA")
+}
+
+pub fn link(stated: &Leaves, links: &mut Links) {
+    if is_wanted(stated) {
+        links.provides.extend(stated.number("vmid").map(resource_key));
+        links.uses.extend(stated.text(GROUP).filter(|_| !stated.value(GROUP).marks.is_secret()).map(group_key));
+    }
+}
+
+/// `ha: true` says the same as `enabled` beside other keys, and a resource that HA ignores is left unstated.
+pub fn tidy_export(leaves: &mut Leaves) {
+    if leaves.flag(ENABLED) != Some(true) {
+        leaves.retain(|path, _| !is_within(path, "ha"));
+    } else if leaves.below("ha").count() > 1 {
+        leaves.remove(ENABLED);
+    }
+}
+
+pub fn refine(case: &Case, desired: &Desired, live: &Live, guest: &Guest, diff: &mut Diff) {
+    if !guest.ha.leaving {
+        diff.leaves.retain(|leaf| leaf.path != ENABLED || leaf.after.is_some());
+    } else if let Some(group) = live.leaves.get(GROUP).filter(|_| diff.leaf(GROUP).is_none()) {
+        diff.leaves.push(LeafChange::new(GROUP, Some(group.clone()), None));
+    }
+    if diff.leaves.iter().any(|leaf| ["ha", ENABLED].contains(&&*leaf.path) && is_unknown(leaf)) {
+        diff.side_effects.push("ha".to_owned());
+    }
+    if live.leaves.flag("template") == Some(true) && desired.leaves.flag(ENABLED) == Some(true) {
+        diff.problems.push(no_template());
+    } else if diff.touches("template") && desired.leaves.flag("template") == Some(true) && guest.ha.places() {
+        let problem = Problem::new("template", "it is under HA, which a template cannot be");
+        diff.problems.push(problem.hint("state `ha: false`"));
+    }
+    if let Some(state) = misdirected(case, desired, guest) {
+        diff.chores.push(format!("ask HA to keep it {state}, not {}", guest.ha.requested().unwrap_or_default()));
+    }
+}
+
+fn is_unknown(leaf: &LeafChange) -> bool {
+    leaf.after.as_ref().is_some_and(|after| after.is_unknown())
+}
+
+/// The state to ask HA for, if the guest is in its stated one and HA has been asked for the other.
+fn misdirected(case: &Case, desired: &Desired, guest: &Guest) -> Option<&'static str> {
+    let follows = desired.leaves.flag(ENABLED) == Some(true) && guest.ha.manages && !case.ignores("state");
+    match (desired.leaves.text("state").filter(|_| follows)?, guest.running, guest.ha.requested()?) {
+        ("running", true, "stopped" | "disabled") if !is_going_down(case, desired, guest) => Some("started"),
+        ("stopped", false, "started") => Some("stopped"),
+        _ => None,
+    }
+}
+
+/// Whether HA still has to carry out a stop that pxctl asked for, after which the guest is owed its start.
+pub fn is_going_down(case: &Case, desired: &Desired, guest: &Guest) -> bool {
+    let asked = case.fact(STOPPING) == Some(&guest.process) && guest.ha.requested() != Some("started");
+    asked && guest.running && guest.ha.places() && is_owed_up(case) && stays_up(case, desired)
+}
+
+/// Adds the rest of a restart that HA is in the middle of.
+pub fn resume_restart(case: &Case, desired: &Desired, guest: &Guest, diff: &mut Diff) {
+    if !is_going_down(case, desired, guest) {
+        return;
+    }
+    diff.chores.push("start it once HA has stopped it, as an earlier run asked".to_owned());
+    if guest.ha.entry.is_none() {
+        diff.interruption.get_or_insert_with(|| "without Sys.Audit, only stopping it shows whether HA would".into());
+    }
+}

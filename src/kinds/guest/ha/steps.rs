@@ -1,0 +1,104 @@
+//! The steps that HA takes part in. Its calls only file a request, so the guest itself is waited for.
+
+use std::time::Duration;
+
+use super::{ENABLED, STOPPING, misdirected, sid};
+use crate::kinds::guest::config::Guest;
+use crate::kinds::guest::{Flavour, OWED_UP, is_owed_up, seed, slot_name};
+use crate::kinds::ha::{RESOURCES, lock};
+use crate::kinds::{Case, Desired, Diff, Next, Step};
+use crate::pve::{Error, Request, Result};
+use crate::schema::{Schema, is_within};
+
+fn path(guest: &Guest) -> String {
+    format!("{RESOURCES}/{}", sid(guest.flavour, guest.vmid))
+}
+
+/// What to say of a resource in `error`, for which HA refuses every request but `disabled`.
+pub fn in_error(guest: &Guest) -> String {
+    format!(
+        "HA has given up on VMID {} and holds it in `error`; find the cause in the tasks of node {}, \
+         then run `ha-manager set {} --state disabled` there and apply again",
+        guest.vmid,
+        guest.node,
+        sid(guest.flavour, guest.vmid)
+    )
+}
+
+/// Holds `step` back while HA is at work on the guest, and fails if HA would never carry it out.
+pub fn gate(guest: &Guest, step: Option<&Step>, limit: Duration) -> Result<Option<Next>> {
+    let wait = |what: &str| Ok(Some(Next::Wait { what: what.to_owned(), limit }));
+    let is = |action: &str| step.is_some_and(|step| step.request.path == guest.path(&format!("/status/{action}")));
+    let updates = step.is_some_and(|step| step.request.path == path(guest) && !guest.ha.leaving);
+    match guest.ha.status.as_deref() {
+        _ if step.is_some() && guest.ha.is_moving() => wait("HA to finish moving it"),
+        Some("error") if updates || ["start", "stop", "shutdown"].into_iter().any(is) => {
+            Err(Error::other(in_error(guest)))
+        }
+        Some("started" | "request_start") if is("start") => wait("HA to start it"),
+        _ => Ok(None),
+    }
+}
+
+/// Adds the changed options. No digest goes along: it covers every resource, and the manager rewrites those too.
+fn carrying(schema: &Schema, mut step: Step, diff: &Diff) -> Step {
+    let mut deleted = Vec::new();
+    for leaf in diff.leaves.iter().filter(|leaf| is_within(&leaf.path, "ha")) {
+        match (&leaf.after, schema.field(&leaf.path).filter(|_| leaf.path != ENABLED)) {
+            (Some(value), Some(field)) => step.request = step.request.with(field.wire, field.ty.write(value)),
+            (None, Some(_)) => deleted.push(slot_name(&leaf.path)),
+            _ => {}
+        }
+        step.writes.push(leaf.path.clone());
+    }
+    step.request = step.request.with_some("delete", Some(deleted.join(",")).filter(|names| !names.is_empty()));
+    step.lock(lock())
+}
+
+/// The last step, so that HA never starts or moves a half-made guest. Without a `state`, HA would boot it.
+pub fn join(schema: &Schema, desired: &Desired, guest: &Guest, diff: &Diff) -> Option<Step> {
+    if guest.ha.manages || !diff.touches("ha") || desired.leaves.flag(ENABLED) != Some(true) {
+        return None;
+    }
+    let request = match guest.ha.entry {
+        Some(_) => Request::put(path(guest)),
+        None => Request::post(RESOURCES).with("sid", sid(guest.flavour, guest.vmid)),
+    };
+    let request = request.with("state", if guest.running { "started" } else { "stopped" });
+    Some(carrying(schema, Step::new("joining HA", request), diff))
+}
+
+/// Changes the entry of a guest that is under HA, or removes it.
+pub fn adjust(schema: &Schema, case: &Case, desired: &Desired, guest: &Guest, diff: &Diff) -> Option<Step> {
+    if guest.ha.leaving {
+        return Some(Step::new("leaving HA", Request::delete(path(guest))).lock(lock()));
+    }
+    let state = misdirected(case, desired, guest);
+    let request = Request::put(path(guest)).with_some("state", state);
+    (guest.ha.manages && (state.is_some() || diff.touches("ha")))
+        .then(|| carrying(schema, Step::new("updating its HA resource", request), diff))
+}
+
+/// A shutdown would have HA keep the guest stopped until pxctl says otherwise. A reboot leaves that request alone.
+/// A guest without a disk would ignore it.
+pub fn reboot(guest: &Guest, timeout: Duration) -> Option<Step> {
+    let request = Request::post(guest.path("/status/reboot")).with("timeout", timeout.as_secs().max(1));
+    let step = Step::new("rebooting", request).task(&guest.node, guest.vmid).intend(OWED_UP, "1");
+    (guest.ha.manages && guest.has_disk()).then(|| seed::after_start(Step { disrupts: true, ..step }))
+}
+
+/// Records that a stop is not for good, since under HA it may take effect long after this run has ended.
+pub fn for_now(guest: &Guest, step: Step) -> Step {
+    let step = step.intend(OWED_UP, "1");
+    if guest.ha.manages { step.intend(STOPPING, &guest.process) } else { step }
+}
+
+/// Withdraws a stop that HA has not carried out yet. Proxmox takes no start for a container that runs.
+pub fn call_off(case: &Case, guest: &Guest) -> Option<Step> {
+    let request = match guest.flavour {
+        Flavour::Vm => Request::post(guest.path("/status/start")),
+        Flavour::Container => Request::put(path(guest)).with("state", "started"),
+    };
+    let asked = guest.running && guest.ha.manages && is_owed_up(case) && case.fact(STOPPING) == Some(&guest.process);
+    asked.then(|| Step::new("asking HA to keep it running", request))
+}

@@ -1,0 +1,68 @@
+//! `ha_group`: the nodes that guests run on, before Proxmox had rules.
+
+use async_trait::async_trait;
+
+use super::{GROUPS, PRIVILEGES, Placement, lock, name_type, nodes, resources, vmid_of};
+use crate::kinds::plain::{Rows, Table};
+use crate::kinds::preflight::Preflight;
+use crate::kinds::{Case, Diff, Lifecycle, Live, Lock, Query, Reader, Step, User};
+use crate::model::Key;
+use crate::pve::{JsonExt, Result};
+use crate::schema::{Field, Leaves, Problem, Role, Schema, Type};
+
+pub struct Groups;
+
+#[async_trait]
+impl Table for Groups {
+    const COLLECTION: &str = GROUPS;
+    const ID: &str = "group";
+    const PRIVILEGES: (&str, &str) = PRIVILEGES;
+
+    fn schema() -> Schema {
+        let fields = vec![
+            Field::new("name", name_type(), "What a guest's `ha.group` calls it.").role(Role::Setting),
+            nodes::field().required(),
+            Field::new("restricted", Type::Bool, "Its guests run on no other node.").default("0"),
+            Field::new("nofailback", Type::Bool, "Its guests stay put when a preferred node comes back.").default("0"),
+            Field::new("comment", Type::TEXT, "A description."),
+            Lifecycle::field(false),
+        ];
+        Schema::new("ha_group", "Where HA runs guests, on a cluster that has no HA rules yet.", fields)
+    }
+
+    async fn rows(reader: &Reader) -> Result<Rows> {
+        Ok(Placement::groups(reader).await?.unwrap_or_default())
+    }
+
+    fn locks() -> Vec<Lock> {
+        vec![lock()]
+    }
+
+    fn complete(leaves: &mut Leaves) -> Vec<Problem> {
+        Vec::from_iter(nodes::complete(leaves))
+    }
+
+    async fn enrich(reader: &Reader, query: &Query<'_>, _: &Rows, live: &mut Live) -> Result<()> {
+        nodes::read(live);
+        if query.goal.destroys() {
+            let resources = resources(reader).await?;
+            let members = resources.iter().filter(|(_, row)| row.text("group") == Some(query.key.id()));
+            let guests = members.filter_map(|(sid, _)| vmid_of(sid)).map(Key::guest);
+            live.users = guests.map(|key| User { key, uses: query.key.clone() }).collect();
+            live.users.sort();
+        }
+        Ok(())
+    }
+
+    fn amend(case: &Case, step: &mut Step) {
+        nodes::write(case, step);
+    }
+
+    async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {
+        if case.live().is_none() && matches!(Placement::read(preflight.reader).await?, Placement::Rules) {
+            preflight.problems.push(Placement::no_groups(""));
+        }
+        nodes::check(preflight, diff);
+        Ok(())
+    }
+}

@@ -1,0 +1,200 @@
+//! `ha_rule`: which nodes guests run on, or which guests are kept together or apart.
+
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+
+use super::{PRIVILEGES, Placement, lock, name_type, nodes, resource_key, resources, vmid_of};
+use crate::kinds::plain::{Rows, Table};
+use crate::kinds::preflight::Preflight;
+use crate::kinds::{Case, Diff, Lifecycle, Links, Live, Lock, Query, Reader, Step};
+use crate::model::{Key, Value};
+use crate::pve::{Json, JsonExt, Method, Request, Result};
+use crate::schema::{Field, Leaves, Problem, Role, Schema, Type};
+
+const NODE_AFFINITY: &str = "node-affinity";
+const RESOURCE_AFFINITY: &str = "resource-affinity";
+
+pub struct Rules;
+
+#[async_trait]
+impl Table for Rules {
+    const COLLECTION: &str = "/cluster/ha/rules";
+    const ID: &str = "rule";
+    const PRIVILEGES: (&str, &str) = PRIVILEGES;
+
+    fn schema() -> Schema {
+        let types = Type::Enum(&[NODE_AFFINITY, RESOURCE_AFFINITY]);
+        let fields = vec![
+            Field::new("name", name_type(), "The rule's ID.").role(Role::Setting),
+            Field::new("type", types, "Whether it takes `nodes` or an `affinity`.").role(Role::Fixed).required(),
+            Field::new("guests", guests_type(), "The VMIDs of guests under HA.").wire("resources").required(),
+            nodes::field(),
+            Field::new("strict", Type::Bool, "Its guests run on no other node.").default("0"),
+            Field::new("affinity", Type::Enum(&["positive", "negative"]), "Keep its guests together, or apart."),
+            Field::new("disable", Type::Bool, "Keep the rule without applying it.").default("0"),
+            Field::new("comment", Type::TEXT, "A description."),
+            Lifecycle::field(false),
+        ];
+        Schema::new("ha_rule", "Where HA runs guests, from Proxmox VE 9 on.", fields)
+    }
+
+    async fn rows(reader: &Reader) -> Result<Rows> {
+        if reader.cluster().version.0 < 9 {
+            return Ok(Rows::default());
+        }
+        // A request has to say which guests are containers, and this run may have made some.
+        if reader.is_applying() {
+            reader.relist().await?;
+        }
+        reader.index(Request::get(Self::COLLECTION), Self::ID).await
+    }
+
+    fn locks() -> Vec<Lock> {
+        vec![lock()]
+    }
+
+    fn complete(leaves: &mut Leaves) -> Vec<Problem> {
+        let mut problems = Vec::from_iter(nodes::complete(leaves));
+        let Some(ty) = leaves.text("type") else { return problems };
+        let (needed, foreign) = match ty {
+            NODE_AFFINITY => ("nodes", &["affinity"][..]),
+            _ => ("affinity", &["nodes", "strict"][..]),
+        };
+        if !leaves.has(needed) {
+            problems.push(Problem::new("type", format!("a {ty} rule needs `{needed}`")));
+        }
+        let stated = foreign.iter().filter(|path| leaves.has(path));
+        problems.extend(stated.map(|path| Problem::new(*path, format!("a {ty} rule has no `{path}`")).in_key()));
+        if ty == RESOURCE_AFFINITY && is_enabled(leaves) && guests(leaves).len() == 1 {
+            problems.push(Problem::new("guests", format!("a {ty} rule needs at least two guests")));
+        }
+        problems
+    }
+
+    fn links(leaves: &Leaves) -> Links {
+        let pinned = guests(leaves).into_iter().filter(|_| pins(leaves));
+        Links {
+            rests_on: guests(leaves).into_iter().map(Key::guest).collect(),
+            exclusive: pinned.map(|vmid| (Key::new("the node affinity of VMID", vmid), "guests".to_owned())).collect(),
+            ..Links::default()
+        }
+    }
+
+    async fn enrich(_: &Reader, query: &Query<'_>, rows: &Rows, live: &mut Live) -> Result<()> {
+        nodes::read(live);
+        let vmids: Vec<String> =
+            rows.get(query.key.id()).into_iter().flat_map(members).map(|v| v.to_string()).collect();
+        live.leaves.set("guests", guests_type().read(&vmids.join(",")));
+        Ok(())
+    }
+
+    fn amend(case: &Case, step: &mut Step) {
+        let Some(desired) = case.goal.desired() else { return };
+        nodes::write(case, step);
+        let (updates, params) = (step.request.method == Method::PUT, &mut step.request.params);
+        for (_, text) in params.iter_mut().filter(|(name, _)| name == "resources") {
+            *text = guests(&desired.leaves).into_iter().map(|vmid| sid(case, vmid)).collect::<Vec<_>>().join(",");
+        }
+        // Proxmox ignores `disable=0`.
+        let enables = params.extract_if(.., |(name, value)| name == "disable" && value == "0").count() > 0 && updates;
+        match params.iter_mut().find(|(name, _)| name == "delete") {
+            Some((_, names)) if enables => names.push_str(",disable"),
+            None if enables => params.push(("delete".to_owned(), "disable".to_owned())),
+            _ => {}
+        }
+        let ty = case.live().and_then(|live| live.leaves.text("type"));
+        params.extend(ty.map(|ty| ("type".to_owned(), ty.to_owned())));
+    }
+
+    async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {
+        let Some(desired) = case.goal.desired().filter(|_| !diff.is_empty()) else { return Ok(()) };
+        match Placement::read(preflight.reader).await? {
+            Placement::Rules => check_guests(preflight, case, &desired.leaves).await?,
+            Placement::Unknown => preflight.lacks("", "/", PRIVILEGES.0),
+            Placement::Groups(_) => {
+                let message = match case.cluster.version {
+                    version if version.0 < 9 => format!("Proxmox VE {version} has HA groups in place of rules"),
+                    _ => "this cluster has not migrated its HA groups yet, and takes no rule until then".to_owned(),
+                };
+                let hint = "state an `ha_group` with the `nodes`, and name it in each guest's `ha.group`";
+                preflight.problems.push(Problem::new("", message).hint(hint));
+            }
+        }
+        nodes::check(preflight, diff);
+        Ok(())
+    }
+}
+
+fn guests_type() -> Type {
+    Type::set(Type::VMID, ',')
+}
+
+/// Empty while they are unknown.
+fn guests(leaves: &Leaves) -> Vec<u32> {
+    let items = leaves.get("guests").and_then(Value::as_items).unwrap_or_default();
+    items.iter().filter_map(|vmid| vmid.as_i64()?.try_into().ok()).collect()
+}
+
+fn is_enabled(leaves: &Leaves) -> bool {
+    leaves.get("disable").is_none_or(|disable| disable.as_bool() == Some(false))
+}
+
+/// Whether it ties its guests to nodes, which only one rule may do for each.
+fn pins(leaves: &Leaves) -> bool {
+    leaves.text("type") == Some(NODE_AFFINITY) && is_enabled(leaves)
+}
+
+fn sids(row: &Json) -> impl Iterator<Item = &str> {
+    row.text("resources").unwrap_or_default().split(',')
+}
+
+fn members(row: &Json) -> impl Iterator<Item = u32> {
+    sids(row).filter_map(vmid_of)
+}
+
+/// A guest that the caller cannot see is what the rule already calls it.
+fn sid(case: &Case, vmid: u32) -> String {
+    let container = format!("ct:{vmid}");
+    let is_named = || case.detail::<Json>().is_some_and(|row| sids(row).any(|sid| sid == container));
+    let is_container = case.cluster.guests.get(&vmid).map_or_else(is_named, |listed| listed.is_container);
+    if is_container { container } else { format!("vm:{vmid}") }
+}
+
+/// The rules that name a guest, as far as the caller can see.
+pub async fn rules_naming(reader: &Reader, vmid: u32) -> Result<BTreeSet<Key>> {
+    let rules = match Rules::rows(reader).await {
+        Err(error) if error.is_forbidden() => Rows::default(),
+        rules => rules?,
+    };
+    let naming = rules.iter().filter(|(_, row)| members(row).any(|member| member == vmid));
+    Ok(naming.map(|(name, _)| Key::new("ha_rule", name)).collect())
+}
+
+async fn check_guests(preflight: &mut Preflight<'_>, case: &Case<'_>, stated: &Leaves) -> Result<()> {
+    let (guests, nodes) = (guests(stated), case.cluster.nodes.len());
+    let managed: BTreeSet<u32> = resources(preflight.reader).await?.keys().filter_map(|sid| vmid_of(sid)).collect();
+    for vmid in guests.iter().filter(|vmid| !managed.contains(vmid)) {
+        // A guest that is there may have no stated VMID, and then goes by its key alone.
+        let maker = if case.cluster.guests.contains_key(vmid) { Key::guest(*vmid) } else { resource_key(*vmid) };
+        let problem = Problem::new("guests", format!("VMID {vmid} is not under HA"));
+        preflight.problems.push(problem.hint("state `ha: true` on that guest").unless(maker));
+    }
+    if stated.text("affinity") == Some("negative") && is_enabled(stated) && guests.len() > nodes {
+        let message = format!("{} guests cannot be kept apart on {nodes} nodes", guests.len());
+        preflight.problems.push(Problem::new("guests", message));
+    }
+    let rules = Rules::rows(preflight.reader).await?;
+    let rivals = rules.iter().filter(|(name, row)| {
+        let is_other = case.key.is_none_or(|key| key.id() != *name);
+        pins(stated) && is_other && row.text("type") == Some(NODE_AFFINITY) && !row.flag("disable")
+    });
+    let taken = rivals.flat_map(|(name, row)| members(row).map(move |vmid| (vmid, name)));
+    for (vmid, name) in taken.filter(|(vmid, _)| guests.contains(vmid)).collect::<BTreeSet<_>>() {
+        let problem = Problem::new("guests", format!("VMID {vmid} is in the node-affinity rule `{name}` already"));
+        let hint =
+            "a guest can be in only one; first change, disable or remove that rule, with --target if it is yours";
+        preflight.problems.push(problem.hint(hint));
+    }
+    Ok(())
+}
