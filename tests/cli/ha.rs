@@ -151,9 +151,12 @@ fn a_restart_never_asks_ha_to_keep_the_guest_stopped() {
     let lab = Lab::applied(manifest);
     lab.edit("cores: 1", "cores: 2");
     lab.edit("tty: 1", "tty: 3");
+    // The start that follows a reboot then lags behind its task.
+    lab.hook("cluster", json!({ "task_time_ms": 200 }));
     let run = lab.converge_with("--restart 104,110");
     assert_eq!([run.events_of(104), run.events_of(110)], [["shutdown", "start"]; 2]);
     assert_eq!([lab.config(104, "cores"), lab.config(110, "tty")], ["2", "3"]);
+    assert!(run.writes().iter().all(|write| write.path.ends_with("/config") || write.path.ends_with("/reboot")));
 
     lab.edit("cores: 2", "cores: 4");
     let hold = lab.hold("POST /104/status/", "task");
@@ -163,6 +166,29 @@ fn a_restart_never_asks_ha_to_keep_the_guest_stopped() {
     eventually(|| lab.config(104, "cores") == "4" && lab.status(104) == "running");
     assert_eq!(resource(&lab, "vm:104")["state"], "started");
     lab.converge().disturbs_nothing();
+}
+
+#[test]
+fn a_vm_without_a_disk_is_stopped_and_started_through_ha() {
+    let lab = Lab::applied(vm(&["ha: true", "state: running", "cores: 1"]));
+    await_manager(&lab, "vm:104", "started");
+    lab.edit("cores: 1", "cores: 2");
+    assert_eq!(lab.converge_with("--restart 104").events_of(104), ["stop", "start"]);
+    assert_eq!([lab.config(104, "cores").into(), resource(&lab, "vm:104")["state"].clone()], ["2", "started"]);
+}
+
+#[test]
+fn a_migration_that_ha_has_under_way_is_waited_for() {
+    let lab = Lab::applied(vm(&[SHARED, "ha: true", "tags: [a]"]));
+    freeze(&lab, true);
+    lab.admin("POST /cluster/ha/resources/vm:104/migrate node=pve2");
+    lab.edit("[a]", "[b]");
+    let apply = lab.start_apply("");
+    apply.wait_for("waiting for HA to finish moving it");
+    freeze(&lab, false);
+    assert_eq!(apply.finish().succeeds().writes()[0].path, "/nodes/pve2/qemu/104/config");
+    assert_eq!(lab.config(104, "tags"), "b");
+    lab.assert_settled();
 }
 
 /// Has a container shut down for its volume to move, while the manager does nothing.

@@ -37,7 +37,7 @@ impl Resource {
     }
 
     pub fn state(&self) -> &str {
-        self.status.as_deref().unwrap_or(self.requested())
+        if self.target.is_some() { "migrate" } else { self.status.as_deref().unwrap_or(self.requested()) }
     }
 }
 
