@@ -184,8 +184,12 @@ fn a_guest_waits_for_its_group_and_a_group_in_use_is_not_deleted() {
     assert_eq!(resource(&lab, "vm:104")["group"], "east");
 
     lab.edit(EAST, "");
-    lab.refuses("").says("in use by VMID 104");
+    lab.refuses("").says("in use by vm.web");
     lab.edit("{ group: east }", "false");
+    lab.create_vm(200, "");
+    lab.admin("POST /cluster/ha/resources sid=vm:200 state=stopped group=east");
+    lab.refuses("").says("in use by VMID 200");
+    lab.admin("DELETE /cluster/ha/resources/vm:200");
     lab.converge();
     assert_eq!(lab.dump()["ha"], json!({ "resources": {}, "rules": {}, "groups": {} }));
 }
