@@ -71,11 +71,12 @@ fn premature_moves(stack: &Stack, changes: &mut [Change], waiting: &[Waiting]) {
 
 /// An object that the manifests still name is in use, whatever the cluster says. A clone can outlive its source.
 fn still_named(changes: &mut [Change]) {
-    let doomed = changes.iter().enumerate().filter(|(_, it)| it.action == Action::Destroy && !it.kind.is_marked());
+    let doomed = changes.iter().enumerate().filter(|(_, it)| it.action == Action::Destroy);
     let doomed: HashMap<Key, usize> = doomed.filter_map(|(index, it)| Some((it.key.clone()?, index))).collect();
     let mut found = Vec::new();
     for change in changes.iter().filter(|change| !doomed.is_empty() && change.action != Action::Conflict) {
-        found.extend(change.links.uses.iter().filter_map(|key| Some((*doomed.get(key)?, change.address.clone()))));
+        let needed = change.links.uses.iter().filter(|key| key.vmid().is_none()).chain(&change.links.rests_on);
+        found.extend(needed.filter_map(|key| Some((*doomed.get(key)?, change.address.clone()))));
     }
     for (index, address) in found {
         if changes[index].action == Action::Destroy {

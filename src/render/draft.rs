@@ -54,6 +54,7 @@ fn scalar(value: &Value) -> Draft {
         Data::Bool(flag) => Draft::Bool(*flag),
         Data::Number(number) => Draft::Number(number.clone()),
         Data::List(items) | Data::Set(items) => Draft::List(items.iter().map(scalar).collect()),
+        Data::Map(entries) => Draft::Map(entries.iter().map(|(key, value)| (key.clone(), scalar(value))).collect()),
         _ => Draft::Text(value.to_text().unwrap_or_default()),
     }
 }

@@ -117,6 +117,9 @@ impl Decoder {
                 }
             }
         }
+        for child in field.children().iter().filter(|child| child.implied) {
+            self.leaves.entry(join(path, child.name)).or_insert(true.into());
+        }
         for child in field.children().iter().filter(|child| child.required) {
             if entries.get(child.name).is_none_or(Value::is_null) {
                 let message = format!("`{}` is required", join(path, child.name));

@@ -81,6 +81,8 @@ pub struct Field {
     pub kept: bool,
     /// A property string may give its value without its key.
     pub bare: bool,
+    /// A switch that is on whenever the map around it is stated.
+    pub implied: bool,
     /// A secret that Proxmox never returns.
     pub write_only: bool,
     /// Proxmox makes a value up, so an export leaves it out.
@@ -116,6 +118,7 @@ impl Field {
             required: false,
             kept: false,
             bare: false,
+            implied: false,
             write_only: false,
             generated: false,
             since: None,
@@ -133,6 +136,7 @@ impl Field {
         required() => required = true;
         kept() => kept = true;
         bare() => bare = true;
+        implied() => implied = true;
         write_only() => write_only = true;
         generated() => generated = true;
         since(major: u32, minor: u32) => since = Some((major, minor));

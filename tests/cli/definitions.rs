@@ -133,7 +133,9 @@ fn a_backup_job_changes_how_it_chooses_guests() {
 fn a_guest_that_leaves_takes_only_itself_out_of_a_job() {
     let both = "vm: { a: { vmid: 104 }, b: { vmid: 105 } }\nbackup_job: { nightly: { schedule: daily, storage: shared, guests: [104, 105] } }";
     let lab = Lab::applied(both);
-    lab.manifest(both.replace(", b: { vmid: 105 }", "").replace(", 105", ""));
+    lab.edit(", b: { vmid: 105 }", "");
+    lab.refuses("--allow-destroy 105").says("in use by backup_job.nightly");
+    lab.edit(", 105", "");
     lab.converge_with("--allow-destroy 105");
     assert_eq!(lab.admin("GET /cluster/backup/nightly")["vmid"], "104");
 }

@@ -345,3 +345,11 @@ fn only_ha_takes_privileges_on_the_root() {
     lab.pxctl("destroy --yes").succeeds();
     assert!(lab.vmids().is_empty());
 }
+
+#[test]
+fn a_map_that_states_nothing_still_means_ha() {
+    for map in ["{}", "{ group: null }"] {
+        let lab = Lab::applied(vm(&[&format!("ha: {map}")]));
+        assert_eq!(resource(&lab, "vm:104"), json!({ "state": "started" }));
+    }
+}

@@ -1,1 +1,288 @@
-//!
+//! Every kind in the registry, through its whole life. A new kind fails here until it has a sample.
+
+use crate::support::*;
+
+#[derive(Clone, Copy)]
+struct Sample {
+    kind: &'static str,
+    major: u8,
+    /// What an administrator has made beforehand.
+    given: &'static [&'static str],
+    /// The attributes of `KIND.it`.
+    body: &'static str,
+    /// An edit of those.
+    edit: (&'static str, &'static str),
+    /// What an administrator does to it afterwards, and the action that mends that.
+    drift: (&'static [&'static str], &'static str),
+    /// A call that shows it, and what its reply holds when it is created and when it is edited.
+    probe: (&'static str, &'static str, &'static str),
+    /// Its ID for `import`.
+    id: &'static str,
+}
+
+const USUAL: Sample =
+    Sample { kind: "", major: 9, given: &[], body: "", edit: ("first", "second"), drift: (&[], ""), probe: ("", "", ""), id: "it" };
+
+const fn updated(calls: &'static [&'static str]) -> (&'static [&'static str], &'static str) {
+    (calls, "update")
+}
+
+const fn commented(call: &'static str) -> (&'static str, &'static str, &'static str) {
+    (call, "first", "second")
+}
+
+const HA_GUEST: &[&str] = &["POST /nodes/pve1/qemu vmid=300", "POST /cluster/ha/resources sid=vm:300 state=stopped"];
+const ZONE: &str = "POST /cluster/sdn/zones zone=lan type=simple";
+const APPLY_SDN: &str = "PUT /cluster/sdn";
+
+const SAMPLES: &[Sample] = &[
+    Sample {
+        kind: "vm",
+        body: "vmid: 104, node: pve1, tags: [first]",
+        drift: updated(&["PUT /nodes/pve1/qemu/104/config tags=other"]),
+        probe: commented("GET /nodes/pve1/qemu/104/config"),
+        id: "104",
+        ..USUAL
+    },
+    Sample {
+        kind: "container",
+        given: &["POST /nodes/pve1/storage/shared/download-url content=vztmpl filename=a.tar.zst url=https://example.net/a.tar.zst"],
+        body: "vmid: 110, node: pve1, tags: [first], ostemplate: 'shared:vztmpl/a.tar.zst', disks: { rootfs: { storage: local-lvm, size: 1G } }",
+        drift: updated(&["PUT /nodes/pve1/lxc/110/config tags=other"]),
+        probe: commented("GET /nodes/pve1/lxc/110/config"),
+        id: "110",
+        ..USUAL
+    },
+    Sample {
+        kind: "file",
+        body: "node: pve1, storage: local, content: iso, name: a.iso, url: 'https://example.net/first.iso'",
+        drift: (&["DELETE /nodes/pve1/storage/local/content/local:iso%2Fa.iso"], "create"),
+        probe: ("GET /nodes/pve1/storage/local/content", "a.iso", "a.iso"),
+        id: "pve1/local/iso/a.iso",
+        ..USUAL
+    },
+    Sample {
+        kind: "volume",
+        body: "node: pve1, storage: local-lvm, vmid: 9999, size: 2G",
+        edit: ("size: 2G", "size: 3G"),
+        drift: (&["DELETE /nodes/pve1/storage/local-lvm/content/local-lvm:vm-9999-it"], "create"),
+        probe: ("GET /nodes/pve1/storage/local-lvm/content", "2147483648", "3221225472"),
+        id: "pve1/local-lvm/9999/it",
+        ..USUAL
+    },
+    Sample {
+        kind: "pool",
+        body: "comment: first",
+        drift: updated(&["PUT /pools poolid=it comment=other"]),
+        probe: commented("GET /pools"),
+        ..USUAL
+    },
+    Sample {
+        kind: "role",
+        body: "privs: [VM.Clone]",
+        edit: ("VM.Clone", "VM.Backup"),
+        drift: updated(&["PUT /access/roles/it privs=VM.Audit"]),
+        probe: ("GET /access/roles/it", "VM.Clone", "VM.Backup"),
+        ..USUAL
+    },
+    Sample {
+        kind: "group",
+        body: "comment: first",
+        drift: updated(&["PUT /access/groups/it comment=other"]),
+        probe: commented("GET /access/groups/it"),
+        ..USUAL
+    },
+    Sample {
+        kind: "user",
+        body: "name: it@pve, comment: first",
+        drift: updated(&["PUT /access/users/it@pve comment=other"]),
+        probe: commented("GET /access/users/it@pve"),
+        id: "it@pve",
+        ..USUAL
+    },
+    Sample {
+        kind: "api_token",
+        body: "user: root@pam, secret_file: it.token, comment: first",
+        drift: updated(&["PUT /access/users/root@pam/token/it comment=other"]),
+        probe: commented("GET /access/users/root@pam/token/it"),
+        id: "root@pam!it",
+        ..USUAL
+    },
+    Sample {
+        kind: "acl",
+        given: &["POST /access/groups groupid=ops"],
+        body: "path: /vms, roles: [PVEAuditor], groups: [ops], propagate: true",
+        edit: ("true", "false"),
+        drift: updated(&["PUT /access/acl path=/vms roles=PVEAuditor groups=ops propagate=0"]),
+        probe: ("GET /access/acl", r#""propagate":1"#, r#""propagate":0"#),
+        id: "/vms:PVEAuditor:here",
+        ..USUAL
+    },
+    Sample {
+        kind: "ha_rule",
+        given: HA_GUEST,
+        body: "type: node-affinity, guests: [300], nodes: { pve1: 2 }, comment: first",
+        drift: updated(&["PUT /cluster/ha/rules/it type=node-affinity comment=other"]),
+        probe: commented("GET /cluster/ha/rules/it"),
+        ..USUAL
+    },
+    Sample {
+        kind: "ha_group",
+        major: 8,
+        body: "nodes: { pve1: 2 }, comment: first",
+        drift: updated(&["PUT /cluster/ha/groups/it comment=other"]),
+        probe: commented("GET /cluster/ha/groups/it"),
+        ..USUAL
+    },
+    Sample {
+        kind: "interface",
+        body: "node: pve2, name: vmbr7, type: bridge, bridge_ports: [eno2], comments: first",
+        drift: updated(&["PUT /nodes/pve2/network/vmbr7 type=bridge comments=other", "PUT /nodes/pve2/network"]),
+        probe: commented("GET /nodes/pve2/network/vmbr7"),
+        id: "pve2/vmbr7",
+        ..USUAL
+    },
+    Sample {
+        kind: "sdn_zone",
+        body: "type: simple, mtu: 1400",
+        edit: ("1400", "1300"),
+        drift: updated(&["PUT /cluster/sdn/zones/it mtu=1200", APPLY_SDN]),
+        probe: ("GET /cluster/sdn/zones/it running=1", "1400", "1300"),
+        ..USUAL
+    },
+    Sample {
+        kind: "sdn_vnet",
+        given: &[ZONE, APPLY_SDN],
+        body: "zone: lan, alias: first",
+        drift: updated(&["PUT /cluster/sdn/vnets/it alias=other", APPLY_SDN]),
+        probe: commented("GET /cluster/sdn/vnets/it running=1"),
+        ..USUAL
+    },
+    Sample {
+        kind: "sdn_subnet",
+        given: &[ZONE, "POST /cluster/sdn/vnets vnet=dmz zone=lan", APPLY_SDN],
+        body: "vnet: dmz, cidr: 203.0.113.0/24, dhcp_ranges: [{ start: 203.0.113.100, end: 203.0.113.150 }]",
+        edit: ("113.150", "113.199"),
+        drift: updated(&["PUT /cluster/sdn/vnets/dmz/subnets/lan-203.0.113.0-24 delete=dhcp-range", APPLY_SDN]),
+        probe: ("GET /cluster/sdn/vnets/dmz/subnets running=1", "113.150", "113.199"),
+        id: "dmz/203.0.113.0/24",
+        ..USUAL
+    },
+    Sample {
+        kind: "firewall",
+        body: "rules: [{ type: in, action: ACCEPT, proto: tcp, dport: 22, comment: first }]",
+        drift: updated(&["PUT /cluster/firewall/rules/0 comment=other"]),
+        probe: commented("GET /cluster/firewall/rules"),
+        id: "cluster",
+        ..USUAL
+    },
+    Sample {
+        kind: "firewall_group",
+        body: "rules: [{ type: in, action: ACCEPT, macro: SSH, comment: first }]",
+        drift: updated(&["DELETE /cluster/firewall/groups/it/0"]),
+        probe: commented("GET /cluster/firewall/groups/it"),
+        ..USUAL
+    },
+    Sample {
+        kind: "firewall_alias",
+        body: "cidr: 198.51.100.7/32, comment: first",
+        drift: updated(&["PUT /cluster/firewall/aliases/it cidr=198.51.100.7 comment=other"]),
+        probe: commented("GET /cluster/firewall/aliases"),
+        ..USUAL
+    },
+    Sample {
+        kind: "firewall_ipset",
+        body: "entries: { 198.51.100.7: { comment: first } }",
+        drift: updated(&["DELETE /cluster/firewall/ipset/it/198.51.100.7"]),
+        probe: commented("GET /cluster/firewall/ipset/it"),
+        ..USUAL
+    },
+    Sample {
+        kind: "backup_job",
+        body: "schedule: daily, storage: shared, all: true, comment: first",
+        drift: updated(&["PUT /cluster/backup/it comment=other"]),
+        probe: commented("GET /cluster/backup/it"),
+        ..USUAL
+    },
+    Sample {
+        kind: "storage",
+        body: "type: nfs, server: 192.0.2.9, export: /pve, options: vers=4.1",
+        edit: ("4.1", "4.2"),
+        drift: updated(&["PUT /storage/it options=vers=3"]),
+        probe: ("GET /storage/it", "vers=4.1", "vers=4.2"),
+        ..USUAL
+    },
+    Sample {
+        kind: "mapping",
+        body: "type: usb, map: [{ node: pve1, id: '10c4:ea60', description: first }]",
+        drift: updated(&["PUT /cluster/mapping/usb/it map=node=pve2,id=10c4:ea60"]),
+        probe: commented("GET /cluster/mapping/usb/it"),
+        id: "usb/it",
+        ..USUAL
+    },
+];
+
+/// It lives in a factory, which can neither change, list nor delete one. `talos.rs` tests what there is to test.
+const OUTSIDE_THE_CLUSTER: &str = "talos_schematic";
+
+fn live_through(sample: Sample) {
+    let Sample { kind, body, edit: (old, new), probe: (probe, created, edited), id, .. } = sample;
+    let (lab, address) = (Lab::on(sample.major), format!("{kind}.it"));
+    let plans = |action: &str| _ = lab.plan().is(&[&format!("{action} {address}")]);
+    let shows = |text: &str| lab.admin(probe).to_string().contains(text);
+    sample.given.iter().for_each(|call| _ = lab.admin(call));
+    let untouched = lab.dump();
+
+    lab.manifest(format!("{kind}:\n  it: {{ {body} }}"));
+    plans("create");
+    lab.converge();
+    assert!(shows(created), "{kind} was not created");
+
+    sample.drift.0.iter().for_each(|call| _ = lab.admin(call));
+    assert!(!shows(created), "{kind} did not drift");
+    plans(sample.drift.1);
+    lab.pxctl("plan").says("outside pxctl");
+    lab.converge();
+    assert!(shows(created), "{kind} was not mended");
+
+    lab.edit(old, new);
+    // Proxmox cannot change a file, nor a volume that no guest has.
+    let replacing = if kind == "volume" { format!("--replace {address} --allow-destroy {address}") } else { String::new() };
+    lab.plan_with(&replacing).is(&[&format!("{} {address}", if ["file", "volume"].contains(&kind) { "replace" } else { "update" })]);
+    lab.converge_with(&replacing);
+    assert!(shows(edited), "{kind} was not updated");
+
+    lab.pxctl(&format!("state rm {address}")).succeeds();
+    let released = lab.dump();
+    plans("adopt");
+    lab.refuses("").says("--adopt");
+    if !["file", "volume"].contains(&kind) {
+        lab.edit(new, old);
+        plans("overwrite");
+        lab.refuses(&format!("--adopt {address}")).says("--overwrite");
+    }
+    assert_eq!(lab.dump(), released);
+
+    lab.manifest("");
+    lab.pxctl(&format!("import {kind} {id} --as it")).succeeds();
+    lab.assert_settled();
+    assert!(shows(edited), "{kind} was changed by its import");
+
+    lab.manifest(NOTHING);
+    plans("destroy");
+    lab.converge_with(&format!("--allow-destroy {address}"));
+    assert_eq!(lab.dump(), untouched, "{kind} left a trace");
+}
+
+#[test]
+fn every_kind_is_created_mended_updated_refused_imported_and_destroyed() {
+    let kinds = Lab::new().kinds();
+    assert!(kinds.len() > SAMPLES.len(), "the registry lacks a kind that has a sample");
+    std::thread::scope(|scope| {
+        for kind in kinds.iter().filter(|kind| *kind != OUTSIDE_THE_CLUSTER) {
+            let sample = SAMPLES.iter().find(|sample| sample.kind == kind);
+            let sample = *sample.unwrap_or_else(|| panic!("{kind} needs a sample"));
+            std::thread::Builder::new().name(kind.clone()).spawn_scoped(scope, move || live_through(sample)).unwrap();
+        }
+    });
+}

@@ -19,7 +19,7 @@ pub const STOPPING: &str = "ha_stopping";
 
 pub fn field() -> Field {
     let fields = vec![
-        Field::new("enabled", Type::Bool, "Implied by any other key.").bare().default("0"),
+        Field::new("enabled", Type::Bool, "Implied by a map.").bare().implied().default("0"),
         Field::new("max_restart", Type::COUNT, "How often a failed start is tried again on a node.").default("1"),
         Field::new("max_relocate", Type::COUNT, "On how many other nodes it is then tried.").default("1"),
         Field::new("failback", Type::Bool, "Move it when a node that its rule prefers comes back.")
@@ -147,8 +147,6 @@ fn takes_out(desired: &Desired, record: Option<&Record>) -> bool {
 pub fn complete(leaves: &mut Leaves) -> Option<Problem> {
     if leaves.flag(ENABLED) == Some(false) {
         leaves.retain(|path, _| path == ENABLED || !is_within(path, "ha"));
-    } else if leaves.below("ha").next().is_some() {
-        leaves.entry(ENABLED.to_owned()).or_insert(true.into());
     }
     (leaves.flag(ENABLED) == Some(true) && leaves.flag("template") == Some(true)).then(no_template)
 }
