@@ -22,7 +22,9 @@ pub fn routes(base: &str) -> Vec<Route> {
         put(&alias, save_alias).takes(&format!("rename:{NAME} !cidr:ip-or-cidr comment digest")),
         delete(&alias, remove_alias).takes("digest"),
         get(&set, entry_index),
-        get(&entry, |cluster, call| data(entry_row(&take_entry(entries(&mut load(cluster, call), call)?, call)?))),
+        get(&entry, |cluster, call| {
+            data(entry_row(&take_entry(entries(&mut load(cluster, call), call)?, call.text("cidr"))?))
+        }),
         post(&set, save_entry).takes("!cidr comment nomatch:bool"),
         put(&entry, save_entry).takes("comment digest nomatch:bool"),
         delete(&entry, remove_entry).takes("digest"),
@@ -92,16 +94,26 @@ fn entry_index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     list(stamped(entries.iter().map(entry_row), json!(entries)))
 }
 
-fn take_entry(entries: &mut Vec<Map>, call: &Call) -> Result<Map> {
-    let found = entries.iter().position(|entry| value_of(entry, "cidr") == cidr(call));
+/// A new entry loses the bits after its prefix. Other calls find it only by that spelling.
+fn cleaned(call: &Call) -> String {
+    match call.text("cidr").parse::<ipnet::IpNet>() {
+        Ok(net) if net.prefix_len() == net.max_prefix_len() => net.addr().to_string(),
+        Ok(net) => net.trunc().to_string(),
+        Err(_) => call.text("cidr").to_owned(),
+    }
+}
+
+fn take_entry(entries: &mut Vec<Map>, cidr: &str) -> Result<Map> {
+    let found = entries.iter().position(|entry| value_of(entry, "cidr") == cidr);
     found.map(|at| entries.remove(at)).ok_or_else(|| Error::parameter("cidr", "no such IP/Network"))
 }
 
 fn save_entry(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     change(cluster, call, |cluster, firewall| {
-        let (entries, cidr) = (entries(firewall, call)?, cidr(call));
+        let cidr = &if call.method == "POST" { cleaned(call) } else { call.text("cidr").to_owned() };
+        let entries = entries(firewall, call)?;
         let refuse = |problem: String| Err(Error::parameter("cidr", problem));
-        match (take_entry(entries, call), call.method.as_str()) {
+        match (take_entry(entries, cidr), call.method.as_str()) {
             (Err(error), "PUT") => return Err(error),
             (Ok(_), "POST") => return refuse(format!("address '{cidr}' already exists")),
             _ if cidr.ends_with("/0") => return refuse("a zero prefix is not allowed in ipset entries".into()),
@@ -122,7 +134,7 @@ fn save_entry(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 
 fn remove_entry(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     change(cluster, call, |_, firewall| {
-        entries(firewall, call)?.retain(|entry| value_of(entry, "cidr") != cidr(call));
+        entries(firewall, call)?.retain(|entry| value_of(entry, "cidr") != call.text("cidr"));
         Ok(())
     })
 }

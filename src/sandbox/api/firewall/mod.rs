@@ -7,12 +7,13 @@ mod verify;
 
 use serde_json::{Value, json};
 
-use super::call::{Answer, Call, data, merged, nothing};
+use super::call::{Answer, Call, data, list, merged, nothing};
 use super::router::{Route, get, put};
 use super::sections::{check_digest, digest};
 use crate::sandbox::error::{Result, refuse_if};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::firewall::{CLUSTER, Firewall, of_guest};
+use crate::sandbox::text::split_list;
 
 const NAME: &str = r"re([A-Za-z][\w-]{1,63})";
 
@@ -39,7 +40,11 @@ pub fn routes() -> Vec<Route> {
         }
         routes.into_iter().map(move |route| route.guarded(path, reading, writing))
     });
-    routes.collect()
+    routes.chain([get("/cluster/firewall/macros", macros)]).collect()
+}
+
+fn macros(_: &mut Cluster, _: &Call) -> Result<Answer> {
+    list(split_list(verify::MACROS).map(|name| json!({ "macro": name, "descr": name })))
 }
 
 /// Which firewall a call is about, and the name of the options that it has.

@@ -1,0 +1,176 @@
+//! `firewall_ipset`: a named set of addresses and networks.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::LazyLock;
+
+use async_trait::async_trait;
+use ipnet::IpNet;
+
+use super::alias::Aliases;
+use super::{PRIVILEGES, cluster_lock, named, names};
+use crate::kinds::plain::{Rows, Table};
+use crate::kinds::preflight::Preflight;
+use crate::kinds::row::{self, Reset};
+use crate::kinds::{Case, Detail, Diff, Lifecycle, Links, Live, Lock, Query, Reader, Step};
+use crate::model::Value;
+use crate::pve::{JsonExt, Method, Request, Result, escape, route};
+use crate::schema::{Field, Format, Leaves, Problem, Schema, Type};
+
+static ENTRIES: LazyLock<Type> = LazyLock::new(|| {
+    let columns = vec![
+        Field::new("nomatch", Type::Bool, "Leave it out of a wider entry.").default("0"),
+        Field::new("comment", Type::TEXT, "A description."),
+    ];
+    Type::Keyed(Format::Pattern(r"[\w.:/-]+", "an address, a network or an alias"), columns)
+});
+
+/// Rows, by the one spelling of their address, network or alias.
+pub(super) type Entries = BTreeMap<String, Value>;
+
+#[derive(Default)]
+struct Content {
+    entries: Entries,
+    /// Proxmox finds an entry only by its own spelling.
+    spellings: BTreeMap<String, String>,
+    digest: Option<String>,
+    /// Read only if an entry names one.
+    aliases: Rows,
+}
+
+fn network(text: &str) -> Option<IpNet> {
+    text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).ok()
+}
+
+/// Proxmox clears the bits after the prefix.
+fn fold(key: &str) -> String {
+    network(key).map_or(key.to_lowercase(), |net| Format::Cidr.fold(&net.trunc().to_string()).into_owned())
+}
+
+fn keys(entries: &Value) -> impl Iterator<Item = &String> {
+    entries.as_map().into_iter().flat_map(BTreeMap::keys)
+}
+
+/// The entry to write or, without a row, to remove next. The narrowest entry that holds an address decides, so writing
+/// narrow ones first and then removing wide ones first changes an address only to what `want` makes it.
+pub(super) fn next_edit<'a>(
+    have: &'a Entries,
+    want: &'a Entries,
+    prefix: impl Fn(&str) -> u8,
+) -> Option<(&'a str, Option<&'a Value>)> {
+    let differing = want.iter().filter(|(key, row)| have.get(*key).is_none_or(|old| !ENTRIES.same_row(row, old)));
+    let write = differing.max_by_key(|(key, _)| prefix(key)).map(|(key, row)| (key.as_str(), Some(row)));
+    let surplus = have.keys().filter(|key| !want.contains_key(*key));
+    write.or_else(|| surplus.min_by_key(|key| prefix(key)).map(|key| (key.as_str(), None)))
+}
+
+fn path(name: &str) -> String {
+    route!("/cluster/firewall/ipset/{}", name)
+}
+
+pub struct Sets;
+
+#[async_trait]
+impl Table for Sets {
+    const COLLECTION: &str = "/cluster/firewall/ipset";
+    const ID: &str = "name";
+    const PRIVILEGES: (&str, &str) = PRIVILEGES;
+    const RESET: Reset = Reset::Blank;
+    const SPECIAL: &[&str] = &["entries"];
+
+    fn schema() -> Schema {
+        let fields = vec![
+            named::name(),
+            Field::new("comment", Type::TEXT, "A description."),
+            Field::new("entries", ENTRIES.clone(), "All of its entries, by address, network or alias."),
+            Lifecycle::field(false),
+        ];
+        Schema::new("firewall_ipset", "A set of addresses, which rules name as `+name`.", fields)
+    }
+
+    /// A comment changes by renaming the set to the name that it has.
+    fn request(method: Method, name: &str) -> Request {
+        let post = Request::post(Self::COLLECTION).with(Self::ID, name);
+        match method {
+            Method::POST => post,
+            Method::PUT => post.with("rename", name),
+            _ => Request::new(method, path(name)).with("force", 1),
+        }
+    }
+
+    fn locks() -> Vec<Lock> {
+        vec![cluster_lock()]
+    }
+
+    fn complete(leaves: &mut Leaves) -> Vec<Problem> {
+        let stated = leaves.value("entries");
+        if stated.marks.is_secret() {
+            let message = "`entries` cannot be sensitive: they go into URLs, which Proxmox and pxctl both log";
+            return vec![Problem::new("entries", message)];
+        }
+        let Some(stated) = stated.as_map() else { return Vec::new() };
+        let (mut entries, mut problems) = (Entries::new(), Vec::new());
+        for (key, row) in stated {
+            let is_alias = !key.starts_with("guest/") && names::address(key).is_some();
+            let fault = match network(key) {
+                None if !is_alias => "is no address, network or alias",
+                Some(net) if net.prefix_len() == 0 => "is too wide for an IP set; state its two halves",
+                _ if entries.insert(fold(key), row.clone()).is_some() => "is the same as another entry",
+                _ => continue,
+            };
+            problems.push(Problem::new("entries", format!("`{key}` {fault}")));
+        }
+        leaves.set("entries", Value::map(entries));
+        problems
+    }
+
+    fn links(leaves: &Leaves) -> Links {
+        let aliases = keys(leaves.value("entries")).filter_map(|key| names::address(key)?.key());
+        Links { uses: aliases.collect(), ..Links::default() }
+    }
+
+    async fn enrich(reader: &Reader, query: &Query<'_>, _: &Rows, live: &mut Live) -> Result<()> {
+        let (reply, mut content) = (reader.get(path(query.key.id())).await?, Content::default());
+        for (spelling, json) in reply.rows().iter().filter_map(|json| Some((json.text("cidr")?, json))) {
+            content.entries.insert(fold(spelling), row::row(&ENTRIES, json));
+            content.spellings.insert(fold(spelling), spelling.to_owned());
+            content.digest = json.text("digest").map(str::to_owned);
+        }
+        let stated = query.goal.desired().into_iter().flat_map(|desired| keys(desired.leaves.value("entries")));
+        if reader.is_applying() && stated.chain(content.entries.keys()).any(|key| network(key).is_none()) {
+            content.aliases = Aliases::rows(reader).await?;
+        }
+        if !content.entries.is_empty() {
+            live.leaves.set("entries", Value::map(content.entries.clone()));
+        }
+        live.detail = Detail::new(content);
+        Ok(())
+    }
+
+    fn special(name: &str, case: &Case, diff: &Diff) -> Option<Step> {
+        let (content, none) = (case.detail::<Content>()?, Entries::new());
+        let wanted = diff.leaf("entries")?.after.as_ref().map_or(Some(&none), Value::as_map)?;
+        let of_alias = |key: &str| network(content.aliases.get(&names::address(key)?.name)?.text("cidr")?);
+        let prefix = |key: &str| network(key).or_else(|| of_alias(key)).map_or(0, |net| net.prefix_len());
+        let (key, row) = next_edit(&content.entries, wanted, prefix)?;
+        let existing = |method: Method, spelling: &str| {
+            let request = Request::new(method, format!("{}/{}", path(name), escape(spelling)));
+            request.with_some("digest", content.digest.as_ref())
+        };
+        let (verb, request) = match (content.spellings.get(key), row) {
+            (None, _) => ("adding", Request::post(path(name)).with("cidr", key)),
+            (Some(spelling), Some(_)) => ("updating", existing(Method::PUT, spelling)),
+            (Some(spelling), None) => ("removing", existing(Method::DELETE, spelling)),
+        };
+        let request = request.with_all(row.map(|row| ENTRIES.write_row(row)).unwrap_or_default());
+        Some(Step::new(format!("{verb} {key}"), request).writing("entries"))
+    }
+
+    async fn check(preflight: &mut Preflight<'_>, _: &Case<'_>, diff: &Diff) -> Result<()> {
+        let wanted = diff.leaf("entries").and_then(|leaf| leaf.after.as_ref());
+        for alias in wanted.into_iter().flat_map(keys).filter_map(|key| names::address(key)).collect::<Vec<_>>() {
+            alias.check(preflight, "entries".to_owned(), None, false).await?;
+        }
+        Ok(())
+    }
+}

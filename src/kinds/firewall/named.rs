@@ -1,0 +1,81 @@
+//! What aliases, IP sets and security groups add to a plain kind: their names have no case, and Proxmox would delete
+//! one from under the rules that name it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::users;
+use crate::kinds::plain::{Plain, Table};
+use crate::kinds::{Case, Desired, Diff, Identity, Kind, Links, Next, Query, Reader, Seen};
+use crate::model::{Address, Key, Value};
+use crate::pve::{Cluster, Result};
+use crate::schema::{Field, Leaves, Problem, Role, Schema, Type};
+
+pub fn kind<T: Table + 'static>() -> Box<dyn Kind> {
+    Box::new(Named(Plain::<T>::boxed()))
+}
+
+/// The field `name` of an alias or an IP set.
+pub fn name() -> Field {
+    let ty =
+        Type::pattern(r"[A-Za-z][A-Za-z0-9_-]{1,63}", "2 to 64 letters, digits, `_` and `-`, starting with a letter");
+    Field::new("name", ty, "Its case does not count.").role(Role::Setting)
+}
+
+struct Named(Box<dyn Kind>);
+
+#[async_trait]
+impl Kind for Named {
+    fn schema(&self) -> &Schema {
+        self.0.schema()
+    }
+
+    fn complete(&self, address: &Address, leaves: &mut Leaves) -> Vec<Problem> {
+        let problems = self.0.complete(address, leaves);
+        if let Some(name) = leaves.get_mut("name") {
+            *name = name.as_str().map_or(name.clone(), |text| Value::from(text.to_lowercase()).marked(name.marks));
+        }
+        problems
+    }
+
+    fn identity(&self, desired: &Desired) -> Identity {
+        self.0.identity(desired)
+    }
+
+    fn links(&self, desired: &Desired, cluster: &Cluster) -> Links {
+        self.0.links(desired, cluster)
+    }
+
+    fn key(&self, id: &str) -> Option<Key> {
+        self.0.key(&id.to_lowercase())
+    }
+
+    async fn list(&self, reader: &Reader) -> Result<Vec<Key>> {
+        self.0.list(reader).await
+    }
+
+    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
+        let mut seen = self.0.observe(reader, query).await?;
+        if let (Seen::Present(live), true) = (&mut seen, query.goal.destroys()) {
+            if let Some((node, _)) = reader.cluster().nodes.iter().find(|(_, online)| !**online) {
+                let reason = format!("node {node} is offline, and rules there might name {}", query.key.id());
+                return Ok(Seen::Unavailable { reason, passing: false });
+            }
+            Arc::make_mut(live).users = users::of(reader, query.key).await?;
+        }
+        Ok(seen)
+    }
+
+    fn diff(&self, case: &Case) -> Diff {
+        self.0.diff(case)
+    }
+
+    async fn check(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        self.0.check(reader, case, diff).await
+    }
+
+    fn next(&self, case: &Case, diff: &Diff) -> Result<Next> {
+        self.0.next(case, diff)
+    }
+}

@@ -1,0 +1,144 @@
+//! The aliases, IP sets, security groups and macros that rules name, and whether they exist.
+
+use std::collections::BTreeSet;
+
+use super::rule::{self, Params, cell};
+use crate::kinds::preflight::{Preflight, choices};
+use crate::kinds::{LeafChange, Reader};
+use crate::model::{Key, Value};
+use crate::pve::{Request, Result, Version};
+use crate::schema::Problem;
+
+pub(super) const CLUSTER: &str = "/cluster/firewall";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Sort {
+    kind: &'static str,
+    noun: &'static str,
+    plural: &'static str,
+    /// Where they are listed below a firewall, and the column of their names.
+    listing: (&'static str, &'static str),
+}
+
+pub(super) const ALIAS: Sort =
+    Sort { kind: "firewall_alias", noun: "alias", plural: "aliases", listing: ("aliases", "name") };
+pub(super) const SET: Sort =
+    Sort { kind: "firewall_ipset", noun: "IP set", plural: "IP sets", listing: ("ipset", "name") };
+pub(super) const GROUP: Sort =
+    Sort { kind: "firewall_group", noun: "security group", plural: "security groups", listing: ("groups", "group") };
+const MACRO: Sort = Sort { kind: "firewall_macro", noun: "macro", plural: "macros", listing: ("macros", "macro") };
+
+impl Sort {
+    pub fn key(self, name: &str) -> Key {
+        Key::new(self.kind, name)
+    }
+
+    /// The names in the firewall at `base`, in lower case. Nothing if the caller may not know.
+    pub async fn list(self, reader: &Reader, base: &str) -> Result<Option<BTreeSet<String>>> {
+        match reader.index(Request::get(format!("{base}/{}", self.listing.0)), self.listing.1).await {
+            Ok(rows) => Ok(Some(rows.keys().map(|name| name.to_lowercase()).collect())),
+            Err(error) if error.is_forbidden() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+pub(super) struct Named {
+    sort: Sort,
+    /// `dc`, `guest`, `sdn` or nothing.
+    pub scope: &'static str,
+    /// In lower case.
+    pub name: String,
+}
+
+pub(super) fn is_name(text: &str) -> bool {
+    text.len() > 1
+        && text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+}
+
+/// The alias or set that stands in place of an address.
+pub(super) fn address(text: &str) -> Option<Named> {
+    let (sort, text) = text.strip_prefix('+').map_or((ALIAS, text), |text| (SET, text));
+    let (scope, name) = text.split_once('/').unwrap_or(("", text));
+    let scope = ["", "dc", "guest", "sdn"].into_iter().find(|known| *known == scope)?;
+    (is_name(name) && (scope != "sdn" || sort == SET)).then(|| Named { sort, scope, name: name.to_lowercase() })
+}
+
+/// What a rule names, each with its field.
+pub(super) fn of_rule(rule: &Params) -> Vec<(&'static str, Named)> {
+    let group = Named { sort: GROUP, scope: "dc", name: cell(rule, "action").to_owned() };
+    let addresses = ["source", "dest"].into_iter().filter_map(|field| Some((field, address(cell(rule, field))?)));
+    addresses.chain((cell(rule, "type") == "group").then_some(("action", group))).collect()
+}
+
+impl Named {
+    /// The key of the cluster's object that it may mean.
+    pub fn key(&self) -> Option<Key> {
+        matches!(self.scope, "" | "dc").then(|| self.sort.key(&self.name))
+    }
+
+    /// The vnet that would bring a set of this name with it.
+    fn vnet(&self) -> Option<&str> {
+        let (vnet, part) =
+            self.name.split_once('-').filter(|_| self.sort == SET && matches!(self.scope, "" | "sdn"))?;
+        matches!(part, "all" | "gateway" | "no-gateway" | "dhcp").then_some(vnet)
+    }
+
+    /// Whether it may mean one of the guest whose firewall is at `base`, which then comes before the cluster's.
+    pub async fn is_of_guest(&self, reader: &Reader, base: Option<&str>) -> Result<bool> {
+        let Some(base) = base.filter(|_| matches!(self.scope, "" | "guest")) else { return Ok(false) };
+        Ok(self.sort.list(reader, base).await?.is_none_or(|names| names.contains(&self.name)))
+    }
+
+    /// Reports it at `path` if it is known not to exist.
+    pub async fn check(
+        &self,
+        preflight: &mut Preflight<'_>,
+        path: String,
+        guest: Option<&str>,
+        is_secret: bool,
+    ) -> Result<()> {
+        let (Self { sort, name, .. }, reader) = (self, preflight.reader);
+        let known = match self.scope {
+            "sdn" => None,
+            "guest" => Some(BTreeSet::new()),
+            _ if self.vnet().is_some() || *sort == SET && name.starts_with("guest-ipam-") => None,
+            _ => sort.list(reader, CLUSTER).await?,
+        };
+        let Some(known) = known.filter(|known| !known.contains(name)) else { return Ok(()) };
+        if self.is_of_guest(reader, guest).await? {
+            return Ok(());
+        }
+        let owner = if self.scope == "guest" { "guest" } else { "cluster" };
+        let shown = if is_secret { "of that name".to_owned() } else { format!("`{name}`") };
+        let hint = (!is_secret).then(|| choices(name, sort.plural, known.iter().map(String::as_str)));
+        let problem = Problem::new(path, format!("the {owner} has no {} {shown}", sort.noun));
+        preflight.problems.push(Problem { hint, unless: self.key(), ..problem });
+        Ok(())
+    }
+}
+
+/// The keys of all that a list of rules has to wait for.
+pub fn uses(rules: &Value) -> Vec<Key> {
+    let named = rule::all(rules).flat_map(|rule| of_rule(&rule));
+    let keys = named.flat_map(|(_, named)| [named.key(), named.vnet().map(|vnet| Key::new("bridge", vnet))]);
+    Vec::from_iter(keys.flatten().collect::<BTreeSet<_>>())
+}
+
+/// Checks the rules that `change` leads to. `guest` is where a guest's own aliases and sets are.
+pub async fn check(preflight: &mut Preflight<'_>, change: Option<&LeafChange>, guest: Option<&str>) -> Result<()> {
+    let Some(LeafChange { path, after: Some(rules), .. }) = change else { return Ok(()) };
+    for (index, rule) in rule::all(rules).enumerate() {
+        let version = preflight.cluster.version;
+        if cell(&rule, "type") == "forward" && version < Version(8, 3) {
+            let message = format!("a `forward` rule needs Proxmox VE 8.3, and this cluster runs {version}");
+            preflight.problems.push(Problem::new(format!("{path}.{index}.type"), message));
+        }
+        let of_macro = rule.get("macro").map(|name| Named { sort: MACRO, scope: "dc", name: name.to_lowercase() });
+        for (field, named) in of_rule(&rule).into_iter().chain(of_macro.map(|named| ("macro", named))) {
+            named.check(preflight, format!("{path}.{index}.{field}"), guest, rules.marks.is_secret()).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! One firewall's options and rules, and the order in which they change.
+
+use super::rule::List;
+use crate::kinds::row::{self, Reset};
+use crate::kinds::{LeafChange, Query, Reader, Step};
+use crate::model::Value;
+use crate::pve::{Json, JsonExt, Request, Result};
+use crate::schema::{Field, Leaves};
+
+/// The start of the paths of a firewall's leaves, and its table of options.
+pub type Layout<'a> = (&'a str, &'a [Field]);
+
+#[derive(Clone, Default)]
+pub struct Ruleset {
+    base: String,
+    options: Json,
+    rules: List,
+}
+
+impl Ruleset {
+    pub async fn read(reader: &Reader, base: String) -> Result<Self> {
+        let (options, rules) = (reader.get(format!("{base}/options")), reader.get(format!("{base}/rules")));
+        let (options, rules) = tokio::try_join!(options, rules)?;
+        Ok(Self::new(base, options, &rules))
+    }
+
+    pub(super) fn new(base: String, mut options: Json, rules: &Json) -> Self {
+        // The cluster's `enable` may hold a time.
+        let is_on = options.flag("enable");
+        if let Some(enable) = options.get_mut("enable") {
+            *enable = u8::from(is_on).into();
+        }
+        Self { rules: List::new(format!("{base}/rules"), rules), base, options }
+    }
+
+    pub(super) fn rule_count(&self) -> usize {
+        self.rules.rules.len()
+    }
+
+    pub(super) fn is_untouched(&self) -> bool {
+        self.rule_count() == 0 && self.options.as_object().into_iter().flatten().all(|(name, _)| name == "digest")
+    }
+
+    pub fn flatten(&self, (prefix, fields): Layout, query: &Query, leaves: &mut Leaves) {
+        row::read(leaves, prefix, fields, &self.options);
+        self.rules.flatten(&format!("{prefix}rules"), query, leaves);
+    }
+
+    /// A write of no option yet.
+    pub(super) fn write(&self, label: &str) -> Step {
+        let request = Request::put(format!("{}/options", self.base));
+        Step::new(label, request.with_some("digest", self.options.text("digest")))
+    }
+
+    /// Switching off comes first and switching on last. While it stays on, options change once the new rules are in
+    /// force and before the old ones go: then a packet that meets the policy is one that both lists leave to it.
+    pub fn step(&self, layout @ (prefix, fields): Layout, changes: &[LeafChange]) -> Option<Step> {
+        let find = |name: &str| changes.iter().find(|change| change.path.strip_prefix(prefix) == Some(name));
+        let by_default = fields.iter().any(|field| field.name == "enable" && field.default == Some("1"));
+        let is_on = self.options.get("enable").map_or(by_default, |_| self.options.flag("enable"));
+        let will_be_on =
+            find("enable").map_or(is_on, |change| change.after.as_ref().and_then(Value::as_bool).unwrap_or(by_default));
+        let (rules, options) = (find("rules"), self.set_options(layout, changes));
+        match options {
+            _ if !is_on => rules.and_then(|change| self.rules.next(change, true)).or(options),
+            Some(options) if !will_be_on => Some(options),
+            Some(options) => rules.and_then(|change| self.rules.extend(change)).or(Some(options)),
+            None => self.rules.next(rules?, false),
+        }
+    }
+
+    /// A default is unset rather than written, so that nothing is left to reset later.
+    fn set_options(&self, layout @ (prefix, fields): Layout, changes: &[LeafChange]) -> Option<Step> {
+        let option = |change: &LeafChange| {
+            let name = change.path.strip_prefix(prefix).filter(|name| *name != "rules")?;
+            let is_default = |value: &Value| fields.iter().any(|field| field.name == name && field.is_default(value));
+            Some(LeafChange { after: change.after.clone().filter(|value| !is_default(value)), ..change.clone() })
+        };
+        let changes: Vec<LeafChange> = changes.iter().filter_map(option).collect();
+        // The rate limit is nothing without its switch.
+        let unlimits = changes.iter().any(|change| change.path == "log_ratelimit.enable" && change.after.is_none());
+        let mut step = self.write("setting firewall options");
+        row::carry(&mut step, layout, if unlimits { &Json::Null } else { &self.options }, &changes, Reset::Delete);
+        (!step.writes.is_empty()).then_some(step)
+    }
+}
