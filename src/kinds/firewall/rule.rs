@@ -14,8 +14,9 @@ use crate::schema::{Field, Format, Leaves, Type};
 pub(super) type Params = BTreeMap<String, String>;
 
 static RULES: LazyLock<Type> = LazyLock::new(|| {
-    let addresses = || Type::set(Type::pattern(r"\+?[\w.:/-]+", "an address, a range, an alias or a +set"), ',');
-    let ports = || Type::set(Type::pattern(r"[0-9]+:[0-9]+|[\w-]+", "a port, a service or a range such as 80:89"), ',');
+    let addresses = || Type::list(Type::pattern(r"\+?[\w.:/-]+", "an address, a range, an alias or a +set"), ',');
+    let ports =
+        || Type::list(Type::pattern(r"[0-9]+:[0-9]+|[\w-]+", "a port, a service or a range such as 80:89"), ',');
     let word = |what| Type::pattern(r"[A-Za-z0-9][A-Za-z0-9_.-]*", what);
     Type::Rows(vec![
         Field::new("type", Type::Enum(&["in", "out", "forward", "group"]), "A direction, or `group`.").required(),

@@ -74,9 +74,12 @@ pub async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) 
     // Rules may name the guest's own aliases and sets, and a clone gets those of its source.
     let mut vmid = case.live().map_or(desired.leaves.number("clone.vmid"), |live| live.leaves.number("vmid"));
     if let Some(name) = desired.leaves.text("clone.name").filter(|_| vmid.is_none()) {
-        let request = Request::get("/cluster/resources").with("type", "vm");
-        let guests = preflight.reader.index(request, "vmid").await?;
-        vmid = guests.iter().find(|(_, row)| row.text("name") == Some(name)).and_then(|(vmid, _)| vmid.parse().ok());
+        let api = Flavour::of(desired.address.kind == "container").api();
+        for node in case.cluster.online_nodes() {
+            let guests = preflight.reader.index(Request::get(route!("/nodes/{}/{}", node, api)), "vmid").await?;
+            let named = guests.iter().find(|(_, row)| row.text("name") == Some(name));
+            vmid = vmid.or(named.and_then(|(vmid, _)| vmid.parse().ok()));
+        }
     }
     let own = vmid.and_then(|vmid: u32| {
         let listed = case.cluster.guests.get(&vmid).filter(|listed| !case.cluster.is_offline(&listed.node))?;
