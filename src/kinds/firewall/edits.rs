@@ -42,17 +42,21 @@ pub enum Edit {
 }
 
 impl Edit {
-    /// Differs between any two edits of one run that send the same request.
+    /// Differs between any two edits of one run that send the same request, as those of equal rules do.
     pub fn label(self, have: &[Line], want: &[Line]) -> String {
-        match self {
-            Self::Add { rule, .. } => format!("adding rule {} of {}", rule + 1, want.len()),
-            Self::Move { rule, .. } => format!("placing rule {} of {}", rule + 1, want.len()),
-            Self::Rewrite { rule, .. } => format!("setting rule {} of {}", rule + 1, want.len()),
-            Self::Remove { at } => {
-                let kind = if have.get(at).is_some_and(|line| line.enabled) { "old" } else { "disabled" };
-                format!("removing {kind} rule {} of {}", at + 1, have.len())
-            }
-        }
+        let (verb, line, index, count) = match self {
+            Self::Add { rule, .. } => ("adding", want[rule], rule, want.len()),
+            Self::Move { rule, .. } if last(have, want).is_some() => ("moving", want[rule], rule, want.len()),
+            Self::Move { rule, .. } => ("placing", want[rule], rule, want.len()),
+            Self::Rewrite { rule, .. } => ("setting", want[rule], rule, want.len()),
+            Self::Remove { at } => ("removing", have[at], at, have.len()),
+        };
+        let (noun, Alignment { missing, .. }) = match line.enabled {
+            true => ("rule", Alignment::of_enabled(have, want)),
+            false => ("disabled rule", Alignment::of_all(have, want)),
+        };
+        let rest = if missing > 1 { format!(", with {} more to place", missing - 1) } else { String::new() };
+        format!("{verb} {noun} {} of {count}{rest}", index + 1)
     }
 }
 
@@ -111,15 +115,7 @@ fn prune(have: &[Line], want: &[Line]) -> Option<Edit> {
 
 /// Arranges the disabled rules between the enabled ones, which are as wanted.
 fn tidy(have: &[Line], want: &[Line]) -> Option<Edit> {
-    let placed = |lines: &[Line]| -> Vec<_> {
-        let mut above = 0;
-        let place = |(at, line): (usize, &Line)| {
-            above += usize::from(line.enabled);
-            (at, (above, *line))
-        };
-        lines.iter().enumerate().map(place).collect()
-    };
-    let Alignment { gap, spare } = Alignment::new(placed(have), placed(want), have.len());
+    let Alignment { gap, spare, .. } = Alignment::of_all(have, want);
     let Some(Gap { rule, from, .. }) = gap else { return spare.last().map(|at| Edit::Remove { at: *at }) };
     Some(match spare.into_iter().find(|at| have[*at] == want[rule]) {
         Some(at) => Edit::Move { rule, at, before: from },
@@ -136,6 +132,8 @@ struct Gap {
 
 struct Alignment {
     gap: Option<Gap>,
+    /// How many wanted rules have no present one to stand for them.
+    missing: usize,
     /// The positions of the present rules that stand for no wanted one.
     spare: Vec<usize>,
 }
@@ -144,6 +142,19 @@ impl Alignment {
     fn of_enabled(have: &[Line], want: &[Line]) -> Self {
         let enabled = |lines: &[Line]| lines.iter().copied().enumerate().filter(|(_, line)| line.enabled).collect();
         Self::new(enabled(have), enabled(want), have.len())
+    }
+
+    /// Pairs only rules that have as many enabled ones above them.
+    fn of_all(have: &[Line], want: &[Line]) -> Self {
+        let placed = |lines: &[Line]| {
+            let mut above = 0;
+            let place = |(at, line): (usize, &Line)| {
+                above += usize::from(line.enabled);
+                (at, (above, *line))
+            };
+            lines.iter().enumerate().map(place).collect()
+        };
+        Self::new(placed(have), placed(want), have.len())
     }
 
     /// Pairs off as many items as order allows. Each comes with its position.
@@ -164,6 +175,7 @@ impl Alignment {
             from: partners[..index].iter().flatten().next_back().map_or(0, |at| at + 1),
             to: partners[index..].iter().flatten().next().copied().unwrap_or(end),
         });
-        Self { gap, spare: positions.into_iter().zip(taken).filter(|(_, taken)| !taken).map(|(at, _)| at).collect() }
+        let spare = positions.into_iter().zip(taken).filter(|(_, taken)| !taken).map(|(at, _)| at).collect();
+        Self { gap, missing: partners.iter().filter(|partner| partner.is_none()).count(), spare }
     }
 }
