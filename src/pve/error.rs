@@ -46,11 +46,11 @@ impl Error {
     }
 
     pub fn is_missing(&self) -> bool {
-        self.says(&["does not exist", "no such "])
+        self.says(&["does not exist", "no such ", "No such "])
     }
 
     pub fn is_taken(&self) -> bool {
-        self.says(&["already exists", "File exists", "refusing to override"])
+        self.says(&["already exists", "already defined", "File exists", "refusing to override"])
     }
 
     pub fn is_stale_digest(&self) -> bool {
