@@ -5,7 +5,7 @@ use super::run::Run;
 use super::send::Sent;
 use super::{Engine, Stop, guard};
 use crate::kinds::{Case, Desired, Diff, FRESH, Goal, Identity, Live, Next, Seen};
-use crate::model::{Key, Record, Value};
+use crate::model::{Facts, Key, Record, Value};
 use crate::plan::{Action, Change, REPLACING, settled};
 
 /// How often a guest without a stated VMID may lose the race for one.
@@ -24,12 +24,13 @@ impl Engine<'_> {
         change: &Change,
         desired: &Desired,
         rollout: &Rollout,
+        staging: &Facts,
     ) -> Result<Settled, Stop> {
         let key = match &change.key {
             Some(key) => key.clone(),
             None => self.allocate(change.kind).await?,
         };
-        let mut run = Run::new(self, change, Some(rollout), change.intended(desired, &key));
+        let mut run = Run::new(self, change, Some(rollout), change.intended(desired, &key).with_staging(staging));
         run.stored = change.record.is_some();
         let outcome = async {
             let replaced = match &change.retired {

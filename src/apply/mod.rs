@@ -1,5 +1,7 @@
 //! Carrying out a plan. The plan is a limit and not a script: each object is observed again before every step.
 
+mod clerk;
+mod commit;
 mod converge;
 mod guard;
 mod locks;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::run::Run;
 use super::{Engine, Event, Stop, guard};
 use crate::kinds::{Case, Desired, Goal, Live, Next, Query, Seen, Successor};
-use crate::model::{Record, Value};
+use crate::model::{Facts, Record, Value};
 use crate::plan::{Action, Change, REPLACING, Retired, triggers_replacement};
 
 impl Engine<'_> {
@@ -19,13 +19,14 @@ impl Engine<'_> {
         live.ok_or_else(|| Stop::Refused(format!("{} is gone, or is no longer the object that it was", run.record.key)))
     }
 
-    pub(super) async fn remove(&self, change: &Change, retired: &Retired) -> Result<(), Stop> {
-        let mut run = Run::new(self, change, None, retired.record.clone());
+    pub(super) async fn remove(&self, change: &Change, retired: &Retired, staging: &Facts) -> Result<(), Stop> {
+        let mut run = Run::new(self, change, None, retired.record.clone().with_staging(staging));
         match change.action {
             Action::Forget if retired.present => _ = run.mark(false).await?,
             _ => run.destroy(Successor::None, change.action == Action::Destroy).await?,
         }
-        Ok(self.store.remove(&retired.record.key)?)
+        // A staged removal keeps its record until the commit.
+        Ok(if run.record.is_staged() { self.store.put([&run.record]) } else { self.store.remove(&run.record.key) }?)
     }
 }
 
@@ -115,11 +116,13 @@ impl Run<'_> {
             retain: self.record.retain,
             ..Record::new(self.record.key.clone(), self.change.address.clone())
         };
-        let intended = std::mem::replace(&mut self.record, retired.record.clone());
+        let former = retired.record.clone().with_staging(&self.record.staging());
+        let intended = std::mem::replace(&mut self.record, former);
         (self.kind, self.stored) = (retired.kind, true);
         self.destroy(self.change.successor(&retired.record), retired.present).await?;
         self.kind = self.change.kind;
         if self.change.action == Action::Replace {
+            successor.facts = self.record.staging();
             successor.facts.insert(REPLACING.to_owned(), "1".to_owned());
             self.engine.store.swap(&retired.record.key, &successor)?;
             // Only a marker could tell a newcomer at this key from ours.

@@ -4,20 +4,22 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 
+use super::commit::{Commits, Verdict};
 use super::rollout::Rollout;
 use super::{Engine, Event, Report, Stop};
 use crate::kinds::Desired;
-use crate::model::{Address, InstanceKey, Key, Value};
-use crate::plan::{Action, Change, Group, Item, Job, Leases, NodeId, Plan, Records, Values};
+use crate::model::{Address, Facts, InstanceKey, Key, Value};
+use crate::plan::{Action, Change, Group, Item, Job, Leases, NodeId, Order, Plan, Records, Values};
 
 /// How many objects are worked on for each step that may run, since some are only waiting.
 const OBJECTS_PER_STEP: usize = 4;
 
 struct Schedule<'a, 'v> {
     plan: &'a Plan,
+    order: &'a Order,
     values: &'a mut Values<'v>,
     /// For each job, how many of those before it are not done.
     pending: Vec<usize>,
@@ -26,11 +28,20 @@ struct Schedule<'a, 'v> {
     ready: VecDeque<usize>,
     /// Changes that can start.
     startable: VecDeque<usize>,
+    /// Commits that can start, each as its job and its number.
+    closable: VecDeque<(usize, usize)>,
+    /// When each change began that is staged and awaits its commit.
+    staged: HashMap<usize, Instant>,
     /// The blocks under way, as evaluated with what is now known.
     groups: HashMap<NodeId, Vec<Group>>,
     desired: HashMap<Address, Desired>,
     results: HashMap<&'a Address, Value>,
     report: Report,
+}
+
+enum Ended {
+    Change(usize, Instant, Result<(Option<Key>, Option<Value>), Stop>),
+    Commit(usize, Vec<Verdict>),
 }
 
 fn group_of(change: &Change) -> Address {
@@ -60,11 +71,16 @@ impl Engine<'_> {
         }
         let rollouts: HashMap<Address, Rollout> =
             down.into_iter().map(|(group, down)| (group, Rollout::new(down))).collect();
-        let mut schedule = Schedule::new(plan, values);
+        let ((order, members), commits) = (plan.order_with_commits(), &Commits::new(self, plan, records));
+        let mut schedule = Schedule::new(plan, &order, values);
         let mut running = FuturesUnordered::new();
         loop {
             while let Some(job) = schedule.ready.pop_front() {
                 schedule.begin(job, self, leases).await;
+            }
+            while let Some((job, commit)) = schedule.closable.pop_front() {
+                let verdicts = commits.close(&members[commit], schedule.blocked[job].as_deref().map(str::to_owned));
+                running.push(verdicts.map(move |verdicts| Ended::Commit(job, verdicts)).boxed_local());
             }
             while running.len() < self.parallelism * OBJECTS_PER_STEP
                 && let Some(index) = schedule.startable.pop_front()
@@ -75,24 +91,13 @@ impl Engine<'_> {
                     .get(&group_of(change))
                     .filter(|_| !change.is_removal())
                     .inspect(|rollout| rollout.begin(&change.address));
-                running.push(async move { (index, Instant::now(), self.carry_out(change, desired, rollout).await) });
+                let work = async move |staging: Facts| self.carry_out(change, desired, rollout, &staging).await;
+                running.push(
+                    async move { Ended::Change(index, Instant::now(), commits.stage(index, work).await) }.boxed_local(),
+                );
             }
-            let Some((index, began, outcome)) = running.next().await else { return Ok(schedule.report) };
-            let Change { address, action, .. } = &plan.changes[index];
-            match outcome {
-                Ok((key, value)) => {
-                    self.watcher.notice(Event::Done {
-                        address,
-                        action: *action,
-                        key: key.as_ref(),
-                        took: began.elapsed(),
-                    });
-                    schedule.results.extend(value.map(|value| (address, value)));
-                    schedule.report.done.push((address.clone(), *action));
-                    schedule.complete(index);
-                }
-                Err(why) => schedule.stop(index, why, self),
-            }
+            let Some(ended) = running.next().await else { return Ok(schedule.report) };
+            schedule.end(ended, self);
         }
     }
 
@@ -101,11 +106,14 @@ impl Engine<'_> {
         change: &Change,
         desired: Option<Desired>,
         rollout: Option<&Rollout>,
+        staging: &Facts,
     ) -> Result<(Option<Key>, Option<Value>), Stop> {
         let outcome = match (desired, rollout, &change.retired) {
             _ if self.interrupt.is_cancelled() => Err(Stop::Interrupted),
-            (Some(desired), Some(rollout), _) => Box::pin(self.converge(change, &desired, rollout)).await.map(Some),
-            (None, None, Some(retired)) => Box::pin(self.remove(change, retired)).await.map(|()| None),
+            (Some(desired), Some(rollout), _) => {
+                Box::pin(self.converge(change, &desired, rollout, staging)).await.map(Some)
+            }
+            (None, None, Some(retired)) => Box::pin(self.remove(change, retired, staging)).await.map(|()| None),
             _ => Err(Stop::failed("its block no longer yields this instance")),
         };
         if let Some(rollout) = rollout {
@@ -116,18 +124,20 @@ impl Engine<'_> {
 }
 
 impl<'a, 'v> Schedule<'a, 'v> {
-    fn new(plan: &'a Plan, values: &'a mut Values<'v>) -> Self {
-        let pending: Vec<usize> =
-            plan.order.jobs().enumerate().map(|(job, _)| plan.order.before(job).count()).collect();
+    fn new(plan: &'a Plan, order: &'a Order, values: &'a mut Values<'v>) -> Self {
+        let pending: Vec<usize> = order.jobs().enumerate().map(|(job, _)| order.before(job).count()).collect();
         let ready = (0..pending.len()).filter(|job| pending[*job] == 0).collect();
-        let (startable, groups, desired, results, report) = Default::default();
+        let (startable, closable, staged, groups, desired, results, report) = Default::default();
         Self {
             plan,
+            order,
             values,
             blocked: vec![None; pending.len()],
             pending,
             ready,
             startable,
+            closable,
+            staged,
             groups,
             desired,
             results,
@@ -136,7 +146,7 @@ impl<'a, 'v> Schedule<'a, 'v> {
     }
 
     fn complete(&mut self, job: usize) {
-        let mut later: Vec<usize> = self.plan.order.after(job).collect();
+        let mut later: Vec<usize> = self.order.after(job).collect();
         // In the plan's order, but members that are down first: the rest of their group may be waiting for them.
         later.sort_by_key(|next| (self.plan.changes.get(*next).is_some_and(|change| !change.down), *next));
         for next in later {
@@ -148,17 +158,53 @@ impl<'a, 'v> Schedule<'a, 'v> {
         }
     }
 
-    fn stop(&mut self, index: usize, why: Stop, engine: &Engine) {
+    fn report_done(&mut self, index: usize, key: Option<&Key>, began: Instant, engine: &Engine) {
+        let Change { address, action, .. } = &self.plan.changes[index];
+        engine.watcher.notice(Event::Done { address, action: *action, key, took: began.elapsed() });
+        self.report.done.push((address.clone(), *action));
+    }
+
+    /// Reports a change as stopped, and makes it the reason why what waits for `job` cannot run.
+    fn report_stop(&mut self, index: usize, job: usize, why: Stop, engine: &Engine) {
         let address = &self.plan.changes[index].address;
         engine.watcher.notice(Event::Stopped { address, why: &why });
-        self.blocked[index].get_or_insert_with(|| address.to_string().into());
+        self.blocked[job].get_or_insert_with(|| address.to_string().into());
         self.report.stopped.push((address.clone(), why));
+    }
+
+    fn stop(&mut self, index: usize, why: Stop, engine: &Engine) {
+        self.report_stop(index, index, why, engine);
         self.complete(index);
+    }
+
+    fn end(&mut self, ended: Ended, engine: &Engine) {
+        match ended {
+            Ended::Change(index, _, Err(why)) => self.stop(index, why, engine),
+            Ended::Change(index, began, Ok((key, value))) => {
+                let change = &self.plan.changes[index];
+                match change.staging() {
+                    Some(_) => _ = self.staged.insert(index, began),
+                    None => self.report_done(index, key.as_ref(), began, engine),
+                }
+                self.results.extend(value.map(|value| (&change.address, value)));
+                self.complete(index);
+            }
+            Ended::Commit(job, verdicts) => {
+                for (index, verdict) in verdicts {
+                    match (self.staged.remove(&index), verdict) {
+                        (Some(began), Ok(())) => self.report_done(index, None, began, engine),
+                        (Some(_), Err(why)) => self.report_stop(index, job, why, engine),
+                        (None, _) => {}
+                    }
+                }
+                self.complete(job);
+            }
+        }
     }
 
     async fn begin(&mut self, job: usize, engine: &Engine<'_>, leases: &Leases) {
         let (plan, stack) = (self.plan, self.values.stack);
-        match (plan.order.job(job), self.blocked[job].clone()) {
+        match (self.order.job(job), self.blocked[job].clone()) {
             (Job::Change(index), _) if !plan.changes[index].selected || !plan.changes[index].action.is_work() => {}
             (Job::Change(index), Some(_)) if engine.interrupt.is_cancelled() => {
                 return self.stop(index, Stop::Interrupted, engine);
@@ -182,6 +228,7 @@ impl<'a, 'v> Schedule<'a, 'v> {
                 self.blocked[job] = faults.first().map(|_| "an error in the manifest".into());
                 self.report.diagnostics.extend(faults);
             }
+            (Job::Commit(commit), _) => return self.closable.push_back((job, commit)),
             (Job::End(node), _) => self.publish(node),
             _ => {}
         }

@@ -18,7 +18,7 @@ fn refusal(plan: &Plan) -> Failure {
     let missing = || plan.shown().flat_map(Change::missing);
     let failure = match plan.collisions() {
         0 => Failure::refusal(
-            "nothing was changed: the plan loses data or interrupts a guest, and that needs your consent",
+            "nothing was changed: the plan loses data or interrupts a guest or a node, and that needs your consent",
         ),
         collisions => {
             Failure::refusal(format!("nothing was changed: {} to settle first", count(collisions, "collision")))

@@ -71,7 +71,7 @@ pub struct Diff {
     pub losses: Vec<String>,
     /// What is merely cut off.
     pub detachments: Vec<String>,
-    /// Why the change cannot be made without interrupting the guest. Needs `--restart`.
+    /// Why the change cannot be made without interrupting a guest or a node. Needs `--restart`.
     pub interruption: Option<String>,
     /// Someone else's pending changes, which this change would activate. Needs `--overwrite`.
     pub foreign: Vec<LeafChange>,

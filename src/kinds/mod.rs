@@ -22,6 +22,7 @@ mod pool;
 mod preflight;
 mod reader;
 mod row;
+mod stage;
 mod step;
 mod storage;
 mod talos;
@@ -39,6 +40,7 @@ pub use guest::census::markers;
 pub use lifecycle::{Lifecycle, parse_duration};
 pub use marker::Marker;
 pub use reader::Reader;
+pub use stage::{Clerk, Halt, Member, Sitting, Stage};
 pub use step::{Errand, Lock, Next, Payload, Receiver, Step, UPLOAD_SIZE};
 
 use crate::model::{Address, Facts, Key};
@@ -71,6 +73,11 @@ pub trait Kind: Send + Sync {
     /// Whether one of its objects can be replaced by making the new one first, under another key.
     fn is_disposable(&self) -> bool {
         true
+    }
+
+    /// Where its writes wait for a commit that several changes share, if they do not take effect at once.
+    fn stage(&self) -> Option<&'static dyn Stage> {
+        None
     }
 
     /// Fills in what follows from the address, and checks what involves several fields.

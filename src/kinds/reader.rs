@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::Instant;
@@ -74,6 +75,15 @@ impl Reader {
 
     pub async fn query(&self, path: impl Into<String>, name: &str, value: impl ToString) -> Result<Json> {
         self.client.send(&Request::get(path).with(name, value)).await
+    }
+
+    pub(super) async fn envelope(&self, request: &Request) -> Result<Json> {
+        self.client.envelope(request).await
+    }
+
+    /// The address by which the cluster is reached, unless that is by name.
+    pub(super) fn endpoint_address(&self) -> Option<IpAddr> {
+        url::Url::parse(self.client.endpoint()).ok()?.host_str()?.trim_matches(['[', ']']).parse().ok()
     }
 
     /// Asks a server other than the cluster, and gives the status and the body.

@@ -2,6 +2,7 @@
 
 mod assess;
 mod change;
+mod commits;
 mod conceal;
 mod connection;
 mod consent;
@@ -16,6 +17,7 @@ mod removal;
 mod settle;
 mod sight;
 mod stack;
+mod staged;
 mod trail;
 mod values;
 mod walk;
@@ -35,6 +37,7 @@ pub use outline::Outline;
 pub use ownership::{Standing, standing};
 pub use records::{Records, settled};
 pub use stack::{Inputs, Stack, Survey};
+pub use staged::Area;
 pub use values::Values;
 pub use walk::{plan, plan_destruction};
 

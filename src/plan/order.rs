@@ -18,10 +18,13 @@ pub enum Job {
     /// An index into the plan's changes.
     Change(usize),
     Join,
+    /// Puts staged changes in force. Only an apply has these.
+    Commit(usize),
 }
 
 /// An edge leads from a job to one that waits for it. Change `i` is node `i`.
-pub struct Order(DiGraph<Job, ()>);
+#[derive(Clone)]
+pub struct Order(pub(super) DiGraph<Job, ()>);
 
 impl Order {
     pub(super) fn new(stack: &Stack, changes: &[Change]) -> Result<Self, Diagnostic> {

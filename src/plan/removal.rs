@@ -44,7 +44,10 @@ async fn fate(context: &Context<'_>, record: &Record, goal: Goal<'_>) -> Result<
                         diff.losses.push(format!("{}, which an interrupted run was making", live.title));
                     }
                     kind.check(context.reader, &case, &mut diff).await?;
-                    Fate::Ours(live.clone(), Box::new(diff))
+                    match diff.obstacle.take().filter(|_| kind.stage().is_some()) {
+                        Some(obstacle) => Fate::Unavailable(obstacle),
+                        None => Fate::Ours(live.clone(), Box::new(diff)),
+                    }
                 }
             }
         }
@@ -69,6 +72,10 @@ fn destroy(context: &Context, change: &mut Change, record: &Record, live: &Live,
     change.users.clone_from(&live.users);
     if !change.diff.losses.is_empty() {
         change.need(Consent::AllowDestroy, &context.header.stack, &context.options.consents);
+    }
+    if let Some(why) = diff.interruption.filter(|_| change.kind.stage().is_some()) {
+        change.diff.interruption = Some(why);
+        change.need(Consent::Restart, &context.header.stack, &context.options.consents);
     }
 }
 

@@ -11,7 +11,8 @@ use super::expand::Group;
 use super::graph::{Item, NodeId};
 use super::sight::sight;
 use super::{
-    Action, Change, Context, Leases, Plan, Result, Stack, Survey, Values, Waiting, removal, settle, stop_on_errors,
+    Action, Change, Context, Leases, Plan, Result, Stack, Survey, Values, Waiting, removal, settle, staged,
+    stop_on_errors,
 };
 use crate::kinds::{Desired, Placed, Source};
 use crate::manifest::Block;
@@ -59,7 +60,7 @@ pub async fn plan(context: &Context<'_>, values: &mut Values<'_>, leases: &Lease
     }
     let Walk { mut changes, waiting, values, .. } = walk;
     changes.extend(removals(context, stack, &changes, &waiting).await?);
-    settle::settle(context, stack, changes, waiting, values.outputs())
+    staged::survey(context, stack, settle::settle(context, stack, changes, waiting, values.outputs())?).await
 }
 
 /// Plans the removal of all that the stack owns.
@@ -72,7 +73,8 @@ pub async fn plan_destruction(context: &Context<'_>, stack: &Stack, survey: &Sur
     };
     let removals =
         context.records.iter().map(|record| removal::remove(context, record, remove(record).0, remove(record).1));
-    settle::settle(context, stack, all(removals.collect()).await?, Vec::new(), Default::default())
+    let plan = settle::settle(context, stack, all(removals.collect()).await?, Vec::new(), Default::default())?;
+    staged::survey(context, stack, plan).await
 }
 
 /// The records that no instance has, unless an instance that is not known yet might.

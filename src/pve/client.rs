@@ -124,11 +124,16 @@ impl Client {
 
     /// Returns the reply's `data`. A write is repeated only when it is certain that it did nothing.
     pub async fn send(&self, request: &Request) -> Result<Json> {
+        self.envelope(request).await.map(data)
+    }
+
+    /// The whole reply, for the calls that put something beside `data`.
+    pub async fn envelope(&self, request: &Request) -> Result<Json> {
         self.authenticated(request, None).await
     }
 
     pub async fn upload(&self, request: &Request, upload: &Upload) -> Result<Json> {
-        self.authenticated(request, Some(upload)).await
+        self.authenticated(request, Some(upload)).await.map(data)
     }
 
     async fn authenticated(&self, request: &Request, upload: Option<&Upload>) -> Result<Json> {
@@ -153,7 +158,7 @@ impl Client {
             Credentials::Token { id, .. } => Session::of_token(id, self.credentials.secret())?,
             Credentials::Password { .. } => {
                 let reply = self.persist(&self.credentials.login_request(), None, &HeaderMap::new()).await?;
-                Session::of_login(&reply, &self.secrets)?
+                Session::of_login(&data(reply), &self.secrets)?
             }
         };
         Ok(slot.insert(Arc::new(session)).clone())
@@ -166,7 +171,7 @@ impl Client {
         loop {
             let index = self.current.load(Ordering::Relaxed);
             let error = match self.attempt(&self.endpoints[index], request, upload, headers).await {
-                Ok(data) => return Ok(data),
+                Ok(envelope) => return Ok(envelope),
                 Err(error) => error,
             };
             let silent = matches!(error, Error::Unreachable { .. } | Error::Unanswered { .. });
@@ -211,10 +216,10 @@ impl Client {
         let phrase = phrase.map(|phrase| String::from_utf8_lossy(phrase.as_bytes()).into_owned());
         let body = reply.bytes().await.map_err(|error| to.failure(request, &error))?;
         tracing::debug!("{request}: {status} in {} ms", began.elapsed().as_millis());
-        let mut envelope: Json = serde_json::from_slice(&body).unwrap_or_default();
+        let envelope: Json = serde_json::from_slice(&body).unwrap_or_default();
         if status == 200 {
-            let data = envelope.get_mut("data").map(Json::take);
-            return data.ok_or_else(|| Error::other(format!("{} does not answer as Proxmox VE does", to.base)));
+            let envelope = Some(envelope).filter(|envelope| envelope.get("data").is_some());
+            return envelope.ok_or_else(|| Error::other(format!("{} does not answer as Proxmox VE does", to.base)));
         }
         let message = self.secrets.scrub(&refusal(status, phrase, &envelope));
         Err(match status {
@@ -223,6 +228,10 @@ impl Client {
             _ => Error::Api { request: request.to_string(), status, message },
         })
     }
+}
+
+fn data(mut envelope: Json) -> Json {
+    envelope.get_mut("data").map(Json::take).unwrap_or_default()
 }
 
 /// Recent versions put the text in the body, older ones only in the reason phrase.

@@ -1,7 +1,32 @@
 //! Node interfaces and SDN objects, which are staged and then committed together.
 
+mod config;
+mod edit;
+mod fields;
+mod handover;
+mod interface;
+mod management;
+mod node;
+mod reload;
+mod sdn;
+mod sdn_apply;
+mod sdn_check;
+mod users;
+mod validate;
+
+use std::sync::LazyLock;
+
+use config::Level;
+
 use super::Kind;
+use crate::schema::Schema;
+
+static INTERFACE: LazyLock<Schema> = LazyLock::new(fields::interface);
+static ZONE: LazyLock<Schema> = LazyLock::new(fields::zone);
+static VNET: LazyLock<Schema> = LazyLock::new(fields::vnet);
+static SUBNET: LazyLock<Schema> = LazyLock::new(fields::subnet);
 
 pub(super) fn kinds() -> Vec<Box<dyn Kind>> {
-    Vec::new()
+    let sdn = [Level::Zone, Level::Vnet, Level::Subnet].map(|level| Box::new(sdn::Sdn(level)) as Box<dyn Kind>);
+    [Box::new(interface::Interfaces) as Box<dyn Kind>].into_iter().chain(sdn).collect()
 }

@@ -4,8 +4,10 @@ mod checks;
 mod objects;
 mod views;
 
+use serde_json::json;
+
 use super::call::{Answer, Call, data, nothing};
-use super::router::{Route, delete, post, put};
+use super::router::{Route, delete, get, post, put};
 use super::sections::failed;
 use crate::sandbox::error::{Result, refuse_if};
 use crate::sandbox::generate::uuid;
@@ -21,7 +23,13 @@ pub fn routes() -> Vec<Route> {
         post("/cluster/sdn/lock", lock).takes("allow-pending:bool").since(9),
         delete("/cluster/sdn/lock", unlock).takes("force:bool lock-token").since(9),
     ];
-    own.into_iter().map(|route| route.needs("/sdn", "SDN.Allocate")).chain(objects::routes()).collect()
+    // Controllers and fabrics cannot be made here, so their listings are always empty.
+    let views = "pending:bool running:bool";
+    let empty = [
+        get("/cluster/sdn/controllers", |_, _| data(json!([]))).takes(views).takes("type:bgp|evpn|faucet|isis"),
+        get("/cluster/sdn/fabrics/all", |_, _| data(json!({ "fabrics": [], "nodes": [] }))).takes(views).since(9),
+    ];
+    own.into_iter().map(|route| route.needs("/sdn", "SDN.Allocate")).chain(empty).chain(objects::routes()).collect()
 }
 
 fn check_lock(cluster: &Cluster, call: &Call) -> Result<()> {

@@ -1,0 +1,93 @@
+//! Sending and recording what an area as a whole needs: its lock, its commit and its rollback.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+
+use super::{Engine, Event};
+use crate::kinds::{Clerk, Halt, LeafChange, Reader, Sitting, Step};
+use crate::model::{Key, Record};
+use crate::plan::{Area, Change, Consent, Plan};
+use crate::pve::{Error, Json, Result, Upid};
+use crate::state::{self, Entry};
+
+pub struct Desk<'a> {
+    pub engine: &'a Engine<'a>,
+    pub plan: &'a Plan,
+    pub area: &'a Area,
+    /// The member in whose name the steps are shown and journalled.
+    pub bearer: &'a Change,
+    /// The state's records, as they were when this was made.
+    pub records: &'a BTreeMap<Key, Record>,
+    pub others: Vec<Sitting>,
+}
+
+fn stored<T>(outcome: state::Result<T>) -> Result<T> {
+    outcome.map_err(|error| Error::other(error.to_string()))
+}
+
+impl Desk<'_> {
+    /// The record of `change` with the sitting's facts.
+    fn record(&self, change: &Change, key: &Key, sitting: &Sitting) -> Record {
+        let record = self.records.get(key).cloned();
+        record.unwrap_or_else(|| Record::new(key.clone(), change.address.clone())).with_staging(&sitting.facts_of(key))
+    }
+}
+
+#[async_trait(?Send)]
+impl Clerk for Desk<'_> {
+    fn reader(&self) -> &Reader {
+        &self.engine.reader
+    }
+
+    fn others(&self) -> &[Sitting] {
+        &self.others
+    }
+
+    fn approve(&self, foreign: &[LeafChange]) -> std::result::Result<(), Halt> {
+        let members = self.area.members.iter().map(|index| &self.plan.changes[*index]);
+        let shown = members.filter(|change| change.is_granted(Consent::Overwrite)).flat_map(|c| &c.diff.foreign);
+        let same = |a: &LeafChange, b: &LeafChange| (&a.path, &a.after) == (&b.path, &b.after);
+        match foreign.iter().find(|leaf| !shown.clone().any(|shown| same(shown, leaf))) {
+            Some(leaf) => Err(Halt::Refused(format!("someone's pending change of {} would take effect", leaf.path))),
+            None => Ok(()),
+        }
+    }
+
+    fn warn(&self, text: &str) {
+        self.engine.watcher.notice(Event::Warning { address: &self.bearer.address.to_string(), text });
+    }
+
+    fn save(&self, sitting: &Sitting) -> Result<()> {
+        let members = self.area.members.iter().map(|index| &self.plan.changes[*index]);
+        let involved = members.filter_map(|change| Some((change, change.key.as_ref()?))).filter(|(_, key)| {
+            self.bearer.key.as_ref() == Some(key)
+                || sitting.edits.contains_key(key)
+                || self.records.get(key).is_some_and(Record::is_staged)
+        });
+        let records: Vec<Record> = involved.map(|(change, key)| self.record(change, key, sitting)).collect();
+        stored(self.engine.store.put(&records))
+    }
+
+    async fn send(&self, sitting: &Sitting, step: Step) -> Result<Json> {
+        let (engine, address) = (self.engine, &self.bearer.address);
+        let key = self.bearer.key.as_ref().ok_or_else(|| Error::other("a staged object needs its name stated"))?;
+        engine.watcher.notice(Event::Doing { address, what: &step.label });
+        self.save(sitting)?;
+        let (request, task) = (step.request.to_string(), step.task.as_ref().map(|(node, id)| (&**node, &**id)));
+        let entry = Entry { actor: engine.client.user(), step: &step.label, request: &request, task };
+        let id = stored(engine.store.begin(address, &entry, &self.record(self.bearer, key, sitting)))?;
+        let mut outcome = engine.client.send(&step.request).await;
+        if let Some(task) = outcome.as_ref().ok().and_then(Upid::of_reply) {
+            stored(engine.store.note_task(id, &task.to_string()))?;
+            match engine.client.finish(&task).await {
+                Ok(warnings) => warnings.iter().for_each(|text| self.warn(text)),
+                // The entry stays open, so that the next run waits for the task.
+                Err(error @ Error::Unanswered { .. }) => return Err(error),
+                Err(error) => outcome = Err(error),
+            }
+        }
+        stored(engine.store.end(id, &outcome.as_ref().map_or_else(Error::to_string, |_| "ok".to_owned()), None))?;
+        outcome
+    }
+}

@@ -1,0 +1,166 @@
+//! Changes that share a commit. They are staged one at a time, and then take effect or are taken back together.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::clerk::Desk;
+use super::{Engine, Stop};
+use crate::kinds::{Clerk, Halt, Member, Sitting};
+use crate::model::{Facts, Key, Record};
+use crate::plan::{Area, Change, Plan, Records};
+
+pub struct Commits<'a> {
+    engine: &'a Engine<'a>,
+    plan: &'a Plan,
+    /// The records as they were before this apply.
+    earlier: &'a Records,
+    areas: BTreeMap<Key, Area>,
+    progress: tokio::sync::Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// Each open sitting, and the member that opened it.
+    open: BTreeMap<Key, (Sitting, usize)>,
+    /// The member whose failure has doomed the open sittings.
+    doomed: Option<String>,
+    /// The members of earlier commits.
+    through: HashSet<usize>,
+}
+
+/// How one member fared in its commit.
+pub type Verdict = (usize, Result<(), Stop>);
+
+impl From<Halt> for Stop {
+    fn from(halt: Halt) -> Self {
+        match halt {
+            Halt::Failed(error) => error.into(),
+            Halt::Refused(reason) => Self::Refused(reason),
+        }
+    }
+}
+
+impl<'a> Commits<'a> {
+    pub fn new(engine: &'a Engine<'a>, plan: &'a Plan, earlier: &'a Records) -> Self {
+        Self { engine, plan, earlier, areas: plan.areas(), progress: Default::default() }
+    }
+
+    fn desk<'d>(&'d self, area: &'d Area, bearer: usize, records: &'d BTreeMap<Key, Record>) -> Desk<'d> {
+        let recall = |(key, area): (&Key, &Area)| Sitting::recall(key, records.values(), |key| area.has(key));
+        let (bearer, others) = (&self.plan.changes[bearer], self.areas.iter().map(recall).collect());
+        Desk { engine: self.engine, plan: self.plan, area, bearer, records, others }
+    }
+
+    /// Runs `work` for a change, with the facts that its record has to hold if it is staged.
+    pub async fn stage<T>(&self, index: usize, work: impl AsyncFnOnce(Facts) -> Result<T, Stop>) -> Result<T, Stop> {
+        let change = &self.plan.changes[index];
+        let area = change.staging().and_then(|(_, name)| self.areas.get_key_value(&name));
+        let Some(((name, area), key)) = area.zip(change.key.as_ref()) else { return work(Facts::new()).await };
+        let mut progress = self.progress.lock().await;
+        if self.engine.interrupt.is_cancelled() {
+            return Err(Stop::Interrupted);
+        }
+        if let Some(cause) = &progress.doomed {
+            return Err(Stop::Skipped(format!("it takes effect together with {cause}")));
+        }
+        let outcome = async {
+            if !progress.open.contains_key(name) {
+                self.open(&mut progress, name, area, index).await?;
+            }
+            work(progress.open.get(name).map(|(sitting, _)| sitting.facts_of(key)).unwrap_or_default()).await
+        };
+        let outcome = outcome.await;
+        progress.doomed = outcome.is_err().then(|| change.address.to_string());
+        outcome
+    }
+
+    async fn open(&self, progress: &mut Progress, name: &Key, area: &Area, bearer: usize) -> Result<(), Stop> {
+        let records = self.engine.store.snapshot()?.records;
+        let mut sitting = Sitting::recall(name, records.values(), |key| area.has(key));
+        let coming = area.members.iter().filter(|index| !progress.through.contains(index));
+        let members: Vec<Member> = coming.filter_map(|index| self.plan.changes[*index].member()).collect();
+        let outcome = area.stage.open(&self.desk(area, bearer, &records), &mut sitting, &members).await;
+        progress.open.insert(name.clone(), (sitting, bearer));
+        Ok(outcome?)
+    }
+
+    /// Commits the open areas one at a time. From the first failure on, or if `blocked`, it rolls them back.
+    pub async fn close(&self, members: &[usize], blocked: Option<String>) -> Vec<Verdict> {
+        let mut progress = self.progress.lock().await;
+        let (mut cause, mut verdicts) = (progress.doomed.take().or(blocked), Vec::new());
+        for (name, (mut sitting, bearer)) in std::mem::take(&mut progress.open) {
+            let Some(area) = self.areas.get(&name) else { continue };
+            let coming: Vec<usize> = area.members.iter().copied().filter(|i| !progress.through.contains(i)).collect();
+            let commits = cause.is_none() && !self.engine.interrupt.is_cancelled();
+            let outcome = self.close_area(area, &mut sitting, bearer, (&coming, members), commits).await;
+            let (mut failure, fate) = outcome.unwrap_or_else(|stop| (Some(stop), Some("is left to the next apply")));
+            if failure.is_some() {
+                cause.get_or_insert_with(|| self.plan.changes[bearer].address.to_string());
+            }
+            for index in coming.into_iter().filter(|index| members.contains(index)) {
+                let stop = fate.map(|fate| match (failure.take_if(|_| index == bearer), &cause) {
+                    (Some(stop), _) => stop,
+                    (None, Some(cause)) => Stop::Skipped(format!("it {fate}, since {cause} did not succeed")),
+                    (None, None) => Stop::Interrupted,
+                });
+                verdicts.push((index, stop.map_or(Ok(()), Err)));
+            }
+        }
+        progress.through.extend(members);
+        verdicts
+    }
+
+    /// Gives the commit's failure, and what became of the edits unless they are in force. Of the members that
+    /// are `coming`, those that are not `due` belong to a later commit.
+    async fn close_area(
+        &self,
+        area: &Area,
+        sitting: &mut Sitting,
+        bearer: usize,
+        (coming, due): (&[usize], &[usize]),
+        commits: bool,
+    ) -> Result<(Option<Stop>, Option<&'static str>), Stop> {
+        let store = self.engine.store;
+        let records = store.snapshot()?.records;
+        sitting.edits = Sitting::recall(&sitting.area, records.values(), |key| area.has(key)).edits;
+        let desk = self.desk(area, bearer, &records);
+        let changes = coming.iter().map(|index| (index, &self.plan.changes[*index]));
+        let changes = changes.filter_map(|(index, change)| Some((index, change, change.key.as_ref()?)));
+        let failure = match commits {
+            true => area.stage.commit(&desk, sitting).await.err().map(Stop::from),
+            false => None,
+        };
+        if commits && failure.is_none() {
+            let kept = |index: &usize, change: &Change| !(change.is_removal() && due.contains(index));
+            for (index, change, key) in changes {
+                self.settle(key, records.get(key).filter(|_| kept(index, change)))?;
+            }
+            return Ok((None, None));
+        }
+        let undone = match area.stage.undo(&desk, sitting).await {
+            // A commit that failed and yet left nothing staged may be in force in part, so it stays owed.
+            Ok(was_staged) => was_staged || !commits,
+            Err(error) => {
+                desk.warn(&format!(
+                    "its staged edits could not be rolled back, so the next apply takes them up: {error}"
+                ));
+                false
+            }
+        };
+        if !undone {
+            return Ok((failure, Some("is left to the next apply")));
+        }
+        for (_, _, key) in changes {
+            let unborn = |record: &Record| record.is_staged() && sitting.edits.get(key).is_some_and(|e| e.creates());
+            self.settle(key, self.earlier.at(key).filter(|record| records.contains_key(key) && !unborn(record)))?;
+        }
+        Ok((failure, Some("was rolled back")))
+    }
+
+    /// Leaves `record` at `key`, or none, with no commit owed.
+    fn settle(&self, key: &Key, record: Option<&Record>) -> crate::state::Result<()> {
+        match record {
+            Some(record) => self.engine.store.put([&record.clone().with_staging(&Facts::new())]),
+            None => self.engine.store.remove(key),
+        }
+    }
+}

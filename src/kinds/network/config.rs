@@ -1,0 +1,154 @@
+//! Reading the SDN configuration, as staged and as applied.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+
+use super::{SUBNET, VNET, ZONE};
+use crate::kinds::{Reader, row};
+use crate::model::Key;
+use crate::pve::{Json, JsonExt, Request, Result, route};
+use crate::schema::{Leaves, Schema};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Level {
+    Zone,
+    Vnet,
+    Subnet,
+}
+
+#[derive(Clone, Default)]
+pub struct Object {
+    /// As it stands in a path. A subnet's is `zone-address-prefix`.
+    pub id: String,
+    pub staged: Option<Leaves>,
+    pub applied: Option<Leaves>,
+    /// Proxmox says that the two differ, perhaps in an option that no field covers.
+    pub pending: bool,
+    /// The staged options that no field covers, if they differ from the applied ones.
+    pub rest: BTreeMap<String, String>,
+    pub digest: Option<String>,
+}
+
+pub type Objects = BTreeMap<Key, Object>;
+
+impl Level {
+    pub fn of(key: &Key) -> Self {
+        let is_own = |level: &Self| key.as_str().starts_with(level.schema().name());
+        [Self::Zone, Self::Vnet].into_iter().find(is_own).unwrap_or(Self::Subnet)
+    }
+
+    pub fn schema(self) -> &'static Schema {
+        match self {
+            Self::Zone => &ZONE,
+            Self::Vnet => &VNET,
+            Self::Subnet => &SUBNET,
+        }
+    }
+
+    /// The parameter that holds the ID.
+    pub fn parameter(self) -> &'static str {
+        self.schema().name().trim_start_matches("sdn_")
+    }
+
+    pub fn key(self, id: &str) -> Key {
+        Key::new(self.schema().name(), id)
+    }
+
+    /// Where the objects are listed. Only a subnet needs its `vnet`.
+    pub fn collection(self, vnet: &str) -> String {
+        match self {
+            Self::Zone => "/cluster/sdn/zones".to_owned(),
+            Self::Vnet => "/cluster/sdn/vnets".to_owned(),
+            Self::Subnet => route!("/cluster/sdn/vnets/{}/subnets", vnet),
+        }
+    }
+
+    fn parse<'a>(self, vnet: &str, json: &'a Json) -> Option<(Key, &'a str, Leaves)> {
+        let (id, mut leaves) = (json.text(self.parameter())?, Leaves::default());
+        row::read(&mut leaves, "", self.schema().fields(), json);
+        if self != Self::Subnet {
+            return Some((self.key(id), id, leaves));
+        }
+        let network = id.split_once('-')?.1.replace('-', "/").parse::<IpNet>().ok()?;
+        leaves.set("cidr", network.to_string());
+        Some((self.key(&format!("{vnet}/{network}")), id, leaves))
+    }
+}
+
+/// The vnet and the network of a subnet's key. For other keys, both are empty.
+pub fn subnet_parts(key: &Key) -> (&str, &str) {
+    key.id().split_once('/').unwrap_or_default()
+}
+
+pub struct Config;
+
+impl Config {
+    pub async fn list(reader: &Reader, level: Level, vnet: &str) -> Result<Arc<Objects>> {
+        let path = level.collection(vnet);
+        let read = async {
+            let staged = match reader.get(&path).await {
+                // The subnets of a vnet that is not staged cannot be listed.
+                Err(error) if level == Level::Subnet && error.is_missing() => return Ok(Objects::new()),
+                staged => staged?,
+            };
+            let mut objects = Objects::new();
+            for json in reader.query(&path, "pending", 1).await?.rows() {
+                let Some((key, id, leaves)) = level.parse(vnet, json) else { continue };
+                let (state, is_field) =
+                    (json.text("state"), |name: &str| level.schema().fields().iter().any(|f| f.wire == name));
+                let changes = json.get("pending").and_then(Json::as_object).into_iter().flatten();
+                let rest = changes.filter(|(name, _)| !is_field(name));
+                let rest = rest.filter_map(|(name, value)| Some((name.clone(), row::text(value)?))).collect();
+                let applied = (state != Some("new")).then_some(leaves);
+                let object = Object { id: id.to_owned(), applied, pending: state.is_some(), rest, ..Object::default() };
+                objects.insert(key, object);
+            }
+            for json in staged.rows() {
+                let Some((key, id, leaves)) = level.parse(vnet, json) else { continue };
+                let object = objects.entry(key).or_insert(Object { pending: true, ..Object::default() });
+                (object.id, object.staged) = (id.to_owned(), Some(leaves));
+                object.digest = json.text("digest").map(str::to_owned);
+            }
+            Ok(objects)
+        };
+        reader.per_plan(&path, read).await
+    }
+
+    pub async fn object(reader: &Reader, key: &Key) -> Result<Object> {
+        Ok(Self::list(reader, Level::of(key), subnet_parts(key).0).await?.get(key).cloned().unwrap_or_default())
+    }
+
+    /// Every object of one level that the caller can see.
+    pub async fn all(reader: &Reader, level: Level) -> Result<Objects> {
+        if level != Level::Subnet {
+            return Ok(Objects::clone(&*Self::list(reader, level, "").await?));
+        }
+        let mut subnets = Objects::new();
+        for vnet in Self::list(reader, Level::Vnet, "").await?.keys() {
+            subnets.extend(Objects::clone(&*Self::list(reader, level, vnet.id()).await?));
+        }
+        Ok(subnets)
+    }
+
+    /// The staged controllers and fabrics, which pxctl does not manage and an apply takes in all the same.
+    /// Each is given as a name and a state.
+    pub async fn unmanaged(reader: &Reader) -> Result<Vec<(String, String)>> {
+        let read = async |path: &str| reader.envelope(&Request::get(path).with("pending", 1)).await;
+        let controllers = read("/cluster/sdn/controllers").await?;
+        let fabrics =
+            if reader.cluster().version.0 >= 9 { read("/cluster/sdn/fabrics/all").await? } else { Json::Null };
+        let lists = [
+            ("controller", "controller", controllers.pointer("/data")),
+            ("fabric", "id", fabrics.pointer("/data/fabrics")),
+            ("fabric node", "node_id", fabrics.pointer("/data/nodes")),
+        ];
+        let staged = lists.into_iter().flat_map(|(noun, id, rows)| {
+            rows.map(JsonExt::rows).unwrap_or_default().iter().filter_map(move |row| {
+                Some((format!("{noun} {}", row.text(id).unwrap_or_default()), row.text("state")?.to_owned()))
+            })
+        });
+        Ok(staged.collect())
+    }
+}

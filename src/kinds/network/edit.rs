@@ -1,0 +1,163 @@
+//! Keeping track of what pxctl staged for an object: to tell it from the edits of others, and to take it back.
+
+use std::sync::Arc;
+
+use crate::kinds::compare::compare;
+use crate::kinds::stage::{EDIT, Edit, Picture};
+use crate::kinds::{Case, Clerk, Diff, LeafChange, Live, Query, Reader, Seen, Sitting, Step};
+use crate::model::{Key, Marks, Record, Stored, Value};
+use crate::pve::{Error, Json, Result};
+use crate::schema::{Leaves, Role, Schema};
+
+/// The chore of an object that is staged as it should be.
+pub const COMMIT: &str = "put in force what is staged for it";
+
+/// An object's leaves as the state may hold them.
+pub fn picture(reader: &Reader, leaves: &Leaves, record: Option<&Record>) -> Picture {
+    let was_secret = |path: &str| {
+        record.and_then(|r| r.leaves.get(path)).is_some_and(|k| matches!(k.value, Some(Stored::Digest(_))))
+    };
+    let kept = |(path, value): (&String, &Value)| {
+        let secret = was_secret(path) || reader.reveals(&value.to_redacted_json().to_string());
+        let secret = secret || value.as_str().is_some_and(|text| reader.reveals(text));
+        (path.clone(), value.clone().marked(if secret { Marks::SENSITIVE } else { Marks::NONE }).to_redacted_json())
+    };
+    leaves.iter().map(kept).collect()
+}
+
+/// Whether a leaf has the value that a picture has for it. A secret fits any.
+pub fn fits(schema: &Schema, path: &str, pictured: Option<&Json>, now: Option<&Value>) -> bool {
+    let is_unset = |value: &Value| schema.field(path).is_some_and(|field| field.is_default(value));
+    match (pictured.filter(|json| !json.is_null()), schema.field(path)) {
+        (Some(json), _) if json == Value::SENSITIVE_TEXT => true,
+        (Some(json), Some(field)) => field.satisfied_by(&Value::from_json(json), now),
+        (Some(json), None) => now.is_some_and(|now| now.to_redacted_json() == *json),
+        (None, _) => now.is_none_or(is_unset),
+    }
+}
+
+impl Edit {
+    /// Whether this edit accounts for the leaf's value.
+    pub(super) fn explains(&self, schema: &Schema, path: &str, now: Option<&Value>) -> bool {
+        self.after.get(path).is_some_and(|json| fits(schema, path, Some(json), now)) || self.deleted && now.is_none()
+    }
+
+    pub(super) fn note(&mut self, changes: &[LeafChange]) {
+        let json = |leaf: &LeafChange| leaf.after.as_ref().map(Value::to_redacted_json).unwrap_or_default();
+        self.after.extend(changes.iter().map(|leaf| (leaf.path.clone(), json(leaf))));
+    }
+
+    /// The next move back to what was there before. `applied` stands in for a secret, which the state lacks.
+    pub(super) fn reversal(&self, schema: &Schema, now: Option<&Leaves>, applied: Option<&Leaves>) -> Result<Move> {
+        let Some(before) = &self.before else { return Ok(now.map_or(Move::None, |_| Move::Delete)) };
+        let restoring = |path: &String| {
+            let value = match before.get(path) {
+                Some(json) if json == Value::SENSITIVE_TEXT => match applied {
+                    Some(applied) => applied.get(path).cloned(),
+                    None => return Err(Error::other(format!("the earlier `{path}` is a secret, and was not kept"))),
+                },
+                json => json.map(Value::from_json),
+            };
+            Ok(LeafChange::new(path, now.and_then(|now| now.get(path)).cloned(), value))
+        };
+        let Some(now) = now else {
+            let leaves = before.keys().map(restoring).collect::<Result<_>>();
+            return if self.deleted { leaves.map(Move::Create) } else { Ok(Move::None) };
+        };
+        // Proxmox may have dropped or filled in a leaf along with those that were written.
+        let ours = |path: &&String| {
+            self.deleted || self.after.contains_key(*path) || !now.contains_key(*path) && !self.after.is_empty()
+        };
+        let paths: std::collections::BTreeSet<&String> = before.keys().chain(self.after.keys()).filter(ours).collect();
+        let known = paths.into_iter().filter(|path| schema.field(path).is_some());
+        let mut leaves = known.map(restoring).collect::<Result<Vec<_>>>()?;
+        leaves.retain(|leaf| {
+            !fits(schema, &leaf.path, leaf.after.as_ref().map(Value::to_redacted_json).as_ref(), leaf.before.as_ref())
+        });
+        Ok(match leaves.iter().any(|leaf| schema.role(&leaf.path) == Role::Fixed) {
+            true => Move::Delete,
+            false if leaves.is_empty() => Move::None,
+            false => Move::Update(leaves),
+        })
+    }
+}
+
+/// One request to an object.
+pub enum Move {
+    None,
+    Create(Vec<LeafChange>),
+    Update(Vec<LeafChange>),
+    Delete,
+}
+
+impl Move {
+    /// What brings the object of `case` nearer to its goal.
+    pub fn of(case: &Case, diff: &Diff) -> Self {
+        match (case.goal.desired(), case.live()) {
+            (Some(_), None) => Self::Create(diff.leaves.clone()),
+            (Some(_), Some(_)) if !diff.leaves.is_empty() => Self::Update(diff.leaves.clone()),
+            (None, Some(live)) if case.goal.destroys() && !live.leaves.is_empty() => Self::Delete,
+            _ => Self::None,
+        }
+    }
+
+    /// Makes `step` record this move before it is sent. `before` is the object as it is now.
+    pub fn record(&self, step: Step, case: &Case, before: Option<&Picture>) -> Step {
+        let mut edit = case.record.and_then(Edit::of).unwrap_or(Edit { before: before.cloned(), ..Edit::default() });
+        match self {
+            Self::Create(leaves) | Self::Update(leaves) => edit.note(leaves),
+            Self::Delete => edit.deleted = true,
+            Self::None => {}
+        }
+        step.intend(EDIT, edit.encode())
+    }
+}
+
+/// What is seen where nothing is staged. An object whose removal awaits its commit is still there, without leaves.
+pub fn vacancy(query: &Query) -> Seen {
+    if !query.goal.destroys() || !query.record.is_some_and(Record::is_staged) {
+        return Seen::absent();
+    }
+    let title = format!("the {}, whose removal is only staged", query.key);
+    Seen::Present(Arc::new(Live { title, ..Live::default() }))
+}
+
+/// The ordinary comparison, and the commit that is owed.
+pub fn diff(schema: &Schema, case: &Case, dormant: bool) -> Diff {
+    let Some(desired) = case.goal.desired() else { return Diff::default() };
+    let mut diff = compare(schema, case, desired);
+    if case.live().is_some() && (case.record.is_some_and(Record::is_staged) || dormant && diff.leaves.is_empty()) {
+        diff.chores.push(COMMIT.to_owned());
+    }
+    diff
+}
+
+/// Takes the sitting's edits back one request at a time, where discarding all that is staged would hit others.
+/// Proxmox refuses a step that comes too early, so what it refuses is tried again for as long as anything succeeds.
+pub async fn write_back(
+    clerk: &dyn Clerk,
+    sitting: &Sitting,
+    reversal: impl AsyncFn(&Key, &Edit) -> Result<Option<Step>>,
+) -> Result<()> {
+    let mut taken = Vec::new();
+    loop {
+        let (count, mut failure) = (taken.len(), None);
+        for (key, edit) in &sitting.edits {
+            let outcome = match reversal(key, edit).await {
+                Ok(None) => continue,
+                Ok(Some(step)) if taken.contains(&(key, step.label.clone())) => {
+                    Err(Error::other(format!("{key} is still not as it was")))
+                }
+                Ok(Some(step)) => {
+                    let (label, back) = (step.label.clone(), Step { label: format!("rolling back {key}"), ..step });
+                    clerk.send(sitting, back).await.map(|_| taken.push((key, label)))
+                }
+                Err(error) => Err(error),
+            };
+            failure = failure.or(outcome.err());
+        }
+        if taken.len() == count {
+            return failure.map_or(Ok(()), Err);
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! The field tables of interfaces, zones, vnets and subnets.
+
+use crate::kinds::Lifecycle;
+use crate::schema::{Field, Format, Role, Schema, Type};
+
+pub const INTERFACE_TYPES: &[&str] = &["bridge", "bond", "vlan"];
+pub const ZONE_TYPES: &[&str] = &["simple", "vlan", "qinq", "vxlan"];
+
+fn port() -> Type {
+    Type::pattern(r"[A-Za-z][A-Za-z0-9_]{1,20}(\.\d{1,4})?", "an interface name, such as vmbr1, bond0 or eno2.30")
+}
+
+fn sdn_id() -> Type {
+    Type::pattern("[A-Za-z][A-Za-z0-9]{1,7}", "2 to 8 letters and digits, starting with a letter")
+}
+
+fn flag(name: &'static str, doc: &'static str) -> Field {
+    Field::new(name, Type::Bool, doc).default("0")
+}
+
+pub fn interface() -> Schema {
+    let modes = &["balance-rr", "active-backup", "balance-xor", "broadcast", "802.3ad", "balance-tlb", "balance-alb"];
+    let vlans = Type::set(Type::pattern(r"\d{1,4}(-\d{1,4})?", "a VLAN ID or a range, such as 100-199"), ' ');
+    let policy = Type::Enum(&["layer2", "layer2+3", "layer3+4"]);
+    let fields = vec![
+        Field::new("name", port(), "A VLAN named `eno2.30` needs no `vlan_id` or `vlan_raw_device`.")
+            .wire("iface")
+            .role(Role::Fixed),
+        Field::new("node", Type::Text(Format::Id), "The node that has it.").required().role(Role::Setting),
+        Field::new("type", Type::Enum(INTERFACE_TYPES), "What it is.").required().role(Role::Fixed),
+        flag("autostart", "Bring it up at boot and at a reload.").initial("1"),
+        Field::new("cidr", Type::Text(Format::Ipv4Config(&[])), "The node's IPv4 address on it, with the prefix."),
+        Field::new("gateway", Type::Text(Format::Ipv4), "The node's default gateway. A node has one."),
+        Field::new("cidr6", Type::Text(Format::Ipv6Config(&[])), "The node's IPv6 address on it, with the prefix."),
+        Field::new("gateway6", Type::Text(Format::Ipv6), "The node's default IPv6 gateway."),
+        Field::new("mtu", Type::Int(1280, 65520), "The largest packet, in bytes."),
+        Field::new("comments", Type::Text(Format::Lines), "A description."),
+        Field::new("bridge_ports", Type::set(port(), ' '), "Bridge: the interfaces that it joins."),
+        flag("bridge_vlan_aware", "Bridge: filter by VLAN."),
+        Field::new("bridge_vids", vlans, "VLAN-aware bridge: the VLANs that it carries.").default("2-4094"),
+        Field::new("slaves", Type::set(port(), ' '), "Bond: the interfaces that it bundles."),
+        Field::new("bond_mode", Type::Enum(modes), "Bond: how it uses them.").default("balance-rr"),
+        Field::new("bond_primary", port(), "Bond in `active-backup`: the preferred one.").wire("bond-primary"),
+        Field::new("bond_xmit_hash_policy", policy, "Bond in `balance-xor` or `802.3ad`: what picks the link."),
+        Field::new("vlan_id", Type::Int(1, 4094), "VLAN: its tag.").wire("vlan-id").kept(),
+        Field::new("vlan_raw_device", port(), "VLAN: the interface beneath it.").wire("vlan-raw-device").kept(),
+        Lifecycle::field(false),
+    ];
+    Schema::new("interface", "A bridge, bond or VLAN of one node.", fields)
+}
+
+pub fn zone() -> Schema {
+    let fields = vec![
+        Field::new("name", sdn_id(), "The zone's ID.").wire("zone").role(Role::Setting),
+        Field::new("type", Type::Enum(ZONE_TYPES), "How it keeps its vnets apart.").required().role(Role::Fixed),
+        Field::new("nodes", Type::set(Type::Text(Format::Id), ','), "The nodes that have it. Unstated, all do."),
+        Field::new("mtu", Type::POSITIVE, "The largest packet of its vnets, in bytes."),
+        Field::new("bridge", Type::Text(Format::Id), "VLAN and QinQ: the bridge beneath it on each node.").kept(),
+        flag("bridge_disable_mac_learning", "VLAN and QinQ: do not learn MAC addresses.")
+            .wire("bridge-disable-mac-learning"),
+        Field::new("tag", Type::Int(0, 4094), "QinQ: the outer VLAN tag.").kept(),
+        Field::new("vlan_protocol", Type::Enum(&["802.1q", "802.1ad"]), "QinQ: the type of the outer tag.")
+            .wire("vlan-protocol")
+            .default("802.1q"),
+        Field::new("peers", Type::set(Type::Text(Format::Ip), ','), "VXLAN: the addresses of all its nodes.").kept(),
+        Field::new("vxlan_port", Type::Int(1, 65535), "VXLAN: the UDP port.").wire("vxlan-port").default("4789"),
+        Field::new("dhcp", Type::Enum(&["dnsmasq"]), "Simple: serve its subnets' `dhcp_ranges`."),
+        Field::new("ipam", Type::Text(Format::Id), "What keeps track of its addresses, such as `pve`."),
+        Field::new("dns", Type::Text(Format::Id), "The SDN DNS server that registers its guests."),
+        Field::new("reversedns", Type::Text(Format::Id), "The same, for reverse records."),
+        Field::new("dnszone", Type::Text(Format::DnsName), "The domain that they are registered in."),
+        Lifecycle::field(false),
+    ];
+    Schema::new("sdn_zone", "An SDN zone: the technology that carries a set of vnets.", fields)
+}
+
+pub fn vnet() -> Schema {
+    let alias = Type::pattern(r"[(-_a-z ]{0,256}", "up to 256 letters, digits, spaces and `()-_.`");
+    let fields = vec![
+        Field::new("name", sdn_id(), "What a guest states as its `bridge`.").wire("vnet").role(Role::Setting),
+        Field::new("zone", sdn_id(), "The zone that carries it.").required().kept(),
+        Field::new("tag", Type::Int(1, 16_777_215), "Its VLAN or VXLAN ID. A simple zone takes none."),
+        Field::new("alias", alias, "A description."),
+        flag("vlanaware", "Let guests use VLANs within it. Such a vnet has no subnets."),
+        flag("isolate_ports", "Keep the guests of one node from reaching each other.").wire("isolate-ports"),
+        Lifecycle::field(false),
+    ];
+    Schema::new("sdn_vnet", "An SDN network, which guests use as a bridge.", fields)
+}
+
+pub fn subnet() -> Schema {
+    let range = vec![
+        Field::new("start", Type::Text(Format::Ip), "The first address.").wire("start-address").required(),
+        Field::new("end", Type::Text(Format::Ip), "The last address.").wire("end-address").required(),
+    ];
+    let fields = vec![
+        Field::new("vnet", sdn_id(), "The vnet that it is on.").required().role(Role::Fixed),
+        Field::new("cidr", Type::Text(Format::Cidr), "The network.").required().role(Role::Fixed),
+        Field::new("gateway", Type::Text(Format::Ip), "Its gateway. In a simple zone, every node gets this address."),
+        flag("snat", "Masquerade what leaves it."),
+        Field::new("dhcp_ranges", Type::Rows(range), "The addresses to lease.").wire("dhcp-range"),
+        Field::new("dhcp_dns_server", Type::Text(Format::Ip), "The DNS server to announce.").wire("dhcp-dns-server"),
+        Field::new("dnszoneprefix", Type::Text(Format::DnsName), "Goes before the zone's `dnszone`."),
+        Lifecycle::field(false),
+    ];
+    Schema::new("sdn_subnet", "An address range of a vnet.", fields)
+}

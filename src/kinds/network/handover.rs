@@ -1,0 +1,75 @@
+//! Ports and gateways that pass from one interface to another.
+//!
+//! Proxmox refuses a bond whose port a bridge still has, and a bridge whose bond is not there yet. So whatever is
+//! to pass is first taken from its holder.
+
+use super::node::{self, Network, PORTS};
+use crate::kinds::{LeafChange, Member};
+use crate::model::{Key, Value};
+use crate::schema::Problem;
+
+const GATEWAYS: [&str; 2] = ["gateway", "gateway6"];
+
+/// Something that a member is to get and another interface has.
+pub struct Claim<'a> {
+    taker: &'a Key,
+    /// Where the taker states it.
+    path: &'a str,
+    pub holder: &'a str,
+    /// Where the holder has it.
+    held_at: &'static str,
+    /// Absent for a gateway.
+    port: Option<&'a str>,
+}
+
+fn names(value: &Value) -> impl Iterator<Item = &str> {
+    value.as_items().unwrap_or_default().iter().filter_map(Value::as_str)
+}
+
+pub fn claims<'a>(network: &'a Network, members: &[Member<'a>]) -> Vec<Claim<'a>> {
+    let mut claims = Vec::new();
+    for member in members {
+        let others = || network.interfaces.iter().filter(|(name, _)| *name != node::split(member.key).1);
+        for (path, wanted) in member.diff.leaves.iter().filter_map(|leaf| Some((&*leaf.path, leaf.after.as_ref()?))) {
+            let claim = |holder: &'a str, held_at, port| Claim { taker: member.key, path, holder, held_at, port };
+            if let Some(gateway) = GATEWAYS.into_iter().find(|gateway| *gateway == path) {
+                let holders = others().filter(|(_, other)| other.leaves.has(gateway));
+                claims.extend(holders.map(|(holder, _)| claim(holder, gateway, None)));
+            }
+            for port in names(wanted).filter(|_| PORTS.contains(&path)) {
+                for held_at in PORTS {
+                    let holders = others().filter(|(_, other)| other.leaves.texts(held_at).contains(&port));
+                    claims.extend(holders.map(|(holder, _)| claim(holder, held_at, Some(port))));
+                }
+            }
+        }
+    }
+    claims
+}
+
+impl Claim<'_> {
+    /// The holder, if its own change lets go.
+    pub fn yielder<'m, 'a>(&self, members: &'m [Member<'a>]) -> Option<&'m Member<'a>> {
+        let holder = members.iter().find(|member| node::split(member.key).1 == self.holder)?;
+        let keeps = |after: &Value| self.port.is_none_or(|port| names(after).any(|name| name == port));
+        let lets_go = holder.diff.leaf(self.held_at).is_some_and(|leaf| !leaf.after.as_ref().is_some_and(keeps));
+        (holder.goes || lets_go).then_some(holder)
+    }
+
+    pub fn problem(&self) -> (Key, Problem) {
+        let (node, holder) = (node::split(self.taker).0, self.holder);
+        let message = match self.port {
+            Some(port) => format!("{port} on {node} is already used by {holder}"),
+            None => format!("{node} already has its `{}` on {holder}", self.path),
+        };
+        let hint = format!("to move it, let the manifest state {holder} without it; `pxctl import` adds its block");
+        (self.taker.clone(), Problem::new(self.path, message).hint(hint))
+    }
+
+    /// The change that takes it from the holder.
+    pub fn release(&self, network: &Network) -> Option<LeafChange> {
+        let held = network.interfaces.get(self.holder)?.leaves.get(self.held_at)?;
+        let left: Vec<Value> = names(held).filter(|name| Some(*name) != self.port).map(Value::from).collect();
+        Some(LeafChange::new(self.held_at, Some(held.clone()), (!left.is_empty()).then(|| Value::list(left))))
+    }
+}

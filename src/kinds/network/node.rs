@@ -1,0 +1,155 @@
+//! Reading a node's interfaces. The API shows only the staged ones, and a diff if they are not those in force.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use sha2::{Digest, Sha256};
+
+use super::INTERFACE;
+use crate::kinds::{LeafChange, Reader, row};
+use crate::model::{Key, Value};
+use crate::pve::{Error, Json, JsonExt, Request, Result, route};
+use crate::schema::Leaves;
+
+/// How long a node may stay silent once its reload has ended.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// The leaves that give an interface sole use of others.
+pub const PORTS: [&str; 2] = ["bridge_ports", "slaves"];
+/// What a row says that follows from other options, or from the other interfaces.
+const DERIVED: &[&str] = &[
+    "active", "exists", "priority", "altnames", "families", "method", "method6", "address", "netmask", "address6",
+    "netmask6",
+];
+
+pub struct Interface {
+    pub leaves: Leaves,
+    pub row: Json,
+}
+
+#[derive(Default)]
+pub struct Network {
+    pub interfaces: BTreeMap<String, Interface>,
+    /// A unified diff. Empty if nothing is staged.
+    pub changes: String,
+}
+
+pub fn key(node: &str, name: &str) -> Key {
+    Key::new(INTERFACE.name(), format!("{node}/{name}"))
+}
+
+/// The node and the name.
+pub fn split(key: &Key) -> (&str, &str) {
+    key.id().split_once('/').unwrap_or_default()
+}
+
+/// The key by which one interface names another.
+pub fn port_key(node: &str, name: &str) -> Key {
+    Key::new(&format!("port on {node}"), name)
+}
+
+/// The interfaces right beneath one, each with the leaf that names it. A port `eno2.30` brings `eno2` along.
+pub fn beneath(leaves: &Leaves) -> Vec<(&'static str, &str)> {
+    let ports = PORTS.into_iter().flat_map(|path| leaves.texts(path).into_iter().map(move |port| (path, port)));
+    let mut found: Vec<_> = ports.chain(leaves.text("vlan_raw_device").map(|name| ("vlan_raw_device", name))).collect();
+    let named = found.iter().copied().chain(leaves.text("name").map(|name| ("name", name)));
+    let parents: Vec<_> = named.filter_map(|(path, name)| Some((path, name.split_once('.')?.0))).collect();
+    found.extend(parents);
+    found
+}
+
+impl Interface {
+    fn parse(node: &str, row: &Json) -> Option<(String, Self)> {
+        let mut leaves = Leaves::default();
+        row::read(&mut leaves, "", INTERFACE.fields(), row);
+        leaves.set("node", node);
+        // An address that the method does not use is a leftover.
+        for (method, cidr) in [("method", "cidr"), ("method6", "cidr6")] {
+            if row.text(method) != Some("static") {
+                leaves.remove(cidr);
+            }
+        }
+        Some((row.text("iface")?.to_owned(), Self { leaves, row: row.clone() }))
+    }
+
+    /// A method such as `dhcp`, which the API can read and cannot write.
+    pub fn dynamic_method(&self, family: &str) -> Option<&str> {
+        self.row.text(family).filter(|method| !matches!(*method, "static" | "manual"))
+    }
+
+    /// Changes when an option does that no field covers.
+    pub fn rest(&self) -> String {
+        let is_field = |name: &str| INTERFACE.fields().iter().any(|field| field.wire == name);
+        let rest = self.row.as_object().into_iter().flatten();
+        let rest: BTreeMap<_, _> =
+            rest.filter(|(name, _)| !is_field(name) && !DERIVED.contains(&name.as_str())).collect();
+        let text: String = rest.into_iter().map(|(name, json)| format!("{name} {:?}\n", row::text(json))).collect();
+        hex::encode(&Sha256::digest(text)[..4])
+    }
+}
+
+impl Network {
+    pub async fn read(reader: &Reader, node: &str) -> Result<Arc<Self>> {
+        let read = async {
+            let reply = reader.envelope(&Request::get(route!("/nodes/{}/network", node))).await?;
+            let rows = reply.get("data").map(JsonExt::rows).unwrap_or_default();
+            let interfaces = rows.iter().filter_map(|row| Interface::parse(node, row)).collect();
+            Ok(Self { interfaces, changes: reply.text("changes").unwrap_or_default().to_owned() })
+        };
+        reader.per_plan(&format!("network of {node}"), read).await
+    }
+
+    /// Reads it once no reload is running there, which proves that the node still answers.
+    pub async fn after_reload(reader: &Reader, node: &str) -> Result<Arc<Self>> {
+        let mut heard = Instant::now();
+        loop {
+            let attempt = async {
+                let tasks = reader.active_tasks(node).await?;
+                if tasks.iter().any(|task| task.kind == "reloadnetworkall" || task.id == "networking") {
+                    return Ok(None);
+                }
+                Self::read(reader, node).await.map(Some)
+            };
+            match attempt.await {
+                Ok(Some(network)) => return Ok(network),
+                Ok(None) => heard = Instant::now(),
+                Err(error) if heard.elapsed() > PATIENCE => {
+                    return Err(Error::other(format!("node {node} no longer answers after the reload: {error}")));
+                }
+                Err(_) => {}
+            }
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+    }
+
+    /// The lines of the diff without its headers, whose times differ from read to read.
+    fn lines(&self) -> impl Iterator<Item = &str> {
+        self.changes.lines().skip_while(|line| !line.starts_with("@@")).filter(|line| !line.starts_with("@@"))
+    }
+
+    /// Everything that is staged, as one change.
+    pub fn staged(&self, node: &str) -> LeafChange {
+        let side = |sign: char| {
+            let lines = self.lines().filter_map(|line| line.strip_prefix([sign, ' ']));
+            Value::from(lines.map(|line| line.replace('\t', "  ") + "\n").collect::<String>())
+        };
+        LeafChange::new(format!("the network of {node}"), Some(side('-')), Some(side('+')))
+    }
+
+    /// Whether the interface is staged and has never been in force.
+    pub fn is_dormant(&self, name: &str) -> bool {
+        let has = |start: &str| self.lines().any(|line| line.split_whitespace().take(2).eq([start, name]));
+        has("+iface") && !has("-iface") && !self.interfaces.get(name).is_some_and(|own| own.row.flag("active"))
+    }
+
+    /// `top` and every interface that it is built on.
+    pub fn stack<'a>(&'a self, top: &'a str) -> BTreeSet<&'a str> {
+        let (mut found, mut open) = (BTreeSet::new(), vec![top]);
+        while let Some(name) = open.pop() {
+            if let Some(interface) = self.interfaces.get(name).filter(|_| found.insert(name)) {
+                open.extend(beneath(&interface.leaves).into_iter().map(|(_, name)| name));
+            }
+        }
+        found
+    }
+}

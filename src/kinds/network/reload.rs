@@ -1,0 +1,177 @@
+//! Committing a node's staged interfaces, and telling pxctl's edits there from those of others.
+//!
+//! Proxmox says only whether anything is staged, not by whom. So a sitting begins with a picture of every
+//! interface, and whatever departs from that and from pxctl's recorded edits is someone else's.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use async_trait::async_trait;
+
+use super::edit::{Move, fits, picture, write_back};
+use super::handover::claims;
+use super::node::{self, Interface, Network};
+use super::{INTERFACE, interface};
+use crate::kinds::stage::{Edit, Picture};
+use crate::kinds::{Clerk, Halt, LeafChange, Member, Reader, Sitting, Stage, Step};
+use crate::model::Key;
+use crate::pve::{Error, Request, Result, route};
+use crate::schema::Problem;
+
+/// The pictures from the start of the sitting, by name.
+const BASELINE: &str = "baseline";
+/// The baseline already had someone else's edits staged.
+const MIXED: &str = "mixed";
+/// In a picture, the options that no field covers.
+const REST: &str = "rest";
+/// Proxmox sets or drops these when other options change.
+const FOLLOWERS: &[&str] =
+    &["bridge_vids", "bond_mode", "bond_primary", "bond_xmit_hash_policy", "vlan_id", "vlan_raw_device"];
+
+pub struct Reloads;
+
+pub fn area(node: &str) -> Key {
+    Key::new("network", node)
+}
+
+/// Whether an interface is as it was, apart from `edit`.
+fn is_explained(was: Option<&Picture>, now: Option<&Interface>, edit: Option<&Edit>) -> bool {
+    let Some(now) = now else { return was.is_none() || edit.is_some_and(|edit| edit.deleted) };
+    let explained = |path: &str| {
+        let value = now.leaves.get(path);
+        let written = |edit: &Edit| {
+            edit.explains(&INTERFACE, path, value) || FOLLOWERS.contains(&path) && !edit.after.contains_key(path)
+        };
+        // Writing the file starts every port of a bond.
+        let follows = path == "node" || path == "autostart" && now.leaves.text("type") == Some("eth");
+        follows || fits(&INTERFACE, path, was.and_then(|was| was.get(path)), value) || edit.is_some_and(written)
+    };
+    let same_rest = was.and_then(|was| was.get(REST)).is_some_and(|rest| *rest == now.rest());
+    (edit.is_some() || same_rest) && INTERFACE.fields().iter().all(|field| explained(field.name))
+}
+
+/// An interface that someone else has edited since the sitting began.
+fn meddled(network: &Network, sitting: &Sitting) -> Option<String> {
+    let baseline: BTreeMap<String, Picture> =
+        sitting.facts.get(BASELINE).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    let names: BTreeSet<&String> = baseline.keys().chain(network.interfaces.keys()).collect();
+    let edit = |name: &str| sitting.edits.get(&node::key(sitting.area.id(), name));
+    let mut names = names.into_iter().filter(|_| !network.changes.is_empty());
+    names.find(|name| !is_explained(baseline.get(*name), network.interfaces.get(*name), edit(name))).cloned()
+}
+
+fn is_all_ours(network: &Network, sitting: &Sitting) -> bool {
+    !sitting.edits.is_empty() && !sitting.facts.contains_key(MIXED) && meddled(network, sitting).is_none()
+}
+
+/// All that is staged on a node, unless it is all pxctl's.
+pub fn foreign(network: &Network, node: &str, sitting: Option<&Sitting>) -> Option<LeafChange> {
+    let ours = sitting.is_some_and(|sitting| is_all_ours(network, sitting));
+    (!network.changes.is_empty() && !ours).then(|| network.staged(node))
+}
+
+#[async_trait(?Send)]
+impl Stage for Reloads {
+    fn name(&self) -> &'static str {
+        "network"
+    }
+
+    fn area(&self, object: &Key) -> Key {
+        area(node::split(object).0)
+    }
+
+    async fn foreign(&self, reader: &Reader, sitting: &Sitting, _: &[Sitting]) -> Result<Vec<LeafChange>> {
+        let node = sitting.area.id();
+        if !reader.cluster().nodes.contains_key(node) {
+            return Ok(Vec::new());
+        }
+        Ok(Vec::from_iter(foreign(&*Network::read(reader, node).await?, node, Some(sitting))))
+    }
+
+    async fn check(&self, reader: &Reader, area: &Key, members: &[Member]) -> Result<Vec<(Key, Problem)>> {
+        if !reader.cluster().nodes.contains_key(area.id()) {
+            return Ok(Vec::new());
+        }
+        let network = Network::read(reader, area.id()).await?;
+        let refused = claims(&network, members).into_iter().filter(|claim| claim.yielder(members).is_none());
+        Ok(refused.map(|claim| claim.problem()).collect())
+    }
+
+    async fn open(
+        &self,
+        clerk: &dyn Clerk,
+        sitting: &mut Sitting,
+        members: &[Member],
+    ) -> std::result::Result<(), Halt> {
+        let (reader, node) = (clerk.reader(), sitting.area.id().to_owned());
+        let mut network = Network::read(reader, &node).await?;
+        let others = Vec::from_iter(foreign(&network, &node, Some(sitting)));
+        clerk.approve(&others)?;
+        if network.changes.is_empty() {
+            sitting.edits.clear();
+        }
+        let record = |name: &str| members.iter().find(|member| node::split(member.key).1 == name)?.record;
+        let pictures = network.interfaces.iter().map(|(name, own)| {
+            let mut picture = picture(reader, &own.leaves, record(name));
+            picture.insert(REST.to_owned(), own.rest().into());
+            (name, picture)
+        });
+        let baseline = serde_json::to_string(&pictures.collect::<BTreeMap<_, _>>()).unwrap_or_default();
+        sitting.facts = others.iter().map(|_| (MIXED.to_owned(), "1".to_owned())).collect();
+        sitting.facts.insert(BASELINE.to_owned(), baseline);
+        clerk.save(sitting)?;
+        for _ in 0..claims(&network, members).len() {
+            let claims = claims(&network, members);
+            let Some((claim, holder)) = claims.iter().find_map(|claim| Some((claim, claim.yielder(members)?))) else {
+                break;
+            };
+            let Some((own, leaf)) = network.interfaces.get(claim.holder).zip(claim.release(&network)) else { break };
+            let before = Some(picture(reader, &own.leaves, holder.record));
+            let edit = sitting.edits.entry(holder.key.clone()).or_insert(Edit { before, ..Edit::default() });
+            edit.note(std::slice::from_ref(&leaf));
+            let label = format!("freeing the {} of {}", leaf.path, claim.holder);
+            if let Some(step) = interface::step((&node, claim.holder), Some(&own.leaves), &Move::Update(vec![leaf])) {
+                clerk.send(sitting, Step { label, ..step }).await?;
+            }
+            network = Network::read(reader, &node).await?;
+        }
+        Ok(())
+    }
+
+    async fn commit(&self, clerk: &dyn Clerk, sitting: &mut Sitting) -> std::result::Result<(), Halt> {
+        let (reader, node) = (clerk.reader(), sitting.area.id());
+        if let Some(name) = meddled(&*Network::read(reader, node).await?, sitting) {
+            return Err(Halt::Refused(format!("someone's pending change of {name} on {node} would take effect")));
+        }
+        let step =
+            Step::new(format!("reloading the network of {node}"), Request::put(route!("/nodes/{}/network", node)));
+        // A reload may well cut the connection that asked for it, and then the node tells whether it happened.
+        match clerk.send(sitting, step.task(node, "networking")).await {
+            Ok(_) => Network::after_reload(reader, node).await.map(drop)?,
+            Err(Error::Unanswered { .. }) if Network::after_reload(reader, node).await?.changes.is_empty() => {}
+            Err(error) => return Err(Error::other(format!("reloading the network of {node} failed: {error}")).into()),
+        }
+        Ok(())
+    }
+
+    async fn undo(&self, clerk: &dyn Clerk, sitting: &mut Sitting) -> Result<bool> {
+        if sitting.edits.is_empty() {
+            return Ok(false);
+        }
+        let (reader, node) = (clerk.reader(), sitting.area.id());
+        let network = Network::read(reader, node).await?;
+        if network.changes.is_empty() {
+            return Ok(false);
+        }
+        if is_all_ours(&network, sitting) {
+            let request = Request::delete(route!("/nodes/{}/network", node));
+            clerk.send(sitting, Step::new(format!("rolling back the network of {node}"), request)).await?;
+            return Ok(true);
+        }
+        let reversal = async |key: &Key, edit: &Edit| {
+            let (network, place) = (Network::read(reader, node).await?, node::split(key));
+            let now = network.interfaces.get(place.1).map(|own| &own.leaves);
+            Ok(interface::step(place, now, &edit.reversal(&INTERFACE, now, None)?))
+        };
+        write_back(clerk, sitting, reversal).await.map(|()| true)
+    }
+}

@@ -1,0 +1,204 @@
+//! Committing the SDN configuration. One call does that, and reloads every node with whatever is staged there.
+
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+
+use super::config::{Config, Level, Object, Objects};
+use super::edit::write_back;
+use super::node::Network;
+use super::{reload, sdn, sdn_check};
+use crate::kinds::stage::Edit;
+use crate::kinds::{Clerk, Halt, LeafChange, Member, Reader, Sitting, Stage, Step};
+use crate::model::{Key, Value};
+use crate::pve::{Error, Request, Result};
+use crate::schema::{Leaves, Problem, Role};
+
+/// The token of the lock that the sitting holds.
+pub const TOKEN: &str = "lock";
+/// The lock was asked for, and no answer has been recorded.
+const ASKED: &str = "asked";
+/// Proxmox found nothing staged when it granted the lock, not even among what the caller cannot see.
+const CLEAN: &str = "clean";
+const LOCK: &str = "/cluster/sdn/lock";
+
+pub struct Applies;
+
+fn is_locked(error: &Error) -> bool {
+    matches!(error, Error::Api { message, .. } if message.contains("invalid lock token"))
+}
+
+async fn pending(reader: &Reader) -> Result<Objects> {
+    let mut objects = Objects::new();
+    for level in [Level::Zone, Level::Vnet, Level::Subnet] {
+        objects.extend(Config::all(reader, level).await?.into_iter().filter(|(_, object)| object.pending));
+    }
+    Ok(objects)
+}
+
+/// How an object's staged form departs from its applied one, apart from `edit`.
+fn departures(key: &Key, object: &Object, edit: Option<&Edit>) -> Vec<LeafChange> {
+    let (schema, none) = (Level::of(key).schema(), Leaves::default());
+    let Some(staged) = &object.staged else {
+        let removal = LeafChange::new(key.to_string(), None, None);
+        return Vec::from_iter((!edit.is_some_and(|edit| edit.deleted)).then_some(removal));
+    };
+    let applied = object.applied.as_ref().unwrap_or(&none);
+    let paths: BTreeSet<&String> = staged.keys().chain(applied.keys()).collect();
+    let differing = paths.into_iter().filter(|path| {
+        let is_ours = edit.is_some_and(|edit| edit.explains(schema, path, staged.get(*path)));
+        staged.get(*path) != applied.get(*path) && schema.role(path) != Role::Setting && !is_ours
+    });
+    let change = |path: &str, before, after| LeafChange::new(format!("{key}: {path}"), before, after);
+    let fields = differing.map(|path| change(path, applied.get(path).cloned(), staged.get(path).cloned()));
+    let rest = object.rest.iter().filter(|_| !edit.is_some_and(|edit| edit.deleted || edit.creates()));
+    fields.chain(rest.map(|(name, text)| change(name, None, Some(Value::from(text.as_str()))))).collect()
+}
+
+/// What others have staged in the SDN configuration itself.
+async fn strangers(reader: &Reader, pending: &Objects, sitting: &Sitting) -> Result<Vec<LeafChange>> {
+    let unmanaged = Config::unmanaged(reader).await?.into_iter();
+    let unmanaged = unmanaged.map(|(name, state)| LeafChange::new(name, None, Some(state.into())));
+    Ok(pending
+        .iter()
+        .flat_map(|(key, object)| departures(key, object, sitting.edits.get(key)))
+        .chain(unmanaged)
+        .collect())
+}
+
+/// Releases the lock if the sitting still holds it.
+async fn unlock(clerk: &dyn Clerk, sitting: &mut Sitting) -> Result<()> {
+    let Some(token) = sitting.facts.get(TOKEN) else { return Ok(()) };
+    match clerk.send(sitting, Step::new("unlocking SDN", Request::delete(LOCK).with("lock-token", token))).await {
+        Err(error) if !is_locked(&error) => return Err(error),
+        _ => sitting.facts.remove(TOKEN),
+    };
+    clerk.save(sitting)
+}
+
+/// Takes the lock anew, so that a token from an earlier run is never trusted.
+async fn lock(clerk: &dyn Clerk, sitting: &mut Sitting) -> std::result::Result<(), Halt> {
+    unlock(clerk, sitting).await?;
+    let pending = pending(clerk.reader()).await?;
+    let strangers = strangers(clerk.reader(), &pending, sitting).await?;
+    let clean = pending.is_empty() && strangers.is_empty();
+    let request = Request::post(LOCK).with_some("allow-pending", (!clean).then_some(1));
+    let mut tries = 0;
+    let token = loop {
+        let in_doubt = sitting.facts.insert(ASKED.to_owned(), "1".to_owned()).is_some();
+        tries += 1;
+        match clerk.send(sitting, Step::new("locking SDN", request.clone())).await {
+            Ok(reply) => break reply.as_str().unwrap_or_default().to_owned(),
+            Err(Error::Unanswered { .. }) if tries < 4 => {}
+            // Only the reply has the token. A lock under which nobody else has staged anything is taken to be that one.
+            Err(error) if is_locked(&error) && in_doubt && strangers.is_empty() && tries < 4 => {
+                clerk.warn("the reply to pxctl's request for the SDN lock was lost, so that lock is released by force");
+                clerk.send(sitting, Step::new("unlocking SDN", Request::delete(LOCK).with("force", 1))).await?;
+                sitting.facts.remove(ASKED);
+            }
+            Err(error) => {
+                if !matches!(error, Error::Unanswered { .. }) {
+                    sitting.facts.remove(ASKED);
+                    clerk.save(sitting)?;
+                }
+                let advice = "if they are gone, `pvesh delete /cluster/sdn/lock --force 1` releases it";
+                let refusal = Halt::Refused(format!("someone else holds the SDN lock; {advice}"));
+                return Err(if is_locked(&error) { refusal } else { error.into() });
+            }
+        }
+    };
+    sitting.facts = [(TOKEN.to_owned(), token)].into_iter().chain(clean.then(|| (CLEAN.into(), "1".into()))).collect();
+    Ok(clerk.save(sitting)?)
+}
+
+#[async_trait(?Send)]
+impl Stage for Applies {
+    fn name(&self) -> &'static str {
+        "sdn"
+    }
+
+    fn area(&self, _: &Key) -> Key {
+        Key::new("sdn", "cluster")
+    }
+
+    /// Reading every node also proves that each answers.
+    async fn foreign(&self, reader: &Reader, sitting: &Sitting, others: &[Sitting]) -> Result<Vec<LeafChange>> {
+        let mut foreign = strangers(reader, &pending(reader).await?, sitting).await?;
+        for node in reader.cluster().nodes.keys() {
+            let network = Network::read(reader, node).await.map_err(|error| {
+                Error::other(format!("applying SDN reloads every node, and {node} does not answer: {error}"))
+            })?;
+            foreign.extend(reload::foreign(&network, node, others.iter().find(|s| s.area == reload::area(node))));
+        }
+        Ok(foreign)
+    }
+
+    async fn check(&self, reader: &Reader, _: &Key, members: &[Member]) -> Result<Vec<(Key, Problem)>> {
+        sdn_check::together(reader, members).await
+    }
+
+    async fn open(&self, clerk: &dyn Clerk, sitting: &mut Sitting, _: &[Member]) -> std::result::Result<(), Halt> {
+        let reader = clerk.reader();
+        if reader.cluster().version.0 >= 9 {
+            lock(clerk, sitting).await?;
+        }
+        // An edit that has since been applied or discarded is nothing to take back.
+        let pending = pending(reader).await?;
+        sitting.edits.retain(|key, edit| {
+            pending.contains_key(key) || edit.deleted && pending.values().any(|o| o.staged.is_none())
+        });
+        clerk.approve(&self.foreign(reader, sitting, clerk.others()).await?)?;
+        Ok(clerk.save(sitting)?)
+    }
+
+    async fn commit(&self, clerk: &dyn Clerk, sitting: &mut Sitting) -> std::result::Result<(), Halt> {
+        let reader = clerk.reader();
+        clerk.approve(&self.foreign(reader, sitting, clerk.others()).await?)?;
+        let token = sitting.facts.get(TOKEN);
+        let request =
+            Request::put("/cluster/sdn").with_some("lock-token", token).with_some("release-lock", token.map(|_| 1));
+        match clerk.send(sitting, Step::new("applying SDN on every node", request)).await {
+            Ok(_) => sitting.facts.clear(),
+            Err(Error::Unanswered { .. }) if pending(reader).await?.is_empty() => unlock(clerk, sitting).await?,
+            Err(error) => return Err(Error::other(format!("applying SDN failed: {error}")).into()),
+        }
+        // The task succeeds even if a node's reload does not.
+        for node in reader.cluster().nodes.keys() {
+            Network::after_reload(reader, node).await?;
+        }
+        Ok(())
+    }
+
+    async fn undo(&self, clerk: &dyn Clerk, sitting: &mut Sitting) -> Result<bool> {
+        let reader = clerk.reader();
+        let taken_back = async {
+            let pending = if sitting.edits.is_empty() { Objects::new() } else { pending(reader).await? };
+            if !sitting.edits.keys().any(|key| pending.contains_key(key)) {
+                return Ok(false);
+            }
+            let token = sitting.facts.get(TOKEN).map(String::as_str);
+            if token.is_some()
+                && sitting.facts.contains_key(CLEAN)
+                && strangers(reader, &pending, sitting).await?.is_empty()
+            {
+                let request = Request::post("/cluster/sdn/rollback").with_some("lock-token", token);
+                return clerk
+                    .send(sitting, Step::new("rolling back SDN", request.with("release-lock", 0)))
+                    .await
+                    .map(|_| true);
+            }
+            let reversal = async |key: &Key, edit: &Edit| {
+                let object = Config::object(reader, key).await?;
+                let change = edit.reversal(Level::of(key).schema(), object.staged.as_ref(), object.applied.as_ref())?;
+                Ok(sdn::step(key, &object, &change, token))
+            };
+            write_back(clerk, sitting, reversal).await.map(|()| true)
+        };
+        let taken_back = taken_back.await;
+        unlock(clerk, sitting).await?;
+        if sitting.facts.contains_key(ASKED) {
+            return Err(Error::other("the request for the SDN lock got no answer"));
+        }
+        taken_back
+    }
+}

@@ -1,0 +1,85 @@
+//! Changes that share a commit: what can only be judged of them together.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::{Action, Change, Consent, Context, Plan, Result, Stack};
+use crate::kinds::{Member, Sitting, Stage};
+use crate::model::{Key, Record};
+
+impl Change {
+    fn own_record(&self) -> Option<&Record> {
+        self.retired.as_ref().map(|retired| &retired.record).or(self.record.as_ref())
+    }
+
+    /// Where it waits for a commit, if it does.
+    pub fn staging(&self) -> Option<(&'static dyn Stage, Key)> {
+        let stage = self.kind.stage().filter(|_| self.selected && self.action.is_work())?;
+        let edits = matches!(self.action, Action::Create | Action::Replace | Action::Destroy)
+            || self.diff.leaves.iter().any(|leaf| !leaf.path.starts_with("lifecycle."))
+            || !self.diff.chores.is_empty()
+            || self.own_record().is_some_and(Record::is_staged);
+        self.key.as_ref().filter(|_| edits).map(|key| (stage, stage.area(key)))
+    }
+
+    pub fn member(&self) -> Option<Member<'_>> {
+        let goes = matches!(self.action, Action::Replace | Action::Destroy);
+        Some(Member {
+            key: self.key.as_ref()?,
+            record: self.own_record(),
+            diff: &self.diff,
+            goes,
+            returns: self.action == Action::Replace,
+        })
+    }
+}
+
+/// An area in which a plan stages changes, which are given by their indices.
+pub struct Area {
+    pub stage: &'static dyn Stage,
+    pub members: Vec<usize>,
+    keys: HashSet<Key>,
+}
+
+impl Area {
+    pub fn has(&self, key: &Key) -> bool {
+        self.keys.contains(key)
+    }
+}
+
+impl Plan {
+    pub fn areas(&self) -> BTreeMap<Key, Area> {
+        let mut areas = BTreeMap::new();
+        for (index, change) in self.changes.iter().enumerate() {
+            let Some((stage, key)) = change.staging() else { continue };
+            let area = areas.entry(key).or_insert_with(|| Area { stage, members: Vec::new(), keys: HashSet::new() });
+            area.members.push(index);
+            area.keys.extend(change.key.clone());
+        }
+        areas
+    }
+}
+
+/// Adds what each commit would run into. One member answers for the edits of others, so one consent is enough.
+pub async fn survey(context: &Context<'_>, stack: &Stack, mut plan: Plan) -> Result<Plan> {
+    let (areas, name, consents) = (plan.areas(), &context.header.stack, &context.options.consents);
+    let recall = |(key, area): (&Key, &Area)| Sitting::recall(key, context.records.iter(), |key| area.has(key));
+    let sittings: Vec<Sitting> = areas.iter().map(recall).collect();
+    for (area, sitting) in areas.values().zip(&sittings) {
+        let members: Vec<Member> = area.members.iter().filter_map(|index| plan.changes[*index].member()).collect();
+        for (key, problem) in area.stage.check(context.reader, &sitting.area, &members).await? {
+            if let Some(index) = area.members.iter().find(|index| plan.changes[**index].key.as_ref() == Some(&key)) {
+                plan.changes[*index].diff.problems.push(problem);
+            }
+        }
+        let foreign = area.stage.foreign(context.reader, sitting, &sittings).await?;
+        let named = |index: &&usize| consents.grant(Consent::Overwrite, plan.changes[**index].subject(name));
+        if let Some(index) = area.members.iter().find(named).or(area.members.first()).filter(|_| !foreign.is_empty()) {
+            plan.changes[*index].diff.foreign = foreign;
+            plan.changes[*index].need(Consent::Overwrite, name, consents);
+        }
+    }
+    if !areas.is_empty() {
+        plan.recheck(stack)?;
+    }
+    Ok(plan)
+}
