@@ -8,6 +8,8 @@ use crate::kinds::{Clerk, Halt, Member, Sitting};
 use crate::model::{Facts, Key, Record};
 use crate::plan::{Area, Change, Plan, Records};
 
+const LEFT: &str = "is left to the next apply";
+
 pub struct Commits<'a> {
     engine: &'a Engine<'a>,
     plan: &'a Plan,
@@ -92,7 +94,7 @@ impl<'a> Commits<'a> {
             let coming: Vec<usize> = area.members.iter().copied().filter(|i| !progress.through.contains(i)).collect();
             let commits = cause.is_none() && !self.engine.interrupt.is_cancelled();
             let outcome = self.close_area(area, &mut sitting, bearer, (&coming, members), commits).await;
-            let (mut failure, fate) = outcome.unwrap_or_else(|stop| (Some(stop), Some("is left to the next apply")));
+            let (mut failure, fate) = outcome.unwrap_or_else(|stop| (Some(stop), Some(LEFT)));
             if failure.is_some() {
                 cause.get_or_insert_with(|| self.plan.changes[bearer].address.to_string());
             }
@@ -136,22 +138,24 @@ impl<'a> Commits<'a> {
             }
             return Ok((None, None));
         }
-        let undone = match area.stage.undo(&desk, sitting).await {
+        let was_staged = match area.stage.undo(&desk, sitting).await {
             // A commit that failed and yet left nothing staged may be in force in part, so it stays owed.
-            Ok(was_staged) => was_staged || !commits,
+            Ok(false) if commits => return Ok((failure, Some(LEFT))),
+            Ok(was_staged) => was_staged,
             Err(error) => {
-                desk.warn(&format!(
-                    "its staged edits could not be rolled back, so the next apply takes them up: {error}"
-                ));
-                false
+                desk.warn(&format!("its staged edits could not be rolled back: {error}"));
+                return Ok((failure, Some(LEFT)));
             }
         };
-        if !undone {
-            return Ok((failure, Some("is left to the next apply")));
-        }
         for (_, _, key) in changes {
             let unborn = |record: &Record| record.is_staged() && sitting.edits.get(key).is_some_and(|e| e.creates());
-            self.settle(key, self.earlier.at(key).filter(|record| records.contains_key(key) && !unborn(record)))?;
+            let record = match records.get(key) {
+                // Someone else has applied or discarded its edit, and the next plan sees which.
+                Some(record) if !was_staged && record.confirmed => Some(record),
+                Some(_) => self.earlier.at(key).filter(|record| !unborn(record)),
+                None => None,
+            };
+            self.settle(key, record)?;
         }
         Ok((failure, Some("was rolled back")))
     }

@@ -169,6 +169,19 @@ fn an_edit_that_someone_stages_meanwhile_stops_the_reload() {
 }
 
 #[test]
+fn what_someone_else_reloads_before_a_failure_stays_ours() {
+    let lab = Lab::with(BONDED);
+    let hold = lab.fault("POST /network$", json!({ "effect": "hold", "at": "before", "skip": 1 }));
+    lab.fault("POST /network$", json!({ "effect": "status", "status": 500, "message": "disk full", "skip": 1 }));
+    let apply = lab.start_apply("").until(&hold);
+    lab.admin("PUT /nodes/pve1/network");
+    hold.release();
+    apply.finish().exits(1);
+    lab.plan().is(&["create interface.vmbr1"]);
+    lab.converge();
+}
+
+#[test]
 fn a_node_that_falls_silent_halts_the_others() {
     let lab = Lab::with(EVERYWHERE);
     let hold = lab.hold("PUT /pve2/network$", "task");
@@ -198,7 +211,7 @@ fn a_run_killed_at_any_write_is_finished_by_the_next() {
         let hold = lab.fault(target, json!({ "effect": "hold", "at": "after", "skip": skip }));
         lab.start_apply("").until(&hold).kill();
         hold.release();
-        lab.plan().succeeds().change("interface.vmbr1");
+        lab.plan().needs("interface.vmbr1", &[]).succeeds();
         lab.converge();
         assert_eq!(running(&lab, "pve1", "vmbr1")["bridge_ports"], "bond0", "{target}");
         assert!(staged(&lab, "pve1").is_null());
@@ -300,8 +313,9 @@ fn a_sensitive_value_stays_out_of_the_state_while_it_is_staged() {
     let hold = lab.hold("PUT /network$", "before");
     let apply = lab.start_apply("").until(&hold);
     lab.manifest(NOTHING);
-    lab.assert_never_leaked("first-secret");
-    lab.assert_never_leaked("second-secret");
+    lab.assert_not_stored("first-secret");
+    lab.assert_not_stored("second-secret");
     hold.release();
-    apply.finish().succeeds();
+    let run = apply.finish();
+    assert!(!format!("{}{}", run.succeeds().stdout, run.stderr).contains("-secret"));
 }

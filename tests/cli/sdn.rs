@@ -70,6 +70,13 @@ fn the_example_applies_settles_and_is_destroyed_without_a_trace() {
 }
 
 #[test]
+fn the_manuals_manifest_settles() {
+    let page = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/networks.md")).unwrap();
+    let lab = Lab::applied(page.split("```yaml").nth(1).unwrap().split("```").next().unwrap());
+    assert_eq!(in_force(&lab)["vnets"]["dmz"]["zone"], "campus");
+}
+
+#[test]
 fn every_type_of_zone_settles() {
     let lab = Lab::applied(
         "sdn_zone:
@@ -196,7 +203,7 @@ fn a_run_killed_at_any_write_is_finished_by_the_next() {
         let hold = lab.hold(target, "after");
         lab.start_apply("").until(&hold).kill();
         hold.release();
-        lab.plan().succeeds().change("sdn_zone.lan");
+        lab.plan().needs("sdn_zone.lan", &[]).succeeds();
         let run = lab.converge();
         let forced = run.writes_to("/lock").iter().any(|request| request.param("force").is_some());
         assert_eq!(forced, target.contains("lock"), "{target}");

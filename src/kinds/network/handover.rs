@@ -4,9 +4,10 @@
 //! to pass is first taken from its holder.
 
 use super::node::{self, Network, PORTS};
+use crate::kinds::stage::Picture;
 use crate::kinds::{LeafChange, Member};
 use crate::model::{Key, Value};
-use crate::schema::Problem;
+use crate::schema::{Leaves, Problem};
 
 const GATEWAYS: [&str; 2] = ["gateway", "gateway6"];
 
@@ -45,6 +46,19 @@ pub fn claims<'a>(network: &'a Network, members: &[Member<'a>]) -> Vec<Claim<'a>
         }
     }
     claims
+}
+
+/// The changes by which an interface gives back the ports and gateways that it did not have `before`.
+pub fn returns(now: &Leaves, before: &Picture) -> Vec<LeafChange> {
+    let ports = PORTS.into_iter().filter_map(|path| {
+        let (held, had) = (now.get(path)?, before.get(path).map(Value::from_json).unwrap_or(Value::NULL));
+        let left: Vec<Value> =
+            names(held).filter(|name| names(&had).any(|own| own == *name)).map(Value::from).collect();
+        let gives_back = left.len() < names(held).count();
+        gives_back.then(|| LeafChange::new(path, Some(held.clone()), (!left.is_empty()).then(|| Value::list(left))))
+    });
+    let gateways = GATEWAYS.into_iter().filter(|path| now.has(path) && !before.contains_key(*path));
+    ports.chain(gateways.map(|path| LeafChange::new(path, now.get(path).cloned(), None))).collect()
 }
 
 impl Claim<'_> {

@@ -9,7 +9,7 @@ use super::edit::{self, Move};
 use super::fields::INTERFACE_TYPES;
 use super::node::{self, Interface, Network, PORTS, beneath, port_key};
 use super::reload::Reloads;
-use super::users::{self, bridge_key};
+use super::users::{self, bridge_key, local_bridge_key};
 use super::{INTERFACE, management, validate};
 use crate::kinds::permissions::Permissions;
 use crate::kinds::plain::default_name;
@@ -130,7 +130,7 @@ impl Kind for Interfaces {
     fn links(&self, Desired { leaves, .. }: &Desired, _: &Cluster) -> Links {
         let Some((node, name)) = leaves.text("node").zip(leaves.text("name")) else { return Links::default() };
         let is_bridge = leaves.text("type") == Some("bridge");
-        let bridge = [bridge_key(name), bridge_key(&format!("{name} on {node}"))].into_iter().filter(|_| is_bridge);
+        let bridge = [bridge_key(name), local_bridge_key(name, node)].into_iter().filter(|_| is_bridge);
         let ports = PORTS.into_iter().flat_map(|path| leaves.texts(path).into_iter().map(move |port| (path, port)));
         let ports = ports.map(|(path, port)| (Key::new("port", format!("{port} of {node}")), path.to_owned()));
         let gateways = ["gateway", "gateway6"].into_iter().filter(|path| leaves.has(path));

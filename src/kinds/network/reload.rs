@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use async_trait::async_trait;
 
 use super::edit::{Move, fits, picture, write_back};
-use super::handover::claims;
+use super::handover::{claims, returns};
 use super::node::{self, Interface, Network};
 use super::{INTERFACE, interface};
 use crate::kinds::stage::{Edit, Picture};
@@ -167,6 +167,14 @@ impl Stage for Reloads {
             clerk.send(sitting, Step::new(format!("rolling back the network of {node}"), request)).await?;
             return Ok(true);
         }
+        let giving_back = async |key: &Key, edit: &Edit| {
+            let (network, place) = (Network::read(reader, node).await?, node::split(key));
+            let now = network.interfaces.get(place.1).map(|own| &own.leaves);
+            let mut leaves = now.zip(edit.before.as_ref()).map(|(now, was)| returns(now, was)).unwrap_or_default();
+            leaves.retain(|leaf| edit.after.contains_key(&leaf.path));
+            Ok(interface::step(place, now, &if leaves.is_empty() { Move::None } else { Move::Update(leaves) }))
+        };
+        write_back(clerk, sitting, giving_back).await?;
         let reversal = async |key: &Key, edit: &Edit| {
             let (network, place) = (Network::read(reader, node).await?, node::split(key));
             let now = network.interfaces.get(place.1).map(|own| &own.leaves);

@@ -9,7 +9,7 @@ use super::config::{Config, Level, Object, subnet_parts};
 use super::edit::{self, Move};
 use super::fields::ZONE_TYPES;
 use super::sdn_apply::{Applies, TOKEN};
-use super::users::{self, bridge_key};
+use super::users::{self, bridge_key, local_bridge_key};
 use super::{sdn_check, validate};
 use crate::kinds::permissions::Permissions;
 use crate::kinds::plain::default_name;
@@ -101,7 +101,7 @@ impl Kind for Sdn {
         Identity::of(self.name(), &desired.leaves, paths)
     }
 
-    fn links(&self, Desired { leaves, .. }: &Desired, _: &Cluster) -> Links {
+    fn links(&self, Desired { leaves, .. }: &Desired, cluster: &Cluster) -> Links {
         let zone = leaves.text("zone");
         let uses = [
             leaves.text("bridge").map(bridge_key),
@@ -110,8 +110,10 @@ impl Kind for Sdn {
         ];
         let tag = leaves.number::<u32>("tag").zip(zone);
         let tag = tag.map(|(tag, zone)| (Key::new("tag", format!("{tag} of zone {zone}")), "tag".to_owned()));
+        let vnet = leaves.text("name").filter(|_| self.0 == Level::Vnet);
+        let on_nodes = cluster.nodes.keys().filter_map(|node| Some(local_bridge_key(vnet?, node)));
         Links {
-            provides: Vec::from_iter(leaves.text("name").filter(|_| self.0 == Level::Vnet).map(bridge_key)),
+            provides: on_nodes.chain(vnet.map(bridge_key)).collect(),
             uses: uses.into_iter().flatten().collect(),
             exclusive: Vec::from_iter(tag),
             ..Links::default()

@@ -6,7 +6,7 @@ use super::config::{Config, Level, Objects, subnet_parts};
 use super::interface::sees_bridge;
 use super::node::Network;
 use super::sdn::acl_path;
-use super::users::bridge_key;
+use super::users::local_bridge_key;
 use crate::kinds::preflight::{Preflight, choices};
 use crate::kinds::{Case, Diff, Member, Reader};
 use crate::model::Key;
@@ -55,7 +55,7 @@ async fn zone(preflight: &mut Preflight<'_>, leaves: &Leaves) -> Result<()> {
         if !bridges.clone().any(|name| name == bridge) {
             let problem = Problem::new("bridge", format!("node {node} has no bridge `{bridge}`"));
             let problem = problem.hint(choices(bridge, "bridges", bridges));
-            preflight.problems.push(problem.unless(bridge_key(&format!("{bridge} on {node}"))));
+            preflight.problems.push(problem.unless(local_bridge_key(bridge, node)));
         }
     }
     Ok(())

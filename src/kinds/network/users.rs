@@ -14,6 +14,11 @@ pub fn bridge_key(name: &str) -> Key {
     Key::new("bridge", name)
 }
 
+/// The same as one node has it, which is what a check for a missing bridge asks for.
+pub fn local_bridge_key(name: &str, node: &str) -> Key {
+    bridge_key(&format!("{name} on {node}"))
+}
+
 /// Each guest's bridges, the present and the pending ones, as bridge, node and VMID.
 async fn attachments(reader: &Reader) -> Result<BTreeSet<(String, String, u32)>> {
     let cluster = if reader.is_applying() { reader.relist().await? } else { reader.cluster() };
