@@ -265,7 +265,11 @@ fn what_is_in_use_is_not_deleted() {
     let lab = lab_on(9);
     lab.converge();
     lab.manifest([VNET, SUBNET].concat());
-    lab.refuses("").says("lan is in use by sdn_vnet dmz");
+    lab.refuses("").says("in use by sdn_vnet.dmz");
+    lab.admin("POST /cluster/sdn/vnets vnet=theirs zone=lan tag=31");
+    lab.admin("PUT /cluster/sdn");
+    lab.manifest(NOTHING);
+    lab.refuses("").says("lan is in use by sdn_vnet theirs");
     lab.create_vm(200, "net0=virtio,bridge=dmz");
     lab.manifest(ZONE);
     lab.refuses("").says("dmz is in use by VMID 200");
