@@ -1,4 +1,4 @@
-//! Which guests name a storage or a mapping. Proxmox does not ask before it deletes one.
+//! Which guests name a storage, a mapping or a bridge. Proxmox does not ask before it deletes one.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
@@ -24,14 +24,18 @@ async fn configs(reader: &Reader) -> Result<Vec<(u32, Json)>> {
 
 /// The guests with an option, in force or pending, for which `names` holds of the option and one of its properties.
 pub(super) async fn guests(reader: &Reader, uses: &Key, names: impl Fn(&str, &str) -> bool) -> Result<Vec<User>> {
-    let all = reader.per_plan("options of all guests", configs(reader)).await?;
     let has = |row: &Json| {
         let option = row.text("key").filter(|key| *key != "description").unwrap_or_default();
         let values = ["value", "pending"].into_iter().filter_map(|view| row.text(view));
         !option.is_empty() && values.flat_map(|value| value.split(',')).any(|property| names(option, property))
     };
-    let users = all.iter().filter(|(_, options)| options.rows().iter().any(has));
-    Ok(users.map(|(vmid, _)| User { key: Key::guest(*vmid), uses: uses.clone() }).collect())
+    let users = |all: &[(u32, Json)]| -> Vec<User> {
+        let using = all.iter().filter(|(_, options)| options.rows().iter().any(has));
+        using.map(|(vmid, _)| User { key: Key::guest(*vmid), uses: uses.clone() }).collect()
+    };
+    // An apply reads them once, and again only to confirm a yes.
+    let found = users(&reader.once("options of all guests", configs(reader)).await?);
+    Ok(if found.is_empty() || !reader.is_applying() { found } else { users(&configs(reader).await?) })
 }
 
 /// Why the users of an object that is to go cannot all be known now.

@@ -44,7 +44,7 @@ async fn fate(context: &Context<'_>, record: &Record, goal: Goal<'_>) -> Result<
                         diff.losses.push(format!("{}, which an interrupted run was making", live.title));
                     }
                     kind.check(context.reader, &case, &mut diff).await?;
-                    match diff.obstacle.take().filter(|_| kind.stage().is_some()) {
+                    match diff.obstacle.take() {
                         Some(obstacle) => Fate::Unavailable(obstacle),
                         None => Fate::Ours(live.clone(), Box::new(diff)),
                     }

@@ -13,8 +13,7 @@ pub fn resource(lab: &Lab, sid: &str) -> Value {
 /// Waits for something that the cluster does by itself.
 #[track_caller]
 pub fn eventually(holds: impl Fn() -> bool) {
-    let mut pauses = (0..3000).map(|_| std::thread::sleep(std::time::Duration::from_millis(20)));
-    assert!(pauses.any(|()| holds()), "it never came to that");
+    assert!(poll(|| holds().then_some(())).is_some(), "it never came to that");
 }
 
 /// Waits until the manager has acted on a resource, and holds it in that state.

@@ -319,3 +319,10 @@ fn a_sensitive_value_stays_out_of_the_state_while_it_is_staged() {
     let run = apply.finish();
     assert!(!format!("{}{}", run.succeeds().stdout, run.stderr).contains("-secret"));
 }
+
+#[test]
+fn a_bridge_that_is_made_on_another_node_excuses_no_guest() {
+    let bridge = "interface: { vmbr7: { node: pve2, type: bridge } }";
+    let lab = Lab::with(vm(&["networks: { net0: { bridge: vmbr7 } }"]) + bridge);
+    lab.rejects_at("bridge: vmbr7").says("node pve1 has no bridge `vmbr7`");
+}

@@ -20,8 +20,16 @@ struct Sample {
     id: &'static str,
 }
 
-const USUAL: Sample =
-    Sample { kind: "", major: 9, given: &[], body: "", edit: ("first", "second"), drift: (&[], ""), probe: ("", "", ""), id: "it" };
+const USUAL: Sample = Sample {
+    kind: "",
+    major: 9,
+    given: &[],
+    body: "",
+    edit: ("first", "second"),
+    drift: (&[], ""),
+    probe: ("", "", ""),
+    id: "it",
+};
 
 const fn updated(calls: &'static [&'static str]) -> (&'static [&'static str], &'static str) {
     (calls, "update")
@@ -46,7 +54,9 @@ const SAMPLES: &[Sample] = &[
     },
     Sample {
         kind: "container",
-        given: &["POST /nodes/pve1/storage/shared/download-url content=vztmpl filename=a.tar.zst url=https://example.net/a.tar.zst"],
+        given: &[
+            "POST /nodes/pve1/storage/shared/download-url content=vztmpl filename=a.tar.zst url=https://example.net/a.tar.zst",
+        ],
         body: "vmid: 110, node: pve1, tags: [first], ostemplate: 'shared:vztmpl/a.tar.zst', disks: { rootfs: { storage: local-lvm, size: 1G } }",
         drift: updated(&["PUT /nodes/pve1/lxc/110/config tags=other"]),
         probe: commented("GET /nodes/pve1/lxc/110/config"),
@@ -231,6 +241,9 @@ fn live_through(sample: Sample) {
     let plans = |action: &str| _ = lab.plan().is(&[&format!("{action} {address}")]);
     let shows = |text: &str| lab.admin(probe).to_string().contains(text);
     sample.given.iter().for_each(|call| _ = lab.admin(call));
+    if sample.given == HA_GUEST {
+        poll(|| lab.admin("GET /cluster/resources type=vm")[0].get("hastate").cloned()).unwrap();
+    }
     let untouched = lab.dump();
 
     lab.manifest(format!("{kind}:\n  it: {{ {body} }}"));
@@ -247,8 +260,10 @@ fn live_through(sample: Sample) {
 
     lab.edit(old, new);
     // Proxmox cannot change a file, nor a volume that no guest has.
-    let replacing = if kind == "volume" { format!("--replace {address} --allow-destroy {address}") } else { String::new() };
-    lab.plan_with(&replacing).is(&[&format!("{} {address}", if ["file", "volume"].contains(&kind) { "replace" } else { "update" })]);
+    let replacing =
+        if kind == "volume" { format!("--replace {address} --allow-destroy {address}") } else { String::new() };
+    lab.plan_with(&replacing)
+        .is(&[&format!("{} {address}", if ["file", "volume"].contains(&kind) { "replace" } else { "update" })]);
     lab.converge_with(&replacing);
     assert!(shows(edited), "{kind} was not updated");
 

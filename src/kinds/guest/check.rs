@@ -252,7 +252,7 @@ impl Checker<'_> {
             self.refuse(
                 problem
                     .hint(choices(bridge, "bridges", bridges.keys().map(String::as_str)))
-                    .unless(Key::new("bridge", bridge)),
+                    .unless(Key::new("bridge", format!("{bridge} on {node}"))),
             );
         }
     }

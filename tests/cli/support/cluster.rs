@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use super::process::{Guard, PXCTL, poll};
+use super::process::{Guard, binary, poll};
 
 /// A line of the sandbox's request log.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -62,7 +62,7 @@ pub struct Cluster {
 impl Cluster {
     pub fn start(major: u8) -> Self {
         let log = NamedTempFile::new().unwrap();
-        let mut command = Command::new(PXCTL);
+        let mut command = Command::new(binary());
         command.args(["sandbox", "serve", "--pve", &major.to_string(), "--log"]).arg(log.path());
         let mut server = Guard(command.env_clear().stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap());
         let mut line = String::new();

@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 
 use super::cluster::Cluster;
 use super::plan::Plan;
-use super::process::{PXCTL, Run, Running};
+use super::process::{Run, Running, binary};
 use super::{Value, dedent};
 
 pub struct Lab {
@@ -159,7 +159,7 @@ impl Lab {
 
     /// Starts `pxctl` with exactly these arguments, split at spaces.
     pub fn spawn(&self, arguments: &str) -> Running<'_> {
-        let mut command = self.command(PXCTL);
+        let mut command = self.command(&binary());
         command.args(arguments.split_whitespace());
         Running::start(self, arguments, command)
     }
@@ -184,7 +184,7 @@ impl Lab {
     pub fn at_terminal(&self, arguments: &str, answers: &[&str]) -> Run {
         let arguments = self.selected(arguments);
         let mut command = self.command("script");
-        command.args(["-qec", &format!("stty cols 120 rows 40; exec '{PXCTL}' {arguments}"), "/dev/null"]);
+        command.args(["-qec", &format!("stty cols 120 rows 40; exec '{}' {arguments}", binary()), "/dev/null"]);
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("TERM", "xterm").stdin(Stdio::piped());
         let mut running = Running::start(self, &arguments, command);
         let typed: String = answers.iter().map(|answer| format!("{answer}\n")).collect();

@@ -11,7 +11,7 @@ mod web;
 pub use cluster::{Fault, Request};
 pub use lab::Lab;
 pub use manifests::*;
-pub use process::{Run, is_installed};
+pub use process::{Run, is_installed, poll};
 pub use serde_json::{Value, json};
 pub use site::Site;
 pub use web::publish;

@@ -11,7 +11,10 @@ use tempfile::NamedTempFile;
 use super::cluster::Event;
 use super::{Fault, Lab, Request};
 
-pub const PXCTL: &str = env!("CARGO_BIN_EXE_pxctl");
+/// The binary under test. `PXCTL_TEST_BINARY` names another, such as a release build for a long run.
+pub fn binary() -> String {
+    std::env::var("PXCTL_TEST_BINARY").unwrap_or_else(|_| env!("CARGO_BIN_EXE_pxctl").to_owned())
+}
 /// Only turns a hang into a failure; no test depends on it.
 const PATIENCE: Duration = Duration::from_secs(240);
 
