@@ -242,7 +242,7 @@ fn live_through(sample: Sample) {
     let shows = |text: &str| lab.admin(probe).to_string().contains(text);
     sample.given.iter().for_each(|call| _ = lab.admin(call));
     if sample.given == HA_GUEST {
-        poll(|| lab.admin("GET /cluster/resources type=vm")[0].get("hastate").cloned()).unwrap();
+        crate::ha::eventually(|| lab.dump()["ha"]["resources"]["vm:300"]["status"] == "stopped");
     }
     let untouched = lab.dump();
 
