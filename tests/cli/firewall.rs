@@ -257,7 +257,7 @@ fn nothing_is_deleted_while_a_rule_or_a_set_names_it() {
     );
     let lab = Lab::applied(format!("{objects}{own}"));
     lab.manifest(&own);
-    lab.refuses("").says("admins is in use by firewall cluster").says("office is in use").says("web is in use");
+    lab.refuses("").says("it is in use by firewall.cluster").says("3 conflicts");
     lab.manifest(cluster(&[], &[]));
     lab.create_vm(200, "");
     lab.admin("POST /cluster/firewall/ipset name=theirs");
