@@ -57,7 +57,7 @@ impl Marker {
     }
 
     /// Separates a description into the user's text and the marker issued for `vmid`, wherever that stands.
-    pub(super) fn split(description: &str, vmid: u32) -> (String, Option<Self>) {
+    pub fn split(description: &str, vmid: u32) -> (String, Option<Self>) {
         let (mut notes, mut found) = (String::new(), None);
         for line in description.split_inclusive('\n') {
             let mut rest = line;
@@ -79,7 +79,7 @@ impl Marker {
     }
 
     /// The user's text with the marker as its last line.
-    pub(super) fn join(notes: &str, marker: Option<&Self>) -> String {
+    pub fn join(notes: &str, marker: Option<&Self>) -> String {
         match marker {
             None => notes.to_owned(),
             Some(marker) if notes.is_empty() => marker.to_string(),
