@@ -15,7 +15,7 @@ use crate::manifest::{Format, add_resource};
 use crate::model::{Address, Digests, InstanceKey, Key, Record, Value, is_identifier};
 use crate::plan::{Change, Consent, Id, Records, Standing, settled, standing};
 use crate::render::{draft, safe};
-use crate::schema::{Leaves, decode, is_within};
+use crate::schema::{Field, Leaves, decode, is_within};
 
 pub async fn import(console: &Console, args: ImportArgs) -> Outcome {
     let kind = kinds::by_name(&args.kind).ok_or_else(|| {
@@ -224,7 +224,11 @@ fn statable(kind: &dyn Kind, address: &Address, mut leaves: Leaves) -> Leaves {
         let (mut decoded, mut problems) = decode(kind.schema(), &leaves.to_value(kind.schema(), &|_| Value::NULL));
         problems.extend(kind.complete(address, &mut decoded));
         let before = leaves.len();
-        leaves.retain(|path, _| !problems.iter().any(|problem| is_within(path, &problem.path)));
+        // A fault within a row takes the whole list.
+        let is_faulty = |path: &str, at: &str| {
+            is_within(path, at) || is_within(at, path) && !kind.schema().field(path).is_some_and(Field::is_branch)
+        };
+        leaves.retain(|path, _| !problems.iter().any(|problem| is_faulty(path, &problem.path)));
         if leaves.len() == before {
             return leaves;
         }

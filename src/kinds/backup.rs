@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use super::plain::{Plain, Table};
 use super::preflight::Preflight;
-use super::{Case, Diff, Kind, Lifecycle, Links, pool};
+use super::{Case, Diff, Kind, Lifecycle, Links, Step, pool};
 use crate::model::{Key, Value};
 use crate::pve::Result;
 use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type, is_blank};
@@ -103,6 +103,15 @@ impl Table for Jobs {
             rests_on: vmids(leaves.get("guests")).chain(vmids(leaves.get("exclude"))).map(Key::guest).collect(),
             ..Links::default()
         }
+    }
+
+    /// Proxmox cannot unset `enabled`.
+    fn amend(_: &Case, step: &mut Step) {
+        let params = &mut step.request.params;
+        let Some((_, deleted)) = params.extract_if(.., |(name, _)| name == "delete").next() else { return };
+        let (enabled, rest): (Vec<&str>, Vec<&str>) = deleted.split(',').partition(|name| *name == "enabled");
+        params.extend(enabled.first().map(|_| ("enabled".to_owned(), "1".to_owned())));
+        params.extend((!rest.is_empty()).then(|| ("delete".to_owned(), rest.join(","))));
     }
 
     async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {

@@ -78,6 +78,8 @@ pub struct Links {
     pub provides: Vec<Key>,
     /// It waits for whatever provides these.
     pub uses: Vec<Key>,
+    /// It comes after whatever provides these, and can do without them.
+    pub follows: Vec<Key>,
     /// Proxmox drops it, or part of it, with any of these. It waits for them too, and is put back after their replacement.
     pub rests_on: Vec<Key>,
     /// Nothing else in the stack may have these, each stated at the path beside it. Another record that has one as

@@ -55,7 +55,7 @@ impl Table for Pools {
     fn links(leaves: &Leaves) -> Links {
         let storages = leaves.texts("storages").into_iter().map(|storage| Key::new("storage", storage));
         let parent = leaves.text("name").and_then(parent).map(|parent| Key::new("pool", parent));
-        Links { uses: storages.chain(parent).collect(), ..Links::default() }
+        Links { uses: Vec::from_iter(parent), rests_on: storages.collect(), ..Links::default() }
     }
 
     async fn enrich(reader: &Reader, query: &Query<'_>, rows: &Rows, live: &mut Live) -> Result<()> {

@@ -15,6 +15,8 @@ pub(super) struct Preflight<'a> {
     pub permissions: Arc<Permissions>,
     pub problems: Vec<Problem>,
     pub detachments: Vec<String>,
+    pub notes: Vec<String>,
+    pub interruption: Option<String>,
     pub refusal: Option<String>,
 }
 
@@ -53,13 +55,24 @@ pub(super) fn choices<'a>(word: &str, what: &str, known: impl Iterator<Item = &'
 
 impl<'a> Preflight<'a> {
     pub async fn new(reader: &'a Reader, cluster: &'a Cluster) -> Result<Self> {
-        let (problems, detachments, refusal) = Default::default();
-        Ok(Self { reader, cluster, permissions: Permissions::read(reader).await?, problems, detachments, refusal })
+        let (problems, detachments, notes, interruption, refusal) = Default::default();
+        Ok(Self {
+            reader,
+            cluster,
+            permissions: Permissions::read(reader).await?,
+            problems,
+            detachments,
+            notes,
+            interruption,
+            refusal,
+        })
     }
 
     pub fn finish(self, diff: &mut Diff) {
         diff.problems.extend(self.problems);
         diff.detachments.extend(self.detachments);
+        diff.notes.extend(self.notes);
+        diff.interruption = diff.interruption.take().or(self.interruption);
         diff.refusal = diff.refusal.take().or(self.refusal);
     }
 

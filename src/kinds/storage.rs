@@ -6,8 +6,8 @@ use super::backup::{Jobs, retention};
 use super::compare::needs_replacing;
 use super::plain::{Plain, Rows, Table};
 use super::preflight::Preflight;
-use super::{Case, Diff, Kind, Lifecycle, Live, Query, Reader, User, usage};
-use crate::model::Key;
+use super::{Case, Diff, Kind, LeafChange, Lifecycle, Live, Query, Reader, User, usage};
+use crate::model::{Key, Value};
 use crate::pve::{Json, JsonExt, Result};
 use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
 
@@ -52,6 +52,30 @@ pub(super) fn kind() -> Box<dyn Kind> {
     Plain::<Storages>::boxed()
 }
 
+/// The guests that have a volume on it, and the backup jobs that fill it.
+async fn users(reader: &Reader, key: &Key) -> Result<Vec<User>> {
+    let prefix = format!("{}:", key.id());
+    let names = |_: &str, property: &str| property.rsplit('=').next().is_some_and(|value| value.starts_with(&prefix));
+    let mut users = usage::guests(reader, key, names).await?;
+    let jobs = match Jobs::rows(reader).await {
+        Err(error) if error.is_forbidden() => Rows::default(),
+        jobs => jobs?,
+    };
+    let filling = jobs.iter().filter(|(_, job)| job.text("storage") == Some(key.id()));
+    users.extend(filling.map(|(id, _)| User { key: Key::new("backup_job", id), uses: key.clone() }));
+    Ok(users)
+}
+
+/// Whether a change takes the storage away from a node, or a type of content from the storage.
+fn narrows(leaf: &LeafChange) -> bool {
+    let [before, after] = [&leaf.before, &leaf.after].map(|value| value.as_ref().and_then(Value::as_items));
+    match (leaf.path.as_str(), after) {
+        ("disable", _) => leaf.after == Some(true.into()),
+        ("nodes" | "content", Some(after)) => before.is_none_or(|before| before.iter().any(|it| !after.contains(it))),
+        _ => false,
+    }
+}
+
 struct Storages;
 
 #[async_trait]
@@ -66,7 +90,7 @@ impl Table for Storages {
         let fixed = |name, doc| text(name, doc).role(Role::Fixed);
         let flag = |name, default, doc| Field::new(name, Type::Bool, doc).default(default);
         let choice = |name, words, doc| Field::new(name, Type::Enum(words), doc);
-        let secret = |name, doc| Field::new(name, Type::Text(Format::Exact), doc).write_only();
+        let secret = |name, doc| Field::new(name, Type::Text(Format::Exact), doc).write_only().kept();
         let limit = |name| Field::new(name, Type::Number(0.0, f64::MAX), "In KiB/s.");
         let limits = ["default", "clone", "migration", "move", "restore"].map(limit).into();
         let name = Type::pattern(r"[A-Za-z][\w.-]*[A-Za-z0-9]", "a name that begins with a letter, such as local-zfs");
@@ -89,7 +113,7 @@ impl Table for Storages {
             text("username", "cifs, rbd, cephfs, pbs: whom to log in as."),
             secret("password", "cifs, pbs: the password, or a token's secret."),
             secret("keyring", "rbd, cephfs: the key of an external Ceph cluster."),
-            secret("encryption_key", "pbs: the client key, as JSON. It is never unset.").wire("encryption-key").kept(),
+            secret("encryption_key", "pbs: the client key, as JSON.").wire("encryption-key"),
             text("fingerprint", "pbs: the SHA-256 fingerprint of the server's certificate."),
             Field::new("port", Type::Int(1, 65535), "pbs: the server's port."),
             text("namespace", "rbd, pbs: the namespace."),
@@ -164,16 +188,7 @@ impl Table for Storages {
         if !query.goal.destroys() {
             return Ok(());
         }
-        let (name, prefix) = (query.key.id(), format!("{}:", query.key.id()));
-        let names =
-            |_: &str, property: &str| property.rsplit('=').next().is_some_and(|value| value.starts_with(&prefix));
-        live.users = usage::guests(reader, query.key, names).await?;
-        let jobs = match Jobs::rows(reader).await {
-            Err(error) if error.is_forbidden() => return Ok(()),
-            jobs => jobs?,
-        };
-        let filling = jobs.iter().filter(|(_, job)| job.text("storage") == Some(name));
-        live.users.extend(filling.map(|(id, _)| User { key: Key::new("backup_job", id), uses: query.key.clone() }));
+        live.users = users(reader, query.key).await?;
         Ok(())
     }
 
@@ -203,6 +218,14 @@ impl Table for Storages {
         let Some(desired) = case.goal.desired() else { return Ok(()) };
         for node in desired.leaves.texts("nodes").into_iter().filter(|_| diff.touches("nodes")) {
             preflight.node("nodes", node);
+        }
+        if let Some(key) = case.key.filter(|_| case.live().is_some() && diff.leaves.iter().any(narrows)) {
+            let users: Vec<String> =
+                users(preflight.reader, key).await?.iter().map(|user| user.key.to_string()).collect();
+            let named = users[..users.len().min(10)].join(", ") + if users.len() > 10 { " and more" } else { "" };
+            preflight
+                .notes
+                .extend((!users.is_empty()).then(|| format!("it will offer less than it does now to {named}")));
         }
         if case.live().is_none() && desired.leaves.text("type") == Some("pbs") && !desired.leaves.has("password") {
             preflight.problems.push(Problem::new("", "a new pbs storage needs `password`"));

@@ -30,7 +30,7 @@ pub async fn assess(
     let (kind, cluster) = (change.kind, context.reader.cluster());
     change.key.clone_from(&sighting.key);
     change.links = kind.links(desired, &cluster);
-    change.links.uses.extend(change.links.rests_on.clone());
+    change.links.uses.extend([&change.links.rests_on, &change.links.follows].into_iter().flatten().cloned());
     change.record = sighting.record.cloned();
     change.restart = context.options.consents.grant(Consent::Restart, change.subject(&context.header.stack));
     change.forced = context.options.consents.grant(Consent::Replace, change.subject(&context.header.stack));

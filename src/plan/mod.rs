@@ -18,6 +18,7 @@ mod settle;
 mod sight;
 mod stack;
 mod staged;
+mod ties;
 mod trail;
 mod values;
 mod walk;

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use petgraph::Direction;
 
-use super::{Action, Change, Consent, Context, Error, Id, Order, Plan, Result, Stack, Waiting, stop_on_errors};
-use crate::model::{Address, Diagnostic, Diagnostics, Key, Record, Selector, Value};
+use super::{Action, Change, Consent, Context, Error, Id, Order, Plan, Result, Stack, Waiting, stop_on_errors, ties};
+use crate::model::{Address, Diagnostic, Diagnostics, Key, Selector, Value};
 use crate::pve::Cluster;
 use crate::schema::{Problem, format_size};
 
@@ -21,10 +21,10 @@ pub fn settle(
 ) -> Result<Plan> {
     duplicate_claims(&mut changes);
     premature_moves(stack, &mut changes, &waiting);
-    still_named(&mut changes);
-    objects_in_use(&mut changes);
-    hand_over(&mut changes);
-    restorations(context, &mut changes);
+    ties::still_named(&mut changes);
+    ties::objects_in_use(&mut changes);
+    ties::hand_over(context, &mut changes);
+    ties::restorations(context, &mut changes);
     let order = Order::new(stack, &changes).map_err(|error| Error::Invalid(vec![error]))?;
     defer_dependents(&order, &mut changes, &waiting);
     let mut diagnostics = unmatched(context, stack, &changes, &waiting);
@@ -66,115 +66,6 @@ fn premature_moves(stack: &Stack, changes: &mut [Change], waiting: &[Waiting]) {
             change.awaits_value = true;
             change.defer(format!("its object is still one of {}, which awaits {}", waiting.name, waiting.awaits));
         }
-    }
-}
-
-/// An object that the manifests still name is in use, whatever the cluster says. A clone can outlive its source.
-fn still_named(changes: &mut [Change]) {
-    let doomed = changes.iter().enumerate().filter(|(_, it)| it.action == Action::Destroy);
-    let doomed: HashMap<Key, usize> = doomed.filter_map(|(index, it)| Some((it.key.clone()?, index))).collect();
-    let mut found = Vec::new();
-    for change in changes.iter().filter(|change| !doomed.is_empty() && change.action != Action::Conflict) {
-        let needed = change.links.uses.iter().filter(|key| key.vmid().is_none()).chain(&change.links.rests_on);
-        found.extend(needed.filter_map(|key| Some((*doomed.get(key)?, change.address.clone()))));
-    }
-    for (index, address) in found {
-        if changes[index].action == Action::Destroy {
-            changes[index].conflict(format!("it cannot be deleted: it is in use by {address}, which names it"));
-            changes[index].users.clear();
-        }
-    }
-}
-
-/// What one instance made and another now states, such as an ACL's entry, is not the first one's to remove.
-fn hand_over(changes: &mut [Change]) {
-    let mut claims: HashMap<String, (Option<Key>, Address)> = HashMap::new();
-    for change in changes.iter().filter(|change| !change.kind.is_marked()) {
-        let claim = (change.key.clone(), change.address.clone());
-        claims.extend(change.links.exclusive.iter().map(|(key, _)| (key.as_str().to_owned(), claim.clone())));
-    }
-    for change in changes.iter_mut().filter(|change| !claims.is_empty() && change.action.is_work()) {
-        let record = change.retired.as_mut().map(|retired| &mut retired.record).or(change.record.as_mut());
-        let Some(Record { key, facts, .. }) = record else { continue };
-        facts.retain(|name, _| {
-            let heir = claims.get(name).filter(|(claimant, _)| claimant.as_ref() != Some(key));
-            let what = name.split_once('/').map_or("", |(_, what)| what);
-            change.diff.notes.extend(heir.map(|(_, address)| format!("{what} stays, since {address} states it")));
-            heir.is_none()
-        });
-    }
-}
-
-/// Whether `value` names the object called `id`: alone, in a list or row, or after a prefix as in `+dc/admins`.
-fn mentions(value: &Value, id: &str) -> bool {
-    match (value.to_text(), value.as_map()) {
-        (Some(text), _) => text == id || text.split([',', ' ', '/', '+']).any(|word| word.eq_ignore_ascii_case(id)),
-        (_, Some(entries)) => {
-            entries.iter().any(|(key, member)| mentions(&key.as_str().into(), id) || mentions(member, id))
-        }
-        _ => value.as_items().unwrap_or_default().iter().any(|member| mentions(member, id)),
-    }
-}
-
-/// Nothing is deleted from under something that will still be using it.
-fn objects_in_use(changes: &mut [Change]) {
-    let mut by_key: HashMap<Key, usize> = HashMap::new();
-    for (index, change) in changes.iter().enumerate() {
-        by_key.extend(
-            change.key.iter().chain(change.retired.as_ref().map(|r| &r.record.key)).map(|key| (key.clone(), index)),
-        );
-    }
-    for index in 0..changes.len() {
-        let lets_go = |user: &crate::kinds::User| {
-            by_key.get(&user.key).map(|other| &changes[*other]).is_some_and(|other| match other.action {
-                Action::Destroy | Action::Deferred => true,
-                // A replacement happens in place, so there is no "after the others have moved on" for it.
-                _ if changes[index].action == Action::Replace || other.links.uses.contains(&user.uses) => false,
-                Action::Replace => true,
-                Action::Update | Action::Overwrite => other.diff.leaves.iter().any(|leaf| {
-                    leaf.before.as_ref().is_some_and(|before| mentions(before, user.uses.id()))
-                        || leaf.after.is_none() && other.is_slot(&leaf.path)
-                        || leaf.after.is_none() && leaf.path.starts_with("disks.")
-                }),
-                _ => false,
-            })
-        };
-        let mut holders: Vec<String> = changes[index]
-            .users
-            .iter()
-            .filter(|user| !lets_go(user))
-            .map(|user| format!("{} is in use by {}", user.uses.id(), user.key))
-            .collect();
-        holders.dedup();
-        if !holders.is_empty() && changes[index].action.is_work() {
-            let more = if holders.len() > 5 { format!(", and {} more", holders.len() - 5) } else { String::new() };
-            changes[index]
-                .conflict(format!("it cannot be deleted: {}{more}", holders[..holders.len().min(5)].join("; ")));
-            changes[index].users.clear();
-        }
-    }
-}
-
-/// What Proxmox drops along with a replaced object is converged again once the new one is there.
-fn restorations(context: &Context, changes: &mut [Change]) {
-    let replaced = changes.iter().enumerate().filter(|(_, change)| change.action == Action::Replace);
-    let replaced: HashMap<Key, usize> =
-        replaced.filter_map(|(index, change)| Some((change.retired.as_ref()?.record.key.clone(), index))).collect();
-    for change in changes.iter_mut().filter(|change| !replaced.is_empty() && !change.is_removal()) {
-        let lost: Vec<&Key> = change.links.rests_on.iter().filter(|key| replaced.contains_key(key)).collect();
-        let (Some(first), Some(desired)) = (lost.first(), &change.desired) else { continue };
-        match change.action {
-            Action::Keep => {
-                change.record = change.key.as_ref().and_then(|key| context.records.at(key)).cloned();
-                change.action = Action::Update;
-            }
-            Action::Move => change.action = Action::Update,
-            Action::Update | Action::Adopt | Action::Overwrite => {}
-            _ => continue,
-        }
-        change.restores = replaced.get(first).copied();
-        change.diff.side_effects.extend(desired.leaves.keys().cloned());
-        change.diff.chores.extend(lost.iter().map(|key| format!("put back what Proxmox drops when {key} is replaced")));
     }
 }
 

@@ -71,7 +71,13 @@ pub async fn survey(context: &Context<'_>, stack: &Stack, mut plan: Plan) -> Res
                 plan.changes[*index].diff.problems.push(problem);
             }
         }
-        let foreign = area.stage.foreign(context.reader, sitting, &sittings).await?;
+        let mut foreign = area.stage.foreign(context.reader, sitting, &sittings).await?;
+        // Proxmox's own diff would show the old value of a secret that is being changed.
+        let changed = area.members.iter().flat_map(|index| &plan.changes[*index].diff.leaves);
+        if changed.filter_map(|leaf| leaf.before.as_ref()).any(|before| before.marks.is_secret()) {
+            let values = foreign.iter_mut().flat_map(|leaf| leaf.before.iter_mut().chain(&mut leaf.after));
+            values.for_each(|value| value.marks.sensitive = true);
+        }
         let named = |index: &&usize| consents.grant(Consent::Overwrite, plan.changes[**index].subject(name));
         if let Some(index) = area.members.iter().find(named).or(area.members.first()).filter(|_| !foreign.is_empty()) {
             plan.changes[*index].diff.foreign = foreign;

@@ -270,3 +270,63 @@ fn of_two_grants_that_cover_each_other_only_one_can_go() {
     lab.converge();
     assert_eq!(entries(&lab), ["/ Operate admins"]);
 }
+
+#[test]
+fn an_entry_that_someone_else_had_granted_stays_theirs() {
+    let lab = Lab::applied(ACCOUNT);
+    lab.admin("POST /access/groups groupid=others");
+    lab.admin("PUT /access/acl path=/vms roles=Deploy groups=others propagate=0");
+    lab.edit("groups: [ops], tokens", "groups: [ops, others], tokens");
+    lab.refuses("").says("someone else has granted");
+    lab.admin("PUT /access/acl path=/vms roles=Deploy groups=others");
+    lab.converge().writes_nothing();
+    lab.pxctl("destroy --yes").exits(3).says("in use by grant Deploy for group others").writes_nothing();
+    lab.manifest(ACCOUNT.split("acl:").next().unwrap());
+    lab.converge();
+    assert_eq!(entries(&lab), ["/vms Deploy others"]);
+}
+
+#[test]
+fn an_entry_that_is_handed_to_an_existing_block_goes_with_that() {
+    let lab = Lab::applied(format!("{ACCOUNT}  more: {{ path: /vms, roles: [Deploy], users: [ci@pve] }}"));
+    lab.edit("groups: [ops], tokens", "tokens");
+    lab.edit("users: [ci@pve]", "users: [ci@pve], groups: [ops]");
+    lab.converge().writes_nothing();
+    lab.manifest(ACCOUNT.replace("groups: [ops], tokens", "tokens"));
+    lab.converge();
+    assert_eq!(entries(&lab), ["/vms Deploy ci@pve!deploy"]);
+}
+
+#[test]
+fn what_rests_on_a_guest_without_a_stated_vmid_is_put_back_too() {
+    let lab = Lab::applied(
+        "
+        vm: { a: { node: pve1, ha: true } }
+        group: { ops: {} }
+        acl: { a: { path: '/vms/${vm.a.vmid}', roles: [PVEVMUser], groups: [ops] } }
+        ha_rule: { home: { type: node-affinity, nodes: [pve1], guests: ['${vm.a.vmid}'] } }",
+    );
+    lab.admin("POST /cluster/backup id=theirs schedule=daily vmid=100");
+    lab.converge_with("--replace vm.a --allow-destroy vm.a");
+    assert_eq!(entries(&lab), ["/vms/100 PVEVMUser ops"]);
+    assert_eq!(lab.admin("GET /cluster/ha/rules/home")["resources"], "vm:100");
+    assert_eq!(lab.admin("GET /cluster/backup/theirs")["vmid"], "100");
+}
+
+#[test]
+fn an_acl_whose_path_is_unknown_cannot_cost_rights_either() {
+    let lab = running_as_its_own_token(OWN);
+    lab.manifest(format!(
+        "{OWN}  a: {{ path: '/vms/${{vm.a.vmid}}', roles: [NoAccess], users: [ci@pve] }}\nvm: {{ a: {{}} }}"
+    ));
+    lab.admin("PUT /access/acl path=/ roles=Administrator groups=admins");
+    lab.refuses("").says("would lose");
+}
+
+#[test]
+fn two_tokens_cannot_share_a_file_and_an_acl_ignores_nothing() {
+    let second = "api_token:\n  other: { user: ci@pve, secret_file: ./deploy.token }\n";
+    Lab::with(ACCOUNT.replace("api_token:\n", second)).apply("").exits(1).says("claimed by both").writes_nothing();
+    let ignoring = ACCOUNT.replace("path: /vms,", "path: /vms, lifecycle: { ignore_changes: [groups] },");
+    Lab::with(ignoring).rejects_at("ignore_changes").says("none can be ignored");
+}

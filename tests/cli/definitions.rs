@@ -181,3 +181,38 @@ fn a_faulty_entry_of_a_mapping_is_reported_at_its_line() {
         Lab::with(MAPPINGS.replace(old, new)).rejects_at(new).says(says);
     }
 }
+
+#[test]
+fn a_job_that_is_no_longer_said_to_be_disabled_is_enabled() {
+    let lab = Lab::applied("backup_job: { a1: { schedule: daily, all: true, enabled: false, comment: Off } }");
+    lab.edit(", enabled: false, comment: Off", "");
+    lab.converge();
+    let job = lab.admin("GET /cluster/backup/a1");
+    assert_eq!((&job["enabled"], job.get("comment")), (&json!(1), None));
+}
+
+#[test]
+fn a_storages_secrets_outlive_their_lines_and_its_key_goes_only_by_consent() {
+    let secrets = ", password: hush-hush, encryption_key: '{\"data\": \"one\"}'";
+    let lab = Lab::applied(format!(
+        "storage: {{ vault: {{ type: pbs, server: 192.0.2.8, datastore: a, username: a@pbs{secrets} }} }}"
+    ));
+    let before = lab.dump();
+    lab.edit(secrets, "");
+    lab.converge().writes_nothing();
+    lab.manifest(NOTHING);
+    lab.refuses("").says("encryption key");
+    assert_eq!(lab.dump(), before);
+}
+
+#[test]
+fn a_replaced_storage_is_back_in_its_pool_and_a_narrowed_one_names_its_users() {
+    let lab = Lab::applied(
+        "storage: { tank: { type: dir, path: /tank, content: [images, iso] } }\npool: { team: { storages: [tank] } }",
+    );
+    lab.converge_with("--replace storage.tank");
+    assert_eq!(lab.dump()["pools"]["team"]["storages"], json!(["tank"]));
+    lab.create_vm(300, "scsi0=tank:1");
+    lab.edit("[images, iso]", "[iso]");
+    lab.plan().notes("storage.tank", "VMID 300");
+}

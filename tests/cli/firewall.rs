@@ -339,3 +339,23 @@ fn missing_privileges_stop_the_plan() {
     lab.manifest(cluster(&[], &[]));
     lab.refuses("").says("lacks Sys.Audit on /");
 }
+
+#[test]
+fn what_the_clusters_firewall_merely_follows_can_be_removed() {
+    let cluster = "firewall:\n  cluster: { enable: true }\n";
+    let lab = Lab::applied(format!(
+        "{cluster}  one: {{ node: pve1, nosmurfs: false }}\nfirewall_ipset: {{ management: {{}} }}"
+    ));
+    lab.manifest(cluster);
+    lab.converge();
+    assert_eq!(lab.admin("GET /cluster/firewall/ipset"), json!([]));
+    assert_eq!(lab.admin("GET /nodes/pve1/firewall/options").get("nosmurfs"), None);
+}
+
+#[test]
+fn the_rules_of_a_firewall_that_stays_on_go_only_by_consent() {
+    let lab = Lab::applied("firewall: { cluster: { rules: [{ type: in, action: ACCEPT, macro: SSH }] } }");
+    lab.admin("PUT /cluster/firewall/options enable=1");
+    lab.manifest(NOTHING);
+    lab.refuses("").says("stays switched on");
+}

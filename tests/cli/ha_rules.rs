@@ -237,3 +237,16 @@ fn the_cluster_and_not_its_version_chooses_between_groups_and_rules() {
     lab.manifest(EAST);
     lab.plan().is(&["create ha_group.east"]);
 }
+
+#[test]
+fn a_rule_that_would_restart_a_container_needs_consent() {
+    let guest = container(&["ha: true", "disks: { rootfs: { storage: shared, size: 1G } }"]);
+    let lab = Lab::applied(&guest);
+    lab.manifest(guest + "ha_rule: { home: { type: node-affinity, guests: [110], nodes: { pve1: 2, pve2: 1 } } }");
+    lab.converge().disturbs_nothing();
+    lab.edit("pve2: 1", "pve2: 3");
+    lab.refuses("").says("HA may restart container 110");
+    lab.apply("--restart ha_rule.home").succeeds();
+    crate::ha::eventually(|| lab.node(110) == "pve2" && lab.status(110) == "running");
+    lab.assert_settled();
+}

@@ -326,3 +326,15 @@ fn a_bridge_that_is_made_on_another_node_excuses_no_guest() {
     let lab = Lab::with(vm(&["networks: { net0: { bridge: vmbr7 } }"]) + bridge);
     lab.rejects_at("bridge: vmbr7").says("node pve1 has no bridge `vmbr7`");
 }
+
+#[test]
+fn someones_staged_edit_does_not_reveal_an_old_secret() {
+    let lab = Lab::with(
+        "variables: { s: { sensitive: true } }\ninterface: { vmbr7: { node: pve1, type: bridge, comments: '${var.s}' } }",
+    );
+    lab.set_env("PXCTL_VAR_s", "first-hush");
+    lab.converge();
+    lab.admin("PUT /nodes/pve1/network/vmbr7 type=bridge comments=theirs");
+    lab.set_env("PXCTL_VAR_s", "second-hush");
+    lab.pxctl("plan").says("someone else's").never_says("-hush");
+}

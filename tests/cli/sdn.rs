@@ -302,3 +302,11 @@ fn faults_are_found_at_plan() {
     lab.set_env("PXCTL_TOKEN", &lab.token_with(&[("/", "PVEAuditor")]));
     lab.apply("").exits(1).writes_nothing().says("lacks SDN.Allocate on /sdn");
 }
+
+#[test]
+fn a_zone_with_subnets_keeps_its_ipam() {
+    let rest = "sdn_vnet: { dmz: { zone: lan } }\nsdn_subnet: { a: { vnet: dmz, cidr: 203.0.113.0/24 } }";
+    let lab = Lab::applied(format!("sdn_zone: {{ lan: {{ type: simple }} }}\n{rest}"));
+    lab.edit("type: simple", "type: simple, ipam: pve");
+    lab.rejects_at("ipam").says("while it has subnets");
+}

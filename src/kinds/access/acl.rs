@@ -19,7 +19,8 @@ use crate::kinds::permissions::Permissions;
 use crate::kinds::plain::{Table, default_name};
 use crate::kinds::preflight::Preflight;
 use crate::kinds::{
-    Case, Desired, Detail, Diff, Goal, Identity, Kind, Lifecycle, Links, Live, Lock, Next, Query, Reader, Seen, Step,
+    Case, Desired, Detail, Diff, Goal, Identity, Kind, LeafChange, Lifecycle, Links, Live, Lock, Next, Query, Reader,
+    Seen, Step,
 };
 use crate::model::{Address, Facts, Key, Record, Value};
 use crate::pve::{Cluster, Request, Result};
@@ -87,6 +88,24 @@ fn edits<'a>(case: &Case<'a>) -> (Entries, Vec<&'a Entry>) {
     let surplus = surplus.collect();
     wanted.retain(|entry, deep| present.and_then(|present| present.get(entry)) != Some(deep));
     (wanted, surplus)
+}
+
+/// A block that is made, adopted or imported owns all its entries. Later it owns only those that it grants.
+fn taken(case: &Case) -> Vec<Entry> {
+    let desired = case.goal.desired().filter(|_| !case.record.is_some_and(|record| record.confirmed));
+    desired.into_iter().flat_map(|desired| stated(&desired.leaves).into_keys()).collect()
+}
+
+/// The worst that a block with unknown values could turn out to grant to the caller.
+fn feared(leaves: &Leaves, caller: &str) -> Entries {
+    let mut leaves = leaves.clone();
+    let caller = Value::list([caller.into()]);
+    for (path, worst) in
+        [("path", "/vms/(a new guest)".into()), ("roles", Value::list(["NoAccess".into()])), ("users", caller)]
+    {
+        leaves.get_mut(path).filter(|value| value.is_unknown()).into_iter().for_each(|value| *value = worst.clone());
+    }
+    stated(&leaves)
 }
 
 fn request(entry: &Entry) -> Request {
@@ -191,7 +210,11 @@ impl Kind for Acls {
         let (mut diff, (missing, surplus)) = (compare(&self.0, case, desired), edits(case));
         // The leaves only sum the entries up, so they can change as steps go by, and can hide a difference.
         diff.side_effects = FIELDS.map(str::to_owned).into();
-        if case.live().is_some() && diff.leaves.is_empty() && !FIELDS.iter().any(|path| case.ignores(path)) {
+        if !desired.lifecycle.ignore_changes.is_empty() {
+            let message = "an entry is all of an ACL's attributes at once, so none can be ignored";
+            diff.problems.push(Problem::new("lifecycle.ignore_changes", message));
+        }
+        if case.live().is_some() && diff.leaves.is_empty() {
             diff.chores.extend(missing.keys().map(|entry| format!("grant {entry}")));
             diff.chores.extend(surplus.iter().map(|entry| format!("revoke {entry}")));
         }
@@ -219,6 +242,15 @@ impl Kind for Acls {
                 }
             }
         }
+        let (ours, present): (Vec<Entry>, _) =
+            (recorded(case.record).chain(taken(case)).collect(), case.detail::<Entries>());
+        if let Some(entry) =
+            added.keys().find(|it| present.is_some_and(|all| all.contains_key(it)) && !ours.contains(it))
+        {
+            preflight.refusal = Some(format!("someone else has granted {entry}, with another `propagate`"));
+        }
+        let vague = case.goal.desired().filter(|_| diff.leaves.iter().any(LeafChange::is_unknown));
+        let added = vague.map_or(added, |desired| feared(&desired.leaves, rights::own_user(reader)));
         rights::guard(&mut preflight, Loss::Entries { added: &added, removed }).await?;
         preflight.finish(diff);
         Ok(())
@@ -239,7 +271,8 @@ impl Kind for Acls {
                     step.request = step.request.with_some(list, (!ids.is_empty()).then(|| ids.join(",")));
                 }
                 step.writes = FIELDS.map(str::to_owned).into();
-                same_role().fold(step, |step, entry| step.intend(entry.key().as_str(), "1"))
+                let owned = same_role().cloned().chain(taken(case));
+                owned.fold(step, |step, entry| step.intend(entry.key().as_str(), "1"))
             }
             (None, Some(entry)) => {
                 let request = request(entry).with(format!("{}s", entry.kind), &entry.subject).with("delete", 1);
@@ -251,8 +284,11 @@ impl Kind for Acls {
     }
 
     fn remember(&self, case: &Case) -> Facts {
-        let stated = case.goal.desired().into_iter().flat_map(|desired| stated(&desired.leaves).into_keys());
-        let surplus = edits(case).1.into_iter().cloned();
-        stated.chain(surplus).map(|entry| (entry.key().as_str().to_owned(), "1".to_owned())).collect()
+        let stated = case.goal.desired().map(|desired| stated(&desired.leaves)).unwrap_or_default();
+        let held = recorded(case.record).filter(|entry| stated.contains_key(entry));
+        held.chain(taken(case))
+            .chain(edits(case).1.into_iter().cloned())
+            .map(|entry| (entry.key().as_str().to_owned(), "1".to_owned()))
+            .collect()
     }
 }

@@ -66,7 +66,7 @@ pub async fn read(reader: &Reader) -> Result<Arc<Entries>> {
     reader.per_plan("acl", read).await
 }
 
-/// Has the plan list the entries that go along with a role or a subject.
+/// Has the plan list the entries that go along with a subject.
 pub async fn mention_losses(preflight: &mut Preflight<'_>, goes: impl Fn(&Entry) -> bool) -> Result<()> {
     let entries = read(preflight.reader).await?;
     preflight.detachments.extend(entries.keys().filter(|entry| goes(entry)).map(|entry| format!("the role {entry}")));

@@ -4,10 +4,10 @@ use async_trait::async_trait;
 
 use super::rights::{self, Loss};
 use super::{NAME, entry};
-use crate::kinds::plain::Table;
+use crate::kinds::plain::{Rows, Table};
 use crate::kinds::preflight::{Preflight, choices};
 use crate::kinds::row::Reset;
-use crate::kinds::{Case, Diff, Lifecycle, Lock};
+use crate::kinds::{Case, Diff, Lifecycle, Live, Lock, Query, Reader, User};
 use crate::model::Key;
 use crate::pve::{Json, JsonExt, Result};
 use crate::schema::{Field, Leaves, Problem, Role, Schema, Type};
@@ -55,14 +55,20 @@ impl Table for Roles {
         )
     }
 
+    async fn enrich(reader: &Reader, query: &Query<'_>, _: &Rows, live: &mut Live) -> Result<()> {
+        if query.goal.destroys() {
+            let entries = entry::read(reader).await?;
+            let granting = entries.keys().filter(|entry| entry.role == query.key.id());
+            live.users = granting.map(|entry| User { key: entry.key(), uses: query.key.clone() }).collect();
+        }
+        Ok(())
+    }
+
     async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {
         let name = case.key.map_or("", Key::id);
         let kept = match case.goal.desired() {
             Some(desired) if diff.leaf("privs").is_some_and(|leaf| !leaf.is_unknown()) => desired.leaves.texts("privs"),
-            None if case.goal.destroys() => {
-                entry::mention_losses(preflight, |entry| entry.role == name).await?;
-                Vec::new()
-            }
+            None if case.goal.destroys() => Vec::new(),
             _ => return Ok(()),
         };
         // The administrator has every privilege that this version knows.

@@ -48,10 +48,17 @@ impl SecretFile {
     /// What stands in the way of writing it. Only an earlier secret of this very token is ever written over.
     fn obstacle(&self, may_be_ours: bool) -> Option<String> {
         let shown = self.path.display();
+        if let Err(error) = tempfile::NamedTempFile::new_in(self.folder()) {
+            let why = if self.folder().is_dir() {
+                format!("cannot be written: {}", error.kind())
+            } else {
+                "does not exist".into()
+            };
+            return Some(format!("the folder of {shown} {why}"));
+        }
         match std::fs::read(&self.path) {
             Ok(text) if text.is_empty() || may_be_ours && text.starts_with(format!("{}=", self.id).as_bytes()) => None,
             Ok(_) => Some(format!("{shown} already exists, and what it holds would be lost")),
-            Err(_) if !self.folder().is_dir() => Some(format!("the folder of {shown} does not exist")),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
             Err(error) => Some(format!("cannot read {shown}: {error}")),
         }
@@ -118,7 +125,11 @@ impl Table for Tokens {
     }
 
     fn links(leaves: &Leaves) -> Links {
-        Links { uses: Vec::from_iter(leaves.text("user").map(|user| Key::new("user", user))), ..Links::default() }
+        let file = leaves
+            .text("secret_file")
+            .map(|file| (Key::new("secret_file", file.trim_start_matches("./")), "secret_file".into()));
+        let user = leaves.text("user").map(|user| Key::new("user", user));
+        Links { uses: Vec::from_iter(user), exclusive: Vec::from_iter(file), ..Links::default() }
     }
 
     async fn enrich(_: &Reader, query: &Query<'_>, _: &Rows, live: &mut Live) -> Result<()> {

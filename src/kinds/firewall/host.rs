@@ -106,12 +106,12 @@ impl Kind for Firewalls {
         let mut links = Links { uses: names::uses(leaves.value("rules")), ..Links::default() };
         let switched_off = Key::new("firewall_switch", "off");
         if leaves.has("node") {
-            links.uses.push(switched_off);
+            links.follows.push(switched_off);
         } else if leaves.flag("enable") == Some(false) {
             links.provides.push(switched_off);
         } else {
-            links.uses.extend(cluster.nodes.keys().map(|node| key(Some(node))));
-            links.uses.extend([SET.key("management"), ALIAS.key("local_network")]);
+            links.follows.extend(cluster.nodes.keys().map(|node| key(Some(node))));
+            links.follows.extend([SET.key("management"), ALIAS.key("local_network")]);
         }
         links
     }
@@ -177,6 +177,11 @@ impl Kind for Firewalls {
         }
         if let Some(node) = node {
             preflight.node("node", node);
+        }
+        let is_stated = |path: &str| case.record.is_some_and(|record| record.leaves.contains_key(path));
+        let is_on = case.live().is_some_and(|live| live.leaves.flag("enable") == Some(true));
+        if case.goal.destroys() && node.is_none() && is_on && is_stated("rules") && !is_stated("enable") {
+            diff.losses.push("its rules, while it stays switched on, so that all they let in is shut out".to_owned());
         }
         if matches!(case.goal, Goal::Destroy(Successor::SameKey)) {
             let problem = Problem::new("", "a firewall cannot be replaced, since it would be open or shut meanwhile");

@@ -182,7 +182,11 @@ fn pool(guest: &Guest, change: &LeafChange) -> Step {
 fn destroy(case: &Case, guest: &Guest, successor: Successor) -> Step {
     let replacing = successor != Successor::None;
     let owned = |drive: &super::config::Drive| super::config::owner(&drive.volume) == Some(guest.vmid);
-    let step = if !guest.running {
+    // A purge would take it out of everyone's backup jobs.
+    let keeps_jobs = successor == Successor::SameKey && case.wrote("ha.enabled") && !guest.replicated;
+    let step = if !guest.running && keeps_jobs && guest.ha.is_resource() {
+        ha::steps::leave(guest)
+    } else if !guest.running {
         let request = Request::delete(guest.path("")).with_some("purge", guest.needs_purge(successor).then_some(1));
         let storages = guest
             .config

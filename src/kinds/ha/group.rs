@@ -45,11 +45,8 @@ impl Table for Groups {
     async fn enrich(reader: &Reader, query: &Query<'_>, _: &Rows, live: &mut Live) -> Result<()> {
         nodes::read(live);
         if query.goal.destroys() {
-            let resources = resources(reader).await?;
-            let members = resources.iter().filter(|(_, row)| row.text("group") == Some(query.key.id()));
-            let guests = members.filter_map(|(sid, _)| vmid_of(sid)).map(Key::guest);
+            let guests = members(reader, query.key).await?.into_iter().map(Key::guest);
             live.users = guests.map(|key| User { key, uses: query.key.clone() }).collect();
-            live.users.sort();
         }
         Ok(())
     }
@@ -63,6 +60,18 @@ impl Table for Groups {
             preflight.problems.push(Placement::no_groups(""));
         }
         nodes::check(preflight, diff);
+        let reshapes = case.live().is_some() && diff.leaves.iter().any(|leaf| leaf.path != "comment");
+        if let Some((key, desired)) = case.key.zip(case.goal.desired()).filter(|_| reshapes) {
+            super::moves::foresee(preflight, &desired.leaves, &members(preflight.reader, key).await?).await?;
+        }
         Ok(())
     }
+}
+
+async fn members(reader: &Reader, group: &Key) -> Result<Vec<u32>> {
+    let resources = resources(reader).await?;
+    let members = resources.iter().filter(|(_, row)| row.text("group") == Some(group.id()));
+    let mut vmids: Vec<u32> = members.filter_map(|(sid, _)| vmid_of(sid)).collect();
+    vmids.sort_unstable();
+    Ok(vmids)
 }

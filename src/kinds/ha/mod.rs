@@ -1,6 +1,7 @@
 //! High availability: rules, and the groups that came before them. A guest's own `ha` is part of the guest.
 
 mod group;
+mod moves;
 mod nodes;
 mod rule;
 

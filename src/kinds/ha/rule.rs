@@ -110,7 +110,12 @@ impl Table for Rules {
     async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {
         let Some(desired) = case.goal.desired().filter(|_| !diff.is_empty()) else { return Ok(()) };
         match Placement::read(preflight.reader).await? {
-            Placement::Rules => check_guests(preflight, case, &desired.leaves).await?,
+            Placement::Rules => {
+                check_guests(preflight, case, &desired.leaves).await?;
+                if is_enabled(&desired.leaves) && diff.leaves.iter().any(|leaf| leaf.path != "comment") {
+                    super::moves::foresee(preflight, &desired.leaves, &guests(&desired.leaves)).await?;
+                }
+            }
             Placement::Unknown => preflight.lacks("", "/", PRIVILEGES.0),
             Placement::Groups(_) => {
                 let message = match case.cluster.version {

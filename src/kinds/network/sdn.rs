@@ -48,6 +48,10 @@ pub fn step(key: &Key, object: &Object, change: &Move, token: Option<&str>) -> O
     let mut step = Step::new(label, request.with_some("lock-token", token));
     let options = leaves.iter().filter(|leaf| !matches!(&*leaf.path, "vnet" | "cidr"));
     row::carry(&mut step, ("", level.schema().fields()), &Json::Null, options, Reset::Delete);
+    // Proxmox checks `dnszone` against the request, not against the zone.
+    if step.writes.iter().any(|path| path == "dnszone") && !step.writes.iter().any(|path| path == "dns") {
+        step.request = step.request.with_some("dns", object.staged.as_ref().and_then(|leaves| leaves.text("dns")));
+    }
     Some(step)
 }
 

@@ -103,6 +103,17 @@ pub async fn together(reader: &Reader, members: &[Member<'_>]) -> Result<Vec<(Ke
         if objects.get(&Level::Vnet.key(vnet)).is_some_and(|vnet| vnet.flag("vlanaware") == Some(true)) {
             refuse("vnet", format!("vnet {vnet} is `vlanaware`, so it cannot have a subnet"));
         }
+        let is_in_zone = |vnet: &str| {
+            staged.get(&Level::Vnet.key(vnet)).and_then(|it| it.staged.as_ref()?.text("zone")) == Some(name)
+        };
+        let has_subnets = || {
+            staged.iter().any(|(key, it)| {
+                it.staged.is_some() && Level::of(key) == Level::Subnet && is_in_zone(subnet_parts(key).0)
+            })
+        };
+        if member.diff.touches("ipam") && staged.contains_key(member.key) && has_subnets() {
+            refuse("ipam", format!("zone {name} cannot change its `ipam` while it has subnets"));
+        }
         let Some(zone) = leaves.text("zone") else { continue };
         let tag = leaves.number::<u32>("tag");
         match (objects.get(&Level::Zone.key(zone)).and_then(|zone| zone.text("type")), tag) {

@@ -96,6 +96,9 @@ fn create(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 
 fn update(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let job = find(cluster, call).map_err(|_| failure!("no such vzdump job"))?.clone();
+    if call.list("delete").any(|key| key == "enabled") {
+        return Err(Error::parameter("delete", "unknown option 'enabled'"));
+    }
     store(cluster, call, call.text("id"), job)
 }
 

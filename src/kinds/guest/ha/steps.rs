@@ -68,10 +68,14 @@ pub fn join(schema: &Schema, desired: &Desired, guest: &Guest, diff: &Diff) -> O
     Some(carrying(schema, Step::new("joining HA", request), diff))
 }
 
+pub fn leave(guest: &Guest) -> Step {
+    Step::new("leaving HA", Request::delete(path(guest))).lock(lock())
+}
+
 /// Changes the entry of a guest that is under HA, or removes it.
 pub fn adjust(schema: &Schema, case: &Case, desired: &Desired, guest: &Guest, diff: &Diff) -> Option<Step> {
     if guest.ha.leaving {
-        return Some(Step::new("leaving HA", Request::delete(path(guest))).lock(lock()));
+        return Some(leave(guest));
     }
     let state = misdirected(case, desired, guest);
     let request = Request::put(path(guest)).with_some("state", state);

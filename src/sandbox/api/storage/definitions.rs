@@ -37,6 +37,9 @@ fn row(cluster: &Cluster, id: &str, storage: &Storage, digest: &str) -> Value {
     if storage.is_shared() {
         row["shared"] = 1.into();
     }
+    if storage.secrets.contains_key("encryption-key") {
+        row["encryption-key"] = "1".into();
+    }
     merged(row, json!({ "storage": id, "digest": digest }))
 }
 
@@ -65,7 +68,11 @@ fn store(cluster: &mut Cluster, call: &Call, mut storage: Storage) -> Result<Ans
     storage.secrets.retain(|key, _| call.list("delete").all(|deleted| deleted != key));
     storage.secrets.extend(SECRETS.iter().filter_map(|key| Some((key.to_string(), seal(&options.remove(*key)?)))));
     let anonymous = !options.contains_key("username") || !storage.secrets.contains_key("password");
-    refuse_if!(kind.name == "pbs" && anonymous, "{id}: error fetching datastores - 401 Unauthorized");
+    // Only a create activates the storage.
+    refuse_if!(
+        kind.name == "pbs" && anonymous && !cluster.storages.contains_key(id),
+        "{id}: error fetching datastores - 401 Unauthorized"
+    );
 
     // Content that the type cannot hold is dropped without an error.
     let content = options.entry("content".into()).or_insert_with(|| kind.default_content.into());
