@@ -186,7 +186,8 @@ impl<'a, 'v> Schedule<'a, 'v> {
                     Some(_) => _ = self.staged.insert(index, began),
                     None => self.report_done(index, key.as_ref(), began, engine),
                 }
-                self.results.extend(value.map(|value| (&change.address, value)));
+                let referenced = change.block.is_some_and(|node| self.values.stack.is_referenced(node));
+                self.results.extend(value.filter(|_| referenced).map(|value| (&change.address, value)));
                 self.complete(index);
             }
             Ended::Commit(job, verdicts) => {
