@@ -136,8 +136,13 @@ pub trait Kind: Send + Sync {
         Err(Error::other(format!("a {} needs its name stated", self.name())))
     }
 
-    /// Settles what the manifest leaves open, such as a node, for the members of one group.
-    async fn choose(&self, _: &Reader, _members: &mut [(&mut Desired, Option<&Live>)], _: &mut Placed) -> Result<()> {
+    /// Settles what the manifest leaves open, such as a node, if that takes no look at other instances, and says so.
+    fn choose_alone(&self, _: &mut Desired, _node: Option<&str>) -> bool {
+        true
+    }
+
+    /// Settles it for all the members of one group, each given with the node that it is on.
+    async fn choose(&self, _: &Reader, _members: &mut [(&mut Desired, Option<&str>)], _: &mut Placed) -> Result<()> {
         Ok(())
     }
 }

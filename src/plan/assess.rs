@@ -59,6 +59,7 @@ pub async fn assess(
     change.node = present_node.or(change.diff.planned.text("node")).map(str::to_owned).or(stated_node);
     let value = if referenced { change.value(desired, live, &change.diff) } else { Value::NULL };
     change.diff.leaves.sort_by_cached_key(|leaf| kind.schema().rank(&leaf.path));
+    change.diff.leaves.shrink_to_fit();
     Ok((change, value))
 }
 

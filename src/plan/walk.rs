@@ -1,5 +1,5 @@
-//! The walk over the graph of blocks. Each wave is evaluated, observed all at once, and then decided in order,
-//! so that the same inputs always give the same plan.
+//! The walk over the graph of blocks. Each wave is evaluated, and observed all at once. What depends on other
+//! instances is then chosen in order, so that the same inputs always give the same plan.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -9,12 +9,12 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::assess::assess;
 use super::expand::Group;
 use super::graph::{Item, NodeId};
-use super::sight::sight;
+use super::sight::{Sighting, sight};
 use super::{
     Action, Change, Context, Leases, Plan, Result, Stack, Survey, Values, Waiting, removal, settle, staged,
     stop_on_errors,
 };
-use crate::kinds::{Desired, Placed, Source};
+use crate::kinds::{Desired, Kind, Placed, Source};
 use crate::manifest::Block;
 use crate::model::{Address, InstanceKey, Key, Selector, Value};
 use crate::schema::Problem;
@@ -23,8 +23,14 @@ use crate::schema::Problem;
 const WINDOW: usize = 256;
 
 /// Runs futures side by side, and keeps their order.
-async fn all<T>(futures: Vec<impl Future<Output = crate::pve::Result<T>>>) -> Result<Vec<T>> {
+async fn all<T>(futures: impl Iterator<Item = impl Future<Output = crate::pve::Result<T>>>) -> Result<Vec<T>> {
     Ok(stream::iter(futures).buffered(WINDOW).try_collect().await?)
+}
+
+/// An instance that has been observed. Most are decided about at once, while others' replies are still to come.
+enum Look<'a> {
+    Decided(Box<(Change, Value)>),
+    AwaitsChoice(Box<Sighting<'a>>),
 }
 
 struct Walk<'a, 'v> {
@@ -73,7 +79,7 @@ pub async fn plan_destruction(context: &Context<'_>, stack: &Stack, survey: &Sur
     };
     let removals =
         context.records.iter().map(|record| removal::remove(context, record, remove(record).0, remove(record).1));
-    let plan = settle::settle(context, stack, all(removals.collect()).await?, Vec::new(), Default::default())?;
+    let plan = settle::settle(context, stack, all(removals).await?, Vec::new(), Default::default())?;
     staged::survey(context, stack, plan).await
 }
 
@@ -100,7 +106,7 @@ async fn removals(
             && !stalled.contains(&record.address)
             && !blocks.contains(&record.address.block())
     });
-    all(left.map(|record| removal::remove(context, record, None, false)).collect()).await
+    all(left.map(|record| removal::remove(context, record, None, false))).await
 }
 
 impl Walk<'_, '_> {
@@ -138,7 +144,7 @@ impl Walk<'_, '_> {
             }
             let reads = group.members.iter().map(|member| source.read(self.context.reader, member));
             let mut found = Vec::new();
-            for outcome in all(reads.collect()).await? {
+            for outcome in all(reads).await? {
                 found.push(outcome.unwrap_or_else(|problem: Problem| {
                     self.values.diagnostics.push(self.values.stack.diagnose(node, problem));
                     Value::NULL
@@ -160,26 +166,39 @@ impl Walk<'_, '_> {
                 _ => {}
             }
         }
-        let sightings = known.iter().flat_map(|(group, block, kind)| {
-            group.members.iter().map(|member| sight(context, stack, *kind, block, member))
+        let upstream = &self.upstream;
+        let decide = async |node: NodeId, kind: &'static dyn Kind, desired: &Desired, sighting| {
+            let mut change = Change::new(desired.address.clone(), kind, None);
+            (change.desired, change.block, change.after) =
+                (Some(Arc::new(desired.clone())), Some(node), upstream[node].clone());
+            assess(context, change, desired, sighting, stack.is_referenced(node)).await
+        };
+        let members = known.iter_mut().flat_map(|(Group { node, members, .. }, block, kind)| {
+            members.iter_mut().map(|member| (*node, *block, *kind, member))
         });
-        let sightings = all(sightings.collect()).await?;
-        let mut seen = sightings.iter();
+        let looks = members.map(async |(node, block, kind, desired)| {
+            let sighting = sight(context, stack, kind, block, desired).await?;
+            let host = sighting.seen.live().and_then(|live| live.leaves.text("node")).map(str::to_owned);
+            let look = match kind.choose_alone(desired, host.as_deref()) {
+                true => Look::Decided(Box::new(decide(node, kind, desired, sighting).await?)),
+                false => Look::AwaitsChoice(Box::new(sighting)),
+            };
+            Ok((host, look))
+        });
+        let looks = all(looks).await?;
+        let mut hosts = looks.iter().map(|(host, _)| host.as_deref());
         for (group, _, kind) in &mut known {
-            let mut members: Vec<_> =
-                group.members.iter_mut().zip(seen.by_ref().map(|sighting| sighting.seen.live())).collect();
+            let mut members: Vec<_> = group.members.iter_mut().zip(hosts.by_ref()).collect();
             kind.choose(context.reader, &mut members, &mut self.placed).await?;
         }
         let members = known
             .iter()
             .flat_map(|(group, _, kind)| group.members.iter().map(move |member| (group.node, *kind, member)));
-        let assessments = members.zip(sightings).map(|((node, kind, desired), sighting)| {
-            let mut change = Change::new(desired.address.clone(), kind, None);
-            (change.desired, change.block, change.after) =
-                (Some(Arc::new(desired.clone())), Some(node), self.upstream[node].clone());
-            assess(context, change, desired, sighting, stack.is_referenced(node))
+        let assessments = members.zip(looks).map(async |((node, kind, desired), (_, look))| match look {
+            Look::Decided(decided) => Ok(decided),
+            Look::AwaitsChoice(sighting) => decide(node, kind, desired, *sighting).await.map(Box::new),
         });
-        let mut assessed = all(assessments.collect()).await?.into_iter();
+        let mut assessed = all(assessments).await?.into_iter().map(|decided| *decided);
         for (group, ..) in &known {
             let (changes, values): (Vec<Change>, Vec<Value>) = assessed.by_ref().take(group.members.len()).unzip();
             if let Some(change) = changes.iter().find(|change| change.action != Action::Keep) {

@@ -263,10 +263,14 @@ impl Kind for Guests {
         place::free_vmid(reader, after.and_then(Key::vmid), reserved).await.map(Key::guest)
     }
 
+    fn choose_alone(&self, desired: &mut Desired, node: Option<&str>) -> bool {
+        place::stay(desired, node).is_some()
+    }
+
     async fn choose(
         &self,
         reader: &Reader,
-        group: &mut [(&mut Desired, Option<&Live>)],
+        group: &mut [(&mut Desired, Option<&str>)],
         placed: &mut Placed,
     ) -> Result<()> {
         self.spread(reader, group, placed).await

@@ -86,10 +86,14 @@ impl Guests {
 
     async fn read(&self, reader: &Reader, query: &Query<'_>, node: &str, vmid: u32) -> Result<Seen> {
         let path = route!("/nodes/{}/{}/{}", node, self.flavour.api(), vmid);
-        // The status comes first, so that the marker and the digest are the last things read before a write.
-        let listed = match reader.is_applying() {
-            true => None,
-            false => self.node_list(reader, node).await?.get(&vmid.to_string()).cloned(),
+        let pending = || reader.get(format!("{path}/pending"));
+        // In an apply the status comes first, so that the marker and the digest are the last things read before a write.
+        let (listed, early) = match reader.is_applying() {
+            true => (None, None),
+            false => {
+                let (list, rows) = tokio::join!(biased; self.node_list(reader, node), pending());
+                (list?.get(&vmid.to_string()).cloned(), Some(rows))
+            }
         };
         let status = match listed {
             Some(row) => row,
@@ -98,7 +102,11 @@ impl Guests {
         let cluster = reader.cluster();
         let under_ha = cluster.guests.get(&vmid).is_some_and(|listed| listed.under_ha);
         let ha = Ha::read(reader, query, &ha::sid(self.flavour, vmid), under_ha, &status).await?;
-        let config = Config::parse(&reader.get(format!("{path}/pending")).await?, vmid);
+        let rows = match early {
+            Some(rows) => rows?,
+            None => pending().await?,
+        };
+        let config = Config::parse(&rows, vmid);
         if let Some(lock) = config.get("lock") {
             // HA may have brought it here from the node that has the task.
             let at_work = ha.is_moving()

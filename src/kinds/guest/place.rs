@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::config::{Guest, storage_of};
 use super::observe::is_free;
 use super::{DESTINATION, Guests, slot_name};
-use crate::kinds::{Case, Desired, Live, Placed, Reader};
+use crate::kinds::{Case, Desired, Placed, Reader};
 use crate::model::Key;
 use crate::pve::{Cluster, Error, JsonExt, Result};
 
@@ -36,13 +36,28 @@ fn suits(cluster: &Cluster, node: &str, desired: &Desired) -> bool {
     named.filter_map(|storage| cluster.storages.get(storage)).all(|nodes| nodes.contains_key(node))
 }
 
+/// Chooses the one node that is stated, or else the one that the guest is on, if it may stay there.
+pub fn stay(desired: &mut Desired, present: Option<&str>) -> Option<String> {
+    let allowed = desired.leaves.texts("node");
+    let node = match allowed[..] {
+        [only] => only,
+        _ => present.filter(|node| allowed.is_empty() || allowed.contains(node))?,
+    };
+    let node = node.to_owned();
+    // A replacement is made where the guest is.
+    if desired.choices.text("node") != Some(&node) {
+        desired.choices.set("node", node.as_str());
+    }
+    Some(node)
+}
+
 impl Guests {
     /// Gives each member that needs a node the one with the fewest of its group, and then the fewest guests.
     /// Unlike load, those counts are the same when the plan is made again.
     pub(super) async fn spread(
         &self,
         reader: &Reader,
-        group: &mut [(&mut Desired, Option<&Live>)],
+        group: &mut [(&mut Desired, Option<&str>)],
         placed: &mut Placed,
     ) -> Result<()> {
         let cluster = reader.cluster();
@@ -52,22 +67,15 @@ impl Guests {
         }
         let mut members: HashMap<String, usize> = HashMap::new();
         let mut homeless = Vec::new();
-        for (desired, live) in group.iter_mut() {
-            let (allowed, present) = (desired.leaves.texts("node"), live.and_then(|live| live.leaves.text("node")));
-            let node = match (present, &allowed[..]) {
-                (_, [only]) => *only,
-                (Some(node), _) if allowed.is_empty() || allowed.contains(&node) => node,
-                _ if desired.leaves.get("node").is_some_and(|node| node.is_unknown()) => continue,
-                _ => {
-                    homeless.push(desired);
-                    continue;
+        for (desired, present) in group.iter_mut() {
+            match stay(desired, *present) {
+                Some(node) => {
+                    *members.entry(node.clone()).or_default() += 1;
+                    *placed.entry(node).or_default() += usize::from(present.is_none());
                 }
-            };
-            let node = node.to_owned();
-            *members.entry(node.clone()).or_default() += 1;
-            *placed.entry(node.clone()).or_default() += usize::from(present.is_none());
-            // A replacement is made where the guest is.
-            desired.choices.set("node", node);
+                None if desired.leaves.get("node").is_some_and(|node| node.is_unknown()) => {}
+                None => homeless.push(desired),
+            }
         }
         for desired in homeless {
             let allowed = desired.leaves.texts("node");
