@@ -66,7 +66,7 @@ pub struct Target {
     /// Use a simulated cluster, kept in .pxctl/sandbox beside the manifest
     #[arg(long)]
     pub sandbox: bool,
-    /// How many requests and steps may be under way at once
+    /// How many steps, and requests to each endpoint, may be under way at once
     #[arg(long, value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub parallelism: u16,
 }

@@ -37,7 +37,7 @@ pub async fn plan(console: &Console, args: PlanArgs) -> Outcome {
         Workspace::load_and_leave(console, &Memory::new(place.clone(), Some(shown.clone())), &args.place, variables)?;
     let hashes = args.out.as_ref().map(|_| workspace.hashes(&random_id()));
     let snapshot = Store::read(&workspace.state)?;
-    with_session(console, &workspace, async |session| {
+    let outcome = with_session(console, &workspace, async |session| {
         let header = workspace.header(&snapshot, &session.cluster)?;
         let (digests, records) = (Digests::new(&header.salt), Records::new(snapshot.records));
         let ledger = Ledger { header: &header, records: &records, digests: &digests };
@@ -51,11 +51,16 @@ pub async fn plan(console: &Console, args: PlanArgs) -> Outcome {
         if let Some(path) = &args.out {
             Memory::new(place, Some(Shown { inputs: hashes, ..shown })).write(path)?;
         }
-        Ok(match plan.collisions() {
+        let exit = match plan.collisions() {
             0 if args.detailed_exitcode && !plan.is_empty() => Exit::Changes,
             0 => Exit::Done,
             _ => Exit::Undecided,
-        })
+        };
+        // The process is about to end, which frees a large plan much faster than dropping it.
+        std::mem::forget((plan, records));
+        Ok(exit)
     })
-    .await
+    .await;
+    std::mem::forget(workspace);
+    outcome
 }

@@ -20,5 +20,5 @@ pub use outside::{Exchange, Outside};
 pub(crate) use request::route;
 pub use request::{Method, Request, escape};
 pub use task::Upid;
-pub use tls::{Trust, parse_fingerprint};
+pub use tls::{Trust, WarmUp, parse_fingerprint};
 pub use upload::{Content, Meter, Upload};

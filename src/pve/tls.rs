@@ -1,6 +1,7 @@
 //! Deciding whether to trust a server's certificate.
 
 use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::JoinHandle;
 
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -26,6 +27,23 @@ pub enum Trust {
 /// Reads a SHA-256 fingerprint, with or without colons.
 pub fn parse_fingerprint(text: &str) -> Option<[u8; 32]> {
     hex::decode(text.trim().replace(':', "")).ok()?.try_into().ok()
+}
+
+/// The first use of TLS gathers entropy for some 30 ms. This has another thread do that while manifests are read.
+pub struct WarmUp(Option<JoinHandle<()>>);
+
+impl WarmUp {
+    pub fn begin() -> Self {
+        let gather = || _ = rustls::crypto::aws_lc_rs::default_provider().secure_random.fill(&mut [0]);
+        Self(std::thread::Builder::new().spawn(gather).ok())
+    }
+}
+
+/// The library frees its generator when the process exits, so no thread may still be setting it up.
+impl Drop for WarmUp {
+    fn drop(&mut self) {
+        _ = self.0.take().map(JoinHandle::join);
+    }
 }
 
 /// A certificate that was refused. The HTTP client reports that as a failure to connect, without the certificate.
