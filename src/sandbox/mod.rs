@@ -118,7 +118,8 @@ pub async fn start(options: Options) -> io::Result<Server> {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
     let simulation = Arc::new(Simulation::new(cluster, folder, router, log, token.clone()));
-    let listener = simulation.spawn(http::serve(simulation.clone(), socket, acceptor));
+    let port = http::Port { simulation: simulation.clone(), acceptor, node: None };
+    let listener = simulation.spawn(http::serve(port, socket));
     let endpoint = format!("https://{address}");
     Ok(Server { endpoint, token, fingerprint, simulation, listener })
 }

@@ -20,6 +20,8 @@ pub struct Call {
     pub params: Map,
     pub caller: Caller,
     pub upload: Option<Received>,
+    /// The node at whose own port it arrived, if it did not come to the common one.
+    pub via: Option<String>,
 }
 
 pub enum Answer {
@@ -70,7 +72,12 @@ pub fn merged(mut row: Value, more: Value) -> Value {
 impl Call {
     pub fn new(method: &str, path: &str, params: Map) -> Self {
         let path = path.trim_end_matches('/').to_owned();
-        Self { method: method.to_owned(), path, params, caller: Caller::default(), upload: None }
+        Self { method: method.to_owned(), path, params, caller: Caller::default(), upload: None, via: None }
+    }
+
+    /// The node that took the request.
+    pub fn contacted_node<'a>(&'a self, cluster: &'a Cluster) -> &'a str {
+        self.via.as_deref().unwrap_or(cluster.contacted_node())
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

@@ -91,7 +91,7 @@ fn next_id(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     data(free.ok_or_else(|| failure!("unable to get any free VMID in range [{lower}, {upper}]"))?.to_string())
 }
 
-fn status(cluster: &mut Cluster, _: &Call) -> Result<Answer> {
+fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let (count, quorate) = (cluster.nodes.len(), u8::from(cluster.conditions.quorate));
     let whole = json!({
         "id": "cluster", "type": "cluster", "name": "sandbox", "nodes": count, "quorate": quorate, "version": count,
@@ -99,7 +99,7 @@ fn status(cluster: &mut Cluster, _: &Call) -> Result<Answer> {
     let nodes = cluster.nodes.iter().map(|(name, node)| {
         json!({
             "id": format!("node/{name}"), "type": "node", "name": name, "nodeid": node.number, "ip": node.address(),
-            "online": u8::from(cluster.is_online(name)), "local": u8::from(cluster.contacted_node() == name),
+            "online": u8::from(cluster.is_online(name)), "local": u8::from(call.contacted_node(cluster) == name),
             "level": "",
         })
     });

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::call::{Answer, Call, data, list, merged};
+use super::call::{Answer, Call, data, list, merged, sparse};
 use super::router::{Route, get};
 use crate::sandbox::error::Result;
 use crate::sandbox::generate::now;
@@ -59,9 +59,11 @@ fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     }))
 }
 
-fn certificates(cluster: &mut Cluster, _: &Call) -> Result<Answer> {
+/// All nodes serve one certificate, but each lists its own name in it, as Proxmox's nodes do.
+fn certificates(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     list([tls::AUTHORITY, tls::CERTIFICATE].into_iter().filter_map(|name| {
         let pem = cluster.identity.get(name)?;
-        Some(json!({ "filename": name, "fingerprint": tls::fingerprint(pem), "pem": pem }))
+        let names = (name == tls::CERTIFICATE).then(|| ["127.0.0.1", "localhost", call.node()]);
+        Some(sparse(json!({ "filename": name, "fingerprint": tls::fingerprint(pem), "pem": pem, "san": names })))
     }))
 }

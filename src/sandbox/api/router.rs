@@ -115,7 +115,7 @@ impl Router {
         }
         if path.starts_with("/nodes/") {
             if call.node() == "localhost" {
-                call.params.insert("node".into(), cluster.contacted_node().into());
+                call.params.insert("node".into(), request.contacted_node(cluster).into());
             }
             cluster.reach(call.node())?;
         }

@@ -16,9 +16,14 @@ use crate::sandbox::simulation::{Simulation, pause};
 use crate::sandbox::state::access::{Access, Caller};
 
 /// The reply, or `None` if a fault loses it.
-pub async fn answer(simulation: &Arc<Simulation>, path: &str, request: Request<Incoming>) -> Option<Reply> {
+pub async fn answer(
+    simulation: &Arc<Simulation>,
+    via: Option<String>,
+    path: &str,
+    request: Request<Incoming>,
+) -> Option<Reply> {
     let (head, body) = request.into_parts();
-    let mut call = Call::new(head.method.as_str(), path, decode::query(&head));
+    let mut call = Call { via, ..Call::new(head.method.as_str(), path, decode::query(&head)) };
     let (reply, faults) = match admit(simulation, &head, body, &mut call).await {
         Ok(()) => {
             let faults = simulation.faults.trigger(&call);

@@ -25,7 +25,10 @@ impl RequestLog {
     /// Unbuffered, so that the line can be read as soon as the reply can.
     pub fn append(&self, call: &Call, status: u16) -> Result<()> {
         let params: Value = call.params.iter().map(|(name, value)| (name, shown(name, value))).collect();
-        let line = json!({ "method": call.method, "path": call.path, "params": params, "status": status });
+        let mut line = json!({ "method": call.method, "path": call.path, "params": params, "status": status });
+        if let Some(node) = &call.via {
+            line["via"] = node.as_str().into();
+        }
         let mut file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         file.write_all(format!("{line}\n").as_bytes()).map_err(|error| failure!("unable to write the log: {error}"))
     }

@@ -115,10 +115,10 @@ fn migrate(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     data(if cluster.major >= 9 { json!({ "sid": sid, "requested-node": call.node() }) } else { Value::Null })
 }
 
-fn status(cluster: &mut Cluster, _: &Call) -> Result<Answer> {
+fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let quorate = cluster.conditions.quorate;
     let quorum = json!({
-        "id": "quorum", "type": "quorum", "node": cluster.contacted_node(), "quorate": u8::from(quorate),
+        "id": "quorum", "type": "quorum", "node": call.contacted_node(cluster), "quorate": u8::from(quorate),
         "status": if quorate { "OK" } else { "No quorum" },
     });
     let services = cluster.ha.resources.iter().filter_map(|(sid, resource)| {

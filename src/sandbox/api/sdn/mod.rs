@@ -82,5 +82,5 @@ fn apply(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         }
         Ok(Done::default())
     });
-    Ok(Answer::Task(job.task(cluster.contacted_node(), "reloadnetworkall", "")))
+    Ok(Answer::Task(job.task(call.contacted_node(cluster), "reloadnetworkall", "")))
 }

@@ -116,7 +116,7 @@ fn upload(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         destination.verify(&file.checksums)?;
         destination.store(cluster, file)
     });
-    Ok(Answer::Task(job.task(cluster.contacted_node(), "imgcopy", "")))
+    Ok(Answer::Task(job.task(call.contacted_node(cluster), "imgcopy", "")))
 }
 
 fn download(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
