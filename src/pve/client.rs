@@ -1,25 +1,23 @@
 //! Sending requests: failover, bounded retries, and turning replies into typed errors.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::collections::HashMap;
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
 
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap};
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use url::Url;
 
 use super::auth::Session;
-use super::error::root_cause;
-use super::outside::is_loopback;
-use super::tls::Verifier;
+use super::endpoint::{Endpoint, Endpoints, Reply};
+use super::task::Durations;
 use super::{Credentials, Error, Json, JsonExt, Method, Request, Result, Trust, Upload};
 use crate::model::Secrets;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than two of Proxmox's 30 s proxy hops, so that its own verdict arrives first.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(70);
-/// Proxmox drops a connection after 5 idle seconds. Reusing one as it closes would lose a write's reply.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
+/// A silent guest agent blocks one of its node's three workers for 3 s. This leaves one for everybody else.
+const AGENT_CALLS_PER_NODE: usize = 2;
 const RETRY_PAUSES: [Duration; 3] = [Duration::from_millis(50), Duration::from_millis(200), Duration::from_millis(600)];
 
 #[derive(Clone)]
@@ -28,79 +26,30 @@ pub struct Settings {
     pub endpoints: Vec<Url>,
     pub credentials: Credentials,
     pub trust: Trust,
-    /// How many requests may be under way at once.
+    /// How many requests may be under way at once to each endpoint.
     pub connections: usize,
 }
 
-struct Endpoint {
-    /// Without a trailing slash.
-    base: String,
-    http: reqwest::Client,
-    verifier: Arc<Verifier>,
-}
-
 pub struct Client {
-    endpoints: Vec<Endpoint>,
-    current: AtomicUsize,
+    pub(super) endpoints: Endpoints,
+    pub(super) durations: Durations,
     credentials: Credentials,
     session: Mutex<Option<Arc<Session>>>,
-    slots: Semaphore,
+    agent_calls: std::sync::Mutex<HashMap<String, Arc<Semaphore>>>,
     secrets: Secrets,
-}
-
-impl Endpoint {
-    fn new(url: &Url, trust: &Trust) -> Result<Self> {
-        let verifier = Verifier::new(trust)?;
-        let mut builder = reqwest::Client::builder()
-            .tls_backend_preconfigured(verifier.config()?)
-            .user_agent(concat!("pxctl/", env!("CARGO_PKG_VERSION")))
-            .http1_only()
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .pool_idle_timeout(IDLE_TIMEOUT);
-        if is_loopback(url) {
-            builder = builder.no_proxy();
-        }
-        let http = builder.build().map_err(|error| Error::other(root_cause(&error)))?;
-        Ok(Self { base: url.as_str().trim_end_matches('/').to_owned(), http, verifier })
-    }
-
-    fn failure(&self, request: &Request, error: &reqwest::Error) -> Error {
-        let (endpoint, cause) = (self.base.clone(), root_cause(error));
-        match self.verifier.rejection() {
-            _ if !error.is_connect() => Error::Unanswered { request: request.to_string(), cause },
-            None => Error::Unreachable { endpoint, cause },
-            Some(rejection) => Error::Untrusted {
-                endpoint,
-                cause: rejection.cause,
-                fingerprint: rejection.fingerprint,
-                pinned: self.verifier.is_pinned(),
-            },
-        }
-    }
 }
 
 impl Client {
     pub fn new(settings: Settings, secrets: Secrets) -> Result<Self> {
-        let endpoints = settings.endpoints.iter().map(|url| Endpoint::new(url, &settings.trust));
-        let endpoints = endpoints.collect::<Result<Vec<_>>>()?;
-        if endpoints.is_empty() {
-            return Err(Error::other("no endpoint is given"));
-        }
+        let endpoints = Endpoints::new(&settings.endpoints, &settings.trust, settings.connections)?;
         secrets.add(settings.credentials.secret());
-        Ok(Self {
-            endpoints,
-            current: AtomicUsize::new(0),
-            credentials: settings.credentials,
-            session: Mutex::default(),
-            slots: Semaphore::new(settings.connections.max(1)),
-            secrets,
-        })
+        let (durations, session, agent_calls) = Default::default();
+        Ok(Self { endpoints, durations, credentials: settings.credentials, session, agent_calls, secrets })
     }
 
-    /// The endpoint in use.
+    /// The endpoint that gets the writes.
     pub fn endpoint(&self) -> &str {
-        &self.endpoints[self.current.load(Ordering::Relaxed)].base
+        &self.endpoints.leader().1.base
     }
 
     /// The user, or the token's full ID.
@@ -114,7 +63,7 @@ impl Client {
 
     /// A request without credentials to the endpoint's own port, outside the API.
     pub(super) fn beside_api(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
-        let endpoint = &self.endpoints[self.current.load(Ordering::Relaxed)];
+        let (_, endpoint) = self.endpoints.leader();
         endpoint.http.request(method, format!("{}{path}", endpoint.base))
     }
 
@@ -136,7 +85,27 @@ impl Client {
         self.authenticated(request, Some(upload)).await.map(data)
     }
 
+    /// Logs in if need be. Requests that begin together would each try a wrong password.
+    pub(super) async fn log_in(&self) -> Result<()> {
+        self.session(None).await.map(drop)
+    }
+
+    /// Tries once, at that endpoint only.
+    pub(super) async fn ask(&self, endpoint: &Endpoint, request: &Request) -> Result<Json> {
+        self.attempt(endpoint, request, None, &self.session(None).await?.headers).await.map(data)
+    }
+
+    async fn agent_turn(&self, request: &Request) -> Option<OwnedSemaphorePermit> {
+        let node = request.node().filter(|_| request.path.split('/').nth(5) == Some("agent"))?;
+        let turns = {
+            let mut all = self.agent_calls.lock().unwrap_or_else(PoisonError::into_inner);
+            all.entry(node.to_owned()).or_insert_with(|| Arc::new(Semaphore::new(AGENT_CALLS_PER_NODE))).clone()
+        };
+        turns.acquire_owned().await.ok()
+    }
+
     async fn authenticated(&self, request: &Request, upload: Option<&Upload>) -> Result<Json> {
+        let _turn = self.agent_turn(request).await;
         let session = self.session(None).await?;
         match self.persist(request, upload, &session.headers).await {
             Err(Error::Unauthorized { .. }) if matches!(self.credentials, Credentials::Password { .. }) => {
@@ -165,20 +134,30 @@ impl Client {
     }
 
     async fn persist(&self, request: &Request, upload: Option<&Upload>, headers: &HeaderMap) -> Result<Json> {
+        if let Some((index, endpoint)) = self.endpoints.shortcut(request) {
+            match self.attempt(endpoint, request, upload, headers).await {
+                // The ticket has expired, or Proxmox has answered as it would through any node.
+                outcome @ (Ok(_) | Err(Error::Unauthorized { .. } | Error::Api { status: ..595, .. })) => {
+                    return outcome;
+                }
+                Err(error) => {
+                    tracing::info!("{} gets no more of the reads: {error}", endpoint.base);
+                    self.endpoints.demote(index);
+                }
+            }
+        }
         let repeatable = request.method == Method::GET || request.path == "/access/ticket";
         // Every endpoint gets one try before any pause.
-        let mut pauses = std::iter::repeat_n(Duration::ZERO, self.endpoints.len() - 1).chain(RETRY_PAUSES);
+        let mut pauses = std::iter::repeat_n(Duration::ZERO, self.endpoints.all().len() - 1).chain(RETRY_PAUSES);
         loop {
-            let index = self.current.load(Ordering::Relaxed);
-            let error = match self.attempt(&self.endpoints[index], request, upload, headers).await {
+            let (index, endpoint) = self.endpoints.leader();
+            let error = match self.attempt(endpoint, request, upload, headers).await {
                 Ok(envelope) => return Ok(envelope),
                 Err(error) => error,
             };
             let silent = matches!(error, Error::Unreachable { .. } | Error::Unanswered { .. });
             if silent {
-                let next = (index + 1) % self.endpoints.len();
-                // Of the requests that fail together, only the first moves on.
-                let _ = self.current.compare_exchange(index, next, Ordering::Relaxed, Ordering::Relaxed);
+                self.endpoints.demote(index);
             }
             let harmless = matches!(error, Error::Unreachable { .. }) || error.is_node_down() || (silent && repeatable);
             match pauses.next().filter(|_| harmless) {
@@ -208,14 +187,7 @@ impl Client {
             let url = if request.params.is_empty() { url } else { format!("{url}?{}", request.form()) };
             start(url).timeout(REPLY_TIMEOUT)
         };
-        let _slot = self.slots.acquire().await;
-        let began = Instant::now();
-        let reply = call.send().await.map_err(|error| to.failure(request, &error))?;
-        let status = reply.status().as_u16();
-        let phrase = reply.extensions().get::<hyper::ext::ReasonPhrase>();
-        let phrase = phrase.map(|phrase| String::from_utf8_lossy(phrase.as_bytes()).into_owned());
-        let body = reply.bytes().await.map_err(|error| to.failure(request, &error))?;
-        tracing::debug!("{request}: {status} in {} ms", began.elapsed().as_millis());
+        let Reply { status, phrase, body } = to.exchange(request, call).await?;
         let envelope: Json = serde_json::from_slice(&body).unwrap_or_default();
         if status == 200 {
             let envelope = Some(envelope).filter(|envelope| envelope.get("data").is_some());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::{Client, Error, Json, JsonExt, Result, route};
+use super::{Client, Error, Json, JsonExt, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub u32, pub u32);
@@ -110,7 +110,10 @@ impl Cluster {
 impl Client {
     /// The first listing of a run, which also learns the version.
     pub async fn cluster(&self) -> Result<Cluster> {
-        let reply = self.get("/version").await?;
+        self.log_in().await?;
+        let blank = Cluster::default();
+        let (reply, listing) = tokio::join!(self.get("/version"), self.relist(&blank));
+        let reply = reply?;
         let mut numbers = reply.text("version").unwrap_or_default().split(['.', '-']).map(str::parse);
         let version = match (numbers.next(), numbers.next()) {
             (Some(Ok(major @ 8..)), Some(Ok(minor))) => Version(major, minor),
@@ -121,7 +124,7 @@ impl Client {
         };
         // Proxmox's own `repoid` is a commit hash.
         let is_sandbox = reply.text("repoid") == Some("sandbox");
-        self.relist(&Cluster { version, is_sandbox, ..Cluster::default() }).await
+        Ok(Cluster { version, is_sandbox, ..listing? })
     }
 
     pub async fn relist(&self, earlier: &Cluster) -> Result<Cluster> {
@@ -130,22 +133,5 @@ impl Client {
             cluster.add(row);
         }
         Ok(cluster)
-    }
-
-    /// The fingerprint of the cluster's root CA. Unlike a node's certificate, it outlives renewals and proxies.
-    pub async fn identity(&self, cluster: &Cluster) -> Result<String> {
-        let mut failure = Error::other("no node of the cluster shows its root certificate");
-        for node in cluster.online_nodes() {
-            match self.get(route!("/nodes/{}/certificates/info", node)).await {
-                Ok(certificates) => {
-                    let root = certificates.rows().iter().find(|row| row.text("filename") == Some("pve-root-ca.pem"));
-                    if let Some(fingerprint) = root.and_then(|row| row.text("fingerprint")) {
-                        return Ok(fingerprint.to_owned());
-                    }
-                }
-                Err(error) => failure = error,
-            }
-        }
-        Err(failure)
     }
 }

@@ -3,7 +3,9 @@
 mod auth;
 mod client;
 mod cluster;
+mod endpoint;
 mod error;
+mod identity;
 mod json;
 mod outside;
 mod request;

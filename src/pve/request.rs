@@ -63,6 +63,11 @@ impl Request {
         self
     }
 
+    /// The node that it is about, if any.
+    pub(super) fn node(&self) -> Option<&str> {
+        self.path.strip_prefix("/nodes/")?.split('/').next()
+    }
+
     /// The parameters as a form body or query string.
     pub fn form(&self) -> String {
         let pairs = self.params.iter().map(|(name, value)| format!("{}={}", escape(name), escape(value)));

@@ -1,6 +1,8 @@
 //! Proxmox's background tasks.
 
+use std::collections::HashMap;
 use std::fmt;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::{Client, Error, Json, JsonExt, Request, Result, route};
@@ -38,10 +40,31 @@ impl fmt::Display for Upid {
     }
 }
 
+/// For each type of task, how long the latest one was seen to run.
+#[derive(Default)]
+pub(super) struct Durations(Mutex<HashMap<String, Duration>>);
+
+impl Durations {
+    fn of(&self, task: &Upid) -> Duration {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).get(&task.kind).copied().unwrap_or_default()
+    }
+
+    fn note(&self, task: &Upid, duration: Duration) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(task.kind.clone(), duration);
+    }
+}
+
+/// Each poll takes one of the node's three workers. So the pauses halve the way to the expected end, and are
+/// otherwise a tenth of the time so far, which finds an end from there on at most a tenth late.
+fn pause(elapsed: Duration, expected: Duration) -> Duration {
+    (elapsed / 10).max(expected.saturating_sub(elapsed) / 2).clamp(Duration::from_millis(25), Duration::from_secs(2))
+}
+
 impl Client {
     /// Waits for as long as the task runs. A task that ends in warnings has succeeded; they are returned.
     pub async fn finish(&self, task: &Upid) -> Result<Vec<String>> {
-        let (began, mut heard) = (Instant::now(), Instant::now());
+        let (began, expected) = (Instant::now(), self.durations.of(task));
+        let mut heard = began;
         let status = loop {
             match self.get(route!("/nodes/{}/tasks/{}/status", task.node, task)).await {
                 Ok(reply) if reply.text("status") == Some("stopped") => {
@@ -55,10 +78,9 @@ impl Client {
                 }
                 Err(_) => {}
             }
-            // Polling at a tenth of the time so far finds the end at most a tenth late.
-            let pause = (began.elapsed() / 10).clamp(Duration::from_millis(25), Duration::from_secs(2));
-            tokio::time::sleep(pause).await;
+            tokio::time::sleep(pause(began.elapsed(), expected)).await;
         };
+        self.durations.note(task, heard - began);
         match status.as_str() {
             "OK" => Ok(Vec::new()),
             _ if status.starts_with("WARNINGS:") => {
@@ -89,5 +111,25 @@ impl Client {
         let reply = self.send(&request).await?;
         let running = reply.rows().iter().filter(|row| row.get("endtime").is_none());
         Ok(running.filter_map(|row| Upid::parse(row.text("upid")?)).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many polls find the end of a task, and when.
+    fn polls(lasts_ms: u64, expected_ms: u64) -> (usize, u128) {
+        let next = |at: &Duration| Some(*at + pause(*at, Duration::from_millis(expected_ms)));
+        let times = std::iter::successors(Some(Duration::ZERO), next);
+        let (earlier, at) = times.enumerate().find(|(_, at)| *at >= Duration::from_millis(lasts_ms)).unwrap();
+        (earlier + 1, at.as_millis())
+    }
+
+    #[test]
+    fn a_task_like_the_last_takes_few_polls_and_none_is_found_much_too_late() {
+        assert!(matches!(polls(2000, 1900), (..=7, ..=2200)));
+        assert!(matches!(polls(2000, 0), (_, ..=2200)));
+        assert!(matches!(polls(100, 600_000), (2, 2000)));
     }
 }

@@ -133,3 +133,86 @@ fn the_variables_of_the_terraform_providers_work() {
         lab.plan().is(&["create vm.web"]);
     }
 }
+
+/// Guests 101 to 103, each on the node of that number.
+const SPREAD: &str = "vm: { web: { count: 3, vmid: '${101 + count.index}', node: 'pve${1 + count.index}' } }";
+
+fn own_port(lab: &Lab, node: &str) -> String {
+    lab.hook(&format!("nodes/{node}/listen"), json!({}))["endpoint"].as_str().unwrap().to_owned()
+}
+
+fn spread_over(nodes: &[&str]) -> Lab {
+    let lab = Lab::with(SPREAD);
+    lab.set_env("PXCTL_ENDPOINT", &nodes.iter().map(|node| own_port(&lab, node)).collect::<Vec<_>>().join(","));
+    lab
+}
+
+/// The nodes that were asked for the guests' configs, by VMID.
+fn readers(run: &Run) -> Vec<&str> {
+    let asked = |vmid| run.requests.iter().rfind(|request| request.path.ends_with(&format!("/{vmid}/pending")));
+    (101..=103).filter_map(|vmid| asked(vmid)?.via.as_deref()).collect()
+}
+
+#[test]
+fn each_nodes_guests_are_read_from_that_node_and_the_first_endpoint_takes_the_writes() {
+    let lab = spread_over(&["pve2", "pve3", "pve1"]);
+    let apply = lab.converge();
+    assert_eq!([101, 102, 103].map(|vmid| lab.node(vmid)), ["pve1", "pve2", "pve3"]);
+    assert!(apply.requests.iter().all(|request| !request.is_write() || request.via.as_deref() == Some("pve2")));
+    // Telling the nodes apart takes no privilege.
+    lab.set_env("PXCTL_TOKEN", &lab.token_with(&[("/vms", "PVEAuditor")]));
+    let plan = lab.pxctl("plan --detailed-exitcode");
+    assert_eq!(readers(plan.succeeds()), ["pve1", "pve2", "pve3"]);
+    assert_eq!(plan.requests.len(), 3 + 2 * 3 + 3);
+}
+
+#[test]
+fn a_node_without_a_usable_endpoint_is_read_through_the_first() {
+    let (lab, stranger, (_socket, dead)) = (Lab::applied(SPREAD), Lab::new(), dead_endpoint());
+    let endpoints = [own_port(&lab, "pve1"), dead, own_port(&stranger, "pve2"), own_port(&lab, "pve3")];
+    lab.set_env("PXCTL_ENDPOINT", &endpoints.join(","));
+    for pins in [lab.access.fingerprint.clone(), format!("{},{}", lab.access.fingerprint, stranger.access.fingerprint)]
+    {
+        lab.set_env("PXCTL_FINGERPRINT", &pins);
+        assert_eq!(readers(lab.pxctl("plan --detailed-exitcode").succeeds()), ["pve1", "pve1", "pve3"]);
+    }
+}
+
+#[test]
+fn a_read_that_a_nodes_own_endpoint_loses_goes_through_the_first() {
+    let lab = spread_over(&["pve1", "pve2", "pve3"]);
+    lab.converge();
+    lab.fault("GET /102/pending$", json!({ "effect": "lost_reply" }));
+    assert_eq!(readers(lab.pxctl("plan --detailed-exitcode").succeeds()), ["pve1", "pve1", "pve3"]);
+}
+
+#[test]
+fn an_apply_goes_on_when_the_node_of_its_first_endpoint_goes_down() {
+    let lab = spread_over(&["pve3", "pve2", "pve1"]);
+    lab.edit("count: 3", "count: 2");
+    let create = lab.hold("POST /pve1/qemu$", "task");
+    let apply = lab.start_apply("--parallelism 1").until(&create);
+    lab.set_online("pve3", false);
+    create.release();
+    apply.finish().succeeds();
+    assert_eq!([101, 102].map(|vmid| lab.status(vmid)), ["running"; 2]);
+    lab.assert_settled();
+}
+
+#[test]
+fn silent_agents_leave_one_of_a_nodes_three_workers_free() {
+    let lab = Lab::applied(
+        "vm: { web: { count: 6, vmid: '${101 + count.index}', node: pve1, agent: { enabled: true },
+                      disks: { scsi0: { storage: local-lvm, size: 1G } }, networks: { net0: { bridge: vmbr0 } } } }\n\
+         outputs: { addresses: '${vm.web[*].ipv4}' }",
+    );
+    let silent = lab.fault("GET /agent/", json!({ "effect": "hold", "at": "after", "times": 0 }));
+    let last_read = lab.fault("GET /pending$", json!({ "effect": "hold", "at": "after", "skip": 5 }));
+    let plan = lab.spawn("plan --detailed-exitcode").until(&last_read);
+    let reached = lab.hook("faults/0/wait", json!({ "count": 2 }));
+    assert_eq!(reached["reached"], 2);
+    silent.release();
+    last_read.release();
+    let plan = plan.finish();
+    assert_eq!(plan.succeeds().requests.iter().filter(|request| request.path.contains("/agent/")).count(), 6);
+}

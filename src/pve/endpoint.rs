@@ -1,0 +1,137 @@
+//! The addresses of one cluster, and which of them a request goes to.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use url::Url;
+
+use super::error::root_cause;
+use super::outside::is_loopback;
+use super::tls::Verifier;
+use super::{Error, Method, Request, Result, Trust};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Proxmox drops a connection after 5 idle seconds. Reusing one as it closes would lose a write's reply.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub(super) struct Endpoint {
+    /// Without a trailing slash.
+    pub base: String,
+    pub http: reqwest::Client,
+    /// One for each request that may be under way.
+    slots: Arc<Semaphore>,
+    verifier: Arc<Verifier>,
+}
+
+pub(super) struct Reply {
+    pub status: u16,
+    pub phrase: Option<String>,
+    pub body: Bytes,
+}
+
+impl Endpoint {
+    fn new(url: &Url, trust: &Trust, connections: usize) -> Result<Self> {
+        let verifier = Verifier::new(trust)?;
+        let mut builder = reqwest::Client::builder()
+            .tls_backend_preconfigured(verifier.config()?)
+            .user_agent(concat!("pxctl/", env!("CARGO_PKG_VERSION")))
+            .http1_only()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .pool_max_idle_per_host(connections)
+            .pool_idle_timeout(IDLE_TIMEOUT);
+        if is_loopback(url) {
+            builder = builder.no_proxy();
+        }
+        let http = builder.build().map_err(|error| Error::other(root_cause(&error)))?;
+        let base = url.as_str().trim_end_matches('/').to_owned();
+        Ok(Self { base, http, slots: Arc::new(Semaphore::new(connections)), verifier })
+    }
+
+    /// Sends `call` once a connection is free. That happens in a task of its own, so that the next request leaves at
+    /// once even while the caller is busy with earlier replies. Dropping this future ends the task.
+    pub async fn exchange(&self, request: &Request, call: reqwest::RequestBuilder) -> Result<Reply> {
+        let (slots, mut task) = (self.slots.clone(), JoinSet::new());
+        task.spawn(async move {
+            let _slot = slots.acquire().await;
+            let began = Instant::now();
+            let reply = call.send().await?;
+            let phrase = reply.extensions().get::<hyper::ext::ReasonPhrase>();
+            let phrase = phrase.map(|phrase| String::from_utf8_lossy(phrase.as_bytes()).into_owned());
+            Ok((Reply { status: reply.status().as_u16(), phrase, body: reply.bytes().await? }, began.elapsed()))
+        });
+        let Some(Ok(outcome)) = task.join_next().await else {
+            return Err(Error::Unanswered { request: request.to_string(), cause: "it was cut short".to_owned() });
+        };
+        let (reply, took) = outcome.map_err(|error| self.failure(request, &error))?;
+        tracing::debug!("{request}: {} in {} ms", reply.status, took.as_millis());
+        Ok(reply)
+    }
+
+    fn failure(&self, request: &Request, error: &reqwest::Error) -> Error {
+        let (endpoint, cause) = (self.base.clone(), root_cause(error));
+        match self.verifier.rejection() {
+            _ if !error.is_connect() => Error::Unanswered { request: request.to_string(), cause },
+            None => Error::Unreachable { endpoint, cause },
+            Some(rejection) => Error::Untrusted {
+                endpoint,
+                cause: rejection.cause,
+                fingerprint: rejection.fingerprint,
+                pinned: self.verifier.is_pinned(),
+            },
+        }
+    }
+}
+
+/// One endpoint leads: it gets the writes, and the reads that no other is better placed for.
+pub(super) struct Endpoints {
+    all: Vec<Endpoint>,
+    leader: AtomicUsize,
+    /// By node, the endpoint that is that node.
+    homes: RwLock<HashMap<String, usize>>,
+}
+
+impl Endpoints {
+    pub fn new(urls: &[Url], trust: &Trust, connections: usize) -> Result<Self> {
+        let all = urls.iter().map(|url| Endpoint::new(url, trust, connections.max(1))).collect::<Result<Vec<_>>>()?;
+        if all.is_empty() {
+            return Err(Error::other("no endpoint is given"));
+        }
+        Ok(Self { all, leader: AtomicUsize::new(0), homes: RwLock::default() })
+    }
+
+    pub fn all(&self) -> &[Endpoint] {
+        &self.all
+    }
+
+    pub fn leader(&self) -> (usize, &Endpoint) {
+        let index = self.leader.load(Ordering::Relaxed);
+        (index, &self.all[index])
+    }
+
+    /// Where to send a read about a node that has an endpoint of its own, unless that one leads.
+    pub fn shortcut(&self, request: &Request) -> Option<(usize, &Endpoint)> {
+        let node = request.node().filter(|_| request.method == Method::GET)?;
+        let index = *self.homes.read().unwrap_or_else(PoisonError::into_inner).get(node)?;
+        (index != self.leader().0).then(|| (index, &self.all[index]))
+    }
+
+    /// Notes that an endpoint is that node, and returns how many nodes now have one.
+    pub fn settle(&self, node: &str, index: usize) -> usize {
+        let mut homes = self.homes.write().unwrap_or_else(PoisonError::into_inner);
+        homes.entry(node.to_owned()).or_insert(index);
+        homes.len()
+    }
+
+    /// An endpoint that has failed gets no more reads of its own, and hands the lead to the next.
+    pub fn demote(&self, index: usize) {
+        self.homes.write().unwrap_or_else(PoisonError::into_inner).retain(|_, home| *home != index);
+        // Of the requests that fail together, only the first moves on.
+        _ = self.leader.compare_exchange(index, (index + 1) % self.all.len(), Ordering::Relaxed, Ordering::Relaxed);
+    }
+}
