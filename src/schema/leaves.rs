@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::{Bound, Deref, DerefMut};
+use std::sync::Arc;
 
 use super::{Field, Properties, Schema, Type, is_blank, parse_size};
 use crate::model::Value;
@@ -11,8 +12,9 @@ pub fn is_within(path: &str, ancestor: &str) -> bool {
     path.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
+/// Copies share their memory until one is changed.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Leaves(BTreeMap<String, Value>);
+pub struct Leaves(Arc<BTreeMap<String, Value>>);
 
 impl Deref for Leaves {
     type Target = BTreeMap<String, Value>;
@@ -24,18 +26,18 @@ impl Deref for Leaves {
 
 impl DerefMut for Leaves {
     fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.0
+        Arc::make_mut(&mut self.0)
     }
 }
 
 impl Leaves {
     pub fn set(&mut self, path: impl Into<String>, value: impl Into<Value>) {
-        self.0.insert(path.into(), value.into());
+        self.insert(path.into(), value.into());
     }
 
     /// Copies in all of `other`, which wins.
     pub fn overlay(&mut self, other: &Leaves) {
-        self.0.extend(other.iter().map(|(path, value)| (path.clone(), value.clone())));
+        self.extend(other.iter().map(|(path, value)| (path.clone(), value.clone())));
     }
 
     /// Null if it is absent.
@@ -67,7 +69,7 @@ impl Leaves {
 
     /// The leaves strictly below `path`.
     pub fn below<'a>(&'a self, path: &str) -> impl Iterator<Item = (&'a String, &'a Value)> + use<'a> {
-        let prefix = format!("{path}.");
+        let prefix = [path, "."].concat();
         let from = self.0.range::<str, _>((Bound::Included(prefix.as_str()), Bound::Unbounded));
         from.take_while(move |(path, _)| path.starts_with(&prefix))
     }
