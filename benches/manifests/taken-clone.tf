@@ -1,0 +1,8 @@
+resource "proxmox_virtual_environment_vm" "test" {
+  vm_id     = 104
+  name      = "test"
+  node_name = "pve1"
+
+  memory { dedicated = 1024 }
+  clone { vm_id = 900 }
+}
