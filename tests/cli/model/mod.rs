@@ -12,6 +12,7 @@ mod manifest;
 mod owners;
 mod plan;
 mod script;
+mod stale_records;
 mod tally;
 mod world;
 

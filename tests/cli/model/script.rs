@@ -107,7 +107,7 @@ impl Dice {
     }
 
     fn vmid(&mut self) -> u32 {
-        self.among(&[100, 101, 102, 103, 104])
+        self.among(&[100, 101, 102, 103, 104, 105])
     }
 
     fn setting(&mut self) -> Setting {
@@ -133,12 +133,15 @@ impl Dice {
 
     fn addition(&mut self) -> Edit {
         let mut settings = vec![Setting::Vmid(self.chance(65).then(|| self.vmid()))];
-        settings.extend((0..self.below(8)).map(|_| self.setting()));
+        let disk = Disk { storage: "local-lvm", gigabytes: 1 };
+        settings.extend([0, 1].into_iter().filter(|_| self.chance(45)).map(|slot| Setting::Disk(slot, Some(disk))));
+        settings.push(Setting::DeletesDisks(self.chance(25)));
+        settings.extend((0..self.below(6)).map(|_| self.setting()));
         Edit::Add { container: self.chance(20), label: self.label(), settings }
     }
 
     fn edit(&mut self) -> Edit {
-        match self.below(20) {
+        match self.below(40) {
             0..3 => self.addition(),
             3..5 => Edit::Remove(self.position()),
             5..8 => Edit::Rename { block: self.position(), label: self.label(), declared: self.chance(50) },
@@ -170,7 +173,7 @@ impl Dice {
 
     fn trouble(&mut self) -> Trouble {
         use Fault::*;
-        let passing = self.among(&[0, 0, 0, 0, 0, 1, 1, 2]);
+        let passing = self.among(&[0, 0, 0, 0, 0, 0, 0, 1, 1, 2]);
         match self.below(20) {
             0..3 => Trouble::AfterPlan(self.deed()),
             3..6 => Trouble::BeforeRead(passing, self.deed()),
@@ -196,7 +199,7 @@ impl Dice {
             held: self.chance(50),
             consents,
             wish: self.chance(20).then(|| (self.among(&["--replace", "--restart", "--restart"]), self.position())),
-            trouble: self.chance(75).then(|| (self.position(), self.trouble())),
+            trouble: self.chance(85).then(|| (self.position(), self.trouble())),
         }
     }
 }
@@ -215,15 +218,15 @@ impl Script {
         steps.splice(early..early, start);
         let (mut stack, mut has_second) = (0, false);
         for _ in 0..2 + dice.below(2) {
-            stack = if dice.chance(30) { 1 - stack } else { stack };
+            stack = if dice.chance(25) { 1 - stack } else { stack };
             if stack == 1 && !std::mem::replace(&mut has_second, true) {
                 steps.push(Step::Edit(1, if dice.chance(40) { Edit::Copy } else { dice.addition() }));
             }
-            for _ in 0..2 + dice.below(4) {
+            for _ in 0..3 + dice.below(5) {
                 steps.push(match dice.below(100) {
-                    0..72 => Step::Edit(stack, dice.edit()),
-                    72..96 => Step::Admin(dice.position(), dice.deed()),
-                    96..99 => Step::Release(stack, dice.position()),
+                    0..78 => Step::Edit(stack, dice.edit()),
+                    78..97 => Step::Admin(dice.position(), dice.deed()),
+                    97..99 => Step::Release(stack, dice.position()),
                     _ => Step::LoseState(stack),
                 });
             }
