@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use petgraph::Direction;
 
 use super::{Action, Change, Consent, Context, Error, Id, Order, Plan, Result, Stack, Waiting, stop_on_errors, ties};
-use crate::model::{Address, Diagnostic, Diagnostics, Key, Selector, Value};
+use crate::kinds::{Desired, Identity};
+use crate::model::{Address, Diagnostic, Diagnostics, Key, Record, Selector, Value};
 use crate::pve::Cluster;
 use crate::schema::{Problem, format_size};
 
@@ -19,6 +20,7 @@ pub fn settle(
     mut waiting: Vec<Waiting>,
     outputs: BTreeMap<String, Value>,
 ) -> Result<Plan> {
+    stale_records(&mut changes);
     duplicate_claims(&mut changes);
     premature_moves(stack, &mut changes, &waiting);
     ties::still_named(&mut changes);
@@ -34,6 +36,24 @@ pub fn settle(
     diagnostics.extend(problems(stack, &changes));
     stop_on_errors(diagnostics)?;
     Ok(Plan { stack: context.header.stack.clone(), changes, waiting, order, outputs })
+}
+
+/// An instance whose object is gone, or is no longer ours, leaves its key to any other instance that wants it.
+fn stale_records(changes: &mut [Change]) {
+    let is_free_to_move = |change: &Change| {
+        let allocated = |desired: &Desired| change.kind.identity(desired) == Identity::Allocated;
+        change.action == Action::Create && change.desired.as_deref().is_some_and(allocated)
+    };
+    let taken: HashSet<Key> =
+        changes.iter().filter(|change| !is_free_to_move(change)).filter_map(|change| change.key.clone()).collect();
+    for change in changes.iter_mut().filter(|change| !change.is_removal()) {
+        if is_free_to_move(change) && change.key.as_ref().is_some_and(|key| taken.contains(key)) {
+            (change.key, change.record) = (None, None);
+        }
+        // Dropping the old record would drop the other instance's, which is kept under the same key.
+        let own = change.key.as_ref();
+        change.retired.take_if(|old| !old.present && Some(&old.record.key) != own && taken.contains(&old.record.key));
+    }
 }
 
 fn duplicate_claims(changes: &mut [Change]) {
