@@ -1,5 +1,6 @@
 //! Sending and recording what an area as a whole needs: its lock, its commit and its rollback.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
@@ -20,6 +21,8 @@ pub struct Desk<'a> {
     /// The state's records, as they were when this was made.
     pub records: &'a BTreeMap<Key, Record>,
     pub others: Vec<Sitting>,
+    /// The journal entry of a task whose end was not heard, and that task.
+    pub unheard: Cell<Option<(i64, Upid)>>,
 }
 
 fn stored<T>(outcome: state::Result<T>) -> Result<T> {
@@ -27,6 +30,30 @@ fn stored<T>(outcome: state::Result<T>) -> Result<T> {
 }
 
 impl Desk<'_> {
+    /// Waits for the task of a journal entry, and records how it ended.
+    async fn follow(&self, id: i64, task: Upid) -> Result<()> {
+        match self.engine.client.finish(&task).await {
+            Ok(warnings) => {
+                warnings.iter().for_each(|text| self.warn(text));
+                stored(self.engine.store.end(id, "ok", None))
+            }
+            Err(error @ Error::Task { .. }) => {
+                stored(self.engine.store.end(id, &error.to_string(), None)).and(Err(error))
+            }
+            // It may still be running. The entry stays open, so that the next run waits for it.
+            Err(error) => {
+                self.unheard.set(Some((id, task)));
+                Err(error)
+            }
+        }
+    }
+
+    /// Asks again for a task whose end was not heard. A reload that fails may leave nothing staged either.
+    pub async fn hear_out(&self) -> Result<()> {
+        let Some((id, task)) = self.unheard.take() else { return Ok(()) };
+        self.follow(id, task).await
+    }
+
     /// The record of `change` with the sitting's facts.
     fn record(&self, change: &Change, key: &Key, sitting: &Sitting) -> Record {
         let record = self.records.get(key).cloned();
@@ -77,15 +104,10 @@ impl Clerk for Desk<'_> {
         let (request, task) = (step.request.to_string(), step.task.as_ref().map(|(node, id)| (&**node, &**id)));
         let entry = Entry { actor: engine.client.user(), step: &step.label, request: &request, task };
         let id = stored(engine.store.begin(address, &entry, &self.record(self.bearer, key, sitting)))?;
-        let mut outcome = engine.client.send(&step.request).await;
+        let outcome = engine.client.send(&step.request).await;
         if let Some(task) = outcome.as_ref().ok().and_then(Upid::of_reply) {
             stored(engine.store.note_task(id, &task.to_string()))?;
-            match engine.client.finish(&task).await {
-                Ok(warnings) => warnings.iter().for_each(|text| self.warn(text)),
-                // The entry stays open, so that the next run waits for the task.
-                Err(error @ Error::Unanswered { .. }) => return Err(error),
-                Err(error) => outcome = Err(error),
-            }
+            return self.follow(id, task).await.and(outcome);
         }
         stored(engine.store.end(id, &outcome.as_ref().map_or_else(Error::to_string, |_| "ok".to_owned()), None))?;
         outcome

@@ -49,7 +49,7 @@ impl<'a> Commits<'a> {
     fn desk<'d>(&'d self, area: &'d Area, bearer: usize, records: &'d BTreeMap<Key, Record>) -> Desk<'d> {
         let recall = |(key, area): (&Key, &Area)| Sitting::recall(key, records.values(), |key| area.has(key));
         let (bearer, others) = (&self.plan.changes[bearer], self.areas.iter().map(recall).collect());
-        Desk { engine: self.engine, plan: self.plan, area, bearer, records, others }
+        Desk { engine: self.engine, plan: self.plan, area, bearer, records, others, unheard: Default::default() }
     }
 
     /// Runs `work` for a change, with the facts that its record has to hold if it is staged.
@@ -128,7 +128,10 @@ impl<'a> Commits<'a> {
         let changes = coming.iter().map(|index| (index, &self.plan.changes[*index]));
         let changes = changes.filter_map(|(index, change)| Some((index, change, change.key.as_ref()?)));
         let failure = match commits {
-            true => area.stage.commit(&desk, sitting).await.err().map(Stop::from),
+            true => match area.stage.commit(&desk, sitting).await {
+                Ok(()) => desk.hear_out().await.err().map(Stop::from),
+                Err(halt) => Some(halt.into()),
+            },
             false => None,
         };
         if commits && failure.is_none() {

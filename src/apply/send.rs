@@ -94,9 +94,12 @@ impl Run<'_> {
             Ok(Some(task)) => {
                 engine.store.note_task(id, &task.to_string())?;
                 match engine.client.finish(&task).await {
-                    // The entry stays open, so that the next run waits for the task.
-                    Err(error @ Error::Unanswered { .. }) => return Err(error.into()),
-                    outcome => outcome,
+                    outcome @ (Ok(_) | Err(Error::Task { .. })) => outcome,
+                    // It may still be running. The entry stays open, so that the next run waits for it.
+                    Err(error) => {
+                        self.in_doubt = true;
+                        return Err(failure(step, &error));
+                    }
                 }
             }
             reply => reply.map(|_| Vec::new()),

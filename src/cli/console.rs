@@ -1,8 +1,8 @@
 //! The terminal, the environment and signals.
 
 use std::collections::HashMap;
-use std::io::{IsTerminal, Write};
-use std::sync::{Mutex, PoisonError};
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
@@ -10,7 +10,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use super::failure::{Exit, Failure, Result};
+use super::failure::{Exit, Failure, Outcome, Result};
 use crate::model::{Diagnostic, Secrets, Sources};
 use crate::render;
 
@@ -22,6 +22,8 @@ pub struct Console {
     /// Cancelled by the second: nothing is waited for.
     pub abort: CancellationToken,
     sources: Mutex<Sources>,
+    /// Why a result could not be written.
+    unprinted: OnceLock<std::io::Error>,
 }
 
 /// Writes a line to stderr. A stream that is closed is no reason to abandon an apply.
@@ -56,13 +58,26 @@ impl Console {
         let readable =
             std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         let (interrupt, abort) = (CancellationToken::new(), CancellationToken::new());
-        Self { environment: readable.collect(), secrets, interrupt, abort, sources: Mutex::default() }
+        let (sources, unprinted) = Default::default();
+        Self { environment: readable.collect(), secrets, interrupt, abort, sources, unprinted }
     }
 
     /// Writes a result to stdout.
     pub fn print(&self, text: &str) {
         let mut stdout = anstream::stdout().lock();
-        _ = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+        match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+            // A reader that has left wants no more.
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => _ = self.unprinted.set(error),
+            _ => {}
+        }
+    }
+
+    /// How a command ends. Output that was lost does not stop its work, but a script must not take it for whole.
+    pub fn conclude(&self, outcome: Outcome) -> Exit {
+        let exit = outcome.unwrap_or_else(|failure| self.fail(failure));
+        let Some(error) = self.unprinted.get() else { return exit };
+        let failed = self.fail(Failure::new(format!("cannot write to stdout: {error}")));
+        if matches!(exit, Exit::Done | Exit::Changes) { failed } else { exit }
     }
 
     /// Remembers the files that diagnostics will point into.

@@ -55,12 +55,16 @@ pub async fn import(console: &Console, args: ImportArgs) -> Outcome {
     outcome
 }
 
-async fn take(session: &Session<'_>, args: &ImportArgs, kind: &'static dyn Kind, key: &Key) -> Outcome {
+async fn take(session: &mut Session<'_>, args: &ImportArgs, kind: &'static dyn Kind, key: &Key) -> Outcome {
     let (console, workspace) = (session.console, session.workspace);
     let store = workspace.lock()?;
     let snapshot = store.snapshot()?;
     let header = workspace.header(&snapshot, &session.cluster)?;
     let (digests, records) = (Digests::new(&header.salt), Records::new(snapshot.records));
+    if !snapshot.unfinished.is_empty() {
+        session.engine(&store, &header, &digests).recover(&snapshot.unfinished).await?;
+        session.refresh().await?;
+    }
     let seen = kind.observe(&session.reader, &Query { key, goal: Goal::Mark, record: records.at(key) }).await?;
     let live = match &seen {
         Seen::Present(live) => live,

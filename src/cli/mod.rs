@@ -44,7 +44,7 @@ pub fn run() -> ExitCode {
             runtime.shutdown_background();
             outcome
         });
-    outcome.unwrap_or_else(|failure| console.fail(failure)).into()
+    console.conclude(outcome).into()
 }
 
 async fn dispatch(console: &Console, command: Command) -> Outcome {

@@ -33,7 +33,7 @@ impl Error {
             ),
             Self::Newer { .. } => Some("it was left untouched; upgrade pxctl"),
             Self::Locked { .. } => Some("wait for that run; the lock ends with it, however it ends"),
-            Self::Io { .. } => None,
+            Self::Io { .. } => Some("check that its disk has room and can be written, then run the command again"),
         }
     }
 }

@@ -164,6 +164,14 @@ impl Lab {
         Running::start(self, arguments, command)
     }
 
+    /// The same through a shell script, in which `"$@"` is the command.
+    pub fn spawn_through(&self, script: &str, arguments: &str) -> Running<'_> {
+        let mut command = self.command("sh");
+        command.args(["-c", script, "sh", &binary()]).args(arguments.split_whitespace());
+        command.env("PATH", std::env::var_os("PATH").unwrap());
+        Running::start(self, &format!("{arguments} # {script}"), command)
+    }
+
     #[track_caller]
     pub fn run(&self, arguments: &str) -> Run {
         self.spawn(arguments).finish()

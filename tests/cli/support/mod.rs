@@ -5,13 +5,15 @@ mod lab;
 mod manifests;
 mod plan;
 mod process;
+mod relay;
 mod site;
 mod web;
 
-pub use cluster::{Fault, Request};
+pub use cluster::{Event, Fault, Request};
 pub use lab::Lab;
 pub use manifests::*;
-pub use process::{Run, is_installed, poll};
+pub use process::{Run, Running, in_parallel, is_installed, poll};
+pub use relay::Relay;
 pub use serde_json::{Value, json};
 pub use site::Site;
 pub use web::publish;

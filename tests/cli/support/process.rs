@@ -3,6 +3,7 @@
 use std::fmt;
 use std::fs;
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -25,9 +26,22 @@ pub fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
         if let Some(answer) = probe() {
             return Some(answer);
         }
-        std::thread::sleep(Duration::from_millis(4));
+        std::thread::sleep((start.elapsed() / 8).clamp(Duration::from_millis(4), Duration::from_millis(200)));
     }
     None
+}
+
+/// Maps many items at once, for work that mostly waits.
+pub fn in_parallel<'a, T: Sync, R: Send>(items: &'a [T], work: impl Fn(&'a T) -> R + Sync) -> Vec<R> {
+    let next = AtomicUsize::new(0);
+    let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|index| *index < items.len());
+    let worker = || std::iter::from_fn(take).map(|index| (index, work(&items[index]))).collect::<Vec<_>>();
+    let mut results: Vec<_> = std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..items.len().min(16)).map(|_| scope.spawn(worker)).collect();
+        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+    });
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
 }
 
 /// Whether a test that needs this program can run. In CI a missing one is a failure.

@@ -1,0 +1,132 @@
+//! One go at a scenario, and what must hold after it however it was disturbed.
+
+use std::ops::Deref;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use rusqlite::{Connection, OpenFlags};
+
+use super::scenarios::Scenario;
+use crate::support::*;
+
+/// Other people's guests. The first two have the VMIDs that pxctl would otherwise choose.
+const FOREIGN: [u32; 3] = [100, 101, 9000];
+
+/// What differs between two runs that did the same: MACs, UUIDs, tokens, creation times and process IDs.
+static RANDOM: LazyLock<Regex> = LazyLock::new(|| {
+    let patterns = [r"(\w\w:){5}\w\w", r"\w{8}(-\w{4}){3}-\w{12}", "[0-9a-f]{8,}", r#""pid": \d+"#];
+    Regex::new(&patterns.join("|")).unwrap()
+});
+
+/// How a scenario goes when nothing disturbs it.
+pub struct Reference {
+    pub scenario: &'static Scenario,
+    pub run: Run,
+    outcome: String,
+}
+
+impl Reference {
+    pub fn of(scenario: &'static Scenario) -> Self {
+        let trial = Trial::new(scenario);
+        let run = trial.start().finish();
+        run.succeeds().check(!run.writes().is_empty(), "the scenario does nothing");
+        trial.assert_settled();
+        Self { scenario, run, outcome: trial.outcome(&trial.dump()) }
+    }
+}
+
+pub struct Trial {
+    lab: Lab,
+    scenario: &'static Scenario,
+    foreign: Value,
+    earlier_events: usize,
+}
+
+impl Deref for Trial {
+    type Target = Lab;
+
+    fn deref(&self) -> &Lab {
+        &self.lab
+    }
+}
+
+fn foreign(dump: &Value) -> Value {
+    let of = |vmid: u32| {
+        let volumes = dump["volumes"].as_array().unwrap().iter().filter(|volume| volume["vmid"] == vmid);
+        json!([dump["guests"][vmid.to_string()], volumes.collect::<Vec<_>>()])
+    };
+    FOREIGN.map(of).into()
+}
+
+impl Trial {
+    pub fn new(scenario: &'static Scenario) -> Self {
+        let lab = Lab::new();
+        lab.add_ostemplate();
+        lab.create_vm(100, "name=web scsi0=local-lvm:4 scsi1=shared:4 net0=virtio,bridge=vmbr0 start=1");
+        lab.create_container(101, "hostname=dns");
+        (scenario.prepare)(&lab);
+        Self { scenario, foreign: foreign(&lab.dump()), earlier_events: lab.events().len(), lab }
+    }
+
+    pub fn command(&self) -> String {
+        format!("{} -f cluster.yaml", self.scenario.command)
+    }
+
+    pub fn start(&self) -> Running<'_> {
+        self.spawn(&self.command())
+    }
+
+    /// The first column of a query of the state.
+    pub fn query(&self, sql: &str) -> Vec<String> {
+        let state =
+            Connection::open_with_flags(self.path(".pxctl/cluster.db"), OpenFlags::SQLITE_OPEN_READ_ONLY).unwrap();
+        state.prepare(sql).unwrap().query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+    }
+
+    /// The whole cluster, and what the state owns and owes.
+    fn outcome(&self, dump: &Value) -> String {
+        let records = self.query("SELECT body FROM objects ORDER BY key");
+        let records: Vec<Value> = records.iter().map(|body| serde_json::from_str(body).unwrap()).collect();
+        let unfinished = self.query("SELECT step FROM journal WHERE outcome IS NULL");
+        let all = json!({ "cluster": dump, "records": records, "unfinished": unfinished });
+        RANDOM.replace_all(&format!("{all:#}"), "…").into_owned()
+    }
+
+    /// Repeats the command once, unless `disturbed` claims success, and then asserts that all is as in `reference`.
+    #[track_caller]
+    pub fn recover_from(&self, disturbed: &Run, reference: &Reference) {
+        disturbed.check(disturbed.code != Some(3), "a fault is no reason to ask for a decision");
+        if disturbed.code != Some(0) {
+            self.start().finish().succeeds();
+        }
+        // A run that fails puts a guest back in service, so the next one may have to take it down again.
+        let restored =
+            disturbed.code.is_some_and(|code| code != 0) && disturbed.events.iter().any(|e| e.event == "start");
+        self.assert_outcome(reference, usize::from(restored));
+    }
+
+    #[track_caller]
+    pub fn assert_ends_like(&self, reference: &Reference) {
+        self.assert_outcome(reference, 0);
+    }
+
+    /// Being like the reference rules out orphans, duplicates, extra disks, locks, staged edits and stopped guests.
+    #[track_caller]
+    fn assert_outcome(&self, reference: &Reference, further_stops: usize) {
+        let dump = self.dump();
+        assert_eq!(foreign(&dump), self.foreign, "someone else's guest has changed");
+        let outcome = self.outcome(&dump);
+        if outcome != reference.outcome {
+            let difference = similar::TextDiff::from_lines(&reference.outcome, &outcome);
+            panic!("it ends unlike an undisturbed run\n{}", difference.unified_diff());
+        }
+        let (events, expected) = (self.events().split_off(self.earlier_events), &reference.run.events);
+        for kind in ["destroy", "migrate", "shutdown", "stop"] {
+            let count = |events: &[Event]| events.iter().filter(|event| event.event == kind).count();
+            let further = if ["shutdown", "stop"].contains(&kind) { further_stops.min(count(expected)) } else { 0 };
+            let allowed = count(expected)..=count(expected) + further;
+            assert!(allowed.contains(&count(&events)), "its guests went through {events:?}, and not {expected:?}");
+        }
+        self.assert_settled();
+    }
+}
