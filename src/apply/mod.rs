@@ -1,5 +1,6 @@
 //! Carrying out a plan. The plan is a limit and not a script: each object is observed again before every step.
 
+mod chronicle;
 mod clerk;
 mod commit;
 mod converge;
@@ -56,6 +57,12 @@ pub trait Watcher: Send + Sync {
     fn notice(&self, event: Event);
 }
 
+struct Nobody;
+
+impl Watcher for Nobody {
+    fn notice(&self, _: Event) {}
+}
+
 /// Why an object was not brought to its manifest.
 #[derive(Debug)]
 pub enum Stop {
@@ -74,6 +81,18 @@ pub enum Stop {
 impl Stop {
     fn failed(message: impl Into<String>) -> Self {
         Self::Failed { message: message.into(), hint: None }
+    }
+}
+
+/// Without its hint.
+impl std::fmt::Display for Stop {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Failed { message: why, .. } | Self::Refused(why) | Self::Deferred(why) | Self::Skipped(why) => {
+                f.write_str(why)
+            }
+            Self::Interrupted => f.write_str("interrupted"),
+        }
     }
 }
 
@@ -137,6 +156,11 @@ impl<'a> Engine<'a> {
         Self { client, reader, store, header, digests, watcher, interrupt, parallelism, locks, allocator }
     }
 
+    /// The same engine, telling no one of its steps.
+    pub fn silent(self) -> Self {
+        Self { watcher: Arc::new(Nobody), ..self }
+    }
+
     async fn allocate(&self, kind: &dyn Kind) -> pve::Result<Key> {
         let mut allocator = self.allocator.lock().await;
         let key = kind.allocate(&self.reader, allocator.latest.get(kind.name()), &allocator.reserved).await?;
@@ -164,7 +188,7 @@ impl<'a> Engine<'a> {
             let text = format!("an earlier run ended while {}; finding out how that went", entry.step);
             self.watcher.notice(Event::Warning { address: &entry.address, text: &text });
             let wait = async {
-                match (entry.upid.as_deref().and_then(Upid::parse), &entry.lookup) {
+                match (entry.task.as_deref().and_then(Upid::parse), entry.lookup()) {
                     (Some(task), _) if !self.reader.cluster().is_offline(&task.node) => {
                         self.client.finish(&task).await.map(|_| "ok")
                     }

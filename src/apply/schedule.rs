@@ -36,6 +36,8 @@ struct Schedule<'a, 'v> {
     groups: HashMap<NodeId, Vec<Group>>,
     desired: HashMap<Address, Desired>,
     results: HashMap<&'a Address, Value>,
+    /// The history's entries for the changes under way.
+    deeds: HashMap<usize, crate::state::Deed>,
     report: Report,
 }
 
@@ -86,6 +88,14 @@ impl Engine<'_> {
                 && let Some(index) = schedule.startable.pop_front()
             {
                 let change = &plan.changes[index];
+                match (!self.interrupt.is_cancelled()).then(|| self.open_deed(change)).transpose() {
+                    Ok(deed) => schedule.deeds.extend(deed.map(|deed| (index, deed))),
+                    Err(error) => {
+                        running
+                            .push(async move { Ended::Change(index, Instant::now(), Err(error.into())) }.boxed_local());
+                        continue;
+                    }
+                }
                 let desired = change.desired.as_ref().and_then(|_| schedule.desired.remove(&change.address));
                 let rollout = rollouts
                     .get(&group_of(change))
@@ -127,7 +137,7 @@ impl<'a, 'v> Schedule<'a, 'v> {
     fn new(plan: &'a Plan, order: &'a Order, values: &'a mut Values<'v>) -> Self {
         let pending: Vec<usize> = order.jobs().enumerate().map(|(job, _)| order.before(job).count()).collect();
         let ready = (0..pending.len()).filter(|job| pending[*job] == 0).collect();
-        let (startable, closable, staged, groups, desired, results, report) = Default::default();
+        let (startable, closable, staged, deeds, groups, desired, results, report) = Default::default();
         Self {
             plan,
             order,
@@ -138,6 +148,7 @@ impl<'a, 'v> Schedule<'a, 'v> {
             startable,
             closable,
             staged,
+            deeds,
             groups,
             desired,
             results,
@@ -160,6 +171,7 @@ impl<'a, 'v> Schedule<'a, 'v> {
 
     fn report_done(&mut self, index: usize, key: Option<&Key>, began: Instant, engine: &Engine) {
         let Change { address, action, .. } = &self.plan.changes[index];
+        self.deeds.remove(&index).into_iter().for_each(|deed| engine.close_deed(deed, Ok(key)));
         engine.watcher.notice(Event::Done { address, action: *action, key, took: began.elapsed() });
         self.report.done.push((address.clone(), *action));
     }
@@ -167,6 +179,7 @@ impl<'a, 'v> Schedule<'a, 'v> {
     /// Reports a change as stopped, and makes it the reason why what waits for `job` cannot run.
     fn report_stop(&mut self, index: usize, job: usize, why: Stop, engine: &Engine) {
         let address = &self.plan.changes[index].address;
+        self.deeds.remove(&index).into_iter().for_each(|deed| engine.close_deed(deed, Err(&why)));
         engine.watcher.notice(Event::Stopped { address, why: &why });
         self.blocked[job].get_or_insert_with(|| address.to_string().into());
         self.report.stopped.push((address.clone(), why));

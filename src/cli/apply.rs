@@ -1,6 +1,6 @@
 //! `apply` and `destroy`: from the command line, and any plan that was shown, to an order.
 
-use super::args::{ApplyArgs, DestroyArgs};
+use super::args::{ApplyArgs, Execution, Format};
 use super::console::Console;
 use super::failure::{Failure, Outcome};
 use super::memory::{Memory, Selection};
@@ -9,12 +9,15 @@ use super::session::with_session;
 use super::workspace::{Variables, Workspace};
 use crate::plan::{Consent, Id};
 
-pub async fn apply(console: &Console, args: ApplyArgs) -> Outcome {
+pub async fn apply(console: &Console, ApplyArgs { saved, execution: args }: ApplyArgs) -> Outcome {
+    if args.format == Format::Json {
+        console.stream_events();
+    }
     let mut memory = Memory::recall(&args.place)?;
-    if let Some(path) = &args.saved {
+    if let Some(path) = &saved {
         memory = Memory::read(path).map_err(|failure| failure.hint("a manifest goes after -f"))?;
     }
-    memory.place = memory.place.overridden(&args.place);
+    memory.place = memory.place.overridden(&args.place)?;
     let given = Selection::new(&args.choices, false);
     let shown = memory.plan.clone().filter(|_| args.place.files.is_empty());
     let selection = match &shown {
@@ -24,11 +27,11 @@ pub async fn apply(console: &Console, args: ApplyArgs) -> Outcome {
         Some(shown) => Selection { destroy: shown.selection.destroy, ..given },
         None => given,
     };
-    if args.saved.is_some() && shown.is_none() {
+    if saved.is_some() && shown.is_none() {
         return Err(Failure::new("that file holds no plan"));
     }
     let variables = if selection.destroy { Variables::Optional } else { Variables::Required };
-    let left = if args.saved.is_some() { Memory::new(memory.place, None) } else { memory };
+    let left = if saved.is_some() { Memory::new(memory.place, None) } else { memory };
     let workspace = Workspace::load_and_leave(console, &left, &args.place, variables)?;
     if let Some(saved) = shown.as_ref().and_then(|shown| shown.inputs.as_ref()) {
         let now = workspace.hashes(&saved.salt);
@@ -43,13 +46,16 @@ pub async fn apply(console: &Console, args: ApplyArgs) -> Outcome {
         }
     }
     // Naming a saved plan is all the approval that a script can give. Whoever answers at a terminal sees the new plan.
-    let yes = args.yes || args.saved.is_some() && !console.is_interactive();
-    let limit = shown.filter(|_| yes || args.saved.is_some());
+    let yes = args.yes || saved.is_some() && !console.is_interactive();
+    let limit = shown.filter(|_| yes || saved.is_some());
     let order = Order { options: selection.options(&args.choices), selection, yes, limit };
     with_session(console, &workspace, async |session| run(session, order).await).await
 }
 
-pub async fn destroy(console: &Console, args: DestroyArgs) -> Outcome {
+pub async fn destroy(console: &Console, args: Execution) -> Outcome {
+    if args.format == Format::Json {
+        console.stream_events();
+    }
     if args.place.files.is_empty() {
         return Err(Failure::new("destroy needs -f: it never assumes which stack you mean"));
     }

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 use std::io::{ErrorKind, IsTerminal, Write};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
@@ -22,8 +23,24 @@ pub struct Console {
     /// Cancelled by the second: nothing is waited for.
     pub abort: CancellationToken,
     sources: Mutex<Sources>,
-    /// Why a result could not be written.
-    unprinted: OnceLock<std::io::Error>,
+    stdout: Stdout,
+    /// Stdout has an event on each line, and nothing else.
+    streaming: AtomicBool,
+}
+
+/// Remembers why a result could not be written.
+#[derive(Clone, Default)]
+pub struct Stdout(Arc<OnceLock<std::io::Error>>);
+
+impl Stdout {
+    pub fn print(&self, text: &str) {
+        let mut stdout = anstream::stdout().lock();
+        match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+            // A reader that has left wants no more.
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => _ = self.0.set(error),
+            _ => {}
+        }
+    }
 }
 
 /// Writes a line to stderr. A stream that is closed is no reason to abandon an apply.
@@ -58,24 +75,29 @@ impl Console {
         let readable =
             std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         let (interrupt, abort) = (CancellationToken::new(), CancellationToken::new());
-        let (sources, unprinted) = Default::default();
-        Self { environment: readable.collect(), secrets, interrupt, abort, sources, unprinted }
+        let (sources, stdout, streaming) = Default::default();
+        Self { environment: readable.collect(), secrets, interrupt, abort, sources, stdout, streaming }
     }
 
     /// Writes a result to stdout.
     pub fn print(&self, text: &str) {
-        let mut stdout = anstream::stdout().lock();
-        match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-            // A reader that has left wants no more.
-            Err(error) if error.kind() != ErrorKind::BrokenPipe => _ = self.unprinted.set(error),
-            _ => {}
-        }
+        self.stdout.print(text);
+    }
+
+    pub fn stream_events(&self) {
+        self.streaming.store(true, Ordering::Relaxed);
+    }
+
+    /// Where events go, if they are asked for.
+    pub fn events(&self) -> Option<Stdout> {
+        self.streaming.load(Ordering::Relaxed).then(|| self.stdout.clone())
     }
 
     /// How a command ends. Output that was lost does not stop its work, but a script must not take it for whole.
     pub fn conclude(&self, outcome: Outcome) -> Exit {
         let exit = outcome.unwrap_or_else(|failure| self.fail(failure));
-        let Some(error) = self.unprinted.get() else { return exit };
+        self.events().inspect(|events| events.print(&render::events::end(exit as u8)));
+        let Some(error) = self.stdout.0.get() else { return exit };
         let failed = self.fail(Failure::new(format!("cannot write to stdout: {error}")));
         if matches!(exit, Exit::Done | Exit::Changes) { failed } else { exit }
     }
@@ -87,6 +109,9 @@ impl Console {
 
     pub fn report(&self, diagnostics: &[Diagnostic]) {
         let sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(events) = self.events() {
+            diagnostics.iter().for_each(|it| events.print(&render::events::diagnostic(it, &sources, &self.secrets)));
+        }
         if !diagnostics.is_empty() {
             say(render::diagnostics(diagnostics, &sources, &self.secrets).trim_end());
         }

@@ -59,6 +59,14 @@ impl Failure {
     }
 }
 
+/// Its messages and hints, one on each line.
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let lines = self.diagnostics.iter().flat_map(|it| [&it.message].into_iter().chain(&it.hints));
+        f.write_str(&lines.map(String::as_str).collect::<Vec<_>>().join("\n"))
+    }
+}
+
 impl From<pve::Error> for Failure {
     fn from(error: pve::Error) -> Self {
         Self::new(error.to_string()).hints(error.hint())

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::args::{Choices, Target, flatten};
 use super::failure::{Failure, Result};
+use super::location::without_password;
 use crate::plan::{Consent, Id, Options, Outline};
 
 const LAST: &str = ".pxctl/last.json";
@@ -18,6 +19,7 @@ pub struct Place {
     pub paths: Vec<PathBuf>,
     pub var_files: Vec<PathBuf>,
     pub stack: Option<String>,
+    /// A path, or a URL without its password.
     pub state: Option<PathBuf>,
     pub sandbox: bool,
 }
@@ -85,7 +87,7 @@ fn portable(path: &Path) -> PathBuf {
 
 impl Place {
     /// This place, with whatever the command line states instead.
-    pub fn overridden(mut self, target: &Target) -> Self {
+    pub fn overridden(mut self, target: &Target) -> Result<Self> {
         for (ours, given) in [(&mut self.paths, &target.files), (&mut self.var_files, &target.var_files)] {
             if !given.is_empty() {
                 *ours = given.iter().map(|path| portable(path)).collect();
@@ -93,9 +95,10 @@ impl Place {
             }
         }
         self.stack = target.stack.clone().or(self.stack);
-        self.state = target.state.as_deref().map(portable).or(self.state);
+        let state = target.state.as_deref().map(without_password).transpose()?;
+        self.state = state.as_deref().map(portable).or(self.state);
         self.sandbox |= target.sandbox;
-        self
+        Ok(self)
     }
 }
 
@@ -138,10 +141,6 @@ impl Memory {
 
     /// The stack that a command is about, and the plan last shown for just that stack.
     pub fn recall(target: &Target) -> Result<Self> {
-        // A URL may hold a password, so it must not get as far as being remembered.
-        if target.state.as_ref().is_some_and(|path| path.to_string_lossy().contains("://")) {
-            return Err(Failure::new("--state takes the path of a file"));
-        }
         let last = match Path::new(LAST).exists().then(|| Self::read(Path::new(LAST))).transpose() {
             // Guessing could turn a run that was meant for a sandbox on the real cluster.
             Err(failure) if target.files.is_empty() => {
@@ -150,7 +149,7 @@ impl Memory {
             last => last.ok().flatten(),
         };
         let base = last.as_ref().filter(|_| target.files.is_empty()).map(|last| last.place.clone());
-        let mut place = base.unwrap_or_default().overridden(target);
+        let mut place = base.unwrap_or_default().overridden(target)?;
         if place.paths.is_empty() {
             let usual = ["cluster.yaml", "cluster.hcl"].into_iter().find(|name| Path::new(name).exists());
             place.paths.push(usual.unwrap_or("cluster.yaml").into());

@@ -5,8 +5,12 @@ mod approve;
 mod args;
 mod connect;
 mod console;
+mod doctor;
 mod failure;
+mod help;
+mod history;
 mod import;
+mod location;
 mod memory;
 mod plan;
 mod progress;
@@ -14,6 +18,7 @@ mod rounds;
 mod serve;
 mod session;
 mod state;
+mod transfer;
 mod workspace;
 
 use std::process::ExitCode;
@@ -23,6 +28,7 @@ use clap::Parser;
 use console::Console;
 use failure::{Exit, Outcome};
 
+use crate::model::Secrets;
 use crate::pve::WarmUp;
 
 /// Runs the command that the process's arguments name.
@@ -30,7 +36,13 @@ pub fn run() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => {
-            _ = error.print();
+            // It may quote an argument, and a database's URL may hold a password.
+            match error.to_string() {
+                text if error.use_stderr() && text.contains("://") => {
+                    console::say(Secrets::default().scrub(&text).trim_end())
+                }
+                _ => _ = error.print(),
+            }
             // Clap's own 2 would read as "there are changes".
             return if error.use_stderr() { Exit::Error } else { Exit::Done }.into();
         }
@@ -54,6 +66,14 @@ async fn dispatch(console: &Console, command: Command) -> Outcome {
         Command::Apply(args) => apply::apply(console, args).await,
         Command::Destroy(args) => apply::destroy(console, args).await,
         Command::Import(args) => import::import(console, args).await,
+        Command::Export(args) => import::export(console, args).await,
+        Command::Doctor(target) => doctor::doctor(console, target).await,
+        Command::Graph(args) => plan::graph(console, args).await,
+        Command::History(args) => history::history(console, args),
+        Command::Explain { path } => help::explain(console, path.as_deref()),
+        Command::Schema => Ok(help::schema(console)),
+        Command::Completions { shell } => Ok(help::completions(console, shell)),
+        Command::Man { folder } => help::man(console, folder.as_deref()),
         Command::Validate(target) => plan::validate(console, target),
         Command::Output(args) => state::output(console, args),
         Command::State(command) => state::run(console, command).await,

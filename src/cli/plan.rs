@@ -1,6 +1,6 @@
-//! `plan` and `validate`.
+//! `plan`, `graph` and `validate`.
 
-use super::args::{Format, PlanArgs, Target};
+use super::args::{Drawing, GraphArgs, PlanArgs, PlanFormat, Target};
 use super::console::Console;
 use super::failure::{Exit, Failure, Outcome};
 use super::memory::{Memory, Selection, Shown};
@@ -8,8 +8,7 @@ use super::session::{Ledger, with_session};
 use super::workspace::{Variables, Workspace, survey};
 use crate::model::{Digests, random_id};
 use crate::plan::{Outline, Records};
-use crate::render::{count, plan_json};
-use crate::state::Store;
+use crate::render::{Picture, count, plan_json, plan_markdown, plan_text};
 
 pub fn validate(console: &Console, target: Target) -> Outcome {
     let memory = Memory::recall(&target)?;
@@ -36,16 +35,17 @@ pub async fn plan(console: &Console, args: PlanArgs) -> Outcome {
     let workspace =
         Workspace::load_and_leave(console, &Memory::new(place.clone(), Some(shown.clone())), &args.place, variables)?;
     let hashes = args.out.as_ref().map(|_| workspace.hashes(&random_id()));
-    let snapshot = Store::read(&workspace.state)?;
+    let snapshot = workspace.read(console)?;
     let outcome = with_session(console, &workspace, async |session| {
         let header = workspace.header(&snapshot, &session.cluster)?;
         let (digests, records) = (Digests::new(&header.salt), Records::new(snapshot.records));
         let ledger = Ledger { header: &header, records: &records, digests: &digests };
         let (plan, _) = session.plan(&ledger, &shown.selection.options(&args.choices), args.destroy).await?;
-        match args.format {
-            Format::Text => session.show(&plan, 1),
-            Format::Json => console.print(&plan_json(&plan, &console.secrets)),
-        }
+        console.print(&match args.format {
+            PlanFormat::Text => plan_text(&plan, &session.heading(1), &console.secrets),
+            PlanFormat::Json => plan_json(&plan, &console.secrets),
+            PlanFormat::Markdown => plan_markdown(&plan, &session.heading(1), &console.secrets),
+        });
         (shown.outline, shown.cluster) = (Outline::of(&plan), session.cluster.clone());
         Memory::new(place.clone(), Some(shown.clone())).leave()?;
         if let Some(path) = &args.out {
@@ -63,4 +63,23 @@ pub async fn plan(console: &Console, args: PlanArgs) -> Outcome {
     .await;
     std::mem::forget(workspace);
     outcome
+}
+
+pub async fn graph(console: &Console, args: GraphArgs) -> Outcome {
+    let workspace = Workspace::recall(console, &args.place, Variables::Required)?;
+    let snapshot = workspace.read(console)?;
+    with_session(console, &workspace, async |session| {
+        let header = workspace.header(&snapshot, &session.cluster)?;
+        let (digests, records) = (Digests::new(&header.salt), Records::new(snapshot.records));
+        let ledger = Ledger { header: &header, records: &records, digests: &digests };
+        let options = Selection::new(&args.choices, false).options(&args.choices);
+        let (plan, _) = session.plan(&ledger, &options, false).await?;
+        let picture = Picture::of(&plan, &workspace.stack);
+        console.print(&match args.format {
+            Drawing::Dot => picture.dot(),
+            Drawing::Mermaid => picture.mermaid(),
+        });
+        Ok(Exit::Done)
+    })
+    .await
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use super::console::say;
+use super::console::{Stdout, say};
 use crate::apply::{Event, Watcher};
 use crate::model::{Address, Secrets};
-use crate::render::{event_line, safe};
+use crate::render::{event_line, events, safe};
 
 const STEP: &str = "{spinner} {prefix}: {wide_msg} {elapsed}";
 const TRANSFER: &str = "{spinner} {prefix}: {msg} [{wide_bar}] {bytes}/{total_bytes} {bytes_per_sec}";
@@ -21,6 +21,7 @@ pub struct Progress {
     screen: Option<MultiProgress>,
     bars: Mutex<HashMap<Address, ProgressBar>>,
     secrets: Secrets,
+    events: Option<Stdout>,
 }
 
 fn style(template: &str) -> ProgressStyle {
@@ -28,9 +29,12 @@ fn style(template: &str) -> ProgressStyle {
 }
 
 impl Progress {
-    pub fn new(secrets: Secrets) -> Self {
-        let screen = std::io::stderr().is_terminal().then(MultiProgress::new).filter(|screen| !screen.is_hidden());
-        Self { screen, bars: Mutex::default(), secrets }
+    pub fn new(secrets: Secrets, events: Option<Stdout>) -> Self {
+        // Events on the same terminal would tear the live lines.
+        let is_free = events.is_none() || !std::io::stdout().is_terminal();
+        let screen =
+            (std::io::stderr().is_terminal() && is_free).then(MultiProgress::new).filter(|screen| !screen.is_hidden());
+        Self { screen, bars: Mutex::default(), secrets, events }
     }
 
     pub fn say(&self, line: &str) {
@@ -42,6 +46,11 @@ impl Progress {
 impl Watcher for Progress {
     fn notice(&self, event: Event) {
         let mut bars = self.bars.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((stdout, line)) =
+            self.events.as_ref().and_then(|to| Some((to, events::step(&event, &self.secrets)?)))
+        {
+            stdout.print(&line);
+        }
         match (&event, &self.screen) {
             (Event::Doing { address, what }, Some(screen)) => {
                 let bar = bars

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 
 use super::approve::approve;
-use super::console::Console;
+use super::console::{Console, say};
 use super::failure::{Exit, Failure, Outcome, Result};
 use super::memory::{Memory, Selection, Shown};
 use super::session::{Ledger, Session};
 use crate::apply::{Report, Stop};
 use crate::model::{Digests, Value};
 use crate::plan::{Consent, Options, Plan, Records};
-use crate::render::{output_lines, report_line};
-use crate::state::{Output, Store};
+use crate::render::{events, output_lines, plan_text, report_line};
+use crate::state::{Output, Snapshot, Store};
 
 const MOST_ROUNDS: usize = 10;
 
@@ -38,13 +38,36 @@ fn hold_to(limit: &Shown, plan: &Plan, cluster: &str) -> Result<()> {
         .hint("run `pxctl plan` again and look at it, or name the manifests with -f"))
 }
 
-pub async fn run(session: &mut Session<'_>, mut order: Order) -> Outcome {
+pub async fn run(session: &mut Session<'_>, order: Order) -> Outcome {
+    let (store, snapshot) = session.workspace.lock(session.console)?;
+    while_locked(&store, rounds(session, order, &store, snapshot)).await
+}
+
+/// Drops `work` if the lock is lost. That is no worse than a kill, which the next run recovers from.
+pub async fn while_locked<T>(store: &Store, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::select! {
+        biased;
+        error = store.lost() => Err(error.into()),
+        outcome = Box::pin(work) => outcome,
+    }
+}
+
+fn show(session: &Session, plan: &Plan, round: usize, yes: bool) {
+    let (console, secrets) = (session.console, &session.console.secrets);
+    let text = || plan_text(plan, &session.heading(round), secrets);
+    let Some(stdout) = console.events() else { return console.print(&text()) };
+    stdout.print(&events::plan(plan, round, secrets));
+    // Whoever is asked has to see what about.
+    if console.is_interactive() && !yes {
+        say(&text());
+    }
+}
+
+async fn rounds(session: &mut Session<'_>, mut order: Order, store: &Store, mut snapshot: Snapshot) -> Outcome {
     let (console, workspace) = (session.console, session.workspace);
-    let store = workspace.lock()?;
-    let mut snapshot = store.snapshot()?;
     let header = workspace.header(&snapshot, &session.cluster)?;
     let digests = Digests::new(&header.salt);
-    session.engine(&store, &header, &digests).recover(&snapshot.unfinished).await?;
+    session.engine(store, &header, &digests).recover(&snapshot.unfinished).await?;
     // Another run may have changed the cluster between the listing and the lock.
     session.refresh().await?;
     let (mut total, mut deferred) = (Report::default(), 0);
@@ -53,7 +76,7 @@ pub async fn run(session: &mut Session<'_>, mut order: Order) -> Outcome {
         let ledger = Ledger { header: &header, records: &records, digests: &digests };
         let (mut plan, mut values) = session.plan(&ledger, &order.options, order.selection.destroy).await?;
         if round == 1 || plan.has_work() || plan.collisions() > 0 {
-            session.show(&plan, round);
+            show(session, &plan, round, order.yes);
         }
         if let Some(limit) = order.limit.as_ref().filter(|_| plan.collisions() == 0 || !order.yes) {
             hold_to(limit, &plan, &session.cluster)?;
@@ -63,14 +86,14 @@ pub async fn run(session: &mut Session<'_>, mut order: Order) -> Outcome {
         if snapshot.header.as_ref() != Some(&header) {
             store.set_header(&header)?;
         }
-        let engine = session.engine(&store, &header, &digests);
+        let engine = session.engine(store, &header, &digests);
         let report = tokio::select! {
             report = engine.apply(&plan, &records, &mut values, session.leases) => report?,
             never = announce_interrupt(session) => match never {},
         };
         snapshot = store.snapshot()?;
         let outputs = if order.selection.destroy { plan.outputs.clone() } else { values.outputs() };
-        save_outputs(&store, &mut snapshot.outputs, outputs, order.selection.is_whole())?;
+        save_outputs(store, &mut snapshot.outputs, outputs, order.selection.is_whole())?;
         deferred = plan.deferred();
         let awaited = plan.shown_waiting().next().is_some() || plan.shown().any(|change| change.awaits_value);
         let goes_on = awaited && !report.done.is_empty() && report.stopped.is_empty() && report.diagnostics.is_empty();
@@ -96,11 +119,15 @@ async fn announce_interrupt(session: &Session<'_>) -> std::convert::Infallible {
 /// Prints how the apply went. `deferred` counts what its last plan left for later.
 fn conclude(console: &Console, report: &Report, deferred: usize, outputs: &BTreeMap<String, Output>) -> Exit {
     console.report(&report.diagnostics);
-    if !report.done.is_empty() || !report.stopped.is_empty() {
-        console.print(&format!("\n{}\n", report_line(report, deferred)));
-    }
-    if !outputs.is_empty() {
-        console.print(&format!("\n{}", output_lines(outputs)));
+    if let Some(stdout) = console.events() {
+        stdout.print(&events::summary(report, deferred, outputs));
+    } else {
+        if !report.done.is_empty() || !report.stopped.is_empty() {
+            console.print(&format!("\n{}\n", report_line(report, deferred)));
+        }
+        if !outputs.is_empty() {
+            console.print(&format!("\n{}", output_lines(outputs)));
+        }
     }
     let any = |test: fn(&Stop) -> bool| report.stopped.iter().any(|(_, why)| test(why));
     if console.interrupt.is_cancelled() {

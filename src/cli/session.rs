@@ -13,7 +13,7 @@ use crate::kinds::Reader;
 use crate::model::Digests;
 use crate::plan::{self, Connector, Context, Leases, Options, Plan, Records, Surroundings, Values, parse_range};
 use crate::pve::Client;
-use crate::render::{Heading, plan_text};
+use crate::render::Heading;
 use crate::sandbox;
 use crate::schema::Leaves;
 use crate::state::{Header, Store};
@@ -32,11 +32,31 @@ pub struct Session<'a> {
     pub progress: Arc<Progress>,
 }
 
+/// All that is needed to connect.
+pub struct Line<'a> {
+    workspace: &'a Workspace,
+    leases: &'a Leases,
+    connect: Connector,
+    sandbox: Option<Leaves>,
+}
+
 /// Connects, runs `work`, and closes what was opened, however that ends.
 pub async fn with_session<T>(
     console: &Console,
     workspace: &Workspace,
     work: impl AsyncFnOnce(&mut Session) -> Result<T>,
+) -> Result<T> {
+    with_line(console, workspace, async |line| {
+        work(&mut console.interruptible(Session::open(console, line)).await??).await
+    })
+    .await
+}
+
+/// The same for `work` that connects by itself.
+pub async fn with_line<T>(
+    console: &Console,
+    workspace: &Workspace,
+    work: impl AsyncFnOnce(&Line) -> Result<T>,
 ) -> Result<T> {
     console.catch_signals();
     let server = match workspace.place.sandbox {
@@ -52,17 +72,17 @@ pub async fn with_session<T>(
     });
     let (environment, secrets, connections) =
         (console.environment.clone(), console.secrets.clone(), workspace.parallelism);
+    let sandbox = fixed.clone();
     let connect: Connector = Arc::new(move |block| {
         Client::new(
             super::connect::settings(fixed.as_ref().unwrap_or(block), &environment, connections)?,
             secrets.clone(),
         )
     });
-    let folder = workspace.state.with_added_extension("leases");
+    let folder = workspace.file.with_added_extension("leases");
     let leases =
         Leases::new(Surroundings { environment: console.environment.clone(), folder, connect: connect.clone() });
-    let run =
-        async { work(&mut console.interruptible(Session::open(console, workspace, &leases, &connect)).await??).await };
+    let run = async { work(&Line { workspace, leases: &leases, connect, sandbox }).await };
     let outcome = console.abort.run_until_cancelled(Box::pin(run)).await.unwrap_or_else(|| Err(Failure::interrupted()));
     if leases.are_open() {
         close(console, &leases).await;
@@ -88,27 +108,25 @@ async fn start_sandbox(workspace: &Workspace) -> Result<sandbox::Server> {
     sandbox::start(sandbox::Options { folder: Some(folder.clone()), ..Default::default() }).await.map_err(failed)
 }
 
-impl Workspace {
-    /// Locks the state, creating it if need be.
-    pub fn lock(&self) -> Result<Store> {
-        if self.place.state.is_none() {
-            make_folder(&self.folder).map_err(|error| Failure::io("create", &self.folder, error))?;
+impl Line<'_> {
+    /// The leaves of the `cluster` block, or those that reach the sandbox.
+    pub async fn block(&self) -> Result<Leaves> {
+        let mut block =
+            Values::new(&self.workspace.stack, true).connection(self.leases, self.sandbox.is_some()).await?;
+        if let Some(mut sandbox) = self.sandbox.clone() {
+            sandbox.extend(block.remove_entry("vmid_range"));
+            return Ok(sandbox);
         }
-        Ok(Store::open(&self.state)?)
+        match block.values().find_map(|value| value.awaits()) {
+            Some(awaits) => Err(Failure::new(format!("the `cluster` block needs {awaits}, which has no value"))),
+            None => Ok(block),
+        }
     }
 }
 
 impl<'a> Session<'a> {
-    async fn open(
-        console: &'a Console,
-        workspace: &'a Workspace,
-        leases: &'a Leases,
-        connect: &Connector,
-    ) -> Result<Self> {
-        let block = Values::new(&workspace.stack, true).connection(leases, workspace.place.sandbox).await?;
-        if let Some(awaits) = block.values().find_map(|value| value.awaits()).filter(|_| !workspace.place.sandbox) {
-            return Err(Failure::new(format!("the `cluster` block needs {awaits}, which has no value")));
-        }
+    async fn open(console: &'a Console, line: &Line<'a>) -> Result<Self> {
+        let (Line { workspace, leases, connect, .. }, block) = (line, line.block().await?);
         let client = Arc::new(connect(&block)?);
         let listing = Arc::new(client.cluster().await?);
         let cluster = client.identity(&listing).await?;
@@ -121,7 +139,7 @@ impl<'a> Session<'a> {
             client,
             reader,
             cluster,
-            progress: Arc::new(Progress::new(console.secrets.clone())),
+            progress: Arc::new(Progress::new(console.secrets.clone(), console.events())),
         })
     }
 
@@ -161,15 +179,10 @@ impl<'a> Session<'a> {
         Ok((plan, values))
     }
 
-    pub fn show(&self, plan: &Plan, round: usize) {
+    pub fn heading(&self, round: usize) -> Heading {
         let url = url::Url::parse(self.client.endpoint()).ok();
-        let host = url
-            .as_ref()
-            .and_then(url::Url::host_str)
-            .filter(|_| !self.workspace.place.sandbox)
-            .unwrap_or("the sandbox");
-        let heading = Heading { host, version: self.reader.cluster().version, round };
-        self.console.print(&plan_text(plan, &heading, &self.console.secrets));
+        let host = url.as_ref().and_then(url::Url::host_str).filter(|_| !self.workspace.place.sandbox);
+        Heading { host: host.unwrap_or("the sandbox").to_owned(), version: self.reader.cluster().version, round }
     }
 }
 

@@ -6,15 +6,16 @@ use super::args::{Choices, Format, OutputArgs, StateCommand, Target};
 use super::console::Console;
 use super::failure::{Exit, Failure, Outcome, Result};
 use super::session::{Session, with_session};
+use super::transfer::{Direction, transfer};
 use super::workspace::{Variables, Workspace};
 use crate::kinds::{self, Case, Goal, Query, Seen};
 use crate::model::{Address, Diagnostic, Digests, InstanceKey, Key, Record, Selector, Stored, Value};
 use crate::plan::{Change, Consent, Id, standing};
-use crate::render::{count, output_lines, safe};
+use crate::render::{count, json_line, output_lines, pretty_json, safe};
 use crate::state::{Header, Snapshot, Store};
 
 fn read(console: &Console, target: &Target) -> Result<Snapshot> {
-    Ok(Store::read(&Workspace::recall(console, target, Variables::Optional)?.state)?)
+    Workspace::recall(console, target, Variables::Optional)?.read(console)
 }
 
 fn not_found<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Failure {
@@ -39,10 +40,9 @@ pub fn output(console: &Console, args: OutputArgs) -> Outcome {
     let outputs = read(console, &args.place)?.outputs;
     let text = match (&args.name, args.format) {
         (None, Format::Text) => output_lines(&outputs),
-        (None, Format::Json) => format!(
-            "{:#}\n",
-            outputs.into_iter().map(|(name, output)| (name, output.value)).collect::<serde_json::Value>()
-        ),
+        (None, Format::Json) => {
+            pretty_json(&outputs.into_iter().map(|(name, output)| (name, output.value)).collect::<serde_json::Value>())
+        }
         (Some(name), format) => {
             let output =
                 outputs.get(name).ok_or_else(|| not_found("output ", name, outputs.keys().map(String::as_str)))?;
@@ -52,7 +52,7 @@ pub fn output(console: &Console, args: OutputArgs) -> Outcome {
             }
             match output.value.as_str().filter(|_| format == Format::Text) {
                 Some(text) => text.lines().map(|line| safe(line).replace("\\t", "\t") + "\n").collect(),
-                None => format!("{}\n", output.value),
+                None => json_line(&output.value),
             }
         }
     };
@@ -66,13 +66,14 @@ pub async fn run(console: &Console, command: StateCommand) -> Outcome {
         StateCommand::Show { address, place } => {
             return Ok(show(console, &matching(&read(console, place)?, &address.clone().into())?));
         }
+        StateCommand::Push(args) => return transfer(console, args, Direction::Push),
+        StateCommand::Pull(args) => return transfer(console, args, Direction::Pull),
         StateCommand::Claim(place) => place,
         StateCommand::Mv { place, .. } | StateCommand::Rm { place, .. } | StateCommand::Rebuild { place, .. } => place,
     };
     let workspace = Workspace::recall(console, place, Variables::Optional)?;
     with_session(console, &workspace, async |session| {
-        let store = workspace.lock()?;
-        let snapshot = store.snapshot()?;
+        let (store, snapshot) = workspace.lock(console)?;
         match &command {
             StateCommand::Mv { from, to, choices, .. } => {
                 rename(session, &store, &snapshot, (from, to), choices).await?
@@ -90,12 +91,12 @@ pub async fn run(console: &Console, command: StateCommand) -> Outcome {
             }
             StateCommand::Rebuild { lineage, .. } => rebuild(session, &store, &snapshot, lineage.as_deref()).await?,
             _ => {
-                let header = snapshot.header.ok_or_else(|| {
-                    Failure::new(format!("there is no state at {} to claim", workspace.state.display()))
-                })?;
+                let header = snapshot
+                    .header
+                    .ok_or_else(|| Failure::new(format!("there is no state {} to claim", workspace.state)))?;
                 store.set_header(&Header {
                     stack: workspace.name.clone(),
-                    origin: workspace.origin(&session.cluster),
+                    origin: workspace.origin_at(&workspace.state, &session.cluster),
                     ..header
                 })?;
                 console.print(&format!(
@@ -191,7 +192,13 @@ async fn remark(
         }
         _ => {}
     }
-    Ok(successor.map_or_else(|| store.remove(key), |successor| store.put([&successor]))?)
+    successor.as_ref().map_or_else(|| store.remove(key), |successor| store.put([successor]))?;
+    let engine = session.engine(store, header, &digests);
+    match &successor {
+        Some(successor) => engine.note_deed("move", &successor.address, key, Some(&record.address)),
+        None => engine.note_deed("release", &record.address, key, None),
+    }
+    Ok(())
 }
 
 async fn rename(
@@ -262,8 +269,11 @@ async fn rebuild(session: &Session<'_>, store: &Store, snapshot: &Snapshot, line
         .filter_map(restore)
         .filter(|r| !known(r))
         .collect();
-    store.set_header(&Header { lineage: lineage.to_owned(), ..header })?;
+    let (digests, header) = (Digests::new(&header.salt), Header { lineage: lineage.to_owned(), ..header });
+    store.set_header(&header)?;
     store.put(&records)?;
+    let engine = session.engine(store, &header, &digests);
+    records.iter().for_each(|record| engine.note_deed("restore", &record.address, &record.key, None));
     let others = "Other objects carry no marker, so the next plan asks to adopt them.";
     session.console.print(&format!(
         "Restored {} of stack {}. {others}\n",

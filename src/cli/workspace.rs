@@ -7,10 +7,11 @@ use sha2::{Digest, Sha256};
 use super::args::Target;
 use super::console::Console;
 use super::failure::{Failure, Result};
-use super::memory::{Hashes, Memory, Place};
+use super::location::as_url;
+use super::memory::{Hashes, Memory, Place, make_folder};
 use crate::model::Digests;
 use crate::plan::{Inputs, Stack, Survey};
-use crate::state::{Header, Mismatch, Origin, Snapshot};
+use crate::state::{Header, Location, Mismatch, Origin, Snapshot, Store};
 
 pub struct Workspace {
     pub place: Place,
@@ -19,7 +20,9 @@ pub struct Workspace {
     pub name: String,
     /// `.pxctl` beside the manifest.
     pub folder: PathBuf,
-    pub state: PathBuf,
+    pub state: Location,
+    /// Where the state is or would be if it is kept in a file.
+    pub file: PathBuf,
     pub parallelism: usize,
 }
 
@@ -92,21 +95,77 @@ impl Workspace {
         let first = place.paths.first().map_or(Path::new(""), PathBuf::as_path);
         let folder = if first.is_dir() { first } else { first.parent().unwrap_or(Path::new("")) }.join(".pxctl");
         let states = if place.sandbox { folder.join("sandbox/states") } else { folder.clone() };
-        let state = place.state.clone().unwrap_or_else(|| states.join(format!("{name}.db")));
-        Ok(Self { place, stack, survey, name, folder, state, parallelism: target.parallelism.into() })
+        // A sandbox has states of its own, whatever the environment names for the real cluster.
+        let named = place.state.as_deref().or(console.default_state().filter(|_| !place.sandbox));
+        let file = named.filter(|state| as_url(state).is_none());
+        let file = file.map_or_else(|| states.join(format!("{name}.db")), Path::to_owned);
+        let state = match named.and_then(as_url) {
+            Some(url) => Location::Postgres { database: Box::new(console.database(url, target)?), stack: name.clone() },
+            None => Location::File(file.clone()),
+        };
+        Ok(Self { place, stack, survey, name, folder, state, file, parallelism: target.parallelism.into() })
     }
 
-    pub fn origin(&self, cluster: &str) -> Origin {
-        Origin::new(&self.state, &[&self.stack.manifests[..], &self.place.var_files].concat(), cluster.to_owned())
+    /// For a command that also works in a folder without manifests, and leaves nothing for the next.
+    pub fn load_if_any(console: &Console, target: &Target) -> Result<Self> {
+        let mut place = Memory::recall(target)?.place;
+        if target.files.is_empty() && !place.paths.iter().any(|path| path.exists()) {
+            (place.paths, place.var_files) = Default::default();
+            place.stack.get_or_insert_with(|| "cluster".to_owned());
+        }
+        Self::load(console, place, target, Variables::Optional)
+    }
+
+    /// The manifest's folder.
+    pub fn home(&self) -> &Path {
+        self.folder.parent().unwrap_or(Path::new(""))
+    }
+
+    /// Reads the state without locking it.
+    pub fn read(&self, console: &Console) -> Result<Snapshot> {
+        Store::read(&self.state).inspect(|snapshot| self.mention_file(console, snapshot)).map_err(Failure::from)
+    }
+
+    /// Locks the state, creating it if need be, and reads it.
+    pub fn lock(&self, console: &Console) -> Result<(Store, Snapshot)> {
+        let store = self.lock_at(console, &self.state)?;
+        let snapshot = store.snapshot()?;
+        self.mention_file(console, &snapshot);
+        Ok((store, snapshot))
+    }
+
+    pub fn lock_at(&self, console: &Console, state: &Location) -> Result<Store> {
+        if state.path().is_some_and(|path| path.starts_with(&self.folder)) {
+            make_folder(&self.folder).map_err(|error| Failure::io("create", &self.folder, error))?;
+        }
+        Ok(Store::open(state, &console.person())?)
+    }
+
+    /// Someone who has just named a database may not have copied the stack there.
+    fn mention_file(&self, console: &Console, snapshot: &Snapshot) {
+        let is_used = || Store::read(&Location::File(self.file.clone())).is_ok_and(|local| !local.records.is_empty());
+        if snapshot.header.is_none() && self.state.path().is_none() && is_used() {
+            let (state, file) = (&self.state, self.file.display());
+            console.warn(format!("the state {state} is empty, and {file} is not; `pxctl state push` copies it there"));
+        }
+    }
+
+    pub fn origin_at(&self, state: &Location, cluster: &str) -> Origin {
+        let files = [&self.stack.manifests[..], &self.place.var_files].concat();
+        Origin::new(state.path(), self.home(), &files, cluster.to_owned())
     }
 
     /// The header that the state has or will get. A copy of a folder or of a manifest is refused here.
     pub fn header(&self, snapshot: &Snapshot, cluster: &str) -> Result<Header> {
-        let origin = self.origin(cluster);
+        self.header_at(&self.state, snapshot, cluster)
+    }
+
+    pub fn header_at(&self, state: &Location, snapshot: &Snapshot, cluster: &str) -> Result<Header> {
+        let origin = self.origin_at(state, cluster);
         let Some(recorded) = &snapshot.header else { return Ok(Header::new(&self.name, origin)) };
-        let (name, state) = (&recorded.stack, self.state.display());
+        let name = &recorded.stack;
         let another = "to start a new stack, give the copy another `stack:` name or pass --stack, and give its guests other VMIDs";
-        let (why, anew) = match recorded.origin.mismatch(&origin) {
+        let (why, anew) = match recorded.origin.mismatch(&origin, self.home()) {
             // A state that owns nothing has nothing to protect.
             None if *name == self.name => return Ok(Header { origin, ..recorded.clone() }),
             _ if snapshot.records.is_empty() => return Ok(Header::new(&self.name, origin)),

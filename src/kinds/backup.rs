@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use super::plain::{Plain, Table};
 use super::preflight::Preflight;
-use super::{Case, Diff, Kind, Lifecycle, Links, Step, pool};
+use super::{Case, Diff, Kind, Lifecycle, Links, Needs, Step, pool};
 use crate::model::{Key, Value};
 use crate::pve::Result;
 use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type, is_blank};
@@ -112,6 +112,10 @@ impl Table for Jobs {
         let (enabled, rest): (Vec<&str>, Vec<&str>) = deleted.split(',').partition(|name| *name == "enabled");
         params.extend(enabled.first().map(|_| ("enabled".to_owned(), "1".to_owned())));
         params.extend((!rest.is_empty()).then(|| ("delete".to_owned(), rest.join(","))));
+    }
+
+    fn needs(leaves: &Leaves, needs: &mut Needs<'_>) {
+        needs.below("/storage", (leaves, "storage"), &["Datastore.Allocate"]);
     }
 
     async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {

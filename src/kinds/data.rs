@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use url::Url;
 
 use super::preflight::choices;
-use super::{Desired, Reader, guest, parse_duration};
+use super::{Desired, Needs, Reader, guest, parse_duration};
 use crate::model::{Marks, Value};
 use crate::pve::{Exchange, Method, Result};
 use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
@@ -23,6 +23,9 @@ pub trait Source: Send + Sync {
     fn complete(&self, _: &mut Leaves) -> Vec<Problem> {
         Vec::new()
     }
+
+    /// The privileges without which it would read too little.
+    fn needs(&self, _: &mut Needs<'_>) {}
 
     /// All of the instance's leaves are known.
     async fn read(&self, reader: &Reader, instance: &Desired) -> Found;
@@ -95,6 +98,10 @@ impl Storages {
 
 #[async_trait]
 impl Source for Storages {
+    fn needs(&self, needs: &mut Needs<'_>) {
+        needs.on("/storage", &["Datastore.Audit"]);
+    }
+
     fn schema(&self) -> &Schema {
         &self.0
     }

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::plain::{Plain, Rows, Table};
 use super::preflight::Preflight;
-use super::{Case, Diff, Kind, Lifecycle, Links, Live, Query, Reader, Step, row, usage};
+use super::{Case, Diff, Kind, Lifecycle, Links, Live, Needs, Query, Reader, Step, row, usage};
 use crate::model::{Key, Value};
 use crate::pve::{Json, JsonExt, Method, Request, Result, Version, route};
 use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
@@ -149,6 +149,10 @@ impl Table for Mappings {
             let entries = case.detail::<Json>().and_then(|row| row.get("map")).map(JsonExt::rows).unwrap_or_default();
             step.request.params.extend(entries.iter().filter_map(|entry| Some(("map".to_owned(), row::text(entry)?))));
         }
+    }
+
+    fn needs(leaves: &Leaves, needs: &mut Needs<'_>) {
+        needs.below("/mapping", (leaves, "type"), &[Self::PRIVILEGES.1]);
     }
 
     async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {

@@ -15,6 +15,7 @@ mod ha;
 mod lifecycle;
 mod mapping;
 mod marker;
+mod needs;
 mod network;
 mod permissions;
 mod plain;
@@ -39,6 +40,7 @@ pub use diff::{Demand, Diff, Impact, LeafChange};
 pub use guest::census::markers;
 pub use lifecycle::{Lifecycle, parse_duration};
 pub use marker::Marker;
+pub use needs::{Grant, Needs};
 pub use reader::Reader;
 pub use stage::{Clerk, Halt, Member, Sitting, Stage};
 pub use step::{Errand, Lock, Next, Payload, Receiver, Step, UPLOAD_SIZE};
@@ -107,6 +109,9 @@ pub trait Kind: Send + Sync {
 
     /// What would make the cluster refuse this change. Asked only when there is one.
     async fn check(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()>;
+
+    /// The privileges that it takes to make, keep and remove this instance.
+    async fn needs(&self, desired: &Desired, needs: &mut Needs<'_>);
 
     /// Pure.
     fn next(&self, case: &Case, diff: &Diff) -> Result<Next>;

@@ -9,7 +9,9 @@ use super::compare::{compare, worth_stating};
 use super::permissions::Permissions;
 use super::preflight::Preflight;
 use super::row::{self, Reset};
-use super::{Case, Desired, Detail, Diff, Goal, Identity, Kind, Links, Live, Lock, Next, Query, Reader, Seen, Step};
+use super::{
+    Case, Desired, Detail, Diff, Goal, Identity, Kind, Links, Live, Lock, Needs, Next, Query, Reader, Seen, Step,
+};
 use crate::model::{Address, Facts, Key, Marks, Value};
 use crate::pve::{Cluster, Json, JsonExt, Method, Request, Result, escape};
 use crate::schema::{Leaves, Problem, Schema};
@@ -95,6 +97,9 @@ pub(super) trait Table: Send + Sync {
     async fn check(_preflight: &mut Preflight<'_>, _case: &Case<'_>, _diff: &Diff) -> Result<()> {
         Ok(())
     }
+
+    /// The privileges that it takes beyond `PRIVILEGES`.
+    fn needs(_leaves: &Leaves, _needs: &mut Needs<'_>) {}
 
     /// Takes out of an export what Proxmox would make up again.
     fn tidy_export(_leaves: &mut Leaves) {}
@@ -192,6 +197,18 @@ impl<T: Table + 'static> Kind for Plain<T> {
         T::check(&mut preflight, case, diff).await?;
         preflight.finish(diff);
         Ok(())
+    }
+
+    async fn needs(&self, desired: &Desired, needs: &mut Needs<'_>) {
+        let privileges = [T::PRIVILEGES.0, T::PRIVILEGES.1];
+        match self.identity(desired) {
+            Identity::Stated(key) => needs.on(&T::acl_path(key.id()), &privileges),
+            _ => match T::acl_path("") {
+                path if path.len() > 1 && path.ends_with('/') => needs.perhaps(path.trim_end_matches('/'), &privileges),
+                path => needs.on(&path, &privileges),
+            },
+        }
+        T::needs(&desired.leaves, needs);
     }
 
     fn next(&self, case: &Case, diff: &Diff) -> Result<Next> {

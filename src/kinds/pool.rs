@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::plain::{Plain, Rows, Table};
 use super::preflight::Preflight;
 use super::row::Reset;
-use super::{Case, Diff, Kind, Lifecycle, Links, Live, Lock, Query, Reader, Step, User};
+use super::{Case, Diff, Kind, Lifecycle, Links, Live, Lock, Needs, Query, Reader, Step, User};
 use crate::model::{Key, Value};
 use crate::pve::{JsonExt, Method, Request, Result};
 use crate::schema::{Field, Format, Leaves, Role, Schema, Type};
@@ -93,6 +93,15 @@ impl Table for Pools {
             _ => return None,
         };
         Some(Step::new("updating its storages", request).writing("storages"))
+    }
+
+    fn needs(leaves: &Leaves, needs: &mut Needs<'_>) {
+        if let Some(parent) = leaves.text("name").and_then(parent) {
+            needs.on(&Self::acl_path(parent), &[Self::PRIVILEGES.0, Self::PRIVILEGES.1]);
+        }
+        for storage in leaves.texts("storages") {
+            needs.on(&format!("/storage/{storage}"), &["Datastore.Audit", "Datastore.Allocate"]);
+        }
     }
 
     async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, _: &Diff) -> Result<()> {

@@ -6,7 +6,7 @@ use super::backup::{Jobs, retention};
 use super::compare::needs_replacing;
 use super::plain::{Plain, Rows, Table};
 use super::preflight::Preflight;
-use super::{Case, Diff, Kind, LeafChange, Lifecycle, Live, Query, Reader, User, usage};
+use super::{Case, Diff, Kind, LeafChange, Lifecycle, Live, Needs, Query, Reader, User, usage};
 use crate::model::{Key, Value};
 use crate::pve::{Json, JsonExt, Result};
 use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
@@ -209,6 +209,10 @@ impl Table for Storages {
             }
             _ => {}
         }
+    }
+
+    fn needs(_: &Leaves, needs: &mut Needs<'_>) {
+        needs.on(Self::COLLECTION, &[Self::PRIVILEGES.1]);
     }
 
     async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {

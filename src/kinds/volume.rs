@@ -10,8 +10,8 @@ use super::permissions::Permissions;
 use super::plain::default_name;
 use super::preflight::{Preflight, local_volid_key, volid_key};
 use super::{
-    Case, Demand, Desired, Detail, Diff, Goal, Identity, Kind, Lifecycle, Links, Live, Lock, Next, Query, Reader, Seen,
-    Step,
+    Case, Demand, Desired, Detail, Diff, Goal, Identity, Kind, Lifecycle, Links, Live, Lock, Needs, Next, Query,
+    Reader, Seen, Step,
 };
 use crate::model::{Address, Key, Value};
 use crate::pve::{Cluster, Error, JsonExt, Request, Result, route};
@@ -233,6 +233,14 @@ impl Kind for Volumes {
         }
         preflight.finish(diff);
         Ok(())
+    }
+
+    async fn needs(&self, Desired { leaves, .. }: &Desired, needs: &mut Needs<'_>) {
+        needs.below(
+            "/storage",
+            (leaves, "storage"),
+            &["Datastore.Audit", "Datastore.AllocateSpace", "Datastore.Allocate"],
+        );
     }
 
     fn next(&self, case: &Case, diff: &Diff) -> Result<Next> {

@@ -15,7 +15,7 @@ mod tests;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use insert::{Draft, add_resource};
+pub use insert::{Draft, Section, add_blocks};
 pub use loader::load;
 pub use variables::{load_variables, parse_variable};
 

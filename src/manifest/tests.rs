@@ -294,7 +294,9 @@ fn damaged_text_never_panics_and_errors_stay_within_it() {
         };
         sections.iter().flatten().for_each(|entry| lowering.section(entry));
         assert!(diagnostics.iter().all(|error| text.get(error.span.unwrap().range()).is_some()), "{text}");
-        if let Ok(longer) = add_resource(text.as_bytes(), format, "vm", "new", &[]) {
+        if let Ok(longer) =
+            add_blocks(text.as_bytes(), format, &[("vm".into(), vec![("new".into(), Draft::Map(Vec::new()))])])
+        {
             assert!(longer.len() > text.len());
         }
     }

@@ -15,3 +15,9 @@ pub use record::{Digests, Facts, Kept, Key, Record, Stored, random_id};
 pub use secrets::{Secrets, Stroke, url_credentials};
 pub use source::{FileId, SourceFile, Sources, Span};
 pub use value::{Data, Marks, Value};
+
+/// Whether `c` could move a terminal's cursor, break a line, or turn the text around it.
+pub fn is_hazardous(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}

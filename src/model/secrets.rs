@@ -91,6 +91,19 @@ impl Secrets {
         known.iter().fold(text.to_owned(), |text, (_, secret)| text.replace(secret, &star(secret)))
     }
 
+    /// `json` with every string in it scrubbed.
+    pub fn scrub_json(&self, json: serde_json::Value) -> serde_json::Value {
+        use serde_json::Value::{Array, Object, String};
+        match json {
+            String(text) => self.scrub(&text).into(),
+            Array(items) => items.into_iter().map(|item| self.scrub_json(item)).collect(),
+            Object(entries) => {
+                entries.into_iter().map(|(key, item)| (self.scrub(&key), self.scrub_json(item))).collect()
+            }
+            other => other,
+        }
+    }
+
     /// `text` without known secrets and without the credentials of any URL.
     pub fn scrub(&self, text: &str) -> String {
         let mut text = text.to_owned();

@@ -42,8 +42,9 @@ pub use staged::Area;
 pub use values::Values;
 pub use walk::{plan, plan_destruction};
 
-use crate::kinds::Reader;
+use crate::kinds::{self, Reader};
 use crate::model::{Diagnostics, Digests, Value};
+use crate::schema::Schema;
 use crate::state::Header;
 
 /// The fact of an object that is being made in place of one that pxctl destroyed.
@@ -63,6 +64,17 @@ impl From<crate::pve::Error> for Error {
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
+
+/// Every field table, each with the name that a manifest knows it by: `vm`, `data.http`, `ephemeral.env`, `cluster`.
+pub fn catalogue() -> impl Iterator<Item = (String, &'static Schema)> {
+    let under = |prefix: &'static str| move |schema: &'static Schema| (format!("{prefix}{}", schema.name()), schema);
+    let resources = kinds::all().map(|kind| kind.schema()).map(under(""));
+    let sources = kinds::sources().map(|source| source.schema()).map(under("data."));
+    resources
+        .chain(sources)
+        .chain(ephemeral::schemas().map(under("ephemeral.")))
+        .chain([under("")(&connection::SCHEMA)])
+}
 
 /// Fails if any of `diagnostics` is an error.
 fn stop_on_errors(diagnostics: Diagnostics) -> Result<()> {

@@ -6,7 +6,7 @@ use petgraph::Direction;
 
 use super::{Action, Change, Consent, Context, Error, Id, Order, Plan, Result, Stack, Waiting, stop_on_errors, ties};
 use crate::kinds::{Desired, Identity};
-use crate::model::{Address, Diagnostic, Diagnostics, Key, Record, Selector, Value};
+use crate::model::{Address, Diagnostic, Diagnostics, Key, Selector, Value};
 use crate::pve::Cluster;
 use crate::schema::{Problem, format_size};
 

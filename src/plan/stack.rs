@@ -2,13 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::graph::{CLUSTER, Graph, Item, NodeId, STACK};
 use super::{Values, conceal, stop_on_errors};
-use crate::expr::{Expr, Files};
-use crate::kinds::{self, Desired, Identity};
+use crate::expr::{Expr, Files, Target};
+use crate::kinds::{self, Desired, Identity, Source};
 use crate::manifest::{self, Manifest};
-use crate::model::{Address, Diagnostic, Diagnostics, Key, ModuleStep, Secrets, Sources, Value};
+use crate::model::{Address, Diagnostic, Diagnostics, Key, ModuleStep, Secrets, Selector, Sources, Value};
 use crate::pve::Cluster;
 use crate::schema::Problem;
 
@@ -34,6 +35,7 @@ pub struct Stack {
 }
 
 /// The outcome of evaluating everything with no cluster at hand.
+#[derive(Default)]
 pub struct Survey {
     /// The value of `stack`.
     pub name: Option<String>,
@@ -41,6 +43,8 @@ pub struct Survey {
     pub name_is_unknown: bool,
     /// The instances that can be known, each with its key if that is stated.
     pub instances: Vec<(Desired, Option<Key>)>,
+    /// One for each group whose keys are not known yet.
+    pub stand_ins: Vec<Desired>,
     /// Objects that are claimed twice. A plan shows those as conflicts.
     pub duplicates: Diagnostics,
 }
@@ -99,6 +103,33 @@ impl Stack {
         &self.graph.nodes[node].item
     }
 
+    /// The resource block that a node is, if it is one.
+    pub fn selector(&self, node: NodeId) -> Option<Selector> {
+        self.graph.selector(node)
+    }
+
+    /// Every resource block.
+    pub fn blocks(&self) -> HashSet<Selector> {
+        (0..self.graph.nodes.len()).filter_map(|node| self.selector(node)).collect()
+    }
+
+    /// For each node, the resource blocks that it refers to.
+    pub fn upstream_blocks(&self) -> Vec<Arc<[Selector]>> {
+        self.graph.upstream_blocks()
+    }
+
+    /// What each data block reads.
+    pub fn data_sources(&self) -> impl Iterator<Item = &'static dyn Source> {
+        self.graph
+            .nodes
+            .iter()
+            .filter_map(|node| if let Item::Data(_, source) = node.item { Some(source) } else { None })
+    }
+
+    pub fn has_local(&self, name: &str) -> bool {
+        self.graph.scopes[0].names.contains_key(&Target::Local(name.to_owned()))
+    }
+
     /// Whether the manifests have the block of `address`.
     pub fn declares(&self, address: &Address) -> bool {
         (0..self.graph.nodes.len()).any(|node| self.graph.selector(node) == Some(address.block()))
@@ -143,7 +174,7 @@ impl Stack {
     pub fn survey(&self, lenient: bool) -> super::Result<Survey> {
         let mut values = Values::new(self, lenient);
         values.diagnostics.clone_from(&self.diagnostics);
-        let mut survey = Survey { name: None, name_is_unknown: false, instances: Vec::new(), duplicates: Vec::new() };
+        let mut survey = Survey::default();
         let mut claims = HashMap::new();
         for node in self.graph.waves.iter().flatten().copied() {
             values.compute(node);
@@ -157,7 +188,11 @@ impl Stack {
             }
             for group in values.expand(node) {
                 values.publish_unknown(&group);
-                let (Item::Resource(_, kind), None) = (self.item(node), &group.awaits) else { continue };
+                let Item::Resource(_, kind) = self.item(node) else { continue };
+                if group.awaits.is_some() {
+                    survey.stand_ins.extend(group.members);
+                    continue;
+                }
                 for desired in group.members {
                     let key = if let Identity::Stated(key) = kind.identity(&desired) { Some(key) } else { None };
                     let own = key.iter().map(|key| (key.clone(), key.vmid().map_or("name", |_| "vmid").to_owned()));

@@ -29,6 +29,13 @@ pub fn parse_fingerprint(text: &str) -> Option<[u8; 32]> {
     hex::decode(text.trim().replace(':', "")).ok()?.try_into().ok()
 }
 
+impl Trust {
+    /// For a connection that is not HTTP.
+    pub fn client_config(&self) -> Result<ClientConfig> {
+        Verifier::new(self)?.config()
+    }
+}
+
 /// The first use of TLS gathers entropy for some 30 ms. This has another thread do that while manifests are read.
 pub struct WarmUp(Option<JoinHandle<()>>);
 
@@ -55,7 +62,8 @@ pub(super) struct Rejection {
 
 #[derive(Debug)]
 enum Check {
-    Chain(Arc<dyn ServerCertVerifier>),
+    /// Or else one of these very certificates: one that signed itself is no valid chain.
+    Chain(Arc<dyn ServerCertVerifier>, Vec<[u8; 32]>),
     Pins(Vec<[u8; 32]>),
     Nothing,
 }
@@ -75,12 +83,13 @@ impl Verifier {
             Trust::Pinned(pins) => Check::Pins(pins.clone()),
             // A machine without authorities trusts nothing, and the refusal still shows the fingerprint.
             Trust::System => rustls_platform_verifier::Verifier::new(provider.clone())
-                .map_or(Check::Pins(Vec::new()), |verifier| Check::Chain(Arc::new(verifier))),
+                .map_or(Check::Pins(Vec::new()), |verifier| Check::Chain(Arc::new(verifier), Vec::new())),
             Trust::Authority(pem) => {
                 let mut roots = RootCertStore::empty();
                 roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
                 let verifier = WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider.clone()).build();
-                Check::Chain(verifier.map_err(|_| Error::other("the CA file holds no PEM certificate"))?)
+                let own = CertificateDer::pem_slice_iter(pem).flatten().map(|der| Sha256::digest(der).into()).collect();
+                Check::Chain(verifier.map_err(|_| Error::other("the CA file holds no PEM certificate"))?, own)
             }
         };
         Ok(Arc::new(Self { check, provider, rejection: Mutex::default() }))
@@ -113,7 +122,8 @@ impl ServerCertVerifier for Verifier {
     ) -> std::result::Result<ServerCertVerified, rustls::Error> {
         let digest: [u8; 32] = Sha256::digest(certificate).into();
         let verdict = match &self.check {
-            Check::Chain(verifier) => verifier.verify_server_cert(certificate, intermediates, name, ocsp, now),
+            Check::Chain(_, own) if own.contains(&digest) => Ok(ServerCertVerified::assertion()),
+            Check::Chain(verifier, _) => verifier.verify_server_cert(certificate, intermediates, name, ocsp, now),
             Check::Pins(pins) if !pins.contains(&digest) => Err(CertificateError::UnknownIssuer.into()),
             Check::Pins(_) | Check::Nothing => Ok(ServerCertVerified::assertion()),
         };

@@ -61,10 +61,7 @@ fn entry(change: &Change, secrets: &Secrets) -> Entry {
     let diff = &change.diff;
     let attribute = |leaf: &LeafChange| Attribute {
         path: leaf.path.clone(),
-        before: match leaf.before.as_ref().map(Value::to_redacted_json) {
-            Some(Json::String(text)) => secrets.scrub(&text).into(),
-            other => other.unwrap_or_default(),
-        },
+        before: secrets.scrub_json(leaf.before.as_ref().map(Value::to_redacted_json).unwrap_or_default()),
         after: leaf.after.as_ref().map(Value::to_redacted_json).unwrap_or_default(),
         impact: leaf.impact,
         drift: leaf.drift,
@@ -93,13 +90,17 @@ fn entry(change: &Change, secrets: &Secrets) -> Entry {
 }
 
 pub fn plan_json(plan: &Plan, secrets: &Secrets) -> String {
+    super::pretty_json(&document(plan, secrets))
+}
+
+pub(super) fn document<'a>(plan: &'a Plan, secrets: &Secrets) -> impl Serialize + use<'a> {
     let waiting = plan.shown_waiting().map(|waiting| Entry {
         address: waiting.name.clone(),
         action: Some(Action::Deferred),
         reason: format!("it awaits {}", waiting.awaits),
         ..Entry::default()
     });
-    let document = Document {
+    Document {
         format_version: 1,
         stack: &plan.stack,
         summary: plan.summary(),
@@ -109,6 +110,5 @@ pub fn plan_json(plan: &Plan, secrets: &Secrets) -> String {
             .map(|note| Note { address: note.address.to_string(), text: secrets.scrub(note.text) })
             .collect(),
         outputs: plan.outputs.iter().map(|(name, value)| (name.clone(), value.to_redacted_json())).collect(),
-    };
-    serde_json::to_string_pretty(&document).unwrap_or_default() + "\n"
+    }
 }

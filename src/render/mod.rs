@@ -1,10 +1,16 @@
-//! Plans, progress and diagnostics as text and JSON. Nothing here prints; colours are ANSI codes for the caller to
-//! keep or strip.
+//! Plans, progress, diagnostics and the field tables as text, JSON and Markdown. Nothing here prints; colours are ANSI
+//! codes for the caller to keep or strip.
 
 mod diagnostics;
 mod draft;
+pub mod events;
+mod explain;
+mod history;
 mod json;
+mod json_schema;
+mod markdown;
 mod masking;
+mod picture;
 mod plan;
 mod progress;
 #[cfg(test)]
@@ -14,8 +20,13 @@ mod values;
 
 pub use diagnostics::diagnostics;
 pub use draft::draft;
+pub use explain::{contents, explain};
+pub use history::{history_json, history_text};
 pub use json::plan_json;
+pub use json_schema::json_schema;
+pub use markdown::plan_markdown;
+pub use picture::Picture;
 pub use plan::{Heading, plan_text};
 pub use progress::{event_line, report_line};
-pub use style::{count, safe, shell_word};
+pub use style::{Tone, count, json_line, pretty_json, safe, shell_word, table};
 pub use values::output_lines;

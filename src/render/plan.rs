@@ -18,8 +18,8 @@ const FEWEST_FOR_TABLE: usize = 4;
 /// One long value does not push every remark off the screen.
 const WIDEST_COLUMN: usize = 44;
 
-pub struct Heading<'a> {
-    pub host: &'a str,
+pub struct Heading {
+    pub host: String,
     pub version: Version,
     pub round: usize,
 }
@@ -34,18 +34,27 @@ struct Row {
 
 pub fn plan_text(plan: &Plan, heading: &Heading, secrets: &Secrets) -> String {
     let Heading { host, version, round } = heading;
-    let mut text = match round {
+    let text = match round {
         1 => format!("Stack {} on {} (Proxmox VE {version})\n", paint(BOLD, &plan.stack), safe(host)),
         _ => format!("\nRound {round}, with the values that are now known\n"),
     };
+    text + &details(plan, secrets) + &table(plan) + "\n" + &verdict(plan) + "\n"
+}
+
+/// A guest's VMID, and the node.
+pub(super) fn place(change: &Change) -> String {
+    let id = change.key.as_ref().and_then(|key| key.vmid()).map(|vmid| vmid.to_string());
+    id.into_iter().chain(change.node.as_ref().map(|node| format!("on {}", safe(node)))).collect::<Vec<_>>().join(" ")
+}
+
+/// Every change and note, each after an empty line.
+pub(super) fn details(plan: &Plan, secrets: &Secrets) -> String {
+    let mut text = String::new();
     let names =
         plan.shown().map(|change| change.address.to_string()).chain(plan.shown_waiting().map(|w| w.name.clone()));
     let width = names.map(|name| name.chars().count()).max().unwrap_or(0).min(WIDEST_COLUMN);
     for change in plan.shown() {
-        let id = change.key.as_ref().and_then(|key| key.vmid()).map(|vmid| vmid.to_string());
-        let place: Vec<String> =
-            id.into_iter().chain(change.node.as_ref().map(|node| format!("on {}", safe(node)))).collect();
-        text += &title(change.shown_action(), &change.address.to_string(), width, &place.join(" "));
+        text += &title(change.shown_action(), &change.address.to_string(), width, &place(change));
         body(change, secrets).iter().for_each(|line| text += &format!("{INDENT}{line}\n"));
     }
     for waiting in plan.shown_waiting() {
@@ -56,7 +65,7 @@ pub fn plan_text(plan: &Plan, heading: &Heading, secrets: &Secrets) -> String {
         let gap = if index == 0 { "\n" } else { "" };
         text += &format!("{gap}  {} {}: {}\n", paint(CYAN, "note"), safe(note.address), safe(secrets.scrub(note.text)));
     }
-    text + &table(plan) + "\n" + &verdict(plan) + "\n"
+    text
 }
 
 fn title(action: Action, name: &str, width: usize, place: &str) -> String {
@@ -126,7 +135,7 @@ fn rows(change: &Change, leaves: &[LeafChange], secrets: &Secrets) -> Vec<Row> {
             row.value += &format!(
                 "{}{} {}",
                 if row.value.is_empty() { "" } else { ", " },
-                &leaf.path[slot.len() + 1..],
+                safe(&leaf.path[slot.len() + 1..]),
                 inline(after)
             );
             row.remarks.extend(leaf.remark.map(|remark| paint(DIM, remark)));
@@ -196,7 +205,7 @@ fn table(plan: &Plan) -> String {
     table.lines().fold("\n".to_owned(), |text, line| text + " " + line.trim_end() + "\n")
 }
 
-fn verdict(plan: &Plan) -> String {
+pub(super) fn verdict(plan: &Plan) -> String {
     if plan.is_empty() {
         let kept = plan.changes.iter().filter(|change| change.selected).count();
         return format!(

@@ -19,7 +19,7 @@ fn past(action: Action) -> &'static str {
     }
 }
 
-fn word(why: &Stop) -> &'static str {
+pub(super) fn word(why: &Stop) -> &'static str {
     match why {
         Stop::Failed { .. } => "failed",
         Stop::Refused(_) => "refused",

@@ -2,46 +2,22 @@
 
 use std::fmt::Write;
 
+use super::explain::{default, traits, type_name};
 use crate::kinds;
-use crate::schema::{Access, Field, Role, Schema, Type};
+use crate::plan::catalogue;
+use crate::schema::{Field, Schema};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference.md");
 const INTRODUCTION: &str = "# Reference
 
-Generated from the field tables. A default is what Proxmox assumes when the option is absent. An attribute marked *origin*
+Generated from the field tables, as is what `pxctl explain` prints. A default is what Proxmox assumes when the option is absent. An attribute marked *origin*
 matters only at creation, a *fixed* one cannot change in place, a *computed* one can only be referred to, and a *root* one
 needs `root@pam` with a password.
 ";
 
-fn type_name(ty: &Type) -> String {
-    match ty {
-        Type::Bool => "boolean".into(),
-        Type::Int(..) | Type::Number(..) => "number".into(),
-        Type::Text(_) => "text".into(),
-        Type::Enum(words) => words.iter().map(|word| format!("`{word}`")).collect::<Vec<_>>().join(", "),
-        Type::Size(_) => "size".into(),
-        Type::Set(item, _) | Type::List(item, _) => format!("list of {}", type_name(item)),
-        Type::Props(_) | Type::Object(_) | Type::Slots(_) | Type::Open => "map".into(),
-        Type::Rows(_) => "list of maps".into(),
-        Type::Keyed(..) => "map of maps".into(),
-        Type::Any => "any".into(),
-    }
-}
-
 fn row(path: &str, field: &Field) -> String {
-    let since = field.since.filter(|since| *since > (8, 0)).map(|(major, minor)| format!("since {major}.{minor}"));
-    let traits = [
-        (field.required, "required"),
-        (field.write_only, "write-only"),
-        (field.role == Role::Origin, "origin"),
-        (field.role == Role::Fixed, "fixed"),
-        (field.role == Role::Computed, "computed"),
-        (field.access == Some(Access::Root), "root"),
-    ];
-    let traits = traits.iter().filter(|(applies, _)| *applies).map(|(_, word)| (*word).to_owned()).chain(since);
-    let traits: String = traits.map(|word| format!(" *{word}*")).collect();
-    let default =
-        field.default.map(|text| format!("`{}`", super::values::inline(&field.ty.read(text)))).unwrap_or_default();
+    let traits: String = traits(field).iter().map(|word| format!(" *{word}*")).collect();
+    let default = default(field).map(|text| format!("`{text}`")).unwrap_or_default();
     format!("| `{path}` | {} | {default} | {}{traits} |\n", type_name(&field.ty), field.doc)
 }
 
@@ -73,9 +49,9 @@ fn rows(page: &mut String, prefix: &str, parent: &Field) {
     }
 }
 
-fn section(page: &mut String, prefix: &str, schema: &Schema) {
-    writeln!(page, "\n## `{prefix}{}`\n\n{}", schema.name(), schema.root().doc).unwrap();
-    if prefix.is_empty() || kinds::by_name(schema.name()).is_none_or(|kind| !kind.is_marked()) {
+fn section(page: &mut String, name: &str, schema: &Schema) {
+    writeln!(page, "\n## `{name}`\n\n{}", schema.root().doc).unwrap();
+    if name == schema.name() || kinds::by_name(schema.name()).is_none_or(|kind| !kind.is_marked()) {
         page.push_str("\n| Attribute | Type | Default | Meaning |\n|---|---|---|---|\n");
         rows(page, "", schema.root());
     } else {
@@ -86,8 +62,7 @@ fn section(page: &mut String, prefix: &str, schema: &Schema) {
 #[test]
 fn the_reference_page_is_current() {
     let mut page = INTRODUCTION.to_owned();
-    kinds::all().for_each(|kind| section(&mut page, "", kind.schema()));
-    kinds::sources().for_each(|source| section(&mut page, "data.", source.schema()));
+    catalogue().for_each(|(name, schema)| section(&mut page, &name, schema));
     if option_env!("PXCTL_BLESS").is_some() {
         std::fs::write(PAGE, &page).unwrap();
     }

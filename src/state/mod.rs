@@ -1,27 +1,44 @@
 //! The state: what a stack owns, and the journal of what it was doing.
 
+mod backend;
+mod history;
+mod location;
 mod origin;
+mod postgres;
+mod sqlite;
 mod store;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
+pub use history::{Alteration, Deed};
+pub use location::Location;
 pub use origin::{Mismatch, Origin};
+pub use postgres::Database;
 use serde::{Deserialize, Serialize};
 pub use store::{Entry, Store, Unfinished};
 
 use crate::model::{Key, Record, random_id};
 
+/// The format that this build writes, in both kinds of store.
+const FORMAT: i64 = 1;
+
+/// Each names the state as its [`Location`] shows it.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("the state {} is damaged or is not a pxctl state: {cause}", path.display())]
-    Damaged { path: PathBuf, cause: String },
-    #[error("the state {} is from a newer pxctl: it has format {found}, and this one reads formats up to {}", path.display(), store::FORMAT)]
-    Newer { path: PathBuf, found: i64 },
-    #[error("the state {} is in use by {holder}", path.display())]
-    Locked { path: PathBuf, holder: String },
-    #[error("cannot use the state {}: {cause}", path.display())]
-    Io { path: PathBuf, cause: String },
+    #[error("the state {state} is damaged or is not a pxctl state: {cause}")]
+    Damaged { state: String, cause: String },
+    #[error(
+        "the state {state} is from a newer pxctl: it has format {found}, and this one reads formats up to {FORMAT}"
+    )]
+    Newer { state: String, found: i64 },
+    #[error("the state {state} is in use by {holder}")]
+    Locked { state: String, holder: String },
+    #[error("cannot use the state {state}: {cause}")]
+    Io { state: String, cause: String },
+    #[error("cannot use the state {state}: {cause}")]
+    Database { state: String, cause: String, hint: Option<&'static str> },
+    #[error("lost the lock on the state {state}: {cause}")]
+    LockLost { state: String, cause: String },
 }
 
 impl Error {
@@ -34,6 +51,8 @@ impl Error {
             Self::Newer { .. } => Some("it was left untouched; upgrade pxctl"),
             Self::Locked { .. } => Some("wait for that run; the lock ends with it, however it ends"),
             Self::Io { .. } => Some("check that its disk has room and can be written, then run the command again"),
+            Self::Database { hint, .. } => *hint,
+            Self::LockLost { .. } => Some("nothing was sent without it; the next apply carries on from here"),
         }
     }
 }

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
-    /// The state's own absolute path.
-    pub path: PathBuf,
-    /// Manifests and variable files, relative to the state's folder.
+    /// The state's own absolute path. One in a database has none.
+    pub path: Option<PathBuf>,
+    /// Manifests and variable files, relative to the state's folder, or else to the manifest's.
     pub files: BTreeSet<PathBuf>,
     /// The fingerprint of the cluster's root CA.
     pub cluster: String,
@@ -38,20 +38,26 @@ fn relative(path: &Path, base: &Path) -> PathBuf {
     up.chain(path.components().skip(shared)).collect()
 }
 
+/// The folder from which an origin's files are named.
+fn base(state: Option<&Path>, home: &Path) -> PathBuf {
+    state.and_then(Path::parent).map_or_else(|| resolve(&Path::new(".").join(home)), Path::to_owned)
+}
+
 impl Origin {
-    pub fn new(state: &Path, files: &[PathBuf], cluster: String) -> Self {
-        let path = resolve(state);
-        let folder = path.parent().unwrap_or(&path);
-        let files = files.iter().map(|file| relative(&resolve(file), folder)).collect();
+    /// `home` is the manifest's folder.
+    pub fn new(state: Option<&Path>, home: &Path, files: &[PathBuf], cluster: String) -> Self {
+        let path = state.map(resolve);
+        let folder = base(path.as_deref(), home);
+        let files = files.iter().map(|file| relative(&resolve(file), &folder)).collect();
         Self { path, files, cluster }
     }
 
-    /// How `run` departs from this recorded origin.
-    pub fn mismatch(&self, run: &Origin) -> Option<Mismatch> {
+    /// How `run`, whose manifest is in `home`, departs from this recorded origin.
+    pub fn mismatch(&self, run: &Origin, home: &Path) -> Option<Mismatch> {
         if self.path != run.path {
-            return Some(Mismatch::Elsewhere { was: self.path.clone() });
+            return Some(Mismatch::Elsewhere { was: self.path.clone().unwrap_or_default() });
         }
-        let folder = self.path.parent()?;
+        let folder = base(self.path.as_deref(), home);
         if let Some(file) = self.files.difference(&run.files).find_map(|file| folder.join(file).canonicalize().ok()) {
             return Some(Mismatch::LeavesOut { file });
         }

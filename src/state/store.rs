@@ -1,32 +1,18 @@
-//! The SQLite file. Each write is one transaction that touches only its own rows, and survives a kill.
+//! Reading and writing a state, wherever it is kept.
 
 use std::collections::BTreeMap;
-use std::fs::{File, OpenOptions, TryLockError};
-use std::io::{Read, Write};
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::SystemTime;
 
-use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, params};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
 
-use super::{Error, Header, Output, Result, Snapshot};
+use super::backend::{Amendment, Backend, Write};
+use super::postgres::Postgres;
+use super::sqlite::Sqlite;
+use super::{Deed, Error, Header, Location, Output, Result, Snapshot};
 use crate::model::{Address, Key, Record};
-
-/// The `user_version` that this build writes.
-pub(super) const FORMAT: i64 = 1;
-/// "pxct", so that another program's database is never taken for a state.
-const APPLICATION_ID: i64 = 0x7078_6374;
-
-const TABLES: &str = "
-    CREATE TABLE meta (name TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
-    CREATE TABLE objects (key TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
-    CREATE TABLE journal (
-        id INTEGER PRIMARY KEY, time TEXT NOT NULL, actor TEXT NOT NULL, address TEXT NOT NULL,
-        step TEXT NOT NULL, request TEXT NOT NULL, node TEXT, subject TEXT, task TEXT, outcome TEXT
-    ) STRICT;
-    CREATE INDEX unfinished ON journal (id) WHERE outcome IS NULL;";
 
 /// A step about to be sent. Its parameters are never journalled.
 pub struct Entry<'a> {
@@ -38,169 +24,137 @@ pub struct Entry<'a> {
     pub task: Option<(&'a str, &'a str)>,
 }
 
-/// A step whose outcome was never recorded.
-#[derive(Clone, Debug)]
+/// A journalled step whose outcome has not been recorded.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Unfinished {
     pub id: i64,
+    pub time: String,
+    pub actor: String,
     pub address: String,
     pub step: String,
-    pub lookup: Option<(String, String)>,
-    pub upid: Option<String>,
+    pub request: String,
+    pub node: Option<String>,
+    pub subject: Option<String>,
+    pub task: Option<String>,
 }
 
-/// A state opened for writing, and locked for as long as it lives.
+impl Unfinished {
+    /// The node and ID by which its task can be found.
+    pub fn lookup(&self) -> Option<(&str, &str)> {
+        self.node.as_deref().zip(self.subject.as_deref())
+    }
+}
+
+/// A state. One that was opened for writing is locked for as long as it lives.
 pub struct Store {
-    path: PathBuf,
-    connection: Mutex<Connection>,
-    _lock: File,
+    name: String,
+    backend: Box<dyn Backend>,
+    person: String,
+    last_id: AtomicI64,
+    /// Cancelled if the lock ends early.
+    lost: CancellationToken,
 }
 
-fn failure(path: &Path, error: rusqlite::Error) -> Error {
-    let (path, cause) = (path.to_owned(), error.to_string());
-    match error.sqlite_error_code() {
-        Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt | ErrorCode::Unknown) | None => {
-            Error::Damaged { path, cause }
-        }
-        Some(_) => Error::Io { path, cause },
-    }
+fn now() -> String {
+    humantime::format_rfc3339_seconds(SystemTime::now()).to_string()
 }
 
-fn encode(body: &impl Serialize) -> rusqlite::Result<String> {
-    serde_json::to_string(body).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
-}
-
-fn decode<T: DeserializeOwned>(body: &str) -> rusqlite::Result<T> {
-    let unreadable = |error: serde_json::Error| {
-        rusqlite::Error::FromSqlConversionFailure(0, rusqlite::types::Type::Text, error.into())
-    };
-    serde_json::from_str(body).map_err(unreadable)
-}
-
-/// Opens or creates a file that only its owner may read.
-fn private_file(path: &Path) -> std::io::Result<File> {
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.read(true).write(true).create(true).truncate(false).open(path)
-}
-
-/// Whether the database has pxctl's tables. False for one that is still empty.
-fn is_initialised(path: &Path, connection: &Connection) -> Result<bool> {
-    let number = |sql: &str| connection.query_row(sql, [], |row| row.get::<_, i64>(0)).map_err(|e| failure(path, e));
-    let tables = number("SELECT count(*) FROM sqlite_schema")?;
-    match (number("PRAGMA application_id")?, number("PRAGMA user_version")?) {
-        (0, 0) if tables == 0 => Ok(false),
-        (APPLICATION_ID, FORMAT) => Ok(true),
-        (APPLICATION_ID, found) if found > FORMAT => Err(Error::Newer { path: path.to_owned(), found }),
-        _ => Err(Error::Damaged { path: path.to_owned(), cause: "it is another program's database".to_owned() }),
-    }
-}
-
-fn load(connection: &Connection) -> rusqlite::Result<Snapshot> {
-    let connection = connection.unchecked_transaction()?;
-    let mut snapshot = Snapshot::default();
-    let mut meta = connection.prepare("SELECT name, body FROM meta")?;
-    for row in meta.query_map([], |row| Ok((row.get::<_, String>(0)?, row.get::<_, String>(1)?)))? {
-        match row? {
-            (name, body) if name == "header" => snapshot.header = Some(decode(&body)?),
-            (name, body) if name == "outputs" => snapshot.outputs = decode(&body)?,
-            _ => {}
-        }
-    }
-    for body in connection.prepare("SELECT body FROM objects")?.query_map([], |row| row.get::<_, String>(0))? {
-        let record: Record = decode(&body?)?;
-        snapshot.records.insert(record.key.clone(), record);
-    }
-    let mut open =
-        connection.prepare("SELECT id, address, step, node, subject, task FROM journal WHERE outcome IS NULL")?;
-    let unfinished = open.query_map([], |row| {
-        let lookup = row.get::<_, Option<String>>(3)?.zip(row.get(4)?);
-        Ok(Unfinished { id: row.get(0)?, address: row.get(1)?, step: row.get(2)?, lookup, upid: row.get(5)? })
-    })?;
-    snapshot.unfinished = unfinished.collect::<rusqlite::Result<_>>()?;
-    Ok(snapshot)
-}
-
-fn put(transaction: &Transaction, record: &Record) -> rusqlite::Result<()> {
-    let mut statement = transaction.prepare_cached("INSERT OR REPLACE INTO objects VALUES (?, ?)")?;
-    statement.execute([record.key.as_str(), &encode(record)?]).map(drop)
+/// PostgreSQL's text cannot hold a NUL.
+fn storable(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
 }
 
 impl Store {
-    /// Reads a state without locking or creating it. One that does not exist is empty.
-    pub fn read(path: &Path) -> Result<Snapshot> {
-        if !path.try_exists().map_err(|error| Error::Io { path: path.to_owned(), cause: error.to_string() })? {
-            return Ok(Snapshot::default());
-        }
-        // Not read-only: such a connection could not remove the files of the write-ahead log when it closes.
-        let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE);
-        let connection = connection.map_err(|error| failure(path, error))?;
-        match is_initialised(path, &connection)? {
-            true => load(&connection).map_err(|error| failure(path, error)),
-            false => Ok(Snapshot::default()),
-        }
+    fn new(location: &Location, backend: Box<dyn Backend>, person: &str, lost: CancellationToken) -> Self {
+        Self { name: location.to_string(), backend, person: person.to_owned(), last_id: AtomicI64::new(0), lost }
     }
 
-    /// Locks a state, creating it if need be.
-    pub fn open(path: &Path) -> Result<Self> {
-        let io = |error: std::io::Error| Error::Io { path: path.to_owned(), cause: error.to_string() };
-        if let Some(folder) = path.parent() {
-            std::fs::create_dir_all(folder).map_err(io)?;
-        }
-        let mut lock = private_file(&path.with_added_extension("lock")).map_err(io)?;
-        match lock.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::Error(error)) => return Err(io(error)),
-            Err(TryLockError::WouldBlock) => {
-                let mut holder = String::new();
-                if lock.read_to_string(&mut holder).unwrap_or(0) == 0 {
-                    holder = "another run of pxctl".to_owned();
-                }
-                return Err(Error::Locked { path: path.to_owned(), holder });
+    /// Without locking or creating it.
+    fn existing(location: &Location) -> Result<Option<Self>> {
+        let backend: Option<Box<dyn Backend>> = match location {
+            Location::File(path) => Sqlite::existing(path)?.map(|found| Box::new(found) as _),
+            Location::Postgres { database, stack } => {
+                Postgres::existing(database, stack, location.to_string())?.map(|found| Box::new(found) as _)
             }
-        }
-        lock.set_len(0).and_then(|()| write!(lock, "process {}, since {}", std::process::id(), now())).map_err(io)?;
-        // Everything is read before anything is written, so that a damaged file stays as it is.
-        Self::read(path)?;
-        private_file(path).map_err(io)?;
-        let connection = Connection::open(path).map_err(|error| failure(path, error))?;
-        let mut setup = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;".to_owned();
-        if !is_initialised(path, &connection)? {
-            setup += &format!(
-                "BEGIN; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; {TABLES} COMMIT;"
-            );
-        }
-        let ready = connection.busy_timeout(Duration::from_secs(10)).and_then(|()| connection.execute_batch(&setup));
-        ready.map_err(|error| failure(path, error))?;
-        Ok(Self { path: path.to_owned(), connection: Mutex::new(connection), _lock: lock })
+        };
+        Ok(backend.map(|backend| Self::new(location, backend, "", CancellationToken::new())))
+    }
+
+    /// Reads a state without locking or creating it. One that does not exist is empty.
+    pub fn read(location: &Location) -> Result<Snapshot> {
+        Self::existing(location)?.map_or_else(|| Ok(Snapshot::default()), |store| store.snapshot())
+    }
+
+    pub fn read_history(location: &Location) -> Result<Vec<Deed>> {
+        Self::existing(location)?.map_or_else(|| Ok(Vec::new()), |store| store.history())
+    }
+
+    /// Locks a state in the name of `person`, creating it if need be.
+    pub fn open(location: &Location, person: &str) -> Result<Self> {
+        let (lost, process) = (CancellationToken::new(), std::process::id());
+        let backend: Box<dyn Backend> = match location {
+            Location::File(path) => {
+                Box::new(Sqlite::locked(path, &format!("{person}, process {process}, since {}", now()))?)
+            }
+            Location::Postgres { database, stack } => {
+                let holder = format!("{person}, process {process}");
+                Box::new(Postgres::locked(database, stack, location.to_string(), &holder, lost.clone())?)
+            }
+        };
+        let last_id = AtomicI64::new(backend.last_id()?);
+        Ok(Self { last_id, ..Self::new(location, backend, person, lost) })
+    }
+
+    /// Ends only if the lock is lost. No write succeeds after that, and so no step is sent.
+    pub async fn lost(&self) -> Error {
+        self.lost.cancelled().await;
+        Error::LockLost { state: self.name.clone(), cause: "the connection to the database ended".to_owned() }
+    }
+
+    fn damaged(&self, error: serde_json::Error) -> Error {
+        Error::Damaged { state: self.name.clone(), cause: error.to_string() }
+    }
+
+    fn encode(&self, body: &impl Serialize) -> Result<String> {
+        serde_json::to_string(body).map_err(|error| Error::Io { state: self.name.clone(), cause: error.to_string() })
+    }
+
+    fn decode<T: DeserializeOwned>(&self, body: &str) -> Result<T> {
+        serde_json::from_str(body).map_err(|error| self.damaged(error))
+    }
+
+    fn bodies<'a>(&self, records: impl IntoIterator<Item = &'a Record>) -> Result<BTreeMap<&'a str, String>> {
+        records.into_iter().map(|record| Ok((record.key.as_str(), self.encode(record)?))).collect()
+    }
+
+    fn next_id(&self) -> i64 {
+        self.last_id.fetch_add(1, Ordering::Relaxed) + 1
     }
 
     pub fn snapshot(&self) -> Result<Snapshot> {
-        load(&self.connection.lock().unwrap_or_else(PoisonError::into_inner)).map_err(|e| failure(&self.path, e))
+        let rows = self.backend.rows()?;
+        let mut snapshot = Snapshot { unfinished: rows.unfinished, ..Snapshot::default() };
+        for (name, body) in rows.meta {
+            match name.as_str() {
+                "header" => snapshot.header = Some(self.decode(&body)?),
+                "outputs" => snapshot.outputs = self.decode(&body)?,
+                _ => {}
+            }
+        }
+        for body in rows.objects {
+            let record: Record = self.decode(&body)?;
+            snapshot.records.insert(record.key.clone(), record);
+        }
+        Ok(snapshot)
     }
 
-    fn write<T>(&self, change: impl FnOnce(&Transaction) -> rusqlite::Result<T>) -> Result<T> {
-        let mut connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
-        let outcome = connection.transaction().and_then(|transaction| {
-            let result = change(&transaction)?;
-            transaction.commit().map(|()| result)
-        });
-        outcome.map_err(|error| failure(&self.path, error))
-    }
-
-    /// A write that survives a power cut too, and with it every earlier one: the log is synced in order.
-    fn write_through<T>(&self, change: impl FnOnce(&Transaction) -> rusqlite::Result<T>) -> Result<T> {
-        let mode = |mode: &str| {
-            let connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
-            connection.pragma_update(None, "synchronous", mode).map_err(|error| failure(&self.path, error))
-        };
-        mode("FULL")?;
-        let outcome = self.write(change);
-        mode("NORMAL").and(outcome)
+    /// Oldest first.
+    pub fn history(&self) -> Result<Vec<Deed>> {
+        self.backend.history()?.iter().map(|body| self.decode(body)).collect()
     }
 
     fn set_meta(&self, name: &str, body: &impl Serialize) -> Result<()> {
-        self.write(|db| db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [name, &encode(body)?]).map(drop))
+        self.backend.write(&Write { meta: vec![(name, self.encode(body)?)], ..Write::default() })
     }
 
     pub fn set_header(&self, header: &Header) -> Result<()> {
@@ -212,92 +166,73 @@ impl Store {
     }
 
     pub fn put<'a>(&self, records: impl IntoIterator<Item = &'a Record>) -> Result<()> {
-        self.write(|db| records.into_iter().try_for_each(|record| put(db, record)))
+        self.backend.write(&Write { put: self.bodies(records)?, ..Write::default() })
     }
 
     pub fn remove(&self, key: &Key) -> Result<()> {
-        self.write(|db| db.execute("DELETE FROM objects WHERE key = ?", [key.as_str()]).map(drop))
+        self.backend.write(&Write { remove: Some(key.as_str()), ..Write::default() })
     }
 
     /// Replaces the record at `old` in one step, so that an address is never without one.
     pub fn swap(&self, old: &Key, record: &Record) -> Result<()> {
-        self.write(|db| db.execute("DELETE FROM objects WHERE key = ?", [old.as_str()]).and_then(|_| put(db, record)))
+        let remove = (*old != record.key).then(|| old.as_str());
+        self.backend.write(&Write { remove, put: self.bodies([record])?, ..Write::default() })
     }
 
     /// Journals a step together with the record that holds what it will leave owed.
     pub fn begin(&self, address: &Address, entry: &Entry, record: &Record) -> Result<i64> {
-        self.write_through(|db| {
-            put(db, record)?;
-            let (node, subject) = entry.task.unzip();
-            db.prepare_cached("INSERT INTO journal VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)")?.insert(params![
-                now(),
-                entry.actor,
-                address.to_string(),
-                entry.step,
-                entry.request,
-                node,
-                subject
-            ])
-        })
+        let (id, (node, subject)) = (self.next_id(), entry.task.unzip());
+        let journal = [Unfinished {
+            id,
+            time: now(),
+            actor: storable(entry.actor),
+            address: storable(&address.to_string()),
+            step: storable(entry.step),
+            request: storable(entry.request),
+            node: node.map(storable),
+            subject: subject.map(storable),
+            task: None,
+        }];
+        let write = Write { durable: true, put: self.bodies([record])?, journal: &journal, ..Write::default() };
+        self.backend.write(&write).map(|()| id)
     }
 
     pub fn note_task(&self, id: i64, upid: &str) -> Result<()> {
-        self.write(|db| db.execute("UPDATE journal SET task = ? WHERE id = ?", params![upid, id]).map(drop))
+        let upid = storable(upid);
+        self.backend
+            .write(&Write { amend: Some(Amendment { id, task: Some(&upid), outcome: None }), ..Write::default() })
     }
 
     pub fn end(&self, id: i64, outcome: &str, record: Option<&Record>) -> Result<()> {
-        self.write(|db| {
-            db.execute("UPDATE journal SET outcome = ? WHERE id = ?", params![outcome, id])?;
-            record.map_or(Ok(()), |record| put(db, record))
-        })
+        let outcome = storable(outcome);
+        let amend = Some(Amendment { id, task: None, outcome: Some(&outcome) });
+        self.backend.write(&Write { amend, put: self.bodies(record)?, ..Write::default() })
     }
-}
 
-fn now() -> String {
-    humantime::format_rfc3339_seconds(SystemTime::now()).to_string()
-}
+    /// Adds a deed to the history, or brings it up to date there.
+    pub fn chronicle(&self, deed: &mut Deed) -> Result<()> {
+        if deed.id == 0 {
+            (deed.id, deed.time, deed.person) = (self.next_id(), now(), self.person.clone());
+        }
+        self.backend.write(&Write { history: vec![(deed.id, self.encode(deed)?)], ..Write::default() })
+    }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::Stored;
-
-    /// A state as format 1 stores it. It has to open in every later version.
-    const FORMAT_1: &str = r#"
-        PRAGMA application_id = 1886937972; PRAGMA user_version = 1;
-        CREATE TABLE meta (name TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
-        CREATE TABLE objects (key TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
-        CREATE TABLE journal (
-            id INTEGER PRIMARY KEY, time TEXT NOT NULL, actor TEXT NOT NULL, address TEXT NOT NULL,
-            step TEXT NOT NULL, request TEXT NOT NULL, node TEXT, subject TEXT, task TEXT, outcome TEXT
-        ) STRICT;
-        INSERT INTO meta VALUES
-            ('header', '{"stack":"lab","lineage":"00ff","salt":"a1",
-                         "origin":{"path":"/lab/.pxctl/lab.db","files":["../lab.yaml"],"cluster":"AA:BB"}}'),
-            ('outputs', '{"id":{"value":104,"sensitive":false}}');
-        INSERT INTO objects VALUES ('guest/104', '{
-            "key":"guest/104","address":"module.k8s.vm.node[\"a\"]","token":"c0ffee","confirmed":true,"protect":true,
-            "retain":false,"facts":{"node":"pve1"},"uses":["pool/team"],"after":["file.image"],
-            "leaves":{"cores":{"value":2,"written":true},"tags":{"written":true},
-                      "cloud_init.password":{"digest":"0123","written":false}}}');
-        INSERT INTO journal VALUES
-            (1, '2026-01-01T00:00:00Z', 'root@pam', 'vm.web', 'starting', 'POST /start', 'pve1', '104', NULL, NULL);"#;
-
-    #[test]
-    fn format_1_opens_whole() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("lab.db");
-        Connection::open(&path).unwrap().execute_batch(FORMAT_1).unwrap();
-        let snapshot = Store::open(&path).unwrap().snapshot().unwrap();
-        let record = &snapshot.records[&Key::guest(104)];
-        assert_eq!(snapshot.header.unwrap().origin.cluster, "AA:BB");
-        assert_eq!(snapshot.outputs["id"].value, 104);
-        assert_eq!(snapshot.unfinished[0].lookup, Some(("pve1".into(), "104".into())));
-        assert_eq!(record.address.to_string(), r#"module.k8s.vm.node["a"]"#);
-        assert_eq!((record.token.as_str(), record.protect, record.facts["node"].as_str()), ("c0ffee", true, "pve1"));
-        let stored = |path: &str| record.leaves[path].value.clone();
-        assert_eq!(stored("cores"), Some(Stored::Value(2.into())));
-        assert_eq!(stored("cloud_init.password"), Some(Stored::Digest("0123".into())));
-        assert_eq!(stored("tags"), None);
+    /// Makes this state a copy of another, in one step.
+    pub fn replace(&self, snapshot: &Snapshot, history: &[Deed]) -> Result<()> {
+        let mut meta = vec![("outputs", self.encode(&snapshot.outputs)?)];
+        if let Some(header) = &snapshot.header {
+            meta.push(("header", self.encode(header)?));
+        }
+        self.backend.write(&Write {
+            clears: true,
+            durable: true,
+            meta,
+            put: self.bodies(snapshot.records.values())?,
+            journal: &snapshot.unfinished,
+            history: history.iter().map(|deed| Ok((deed.id, self.encode(deed)?))).collect::<Result<_>>()?,
+            ..Write::default()
+        })?;
+        self.last_id.store(self.backend.last_id()?, Ordering::Relaxed);
+        Ok(())
     }
 }

@@ -19,8 +19,8 @@ use crate::kinds::permissions::Permissions;
 use crate::kinds::plain::{Table, default_name};
 use crate::kinds::preflight::Preflight;
 use crate::kinds::{
-    Case, Desired, Detail, Diff, Goal, Identity, Kind, LeafChange, Lifecycle, Links, Live, Lock, Next, Query, Reader,
-    Seen, Step,
+    Case, Desired, Detail, Diff, Goal, Identity, Kind, LeafChange, Lifecycle, Links, Live, Lock, Needs, Next, Query,
+    Reader, Seen, Step,
 };
 use crate::model::{Address, Facts, Key, Record, Value};
 use crate::pve::{Cluster, Request, Result};
@@ -254,6 +254,15 @@ impl Kind for Acls {
         rights::guard(&mut preflight, Loss::Entries { added: &added, removed }).await?;
         preflight.finish(diff);
         Ok(())
+    }
+
+    async fn needs(&self, Desired { leaves, .. }: &Desired, needs: &mut Needs<'_>) {
+        match leaves.text("path") {
+            // The narrower rights allow only passing on roles that the caller has itself.
+            Some(path) => needs.on(path, &["Permissions.Modify"]),
+            None => needs.perhaps("/", &["Permissions.Modify"]),
+        }
+        needs.on("/access", &["Sys.Audit"]);
     }
 
     /// Entries are added before any is removed, so nobody is locked out in between.

@@ -8,7 +8,7 @@ use super::{NAME, entry, token, user_type};
 use crate::kinds::plain::{Rows, Table};
 use crate::kinds::preflight::Preflight;
 use crate::kinds::row::Reset;
-use crate::kinds::{Case, Diff, Lifecycle, Links, Live, Lock, Query, Reader, User};
+use crate::kinds::{Case, Diff, Lifecycle, Links, Live, Lock, Needs, Query, Reader, User};
 use crate::model::Key;
 use crate::pve::{Json, JsonExt, Request, Result};
 use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
@@ -73,6 +73,13 @@ impl Table for Users {
         let tokens = rows.get(query.key.id()).filter(|_| query.goal.destroys()).into_iter().flat_map(token::of_user);
         live.users = tokens.map(|(id, _)| User { key: Key::new("api_token", id), uses: query.key.clone() }).collect();
         Ok(())
+    }
+
+    fn needs(leaves: &Leaves, needs: &mut Needs<'_>) {
+        match leaves.text("name") {
+            Some(name) => needs.on(&format!("/access/realm/{}", realm(name)), &["Realm.AllocateUser"]),
+            None => needs.perhaps("/access/realm", &["Realm.AllocateUser"]),
+        }
     }
 
     async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {

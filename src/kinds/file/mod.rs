@@ -14,8 +14,8 @@ use super::guest::census::Census;
 use super::permissions::Permissions;
 use super::preflight::{Preflight, local_volid_key, volid_key};
 use super::{
-    Case, Desired, Detail, Diff, Goal, Identity, Kind, LeafChange, Lifecycle, Links, Live, Lock, Next, Payload, Query,
-    Reader, Seen, Step, UPLOAD_SIZE,
+    Case, Desired, Detail, Diff, Goal, Identity, Kind, LeafChange, Lifecycle, Links, Live, Lock, Needs, Next, Payload,
+    Query, Reader, Seen, Step, UPLOAD_SIZE,
 };
 use crate::model::{Address, Facts, Key, Stored, Value};
 use crate::pve::{Cluster, Error, Json, JsonExt, Request, Result, route};
@@ -314,6 +314,18 @@ impl Kind for Files {
         }
         preflight.finish(diff);
         Ok(())
+    }
+
+    async fn needs(&self, Desired { leaves, .. }: &Desired, needs: &mut Needs<'_>) {
+        needs.below(
+            "/storage",
+            (leaves, "storage"),
+            &["Datastore.Audit", "Datastore.AllocateTemplate", "Datastore.Allocate"],
+        );
+        // Without it, the file comes by way of this machine.
+        if let Some(node) = leaves.text("node").filter(|_| leaves.has("url")) {
+            needs.perhaps(&format!("/nodes/{node}"), &["Sys.AccessNetwork"]);
+        }
     }
 
     fn next(&self, case: &Case, _: &Diff) -> Result<Next> {

@@ -10,8 +10,8 @@ use super::{Owner, PRIVILEGES, cluster_lock, options, validate};
 use crate::kinds::compare::compare;
 use crate::kinds::preflight::Preflight;
 use crate::kinds::{
-    Case, Desired, Detail, Diff, Goal, Identity, Kind, LeafChange, Lifecycle, Links, Live, Next, Query, Reader, Seen,
-    Step, Successor,
+    Case, Desired, Detail, Diff, Goal, Identity, Kind, LeafChange, Lifecycle, Links, Live, Needs, Next, Query, Reader,
+    Seen, Step, Successor,
 };
 use crate::model::{Address, Key, Value};
 use crate::pve::{Cluster, Result, route};
@@ -191,6 +191,13 @@ impl Kind for Firewalls {
         names::check(&mut preflight, diff.leaf("rules"), None).await?;
         preflight.finish(diff);
         Ok(())
+    }
+
+    async fn needs(&self, Desired { leaves, .. }: &Desired, needs: &mut Needs<'_>) {
+        needs.below("/nodes", (leaves, "node"), &[PRIVILEGES.0, PRIVILEGES.1]);
+        if !leaves.has("node") {
+            needs.on("/", &[PRIVILEGES.0, PRIVILEGES.1]);
+        }
     }
 
     fn next(&self, case: &Case, diff: &Diff) -> Result<Next> {

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::users;
 use crate::kinds::plain::{Plain, Table};
-use crate::kinds::{Case, Desired, Diff, Identity, Kind, Links, Next, Query, Reader, Seen};
+use crate::kinds::{Case, Desired, Diff, Identity, Kind, Links, Needs, Next, Query, Reader, Seen};
 use crate::model::{Address, Key, Value};
 use crate::pve::{Cluster, Result};
 use crate::schema::{Field, Leaves, Problem, Role, Schema, Type};
@@ -73,6 +73,10 @@ impl Kind for Named {
 
     async fn check(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
         self.0.check(reader, case, diff).await
+    }
+
+    async fn needs(&self, desired: &Desired, needs: &mut Needs<'_>) {
+        self.0.needs(desired, needs).await;
     }
 
     fn next(&self, case: &Case, diff: &Diff) -> Result<Next> {

@@ -34,6 +34,9 @@ impl Checker<'_> {
                 self.preflight.privilege(path, &["/"], &["Sys.Modify"])
             }
             ("state", _) if case.live().is_none() && text == "stopped" => {}
+            _ if path == "cloud_init.storage" => {
+                super::seed::DRIVE_PRIVILEGES.iter().for_each(|it| self.needs(path, &[it]))
+            }
             ("node", _) => self.needs(path, &["VM.Migrate"]),
             ("pool", _) if case.live().is_some() => {
                 for pool in [&leaf.before, &leaf.after].into_iter().filter_map(|pool| pool.as_ref()?.as_str()) {

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use super::{Flavour, Guests};
 use crate::kinds::data::Found;
-use crate::kinds::{Desired, Goal, Query, Reader, Seen, Source};
+use crate::kinds::{Desired, Goal, Needs, Query, Reader, Seen, Source};
 use crate::model::{Key, Value};
 use crate::pve::{Json, JsonExt, Result};
 use crate::schema::{Field, Leaves, Problem, Role, Schema, is_blank};
@@ -53,6 +53,10 @@ impl Lookup {
 impl Source for Lookup {
     fn schema(&self) -> &Schema {
         &self.schema
+    }
+
+    fn needs(&self, needs: &mut Needs<'_>) {
+        needs.on("/vms", &["VM.Audit"]);
     }
 
     fn complete(&self, wanted: &mut Leaves) -> Vec<Problem> {

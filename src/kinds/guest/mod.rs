@@ -15,6 +15,7 @@ mod firewall;
 mod ha;
 mod impact;
 mod lookup;
+mod needs;
 mod observe;
 mod options;
 mod pending;
@@ -32,7 +33,7 @@ use config::Guest;
 pub(super) use lookup::Lookup;
 
 use super::preflight::volid_key;
-use super::{Case, Desired, Diff, Identity, Kind, Links, Live, Next, Placed, Query, Reader, Search, Seen, Step};
+use super::{Case, Desired, Diff, Identity, Kind, Links, Live, Needs, Next, Placed, Query, Reader, Search, Seen, Step};
 use crate::model::{Address, Facts, Key};
 use crate::pve::{Cluster, Result};
 use crate::schema::{Format, Leaves, Problem, Schema};
@@ -217,6 +218,10 @@ impl Kind for Guests {
 
     async fn check(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
         self.preflight(reader, case, diff).await
+    }
+
+    async fn needs(&self, desired: &Desired, needs: &mut Needs<'_>) {
+        self.privileges(desired, needs).await;
     }
 
     fn next(&self, case: &Case, diff: &Diff) -> Result<Next> {

@@ -13,6 +13,9 @@ use crate::model::{Marks, Record, Value};
 use crate::pve::{Cluster, Request, Result, route};
 use crate::schema::{Leaves, Problem, is_within};
 
+/// Adding Proxmox's cloud-init drive takes both.
+pub const DRIVE_PRIVILEGES: [&str; 2] = ["VM.Config.CDROM", "VM.Config.Cloudinit"];
+
 /// Prefix of the facts `seed.NODE VOLID`, one for each ISO that may exist. The value is `whole` once uploaded.
 const SEED: &str = "seed.";
 /// Fact: the process of the VM when its cloud-init data last changed. Only a later one has read it.

@@ -17,8 +17,8 @@ use crate::kinds::preflight::{Preflight, choices};
 use crate::kinds::row::{self, Reset};
 use crate::kinds::stage::Picture;
 use crate::kinds::{
-    Case, Desired, Detail, Diff, Identity, Impact, Kind, LeafChange, Links, Live, Next, Query, Reader, Seen, Stage,
-    Step, User,
+    Case, Desired, Detail, Diff, Identity, Impact, Kind, LeafChange, Links, Live, Needs, Next, Query, Reader, Seen,
+    Stage, Step, User,
 };
 use crate::model::{Address, Facts, Key, Record, Value};
 use crate::pve::{Cluster, Json, Request, Result, route};
@@ -221,6 +221,12 @@ impl Kind for Interfaces {
         }
         preflight.finish(diff);
         Ok(())
+    }
+
+    async fn needs(&self, Desired { leaves, .. }: &Desired, needs: &mut Needs<'_>) {
+        needs.below("/nodes", (leaves, "node"), &["Sys.Audit", "Sys.Modify"]);
+        // A listing leaves out the bridges that the caller may not audit, and their ports would seem free.
+        needs.on("/sdn/zones/localnetwork", &["SDN.Audit"]);
     }
 
     fn next(&self, case: &Case, diff: &Diff) -> Result<Next> {

@@ -16,7 +16,7 @@ use crate::kinds::plain::default_name;
 use crate::kinds::row::{self, Reset};
 use crate::kinds::stage::Picture;
 use crate::kinds::{
-    Case, Desired, Detail, Diff, Identity, Kind, Links, Live, Next, Query, Reader, Seen, Stage, Step, User,
+    Case, Desired, Detail, Diff, Identity, Kind, Links, Live, Needs, Next, Query, Reader, Seen, Stage, Step, User,
 };
 use crate::model::{Address, Facts, Key, Record};
 use crate::pve::{Cluster, Json, Request, Result, escape};
@@ -173,6 +173,12 @@ impl Kind for Sdn {
 
     async fn check(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
         sdn_check::object(reader, case, diff).await
+    }
+
+    /// An apply of SDN puts in force what is staged in every zone, and reloads every node.
+    async fn needs(&self, _: &Desired, needs: &mut Needs<'_>) {
+        needs.on("/sdn", &["SDN.Audit", "SDN.Allocate"]);
+        needs.on("/nodes", &["Sys.Audit"]);
     }
 
     fn next(&self, case: &Case, diff: &Diff) -> Result<Next> {

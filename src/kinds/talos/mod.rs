@@ -12,7 +12,9 @@ use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::compare::compare;
-use super::{Case, Desired, Diff, Errand, Identity, Kind, Lifecycle, Links, Live, Next, Query, Reader, Seen, Step};
+use super::{
+    Case, Desired, Diff, Errand, Identity, Kind, Lifecycle, Links, Live, Needs, Next, Query, Reader, Seen, Step,
+};
 use crate::model::{Address, Facts, Key};
 use crate::pve::{Cluster, Error, Exchange, Json, JsonExt, Method, Request, Result};
 use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
@@ -115,6 +117,8 @@ impl Kind for Schematics {
     async fn check(&self, _: &Reader, _: &Case<'_>, _: &mut Diff) -> Result<()> {
         Ok(())
     }
+
+    async fn needs(&self, _: &Desired, _: &mut Needs<'_>) {}
 
     fn next(&self, case: &Case, _: &Diff) -> Result<Next> {
         let Some(Desired { leaves, .. }) = case.goal.desired().filter(|_| case.live().is_none()) else {

@@ -2,9 +2,17 @@
 
 use super::{Draft, INLINE_WIDTH, Insertion, double_quoted, indentation_unit, is_unprintable, paragraph_break};
 
-pub(super) fn proposal(text: &str, kind: &str, label: &str, body: &[(String, Draft)]) -> Insertion {
-    let block = Writer { unit: indentation_unit(text) }.map(body, "");
-    Insertion { at: text.len(), text: format!("{}{kind} \"{label}\" {block}\n", paragraph_break(text)) }
+pub(super) fn proposal(text: &str, kind: &str, blocks: &[(String, Draft)]) -> Insertion {
+    let writer = Writer { unit: indentation_unit(text) };
+    let block = |(label, body): &(String, Draft)| {
+        let entries = if let Draft::Map(entries) = body { &entries[..] } else { &[] };
+        format!("{kind} \"{label}\" {}\n", writer.map(entries, ""))
+    };
+    let added = match kind {
+        "locals" => format!("locals {}\n", writer.map(blocks, "")),
+        _ => blocks.iter().map(block).collect::<Vec<_>>().join("\n"),
+    };
+    Insertion { at: text.len(), text: format!("{}{added}", paragraph_break(text)) }
 }
 
 struct Writer<'a> {
@@ -61,6 +69,8 @@ impl Writer<'_> {
 
 fn inline(value: &Draft) -> String {
     match value {
+        Draft::Null => "null".to_owned(),
+        Draft::Expr(source) => source.clone(),
         Draft::Bool(value) => value.to_string(),
         Draft::Number(number) => number.to_string(),
         Draft::Text(text) => string(text),

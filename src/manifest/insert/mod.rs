@@ -1,7 +1,7 @@
-//! Adding a resource to a manifest without touching a byte of what is there.
+//! Adding blocks to a manifest without touching a byte of what is there.
 //!
 //! Several places are proposed, best first, and the first that parses to the old manifest plus the
-//! new block is taken. So an odd layout can cost elegance, but never correctness.
+//! new blocks is taken. So an odd layout can cost elegance, but never correctness.
 
 mod hcl;
 mod yaml;
@@ -9,11 +9,13 @@ mod yaml;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
+
 use super::Format;
 use super::document::sections;
 use super::encoding::{Encoding, with_unix_line_ends};
 use crate::expr::{Expr, evaluate_constant};
-use crate::model::{FileId, Number, Value, is_identifier};
+use crate::model::{FileId, Number, Value, is_hazardous, is_identifier};
 
 /// A collection of scalars goes on one line if it is at most this long.
 const INLINE_WIDTH: usize = 90;
@@ -21,6 +23,9 @@ const INLINE_WIDTH: usize = 90;
 /// A value to write. Unlike a [`Value`], it keeps the order of its keys.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Draft {
+    Null,
+    /// An expression's source. It has to be plain enough to need no quotes in YAML.
+    Expr(String),
     Bool(bool),
     Number(Number),
     Text(String),
@@ -29,21 +34,41 @@ pub enum Draft {
 }
 
 impl Draft {
-    fn to_value(&self) -> Value {
-        match self {
+    /// Whether `expr`, as it was parsed, says this.
+    fn is_said_by(&self, expr: &Expr) -> bool {
+        match (self, self.to_value(), expr.entries()) {
+            (_, Some(value), _) => evaluate_constant(expr, &mut Vec::new()) == value,
+            (Self::Map(ours), _, Some(theirs)) => {
+                let agree = |((key, draft), (name, expr)): (&(String, Self), &(&str, &Expr))| {
+                    key == name && draft.is_said_by(expr)
+                };
+                ours.len() == theirs.len() && ours.iter().zip(&theirs).all(agree)
+            }
+            (draft, ..) => matches!(draft, Self::Expr(_)) && !expr.is_invalid(),
+        }
+    }
+
+    /// Nothing if it holds an expression.
+    fn to_value(&self) -> Option<Value> {
+        Some(match self {
+            Self::Null => Value::NULL,
+            Self::Expr(_) => return None,
             Self::Bool(value) => (*value).into(),
             Self::Number(number) => number.clone().into(),
             Self::Text(text) => text.as_str().into(),
-            Self::List(items) => Value::list(items.iter().map(Self::to_value)),
-            Self::Map(entries) => Value::map(entries.iter().map(|(key, value)| (key, value.to_value()))),
-        }
+            Self::List(items) => Value::list(items.iter().map(Self::to_value).collect::<Option<Vec<_>>>()?),
+            Self::Map(entries) => Value::map(
+                entries.iter().map(|(key, value)| Some((key, value.to_value()?))).collect::<Option<Vec<_>>>()?,
+            ),
+        })
     }
 
     /// Whether it holds no maps and no text of several lines, and so may go on one line.
     fn is_innermost(&self) -> bool {
         let is_simple = |member: &Self| !matches!(member, Self::Map(_)) && member.is_innermost();
         match self {
-            Self::Bool(_) | Self::Number(_) => true,
+            Self::Null | Self::Bool(_) | Self::Number(_) => true,
+            Self::Expr(_) => false,
             Self::Text(text) => !text.contains('\n'),
             Self::List(items) => items.iter().all(is_simple),
             Self::Map(entries) => entries.iter().all(|(_, member)| is_simple(member)),
@@ -57,22 +82,25 @@ struct Insertion {
     text: String,
 }
 
-/// The file with the resource added, in the file's own encoding, line ends and indentation.
-pub fn add_resource(
-    existing: &[u8],
-    format: Format,
-    kind: &str,
-    label: &str,
-    body: &[(String, Draft)],
-) -> Result<Vec<u8>, String> {
-    let address = format!("{kind}.{label}");
-    if !is_identifier(kind) || !is_identifier(label) {
-        return Err(format!("`{address}` is not a valid address"));
+/// A kind, or `locals`, with labels and what stands under each.
+pub type Section = (String, Vec<(String, Draft)>);
+
+/// The file with the sections' blocks added, in the file's own encoding, line ends and indentation.
+pub fn add_blocks(existing: &[u8], format: Format, sections: &[Section]) -> Result<Vec<u8>, String> {
+    let mut filled = sections.iter().filter(|(_, blocks)| !blocks.is_empty());
+    filled.try_fold(existing.to_vec(), |bytes, (kind, blocks)| add_section(&bytes, format, kind, blocks))
+}
+
+fn add_section(existing: &[u8], format: Format, kind: &str, blocks: &[(String, Draft)]) -> Result<Vec<u8>, String> {
+    if let Some((label, _)) = blocks.iter().find(|(label, _)| !is_identifier(kind) || !is_identifier(label)) {
+        return Err(format!("`{kind}.{label}` is not a valid address"));
     }
+    let wanted: HashMap<String, &Draft> =
+        blocks.iter().map(|(label, body)| (format!("{kind}.{label}"), body)).collect();
     let encoding = Encoding::of(existing);
     let text = encoding.decode(existing).map_err(|_| "the file is neither UTF-8 nor UTF-16 text")?;
     let before = outline(&text, format)?;
-    if before.iter().any(|(name, _)| *name == address) {
+    if let Some((address, _)) = before.iter().find(|(name, _)| wanted.contains_key(name)) {
         return Err(format!("the file already declares {address}"));
     }
     let line_end = match text.find(['\r', '\n']).map(|at| &text.as_bytes()[at..]) {
@@ -81,20 +109,19 @@ pub fn add_resource(
         _ => "\n",
     };
     let proposals = match format {
-        Format::Yaml => yaml::proposals(&text, kind, label, body),
-        Format::Hcl => vec![hcl::proposal(&text, kind, label, body)],
+        Format::Yaml => yaml::proposals(&text, kind, blocks),
+        Format::Hcl => vec![hcl::proposal(&text, kind, blocks)],
     };
-    let wanted = Draft::Map(body.to_vec()).to_value();
     for Insertion { at, text: added } in proposals {
         let (added, (head, tail)) = (added.replace('\n', line_end), text.split_at(at));
-        let Ok(mut after) = outline(&format!("{head}{added}{tail}"), format) else { continue };
-        let Some(position) = after.iter().position(|(name, _)| *name == address) else { continue };
-        if evaluate_constant(&after.remove(position).1, &mut Vec::new()) == wanted && after == before {
+        let Ok(after) = outline(&format!("{head}{added}{tail}"), format) else { continue };
+        let (new, old): (Vec<_>, Vec<_>) = after.into_iter().partition(|(name, _)| wanted.contains_key(name));
+        if old == before && new.len() == blocks.len() && new.iter().all(|(name, expr)| wanted[name].is_said_by(expr)) {
             let (head, tail) = existing.split_at(existing.len() - encoding.encode(tail).len());
             return Ok([head, &encoding.encode(&added), tail].concat());
         }
     }
-    Err(format!("{address} cannot be added to this file without changing what it says"))
+    Err(format!("no {kind} can be added to this file without changing what it says"))
 }
 
 /// All that a manifest says, as the members of its sections.
@@ -139,7 +166,7 @@ fn paragraph_break(head: &str) -> &'static str {
 
 /// Whether `c` must be written as an escape, since parsers or editors would not keep it.
 fn is_unprintable(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+    is_hazardous(c) || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
 /// A string in double quotes, with the escapes that YAML and HCL have in common.

@@ -7,6 +7,16 @@ fn entry(key: &str, value: Draft) -> (String, Draft) {
     (key.to_owned(), value)
 }
 
+fn add_resource(
+    existing: &[u8],
+    format: Format,
+    kind: &str,
+    label: &str,
+    body: &[(String, Draft)],
+) -> Result<Vec<u8>, String> {
+    add_blocks(existing, format, &[(kind.to_owned(), vec![entry(label, Draft::Map(body.to_vec()))])])
+}
+
 fn add(existing: &str, format: Format, body: &[(String, Draft)]) -> String {
     String::from_utf8(add_resource(existing.as_bytes(), format, "vm", "new", body).unwrap()).unwrap()
 }
@@ -115,7 +125,7 @@ proptest! {
         for (existing, format) in [("vm:\n  a: {}\n", Format::Yaml), ("vm: {}\n", Format::Yaml), ("stack = 1\r\n", Format::Hcl)] {
             let text = add(existing, format, &body);
             let (_, block) = outline(&text, format).unwrap().pop().unwrap();
-            prop_assert_eq!(evaluate_constant(&block, &mut Vec::new()), Draft::Map(body.to_vec()).to_value());
+            prop_assert_eq!(evaluate_constant(&block, &mut Vec::new()), Draft::Map(body.to_vec()).to_value().unwrap());
         }
     }
 }

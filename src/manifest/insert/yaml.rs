@@ -6,24 +6,23 @@ use crate::expr::{Entry, Expr};
 use crate::model::{FileId, Number};
 
 /// Places for the block, best first. Some may be wrong; the caller checks.
-pub(super) fn proposals(text: &str, kind: &str, label: &str, body: &[(String, Draft)]) -> Vec<Insertion> {
+pub(super) fn proposals(text: &str, kind: &str, blocks: &[(String, Draft)]) -> Vec<Insertion> {
     let documents = parse_yaml(text, FileId::default(), Dialect::Values, &mut Vec::new()).unwrap_or_default();
     let unit = Some(indentation_unit(text)).filter(|unit| !unit.contains('\t')).unwrap_or("  ");
     let editor = Editor { text, unit };
-    let block = Draft::Map(body.to_vec());
-    let section = Draft::Map(vec![(label.to_owned(), block.clone())]);
+    let section = [(kind.to_owned(), Draft::Map(blocks.to_vec()))];
     let mut sections = documents.iter().filter_map(Expr::as_object).flatten();
     let mut proposals = match (sections.rfind(|section| section.key.as_str() == Some(kind)), documents.last()) {
         (Some(Entry { key, value }), _) if value.is_null() => {
             let indent = format!("{}{unit}", editor.indent_at(key.span.range().start));
-            vec![editor.lines_at(editor.next_line(key.span.range().end), &editor.entry(label, &block, &indent, 1))]
+            vec![editor.lines_at(editor.next_line(key.span.range().end), &editor.entries(blocks, &indent, 1))]
         }
-        (Some(section), _) => editor.join(&section.value, label, &block, 1),
-        (None, Some(root)) if root.as_object().is_some() => editor.join(root, kind, &section, 2),
-        (None, _) => vec![editor.paragraph_at(text.len(), &editor.entry(kind, &section, "", 2))],
+        (Some(section), _) => editor.join(&section.value, blocks, 1),
+        (None, Some(root)) if root.as_object().is_some() => editor.join(root, &section, 2),
+        (None, _) => vec![editor.paragraph_at(text.len(), &editor.entries(&section, "", 2))],
     };
     // A section such as `vm: null` cannot be extended, but another document can have its own.
-    proposals.push(editor.lines_at(text.len(), &format!("---\n{}", editor.entry(kind, &section, "", 2))));
+    proposals.push(editor.lines_at(text.len(), &format!("---\n{}", editor.entries(&section, "", 2))));
     proposals
 }
 
@@ -55,19 +54,19 @@ impl Editor<'_> {
         Insertion { at, text: format!("{}{lines}", paragraph_break(&self.text[..at])) }
     }
 
-    /// Ways to add an entry to `map`. The first `open` levels of it are not put on one line.
-    fn join(&self, map: &Expr, name: &str, value: &Draft, open: usize) -> Vec<Insertion> {
+    /// Ways to add entries to `map`. The first `open` levels of each are not put on one line.
+    fn join(&self, map: &Expr, added: &[(String, Draft)], open: usize) -> Vec<Insertion> {
         let range = map.span.range();
         let Some(entries) = map.as_object() else { return Vec::new() };
         if self.text[range.start..].starts_with('{') {
-            let entry = format!("{}: {}", key(name), inline(value, true));
+            let entry = flow_entries(added);
             let last =
                 entries.last().map(|last| Insertion { at: last.value.span.range().end, text: format!(", {entry}") });
             let first = format!(" {entry}{}", if entries.is_empty() { " " } else { "," });
             return last.into_iter().chain([Insertion { at: range.start + 1, text: first }]).collect();
         }
         let indent = self.indent_at(range.start);
-        let lines = self.entry(name, value, indent, open);
+        let lines = self.entries(added, indent, open);
         // The map ends at the first line of content that is indented less.
         let (mut after_content, mut end) = (self.next_line(range.start), self.next_line(range.start));
         while end < self.text.len() {
@@ -87,8 +86,12 @@ impl Editor<'_> {
         paragraph.into_iter().chain(others).collect()
     }
 
-    fn entry(&self, name: &str, value: &Draft, indent: &str, open: usize) -> String {
-        format!("{indent}{}:{}", key(name), self.value(value, &format!("{indent}{}", self.unit), open))
+    fn entries(&self, entries: &[(String, Draft)], indent: &str, open: usize) -> String {
+        let inner = format!("{indent}{}", self.unit);
+        entries
+            .iter()
+            .map(|(name, value)| format!("{indent}{}:{}", key(name), self.value(value, &inner, open)))
+            .collect()
     }
 
     /// What follows a colon or dash, to the end of its last line.
@@ -97,10 +100,9 @@ impl Editor<'_> {
         let is_short = open == 0 && value.is_innermost() && line.len() <= INLINE_WIDTH;
         match value {
             Draft::Map(entries) if !is_short && !entries.is_empty() => {
-                let entry = |(name, value): &(String, Draft)| self.entry(name, value, indent, open.saturating_sub(1));
-                format!("\n{}", entries.iter().map(entry).collect::<String>())
+                format!("\n{}", self.entries(entries, indent, open.saturating_sub(1)))
             }
-            Draft::List(items) if !is_short => {
+            Draft::List(items) if !is_short && !items.is_empty() => {
                 let inner = format!("{indent}  ");
                 let item = |item| format!("{indent}- {}", self.value(item, &inner, 0).trim_start());
                 format!("\n{}", items.iter().map(item).collect::<String>())
@@ -128,6 +130,9 @@ fn escaped(text: &str) -> String {
 
 fn inline(value: &Draft, in_flow: bool) -> String {
     match value {
+        Draft::Null => "null".to_owned(),
+        Draft::Expr(source) if in_flow => format!("\"${{{source}}}\""),
+        Draft::Expr(source) => format!("${{{source}}}"),
         Draft::Bool(value) => value.to_string(),
         Draft::Number(number) => number.to_string(),
         Draft::Text(text) => string(text, in_flow),
@@ -135,12 +140,12 @@ fn inline(value: &Draft, in_flow: bool) -> String {
             format!("[{}]", items.iter().map(|item| inline(item, true)).collect::<Vec<_>>().join(", "))
         }
         Draft::Map(entries) if entries.is_empty() => "{}".to_owned(),
-        Draft::Map(entries) => {
-            let entries: Vec<_> =
-                entries.iter().map(|(name, value)| format!("{}: {}", key(name), inline(value, true))).collect();
-            format!("{{ {} }}", entries.join(", "))
-        }
+        Draft::Map(entries) => format!("{{ {} }}", flow_entries(entries)),
     }
+}
+
+fn flow_entries(entries: &[(String, Draft)]) -> String {
+    entries.iter().map(|(name, value)| format!("{}: {}", key(name), inline(value, true))).collect::<Vec<_>>().join(", ")
 }
 
 fn key(name: &str) -> String {

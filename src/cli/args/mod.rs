@@ -1,13 +1,16 @@
 //! Commands and flags.
 
+mod shared;
+
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgAction, ArgGroup, Args, Parser, Subcommand, ValueEnum};
+pub use shared::{Choices, Execution, Filter, Target, flatten};
 
 use crate::model::{Address, Selector};
-use crate::plan::{Consent, Consents, Id};
+use crate::plan::Id;
 
 #[derive(Parser)]
 #[command(name = "pxctl", version, about = "Make a Proxmox VE cluster match YAML or HCL manifests")]
@@ -30,111 +33,38 @@ pub enum Command {
     /// Plan, ask, and make the changes
     Apply(ApplyArgs),
     /// Remove everything that the stack owns
-    Destroy(DestroyArgs),
-    /// Take an existing object into the stack, and add its block to the manifest
+    Destroy(Execution),
+    /// Take existing objects into the stack, and add their blocks to the manifest
     Import(ImportArgs),
+    /// Print existing objects as a manifest. Takes nothing
+    Export(ExportArgs),
+    /// Check the connection and the privileges, and print the role that the manifests need
+    Doctor(Target),
     /// Check the manifests, without a cluster
     Validate(Target),
     /// Print the outputs of the last apply
     Output(OutputArgs),
+    /// Draw what waits for what, with the planned actions coloured
+    Graph(GraphArgs),
+    /// Show who changed what, and when
+    History(HistoryArgs),
+    /// Describe a kind or an attribute, such as vm.disks
+    Explain {
+        /// Without it, the kinds are listed
+        path: Option<String>,
+    },
+    /// Print a JSON Schema of YAML manifests, for an editor
+    Schema,
+    /// Print a script that completes commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page, or write one for each command into a folder
+    Man { folder: Option<PathBuf> },
     /// Look at or mend what the stack owns
     #[command(subcommand)]
     State(StateCommand),
     /// A simulated cluster
     #[command(subcommand)]
     Sandbox(SandboxCommand),
-}
-
-#[derive(Args, Clone, Default)]
-#[command(next_help_heading = "Stack")]
-pub struct Target {
-    /// A manifest, or a folder of them [default: those last used here, else cluster.yaml or cluster.hcl]
-    #[arg(short = 'f', long = "file", value_name = "PATH")]
-    pub files: Vec<PathBuf>,
-    /// The stack's name [default: `stack:`, else the file's or folder's name]
-    #[arg(long, value_name = "NAME")]
-    pub stack: Option<String>,
-    /// The state file [default: .pxctl/NAME.db beside the manifest]
-    #[arg(long, value_name = "FILE")]
-    pub state: Option<PathBuf>,
-    /// Set a variable
-    #[arg(long = "var", value_name = "NAME=VALUE")]
-    pub vars: Vec<String>,
-    /// Set variables from a YAML, JSON or .tfvars file
-    #[arg(long = "var-file", value_name = "FILE")]
-    pub var_files: Vec<PathBuf>,
-    /// Use a simulated cluster, kept in .pxctl/sandbox beside the manifest
-    #[arg(long)]
-    pub sandbox: bool,
-    /// How many steps, and requests to each endpoint, may be under way at once
-    #[arg(long, value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..=1024))]
-    pub parallelism: u16,
-}
-
-/// The IDs of one use of a flag.
-#[derive(Clone)]
-pub struct Ids(pub Vec<Id>);
-
-/// Splits on the commas that are not inside an instance's key.
-fn ids(text: &str) -> Result<Ids, String> {
-    let mut depth = 0;
-    let parts = text.split(|c| {
-        depth += i32::from(c == '[') - i32::from(c == ']');
-        c == ',' && depth == 0
-    });
-    parts.map(|part| part.trim().parse()).collect::<Result<_, _>>().map(Ids)
-}
-
-pub fn flatten(uses: &[Ids]) -> Vec<Id> {
-    uses.iter().flat_map(|ids| ids.0.iter().cloned()).collect()
-}
-
-#[derive(Args, Clone, Default)]
-#[command(next_help_heading = "Selectors and consents (ID is a VMID or an address; repeat the flag, or use commas)")]
-pub struct Choices {
-    /// Change only this, and what it depends on
-    #[arg(long, value_name = "ID", value_parser = ids)]
-    pub target: Vec<Ids>,
-    /// Leave this out, and what depends on it
-    #[arg(long, value_name = "ID", value_parser = ids)]
-    pub exclude: Vec<Ids>,
-    /// Destroy this and make it anew
-    #[arg(long, value_name = "ID", value_parser = ids)]
-    pub replace: Vec<Ids>,
-    /// Take this unowned object, which matches the manifest
-    #[arg(long, value_name = "ID", value_parser = ids)]
-    adopt: Vec<Ids>,
-    /// Take this object and change it, or activate someone else's pending changes on it
-    #[arg(long, value_name = "ID", value_parser = ids)]
-    overwrite: Vec<Ids>,
-    /// Take this guest from the stack that has marked it
-    #[arg(long, value_name = "ID", value_parser = ids)]
-    take_over: Vec<Ids>,
-    /// Allow losing this data; ID may also be a group, a module or the stack
-    #[arg(long, value_name = "ID", value_parser = ids)]
-    allow_destroy: Vec<Ids>,
-    /// Restart this if a change needs it; ID may also be a group, a module or the stack
-    #[arg(long, value_name = "ID", value_parser = ids)]
-    restart: Vec<Ids>,
-}
-
-impl Choices {
-    /// All but `--replace`, which is remembered with the selectors.
-    pub fn consents(&self) -> Consents {
-        let flags = [
-            (Consent::Adopt, &self.adopt),
-            (Consent::Overwrite, &self.overwrite),
-            (Consent::TakeOver, &self.take_over),
-            (Consent::AllowDestroy, &self.allow_destroy),
-            (Consent::Restart, &self.restart),
-        ];
-        Consents(
-            flags
-                .into_iter()
-                .flat_map(|(consent, uses)| flatten(uses).into_iter().map(move |id| (consent, id)))
-                .collect(),
-        )
-    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
@@ -144,11 +74,33 @@ pub enum Format {
     Json,
 }
 
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum PlanFormat {
+    #[default]
+    Text,
+    Json,
+    Markdown,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Syntax {
+    #[default]
+    Yaml,
+    Hcl,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Drawing {
+    #[default]
+    Dot,
+    Mermaid,
+}
+
 #[derive(Args)]
 pub struct PlanArgs {
     /// How to print the plan
     #[arg(long, value_enum, default_value_t)]
-    pub format: Format,
+    pub format: PlanFormat,
     /// Save the plan, for `pxctl apply FILE`
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
@@ -169,39 +121,89 @@ pub struct ApplyArgs {
     /// A plan saved by `pxctl plan --out`. The apply does no more than it shows
     #[arg(value_name = "FILE", conflicts_with_all = ["files", "target", "exclude", "replace", "stack", "sandbox"])]
     pub saved: Option<PathBuf>,
-    /// Do not ask. This is never consent to a collision, a loss of data or a restart
-    #[arg(short, long, visible_alias = "auto-approve")]
-    pub yes: bool,
     #[command(flatten)]
-    pub place: Target,
-    #[command(flatten)]
-    pub choices: Choices,
+    pub execution: Execution,
 }
 
 #[derive(Args)]
-pub struct DestroyArgs {
+#[command(group(ArgGroup::new("what").required(true).args(["id", "all", "from_tfstate"])))]
+pub struct ImportArgs {
+    /// vm, container, pool, or any other that `pxctl explain` lists
+    #[arg(conflicts_with = "from_tfstate")]
+    pub kind: Option<String>,
+    /// A guest's VMID, or another object's name
+    #[arg(conflicts_with = "filter")]
+    pub id: Option<String>,
+    /// The block's label [default: the object's name, or KIND_ID]
+    #[arg(long = "as", value_name = "NAME", conflicts_with_all = ["all", "from_tfstate"])]
+    pub label: Option<String>,
+    /// Take everything that no stack owns, or what the filters leave of it
+    #[arg(long)]
+    pub all: bool,
+    /// Take what a state of Terraform or OpenTofu holds, under the same names. `-` reads stdin
+    #[arg(long, value_name = "FILE", conflicts_with = "filter")]
+    pub from_tfstate: Option<PathBuf>,
     /// Do not ask
     #[arg(short, long, visible_alias = "auto-approve")]
     pub yes: bool,
     #[command(flatten)]
+    pub filter: Filter,
+    #[command(flatten)]
     pub place: Target,
     #[command(flatten)]
     pub choices: Choices,
 }
 
 #[derive(Args)]
-pub struct ImportArgs {
-    /// vm, container or pool
-    pub kind: String,
-    /// A guest's VMID, or a pool's name
-    pub id: String,
-    /// The block's label [default: the object's name, or KIND_ID]
-    #[arg(long = "as", value_name = "NAME")]
-    pub label: Option<String>,
+pub struct ExportArgs {
+    /// vm, container, pool, or any other that `pxctl explain` lists
+    pub kind: Option<String>,
+    /// A guest's VMID, or another object's name
+    #[arg(conflicts_with = "filter")]
+    pub id: Option<String>,
+    /// The syntax to write
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Syntax,
+    #[command(flatten)]
+    pub filter: Filter,
+    #[command(flatten)]
+    pub place: Target,
+}
+
+#[derive(Args)]
+pub struct GraphArgs {
+    /// The language to write
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Drawing,
     #[command(flatten)]
     pub place: Target,
     #[command(flatten)]
     pub choices: Choices,
+}
+
+#[derive(Args)]
+pub struct HistoryArgs {
+    /// Only this VMID, address, group or module
+    pub id: Option<Id>,
+    /// Only the latest N changes
+    #[arg(short = 'n', long, value_name = "N")]
+    pub limit: Option<usize>,
+    /// How to print it
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+    #[command(flatten)]
+    pub place: Target,
+}
+
+#[derive(Args)]
+pub struct TransferArgs {
+    /// postgres://… [default: --state, else PXCTL_STATE]
+    pub url: Option<String>,
+    /// Overwrite a state that is newer, or is another stack's of the same name
+    #[arg(long)]
+    pub force: bool,
+    #[command(flatten)]
+    pub place: Target,
 }
 
 #[derive(Args)]
@@ -251,6 +253,10 @@ pub enum StateCommand {
         #[command(flatten)]
         place: Target,
     },
+    /// Copy the state from its file to PostgreSQL
+    Push(TransferArgs),
+    /// Copy the state from PostgreSQL to its file
+    Pull(TransferArgs),
 }
 
 #[derive(Subcommand)]

@@ -1,0 +1,32 @@
+//! `history`.
+
+use super::args::{Format, HistoryArgs};
+use super::console::Console;
+use super::failure::{Exit, Failure, Outcome};
+use super::workspace::{Variables, Workspace};
+use crate::model::Key;
+use crate::plan::Id;
+use crate::render::{history_json, history_text};
+use crate::state::{Deed, Store};
+
+pub fn history(console: &Console, args: HistoryArgs) -> Outcome {
+    let workspace = Workspace::recall(console, &args.place, Variables::Optional)?;
+    let mut deeds = Store::read_history(&workspace.state)?;
+    if let Some(id) = &args.id {
+        deeds.retain(|deed: &Deed| match id {
+            Id::Vmid(vmid) => deed.key == Some(Key::guest(*vmid)),
+            Id::Selector(selector) => deed.from.iter().chain([&deed.address]).any(|address| selector.matches(address)),
+            Id::Word(word) => *word == workspace.name,
+        });
+        if deeds.is_empty() {
+            return Err(Failure::new(format!("the history of stack {} has nothing about {id}", workspace.name)));
+        }
+    }
+    let latest = &deeds[deeds.len().saturating_sub(args.limit.unwrap_or(usize::MAX))..];
+    console.print(&match args.format {
+        Format::Text if deeds.is_empty() => format!("Stack {} has changed nothing yet.\n", workspace.name),
+        Format::Text => history_text(latest),
+        Format::Json => history_json(&workspace.name, latest),
+    });
+    Ok(Exit::Done)
+}

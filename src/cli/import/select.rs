@@ -1,0 +1,189 @@
+//! Finding the live objects that a command line names.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use crate::cli::args::Filter;
+use crate::cli::failure::{Failure, Result};
+use crate::kinds::{self, Desired, Goal, Kind, Live, Query, Reader, Seen};
+use crate::model::{Address, Key, nearest};
+use crate::plan::Records;
+use crate::pve::Cluster;
+use crate::render::safe;
+
+/// A stack that owns these can cut a node off, lose a secret or delete data, so they are taken only when named.
+const ON_REQUEST: [&str; 6] = ["storage", "interface", "firewall", "file", "volume", "api_token"];
+/// The client has its own limit on requests. This only bounds memory.
+pub const AT_ONCE: usize = 128;
+
+pub struct Found {
+    pub kind: &'static dyn Kind,
+    pub key: Key,
+    pub live: Arc<Live>,
+    /// The addresses that it should get, best first, if it comes with a name.
+    pub wishes: Vec<Address>,
+}
+
+pub struct Skipped {
+    pub what: String,
+    pub why: String,
+}
+
+impl Skipped {
+    pub fn of(found: &Found, why: String) -> Self {
+        Self { what: format!("{} {}", found.kind.name(), found.key.id()), why }
+    }
+}
+
+pub struct Selection {
+    /// Empty if none is named.
+    kinds: Vec<&'static dyn Kind>,
+    key: Option<Key>,
+    filter: Filter,
+}
+
+fn kind(name: &str) -> Result<&'static dyn Kind> {
+    kinds::by_name(name).ok_or_else(|| {
+        Failure::new(format!("there is no kind `{name}`; the kinds are {}", kinds::names().join(", ")))
+            .hints(nearest(name, kinds::names()).map(|name| format!("did you mean `{name}`?")))
+    })
+}
+
+/// The object, or why it cannot be had. Nothing if it is not there.
+pub async fn look(
+    reader: &Reader,
+    records: &Records,
+    kind: &'static dyn Kind,
+    key: &Key,
+) -> Result<Option<std::result::Result<Found, String>>> {
+    Ok(match kind.observe(reader, &Query { key, goal: Goal::Mark, record: records.at(key) }).await? {
+        Seen::Present(live) => Some(Ok(Found { kind, key: key.clone(), live, wishes: Vec::new() })),
+        Seen::Blocked(reason) | Seen::Unavailable { reason, .. } => Some(Err(reason)),
+        Seen::Absent(_) => None,
+    })
+}
+
+fn sorted(mut keys: Vec<Key>) -> Vec<Key> {
+    keys.sort_by(|a, b| (a.vmid(), a).cmp(&(b.vmid(), b)));
+    keys
+}
+
+impl Filter {
+    fn narrows(&self) -> bool {
+        !(self.pools.is_empty() && self.tags.is_empty() && self.nodes.is_empty())
+    }
+
+    /// By what the cluster's listing says of a guest, which spares reading it.
+    fn rules_out(&self, cluster: &Cluster, key: &Key) -> bool {
+        let misses = |wanted: &[String], value: Option<&String>| {
+            !wanted.is_empty() && value.is_none_or(|it| !wanted.contains(it))
+        };
+        let listed = key.vmid().and_then(|vmid| cluster.guests.get(&vmid));
+        listed.is_some_and(|it| misses(&self.nodes, Some(&it.node)) || misses(&self.pools, it.pool.as_ref()))
+    }
+
+    fn admits(&self, Found { kind, live, .. }: &Found) -> bool {
+        let has = |wanted: &[String], path: &str| {
+            let mut values = live.leaves.texts(path).into_iter().chain(live.leaves.text(path));
+            wanted.is_empty()
+                || values.any(|value| {
+                    wanted.iter().any(|it| it == value || path == "tags" && it.eq_ignore_ascii_case(value))
+                })
+        };
+        has(&self.pools, if kind.name() == "pool" { "name" } else { "pool" })
+            && has(&self.tags, "tags")
+            && has(&self.nodes, "node")
+    }
+}
+
+impl Selection {
+    pub fn new(name: Option<&str>, id: Option<&str>, filter: &Filter) -> Result<Self> {
+        let names: Vec<&str> = name.into_iter().chain(filter.kinds.iter().map(String::as_str)).collect();
+        names.iter().try_for_each(|name| kind(name).map(drop))?;
+        let kinds: Vec<_> = kinds::all().filter(|kind| names.contains(&kind.name())).collect();
+        let key = kinds.first().zip(id).map(|(kind, id)| {
+            kind.key(id).ok_or_else(|| match kind.is_marked() {
+                true => Failure::new(format!("`{id}` is not a VMID, which is a number from 100")),
+                false => Failure::new(format!("`{id}` is not the ID of any {}", kind.name()))
+                    .hint(format!("`pxctl import {} --all` shows their IDs before it asks", kind.name())),
+            })
+        });
+        Ok(Self { key: key.transpose()?, kinds, filter: filter.clone() })
+    }
+
+    fn covers(&self, kind: &dyn Kind) -> bool {
+        match &self.kinds[..] {
+            [] if self.filter.narrows() => kind.is_marked() || kind.name() == "pool",
+            [] => !ON_REQUEST.contains(&kind.name()),
+            named => named.iter().any(|named| named.name() == kind.name()),
+        }
+    }
+
+    /// A line about what was not looked for, or about finding nothing.
+    pub fn remark(&self, found: usize) -> String {
+        let nothing = if found == 0 { "These credentials see nothing to export.\n" } else { "" };
+        match self.kinds.is_empty() && !self.filter.narrows() {
+            true => format!("{nothing}Left out unless named with --kind: {}.\n", ON_REQUEST.join(", ")),
+            false => nothing.to_owned(),
+        }
+    }
+
+    /// Without a kind, what the manifests state counts too, whatever its kind.
+    pub async fn find(
+        &self,
+        reader: &Reader,
+        records: &Records,
+        stated: &[(Desired, Option<Key>)],
+    ) -> Result<(Vec<Found>, Vec<Skipped>)> {
+        if let Some((kind, key)) = self.kinds.first().zip(self.key.as_ref()) {
+            return Ok((vec![one(reader, records, *kind, key).await?], Vec::new()));
+        }
+        let (cluster, mut wanted, mut skipped) = (reader.cluster(), Vec::new(), Vec::new());
+        let is_whole = self.kinds.is_empty() && !self.filter.narrows();
+        for kind in kinds::all() {
+            let named = stated.iter().filter(|(desired, _)| is_whole && desired.address.kind == kind.name());
+            let keys = match self.covers(kind) {
+                false => named.filter_map(|(_, key)| key.clone()).collect::<HashSet<_>>().into_iter().collect(),
+                true => match kind.list(reader).await {
+                    Err(error) if self.kinds.is_empty() && error.is_forbidden() => {
+                        skipped.push(Skipped { what: format!("every {}", kind.name()), why: error.to_string() });
+                        continue;
+                    }
+                    keys => keys?,
+                },
+            };
+            wanted.extend(
+                sorted(keys).into_iter().filter(|key| !self.filter.rules_out(&cluster, key)).map(|key| (kind, key)),
+            );
+        }
+        let looks = stream::iter(&wanted).map(|(kind, key)| look(reader, records, *kind, key));
+        let mut found = Vec::new();
+        for ((kind, key), seen) in wanted.iter().zip(looks.buffered(AT_ONCE).try_collect::<Vec<_>>().await?) {
+            match seen {
+                Some(Ok(object)) => found.extend(Some(object).filter(|object| self.filter.admits(object))),
+                Some(Err(why)) => skipped.push(Skipped { what: format!("{} {}", kind.name(), key.id()), why }),
+                None => {}
+            }
+        }
+        if found.is_empty() && skipped.is_empty() && self.filter.narrows() {
+            let Filter { pools, tags, nodes, .. } = &self.filter;
+            let flags = [("pool", pools), ("tag", tags), ("node", nodes)].into_iter().filter(|(_, it)| !it.is_empty());
+            let flags: Vec<String> =
+                flags.map(|(flag, values)| format!("--{flag} {}", safe(values.join(",")))).collect();
+            return Err(Failure::new(format!("nothing matches {}", flags.join(" "))));
+        }
+        Ok((found, skipped))
+    }
+}
+
+async fn one(reader: &Reader, records: &Records, kind: &'static dyn Kind, key: &Key) -> Result<Found> {
+    if let Some(seen) = look(reader, records, kind, key).await? {
+        return seen.map_err(Failure::new);
+    }
+    let keys = sorted(kind.list(reader).await?);
+    let ids: Vec<&str> = keys.iter().take(12).map(Key::id).collect();
+    let failure = Failure::new(format!("there is no {} {}", kind.name(), key.id()));
+    Err(failure.hints((!ids.is_empty()).then(|| format!("there are {}", ids.join(", ")))))
+}

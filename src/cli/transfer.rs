@@ -1,0 +1,73 @@
+//! `state push` and `state pull`.
+
+use super::args::TransferArgs;
+use super::console::Console;
+use super::failure::{Exit, Failure, Outcome};
+use super::location::as_url;
+use super::workspace::{Variables, Workspace};
+use crate::render::count;
+use crate::state::{Deed, Header, Location, Snapshot, Store};
+
+#[derive(Clone, Copy)]
+pub enum Direction {
+    Push,
+    Pull,
+}
+
+/// What overwriting `present` with `copy` would lose. Each comes with its history.
+fn loss(present: (&Snapshot, &[Deed]), copy: (&Snapshot, &[Deed])) -> Option<String> {
+    let lineage = |snapshot: &Snapshot| snapshot.header.as_ref().map(|header| header.lineage.clone());
+    if lineage(present.0) != lineage(copy.0) {
+        let owned = count(present.0.records.len(), "object");
+        return (!present.0.records.is_empty())
+            .then(|| format!("is another stack's of the same name, and owns {owned}"));
+    }
+    let shared = present.1.iter().zip(copy.1).take_while(|(ours, theirs)| ours == theirs).count();
+    let newer = &present.1[shared..];
+    let latest = newer.last()?;
+    Some(format!(
+        "has {} that the other lacks, the latest by {} at {}",
+        count(newer.len(), "change"),
+        latest.person,
+        latest.time
+    ))
+}
+
+pub fn transfer(console: &Console, args: &TransferArgs, direction: Direction) -> Outcome {
+    let workspace = Workspace::recall(console, &args.place, Variables::Optional)?;
+    let named = args.url.as_deref().or(console.default_state().and_then(as_url));
+    let remote = match (&workspace.state, named) {
+        (Location::Postgres { .. }, _) if args.url.is_none() => workspace.state.clone(),
+        (_, Some(url)) => Location::Postgres {
+            database: Box::new(console.database(url, &args.place)?),
+            stack: workspace.name.clone(),
+        },
+        (_, None) => return Err(Failure::new("no database is named").hint("pass its URL, or set PXCTL_STATE")),
+    };
+    let local = Location::File(workspace.file.clone());
+    let (from, to) = match direction {
+        Direction::Push => (&local, &remote),
+        Direction::Pull => (&remote, &local),
+    };
+    let nothing = || Failure::new(format!("there is no state {from} to copy"));
+    Store::read(from)?.header.ok_or_else(nothing)?;
+    // Locked too, so that no apply is halfway through it.
+    let source = workspace.lock_at(console, from)?;
+    let (mut snapshot, history) = (source.snapshot()?, source.history()?);
+    let recorded = snapshot.header.clone().ok_or_else(nothing)?;
+    workspace.header_at(from, &snapshot, &recorded.origin.cluster)?;
+    snapshot.header = Some(Header { origin: workspace.origin_at(to, &recorded.origin.cluster), ..recorded });
+    let target = workspace.lock_at(console, to)?;
+    if let Some(loss) = loss((&target.snapshot()?, &target.history()?), (&snapshot, &history)).filter(|_| !args.force) {
+        let failure = Failure::refusal(format!("nothing was copied: the state {to} {loss}"));
+        return Err(failure.hint("pass --force to overwrite it all the same"));
+    }
+    target.replace(&snapshot, &history)?;
+    let next = match direction {
+        Direction::Push => "Set PXCTL_STATE to that URL, or pass it as --state, wherever pxctl runs",
+        Direction::Pull => "To work from that file, pass it as --state, or stop naming the database",
+    };
+    let objects = count(snapshot.records.len(), "object");
+    console.print(&format!("Copied {objects} to the state {to}.\n{next}; the two are not kept in step.\n"));
+    Ok(Exit::Done)
+}

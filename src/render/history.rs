@@ -1,0 +1,57 @@
+//! The history as text and as JSON.
+
+use serde_json::{Value as Json, json};
+
+use super::style::{BOLD, DIM, RED, YELLOW, paint, pretty_json, safe, table};
+use super::values::inline;
+use crate::model::Value;
+use crate::state::{Alteration, Deed};
+
+/// `--format json` has the whole value.
+const LONGEST_VALUE: usize = 70;
+
+fn shown(json: &Json) -> String {
+    match inline(&Value::from_json(json)) {
+        _ if json.is_null() => "(unset)".to_owned(),
+        text if text.chars().count() > LONGEST_VALUE => text.chars().take(LONGEST_VALUE - 1).chain(['…']).collect(),
+        text => text,
+    }
+}
+
+fn entry(deed: &Deed) -> String {
+    let vmid = deed.key.as_ref().and_then(|key| key.vmid()).map(|vmid| format!(" ({vmid})")).unwrap_or_default();
+    let from = deed.from.as_ref().map(|from| format!(", was {}", safe(from))).unwrap_or_default();
+    let (time, who) = (safe(&deed.time).replace('T', " ").replace('Z', " UTC"), safe(&deed.person));
+    let mut text = format!(
+        "{}  {} {}{vmid}{from}  by {who} {}\n",
+        paint(DIM, time),
+        safe(&deed.action),
+        paint(BOLD, safe(&deed.address)),
+        paint(DIM, format!("as {}", safe(&deed.actor)))
+    );
+    let row = |Alteration { path, before, after }: &Alteration| match deed.action.as_str() {
+        "create" => [format!("  {path}"), shown(after)],
+        _ => [format!("  {path}"), format!("{} → {}", shown(before), shown(after))],
+    };
+    text += &table(deed.attributes.iter().map(row));
+    match deed.outcome.as_deref() {
+        Some("ok") => text,
+        Some(why) => format!("{text}    {} {}\n", paint(RED, "not done:"), safe(why)),
+        None => format!("{text}    {}\n", paint(YELLOW, "no outcome: that run is still at work, or was cut off")),
+    }
+}
+
+pub fn history_text(deeds: &[Deed]) -> String {
+    deeds.iter().map(entry).collect()
+}
+
+pub fn history_json(stack: &str, deeds: &[Deed]) -> String {
+    let entry = |Deed { time, person, actor, action, address, from, key, attributes, outcome, .. }: &Deed| {
+        let vmid = key.as_ref().and_then(|key| key.vmid());
+        json!({
+            "time": time, "person": person, "user": actor, "action": action, "address": address, "from": from,
+            "vmid": vmid, "attributes": attributes, "outcome": outcome,
+        })
+    };
+    pretty_json(&json!({ "format_version": 1, "stack": stack, "changes": deeds.iter().map(entry).collect::<Json>() }))
+}

@@ -1,0 +1,51 @@
+//! Who changed what, and when. Nothing is decided from this; the journal is what recovery reads.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use crate::model::{Address, Key};
+
+/// One change to one object. It is stored before the work begins, and again when that ends.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Deed {
+    /// Counts up within a state.
+    pub id: i64,
+    pub time: String,
+    /// Who ran pxctl.
+    pub person: String,
+    /// The Proxmox user or token that it ran as.
+    pub actor: String,
+    pub action: String,
+    pub address: Address,
+    pub from: Option<Address>,
+    pub key: Option<Key>,
+    pub attributes: Vec<Alteration>,
+    /// `ok`, or why not. Absent if the run has not ended, or was killed.
+    pub outcome: Option<String>,
+}
+
+/// Secrets are placeholders.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Alteration {
+    pub path: String,
+    pub before: Json,
+    pub after: Json,
+}
+
+impl Deed {
+    /// The store fills in the ID, the time and the person.
+    pub fn new(actor: &str, action: &str, address: &Address, key: Option<&Key>) -> Self {
+        Self {
+            id: 0,
+            time: String::new(),
+            person: String::new(),
+            actor: actor.to_owned(),
+            action: action.to_owned(),
+            address: address.clone(),
+            from: None,
+            key: key.cloned(),
+            attributes: Vec::new(),
+            outcome: None,
+        }
+    }
+}
