@@ -2,13 +2,17 @@
 
 use crate::support::*;
 
+fn manifest() -> String {
+    format!("stack: prod\n{}", vm(&["name: live"]))
+}
+
 fn production() -> Lab {
-    Lab::applied(format!("stack: prod\n{}", vm(&["name: live"])))
+    Lab::applied(manifest())
 }
 
 #[test]
 fn a_copied_folder_is_refused() {
-    let lab = production();
+    let lab = Lab::applied_on_files(manifest());
     let original = lab.path("");
     lab.cd("copy");
     lab.copy_from(&original);
@@ -24,7 +28,7 @@ fn a_copied_folder_is_refused() {
 
 #[test]
 fn a_moved_folder_works_again_once_claimed() {
-    let lab = production();
+    let lab = Lab::applied_on_files(manifest());
     std::fs::rename(lab.path("../project"), lab.path("../moved")).unwrap();
     lab.cd("moved");
     lab.refuses("");

@@ -98,7 +98,7 @@ fn a_volume_that_the_token_could_not_see_is_not_made() {
 fn a_lost_state_makes_no_duplicate_of_a_guest_on_an_offline_node() {
     let lab = Lab::applied(block("vm", "web", &["node: [pve2, pve3]"]));
     lab.set_online(&lab.node(100), false);
-    std::fs::remove_dir_all(lab.path(".pxctl")).unwrap();
+    lab.lose_state();
     lab.apply("").exits(4).writes_nothing().says("VMID 100");
 }
 

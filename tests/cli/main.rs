@@ -1,5 +1,6 @@
 //! End-to-end tests: the real binary, over HTTPS, against `pxctl sandbox serve`.
 //!
+//! `PXCTL_TEST_STORE=postgres tests/with-postgres cargo test --test cli` keeps the states in PostgreSQL instead.
 //! If `PXCTL_TEST_TRAFFIC` names a folder, pxctl's requests are appended to `pve8.jsonl` and `pve9.jsonl` there.
 
 #![cfg(unix)]
@@ -18,6 +19,8 @@ mod data;
 mod data_safety;
 mod definitions;
 mod disks;
+mod doctor;
+mod editing;
 mod ephemerals;
 mod examples;
 mod faults;
@@ -29,6 +32,8 @@ mod ha;
 mod ha_rules;
 mod impact;
 mod import;
+mod import_all;
+mod import_tfstate;
 mod input;
 mod manual;
 mod model;
@@ -40,6 +45,7 @@ mod races;
 mod recovery;
 mod registry;
 mod removal;
+mod review;
 mod rollouts;
 mod rounds;
 mod sdn;
@@ -48,5 +54,6 @@ mod secrets;
 mod state;
 mod sweep;
 mod talos;
+mod teams;
 mod terminal;
 mod uptime;

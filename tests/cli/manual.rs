@@ -4,11 +4,145 @@ use std::path::Path;
 
 use crate::support::*;
 
-/// The code blocks of a page that are in `language`.
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// The language and text of each code block of a page.
+fn code(page: &str) -> Vec<(String, String)> {
+    let text = std::fs::read_to_string(Path::new(ROOT).join(page)).unwrap();
+    let inside = text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
+    inside.map(|(language, text)| (language.to_owned(), text.to_owned())).collect()
+}
+
 fn blocks(page: &str, language: &str) -> Vec<String> {
-    let text = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(page)).unwrap();
-    let inside = text.split("```").skip(1).step_by(2);
-    inside.filter_map(|block| Some(block.strip_prefix(language)?.strip_prefix('\n')?.to_owned())).collect()
+    code(page).into_iter().filter(|(own, _)| own == language).map(|(_, text)| text).collect()
+}
+
+fn pages() -> Vec<String> {
+    let docs = std::fs::read_dir(Path::new(ROOT).join("docs")).unwrap();
+    docs.map(|entry| format!("docs/{}", entry.unwrap().file_name().display())).chain(["README.md".into()]).collect()
+}
+
+/// The page, language and text of every manifest in the manual. Other YAML is marked `yml`.
+pub fn manifests() -> Vec<(String, &'static str, String)> {
+    let of = |page: &String, language| {
+        blocks(page, language).into_iter().map(|text| (page.clone(), language, text)).collect::<Vec<_>>()
+    };
+    pages().iter().flat_map(|page| [of(page, "yaml"), of(page, "hcl")].concat()).collect()
+}
+
+/// Goes through a page at a terminal: writes each manifest that names its file, and runs each `pxctl` command.
+fn follow(lab: &Lab, page: &str) -> usize {
+    let mut commands = 0;
+    for (language, text) in code(page) {
+        let text = text
+            .replace("https://pve1.example.net:8006", &lab.access.endpoint)
+            .replace("C0:76:90:…", &lab.access.fingerprint);
+        if let Some(name) = text.lines().next().and_then(|line| line.strip_prefix("# ")).filter(|_| language == "yaml")
+        {
+            lab.write(name, &text);
+        }
+        let lines = text
+            .lines()
+            .map(|line| line.trim_start().trim_start_matches("- run: "))
+            .filter(|line| line.starts_with("pxctl "));
+        for line in lines.filter(|_| ["sh", "yml"].contains(&&*language)) {
+            let run = lab.type_line(&format!("export NO_COLOR=1; {line}"), &["y"]);
+            if let Some(token) =
+                crate::doctor::run_pveum(lab, run.exits(0)).filter(|_| line.starts_with("pxctl doctor"))
+            {
+                lab.set_env("PXCTL_TOKEN", &token);
+            }
+            commands += 1;
+        }
+    }
+    commands
+}
+
+#[test]
+fn getting_started_can_be_followed() {
+    if !is_installed("script") {
+        return;
+    }
+    let lab = Lab::new();
+    lab.create_vm(104, "name=legacy tags=prod scsi0=local-lvm:8");
+    lab.create_vm(105, "name=other tags=prod");
+    lab.unset_env("PXCTL_ENDPOINT");
+    lab.unset_env("PXCTL_FINGERPRINT");
+    lab.set_env("HOME", lab.path("").to_str().unwrap());
+    assert!(follow(&lab, "docs/getting-started.md") > 5);
+    assert_eq!([100, 104, 105].map(|vmid| lab.marker(vmid, "stack").unwrap()), ["homelab"; 3]);
+    lab.assert_settled();
+}
+
+#[test]
+fn migrating_can_be_followed() {
+    if !is_installed("script") {
+        return;
+    }
+    let lab = Lab::new();
+    lab.admin("POST /pools poolid=team");
+    for (vmid, options) in
+        [(101, "name=worker-a"), (102, "name=worker-b"), (103, "name=db pool=team"), (104, "name=web")]
+    {
+        lab.create_vm(vmid, &format!("{options} cores=2"));
+    }
+    let instances =
+        [("a", "101"), ("b", "102")].map(|(key, id)| json!({ "index_key": key, "attributes": { "id": id } }));
+    let worker = json!({ "mode": "managed", "type": "proxmox_virtual_environment_vm", "name": "worker", "instances": instances });
+    lab.write("terraform.tfstate", json!({ "version": 4, "resources": [worker] }).to_string());
+    assert!(follow(&lab, "docs/migrating.md") > 4);
+    assert!(lab.read("cluster.yaml").contains(&blocks("docs/migrating.md", "yaml")[0]), "{}", lab.read("cluster.yaml"));
+    assert!((101..=104).all(|vmid| lab.marker(vmid, "stack").is_some()));
+    lab.assert_settled();
+}
+
+#[test]
+fn the_pipeline_can_be_followed() {
+    let Some(database) = Database::new().filter(|_| is_installed("script")) else { return };
+    let lab = Lab::applied_on_files(vm(&[]));
+    lab.edit("vmid: 104", "vmid: 104\n    tags: [new]");
+    lab.set_env("PXCTL_STATE", &database.url());
+    lab.set_env("GITHUB_STEP_SUMMARY", "summary.md");
+    assert!(follow(&lab, "docs/ci.md") > 5);
+    assert!(lab.read("summary.md").contains("| update | `vm.web` |"));
+    assert_eq!(lab.config(104, "tags"), "new");
+    lab.assert_settled();
+}
+
+#[test]
+fn every_manifest_in_the_manual_is_valid() {
+    in_parallel(&manifests(), |(_, language, text)| {
+        let lab = Lab::new();
+        lab.write(&format!("manifest.{language}"), text.replace("C0:76:90:…", &lab.access.fingerprint));
+        lab.write("site/main.yaml", "variables: { first_vmid: {} }\noutputs: { vmids: ['${var.first_vmid}'] }");
+        lab.run(&format!("validate -f manifest.{language}")).succeeds();
+    });
+}
+
+#[test]
+fn every_link_in_the_manual_leads_somewhere() {
+    let link = regex::Regex::new(r"\]\(([^)#:]*)(#[^)]*)?\)").unwrap();
+    for page in pages() {
+        let path = Path::new(ROOT).join(&page);
+        for found in link.captures_iter(&std::fs::read_to_string(&path).unwrap()) {
+            let target = if found[1].is_empty() { path.clone() } else { path.parent().unwrap().join(&found[1]) };
+            assert!(target.exists(), "{page}: {}", &found[0]);
+            let Some(anchor) = found.get(2) else { continue };
+            let slug = |heading: &str| {
+                heading
+                    .to_lowercase()
+                    .replace(|c: char| !c.is_alphanumeric() && !" _-".contains(c), "")
+                    .trim()
+                    .replace(' ', "-")
+            };
+            let text = std::fs::read_to_string(target).unwrap();
+            assert!(
+                text.lines().any(|line| line.starts_with('#') && slug(line) == anchor.as_str()[1..]),
+                "{page}: {}",
+                &found[0]
+            );
+        }
+    }
 }
 
 #[test]

@@ -289,6 +289,27 @@ fn live_through(sample: Sample) {
     assert_eq!(lab.dump(), untouched, "{kind} left a trace");
 }
 
+fn live_on_the_smallest_role(sample: Sample) {
+    let Sample { kind, body, edit: (old, new), probe: (probe, created, _), .. } = sample;
+    let lab = Lab::on(sample.major);
+    sample.given.iter().for_each(|call| _ = lab.admin(call));
+    lab.manifest(format!("{kind}:\n  it: {{ {body} }}"));
+    crate::doctor::follow_advice(&lab);
+    lab.converge();
+    assert!(lab.admin(probe).to_string().contains(created), "{kind} was not created");
+    if kind != "volume" {
+        lab.edit(old, new);
+        lab.converge();
+    }
+    lab.manifest(NOTHING);
+    lab.converge_with(&format!("--allow-destroy {kind}.it"));
+}
+
+#[test]
+fn every_kind_lives_on_the_role_that_doctor_prints() {
+    in_parallel(SAMPLES, |sample| live_on_the_smallest_role(*sample));
+}
+
 #[test]
 fn every_kind_is_created_mended_updated_refused_imported_and_destroyed() {
     let kinds = Lab::new().kinds();

@@ -9,7 +9,7 @@ const STATE: &str = ".pxctl/cluster.db";
 
 #[test]
 fn the_state_is_private_and_can_be_listed_and_shown() {
-    let lab = Lab::applied(vm(&["cores: 2"]) + "pool: { team: {} }");
+    let lab = Lab::applied_on_files(vm(&["cores: 2"]) + "pool: { team: {} }");
     assert_eq!(fs::metadata(lab.path(STATE)).unwrap().permissions().mode() & 0o777, 0o600);
     lab.pxctl("state list").succeeds().says("vm.web").says("104").says("pool.team");
     lab.pxctl("state show vm.web").succeeds().says("104").says("cores");
@@ -43,7 +43,7 @@ fn rm_releases_a_guest() {
 fn a_lost_state_makes_no_duplicates_and_is_rebuilt_from_the_markers() {
     let lab = Lab::applied(vm(&["lifecycle: { protect: true }"]) + "  unnumbered: { cores: 2 }");
     let lineage = lab.marker(104, "lineage").unwrap();
-    fs::remove_dir_all(lab.path(".pxctl")).unwrap();
+    lab.lose_state();
     lab.plan().is(&["conflict vm.web", "conflict vm.unnumbered"]).says(&format!("state rebuild {lineage}"));
     lab.refuses("");
 
@@ -55,7 +55,7 @@ fn a_lost_state_makes_no_duplicates_and_is_rebuilt_from_the_markers() {
 
 #[test]
 fn a_stale_state_makes_no_duplicates() {
-    let lab = Lab::applied("vm: { node: { count: 1 } }");
+    let lab = Lab::applied_on_files("vm: { node: { count: 1 } }");
     let (state, backup) = (lab.path(".pxctl"), lab.path("../backup"));
     lab.cd("backup");
     lab.copy_from(&state);
@@ -82,7 +82,7 @@ fn a_second_apply_finds_the_state_locked() {
 
 #[test]
 fn a_damaged_or_newer_state_is_refused_and_left_untouched() {
-    let lab = Lab::applied(vm(&[]));
+    let lab = Lab::applied_on_files(vm(&[]));
     rusqlite::Connection::open(lab.path(STATE)).unwrap().pragma_update(None, "user_version", 9999).unwrap();
     let newer = fs::read(lab.path(STATE)).unwrap();
     for (content, phrase) in [(newer, "newer"), (b"not a database\n".repeat(100), "cluster.db")] {
@@ -103,11 +103,16 @@ fn the_state_can_be_kept_elsewhere() {
 }
 
 #[test]
-fn a_url_is_refused_as_a_state_and_not_remembered() {
+fn a_bad_url_is_refused_and_its_password_neither_shown_nor_remembered() {
     let lab = Lab::with(vm(&[]));
-    lab.pxctl("plan --state postgres://ops:hunter2@db.example/px")
-        .exits(1)
-        .says("path of a file")
-        .never_says("hunter2");
+    for (arguments, complaint) in [
+        ("--state mysql://ops:hunter2@localhost/px", "postgres://"),
+        ("--state postgres://ops:hunter2@localhost/px?sslmode=maybe", "sslmode"),
+        ("--state postgres://ops:hunter2@localhost/px?schema=a;b", "schema"),
+        ("--state postgres://ops:a/hunter2@localhost/px", "%2F"),
+        ("postgres://ops:hunter2@localhost/px", "unexpected argument"),
+    ] {
+        lab.pxctl(&format!("plan {arguments}")).exits(1).says(complaint).never_says("hunter2");
+    }
     lab.assert_not_stored("hunter2");
 }

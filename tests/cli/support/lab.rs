@@ -12,6 +12,7 @@ use tempfile::TempDir;
 use walkdir::WalkDir;
 
 use super::cluster::Cluster;
+use super::database::Database;
 use super::plan::Plan;
 use super::process::{Run, Running, binary};
 use super::{Value, dedent};
@@ -22,6 +23,8 @@ pub struct Lab {
     folder: RefCell<PathBuf>,
     environment: RefCell<BTreeMap<String, String>>,
     selection: RefCell<String>,
+    /// When the suite runs against PostgreSQL: the database of each folder, unless the test is about files.
+    databases: RefCell<Option<BTreeMap<PathBuf, Option<Database>>>>,
     /// Every run so far, printed if the test fails.
     pub(super) transcript: RefCell<Vec<String>>,
 }
@@ -46,6 +49,7 @@ impl Lab {
             folder: RefCell::default(),
             environment: RefCell::default(),
             selection: RefCell::new("-f cluster.yaml".into()),
+            databases: RefCell::new(Some(BTreeMap::new())),
             transcript: RefCell::default(),
         };
         lab.cd("project");
@@ -69,6 +73,29 @@ impl Lab {
         let lab = Self::with(manifest);
         lab.converge();
         lab
+    }
+
+    /// Keeps its states in files, whichever store the suite is running against.
+    pub fn on_files(self) -> Self {
+        self.databases.take();
+        self
+    }
+
+    /// The same as `applied`, on files.
+    #[track_caller]
+    pub fn applied_on_files(manifest: impl AsRef<str>) -> Self {
+        let lab = Self::with(manifest).on_files();
+        lab.converge();
+        lab
+    }
+
+    fn database(&self) -> Option<Database> {
+        self.databases.borrow_mut().as_mut()?.entry(self.path("")).or_insert_with(Database::for_suite).clone()
+    }
+
+    pub fn lose_state(&self) {
+        fs::remove_dir_all(self.path(".pxctl")).unwrap();
+        self.databases.borrow_mut().iter_mut().for_each(BTreeMap::clear);
     }
 
     pub fn connect_to(&self, cluster: &Cluster) {
@@ -145,6 +172,7 @@ impl Lab {
 
     #[track_caller]
     pub fn assert_not_stored(&self, secret: &str) {
+        assert!(self.database().is_none_or(|it| !it.content().contains(secret)), "{secret} is in the database");
         for entry in WalkDir::new(self.path("")).into_iter().map(Result::unwrap).filter(|e| e.path().is_file()) {
             let content = fs::read(entry.path()).unwrap();
             assert!(!String::from_utf8_lossy(&content).contains(secret), "{secret} is in {:?}", entry.path());
@@ -153,7 +181,8 @@ impl Lab {
 
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(&*self.environment.borrow()).current_dir(self.path("")).stdin(Stdio::null());
+        command.env_clear().envs(self.database().map(|database| ("PXCTL_STATE", database.url())));
+        command.envs(&*self.environment.borrow()).current_dir(self.path("")).stdin(Stdio::null());
         command
     }
 
@@ -190,11 +219,21 @@ impl Lab {
     /// The same at a terminal, typing one answer a line. Both streams arrive as stdout. Needs `script`.
     #[track_caller]
     pub fn at_terminal(&self, arguments: &str, answers: &[&str]) -> Run {
-        let arguments = self.selected(arguments);
+        self.type_line(&format!("exec pxctl {}", self.selected(arguments)), answers)
+    }
+
+    /// The same for any line of shell, with `pxctl` on the path.
+    #[track_caller]
+    pub fn type_line(&self, line: &str, answers: &[&str]) -> Run {
+        let programs = self.root.path().join("bin");
+        if fs::create_dir(&programs).is_ok() {
+            std::os::unix::fs::symlink(binary(), programs.join("pxctl")).unwrap();
+        }
         let mut command = self.command("script");
-        command.args(["-qec", &format!("stty cols 120 rows 40; exec '{}' {arguments}", binary()), "/dev/null"]);
-        command.env("PATH", std::env::var_os("PATH").unwrap()).env("TERM", "xterm").stdin(Stdio::piped());
-        let mut running = Running::start(self, &arguments, command);
+        command.args(["-qec", &format!("stty cols 120 rows 40; {line}"), "/dev/null"]);
+        command.env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()));
+        command.env("TERM", "xterm").stdin(Stdio::piped());
+        let mut running = Running::start(self, line, command);
         let typed: String = answers.iter().map(|answer| format!("{answer}\n")).collect();
         running.child.0.stdin.take().unwrap().write_all(typed.as_bytes()).unwrap();
         running.finish()

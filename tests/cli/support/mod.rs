@@ -1,6 +1,7 @@
 //! The harness. A [`Lab`] is a simulated cluster and a folder in which the real binary runs.
 
 mod cluster;
+mod database;
 mod lab;
 mod manifests;
 mod plan;
@@ -10,6 +11,7 @@ mod site;
 mod web;
 
 pub use cluster::{Event, Fault, Request};
+pub use database::Database;
 pub use lab::Lab;
 pub use manifests::*;
 pub use process::{Run, Running, in_parallel, is_installed, poll};
