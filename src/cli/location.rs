@@ -9,9 +9,10 @@ use crate::state::Database;
 
 const VARIABLE: &str = "PXCTL_STATE";
 
-/// The text of a `--state` that is a URL rather than a path.
+/// The text of a `--state` that is meant to name a database. A mistyped one must not become a file with a password in its name.
 pub fn as_url(state: &Path) -> Option<&str> {
-    state.to_str().filter(|text| text.contains("://"))
+    let signs = ["://", "postgres:", "postgresql:", "password=", "host="];
+    state.to_str().filter(|text| signs.iter().any(|sign| text.to_lowercase().contains(sign)))
 }
 
 /// A `--state` as it may be remembered.

@@ -176,6 +176,11 @@ impl<'a> Session<'a> {
             }
             false => self.console.interruptible(plan::plan(&context, &mut values, self.leases)).await??,
         };
+        let removed = plan.changes.iter().filter(|change| change.is_removal()).count();
+        if removed < plan.changes.len() {
+            let owned = records.iter().count();
+            self.workspace.refuse_namesake(owned, owned.saturating_sub(removed))?;
+        }
         Ok((plan, values))
     }
 

@@ -4,6 +4,7 @@ use super::args::TransferArgs;
 use super::console::Console;
 use super::failure::{Exit, Failure, Outcome};
 use super::location::as_url;
+use super::memory::{Memory, Place};
 use super::workspace::{Variables, Workspace};
 use crate::render::count;
 use crate::state::{Deed, Header, Location, Snapshot, Store};
@@ -63,9 +64,13 @@ pub fn transfer(console: &Console, args: &TransferArgs, direction: Direction) ->
         return Err(failure.hint("pass --force to overwrite it all the same"));
     }
     target.replace(&snapshot, &history)?;
-    let next = match direction {
-        Direction::Push => "Set PXCTL_STATE to that URL, or pass it as --state, wherever pxctl runs",
-        Direction::Pull => "To work from that file, pass it as --state, or stop naming the database",
+    let next = if let Location::Postgres { database, .. } = to {
+        source.set_pushed_to(database)?;
+        "Set PXCTL_STATE to that URL wherever pxctl runs"
+    } else {
+        let state = workspace.place.state.clone().filter(|state| as_url(state).is_none());
+        Memory::new(Place { state, ..workspace.place.clone() }, None).leave()?;
+        "That file is used wherever PXCTL_STATE is not set"
     };
     let objects = count(snapshot.records.len(), "object");
     console.print(&format!("Copied {objects} to the state {to}.\n{next}; the two are not kept in step.\n"));

@@ -7,10 +7,11 @@ use sha2::{Digest, Sha256};
 use super::args::Target;
 use super::console::Console;
 use super::failure::{Failure, Result};
-use super::location::as_url;
+use super::location::{as_url, without_password};
 use super::memory::{Hashes, Memory, Place, make_folder};
-use crate::model::Digests;
+use crate::model::{Diagnostic, Digests};
 use crate::plan::{Inputs, Stack, Survey};
+use crate::render::count;
 use crate::state::{Header, Location, Mismatch, Origin, Snapshot, Store};
 
 pub struct Workspace {
@@ -97,6 +98,7 @@ impl Workspace {
         let states = if place.sandbox { folder.join("sandbox/states") } else { folder.clone() };
         // A sandbox has states of its own, whatever the environment names for the real cluster.
         let named = place.state.as_deref().or(console.default_state().filter(|_| !place.sandbox));
+        named.map(without_password).transpose()?;
         let file = named.filter(|state| as_url(state).is_none());
         let file = file.map_or_else(|| states.join(format!("{name}.db")), Path::to_owned);
         let state = match named.and_then(as_url) {
@@ -141,8 +143,28 @@ impl Workspace {
         Ok(Store::open(state, &console.person())?)
     }
 
-    /// Someone who has just named a database may not have copied the stack there.
+    /// A name that comes from a file's is `cluster` in many a repository, and in a database those would be one stack.
+    /// So manifests that keep none of its objects are not taken for that stack's.
+    pub fn refuse_namesake(&self, owned: usize, kept: usize) -> Result<()> {
+        let is_implied = self.place.stack.is_none() && self.survey.name.is_none();
+        if !is_implied || self.state.path().is_some() || owned == 0 || kept > 0 {
+            return Ok(());
+        }
+        let (state, owned) = (&self.state, count(owned, "object"));
+        Err(Failure::refusal(format!("the state {state} owns {owned} that these manifests know nothing of"))
+            .hint("to start a new stack, state `stack:` with a name of its own, or pass --stack")
+            .hint(format!("if it is the same stack, state `stack: {}`", self.name)))
+    }
+
+    /// Someone who has just named a database may not have copied the stack there, and someone who has may forget to name it.
     fn mention_file(&self, console: &Console, snapshot: &Snapshot) {
+        if let Some(database) = &snapshot.pushed_to {
+            let stale =
+                Diagnostic::warning(format!("the state {} was pushed to {database}, and may be behind", self.state));
+            console.report(&[
+                stale.hint("name that in PXCTL_STATE or --state; `pxctl state pull` brings the stack back here")
+            ]);
+        }
         let is_used = || Store::read(&Location::File(self.file.clone())).is_ok_and(|local| !local.records.is_empty());
         if snapshot.header.is_none() && self.state.path().is_none() && is_used() {
             let (state, file) = (&self.state, self.file.display());

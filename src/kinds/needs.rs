@@ -70,6 +70,13 @@ impl<'a> Needs<'a> {
         needs
     }
 
+    /// What it takes to see guests whole and to mark them.
+    pub fn for_importing(&mut self) {
+        self.perhaps("/vms", &["VM.Audit", "VM.Config.Options"]);
+        self.perhaps("/pool", &["Pool.Audit"]);
+        self.perhaps("/", &["Sys.Audit"]);
+    }
+
     pub(super) fn is_made(&self, key: &Key) -> bool {
         self.made.contains(key)
     }

@@ -6,6 +6,27 @@ use crate::model::Diagnostic;
 use crate::plan::catalogue;
 use crate::schema::{Access, Field, Role, Type};
 
+/// The keys that are in no field table.
+const COMMON: [(&str, &str); 8] = [
+    ("count", "How many instances to make. Each has `count.index`."),
+    ("for_each", "A map or list with an instance for each key. Each has `each.key` and `each.value`."),
+    ("depends_on", "The addresses that it waits for, written without `${}`."),
+    ("stack", "The stack's name. It may use variables."),
+    (
+        "variables",
+        "Inputs, read as `var.NAME`. Each takes type, default, description, sensitive, nullable and validation.",
+    ),
+    ("locals", "Named values, read as `local.NAME`."),
+    ("modules", "Uses of other folders of manifests. Each takes source, inputs, count, for_each and depends_on."),
+    ("outputs", "Values for `pxctl output`. Each is a value, or { value, sensitive, description }."),
+];
+
+/// `schema` with the description of one of those keys.
+pub(super) fn described(name: &str, mut schema: serde_json::Value) -> serde_json::Value {
+    schema["description"] = COMMON.iter().find(|(key, _)| *key == name).map_or("", |(_, doc)| doc).into();
+    schema
+}
+
 pub(super) fn type_name(ty: &Type) -> String {
     match ty {
         Type::Bool => "boolean".into(),
@@ -91,6 +112,16 @@ fn facts(field: &Field) -> Vec<[String; 2]> {
 }
 
 pub fn explain(path: &str) -> Result<String, Diagnostic> {
+    let last = path.rsplit('.').next().unwrap_or(path);
+    if let Some((_, doc)) = COMMON.iter().find(|(name, _)| *name == last).filter(|_| find(path).is_err()) {
+        return Ok(format!("{}\n  {doc}\n", paint(BOLD, super::safe(path))));
+    } else if ["data", "ephemeral"].contains(&path) {
+        return Ok(contents()
+            .lines()
+            .filter(|line| line.starts_with(&format!("  {path}.")))
+            .map(|line| format!("{line}\n"))
+            .collect());
+    }
     let field = find(path)?;
     let mut text = format!("{}\n  {}\n", paint(BOLD, super::safe(path)), field.doc);
     if !matches!(field.ty, Type::Object(_) | Type::Slots(_)) {

@@ -4,6 +4,7 @@
 
 use serde_json::{Map, Value as Json, json};
 
+use super::explain::described;
 use crate::plan::catalogue;
 use crate::schema::{Field, Role, Type};
 
@@ -124,17 +125,10 @@ impl Builder {
 
 /// `properties` with those that every block and module takes.
 fn repeatable(mut properties: Json) -> Json {
-    let described = |mut schema: Json, doc: &str| {
-        schema["description"] = doc.into();
-        schema
-    };
-    let count = open([json!({ "type": "integer", "minimum": 0 })]);
-    properties["count"] = described(count, "How many instances to make. Each has `count.index`.");
-    let each = open([json!({ "type": ["object", "array"] })]);
-    properties["for_each"] =
-        described(each, "A map or list with an instance for each key. Each has `each.key` and `each.value`.");
     let addresses = json!({ "type": ["array", "string", "null"], "items": { "type": "string" } });
-    properties["depends_on"] = described(addresses, "The addresses that it waits for, written without `${}`.");
+    properties["count"] = described("count", open([json!({ "type": "integer", "minimum": 0 })]));
+    properties["for_each"] = described("for_each", open([json!({ "type": ["object", "array"] })]));
+    properties["depends_on"] = described("depends_on", addresses);
     properties
 }
 
@@ -147,11 +141,11 @@ pub fn json_schema() -> Json {
     let mut module = record(repeatable(json!({ "source": text, "inputs": open([json!({ "type": "object" })]) })));
     module["required"] = json!(["source"]);
     let mut sections = json!({
-        "stack": { "description": "The stack's name. It may use variables.", "type": ["string", "number", "null"] },
-        "variables": map_of(record(variable)),
-        "locals": map_of(json!({})),
-        "modules": map_of(module),
-        "outputs": map_of(json!({ "description": "A value, or { value, sensitive, description }." })),
+        "stack": described("stack", json!({ "type": ["string", "number", "null"] })),
+        "variables": described("variables", map_of(record(variable))),
+        "locals": described("locals", map_of(json!({}))),
+        "modules": described("modules", map_of(module)),
+        "outputs": described("outputs", map_of(json!({}))),
         "data": record(json!({})),
         "ephemeral": record(json!({})),
     });

@@ -91,4 +91,6 @@ pub struct Snapshot {
     pub records: BTreeMap<Key, Record>,
     pub outputs: BTreeMap<String, Output>,
     pub unfinished: Vec<Unfinished>,
+    /// The database that this file was last copied to.
+    pub pushed_to: Option<String>,
 }

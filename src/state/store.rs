@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::backend::{Amendment, Backend, Write};
 use super::postgres::Postgres;
 use super::sqlite::Sqlite;
-use super::{Deed, Error, Header, Location, Output, Result, Snapshot};
+use super::{Database, Deed, Error, Header, Location, Output, Result, Snapshot};
 use crate::model::{Address, Key, Record};
 
 /// A step about to be sent. Its parameters are never journalled.
@@ -138,6 +138,7 @@ impl Store {
             match name.as_str() {
                 "header" => snapshot.header = Some(self.decode(&body)?),
                 "outputs" => snapshot.outputs = self.decode(&body)?,
+                "pushed_to" => snapshot.pushed_to = self.decode(&body)?,
                 _ => {}
             }
         }
@@ -159,6 +160,10 @@ impl Store {
 
     pub fn set_header(&self, header: &Header) -> Result<()> {
         self.set_meta("header", header)
+    }
+
+    pub fn set_pushed_to(&self, database: &Database) -> Result<()> {
+        self.set_meta("pushed_to", &database.to_string())
     }
 
     pub fn set_outputs(&self, outputs: &BTreeMap<String, Output>) -> Result<()> {

@@ -124,3 +124,24 @@ fn a_plan_names_both_privileges_that_a_cloud_init_drive_takes() {
     run_pveum(&lab, lab.pxctl("doctor").exits(1));
     lab.converge();
 }
+
+#[test]
+fn each_stack_gets_an_account_of_its_own_that_no_import_takes() {
+    let lab = Lab::with(vm(&["pool: team"]) + "acl: { web: { path: /vms/104, roles: [PVEAuditor], groups: [ops] } }");
+    ["POST /pools poolid=team", "POST /access/groups groupid=ops"].map(|call| lab.admin(call));
+    follow_advice(&lab);
+    lab.converge();
+    lab.converge_with("--replace 104 --allow-destroy 104");
+
+    lab.cd("other");
+    lab.create_vm(200, "");
+    lab.unset_env("PXCTL_TOKEN");
+    lab.set_env("PXCTL_TOKEN", &run_pveum(&lab, lab.run("doctor --stack other").exits(1)).unwrap());
+    lab.run("import vm 200 --stack other").succeeds();
+    lab.write("grant.yaml", "acl: { it: { path: /vms/200, roles: [PVEAuditor], groups: [ops] } }");
+    lab.run("doctor -f grant.yaml").exits(1).says("lacks Permissions.Modify");
+
+    lab.connect_to(&lab);
+    let run = lab.run("import --all --yes --kind role,user -f cluster.yaml --stack other");
+    run.succeeds().says("Nothing to import").says("pxctl itself may depend on it");
+}

@@ -72,7 +72,9 @@ fn explain_describes_every_row_of_the_reference() {
     {
         lab.run(&format!("explain {path}")).succeeds().says("Default").says("ignore");
     }
-    lab.run("explain firewall.rules.dport").succeeds();
+    for path in ["firewall.rules.dport", "vm.for_each", "stack", "ephemeral"] {
+        assert!(!lab.run(&format!("explain {path}")).succeeds().stdout.is_empty());
+    }
     lab.run("explain vm.dsks").exits(1).says("did you mean `disks`");
     lab.run("explain contaner").exits(1).says("did you mean `container`");
 }

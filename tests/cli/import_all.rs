@@ -30,7 +30,7 @@ const VM_OPTIONS: &[&[&str]] = &[
     &[
         "net0=virtio,bridge=vmbr0",
         "net0=e1000=BC:24:11:00:00:01,bridge=vmbr0,tag=20,firewall=1,rate=12.5",
-        "net0=virtio,bridge=vmbr0,trunks=10;20,mtu=1",
+        "net0=virtio=02:00:00:12:34:56,bridge=vmbr0,trunks=10;20,mtu=1",
     ],
     &["ipconfig0=ip=dhcp", "ipconfig0=ip=192.0.2.7/24,gw=192.0.2.1", "ipconfig0=ip6=2001:db8::0007/64,gw6=2001:DB8::1"],
     &[
@@ -198,6 +198,13 @@ fn an_export_is_short_and_takes_nothing() {
     lab.run("import --all --yes").succeeds().says("in the manifest already");
     assert_eq!(lab.read("cluster.yaml"), before);
     lab.assert_settled();
+}
+
+#[test]
+fn a_chosen_mac_is_kept() {
+    let lab = Lab::new();
+    lab.create_vm(101, "net0=virtio=02:00:00:12:34:56,bridge=vmbr0 net1=virtio,bridge=vmbr0");
+    lab.run("export").succeeds().says("02:00:00:12:34:56").never_says("BC:24");
 }
 
 #[test]

@@ -89,13 +89,17 @@ fn what_is_skipped_is_listed_and_stays_in_the_old_state() {
     lab.create_vm(101, "name=web");
     lab.create_vm(102, "name=someone-elses");
     lab.create_vm(103, "name=old");
+    lab.create_vm(104, "");
     let named = |key: &str, vmid: &str| json!({ "index_key": key, "attributes": { "id": vmid, "name": "web" } });
     let mut lookup = single(&format!("{VM}.base"), json!({ "id": "103" }));
     lookup["mode"] = "data".into();
     write_state(
         &lab,
         &[
-            resource(&format!("{VM}.web"), json!([named("a", "101"), named("reused", "102"), named("gone", "199")])),
+            resource(
+                &format!("{VM}.web"),
+                json!([named("a", "101"), named("reused", "102"), named("gone", "199"), named("nameless", "104")]),
+            ),
             resource(&format!("{VM}.old"), json!([{ "deposed": "00000001", "attributes": { "id": "103" } }])),
             single("proxmox_haresource.gone", json!({ "resource_id": "vm:199" })),
             single("proxmox_acme_account.a", json!({})),
@@ -107,7 +111,8 @@ fn what_is_skipped_is_listed_and_stays_in_the_old_state() {
     let run = lab.run(IMPORT);
     run.succeeds().leaves_alone(102).leaves_alone(103).never_says("hunter2");
     for reason in [
-        "named someone-elses, not web",
+        r#"named "someone-elses", not "web""#,
+        r#"named "", not "web""#,
         "199 no longer exists",
         "deposed",
         "part of VMID 199",

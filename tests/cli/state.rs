@@ -110,6 +110,8 @@ fn a_bad_url_is_refused_and_its_password_neither_shown_nor_remembered() {
         ("--state postgres://ops:hunter2@localhost/px?sslmode=maybe", "sslmode"),
         ("--state postgres://ops:hunter2@localhost/px?schema=a;b", "schema"),
         ("--state postgres://ops:a/hunter2@localhost/px", "%2F"),
+        ("--state postgres:/ops:hunter2@localhost/px", "postgres://"),
+        ("--state password=hunter2", "postgres://"),
         ("postgres://ops:hunter2@localhost/px", "unexpected argument"),
     ] {
         lab.pxctl(&format!("plan {arguments}")).exits(1).says(complaint).never_says("hunter2");

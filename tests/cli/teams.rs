@@ -211,3 +211,29 @@ fn format_1_opens_whole() {
     lab.pxctl("state claim").succeeds();
     lab.converge().says("an earlier run ended while updating").says("1 updated");
 }
+
+#[test]
+fn two_repositories_that_never_named_their_stack_do_not_become_one() {
+    let Some(database) = Database::new() else { return };
+    let lab = team(&database);
+    lab.manifest("pool: { ours: {} }");
+    lab.converge();
+    lab.create_vm(104, "");
+    lab.cd("unrelated");
+    lab.run("import vm 104").exits(3).writes_nothing().says("stack:");
+    lab.manifest("pool: { theirs: {} }");
+    lab.refuses("").says("know nothing of");
+    lab.select("-f cluster.yaml --stack unrelated");
+    lab.converge();
+    assert_eq!(lab.admin("GET /pools").as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_pushed_file_warns_until_the_stack_is_pulled_back() {
+    let Some(database) = Database::new() else { return };
+    let lab = Lab::applied_on_files(TWO);
+    lab.pxctl(&format!("state push --state {}", database.url())).succeeds();
+    lab.pxctl("plan").succeeds().says("was pushed to postgres://").never_says(&database.password());
+    lab.pxctl(&format!("state pull --state {}", database.url())).succeeds();
+    lab.run("plan --detailed-exitcode").succeeds().never_says("pushed");
+}

@@ -127,6 +127,8 @@ pub struct ApplyArgs {
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("what").required(true).args(["id", "all", "from_tfstate"])))]
+#[command(override_usage = "pxctl import [OPTIONS] KIND ID\n       pxctl import [OPTIONS] [KIND] --all\n       \
+                            pxctl import [OPTIONS] --from-tfstate FILE")]
 pub struct ImportArgs {
     /// vm, container, pool, or any other that `pxctl explain` lists
     #[arg(conflicts_with = "from_tfstate")]

@@ -15,6 +15,8 @@ use crate::kinds::{Desired, Needs, Reader};
 use crate::pve::{Client, Cluster, Error, JsonExt, Settings, Trust};
 use crate::render::{Tone, count, safe};
 
+/// How the names of the roles and users that it advises begin.
+pub const ADVISED: &str = "pxctl-";
 const MOST_LISTED: usize = 8;
 
 struct Chart<'a> {
@@ -116,7 +118,7 @@ impl Chart<'_> {
         }
         if lacking.is_empty() && !barred {
             let text = match resources {
-                0 => "no manifest here states a resource, so none were checked".to_owned(),
+                0 => "enough to import guests; no manifest here states a resource".to_owned(),
                 _ => format!("enough for {}", count(resources, "resource")),
             };
             self.add(Tone::Good, "privileges", &text);
@@ -155,11 +157,16 @@ async fn examine(console: &Console, workspace: &Workspace, line: &Line<'_>) -> O
         survey.instances.iter().map(|(desired, _)| desired).chain(&survey.stand_ins).collect();
     let mut needs = Needs::of(&instances, reader.as_ref()).await;
     workspace.stack.data_sources().for_each(|source| source.needs(&mut needs));
+    if instances.is_empty() {
+        needs.for_importing();
+    }
     let wanting = match &reader {
         Some(reader) => chart.privileges(reader, &needs, instances.len()).await?,
         None => false,
     };
-    console.print(&role::commands(&workspace.name, &needs.grant(), reader.as_ref(), wanting).await);
+    if wanting || reader.is_none() || !instances.is_empty() {
+        console.print(&role::commands(&workspace.name, &needs.grant(), reader.as_ref(), wanting).await);
+    }
     if chart.failed { Err(Failure::new("not everything is in order")) } else { Ok(Exit::Done) }
 }
 

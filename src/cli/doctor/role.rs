@@ -1,10 +1,11 @@
 //! The `pveum` commands that make the smallest role and grant it.
 
+use super::ADVISED;
 use crate::kinds::{Grant, Reader};
 use crate::pve::{Json, JsonExt};
 use crate::render::shell_word;
 
-const NEW_USER: &str = "pxctl@pve";
+const TOKEN: &str = "pxctl";
 
 /// Whether a listing has such a row. What cannot be seen counts as absent.
 async fn has(reader: Option<&Reader>, path: &str, is_it: impl Fn(&Json) -> bool) -> bool {
@@ -14,8 +15,10 @@ async fn has(reader: Option<&Reader>, path: &str, is_it: impl Fn(&Json) -> bool)
 
 /// The role is granted to the caller if it is `wanting` privileges, and else to a token of its own.
 pub async fn commands(stack: &str, grant: &Grant, reader: Option<&Reader>, wanting: bool) -> String {
-    let role = format!("pxctl-{}", stack.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "_"));
-    let is_advised = reader.is_some_and(|reader| reader.user() == format!("{NEW_USER}!{role}"));
+    let role = format!("{ADVISED}{}", stack.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "_"));
+    // A user for each stack, since a token has all that its user is granted.
+    let account = format!("{}@pve", &role[..role.len().min(60)]);
+    let is_advised = reader.is_some_and(|reader| reader.user() == format!("{account}!{TOKEN}"));
     if grant.privileges.is_empty() || is_advised && !wanting {
         return String::new();
     }
@@ -23,10 +26,10 @@ pub async fn commands(stack: &str, grant: &Grant, reader: Option<&Reader>, wanti
         if has(reader, "/access/roles", |row| row.text("roleid") == Some(&role)).await { "modify" } else { "add" };
     let privileges = Vec::from_iter(grant.privileges.iter().copied()).join(",");
     let mut lines = vec![format!("pveum role {verb} {role} --privs {privileges}")];
-    if !wanting && !has(reader, "/access/users", |row| row.text("userid") == Some(NEW_USER)).await {
-        lines.push(format!("pveum user add {NEW_USER}"));
+    if !wanting && !has(reader, "/access/users", |row| row.text("userid") == Some(&account)).await {
+        lines.push(format!("pveum user add {account}"));
     }
-    let caller = reader.filter(|_| wanting && !is_advised).map_or(NEW_USER, Reader::user);
+    let caller = reader.filter(|_| wanting && !is_advised).map_or(account.as_str(), Reader::user);
     let user = caller.rsplit_once('!').map_or(caller, |(user, _)| user);
     // A token with privileges of its own has only those that its user has too.
     let subjects = [("users", user, user != "root@pam"), ("tokens", caller, caller != user)];
@@ -36,11 +39,11 @@ pub async fn commands(stack: &str, grant: &Grant, reader: Option<&Reader>, wanti
         let reach = if *reaches_down { "" } else { " --propagate 0" };
         lines.push(format!("pveum acl modify {} --roles {role}{subjects}{reach}", shell_word(path)));
     }
-    let tokens = format!("/access/users/{NEW_USER}/token");
-    if !wanting && !has(reader, &tokens, |row| row.text("tokenid") == Some(&role)).await {
-        lines.push(format!("pveum user token add {NEW_USER} {role} --privsep 0"));
+    let tokens = format!("/access/users/{account}/token");
+    if !wanting && !has(reader, &tokens, |row| row.text("tokenid") == Some(TOKEN)).await {
+        lines.push(format!("pveum user token add {account} {TOKEN} --privsep 0"));
     }
     let purpose = if wanting { "To grant" } else { "For a token with" };
     let lines: String = lines.iter().map(|line| format!("  {line}\n")).collect();
-    format!("\n{purpose} the smallest role that these manifests need, run this on a node:\n\n{lines}")
+    format!("\n{purpose} the smallest role that is needed here, run this on a node:\n\n{lines}")
 }

@@ -82,6 +82,10 @@ pub async fn import(console: &Console, args: ImportArgs) -> Outcome {
     let memory = Memory::new(Memory::recall(&args.place)?.place, None);
     let new = memory.place.paths.first().and_then(|first| missing_manifest(first));
     if let Some(path) = &new {
+        if Format::of(path).is_none() {
+            let failure = Failure::new(format!("there is no {}", path.display()));
+            return Err(failure.hint("to have a manifest made, name it *.yaml, *.yml or *.hcl"));
+        }
         std::fs::write(path, "").map_err(|error| Failure::io("create", path, error))?;
     }
     let outcome = async {
@@ -110,6 +114,9 @@ async fn run(
     let (console, workspace) = (session.console, session.workspace);
     let header = workspace.header(&snapshot, &session.cluster)?;
     let (digests, records) = (Digests::new(&header.salt), Records::new(snapshot.records));
+    let blocks = workspace.stack.blocks();
+    let kept = records.iter().filter(|record| blocks.contains(&record.address.block())).count();
+    workspace.refuse_namesake(records.iter().count(), kept)?;
     if !snapshot.unfinished.is_empty() {
         session.engine(store, &header, &digests).recover(&snapshot.unfinished).await?;
         session.refresh().await?;
@@ -154,6 +161,11 @@ async fn run(
             format!("\nImported {}.{}\n", count(taken.done.len(), "object"), manifest.unwrap_or_default())
         }
     });
+    if taken.manifest.is_some() && workspace.state.path().is_none() {
+        console.print(
+            "The state is shared, so merge the new blocks now: to a checkout without them, these are removed.\n",
+        );
+    }
     if taken.differs {
         console.print("The manifest differs from the cluster; `pxctl plan` shows how.\n");
     }

@@ -74,7 +74,8 @@ impl<'a> Naming<'a> {
         let name = name.filter(|name| is_identifier(name) && !name.starts_with("x-")).map(str::to_owned);
         let fallback = fallback(found);
         let numbered = (2..100).map(|number| format!("{fallback}_{number}"));
-        let labels = name.into_iter().chain([fallback.clone()]).chain(numbered);
+        let words = Some(label(key.id())).filter(|words| is_identifier(words));
+        let labels = name.into_iter().chain(words).chain([fallback.clone()]).chain(numbered);
         let address = labels.map(|label| at(kind.name(), &label)).find(|address| self.claim(address, key));
         address.ok_or_else(|| Failure::new("its usual labels are taken").hint("choose one with --as"))
     }

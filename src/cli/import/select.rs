@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::cli::args::Filter;
+use crate::cli::doctor::ADVISED;
 use crate::cli::failure::{Failure, Result};
 use crate::kinds::{self, Desired, Goal, Kind, Live, Query, Reader, Seen};
 use crate::model::{Address, Key, nearest};
@@ -68,6 +69,17 @@ pub async fn look(
 fn sorted(mut keys: Vec<Key>) -> Vec<Key> {
     keys.sort_by(|a, b| (a.vmid(), a).cmp(&(b.vmid(), b)));
     keys
+}
+
+/// Whether it is the caller's account or what grants that rights, or one that `doctor` advised for any stack.
+fn is_own_access(Found { kind, key, live, .. }: &Found, caller: &str) -> bool {
+    let user = caller.split('!').next().unwrap_or(caller);
+    let is_ours = |name: &str| name == caller || name == user || name.starts_with(ADVISED);
+    match kind.name() {
+        "user" | "role" | "api_token" => is_ours(key.id()),
+        "acl" => ["roles", "users", "tokens"].iter().flat_map(|path| live.leaves.texts(path)).any(is_ours),
+        _ => false,
+    }
 }
 
 impl Filter {
@@ -162,6 +174,13 @@ impl Selection {
         let mut found = Vec::new();
         for ((kind, key), seen) in wanted.iter().zip(looks.buffered(AT_ONCE).try_collect::<Vec<_>>().await?) {
             match seen {
+                Some(Ok(object))
+                    if is_own_access(&object, reader.user())
+                        && !stated.iter().any(|(_, it)| it.as_ref() == Some(key)) =>
+                {
+                    let why = "pxctl itself may depend on it, so it is taken only by its ID".to_owned();
+                    skipped.extend(self.filter.admits(&object).then(|| Skipped::of(&object, why)));
+                }
                 Some(Ok(object)) => found.extend(Some(object).filter(|object| self.filter.admits(object))),
                 Some(Err(why)) => skipped.push(Skipped { what: format!("{} {}", kind.name(), key.id()), why }),
                 None => {}

@@ -257,7 +257,13 @@ impl Kind for Acls {
     }
 
     async fn needs(&self, Desired { leaves, .. }: &Desired, needs: &mut Needs<'_>) {
-        match leaves.text("path") {
+        let is_made = |path: &str| {
+            path.strip_prefix("/vms/")
+                .and_then(|id| id.parse().ok())
+                .is_some_and(|vmid| needs.is_made(&Key::guest(vmid)))
+        };
+        // A grant on a guest would go with the guest.
+        match leaves.text("path").map(|path| if is_made(path) { "/vms" } else { path }) {
             // The narrower rights allow only passing on roles that the caller has itself.
             Some(path) => needs.on(path, &["Permissions.Modify"]),
             None => needs.perhaps("/", &["Permissions.Modify"]),

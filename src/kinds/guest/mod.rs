@@ -34,7 +34,7 @@ pub(super) use lookup::Lookup;
 
 use super::preflight::volid_key;
 use super::{Case, Desired, Diff, Identity, Kind, Links, Live, Needs, Next, Placed, Query, Reader, Search, Seen, Step};
-use crate::model::{Address, Facts, Key};
+use crate::model::{Address, Facts, Key, Value};
 use crate::pve::{Cluster, Result};
 use crate::schema::{Format, Leaves, Problem, Schema};
 
@@ -248,6 +248,11 @@ impl Kind for Guests {
 
     fn export(&self, live: &Live) -> Leaves {
         let mut leaves = super::compare::worth_stating(&self.schema, &live.leaves);
+        // A MAC outside Proxmox's own range may be someone's choice, with a DHCP lease resting on it.
+        let is_chosen = |(path, mac): &(&String, &Value)| {
+            path.ends_with(".mac") && mac.as_str().is_some_and(|mac| !mac.to_uppercase().starts_with("BC:24:11"))
+        };
+        leaves.extend(live.leaves.below("networks").filter(is_chosen).map(|(path, mac)| (path.clone(), mac.clone())));
         disks::tidy_export(live, &mut leaves);
         ha::tidy_export(&mut leaves);
         // Unstated, the power state is left alone, and so is the node of a guest that HA moves about.

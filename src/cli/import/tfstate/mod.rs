@@ -75,9 +75,10 @@ impl Instance {
     /// Why a guest that has its VMID is not the one that the state means.
     fn mismatch(&self, found: &Found) -> Option<String> {
         let Meaning::Object { name: Some(name), .. } = &self.meaning else { return None };
-        let present = found.live.leaves.text("name").or(found.live.leaves.text("hostname"))?;
-        (present != name)
-            .then(|| format!("{} is named {present}, not {name}; refresh the state if it is the same guest", found.key))
+        let present = found.live.leaves.text("name").or(found.live.leaves.text("hostname")).unwrap_or_default();
+        (present != name).then(|| {
+            format!("{} is named \"{present}\", not \"{name}\"; refresh the state if it is the same guest", found.key)
+        })
     }
 }
 

@@ -54,7 +54,7 @@ pub fn meaning(resource_type: &str, attributes: &Json) -> Meaning {
     let (owner, node) = (has.first(&["vm_id", "container_id"]), has.first(&["node_name"]));
     let meaning = match name {
         "vm" | "vm2" | "cloned_vm" | "vm_qemu" => {
-            object("vm", has.vmid(&["id", "vm_id", "vmid"]), has.first(&["name"]))
+            object("vm", has.vmid(&["id", "vm_id", "vmid"]), attributes["name"].as_str().map(str::to_owned))
         }
         "container" | "lxc" | "lxc_guest" => {
             let hostname = has.first(&["initialization/0/hostname", "hostname", "name"]);
