@@ -1,6 +1,6 @@
 //! pxctl makes a Proxmox VE cluster match YAML or HCL manifests.
 //!
-//! It is a command-line tool, and this library is only its body. `docs/architecture.md` maps the modules.
+//! It is a command-line tool and a Pulumi provider, and this library is only their body. `docs/architecture.md` maps the modules.
 
 mod apply;
 mod cli;
@@ -9,6 +9,8 @@ mod kinds;
 mod manifest;
 mod model;
 mod plan;
+#[cfg(feature = "pulumi")]
+mod pulumi;
 mod pve;
 mod render;
 mod sandbox;
@@ -16,3 +18,5 @@ mod schema;
 mod state;
 
 pub use cli::run;
+#[cfg(feature = "pulumi")]
+pub use pulumi::run_pulumi_provider;

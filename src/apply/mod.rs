@@ -126,8 +126,21 @@ pub struct Engine<'a> {
     /// Once cancelled, no further step starts, except to bring back a guest that this run took down.
     interrupt: CancellationToken,
     parallelism: usize,
+    commons: Arc<Commons>,
+}
+
+/// What engines that work on one cluster at the same time have to share.
+#[derive(Default)]
+pub struct Commons {
     locks: locks::Locks,
     allocator: tokio::sync::Mutex<Allocator>,
+}
+
+impl Commons {
+    /// Keeps these keys from being handed out.
+    pub async fn reserve(&self, keys: impl IntoIterator<Item = &Key>) {
+        self.allocator.lock().await.reserved.extend(keys.into_iter().cloned());
+    }
 }
 
 /// Hands out each free key once, since Proxmox's own `nextid` reserves nothing.
@@ -147,13 +160,25 @@ pub struct Setting<'a> {
     pub watcher: Arc<dyn Watcher>,
     pub interrupt: CancellationToken,
     pub parallelism: usize,
+    pub commons: Arc<Commons>,
+}
+
+/// Waits for those of the caller's own tasks on a node that `matter`.
+pub async fn await_own_tasks(client: &Client, node: &str, matter: impl Fn(&Upid) -> bool) -> pve::Result<()> {
+    for task in client.active_tasks(node).await?.iter().filter(|task| task.user == client.user() && matter(task)) {
+        match client.finish(task).await {
+            // Whether it succeeded shows in the object, which is read next.
+            Ok(_) | Err(pve::Error::Task { .. }) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
 }
 
 impl<'a> Engine<'a> {
     pub fn new(setting: Setting<'a>) -> Self {
-        let Setting { client, reader, store, header, digests, watcher, interrupt, parallelism } = setting;
-        let (reader, locks, allocator) = (reader.renewed(true), locks::Locks::default(), Default::default());
-        Self { client, reader, store, header, digests, watcher, interrupt, parallelism, locks, allocator }
+        let Setting { client, reader, store, header, digests, watcher, interrupt, parallelism, commons } = setting;
+        Self { client, reader: reader.renewed(true), store, header, digests, watcher, interrupt, parallelism, commons }
     }
 
     /// The same engine, telling no one of its steps.
@@ -162,7 +187,7 @@ impl<'a> Engine<'a> {
     }
 
     async fn allocate(&self, kind: &dyn Kind) -> pve::Result<Key> {
-        let mut allocator = self.allocator.lock().await;
+        let mut allocator = self.commons.allocator.lock().await;
         let key = kind.allocate(&self.reader, allocator.latest.get(kind.name()), &allocator.reserved).await?;
         allocator.reserved.insert(key.clone());
         allocator.latest.insert(kind.name(), key.clone());
@@ -171,15 +196,7 @@ impl<'a> Engine<'a> {
 
     /// Waits for the caller's own tasks on `id`: those that a request without a reply may have started.
     async fn await_tasks(&self, node: &str, id: &str) -> pve::Result<()> {
-        let ours = |task: &Upid| task.id == id && task.user == self.client.user();
-        for task in self.client.active_tasks(node).await?.iter().filter(|task| ours(task)) {
-            match self.client.finish(task).await {
-                // Whether it succeeded shows in the object, which is read next.
-                Ok(_) | Err(pve::Error::Task { .. }) => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(())
+        await_own_tasks(self.client, node, |task| task.id == id).await
     }
 
     /// Waits for what an earlier run left running. Whatever that did or did not do, the next plan sees it.

@@ -162,6 +162,9 @@ impl<'a> Run<'a> {
         let sent = self.send(&step, desired).await?;
         match &sent {
             Sent::Done => {
+                let is_undone =
+                    |taken: &Request| taken.params.last().is_some_and(|(_, label)| step.undoes == Some(label));
+                self.taken.retain(|taken| !is_undone(taken));
                 self.taken.push(essence(&step));
                 self.began = true;
             }

@@ -65,8 +65,7 @@ impl Engine<'_> {
             .changes
             .iter()
             .flat_map(|change| change.key.iter().chain(change.links.avoids.iter().map(|(key, _)| key)));
-        self.allocator.lock().await.reserved =
-            stated.chain(records.iter().map(|record| &record.key)).cloned().collect();
+        self.commons.reserve(stated.chain(records.iter().map(|record| &record.key))).await;
         let mut down: HashMap<Address, BTreeSet<Address>> = HashMap::new();
         for change in plan.changes.iter().filter(|change| !change.is_removal()) {
             down.entry(group_of(change)).or_default().extend(change.down.then(|| change.address.clone()));

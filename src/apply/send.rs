@@ -52,7 +52,7 @@ impl Run<'_> {
             return true;
         }
         self.held = Held::default();
-        let (held, waited) = self.engine.locks.acquire(&wanted).await;
+        let (held, waited) = self.engine.commons.locks.acquire(&wanted).await;
         self.held = held;
         !waited || !present || step.request.params.iter().any(|(name, _)| name == "digest")
     }
@@ -123,7 +123,7 @@ impl Run<'_> {
             Err(error) => {
                 engine.store.end(id, &error.to_string(), None)?;
                 if error.is_contended() {
-                    engine.locks.narrow(held, &step.locks);
+                    engine.commons.locks.narrow(held, &step.locks);
                 } else {
                     drop(held);
                 }

@@ -75,7 +75,7 @@ impl Selection {
     pub fn options(&self, choices: &Choices) -> Options {
         let mut consents = choices.consents();
         consents.0.extend(self.replace.iter().map(|id| (Consent::Replace, id.clone())));
-        Options { targets: self.targets.clone(), excludes: self.excludes.clone(), consents, later_round: false }
+        Options { targets: self.targets.clone(), excludes: self.excludes.clone(), consents, ..Options::default() }
     }
 }
 

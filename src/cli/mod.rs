@@ -3,7 +3,6 @@
 mod apply;
 mod approve;
 mod args;
-mod connect;
 mod console;
 mod doctor;
 mod failure;

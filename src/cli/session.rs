@@ -74,10 +74,7 @@ pub async fn with_line<T>(
         (console.environment.clone(), console.secrets.clone(), workspace.parallelism);
     let sandbox = fixed.clone();
     let connect: Connector = Arc::new(move |block| {
-        Client::new(
-            super::connect::settings(fixed.as_ref().unwrap_or(block), &environment, connections)?,
-            secrets.clone(),
-        )
+        Client::new(plan::settings(fixed.as_ref().unwrap_or(block), &environment, connections)?, secrets.clone())
     });
     let folder = workspace.file.with_added_extension("leases");
     let leases =
@@ -162,6 +159,7 @@ impl<'a> Session<'a> {
             watcher,
             interrupt,
             parallelism,
+            commons: Arc::default(),
         })
     }
 

@@ -127,13 +127,18 @@ impl Expr {
         Self { span, kind: Arc::new(kind) }
     }
 
-    pub(super) fn literal(value: impl Into<Value>, span: Span) -> Self {
+    pub fn literal(value: impl Into<Value>, span: Span) -> Self {
         Self::new(Kind::Literal(value.into()), span)
     }
 
     /// Stands in for something whose error has been reported; it evaluates quietly to an unknown.
     pub fn invalid(span: Span) -> Self {
         Self::new(Kind::Invalid, span)
+    }
+
+    #[cfg(feature = "pulumi")]
+    pub fn each_value(span: Span) -> Self {
+        Self::new(Kind::Reference(Target::EachValue), span)
     }
 
     pub fn string(text: &str, span: Span) -> Self {

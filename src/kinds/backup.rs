@@ -45,7 +45,7 @@ impl Table for Jobs {
         let flag = |name, default, doc| Field::new(name, Type::Bool, doc).default(default);
         let fleecing = vec![flag("enabled", "0", "Use it.").bare(), id("storage", "Where the buffer is kept.")];
         let fields = vec![
-            id("name", "The job's ID.").wire(Self::ID).role(Role::Setting),
+            Field::new("name", Type::CONFIG_ID, "The job's ID.").wire(Self::ID).role(Role::Setting),
             Field::new("schedule", Type::TEXT, "A calendar event, such as `mon..fri 02:30`.").required().kept(),
             id("storage", "Where the backups go."),
             Field::new("guests", Type::set(Type::VMID, ','), "Back up these VMIDs.").wire("vmid"),

@@ -65,7 +65,7 @@ impl Table for Mappings {
             Field::new("description", text(), "A description of this node's device."),
         ];
         let fields = vec![
-            Field::new("name", Type::Text(Format::Id), "What guests call it.").wire(Self::ID).role(Role::Setting),
+            Field::new("name", Type::CONFIG_ID, "What guests call it.").wire(Self::ID).role(Role::Setting),
             Field::new("type", Type::Enum(TYPES), "`dir` needs Proxmox VE 8.4.").role(Role::Setting).required(),
             Field::new("description", Type::TEXT, "A description."),
             Field::new("map", Type::Rows(entry), "What it stands for on each node.").required().kept(),

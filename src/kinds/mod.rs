@@ -8,6 +8,7 @@ mod case;
 mod compare;
 mod data;
 mod diff;
+pub mod export;
 mod file;
 mod firewall;
 mod guest;
@@ -38,6 +39,8 @@ pub use case::{Case, Desired, Detail, FRESH, Goal, Identity, Links, Live, Query,
 pub use data::{Source, sources};
 pub use diff::{Demand, Diff, Impact, LeafChange};
 pub use guest::census::markers;
+#[cfg(feature = "pulumi")]
+pub use guest::{RESTART_WANTED, half_made};
 pub use lifecycle::{Lifecycle, parse_duration};
 pub use marker::Marker;
 pub use needs::{Grant, Needs};
@@ -84,6 +87,12 @@ pub trait Kind: Send + Sync {
 
     /// Fills in what follows from the address, and checks what involves several fields.
     fn complete(&self, address: &Address, leaves: &mut Leaves) -> Vec<Problem>;
+
+    /// The attribute that names it, and what that is for a new object.
+    #[cfg(feature = "pulumi")]
+    fn naming(&self, desired: &Desired) -> Option<(&'static str, String)> {
+        Some(("name", desired.leaves.text("name")?.to_owned()))
+    }
 
     fn identity(&self, desired: &Desired) -> Identity;
 

@@ -43,6 +43,15 @@ impl Reader {
         Self { applying, ..Self::new(self.client.clone(), self.cluster(), self.vmid_range.clone()) }
     }
 
+    /// The same, sharing with `other` its one reading of every guest.
+    #[cfg(feature = "pulumi")]
+    pub fn with_census_of(self, other: &Self) -> Self {
+        let name = super::guest::census::MEMO;
+        let memo =
+            other.memos.lock().unwrap_or_else(PoisonError::into_inner).entry(name.to_owned()).or_default().clone();
+        Self { memos: Mutex::new(HashMap::from([(name.to_owned(), memo)])), ..self }
+    }
+
     pub fn is_applying(&self) -> bool {
         self.applying
     }

@@ -80,6 +80,8 @@ pub struct Step {
     pub locks: Vec<Lock>,
     /// It takes a guest out of service, so it needs a place in its group's rollout.
     pub disrupts: bool,
+    /// The label of an earlier step that this one takes back, and that may therefore come up again.
+    pub undoes: Option<&'static str>,
     /// It only files a request, and its effect shows later.
     pub lagging: bool,
     /// It needs a volume that shared storage may not show yet.
@@ -107,6 +109,7 @@ impl Step {
             task: None,
             locks: Vec::new(),
             disrupts: false,
+            undoes: None,
             lagging: false,
             patient: false,
             relists: false,

@@ -16,13 +16,16 @@ pub struct Diagnostic {
     /// Other places that explain it, each with a label.
     pub related: Vec<(Span, String)>,
     pub hints: Vec<String>,
+    /// The path of the attribute or variable at fault, for a caller that has no files to point into.
+    pub attribute: Option<String>,
 }
 
 pub type Diagnostics = Vec<Diagnostic>;
 
 impl Diagnostic {
     pub fn error(message: impl Into<String>) -> Self {
-        Self { span: None, severity: Severity::Error, message: message.into(), related: Vec::new(), hints: Vec::new() }
+        let (span, related, hints, attribute) = Default::default();
+        Self { span, severity: Severity::Error, message: message.into(), related, hints, attribute }
     }
 
     pub fn warning(message: impl Into<String>) -> Self {

@@ -29,6 +29,7 @@ pub async fn assess(
 ) -> Result<(Change, Value)> {
     let (kind, cluster) = (change.kind, context.reader.cluster());
     change.key.clone_from(&sighting.key);
+    change.token.clone_from(&context.options.token);
     change.links = kind.links(desired, &cluster);
     change.links.uses.extend([&change.links.rests_on, &change.links.follows].into_iter().flatten().cloned());
     change.record = sighting.record.cloned();

@@ -101,6 +101,8 @@ pub struct Change {
     pub awaits_value: bool,
     /// `--target` and `--exclude` leave it in.
     pub selected: bool,
+    /// The token for a new record, in place of a random one.
+    pub token: Option<String>,
 }
 
 impl Change {
@@ -129,6 +131,7 @@ impl Change {
             down: false,
             awaits_value: false,
             selected: true,
+            token: None,
         }
     }
 
@@ -224,11 +227,10 @@ impl Change {
 
     /// The record that the instance should have at `key`, starting from the one that it has.
     pub fn intended(&self, desired: &Desired, key: &Key) -> Record {
-        let mut record = self
-            .record
-            .clone()
-            .filter(|record| record.key == *key)
-            .unwrap_or_else(|| Record::new(key.clone(), self.address.clone()));
+        let mut record = self.record.clone().filter(|record| record.key == *key).unwrap_or_else(|| {
+            let blank = Record::new(key.clone(), self.address.clone());
+            Record { token: self.token.clone().unwrap_or(blank.token.clone()), ..blank }
+        });
         record.address = self.address.clone();
         record.protect = desired.lifecycle.protect.unwrap_or(record.protect);
         record.retain = desired.lifecycle.retain;

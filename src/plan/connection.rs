@@ -29,7 +29,7 @@ pub fn parse_range(text: &str) -> Option<RangeInclusive<u32>> {
     (*range.start() >= 100 && !range.is_empty() && *range.end() <= 999_999_999).then_some(range)
 }
 
-fn faults(leaves: &Leaves) -> Vec<Problem> {
+pub(super) fn faults(leaves: &Leaves) -> Vec<Problem> {
     let token = leaves.text("token").filter(|token| crate::pve::Credentials::token(token).is_none());
     let bad_fingerprint = leaves.texts("fingerprint").iter().any(|text| parse_fingerprint(text).is_none());
     let trusts = ["fingerprint", "ca_file"].into_iter().filter(|path| leaves.has(path)).count()

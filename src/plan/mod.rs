@@ -3,12 +3,17 @@
 mod assess;
 mod change;
 mod commits;
+#[cfg(feature = "pulumi")]
+pub mod component;
 mod conceal;
 mod connection;
 mod consent;
 mod ephemeral;
 mod expand;
+#[cfg(feature = "pulumi")]
+pub mod given;
 mod graph;
+mod login;
 mod order;
 mod outline;
 mod ownership;
@@ -33,6 +38,7 @@ pub use consent::{Consent, Consents, Id, Need};
 pub use ephemeral::{Connector, Leases, Surroundings};
 pub use expand::Group;
 pub use graph::{Item, NodeId};
+pub use login::settings;
 pub use order::{Job, Order};
 pub use outline::Outline;
 pub use ownership::{Standing, standing};
@@ -97,6 +103,10 @@ pub struct Options {
     pub consents: Consents,
     /// Not the first round of an apply, so a selector or consent may name what is already gone.
     pub later_round: bool,
+    /// Another program may yet make what these objects name, so that its absence is only a note.
+    pub foreseen: bool,
+    /// The token for a new object, in place of a random one.
+    pub token: Option<String>,
 }
 
 pub struct Plan {

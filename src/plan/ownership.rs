@@ -33,7 +33,7 @@ impl Standing<'_> {
             Self::Ours => "which this stack owns".to_owned(),
             Self::Unowned => "which this stack does not own".to_owned(),
             Self::Marked(marker) if marker.stack.is_empty() => "whose pxctl marker cannot be read".to_owned(),
-            Self::Marked(marker) if marker.stack == stack => format!(
+            Self::Marked(marker) if marker.stack == stack && super::Stack::is_valid_name(stack) => format!(
                 "which is {} of a stack that is also called {stack}, but is not in this state; \
                  if that state was lost, `pxctl state rebuild {}` restores it",
                 marker.address, marker.lineage

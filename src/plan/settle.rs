@@ -33,6 +33,10 @@ pub fn settle(
     select(context, stack, &order, &mut changes, &mut waiting);
     exclusive_values(&mut changes);
     space(&context.reader.cluster(), &mut changes);
+    for Change { diff, .. } in changes.iter_mut().filter(|_| context.options.foreseen) {
+        let awaited = diff.problems.extract_if(.., |problem| problem.unless.is_some());
+        diff.notes.extend(awaited.map(|problem| format!("{}, so that has to be made first", problem.message)));
+    }
     diagnostics.extend(problems(stack, &changes));
     stop_on_errors(diagnostics)?;
     Ok(Plan { stack: context.header.stack.clone(), changes, waiting, order, outputs })

@@ -23,7 +23,7 @@ pub struct Sighting<'a> {
 }
 
 /// The address that `moved_from` says an instance had, as it is written.
-fn moved_from(block: &Block, address: &Address) -> Option<Address> {
+pub(super) fn moved_from(block: &Block, address: &Address) -> Option<Address> {
     let entry = block
         .moved_from
         .iter()

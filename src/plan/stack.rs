@@ -93,10 +93,20 @@ impl Stack {
         let inputs = manifest.as_ref().map(|manifest| assign(manifest, inputs, &mut sources, &mut diagnostics));
         let manifest =
             manifest.unwrap_or(Manifest { files: Vec::new(), stack: None, cluster: None, root: Default::default() });
+        Self::new(manifest, sources, inputs.unwrap_or_default(), diagnostics, secrets)
+    }
+
+    pub(super) fn new(
+        manifest: Manifest,
+        sources: Sources,
+        inputs: HashMap<String, Expr>,
+        mut diagnostics: Diagnostics,
+        secrets: Secrets,
+    ) -> Self {
         let graph = Graph::new(&manifest, &mut diagnostics);
         secrets.add_places(conceal::strokes(&graph));
         let (manifests, files_read) = (manifest.files, Files::default());
-        Self { sources, secrets, manifests, files_read, graph, inputs: inputs.unwrap_or_default(), diagnostics }
+        Self { sources, secrets, manifests, files_read, graph, inputs, diagnostics }
     }
 
     pub fn item(&self, node: NodeId) -> &Item {
@@ -166,6 +176,7 @@ impl Stack {
         Diagnostic {
             span: within.or(node.span),
             hints: Vec::from_iter(problem.hint),
+            attribute: Some(problem.path),
             ..Diagnostic::error(problem.message)
         }
     }

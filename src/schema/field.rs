@@ -183,6 +183,11 @@ impl Type {
     pub const TEXT: Self = Self::Text(Format::Line);
     pub const COUNT: Self = Self::Int(0, i64::MAX);
     pub const POSITIVE: Self = Self::Int(1, i64::MAX);
+    /// What Proxmox calls a configuration ID.
+    pub const CONFIG_ID: Self = Self::Text(Format::Pattern(
+        r"[A-Za-z][A-Za-z0-9_-]+",
+        "a letter and then at least one more letter, digit, `_` or `-`",
+    ));
     pub const VMID: Self = Self::Int(100, 999_999_999);
 
     pub fn set(item: Type, separator: char) -> Self {

@@ -113,6 +113,13 @@ impl Sqlite {
         Ok(Self { path: path.to_owned(), connection: Mutex::new(connection), _lock: Some(lock) })
     }
 
+    #[cfg(feature = "pulumi")]
+    pub fn in_memory(path: &Path) -> Result<Self> {
+        let connection = Connection::open_in_memory().and_then(|db| db.execute_batch(TABLES).map(|()| db));
+        let connection = Mutex::new(connection.map_err(|error| failure(path, error))?);
+        Ok(Self { path: path.to_owned(), connection, _lock: None })
+    }
+
     fn transact<T>(&self, durable: bool, work: impl FnOnce(&Transaction) -> rusqlite::Result<T>) -> Result<T> {
         let mut connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
         // The log is synced in order, so one full write makes the earlier ones durable too.

@@ -105,6 +105,13 @@ impl Store {
         Ok(Self { last_id, ..Self::new(location, backend, person, lost) })
     }
 
+    /// One that lasts only as long as it lives, for a caller that keeps the records itself.
+    #[cfg(feature = "pulumi")]
+    pub fn transient() -> Result<Self> {
+        let name = std::path::Path::new("in memory");
+        Ok(Self::new(&Location::File(name.into()), Box::new(Sqlite::in_memory(name)?), "", CancellationToken::new()))
+    }
+
     /// Ends only if the lock is lost. No write succeeds after that, and so no step is sent.
     pub async fn lost(&self) -> Error {
         self.lost.cancelled().await;

@@ -93,3 +93,19 @@ fn a_failed_migration_leaves_the_guest_running_where_it_was() {
     lab.converge();
     assert_eq!(lab.node(104), "pve2");
 }
+
+#[test]
+fn a_new_guest_that_is_moved_before_the_apply_ends_goes_back_only_if_its_node_is_stated() {
+    for (stated, node) in [("", "pve2"), ("node: pve1, ", "pve1")] {
+        let disks = "disks: { rootfs: { storage: shared, size: 1G } }";
+        let lab =
+            Lab::with(format!("container: {{ dns: {{ {stated}vmid: 110, ostemplate: '{OSTEMPLATE}', {disks} }} }}"));
+        let start = lab.hold("POST /status/start$", "after");
+        let running = lab.start_apply("").until(&start);
+        lab.admin("POST /nodes/pve1/lxc/110/migrate target=pve2 restart=1");
+        start.release();
+        running.finish().succeeds();
+        assert_eq!((lab.node(110), lab.status(110)), (node.into(), "running".into()));
+        lab.assert_settled();
+    }
+}

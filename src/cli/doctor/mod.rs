@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::args::Target;
-use super::connect::settings;
 use super::console::Console;
 use super::failure::{Exit, Failure, Outcome, Result};
 use super::session::{Line, with_line};
 use super::workspace::Workspace;
 use crate::kinds::{Desired, Needs, Reader};
+use crate::plan::settings;
 use crate::pve::{Client, Cluster, Error, JsonExt, Settings, Trust};
 use crate::render::{Tone, count, safe};
 

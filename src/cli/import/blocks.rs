@@ -4,38 +4,17 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use super::select::Found;
+use crate::kinds::export::{decoded, prune};
 use crate::kinds::{self, Desired, Kind};
 use crate::manifest::{Draft, Section};
 use crate::model::{Address, InstanceKey, Key, Value};
 use crate::pve::Cluster;
 use crate::render::draft;
-use crate::schema::{Field, Leaves, decode, is_within};
+use crate::schema::Leaves;
 
 /// What only one resource of a stack may state, such as an IP address, and which one does.
 #[derive(Default)]
 pub struct Claims(HashMap<Key, Address>);
-
-/// The leaves as a manifest that stated them would decode them, and those of them that it could not state.
-fn decoded(kind: &dyn Kind, address: &Address, leaves: &Leaves) -> (Leaves, Vec<String>) {
-    let (mut decoded, mut problems) = decode(kind.schema(), &leaves.to_value(kind.schema(), &|_| Value::NULL));
-    problems.extend(kind.complete(address, &mut decoded));
-    (decoded, problems.into_iter().map(|problem| problem.path).collect())
-}
-
-/// Leaves out what a manifest could not state, such as a value from a newer Proxmox. That stays unmanaged.
-fn prune(kind: &dyn Kind, address: &Address, leaves: &mut Leaves) -> Option<Leaves> {
-    loop {
-        let ((decoded, faults), before) = (decoded(kind, address, leaves), leaves.len());
-        // A fault within a row takes the whole list.
-        let is_faulty = |path: &str, at: &str| {
-            is_within(path, at) || is_within(at, path) && !kind.schema().field(path).is_some_and(Field::is_branch)
-        };
-        leaves.retain(|path, _| !faults.iter().any(|fault| is_faulty(path, fault)));
-        if leaves.len() == before {
-            return faults.is_empty().then_some(decoded);
-        }
-    }
-}
 
 impl Claims {
     pub fn of<'a>(instances: impl Iterator<Item = &'a Desired>) -> Self {

@@ -13,6 +13,8 @@ use crate::kinds::{Marker, Reader, Seen, User};
 use crate::model::{Address, Key};
 use crate::pve::{Cluster, Request, Result, route};
 
+pub const MEMO: &str = "census";
+
 #[derive(Clone)]
 pub struct Attachment {
     pub vmid: u32,
@@ -60,7 +62,7 @@ fn base_of(volume: &str) -> Option<&str> {
 
 impl Census {
     pub async fn take(reader: &Reader) -> Result<Arc<Self>> {
-        reader.per_plan("census", Self::read(reader)).await
+        reader.per_plan(MEMO, Self::read(reader)).await
     }
 
     async fn read(reader: &Reader) -> Result<Self> {

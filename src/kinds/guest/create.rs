@@ -107,7 +107,9 @@ impl Guests {
         }
         step.writes.extend(leaves.keys().filter(|path| self.schema.role(path) == Role::Origin).cloned());
         step.intent.extend(stays_up(case, desired).then(|| (OWED_UP.to_owned(), Some("1".to_owned()))));
-        Ok(step.intend(DESTINATION, destination))
+        let is_made_there = step.intent.contains(&(NODE.to_owned(), Some(destination.to_owned())));
+        step.intent.push((DESTINATION.to_owned(), (!is_made_there).then(|| destination.to_owned())));
+        Ok(step)
     }
 
     fn scratch_step(&self, case: &Case, desired: &Desired, diff: &Diff, vmid: u32, node: &str) -> Step {

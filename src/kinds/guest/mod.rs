@@ -40,10 +40,13 @@ use crate::schema::{Format, Leaves, Problem, Schema};
 
 /// Fact: where the guest was last seen or sent, which is where to look first.
 const NODE: &str = "node";
-/// Fact: the node that a new guest is meant for. A clone may be made on another.
+/// Fact: the node that a clone has yet to reach, having been made on another.
 const DESTINATION: &str = "destination";
 /// Fact: pxctl stopped or made the guest, and owes it a start and a wait until it is ready.
 const OWED_UP: &str = "owed_up";
+
+/// Fact: the guest is to be restarted if that is allowed, although nothing is pending.
+pub const RESTART_WANTED: &str = "restart_wanted";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Flavour {
@@ -118,6 +121,12 @@ impl Guests {
     }
 }
 
+/// The facts of a guest that is known only by its marker to be half-made.
+#[cfg(feature = "pulumi")]
+pub fn half_made() -> Facts {
+    [super::FRESH, OWED_UP].into_iter().map(|name| (name.to_owned(), "1".to_owned())).collect()
+}
+
 /// The last segment of a path: `scsi0` of `disks.scsi0`.
 fn slot_name(path: &str) -> &str {
     path.rsplit('.').next().unwrap_or(path)
@@ -150,6 +159,11 @@ impl Kind for Guests {
         let mut problems = self.validate(leaves);
         problems.extend(firewall::validate(leaves));
         problems
+    }
+
+    #[cfg(feature = "pulumi")]
+    fn naming(&self, desired: &Desired) -> Option<(&'static str, String)> {
+        Some((self.flavour.name(), self.initial_name(desired)))
     }
 
     fn identity(&self, Desired { leaves, .. }: &Desired) -> Identity {

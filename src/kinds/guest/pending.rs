@@ -18,8 +18,8 @@ impl Guests {
         waiting.dedup_by(|later, earlier| is_within(later, earlier));
         waiting.extend(seed::awaits_restart(case, guest).then_some("cloud_init"));
         let keeps_running = guest.running && stays_up(case, desired);
-        let restarts =
-            keeps_running && case.restart && (!waiting.is_empty() || !foreign.is_empty() || self.leaves_pending(diff));
+        let is_due = || !waiting.is_empty() || !foreign.is_empty() || self.leaves_pending(diff);
+        let restarts = keeps_running && case.restart && (is_due() || case.fact(super::RESTART_WANTED).is_some());
         if restarts {
             let what = if waiting.is_empty() {
                 "the changes take".to_owned()

@@ -197,7 +197,7 @@ pub fn awaits_restart(case: &Case, guest: &Guest) -> bool {
 
 /// A start rebuilds the drive, and the guest reads it.
 pub fn after_start(step: Step) -> Step {
-    step.then_clear(STALE).then_clear(REGENERATE)
+    step.then_clear(STALE).then_clear(REGENERATE).then_clear(super::RESTART_WANTED)
 }
 
 /// The ISOs that pxctl uploaded and that the guest does not use, each with its fact and node.

@@ -9,6 +9,8 @@ use crate::kinds::{Case, Desired, Diff, Goal, LeafChange, Lifecycle, Live, Lock,
 use crate::model::Value;
 use crate::pve::{Request, Result};
 
+const STARTING: &str = "starting";
+
 impl Guests {
     pub(super) fn step(&self, case: &Case, diff: &Diff) -> Result<Next> {
         let step = match (case.goal, case.live().zip(guest_of(case))) {
@@ -40,7 +42,7 @@ impl Guests {
         let restart = || {
             let pending = guest.config.in_force.is_some() || seed::awaits_restart(case, guest);
             let reboot = || ha::steps::reboot(guest, desired.lifecycle.timeout);
-            (case.restart && guest.running && pending)
+            (case.restart && guest.running && (pending || case.fact(super::RESTART_WANTED).is_some()))
                 .then(|| reboot().unwrap_or_else(|| shutdown(case, guest, desired)))
         };
         self.mark(case, live, guest)
@@ -49,7 +51,7 @@ impl Guests {
             .or_else(|| {
                 let stops =
                     ends || self.must_stop(guest, live, diff).is_some() || ha::is_going_down(case, desired, guest);
-                (guest.running && stops).then(|| shutdown(case, guest, desired))
+                (guest.running && stops).then(|| Step { undoes: Some(STARTING), ..shutdown(case, guest, desired) })
             })
             .or_else(|| self.migrate(case, desired, live, guest, diff))
             .or_else(|| self.reshape_disk(case, desired, live, guest, diff))
@@ -124,7 +126,7 @@ impl Guests {
                 Some(pairs.join(",")).filter(|text| !text.is_empty()),
             );
         let step = Step { locks, ..Step::new(format!("migrating to {target}"), request) };
-        Some(step.task(&guest.node, guest.vmid).then_set(NODE, target))
+        Some(step.task(&guest.node, guest.vmid).then_set(NODE, target).then_clear(super::DESTINATION))
     }
 }
 
@@ -135,7 +137,9 @@ fn power(guest: &Guest, label: &str, action: &str) -> Step {
 }
 
 pub fn start(guest: &Guest) -> Step {
-    seed::after_start(power(guest, "starting", "start").intend(OWED_UP, "1"))
+    let mut step = power(guest, STARTING, "start").intend(OWED_UP, "1");
+    step.intent.push((super::DESTINATION.to_owned(), None));
+    seed::after_start(step)
 }
 
 /// A guest with a disk is asked to shut down and never cut off, since that could lose data.

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::{GROUPS, PRIVILEGES, Placement, lock, name_type, nodes, resources, vmid_of};
+use super::{GROUPS, PRIVILEGES, Placement, lock, nodes, resources, vmid_of};
 use crate::kinds::plain::{Rows, Table};
 use crate::kinds::preflight::Preflight;
 use crate::kinds::{Case, Diff, Lifecycle, Live, Lock, Query, Reader, Step, User};
@@ -20,7 +20,7 @@ impl Table for Groups {
 
     fn schema() -> Schema {
         let fields = vec![
-            Field::new("name", name_type(), "What a guest's `ha.group` calls it.").role(Role::Setting),
+            Field::new("name", Type::CONFIG_ID, "What a guest's `ha.group` calls it.").role(Role::Setting),
             nodes::field().required(),
             Field::new("restricted", Type::Bool, "Its guests run on no other node.").default("0"),
             Field::new("nofailback", Type::Bool, "Its guests stay put when a preferred node comes back.").default("0"),

@@ -11,7 +11,7 @@ use super::plain::{Plain, Rows};
 use super::{Kind, Lock, Reader};
 use crate::model::Key;
 use crate::pve::{Request, Result};
-use crate::schema::{Problem, Type};
+use crate::schema::Problem;
 
 pub(super) const RESOURCES: &str = "/cluster/ha/resources";
 const GROUPS: &str = "/cluster/ha/groups";
@@ -19,10 +19,6 @@ const PRIVILEGES: (&str, &str) = ("Sys.Audit", "Sys.Console");
 
 pub(super) fn kinds() -> Vec<Box<dyn Kind>> {
     vec![Plain::<rule::Rules>::boxed(), Plain::<group::Groups>::boxed()]
-}
-
-pub(super) fn name_type() -> Type {
-    Type::pattern(r"[A-Za-z][A-Za-z0-9_-]+", "a letter and then at least one more letter, digit, `_` or `-`")
 }
 
 /// What a guest provides if its manifest puts it under HA.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 
-use super::{PRIVILEGES, Placement, lock, name_type, nodes, resource_key, resources, vmid_of};
+use super::{PRIVILEGES, Placement, lock, nodes, resource_key, resources, vmid_of};
 use crate::kinds::plain::{Rows, Table};
 use crate::kinds::preflight::Preflight;
 use crate::kinds::{Case, Diff, Lifecycle, Links, Live, Lock, Query, Reader, Step};
@@ -26,7 +26,7 @@ impl Table for Rules {
     fn schema() -> Schema {
         let types = Type::Enum(&[NODE_AFFINITY, RESOURCE_AFFINITY]);
         let fields = vec![
-            Field::new("name", name_type(), "The rule's ID.").role(Role::Setting),
+            Field::new("name", Type::CONFIG_ID, "The rule's ID.").role(Role::Setting),
             Field::new("type", types, "Whether it takes `nodes` or an `affinity`.").role(Role::Fixed).required(),
             Field::new("guests", guests_type(), "The VMIDs of guests under HA.").wire("resources").required(),
             nodes::field(),

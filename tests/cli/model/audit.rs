@@ -227,7 +227,8 @@ impl Mandate<'_> {
                     && (write.path.contains("/move_") && names_slot || old.node != new.node)
             });
             let heir = options.get(slot).and_then(|text| after.get(property(text, "")?)).filter(|_| moved);
-            match after.get(volid).or(heir) {
+            // A moved volume's name may go straight to the next that is moved.
+            match heir.or(after.get(volid)) {
                 Some(now) => ensure!(Promise::NoLoss, now >= size, "{volid} has shrunk"),
                 None => {
                     self.may_lose(known, old.vmid, volid)?;

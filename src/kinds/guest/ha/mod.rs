@@ -6,7 +6,7 @@ pub mod steps;
 use super::config::Guest;
 use super::diff::stays_up;
 use super::{Flavour, is_owed_up};
-use crate::kinds::ha::{RESOURCES, group_key, name_type, resource_key, resources, rules_naming};
+use crate::kinds::ha::{RESOURCES, group_key, resource_key, resources, rules_naming};
 use crate::kinds::{Case, Desired, Diff, Goal, LeafChange, Links, Live, Query, Reader, User};
 use crate::model::{Key, Record, Stored};
 use crate::pve::{Json, JsonExt, Result};
@@ -25,7 +25,7 @@ pub fn field() -> Field {
         Field::new("failback", Type::Bool, "Move it when a node that its rule prefers comes back.")
             .default("1")
             .since(9, 0),
-        Field::new("group", name_type(), "Its `ha_group`, on a cluster that has groups."),
+        Field::new("group", Type::CONFIG_ID, "Its `ha_group`, on a cluster that has groups."),
     ];
     Field::new("ha", Type::Props(fields), "Have HA keep it in its `state`: `true`, `false`, or a map.").live()
 }

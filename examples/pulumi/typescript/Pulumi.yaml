@@ -1,0 +1,3 @@
+name: homelab
+runtime: nodejs
+description: A pool, a VM under HA, and a module of workers. See docs/pulumi.md.

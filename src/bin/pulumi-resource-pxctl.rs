@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    pxctl::run_pulumi_provider()
+}

@@ -1,0 +1,171 @@
+//! `Create`, `Update` and `Delete`.
+//!
+//! Pulumi stores nothing until a create has ended. So a guest is made with a token that follows from its URN, by which
+//! the next create knows it after a kill, and gets a random one as the create's last step. A finished guest is thus
+//! never taken for a half-made one, neither by its own replacement nor by a copy of the project.
+
+use prost_types::Struct;
+
+use super::inspect::is_replaced;
+use super::sitting::{Call, Sitting};
+use super::{Keepsake, Resource};
+use crate::kinds::{self, Goal, Live, Query};
+use crate::model::{Key, Record, Value, random_id};
+use crate::plan::{self, Action, Consent, Plan, Survey, Values};
+use crate::pulumi::fault::{Fault, Result};
+use crate::pulumi::rpc::{self, CreateResponse, ErrorResourceInitFailed, UpdateResponse};
+use crate::pulumi::wire::{self, Properties};
+
+fn has_token(live: &Live, token: &str) -> bool {
+    live.marker.as_ref().is_some_and(|marker| marker.token == token)
+}
+
+/// What is left of a value once the apply has stopped, with nothing unknown in it.
+fn known(value: &Value) -> Value {
+    match value.as_map() {
+        Some(entries) => Value::map(entries.iter().map(|(name, member)| (name, known(member)))).marked(value.marks),
+        None if value.awaits().is_some() => Value::NULL,
+        None => value.clone(),
+    }
+}
+
+impl Sitting<'_> {
+    /// The record of the guest that a killed create of this resource has left.
+    async fn leftover(&self, resource: &Resource, stated: Option<Key>) -> Result<Option<Record>> {
+        let (kind, token) = (resource.kind, resource.provisional_token());
+        let found = match stated {
+            _ if !kind.is_marked() => None,
+            None => kind.find(&self.reader, &resource.stack, &resource.address).await?.found,
+            stated => stated,
+        };
+        let Some(key) = found else { return Ok(None) };
+        let seen = kind.observe(&self.reader, &Query { key: &key, goal: Goal::Mark, record: None }).await?;
+        let record = Record { token, facts: kinds::half_made(), ..Record::new(key, resource.address.clone()) };
+        Ok(seen.live().filter(|live| has_token(live, &record.token)).map(|_| record))
+    }
+
+    /// Gives a guest with the provisional token a random one. If that may not have worked, it keeps the one it has.
+    async fn seal(&self, resource: &Resource, record: Record) -> Record {
+        if record.token != resource.provisional_token() {
+            return record;
+        }
+        let sealed = Record { token: random_id(), ..record.clone() };
+        let is_it = |live: &Live| has_token(live, &record.token) || has_token(live, &sealed.token);
+        // The second attempt finds out what became of the first.
+        for _ in 0..2 {
+            if matches!(self.mark(resource, &sealed, is_it).await, Ok(true)) {
+                return sealed;
+            }
+        }
+        record
+    }
+
+    /// Applies, and gives the ID and the outputs. An object that exists is reported even if the apply fails.
+    async fn carry_out(
+        &self,
+        resource: &Resource,
+        (plan, mut values): (Plan, Values<'_>),
+        inputs: Option<Struct>,
+        pinned: Option<String>,
+    ) -> Result<(String, Struct)> {
+        let outcome = self.apply(&plan, &mut values).await;
+        let Some(record) = self.stored()?.into_values().next() else {
+            return Err(outcome.err().unwrap_or_else(|| Fault::failed("it was not made")));
+        };
+        let record = self.seal(resource, record).await;
+        let (id, outputs) = resource.outputs(&known(&values.given_value(&resource.address)), Some(&record.key));
+        let keepsake = Keepsake {
+            pinned: pinned.filter(|_| !record.confirmed),
+            ..Keepsake::new(record, &self.connection.cluster)
+        };
+        let properties = wire::structure(&keepsake.add_to(outputs));
+        let Err(fault) = outcome else { return Ok((id, properties)) };
+        let (properties, reasons) = (Some(properties), vec![fault.message()]);
+        Err(Fault::Unfinished(Box::new(ErrorResourceInitFailed {
+            id,
+            properties,
+            reasons,
+            inputs,
+            ..Default::default()
+        })))
+    }
+}
+
+/// An engine that calls `Create` for a resource that exists is replacing it, and previews that before any delete.
+fn predecessor(call: &Call, resource: &Resource) -> Result<Option<Keepsake>> {
+    call.provider.memory().compared.get(&resource.urn).map_or(Ok(None), Keepsake::of)
+}
+
+async fn turn<'a>(call: &Call<'a>, resource: &Resource, preview: bool) -> Option<tokio::sync::MutexGuard<'a, ()>> {
+    if resource.kind.stage().is_some() && !preview { Some(call.provider.staging.lock().await) } else { None }
+}
+
+pub async fn create(call: &Call<'_>, request: rpc::CreateRequest) -> Result<CreateResponse> {
+    let resource = Resource::new(&request.urn, &wire::properties(request.properties.as_ref()))?;
+    let (stack, _, stated) = resource.load(call.provider)?;
+    let _turn = turn(call, &resource, request.preview).await;
+    let mut sitting = Sitting::open(call, &resource.stack, &resource.urn, resource.kind.is_marked()).await?;
+    (sitting.options.foreseen, sitting.options.token) = (request.preview, Some(resource.provisional_token()));
+    if let Some(keepsake) = predecessor(call, &resource)?.filter(|_| request.preview) {
+        sitting.admit(&resource, &keepsake)?;
+        sitting.allow(Consent::Replace, &resource);
+    } else if let Some(record) = sitting.leftover(&resource, stated).await? {
+        call.provider
+            .log
+            .note(&resource.urn, &format!("{} is what an interrupted run was making, and is finished", record.key));
+        sitting.add(record)?;
+    }
+    let (plan, values) = sitting.plan(&stack).await.map_err(|error| resource.fault(error))?;
+    plan.changes.iter().find_map(|change| resource.objection(change)).map_or(Ok(()), Err)?;
+    let (id, properties) = match request.preview {
+        true => (String::new(), wire::structure(&resource.outputs(&values.given_value(&resource.address), None).1)),
+        false => sitting.carry_out(&resource, (plan, values), request.properties, None).await?,
+    };
+    Ok(CreateResponse { id, properties: Some(properties), ..CreateResponse::default() })
+}
+
+fn keepsake(outputs: &Properties) -> Result<Keepsake> {
+    Keepsake::of(outputs)?.ok_or_else(Keepsake::damaged)
+}
+
+pub async fn update(call: &Call<'_>, request: rpc::UpdateRequest) -> Result<UpdateResponse> {
+    let resource =
+        Resource::new(&request.urn, &wire::properties(request.news.as_ref()))?.ignoring(&request.ignore_changes);
+    let (keepsake, (stack, ..)) = (keepsake(&wire::properties(request.olds.as_ref()))?, resource.load(call.provider)?);
+    let _turn = turn(call, &resource, request.preview).await;
+    let mut sitting = Sitting::resume(call, &resource, &keepsake).await?;
+    sitting.options.foreseen = request.preview;
+    let (plan, values) = sitting.plan_own(&resource, &keepsake, &stack).await?;
+    let properties = match request.preview {
+        true => wire::structure(&keepsake.add_to(resource.outputs(&values.given_value(&resource.address), None).1)),
+        false if is_replaced(&plan) => {
+            return Err(Fault::failed(
+                "it can only be made anew, which is not what was planned; run `pulumi up` again",
+            ));
+        }
+        false => sitting.carry_out(&resource, (plan, values), request.news, keepsake.pinned).await?.1,
+    };
+    Ok(UpdateResponse { properties: Some(properties), ..UpdateResponse::default() })
+}
+
+pub async fn delete(call: &Call<'_>, request: rpc::DeleteRequest) -> Result<()> {
+    let resource = Resource::new(&request.urn, &Properties::new())?;
+    let keepsake = keepsake(&wire::properties(request.properties.as_ref()))?;
+    let _turn = turn(call, &resource, false).await;
+    let sitting = Sitting::resume(call, &resource, &keepsake).await?;
+    if let Some(pinned) = &keepsake.pinned {
+        sitting.mark(&resource, &keepsake.record, |live| live.identity() == *pinned).await?;
+    }
+    let stack = plan::Stack::given_instances(&[], resource.setting(), call.provider.secrets.clone());
+    let plan = plan::plan_destruction(&sitting.context(), &stack, &Survey::default())
+        .await
+        .map_err(|it| resource.fault(it))?;
+    for change in &plan.changes {
+        resource.objection(change).map_or(Ok(()), Err)?;
+        let reasons = change.reasons.iter().filter(|_| change.action == Action::Forget);
+        reasons.for_each(|why| call.provider.log.warn(&resource.urn, why));
+    }
+    let outcome = sitting.apply(&plan, &mut Values::for_destruction(&stack)).await;
+    sitting.connection.forget_census();
+    outcome
+}
