@@ -26,7 +26,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - run: cargo build --release --locked
+      - run: cargo build --release --locked --features pulumi
       - name: Try it
         run: |
           test "$(target/release/pxctl --version)" = "pxctl ${GITHUB_REF_NAME#v}"
@@ -42,9 +42,9 @@ jobs:
             target/release/pxctl completions "$shell" >"$NAME/completions/pxctl.$shell"
           done
           if [ "$RUNNER_OS" = Windows ]; then
-            cp target/release/pxctl.exe "$NAME" && 7z a "dist/$NAME.zip" "$NAME"
+            cp target/release/{pxctl,pulumi-resource-pxctl}.exe "$NAME" && 7z a "dist/$NAME.zip" "$NAME"
           else
-            cp target/release/pxctl "$NAME" && tar czf "dist/$NAME.tar.gz" "$NAME"
+            cp target/release/{pxctl,pulumi-resource-pxctl} "$NAME" && tar czf "dist/$NAME.tar.gz" "$NAME"
           fi
       - uses: actions/upload-artifact@v4
         with:

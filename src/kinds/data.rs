@@ -45,8 +45,14 @@ pub fn sources() -> impl Iterator<Item = &'static dyn Source> {
     REGISTRY.iter().map(Box::as_ref)
 }
 
-fn computed(name: &'static str, doc: &'static str) -> Field {
-    Field::new(name, Type::Any, doc).role(Role::Computed)
+const BYTES: Type = Type::Number(0.0, f64::MAX);
+
+fn texts() -> Type {
+    Type::list(Type::TEXT, ',')
+}
+
+fn computed(name: &'static str, ty: Type, doc: &'static str) -> Field {
+    Field::new(name, ty, doc).role(Role::Computed)
 }
 
 fn names<'a>(names: impl Iterator<Item = &'a str>) -> Value {
@@ -57,7 +63,10 @@ struct Nodes(Schema);
 
 impl Nodes {
     fn new() -> Self {
-        let fields = vec![computed("names", "Every node, sorted."), computed("online", "Those that are online.")];
+        let fields = vec![
+            computed("names", texts(), "Every node, sorted."),
+            computed("online", texts(), "Those that are online."),
+        ];
         Self(Schema::new("nodes", "The cluster's nodes.", fields))
     }
 }
@@ -84,13 +93,13 @@ impl Storages {
         let fields = vec![
             Field::new("name", Type::Text(Format::Id), "Unstated, `each.key` or the label."),
             Field::new("node", Type::Text(Format::Id), "Whose view of it to take. Unstated, the first that has it."),
-            computed("type", "`dir`, `lvmthin`, `nfs` and so on."),
-            computed("shared", "Whether all nodes see the same data."),
-            computed("content", "The content types that it takes."),
-            computed("nodes", "The nodes that have it."),
-            computed("total", "Its size in bytes."),
-            computed("used", "The bytes in use."),
-            computed("free", "The bytes left."),
+            computed("type", Type::TEXT, "`dir`, `lvmthin`, `nfs` and so on."),
+            computed("shared", Type::Bool, "Whether all nodes see the same data."),
+            computed("content", texts(), "The content types that it takes."),
+            computed("nodes", texts(), "The nodes that have it."),
+            computed("total", BYTES, "Its size in bytes."),
+            computed("used", BYTES, "The bytes in use."),
+            computed("free", BYTES, "The bytes left."),
         ];
         Self(Schema::new("storage", "A storage.", fields))
     }
@@ -147,8 +156,8 @@ impl Http {
             Field::new("headers", Type::Open, "Headers to send.").role(Role::Setting),
             Field::new("request_body", Type::Text(Format::Exact), "The body to send."),
             Field::new("timeout", Type::TEXT, "How long the whole exchange may take.").default("30s"),
-            computed("status", "The status code, whatever it is."),
-            computed("body", "The reply, as UTF-8 text of up to 4 MiB."),
+            computed("status", Type::COUNT, "The status code, whatever it is."),
+            computed("body", Type::TEXT, "The reply, as UTF-8 text of up to 4 MiB."),
         ];
         Self(Schema::new("http", "The reply to an HTTP request.", fields))
     }

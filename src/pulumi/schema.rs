@@ -112,8 +112,11 @@ impl Builder {
         // A guest may lack a name, which to it is just another option.
         let is_sure =
             |name: &&str| schema.field(name).is_some_and(|field| *name != "name" || field.role != Role::Managed);
+        // A data source of its own always gives what it computes.
+        let is_read = |field: &&Field| field.role == Role::Computed && kinds::by_name(schema.name()).is_none();
+        let read = schema.fields().iter().filter(is_read).map(|field| camel(field.name));
         let known = ["vmid", "volid", "name"].into_iter().filter(is_sure).map(str::to_owned);
-        let known: std::collections::BTreeSet<String> = known.chain(required.iter().cloned()).collect();
+        let known: std::collections::BTreeSet<String> = known.chain(required.iter().cloned()).chain(read).collect();
         (json!({ "properties": inputs, "required": required }), json!({ "properties": outputs, "required": known }))
     }
 }

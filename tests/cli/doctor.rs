@@ -128,7 +128,8 @@ fn a_plan_names_both_privileges_that_a_cloud_init_drive_takes() {
 #[test]
 fn each_stack_gets_an_account_of_its_own_that_no_import_takes() {
     let lab = Lab::with(vm(&["pool: team"]) + "acl: { web: { path: /vms/104, roles: [PVEAuditor], groups: [ops] } }");
-    ["POST /pools poolid=team", "POST /access/groups groupid=ops"].map(|call| lab.admin(call));
+    lab.admin("POST /pools poolid=team");
+    lab.admin("POST /access/groups groupid=ops");
     follow_advice(&lab);
     lab.converge();
     lab.converge_with("--replace 104 --allow-destroy 104");

@@ -26,7 +26,7 @@ class Project:
             "PULUMI_SKIP_UPDATE_CHECK": "true",
             "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
             "PULUMI_PYTHON_CMD": sys.executable,
-            "PYTHONPATH": str(self.folder / "sdk/python"),
+            "PYTHONPATH": str(self.folder / "installed"),
         }
         self.pulumi(
             f"package gen-sdk {PROGRAMS}/pulumi-resource-pxctl --out sdk --language {'nodejs' if language == 'typescript' else language}"
@@ -34,6 +34,8 @@ class Project:
         if language == "typescript":
             self.run("npm install --ignore-scripts --no-audit --no-fund")
             self.run("npx --no tsc")
+        else:
+            self.run(f"{sys.executable} -m pip install --no-deps --target installed sdk/python")
 
     def run(self, command, succeeds=True, **environment):
         environment = {**self.environment, **environment}

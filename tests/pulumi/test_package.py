@@ -28,6 +28,9 @@ def test_the_schema_has_every_kind_and_data_source_in_the_registry(start):
     properties = [it for resource in schema["resources"].values() for it in resource["inputProperties"].values()]
     assert all(it["description"] for it in properties)
     assert schema["types"]["pxctl:index:VmCloudInit"]["properties"]["password"]["secret"]
+    # The Python SDK takes an untyped result of a function for a map.
+    results = [it for function in schema["functions"].values() for it in function["outputs"]["properties"].values()]
+    assert all(it.get("$ref") != "pulumi.json#/Any" for it in results)
     assert schema["version"] == plugin.stub.GetPluginInfo(Empty()).version
 
 

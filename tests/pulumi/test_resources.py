@@ -1,5 +1,7 @@
 """A resource's life, and whose it is."""
 
+import json
+
 import grpc
 import pytest
 from google.protobuf.empty_pb2 import Empty
@@ -312,3 +314,17 @@ def test_calls_run_side_by_side_and_never_share_a_vmid(start, cluster):
     cluster.release(hold)
     assert slow.result().id == "104" and cluster.vmids() == list(range(100, 125))
     assert all(write["status"] == 200 for write in cluster.writes())
+
+
+def test_format_1_of_the_hidden_output_opens_whole(start, cluster):
+    plugin = start()
+    fresh = plugin.create(urn_of("Pool", "team"), {"comment": "Ours"})
+    fresh.outputs["__pxctl"] = (
+        '{"format":1,"cluster":"%s","pinned":null,"record":{"key":"pool/team","address":"pool.team","token":"c0",'
+        '"confirmed":true,"protect":false,"retain":false,"facts":{},"uses":[],"after":[],'
+        '"leaves":{"comment":{"value":"Ours","written":true}}}}'
+    ).replace("%s", json.loads(fresh["__pxctl"])["cluster"])
+    assert plugin.is_settled(fresh) and changed(plugin.diff(fresh, {})) == {"comment": "DELETE"}
+    fresh.outputs["__pxctl"] = '{"format":2}'
+    with pytest.raises(grpc.RpcError, match="newer pxctl"):
+        plugin.delete(fresh)

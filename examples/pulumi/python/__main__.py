@@ -2,7 +2,7 @@ import pulumi
 import pulumi_pxctl as pxctl
 
 config = pulumi.Config()
-nodes: list[str] = list(pxctl.get_nodes().online or [])
+nodes: list[str] = list(pxctl.get_nodes().online)
 
 team = pxctl.Pool("team", comment="Managed by Pulumi")
 
