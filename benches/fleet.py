@@ -1,11 +1,11 @@
-"""Many VMs: creating them, and planning them unchanged."""
+"""Many VMs: creating them, planning them unchanged, and importing them."""
 
 import time
 from pathlib import Path
 
 import bare
 from harness import NODES, Run, Sandbox, median, sandbox
-from report import Targets, timing, timings
+from report import Targets, duration, timing, timings
 from tools import PARALLELISM, Peer, Pxctl, Tofu
 
 PLANS = 9
@@ -78,3 +78,19 @@ def scale(binary: Path, guests: int, repeats: int, targets: Targets) -> None:
         ratio, megabytes = median(large) / median(small), max(run.megabytes for run in large)
         targets.add(f"{work}: ten times the VMs in at most 12 times the time", f"{ratio:.1f} times", ratio <= 12)
         targets.add(f"{work}: {10 * guests:,} VMs in under 300 MB", f"{megabytes:.0f} MB", megabytes < 300)
+
+
+def importing(binary: Path, guests: int, repeats: int, targets: Targets) -> None:
+    runs = []
+    for _ in range(repeats):
+        with sandbox(binary) as cluster:
+            pxctl, _ = _built(binary, cluster, guests)
+            pxctl.run("state", "rm", "vm.fleet").succeeded()
+            (pxctl.folder / "cluster.yaml").write_text("")
+            runs.append(pxctl.run("import", "--all", "--yes").succeeded())
+            if len(pxctl.run("state", "list").output.splitlines()) != guests:
+                raise RuntimeError("not every guest was imported")
+            pxctl.plan().succeeded()
+    timings(f"Importing {guests} running VMs")
+    timing("`pxctl import --all`", runs)
+    targets.add(f"Import of {guests} VMs in under 10 s", duration(median(runs)), median(runs) < 10)

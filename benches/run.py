@@ -21,7 +21,7 @@ from taken import taken
 from tools import Peer
 
 ROOT = Path(__file__).resolve().parent.parent
-PARTS = ["validate", "plan", "scale", "clones", "taken"]
+PARTS = ["validate", "plan", "scale", "clones", "import", "taken"]
 
 
 def named(variable: str) -> Path | None:
@@ -82,6 +82,8 @@ def main() -> None:
         fleet.scale(binary, options.guests, options.repeats, targets)
     if "clones" in parts:
         clones(binary, peer, options.clones, options.repeats, targets)
+    if "import" in parts:
+        fleet.importing(binary, 500, options.repeats, targets)
     if "taken" in parts:
         taken(binary, peer)
     targets.show()

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::fault::{Fault, Result};
 use super::log::Log;
 use super::names;
+use super::resource::{Keepsake, Resource};
 use super::restart::Member;
 use super::rpc::CheckFailure;
 use super::wire::Properties;
@@ -36,8 +37,10 @@ pub struct Connection {
 /// By URN.
 #[derive(Default)]
 pub struct Memory {
-    /// The outputs of each resource that was compared with its inputs, and so exists already.
-    pub compared: HashMap<String, Properties>,
+    /// Each resource that is to be deleted and then made anew: what it is, and what it will be.
+    pub replacing: HashMap<String, (Keepsake, Resource)>,
+    /// Read, and not yet compared.
+    pub refreshed: HashSet<String>,
     pub imported: HashSet<String>,
     /// The guests of each component.
     pub guests: HashMap<String, Vec<Member>>,

@@ -7,7 +7,7 @@ use tonic::{Request, Response, Status};
 use super::fault::Result;
 use super::provider::{self, Provider};
 use super::resource::sitting::Call;
-use super::resource::{change, inspect};
+use super::resource::{change, diff, inspect};
 use super::rpc::diff_response::DiffChanges;
 use super::rpc::resource_provider_server::ResourceProvider;
 use super::{VERSION, component, restart, rpc, schema, wire};
@@ -110,7 +110,7 @@ impl ResourceProvider for Service {
     }
 
     async fn diff(&self, request: Request<rpc::DiffRequest>) -> Reply<rpc::DiffResponse> {
-        self.run(request, inspect::diff).await
+        self.run(request, diff::diff).await
     }
 
     async fn read(&self, request: Request<rpc::ReadRequest>) -> Reply<rpc::ReadResponse> {

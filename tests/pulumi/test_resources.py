@@ -183,8 +183,9 @@ def test_an_import_changes_nothing_and_the_next_update_only_marks(start, cluster
     assert cluster.events() == events and plugin.is_settled(web)
 
     theirs = urn_of("Vm", "web", "other")
-    with pytest.raises(grpc.RpcError, match="PXCTL_TAKE_OVER=104"):
-        plugin.take(theirs, "104")
+    for urn in theirs, WEB:
+        with pytest.raises(grpc.RpcError, match="PXCTL_TAKE_OVER=104"):
+            plugin.take(urn, "104")
     plugin.delete(start(PXCTL_TAKE_OVER="104").take(theirs, "104"))
     assert cluster.vmids() == []
 
@@ -203,6 +204,7 @@ def test_a_reused_vmid_is_neither_changed_nor_deleted(start, cluster, imported):
         with pytest.raises(grpc.RpcError, match="stranger"):
             call(web)
     assert plugin.read(web).id == ""
+    plugin = start()
     plugin.delete(web)
     assert cluster.dump() == before and plugin.said("left alone")
 
@@ -222,7 +224,7 @@ def test_a_replacement_is_asked_for_deletes_first_and_respects_protection(start,
     web = plugin.create(WEB, VM)
     with pytest.raises(grpc.RpcError, match="PXCTL_REPLACE=104"):
         plugin.diff(web, {**VM, "vmid": 105})
-    assert list(start(PXCTL_REPLACE="web").diff(web, {**VM, "vmid": 105}).replaces) == ["vmid"]
+    assert list(start(PXCTL_REPLACE="Vm:web").diff(web, {**VM, "vmid": 105}).replaces) == ["vmid"]
 
     again = {**VM, "memory": "2G", "lifecycle": {"replaceOn": ["memory"]}}
     diff = plugin.diff(web, again)
@@ -249,7 +251,9 @@ def test_a_migration_that_interrupts_needs_consent(start, cluster):
     with pytest.raises(grpc.RpcError, match="PXCTL_RESTART=110"):
         start().update(dns, {**inputs, "node": "pve2"})
     assert cluster.guest(110)["node"] == "pve1"
-    assert start().is_settled(start(PXCTL_RESTART="dns").update(dns, {**inputs, "node": "pve2"}))
+    plugin = start()
+    assert not plugin.is_settled(plugin.read(dns), {**inputs, "node": "pve2"}) and plugin.said("PXCTL_RESTART=110")
+    assert start().is_settled(start(PXCTL_RESTART="Container:dns").update(dns, {**inputs, "node": "pve2"}))
 
 
 def unfinished(error):
@@ -328,3 +332,57 @@ def test_format_1_of_the_hidden_output_opens_whole(start, cluster):
     fresh.outputs["__pxctl"] = '{"format":2}'
     with pytest.raises(grpc.RpcError, match="newer pxctl"):
         plugin.delete(fresh)
+
+
+def test_an_imported_guest_is_never_replaced_for_want_of_its_marker(start, cluster):
+    cluster.api("POST", "/nodes/pve1/qemu", vmid=104, name="old")
+    plugin = start()
+    web = plugin.take(WEB, "104")
+    assert not plugin.is_settled(web, {"vmid": 104, "lifecycle": {"protect": True}})
+    with pytest.raises(grpc.RpcError, match="imported as VMID 104"):
+        plugin.diff(web, {"vmid": 105})
+    assert not start().diff(web, {"name": "old"}).replaces
+    web = plugin.update(web, {"name": "old", "lifecycle": {"protect": True}})
+    assert cluster.vmids() == [104] and start().is_settled(web)
+
+    plugin = start(PXCTL_TAKE_OVER="104")
+    with pytest.raises(grpc.RpcError, match="protected"):
+        plugin.delete(plugin.take(urn_of("Vm", "web", "other"), "104"))
+
+
+def test_a_replacement_deletes_only_if_it_is_certain_and_can_create(start, cluster):
+    plugin, inputs = start(), {**VM, "lifecycle": {"replaceOn": ["memory"]}}
+    web = plugin.create(WEB, inputs)
+    assert not plugin.diff(web, {**inputs, "memory": UNKNOWN}).replaces and plugin.said("it is replaced if")
+    assert plugin.is_settled(web) and start(PXCTL_REPLACE="web,Container:web").is_settled(web)
+
+    assert plugin.diff(web, {**inputs, "memory": "2G", "pool": "typo"}).deleteBeforeReplace
+    with pytest.raises(grpc.RpcError, match=r"not deleted.*typo"):
+        plugin.delete(web)
+    retained = plugin.update(web, {**inputs, "lifecycle": {"retain": True}})
+    with pytest.raises(grpc.RpcError, match="retain"):
+        start(PXCTL_REPLACE="104").diff(retained)
+    assert ("destroy", 104) not in cluster.events()
+
+
+def test_a_pool_with_members_is_renamed_by_creating_first(start):
+    plugin = start()
+    team = plugin.create(urn_of("Pool", "team"), {})
+    web = plugin.create(WEB, {**VM, "pool": "team"})
+    diff = plugin.diff(team, {"name": "crew"})
+    assert (list(diff.replaces), diff.deleteBeforeReplace) == (["name"], False)
+    crew = plugin.create(team.urn, {"name": "crew"})
+    with pytest.raises(grpc.RpcError, match="104"):
+        plugin.delete(team)
+    web = plugin.update(web, {**VM, "pool": "crew"})
+    plugin.delete(team)
+    assert plugin.is_settled(web) and plugin.is_settled(crew)
+
+
+def test_an_address_that_is_wanted_later_reaches_the_outputs(start):
+    plugin, inputs = start(), {**VM, "agent": True}
+    web = plugin.create(WEB, inputs)
+    inputs["lifecycle"] = {"waitFor": "ip"}
+    assert "ipv4" not in unpack(web.outputs) and not plugin.is_settled(web, inputs)
+    web = plugin.update(web, inputs)
+    assert web["ipv4"].startswith(("198.51.100.", "203.0.113.")) and plugin.is_settled(web)

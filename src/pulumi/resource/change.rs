@@ -6,7 +6,7 @@
 
 use prost_types::Struct;
 
-use super::inspect::is_replaced;
+use super::diff::is_replaced;
 use super::sitting::{Call, Sitting};
 use super::{Keepsake, Resource};
 use crate::kinds::{self, Goal, Live, Query};
@@ -91,11 +91,6 @@ impl Sitting<'_> {
     }
 }
 
-/// An engine that calls `Create` for a resource that exists is replacing it, and previews that before any delete.
-fn predecessor(call: &Call, resource: &Resource) -> Result<Option<Keepsake>> {
-    call.provider.memory().compared.get(&resource.urn).map_or(Ok(None), Keepsake::of)
-}
-
 async fn turn<'a>(call: &Call<'a>, resource: &Resource, preview: bool) -> Option<tokio::sync::MutexGuard<'a, ()>> {
     if resource.kind.stage().is_some() && !preview { Some(call.provider.staging.lock().await) } else { None }
 }
@@ -106,7 +101,9 @@ pub async fn create(call: &Call<'_>, request: rpc::CreateRequest) -> Result<Crea
     let _turn = turn(call, &resource, request.preview).await;
     let mut sitting = Sitting::open(call, &resource.stack, &resource.urn, resource.kind.is_marked()).await?;
     (sitting.options.foreseen, sitting.options.token) = (request.preview, Some(resource.provisional_token()));
-    if let Some(keepsake) = predecessor(call, &resource)?.filter(|_| request.preview) {
+    let replacing = call.provider.memory().replacing.remove(&request.urn);
+    // A preview deletes nothing, so the object that this one replaces is still there.
+    if let Some((keepsake, _)) = replacing.filter(|_| request.preview) {
         sitting.admit(&resource, &keepsake)?;
         sitting.allow(Consent::Replace, &resource);
     } else if let Some(record) = sitting.leftover(&resource, stated).await? {
@@ -124,14 +121,11 @@ pub async fn create(call: &Call<'_>, request: rpc::CreateRequest) -> Result<Crea
     Ok(CreateResponse { id, properties: Some(properties), ..CreateResponse::default() })
 }
 
-fn keepsake(outputs: &Properties) -> Result<Keepsake> {
-    Keepsake::of(outputs)?.ok_or_else(Keepsake::damaged)
-}
-
 pub async fn update(call: &Call<'_>, request: rpc::UpdateRequest) -> Result<UpdateResponse> {
-    let resource =
-        Resource::new(&request.urn, &wire::properties(request.news.as_ref()))?.ignoring(&request.ignore_changes);
-    let (keepsake, (stack, ..)) = (keepsake(&wire::properties(request.olds.as_ref()))?, resource.load(call.provider)?);
+    let keepsake = Keepsake::required(&wire::properties(request.olds.as_ref()))?;
+    let resource = Resource::new(&request.urn, &wire::properties(request.news.as_ref()))?;
+    let resource = resource.ignoring(&request.ignore_changes).pinned_by(&keepsake);
+    let (stack, ..) = resource.load(call.provider)?;
     let _turn = turn(call, &resource, request.preview).await;
     let mut sitting = Sitting::resume(call, &resource, &keepsake).await?;
     sitting.options.foreseen = request.preview;
@@ -150,9 +144,18 @@ pub async fn update(call: &Call<'_>, request: rpc::UpdateRequest) -> Result<Upda
 
 pub async fn delete(call: &Call<'_>, request: rpc::DeleteRequest) -> Result<()> {
     let resource = Resource::new(&request.urn, &Properties::new())?;
-    let keepsake = keepsake(&wire::properties(request.properties.as_ref()))?;
+    let keepsake = Keepsake::required(&wire::properties(request.properties.as_ref()))?;
     let _turn = turn(call, &resource, false).await;
     let sitting = Sitting::resume(call, &resource, &keepsake).await?;
+    let replacing = call.provider.memory().replacing.get(&request.urn).cloned();
+    // A replacement checks that it can create before it destroys, now with nothing left to be foreseen.
+    if let Some((_, successor)) = replacing.filter(|(former, _)| former.record.token == keepsake.record.token) {
+        let (stack, ..) = successor.load(call.provider)?;
+        let refusal = |fault: Fault| {
+            Fault::failed(format!("it could not be made anew, so it was not deleted: {}", fault.message()))
+        };
+        sitting.plan_own(&successor, &keepsake, &stack).await.map_err(refusal)?;
+    }
     if let Some(pinned) = &keepsake.pinned {
         sitting.mark(&resource, &keepsake.record, |live| live.identity() == *pinned).await?;
     }

@@ -1,6 +1,7 @@
 //! One resource: who it is, what is stated for it, and what Pulumi's state keeps of it.
 
 pub mod change;
+pub mod diff;
 pub mod inspect;
 pub mod sitting;
 
@@ -48,6 +49,10 @@ impl Keepsake {
             return Err(Fault::failed("its state is from a newer pxctl; upgrade the provider"));
         }
         serde_json::from_value(json).map(Some).map_err(|_| Self::damaged())
+    }
+
+    pub fn required(outputs: &Properties) -> Result<Self> {
+        Self::of(outputs)?.ok_or_else(Self::damaged)
     }
 
     pub fn damaged() -> Fault {
@@ -135,6 +140,17 @@ impl Resource {
         }
         body.insert("lifecycle".to_owned(), Value::map(lifecycle));
         self.body = Value::map(body);
+        self
+    }
+
+    /// A guest without a marker can be found only by its VMID, so that counts as stated.
+    pub fn pinned_by(mut self, keepsake: &Keepsake) -> Self {
+        if let Some(vmid) = keepsake.record.key.vmid().filter(|_| keepsake.pinned.is_some()) {
+            let mut body = self.body.as_map().cloned().unwrap_or_default();
+            body.retain(|_, value| !value.is_null());
+            body.entry("vmid".to_owned()).or_insert(i64::from(vmid).into());
+            self.body = Value::map(body);
+        }
         self
     }
 

@@ -19,7 +19,7 @@ use crate::pulumi::provider::{Connection, PARALLELISM, Provider};
 use crate::pve;
 use crate::state::{Header, Origin, Store};
 
-/// The variables that give consents, for one run. Each lists VMIDs or resources' names.
+/// The variables that give consents, for one run. Each lists VMIDs, or resources as `Interface:vmbr1`.
 const VARIABLES: [(Consent, &str); 4] = [
     (Consent::Restart, "PXCTL_RESTART"),
     (Consent::Replace, "PXCTL_REPLACE"),
@@ -51,8 +51,13 @@ impl Resource {
     pub fn is_allowed(&self, provider: &Provider, consent: Consent, key: &Key) -> bool {
         let variable =
             VARIABLES.iter().find(|(own, _)| *own == consent).and_then(|(_, name)| provider.environment.get(*name));
-        let names = |word: &str| word == self.name || key.vmid().is_some_and(|vmid| word == vmid.to_string());
+        let names = |word: &str| word == self.mention() || key.vmid().is_some_and(|vmid| word == vmid.to_string());
         variable.is_some_and(|list| list.split(',').map(str::trim).any(names))
+    }
+
+    /// A name alone could mean resources of several kinds.
+    fn mention(&self) -> String {
+        format!("{}:{}", names::pascal(self.kind.name()), self.name)
     }
 
     fn import_command(&self, key: &Key) -> String {
@@ -63,12 +68,17 @@ impl Resource {
     /// Why a change cannot be made as things are.
     pub fn objection(&self, change: &Change) -> Option<Fault> {
         let advice = |need: &plan::Need| {
-            let id = if let Id::Vmid(vmid) = need.id { vmid.to_string() } else { self.name.clone() };
+            let id = if let Id::Vmid(vmid) = need.id { vmid.to_string() } else { self.mention() };
             let is_taken = matches!(change.action, Action::Adopt | Action::Overwrite);
             match (&change.key, VARIABLES.iter().find(|(consent, _)| *consent == need.consent)) {
                 (Some(key), _) if is_taken => {
                     let other = if key.vmid().is_some() { "vmid" } else { "name" };
-                    format!("choose another {other}, or take this one with `{}`", self.import_command(key))
+                    let consent = if need.consent == Consent::TakeOver {
+                        format!("PXCTL_TAKE_OVER={id} ")
+                    } else {
+                        String::new()
+                    };
+                    format!("choose another {other}, or take this one with `{consent}{}`", self.import_command(key))
                 }
                 (_, variable) => {
                     format!("to allow that, set {}={id} for this run", variable.map_or("", |(_, name)| name))
