@@ -115,7 +115,11 @@ impl Mandate<'_> {
         if owner != Owner::Stack(self.stack) {
             let flags = if owner == Owner::Nobody { &["--adopt", "--overwrite"][..] } else { &["--take-over"] };
             let consents = flags.iter().any(|flag| self.allows(flag, vmid, known));
-            let sent = stretch.writes.iter().filter(|write| subject(write) == Some(vmid)).count();
+            // A VMID may be taken between the look and the create, which Proxmox then refuses.
+            let is_newcomer = self.seen.guests.get(&vmid).is_none_or(|seen| seen.serial != known.serial);
+            let rebuffed =
+                |write: &Request| is_newcomer && write.status == 500 && write.path.split('/').nth(4).is_none();
+            let sent = stretch.writes.iter().filter(|write| subject(write) == Some(vmid) && !rebuffed(write)).count();
             let quiet = sent <= usize::from(stretch.overtaken == Some(vmid));
             ensure!(
                 Promise::Ownership,
