@@ -1,5 +1,6 @@
 //! The comment in a guest's description that proves whose it is.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
@@ -60,17 +61,15 @@ impl Marker {
     pub fn split(description: &str, vmid: u32) -> (String, Option<Self>) {
         let (mut notes, mut found) = (String::new(), None);
         for line in description.split_inclusive('\n') {
-            let mut rest = line;
-            let mut kept = String::new();
+            let mut kept = Cow::Borrowed(line);
+            // The text on both sides of one may make up another, which must not stay in the notes.
             while let Some((before, (fields, after))) =
-                rest.split_once(OPENING).and_then(|(before, tail)| Some((before, tail.split_once(CLOSING)?)))
+                kept.split_once(OPENING).and_then(|(before, tail)| Some((before, tail.split_once(CLOSING)?)))
             {
                 let marker = Self::parse(fields);
                 found = marker.vmid.is_none_or(|issued| issued == vmid).then_some(marker).or(found);
-                kept += before;
-                rest = after;
+                kept = [before, after].concat().into();
             }
-            kept += rest;
             if kept.len() == line.len() || !kept.trim().is_empty() {
                 notes += &kept;
             }
@@ -137,6 +136,11 @@ mod tests {
         let marker = marker("vm.web");
         assert_eq!(Marker::split(&format!("a\n{marker}\nb\n"), 104), ("a\nb".into(), Some(marker.clone())));
         assert_eq!(Marker::split(&format!("a {marker}b"), 104), ("a b".into(), Some(marker)));
+    }
+
+    #[test]
+    fn none_is_left_in_the_notes() {
+        assert_eq!(Marker::split("a <!<!-- pxctl vmid=105 -->-- pxctl vmid=105 -->", 104), ("a".into(), None));
     }
 
     #[test]
