@@ -101,10 +101,14 @@ fn failure(state: &str, error: &tokio_postgres::Error) -> Error {
     Error::Database { state: state.to_owned(), cause, hint }
 }
 
-/// A store is called from synchronous code.
-fn wait<T>(work: impl Future<Output = T>) -> Option<T> {
-    tokio::task::block_in_place(|| Handle::current().block_on(async { tokio::time::timeout(PATIENCE, work).await }))
-        .ok()
+/// A store is called from synchronous code within a future. Blocking on that future's own thread would swallow the
+/// wake-ups that are meant for it, so another thread does the waiting.
+fn wait<T: Send>(work: impl Future<Output = T> + Send) -> Option<T> {
+    let runtime = Handle::current();
+    let limited = async { tokio::time::timeout(PATIENCE, work).await.ok() };
+    std::thread::scope(|scope| {
+        std::thread::Builder::new().spawn_scoped(scope, || runtime.block_on(limited)).ok()?.join().ok()?
+    })
 }
 
 fn lock_number(parts: [&str; 2]) -> i64 {
@@ -134,7 +138,10 @@ impl Postgres {
         state.run(state.client.batch_execute(&settings)).map(|()| state)
     }
 
-    fn run<T>(&self, work: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>) -> Result<T> {
+    fn run<T: Send>(
+        &self,
+        work: impl Future<Output = std::result::Result<T, tokio_postgres::Error>> + Send,
+    ) -> Result<T> {
         let cause = match wait(work) {
             Some(Ok(result)) => return Ok(result),
             Some(Err(error)) if self.write.is_some() && (error.is_closed() || self.client.is_closed()) => cause(&error),

@@ -103,8 +103,13 @@ impl World<'_> {
         let common = [("vmid", vmid.as_str()), ("memory", "4096"), ("start", "1")];
         if container {
             self.provide_ostemplate();
-            let own =
-                [("hostname", "theirs"), ("ostemplate", OSTEMPLATE), ("rootfs", "local-lvm:1"), ("unprivileged", "1")];
+            let own = [
+                ("hostname", "theirs"),
+                ("ostemplate", OSTEMPLATE),
+                ("rootfs", "local-lvm:1"),
+                ("unprivileged", "1"),
+                ("net3", "name=eth3,bridge=vmbr0"),
+            ];
             self.call("POST", "/nodes/pve1/lxc", &[&common[..], &own].concat());
         } else {
             let own = [("name", "theirs"), ("scsi0", "local-lvm:1")];
