@@ -17,7 +17,7 @@ fn plan_is_followed_by_a_bare_apply_and_an_import() {
 
 #[test]
 fn a_bare_apply_remembers_the_paths_the_stack_and_the_selectors_once() {
-    let lab = Lab::new();
+    let lab = Lab::new().on_files();
     lab.write("site/main.yaml", THREE);
     lab.run("plan -f site/main.yaml --stack blue --target vm.other").succeeds();
     lab.run("apply --auto-approve").succeeds();

@@ -96,7 +96,7 @@ fn input_past_a_limit_is_refused() {
 
 #[test]
 fn a_folder_mixes_both_formats_and_names_the_stack() {
-    let lab = Lab::new();
+    let lab = Lab::new().on_files();
     lab.write("site/a.yml", "locals: { size: 2 }\nvm: { db: { vmid: 101, description: '${file(\"note.txt\")}' } }");
     lab.write("site/b.hcl", "vm \"app\" {\n  vmid = vm.db.vmid + 1\n  cores = local.size\n}\n");
     lab.write("site/note.txt", "Not ${interpolated}");

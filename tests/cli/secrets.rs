@@ -154,6 +154,7 @@ fn the_built_in_sandbox_keeps_no_password_either() {
 #[test]
 fn no_secret_is_on_disk_during_a_run_or_after_a_kill() {
     let (lab, _site) = planted("");
+    let lab = lab.on_files();
     for target in ["POST /status/start$", "POST /upload$", "POST /download-url$"] {
         let hold = lab.hold(target, "before");
         let running = lab.start_apply("").until(&hold);
