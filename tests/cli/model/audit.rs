@@ -225,6 +225,10 @@ impl Mandate<'_> {
             let Some((volid, size)) = property(text, "").and_then(|volid| before.get_key_value(volid)) else {
                 continue;
             };
+            // A detached volume may be attached again, and then moved from its new slot.
+            let mut sent = stretch.writes.iter().flat_map(|write| &write.params);
+            let again = sent.find(|(_, value)| value.as_str().is_some_and(|text| property(text, "") == Some(volid)));
+            let slot = again.filter(|_| slot.starts_with("unused")).map_or(slot, |(slot, _)| slot);
             let moved = stretch.writes.iter().any(|write| {
                 let names_slot = write.param("disk").or(write.param("volume")) == Some(slot);
                 subject(write) == Some(old.vmid)
