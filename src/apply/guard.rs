@@ -11,7 +11,7 @@ fn refuse(what: String) -> Result<(), Stop> {
 
 /// Nothing may be lost or activated that the plan did not list.
 pub fn costs(change: &Change, diff: &Diff) -> Result<(), Stop> {
-    if let Some(loss) = diff.losses.iter().find(|loss| !change.diff.losses.contains(loss)) {
+    if let Some(loss) = diff.losses.iter().find(|loss| !change.diff.loses(&loss.name)) {
         return refuse(format!("{loss} would be lost too"));
     }
     let listed = |leaf: &LeafChange| {

@@ -1,5 +1,7 @@
 //! What a kind finds to differ, and what mending it would cost.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::model::Value;
@@ -51,6 +53,30 @@ pub struct Demand {
     pub path: String,
 }
 
+/// Data that will be gone.
+#[derive(Clone, Debug)]
+pub struct Casualty {
+    /// What an apply is held to.
+    pub name: String,
+    /// Helps a reader to recognise it, and may change on the way: a stop can move a volume to another slot.
+    pub detail: Option<String>,
+}
+
+impl From<String> for Casualty {
+    fn from(name: String) -> Self {
+        Self { name, detail: None }
+    }
+}
+
+impl fmt::Display for Casualty {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.detail {
+            Some(detail) => write!(f, "{} ({detail})", self.name),
+            None => f.write_str(&self.name),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Diff {
     pub leaves: Vec<LeafChange>,
@@ -67,8 +93,8 @@ pub struct Diff {
     pub obstacle: Option<String>,
     /// Why the change will not be made, whatever the flags.
     pub refusal: Option<String>,
-    /// Data that will be gone. Any needs `--allow-destroy`.
-    pub losses: Vec<String>,
+    /// Any needs `--allow-destroy`.
+    pub losses: Vec<Casualty>,
     /// What is merely cut off.
     pub detachments: Vec<String>,
     /// Why the change cannot be made without interrupting a guest or a node. Needs `--restart`.
@@ -95,6 +121,14 @@ impl Diff {
 
     pub fn touches(&self, path: &str) -> bool {
         self.leaves.iter().any(|leaf| is_within(&leaf.path, path))
+    }
+
+    pub fn loses(&self, name: &str) -> bool {
+        self.losses.iter().any(|loss| loss.name == name)
+    }
+
+    pub fn lose(&mut self, name: impl Into<String>) {
+        self.losses.push(name.into().into());
     }
 
     pub(super) fn take(&mut self, path: &str) -> Option<LeafChange> {

@@ -37,7 +37,7 @@ use std::sync::LazyLock;
 use async_trait::async_trait;
 pub use case::{Case, Desired, Detail, FRESH, Goal, Identity, Links, Live, Query, Seen, Successor, User, Wants};
 pub use data::{Source, sources};
-pub use diff::{Demand, Diff, Impact, LeafChange};
+pub use diff::{Casualty, Demand, Diff, Impact, LeafChange};
 pub use guest::census::markers;
 #[cfg(feature = "pulumi")]
 pub use guest::{RESTART_WANTED, half_made};

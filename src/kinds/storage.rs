@@ -199,12 +199,12 @@ impl Table for Storages {
                 diff.unchangeable.push(needs_replacing(desired, "pool"));
             }
             (Some(_), Some(live)) if diff.touches("encryption_key") && live.leaves.has("encryption_key") => {
-                diff.losses
-                    .push("the encryption key that the cluster has now, which its earlier backups need".to_owned());
+                diff.lose("the encryption key that the cluster has now, which its earlier backups need");
             }
             (None, Some(live)) if case.goal.destroys() => {
-                let key = "the cluster's copy of its encryption key, which its backups need".to_owned();
-                diff.losses.extend(live.leaves.has("encryption_key").then_some(key));
+                if live.leaves.has("encryption_key") {
+                    diff.lose("the cluster's copy of its encryption key, which its backups need");
+                }
                 diff.detachments.push("its ACLs and its place in pools; its data stays where it is".to_owned());
             }
             _ => {}

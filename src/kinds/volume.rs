@@ -182,7 +182,7 @@ impl Kind for Volumes {
 
     fn diff(&self, case: &Case) -> Diff {
         let Some(desired) = case.goal.desired() else {
-            let losses = case.live().filter(|_| case.goal.destroys()).map(|live| live.title.clone());
+            let losses = case.live().filter(|_| case.goal.destroys()).map(|live| live.title.clone().into());
             return Diff { losses: losses.into_iter().collect(), ..Diff::default() };
         };
         let mut diff = compare(&self.0, case, desired);

@@ -78,7 +78,7 @@ impl Shown {
             .diff
             .losses
             .iter()
-            .find(|loss| !self.losses.contains(loss))
+            .find(|loss| !self.losses.contains(&loss.name))
             .map(|loss| format!("it would also lose {loss}"));
         loss.or(leaf).or(chore)
     }
@@ -97,7 +97,7 @@ impl Outline {
             occupant: change.occupant.clone(),
             attributes: change.diff.leaves.iter().map(attribute).collect(),
             chores: change.diff.chores.clone(),
-            losses: change.diff.losses.clone(),
+            losses: change.diff.losses.iter().map(|loss| loss.name.clone()).collect(),
         };
         let groups = plan.shown_waiting().filter_map(|waiting| waiting.name.parse().ok());
         let instances = plan.shown().filter(|change| change.awaits_value).map(|change| change.address.clone().into());

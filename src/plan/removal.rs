@@ -41,7 +41,7 @@ async fn fate(context: &Context<'_>, record: &Record, goal: Goal<'_>) -> Result<
                     let mut diff = kind.diff(&case);
                     // Without a marker there is a slight chance that someone else made it, so it never goes unasked.
                     if !record.confirmed && goal.destroys() && diff.losses.is_empty() {
-                        diff.losses.push(format!("{}, which an interrupted run was making", live.title));
+                        diff.lose(format!("{}, which an interrupted run was making", live.title));
                     }
                     kind.check(context.reader, &case, &mut diff).await?;
                     match diff.obstacle.take() {

@@ -71,7 +71,6 @@ fn entry(change: &Change, secrets: &Secrets) -> Entry {
     let attributes = |leaves: &[LeafChange]| {
         leaves.iter().filter(|leaf| leaf.after.is_none() || !change.is_slot(&leaf.path)).map(attribute).collect()
     };
-    let prose = |texts: &[String]| texts.iter().map(|text| secrets.scrub(text)).collect();
     let reasons: Vec<&str> =
         change.reasons.iter().chain(&diff.chores).chain(&diff.interruption).map(String::as_str).collect();
     Entry {
@@ -83,8 +82,8 @@ fn entry(change: &Change, secrets: &Secrets) -> Entry {
         reason: secrets.scrub(&reasons.join("; ")),
         needs: change.missing().map(ToString::to_string).collect(),
         attributes: attributes(&diff.leaves),
-        loses: prose(&diff.losses),
-        drops: prose(&diff.detachments),
+        loses: diff.losses.iter().map(|loss| secrets.scrub(&loss.to_string())).collect(),
+        drops: diff.detachments.iter().map(|what| secrets.scrub(what)).collect(),
         activates: attributes(&diff.foreign),
     }
 }

@@ -86,7 +86,7 @@ fn body(change: &Change, secrets: &Secrets) -> Vec<String> {
     lines.extend(change.reasons.iter().map(|reason| prose(reason)));
     lines.extend(aligned(rows(change, &diff.leaves, secrets)));
     lines.extend(diff.chores.iter().map(|chore| prose(chore)));
-    lines.extend(diff.losses.iter().map(|loss| format!("{} {}", paint(RED, "loses"), prose(loss))));
+    lines.extend(diff.losses.iter().map(|loss| format!("{} {}", paint(RED, "loses"), prose(&loss.to_string()))));
     lines.extend(diff.detachments.iter().map(|what| format!("{} {}", paint(YELLOW, "drops"), prose(what))));
     lines.extend(diff.interruption.iter().map(|why| paint(YELLOW, prose(why))));
     if !diff.foreign.is_empty() {

@@ -17,6 +17,44 @@ fn destroying_lists_every_volume_and_needs_its_own_consent() {
 }
 
 #[test]
+fn a_volume_that_the_stop_itself_detaches_is_still_the_one_that_the_plan_listed() {
+    let mount = ", mp0: { storage: local-lvm, size: 1G, mp: /data }";
+    let disks = format!("disks: {{ rootfs: {{ storage: local-lvm, size: 4G }}{mount} }}");
+    for replace in [false, true] {
+        let lab = Lab::applied(container(&[&disks]));
+        lab.edit(mount, "");
+        lab.converge();
+        assert_eq!(lab.guest(110)["pending_delete"], json!(["mp0"]));
+        if replace {
+            lab.converge_with("--replace 110 --allow-destroy 110");
+        } else {
+            lab.manifest(NOTHING);
+            lab.converge_with("--allow-destroy 110");
+        }
+        assert_eq!([lab.vmids().len(), lab.volumes().len()], [usize::from(replace); 2]);
+    }
+}
+
+#[test]
+fn a_volume_that_the_plan_did_not_list_is_not_destroyed() {
+    let lab = Lab::applied(vm(&[DISK]));
+    lab.manifest(NOTHING);
+    lab.plan_with("--out saved.plan").is(&["destroy vm.web"]);
+    lab.configure(104, "scsi1=local-lvm:1");
+    lab.run("apply --yes saved.plan --allow-destroy 104").exits(3).writes_nothing().says("vm-104-disk-1");
+
+    let stop = lab.hold("POST /status/stop$", "before");
+    let apply = lab.start_apply("--allow-destroy 104").until(&stop);
+    lab.configure(104, "scsi2=local-lvm:1");
+    stop.release();
+    apply.finish().exits(3).says("vm-104-disk-2");
+    assert_eq!(lab.volumes().len(), 3);
+
+    lab.converge_with("--allow-destroy 104");
+    assert!(lab.volumes().is_empty());
+}
+
+#[test]
 fn consent_to_destroy_may_name_a_group_or_the_stack() {
     for consent in ["vm.worker", "cluster", "vm.worker[1],vm.worker[2]", "102 --allow-destroy 103"] {
         let lab = Lab::applied(block("vm", "worker", &["count: 3", "vmid: ${101 + count.index}"]));

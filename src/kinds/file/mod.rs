@@ -256,7 +256,7 @@ impl Kind for Files {
     fn diff(&self, case: &Case) -> Diff {
         let mut diff = Diff::default();
         match (case.goal, case.live()) {
-            (Goal::Destroy(_), Some(live)) if case.fact(FETCHED).is_none() => diff.losses.push(live.title.clone()),
+            (Goal::Destroy(_), Some(live)) if case.fact(FETCHED).is_none() => diff.lose(&live.title),
             (Goal::Match(desired), None) => {
                 diff = super::compare::compare(&self.0, case, desired);
                 diff.planned.extend(case.key.and_then(volid).map(|volid| ("volid".to_owned(), volid.into())));

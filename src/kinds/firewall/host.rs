@@ -181,7 +181,7 @@ impl Kind for Firewalls {
         let is_stated = |path: &str| case.record.is_some_and(|record| record.leaves.contains_key(path));
         let is_on = case.live().is_some_and(|live| live.leaves.flag("enable") == Some(true));
         if case.goal.destroys() && node.is_none() && is_on && is_stated("rules") && !is_stated("enable") {
-            diff.losses.push("its rules, while it stays switched on, so that all they let in is shut out".to_owned());
+            diff.lose("its rules, while it stays switched on, so that all they let in is shut out");
         }
         if matches!(case.goal, Goal::Destroy(Successor::SameKey)) {
             let problem = Problem::new("", "a firewall cannot be replaced, since it would be open or shut meanwhile");

@@ -163,13 +163,19 @@ fn plan_addresses(stated: &Leaves, diff: &mut Diff) {
 
 fn destruction(live: &Live, guest: &Guest, successor: Successor) -> Diff {
     let mut diff = Diff::default();
-    diff.losses.push(format!("the {} itself, VMID {}", guest.flavour.noun(), guest.vmid));
+    diff.lose(format!("the {} itself, VMID {}", guest.flavour.noun(), guest.vmid));
     let mut seen = std::collections::HashSet::new();
     for drive in guest.config.volumes().filter(|drive| !drive.is_cdrom && seen.insert(drive.volume.clone())) {
-        let line = disks::describe(&drive);
-        if owner(&drive.volume) == Some(guest.vmid) { &mut diff.losses } else { &mut diff.detachments }.push(line);
+        let volume = disks::describe(&drive);
+        if owner(&drive.volume) == Some(guest.vmid) {
+            diff.losses.push(volume);
+        } else {
+            diff.detachments.push(volume.to_string());
+        }
     }
-    diff.losses.extend(guest.config.get("parent").map(|name| format!("its snapshots, the latest being {name}")));
+    if let Some(name) = guest.config.get("parent") {
+        diff.lose(format!("its snapshots, the latest being {name}"));
+    }
     diff.detachments.extend(
         live.leaves
             .text("pool")

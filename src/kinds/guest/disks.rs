@@ -2,7 +2,7 @@
 
 use super::config::{Drive, Guest, owner, storage_of};
 use super::{Flavour, Guests, slot_name};
-use crate::kinds::{Case, Desired, Diff, Impact, LeafChange, Live, Lock, Query, Step};
+use crate::kinds::{Case, Casualty, Desired, Diff, Impact, LeafChange, Live, Lock, Query, Step};
 use crate::model::{Facts, Value};
 use crate::pve::{Cluster, Request};
 use crate::schema::{Leaves, Problem, format_size};
@@ -12,9 +12,9 @@ const VOLUME: &str = "volume.";
 /// Prefix of the facts that say which size a slot was just grown to.
 pub const GROWN: &str = "grown.";
 
-pub fn describe(drive: &Drive) -> String {
+pub fn describe(drive: &Drive) -> Casualty {
     let size = drive.size.as_ref().map(|size| format!(", {size}")).unwrap_or_default();
-    format!("{} ({}{size})", drive.volume, drive.slot)
+    Casualty { name: drive.volume.clone(), detail: Some(format!("{}{size}", drive.slot)) }
 }
 
 /// The guest's own volumes that its goal would delete, by destroying, removing, moving or migrating them.
@@ -168,7 +168,7 @@ fn removals(case: &Case, desired: &Desired, live: &Live, guest: &Guest, diff: &m
         change.remark = Some(if deletes { "deleted" } else { "detached, and its data kept" });
         if deletes {
             change.impact = Impact::DataLoss;
-            diff.losses.push(drive.volume);
+            diff.lose(drive.volume);
         }
         diff.leaves.push(change);
     }
@@ -223,7 +223,7 @@ impl Guests {
 
     /// Deleting an `unusedN` entry is what destroys a volume.
     pub(super) fn delete_disk(&self, guest: &Guest, diff: &Diff) -> Option<Step> {
-        let drive = guest.config.volumes().find(|drive| drive.is_unused() && diff.losses.contains(&drive.volume))?;
+        let drive = guest.config.volumes().find(|drive| drive.is_unused() && diff.loses(&drive.volume))?;
         Some(self.config_step(
             guest,
             format!("deleting {}", drive.volume),
