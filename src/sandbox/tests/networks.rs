@@ -54,6 +54,8 @@ async fn each_firewall_is_its_own_and_sees_the_clusters_names() {
     sandbox.ok("POST /nodes/pve2/firewall/rules type=in action=ACCEPT source=dc/office").await;
     sandbox.fails("POST /nodes/pve2/firewall/rules type=in action=ACCEPT source=office proto=icmp", "400").await;
     assert_eq!(sandbox.get("/nodes/pve2/firewall/rules/0").await["ipversion"], 6);
+    assert_eq!(sandbox.get("/nodes/pve2/firewall/rules/0").await["pos"], "0");
+    assert_eq!(sandbox.get("/nodes/pve2/firewall/rules").await[0]["pos"], 0);
     assert_eq!(sandbox.get("/nodes/pve1/firewall/rules").await, json!([]));
 
     sandbox.ok("POST /cluster/firewall/ipset name=admins").await;

@@ -44,9 +44,12 @@ fn position(call: &Call, count: usize) -> Result<usize> {
     call.number("pos").filter(|pos| *pos < count).ok_or_else(|| failure!("no rule at position {}", call.text("pos")))
 }
 
+/// Proxmox echoes the position as the path gave it, so here it is text and in the list a number.
 fn read(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let mut rows = rows(cluster, call)?;
-    data(rows.swap_remove(position(call, rows.len())?))
+    let mut row = rows.swap_remove(position(call, rows.len())?);
+    row["pos"] = json!(call.text("pos"));
+    data(row)
 }
 
 fn edited(cluster: &Cluster, call: &Call, mut rule: Map) -> Result<Map> {
