@@ -61,6 +61,17 @@ fn a_linked_clone_cannot_leave_local_storage() {
 }
 
 #[test]
+fn a_linked_clone_is_refused_on_a_storage_that_cannot_make_one() {
+    let lab = Lab::with(vm(&["clone: { vmid: 9000, full: false }"]));
+    lab.admin("POST /storage storage=thick type=lvm vgname=data content=images");
+    lab.add_template("thick", "");
+    lab.rejects_at("clone:").says("scsi0 on a storage that cannot make linked clones");
+    lab.edit("full: false", "full: true");
+    lab.converge();
+    assert!(lab.volume(104, "scsi0").starts_with("thick:"));
+}
+
+#[test]
 fn a_clone_can_start_from_a_snapshot() {
     let lab = Lab::with(vm(&["clone: { vmid: 200, snapshot: before }"]));
     lab.create_vm(200, "cores=3 scsi0=local-lvm:1");

@@ -276,6 +276,24 @@ fn what_is_in_use_is_not_deleted() {
 }
 
 #[test]
+fn a_zone_leaves_a_node_on_which_a_guest_uses_it_only_by_consent() {
+    let lab = lab_on(9);
+    lab.converge();
+    lab.create_vm(200, "net0=virtio,bridge=dmz start=1");
+    lab.edit("bridge: vmbr0", "bridge: vmbr0, nodes: [pve1, pve2]");
+    lab.converge();
+
+    lab.edit("[pve1, pve2]", "[pve2]");
+    lab.plan().needs("sdn_zone.lan", &["--restart sdn_zone.lan"]);
+    lab.refuses("").says("pve1 loses vnet dmz, which cuts off VMID 200");
+    lab.converge_with("--restart sdn_zone.lan");
+    assert_eq!(in_force(&lab)["zones"]["lan"]["nodes"], "pve2");
+
+    lab.edit("[pve2]", "[pve2, pve3]");
+    lab.converge();
+}
+
+#[test]
 fn faults_are_found_at_plan() {
     let lab = Lab::new();
     let whole = [ZONE, VNET, SUBNET].concat();

@@ -6,7 +6,7 @@ use super::config::{Config, Level, Objects, subnet_parts};
 use super::interface::sees_bridge;
 use super::node::Network;
 use super::sdn::acl_path;
-use super::users::local_bridge_key;
+use super::users::{self, local_bridge_key};
 use crate::kinds::preflight::{Preflight, choices};
 use crate::kinds::{Case, Diff, Member, Reader};
 use crate::model::Key;
@@ -28,7 +28,12 @@ pub async fn object(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result
     preflight.versions(level.schema(), diff);
     if let Some(desired) = case.goal.desired().filter(|_| offline.is_none()) {
         match level {
-            Level::Zone => zone(&mut preflight, &desired.leaves).await?,
+            Level::Zone => {
+                zone(&mut preflight, &desired.leaves).await?;
+                if desired.leaves.has("nodes") && !case.ignores("nodes") {
+                    diff.interruption = stranded(reader, key, &desired.leaves.texts("nodes")).await?;
+                }
+            }
             Level::Vnet => parent(&mut preflight, Level::Zone, &desired.leaves).await?,
             Level::Subnet => parent(&mut preflight, Level::Vnet, &desired.leaves).await?,
         }
@@ -59,6 +64,25 @@ async fn zone(preflight: &mut Preflight<'_>, leaves: &Leaves) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Names the guests that lose their network if `zone` is left on only these nodes. Proxmox does not check that.
+async fn stranded(reader: &Reader, zone: &Key, kept: &[&str]) -> Result<Option<String>> {
+    let Some(now) = Config::object(reader, zone).await?.applied else { return Ok(None) };
+    let (cluster, mut stranded) = (reader.cluster(), Vec::new());
+    let serves = |node: &str| !now.has("nodes") || now.texts("nodes").contains(&node);
+    let vnets = Config::list(reader, Level::Vnet, "").await?;
+    let is_in_zone = |leaves: &Leaves| leaves.text("zone") == Some(zone.id());
+    for node in cluster.nodes.keys().filter(|node| serves(node) && !kept.contains(&node.as_str())) {
+        for (vnet, _) in vnets.iter().filter(|(_, vnet)| vnet.applied.as_ref().is_some_and(is_in_zone)) {
+            let guests = users::guests(reader, vnet.id(), Some(node)).await?;
+            let named: Vec<String> = guests.iter().map(|guest| guest.key.to_string()).collect();
+            if !named.is_empty() {
+                stranded.push(format!("{node} loses vnet {}, which cuts off {}", vnet.id(), named.join(", ")));
+            }
+        }
+    }
+    Ok(Some(stranded.join("; ")).filter(|why| !why.is_empty()))
 }
 
 async fn parent(preflight: &mut Preflight<'_>, level: Level, leaves: &Leaves) -> Result<()> {
