@@ -199,7 +199,7 @@ impl Type {
     }
 
     /// Text that must match the whole of a regular expression. `what` completes "expected …".
-    pub fn pattern(regex: &'static str, what: &'static str) -> Self {
+    pub const fn pattern(regex: &'static str, what: &'static str) -> Self {
         Self::Text(Format::Pattern(regex, what))
     }
 }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use regex::Regex;
 
@@ -25,6 +26,8 @@ pub enum Format {
     Mac,
     Machine,
     Ip,
+    /// An address, which may name its interface: `fe80::1%eth0`.
+    ScopedIp,
     /// An address or a network. A single address equals its `/32` or `/128`.
     Cidr,
     Ipv4,
@@ -59,8 +62,14 @@ impl Format {
             Self::Id => (is_word(text, "_.-"), "a name of letters, digits, `_`, `.` and `-`".into()),
             Self::Tag => (is_word(text, "_+.-"), "a tag of letters, digits, `_`, `+`, `.` and `-`".into()),
             Self::Mac => (is_unicast_mac(text), "a unicast MAC address, such as BC:24:11:00:00:01".into()),
-            Self::Machine => (is_word(text, "_+.-"), "a machine type, such as q35 or pc-i440fx-9.0".into()),
+            Self::Machine => (
+                matches(r"(pc|q35|virt|(pc|pc-i440fx|pc-q35|virt)-\d+(\.\d+)+)(\+pve\d+)?(\.pxe)?", text),
+                "a machine type, such as q35 or pc-i440fx-9.0".into(),
+            ),
             Self::Ip => (text.parse::<IpAddr>().is_ok(), "an IP address".into()),
+            Self::ScopedIp => {
+                (text.split('%').next().is_some_and(|ip| ip.parse::<IpAddr>().is_ok()), "an IP address".into())
+            }
             Self::Cidr => (
                 text.parse::<IpAddr>().is_ok() || text.parse::<IpNet>().is_ok(),
                 "an address or a network, such as 192.0.2.0/24".into(),
@@ -74,8 +83,8 @@ impl Format {
                 (words.contains(&text) || text.parse::<Ipv6Net>().is_ok(), word_or(words, "2001:db8::20/64").into())
             }
             Self::SshKey => (
-                matches(r"(.*\s)?(ssh-|ecdsa-|sk-)\S+\s+[A-Za-z0-9+/]+=*(\s.*)?", text),
-                "an OpenSSH public key, such as `ssh-ed25519 AAAA… comment`".into(),
+                !text.contains('\n') && text.split_whitespace().skip(1).any(is_key_blob),
+                "a whole OpenSSH public key, such as `ssh-ed25519 AAAA… comment`".into(),
             ),
             Self::Url => (
                 url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https")),
@@ -125,6 +134,19 @@ fn is_unicast_mac(text: &str) -> bool {
     let octet = |part: &str| hex::decode(part).ok().filter(|bytes| bytes.len() == 1).map(|bytes| bytes[0]);
     let octets: Option<Vec<u8>> = text.split(':').map(octet).collect();
     octets.is_some_and(|octets| octets.len() == 6 && octets[0] & 1 == 0)
+}
+
+/// A public key is Base64 of its type and its numbers, each after its length. A certificate goes on in other ways.
+fn is_key_blob(word: &str) -> bool {
+    let blob = BASE64_STANDARD.decode(word).unwrap_or_default();
+    let (mut rest, mut parts) = (blob.as_slice(), Vec::new());
+    while let Some((length, tail)) = rest.split_first_chunk()
+        && let Some((part, tail)) = tail.split_at_checked(u32::from_be_bytes(*length) as usize)
+    {
+        parts.push(part);
+        rest = tail;
+    }
+    parts.len() > 1 && (rest.is_empty() || parts[0].ends_with(b"-cert-v01@openssh.com"))
 }
 
 fn matches(pattern: &'static str, text: &str) -> bool {

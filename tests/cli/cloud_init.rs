@@ -32,7 +32,8 @@ fn isoinfo(lab: &Lab, arguments: &str) -> String {
 
 #[test]
 fn proxmoxs_options_get_a_drive_and_settle() {
-    let key = "ssh-rsa AAAAB3NzaC1yc2EAAAADAQABAAAAgQC+/w== cardno:1 me@example.net";
+    let key = "ssh-rsa AAAAB3NzaC1yc2EAAAADAQABAAAAgQDB/T/rPJJQt5dKm1KLaWNjIaRhtV71W3vq/YCamp6SW3mmNC+g/biylNl/xhA9kgib\
+        JfpeA59SqOipX2TWWJwfeEQGZULsOACNMx39OyckFjF2lOL+hgOXt3QwY3i1Q32KdVYi1tegtIywSPJ5gpyqZSr4maPh8WvcRcyOJl87NQ== cardno:1 me@example.net";
     let options = r#"cloud_init: { user: ops, ssh_keys: ['${file("ops.pub")}'], nameservers: [192.0.2.1, 192.0.2.2] }"#;
     for major in [8, 9] {
         let lab = Lab::on(major);

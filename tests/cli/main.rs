@@ -27,6 +27,7 @@ mod faults;
 mod files;
 mod firewall;
 mod firewall_guests;
+mod formats;
 mod guests;
 mod ha;
 mod ha_rules;

@@ -14,12 +14,18 @@ pub const POWER: &[&str] = &["VM.PowerMgmt"];
 pub const ID: Type = Type::Text(Format::Id);
 pub const FRACTION: Type = Type::Number(0.0, f64::MAX);
 
+pub const VOLUME: Type = Type::pattern(r"[A-Za-z][\w.-]*:.+|/.*", "a volume as `STORAGE:NAME`, or a path on the host");
+
 pub fn flag(name: &'static str, default: bool, doc: &'static str) -> Field {
     Field::new(name, Type::Bool, doc).default(if default { "1" } else { "0" })
 }
 
 pub fn text(name: &'static str, doc: &'static str) -> Field {
     Field::new(name, Type::TEXT, doc)
+}
+
+pub fn shaped(name: &'static str, (pattern, what): (&'static str, &'static str), doc: &'static str) -> Field {
+    Field::new(name, Type::pattern(pattern, what), doc)
 }
 
 pub fn choice(name: &'static str, words: &'static [&'static str], doc: &'static str) -> Field {
@@ -67,7 +73,7 @@ pub fn tail() -> Vec<Field> {
         flag("onboot", false, "Start it when its node boots.").live().needs(OPTIONS),
         Field::new("startup", Type::Props(startup), "Start-up and shutdown behaviour.").live().needs(OPTIONS),
         flag("protection", false, "Proxmox's own guard against removing it or its disks.").live().needs(OPTIONS),
-        text("hookscript", "A snippet that the node runs around its start and stop.").live().root_only(),
+        Field::new("hookscript", VOLUME, "A snippet that the node runs around its start and stop.").live().root_only(),
         Field::new("extra", Type::Open, "Any other Proxmox option, as text."),
         text("ipv4", "Its stated IPv4 address, or else the one that it reports.").role(Role::Computed),
         text("ipv6", "Its stated IPv6 address, or else the one that it reports.").role(Role::Computed),
@@ -81,7 +87,10 @@ pub fn volume(wire: &'static str) -> Vec<Field> {
     vec![
         Field::new("storage", ID, "Where it is kept. A change moves it.").kept().live(),
         Field::new("size", Type::Size(GIB), "At least this; it is never shrunk. A bare number is GiB.").kept().live(),
-        text("volume", "An existing volume or a host path, instead of `storage` and `size`.").wire(wire).bare().kept(),
+        Field::new("volume", VOLUME, "An existing volume or a host path, instead of `storage` and `size`.")
+            .wire(wire)
+            .bare()
+            .kept(),
     ]
 }
 

@@ -1,7 +1,14 @@
 //! The field table of `container`.
 
-use super::fields::{self, CPU, DISK, MEMORY, NETWORK, OPTIONS, choice, flag, text};
+use super::fields::{self, CPU, DISK, MEMORY, NETWORK, OPTIONS, choice, flag, shaped, text};
 use crate::schema::{Field, Format, MIB, Role, Schema, Type};
+
+#[rustfmt::skip]
+const DISTRIBUTIONS: &[&str] = &[
+    "alpine", "archlinux", "centos", "debian", "devuan", "fedora", "gentoo", "nixos", "opensuse", "ubuntu", "unmanaged",
+];
+const ARCHITECTURES: &[&str] = &["amd64", "arm64", "armhf", "i386", "riscv32", "riscv64"];
+const MOUNT_OPTIONS: &[&str] = &["discard", "lazytime", "noatime", "nodev", "noexec", "nosuid"];
 
 pub fn schema() -> Schema {
     let hostname = Field::new("hostname", Type::Text(Format::DnsName), "Unstated, it comes from the address.");
@@ -14,7 +21,12 @@ pub fn schema() -> Schema {
         Field::new("mount", Type::set(Type::TEXT, ';'), "File system types that it may mount.").root_only(),
     ];
     let own = vec![
-        text("ostemplate", "The template to unpack: `local:vztmpl/NAME`.").role(Role::Origin),
+        shaped(
+            "ostemplate",
+            (r"[A-Za-z][\w.-]*:.{1,200}|/.{1,254}", "a template as `STORAGE:vztmpl/NAME`"),
+            "The template to unpack: `local:vztmpl/NAME`.",
+        )
+        .role(Role::Origin),
         Field::new("password", Type::Text(Format::Exact), "root's password.").write_only().role(Role::Origin),
         Field::new("ssh_keys", fields::ssh_keys(), "root's public keys.").wire("ssh-public-keys").role(Role::Origin),
         flag("unprivileged", false, "Map its root to an ordinary user of the host.").initial("1").role(Role::Fixed),
@@ -30,11 +42,20 @@ pub fn schema() -> Schema {
         Field::new("networks", Type::Slots(vec![nic()]), "Network interfaces, by slot.").live().needs(NETWORK),
         Field::new("devices", Type::Slots(vec![device()]), "Device nodes of the host, by slot.").root_only(),
         Field::new("features", Type::Props(features), "What it may do beyond the usual."),
-        Field::new("nameserver", Type::list(Type::TEXT, ' '), "DNS servers. Unstated, the host's.").needs(NETWORK),
+        Field::new("nameserver", Type::list(Type::Text(Format::ScopedIp), ' '), "DNS servers. Unstated, the host's.")
+            .needs(NETWORK),
         Field::new("searchdomain", Type::list(Type::Text(Format::DnsName), ' '), "DNS search domains.").needs(NETWORK),
-        text("timezone", "A zone such as Europe/Oslo, or `host`.").needs(OPTIONS),
-        text("ostype", "The distribution, which Proxmox detects.").kept().generated().needs(OPTIONS),
-        text("arch", "The architecture, which Proxmox detects.").default("amd64").kept().needs(OPTIONS),
+        shaped(
+            "timezone",
+            (r"[\w+-]+(/[\w+-]+)*", "a zone such as Europe/Oslo, or `host`"),
+            "A zone such as Europe/Oslo, or `host`.",
+        )
+        .needs(OPTIONS),
+        choice("ostype", DISTRIBUTIONS, "The distribution, which Proxmox detects.").kept().generated().needs(OPTIONS),
+        choice("arch", ARCHITECTURES, "The architecture, which Proxmox detects.")
+            .default("amd64")
+            .kept()
+            .needs(OPTIONS),
         flag("console", true, "Give it /dev/console.").needs(OPTIONS),
         choice("cmode", &["tty", "console", "shell"], "What the console attaches to.").default("tty").needs(OPTIONS),
         Field::new("tty", Type::Int(0, 6), "The number of terminals.").default("2").needs(OPTIONS),
@@ -46,7 +67,7 @@ pub fn schema() -> Schema {
 fn disks() -> Vec<Field> {
     let options = vec![
         Field::new("acl", Type::Bool, "Turn ACLs on or off."),
-        Field::new("mountoptions", Type::set(Type::TEXT, ';'), "Options such as noatime."),
+        Field::new("mountoptions", Type::set(Type::Enum(MOUNT_OPTIONS), ';'), "Options such as noatime."),
         flag("quota", false, "Allow user quotas."),
         flag("replicate", true, "Include it in replication."),
         flag("ro", false, "Read-only."),

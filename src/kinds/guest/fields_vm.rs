@@ -1,11 +1,18 @@
 //! The field table of `vm`.
 
-use super::fields::{self, CPU, DISK, FRACTION, HARDWARE, ID, MEMORY, NETWORK, OPTIONS, POWER, choice, flag, text};
+use super::fields::{
+    self, CPU, DISK, FRACTION, HARDWARE, ID, MEMORY, NETWORK, OPTIONS, POWER, choice, flag, shaped, text,
+};
 use crate::schema::{Field, Format, MIB, Role, Schema, Type};
 
 const CLOUD_INIT: &[&str] = &["VM.Config.Cloudinit", "VM.Config.Network"];
 const OS_TYPES: &[&str] =
     &["other", "wxp", "w2k", "w2k3", "w2k8", "wvista", "win7", "win8", "win10", "win11", "l24", "l26", "solaris"];
+#[rustfmt::skip]
+const KEYBOARDS: &[&str] = &[
+    "da", "de", "de-ch", "en-gb", "en-us", "es", "fi", "fr", "fr-be", "fr-ca", "fr-ch", "hu", "is", "it", "ja", "lt", "mk",
+    "nl", "no", "pl", "pt", "pt-br", "sl", "sv", "tr",
+];
 const CONTROLLERS: &[&str] = &["lsi", "lsi53c810", "virtio-scsi-pci", "virtio-scsi-single", "megasas", "pvscsi"];
 #[rustfmt::skip]
 pub const NIC_MODELS: &[&str] = &[
@@ -45,8 +52,10 @@ fn compute() -> Vec<Field> {
         text("cputype", "The CPU model.").bare().initial("x86-64-v2-AES"),
         Field::new("flags", Type::set(cpu_flag, ';'), "Features to add or remove."),
         flag("hidden", false, "Hide the hypervisor from the guest."),
-        text("hv_vendor_id", "The Hyper-V vendor ID.").wire("hv-vendor-id"),
-        text("phys_bits", "Physical address bits, or `host`.").wire("phys-bits"),
+        shaped("hv_vendor_id", ("[A-Za-z0-9]{1,12}", "up to 12 letters and digits"), "The Hyper-V vendor ID.")
+            .wire("hv-vendor-id"),
+        shaped("phys_bits", (r"host|[89]|[1-5]\d|6[0-4]", "8 to 64, or `host`"), "Physical address bits, or `host`.")
+            .wire("phys-bits"),
         Field::new("guest_phys_bits", Type::Int(32, 64), "Address bits open to the guest.").wire("guest-phys-bits"),
         text("reported_model", "The model that a custom CPU reports.").wire("reported-model"),
     ];
@@ -61,7 +70,12 @@ fn compute() -> Vec<Field> {
             .needs(CPU),
         Field::new("cpuunits", Type::Int(1, 10_000), "Its weight against other guests.").live().needs(CPU),
         flag("numa", false, "Show it a NUMA topology.").needs(CPU),
-        text("affinity", "The host cores that it may use.").root_only(),
+        shaped(
+            "affinity",
+            (r"\d+(-\d+)?(\s*,\s*\d+(-\d+)?)*", "host cores, such as 0,5,8-11"),
+            "The host cores that it may use.",
+        )
+        .root_only(),
         Field::new("memory", Type::Size(MIB), "A bare number is MiB.").default("512").hotplug("memory").needs(MEMORY),
         Field::new("balloon", Type::Size(MIB), "The least that ballooning leaves it. 0 turns that off.")
             .live()
@@ -99,8 +113,12 @@ fn machine() -> Vec<Field> {
         Field::new("memory", Type::Int(4, 512), "Video memory in MiB."),
         choice("clipboard", &["vnc"], "Share the clipboard over VNC."),
     ];
-    let mut smbios =
-        vec![text("uuid", "The system's UUID.").kept().generated(), flag("base64", false, "The texts are Base64.")];
+    let mut smbios = vec![
+        shaped("uuid", ("[0-9A-Fa-f]{8}(-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}", "a UUID"), "The system's UUID.")
+            .kept()
+            .generated(),
+        flag("base64", false, "The texts are Base64."),
+    ];
     smbios.extend(
         ["manufacturer", "product", "version", "serial", "sku", "family"].map(|name| text(name, "An SMBIOS text.")),
     );
@@ -135,7 +153,7 @@ fn machine() -> Vec<Field> {
         flag("reboot", true, "Let it reboot. Otherwise it exits.").needs(OPTIONS),
         flag("freeze", false, "Start it paused.").needs(POWER),
         Field::new("localtime", Type::Bool, "Its clock shows local time.").needs(OPTIONS),
-        text("keyboard", "The VNC keyboard layout.").needs(OPTIONS),
+        choice("keyboard", KEYBOARDS, "The VNC keyboard layout.").needs(OPTIONS),
         Field::new("migrate_downtime", FRACTION, "Seconds of pause that a migration may cause.").live().needs(OPTIONS),
         Field::new("migrate_speed", Type::COUNT, "A limit for migrations in MB/s.").default("0").live().needs(OPTIONS),
         Field::new("vmstatestorage", ID, "Where its memory is saved.").live().needs(DISK),
@@ -146,10 +164,18 @@ fn machine() -> Vec<Field> {
 
 fn disks() -> Vec<Field> {
     let format = choice("format", &["raw", "qcow2", "vmdk"], "A change converts it.").default("raw").kept().live();
-    let import = text("import_from", "An image to start from: `import` content, or a volume.").wire("import-from");
+    let import = Field::new("import_from", fields::VOLUME, "An image to start from: `import` content, or a volume.")
+        .wire("import-from");
     let stored = [fields::volume("file"), vec![import.role(Role::Origin), format.generated()]].concat();
     let mut drive = vec![
-        text("cdrom", "An ISO, or `none` for an empty drive.").kept().live().needs(&["VM.Config.CDROM"]),
+        shaped(
+            "cdrom",
+            (r"none|cdrom|[A-Za-z][\w.-]*:.+|/.*", "an ISO as `STORAGE:iso/NAME`, or `none`"),
+            "An ISO, or `none` for an empty drive.",
+        )
+        .kept()
+        .live()
+        .needs(&["VM.Config.CDROM"]),
         choice("cache", &["none", "writethrough", "writeback", "unsafe", "directsync"], "The host's cache mode."),
         choice("discard", &["on", "ignore"], "Pass trims on to the storage.").default("ignore"),
         choice("aio", &["native", "threads", "io_uring"], "How the host does I/O."),
@@ -157,19 +183,34 @@ fn disks() -> Vec<Field> {
         flag("replicate", true, "Include it in replication.").live(),
         flag("shared", false, "Every node has this volume.").live(),
         Field::new("detect_zeroes", Type::Bool, "Optimise writes of zeros."),
-        text("serial", "The serial number that it reports, percent-encoded."),
+        shaped(
+            "serial",
+            ("[A-Za-z0-9%_.!~*'()-]{1,60}", "up to 60 characters, percent-encoded"),
+            "The serial number that it reports, percent-encoded.",
+        ),
         choice("rerror", &["ignore", "report", "stop"], "What a read error does."),
         choice("werror", &["enospc", "ignore", "report", "stop"], "What a write error does."),
     ];
     drive.extend(OPERATION_LIMITS.iter().map(|name| Field::new(name, Type::COUNT, "An I/O limit.").live()));
     drive.extend(RATE_LIMITS.iter().map(|name| Field::new(name, FRACTION, "An I/O limit in MB/s.").live()));
-    let emulated = vec![flag("ssd", false, "Show it as an SSD."), text("wwn", "The world-wide name that it reports.")];
+    let emulated = vec![
+        flag("ssd", false, "Show it as an SSD."),
+        shaped("wwn", ("0x[0-9A-Fa-f]{16}", "`0x` and 16 hexadecimal digits"), "The world-wide name that it reports."),
+    ];
     let threaded = vec![flag("iothread", false, "Give it an I/O thread."), flag("ro", false, "Read-only.")];
     let scsi = vec![
         Field::new("queues", Type::Int(2, i64::MAX), "The number of queues."),
         flag("scsiblock", false, "Pass a host block device through whole."),
-        text("vendor", "The vendor that it reports."),
-        text("product", "The product that it reports."),
+        shaped(
+            "vendor",
+            ("[A-Za-z0-9_ -]{1,8}", "up to 8 letters, digits, spaces, `_` and `-`"),
+            "The vendor that it reports.",
+        ),
+        shaped(
+            "product",
+            ("[A-Za-z0-9_ -]{1,16}", "up to 16 letters, digits, spaces, `_` and `-`"),
+            "The product that it reports.",
+        ),
     ];
     let efi = vec![
         choice("efitype", &["2m", "4m"], "The size of the store.").default("2m").initial("4m").role(Role::Fixed),
@@ -220,8 +261,19 @@ fn devices() -> Vec<Field> {
         text("sub_vendor_id", "The subsystem vendor ID that the guest sees.").wire("sub-vendor-id"),
         text("sub_device_id", "The subsystem device ID that the guest sees.").wire("sub-device-id"),
     ];
-    let usb =
-        vec![text("host", "A port, `vendor:product` or `spice`.").bare(), mapping, flag("usb3", false, "Use USB 3.")];
+    let usb = vec![
+        shaped(
+            "host",
+            (
+                r"(0x)?[0-9A-Fa-f]{4}:(0x)?[0-9A-Fa-f]{4}|\d+-\d+(\.\d+)*|[Ss][Pp][Ii][Cc][Ee]",
+                "a port such as 1-2.3, an ID such as 046d:c52b, or `spice`",
+            ),
+            "A port, `vendor:product` or `spice`.",
+        )
+        .bare(),
+        mapping,
+        flag("usb3", false, "Use USB 3."),
+    ];
     let share = vec![
         Field::new("dirid", ID, "A directory mapping.").bare().required(),
         choice("cache", &["auto", "always", "metadata", "never"], "The guest's cache policy.").default("auto"),

@@ -1,0 +1,85 @@
+//! A value whose shape Proxmox refuses is refused first. A replacement would otherwise destroy, and then fail to create.
+
+use std::path::Path;
+
+use crate::support::*;
+
+const KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f";
+
+/// The path of each attribute of `kind` that takes text or a list of it, with a first slot for each family.
+fn text_attributes(kind: &str) -> Vec<Vec<String>> {
+    let reference = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/reference.md")).unwrap();
+    let section = reference.split("\n## `").find(|section| section.starts_with(&format!("{kind}`"))).unwrap();
+    let rows = section.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("` | "));
+    let rows = rows.filter(|(_, rest)| rest.trim_start_matches("list of ").starts_with("text"));
+    rows.map(|(path, _)| path.split('.').map(|name| name.split('-').next().unwrap().to_owned()).collect()).collect()
+}
+
+/// A guest that can be made, but for `value` at `path`.
+fn guest_with(kind: &str, path: &[String], value: &str) -> Value {
+    let disk = json!({ "storage": "local-lvm", "size": 1 });
+    let mut guest = json!({ "node": "pve1", "state": "stopped" });
+    if kind == "container" {
+        (guest["ostemplate"], guest["disks"]) = (json!(OSTEMPLATE), json!({ "rootfs": disk }));
+    }
+    let (last, parents) = path.split_last().unwrap();
+    let place = parents.iter().fold(&mut guest, |place, name| match name.as_str() {
+        "rules[]" => {
+            place["rules"] = json!([{ "type": "in", "action": "ACCEPT" }]);
+            &mut place["rules"][0]
+        }
+        _ => &mut place[name],
+    });
+    match parents.last().map(String::as_str) {
+        Some("scsi0" | "mp0" | "rootfs") if ["volume", "cdrom"].contains(&last.as_str()) => *place = json!({}),
+        Some("scsi0" | "mp0") => *place = disk,
+        Some("net0") => *place = json!({ "bridge": "vmbr0" }),
+        _ => {}
+    }
+    place[last] = json!(value);
+    json!({ kind: { "odd": guest } })
+}
+
+#[test]
+fn nonsense_in_any_text_of_a_guest_is_refused_before_a_write_or_else_accepted() {
+    for kind in ["vm", "container"] {
+        let lab = Lab::new();
+        lab.add_ostemplate();
+        let attributes = text_attributes(kind);
+        assert!(attributes.len() > 30);
+        for path in attributes {
+            lab.manifest(guest_with(kind, &path, "not valid!").to_string());
+            let run = lab.apply("");
+            if lab.vmids().is_empty() {
+                run.exits(1).writes_nothing().says("cluster.yaml:");
+            } else {
+                run.succeeds();
+                lab.assert_settled();
+                lab.pxctl("destroy --yes").succeeds();
+            }
+        }
+    }
+}
+
+#[test]
+fn a_file_without_its_storage_is_refused_at_its_place() {
+    let lab = Lab::new();
+    for (manifest, hint) in [
+        (vm(&["disks: { ide2: { cdrom: debian.iso } }"]), "STORAGE:iso/NAME"),
+        (vm(&["disks: { scsi0: { storage: local-lvm, import_from: debian.qcow2 } }"]), "STORAGE:NAME"),
+        (container(&[ROOTFS]).replace(OSTEMPLATE, "debian.tar.zst"), "STORAGE:vztmpl/NAME"),
+    ] {
+        lab.manifest(manifest);
+        lab.rejects_at("debian.").says(hint);
+    }
+}
+
+#[test]
+fn a_key_that_was_cut_short_does_not_cost_the_guest_that_it_was_to_replace() {
+    let lab = Lab::applied(container(&[ROOTFS, &format!("ssh_keys: ['no-pty {KEY} ops@example.net']")]));
+    for cut in [&KEY[..KEY.len() - 4], &KEY[..KEY.len() - 1], "ssh-rsa AAAA", &KEY[12..], "~/.ssh/id_ed25519.pub"] {
+        lab.manifest(container(&[ROOTFS, &format!("ssh_keys: ['{cut}']")]));
+        lab.apply("--replace 110 --allow-destroy 110").exits(1).writes_nothing().says("a whole OpenSSH public key");
+    }
+    assert_eq!(lab.status(110), "running");
+}
