@@ -30,6 +30,8 @@ pub(super) fn retention() -> Field {
     Field::new("prune_backups", Type::Props(fields), "Which backups to keep.").wire("prune-backups")
 }
 
+const NEED_STORAGE: [&str; 2] = ["notes_template", "protected"];
+
 fn vmids(value: Option<&Value>) -> impl Iterator<Item = u32> {
     value.and_then(Value::as_items).unwrap_or_default().iter().filter_map(|vmid| vmid.as_i64()?.try_into().ok())
 }
@@ -105,9 +107,14 @@ impl Table for Jobs {
         }
     }
 
-    /// Proxmox cannot unset `enabled`.
-    fn amend(_: &Case, step: &mut Step) {
+    /// Proxmox cannot unset `enabled`, and takes some options only in a request that names the storage.
+    fn amend(case: &Case, step: &mut Step) {
         let params = &mut step.request.params;
+        let sends = |wanted: &str| params.iter().any(|(name, _)| name == wanted);
+        if NEED_STORAGE.iter().any(|path| sends(&path.replace('_', "-"))) && !sends("storage") {
+            let storage = case.live().and_then(|live| live.leaves.text("storage"));
+            params.extend(storage.map(|storage| ("storage".to_owned(), storage.to_owned())));
+        }
         let Some((_, deleted)) = params.extract_if(.., |(name, _)| name == "delete").next() else { return };
         let (enabled, rest): (Vec<&str>, Vec<&str>) = deleted.split(',').partition(|name| *name == "enabled");
         params.extend(enabled.first().map(|_| ("enabled".to_owned(), "1".to_owned())));
@@ -126,6 +133,11 @@ impl Table for Jobs {
             preflight.privilege("storage", &[&format!("/storage/{storage}")], &["Datastore.Allocate"]);
             let node = case.cluster.storages.get(storage).and_then(|nodes| nodes.keys().next());
             _ = node.map(|node| preflight.storage("storage", node, storage, "backup"));
+        }
+        let had_storage = case.live().is_some_and(|live| live.leaves.has("storage"));
+        if !diff.leaf("storage").map_or(had_storage, |leaf| leaf.after.is_some()) {
+            let written = NEED_STORAGE.iter().filter(|path| diff.leaf(path).is_some_and(|leaf| leaf.after.is_some()));
+            preflight.problems.extend(written.map(|path| Problem::new(*path, format!("`{path}` needs `storage`"))));
         }
         _ = changed("node").map(|node| preflight.node("node", node));
         _ = changed("pool").map(|name| pool::exists(preflight, "pool", name));

@@ -91,13 +91,15 @@ impl Table for Storages {
         let flag = |name, default, doc| Field::new(name, Type::Bool, doc).default(default);
         let choice = |name, words, doc| Field::new(name, Type::Enum(words), doc);
         let secret = |name, doc| Field::new(name, Type::Text(Format::Exact), doc).write_only().kept();
+        let shaped = |name, pattern, what, doc| Field::new(name, Type::pattern(pattern, what), doc);
+        let folder = |name, doc| shaped(name, "/.*", "an absolute path", doc);
         let limit = |name| Field::new(name, Type::Number(0.0, f64::MAX), "In KiB/s.");
         let limits = ["default", "clone", "migration", "move", "restore"].map(limit).into();
         let name = Type::pattern(r"[A-Za-z][\w.-]*[A-Za-z0-9]", "a name that begins with a letter, such as local-zfs");
         let fields = vec![
             Field::new("name", name, "Its ID.").wire(Self::ID).role(Role::Setting),
             choice("type", NAMES, "What kind of storage it is.").role(Role::Fixed).required(),
-            fixed("path", "dir: the directory. nfs, cifs, cephfs: where it is mounted."),
+            folder("path", "dir: the directory. nfs, cifs, cephfs: where it is mounted.").role(Role::Fixed),
             fixed("server", "nfs, cifs, pbs: the server."),
             fixed("export", "nfs: the exported path."),
             fixed("share", "cifs: the share."),
@@ -114,7 +116,12 @@ impl Table for Storages {
             secret("password", "cifs, pbs: the password, or a token's secret."),
             secret("keyring", "rbd, cephfs: the key of an external Ceph cluster."),
             secret("encryption_key", "pbs: the client key, as JSON.").wire("encryption-key"),
-            text("fingerprint", "pbs: the SHA-256 fingerprint of the server's certificate."),
+            shaped(
+                "fingerprint",
+                "([0-9A-Fa-f]{2}:){31}[0-9A-Fa-f]{2}",
+                "32 pairs of hexadecimal digits, with colons",
+                "pbs: the SHA-256 fingerprint of the server's certificate.",
+            ),
             Field::new("port", Type::Int(1, 65535), "pbs: the server's port."),
             text("namespace", "rbd, pbs: the namespace."),
             Field::new("monhost", Type::set(Type::TEXT, ' '), "rbd, cephfs: the monitors of an external cluster."),
@@ -122,7 +129,7 @@ impl Table for Storages {
             flag("krbd", "0", "rbd: use the kernel's driver."),
             text("fs_name", "cephfs: the file system.").wire("fs-name"),
             flag("fuse", "0", "cephfs: mount through FUSE."),
-            text("subdir", "cifs, cephfs: the subdirectory to mount."),
+            folder("subdir", "cifs, cephfs: the subdirectory to mount."),
             text("domain", "cifs: the user's domain."),
             choice("smbversion", &["default", "2.0", "2.1", "3", "3.0", "3.11"], "cifs: the protocol.")
                 .default("default"),
@@ -134,9 +141,9 @@ impl Table for Storages {
             choice("format", &["raw", "qcow2", "vmdk", "subvol"], "dir, nfs, cifs: the format of new disks."),
             choice("preallocation", &["off", "metadata", "falloc", "full"], "dir, nfs, cifs: for new disks.")
                 .default("metadata"),
-            text("blocksize", "zfspool: the block size of new disks."),
+            shaped("blocksize", r"\d+[KMkm]?", "a size such as 16k", "zfspool: the block size of new disks."),
             flag("sparse", "0", "zfspool: thin provisioning."),
-            text("mountpoint", "zfspool: where the dataset is mounted.").generated(),
+            folder("mountpoint", "zfspool: where the dataset is mounted.").generated(),
             flag("saferemove", "0", "lvm: zero a volume when it is deleted."),
             flag("tagged_only", "0", "lvm: use only volumes that Proxmox tagged."),
             retention(),

@@ -107,6 +107,20 @@ fn a_storage_is_checked_against_its_type() {
 }
 
 #[test]
+fn a_backup_jobs_notes_and_protection_change_on_their_own_and_need_a_storage() {
+    let lab = Lab::applied("backup_job:\n  nightly: { schedule: daily, storage: shared, all: true }");
+    for (attribute, option, value) in
+        [("notes_template: '{{node}}'", "notes-template", "{{node}}"), ("protected: true", "protected", "1")]
+    {
+        lab.edit("all: true", &format!("all: true, {attribute}"));
+        lab.converge();
+        assert_eq!(lab.dump()["backup_jobs"]["nightly"][option], value);
+    }
+    lab.manifest("backup_job:\n  weekly: { schedule: weekly, all: true, protected: true }");
+    lab.rejects_at("protected").says("`protected` needs `storage`");
+}
+
+#[test]
 fn a_backup_job_changes_how_it_chooses_guests() {
     let job = "backup_job:\n  nightly: { schedule: 'mon..fri 02:30', storage: shared, guests: [300, 104], prune_backups: { keep_daily: 7 }, compress: zstd }\npool: { team: {} }";
     let lab = Lab::with(vm(&[]) + job);

@@ -83,3 +83,21 @@ fn a_key_that_was_cut_short_does_not_cost_the_guest_that_it_was_to_replace() {
     }
     assert_eq!(lab.status(110), "running");
 }
+
+#[test]
+fn a_value_that_clashes_with_what_the_vm_has_is_refused_at_its_place() {
+    let lab = Lab::with(vm(&["networks: { net0: { bridge: vmbr0, gw: 192.0.2.1 } }"]));
+    lab.rejects_at("gw:").says("`gw` without `ip`");
+    lab.edit("gw:", "ip: 192.0.2.9/24, gw:");
+    lab.converge();
+    lab.edit("ip: 192.0.2.9/24, ", "");
+    lab.rejects_at("gw:").says("`gw` without `ip`");
+
+    lab.manifest(vm(&["balloon: 1G"]));
+    lab.rejects_at("balloon").says("more than its `memory`");
+    lab.manifest(vm(&["memory: 4G"]));
+    lab.converge();
+    lab.configure(104, "balloon=3072");
+    lab.edit("4G", "2G");
+    lab.rejects_at("memory").says("more than its `memory`");
+}

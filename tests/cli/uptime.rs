@@ -67,6 +67,46 @@ fn someone_elses_pending_boot_order_is_shown_before_a_restart() {
 }
 
 #[test]
+fn what_follows_from_its_own_write_is_not_taken_for_someone_elses_pending_change() {
+    for (was, now) in [
+        ("", "cloud_init: { user_data: '#cloud-config' }"),
+        ("cloud_init: { user_data: '#cloud-config' }", "cloud_init: { user_data: '#!/bin/sh' }"),
+        ("cloud_init: { user_data: '#cloud-config' }", ""),
+        ("cloud_init: { user: ops }", "cloud_init: { user_data: '#cloud-config' }"),
+        ("", "agent: { fstrim_cloned_disks: true }"),
+    ] {
+        for at_once in [true, false] {
+            let lab = Lab::applied(vm(&[DISK, was]));
+            lab.configure(104, "boot=order=scsi0");
+            ["stop", "start"].into_iter().for_each(|action| lab.power(104, action));
+            lab.manifest(vm(&[DISK, now, "cores: 2"]));
+            if !at_once {
+                lab.converge().disturbs_nothing();
+            }
+            assert_eq!(lab.converge_with("--restart 104").events_of(104), ["shutdown", "start"]);
+            assert_eq!(lab.guest(104)["pending"], json!({}));
+        }
+    }
+}
+
+#[test]
+fn a_cdrom_that_proxmox_appends_to_the_boot_order_is_ours_and_one_put_first_is_not() {
+    let disks = "disks: { scsi0: { storage: local-lvm, size: 8G }, ide2: { cdrom: none } }";
+    let lab = Lab::applied(vm(&[disks, "cores: 1"]));
+    lab.add_file("iso", "tools.iso");
+    lab.configure(104, "boot=order=scsi0");
+    ["stop", "start"].into_iter().for_each(|action| lab.power(104, action));
+    lab.edit("none", "'shared:iso/tools.iso'");
+    lab.edit("cores: 1", "cores: 2");
+    lab.converge();
+    assert_eq!(lab.pending(104, "boot"), "order=scsi0;ide2");
+    lab.plan_with("--restart 104").needs("vm.web", &[]);
+
+    lab.configure(104, "boot=order=ide2;scsi0");
+    lab.refuses("--restart 104").says("boot.order").says("--overwrite 104");
+}
+
+#[test]
 fn a_half_made_clone_is_replaced_when_its_source_is_corrected() {
     let lifecycle = "lifecycle: { replace_on: [clone], wait_for: agent, timeout: 1s }";
     let lab = Lab::with(vm(&["clone: { vmid: 9000 }", "agent: true", lifecycle]));

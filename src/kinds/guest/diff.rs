@@ -1,12 +1,14 @@
 //! What differs about a guest, beyond what comparing leaves shows.
 
+use std::collections::BTreeSet;
+
 use super::config::{Guest, owner, static_address};
 use super::place;
 use super::{Flavour, Guests, disks, guest_of, ha, seed, slot_name};
 use crate::kinds::compare::{compare, needs_replacing};
 use crate::kinds::{Case, Desired, Diff, Goal, LeafChange, Live, Successor};
 use crate::model::Value;
-use crate::schema::{Field, Leaves, Problem, is_within};
+use crate::schema::{Field, Leaves, MIB, Problem, is_within, parse_size};
 
 impl Guests {
     pub(super) fn differences(&self, case: &Case) -> Diff {
@@ -37,6 +39,7 @@ impl Guests {
                 initial(field.name, field, leaves, &mut diff);
             }
             self.complete_new_slots(desired, &Leaves::default(), &mut diff);
+            self.check_gateways(&Leaves::default(), &mut diff);
             if self.flavour == Flavour::Container {
                 let missing = ["ostemplate", "disks.rootfs"].into_iter().filter(|path| !leaves.has(path));
                 diff.problems.extend(
@@ -100,6 +103,8 @@ impl Guests {
             diff.unchangeable.push(needs_replacing(desired, if diff.touches("state") { "state" } else { "template" }));
         }
         self.check_boot_order(desired, live, &mut diff);
+        self.check_gateways(&live.leaves, &mut diff);
+        self.check_balloon(&live.leaves, &mut diff);
         diff.problems.extend(super::validate::misplaced_addresses(&desired.leaves, &live.leaves));
         if diff.touches("disks") || diff.touches("networks") || diff.touches("devices") || diff.touches("cloud_init") {
             diff.side_effects.push("boot.order".to_owned());
@@ -119,6 +124,37 @@ impl Guests {
         }
         plan_addresses(&desired.leaves, &mut diff);
         diff
+    }
+
+    /// A VM's gateway needs an address, whether the manifest states that or the VM has it.
+    fn check_gateways(&self, live: &Leaves, diff: &mut Diff) {
+        let nics = diff.leaves.iter().filter_map(|leaf| leaf.path.rsplit_once('.'));
+        let nics: BTreeSet<String> =
+            nics.filter(|(nic, _)| nic.starts_with("networks.")).map(|(nic, _)| nic.to_owned()).collect();
+        for nic in nics.iter().filter(|_| self.flavour == Flavour::Vm) {
+            let goes = diff.leaf(nic).is_some_and(|leaf| leaf.after.is_none());
+            for (gateway, address) in [("gw", "ip"), ("gw6", "ip6")] {
+                let has = |key: &str| outcome(live, diff, &format!("{nic}.{key}")).is_some();
+                if has(gateway) && !has(address) && !goes {
+                    let problem = format!("`{nic}` would have `{gateway}` without `{address}`, which Proxmox refuses");
+                    diff.problems.push(Problem::new(format!("{nic}.{gateway}"), problem));
+                }
+            }
+        }
+    }
+
+    fn check_balloon(&self, live: &Leaves, diff: &mut Diff) {
+        let is_written = |path: &&str| diff.leaf(path).is_some_and(|leaf| leaf.after.is_some());
+        let Some(path) = ["balloon", "memory"].into_iter().find(is_written) else { return };
+        let size = |path: &str| {
+            let field = self.schema.field(path)?;
+            outcome(live, diff, path).cloned().or_else(|| Some(field.ty.read(field.default?)))?.to_text()
+        };
+        if let Some((least, most)) = size("balloon").zip(size("memory"))
+            && parse_size(&least, MIB).zip(parse_size(&most, MIB)).is_some_and(|(least, most)| least > most)
+        {
+            diff.problems.push(Problem::new(path, "the VM's `balloon` would be more than its `memory`"));
+        }
     }
 
     fn check_boot_order(&self, desired: &Desired, live: &Live, diff: &mut Diff) {
@@ -141,6 +177,11 @@ pub fn stays_up(case: &Case, desired: &Desired) -> bool {
     let stated = |path: &str| desired.leaves.get(path).filter(|_| !case.ignores(path));
     stated("state").and_then(Value::as_str) != Some("stopped")
         && stated("template").and_then(Value::as_bool) != Some(true)
+}
+
+/// The value of a leaf once the changes are made.
+fn outcome<'a>(live: &'a Leaves, diff: &'a Diff, path: &str) -> Option<&'a Value> {
+    diff.leaf(path).map_or(live.get(path), |leaf| leaf.after.as_ref())
 }
 
 fn offline(case: &Case, node: &str) -> Option<String> {

@@ -191,7 +191,8 @@ fn disks() -> Vec<Field> {
         choice("rerror", &["ignore", "report", "stop"], "What a read error does."),
         choice("werror", &["enospc", "ignore", "report", "stop"], "What a write error does."),
     ];
-    drive.extend(OPERATION_LIMITS.iter().map(|name| Field::new(name, Type::COUNT, "An I/O limit.").live()));
+    let limit = |name: &str| if name.ends_with("_length") { Type::Int(1, i64::MAX) } else { Type::COUNT };
+    drive.extend(OPERATION_LIMITS.iter().map(|name| Field::new(name, limit(name), "An I/O limit.").live()));
     drive.extend(RATE_LIMITS.iter().map(|name| Field::new(name, FRACTION, "An I/O limit in MB/s.").live()));
     let emulated = vec![
         flag("ssd", false, "Show it as an SSD."),
@@ -247,8 +248,12 @@ fn nic() -> Field {
 
 fn devices() -> Vec<Field> {
     let mapping = Field::new("mapping", ID, "A resource mapping, which a token can use.");
+    let address = Type::pattern(
+        r"([0-9A-Fa-f]{4,}:)?[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}(\.[0-9A-Fa-f])?",
+        "a PCI address such as 0000:01:00.0",
+    );
     let pci = vec![
-        Field::new("host", Type::list(Type::TEXT, ';'), "The host's PCI addresses.").bare().root_only(),
+        Field::new("host", Type::list(address, ';'), "The host's PCI addresses.").bare().root_only(),
         mapping.clone(),
         flag("pcie", false, "Plug it into PCI Express."),
         flag("rombar", true, "Show its ROM."),

@@ -54,6 +54,13 @@ impl Guests {
         }
     }
 
+    /// Whether a change merely writes a default out, or leaves one out.
+    fn spells_default(&self, leaf: &LeafChange) -> bool {
+        let default = self.schema.field(&leaf.path).and_then(|field| Some(field.ty.read(field.default?)));
+        let [before, after] = [&leaf.before, &leaf.after].map(|value| value.as_ref().or(default.as_ref()));
+        before == after
+    }
+
     pub(super) fn applies_pending_on_write(&self, guest: &Guest) -> bool {
         self.flavour == Flavour::Vm && !guest.running
     }
@@ -88,10 +95,14 @@ impl Guests {
         let is_ours = |device: &&str| {
             ours.iter().any(|leaf| leaf.path.split('.').nth(1) == Some(device) || then.text(&leaf.path) == Some(device))
         };
-        let others = |leaves: &Leaves| {
-            leaves.texts("boot.order").into_iter().filter(|device| !is_ours(device)).collect::<String>()
+        let [before, mut after] = [&now, &then]
+            .map(|leaves| leaves.texts("boot.order").into_iter().filter(|device| !is_ours(device)).collect::<Vec<_>>());
+        // It also appends a CD-ROM whose medium is written.
+        let holds_our_medium = |slot: &str| {
+            stated(&format!("disks.{slot}.cdrom")) || case.wrote(&format!("disks.{slot}")) || seed::is_in(case, slot)
         };
-        foreign.retain(|leaf| leaf.path != "boot.order" || others(&now) != others(&then));
+        while after.pop_if(|slot| !before.contains(slot) && holds_our_medium(slot)).is_some() {}
+        foreign.retain(|leaf| if leaf.path == "boot.order" { before != after } else { !self.spells_default(leaf) });
         (ours, foreign)
     }
 }

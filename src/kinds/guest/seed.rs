@@ -57,6 +57,15 @@ fn drive<'a>(guest: &'a Guest) -> Option<Drive<'a>> {
     drives.find(|drive| drive.is_cloud_init() || is_seed(&drive.volume))
 }
 
+/// Whether `slot` is where pxctl puts the guest's cloud-init data, or has just taken it from.
+pub fn is_in(case: &Case, slot: &str) -> bool {
+    let stated = case.goal.desired().is_some_and(|desired| desired.leaves.keys().any(|path| is_first_boot(path)));
+    guest_of(case).is_some_and(|guest| match drive(guest) {
+        Some(drive) => stated && drive.slot == slot,
+        None => awaits_restart(case, guest) && guest.config.get(slot).is_some_and(|text| text.starts_with("none,")),
+    })
+}
+
 /// The slot that cloud-init data is in, or should go to.
 fn slot<'a>(case: &Case<'a>, stated: &'a Leaves) -> Option<&'a str> {
     let guest = guest_of(case);
