@@ -140,3 +140,18 @@ fn a_guest_under_ha_is_waited_for_and_not_moved_back() {
     lab.converge_with("--restart 104");
     assert_eq!([lab.node(104), lab.status(104), lab.config(104, "cores")], ["pve2", "running", "2"]);
 }
+
+#[test]
+fn the_machine_version_that_proxmox_pins_for_windows_is_nobody_elses_change() {
+    let lab = Lab::applied(vm(&[DISK, "ostype: l26"]));
+    lab.edit("l26", "win11");
+    lab.converge_with("--restart 104");
+    assert!(lab.config(104, "machine").starts_with("pc-i440fx-"));
+
+    // Another chipset is someone's doing.
+    let lab = Lab::applied(vm(&[DISK, "ostype: l26"]));
+    lab.edit("l26", "win11");
+    lab.converge();
+    lab.configure(104, "machine=q35");
+    lab.refuses("--restart 104").says("--overwrite 104");
+}

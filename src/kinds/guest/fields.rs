@@ -73,7 +73,13 @@ pub fn tail() -> Vec<Field> {
         flag("onboot", false, "Start it when its node boots.").live().needs(OPTIONS),
         Field::new("startup", Type::Props(startup), "Start-up and shutdown behaviour.").live().needs(OPTIONS),
         flag("protection", false, "Proxmox's own guard against removing it or its disks.").live().needs(OPTIONS),
-        Field::new("hookscript", VOLUME, "A snippet that the node runs around its start and stop.").live().root_only(),
+        shaped(
+            "hookscript",
+            (r"[A-Za-z][\w.-]*:.+", "a script as `STORAGE:snippets/NAME`"),
+            "A snippet that the node runs around its start and stop.",
+        )
+        .live()
+        .root_only(),
         Field::new("extra", Type::Open, "Any other Proxmox option, as text."),
         text("ipv4", "Its stated IPv4 address, or else the one that it reports.").role(Role::Computed),
         text("ipv6", "Its stated IPv6 address, or else the one that it reports.").role(Role::Computed),

@@ -18,7 +18,12 @@ pub fn schema() -> Schema {
         flag("fuse", false, "Allow FUSE mounts.").root_only(),
         flag("mknod", false, "Allow making device nodes.").root_only(),
         flag("force_rw_sys", false, "Mount /sys writable.").root_only(),
-        Field::new("mount", Type::set(Type::TEXT, ';'), "File system types that it may mount.").root_only(),
+        Field::new(
+            "mount",
+            Type::set(Type::pattern(r"\w+", "a file system type such as `nfs`"), ';'),
+            "File system types that it may mount.",
+        )
+        .root_only(),
     ];
     let own = vec![
         shaped(

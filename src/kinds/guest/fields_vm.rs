@@ -56,7 +56,9 @@ fn compute() -> Vec<Field> {
             .wire("hv-vendor-id"),
         shaped("phys_bits", (r"host|[89]|[1-5]\d|6[0-4]", "8 to 64, or `host`"), "Physical address bits, or `host`.")
             .wire("phys-bits"),
-        Field::new("guest_phys_bits", Type::Int(32, 64), "Address bits open to the guest.").wire("guest-phys-bits"),
+        Field::new("guest_phys_bits", Type::Int(32, 64), "Address bits open to the guest.")
+            .wire("guest-phys-bits")
+            .since(9, 0),
         text("reported_model", "The model that a custom CPU reports.").wire("reported-model"),
     ];
     vec![

@@ -102,7 +102,23 @@ impl Guests {
             stated(&format!("disks.{slot}.cdrom")) || case.wrote(&format!("disks.{slot}")) || seed::is_in(case, slot)
         };
         while after.pop_if(|slot| !before.contains(slot) && holds_our_medium(slot)).is_some() {}
-        foreign.retain(|leaf| if leaf.path == "boot.order" { before != after } else { !self.spells_default(leaf) });
+        let turns_windows = ours.iter().any(|leaf| leaf.path == "ostype")
+            && then.text("ostype").is_some_and(|family| family.starts_with('w'));
+        foreign.retain(|leaf| match leaf.path.as_str() {
+            "boot.order" => before != after,
+            "machine.type" if turns_windows && pins(now.text(&leaf.path), then.text(&leaf.path)) => false,
+            _ => !self.spells_default(leaf),
+        });
         (ours, foreign)
     }
+}
+
+/// Whether `after` is the chipset `before` with a version, as Proxmox writes it for a VM that becomes Windows.
+fn pins(before: Option<&str>, after: Option<&str>) -> bool {
+    let prefix = match before {
+        None | Some("pc") => "pc-i440fx-",
+        Some("q35") => "pc-q35-",
+        Some(_) => return false,
+    };
+    after.is_some_and(|machine| machine.starts_with(prefix))
 }
