@@ -1,42 +1,25 @@
 //! A value whose shape Proxmox refuses is refused first. A replacement would otherwise destroy, and then fail to create.
 
-use std::path::Path;
-
 use crate::support::*;
 
 const KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f";
 
-/// The path of each attribute of `kind` that takes text or a list of it, with a first slot for each family.
-fn text_attributes(kind: &str) -> Vec<Vec<String>> {
-    let reference = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/reference.md")).unwrap();
-    let section = reference.split("\n## `").find(|section| section.starts_with(&format!("{kind}`"))).unwrap();
-    let rows = section.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("` | "));
-    let rows = rows.filter(|(_, rest)| rest.trim_start_matches("list of ").starts_with("text"));
-    rows.map(|(path, _)| path.split('.').map(|name| name.split('-').next().unwrap().to_owned()).collect()).collect()
-}
-
-/// A guest that can be made, but for `value` at `path`.
-fn guest_with(kind: &str, path: &[String], value: &str) -> Value {
+/// A guest that can be made, but for `value` as that attribute.
+fn guest_with(kind: &str, attribute: &Attribute, value: &str) -> Value {
     let disk = json!({ "storage": "local-lvm", "size": 1 });
     let mut guest = json!({ "node": "pve1", "state": "stopped" });
     if kind == "container" {
         (guest["ostemplate"], guest["disks"]) = (json!(OSTEMPLATE), json!({ "rootfs": disk }));
     }
-    let (last, parents) = path.split_last().unwrap();
-    let place = parents.iter().fold(&mut guest, |place, name| match name.as_str() {
-        "rules[]" => {
-            place["rules"] = json!([{ "type": "in", "action": "ACCEPT" }]);
-            &mut place["rules"][0]
-        }
-        _ => &mut place[name],
-    });
-    match parents.last().map(String::as_str) {
-        Some("scsi0" | "mp0" | "rootfs") if ["volume", "cdrom"].contains(&last.as_str()) => *place = json!({}),
-        Some("scsi0" | "mp0") => *place = disk,
-        Some("net0") => *place = json!({ "bridge": "vmbr0" }),
+    let parent = attribute.parent(&mut guest);
+    match attribute.path.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["disks", _, "volume" | "cdrom"] => *parent = json!({}),
+        ["disks", _, _] => *parent = disk,
+        ["networks", _, _] => *parent = json!({ "bridge": "vmbr0" }),
+        [_, "rules[]", _] => *parent = json!({ "type": "in", "action": "ACCEPT" }),
         _ => {}
     }
-    place[last] = json!(value);
+    *attribute.place(&mut guest) = json!(value);
     json!({ kind: { "odd": guest } })
 }
 
@@ -45,10 +28,10 @@ fn nonsense_in_any_text_of_a_guest_is_refused_before_a_write_or_else_accepted() 
     for kind in ["vm", "container"] {
         let lab = Lab::new();
         lab.add_ostemplate();
-        let attributes = text_attributes(kind);
+        let attributes: Vec<_> = attributes_of(kind).into_iter().filter(|attribute| attribute.ty == "text").collect();
         assert!(attributes.len() > 30);
-        for path in attributes {
-            lab.manifest(guest_with(kind, &path, "not valid!").to_string());
+        for attribute in attributes {
+            lab.manifest(guest_with(kind, &attribute, "not valid!").to_string());
             let run = lab.apply("");
             if lab.vmids().is_empty() {
                 run.exits(1).writes_nothing().says("cluster.yaml:");

@@ -9,6 +9,7 @@
 mod support;
 
 mod access;
+mod attributes;
 mod checks;
 mod clones;
 mod cloud_init;

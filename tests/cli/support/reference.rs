@@ -1,0 +1,53 @@
+//! The attributes of each kind, as the generated reference page lists them.
+
+use std::path::Path;
+
+use super::{Value, json};
+
+pub struct Attribute {
+    /// A family of slots is its first slot, and `rules[]` the first of the list.
+    pub path: Vec<String>,
+    /// Of the attribute, or of its items if it is a list.
+    pub ty: String,
+    pub default: String,
+    pub meaning: String,
+}
+
+pub fn attributes_of(kind: &str) -> Vec<Attribute> {
+    let reference = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/reference.md")).unwrap();
+    let section = reference.split("\n## `").find(|section| section.starts_with(&format!("{kind}`"))).unwrap();
+    let read = |line: &str| {
+        let cells: Vec<&str> = line.splitn(5, '|').map(str::trim).collect();
+        let first_slot = |name: &str| name.split('-').next().unwrap().to_owned();
+        Attribute {
+            path: cells[1].trim_matches('`').split('.').map(first_slot).collect(),
+            ty: cells[2].trim_start_matches("list of ").to_owned(),
+            default: cells[3].trim_matches('`').to_owned(),
+            meaning: cells[4].to_owned(),
+        }
+    };
+    section.lines().filter(|line| line.starts_with("| `")).map(read).collect()
+}
+
+impl Attribute {
+    pub fn name(&self) -> String {
+        self.path.join(".")
+    }
+
+    /// The map in a resource's `body` that holds it, which is made if need be.
+    pub fn parent<'a>(&self, body: &'a mut Value) -> &'a mut Value {
+        self.path[..self.path.len() - 1].iter().fold(body, |place, name| match name.strip_suffix("[]") {
+            Some(list) => {
+                if place[list].is_null() {
+                    place[list] = json!([{}]);
+                }
+                &mut place[list][0]
+            }
+            None => &mut place[name],
+        })
+    }
+
+    pub fn place<'a>(&self, body: &'a mut Value) -> &'a mut Value {
+        &mut self.parent(body)[self.path.last().unwrap()]
+    }
+}
