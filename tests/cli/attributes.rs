@@ -1,4 +1,4 @@
-//! Each attribute of each kind is set on its own, and then taken out again. Either the plan refuses, or the apply settles.
+//! Attributes are set one at a time, and then taken out again. Either the plan refuses, or the apply settles.
 
 use crate::support::*;
 
