@@ -287,6 +287,9 @@ pub struct ServeArgs {
     /// Append a line of JSON for each request
     #[arg(long, value_name = "FILE")]
     pub log: Option<PathBuf>,
+    /// Keep the cluster in this folder, and start from what it holds
+    #[arg(long, value_name = "FOLDER")]
+    pub folder: Option<PathBuf>,
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
