@@ -58,4 +58,5 @@ mod sweep;
 mod talos;
 mod teams;
 mod terminal;
+mod upgrade;
 mod uptime;

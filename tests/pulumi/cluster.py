@@ -24,10 +24,10 @@ def poll(probe):
 
 
 class Cluster:
-    def __init__(self, folder, name="requests"):
+    def __init__(self, folder, name="requests", arguments=()):
         self.log = folder / f"{name}.jsonl"
         self.server = subprocess.Popen(
-            [PROGRAMS / "pxctl", "sandbox", "serve", "--log", self.log], stdout=subprocess.PIPE
+            [PROGRAMS / "pxctl", "sandbox", "serve", "--log", self.log, *arguments], stdout=subprocess.PIPE
         )
         self.config = json.loads(self.server.stdout.readline())
         self.environment = {f"PXCTL_{name.upper()}": value for name, value in self.config.items()}

@@ -64,9 +64,17 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn start(major: u8) -> Self {
+        Self::start_from(major, None)
+    }
+
+    /// The cluster that a sandbox has left in this folder, or else a new one in memory.
+    pub fn start_from(major: u8, folder: Option<&Path>) -> Self {
         let log = NamedTempFile::new().unwrap();
         let mut command = Command::new(binary());
         command.args(["sandbox", "serve", "--pve", &major.to_string(), "--log"]).arg(log.path());
+        if let Some(folder) = folder {
+            command.arg("--folder").arg(folder);
+        }
         let mut server = Guard(command.env_clear().stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap());
         let mut line = String::new();
         BufReader::new(server.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();

@@ -43,9 +43,22 @@ impl Lab {
     }
 
     pub fn on(major: u8) -> Self {
+        Self::around(Cluster::start(major), TempDir::new().unwrap())
+    }
+
+    /// A lab whose cluster starts from a copy of a sandbox's `cluster.jsonl`.
+    pub fn restored(major: u8, saved: &Path) -> Self {
+        let root = TempDir::new().unwrap();
+        let folder = root.path().join("served");
+        fs::create_dir(&folder).unwrap();
+        fs::copy(saved, folder.join("cluster.jsonl")).unwrap();
+        Self::around(Cluster::start_from(major, Some(&folder)), root)
+    }
+
+    fn around(cluster: Cluster, root: TempDir) -> Self {
         let lab = Self {
-            cluster: Cluster::start(major),
-            root: TempDir::new().unwrap(),
+            cluster,
+            root,
             folder: RefCell::default(),
             environment: RefCell::default(),
             selection: RefCell::new("-f cluster.yaml".into()),

@@ -1,0 +1,2 @@
+ha_group:
+  home: { nodes: { pve1: 2, pve2: 1 } }

@@ -1,0 +1,4 @@
+group:
+  ops: {}
+acl:
+  ops: { path: /vms, roles: [PVEAuditor, PVEVMUser], groups: [ops] }

@@ -1,0 +1,2 @@
+pool:
+  team: { comment: The team, storages: [shared] }

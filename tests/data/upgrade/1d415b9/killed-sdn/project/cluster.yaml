@@ -1,0 +1,4 @@
+sdn_zone:
+  lan: { type: simple }
+sdn_vnet:
+  dmz: { zone: lan }
