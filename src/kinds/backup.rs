@@ -30,6 +30,8 @@ pub(super) fn retention() -> Field {
     Field::new("prune_backups", Type::Props(fields), "Which backups to keep.").wire("prune-backups")
 }
 
+/// A job that was made without an ID has a UUID. One in the old `vzdump.cron` has a `:` in an ID that does not last.
+const JOB_ID: Type = Type::pattern("[A-Za-z0-9][A-Za-z0-9_-]+", "at least two letters, digits, `_` or `-`");
 const NEED_STORAGE: [&str; 2] = ["notes_template", "protected"];
 
 fn vmids(value: Option<&Value>) -> impl Iterator<Item = u32> {
@@ -47,7 +49,9 @@ impl Table for Jobs {
         let flag = |name, default, doc| Field::new(name, Type::Bool, doc).default(default);
         let fleecing = vec![flag("enabled", "0", "Use it.").bare(), id("storage", "Where the buffer is kept.")];
         let fields = vec![
-            Field::new("name", Type::CONFIG_ID, "The job's ID.").wire(Self::ID).role(Role::Setting),
+            Field::new("name", JOB_ID, "The job's ID. That of a new job begins with a letter.")
+                .wire(Self::ID)
+                .role(Role::Setting),
             Field::new("schedule", Type::TEXT, "A calendar event, such as `mon..fri 02:30`.").required().kept(),
             id("storage", "Where the backups go."),
             Field::new("guests", Type::set(Type::VMID, ','), "Back up these VMIDs.").wire("vmid"),
@@ -127,6 +131,10 @@ impl Table for Jobs {
 
     async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {
         let Some(desired) = case.goal.desired().filter(|_| !diff.is_empty()) else { return Ok(()) };
+        if case.live().is_none() && case.key.is_some_and(|key| key.id().starts_with(|c: char| c.is_ascii_digit())) {
+            let problem = Problem::new("name", "Proxmox makes no job with an ID that begins with a digit");
+            preflight.problems.push(problem.hint("state a `name` that begins with a letter"));
+        }
         let changed = |path: &str| desired.leaves.text(path).filter(|_| diff.touches(path));
         if let Some(storage) = changed("storage") {
             preflight.defined_storage("storage", storage);

@@ -108,7 +108,7 @@ pub trait Kind: Send + Sync {
         Some(Key::new(self.name(), id))
     }
 
-    /// The objects that the caller can see and that a manifest could state, in any order.
+    /// The objects that the caller can see, in any order, without those that are built in.
     async fn list(&self, reader: &Reader) -> Result<Vec<Key>>;
 
     async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen>;
@@ -138,6 +138,11 @@ pub trait Kind: Send + Sync {
     /// The leaves that a manifest for this object should state.
     fn export(&self, live: &Live) -> Leaves {
         compare::worth_stating(self.schema(), &live.leaves)
+    }
+
+    /// What the object has beyond its exported leaves, and a copy would therefore lack.
+    async fn omissions(&self, _reader: &Reader, _key: &Key, _live: &Live) -> Result<Vec<export::Omission>> {
+        Ok(Vec::new())
     }
 
     /// For an [`Identity::Allocated`]: the object whose marker has this stack and address.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::compare::{compare, worth_stating};
+use super::export::{Omission, Reason, unknown_options};
 use super::permissions::Permissions;
 use super::preflight::Preflight;
 use super::row::{self, Reset};
@@ -38,6 +39,8 @@ pub(super) trait Table: Send + Sync {
     const SPECIAL: &[&str] = &[];
     /// Whether the cluster's listing shows these objects.
     const IN_CLUSTER_LISTING: bool = false;
+    /// Whether the objects that are out of reach come with Proxmox. An export names any others that it leaves out.
+    const HAS_BUILT_INS: bool = true;
 
     fn schema() -> Schema;
 
@@ -103,6 +106,11 @@ pub(super) trait Table: Send + Sync {
 
     /// Takes out of an export what Proxmox would make up again.
     fn tidy_export(_leaves: &mut Leaves) {}
+
+    /// The secrets that an object with these leaves has, and that Proxmox does not return.
+    fn secrets(_leaves: &Leaves) -> Vec<&'static str> {
+        Vec::new()
+    }
 }
 
 /// A present object's [`Detail`] is its row, as [`Json`].
@@ -147,7 +155,7 @@ impl<T: Table + 'static> Kind for Plain<T> {
 
     async fn list(&self, reader: &Reader) -> Result<Vec<Key>> {
         let rows = T::rows(reader).await?;
-        let made = rows.iter().filter(|(_, row)| T::out_of_reach(row).is_none());
+        let made = rows.iter().filter(|(_, row)| !T::HAS_BUILT_INS || T::out_of_reach(row).is_none());
         Ok(made.map(|(id, _)| Key::new(self.name(), id)).collect())
     }
 
@@ -242,6 +250,13 @@ impl<T: Table + 'static> Kind for Plain<T> {
         let mut leaves = worth_stating(&self.schema, &live.leaves);
         T::tidy_export(&mut leaves);
         leaves
+    }
+
+    async fn omissions(&self, reader: &Reader, key: &Key, live: &Live) -> Result<Vec<Omission>> {
+        let rows = T::rows(reader).await?;
+        let row = rows.get(key.id()).unwrap_or(&Json::Null);
+        let secrets = T::secrets(&live.leaves).into_iter().map(|name| Omission::new(name, Reason::Secret));
+        Ok(secrets.chain(unknown_options(self.schema.fields(), row, &[T::ID])).collect())
     }
 }
 

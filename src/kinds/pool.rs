@@ -15,7 +15,7 @@ pub(super) fn kind() -> Box<dyn Kind> {
 }
 
 pub(super) fn name_type() -> Type {
-    Type::pattern(r"[A-Za-z0-9_][\w.-]*(/[A-Za-z0-9_][\w.-]*){0,2}", "a pool name, such as team or team/web")
+    Type::pattern(r"[A-Za-z0-9_.-]+(/[A-Za-z0-9_.-]+){0,2}", "a pool name, such as team or team/web")
 }
 
 struct Pools;

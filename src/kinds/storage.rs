@@ -84,6 +84,7 @@ impl Table for Storages {
     const ID: &str = "storage";
     const PRIVILEGES: (&str, &str) = ("Datastore.Audit", "Datastore.Allocate");
     const IN_CLUSTER_LISTING: bool = true;
+    const HAS_BUILT_INS: bool = false;
 
     fn schema() -> Schema {
         let text = |name, doc| Field::new(name, Type::TEXT, doc);
@@ -163,6 +164,15 @@ impl Table for Storages {
         row.text("type")
             .filter(|kind| !NAMES.contains(kind))
             .map(|kind| format!("is of type {kind}, which pxctl does not manage"))
+    }
+
+    fn secrets(leaves: &Leaves) -> Vec<&'static str> {
+        match leaves.text("type") {
+            Some("pbs") if leaves.has("encryption_key") => vec!["password", "encryption_key"],
+            Some("pbs" | "cifs") if leaves.has("username") => vec!["password"],
+            Some("rbd" | "cephfs") if leaves.has("monhost") => vec!["keyring"],
+            _ => Vec::new(),
+        }
     }
 
     fn complete(leaves: &mut Leaves) -> Vec<Problem> {
@@ -248,6 +258,10 @@ impl Table for Storages {
         let usual = format!("/mnt/pve/{}", leaves.text("name").unwrap_or_default());
         if leaves.text("type") != Some("dir") && leaves.text("path") == Some(&usual) {
             leaves.remove("path");
+        }
+        // Proxmox reports it for the types that are always shared.
+        if !matches!(leaves.text("type"), Some("dir" | "lvm")) {
+            leaves.remove("shared");
         }
     }
 }

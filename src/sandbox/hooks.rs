@@ -12,6 +12,7 @@ use super::error::{Error, Result};
 use super::http::Reply;
 use super::simulation::Simulation;
 use super::state::Cluster;
+use super::state::node::Interfaces;
 use super::text::Map;
 
 #[derive(Deserialize)]
@@ -38,6 +39,11 @@ struct ClusterChange {
     storage_lock_ms: Option<u64>,
     ha_delay_ms: Option<u64>,
     ha_frozen: Option<bool>,
+    #[serde(default)]
+    failing_reload: BTreeMap<String, bool>,
+    /// By node and name, as if written into the node's file and reloaded.
+    #[serde(default)]
+    interfaces: BTreeMap<String, Interfaces>,
 }
 
 #[derive(Deserialize)]
@@ -56,6 +62,7 @@ struct GuestChange {
     node: Option<String>,
     silent_agent: Option<bool>,
     ignore_shutdown: Option<bool>,
+    lxc: Option<Vec<(String, String)>>,
 }
 
 fn missing(what: &str) -> Error {
@@ -111,7 +118,13 @@ fn set_member<T: Ord>(set: &mut BTreeSet<T>, member: T, present: Option<bool>) {
 fn change_cluster(cluster: &mut Cluster, change: ClusterChange) -> Result<()> {
     change.online.keys().try_for_each(|node| cluster.check_node_exists(node))?;
     change.capacity.keys().try_for_each(|storage| cluster.storage(storage).map(drop))?;
+    for (node, interfaces) in change.interfaces {
+        cluster.nodes.get_mut(&node).ok_or_else(|| missing("node"))?.interfaces.extend(interfaces);
+    }
     let conditions = &mut cluster.conditions;
+    for (node, fails) in change.failing_reload {
+        set_member(&mut conditions.failing_reloads, node, Some(fails));
+    }
     conditions.quorate = change.quorate.unwrap_or(conditions.quorate);
     conditions.capacities.extend(change.capacity);
     conditions.ha_frozen = change.ha_frozen.unwrap_or(conditions.ha_frozen);
@@ -145,6 +158,9 @@ fn change_cluster(cluster: &mut Cluster, change: ClusterChange) -> Result<()> {
 fn change_guest(cluster: &mut Cluster, vmid: u32, change: GuestChange) -> Result<()> {
     set_member(&mut cluster.conditions.silent_agents, vmid, change.silent_agent);
     set_member(&mut cluster.conditions.ignoring_shutdown, vmid, change.ignore_shutdown);
+    if let Some(lines) = change.lxc {
+        cluster.conditions.lxc_lines.insert(vmid, lines);
+    }
     if let Some(lock) = change.lock
         && !cluster.set_lock(vmid, Some(lock.as_str()).filter(|lock| !lock.is_empty()))
     {

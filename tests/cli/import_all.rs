@@ -147,8 +147,12 @@ fn random_guests_import_in_both_formats_to_an_empty_plan() {
         run.never_says("differs");
         assert_eq!(without_markers(lab.dump()), without_markers(before), "seed {seed}");
         let manifest = lab.read(&format!("cluster.{format}"));
-        assert_eq!(manifest, exported, "seed {seed}");
-        for unwanted in ["hunter2", "***", "password", "uuid", "vmgenid", "BC:24", "digest", "vm-1", "pxctl"] {
+        let (blocks, remarks) = exported.rsplit_once("\n# Left out unless").unwrap();
+        assert_eq!(manifest, blocks, "seed {seed}: {remarks}");
+        assert!(!manifest.contains("hunter2"), "seed {seed}");
+        let is_stated = |line: &&str| !line.trim_start().starts_with("# Left out");
+        let manifest = manifest.lines().filter(is_stated).collect::<Vec<_>>().join("\n");
+        for unwanted in ["***", "password", "uuid", "vmgenid", "BC:24", "digest", "vm-1", "pxctl"] {
             assert!(!manifest.contains(unwanted), "seed {seed} has {unwanted}:\n{manifest}");
         }
         lab.converge().writes_nothing();

@@ -1,62 +1,88 @@
 //! Live objects as the blocks of a manifest.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
 
+use super::omissions;
 use super::select::Found;
-use crate::kinds::export::{decoded, prune};
-use crate::kinds::{self, Desired, Kind};
+use crate::kinds::export::{Block, Omission, Reason};
+use crate::kinds::{self, Desired, Kind, Links};
 use crate::manifest::{Draft, Section};
-use crate::model::{Address, InstanceKey, Key, Value};
+use crate::model::{Address, InstanceKey, Key};
 use crate::pve::Cluster;
 use crate::render::draft;
 use crate::schema::Leaves;
 
-/// What only one resource of a stack may state, such as an IP address, and which one does.
-#[derive(Default)]
-pub struct Claims(HashMap<Key, Address>);
-
-impl Claims {
-    pub fn of<'a>(instances: impl Iterator<Item = &'a Desired>) -> Self {
-        let claims = |desired: &'a Desired| {
-            let links = kinds::by_name(&desired.address.kind).map(|kind| kind.links(desired, &Cluster::default()));
-            links.into_iter().flat_map(|links| links.exclusive).map(|(key, _)| (key, desired.address.clone()))
-        };
-        Self(instances.flat_map(claims).collect())
-    }
-
-    /// The leaves for a new block. Of two guests with one IP address, the second leaves its own unstated.
-    pub fn statable(&mut self, Found { kind, live, .. }: &Found, address: &Address) -> Result<Leaves, String> {
-        let (kind, mut leaves) = (*kind, kind.export(live));
-        loop {
-            let decoded = prune(kind, address, &mut leaves).ok_or("no manifest could state it as it is")?;
-            let (lifecycle, choices, wants) = Default::default();
-            let desired = Desired {
-                address: address.clone(),
-                leaves: decoded,
-                lifecycle,
-                choices,
-                wants,
-                folder: Path::new("").into(),
-            };
-            let exclusive = kind.links(&desired, &Cluster::default()).exclusive;
-            match exclusive.iter().find_map(|(key, path)| Some((key, path, self.0.get(key)?))) {
-                Some((_, path, _)) if kind.is_marked() && leaves.remove(path).is_some() => continue,
-                Some((key, _, other)) => return Err(format!("{other} states {key} already")),
-                None => self.0.extend(exclusive.into_iter().map(|(key, _)| (key, address.clone()))),
-            }
-            // A name that follows from the label need not be said twice.
-            let mut shorter = leaves.clone();
-            let is_implied = shorter.remove("name").is_some()
-                && decoded_name(kind, address, &shorter) == desired.leaves.get("name").cloned();
-            return Ok(if is_implied { shorter } else { leaves });
-        }
-    }
+/// An instance that gets a new block, or a place in a group's.
+pub struct Instance {
+    pub address: Address,
+    pub kind: &'static dyn Kind,
+    pub leaves: Leaves,
+    pub omissions: Vec<Omission>,
 }
 
-fn decoded_name(kind: &dyn Kind, address: &Address, leaves: &Leaves) -> Option<Value> {
-    let (mut decoded, faults) = decoded(kind, address, leaves);
-    decoded.remove("name").filter(|_| faults.is_empty())
+/// What the instances of a stack state that bears on a new one.
+pub struct Claims<'a> {
+    cluster: &'a Cluster,
+    /// What only one may state, such as an IP address.
+    exclusive: HashMap<Key, Address>,
+    /// Their own keys.
+    owned: HashMap<Key, Address>,
+    /// The keys that none may have, such as the VMID that a volume bears.
+    avoided: HashMap<Key, Address>,
+}
+
+impl<'a> Claims<'a> {
+    pub fn of(cluster: &'a Cluster, instances: &[(Desired, Option<Key>)]) -> Self {
+        let (exclusive, owned, avoided) = Default::default();
+        let mut claims = Self { cluster, exclusive, owned, avoided };
+        for (desired, key) in instances {
+            if let Some(kind) = kinds::by_name(&desired.address.kind) {
+                claims.add(&desired.address, key.as_ref(), kind.links(desired, cluster));
+            }
+        }
+        claims
+    }
+
+    fn add(&mut self, address: &Address, key: Option<&Key>, links: Links) {
+        self.owned.extend(key.map(|key| (key.clone(), address.clone())));
+        self.exclusive.extend(links.exclusive.into_iter().map(|(key, _)| (key, address.clone())));
+        self.avoided.extend(links.avoids.into_iter().map(|(key, _)| (key, address.clone())));
+    }
+
+    /// The block for an object, as it fits beside the others. Of two guests with one IP address, the second leaves
+    /// its own unstated.
+    pub fn block(&self, Found { kind, key, live, .. }: &Found, address: &Address) -> Result<Block, String> {
+        let mut block = Block::of(*kind, key, live, address, self.cluster)?;
+        let Links { exclusive, avoids, .. } = kind.links(&block.desired, self.cluster);
+        if let Some(other) = self.avoided.get(key) {
+            return Err(format!("{other} bears {key}, and would be destroyed with it"));
+        }
+        if let Some((key, other)) = avoids.iter().find_map(|(key, _)| Some((key, self.owned.get(key)?))) {
+            return Err(format!("{key} is that of {other}, so this is part of that guest"));
+        }
+        for (key, path) in &exclusive {
+            if let Some(other) = self.exclusive.get(key)
+                && !(kind.is_marked() && block.leave_out(path, Reason::Duplicate))
+            {
+                return Err(format!("{other} states {key} already"));
+            }
+        }
+        // Two NICs of one guest may have the same address too.
+        for (index, (key, path)) in exclusive.iter().enumerate() {
+            if exclusive[..index].iter().any(|(earlier, _)| earlier == key) {
+                block.leave_out(path, Reason::Duplicate);
+            }
+        }
+        Ok(block)
+    }
+
+    /// Adds a block to the stack. `omissions` are those that its kind reported.
+    pub fn admit(&mut self, found: &Found, mut block: Block, mut omissions: Vec<Omission>) -> Instance {
+        self.add(&block.desired.address, Some(&found.key), found.kind.links(&block.desired, self.cluster));
+        block.shorten();
+        omissions.append(&mut block.omissions);
+        Instance { address: block.desired.address, kind: found.kind, leaves: block.leaves, omissions }
+    }
 }
 
 /// What the members of a group have in common, with a reference to `source` wherever they differ.
@@ -120,12 +146,14 @@ fn group(members: &[(&InstanceKey, Draft)], local: &str) -> (Draft, Option<Draft
 }
 
 /// The blocks for these instances, by kind. The indices of a group have to count up from 0.
-pub fn sections(instances: &[(Address, &'static dyn Kind, Leaves)], has_local: impl Fn(&str) -> bool) -> Vec<Section> {
+pub fn sections(instances: &[&Instance], has_local: impl Fn(&str) -> bool) -> Vec<Section> {
     let (mut locals, mut sections) = (Vec::<(String, Draft)>::new(), Vec::new());
     for kind in kinds::all() {
         // Blocks stay in the order of their first instance.
         let (mut blocks, mut positions) = (Vec::<(&str, BTreeMap<&InstanceKey, Draft>)>::new(), HashMap::new());
-        for (address, _, leaves) in instances.iter().filter(|(address, ..)| address.kind == kind.name()) {
+        let mut comments: HashMap<&str, Vec<String>> = HashMap::new();
+        for Instance { address, leaves, omissions, .. } in instances.iter().filter(|it| it.kind.name() == kind.name()) {
+            comments.entry(&address.label).or_default().extend(omissions::comments(&address.key, omissions));
             let position = *positions.entry(&address.label).or_insert(blocks.len());
             blocks.extend((position == blocks.len()).then(|| (address.label.as_str(), BTreeMap::new())));
             blocks[position].1.insert(&address.key, Draft::Map(draft(kind.schema(), leaves)));
@@ -143,7 +171,11 @@ pub fn sections(instances: &[(Address, &'static dyn Kind, Leaves)], has_local: i
             locals.extend(local.map(|list| (name, list)));
             (label.to_owned(), body)
         };
-        sections.push((kind.name().to_owned(), blocks.into_iter().map(block).collect()));
+        let commented = |(label, body): (String, Draft)| match comments.remove(label.as_str()) {
+            Some(comments) if !comments.is_empty() => (label, Draft::Commented(comments, Box::new(body))),
+            _ => (label, body),
+        };
+        sections.push((kind.name().to_owned(), blocks.into_iter().map(block).map(commented).collect()));
     }
     [("locals".to_owned(), locals)].into_iter().chain(sections).collect()
 }

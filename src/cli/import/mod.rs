@@ -2,6 +2,7 @@
 
 mod blocks;
 mod naming;
+mod omissions;
 mod select;
 mod take;
 mod tfstate;
@@ -44,22 +45,29 @@ pub async fn export(console: &Console, args: ExportArgs) -> Outcome {
             console.interruptible(selection.find(&session.reader, &Records::default(), &[])).await??;
         let mut naming = Naming::default();
         let named: Vec<_> = found.iter().map(|found| Ok((naming.invent(found)?, found))).collect::<Result<_>>()?;
-        let mut claims = blocks::Claims::default();
-        let mut drafts = Vec::new();
-        for (address, found) in named {
-            match claims.statable(found, &address) {
-                Ok(leaves) => drafts.push((address, found.kind, leaves)),
+        let omissions = console.interruptible(select::omissions(&session.reader, &found)).await??;
+        let cluster = session.reader.cluster();
+        let (mut claims, mut instances) = (blocks::Claims::of(&cluster, &[]), Vec::new());
+        for ((address, found), omissions) in named.into_iter().zip(omissions) {
+            match claims.block(found, &address) {
+                Ok(block) => instances.push(claims.admit(found, block, omissions)),
+                Err(why) if args.id.is_some() => return Err(Failure::new(format!("{}: {why}", found.key))),
                 Err(why) => skipped.push(Skipped::of(found, why)),
             }
         }
+        let instances = Vec::from_iter(&instances);
         let format = match args.format {
             Syntax::Yaml => Format::Yaml,
             Syntax::Hcl => Format::Hcl,
         };
-        let text = add_blocks(b"", format, &blocks::sections(&drafts, |_| false)).map_err(Failure::new)?;
+        let text = add_blocks(b"", format, &blocks::sections(&instances, |_| false)).map_err(Failure::new)?;
         console.print(&String::from_utf8_lossy(&text));
         let remarks = listed(console, "Left out:", &skipped) + &selection.remark(found.len());
-        remarks.lines().for_each(say);
+        // A manifest that is saved from here has to say what it lacks, too.
+        if !text.is_empty() && !remarks.is_empty() {
+            console.print(&format!("\n{}", remarks.lines().map(|line| format!("# {line}\n")).collect::<String>()));
+        }
+        (omissions::report(&instances) + &remarks).lines().for_each(say);
         Ok(Exit::Done)
     })
     .await
@@ -144,6 +152,9 @@ async fn run(
     }
     if args.id.is_none() {
         propose(console, &takings, &skipped, owned.len(), source);
+    }
+    omissions::report(&Vec::from_iter(takings.iter().filter_map(|it| it.instance.as_ref()))).lines().for_each(say);
+    if args.id.is_none() {
         approve(console, args, takings.len(), &workspace.name).await?;
     }
     let taken = take::take(session, store, &ledger, &takings, &args.place).await?;

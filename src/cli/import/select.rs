@@ -8,14 +8,18 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use crate::cli::args::Filter;
 use crate::cli::doctor::ADVISED;
 use crate::cli::failure::{Failure, Result};
+use crate::kinds::export::Omission;
 use crate::kinds::{self, Desired, Goal, Kind, Live, Query, Reader, Seen};
 use crate::model::{Address, Key, nearest};
 use crate::plan::Records;
 use crate::pve::Cluster;
 use crate::render::safe;
+use crate::schema::Role;
 
 /// A stack that owns these can cut a node off, lose a secret or delete data, so they are taken only when named.
 const ON_REQUEST: [&str; 6] = ["storage", "interface", "firewall", "file", "volume", "api_token"];
+const NO_KIND: &str = "pxctl has no kind for the rest, such as realms, replication jobs, notifications and \
+                       datacenter options.\n";
 /// The client has its own limit on requests. This only bounds memory.
 pub const AT_ONCE: usize = 128;
 
@@ -64,6 +68,12 @@ pub async fn look(
         Seen::Blocked(reason) | Seen::Unavailable { reason, .. } => Some(Err(reason)),
         Seen::Absent(_) => None,
     })
+}
+
+/// For each object, what its kind cannot export.
+pub async fn omissions(reader: &Reader, found: impl IntoIterator<Item = &Found>) -> Result<Vec<Vec<Omission>>> {
+    let reads = stream::iter(found).map(|found| found.kind.omissions(reader, &found.key, &found.live));
+    Ok(reads.buffered(AT_ONCE).try_collect().await?)
 }
 
 fn sorted(mut keys: Vec<Key>) -> Vec<Key> {
@@ -137,7 +147,7 @@ impl Selection {
     pub fn remark(&self, found: usize) -> String {
         let nothing = if found == 0 { "These credentials see nothing to export.\n" } else { "" };
         match self.kinds.is_empty() && !self.filter.narrows() {
-            true => format!("{nothing}Left out unless named with --kind: {}.\n", ON_REQUEST.join(", ")),
+            true => format!("{nothing}Left out unless named with --kind: {}.\n{NO_KIND}", ON_REQUEST.join(", ")),
             false => nothing.to_owned(),
         }
     }
@@ -166,6 +176,15 @@ impl Selection {
                     keys => keys?,
                 },
             };
+            // The cluster lists the guests of an offline node, and nothing else that is there.
+            let is_per_node = kind.schema().field("node").is_some_and(|node| node.role == Role::Setting);
+            if self.covers(kind) && is_per_node && !kind.is_marked() {
+                let asked = |node: &&String| self.filter.nodes.is_empty() || self.filter.nodes.contains(node);
+                for node in cluster.nodes.keys().filter(|node| cluster.is_offline(node)).filter(asked) {
+                    let what = format!("every {} on {node}", kind.name());
+                    skipped.push(Skipped { what, why: format!("node {node} is offline") });
+                }
+            }
             wanted.extend(
                 sorted(keys).into_iter().filter(|key| !self.filter.rules_out(&cluster, key)).map(|key| (kind, key)),
             );

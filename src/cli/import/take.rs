@@ -4,12 +4,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::blocks::{Claims, sections};
+use super::blocks::{Claims, Instance, sections};
 use super::naming::{self, Naming};
-use super::select::{AT_ONCE, Found};
+use super::select::{self, AT_ONCE, Found};
 use crate::apply::{Engine, Stop};
 use crate::cli::args::{ImportArgs, Target};
 use crate::cli::failure::{Exit, Failure, Outcome, Result};
@@ -17,11 +18,11 @@ use crate::cli::memory::write_atomically;
 use crate::cli::session::{Ledger, Session};
 use crate::cli::state::allow_pending;
 use crate::cli::workspace::{Variables, Workspace};
+use crate::kinds::export::Omission;
 use crate::kinds::{Case, Desired, Goal, Query, Seen};
 use crate::manifest::{Format, add_blocks};
 use crate::model::{Address, InstanceKey, Key, Record, Selector};
 use crate::plan::{Change, Consent, Id, Standing, settled, standing};
-use crate::schema::Leaves;
 use crate::state::Store;
 
 pub struct Taking<'a> {
@@ -29,8 +30,8 @@ pub struct Taking<'a> {
     pub change: Change,
     /// The manifests have its address already.
     pub bound: bool,
-    /// What its new block states.
-    leaves: Leaves,
+    /// What is added to the manifest for it, unless it is bound.
+    pub instance: Option<Instance>,
 }
 
 pub enum Verdict<'a> {
@@ -111,13 +112,17 @@ pub async fn judge<'a>(
         let mut change = Change::marking(address, found.kind, &found.key, &found.live, &ledger.header.stack, &consents);
         Ok(match obstacle(session, ledger, found, &mut change).await? {
             Some(failure) => Verdict::Refused(failure),
-            None => Verdict::Take(Box::new(Taking { found, change, bound: false, leaves: Leaves::default() })),
+            None => Verdict::Take(Box::new(Taking { found, change, bound: false, instance: None })),
         })
     };
     let mut verdicts: Vec<Verdict> = stream::iter(found).map(first_look).buffered(AT_ONCE).try_collect().await?;
-    let mut claims = Claims::of(workspace.survey.instances.iter().map(|(desired, _)| desired));
+    let candidates = verdicts.iter().filter_map(|it| if let Verdict::Take(it) = it { Some(it.found) } else { None });
+    let mut omissions = select::omissions(&session.reader, candidates).await?.into_iter();
+    let cluster = session.reader.cluster();
+    let mut claims = Claims::of(&cluster, &workspace.survey.instances);
     for verdict in &mut verdicts {
         let Verdict::Take(taking) = verdict else { continue };
+        let omissions = omissions.next().unwrap_or_default();
         let refusal = match naming.choose(taking.found, args.label.as_deref()) {
             Ok((address, bound)) => {
                 let refusal = occupant(session, ledger, taking.found, &address).await?;
@@ -126,19 +131,29 @@ pub async fn judge<'a>(
             }
             Err(failure) => Some(failure),
         };
-        let refusal = refusal.or_else(|| {
-            let leaves = (!taking.bound).then(|| claims.statable(taking.found, &taking.change.address))?;
-            leaves
-                .map(|leaves| taking.leaves = leaves)
-                .err()
-                .map(|why| Failure::new(format!("{}: {why}", taking.found.key)))
-        });
+        let refusal = refusal.or_else(|| draft(taking, &mut claims, omissions).err());
         if let Some(failure) = refusal {
             *verdict = Verdict::Refused(failure);
         }
     }
     close_gaps(&mut verdicts);
     Ok(verdicts)
+}
+
+/// Gives an object that the manifests lack its block, provided that the next plan would then be empty.
+fn draft(taking: &mut Taking, claims: &mut Claims, omissions: Vec<Omission>) -> Result<()> {
+    if taking.bound {
+        return Ok(());
+    }
+    let key = &taking.found.key;
+    let block =
+        claims.block(taking.found, &taking.change.address).map_err(|why| Failure::new(format!("{key}: {why}")))?;
+    if let Some(work) = block.pending_work.first() {
+        let failure = Failure::refusal(format!("{key} is not settled: the next plan would {work}"));
+        return Err(failure.hint("finish or revert that in Proxmox, and import it then"));
+    }
+    taking.instance = Some(claims.admit(taking.found, block, omissions));
+    Ok(())
 }
 
 /// A `count` cannot skip an index, so a new group with a gap gets its indices as the keys of a `for_each`.
@@ -156,10 +171,12 @@ fn close_gaps(verdicts: &mut [Verdict]) {
         if members.iter().any(|it| matches!(it.change.address.key, InstanceKey::Index(index) if index as usize >= size))
         {
             for taking in &mut members {
-                if let InstanceKey::Index(index) = taking.change.address.key {
-                    taking.change.address.key = InstanceKey::Name(index.to_string());
+                if let (InstanceKey::Index(index), Some(instance)) = (&taking.change.address.key, &mut taking.instance)
+                {
+                    instance.address.key = InstanceKey::Name(index.to_string());
+                    taking.change.address = instance.address.clone();
                     // Its name no longer follows from its address.
-                    taking.leaves.extend(taking.found.kind.export(&taking.found.live).remove_entry("name"));
+                    instance.leaves.extend(taking.found.kind.export(&taking.found.live).remove_entry("name"));
                 }
             }
         }
@@ -198,8 +215,7 @@ impl Taken {
 fn write_blocks(session: &Session<'_>, takings: &[Taking], target: &Target) -> Result<(Workspace, Option<PathBuf>)> {
     let workspace = session.workspace;
     let reload = || Workspace::load(session.console, workspace.place.clone(), target, Variables::Required);
-    let new = takings.iter().filter(|taking| !taking.bound);
-    let new: Vec<_> = new.map(|it| (it.change.address.clone(), it.found.kind, it.leaves.clone())).collect();
+    let new: Vec<&Instance> = takings.iter().filter_map(|taking| taking.instance.as_ref()).collect();
     let Some(path) = workspace.stack.manifests.first().filter(|_| !new.is_empty()) else {
         return Ok((reload()?, None));
     };
@@ -220,11 +236,15 @@ async fn mark(
     (session, engine): (&Session<'_>, &Engine<'_>),
     (store, ledger): (&Store, &Ledger<'_>),
     Taking { found, change, .. }: &Taking<'_>,
-    desired: &Desired,
+    (desired, after): (&Desired, Arc<[Selector]>),
 ) -> std::result::Result<bool, Stop> {
     let (key, address, own) = (&found.key, &change.address, own(ledger, found));
     let record = own.cloned().or_else(|| ledger.records.at(key)?.second_attempt(address));
-    let (change, cluster) = (Change { record, ..change.clone() }, session.reader.cluster());
+    let cluster = session.reader.cluster();
+    // The record keeps what the object depends on, since that orders the removals once its block is gone.
+    let mut links = found.kind.links(desired, &cluster);
+    links.uses.extend(links.rests_on.iter().chain(&links.follows).cloned());
+    let change = Change { record, links, after, ..change.clone() };
     let seen = Seen::Present(found.live.clone());
     let case = Case::new(Goal::Match(desired), key, &seen, &cluster, ledger.digests);
     let differences = found.kind.diff(&case);
@@ -249,11 +269,17 @@ pub async fn take(
     let (reloaded, manifest) = write_blocks(session, takings, target)?;
     let instances: HashMap<&Address, &Desired> =
         reloaded.survey.instances.iter().map(|(it, _)| (&it.address, it)).collect();
+    let upstream = reloaded.stack.upstream_blocks().into_iter().enumerate();
+    let upstream: HashMap<Selector, Arc<[Selector]>> =
+        upstream.filter_map(|(node, blocks)| Some((reloaded.stack.selector(node)?, blocks))).collect();
     store.set_header(ledger.header)?;
     let engine = session.engine(store, ledger.header, ledger.digests).silent();
     let one = async |taking: &Taking<'_>| match instances.get(&taking.change.address) {
         _ if session.console.interrupt.is_cancelled() => Err(Stop::Interrupted),
-        Some(desired) => mark((session, &engine), (store, ledger), taking, desired).await,
+        Some(desired) => {
+            let after = upstream.get(&desired.address.block()).cloned().unwrap_or_default();
+            mark((session, &engine), (store, ledger), taking, (desired, after)).await
+        }
         None => Err(Stop::Refused("it is not in the manifests after all".to_owned())),
     };
     let outcomes: Vec<_> = stream::iter(takings).map(one).buffered(session.workspace.parallelism).collect().await;

@@ -26,4 +26,4 @@ fn user_type() -> Type {
     Type::pattern(r"[^\s/:!,;]+@[A-Za-z][\w.-]+", "a user with its realm, such as ci@pve")
 }
 
-const NAME: Type = Type::Text(crate::schema::Format::Id);
+const NAME: Type = Type::pattern("[A-Za-z0-9_.-]+", "a name of letters, digits, `_`, `.` and `-`");

@@ -120,6 +120,10 @@ impl Table for Tokens {
         Request::new(method, route!("/access/users/{}/token/{}", user, name))
     }
 
+    fn secrets(_: &Leaves) -> Vec<&'static str> {
+        vec!["its secret"]
+    }
+
     fn locks() -> Vec<Lock> {
         vec![Lock::user_config()]
     }

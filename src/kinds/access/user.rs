@@ -56,6 +56,11 @@ impl Table for Users {
         (row.text(Self::ID) == Some("root@pam")).then(|| "is built into Proxmox".to_owned())
     }
 
+    /// Other realms keep their passwords elsewhere.
+    fn secrets(leaves: &Leaves) -> Vec<&'static str> {
+        if leaves.text("name").map(realm) == Some("pve") { vec!["password"] } else { Vec::new() }
+    }
+
     fn locks() -> Vec<Lock> {
         vec![Lock::user_config()]
     }

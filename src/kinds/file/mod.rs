@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use fetch::{Checksum, Fetch, Origin, Stamp};
 use naming::Compression;
 
+use super::export::{Omission, Reason};
 use super::guest::census::Census;
 use super::permissions::Permissions;
 use super::preflight::{Preflight, local_volid_key, volid_key};
@@ -189,6 +190,10 @@ impl Kind for Files {
             exclusive: vec![(local, "name".to_owned())],
             ..Links::default()
         }
+    }
+
+    async fn omissions(&self, _: &Reader, _: &Key, _: &Live) -> Result<Vec<Omission>> {
+        Ok(vec![Omission::new("its url or source", Reason::CreationOnly)])
     }
 
     async fn list(&self, reader: &Reader) -> Result<Vec<Key>> {

@@ -125,6 +125,11 @@ impl Kind for Firewalls {
         Ok(keys)
     }
 
+    async fn omissions(&self, reader: &Reader, key: &Key, _: &Live) -> Result<Vec<crate::kinds::export::Omission>> {
+        let options = reader.get(base(node_of(key)) + "/options").await?;
+        Ok(crate::kinds::export::unknown_options(self.level_of(Some(key)).fields(), &options, &[]))
+    }
+
     async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
         let node = node_of(query.key);
         match node.map(|node| (node, reader.cluster().nodes.get(node).copied())) {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::users;
+use crate::kinds::export::Omission;
 use crate::kinds::plain::{Plain, Table};
 use crate::kinds::{Case, Desired, Diff, Identity, Kind, Links, Needs, Next, Query, Reader, Seen};
 use crate::model::{Address, Key, Value};
@@ -53,6 +54,10 @@ impl Kind for Named {
 
     async fn list(&self, reader: &Reader) -> Result<Vec<Key>> {
         self.0.list(reader).await
+    }
+
+    async fn omissions(&self, reader: &Reader, key: &Key, live: &crate::kinds::Live) -> Result<Vec<Omission>> {
+        self.0.omissions(reader, key, live).await
     }
 
     async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {

@@ -17,6 +17,7 @@ mod impact;
 mod lookup;
 mod needs;
 mod observe;
+mod omissions;
 mod options;
 mod pending;
 mod place;
@@ -32,6 +33,7 @@ use async_trait::async_trait;
 use config::Guest;
 pub(super) use lookup::Lookup;
 
+use super::export::Omission;
 use super::preflight::volid_key;
 use super::{Case, Desired, Diff, Identity, Kind, Links, Live, Needs, Next, Placed, Query, Reader, Search, Seen, Step};
 use crate::model::{Address, Facts, Key, Value};
@@ -275,6 +277,10 @@ impl Kind for Guests {
             leaves.remove("node");
         }
         leaves
+    }
+
+    async fn omissions(&self, reader: &Reader, _: &Key, live: &Live) -> Result<Vec<Omission>> {
+        self.left_out(reader, live).await
     }
 
     async fn find(&self, reader: &Reader, stack: &str, address: &Address) -> Result<Search> {

@@ -6,10 +6,14 @@ use std::sync::Arc;
 use ipnet::IpNet;
 
 use super::{SUBNET, VNET, ZONE};
+use crate::kinds::export::{Omission, unknown_options};
 use crate::kinds::{Reader, row};
 use crate::model::Key;
 use crate::pve::{Json, JsonExt, Request, Result, route};
 use crate::schema::{Leaves, Schema};
+
+/// What a subnet's row repeats of its ID.
+const DERIVED: &[&str] = &["subnet", "id", "zone", "network", "mask"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Level {
@@ -29,6 +33,8 @@ pub struct Object {
     /// The staged options that no field covers, if they differ from the applied ones.
     pub rest: BTreeMap<String, String>,
     pub digest: Option<String>,
+    /// All the staged options that no field covers.
+    pub omissions: Vec<Omission>,
 }
 
 pub type Objects = BTreeMap<Key, Object>;
@@ -109,6 +115,7 @@ impl Config {
                 let Some((key, id, leaves)) = level.parse(vnet, json) else { continue };
                 let object = objects.entry(key).or_insert(Object { pending: true, ..Object::default() });
                 (object.id, object.staged) = (id.to_owned(), Some(leaves));
+                object.omissions = unknown_options(level.schema().fields(), json, DERIVED);
                 object.digest = json.text("digest").map(str::to_owned);
             }
             Ok(objects)

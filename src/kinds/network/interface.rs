@@ -11,6 +11,7 @@ use super::node::{self, Interface, Network, PORTS, beneath, port_key};
 use super::reload::Reloads;
 use super::users::{self, bridge_key, local_bridge_key};
 use super::{INTERFACE, management, validate};
+use crate::kinds::export::Omission;
 use crate::kinds::permissions::Permissions;
 use crate::kinds::plain::default_name;
 use crate::kinds::preflight::{Preflight, choices};
@@ -151,9 +152,8 @@ impl Kind for Interfaces {
         let mut keys = Vec::new();
         for node in reader.cluster().online_nodes() {
             let network = Network::read(reader, node).await?;
-            keys.extend(
-                network.interfaces.iter().filter(|(_, own)| is_statable(own)).map(|(name, _)| node::key(node, name)),
-            );
+            let configured = network.interfaces.iter().filter(|(_, own)| !own.is_bare_port());
+            keys.extend(configured.map(|(name, _)| node::key(node, name)));
         }
         Ok(keys)
     }
@@ -234,6 +234,11 @@ impl Kind for Interfaces {
         let before = case.detail::<Sight>().map(|sight| &sight.picture);
         let step = step(place, case.live().map(|live| &live.leaves), &change);
         Ok(step.map_or(Next::Done, |step| change.record(step, case, before).into()))
+    }
+
+    async fn omissions(&self, reader: &Reader, key: &Key, _: &Live) -> Result<Vec<Omission>> {
+        let (node, name) = node::split(key);
+        Ok(Network::read(reader, node).await?.interfaces.get(name).map(Interface::omissions).unwrap_or_default())
     }
 
     fn remember(&self, case: &Case) -> Facts {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use sha2::{Digest, Sha256};
 
 use super::INTERFACE;
+use crate::kinds::export::{Omission, Reason, unknown_options};
 use crate::kinds::{LeafChange, Reader, row};
 use crate::model::{Key, Value};
 use crate::pve::{Error, Json, JsonExt, Request, Result, route};
@@ -21,6 +22,9 @@ const DERIVED: &[&str] = &[
     "active", "exists", "priority", "altnames", "families", "method", "method6", "address", "netmask", "address6",
     "netmask6",
 ];
+
+/// Options that no field covers, with the values that Proxmox gives a new interface.
+const USUAL: [(&str, &str); 3] = [("bridge_stp", "off"), ("bridge_fd", "0"), ("bond_miimon", "100")];
 
 pub struct Interface {
     pub leaves: Leaves,
@@ -63,9 +67,10 @@ impl Interface {
         let mut leaves = Leaves::default();
         row::read(&mut leaves, "", INTERFACE.fields(), row);
         leaves.set("node", node);
-        // An address that the method does not use is a leftover.
+        // An address under `manual` is in force too, and so is one in a stanza that names no method, which Proxmox
+        // reports as `manual`. Beside a method such as `dhcp` it is a leftover.
         for (method, cidr) in [("method", "cidr"), ("method6", "cidr6")] {
-            if row.text(method) != Some("static") {
+            if !matches!(row.text(method), None | Some("static" | "manual")) {
                 leaves.remove(cidr);
             }
         }
@@ -75,6 +80,29 @@ impl Interface {
     /// A method such as `dhcp`, which the API can read and cannot write.
     pub fn dynamic_method(&self, family: &str) -> Option<&str> {
         self.row.text(family).filter(|method| !matches!(*method, "static" | "manual"))
+    }
+
+    /// Whether it is a physical port that has no settings of its own.
+    pub fn is_bare_port(&self) -> bool {
+        self.leaves.text("type") == Some("eth")
+            && !["cidr", "cidr6", "mtu"].iter().any(|path| self.leaves.has(path))
+            && self.omissions().is_empty()
+    }
+
+    /// Its settings that no field covers.
+    pub fn omissions(&self) -> Vec<Omission> {
+        let mut omissions = unknown_options(INTERFACE.fields(), &self.row, DERIVED);
+        for (option, usual) in USUAL {
+            if self.row.get(option).and_then(row::text).as_deref() == Some(usual) {
+                omissions.retain(|omission| omission.name != option);
+            }
+        }
+        for (family, column) in [("inet", "method"), ("inet6", "method6")] {
+            if let Some(method) = self.dynamic_method(column) {
+                omissions.push(Omission::new(format!("{family} {method}"), Reason::NoAttribute));
+            }
+        }
+        omissions
     }
 
     /// Changes when an option does that no field covers.

@@ -11,6 +11,7 @@ use super::fields::ZONE_TYPES;
 use super::sdn_apply::{Applies, TOKEN};
 use super::users::{self, bridge_key, local_bridge_key};
 use super::{sdn_check, validate};
+use crate::kinds::export::Omission;
 use crate::kinds::permissions::Permissions;
 use crate::kinds::plain::default_name;
 use crate::kinds::row::{self, Reset};
@@ -133,9 +134,8 @@ impl Kind for Sdn {
     }
 
     async fn list(&self, reader: &Reader) -> Result<Vec<Key>> {
-        let statable = |leaves: &Leaves| leaves.text("type").is_none_or(|kind| ZONE_TYPES.contains(&kind));
         let all = Config::all(reader, self.0).await?.into_iter();
-        Ok(all.filter(|(_, object)| object.staged.as_ref().is_some_and(statable)).map(|(key, _)| key).collect())
+        Ok(all.filter(|(_, object)| object.staged.is_some()).map(|(key, _)| key).collect())
     }
 
     async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
@@ -186,6 +186,10 @@ impl Kind for Sdn {
         let token = case.record.and_then(|record| record.shared_fact(TOKEN));
         let step = case.key.and_then(|key| step(key, sight.map_or(&absent, |sight| &sight.object), &change, token));
         Ok(step.map_or(Next::Done, |step| change.record(step, case, sight.map(|sight| &sight.picture)).into()))
+    }
+
+    async fn omissions(&self, reader: &Reader, key: &Key, _: &Live) -> Result<Vec<Omission>> {
+        Ok(Config::object(reader, key).await?.omissions)
     }
 
     fn remember(&self, case: &Case) -> Facts {

@@ -1,13 +1,12 @@
 //! Writing a block in HCL.
 
-use super::{Draft, INLINE_WIDTH, Insertion, double_quoted, indentation_unit, is_unprintable, paragraph_break};
+use super::{
+    Draft, INLINE_WIDTH, Insertion, comment_lines, double_quoted, indentation_unit, is_unprintable, paragraph_break,
+};
 
 pub(super) fn proposal(text: &str, kind: &str, blocks: &[(String, Draft)]) -> Insertion {
     let writer = Writer { unit: indentation_unit(text) };
-    let block = |(label, body): &(String, Draft)| {
-        let entries = if let Draft::Map(entries) = body { &entries[..] } else { &[] };
-        format!("{kind} \"{label}\" {}\n", writer.map(entries, ""))
-    };
+    let block = |(label, body): &(String, Draft)| format!("{kind} \"{label}\" {}\n", writer.body(body));
     let added = match kind {
         "locals" => format!("locals {}\n", writer.map(blocks, "")),
         _ => blocks.iter().map(block).collect::<Vec<_>>().join("\n"),
@@ -20,6 +19,16 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
+    fn body(&self, body: &Draft) -> String {
+        match body {
+            Draft::Commented(comments, body) => {
+                format!("{{\n{}{}", comment_lines(comments, self.unit), self.body(body)[1..].trim_start_matches('\n'))
+            }
+            Draft::Map(entries) => self.map(entries, ""),
+            _ => self.map(&[], ""),
+        }
+    }
+
     fn value(&self, value: &Draft, indent: &str) -> String {
         let (line, inner) = (inline(value), format!("{indent}{}", self.unit));
         match value {
@@ -70,6 +79,7 @@ impl Writer<'_> {
 fn inline(value: &Draft) -> String {
     match value {
         Draft::Null => "null".to_owned(),
+        Draft::Commented(_, body) => inline(body),
         Draft::Expr(source) => source.clone(),
         Draft::Bool(value) => value.to_string(),
         Draft::Number(number) => number.to_string(),

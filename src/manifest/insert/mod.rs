@@ -31,12 +31,15 @@ pub enum Draft {
     Text(String),
     List(Vec<Draft>),
     Map(Vec<(String, Draft)>),
+    /// The body of a block, which begins with these comments. Each is one line of printable text.
+    Commented(Vec<String>, Box<Draft>),
 }
 
 impl Draft {
     /// Whether `expr`, as it was parsed, says this.
     fn is_said_by(&self, expr: &Expr) -> bool {
         match (self, self.to_value(), expr.entries()) {
+            (Self::Commented(_, body), ..) => body.is_said_by(expr),
             (_, Some(value), _) => evaluate_constant(expr, &mut Vec::new()) == value,
             (Self::Map(ours), _, Some(theirs)) => {
                 let agree = |((key, draft), (name, expr)): (&(String, Self), &(&str, &Expr))| {
@@ -53,6 +56,7 @@ impl Draft {
         Some(match self {
             Self::Null => Value::NULL,
             Self::Expr(_) => return None,
+            Self::Commented(_, body) => return body.to_value(),
             Self::Bool(value) => (*value).into(),
             Self::Number(number) => number.clone().into(),
             Self::Text(text) => text.as_str().into(),
@@ -68,7 +72,7 @@ impl Draft {
         let is_simple = |member: &Self| !matches!(member, Self::Map(_)) && member.is_innermost();
         match self {
             Self::Null | Self::Bool(_) | Self::Number(_) => true,
-            Self::Expr(_) => false,
+            Self::Expr(_) | Self::Commented(..) => false,
             Self::Text(text) => !text.contains('\n'),
             Self::List(items) => items.iter().all(is_simple),
             Self::Map(entries) => entries.iter().all(|(_, member)| is_simple(member)),
@@ -162,6 +166,10 @@ fn paragraph_break(head: &str) -> &'static str {
         [.., b'\n'] => "\n",
         _ => "\n\n",
     }
+}
+
+fn comment_lines(comments: &[String], indent: &str) -> String {
+    comments.iter().map(|comment| format!("{indent}# {comment}\n")).collect()
 }
 
 /// Whether `c` must be written as an escape, since parsers or editors would not keep it.

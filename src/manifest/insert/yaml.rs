@@ -1,6 +1,8 @@
 //! Writing a block in YAML, and finding where it goes.
 
-use super::{Draft, INLINE_WIDTH, Insertion, double_quoted, indentation_unit, is_unprintable, paragraph_break};
+use super::{
+    Draft, INLINE_WIDTH, Insertion, comment_lines, double_quoted, indentation_unit, is_unprintable, paragraph_break,
+};
 use crate::expr::syntax::{Dialect, parse_yaml};
 use crate::expr::{Entry, Expr};
 use crate::model::{FileId, Number};
@@ -99,6 +101,13 @@ impl Editor<'_> {
         let line = inline(value, false);
         let is_short = open == 0 && value.is_innermost() && line.len() <= INLINE_WIDTH;
         match value {
+            Draft::Commented(comments, body) => {
+                let (comments, body) = (comment_lines(comments, indent), self.value(body, indent, open));
+                match body.strip_prefix('\n') {
+                    Some(lines) => format!("\n{comments}{lines}"),
+                    None => format!("\n{comments}{indent}{}", body.trim_start()),
+                }
+            }
             Draft::Map(entries) if !is_short && !entries.is_empty() => {
                 format!("\n{}", self.entries(entries, indent, open.saturating_sub(1)))
             }
@@ -131,6 +140,10 @@ fn escaped(text: &str) -> String {
 fn inline(value: &Draft, in_flow: bool) -> String {
     match value {
         Draft::Null => "null".to_owned(),
+        Draft::Commented(comments, body) => {
+            let indent = "      ";
+            format!("\n{}{indent}{}", comment_lines(comments, indent), inline(body, in_flow))
+        }
         Draft::Expr(source) if in_flow => format!("\"${{{source}}}\""),
         Draft::Expr(source) => format!("${{{source}}}"),
         Draft::Bool(value) => value.to_string(),

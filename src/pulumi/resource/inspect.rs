@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::sitting::{Call, Sitting};
 use super::{Keepsake, Resource};
-use crate::kinds::export::prune;
+use crate::kinds::export::Block;
 use crate::kinds::{self, Goal, Query, Seen, Wants};
 use crate::model::{Address, InstanceKey, Record, Value};
 use crate::plan::given::{self, Presence, Setting};
@@ -80,9 +80,8 @@ async fn import(call: &Call<'_>, mut resource: Resource, id: &str) -> Result<Rea
             key.id()
         )));
     }
-    let mut leaves = kind.export(&live);
-    prune(kind, &resource.address, &mut leaves)
-        .ok_or_else(|| Fault::failed(format!("no program could state {key} as it is")))?;
+    let block = Block::of(kind, &key, &live, &resource.address, &sitting.reader.cluster());
+    let leaves = block.map_err(|why| Fault::failed(format!("{key}: {why}")))?.leaves;
     resource.body = leaves.to_value(kind.schema(), &|_| Value::NULL);
     let (_, desired, _) = resource.load(provider)?;
     let protect = live.marker.as_ref().is_some_and(|marker| marker.protect);

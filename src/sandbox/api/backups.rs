@@ -7,7 +7,7 @@ use super::router::{Route, delete, get, post, put};
 use super::sections::edited;
 use crate::sandbox::calendar::Schedule;
 use crate::sandbox::error::{Error, Result, failure, refuse_if};
-use crate::sandbox::generate::{now, random_hex};
+use crate::sandbox::generate::{now, uuid};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::text::{Map, join, split_list, value_of};
 
@@ -89,7 +89,7 @@ fn store(cluster: &mut Cluster, call: &Call, id: &str, mut job: Map) -> Result<A
 }
 
 fn create(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let id = call.get("id").map_or_else(|| format!("backup-{}-{}", random_hex(4), random_hex(2)), Into::into);
+    let id = call.get("id").map_or_else(uuid, Into::into);
     refuse_if!(cluster.backup_jobs.contains_key(&id), "Job '{id}' already exists");
     store(cluster, call, &id, Map::new())
 }

@@ -38,7 +38,7 @@ fn row(node: &Node, name: &str, options: &Map) -> Value {
     let mut row = Value::from_iter(options.iter().map(|(key, value)| (key, typed(key, value))));
     let [v4, v6] = ["method", "method6"].map(|key| value_of(options, key) == "static");
     row["families"] = [(v4 || !v6).then_some("inet"), v6.then_some("inet6")].into_iter().flatten().collect();
-    row["method6"] = if v6 { "static" } else { "manual" }.into();
+    row["method6"] = options.get("method6").map_or("manual", String::as_str).into();
     let active = node.interfaces.contains_key(name).then_some(1);
     if matches!(value_of(options, "type"), "eth" | "vlan") {
         row["exists"] = json!(active);
@@ -117,6 +117,7 @@ fn store(cluster: &mut Cluster, call: &Call, mut options: Map) -> Result<Answer>
     check_conflicts(&interfaces, call)?;
     options.extend(call.among(&cluster.section("interface")));
     FAMILIES.into_iter().try_for_each(|family| set_address(&mut options, call, family))?;
+    drop_unwritten_family(&mut options);
     respell(name, &mut options);
     interfaces.insert(name.to_owned(), options);
     stage(cluster, call, interfaces)
@@ -159,6 +160,17 @@ fn set_address(options: &mut Map, call: &Call, [cidr, address, netmask, method, 
     options
         .insert(method.into(), if call.get(cidr).or(call.get(address)).is_some() { "static" } else { "manual" }.into());
     Ok(())
+}
+
+/// The file gets a stanza for each family that the request has an address of, or else one for IPv4.
+fn drop_unwritten_family(options: &mut Map) {
+    let unwritten = match FAMILIES.map(|[.., method, _]| value_of(options, method) == "static") {
+        [_, false] => FAMILIES[1],
+        [false, true] => FAMILIES[0],
+        [true, true] => return,
+    };
+    let [cidr, address, netmask, _, gateway] = unwritten;
+    options.retain(|key, _| ![cidr, address, netmask, gateway].contains(&key.as_str()));
 }
 
 /// What writing the file and reading it again does to an interface.
@@ -228,7 +240,7 @@ fn remove(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 fn reload(_: &mut Cluster, call: &Call) -> Result<Answer> {
     let node = call.node().to_owned();
     let job = Job::new(move |cluster| {
-        cluster.reload_network(&node);
+        cluster.reload_network(&node)?;
         Ok(Done::default())
     });
     Ok(Answer::Task(job.task(call.node(), "srvreload", "networking")))

@@ -98,6 +98,10 @@ pub struct Conditions {
     /// How long the HA manager takes to act on a request.
     pub ha_delay: Duration,
     pub ha_frozen: bool,
+    /// The nodes on which `ifreload` fails.
+    pub failing_reloads: BTreeSet<String>,
+    /// The `lxc.*` lines of containers, which the API shows and cannot write.
+    pub lxc_lines: BTreeMap<u32, Vec<(String, String)>>,
 }
 
 impl Cluster {
@@ -134,6 +138,8 @@ impl Cluster {
                 storage_lock_time: Duration::ZERO,
                 ha_delay: Duration::from_millis(200),
                 ha_frozen: false,
+                failing_reloads: BTreeSet::new(),
+                lxc_lines: BTreeMap::new(),
             },
             datacenter_fields: notation.group("datacenter")?,
             sections: SECTIONS

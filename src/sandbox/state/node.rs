@@ -90,12 +90,15 @@ impl Cluster {
         Ok(())
     }
 
-    pub fn reload_network(&mut self, node: &str) {
-        if let Some(node) = self.nodes.get_mut(node)
+    /// The staged file replaces the other first, so a reload that fails leaves nothing staged either.
+    pub fn reload_network(&mut self, name: &str) -> Result<()> {
+        if let Some(node) = self.nodes.get_mut(name)
             && let Some(staged) = node.staged.take()
         {
             node.interfaces = staged;
         }
+        refuse_if!(self.conditions.failing_reloads.contains(name), "command 'ifreload -a' failed: exit code 1");
+        Ok(())
     }
 
     /// A guest can attach to a bridge or a vnet only once that has been applied.

@@ -32,7 +32,8 @@ pub fn config(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     }
     options.retain(|key, _| is_readable(cluster, call, key));
     options.insert("digest".into(), guest.digest());
-    data(Value::from_iter(options.iter().map(|(key, value)| (key, shown(cluster, guest.kind, key, value)))))
+    let config = Value::from_iter(options.iter().map(|(key, value)| (key, shown(cluster, guest.kind, key, value))));
+    data(merged(config, sparse(json!({ "lxc": cluster.conditions.lxc_lines.get(&guest.vmid) }))))
 }
 
 pub fn pending(cluster: &mut Cluster, call: &Call) -> Result<Answer> {

@@ -76,9 +76,13 @@ fn apply(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     cluster.sdn.running.copy_from(&cluster.sdn.staged);
     release_if_asked(cluster, call);
     let job = Job::new(|cluster| {
-        // A node that cannot be reached does not even show in the exit status.
+        // Each node has a task of its own. Neither its failure nor a node out of reach shows in this one's status.
         for node in Vec::from_iter(cluster.nodes.keys().filter(|node| cluster.is_online(node)).cloned()) {
-            cluster.reload_network(&node);
+            let task = cluster.tasks.draft(&node, "srvreload", "networking", "root@pam");
+            let number = task.number;
+            cluster.tasks.add(task);
+            let status = cluster.reload_network(&node).map_or_else(|error| error.to_string(), |()| "OK".to_owned());
+            cluster.tasks.end(number, status);
         }
         Ok(Done::default())
     });

@@ -1,0 +1,74 @@
+//! What a guest has that its exported block cannot say.
+
+use super::config::{Drive, Guest, nic_of};
+use super::{Flavour, Guests, firewall, seed};
+use crate::kinds::export::{Omission, Reason, unknown_options, unknown_properties};
+use crate::kinds::{Live, Reader};
+use crate::pve::{JsonExt, Result};
+use crate::schema::Field;
+
+impl Guests {
+    pub(super) async fn left_out(&self, reader: &Reader, live: &Live) -> Result<Vec<Omission>> {
+        let Some(guest) = live.detail.get::<Guest>() else { return Ok(Vec::new()) };
+        let mut omissions = self.left_out_of_config(guest);
+        if guest.ha.manages {
+            omissions.push(Omission::new("node", Reason::ChosenByHa));
+            if !live.leaves.has("ha") {
+                omissions.push(Omission::new("ha", Reason::Hidden));
+            }
+        }
+        if self.flavour == Flavour::Container {
+            omissions.extend(["ostemplate", "password", "ssh_keys"].map(|it| Omission::new(it, Reason::CreationOnly)));
+            // Only this call shows the raw `lxc.*` lines, each as a name and a value.
+            let config = reader.get(guest.path("/config")).await?;
+            let lines = config.get("lxc").map(JsonExt::rows).unwrap_or_default();
+            let names = lines.iter().filter_map(|line| line.get(0)?.as_str());
+            omissions.extend(names.map(|name| Omission::new(name, Reason::NoAttribute)));
+        }
+        for (call, noun) in [("/firewall/aliases", "firewall alias"), ("/firewall/ipset", "firewall IP set")] {
+            let reply = reader.get(guest.path(call)).await?;
+            let names = reply.rows().iter().filter_map(|row| row.text("name"));
+            omissions.extend(names.map(|name| Omission::new(format!("{noun} {name}"), Reason::NoAttribute)));
+        }
+        if live.leaves.has("firewall") {
+            let options = reader.get(guest.path("/firewall/options")).await?;
+            let unknown = firewall::fields().into_iter().flat_map(|it| unknown_options(it.children(), &options, &[]));
+            omissions.extend(unknown.map(|it| Omission::new(format!("firewall.{}", it.name), it.reason)));
+        }
+        Ok(omissions)
+    }
+
+    fn left_out_of_config(&self, guest: &Guest) -> Vec<Omission> {
+        let mut omissions = Vec::new();
+        for (option, text) in &guest.config.options {
+            let drive = Drive::parse(option, text);
+            if option == "parent" {
+                omissions.push(Omission::new("its snapshots", Reason::NotConfiguration));
+            } else if drive.as_ref().is_some_and(Drive::is_unused) {
+                omissions.push(Omission::new(option, Reason::NotConfiguration));
+            } else if drive.as_ref().is_some_and(|drive| seed::is_seed(&drive.volume)) {
+                omissions.push(Omission::new("cloud_init.user_data", Reason::Secret));
+            } else if let Some((path, field)) = self.attribute(&nic_of(option).unwrap_or(option.clone())) {
+                omissions.extend(self.left_out_of_option(&path, field, text));
+            }
+        }
+        omissions
+    }
+
+    fn left_out_of_option(&self, path: &str, field: &Field, text: &str) -> Vec<Omission> {
+        if field.write_only {
+            return vec![Omission::new(path, Reason::Secret)];
+        }
+        if !field.is_branch() {
+            return Vec::new();
+        }
+        let mut properties = self.properties(field, text);
+        // `cdrom` stands for the one, and a container's NIC has no other type.
+        properties.remove("media");
+        if properties.get("type") == Some("veth") {
+            properties.remove("type");
+        }
+        let unknown = unknown_properties(path, field.children(), &properties);
+        unknown.into_iter().map(|name| Omission::new(name, Reason::NoAttribute)).collect()
+    }
+}
