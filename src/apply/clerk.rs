@@ -48,6 +48,31 @@ impl Desk<'_> {
         }
     }
 
+    /// Puts the sitting's edits in force, unless that would now cut off someone whom the plan did not reckon with.
+    pub async fn commit(&self, sitting: &mut Sitting) -> std::result::Result<(), Halt> {
+        for (key, why) in self.interruptions(sitting).await? {
+            let mut members = self.area.members.iter().map(|index| &self.plan.changes[*index]);
+            let member = members.find(|change| change.key.as_ref() == Some(&key));
+            if !member.is_some_and(|change| change.restart || change.is_granted(Consent::Restart)) {
+                return Err(Halt::Refused(format!("it changed since the plan: {why}")));
+            }
+        }
+        self.area.stage.commit(self, sitting).await
+    }
+
+    async fn interruptions(&self, sitting: &Sitting) -> Result<Vec<(Key, String)>> {
+        let in_motion =
+            || stored(self.engine.store.snapshot()).map(|it| self.plan.guests_in_motion(it.records.values()));
+        loop {
+            let spared = in_motion()?;
+            let found = self.area.stage.interruptions(self.reader(), sitting, &[], &spared).await?;
+            // This apply may have made another guest meanwhile.
+            if found.is_empty() || in_motion()? == spared {
+                return Ok(found);
+            }
+        }
+    }
+
     /// Asks again for a task whose end was not heard. A reload that fails may leave nothing staged either.
     pub async fn hear_out(&self) -> Result<()> {
         let Some((id, task)) = self.unheard.take() else { return Ok(()) };

@@ -128,7 +128,7 @@ impl<'a> Commits<'a> {
         let changes = coming.iter().map(|index| (index, &self.plan.changes[*index]));
         let changes = changes.filter_map(|(index, change)| Some((index, change, change.key.as_ref()?)));
         let failure = match commits {
-            true => match area.stage.commit(&desk, sitting).await {
+            true => match desk.commit(sitting).await {
                 Ok(()) => desk.hear_out().await.err().map(Stop::from),
                 Err(halt) => Some(halt.into()),
             },

@@ -1,6 +1,6 @@
 //! Areas in which Proxmox stages edits until one commit puts them all in force, whoever made them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -88,6 +88,11 @@ impl Sitting {
         sitting
     }
 
+    /// The objects that a commit will change, once `members` are staged too.
+    pub(super) fn keys_with<'a>(&'a self, members: &[Member<'a>]) -> BTreeSet<&'a Key> {
+        self.edits.keys().chain(members.iter().map(|member| member.key)).collect()
+    }
+
     /// What the record of the member at `key` has to hold.
     pub fn facts_of(&self, key: &Key) -> Facts {
         let shared = self.facts.iter().map(|(name, value)| (format!("{SHARED}{name}"), value.clone()));
@@ -151,6 +156,16 @@ pub trait Stage: Sync {
 
     /// What would make the cluster refuse the members taken together.
     async fn check(&self, reader: &Reader, area: &Key, members: &[Member]) -> Result<Vec<(Key, Problem)>>;
+
+    /// The objects whose edits would cut off a node or a running guest that is not `spared`, each with the reason.
+    /// A plan asks with its `members`. An apply asks without any right before the commit, when all is staged.
+    async fn interruptions(
+        &self,
+        reader: &Reader,
+        sitting: &Sitting,
+        members: &[Member],
+        spared: &HashSet<Key>,
+    ) -> Result<Vec<(Key, String)>>;
 
     /// Comes before the first member's edit.
     async fn open(&self, clerk: &dyn Clerk, sitting: &mut Sitting, members: &[Member])

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{Action, Change, Consent, Context, Plan, Result, Stack};
-use crate::kinds::{Member, Sitting, Stage};
-use crate::model::{Key, Record};
+use crate::kinds::{Impact, Member, Sitting, Stage};
+use crate::model::{Address, Key, Record};
+use crate::schema::Role;
 
 impl Change {
     fn own_record(&self) -> Option<&Record> {
@@ -19,6 +20,16 @@ impl Change {
             || !self.diff.chores.is_empty()
             || self.own_record().is_some_and(Record::is_staged);
         self.key.as_ref().filter(|_| edits).map(|key| (stage, stage.area(key)))
+    }
+
+    fn interrupt(&mut self, why: String) {
+        self.diff.interruption = Some(why);
+        let schema = self.kind.schema();
+        for leaf in self.diff.leaves.iter_mut().filter(|_| self.action != Action::Create) {
+            if schema.role(&leaf.path) != Role::Setting {
+                leaf.impact = leaf.impact.max(Impact::Restart);
+            }
+        }
     }
 
     pub fn member(&self) -> Option<Member<'_>> {
@@ -47,6 +58,32 @@ impl Area {
 }
 
 impl Plan {
+    /// The guests that no network change can harm further: this plan destroys them, or moves them with consent.
+    fn departing_guests(&self) -> HashSet<Key> {
+        let mut guests = HashSet::new();
+        for change in self.shown().filter(|change| change.kind.is_marked()) {
+            if matches!(change.action, Action::Destroy | Action::Replace) {
+                guests.extend(change.retired.as_ref().map(|retired| retired.record.key.clone()));
+            } else if change.restart && change.diff.touches("networks") {
+                guests.extend(change.key.clone());
+            }
+        }
+        guests
+    }
+
+    /// The same, and those that this plan may itself have started or plugged in by the time of a commit.
+    /// The present `records` tell which VMIDs the apply has chosen.
+    pub fn guests_in_motion<'r>(&self, records: impl Iterator<Item = &'r Record>) -> HashSet<Key> {
+        let arrives = |change: &&Change| {
+            let starts = change.diff.touches("state") || change.down && !change.diff.chores.is_empty();
+            matches!(change.action, Action::Create | Action::Replace) || starts || change.diff.touches("networks")
+        };
+        let arriving = self.shown().filter(|change| change.kind.is_marked()).filter(arrives);
+        let arriving: HashSet<&Address> = arriving.map(|change| &change.address).collect();
+        let keys = records.filter(|record| arriving.contains(&record.address)).map(|record| record.key.clone());
+        keys.chain(self.departing_guests()).collect()
+    }
+
     pub fn areas(&self) -> BTreeMap<Key, Area> {
         let mut areas = BTreeMap::new();
         for (index, change) in self.changes.iter().enumerate() {
@@ -64,11 +101,19 @@ pub async fn survey(context: &Context<'_>, stack: &Stack, mut plan: Plan) -> Res
     let (areas, name, consents) = (plan.areas(), &context.header.stack, &context.options.consents);
     let recall = |(key, area): (&Key, &Area)| Sitting::recall(key, context.records.iter(), |key| area.has(key));
     let sittings: Vec<Sitting> = areas.iter().map(recall).collect();
+    let spared = plan.departing_guests();
     for (area, sitting) in areas.values().zip(&sittings) {
         let members: Vec<Member> = area.members.iter().filter_map(|index| plan.changes[*index].member()).collect();
+        let interruptions = area.stage.interruptions(context.reader, sitting, &members, &spared).await?;
         for (key, problem) in area.stage.check(context.reader, &sitting.area, &members).await? {
             if let Some(index) = area.members.iter().find(|index| plan.changes[**index].key.as_ref() == Some(&key)) {
                 plan.changes[*index].diff.problems.push(problem);
+            }
+        }
+        for (key, why) in interruptions {
+            if let Some(index) = area.members.iter().find(|index| plan.changes[**index].key.as_ref() == Some(&key)) {
+                plan.changes[*index].interrupt(why);
+                plan.changes[*index].need(Consent::Restart, name, consents);
             }
         }
         let mut foreign = area.stage.foreign(context.reader, sitting, &sittings).await?;

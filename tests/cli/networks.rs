@@ -54,11 +54,11 @@ fn every_node_is_staged_before_each_is_reloaded_once() {
 fn a_bridge_moves_onto_a_new_bond_and_back_with_one_reload_each() {
     let lab = Lab::applied(format!("{BRIDGE}{}", guest_on("vmbr1")));
     lab.manifest(format!("{BONDED}{}", guest_on("vmbr1")));
-    assert_eq!(reloads(&lab.converge()), ["pve1"]);
+    assert_eq!(reloads(&lab.converge_with("--restart interface.vmbr1")), ["pve1"]);
     assert_eq!(running(&lab, "pve1", "vmbr1")["bridge_ports"], "bond0");
     assert_eq!(running(&lab, "pve1", "bond0")["slaves"], "eno2");
     lab.manifest(format!("{BRIDGE}{}", guest_on("vmbr1")));
-    assert_eq!(reloads(&lab.converge()), ["pve1"]);
+    assert_eq!(reloads(&lab.converge_with("--restart interface.vmbr1")), ["pve1"]);
     assert_eq!(running(&lab, "pve1", "vmbr1")["bridge_ports"], "eno2");
     assert!(running(&lab, "pve1", "bond0").is_null());
 }
@@ -90,6 +90,24 @@ fn an_update_keeps_the_addresses_and_a_dropped_attribute_is_reset() {
     let bridge = running(&lab, "pve1", "vmbr1");
     assert_eq!([&bridge["method"], &bridge["method6"], &bridge["cidr"]], ["static", "static", "198.51.100.2/24"]);
     assert!(bridge["mtu"].is_null() && bridge["bridge_vlan_aware"].is_null());
+}
+
+#[test]
+fn addresses_in_a_stanza_without_a_method_are_imported_and_survive_an_edit() {
+    let lab = Lab::with(NOTHING);
+    let bridge = json!({
+        "type": "bridge", "autostart": "1", "comments": "first\n", "method": "manual", "method6": "manual",
+        "cidr": "198.51.100.2/24", "address": "198.51.100.2", "netmask": "24",
+        "cidr6": "2001:db8::2/64", "address6": "2001:db8::2", "netmask6": "64",
+    });
+    lab.hook("cluster", json!({ "interfaces": { "pve1": { "vmbr1": bridge } } }));
+    lab.pxctl("import interface pve1/vmbr1").succeeds();
+    let manifest = lab.read("cluster.yaml");
+    assert!(manifest.contains("198.51.100.2/24") && manifest.contains("2001:db8::2/64"), "{manifest}");
+    lab.manifest("interface: { vmbr1: { node: pve1, type: bridge, comments: second } }");
+    lab.converge();
+    let bridge = running(&lab, "pve1", "vmbr1");
+    assert_eq!([&bridge["cidr"], &bridge["cidr6"]], ["198.51.100.2/24", "2001:db8::2/64"]);
 }
 
 #[test]

@@ -261,6 +261,28 @@ fn every_node_has_to_answer_before_and_after() {
 }
 
 #[test]
+fn a_reload_that_fails_on_one_node_fails_the_apply_and_stays_owed() {
+    for major in [8, 9] {
+        let lab = Lab::on(major);
+        lab.manifest([ZONE, VNET, &guest_on("dmz")].concat());
+        lab.hook("cluster", json!({ "failing_reload": { "pve2": true } }));
+        for _ in 0..2 {
+            lab.apply("").exits(1).says("reloading pve2 failed: command 'ifreload -a' failed").leaves_alone(104);
+        }
+        lab.hook("cluster", json!({ "failing_reload": { "pve2": false } }));
+        assert_eq!(applies(&lab.converge()), 1);
+        assert_eq!(in_force(&lab)["vnets"]["dmz"]["tag"], "30");
+    }
+}
+
+#[test]
+fn a_token_that_cannot_see_how_the_reloads_go_is_refused_at_plan() {
+    let lab = lab_on(9);
+    lab.set_env("PXCTL_TOKEN", &lab.token_with(&[("/sdn", "PVESDNAdmin")]));
+    lab.apply("").exits(1).writes_nothing().says("lacks Sys.Audit on /nodes/pve1");
+}
+
+#[test]
 fn what_is_in_use_is_not_deleted() {
     let lab = lab_on(9);
     lab.converge();
@@ -285,7 +307,7 @@ fn a_zone_leaves_a_node_on_which_a_guest_uses_it_only_by_consent() {
 
     lab.edit("[pve1, pve2]", "[pve2]");
     lab.plan().needs("sdn_zone.lan", &["--restart sdn_zone.lan"]);
-    lab.refuses("").says("pve1 loses vnet dmz, which cuts off VMID 200");
+    lab.refuses("").says("changing `nodes` of sdn_zone lan cuts off VMID 200");
     lab.converge_with("--restart sdn_zone.lan");
     assert_eq!(in_force(&lab)["zones"]["lan"]["nodes"], "pve2");
 

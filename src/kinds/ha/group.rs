@@ -2,12 +2,13 @@
 
 use async_trait::async_trait;
 
+use super::moves::{Constraint, Layout};
 use super::{GROUPS, PRIVILEGES, Placement, lock, nodes, resources, vmid_of};
 use crate::kinds::plain::{Rows, Table};
 use crate::kinds::preflight::Preflight;
-use crate::kinds::{Case, Diff, Lifecycle, Live, Lock, Query, Reader, Step, User};
+use crate::kinds::{Case, Diff, Lifecycle, Live, Lock, Query, Reader, Step, User, row};
 use crate::model::Key;
-use crate::pve::{JsonExt, Result};
+use crate::pve::{Cluster, Json, JsonExt, Result};
 use crate::schema::{Field, Leaves, Problem, Role, Schema, Type};
 
 pub struct Groups;
@@ -60,12 +61,28 @@ impl Table for Groups {
             preflight.problems.push(Placement::no_groups(""));
         }
         nodes::check(preflight, diff);
-        let reshapes = case.live().is_some() && diff.leaves.iter().any(|leaf| leaf.path != "comment");
-        if let Some((key, desired)) = case.key.zip(case.goal.desired()).filter(|_| reshapes) {
-            super::moves::foresee(preflight, &desired.leaves, &members(preflight.reader, key).await?).await?;
-        }
+        let mut moves = Diff { leaves: diff.leaves.clone(), ..Diff::default() };
+        foresee(preflight.reader, case, &mut moves).await?;
+        (preflight.interruption, preflight.notes) = (moves.interruption, moves.notes);
         Ok(())
     }
+}
+
+async fn foresee(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+    let reshapes = diff.leaves.iter().any(|leaf| matches!(&*leaf.path, "nodes" | "restricted" | "nofailback"));
+    let Some((key, live)) = case.key.zip(case.live()).filter(|_| reshapes) else { return Ok(()) };
+    let (members, layout) = (members(reader, key).await?, Layout::read(reader, case.cluster, &[]).await?);
+    let after = Constraint::of(&super::outcome(&live.leaves, diff), members.clone(), case.cluster);
+    layout.with(after).foresee(&layout, &members, diff);
+    Ok(())
+}
+
+/// What the group in `row` asks of a guest.
+pub fn constraint(row: &Json, vmid: u32, cluster: &Cluster) -> Option<Constraint> {
+    let mut leaves = Leaves::default();
+    row::read(&mut leaves, "", Groups::schema().fields(), row);
+    nodes::complete(&mut leaves);
+    Constraint::of(&leaves, [vmid], cluster)
 }
 
 async fn members(reader: &Reader, group: &Key) -> Result<Vec<u32>> {

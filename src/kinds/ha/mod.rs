@@ -1,17 +1,19 @@
 //! High availability: rules, and the groups that came before them. A guest's own `ha` is part of the guest.
 
 mod group;
+mod guest;
 mod moves;
 mod nodes;
 mod rule;
 
+pub(super) use guest::foresee_move;
 pub(super) use rule::rules_naming;
 
 use super::plain::{Plain, Rows};
-use super::{Kind, Lock, Reader};
+use super::{Diff, Kind, Lock, Reader};
 use crate::model::Key;
 use crate::pve::{Request, Result};
-use crate::schema::Problem;
+use crate::schema::{Leaves, Problem};
 
 pub(super) const RESOURCES: &str = "/cluster/ha/resources";
 const GROUPS: &str = "/cluster/ha/groups";
@@ -38,6 +40,17 @@ pub(super) fn lock() -> Lock {
 /// The guests that HA knows, by `vm:104` or `ct:110`.
 pub(super) async fn resources(reader: &Reader) -> Result<Rows> {
     reader.index(Request::get(RESOURCES), "sid").await
+}
+
+fn outcome(live: &Leaves, diff: &Diff) -> Leaves {
+    let mut leaves = live.clone();
+    for leaf in &diff.leaves {
+        match &leaf.after {
+            Some(value) => leaves.set(&leaf.path, value.clone()),
+            None => _ = leaves.remove(&leaf.path),
+        }
+    }
+    leaves
 }
 
 fn vmid_of(sid: &str) -> Option<u32> {

@@ -4,16 +4,20 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 
+use super::moves::{Constraint, Layout};
 use super::{PRIVILEGES, Placement, lock, nodes, resource_key, resources, vmid_of};
 use crate::kinds::plain::{Rows, Table};
 use crate::kinds::preflight::Preflight;
-use crate::kinds::{Case, Diff, Lifecycle, Links, Live, Lock, Query, Reader, Step};
+use crate::kinds::{Case, Diff, Lifecycle, Links, Live, Lock, Query, Reader, Step, row};
 use crate::model::{Key, Value};
-use crate::pve::{Json, JsonExt, Method, Request, Result};
+use crate::pve::{Cluster, Json, JsonExt, Method, Request, Result};
 use crate::schema::{Field, Leaves, Problem, Role, Schema, Type};
 
 const NODE_AFFINITY: &str = "node-affinity";
 const RESOURCE_AFFINITY: &str = "resource-affinity";
+
+/// The first version of pve-manager that has negative node-affinity rules.
+const AVOIDING_SINCE: [u32; 3] = [9, 2, 6];
 
 pub struct Rules;
 
@@ -27,11 +31,17 @@ impl Table for Rules {
         let types = Type::Enum(&[NODE_AFFINITY, RESOURCE_AFFINITY]);
         let fields = vec![
             Field::new("name", Type::CONFIG_ID, "The rule's ID.").role(Role::Setting),
-            Field::new("type", types, "Whether it takes `nodes` or an `affinity`.").role(Role::Fixed).required(),
+            Field::new("type", types, "Whether it ties its guests to `nodes` or to each other.")
+                .role(Role::Fixed)
+                .required(),
             Field::new("guests", guests_type(), "The VMIDs of guests under HA.").wire("resources").required(),
             nodes::field(),
-            Field::new("strict", Type::Bool, "Its guests run on no other node.").default("0"),
-            Field::new("affinity", Type::Enum(&["positive", "negative"]), "Keep its guests together, or apart."),
+            Field::new("strict", Type::Bool, "Its guests stop rather than run anywhere else.").default("0"),
+            Field::new(
+                "affinity",
+                Type::Enum(&["positive", "negative"]),
+                "Keep its guests together or apart; with `nodes`, on those or off them.",
+            ),
             Field::new("disable", Type::Bool, "Keep the rule without applying it.").default("0"),
             Field::new("comment", Type::TEXT, "A description."),
             Lifecycle::field(false),
@@ -58,7 +68,7 @@ impl Table for Rules {
         let mut problems = Vec::from_iter(nodes::complete(leaves));
         let Some(ty) = leaves.text("type") else { return problems };
         let (needed, foreign) = match ty {
-            NODE_AFFINITY => ("nodes", &["affinity"][..]),
+            NODE_AFFINITY => ("nodes", &[][..]),
             _ => ("affinity", &["nodes", "strict"][..]),
         };
         if !leaves.has(needed) {
@@ -66,6 +76,11 @@ impl Table for Rules {
         }
         let stated = foreign.iter().filter(|path| leaves.has(path));
         problems.extend(stated.map(|path| Problem::new(*path, format!("a {ty} rule has no `{path}`")).in_key()));
+        let mut priorities = leaves.value("nodes").as_map().into_iter().flat_map(|nodes| nodes.values());
+        if avoids_nodes(leaves) && priorities.any(|priority| priority.as_i64() != Some(0)) {
+            let problem = Problem::new("nodes", "the nodes that a negative rule avoids have no priorities");
+            problems.push(problem.hint("state them as a list, such as [pve1]"));
+        }
         if ty == RESOURCE_AFFINITY && is_enabled(leaves) && guests(leaves).len() == 1 {
             problems.push(Problem::new("guests", format!("a {ty} rule needs at least two guests")));
         }
@@ -86,7 +101,37 @@ impl Table for Rules {
         let vmids: Vec<String> =
             rows.get(query.key.id()).into_iter().flat_map(members).map(|v| v.to_string()).collect();
         live.leaves.set("guests", guests_type().read(&vmids.join(",")));
+        // Proxmox leaves out a node rule's default, which a resource rule does not have.
+        if live.leaves.text("type") == Some(NODE_AFFINITY) && !live.leaves.has("affinity") {
+            live.leaves.set("affinity", "positive");
+        }
         Ok(())
+    }
+
+    fn refine(case: &Case, diff: &mut Diff) {
+        let Some((desired, live)) = case.goal.desired().zip(case.live()) else { return };
+        if desired.leaves.has("affinity") || case.ignores("affinity") {
+            return;
+        }
+        if !avoids_nodes(&live.leaves) {
+            diff.take("affinity");
+        } else if !diff.touches("affinity") && desired.leaves.has("nodes") {
+            // Left alone, it would make the block's `nodes` mean the opposite of what they say.
+            diff.refusal = Some(format!(
+                "{} keeps its guests off its nodes, and the block does not say so; state `affinity: negative` to \
+                 keep that, or `affinity: positive` to put them on those nodes",
+                live.title
+            ));
+        }
+    }
+
+    fn tidy_export(leaves: &mut Leaves) {
+        if avoids_nodes(leaves) {
+            let nodes = leaves.value("nodes").as_map().into_iter().flat_map(|nodes| nodes.keys());
+            leaves.set("nodes", Value::list(nodes.map(|node| node.as_str().into())));
+        } else if leaves.text("type") == Some(NODE_AFFINITY) {
+            leaves.remove("affinity");
+        }
     }
 
     fn amend(case: &Case, step: &mut Step) {
@@ -96,25 +141,32 @@ impl Table for Rules {
         for (_, text) in params.iter_mut().filter(|(name, _)| name == "resources") {
             *text = guests(&desired.leaves).into_iter().map(|vmid| sid(case, vmid)).collect::<Vec<_>>().join(",");
         }
-        // Proxmox ignores `disable=0`.
-        let enables = params.extract_if(.., |(name, value)| name == "disable" && value == "0").count() > 0 && updates;
-        match params.iter_mut().find(|(name, _)| name == "delete") {
-            Some((_, names)) if enables => names.push_str(",disable"),
-            None if enables => params.push(("delete".to_owned(), "disable".to_owned())),
-            _ => {}
+        // Proxmox ignores `disable=0`, and older versions know no `affinity` in a node rule, so both are unset.
+        let is_node_rule = desired.leaves.text("type") == Some(NODE_AFFINITY);
+        let is_default = |(name, value): &mut (String, String)| {
+            name == "disable" && value == "0" || is_node_rule && name == "affinity" && value == "positive"
+        };
+        let mut unset: Vec<String> = params.extract_if(.., is_default).map(|(name, _)| name).collect();
+        unset.extend(params.extract_if(.., |(name, _)| name == "delete").map(|(_, names)| names));
+        if updates && !unset.is_empty() {
+            params.push(("delete".to_owned(), unset.join(",")));
         }
         let ty = case.live().and_then(|live| live.leaves.text("type"));
         params.extend(ty.map(|ty| ("type".to_owned(), ty.to_owned())));
     }
 
     async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {
+        let placement = Placement::read(preflight.reader).await?;
+        if matches!(placement, Placement::Rules) {
+            let mut moves = Diff { leaves: diff.leaves.clone(), ..Diff::default() };
+            foresee(preflight.reader, case, &mut moves).await?;
+            (preflight.interruption, preflight.notes) = (moves.interruption, moves.notes);
+        }
         let Some(desired) = case.goal.desired().filter(|_| !diff.is_empty()) else { return Ok(()) };
-        match Placement::read(preflight.reader).await? {
+        match placement {
             Placement::Rules => {
                 check_guests(preflight, case, &desired.leaves).await?;
-                if is_enabled(&desired.leaves) && diff.leaves.iter().any(|leaf| leaf.path != "comment") {
-                    super::moves::foresee(preflight, &desired.leaves, &guests(&desired.leaves)).await?;
-                }
+                check_avoided_nodes(preflight, &desired.leaves).await?;
             }
             Placement::Unknown => preflight.lacks("", "/", PRIVILEGES.0),
             Placement::Groups(_) => {
@@ -150,6 +202,10 @@ fn pins(leaves: &Leaves) -> bool {
     leaves.text("type") == Some(NODE_AFFINITY) && is_enabled(leaves)
 }
 
+fn avoids_nodes(leaves: &Leaves) -> bool {
+    leaves.text("type") == Some(NODE_AFFINITY) && leaves.text("affinity") == Some("negative")
+}
+
 fn sids(row: &Json) -> impl Iterator<Item = &str> {
     row.text("resources").unwrap_or_default().split(',')
 }
@@ -176,6 +232,52 @@ pub async fn rules_naming(reader: &Reader, vmid: u32) -> Result<BTreeSet<Key>> {
     Ok(naming.map(|(name, _)| Key::new("ha_rule", name)).collect())
 }
 
+/// What the cluster's rules ask for, `except` one of them.
+pub async fn constraints(reader: &Reader, cluster: &Cluster, except: Option<&str>) -> Result<Vec<Constraint>> {
+    let (schema, rows) = (Rules::schema(), reader.index(Request::get(Rules::COLLECTION), Rules::ID).await?);
+    let constraint = |(_, json): (&String, &Json)| {
+        let mut leaves = Leaves::default();
+        row::read(&mut leaves, "", schema.fields(), json);
+        nodes::complete(&mut leaves);
+        Constraint::of(&leaves, members(json), cluster)
+    };
+    Ok(rows.iter().filter(|(name, _)| Some(name.as_str()) != except).filter_map(constraint).collect())
+}
+
+/// Dropping a rule moves guests too, if it was all that kept them from a better node.
+async fn foresee(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+    let reshapes = diff.leaves.iter().any(|leaf| leaf.path != "comment" && !leaf.is_within("lifecycle"));
+    if !reshapes && !case.goal.destroys() {
+        return Ok(());
+    }
+    let old = case.live().map(|live| live.leaves.clone()).unwrap_or_default();
+    let new = Some(super::outcome(&old, diff)).filter(|new| !case.goal.destroys() && is_enabled(new));
+    // While a VMID is unknown, the present guests are all there is to go by.
+    let members = new.as_ref().map(|new| guests(if new.value("guests").is_unknown() { &old } else { new }));
+    let members = members.unwrap_or_default();
+    let others = constraints(reader, case.cluster, case.key.map(Key::id)).await?;
+    let layout = Layout::read(reader, case.cluster, &members).await?.with(others);
+    let before = layout.with(Constraint::of(&old, guests(&old), case.cluster));
+    let after = layout.with(new.and_then(|new| Constraint::of(&new, members.clone(), case.cluster)));
+    after.foresee(&before, &members, diff);
+    Ok(())
+}
+
+async fn check_avoided_nodes(preflight: &mut Preflight<'_>, stated: &Leaves) -> Result<()> {
+    let Some(avoided) = stated.value("nodes").as_map().filter(|_| avoids_nodes(stated)) else { return Ok(()) };
+    if is_enabled(stated) && preflight.cluster.nodes.keys().all(|node| avoided.contains_key(node)) {
+        preflight.problems.push(Problem::new("nodes", "a rule cannot keep its guests off every node"));
+    }
+    let reply = preflight.reader.get("/version").await?;
+    let version = reply.text("version").unwrap_or_default();
+    let numbers: Vec<u32> = version.split(['.', '-']).map_while(|number| number.parse().ok()).collect();
+    if numbers[..] < AVOIDING_SINCE[..] {
+        let message = format!("a negative node-affinity rule needs Proxmox VE 9.2.6, and this cluster runs {version}");
+        preflight.problems.push(Problem::new("affinity", message).hint("state the other nodes in a positive rule"));
+    }
+    Ok(())
+}
+
 async fn check_guests(preflight: &mut Preflight<'_>, case: &Case<'_>, stated: &Leaves) -> Result<()> {
     let (guests, nodes) = (guests(stated), case.cluster.nodes.len());
     let managed: BTreeSet<u32> = resources(preflight.reader).await?.keys().filter_map(|sid| vmid_of(sid)).collect();
@@ -185,7 +287,8 @@ async fn check_guests(preflight: &mut Preflight<'_>, case: &Case<'_>, stated: &L
         let problem = Problem::new("guests", format!("VMID {vmid} is not under HA"));
         preflight.problems.push(problem.hint("state `ha: true` on that guest").unless(maker));
     }
-    if stated.text("affinity") == Some("negative") && is_enabled(stated) && guests.len() > nodes {
+    if stated.text("affinity") == Some("negative") && !stated.has("nodes") && is_enabled(stated) && guests.len() > nodes
+    {
         let message = format!("{} guests cannot be kept apart on {nodes} nodes", guests.len());
         preflight.problems.push(Problem::new("guests", message));
     }

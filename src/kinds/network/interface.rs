@@ -10,7 +10,7 @@ use super::fields::INTERFACE_TYPES;
 use super::node::{self, Interface, Network, PORTS, beneath, port_key};
 use super::reload::Reloads;
 use super::users::{self, bridge_key, local_bridge_key};
-use super::{INTERFACE, management, validate};
+use super::{INTERFACE, validate};
 use crate::kinds::export::Omission;
 use crate::kinds::permissions::Permissions;
 use crate::kinds::plain::default_name;
@@ -18,8 +18,8 @@ use crate::kinds::preflight::{Preflight, choices};
 use crate::kinds::row::{self, Reset};
 use crate::kinds::stage::Picture;
 use crate::kinds::{
-    Case, Desired, Detail, Diff, Identity, Impact, Kind, LeafChange, Links, Live, Needs, Next, Query, Reader, Seen,
-    Stage, Step, User,
+    Case, Desired, Detail, Diff, Identity, Kind, LeafChange, Links, Live, Needs, Next, Query, Reader, Seen, Stage,
+    Step, User,
 };
 use crate::model::{Address, Facts, Key, Record, Value};
 use crate::pve::{Cluster, Json, Request, Result, route};
@@ -213,10 +213,6 @@ impl Kind for Interfaces {
             let network = Network::read(reader, place.0).await?;
             if let Some(desired) = case.goal.desired() {
                 check_desired(&mut preflight, &network, place, &desired.leaves).await;
-            }
-            diff.interruption = management::interruption(reader, case, &network, place).await?;
-            if diff.interruption.is_some() && case.live().is_some() {
-                diff.leaves.iter_mut().filter(|leaf| is_edit(leaf)).for_each(|leaf| leaf.impact = Impact::Restart);
             }
         }
         preflight.finish(diff);

@@ -1,52 +1,58 @@
-//! Which changes could cut a node off.
+//! The interfaces through which a node's API and SSH are reached.
 
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::node::Network;
-use crate::kinds::stage::Edit;
-use crate::kinds::{Case, Reader};
+use super::node::{InForce, Network};
+use crate::kinds::Reader;
 use crate::pve::{JsonExt, Request, Result};
 use crate::schema::Leaves;
 
-/// The node's address in the cluster, if the caller may see it, and the endpoint's.
-async fn addresses(reader: &Reader, node: &str) -> Result<Vec<IpAddr>> {
-    let listed = match reader.index(Request::get("/cluster/status"), "id").await {
-        Ok(rows) => rows.get(&format!("node/{node}")).and_then(|row| row.text("ip")?.parse().ok()),
-        Err(error) if error.is_forbidden() => None,
-        Err(error) => return Err(error),
-    };
-    Ok(listed.into_iter().chain(reader.endpoint_address()).collect())
+pub struct Management {
+    node: String,
+    /// The node's address in the cluster, if the caller may see it, and the endpoint's.
+    addresses: Vec<IpAddr>,
+    /// Each interface that matters, and what it carries.
+    carriers: Vec<(String, &'static str)>,
 }
 
-/// Why changing the interface `name` interrupts its node, if it does.
-pub async fn interruption(
-    reader: &Reader,
-    case: &Case<'_>,
-    network: &Network,
-    (node, name): (&str, &str),
-) -> Result<Option<String>> {
-    let addresses = addresses(reader, node).await?;
-    let is_vital = |cidr: &str| cidr.parse::<IpNet>().is_ok_and(|net| addresses.contains(&net.addr()));
-    let carries = |leaves: &Leaves| ["cidr", "cidr6"].iter().filter_map(|path| leaves.text(path)).any(is_vital);
-    let all = || network.interfaces.iter();
-    let mut carriers: Vec<&String> = all().filter(|(_, own)| carries(&own.leaves)).map(|(name, _)| name).collect();
-    if carriers.is_empty() {
-        // The address is hidden or leased, so the way out of the node has to stand in for it.
-        let leads_out = all().filter(|(_, own)| {
-            own.leaves.has("gateway") || own.leaves.has("gateway6") || own.dynamic_method("method").is_some()
-        });
-        carriers = leads_out.map(|(name, _)| name).collect();
+impl Management {
+    pub async fn read(reader: &Reader, node: &str, network: &Network, in_force: &InForce) -> Result<Self> {
+        let listed = match reader.index(Request::get("/cluster/status"), "id").await {
+            Ok(rows) => rows.get(&format!("node/{node}")).and_then(|row| row.text("ip")?.parse().ok()),
+            Err(error) if error.is_forbidden() => None,
+            Err(error) => return Err(error),
+        };
+        let addresses = listed.into_iter().chain(reader.endpoint_address()).collect();
+        let mut management = Self { node: node.to_owned(), addresses, carriers: Vec::new() };
+        for (name, leaves) in &in_force.0 {
+            let is_leased = network.interfaces.get(name).is_some_and(|own| own.dynamic_method("method").is_some());
+            if management.is_within(leaves, &["cidr", "cidr6"]) {
+                management.carriers.push((name.clone(), "the management address"));
+            } else if is_leased || leaves.has("gateway") || leaves.has("gateway6") {
+                // Whoever connects from another network comes this way, whatever the address.
+                management.carriers.push((name.clone(), "the default route"));
+            }
+        }
+        Ok(management)
     }
-    let earlier = case.record.and_then(Edit::of).and_then(|edit| edit.before).unwrap_or_default();
-    let carried = ["cidr", "cidr6"].iter().filter_map(|path| earlier.get(*path)?.as_str()).any(is_vital);
-    let takes_it = case.goal.desired().is_some_and(|desired| carries(&desired.leaves));
-    let how = if carried || takes_it || carriers.iter().any(|carrier| *carrier == name) {
-        Some(format!("{name} carries"))
-    } else {
-        let above = carriers.iter().find(|carrier| network.stack(carrier).contains(name));
-        above.map(|carrier| format!("{name} is beneath {carrier}, which carries"))
-    };
-    Ok(how.map(|how| format!("{how} the management address of {node}: a mistake here cuts the node off")))
+
+    /// Whether a management address is in the network at one of these paths.
+    pub fn is_within(&self, leaves: &Leaves, paths: &[&str]) -> bool {
+        let mut networks = paths.iter().filter_map(|path| leaves.text(path)?.parse::<IpNet>().ok());
+        networks.any(|network| self.addresses.iter().any(|address| network.contains(address)))
+    }
+
+    /// Why changing the interface or vnet `name` could cut the node off, if it could.
+    pub fn rests_on(&self, in_force: &InForce, name: &str) -> Option<String> {
+        let (carrier, what) = self.carriers.iter().find(|(carrier, _)| in_force.stack(carrier).contains(name))?;
+        let subject = if carrier == name { name.to_owned() } else { format!("{name} is beneath {carrier}, which") };
+        Some(format!("{subject} carries {what} of {}: a mistake here cuts the node off", self.node))
+    }
+
+    /// Why a second route to the management network is dangerous.
+    pub fn rival(&self, name: &str) -> String {
+        format!("{name} gets an address in the management network of {}: a mistake here cuts the node off", self.node)
+    }
 }

@@ -8,9 +8,14 @@ mod interface;
 mod management;
 mod node;
 mod reload;
+mod reload_impact;
+mod running;
 mod sdn;
 mod sdn_apply;
 mod sdn_check;
+mod sdn_impact;
+mod sdn_reloads;
+mod transition;
 mod users;
 mod validate;
 

@@ -169,15 +169,31 @@ impl Network {
         let has = |start: &str| self.lines().any(|line| line.split_whitespace().take(2).eq([start, name]));
         has("+iface") && !has("-iface") && !self.interfaces.get(name).is_some_and(|own| own.row.flag("active"))
     }
+}
 
-    /// `top` and every interface that it is built on.
+/// A node's interfaces as they are in force, by name.
+pub struct InForce(pub BTreeMap<String, Leaves>);
+
+impl InForce {
+    pub fn assuming_none_staged(network: &Network) -> Self {
+        Self(network.interfaces.iter().map(|(name, own)| (name.clone(), own.leaves.clone())).collect())
+    }
+
+    /// `top` and all that it is built on, vnets included.
     pub fn stack<'a>(&'a self, top: &'a str) -> BTreeSet<&'a str> {
         let (mut found, mut open) = (BTreeSet::new(), vec![top]);
         while let Some(name) = open.pop() {
-            if let Some(interface) = self.interfaces.get(name).filter(|_| found.insert(name)) {
-                open.extend(beneath(&interface.leaves).into_iter().map(|(_, name)| name));
+            if found.insert(name)
+                && let Some(leaves) = self.0.get(name)
+            {
+                open.extend(beneath(leaves).into_iter().map(|(_, name)| name));
             }
         }
         found
+    }
+
+    /// `bottom` and every interface that is built on it.
+    pub fn above(&self, bottom: &str) -> BTreeSet<&str> {
+        self.0.keys().map(String::as_str).filter(|top| self.stack(top).contains(bottom)).collect()
     }
 }

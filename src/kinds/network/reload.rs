@@ -3,14 +3,14 @@
 //! Proxmox says only whether anything is staged, not by whom. So a sitting begins with a picture of every
 //! interface, and whatever departs from that and from pxctl's recorded edits is someone else's.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use async_trait::async_trait;
 
 use super::edit::{Move, fits, picture, write_back};
 use super::handover::{claims, returns};
 use super::node::{self, Interface, Network};
-use super::{INTERFACE, interface};
+use super::{INTERFACE, interface, reload_impact};
 use crate::kinds::stage::{Edit, Picture};
 use crate::kinds::{Clerk, Halt, LeafChange, Member, Reader, Sitting, Stage, Step};
 use crate::model::Key;
@@ -94,6 +94,19 @@ impl Stage for Reloads {
         let network = Network::read(reader, area.id()).await?;
         let refused = claims(&network, members).into_iter().filter(|claim| claim.yielder(members).is_none());
         Ok(refused.map(|claim| claim.problem()).collect())
+    }
+
+    async fn interruptions(
+        &self,
+        reader: &Reader,
+        sitting: &Sitting,
+        members: &[Member],
+        spared: &HashSet<Key>,
+    ) -> Result<Vec<(Key, String)>> {
+        if !reader.cluster().nodes.contains_key(sitting.area.id()) {
+            return Ok(Vec::new());
+        }
+        reload_impact::interruptions(reader, sitting, members, spared).await
     }
 
     async fn open(

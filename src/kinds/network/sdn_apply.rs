@@ -1,13 +1,14 @@
 //! Committing the SDN configuration. One call does that, and reloads every node with whatever is staged there.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use async_trait::async_trait;
 
 use super::config::{Config, Level, Object, Objects};
 use super::edit::write_back;
 use super::node::Network;
-use super::{reload, sdn, sdn_check};
+use super::sdn_reloads::EarlierReloads;
+use super::{reload, sdn, sdn_check, sdn_impact};
 use crate::kinds::stage::Edit;
 use crate::kinds::{Clerk, Halt, LeafChange, Member, Reader, Sitting, Stage, Step};
 use crate::model::{Key, Value};
@@ -137,6 +138,16 @@ impl Stage for Applies {
         sdn_check::together(reader, members).await
     }
 
+    async fn interruptions(
+        &self,
+        reader: &Reader,
+        sitting: &Sitting,
+        members: &[Member],
+        spared: &HashSet<Key>,
+    ) -> Result<Vec<(Key, String)>> {
+        sdn_impact::interruptions(reader, sitting, members, spared).await
+    }
+
     async fn open(&self, clerk: &dyn Clerk, sitting: &mut Sitting, _: &[Member]) -> std::result::Result<(), Halt> {
         let reader = clerk.reader();
         if reader.cluster().version.0 >= 9 {
@@ -154,6 +165,7 @@ impl Stage for Applies {
     async fn commit(&self, clerk: &dyn Clerk, sitting: &mut Sitting) -> std::result::Result<(), Halt> {
         let reader = clerk.reader();
         clerk.approve(&self.foreign(reader, sitting, clerk.others()).await?)?;
+        let earlier = EarlierReloads::read(reader).await?;
         let token = sitting.facts.get(TOKEN);
         let request =
             Request::put("/cluster/sdn").with_some("lock-token", token).with_some("release-lock", token.map(|_| 1));
@@ -162,11 +174,7 @@ impl Stage for Applies {
             Err(Error::Unanswered { .. }) if pending(reader).await?.is_empty() => unlock(clerk, sitting).await?,
             Err(error) => return Err(Error::other(format!("applying SDN failed: {error}")).into()),
         }
-        // The task succeeds even if a node's reload does not.
-        for node in reader.cluster().nodes.keys() {
-            Network::after_reload(reader, node).await?;
-        }
-        Ok(())
+        Ok(earlier.confirm_later_ones(reader).await?)
     }
 
     async fn undo(&self, clerk: &dyn Clerk, sitting: &mut Sitting) -> Result<bool> {

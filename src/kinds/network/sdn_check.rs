@@ -6,7 +6,7 @@ use super::config::{Config, Level, Objects, subnet_parts};
 use super::interface::sees_bridge;
 use super::node::Network;
 use super::sdn::acl_path;
-use super::users::{self, local_bridge_key};
+use super::users::local_bridge_key;
 use crate::kinds::preflight::{Preflight, choices};
 use crate::kinds::{Case, Diff, Member, Reader};
 use crate::model::Key;
@@ -25,15 +25,14 @@ pub async fn object(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result
     let mut preflight = Preflight::new(reader, case.cluster).await?;
     preflight.privilege("", &["/sdn"], &["SDN.Allocate"]);
     preflight.privilege("", &[&acl_path(reader, key, case.goal.desired()).await?], &["SDN.Allocate"]);
+    // Only a node's own tasks show whether its reload succeeded.
+    for node in case.cluster.nodes.keys() {
+        preflight.privilege("", &[&format!("/nodes/{node}")], &["Sys.Audit"]);
+    }
     preflight.versions(level.schema(), diff);
     if let Some(desired) = case.goal.desired().filter(|_| offline.is_none()) {
         match level {
-            Level::Zone => {
-                zone(&mut preflight, &desired.leaves).await?;
-                if desired.leaves.has("nodes") && !case.ignores("nodes") {
-                    diff.interruption = stranded(reader, key, &desired.leaves.texts("nodes")).await?;
-                }
-            }
+            Level::Zone => zone(&mut preflight, &desired.leaves).await?,
             Level::Vnet => parent(&mut preflight, Level::Zone, &desired.leaves).await?,
             Level::Subnet => parent(&mut preflight, Level::Vnet, &desired.leaves).await?,
         }
@@ -66,25 +65,6 @@ async fn zone(preflight: &mut Preflight<'_>, leaves: &Leaves) -> Result<()> {
     Ok(())
 }
 
-/// Names the guests that lose their network if `zone` is left on only these nodes. Proxmox does not check that.
-async fn stranded(reader: &Reader, zone: &Key, kept: &[&str]) -> Result<Option<String>> {
-    let Some(now) = Config::object(reader, zone).await?.applied else { return Ok(None) };
-    let (cluster, mut stranded) = (reader.cluster(), Vec::new());
-    let serves = |node: &str| !now.has("nodes") || now.texts("nodes").contains(&node);
-    let vnets = Config::list(reader, Level::Vnet, "").await?;
-    let is_in_zone = |leaves: &Leaves| leaves.text("zone") == Some(zone.id());
-    for node in cluster.nodes.keys().filter(|node| serves(node) && !kept.contains(&node.as_str())) {
-        for (vnet, _) in vnets.iter().filter(|(_, vnet)| vnet.applied.as_ref().is_some_and(is_in_zone)) {
-            let guests = users::guests(reader, vnet.id(), Some(node)).await?;
-            let named: Vec<String> = guests.iter().map(|guest| guest.key.to_string()).collect();
-            if !named.is_empty() {
-                stranded.push(format!("{node} loses vnet {}, which cuts off {}", vnet.id(), named.join(", ")));
-            }
-        }
-    }
-    Ok(Some(stranded.join("; ")).filter(|why| !why.is_empty()))
-}
-
 async fn parent(preflight: &mut Preflight<'_>, level: Level, leaves: &Leaves) -> Result<()> {
     let Some(name) = leaves.text(level.parameter()) else { return Ok(()) };
     let all = Config::list(preflight.reader, level, "").await?;
@@ -96,19 +76,13 @@ async fn parent(preflight: &mut Preflight<'_>, level: Level, leaves: &Leaves) ->
 }
 
 /// Each object as it will be once all members are staged.
-fn outcome(staged: Objects, members: &[Member]) -> BTreeMap<Key, Leaves> {
+pub fn outcome(staged: Objects, members: &[Member]) -> BTreeMap<Key, Leaves> {
     let mut objects: BTreeMap<_, _> =
         staged.into_iter().filter_map(|(key, object)| Some((key, object.staged?))).collect();
     for member in members {
-        let leaves: &mut Leaves = objects.entry(member.key.clone()).or_default();
-        for leaf in &member.diff.leaves {
-            match &leaf.after {
-                Some(value) => leaves.set(&leaf.path, value.clone()),
-                None => _ = leaves.remove(&leaf.path),
-            }
-        }
-        if member.goes && !member.returns {
-            objects.remove(member.key);
+        let staged = objects.remove(member.key).unwrap_or_default();
+        if !member.goes || member.returns {
+            objects.insert(member.key.clone(), member.outcome(staged));
         }
     }
     objects

@@ -4,8 +4,9 @@ use super::steps::in_error;
 use super::{GROUP, is_wanted, misdirected};
 use crate::kinds::guest::check::Checker;
 use crate::kinds::guest::config::Guest;
+use crate::kinds::guest::diff::stays_up;
 use crate::kinds::guest::is_owed_up;
-use crate::kinds::ha::{Placement, group_key};
+use crate::kinds::ha::{Placement, foresee_move, group_key};
 use crate::kinds::preflight::choices;
 use crate::kinds::{Case, Desired, Diff};
 use crate::pve::{JsonExt, Result};
@@ -40,6 +41,9 @@ impl Checker<'_> {
             } else {
                 diff.notes.push(in_error(guest));
             }
+        }
+        if let Some(guest) = guest.filter(|guest| guest.running && writes && stays_up(case, desired)) {
+            foresee_move(self.preflight.reader, case, guest.vmid, diff).await?;
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::time::Instant;
 
+use super::rules::resource_affinity;
 use crate::sandbox::api::guests::power;
 use crate::sandbox::error::Result;
 use crate::sandbox::state::Cluster;
@@ -84,7 +85,7 @@ fn transfer(cluster: &mut Cluster, mut guest: Guest, node: &str) -> Result<Guest
 
 /// The running resources that share a rule of this affinity with `sid`, and their nodes.
 fn partners(cluster: &Cluster, sid: &str, affinity: &str) -> Vec<(String, String)> {
-    let rules = cluster.ha.rules_of(sid).filter(|rule| value_of(rule, "affinity") == affinity);
+    let rules = cluster.ha.rules_of(sid).filter(|rule| resource_affinity(rule) == affinity);
     let others = rules.flat_map(members).filter(|other| *other != sid);
     let placed = others.filter_map(|other| Some((other, cluster.guest_of(other).filter(|guest| guest.is_running())?)));
     placed.map(|(other, guest)| (other.to_owned(), guest.node.clone())).collect()
@@ -103,7 +104,8 @@ fn best_node(cluster: &Cluster, sid: &str, resource: &Resource, guest: &Guest) -
     let sticky = option("nofailback") == "1" || value_of(&resource.options, "failback") == "0";
     let priority = |node: &str| {
         let mut entries = split_list(option("nodes")).map(|entry| entry.split_once(':').unwrap_or((entry, "0")));
-        entries.find(|(name, _)| *name == node).map(|(_, priority)| priority.parse::<u64>().unwrap_or(0))
+        let listed = entries.find(|(name, _)| *name == node).map(|(_, priority)| priority.parse::<u64>().unwrap_or(0));
+        if option("affinity") == "negative" { listed.is_none().then_some(0) } else { listed }
     };
     let hosts = |partners: &[(String, String)], node: &str| partners.iter().any(|(_, own)| own == node);
     let allowed = cluster

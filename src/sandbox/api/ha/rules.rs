@@ -66,7 +66,7 @@ fn store(cluster: &mut Cluster, call: &Call, rule: Map) -> Result<Answer> {
     let mut rule = edited(rule, &call, &cluster.section("ha-rule"))?;
     sort_lists(&mut rule, &["nodes", "resources"]);
     match call.text("type") {
-        "node-affinity" => check_names(&rule, "nodes resources", "comment disable order strict")?,
+        "node-affinity" => check_names(&rule, "nodes resources", "affinity comment disable order strict")?,
         _ => check_names(&rule, "affinity resources", "comment disable order")?,
     }
     let unmanaged = join(members(&rule).filter(|sid| !cluster.ha.resources.contains_key(*sid)), ", ");
@@ -83,9 +83,18 @@ fn store(cluster: &mut Cluster, call: &Call, rule: Map) -> Result<Answer> {
     nothing()
 }
 
+/// Empty for a node affinity, whose `affinity` is about its nodes.
+pub fn resource_affinity(rule: &Map) -> &str {
+    if rule.contains_key("nodes") { "" } else { value_of(rule, "affinity") }
+}
+
 /// Why no placement could satisfy a rule along with the others.
 fn conflict(cluster: &Cluster, id: &str, rule: &Map) -> Option<&'static str> {
-    let (affinity, count) = (value_of(rule, "affinity"), members(rule).count());
+    let (affinity, count) = (resource_affinity(rule), members(rule).count());
+    let names = |node: &String| split_list(value_of(rule, "nodes")).any(|it| it.split(':').next() == Some(node));
+    if value_of(rule, "affinity") == "negative" && cluster.nodes.keys().all(names) {
+        return Some("a negative node affinity cannot name every node");
+    }
     if !affinity.is_empty() && count < 2 {
         return Some("a resource affinity needs at least two resources");
     }
@@ -95,7 +104,7 @@ fn conflict(cluster: &Cluster, id: &str, rule: &Map) -> Option<&'static str> {
     let mut others = cluster.ha.rules.iter().filter(|(other, rule)| *other != id && !rule.contains_key("disable"));
     others.find_map(|(_, other)| {
         let shared = members(other).filter(|sid| members(rule).any(|own| own == *sid)).count();
-        match (affinity, value_of(other, "affinity")) {
+        match (affinity, resource_affinity(other)) {
             ("", "") if shared > 0 => Some("a resource is already used in another node affinity rule"),
             ("positive", "negative") | ("negative", "positive") if shared > 1 => {
                 Some("another rule has the opposite affinity for two of the resources")

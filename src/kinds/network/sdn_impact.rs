@@ -1,0 +1,143 @@
+//! Whom an apply of SDN cuts off.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use super::config::{Config, Level, Objects, subnet_parts};
+use super::management::Management;
+use super::node::{InForce, Network};
+use super::transition::Transition;
+use super::{running, sdn_check};
+use crate::kinds::{Member, Reader, Sitting};
+use crate::model::Key;
+use crate::pve::Result;
+use crate::schema::Leaves;
+
+/// Whether a change of this attribute disturbs the guests on the object's vnets. Additions do not.
+fn disturbs(transition: &Transition, path: &str) -> bool {
+    match path {
+        "alias" | "ipam" | "dns" | "reversedns" | "dnszone" | "dnszoneprefix" | "dhcp_dns_server" => false,
+        "vnet" | "cidr" => false,
+        "peers" => transition.shrinks(path),
+        "nodes" => transition.new_value(path).is_some() && (transition.old(path).is_none() || transition.shrinks(path)),
+        "gateway" => transition.old(path).is_some(),
+        "dhcp" | "dhcp_ranges" => transition.new_value(path).is_none(),
+        "isolate_ports" => transition.turns_on(path),
+        _ => true,
+    }
+}
+
+fn covers(zone: &Leaves, node: &str) -> bool {
+    !zone.has("nodes") || zone.texts("nodes").contains(&node)
+}
+
+struct Apply<'a> {
+    reader: &'a Reader,
+    /// Every object, as it is now.
+    objects: Objects,
+    /// The same once all is staged.
+    outcome: BTreeMap<Key, Leaves>,
+    transitions: Vec<Transition>,
+    spared: &'a HashSet<Key>,
+}
+
+pub async fn interruptions(
+    reader: &Reader,
+    sitting: &Sitting,
+    members: &[Member<'_>],
+    spared: &HashSet<Key>,
+) -> Result<Vec<(Key, String)>> {
+    let mut objects = Objects::new();
+    for level in [Level::Zone, Level::Vnet, Level::Subnet] {
+        objects.extend(Config::all(reader, level).await?);
+    }
+    let transition = |key: &Key| {
+        let object = objects.get(key).cloned().unwrap_or_default();
+        let (edit, member) =
+            (sitting.edits.get(key).filter(|_| object.pending), members.iter().find(|it| it.key == key));
+        Transition::new((key, Level::of(key).schema()), object.applied, object.staged, edit, member)
+    };
+    let transitions = sitting.keys_with(members).into_iter().map(transition).collect();
+    let apply = Apply { reader, outcome: sdn_check::outcome(objects.clone(), members), objects, transitions, spared };
+    let mut found = Vec::new();
+    for transition in &apply.transitions {
+        let why = match apply.takes_management_route(transition).await? {
+            Some(why) => Some(why),
+            None => apply.cuts_off(transition).await?,
+        };
+        found.extend(why.map(|why| (transition.key.clone(), why)));
+    }
+    Ok(found)
+}
+
+impl Apply<'_> {
+    /// The vnets that rest on the object, without those that their guests will have left.
+    fn vnets<'k>(&'k self, key: &'k Key) -> Vec<&'k str> {
+        let mut vnets = match Level::of(key) {
+            Level::Vnet => vec![key.id()],
+            Level::Subnet => vec![subnet_parts(key).0],
+            Level::Zone => {
+                let is_in_zone = |leaves: &Leaves| leaves.text("zone") == Some(key.id());
+                let vnets = self.objects.iter().filter(|(_, vnet)| vnet.applied.as_ref().is_some_and(is_in_zone));
+                vnets.map(|(key, _)| key.id()).collect()
+            }
+        };
+        vnets.retain(|vnet| !self.transitions.iter().any(|it| it.awaits_users && it.key == Level::Vnet.key(vnet)));
+        vnets
+    }
+
+    async fn management(&self, node: &str) -> Result<(Management, InForce)> {
+        let network = Network::read(self.reader, node).await?;
+        let in_force = InForce::assuming_none_staged(&network);
+        Ok((Management::read(self.reader, node, &network, &in_force).await?, in_force))
+    }
+
+    async fn cuts_off(&self, transition: &Transition) -> Result<Option<String>> {
+        let key = &transition.key;
+        let mut harmful = transition.changed();
+        harmful.retain(|path| disturbs(transition, path));
+        // A subnet that gives its guests nothing can go unnoticed.
+        let is_idle = Level::of(key) == Level::Subnet && transition.after.is_none() && harmful.is_empty();
+        let vnets = self.vnets(key);
+        let cause = transition.cause(&key.to_string(), &harmful).filter(|_| !is_idle && !vnets.is_empty());
+        let Some(cause) = cause else { return Ok(None) };
+        let (cluster, mut vmids) = (self.reader.cluster(), BTreeSet::new());
+        for node in cluster.nodes.keys() {
+            let had_it = transition.before.as_ref().is_some_and(|before| covers(before, node));
+            let keeps_it = transition.after.as_ref().is_some_and(|after| covers(after, node));
+            if !had_it || keeps_it && transition.changes_only("nodes", &harmful) {
+                continue;
+            }
+            if cluster.is_offline(node) {
+                return Ok(Some(format!("{cause} may cut off guests on {node}, which is offline")));
+            }
+            let (management, in_force) = self.management(node).await?;
+            let vital = vnets.iter().find_map(|vnet| management.rests_on(&in_force, vnet));
+            if vital.is_some() && Level::of(key) != Level::Subnet {
+                return Ok(vital);
+            }
+            let nics = running::nics(self.reader, node, self.spared).await?;
+            let is_hit = |bridge: &str| vnets.iter().any(|vnet| in_force.stack(bridge).contains(vnet));
+            vmids.extend(nics.iter().filter(|nic| is_hit(&nic.bridge)).map(|nic| nic.vmid));
+        }
+        running::cut_off(self.reader, &cause, &vmids).await
+    }
+
+    /// In a simple zone each node gets a subnet's gateway as an address, and with that a route to its network.
+    async fn takes_management_route(&self, transition: &Transition) -> Result<Option<String>> {
+        let (key, vnet) = (&transition.key, subnet_parts(&transition.key).0);
+        let zone = self.outcome.get(&Level::Vnet.key(vnet)).and_then(|vnet| vnet.text("zone"));
+        let zone = zone.and_then(|zone| self.outcome.get(&Level::Zone.key(zone)));
+        let zone = zone.filter(|zone| zone.text("type") == Some("simple"));
+        let gains_gateway = transition.new_value("gateway").is_some() && transition.old("gateway").is_none();
+        let Some((zone, subnet)) = zone.zip(transition.after.as_ref()).filter(|_| gains_gateway) else {
+            return Ok(None);
+        };
+        for node in self.reader.cluster().online_nodes().filter(|node| covers(zone, node)) {
+            let (management, _) = self.management(node).await?;
+            if management.is_within(subnet, &["cidr"]) {
+                return Ok(Some(management.rival(&key.to_string())));
+            }
+        }
+        Ok(None)
+    }
+}
