@@ -5,7 +5,7 @@ use super::run::Run;
 use super::send::Sent;
 use super::{Engine, Stop, guard};
 use crate::kinds::{Case, Desired, Diff, FRESH, Goal, Identity, Live, Next, Seen};
-use crate::model::{Facts, Key, Record, Value};
+use crate::model::{Acquired, Facts, Key, Record, Value};
 use crate::plan::{Action, Change, REPLACING, settled};
 
 /// How often a guest without a stated VMID may lose the race for one.
@@ -51,7 +51,9 @@ impl Run<'_> {
     async fn build(&mut self, desired: &Desired, creates: bool) -> Result<Settled, Stop> {
         if creates {
             self.record.leaves.clear();
+            self.record.requested.clear();
             self.record.confirmed = false;
+            self.record.acquired = Some(Acquired::Created);
             self.record.facts.insert(FRESH.to_owned(), "1".to_owned());
         }
         let (goal, mut races) = (Goal::Match(desired), 0);
@@ -61,8 +63,9 @@ impl Run<'_> {
         self.stored &= !creates || self.kind.is_marked();
         loop {
             let seen = self.observe(goal).await?;
+            let is_ours = self.is_ours(goal, &seen);
             let stranger = match &seen {
-                Seen::Present(live) if self.is_ours(live) => None,
+                Seen::Present(_) if is_ours => None,
                 Seen::Present(live) if takes && !self.seen_ours && self.change.occupant == Some(live.identity()) => {
                     None
                 }
@@ -80,11 +83,16 @@ impl Run<'_> {
                 claimed = false;
                 continue;
             }
-            self.seen_ours |= seen.live().is_some_and(|live| self.is_ours(live));
+            self.seen_ours |= is_ours;
+            // What is found as it was requested is ours from now on, whatever the next steps make of it.
+            self.record.confirmed |= is_ours && !self.kind.is_marked();
+            self.check_costs(goal, &seen).await?;
             let marker = self.marker();
             let next = self.decide(goal, &seen, marker.as_ref(), |case, diff| {
                 if !creates {
                     guard::update(self.change, &diff)?;
+                } else if !self.kind.is_marked() {
+                    guard::members(self.change, &diff)?;
                 }
                 if let Some(problem) = diff.problems.iter().chain(&diff.unchangeable).next() {
                     return Err(Stop::Failed { message: problem.message.clone(), hint: problem.hint.clone() });
@@ -152,7 +160,7 @@ impl Run<'_> {
         }
         match self.observe(Goal::Mark).await {
             Ok(Seen::Absent(_)) if unborn => _ = self.engine.store.remove(&self.record.key),
-            Ok(seen) if taken_down && seen.live().is_some_and(|live| self.is_ours(live)) => {
+            Ok(seen) if taken_down && self.is_ours(Goal::Mark, &seen) => {
                 if let Ok(Some(step)) = self.decide(Goal::Mark, &seen, None, |case, _| Ok(self.kind.restore(case))) {
                     _ = self.advance(step.into(), None, false).await;
                 }

@@ -2,6 +2,7 @@
 
 use super::Stop;
 use crate::kinds::{Diff, Impact, LeafChange};
+use crate::model::Value;
 use crate::plan::{Change, Consent};
 use crate::schema::is_within;
 
@@ -9,8 +10,11 @@ fn refuse(what: String) -> Result<(), Stop> {
     Err(Stop::Refused(format!("it changed since the plan: {what}")))
 }
 
-/// Nothing may be lost or activated that the plan did not list.
+/// Nothing may be lost, interrupted or activated that the plan did not list.
 pub fn costs(change: &Change, diff: &Diff) -> Result<(), Stop> {
+    if let Some(why) = diff.interruption.as_ref().filter(|_| !change.restart && !change.is_granted(Consent::Restart)) {
+        return refuse(why.clone());
+    }
     if let Some(loss) = diff.losses.iter().find(|loss| !change.diff.loses(&loss.name)) {
         return refuse(format!("{loss} would be lost too"));
     }
@@ -23,17 +27,35 @@ pub fn costs(change: &Change, diff: &Diff) -> Result<(), Stop> {
     }
 }
 
+/// A list is written whole, so a rule or an entry that someone has added since the plan would go unseen.
+pub fn members(change: &Change, diff: &Diff) -> Result<(), Stop> {
+    for leaf in &diff.leaves {
+        let field = change.kind.schema().field(&leaf.path).filter(|field| field.has_members());
+        let (Some(field), Some(present)) = (field, &leaf.before) else { continue };
+        if is_side_effect(change, leaf) {
+            continue;
+        }
+        let shown = change.diff.leaf(&leaf.path).and_then(|shown| shown.before.as_ref());
+        let known: Vec<&Value> = shown.into_iter().chain(&leaf.after).collect();
+        if let Some(added) = field.members_beyond(present, &known).first() {
+            let what = if present.marks.is_secret() { "something".to_owned() } else { added.to_string() };
+            return refuse(format!("{what} was added to its `{}`, and would be removed", leaf.path));
+        }
+    }
+    Ok(())
+}
+
+fn is_side_effect(change: &Change, leaf: &LeafChange) -> bool {
+    change.diff.side_effects.iter().any(|path| is_within(&leaf.path, path))
+}
+
 /// Known values must hold, unknown ones may resolve, and no impact may rise.
 pub fn update(change: &Change, diff: &Diff) -> Result<(), Stop> {
     costs(change, diff)?;
-    if let Some(why) = diff.interruption.as_ref().filter(|_| !change.restart && !change.is_granted(Consent::Restart)) {
-        return refuse(why.clone());
-    }
+    members(change, diff)?;
     // A stop that the plan approved makes no difference to the impacts that it showed.
     let stops = change.diff.touches("state") || change.restart;
-    for leaf in
-        diff.leaves.iter().filter(|leaf| !change.diff.side_effects.iter().any(|path| is_within(&leaf.path, path)))
-    {
+    for leaf in diff.leaves.iter().filter(|leaf| !is_side_effect(change, leaf)) {
         let Some(shown) = change.diff.leaf(&leaf.path) else {
             return refuse(format!("{} would change too", leaf.path));
         };

@@ -37,8 +37,9 @@ impl Run<'_> {
             let seen = self.observe(Goal::Mark).await?;
             let Seen::Present(live) = &seen else { return Ok(None) };
             let released = !keep && live.marker.is_none() && self.seen_ours;
-            self.seen_ours |= self.is_ours(live);
-            if !self.is_ours(live) && !released && (self.seen_ours || self.change.occupant != Some(live.identity())) {
+            let is_ours = self.is_ours(Goal::Mark, &seen);
+            self.seen_ours |= is_ours;
+            if !is_ours && !released && (self.seen_ours || self.change.occupant != Some(live.identity())) {
                 return Ok(None);
             }
             let marker = self.marker().filter(|_| keep);
@@ -57,8 +58,11 @@ impl Run<'_> {
     async fn destroy(&mut self, successor: Successor, approved: bool) -> Result<(), Stop> {
         let goal = Goal::Destroy(successor);
         loop {
-            let seen = match self.observe(goal).await? {
-                Seen::Present(live) if !approved || !self.is_ours(&live) => {
+            let seen = self.observe(goal).await?;
+            let is_ours = self.is_ours(goal, &seen);
+            self.record.confirmed |= is_ours && !self.kind.is_marked();
+            let seen = match seen {
+                Seen::Present(live) if !approved || !is_ours => {
                     let text = format!(
                         "{} is now {}, which is not this stack's; it is left alone",
                         self.record.key, live.title
@@ -76,9 +80,7 @@ impl Run<'_> {
                 Seen::Blocked(_) => return Ok(()),
                 seen => seen,
             };
-            if let Some(user) = seen.live().and_then(|live| live.users.first()) {
-                return Err(Stop::Refused(format!("{} is still in use by {}", user.uses.id(), user.key)));
-            }
+            self.check_costs(goal, &seen).await?;
             let next = self.decide(goal, &seen, None, |case, diff| {
                 guard::costs(self.change, &diff)?;
                 diff.problems.first().map_or(Ok(()), |problem| Err(Stop::Refused(problem.message.clone())))?;

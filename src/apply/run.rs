@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use super::locks::Held;
 use super::rollout::Rollout;
 use super::send::{Sent, Setbacks, failure};
-use super::{Engine, Event, Stop};
-use crate::kinds::{Case, Desired, Diff, Goal, Kind, Live, Marker, Next, Query, Seen, Step};
+use super::{Engine, Event, Stop, guard};
+use crate::kinds::{Case, Desired, Diff, Goal, Kind, Marker, Next, Query, Seen, Step, lockouts};
 use crate::model::Record;
-use crate::plan::{Action, Change, standing};
-use crate::pve::Request;
+use crate::plan::{Action, Change, proven_standing, weigh};
+use crate::pve::{Cluster, Request};
 use crate::schema::Leaves;
 
 /// How long a guest may stay locked by someone else's task.
@@ -101,8 +101,42 @@ impl<'a> Run<'a> {
         }
     }
 
-    pub fn is_ours(&self, live: &Live) -> bool {
-        standing(self.kind, live, Some(&self.record).filter(|_| self.stored)).is_ours()
+    /// Whether something is there that is provably ours.
+    pub fn is_ours(&self, goal: Goal, seen: &Seen) -> bool {
+        let cluster = self.engine.reader.cluster();
+        let case = Case { record: Some(&self.record).filter(|_| self.stored), ..self.case(goal, seen, &cluster) };
+        seen.live().is_some_and(|live| proven_standing(self.kind, live, &case).is_ours())
+    }
+
+    fn case<'c>(&'c self, goal: Goal<'c>, seen: &'c Seen, cluster: &'c Cluster) -> Case<'c> {
+        let restart = self.change.restart && self.change.action != Action::Replace;
+        let case = Case::new(goal, &self.record.key, seen, cluster, self.engine.digests);
+        Case { record: Some(&self.record), restart, ..case }
+    }
+
+    /// Asks again who uses the object and what else the change costs, and holds that against the plan.
+    pub async fn check_costs(&self, goal: Goal<'_>, seen: &Seen) -> Result<(), Stop> {
+        if let Some(user) = seen.live().and_then(|live| live.users.first()) {
+            return Err(Stop::Refused(format!("{} is still in use by {user}", user.uses.id())));
+        }
+        // The later steps of an update belong to what its first one began.
+        if self.kind.is_marked() || self.began && !goal.destroys() {
+            return Ok(());
+        }
+        let (reader, cluster) = (&self.engine.reader, self.engine.reader.cluster());
+        let case = self.case(goal, seen, &cluster);
+        let mut diff = self.kind.diff(&case);
+        weigh(self.kind, reader, &case, &mut diff).await?;
+        // The plan could not tell what a value that it did not know would shut out.
+        if self.change.diff.leaves.iter().any(|leaf| leaf.after.as_ref().is_some_and(|it| it.awaits().is_some())) {
+            let proposals = Vec::from_iter(self.change.proposal(&diff));
+            let lockout = lockouts(reader, &proposals).await?.pop();
+            diff.interruption = diff.interruption.or(lockout.map(|(_, why)| why));
+        }
+        match diff.obstacle.take() {
+            Some(obstacle) => Err(Stop::Deferred(obstacle)),
+            None => guard::costs(self.change, &diff),
+        }
     }
 
     pub async fn wait(&mut self, what: &str, limit: Duration) -> Result<(), Stop> {
@@ -184,14 +218,8 @@ impl<'a> Run<'a> {
         marker: Option<&Marker>,
         then: impl FnOnce(&Case, Diff) -> Result<T, Stop>,
     ) -> Result<T, Stop> {
-        let (cluster, digests) = (self.engine.reader.cluster(), self.engine.digests);
-        let restart = self.change.restart && self.change.action != Action::Replace;
-        let case = Case {
-            record: Some(&self.record),
-            marker,
-            restart,
-            ..Case::new(goal, &self.record.key, seen, &cluster, digests)
-        };
+        let cluster = self.engine.reader.cluster();
+        let case = Case { marker, ..self.case(goal, seen, &cluster) };
         then(&case, self.kind.diff(&case))
     }
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::locks::Held;
 use super::run::Run;
 use super::{Event, Stop};
-use crate::kinds::{Desired, Lock, Step, UPLOAD_SIZE};
-use crate::model::{Facts, Kept};
+use crate::kinds::{Desired, FRESH, Lock, Step, UPLOAD_SIZE};
+use crate::model::{Facts, Kept, Stored};
 use crate::pve::{Error, Meter, Upid, Upload};
 use crate::schema::Role;
 use crate::state::Entry;
@@ -121,7 +121,11 @@ impl Run<'_> {
                 Ok(Sent::Done)
             }
             Err(error) => {
-                engine.store.end(id, &error.to_string(), None)?;
+                // Whatever has that name is someone else's, also to the run after a kill.
+                let is_lost = error.is_taken() && self.is_unproven() && !self.in_doubt;
+                let mut record = self.record.clone();
+                record.facts.remove(FRESH);
+                engine.store.end(id, &error.to_string(), Some(&record).filter(|_| is_lost))?;
                 if error.is_contended() {
                     engine.commons.locks.narrow(held, &step.locks);
                 } else {
@@ -132,10 +136,26 @@ impl Run<'_> {
         }
     }
 
+    /// Whether it is creating an object that no marker will prove to be ours.
+    fn is_unproven(&self) -> bool {
+        !self.kind.is_marked() && !self.record.confirmed && self.record.facts.contains_key(FRESH)
+    }
+
     fn intend(&mut self, step: &Step, desired: Option<&Desired>) {
         edit(&mut self.record.facts, &step.intent);
-        let Some(desired) = desired else { return };
+        // An object without a marker that the user chose to take is ours from the first write on.
+        self.record.confirmed |= !self.kind.is_marked() && !self.record.facts.contains_key(FRESH);
+        let Some(desired) = desired else {
+            // What is left of a secret list that is being emptied no longer fits its digest, and is still ours.
+            for (_, kept) in self.record.leaves.iter_mut().filter(|(path, _)| step.writes.contains(path)) {
+                kept.value.take_if(|value| matches!(value, Stored::Digest(_)));
+            }
+            return;
+        };
         for (path, value) in step.writes.iter().filter_map(|path| Some((path, desired.leaves.get(path)?))) {
+            if self.is_unproven() {
+                self.record.requested.insert(path.clone(), self.engine.digests.store(value));
+            }
             let kept = self.record.leaves.entry(path.clone()).or_default();
             kept.written = true;
             // An origin cannot be read back, so if the reply is lost this is the only trace of it.

@@ -2,32 +2,26 @@
 
 use async_trait::async_trait;
 
-use super::plain::{Plain, Table};
+use super::plain::{Plain, Rows, Table};
 use super::preflight::Preflight;
-use super::{Case, Diff, Kind, Lifecycle, Links, Needs, Step, pool};
+use super::retention::{self, Retention};
+use super::{Case, Diff, Kind, Lifecycle, Links, Needs, Reader, Step, pool};
 use crate::model::{Key, Value};
-use crate::pve::Result;
+use crate::pve::{Cluster, Listed, Request, Result};
 use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type, is_blank};
 
 pub(super) fn kind() -> Box<dyn Kind> {
     Plain::<Jobs>::boxed()
 }
 
-pub(super) struct Jobs;
+struct Jobs;
 
-/// How many backups are kept. Storages have this too.
-pub(super) fn retention() -> Field {
-    let keep = |name, wire, doc| Field::new(name, Type::COUNT, doc).wire(wire);
-    let fields = vec![
-        Field::new("keep_all", Type::Bool, "Keep every backup.").wire("keep-all"),
-        keep("keep_last", "keep-last", "The latest this many."),
-        keep("keep_hourly", "keep-hourly", "One for each of this many hours."),
-        keep("keep_daily", "keep-daily", "One for each of this many days."),
-        keep("keep_weekly", "keep-weekly", "One for each of this many weeks."),
-        keep("keep_monthly", "keep-monthly", "One for each of this many months."),
-        keep("keep_yearly", "keep-yearly", "One for each of this many years."),
-    ];
-    Field::new("prune_backups", Type::Props(fields), "Which backups to keep.").wire("prune-backups")
+/// Those that the caller may see.
+pub(super) async fn jobs(reader: &Reader) -> Result<Rows> {
+    match Jobs::rows(reader).await {
+        Err(error) if error.is_forbidden() => Ok(Rows::default()),
+        jobs => jobs,
+    }
 }
 
 /// A job that was made without an ID has a UUID. One in the old `vzdump.cron` has a `:` in an ID that does not last.
@@ -36,6 +30,50 @@ const NEED_STORAGE: [&str; 2] = ["notes_template", "protected"];
 
 fn vmids(value: Option<&Value>) -> impl Iterator<Item = u32> {
     value.and_then(Value::as_items).unwrap_or_default().iter().filter_map(|vmid| vmid.as_i64()?.try_into().ok())
+}
+
+/// The guests that a job backs up.
+struct Coverage<'a>(&'a Leaves);
+
+impl Coverage<'_> {
+    /// What is not known yet is taken to cover it. The apply asks again.
+    fn has(&self, vmid: u32, guest: &Listed) -> bool {
+        let leaves = self.0;
+        let is_unknown = |path: &str| leaves.value(path).awaits().is_some();
+        let lists = |path: &str| vmids(leaves.get(path)).any(|listed| listed == vmid);
+        let is_chosen = ["guests", "pool", "all"].into_iter().any(is_unknown)
+            || lists("guests")
+            || leaves.text("pool").is_some_and(|pool| guest.pool.as_deref() == Some(pool))
+            || leaves.flag("all") == Some(true) && !lists("exclude");
+        is_chosen && leaves.text("node").is_none_or(|node| node == guest.node)
+    }
+}
+
+/// Lists the guests that the job would no longer back up.
+fn weigh_coverage(cluster: &Cluster, (before, after): (&Leaves, &Leaves), diff: &mut Diff) {
+    let is_dropped =
+        |(vmid, guest): &(&u32, &Listed)| Coverage(before).has(**vmid, guest) && !Coverage(after).has(**vmid, guest);
+    let changes = |path: &str| diff.leaf(path).is_some_and(|leaf| !leaf.is_unknown());
+    // These also cover guests that the caller cannot see, and those that are yet to be made.
+    let was_open = before.flag("all") == Some(true) || before.has("pool");
+    let is_narrowed = was_open && after.flag("all") != Some(true) && (changes("all") || changes("pool"))
+        || after.has("node") && changes("node");
+    if is_narrowed {
+        diff.lose("the backups of the guests that it no longer selects");
+    }
+    for (vmid, _) in cluster.guests.iter().filter(is_dropped) {
+        diff.lose_about(format!("the backups of VMID {vmid} from now on"), Key::guest(*vmid));
+    }
+}
+
+/// The job's own, or else that of its storage.
+async fn effective_retention(reader: &Reader, job: &Leaves) -> Result<Retention> {
+    if let Some(own) = Retention::of(job) {
+        return Ok(own);
+    }
+    let storages = reader.index(Request::get("/storage"), "storage").await?;
+    // vzdump's default storage is `local`.
+    Ok(storages.get(job.text("storage").unwrap_or("local")).and_then(Retention::of_row).unwrap_or_default())
 }
 
 #[async_trait]
@@ -64,7 +102,7 @@ impl Table for Jobs {
             Field::new("mode", Type::Enum(&["snapshot", "suspend", "stop"]), "How a guest is held still.")
                 .default("snapshot"),
             Field::new("compress", Type::Enum(&["0", "1", "gzip", "lzo", "zstd"]), "0 is none.").default("0"),
-            retention(),
+            retention::field(),
             Field::new("notes_template", Type::TEXT, "Each backup's notes, such as `{{guestname}}`.")
                 .wire("notes-template"),
             flag("protected", "0", "Protect the backups from pruning."),
@@ -123,6 +161,28 @@ impl Table for Jobs {
         let (enabled, rest): (Vec<&str>, Vec<&str>) = deleted.split(',').partition(|name| *name == "enabled");
         params.extend(enabled.first().map(|_| ("enabled".to_owned(), "1".to_owned())));
         params.extend((!rest.is_empty()).then(|| ("delete".to_owned(), rest.join(","))));
+    }
+
+    async fn consequences(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        let Some(before) = case.live().map(|live| &live.leaves) else { return Ok(()) };
+        if case.goal.destroys() {
+            diff.lose("the backups that it would make from now on");
+            return Ok(());
+        }
+        let after = &diff.outcome(before);
+        if before.flag("enabled") != Some(false) && after.flag("enabled") == Some(false) {
+            diff.lose("the backups that it would make from now on");
+        }
+        let is_protecting = |job: &Leaves| job.flag("protected") == Some(true) || job.value("protected").is_unknown();
+        if is_protecting(before) && !is_protecting(after) {
+            diff.lose("the protection of its backups from pruning");
+        }
+        weigh_coverage(case.cluster, (before, after), diff);
+        if diff.touches("prune_backups") || diff.touches("storage") {
+            let (was, is) = (effective_retention(reader, before).await?, effective_retention(reader, after).await?);
+            diff.losses.extend(was.pruned_by(is).map(Into::into));
+        }
+        Ok(())
     }
 
     fn needs(leaves: &Leaves, needs: &mut Needs<'_>) {

@@ -1,6 +1,7 @@
 //! What a kind is given: the object as wanted, as recorded and as seen.
 
 use std::any::Any;
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -109,6 +110,42 @@ pub struct User {
     pub key: Key,
     /// What it uses, as [`Links::uses`] would name it.
     pub uses: Key,
+    pub hold: Hold,
+}
+
+/// How a user holds on to an object, and so what it takes to let go. Being deleted always does.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Hold {
+    /// Whichever attribute has the object's name in it has to lose that.
+    Name,
+    /// The attribute at this path has to be dropped, or to stop naming the object.
+    Attribute(String),
+    /// The same for a disk of its own, which holds on even once it is detached.
+    Disk(String),
+    /// A snapshot of this name has it, which no manifest can change.
+    Snapshot(String),
+    /// No attribute stands for it.
+    Fixed,
+}
+
+impl User {
+    pub(super) fn new(key: Key, uses: Key) -> Self {
+        Self { key, uses, hold: Hold::Name }
+    }
+
+    pub(super) fn through(self, path: &str) -> Self {
+        Self { hold: Hold::Attribute(path.to_owned()), ..self }
+    }
+}
+
+/// As a message names it: `VMID 104`, `snapshot before of VMID 104`.
+impl fmt::Display for User {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.hold {
+            Hold::Snapshot(name) => write!(f, "snapshot {name} of {}", self.key),
+            _ => self.key.fmt(f),
+        }
+    }
 }
 
 #[derive(Clone, Default)]

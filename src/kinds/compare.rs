@@ -12,7 +12,7 @@ pub(super) fn compare(schema: &Schema, case: &Case, desired: &Desired) -> Diff {
         let change = match (schema.role(path), case.live()) {
             (Role::Setting | Role::Computed, _) => None,
             (_, None) => (!is_blank(wanted)).then(|| LeafChange::new(path, None, Some(wanted.clone()))),
-            (Role::Origin, Some(live)) => origin(case, desired, path, wanted, &live.leaves, &mut diff),
+            (Role::Origin, Some(live)) => origin(case, desired, field, path, wanted, &live.leaves, &mut diff),
             (_, Some(live)) => stated(case, field, path, wanted, live.leaves.get(path)),
         };
         diff.leaves.extend(change);
@@ -23,7 +23,8 @@ pub(super) fn compare(schema: &Schema, case: &Case, desired: &Desired) -> Diff {
         let fixed =
             |leaf: &&LeafChange| schema.role(&leaf.path) == Role::Fixed && parent_is_there(&live.leaves, &leaf.path);
         let unchangeable = diff.leaves.iter().filter(fixed).map(|leaf| needs_replacing(desired, &leaf.path));
-        diff.unchangeable = unchangeable.collect();
+        let unchangeable: Vec<Problem> = unchangeable.collect();
+        diff.unchangeable.extend(unchangeable);
     }
     diff
 }
@@ -73,11 +74,12 @@ fn stated(case: &Case, field: &Field, path: &str, wanted: &Value, live: Option<&
     })
 }
 
-/// An origin leaf is a change only when its slot is new, or under `replace_on`. One that was never recorded, as on
-/// an adopted guest, has nothing to differ from.
+/// An origin leaf is a change only when its slot is new, under `replace_on`, or if it is a secret. One that was never
+/// recorded, as on an adopted guest, has nothing to differ from.
 fn origin(
     case: &Case,
     desired: &Desired,
+    field: &Field,
     path: &str,
     wanted: &Value,
     live: &Leaves,
@@ -93,6 +95,15 @@ fn origin(
     }
     let was = stored.shown(wanted.marks);
     if desired.lifecycle.replaces_on(path) {
+        return Some(LeafChange::new(path, Some(was), Some(wanted.clone())));
+    }
+    // Whoever changes a password counts on the old one no longer working.
+    if field.write_only && !wanted.is_unknown() {
+        let problem = Problem::new(path, format!("`{path}` of {} can be set only at creation", desired.address));
+        diff.unchangeable.push(problem.hint(format!(
+            "change it by hand and add `{path}` to lifecycle.ignore_changes, or pass --replace '{}' to make it anew",
+            desired.address
+        )));
         return Some(LeafChange::new(path, Some(was), Some(wanted.clone())));
     }
     if !wanted.is_unknown() {

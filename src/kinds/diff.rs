@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Value;
+use crate::model::{Key, Value};
 use crate::schema::{Leaves, Problem, is_within};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -35,6 +35,18 @@ impl LeafChange {
         Self { path: path.into(), before, after, ..Self::default() }
     }
 
+    /// `live` with `changes` made.
+    pub(super) fn apply_all(changes: &[Self], live: &Leaves) -> Leaves {
+        let mut leaves = live.clone();
+        for change in changes {
+            match &change.after {
+                Some(value) => leaves.set(&change.path, value.clone()),
+                None => leaves.retain(|path, _| !is_within(path, &change.path)),
+            }
+        }
+        leaves
+    }
+
     pub(super) fn is_within(&self, path: &str) -> bool {
         is_within(&self.path, path)
     }
@@ -60,11 +72,15 @@ pub struct Casualty {
     pub name: String,
     /// Helps a reader to recognise it, and may change on the way: a stop can move a volume to another slot.
     pub detail: Option<String>,
+    /// Another object whose loss this is. If that is the stack's own, its own change answers for it.
+    pub about: Option<Key>,
+    /// The part of its own object that it is, if another instance could take that over.
+    pub part: Option<Key>,
 }
 
 impl From<String> for Casualty {
     fn from(name: String) -> Self {
-        Self { name, detail: None }
+        Self { name, detail: None, about: None, part: None }
     }
 }
 
@@ -95,6 +111,8 @@ pub struct Diff {
     pub refusal: Option<String>,
     /// Any needs `--allow-destroy`.
     pub losses: Vec<Casualty>,
+    /// Losses that another change of the plan answers for, so that they need no consent here.
+    pub excused: Vec<Casualty>,
     /// What is merely cut off.
     pub detachments: Vec<String>,
     /// Why the change cannot be made without interrupting a guest or a node. Needs `--restart`.
@@ -119,16 +137,25 @@ impl Diff {
         self.leaves.iter().find(|leaf| leaf.path == path)
     }
 
+    /// `live` as it will be once the changes are made.
+    pub(super) fn outcome(&self, live: &Leaves) -> Leaves {
+        LeafChange::apply_all(&self.leaves, live)
+    }
+
     pub fn touches(&self, path: &str) -> bool {
         self.leaves.iter().any(|leaf| is_within(&leaf.path, path))
     }
 
     pub fn loses(&self, name: &str) -> bool {
-        self.losses.iter().any(|loss| loss.name == name)
+        self.losses.iter().chain(&self.excused).any(|loss| loss.name == name)
     }
 
     pub fn lose(&mut self, name: impl Into<String>) {
         self.losses.push(name.into().into());
+    }
+
+    pub(super) fn lose_about(&mut self, name: String, about: Key) {
+        self.losses.push(Casualty { about: Some(about), ..name.into() });
     }
 
     pub(super) fn take(&mut self, path: &str) -> Option<LeafChange> {

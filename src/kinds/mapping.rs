@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::plain::{Plain, Rows, Table};
 use super::preflight::Preflight;
-use super::{Case, Diff, Kind, Lifecycle, Links, Live, Needs, Query, Reader, Step, row, usage};
+use super::{Case, Diff, Kind, Lifecycle, Links, Live, Needs, Query, Reader, Step, User, row, usage};
 use crate::model::{Key, Value};
 use crate::pve::{Json, JsonExt, Method, Request, Result, Version, route};
 use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
@@ -44,6 +44,24 @@ fn fault(kind: &str, entry: &Value) -> Option<String> {
     let surplus = unknown.iter().find(|key| entry.contains_key(**key)).map(|key| format!("has no `{key}`"));
     let misspelt = || Some(format!("has a `path` such as {}", path.fault(entry.get("path")?.as_str()?)?));
     Some(format!("an entry of a {kind} mapping {}", lacking.or(surplus).or_else(misspelt)?))
+}
+
+async fn users(reader: &Reader, key: &Key) -> Result<Vec<User>> {
+    let Some((kind, name)) = key.id().split_once('/') else { return Ok(Vec::new()) };
+    let (slot, prefix) = match kind {
+        "pci" => ("hostpci", "mapping="),
+        "usb" => ("usb", "mapping="),
+        _ => ("virtiofs", "dirid="),
+    };
+    let names = |option: &str, property: &str| {
+        option.starts_with(slot) && (property.strip_prefix(prefix) == Some(name) || kind == "dir" && property == name)
+    };
+    usage::guests(reader, &Key::new("mapping", name), names).await
+}
+
+/// The nodes that a mapping has an entry for.
+fn nodes(map: Option<&Value>) -> impl Iterator<Item = &str> {
+    map.and_then(Value::as_items).into_iter().flatten().filter_map(|entry| entry.as_map()?.get("node")?.as_str())
 }
 
 #[async_trait]
@@ -121,18 +139,9 @@ impl Table for Mappings {
 
     async fn enrich(reader: &Reader, query: &Query<'_>, _: &Rows, live: &mut Live) -> Result<()> {
         sort(&mut live.leaves);
-        let Some((kind, name)) = query.key.id().split_once('/').filter(|_| query.goal.destroys()) else {
-            return Ok(());
-        };
-        let (slot, key) = match kind {
-            "pci" => ("hostpci", "mapping="),
-            "usb" => ("usb", "mapping="),
-            _ => ("virtiofs", "dirid="),
-        };
-        let names = |option: &str, property: &str| {
-            option.starts_with(slot) && (property.strip_prefix(key) == Some(name) || kind == "dir" && property == name)
-        };
-        live.users = usage::guests(reader, &Key::new("mapping", name), names).await?;
+        if query.goal.destroys() {
+            live.users = users(reader, query.key).await?;
+        }
         Ok(())
     }
 
@@ -151,7 +160,24 @@ impl Table for Mappings {
         }
     }
 
+    async fn consequences(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        usage::weigh_hidden_guests(reader, case, diff).await?;
+        let (Some(key), Some(map)) = (case.key, diff.leaf("map").filter(|map| !map.is_unknown())) else {
+            return Ok(());
+        };
+        let dropped: Vec<&str> =
+            nodes(map.before.as_ref()).filter(|old| nodes(map.after.as_ref()).all(|new| new != *old)).collect();
+        if !dropped.is_empty() {
+            let guest = |user: &User| case.cluster.guests.get(&user.key.vmid()?);
+            let mut affected = users(reader, key).await?;
+            affected.retain(|user| guest(user).is_some_and(|guest| dropped.contains(&guest.node.as_str())));
+            diff.interruption = usage::interruption(reader, case, &affected, "the mapping").await?;
+        }
+        Ok(())
+    }
+
     fn needs(leaves: &Leaves, needs: &mut Needs<'_>) {
+        usage::needs(needs);
         needs.below("/mapping", (leaves, "type"), &[Self::PRIVILEGES.1]);
     }
 

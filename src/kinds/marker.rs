@@ -77,6 +77,11 @@ impl Marker {
         (notes.trim_end().to_owned(), found)
     }
 
+    /// The last marker in a description, whichever VMID it was issued for.
+    pub(super) fn find(description: &str) -> Option<Self> {
+        Some(Self::parse(description.rsplit_once(OPENING)?.1.split_once(CLOSING)?.0))
+    }
+
     /// The user's text with the marker as its last line.
     pub fn join(notes: &str, marker: Option<&Self>) -> String {
         match marker {

@@ -18,11 +18,13 @@ mod mapping;
 mod marker;
 mod needs;
 mod network;
+mod outside_edits;
 mod permissions;
 mod plain;
 mod pool;
 mod preflight;
 mod reader;
+mod retention;
 mod row;
 mod stage;
 mod step;
@@ -35,9 +37,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::LazyLock;
 
 use async_trait::async_trait;
-pub use case::{Case, Desired, Detail, FRESH, Goal, Identity, Links, Live, Query, Seen, Successor, User, Wants};
+pub use case::{Case, Desired, Detail, FRESH, Goal, Hold, Identity, Links, Live, Query, Seen, Successor, User, Wants};
 pub use data::{Source, sources};
 pub use diff::{Casualty, Demand, Diff, Impact, LeafChange};
+pub use firewall::lockout::{Proposal, lockouts};
 pub use guest::census::markers;
 #[cfg(feature = "pulumi")]
 pub use guest::{RESTART_WANTED, half_made};
@@ -48,7 +51,7 @@ pub use reader::Reader;
 pub use stage::{Clerk, Halt, Member, Sitting, Stage};
 pub use step::{Errand, Lock, Next, Payload, Receiver, Step, UPLOAD_SIZE};
 
-use crate::model::{Address, Facts, Key};
+use crate::model::{Address, Digests, Facts, Key, Record};
 use crate::pve::{Cluster, Error, Result};
 use crate::schema::{Leaves, Problem, Schema};
 
@@ -119,6 +122,22 @@ pub trait Kind: Send + Sync {
     /// What would make the cluster refuse this change. Asked only when there is one.
     async fn check(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()>;
 
+    /// Adds the losses and interruptions that only other objects can show. A plan asks this for each change of an
+    /// object that is there, and an apply asks again right before it acts.
+    async fn consequences(&self, _reader: &Reader, _case: &Case<'_>, _diff: &mut Diff) -> Result<()> {
+        Ok(())
+    }
+
+    /// For an object without a marker: what deleting it would lose, beyond what pxctl itself put there.
+    fn foreign_content(&self, record: &Record, live: &Live, digests: &Digests) -> Vec<String> {
+        outside_edits::foreign_content(self.schema(), record, &self.export(live), digests)
+    }
+
+    /// For an object without a marker whose create was never confirmed: whether it is what that request would have made.
+    fn is_as_requested(&self, record: &Record, live: &Live, desired: Option<&Desired>, digests: &Digests) -> bool {
+        outside_edits::is_as_requested(self.schema(), record, (live, &self.export(live)), desired, digests)
+    }
+
     /// The privileges that it takes to make, keep and remove this instance.
     async fn needs(&self, desired: &Desired, needs: &mut Needs<'_>);
 
@@ -148,6 +167,16 @@ pub trait Kind: Send + Sync {
     /// For an [`Identity::Allocated`]: the object whose marker has this stack and address.
     async fn find(&self, _reader: &Reader, _stack: &str, _address: &Address) -> Result<Search> {
         Ok(Search::default())
+    }
+
+    /// Whether an object that lacks this stack's marker may be the one of `record` all the same.
+    fn resembles(&self, _desired: &Desired, _record: &Record, _live: &Live) -> bool {
+        false
+    }
+
+    /// The object that this instance was, if it has come back under another key, as from a backup.
+    async fn find_restored(&self, _: &Reader, _stack: &str, _: &Desired, _: Option<&Record>) -> Result<Option<Key>> {
+        Ok(None)
     }
 
     /// For an [`Identity::Allocated`]: a free key after `after` that is not `reserved`.

@@ -101,6 +101,11 @@ pub(super) trait Table: Send + Sync {
         Ok(())
     }
 
+    /// As [`Kind::consequences`].
+    async fn consequences(_reader: &Reader, _case: &Case<'_>, _diff: &mut Diff) -> Result<()> {
+        Ok(())
+    }
+
     /// The privileges that it takes beyond `PRIVILEGES`.
     fn needs(_leaves: &Leaves, _needs: &mut Needs<'_>) {}
 
@@ -205,6 +210,10 @@ impl<T: Table + 'static> Kind for Plain<T> {
         T::check(&mut preflight, case, diff).await?;
         preflight.finish(diff);
         Ok(())
+    }
+
+    async fn consequences(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        T::consequences(reader, case, diff).await
     }
 
     async fn needs(&self, desired: &Desired, needs: &mut Needs<'_>) {

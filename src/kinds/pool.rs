@@ -2,10 +2,11 @@
 
 use async_trait::async_trait;
 
+use super::access::entry::{self, Anchor};
 use super::plain::{Plain, Rows, Table};
 use super::preflight::Preflight;
 use super::row::Reset;
-use super::{Case, Diff, Kind, Lifecycle, Links, Live, Lock, Needs, Query, Reader, Step, User};
+use super::{Case, Diff, Kind, Lifecycle, Links, Live, Lock, Needs, Query, Reader, Step, User, backup};
 use crate::model::{Key, Value};
 use crate::pve::{JsonExt, Method, Request, Result};
 use crate::schema::{Field, Format, Leaves, Role, Schema, Type};
@@ -70,10 +71,17 @@ impl Table for Pools {
         if !storages.is_empty() {
             live.leaves.set("storages", Value::list(storages.into_iter().map(Value::from)));
         }
+        if !query.goal.destroys() {
+            return Ok(());
+        }
+        let user = |key: Key| User::new(key, query.key.clone());
         let guests = members.filter_map(|row| Some(Key::guest(row.integer("vmid")?.try_into().ok()?)));
+        let jobs = backup::jobs(reader).await?;
+        let jobs = jobs.iter().filter(|(_, job)| job.text("pool") == Some(query.key.id()));
+        let members = guests.chain(jobs.map(|(id, _)| Key::new("backup_job", id)));
         let children = rows.keys().filter(|name| parent(name) == Some(query.key.id()));
-        let users = guests.chain(children.map(|name| Key::new("pool", name)));
-        live.users = users.map(|key| User { key, uses: query.key.clone() }).collect();
+        live.users = members.map(|key| user(key).through("pool")).collect();
+        live.users.extend(children.map(|name| user(Key::new("pool", name))));
         Ok(())
     }
 
@@ -93,6 +101,11 @@ impl Table for Pools {
             _ => return None,
         };
         Some(Step::new("updating its storages", request).writing("storages"))
+    }
+
+    async fn consequences(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        let Some(key) = case.key.filter(|_| case.goal.destroys()) else { return Ok(()) };
+        entry::weigh_grants(reader, Anchor::Path(&Self::acl_path(key.id())), diff).await
     }
 
     fn needs(leaves: &Leaves, needs: &mut Needs<'_>) {

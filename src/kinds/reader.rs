@@ -13,6 +13,27 @@ use crate::pve::{Client, Cluster, Error, Exchange, Json, JsonExt, Outside, Reque
 
 type Memo = Arc<OnceCell<Result<Arc<dyn Any + Send + Sync>>>>;
 
+/// Beyond this, reading every guest before each delete would make a large destroy take quadratic time.
+const MOST_GUESTS_READ_EACH_TIME: usize = 32;
+
+/// On a larger cluster a reading serves for this many times as long as it took, counted from its start.
+const LIFE_OF_READING: u32 = 10;
+
+/// How old a reading of every guest may be in an apply.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Freshness {
+    /// It begins after the call.
+    Now,
+    /// The same, unless the cluster is large.
+    Recent,
+}
+
+struct Reading<T> {
+    began: Instant,
+    expires: Instant,
+    value: Arc<T>,
+}
+
 pub struct Reader {
     client: Arc<Client>,
     cluster: RwLock<Arc<Cluster>>,
@@ -95,6 +116,16 @@ impl Reader {
         url::Url::parse(self.client.endpoint()).ok()?.host_str()?.trim_matches(['[', ']']).parse().ok()
     }
 
+    /// The address from which this machine reaches the cluster, as far as it can know. No packet is sent.
+    pub(super) async fn own_address(&self) -> Option<IpAddr> {
+        let url = url::Url::parse(self.client.endpoint()).ok()?;
+        let host = format!("{}:{}", url.host_str()?, url.port_or_known_default()?);
+        let endpoint = tokio::net::lookup_host(host).await.ok()?.next()?;
+        let socket = tokio::net::UdpSocket::bind(if endpoint.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).await.ok()?;
+        socket.connect(endpoint).await.ok()?;
+        Some(socket.local_addr().ok()?.ip())
+    }
+
     /// Asks a server other than the cluster, and gives the status and the body.
     pub(super) async fn exchange(&self, exchange: Exchange) -> Result<(u16, String)> {
         let outcome = self.outside.exchange(&self.client, exchange).await;
@@ -125,6 +156,43 @@ impl Reader {
         read: impl Future<Output = Result<T>>,
     ) -> Result<Arc<T>> {
         if self.applying { read.await.map(Arc::new) } else { self.once(name, read).await }
+    }
+
+    /// Runs a `read` of every guest once in a plan. In an apply, callers that wait together share one.
+    pub(super) async fn of_all_guests<T: Any + Send + Sync>(
+        &self,
+        name: &str,
+        freshness: Freshness,
+        read: impl Future<Output = Result<T>>,
+    ) -> Result<Arc<T>> {
+        if !self.applying {
+            return self.once(name, read).await;
+        }
+        let asked = Instant::now();
+        let latest = self.once(name, async { Ok(tokio::sync::Mutex::new(None::<Reading<T>>)) }).await?;
+        let mut latest = latest.lock().await;
+        let may_age = freshness == Freshness::Recent && self.is_large();
+        let serves = |reading: &&Reading<T>| asked < if may_age { reading.expires } else { reading.began };
+        if let Some(reading) = latest.as_ref().filter(serves) {
+            return Ok(reading.value.clone());
+        }
+        let began = Instant::now();
+        let value = Arc::new(read.await?);
+        *latest = Some(Reading { began, expires: began + began.elapsed() * LIFE_OF_READING, value: value.clone() });
+        Ok(value)
+    }
+
+    /// Those that `find` gives. A yes from a reading that may be old is confirmed by a new one.
+    pub(super) async fn confirmed<T, F: Future<Output = Result<Vec<T>>>>(
+        &self,
+        find: impl Fn(Freshness) -> F,
+    ) -> Result<Vec<T>> {
+        let found = find(Freshness::Recent).await?;
+        if found.is_empty() || !self.applying || !self.is_large() { Ok(found) } else { find(Freshness::Now).await }
+    }
+
+    fn is_large(&self) -> bool {
+        self.cluster().guests.len() > MOST_GUESTS_READ_EACH_TIME
     }
 
     /// The rows of a listing, by the value of their `column`.

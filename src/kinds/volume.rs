@@ -11,13 +11,16 @@ use super::plain::default_name;
 use super::preflight::{Preflight, local_volid_key, volid_key};
 use super::{
     Case, Demand, Desired, Detail, Diff, Goal, Identity, Kind, Lifecycle, Links, Live, Lock, Needs, Next, Query,
-    Reader, Seen, Step,
+    Reader, Seen, Step, usage,
 };
-use crate::model::{Address, Key, Value};
+use crate::model::{Address, Digests, Key, Record, Stored, Value};
 use crate::pve::{Cluster, Error, JsonExt, Request, Result, route};
-use crate::schema::{Field, Format, GIB, Leaves, Problem, Role, Schema, Type, format_size};
+use crate::schema::{Field, Format, GIB, Leaves, MIB, Problem, Role, Schema, Type, format_size, parse_size};
 
 const FORMATS: &[&str] = &["raw", "qcow2", "vmdk"];
+
+/// LVM rounds a size up to whole extents, which are 4 MiB by default, and ZFS to 1 MiB.
+const LARGEST_ROUNDING: u64 = 4 * MIB;
 
 pub(super) struct Volumes(Schema);
 
@@ -146,9 +149,7 @@ impl Kind for Volumes {
 
     async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
         let name = Name::of(query.key)?;
-        let request =
-            Request::get(route!("/nodes/{}/storage/{}/content", name.node, name.storage)).with("vmid", name.vmid);
-        let volumes = match super::file::listing(reader, name.node, name.storage, request).await? {
+        let volumes = match super::file::listing(reader, name.node, name.storage, ("vmid", name.vmid)).await? {
             Ok(volumes) => volumes,
             Err(seen) => return Ok(seen),
         };
@@ -166,15 +167,17 @@ impl Kind for Volumes {
         live.leaves.set("size", format_size(size));
         live.leaves.set("format", row.text("format").unwrap_or("raw"));
         let grows = query.goal.desired().and_then(|desired| desired.leaves.bytes("size")).is_some_and(|to| to > size);
-        if grows || query.goal.destroys() {
-            let census = Census::take(reader).await?;
-            if let Some(doubt) = census.doubt(&reader.cluster(), volid) {
+        if query.goal.destroys() {
+            live.users = match Census::users_or_doubt(reader, name.node, volid).await? {
+                Ok(users) => users,
+                Err(doubt) => return Ok(doubt),
+            };
+        } else if grows {
+            let (census, cluster) = (Census::take(reader).await?, reader.cluster());
+            if let Some(doubt) = census.doubt(&cluster, volid) {
                 return Ok(doubt);
             }
-            live.users = census.users(&reader.cluster(), name.node, volid);
-            live.users.retain(|_| query.goal.destroys());
-            let attachment =
-                census.attachments(&reader.cluster(), name.node, volid).find(|at| at.can_resize()).cloned();
+            let attachment = census.attachments(&cluster, name.node, volid).find(|at| at.can_resize()).cloned();
             live.detail = attachment.map(Detail::new).unwrap_or_default();
         }
         Ok(Seen::Present(Arc::new(live)))
@@ -235,7 +238,26 @@ impl Kind for Volumes {
         Ok(())
     }
 
+    async fn consequences(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        usage::weigh_hidden_guests(reader, case, diff).await
+    }
+
+    /// It is never deleted unasked, whoever made it.
+    fn foreign_content(&self, _: &Record, _: &Live, _: &Digests) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn is_as_requested(&self, record: &Record, live: &Live, desired: Option<&Desired>, _: &Digests) -> bool {
+        let requested = match record.requested.get("size") {
+            Some(Stored::Value(size)) => size.as_str().and_then(|size| parse_size(size, 1)),
+            _ => desired.and_then(|desired| desired.leaves.bytes("size")),
+        };
+        let fits = |(asked, size): (u64, u64)| (asked..asked + LARGEST_ROUNDING).contains(&size);
+        requested.zip(live.leaves.bytes("size")).is_some_and(fits)
+    }
+
     async fn needs(&self, Desired { leaves, .. }: &Desired, needs: &mut Needs<'_>) {
+        usage::needs(needs);
         needs.below(
             "/storage",
             (leaves, "storage"),

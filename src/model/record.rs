@@ -66,6 +66,21 @@ pub struct Record {
     pub uses: Vec<Key>,
     /// The blocks that its block refers to.
     pub after: Vec<Selector>,
+    /// Absent in a record that was stored without it. The state then tells it from its history.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub acquired: Option<Acquired>,
+    /// Until an object without a marker is confirmed: the values that the request to create it carried.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub requested: BTreeMap<String, Stored>,
+}
+
+/// How a stack came to own an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Acquired {
+    Created,
+    /// It was there already, and was imported, adopted or overwritten.
+    Taken,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -112,7 +127,14 @@ impl Record {
             facts: Facts::new(),
             uses: Vec::new(),
             after: Vec::new(),
+            acquired: Some(Acquired::Taken),
+            requested: BTreeMap::new(),
         }
+    }
+
+    /// Whether pxctl made the object.
+    pub fn is_created(&self) -> bool {
+        self.acquired == Some(Acquired::Created)
     }
 }
 

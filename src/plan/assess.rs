@@ -1,7 +1,7 @@
 //! Deciding about one instance, by the table of ownership.
 
-use super::sight::Sighting;
-use super::{Action, Change, Consent, Context, REPLACING, Standing, removal, settled, standing};
+use super::sight::{Lost, Sighting};
+use super::{Action, Change, Consent, Context, REPLACING, Standing, proven_standing, removal, settled, weigh};
 use crate::kinds::{Case, Desired, Diff, Goal, Impact, Kind, LeafChange, Live, Marker, Seen};
 use crate::model::{Record, Value};
 use crate::pve::Result;
@@ -81,8 +81,10 @@ async fn decide(context: &Context<'_>, change: &mut Change, desired: &Desired, s
         cluster: &cluster,
         digests: context.digests,
     };
-    let owner = case.live().map(|live| (live, owner(kind, &case, live)));
-    case.record = case.record.filter(|_| owner.as_ref().is_none_or(|(_, standing)| standing.is_ours()));
+    let owner = case.live().map(|live| (live, proven_standing(kind, live, &case)));
+    if owner.as_ref().is_some_and(|(_, standing)| !standing.is_ours()) {
+        case.record = sighting.lost.as_ref().and_then(Lost::record);
+    }
     change.diff = kind.diff(&case);
     match owner {
         None => vacant(change, case.record),
@@ -94,7 +96,7 @@ async fn decide(context: &Context<'_>, change: &mut Change, desired: &Desired, s
                 return replace(context, change, &case).await;
             }
         }
-        Some((live, standing)) => taken(context, change, live, &standing),
+        Some((live, standing)) => taken(context, change, live, &standing, sighting.lost.as_ref()),
     }
     if change.action == Action::Keep {
         let updated = intended.map(|record| settled(change, &case, &change.diff, record));
@@ -102,6 +104,7 @@ async fn decide(context: &Context<'_>, change: &mut Change, desired: &Desired, s
     } else {
         change.diff.problems.append(&mut change.diff.unchangeable);
         kind.check(context.reader, &case, &mut change.diff).await?;
+        weigh(kind, context.reader, &case, &mut change.diff).await?;
     }
     let Diff { losses, interruption, foreign, .. } = &change.diff;
     let costs = [
@@ -118,16 +121,6 @@ async fn decide(context: &Context<'_>, change: &mut Change, desired: &Desired, s
     }
 }
 
-/// Without a marker, a create that was never confirmed counts only if what is there is what it asked for.
-fn owner<'a>(kind: &dyn Kind, case: &Case, live: &'a Live) -> Standing<'a> {
-    let unproven = !kind.is_marked() && case.record.is_some_and(|record| !record.confirmed);
-    let differs = |leaf: &LeafChange| leaf.before.is_some() && kind.schema().role(&leaf.path) != Role::Origin;
-    if unproven && kind.diff(case).leaves.iter().any(differs) {
-        return Standing::Unowned;
-    }
-    standing(kind, live, case.record)
-}
-
 /// The row of the table for a key at which there is nothing.
 fn vacant(change: &mut Change, record: Option<&Record>) {
     change.action = Action::Create;
@@ -138,21 +131,28 @@ fn vacant(change: &mut Change, record: Option<&Record>) {
 }
 
 /// The rows of the table for an object that is not ours.
-fn taken(context: &Context, change: &mut Change, live: &Live, standing: &Standing) {
-    let stack = &context.header.stack;
+fn taken(context: &Context, change: &mut Change, live: &Live, standing: &Standing, lost: Option<&Lost>) {
+    let (stack, title) = (&context.header.stack, &live.title);
     change.occupant = Some(live.identity());
-    change.record = change
-        .record
-        .take()
-        .filter(|_| change.kind.is_marked())
-        .and_then(|record| record.second_attempt(&change.address));
+    let attempt = change.record.take().filter(|_| change.kind.is_marked());
+    change.record = lost.and_then(Lost::record).cloned().or_else(|| attempt?.second_attempt(&change.address));
     change.action = if change.diff.is_empty() { Action::Adopt } else { Action::Overwrite };
     change.reasons.push(match &change.key {
-        Some(key) if change.kind.is_marked() => {
-            format!("{key} is taken by {}, {}", live.title, standing.describe(stack))
-        }
-        _ => format!("there already is {}, {}", live.title, standing.describe(stack)),
+        Some(key) if change.kind.is_marked() => format!("{key} is taken by {title}, {}", standing.describe(stack)),
+        _ => format!("there already is {title}, {}", standing.describe(stack)),
     });
+    match lost {
+        Some(Lost::Marker(_)) => change.reasons.push(format!(
+            "it seems to be {} without its marker, so making that again would start a twin",
+            change.address
+        )),
+        Some(Lost::Restored(_)) => change.reasons.push(format!(
+            "it seems to be {} back from a backup, so making that again would start a twin; \
+             if it is a copy that is to run beside it, give it another name and MAC",
+            change.address
+        )),
+        None => {}
+    }
     let consent = match (standing, change.action) {
         (Standing::Marked(_), _) => Consent::TakeOver,
         (_, Action::Adopt) => Consent::Adopt,

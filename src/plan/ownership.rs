@@ -1,6 +1,6 @@
 //! Whose an object is. A VMID is not an identity, so a guest has to prove it with its marker.
 
-use crate::kinds::{Kind, Live, Marker};
+use crate::kinds::{Case, FRESH, Kind, Live, Marker};
 use crate::model::Record;
 
 pub enum Standing<'a> {
@@ -20,6 +20,17 @@ pub fn standing<'a>(kind: &dyn Kind, live: &'a Live, record: Option<&Record>) ->
         (Some(marker), _) => Standing::Marked(marker),
         (None, _) => Standing::Unowned,
     }
+}
+
+/// The same, holding an object without a marker against a create that was never confirmed. It is ours only if that
+/// request was journalled, and would have made just this.
+pub fn proven_standing<'a>(kind: &dyn Kind, live: &'a Live, case: &Case) -> Standing<'a> {
+    let proves = |record: &&Record| {
+        kind.is_marked()
+            || record.confirmed
+            || record.facts.contains_key(FRESH) && kind.is_as_requested(record, live, case.goal.desired(), case.digests)
+    };
+    standing(kind, live, case.record.filter(proves))
 }
 
 impl Standing<'_> {

@@ -1,6 +1,6 @@
 //! Deciding about objects that are to go: those that left the manifest, and those that are replaced.
 
-use super::{Action, Change, Consent, Context, Retired, standing};
+use super::{Action, Change, Consent, Context, Retired, proven_standing, weigh};
 use crate::kinds::{self, Case, Diff, Goal, Kind, Live, Query, Seen, Successor};
 use crate::model::Record;
 use crate::pve::{Error, Result};
@@ -8,6 +8,8 @@ use crate::pve::{Error, Result};
 enum Fate {
     /// It is there and ours. The diff says what removing it costs.
     Ours(std::sync::Arc<Live>, Box<Diff>),
+    /// Something is there that is not provably ours, for this reason.
+    NotOurs(std::sync::Arc<Live>, String),
     Gone(String),
     Hidden(String),
     Unavailable(String),
@@ -21,36 +23,28 @@ fn kind_of(record: &Record) -> Result<&'static dyn Kind> {
 async fn fate(context: &Context<'_>, record: &Record, goal: Goal<'_>) -> Result<Fate> {
     let (kind, key) = (kind_of(record)?, &record.key);
     let seen = kind.observe(context.reader, &Query { key, goal, record: Some(record) }).await?;
-    Ok(match &seen {
-        Seen::Absent(_) => Fate::Gone(format!("{key} is already gone")),
-        Seen::Blocked(reason) if kind.is_displaced(&context.reader.cluster(), key) => {
-            Fate::Gone(format!("{reason} now, which is left alone"))
+    let (cluster, digests) = (context.reader.cluster(), context.digests);
+    let live = match &seen {
+        Seen::Present(live) => live,
+        Seen::Absent(_) => return Ok(Fate::Gone(format!("{key} is already gone"))),
+        Seen::Blocked(reason) if kind.is_displaced(&cluster, key) => {
+            return Ok(Fate::Gone(format!("{reason} now, which is left alone")));
         }
-        Seen::Blocked(reason) => Fate::Hidden(reason.clone()),
-        Seen::Unavailable { reason, .. } => Fate::Unavailable(reason.clone()),
-        Seen::Present(live) => {
-            match standing(kind, live, Some(record)) {
-                standing if !standing.is_ours() => Fate::Gone(format!(
-                    "{key} is now {}, {}; it is left alone",
-                    live.title,
-                    standing.describe(&context.header.stack)
-                )),
-                _ => {
-                    let (cluster, digests) = (context.reader.cluster(), context.digests);
-                    let case = Case { record: Some(record), ..Case::new(goal, key, &seen, &cluster, digests) };
-                    let mut diff = kind.diff(&case);
-                    // Without a marker there is a slight chance that someone else made it, so it never goes unasked.
-                    if !record.confirmed && goal.destroys() && diff.losses.is_empty() {
-                        diff.lose(format!("{}, which an interrupted run was making", live.title));
-                    }
-                    kind.check(context.reader, &case, &mut diff).await?;
-                    match diff.obstacle.take() {
-                        Some(obstacle) => Fate::Unavailable(obstacle),
-                        None => Fate::Ours(live.clone(), Box::new(diff)),
-                    }
-                }
-            }
-        }
+        Seen::Blocked(reason) => return Ok(Fate::Hidden(reason.clone())),
+        Seen::Unavailable { reason, .. } => return Ok(Fate::Unavailable(reason.clone())),
+    };
+    let case = Case { record: Some(record), ..Case::new(goal, key, &seen, &cluster, digests) };
+    let standing = proven_standing(kind, live, &case);
+    if !standing.is_ours() {
+        let reason = format!("{key} is now {}, {}", live.title, standing.describe(&context.header.stack));
+        return Ok(Fate::NotOurs(live.clone(), reason));
+    }
+    let mut diff = kind.diff(&case);
+    kind.check(context.reader, &case, &mut diff).await?;
+    weigh(kind, context.reader, &case, &mut diff).await?;
+    Ok(match diff.obstacle.take() {
+        Some(obstacle) => Fate::Unavailable(obstacle),
+        None => Fate::Ours(live.clone(), Box::new(diff)),
     })
 }
 
@@ -73,7 +67,7 @@ fn destroy(context: &Context, change: &mut Change, record: &Record, live: &Live,
     if !change.diff.losses.is_empty() {
         change.need(Consent::AllowDestroy, &context.header.stack, &context.options.consents);
     }
-    if let Some(why) = diff.interruption.filter(|_| change.kind.stage().is_some()) {
+    if let Some(why) = diff.interruption {
         change.diff.interruption = Some(why);
         change.need(Consent::Restart, &context.header.stack, &context.options.consents);
     }
@@ -95,7 +89,17 @@ pub async fn retire(context: &Context<'_>, change: &mut Change, record: &Record,
             }
             destroy(context, change, record, &live, *diff, protect);
         }
-        Fate::Gone(_) => {}
+        Fate::NotOurs(live, reason)
+            if successor == Successor::OtherKey
+                && change.desired.as_ref().is_some_and(|desired| kind.resembles(desired, record, &live)) =>
+        {
+            let address = &record.address;
+            change.conflict(format!("{reason}; it seems to be {address} without its marker"));
+            change.reasons.push(format!(
+                "a new one would be its twin: put its ID back to take it back first, or run `pxctl state rm {address}`"
+            ));
+        }
+        Fate::NotOurs(..) | Fate::Gone(_) => {}
         Fate::Hidden(reason) => change.conflict(reason),
         Fate::Unavailable(reason) => change.defer(reason),
     }
@@ -159,6 +163,7 @@ pub async fn remove(context: &Context<'_>, record: &Record, protect: Option<bool
                 }
             }
         }
+        Fate::NotOurs(_, reason) => change.reasons.push(format!("{reason}; it is left alone")),
         Fate::Gone(reason) => change.reasons.push(reason),
         Fate::Hidden(reason) => change.conflict(reason),
         Fate::Unavailable(reason) => change.defer(reason),

@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use petgraph::Direction;
 
-use super::{Action, Change, Consent, Context, Error, Id, Order, Plan, Result, Stack, Waiting, stop_on_errors, ties};
+use super::{
+    Action, Change, Consent, Context, Error, Id, Order, Plan, Result, Stack, Waiting, costs, in_use, stop_on_errors,
+    ties,
+};
 use crate::kinds::{Desired, Identity};
 use crate::model::{Address, Diagnostic, Diagnostics, Key, Selector, Value};
 use crate::pve::Cluster;
@@ -23,14 +26,16 @@ pub fn settle(
     stale_records(&mut changes);
     duplicate_claims(&mut changes);
     premature_moves(stack, &mut changes, &waiting);
-    ties::still_named(&mut changes);
-    ties::objects_in_use(&mut changes);
+    in_use::still_named(&mut changes);
+    in_use::objects_in_use(&mut changes);
     ties::hand_over(context, &mut changes);
     ties::restorations(context, &mut changes);
     let order = Order::new(stack, &changes).map_err(|error| Error::Invalid(vec![error]))?;
     defer_dependents(&order, &mut changes, &waiting);
     let mut diagnostics = unmatched(context, stack, &changes, &waiting);
     select(context, stack, &order, &mut changes, &mut waiting);
+    costs::excuse_own_losses(&mut changes);
+    costs::guard_last_objects(context, &mut changes, &waiting);
     exclusive_values(&mut changes);
     space(&context.reader.cluster(), &mut changes);
     for Change { diff, .. } in changes.iter_mut().filter(|_| context.options.foreseen) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Context, Stack, standing};
-use crate::kinds::{Desired, Goal, Identity, Kind, Query, Search, Seen};
+use crate::kinds::{Desired, Goal, Identity, Kind, Live, Query, Search, Seen};
 use crate::manifest::Block;
 use crate::model::{Address, InstanceKey, Key, Record};
 use crate::pve::Result;
@@ -18,8 +18,27 @@ pub struct Sighting<'a> {
     pub former: Option<&'a Record>,
     /// The record is the instance's by its address or by `moved_from`.
     pub declared: bool,
+    /// The object is not provably ours and may yet be this instance's: what the record held, to go on from.
+    pub lost: Option<Lost>,
     pub notes: Vec<String>,
     pub awaits: Option<Arc<str>>,
+}
+
+/// How an instance's object came to be without its marker.
+pub enum Lost {
+    /// It is where it was, and its notes were replaced.
+    Marker(Record),
+    /// It is under another key now. The record has that key, and is absent if the state had none.
+    Restored(Option<Record>),
+}
+
+impl Lost {
+    pub fn record(&self) -> Option<&Record> {
+        match self {
+            Self::Marker(record) => Some(record),
+            Self::Restored(record) => record.as_ref(),
+        }
+    }
 }
 
 /// The address that `moved_from` says an instance had, as it is written.
@@ -64,6 +83,7 @@ pub async fn sight<'a>(
         seen: Seen::absent(),
         former: None,
         declared: false,
+        lost: None,
         notes: Vec::new(),
         awaits: None,
     };
@@ -80,39 +100,103 @@ pub async fn sight<'a>(
         sighting.seen =
             kind.observe(context.reader, &Query { key, goal: Goal::Match(desired), record: sighting.record }).await?;
     }
-    if identity != Identity::Allocated {
+    let search = TwinSearch { context, kind, desired, own };
+    if let Some((own, key)) = own.zip(sighting.key.clone())
+        && sighting.seen.live().is_some_and(|live| search.is_unproven(sighting.record, live))
+    {
+        let record = Record { key, ..own.clone() };
+        sighting.lost = Some(if sighting.declared { Lost::Marker(record) } else { Lost::Restored(Some(record)) });
         return Ok(sighting);
     }
-    match (&sighting.seen, own) {
-        (Seen::Present(live), Some(own)) if !standing(kind, live, Some(own)).is_ours() => {
-            sighting.notes.extend(own.confirmed.then(|| {
-                let import = format!("pxctl import {} {} --as {}", kind.name(), own.key.id(), address.label);
-                format!("{} is now {}, which lacks this stack's marker and is left alone; if it is the same guest, run `{import}`", own.key, live.title)
-            }));
+    match identity {
+        Identity::Allocated => search.by_marker(sighting).await,
+        _ => search.beside_stated_key(sighting).await,
+    }
+}
+
+/// Looking for an instance's object elsewhere than where it should be, so that no second one is made.
+struct TwinSearch<'a, 'c> {
+    context: &'c Context<'a>,
+    kind: &'c dyn Kind,
+    desired: &'c Desired,
+    own: Option<&'a Record>,
+}
+
+impl<'a> TwinSearch<'a, '_> {
+    /// Whether `live` may be the instance's object although it is not ours. `record` is the one at its key.
+    fn is_unproven(&self, record: Option<&Record>, live: &Live) -> bool {
+        !standing(self.kind, live, record).is_ours()
+            && self.own.is_some_and(|own| {
+                // Where the manifest names another key, only the old object's absence makes this one its heir.
+                let may_be_here = record.is_some_and(|it| it.key == own.key) || !self.is_listed(&own.key);
+                may_be_here && self.kind.resembles(self.desired, own, live)
+            })
+    }
+
+    fn is_listed(&self, key: &Key) -> bool {
+        key.vmid().is_some_and(|vmid| self.context.reader.cluster().guests.contains_key(&vmid))
+    }
+
+    async fn restored(&self) -> Result<Option<Key>> {
+        // An unconfirmed record is of an object that is being made, by a plan that has looked already.
+        if self.own.is_some_and(|own| !own.confirmed) {
+            return Ok(None);
         }
-        (Seen::Blocked(_), Some(own)) if kind.is_displaced(&context.reader.cluster(), &own.key) => {}
-        (Seen::Absent(_), _) => {}
-        _ => return Ok(sighting),
+        self.kind.find_restored(self.context.reader, &self.context.header.stack, self.desired, self.own).await
     }
-    // A lost or stale state must not make a second guest for this address.
-    let Search { found, unread } = kind.find(context.reader, &context.header.stack, address).await?;
-    if let Some(stranger) = unread.iter().find(|key| records.at(key).is_none()).filter(|_| found.is_none()) {
-        let reason =
-            format!("{stranger} is on an offline node, and might be this guest already; state a `vmid` to go ahead");
-        sighting.seen = Seen::Unavailable { reason, passing: false };
-        return Ok(sighting);
+
+    async fn beside_stated_key(&self, mut sighting: Sighting<'a>) -> Result<Sighting<'a>> {
+        let is_gone = matches!(sighting.seen, Seen::Absent(_))
+            && self.own.is_some_and(|own| sighting.declared || !self.is_listed(&own.key));
+        if is_gone && let Some(key) = self.restored().await? {
+            let (address, id) = (&self.desired.address, key.id());
+            sighting.seen = Seen::Blocked(format!(
+                "{address} seems to have come back from a backup as {key}, and making it again would start a twin; \
+                 to take that one back, set `vmid: {id}`, and to make a new one run `pxctl state rm {address}` first"
+            ));
+        }
+        Ok(sighting)
     }
-    if found.is_some() || !matches!(sighting.seen, Seen::Absent(_)) {
-        (sighting.former, sighting.declared) = (own, false);
-        sighting.record = found.as_ref().and_then(|key| records.at(key));
-        sighting.seen = match &found {
-            Some(key) => {
-                kind.observe(context.reader, &Query { key, goal: Goal::Match(desired), record: sighting.record })
-                    .await?
+
+    /// A lost or stale state must not make a second guest for this address.
+    async fn by_marker(&self, mut sighting: Sighting<'a>) -> Result<Sighting<'a>> {
+        let Self { context, kind, desired, own } = *self;
+        match (&sighting.seen, own) {
+            (Seen::Present(live), Some(own)) if !standing(kind, live, Some(own)).is_ours() => {
+                if own.confirmed {
+                    sighting
+                        .notes
+                        .push(format!("{} is now {}, another guest, which is left alone", own.key, live.title));
+                }
             }
-            None => Seen::absent(),
-        };
-        sighting.key = found;
+            (Seen::Blocked(_), Some(own)) if kind.is_displaced(&context.reader.cluster(), &own.key) => {}
+            (Seen::Absent(_), _) => {}
+            _ => return Ok(sighting),
+        }
+        let Search { mut found, unread } = kind.find(context.reader, &context.header.stack, &desired.address).await?;
+        if found.is_none() {
+            found = self.restored().await?;
+            let rekeyed = |key: &Key| own.map(|own| Record { key: key.clone(), ..own.clone() });
+            sighting.lost = found.as_ref().map(|key| Lost::Restored(rekeyed(key)));
+        }
+        if let Some(stranger) = unread.iter().find(|key| context.records.at(key).is_none()).filter(|_| found.is_none())
+        {
+            let reason = format!(
+                "{stranger} is on an offline node, and might be this guest already; state a `vmid` to go ahead"
+            );
+            sighting.seen = Seen::Unavailable { reason, passing: false };
+            return Ok(sighting);
+        }
+        if found.is_some() || !matches!(sighting.seen, Seen::Absent(_)) {
+            (sighting.former, sighting.declared) = (own, false);
+            sighting.record = found.as_ref().and_then(|key| context.records.at(key));
+            let record = sighting.lost.as_ref().and_then(Lost::record).or(sighting.record);
+            sighting.seen = match &found {
+                Some(key) => kind.observe(context.reader, &Query { key, goal: Goal::Match(desired), record }).await?,
+                None => Seen::absent(),
+            };
+            sighting.key = found;
+        }
+        Ok(sighting)
     }
-    Ok(sighting)
 }

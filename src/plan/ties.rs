@@ -1,28 +1,10 @@
-//! What removing or replacing one object means for the others that use it, state part of it or rest on it.
+//! What removing or replacing one object means for the others that state part of it or rest on it.
 
 use std::collections::{BTreeSet, HashMap};
 
+use super::in_use::mentions;
 use super::{Action, Change, Context};
-use crate::kinds::Links;
 use crate::model::{Address, Key, Record, Value};
-
-/// An object that the manifests still name is in use, whatever the cluster says. A clone can outlive its source.
-pub fn still_named(changes: &mut [Change]) {
-    let doomed = changes.iter().enumerate().filter(|(_, it)| it.action == Action::Destroy);
-    let doomed: HashMap<Key, usize> = doomed.filter_map(|(index, it)| Some((it.key.clone()?, index))).collect();
-    let mut found = Vec::new();
-    for change in changes.iter().filter(|change| !doomed.is_empty() && change.action != Action::Conflict) {
-        let Links { uses, follows, rests_on, .. } = &change.links;
-        let needed = uses.iter().filter(|key| key.vmid().is_none() && !follows.contains(key)).chain(rests_on);
-        found.extend(needed.filter_map(|key| Some((*doomed.get(key)?, change.address.clone()))));
-    }
-    for (index, address) in found {
-        if changes[index].action == Action::Destroy {
-            changes[index].conflict(format!("it cannot be deleted: it is in use by {address}, which names it"));
-            changes[index].users.clear();
-        }
-    }
-}
 
 /// What one instance made and another now states, such as an ACL's entry, is not the first one's to remove.
 pub fn hand_over(context: &Context, changes: &mut [Change]) {
@@ -39,6 +21,7 @@ pub fn hand_over(context: &Context, changes: &mut [Change]) {
             let Some((heir, address)) = claims.get(name).filter(|(heir, _)| *heir != index) else { return true };
             let what = name.split_once('/').map_or("", |(_, what)| what);
             change.diff.notes.push(format!("{what} stays, since {address} states it"));
+            change.diff.losses.retain(|loss| loss.part.as_ref().is_none_or(|part| part.as_str() != name));
             handed.push((*heir, name.clone(), value.clone()));
             false
         });
@@ -49,59 +32,6 @@ pub fn hand_over(context: &Context, changes: &mut [Change]) {
             *record = key.as_ref().and_then(|key| context.records.at(key)).cloned();
         }
         record.iter_mut().for_each(|record| _ = record.facts.insert(name.clone(), value.clone()));
-    }
-}
-
-/// Whether `value` names the object called `id`: alone, in a list or row, or after a prefix as in `+dc/admins`.
-fn mentions(value: &Value, id: &str) -> bool {
-    match (value.to_text(), value.as_map()) {
-        (Some(text), _) => text == id || text.split([',', ' ', '/', '+']).any(|word| word.eq_ignore_ascii_case(id)),
-        (_, Some(entries)) => {
-            entries.iter().any(|(key, member)| mentions(&key.as_str().into(), id) || mentions(member, id))
-        }
-        _ => value.as_items().unwrap_or_default().iter().any(|member| mentions(member, id)),
-    }
-}
-
-/// Nothing is deleted from under something that will still be using it.
-pub fn objects_in_use(changes: &mut [Change]) {
-    let mut by_key: HashMap<Key, usize> = HashMap::new();
-    for (index, change) in changes.iter().enumerate() {
-        by_key.extend(
-            change.key.iter().chain(change.retired.as_ref().map(|r| &r.record.key)).map(|key| (key.clone(), index)),
-        );
-        let facts = change.retired.as_ref().map(|r| &r.record).or(change.record.as_ref()).map(|record| &record.facts);
-        let parts = facts.into_iter().flat_map(|facts| facts.keys()).filter_map(|name| name.split_once('/'));
-        by_key.extend(parts.map(|(space, id)| (Key::new(space, id), index)));
-    }
-    for index in 0..changes.len() {
-        let lets_go = |user: &crate::kinds::User| {
-            by_key.get(&user.key).map(|other| &changes[*other]).is_some_and(|other| match other.action {
-                Action::Destroy | Action::Deferred => true,
-                // A replacement happens in place, so there is no "after the others have moved on" for it.
-                _ if changes[index].action == Action::Replace || other.links.uses.contains(&user.uses) => false,
-                Action::Replace => true,
-                Action::Update | Action::Overwrite => other.diff.leaves.iter().any(|leaf| {
-                    leaf.before.as_ref().is_some_and(|before| mentions(before, user.uses.id()))
-                        || leaf.after.is_none() && other.is_slot(&leaf.path)
-                        || leaf.after.is_none() && leaf.path.starts_with("disks.")
-                }),
-                _ => false,
-            })
-        };
-        let mut holders: Vec<String> = changes[index]
-            .users
-            .iter()
-            .filter(|user| !lets_go(user))
-            .map(|user| format!("{} is in use by {}", user.uses.id(), user.key))
-            .collect();
-        holders.dedup();
-        if !holders.is_empty() && changes[index].action.is_work() {
-            let more = if holders.len() > 5 { format!(", and {} more", holders.len() - 5) } else { String::new() };
-            changes[index]
-                .conflict(format!("it cannot be deleted: {}{more}", holders[..holders.len().min(5)].join("; ")));
-            changes[index].users.clear();
-        }
     }
 }
 

@@ -11,7 +11,7 @@ use super::expand::Group;
 use super::graph::{Item, NodeId};
 use super::sight::{Sighting, sight};
 use super::{
-    Action, Change, Context, Leases, Plan, Result, Stack, Survey, Values, Waiting, removal, settle, staged,
+    Action, Change, Context, Leases, Plan, Result, Stack, Survey, Values, Waiting, costs, removal, settle, staged,
     stop_on_errors,
 };
 use crate::kinds::{Desired, Kind, Placed, Source};
@@ -66,7 +66,9 @@ pub async fn plan(context: &Context<'_>, values: &mut Values<'_>, leases: &Lease
     }
     let Walk { mut changes, waiting, values, .. } = walk;
     changes.extend(removals(context, stack, &changes, &waiting).await?);
-    staged::survey(context, stack, settle::settle(context, stack, changes, waiting, values.outputs())?).await
+    let mut plan = settle::settle(context, stack, changes, waiting, values.outputs())?;
+    costs::weigh_together(context, &mut plan).await?;
+    staged::survey(context, stack, plan).await
 }
 
 /// Plans the removal of all that the stack owns.
@@ -79,7 +81,8 @@ pub async fn plan_destruction(context: &Context<'_>, stack: &Stack, survey: &Sur
     };
     let removals =
         context.records.iter().map(|record| removal::remove(context, record, remove(record).0, remove(record).1));
-    let plan = settle::settle(context, stack, all(removals).await?, Vec::new(), Default::default())?;
+    let mut plan = settle::settle(context, stack, all(removals).await?, Vec::new(), Default::default())?;
+    costs::weigh_together(context, &mut plan).await?;
     staged::survey(context, stack, plan).await
 }
 

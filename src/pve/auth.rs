@@ -11,6 +11,8 @@ use crate::model::Secrets;
 /// A ticket lasts two hours.
 const RENEW_AFTER: Duration = Duration::from_secs(3600);
 
+pub const CHANGE_PASSWORD: &str = "/access/password";
+
 #[derive(Clone)]
 pub enum Credentials {
     Token { id: String, secret: SecretString },
@@ -44,6 +46,13 @@ impl Credentials {
         match self {
             Self::Token { secret, .. } | Self::Password { password: secret, .. } => secret.expose_secret(),
         }
+    }
+
+    /// Everyone but root has to repeat their own password to change one.
+    pub(super) fn confirmed(&self, request: &Request) -> Option<Request> {
+        let must_confirm =
+            request.path == CHANGE_PASSWORD && matches!(self, Self::Password { user, .. } if user != "root@pam");
+        must_confirm.then(|| request.clone().with("confirmation-password", self.secret()))
     }
 
     pub(super) fn login_request(&self) -> Request {

@@ -105,6 +105,8 @@ impl Client {
     }
 
     async fn authenticated(&self, request: &Request, upload: Option<&Upload>) -> Result<Json> {
+        let confirmed = self.credentials.confirmed(request);
+        let request = confirmed.as_ref().unwrap_or(request);
         let _turn = self.agent_turn(request).await;
         let session = self.session(None).await?;
         match self.persist(request, upload, &session.headers).await {

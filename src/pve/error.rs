@@ -49,6 +49,11 @@ impl Error {
         self.says(&["does not exist", "no such ", "No such "])
     }
 
+    /// A storage that is defined and cannot be reached may answer that its folder "does not exist" too.
+    pub fn is_undefined_storage(&self, storage: &str) -> bool {
+        self.says(&[&format!("storage '{storage}' does not exist")])
+    }
+
     pub fn is_taken(&self) -> bool {
         self.says(&["already exists", "already defined", "File exists", "refusing to override"])
     }

@@ -13,9 +13,9 @@ mod task;
 mod tls;
 mod upload;
 
-pub use auth::Credentials;
+pub use auth::{CHANGE_PASSWORD, Credentials};
 pub use client::{Client, Settings};
-pub use cluster::{Cluster, Version};
+pub use cluster::{Cluster, Listed, Version};
 pub use error::{Error, Result};
 pub use json::{Json, JsonExt};
 pub use outside::{Exchange, Outside};

@@ -1,6 +1,7 @@
 //! How a field is declared.
 
 use super::Format;
+use crate::model::Value;
 
 #[derive(Clone)]
 pub enum Type {
@@ -93,6 +94,8 @@ pub struct Field {
     pub effect: Option<Effect>,
     /// Inherited from the enclosing field when absent.
     pub access: Option<Access>,
+    /// For a list: whether two members are the same one, where comparing their values would tell them apart.
+    pub same_member: Option<fn(&Value, &Value) -> bool>,
 }
 
 macro_rules! setters {
@@ -124,6 +127,7 @@ impl Field {
             since: None,
             effect: None,
             access: None,
+            same_member: None,
         }
     }
 
@@ -143,6 +147,7 @@ impl Field {
         live() => effect = Some(Effect::Live);
         hotplug(feature: &'static str) => effect = Some(Effect::Hotplug(feature));
         needs(any_of: &'static [&'static str]) => access = Some(Access::Any(any_of));
+        members_by(test: fn(&Value, &Value) -> bool) => same_member = Some(test);
         root_only() => access = Some(Access::Root);
     }
 

@@ -4,6 +4,7 @@ mod decode;
 mod field;
 mod format;
 mod leaves;
+mod members;
 mod properties;
 mod rows;
 mod scalar;

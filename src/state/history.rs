@@ -1,4 +1,4 @@
-//! Who changed what, and when. Nothing is decided from this; the journal is what recovery reads.
+//! Who changed what, and when. Recovery does not read this, but the journal.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;

@@ -1,5 +1,6 @@
 //! The state: what a stack owns, and the journal of what it was doing.
 
+mod acquired;
 mod backend;
 mod history;
 mod location;

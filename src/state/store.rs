@@ -102,7 +102,12 @@ impl Store {
             }
         };
         let last_id = AtomicI64::new(backend.last_id()?);
-        Ok(Self { last_id, ..Self::new(location, backend, person, lost) })
+        let store = Self { last_id, ..Self::new(location, backend, person, lost) };
+        let (records, completed) = store.records(store.backend.rows()?.objects)?;
+        if completed {
+            store.put(records.values())?;
+        }
+        Ok(store)
     }
 
     /// One that lasts only as long as it lives, for a caller that keeps the records itself.
@@ -149,11 +154,18 @@ impl Store {
                 _ => {}
             }
         }
-        for body in rows.objects {
-            let record: Record = self.decode(&body)?;
-            snapshot.records.insert(record.key.clone(), record);
-        }
+        snapshot.records = self.records(rows.objects)?.0;
         Ok(snapshot)
+    }
+
+    /// Decodes records, and says whether any had to be completed from the history.
+    fn records(&self, bodies: Vec<String>) -> Result<(BTreeMap<Key, Record>, bool)> {
+        let mut records: Vec<Record> = bodies.iter().map(|body| self.decode(body)).collect::<Result<_>>()?;
+        let is_incomplete = records.iter().any(|record| record.acquired.is_none());
+        if is_incomplete {
+            super::acquired::recall(records.iter_mut().filter(|record| record.acquired.is_none()), &self.history()?);
+        }
+        Ok((records.into_iter().map(|record| (record.key.clone(), record)).collect(), is_incomplete))
     }
 
     /// Oldest first.

@@ -71,7 +71,8 @@ fn replacing_a_token_rotates_its_secret_and_keeps_its_rights() {
     let lab = Lab::applied(ACCOUNT);
     let old = lab.read("deploy.token");
     lab.plan_with("--replace api_token.deploy").is(&["replace api_token.deploy", "update acl.deploy"]);
-    lab.converge_with("--replace api_token.deploy --target api_token.deploy");
+    lab.refuses("--replace api_token.deploy").says("loses the secret of ci@pve!deploy");
+    lab.converge_with("--replace api_token.deploy --allow-destroy api_token.deploy --target api_token.deploy");
     assert!(!token_works(&lab, &old) && token_works(&lab, &lab.read("deploy.token")));
     assert_eq!(entries(&lab), ["/vms Deploy ci@pve!deploy", "/vms Deploy ops"]);
 }
@@ -109,7 +110,7 @@ fn a_first_password_lets_the_user_in_and_is_never_stored() {
     lab.converge();
     assert!(lab.admin("POST /access/ticket username=ann@pve password=correct-horse-battery")["ticket"].is_string());
     lab.set_env("FIRST", "another-horse-battery");
-    lab.plan().is(&[]).notes("user.a", "only at creation");
+    lab.apply("").exits(1).writes_nothing().says("no API token");
     lab.assert_never_leaked("horse-battery");
 }
 

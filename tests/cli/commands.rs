@@ -220,7 +220,9 @@ fn passwords_reach_the_cluster_and_nothing_else() {
     let hash = lab.config(104, "cipassword");
 
     lab.set_env("PXCTL_VAR_password", "second-hunter2");
-    lab.plan().is(&["update vm.web"]).notes("container.dns", "password");
+    lab.apply("").exits(1).writes_nothing().says("`password` of container.dns can be set only at creation");
+    lab.edit("vmid: 110", "vmid: 110\n    lifecycle: { ignore_changes: [password] }");
+    lab.plan().is(&["update vm.web"]);
     lab.converge_with("-v");
     assert!(
         ![lab.config(104, "cipassword"), lab.pending(104, "cipassword")]

@@ -45,7 +45,7 @@ fn a_storage_is_managed_per_leaf() {
     lab.admin("PUT /storage/files prune-backups=keep-last=3,keep-yearly=1 preallocation=off");
     lab.assert_settled();
     lab.edit("nodes: [pve1], prune_backups: { keep_last: 3 }", "prune_backups: { keep_daily: 7 }");
-    let run = lab.converge();
+    let run = lab.converge_with("--allow-destroy storage.files");
     assert!(run.writes()[0].param("digest").is_some());
     let storage = lab.admin("GET /storage/files");
     let mut kept: Vec<&str> = storage["prune-backups"].as_str().unwrap().split(',').collect();
@@ -56,7 +56,7 @@ fn a_storage_is_managed_per_leaf() {
     );
     lab.edit("/srv/files", "/srv/other");
     lab.rejects_at("/srv/other").says("cannot be changed in place");
-    lab.converge_with("--replace storage.files");
+    lab.converge_with("--replace storage.files --allow-destroy storage.files");
     assert_eq!(lab.admin("GET /storage/files")["path"], "/srv/other");
 }
 
@@ -90,7 +90,7 @@ fn a_storage_in_use_is_not_removed() {
     lab.apply("").exits(4).says("VMID 301 might be using it").writes_nothing();
     lab.set_online("pve2", true);
     lab.delete(301);
-    lab.converge();
+    lab.converge_with("--allow-destroy cluster");
     assert!(lab.dump()["storages"]["tank"].is_null());
 }
 
@@ -131,7 +131,7 @@ fn a_backup_job_changes_how_it_chooses_guests() {
     lab.assert_settled();
     let chosen = || ["vmid", "pool", "all", "exclude"].map(|key| lab.admin("GET /cluster/backup/nightly")[key].clone());
     lab.edit("guests: [300, 104]", "pool: team");
-    lab.converge();
+    lab.converge_with("--allow-destroy backup_job.nightly");
     assert_eq!(json!(chosen()), json!([null, "team", null, null]));
     lab.edit("pool: team,", "all: true, exclude: [300],");
     lab.converge();
@@ -228,7 +228,7 @@ fn a_replaced_storage_is_back_in_its_pool_and_a_narrowed_one_names_its_users() {
     assert_eq!(lab.dump()["pools"]["team"]["storages"], json!(["tank"]));
     lab.create_vm(300, "scsi0=tank:1");
     lab.edit("[images, iso]", "[iso]");
-    lab.plan().notes("storage.tank", "VMID 300");
+    lab.refuses("").says("takes the storage from under VMID 300");
 }
 
 #[test]

@@ -87,7 +87,7 @@ fn a_policy_changes_between_the_new_rules_and_the_old_and_switching_off_comes_fi
     lab.manifest(cluster(&["enable: true", "policy_in: DROP"], &[&port("ACCEPT", 22)]));
     assert_eq!(writes(&lab.converge()), ["POST /rules", "PUT /options", "DELETE /rules/1"]);
     lab.manifest(cluster(&["enable: false"], &[]));
-    assert_eq!(writes(&lab.converge()), ["PUT /options", "DELETE /rules/0"]);
+    assert_eq!(writes(&lab.converge_with("--allow-destroy cluster")), ["PUT /options", "DELETE /rules/0"]);
     assert_eq!(lab.dump()["firewalls"], json!({}));
 }
 
@@ -130,10 +130,14 @@ fn a_rule_that_someone_inserts_meanwhile_does_not_make_the_wrong_one_go() {
     lab.admin(&format!("POST {RULES} type=in action=DROP macro=FTP enable=1"));
     hold.release();
     let run = apply.finish();
-    assert!(run.succeeds().writes().iter().all(|write| write.method == "DELETE"), "{run}");
+    assert!(
+        run.exits(3).says("was added to its `rules`").writes().iter().all(|write| write.method == "DELETE"),
+        "{run}"
+    );
     assert_eq!(run.writes()[0].status, 500);
+    assert_eq!(rules(&lab, "cluster"), ["DROP FTP", "ACCEPT 22", "DROP 23"]);
+    lab.converge();
     assert_eq!(rules(&lab, "cluster"), ["ACCEPT 22"]);
-    lab.assert_settled();
 }
 
 #[test]
@@ -152,7 +156,7 @@ fn a_firewall_that_someone_set_up_is_a_collision_and_later_edits_are_drift() {
     lab.converge();
     assert_eq!(rules(&lab, "cluster"), ["ACCEPT 22"]);
     lab.apply("--replace firewall.cluster").exits(1).writes_nothing().says("cannot be replaced");
-    lab.pxctl("destroy --yes").succeeds();
+    lab.pxctl("destroy --yes --restart firewall.cluster").succeeds();
     assert_eq!(lab.dump()["firewalls"]["cluster"]["options"], json!({ "enable": "1798200000" }));
     assert!(rules(&lab, "cluster").is_empty());
 }
@@ -163,7 +167,7 @@ fn what_is_unstated_is_left_alone_and_what_leaves_the_manifest_is_reset() {
     assert_eq!(lab.dump()["firewalls"], json!({}));
     lab.admin("POST /nodes/pve1/firewall/rules type=in action=DROP macro=FTP enable=1");
     lab.edit("node: pve1", "node: pve1, enable: false, nf_conntrack_helpers: [tftp, ftp]");
-    lab.converge();
+    lab.converge_with("--allow-destroy firewall.one");
     let options = || lab.dump()["firewalls"]["nodes/pve1"]["options"].clone();
     assert_eq!(options(), json!({ "enable": "0", "nf_conntrack_helpers": "ftp,tftp" }));
     lab.edit(", enable: false", "");
@@ -285,7 +289,10 @@ fn nothing_is_deleted_while_a_rule_or_a_set_names_it() {
     lab.set_online("pve3", false);
     assert_eq!(lab.plan().change("firewall_group.web")["action"], "deferred");
     lab.set_online("pve3", true);
-    assert_eq!(writes(&lab.converge())[..2], ["DELETE /rules/1", "DELETE /rules/0"]);
+    assert_eq!(
+        writes(&lab.converge_with("--allow-destroy firewall.cluster"))[..2],
+        ["DELETE /rules/1", "DELETE /rules/0"]
+    );
     assert_eq!(lab.dump()["firewalls"], json!({}));
 }
 
@@ -357,5 +364,6 @@ fn the_rules_of_a_firewall_that_stays_on_go_only_by_consent() {
     let lab = Lab::applied("firewall: { cluster: { rules: [{ type: in, action: ACCEPT, macro: SSH }] } }");
     lab.admin("PUT /cluster/firewall/options enable=1");
     lab.manifest(NOTHING);
-    lab.refuses("").says("stays switched on");
+    lab.refuses("--allow-destroy cluster").says("out of SSH");
+    lab.refuses("--restart cluster").says("loses all of its firewall rules");
 }

@@ -46,7 +46,7 @@ fn every_node_is_staged_before_each_is_reloaded_once() {
     assert_eq!(running(&lab, "pve3", "vmbr1")["autostart"], "1");
     lab.converge().writes_nothing();
     lab.manifest(NOTHING);
-    assert_eq!(reloads(&lab.converge()), ["pve1", "pve2", "pve3"]);
+    assert_eq!(reloads(&lab.converge_with("--allow-destroy cluster")), ["pve1", "pve2", "pve3"]);
     assert!(running(&lab, "pve3", "vmbr1").is_null());
 }
 
@@ -123,7 +123,7 @@ fn the_management_interface_and_those_beneath_it_need_consent() {
     lab.edit("active-backup", "802.3ad");
     lab.refuses("").says("bond0 is beneath vmbr0");
     lab.manifest(NOTHING);
-    lab.plan().needs("interface.vmbr0", &["--restart interface.vmbr0"]);
+    lab.plan().needs("interface.vmbr0", &["--allow-destroy interface.vmbr0", "--restart interface.vmbr0"]);
     lab.pxctl("destroy -f cluster.yaml --yes").exits(3).writes_nothing();
 }
 
@@ -241,9 +241,9 @@ fn a_staged_removal_is_finished_after_a_kill() {
     let lab = Lab::applied(BRIDGE);
     lab.manifest(NOTHING);
     let hold = lab.hold("DELETE /vmbr1$", "after");
-    lab.start_apply("").until(&hold).kill();
+    lab.start_apply("--allow-destroy cluster").until(&hold).kill();
     lab.plan().is(&["destroy interface.vmbr1"]);
-    lab.converge();
+    lab.converge_with("--allow-destroy cluster");
     assert!(running(&lab, "pve1", "vmbr1").is_null());
 }
 
@@ -280,7 +280,7 @@ fn what_is_in_use_is_not_deleted() {
     lab.manifest(NOTHING);
     lab.refuses("").says("vmbr1 is in use by VMID 200");
     lab.delete(200);
-    assert_eq!(reloads(&lab.converge()), ["pve1"]);
+    assert_eq!(reloads(&lab.converge_with("--allow-destroy cluster")), ["pve1"]);
 }
 
 #[test]

@@ -19,10 +19,10 @@ use crate::kinds::permissions::Permissions;
 use crate::kinds::plain::{Table, default_name};
 use crate::kinds::preflight::Preflight;
 use crate::kinds::{
-    Case, Desired, Detail, Diff, Goal, Identity, Kind, LeafChange, Lifecycle, Links, Live, Lock, Needs, Next, Query,
-    Reader, Seen, Step,
+    Case, Casualty, Desired, Detail, Diff, Goal, Identity, Kind, LeafChange, Lifecycle, Links, Live, Lock, Needs, Next,
+    Query, Reader, Seen, Step,
 };
-use crate::model::{Address, Facts, Key, Record, Value};
+use crate::model::{Address, Digests, Facts, Key, Record, Stored, Value};
 use crate::pve::{Cluster, Request, Result};
 use crate::schema::{Field, Leaves, Problem, Role, Schema, Type, is_blank};
 
@@ -45,6 +45,18 @@ fn stated(leaves: &Leaves) -> Entries {
 
 fn recorded(record: Option<&Record>) -> impl Iterator<Item = Entry> {
     record.into_iter().flat_map(|record| record.facts.keys()).filter_map(|name| Entry::of_fact(name))
+}
+
+/// The value of an entry's fact, which says how the block came by it. Any other value leaves that to the record.
+const GRANTED: &str = "granted";
+const TAKEN: &str = "taken";
+
+fn was_granted(record: &Record, entry: &Entry) -> bool {
+    match record.facts.get(entry.key().as_str()).map(String::as_str) {
+        Some(GRANTED) => true,
+        Some(TAKEN) => false,
+        _ => record.is_created(),
+    }
 }
 
 /// The name under which an import takes an entry, along with all others of that path and role.
@@ -90,10 +102,11 @@ fn edits<'a>(case: &Case<'a>) -> (Entries, Vec<&'a Entry>) {
     (wanted, surplus)
 }
 
-/// A block that is made, adopted or imported owns all its entries. Later it owns only those that it grants.
+/// A block that is adopted or imported takes those of its entries that are there. Any other, it owns by granting it.
 fn taken(case: &Case) -> Vec<Entry> {
-    let desired = case.goal.desired().filter(|_| !case.record.is_some_and(|record| record.confirmed));
-    desired.into_iter().flat_map(|desired| stated(&desired.leaves).into_keys()).collect()
+    let is_taking = !case.is_fresh() && !case.record.is_some_and(|record| record.confirmed);
+    let stated = case.goal.desired().filter(|_| is_taking).map(|desired| stated(&desired.leaves)).unwrap_or_default();
+    stated.into_keys().filter(|entry| case.detail::<Entries>().is_some_and(|all| all.contains_key(entry))).collect()
 }
 
 /// The worst that a block with unknown values could turn out to grant to the caller.
@@ -286,8 +299,9 @@ impl Kind for Acls {
                     step.request = step.request.with_some(list, (!ids.is_empty()).then(|| ids.join(",")));
                 }
                 step.writes = FIELDS.map(str::to_owned).into();
-                let owned = same_role().cloned().chain(taken(case));
-                owned.fold(step, |step, entry| step.intend(entry.key().as_str(), "1"))
+                let is_new = |entry: &&Entry| !case.detail::<Entries>().is_some_and(|all| all.contains_key(entry));
+                let step = same_role().filter(is_new).fold(step, |step, it| step.intend(it.key().as_str(), GRANTED));
+                taken(case).iter().fold(step, |step, entry| step.intend(entry.key().as_str(), TAKEN))
             }
             (None, Some(entry)) => {
                 let request = request(entry).with(format!("{}s", entry.kind), &entry.subject).with("delete", 1);
@@ -300,10 +314,37 @@ impl Kind for Acls {
 
     fn remember(&self, case: &Case) -> Facts {
         let stated = case.goal.desired().map(|desired| stated(&desired.leaves)).unwrap_or_default();
-        let held = recorded(case.record).filter(|entry| stated.contains_key(entry));
-        held.chain(taken(case))
-            .chain(edits(case).1.into_iter().cloned())
-            .map(|entry| (entry.key().as_str().to_owned(), "1".to_owned()))
-            .collect()
+        let surplus = edits(case).1;
+        let mut facts = case.record.map(|record| record.facts.clone()).unwrap_or_default();
+        facts.retain(|name, _| {
+            Entry::of_fact(name).is_some_and(|it| stated.contains_key(&it) || surplus.contains(&&it))
+        });
+        facts.extend(taken(case).iter().map(|entry| (entry.key().as_str().to_owned(), TAKEN.to_owned())));
+        facts
+    }
+
+    /// Each entry answers for itself, when it is revoked.
+    fn foreign_content(&self, _: &Record, _: &Live, _: &Digests) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The first request grants one role, and the others' entries may be anyone's.
+    fn is_as_requested(&self, record: &Record, live: &Live, _: Option<&Desired>, _: &Digests) -> bool {
+        let propagates = record.requested.get("propagate") != Some(&Stored::Value(false.into()));
+        let is_unsaid = record.requested.is_empty();
+        let fits = |entry: Entry| {
+            let present = live.detail.get::<Entries>().and_then(|present| present.get(&entry));
+            present.is_some_and(|deep| is_unsaid || *deep == propagates)
+        };
+        recorded(Some(record)).any(fits)
+    }
+
+    async fn consequences(&self, _: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        let Some(record) = case.record else { return Ok(()) };
+        for entry in edits(case).1.into_iter().filter(|entry| !was_granted(record, entry)) {
+            let name = format!("the role {entry}, which pxctl did not grant");
+            diff.losses.push(Casualty { part: Some(entry.key()), ..name.into() });
+        }
+        Ok(())
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::kinds::Reader;
-use crate::kinds::preflight::Preflight;
+use crate::kinds::permissions::Permissions;
+use crate::kinds::{Diff, Reader};
 use crate::model::Key;
 use crate::pve::{Json, JsonExt, Result};
 
@@ -66,9 +66,31 @@ pub async fn read(reader: &Reader) -> Result<Arc<Entries>> {
     reader.per_plan("acl", read).await
 }
 
-/// Has the plan list the entries that go along with a subject.
-pub async fn mention_losses(preflight: &mut Preflight<'_>, goes: impl Fn(&Entry) -> bool) -> Result<()> {
-    let entries = read(preflight.reader).await?;
-    preflight.detachments.extend(entries.keys().filter(|entry| goes(entry)).map(|entry| format!("the role {entry}")));
+/// What Proxmox deletes entries along with.
+#[derive(Clone, Copy)]
+pub enum Anchor<'a> {
+    /// A type of subject, and its name.
+    Subject(&'a str, &'a str),
+    /// A path, with those below it.
+    Path(&'a str),
+}
+
+/// Lists as lost the entries that go along with an object that is to be deleted.
+pub async fn weigh_grants(reader: &Reader, anchor: Anchor<'_>, diff: &mut Diff) -> Result<()> {
+    let goes = |entry: &&Entry| match anchor {
+        Anchor::Subject(kind, subject) => entry.is_for(kind, subject),
+        Anchor::Path(path) => {
+            entry.path.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        }
+    };
+    for entry in read(reader).await?.keys().filter(goes) {
+        diff.lose_about(format!("the role {entry}"), entry.key());
+    }
+    // Whoever may delete the object at a path sees the entries there.
+    let permissions = Permissions::read(reader).await?;
+    let sees_all = permissions.allows("/access", "Sys.Audit") || permissions.allows("/any", "Permissions.Modify");
+    if matches!(anchor, Anchor::Subject(..)) && !sees_all {
+        diff.lose(format!("any role of its that {} cannot see, for lack of Sys.Audit on /access", reader.user()));
+    }
     Ok(())
 }

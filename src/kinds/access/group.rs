@@ -2,15 +2,16 @@
 
 use async_trait::async_trait;
 
+use super::NAME;
+use super::entry::{self, Anchor};
 use super::rights::{self, Loss};
-use super::{NAME, entry};
 use crate::kinds::plain::{Rows, Table};
 use crate::kinds::preflight::Preflight;
 use crate::kinds::row::Reset;
-use crate::kinds::{Case, Diff, Lifecycle, Live, Lock, Query, Reader, User};
+use crate::kinds::{Case, Diff, Lifecycle, Live, Lock, Needs, Query, Reader, User};
 use crate::model::Key;
 use crate::pve::{JsonExt, Result};
-use crate::schema::{Field, Role, Schema, Type};
+use crate::schema::{Field, Leaves, Role, Schema, Type};
 
 pub struct Groups;
 
@@ -41,13 +42,22 @@ impl Table for Groups {
     async fn enrich(_: &Reader, query: &Query<'_>, rows: &Rows, live: &mut Live) -> Result<()> {
         let members = rows.get(query.key.id()).and_then(|row| row.text("users")).filter(|_| query.goal.destroys());
         let members = members.unwrap_or_default().split(',').filter(|user| !user.is_empty());
-        live.users = members.map(|user| User { key: Key::new("user", user), uses: query.key.clone() }).collect();
+        live.users =
+            members.map(|user| User::new(Key::new("user", user), query.key.clone()).through("groups")).collect();
         Ok(())
+    }
+
+    async fn consequences(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        let Some(key) = case.key.filter(|_| case.goal.destroys()) else { return Ok(()) };
+        entry::weigh_grants(reader, Anchor::Subject("group", key.id()), diff).await
+    }
+
+    fn needs(_: &Leaves, needs: &mut Needs<'_>) {
+        needs.perhaps("/access", &["Sys.Audit"]);
     }
 
     async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, _: &Diff) -> Result<()> {
         let Some(group) = case.key.map(Key::id).filter(|_| case.goal.destroys()) else { return Ok(()) };
-        entry::mention_losses(preflight, |entry| entry.is_for("group", group)).await?;
         rights::guard(preflight, Loss::Membership(vec![group])).await
     }
 }

@@ -1,8 +1,9 @@
 //! Access control: `role`, `group`, `user`, `acl` and `api_token`. They share one file in Proxmox, which has no digest.
 
 mod acl;
-mod entry;
+pub(super) mod entry;
 mod group;
+mod password;
 mod rights;
 mod role;
 mod token;

@@ -59,7 +59,7 @@ impl Table for Roles {
         if query.goal.destroys() {
             let entries = entry::read(reader).await?;
             let granting = entries.keys().filter(|entry| entry.role == query.key.id());
-            live.users = granting.map(|entry| User { key: entry.key(), uses: query.key.clone() }).collect();
+            live.users = granting.map(|entry| User::new(entry.key(), query.key.clone())).collect();
         }
         Ok(())
     }

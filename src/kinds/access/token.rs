@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use super::entry::{self, Anchor};
 use super::rights::{self, Loss};
 use super::user::Users;
-use super::{entry, user_type};
+use super::user_type;
 use crate::kinds::plain::{Rows, Table};
 use crate::kinds::preflight::Preflight;
 use crate::kinds::row::Reset;
@@ -170,6 +171,16 @@ impl Table for Tokens {
         }
     }
 
+    async fn consequences(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        let Some(key) = case.key.filter(|_| case.goal.destroys()) else { return Ok(()) };
+        // Nobody can have used a token whose secret never arrived.
+        if case.fact(UNDELIVERED).is_some() {
+            return Ok(());
+        }
+        diff.lose(format!("the secret of {}, which stops working wherever it is used", key.id()));
+        entry::weigh_grants(reader, Anchor::Subject("token", key.id()), diff).await
+    }
+
     async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {
         let id = case.key.map_or("", Key::id);
         if let Some(file) = SecretFile::of(case).filter(|_| case.live().is_none()) {
@@ -181,9 +192,6 @@ impl Table for Tokens {
             let is_successor = case.record.is_some() || Self::rows(preflight.reader).await?.contains_key(id);
             let problem = |why| Problem::new("secret_file", why).hint("move it away, or name another file");
             preflight.problems.extend(file.obstacle(is_successor).map(problem));
-        }
-        if case.goal.destroys() {
-            entry::mention_losses(preflight, |entry| entry.is_for("token", id)).await?;
         }
         match diff.leaf("privsep") {
             _ if preflight.reader.user() != id || case.live().is_none() => Ok(()),

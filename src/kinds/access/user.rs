@@ -2,20 +2,21 @@
 
 use async_trait::async_trait;
 
+use super::entry::{self, Anchor};
 use super::group::Groups;
 use super::rights::{self, Loss};
-use super::{NAME, entry, token, user_type};
+use super::{NAME, password, token, user_type};
 use crate::kinds::plain::{Rows, Table};
 use crate::kinds::preflight::Preflight;
 use crate::kinds::row::Reset;
-use crate::kinds::{Case, Diff, Lifecycle, Links, Live, Lock, Needs, Query, Reader, User};
+use crate::kinds::{Case, Diff, Lifecycle, Links, Live, Lock, Needs, Query, Reader, Step, User};
 use crate::model::Key;
 use crate::pve::{Json, JsonExt, Request, Result};
 use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
 
 pub struct Users;
 
-fn realm(user: &str) -> &str {
+pub(super) fn realm(user: &str) -> &str {
     user.rsplit('@').next().unwrap_or_default()
 }
 
@@ -36,8 +37,8 @@ impl Table for Users {
             Field::new("groups", Type::set(NAME, ','), "Every group that it is in."),
             Field::new("enable", Type::Bool, "Whether it and its tokens can log in.").default("1"),
             Field::new("expire", Type::COUNT, "When it ends, in seconds since 1970. 0 is never.").default("0"),
-            Field::new("password", Type::Text(Format::Exact), "Its first password. A token cannot change one.")
-                .role(Role::Origin)
+            Field::new("password", Type::Text(Format::Exact), "Its password. A token can set one only at creation.")
+                .kept()
                 .write_only(),
             Lifecycle::field(false),
         ];
@@ -76,8 +77,26 @@ impl Table for Users {
 
     async fn enrich(_: &Reader, query: &Query<'_>, rows: &Rows, live: &mut Live) -> Result<()> {
         let tokens = rows.get(query.key.id()).filter(|_| query.goal.destroys()).into_iter().flat_map(token::of_user);
-        live.users = tokens.map(|(id, _)| User { key: Key::new("api_token", id), uses: query.key.clone() }).collect();
+        live.users = tokens.map(|(id, _)| User::new(Key::new("api_token", id), query.key.clone())).collect();
         Ok(())
+    }
+
+    fn refine(case: &Case, diff: &mut Diff) {
+        password::refine(case, diff);
+    }
+
+    fn special(name: &str, _: &Case, diff: &Diff) -> Option<Step> {
+        password::step(name, diff)
+    }
+
+    fn amend(case: &Case, step: &mut Step) {
+        password::believe(case, step);
+    }
+
+    async fn consequences(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        let Some(key) = case.key.filter(|_| case.goal.destroys()) else { return Ok(()) };
+        diff.lose(format!("the account {}, with its password, keys and second factors", key.id()));
+        entry::weigh_grants(reader, Anchor::Subject("user", key.id()), diff).await
     }
 
     fn needs(leaves: &Leaves, needs: &mut Needs<'_>) {
@@ -92,9 +111,7 @@ impl Table for Users {
         if case.live().is_none() || case.goal.destroys() {
             preflight.privilege("", &[&format!("/access/realm/{}", realm(name))], &["Realm.AllocateUser"]);
         }
-        if case.goal.destroys() {
-            entry::mention_losses(preflight, |entry| entry.is_for("user", name)).await?;
-        }
+        password::check(preflight, case, diff);
         let groups = case.goal.desired().map(|desired| desired.leaves.texts("groups")).unwrap_or_default();
         if diff.touches("groups") {
             let known = Groups::rows(preflight.reader).await?;

@@ -16,14 +16,16 @@ use super::permissions::Permissions;
 use super::preflight::{Preflight, local_volid_key, volid_key};
 use super::{
     Case, Desired, Detail, Diff, Goal, Identity, Kind, LeafChange, Lifecycle, Links, Live, Lock, Needs, Next, Payload,
-    Query, Reader, Seen, Step, UPLOAD_SIZE,
+    Query, Reader, Seen, Step, UPLOAD_SIZE, usage,
 };
-use crate::model::{Address, Facts, Key, Stored, Value};
-use crate::pve::{Cluster, Error, Json, JsonExt, Request, Result, route};
+use crate::model::{Address, Digests, Facts, Key, Record, Stored, Value};
+use crate::pve::{Cluster, Error, Json, JsonExt, Request, Result, Upid, route};
 use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
 
 /// Fact: pxctl put the file there, so deleting it loses nothing that the manifest cannot bring back.
 const FETCHED: &str = "fetched";
+/// Fact: the size and time of the file that pxctl put there.
+const VERSION: &str = "version";
 /// Fact: an upload began and is not known to have ended. Proxmox lists a partial upload like a whole one.
 const UPLOADING: &str = "uploading";
 /// Fact: the [`Stamp`] of the local file that was uploaded.
@@ -37,6 +39,8 @@ pub(super) struct Files(Schema);
 struct Context {
     node_may_download: bool,
     stamp: Option<Stamp>,
+    /// Read only after a transfer that was never confirmed: whether the file is what that one brought.
+    is_own_transfer: bool,
 }
 
 /// The node, storage, content type and name in a key.
@@ -49,18 +53,27 @@ fn volid(key: &Key) -> Option<String> {
     parts(key).ok().map(|[_, storage, content, name]| format!("{storage}:{content}/{name}"))
 }
 
-/// A storage's content by volume ID, or why there is none to be had.
+/// A storage's content that has one value of a parameter, by volume ID, or why there is none to be had.
 pub(super) async fn listing(
     reader: &Reader,
     node: &str,
     storage: &str,
-    request: Request,
+    filter: (&str, &str),
 ) -> Result<std::result::Result<Arc<HashMap<String, Json>>, Seen>> {
-    match reader.cluster().nodes.get(node) {
+    let cluster = reader.cluster();
+    let node = match cluster.nodes.get(node) {
+        // What is on shared storage outlasts a node that has left the cluster.
+        None if cluster.is_shared(storage)
+            && let Some(other) = cluster.online_nodes().next() =>
+        {
+            other
+        }
+        // The checks at plan name a missing node.
         None => return Ok(Err(Seen::absent())),
         Some(false) => return Ok(Err(Seen::offline(node))),
-        Some(true) => {}
-    }
+        Some(true) => node,
+    };
+    let request = Request::get(route!("/nodes/{}/storage/{}/content", node, storage)).with(filter.0, filter.1);
     match reader.index(request, "volid").await {
         Ok(rows) => Ok(Ok(rows)),
         Err(error) if error.is_node_down() => Ok(Err(Seen::offline(node))),
@@ -69,7 +82,12 @@ pub(super) async fn listing(
             reader.user()
         )))),
         // The checks at plan name a missing storage, and an earlier step may yet make it.
-        Err(error) if error.is_missing() => Ok(Err(Seen::absent())),
+        Err(error) if error.is_undefined_storage(storage) => Ok(Err(Seen::absent())),
+        // It is disabled, not mounted or not answering, which says nothing of what is on it.
+        Err(Error::Api { status: 500.., message, .. }) => Ok(Err(Seen::Unavailable {
+            reason: format!("storage {storage} cannot be read on {node}: {message}"),
+            passing: false,
+        })),
         Err(error) => Err(error),
     }
 }
@@ -81,12 +99,24 @@ pub(super) async fn stored(reader: &Reader, content: &str) -> Result<Vec<(String
         let able =
             nodes.iter().filter(|(node, it)| !cluster.is_offline(node) && it.content.iter().any(|c| c == content));
         for (node, _) in able.take(if cluster.is_shared(storage) { 1 } else { usize::MAX }) {
-            let request = Request::get(route!("/nodes/{}/storage/{}/content", node, storage)).with("content", content);
-            let rows = listing(reader, node, storage, request).await?.unwrap_or_default();
+            let rows = listing(reader, node, storage, ("content", content)).await?.unwrap_or_default();
             found.extend(rows.keys().map(|volid| (node.clone(), storage.clone(), volid.clone())));
         }
     }
     Ok(found)
+}
+
+/// Whether the file of this row dates from a download that the caller had the node make.
+async fn was_downloaded(reader: &Reader, node: &str, name: &str, row: &Json) -> Result<bool> {
+    let tasks = reader.query(route!("/nodes/{}/tasks", node), "typefilter", "download").await?;
+    let made_it = |task: &Json| {
+        let is_own =
+            task.text("upid").and_then(Upid::parse).is_some_and(|it| it.user == reader.user() && it.id == name);
+        let span = task.integer("starttime").zip(task.integer("endtime"));
+        let is_then = span.zip(row.integer("ctime")).is_some_and(|((from, to), at)| (from..=to).contains(&at));
+        is_own && is_then && task.text("status") == Some("OK")
+    };
+    Ok(tasks.rows().iter().any(made_it))
 }
 
 /// Deleting a file that is already gone succeeds.
@@ -210,8 +240,7 @@ impl Kind for Files {
     async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
         let [node, storage, content, name] = parts(query.key)?;
         let volid = volid(query.key).unwrap_or_default();
-        let request = Request::get(route!("/nodes/{}/storage/{}/content", node, storage)).with("content", content);
-        let files = match listing(reader, node, storage, request).await? {
+        let files = match listing(reader, node, storage, ("content", content)).await? {
             Ok(files) => files,
             Err(seen) => return Ok(seen),
         };
@@ -240,6 +269,10 @@ impl Kind for Files {
             _ => {}
         }
         let Some(row) = row else { return Ok(Seen::Absent(Detail::new(context))) };
+        if query.record.is_some_and(|record| !record.confirmed) && query.fact(FETCHED).is_some() {
+            context.is_own_transfer = query.fact(UPLOADING).is_some() && size.as_deref() == query.fact(UPLOAD_SIZE)
+                || was_downloaded(reader, node, name, row).await?;
+        }
         let mut live = Live { title: format!("{volid} on {node}"), detail: Detail::new(context), ..Live::default() };
         live.occupant = format!("{:?} {:?}", row.integer("size"), row.integer("ctime"));
         for (path, text) in
@@ -247,13 +280,12 @@ impl Kind for Files {
         {
             live.leaves.set(path, text);
         }
-        if query.goal.destroys() {
-            let census = Census::take(reader).await?;
-            // Only an ISO stays in use. An image or a template is copied from.
-            if let Some(doubt) = census.doubt(&reader.cluster(), &volid).filter(|_| content == "iso") {
-                return Ok(doubt);
-            }
-            live.users = census.users(&reader.cluster(), node, &volid);
+        // Only an ISO stays in use. An image or a template is copied from.
+        if query.goal.destroys() && content == "iso" {
+            live.users = match Census::users_or_doubt(reader, node, &volid).await? {
+                Ok(users) => users,
+                Err(doubt) => return Ok(doubt),
+            };
         }
         Ok(Seen::Present(Arc::new(live)))
     }
@@ -261,7 +293,6 @@ impl Kind for Files {
     fn diff(&self, case: &Case) -> Diff {
         let mut diff = Diff::default();
         match (case.goal, case.live()) {
-            (Goal::Destroy(_), Some(live)) if case.fact(FETCHED).is_none() => diff.lose(&live.title),
             (Goal::Match(desired), None) => {
                 diff = super::compare::compare(&self.0, case, desired);
                 diff.planned.extend(case.key.and_then(volid).map(|volid| ("volid".to_owned(), volid.into())));
@@ -321,7 +352,31 @@ impl Kind for Files {
         Ok(())
     }
 
+    async fn consequences(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        match case.live().and_then(|live| live.leaves.text("content")) {
+            Some("iso") => usage::weigh_hidden_guests(reader, case, diff).await,
+            _ => Ok(()),
+        }
+    }
+
+    fn foreign_content(&self, record: &Record, live: &Live, _: &Digests) -> Vec<String> {
+        match (record.facts.get(FETCHED), record.facts.get(VERSION)) {
+            (None, _) => vec![format!("{}, which pxctl did not fetch", live.title)],
+            (_, Some(version)) if *version != live.occupant => {
+                vec![format!("{}, which was written over outside pxctl", live.title)]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn is_as_requested(&self, _: &Record, live: &Live, _: Option<&Desired>, _: &Digests) -> bool {
+        live.detail.get::<Context>().is_some_and(|context| context.is_own_transfer)
+    }
+
     async fn needs(&self, Desired { leaves, .. }: &Desired, needs: &mut Needs<'_>) {
+        if leaves.text("content") == Some("iso") {
+            usage::needs(needs);
+        }
         needs.below(
             "/storage",
             (leaves, "storage"),
@@ -348,7 +403,11 @@ impl Kind for Files {
         let present = case.detail::<Context>().and_then(|context| context.stamp.clone());
         // A file that was only touched gets its new time recorded, so that it is not read again.
         let stamp = present.filter(|is| recorded.as_ref().is_none_or(|was| was.sha256 == is.sha256)).or(recorded);
-        let fetched = case.fact(FETCHED).map(|value| (FETCHED.to_owned(), value.to_owned()));
-        fetched.into_iter().chain(stamp.map(|stamp| (STAMP.to_owned(), stamp.to_string()))).collect()
+        let mut facts = Facts::from_iter(stamp.map(|stamp| (STAMP.to_owned(), stamp.to_string())));
+        if let Some((fetched, live)) = case.fact(FETCHED).zip(case.live()) {
+            let version = case.fact(VERSION).filter(|_| !case.is_fresh()).unwrap_or(&live.occupant);
+            facts.extend([(FETCHED.to_owned(), fetched.to_owned()), (VERSION.to_owned(), version.to_owned())]);
+        }
+        facts
     }
 }

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use super::rule::{self, List};
-use super::{Owner, PRIVILEGES, cluster_lock, names, validate};
+use super::{Owner, PRIVILEGES, cluster_lock, names, validate, weakening};
 use crate::kinds::plain::{Rows, Table};
 use crate::kinds::preflight::Preflight;
 use crate::kinds::row::Reset;
@@ -65,6 +65,13 @@ impl Table for Groups {
         list.flatten("rules", query, &mut live.leaves);
         live.detail = Detail::new(list);
         Ok(())
+    }
+
+    /// A group that is deleted is in no list, so only emptying one weakens anything.
+    fn refine(case: &Case, diff: &mut Diff) {
+        if case.live().is_some() {
+            weakening::weigh(("", &[rule::field()]), &diff.leaves.clone(), diff);
+        }
     }
 
     /// Only an empty group can be deleted.

@@ -6,18 +6,19 @@ use async_trait::async_trait;
 
 use super::names::{self, ALIAS, CLUSTER, SET};
 use super::ruleset::Ruleset;
-use super::{Owner, PRIVILEGES, cluster_lock, options, validate};
+use super::{Owner, PRIVILEGES, cluster_lock, options, validate, weakening};
 use crate::kinds::compare::compare;
+use crate::kinds::outside_edits;
 use crate::kinds::preflight::Preflight;
 use crate::kinds::{
     Case, Desired, Detail, Diff, Goal, Identity, Kind, LeafChange, Lifecycle, Links, Live, Needs, Next, Query, Reader,
     Seen, Step, Successor,
 };
-use crate::model::{Address, Key, Value};
+use crate::model::{Address, Digests, Key, Record, Value};
 use crate::pve::{Cluster, Result, route};
 use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
 
-const KIND: &str = "firewall";
+pub const KIND: &str = "firewall";
 
 /// The key of a node's firewall, or else of the cluster's.
 pub fn key(node: Option<&str>) -> Key {
@@ -159,9 +160,20 @@ impl Kind for Firewalls {
     }
 
     fn diff(&self, case: &Case) -> Diff {
-        let Some(desired) = case.goal.desired() else { return Diff::default() };
+        let layout = ("", self.level_of(case.key).fields());
+        let Some(desired) = case.goal.desired() else {
+            let mut diff = Diff::default();
+            if let Some((record, live)) = case.record.zip(case.live()).filter(|_| case.goal.destroys()) {
+                weakening::weigh(layout, &resets(record, &live.leaves), &mut diff);
+            }
+            return diff;
+        };
         let is_node = desired.leaves.has("node");
         let mut diff = compare(self.level(is_node), case, desired);
+        // Even an untouched one has a policy, and a node's is on, but there is no protection to lose until it filters.
+        if !case.is_fresh() || is_node {
+            weakening::weigh(layout, &diff.leaves.clone(), &mut diff);
+        }
         if !is_node
             && diff.leaf("enable").is_some_and(|leaf| leaf.after.as_ref().and_then(Value::as_bool) == Some(true))
         {
@@ -183,11 +195,6 @@ impl Kind for Firewalls {
         if let Some(node) = node {
             preflight.node("node", node);
         }
-        let is_stated = |path: &str| case.record.is_some_and(|record| record.leaves.contains_key(path));
-        let is_on = case.live().is_some_and(|live| live.leaves.flag("enable") == Some(true));
-        if case.goal.destroys() && node.is_none() && is_on && is_stated("rules") && !is_stated("enable") {
-            diff.lose("its rules, while it stays switched on, so that all they let in is shut out");
-        }
         if matches!(case.goal, Goal::Destroy(Successor::SameKey)) {
             let problem = Problem::new("", "a firewall cannot be replaced, since it would be open or shut meanwhile");
             preflight.problems.push(problem.hint("a plain apply changes it in place"));
@@ -196,6 +203,13 @@ impl Kind for Firewalls {
         names::check(&mut preflight, diff.leaf("rules"), None).await?;
         preflight.finish(diff);
         Ok(())
+    }
+
+    /// What the block never declared stays.
+    fn foreign_content(&self, record: &Record, live: &Live, digests: &Digests) -> Vec<String> {
+        let mut going = live.leaves.clone();
+        going.retain(|path, _| record.leaves.contains_key(path));
+        outside_edits::foreign_content(&self.schema, record, &going, digests)
     }
 
     async fn needs(&self, Desired { leaves, .. }: &Desired, needs: &mut Needs<'_>) {
@@ -212,7 +226,9 @@ impl Kind for Firewalls {
             // An empty write confirms the record before anything changes, so a half-made firewall is provably ours.
             (Goal::Match(_), None) => Some(ruleset.write("claiming it")),
             (Goal::Match(_), Some(_)) => ruleset.step(layout, &diff.leaves),
-            (Goal::Destroy(_), Some(live)) => ruleset.step(layout, &resets(case, live)),
+            (Goal::Destroy(_), Some(live)) => {
+                case.record.and_then(|it| ruleset.step(layout, &resets(it, &live.leaves)))
+            }
             _ => None,
         };
         let locks = Vec::from_iter(case.key.and_then(node_of).is_none().then(cluster_lock));
@@ -221,7 +237,6 @@ impl Kind for Firewalls {
 }
 
 /// All that the manifest stated goes, written or adopted: the rules must not go while an adopted `enable` stays.
-fn resets(case: &Case, live: &Live) -> Vec<LeafChange> {
-    let managed = case.record.into_iter().flat_map(|record| record.leaves.keys());
-    managed.filter_map(|path| Some(LeafChange::new(path, Some(live.leaves.get(path)?.clone()), None))).collect()
+pub fn resets(record: &Record, live: &Leaves) -> Vec<LeafChange> {
+    record.leaves.keys().filter_map(|path| Some(LeafChange::new(path, Some(live.get(path)?.clone()), None))).collect()
 }

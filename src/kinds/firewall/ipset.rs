@@ -38,7 +38,7 @@ struct Content {
     aliases: Rows,
 }
 
-fn network(text: &str) -> Option<IpNet> {
+pub(super) fn network(text: &str) -> Option<IpNet> {
     text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).ok()
 }
 
@@ -145,6 +145,17 @@ impl Table for Sets {
         }
         live.detail = Detail::new(content);
         Ok(())
+    }
+
+    /// Proxmox drops what comes from the set `blacklist` without any rule naming it.
+    fn refine(case: &Case, diff: &mut Diff) {
+        let is_blacklist = case.key.is_some_and(|key| key.id() == "blacklist");
+        let Some(live) = case.live().filter(|live| is_blacklist && live.leaves.has("entries")) else { return };
+        let after = diff.outcome(&live.leaves);
+        if case.goal.destroys() || !after.value("entries").is_unknown() && keys(after.value("entries")).next().is_none()
+        {
+            diff.lose("the protection of the blacklist, which is emptied");
+        }
     }
 
     fn special(name: &str, case: &Case, diff: &Diff) -> Option<Step> {

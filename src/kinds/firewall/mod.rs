@@ -5,6 +5,7 @@ mod edits;
 mod group;
 mod host;
 mod ipset;
+pub(super) mod lockout;
 mod named;
 pub(super) mod names;
 pub(super) mod options;
@@ -14,6 +15,8 @@ pub(super) mod ruleset;
 mod tests;
 mod users;
 pub(super) mod validate;
+mod verdict;
+pub(super) mod weakening;
 
 use super::{Kind, Lock};
 

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use super::users;
 use crate::kinds::export::Omission;
 use crate::kinds::plain::{Plain, Table};
-use crate::kinds::{Case, Desired, Diff, Identity, Kind, Links, Needs, Next, Query, Reader, Seen};
+use crate::kinds::{Case, Desired, Diff, Identity, Kind, Links, Needs, Next, Query, Reader, Seen, usage};
 use crate::model::{Address, Key, Value};
 use crate::pve::{Cluster, Result};
 use crate::schema::{Field, Leaves, Problem, Role, Schema, Type};
@@ -80,7 +80,12 @@ impl Kind for Named {
         self.0.check(reader, case, diff).await
     }
 
+    async fn consequences(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        usage::weigh_hidden_guests(reader, case, diff).await
+    }
+
     async fn needs(&self, desired: &Desired, needs: &mut Needs<'_>) {
+        usage::needs(needs);
         self.0.needs(desired, needs).await;
     }
 

@@ -38,6 +38,17 @@ static RULES: LazyLock<Type> = LazyLock::new(|| {
 
 pub fn field() -> Field {
     Field::new("rules", RULES.clone(), "The whole list, in order. The first rule that matches decides.")
+        .members_by(is_same)
+}
+
+/// A rule is added disabled, and is the same one once it is enabled.
+fn is_same(one: &Value, other: &Value) -> bool {
+    let [one, other] = [one, other].map(|rule| {
+        let mut content = meaning(rule);
+        content.remove("enable");
+        content
+    });
+    one == other
 }
 
 /// Empty if it is absent.

@@ -66,13 +66,19 @@ async fn survey(reader: &Reader) -> Result<HashMap<Key, Vec<Holder>>> {
     Ok(index)
 }
 
-/// A run surveys once. An apply then asks again only those who did name the object.
+/// Those that name the object at `key`.
 pub async fn of(reader: &Reader, key: &Key) -> Result<Vec<User>> {
-    let (index, mut users) = (reader.once("firewall users", survey(reader)).await?, Vec::new());
-    for holder in index.get(key).into_iter().flatten() {
-        if !reader.is_applying() || holder.read(reader).await?.contains(key) {
-            users.push(User { key: holder.key.clone(), uses: key.clone() });
-        }
-    }
-    Ok(users)
+    let user = |holder: &Holder| {
+        let path = match holder.key.vmid() {
+            Some(_) => "firewall.rules",
+            None if holder.path.starts_with(&format!("{CLUSTER}/ipset/")) => "entries",
+            None => "rules",
+        };
+        User::new(holder.key.clone(), key.clone()).through(path)
+    };
+    let find = |freshness| async move {
+        let index = reader.of_all_guests("firewall users", freshness, survey(reader)).await?;
+        Ok(index.get(key).into_iter().flatten().map(user).collect())
+    };
+    reader.confirmed(find).await
 }

@@ -1,17 +1,20 @@
 //! Reading every guest in the cluster, for the questions that no listing answers: who is marked as what, and who
-//! uses a volume. Guests that are hidden from the caller cannot be counted.
+//! uses a volume, a storage or a bridge. Guests that are hidden from the caller cannot be counted.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
+use serde_json::json;
 
-use super::Flavour;
-use super::config::{Config, storage_of};
+use super::config::{Config, Drive, family, owner, storage_of};
+use super::twin::Candidate;
+use super::{Flavour, seed};
 use crate::kinds::preflight::volid_key;
-use crate::kinds::{Marker, Reader, Seen, User};
+use crate::kinds::reader::Freshness;
+use crate::kinds::{Hold, Marker, Reader, Seen, User};
 use crate::model::{Address, Key};
-use crate::pve::{Cluster, Request, Result, route};
+use crate::pve::{Cluster, Json, JsonExt, Request, Result, route};
 
 pub const MEMO: &str = "census";
 
@@ -24,6 +27,7 @@ pub struct Attachment {
     digest: String,
     /// It is not the volume itself that is attached, but a linked clone of it.
     linked: bool,
+    hold: Hold,
 }
 
 impl Attachment {
@@ -40,13 +44,81 @@ impl Attachment {
     }
 }
 
+/// An option of a guest that can name a storage, a bridge or a mapping: in force, pending, or in a snapshot.
+pub struct Device {
+    pub vmid: u32,
+    pub option: String,
+    pub text: String,
+    pub hold: Hold,
+}
+
 #[derive(Default)]
 pub struct Census {
     markers: BTreeMap<u32, Marker>,
     by_address: HashMap<(String, String), u32>,
     by_volume: HashMap<String, Vec<Attachment>>,
+    pub devices: Vec<Device>,
+    /// The guests without a marker of their own.
+    pub(super) unmarked: Vec<Candidate>,
     /// The guests on offline nodes.
     pub unread: Vec<u32>,
+}
+
+/// Which configs of each guest a census reads.
+#[derive(Clone, Copy)]
+enum View {
+    Current,
+    Snapshots,
+}
+
+/// Where a guest is.
+struct Place {
+    vmid: u32,
+    node: String,
+    flavour: Flavour,
+}
+
+impl Place {
+    fn of(cluster: &Cluster, vmid: u32) -> Option<Self> {
+        let listed = cluster.guests.get(&vmid)?;
+        Some(Self { vmid, node: listed.node.clone(), flavour: Flavour::of(listed.is_container) })
+    }
+
+    /// Each config with the name of its snapshot, if it is one.
+    async fn configs(&self, reader: &Reader, view: View) -> Result<Vec<(Option<String>, Config)>> {
+        let path = route!("/nodes/{}/{}/{}", self.node, self.flavour.api(), self.vmid);
+        if matches!(view, View::Current) {
+            return Ok(vec![(None, Config::parse(&reader.get(format!("{path}/pending")).await?, self.vmid))]);
+        }
+        // A guest without a `parent` can have snapshots all the same, so each is asked.
+        let (list, mut configs) = (reader.get(format!("{path}/snapshot")).await?, Vec::new());
+        for name in list.rows().iter().filter_map(|row| row.text("name")).filter(|name| *name != "current") {
+            let options = match reader.query(format!("{path}/config"), "snapshot", name).await {
+                Err(error) if error.is_missing() => continue,
+                options => options?,
+            };
+            let rows =
+                options.as_object().into_iter().flatten().map(|(key, value)| json!({"key": key, "value": value}));
+            configs.push((Some(name.to_owned()), Config::parse(&rows.collect::<Json>(), self.vmid)));
+        }
+        Ok(configs)
+    }
+}
+
+/// How a guest's option holds on to what it names. `None` if it can name nothing.
+fn hold(vmid: u32, option: &str, text: &str) -> Option<Hold> {
+    Some(match (Drive::parse(option, text), family(option)) {
+        (Some(drive), _) if drive.is_unused() => Hold::Fixed,
+        (Some(drive), _) if drive.is_cloud_init() || seed::is_seed(&drive.volume) => {
+            Hold::Attribute("cloud_init".to_owned())
+        }
+        (Some(drive), _) if owner(&drive.volume) == Some(vmid) => Hold::Disk(format!("disks.{option}")),
+        (Some(_), _) => Hold::Attribute(format!("disks.{option}")),
+        (None, "net") => Hold::Attribute(format!("networks.{option}")),
+        (None, "hostpci" | "usb" | "virtiofs") => Hold::Attribute(format!("devices.{option}")),
+        (None, "hookscript" | "cicustom" | "vmstate") => Hold::Name,
+        _ => return None,
+    })
 }
 
 /// Every guest's marker, by VMID.
@@ -61,53 +133,89 @@ fn base_of(volume: &str) -> Option<&str> {
 }
 
 impl Census {
+    /// The present configs, pending changes included.
     pub async fn take(reader: &Reader) -> Result<Arc<Self>> {
-        reader.per_plan(MEMO, Self::read(reader)).await
+        Self::of(reader, View::Current, Freshness::Now).await
     }
 
-    async fn read(reader: &Reader) -> Result<Self> {
-        let cluster = if reader.is_applying() { reader.relist().await? } else { reader.cluster() };
-        let reachable = cluster.guests.iter().filter(|(_, guest)| !cluster.is_offline(&guest.node));
-        let reachable: Vec<_> =
-            reachable.map(|(vmid, guest)| (*vmid, guest.node.clone(), Flavour::of(guest.is_container))).collect();
-        let read = |(vmid, node, flavour): (u32, String, Flavour)| async move {
-            let rows = reader.get(route!("/nodes/{}/{}/{}/pending", node, flavour.api(), vmid)).await;
-            (vmid, node, flavour, rows.map(|rows| Config::parse(&rows, vmid)))
+    /// The present configs, and those of every snapshot.
+    pub(in crate::kinds) async fn with_snapshots(reader: &Reader, freshness: Freshness) -> Result<[Arc<Self>; 2]> {
+        let (current, snapshots) =
+            tokio::try_join!(Self::of(reader, View::Current, freshness), Self::of(reader, View::Snapshots, freshness))?;
+        Ok([current, snapshots])
+    }
+
+    async fn of(reader: &Reader, view: View, freshness: Freshness) -> Result<Arc<Self>> {
+        let name = match view {
+            View::Current => MEMO,
+            View::Snapshots => "census of snapshots",
         };
-        let mut replies = stream::iter(reachable).map(read).buffered(64);
-        let offline = cluster.guests.iter().filter(|(_, guest)| cluster.is_offline(&guest.node));
-        let mut census = Self { unread: offline.map(|(vmid, _)| *vmid).collect(), ..Self::default() };
-        while let Some((vmid, node, flavour, config)) = replies.next().await {
-            match config {
-                Ok(config) => census.add(vmid, &node, flavour, &config),
-                Err(error) if error.is_node_down() => census.unread.push(vmid),
-                Err(error) if error.is_missing() || error.is_forbidden() => {}
-                Err(error) => return Err(error),
-            }
+        reader.of_all_guests(name, freshness, Self::read(reader, view)).await
+    }
+
+    async fn read(reader: &Reader, view: View) -> Result<Self> {
+        let cluster = if reader.is_applying() { reader.relist().await? } else { reader.cluster() };
+        let mut census = Self::default();
+        let missing = census.visit(reader, &cluster, cluster.guests.keys().copied().collect(), view).await?;
+        // One that is not where the listing had it may have migrated.
+        if !missing.is_empty() {
+            census.visit(reader, &*reader.relist().await?, missing, view).await?;
         }
         Ok(census)
     }
 
-    fn add(&mut self, vmid: u32, node: &str, flavour: Flavour, config: &Config) {
-        if let Some(marker) = &config.marker {
-            self.by_address.entry((marker.stack.clone(), marker.address.clone())).or_insert(vmid);
-            self.markers.insert(vmid, marker.clone());
-        }
-        for drive in config.volumes() {
-            for (volume, linked) in
-                [(drive.volume.as_str(), false)].into_iter().chain(base_of(&drive.volume).map(|b| (b, true)))
-            {
-                let (node, slot) = (node.to_owned(), drive.slot.to_owned());
-                let digest = config.get("digest").unwrap_or_default().to_owned();
-                self.by_volume.entry(volume.to_owned()).or_default().push(Attachment {
-                    vmid,
-                    node,
-                    flavour,
-                    slot,
-                    digest,
-                    linked,
-                });
+    /// Adds these guests, and returns those that were not on their node.
+    async fn visit(&mut self, reader: &Reader, cluster: &Cluster, vmids: Vec<u32>, view: View) -> Result<Vec<u32>> {
+        let places = vmids.into_iter().filter_map(|vmid| Place::of(cluster, vmid));
+        let (offline, reachable): (Vec<Place>, Vec<Place>) = places.partition(|place| cluster.is_offline(&place.node));
+        self.unread.extend(offline.iter().map(|place| place.vmid));
+        let read = |place: Place| async move {
+            let configs = place.configs(reader, view).await;
+            (place, configs)
+        };
+        let (mut replies, mut missing) = (stream::iter(reachable).map(read).buffered(64), Vec::new());
+        while let Some((place, configs)) = replies.next().await {
+            match configs {
+                Ok(configs) => configs.into_iter().for_each(|(snapshot, config)| self.add(&place, snapshot, &config)),
+                Err(error) if error.is_node_down() => self.unread.push(place.vmid),
+                Err(error) if error.is_missing() => missing.push(place.vmid),
+                Err(error) if error.is_forbidden() => {}
+                Err(error) => return Err(error),
             }
+        }
+        Ok(missing)
+    }
+
+    fn add(&mut self, place: &Place, snapshot: Option<String>, config: &Config) {
+        let Place { vmid, flavour, .. } = *place;
+        match &config.marker {
+            _ if snapshot.is_some() => {}
+            Some(marker) => {
+                self.by_address.entry((marker.stack.clone(), marker.address.clone())).or_insert(vmid);
+                self.markers.insert(vmid, marker.clone());
+            }
+            None => self.unmarked.push(Candidate::of(vmid, flavour, config)),
+        }
+        let replaced = config.in_force.iter().flatten().filter(|(name, text)| config.options.get(*name) != Some(text));
+        for (option, text) in config.options.iter().chain(replaced) {
+            let Some(hold) = hold(vmid, option, text) else { continue };
+            let hold = snapshot.clone().map_or(hold, Hold::Snapshot);
+            if let Some(Drive { volume, .. }) = Drive::parse(option, text) {
+                let attachment = |linked| Attachment {
+                    vmid,
+                    node: place.node.clone(),
+                    flavour,
+                    slot: option.clone(),
+                    digest: config.get("digest").unwrap_or_default().to_owned(),
+                    linked,
+                    hold: hold.clone(),
+                };
+                if let Some(base) = base_of(&volume) {
+                    self.by_volume.entry(base.to_owned()).or_default().push(attachment(true));
+                }
+                self.by_volume.entry(volume).or_default().push(attachment(false));
+            }
+            self.devices.push(Device { vmid, option: option.clone(), text: text.clone(), hold });
         }
     }
 
@@ -132,15 +240,55 @@ impl Census {
         })
     }
 
-    /// Whether any guest but `vmid` uses a volume. An apply takes one census, and another only to confirm a yes.
+    /// Whether anything needs a volume that the guest `vmid` no longer has: another guest, or anyone's snapshot.
     pub async fn is_used_by_others(reader: &Reader, vmid: u32, node: &str, volid: &str) -> Result<bool> {
-        let used = |census: &Self| census.attachments(&reader.cluster(), node, volid).any(|at| at.vmid != vmid);
-        Ok(used(&*reader.once("census", Self::read(reader)).await?) && used(&*Self::take(reader).await?))
+        // Its own snapshots keep one for long, and asking them spares each plan a census.
+        if let Some(place) = Place::of(&reader.cluster(), vmid)
+            && let Ok(snapshots) = place.configs(reader, View::Snapshots).await
+            && snapshots.iter().any(|(_, config)| config.volumes().any(|drive| drive.volume == volid))
+        {
+            return Ok(true);
+        }
+        let is_other = |user: &User| user.key != Key::guest(vmid) || matches!(user.hold, Hold::Snapshot(_));
+        Ok(!Self::all_users(reader, node, &[volid.to_owned()], is_other).await?.is_empty())
+    }
+
+    /// The guests and snapshots that have one of these volumes, as far as each `counts`.
+    pub async fn all_users(
+        reader: &Reader,
+        node: &str,
+        volids: &[String],
+        counts: impl Fn(&User) -> bool,
+    ) -> Result<Vec<User>> {
+        if volids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let counts = &counts;
+        let find = |freshness| async move {
+            let (both, cluster) = (Self::with_snapshots(reader, freshness).await?, reader.cluster());
+            let users_of =
+                |volid: &String| both.iter().flat_map(|it| it.users(&cluster, node, volid)).collect::<Vec<_>>();
+            Ok(volids.iter().flat_map(users_of).filter(counts).collect())
+        };
+        reader.confirmed(find).await
+    }
+
+    /// The same for a volume that is to be deleted, or why they cannot all be known now.
+    pub async fn users_or_doubt(
+        reader: &Reader,
+        node: &str,
+        volid: &str,
+    ) -> Result<std::result::Result<Vec<User>, Seen>> {
+        let find = |freshness| async move {
+            let (both, cluster) = (Self::with_snapshots(reader, freshness).await?, reader.cluster());
+            let doubts = both.iter().filter_map(|census| census.doubt(&cluster, volid)).map(Err);
+            Ok(doubts.chain(both.iter().flat_map(|census| census.users(&cluster, node, volid)).map(Ok)).collect())
+        };
+        Ok(reader.confirmed(find).await?.into_iter().collect())
     }
 
     pub fn users(&self, cluster: &Cluster, node: &str, volid: &str) -> Vec<User> {
-        self.attachments(cluster, node, volid)
-            .map(|at| User { key: Key::guest(at.vmid), uses: volid_key(volid) })
-            .collect()
+        let user = |at: &Attachment| User { key: Key::guest(at.vmid), uses: volid_key(volid), hold: at.hold.clone() };
+        self.attachments(cluster, node, volid).map(user).collect()
     }
 }

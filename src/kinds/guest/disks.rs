@@ -14,7 +14,7 @@ pub const GROWN: &str = "grown.";
 
 pub fn describe(drive: &Drive) -> Casualty {
     let size = drive.size.as_ref().map(|size| format!(", {size}")).unwrap_or_default();
-    Casualty { name: drive.volume.clone(), detail: Some(format!("{}{size}", drive.slot)) }
+    Casualty { detail: Some(format!("{}{size}", drive.slot)), ..drive.volume.clone().into() }
 }
 
 /// The guest's own volumes that its goal would delete, by destroying, removing, moving or migrating them.

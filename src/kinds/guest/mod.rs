@@ -25,6 +25,7 @@ mod readiness;
 mod seed;
 mod seed_image;
 mod steps;
+mod twin;
 mod validate;
 
 use std::collections::BTreeSet;
@@ -36,7 +37,7 @@ pub(super) use lookup::Lookup;
 use super::export::Omission;
 use super::preflight::volid_key;
 use super::{Case, Desired, Diff, Identity, Kind, Links, Live, Needs, Next, Placed, Query, Reader, Search, Seen, Step};
-use crate::model::{Address, Facts, Key, Value};
+use crate::model::{Address, Facts, Key, Record, Value};
 use crate::pve::{Cluster, Result};
 use crate::schema::{Format, Leaves, Problem, Schema};
 
@@ -259,6 +260,7 @@ impl Kind for Guests {
         facts.insert(NODE.to_owned(), guest.node.clone());
         facts.extend(["ipv4", "ipv6"].into_iter().filter_map(|name| Some((name.into(), guest.learned(name)?))));
         disks::remember(case, live, &mut facts);
+        twin::remember(case.goal.desired(), guest, &mut facts);
         facts
     }
 
@@ -287,6 +289,20 @@ impl Kind for Guests {
         let census = census::Census::take(reader).await?;
         let unread = census.unread.iter().copied().map(Key::guest).collect();
         Ok(Search { found: census.marked(stack, address).map(Key::guest), unread })
+    }
+
+    fn resembles(&self, desired: &Desired, record: &Record, live: &Live) -> bool {
+        self.may_be_same(desired, record, live)
+    }
+
+    async fn find_restored(
+        &self,
+        reader: &Reader,
+        stack: &str,
+        desired: &Desired,
+        record: Option<&Record>,
+    ) -> Result<Option<Key>> {
+        self.restored(reader, stack, desired, record).await
     }
 
     async fn allocate(&self, reader: &Reader, after: Option<&Key>, reserved: &BTreeSet<Key>) -> Result<Key> {

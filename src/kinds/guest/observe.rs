@@ -159,11 +159,14 @@ impl Guests {
             leaves.extend(address.map(|ip| (leaf.to_owned(), ip)));
         }
         let mut live = self.describe(query, leaves, &guest);
-        // An apply does not ask again: one census for each guest would not be linear.
-        for volume in disks::endangered(query, &cluster, &live.leaves, &guest).iter().filter(|_| !reader.is_applying())
-        {
-            let users = Census::take(reader).await?.users(&cluster, node, volume);
-            live.users.extend(users.into_iter().filter(|user| user.key != *query.key));
+        let endangered = disks::endangered(query, &cluster, &live.leaves, &guest);
+        live.users = Census::all_users(reader, node, &endangered, |user| user.key != *query.key).await?;
+        // Reading every guest takes time, and the marker has to be the last thing read before a write.
+        if reader.is_applying() && !endangered.is_empty() {
+            let again = Config::parse(&pending().await?, vmid);
+            if again.get("digest") != guest.config.get("digest") {
+                return Ok(Seen::Unavailable { reason: format!("VMID {vmid} is being changed"), passing: true });
+            }
         }
         guest.firewall = super::firewall::observe(reader, query, &guest, &mut live).await?;
         live.users.extend(guest.ha.users(reader, vmid).await?);

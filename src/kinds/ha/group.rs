@@ -47,7 +47,7 @@ impl Table for Groups {
         nodes::read(live);
         if query.goal.destroys() {
             let guests = members(reader, query.key).await?.into_iter().map(Key::guest);
-            live.users = guests.map(|key| User { key, uses: query.key.clone() }).collect();
+            live.users = guests.map(|key| User::new(key, query.key.clone())).collect();
         }
         Ok(())
     }

@@ -66,13 +66,13 @@ async fn users_of(
 ) -> Result<Vec<User>> {
     let above = network.interfaces.iter().filter(|(_, other)| beneath(&other.leaves).iter().any(|(_, n)| *n == name));
     let mut users: Vec<User> =
-        above.map(|(other, _)| User { key: node::key(node, other), uses: port_key(node, name) }).collect();
+        above.map(|(other, _)| User::new(node::key(node, other), port_key(node, name))).collect();
     if own.leaves.text("type") == Some("bridge") {
         users.extend(users::guests(reader, name, Some(node)).await?);
         for (key, zone) in Config::list(reader, Level::Zone, "").await?.iter() {
             let covers = |zone: &Leaves| !zone.has("nodes") || zone.texts("nodes").contains(&node);
             if zone.staged.as_ref().is_some_and(|zone| zone.text("bridge") == Some(name) && covers(zone)) {
-                users.push(User { key: key.clone(), uses: bridge_key(name) });
+                users.push(User::new(key.clone(), bridge_key(name)));
             }
         }
     }

@@ -79,7 +79,7 @@ async fn users_of(reader: &Reader, key: &Key) -> Result<Vec<User>> {
     };
     let is_child = |leaves: &Leaves| leaves.text(Level::of(key).parameter()) == Some(key.id());
     let children = children.iter().filter(|(_, child)| child.staged.as_ref().is_some_and(is_child));
-    users.extend(children.map(|(child, _)| User { key: child.clone(), uses: key.clone() }));
+    users.extend(children.map(|(child, _)| User::new(child.clone(), key.clone())));
     Ok(users)
 }
 

@@ -297,6 +297,18 @@ impl Lab {
         self.apply(flags).exits(3).writes_nothing().clone()
     }
 
+    /// Asserts that `apply --yes` is refused, that exactly these consents are missing, and that they are enough.
+    #[track_caller]
+    pub fn needs_consent(&self, consents: &[&str]) -> Run {
+        let refusal = self.refuses("");
+        let plan = self.plan().json();
+        let changes = plan["changes"].as_array().unwrap().iter();
+        let needs: Vec<&Value> = changes.flat_map(|change| change["needs"].as_array().unwrap()).collect();
+        assert_eq!(needs, consents, "{refusal}");
+        self.converge_with(&consents.join(" "));
+        refusal
+    }
+
     /// Asserts that `apply --yes` reports an error at the line with this text, and changes nothing.
     #[track_caller]
     pub fn rejects_at(&self, text: &str) -> Run {

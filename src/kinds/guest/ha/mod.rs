@@ -112,7 +112,7 @@ impl Ha {
     pub async fn users(&self, reader: &Reader, vmid: u32) -> Result<Vec<User>> {
         let rules =
             if self.leaving && !reader.is_applying() { rules_naming(reader, vmid).await? } else { Default::default() };
-        Ok(rules.into_iter().map(|key| User { key, uses: Key::guest(vmid) }).collect())
+        Ok(rules.into_iter().map(|key| User::new(key, Key::guest(vmid))).collect())
     }
 }
 

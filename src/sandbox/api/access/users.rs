@@ -6,7 +6,7 @@ use super::tokens;
 use crate::sandbox::api::call::{Answer, Call, data, list, merged, nothing, sparse};
 use crate::sandbox::api::router::{Route, delete, get, post, put};
 use crate::sandbox::error::{Error, Result, failure, refuse_if};
-use crate::sandbox::generate::seal;
+use crate::sandbox::generate::{matches_seal, seal};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::access::{Caller, ROOT, User};
 use crate::sandbox::text::join;
@@ -144,6 +144,17 @@ fn set_password(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         require_management(cluster, call, "User.Modify")?;
     }
     let user = find(cluster, call)?.clone();
+    if call.caller.user != ROOT {
+        let Some(own) = call.get("confirmation-password") else {
+            return Err(Error::parameter("confirmation-password", "password is required to modify user"));
+        };
+        let caller = cluster.access.users.get(&call.caller.user);
+        let sealed = caller.and_then(|it| it.sealed_password.as_deref());
+        refuse_if!(!sealed.is_some_and(|sealed| matches_seal(sealed, own)), "invalid credentials");
+        if call.caller.user != call.text("userid") && realm(call.text("userid")) == "pam" {
+            return Err(Error::denied());
+        }
+    }
     store(cluster, call, user)?;
     nothing()
 }

@@ -1,13 +1,15 @@
 //! `storage`: the definition of a storage. Deleting one leaves its data.
 
+mod users;
+
 use async_trait::async_trait;
 
-use super::backup::{Jobs, retention};
+use super::access::entry::{self, Anchor};
 use super::compare::needs_replacing;
 use super::plain::{Plain, Rows, Table};
 use super::preflight::Preflight;
-use super::{Case, Diff, Kind, LeafChange, Lifecycle, Live, Needs, Query, Reader, User, usage};
-use crate::model::{Key, Value};
+use super::retention::{self, Retention};
+use super::{Case, Diff, Kind, Lifecycle, Live, Needs, Query, Reader, usage};
 use crate::pve::{Json, JsonExt, Result};
 use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
 
@@ -50,30 +52,6 @@ fn has(words: &str, word: &str) -> bool {
 
 pub(super) fn kind() -> Box<dyn Kind> {
     Plain::<Storages>::boxed()
-}
-
-/// The guests that have a volume on it, and the backup jobs that fill it.
-async fn users(reader: &Reader, key: &Key) -> Result<Vec<User>> {
-    let prefix = format!("{}:", key.id());
-    let names = |_: &str, property: &str| property.rsplit('=').next().is_some_and(|value| value.starts_with(&prefix));
-    let mut users = usage::guests(reader, key, names).await?;
-    let jobs = match Jobs::rows(reader).await {
-        Err(error) if error.is_forbidden() => Rows::default(),
-        jobs => jobs?,
-    };
-    let filling = jobs.iter().filter(|(_, job)| job.text("storage") == Some(key.id()));
-    users.extend(filling.map(|(id, _)| User { key: Key::new("backup_job", id), uses: key.clone() }));
-    Ok(users)
-}
-
-/// Whether a change takes the storage away from a node, or a type of content from the storage.
-fn narrows(leaf: &LeafChange) -> bool {
-    let [before, after] = [&leaf.before, &leaf.after].map(|value| value.as_ref().and_then(Value::as_items));
-    match (leaf.path.as_str(), after) {
-        ("disable", _) => leaf.after == Some(true.into()),
-        ("nodes" | "content", Some(after)) => before.is_none_or(|before| before.iter().any(|it| !after.contains(it))),
-        _ => false,
-    }
 }
 
 struct Storages;
@@ -147,7 +125,7 @@ impl Table for Storages {
             folder("mountpoint", "zfspool: where the dataset is mounted.").generated(),
             flag("saferemove", "0", "lvm: zero a volume when it is deleted."),
             flag("tagged_only", "0", "lvm: use only volumes that Proxmox tagged."),
-            retention(),
+            retention::field(),
             Field::new("max_protected_backups", Type::Int(-1, i64::MAX), "Per guest. -1 is no limit.")
                 .wire("max-protected-backups"),
             Field::new("bwlimit", Type::Props(limits), "Bandwidth limits, by operation."),
@@ -205,7 +183,7 @@ impl Table for Storages {
         if !query.goal.destroys() {
             return Ok(());
         }
-        live.users = users(reader, query.key).await?;
+        live.users = users::of(reader, query.key).await?;
         Ok(())
     }
 
@@ -222,13 +200,25 @@ impl Table for Storages {
                 if live.leaves.has("encryption_key") {
                     diff.lose("the cluster's copy of its encryption key, which its backups need");
                 }
-                diff.detachments.push("its ACLs and its place in pools; its data stays where it is".to_owned());
+                diff.detachments.push("its place in pools; its data stays where it is".to_owned());
             }
             _ => {}
         }
     }
 
+    async fn consequences(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        let (Some(key), Some(live)) = (case.key, case.live()) else { return Ok(()) };
+        if case.goal.destroys() {
+            usage::weigh_hidden_guests(reader, case, diff).await?;
+            return entry::weigh_grants(reader, Anchor::Path(&Self::acl_path(key.id())), diff).await;
+        }
+        let [was, is] = [&live.leaves, &diff.outcome(&live.leaves)].map(|it| Retention::of(it).unwrap_or_default());
+        diff.losses.extend(was.pruned_by(is).map(Into::into));
+        users::weigh_update(reader, case, (key, &live.leaves), diff).await
+    }
+
     fn needs(_: &Leaves, needs: &mut Needs<'_>) {
+        usage::needs(needs);
         needs.on(Self::COLLECTION, &[Self::PRIVILEGES.1]);
     }
 
@@ -239,14 +229,6 @@ impl Table for Storages {
         let Some(desired) = case.goal.desired() else { return Ok(()) };
         for node in desired.leaves.texts("nodes").into_iter().filter(|_| diff.touches("nodes")) {
             preflight.node("nodes", node);
-        }
-        if let Some(key) = case.key.filter(|_| case.live().is_some() && diff.leaves.iter().any(narrows)) {
-            let users: Vec<String> =
-                users(preflight.reader, key).await?.iter().map(|user| user.key.to_string()).collect();
-            let named = users[..users.len().min(10)].join(", ") + if users.len() > 10 { " and more" } else { "" };
-            preflight
-                .notes
-                .extend((!users.is_empty()).then(|| format!("it will offer less than it does now to {named}")));
         }
         if case.live().is_none() && desired.leaves.text("type") == Some("pbs") && !desired.leaves.has("password") {
             preflight.problems.push(Problem::new("", "a new pbs storage needs `password`"));

@@ -1,0 +1,63 @@
+//! A user's password. Proxmox changes one through a call of its own, which it refuses to every token.
+
+use super::user::realm;
+use crate::kinds::preflight::Preflight;
+use crate::kinds::{Case, Diff, Step};
+use crate::pve::{CHANGE_PASSWORD, Request};
+use crate::schema::Problem;
+
+const PATH: &str = "password";
+
+/// Whether the user exists and is only now being taken into the stack.
+fn is_being_taken(case: &Case) -> bool {
+    !case.is_fresh() && !case.record.is_some_and(|record| record.confirmed)
+}
+
+/// Proxmox cannot say whether a user that is being taken has the declared password, so that is believed.
+pub fn refine(case: &Case, diff: &mut Diff) {
+    // The request that made the user carried it, even if its reply was lost.
+    let requested = case.record.and_then(|record| record.requested.get(PATH)).filter(|_| case.live().is_some());
+    let declared = case.goal.desired().and_then(|desired| desired.leaves.get(PATH));
+    if requested.zip(declared).is_some_and(|(sent, declared)| case.digests.matches(sent, declared)) {
+        diff.take(PATH);
+    } else if is_being_taken(case) && diff.take(PATH).is_some() {
+        diff.notes.push("its password is left as it is; a later change of `password` is applied".to_owned());
+    }
+}
+
+/// Has the write that takes a user record its password too, which the next step would otherwise take for new.
+pub fn believe(case: &Case, step: &mut Step) {
+    if let Some(declared) = case.goal.desired().and_then(|desired| desired.leaves.get(PATH))
+        && is_being_taken(case)
+    {
+        step.assumes.set(PATH, declared.clone());
+    }
+}
+
+pub fn check(preflight: &mut Preflight, case: &Case, diff: &Diff) {
+    let Some(name) = case.key.map(|key| key.id()).filter(|_| case.live().is_some() && diff.touches(PATH)) else {
+        return;
+    };
+    let caller = preflight.reader.user();
+    let message = if caller.contains('!') {
+        format!("the password of {name} has changed, and Proxmox lets no API token change one")
+    } else if caller == name || preflight.is_root() {
+        return;
+    } else if realm(name) == "pam" {
+        format!("the password of {name} has changed, and only root@pam may change a system user's")
+    } else {
+        return preflight.privilege(PATH, &[&format!("/access/realm/{}", realm(name))], &["Realm.AllocateUser"]);
+    };
+    preflight.problems.push(Problem::new(PATH, message).hint(
+        "log in with PXCTL_USERNAME and PXCTL_PASSWORD for this run, or change it by hand and add `password` to \
+         lifecycle.ignore_changes",
+    ));
+}
+
+pub fn step(name: &str, diff: &Diff) -> Option<Step> {
+    let password = diff.leaf(PATH)?.after.as_ref()?;
+    let request = Request::put(CHANGE_PASSWORD).with("userid", name).with(PATH, password.as_str()?);
+    let mut step = Step::new("changing its password", request).writing(PATH);
+    step.assumes.set(PATH, password.clone());
+    Some(step)
+}

@@ -1,0 +1,81 @@
+//! What a plan loses and interrupts, beyond what each kind's own comparison shows.
+
+use std::collections::HashSet;
+
+use super::{Action, Change, Consent, Context, Plan, Waiting};
+use crate::kinds::{self, Case, Casualty, Diff, Kind, Proposal, Reader, Successor};
+use crate::pve::Result;
+
+/// Adds to `diff` what changing or deleting an object that is there would cost. A plan and an apply both ask this.
+pub async fn weigh(kind: &dyn Kind, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+    let Some(live) = case.live() else { return Ok(()) };
+    // A guest is never destroyed unasked, whoever made it.
+    if let Some(record) = case.record.filter(|_| case.goal.destroys() && !kind.is_marked()) {
+        diff.losses.extend(kind.foreign_content(record, live, case.digests).into_iter().map(Casualty::from));
+    }
+    kind.consequences(reader, case, diff).await
+}
+
+/// A loss that is about one of the stack's own objects needs no second consent: a grant that one of its `acl`
+/// blocks has, or the backup of a guest that this plan destroys.
+pub(super) fn excuse_own_losses(changes: &mut [Change]) {
+    let matters = changes.iter().flat_map(|change| &change.diff.losses).any(|loss| loss.about.is_some());
+    let mut own: HashSet<String> = HashSet::new();
+    for change in changes.iter().filter(|change| matters && change.action != Action::Forget) {
+        let retired = change.retired.as_ref().map(|retired| &retired.record);
+        own.extend(
+            retired
+                .filter(|record| change.selected && change.successor(record) != Successor::SameKey)
+                .map(|record| record.key.as_str().to_owned()),
+        );
+        own.extend(retired.or(change.record.as_ref()).into_iter().flat_map(|record| record.facts.keys().cloned()));
+        // What a block declares, it puts back.
+        own.extend(change.links.exclusive.iter().map(|(key, _)| key.as_str().to_owned()));
+    }
+    for Change { diff, needs, .. } in changes {
+        let is_own = |loss: &mut Casualty| loss.about.as_ref().is_some_and(|key| own.contains(key.as_str()));
+        diff.excused = diff.losses.extract_if(.., is_own).collect();
+        diff.detachments.extend(diff.excused.iter().map(ToString::to_string));
+        if diff.losses.is_empty() {
+            needs.retain(|need| need.consent != Consent::AllowDestroy);
+        }
+    }
+}
+
+/// An empty file, a wrong folder or a variable that empties every group must not take a whole stack with it.
+pub(super) fn guard_last_objects(context: &Context, changes: &mut [Change], waiting: &[Waiting]) {
+    if !waiting.is_empty() || !changes.iter().all(|change| change.is_removal() && change.selected) {
+        return;
+    }
+    for change in changes.iter_mut().filter(|change| change.action == Action::Destroy) {
+        if change.diff.losses.is_empty() {
+            change.reasons.push("nothing would be left of the stack".to_owned());
+            change.need(Consent::AllowDestroy, &context.header.stack, &context.options.consents);
+        }
+    }
+}
+
+impl Change {
+    /// What it does to its object, given the differences that there are.
+    pub fn proposal<'a>(&'a self, diff: &'a Diff) -> Option<Proposal<'a>> {
+        let key = self.key.as_ref()?;
+        match (self.action, &self.retired) {
+            (Action::Destroy, Some(retired)) => Some(Proposal::Remove(&retired.record)),
+            (Action::Forget, _) => None,
+            (action, _) => action.is_work().then_some(Proposal::Edit(key, &diff.leaves)),
+        }
+    }
+}
+
+/// Several changes can shut out together what none of them would alone.
+pub(super) async fn weigh_together(context: &Context<'_>, plan: &mut Plan) -> Result<()> {
+    let selected = plan.changes.iter().enumerate().filter(|(_, change)| change.selected);
+    let (indices, proposals): (Vec<usize>, Vec<Proposal>) =
+        selected.filter_map(|(index, change)| Some((index, change.proposal(&change.diff)?))).unzip();
+    for (position, why) in kinds::lockouts(context.reader, &proposals).await? {
+        let change = &mut plan.changes[indices[position]];
+        change.diff.interruption.get_or_insert(why);
+        change.need(Consent::Restart, &context.header.stack, &context.options.consents);
+    }
+    Ok(())
+}
