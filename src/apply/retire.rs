@@ -89,7 +89,15 @@ impl Run<'_> {
             if matches!(next, Next::Done) {
                 return Ok(());
             }
-            self.advance(next, None, seen.live().is_some()).await?;
+            if let (Next::Send(step), Some(live)) = (&next, seen.live())
+                && step.deletes_object()
+                && !self.kind.is_marked()
+            {
+                self.record.deleting = Some(live.content_digest(&self.record));
+            }
+            if self.advance(next, None, seen.live().is_some()).await?.is_none() {
+                self.record.deleting = None;
+            }
         }
     }
 

@@ -7,7 +7,7 @@ use super::locks::Held;
 use super::run::Run;
 use super::{Event, Stop};
 use crate::kinds::{Desired, FRESH, Lock, Step, UPLOAD_SIZE};
-use crate::model::{Facts, Kept, Stored};
+use crate::model::{Facts, Kept, Record, Stored};
 use crate::pve::{Error, Meter, Upid, Upload};
 use crate::schema::Role;
 use crate::state::Entry;
@@ -121,11 +121,8 @@ impl Run<'_> {
                 Ok(Sent::Done)
             }
             Err(error) => {
-                // Whatever has that name is someone else's, also to the run after a kill.
-                let is_lost = error.is_taken() && self.is_unproven() && !self.in_doubt;
-                let mut record = self.record.clone();
-                record.facts.remove(FRESH);
-                engine.store.end(id, &error.to_string(), Some(&record).filter(|_| is_lost))?;
+                let record = self.record_after_refusal(&error);
+                engine.store.end(id, &error.to_string(), record.as_ref())?;
                 if error.is_contended() {
                     engine.commons.locks.narrow(held, &step.locks);
                 } else {
@@ -134,6 +131,20 @@ impl Run<'_> {
                 self.set_back(step, error).await
             }
         }
+    }
+
+    /// The record to store if Proxmox has plainly refused a create or a delete, which then says nothing of whose the
+    /// object is.
+    fn record_after_refusal(&mut self, error: &Error) -> Option<Record> {
+        if self.in_doubt || !matches!(error, Error::Api { .. } | Error::Task { .. }) {
+            return None;
+        }
+        if self.record.deleting.take().is_some() {
+            return Some(self.record.clone());
+        }
+        let mut record = Some(self.record.clone()).filter(|_| error.is_taken() && self.is_unproven())?;
+        record.facts.remove(FRESH);
+        Some(record)
     }
 
     /// Whether it is creating an object that no marker will prove to be ours.

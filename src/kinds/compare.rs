@@ -97,8 +97,10 @@ fn origin(
     if desired.lifecycle.replaces_on(path) {
         return Some(LeafChange::new(path, Some(was), Some(wanted.clone())));
     }
-    // Whoever changes a password counts on the old one no longer working.
-    if field.write_only && !wanted.is_unknown() {
+    // Whoever changes a password or takes out a key counts on the old one no longer working.
+    let revokes =
+        field.grants_access && (was.marks.is_secret() || !field.members_beyond(&was, &[&wanted.unmarked()]).is_empty());
+    if (field.write_only || revokes) && wanted.awaits().is_none() {
         let problem = Problem::new(path, format!("`{path}` of {} can be set only at creation", desired.address));
         diff.unchangeable.push(problem.hint(format!(
             "change it by hand and add `{path}` to lifecycle.ignore_changes, or pass --replace '{}' to make it anew",

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 
 use super::Reader;
 use crate::model::Facts;
+use crate::pve::Method;
 use crate::pve::{Cluster, Json, Meter, Outside, Request, Result, Upload};
 use crate::schema::Leaves;
 
@@ -118,6 +119,11 @@ impl Step {
             writes: Vec::new(),
             assumes: Leaves::default(),
         }
+    }
+
+    /// Whether it deletes its object, rather than a part of it.
+    pub fn deletes_object(&self) -> bool {
+        self.request.method == Method::DELETE && self.writes.is_empty()
     }
 
     pub(super) fn task(mut self, node: &str, id: impl ToString) -> Self {

@@ -72,6 +72,10 @@ pub struct Record {
     /// Until an object without a marker is confirmed: the values that the request to create it carried.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub requested: BTreeMap<String, Stored>,
+    /// While the delete of an object without a marker is unanswered: a digest of what it was, to tell it from a
+    /// newcomer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deleting: Option<String>,
 }
 
 /// How a stack came to own an object.
@@ -129,6 +133,7 @@ impl Record {
             after: Vec::new(),
             acquired: Some(Acquired::Taken),
             requested: BTreeMap::new(),
+            deleting: None,
         }
     }
 

@@ -143,12 +143,13 @@ fn taken(context: &Context, change: &mut Change, live: &Live, standing: &Standin
     });
     match lost {
         Some(Lost::Marker(_)) => change.reasons.push(format!(
-            "it seems to be {} without its marker, so making that again would start a twin",
+            "it seems to be {0} without its marker, so making that again would start a twin; \
+             if it is another guest, run `pxctl state rm {0}`",
             change.address
         )),
         Some(Lost::Restored(_)) => change.reasons.push(format!(
-            "it seems to be {} back from a backup, so making that again would start a twin; \
-             if it is a copy that is to run beside it, give it another name and MAC",
+            "it seems to be {0} back from a backup, so making that again would start a twin; \
+             to make a new one beside it, rename that one and run `pxctl state rm {0}`",
             change.address
         )),
         None => {}

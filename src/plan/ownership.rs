@@ -1,7 +1,9 @@
 //! Whose an object is. A VMID is not an identity, so a guest has to prove it with its marker.
 
+use sha2::{Digest, Sha256};
+
 use crate::kinds::{Case, FRESH, Kind, Live, Marker};
-use crate::model::Record;
+use crate::model::{Record, Stored};
 
 pub enum Standing<'a> {
     Ours,
@@ -22,13 +24,16 @@ pub fn standing<'a>(kind: &dyn Kind, live: &'a Live, record: Option<&Record>) ->
     }
 }
 
-/// The same, holding an object without a marker against a create that was never confirmed. It is ours only if that
-/// request was journalled, and would have made just this.
+/// The same, holding an object without a marker against a request whose outcome was never heard. After a create it is
+/// ours only if that would have made just this, and after a delete only if it is still what it was.
 pub fn proven_standing<'a>(kind: &dyn Kind, live: &'a Live, case: &Case) -> Standing<'a> {
-    let proves = |record: &&Record| {
-        kind.is_marked()
-            || record.confirmed
-            || record.facts.contains_key(FRESH) && kind.is_as_requested(record, live, case.goal.desired(), case.digests)
+    let proves = |record: &&Record| match &record.deleting {
+        _ if kind.is_marked() => true,
+        Some(digest) => *digest == live.content_digest(record),
+        None if record.confirmed => true,
+        None => {
+            record.facts.contains_key(FRESH) && kind.is_as_requested(record, live, case.goal.desired(), case.digests)
+        }
     };
     standing(kind, live, case.record.filter(proves))
 }
@@ -55,10 +60,20 @@ impl Standing<'_> {
 }
 
 impl Live {
+    /// Changes with any of its values, but for those that the record keeps secret.
+    pub fn content_digest(&self, record: &Record) -> String {
+        let is_secret =
+            |path: &str| record.leaves.get(path).is_some_and(|it| matches!(it.value, Some(Stored::Digest(_))));
+        let mut digest = Sha256::new_with_prefix(&self.occupant);
+        for (path, value) in self.leaves.iter().filter(|(path, _)| !is_secret(path)) {
+            digest.update(format!("\n{path} {value}"));
+        }
+        hex::encode(digest.finalize())
+    }
+
     /// Changes when another object takes this one's place, or another stack takes it.
     pub fn identity(&self) -> String {
-        use sha2::Digest;
         let token = self.marker.as_ref().map_or("", |marker| &marker.token);
-        hex::encode(&sha2::Sha256::digest(format!("{} {token}", self.occupant))[..8])
+        hex::encode(&Sha256::digest(format!("{} {token}", self.occupant))[..8])
     }
 }

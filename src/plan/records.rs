@@ -60,6 +60,7 @@ pub fn settled(change: &Change, case: &Case, diff: &Diff, mut record: Record) ->
     record.facts.remove(FRESH);
     record.confirmed = true;
     record.requested.clear();
+    record.deleting = None;
     let Some(desired) = case.goal.desired() else { return record };
     let mut earlier = std::mem::take(&mut record.leaves);
     for (path, value) in desired.leaves.iter() {

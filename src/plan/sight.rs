@@ -147,12 +147,13 @@ impl<'a> TwinSearch<'a, '_> {
 
     async fn beside_stated_key(&self, mut sighting: Sighting<'a>) -> Result<Sighting<'a>> {
         let is_gone = matches!(sighting.seen, Seen::Absent(_))
-            && self.own.is_some_and(|own| sighting.declared || !self.is_listed(&own.key));
+            && self.own.is_none_or(|own| sighting.declared || !self.is_listed(&own.key));
         if is_gone && let Some(key) = self.restored().await? {
             let (address, id) = (&self.desired.address, key.id());
+            let forget = self.own.map(|_| format!(" and run `pxctl state rm {address}`")).unwrap_or_default();
             sighting.seen = Seen::Blocked(format!(
                 "{address} seems to have come back from a backup as {key}, and making it again would start a twin; \
-                 to take that one back, set `vmid: {id}`, and to make a new one run `pxctl state rm {address}` first"
+                 to take that one back, set `vmid: {id}`, and to make a new one beside it, rename that one{forget}"
             ));
         }
         Ok(sighting)

@@ -86,6 +86,8 @@ pub struct Field {
     pub implied: bool,
     /// A secret that Proxmox never returns.
     pub write_only: bool,
+    /// Each of its members lets someone in, so taking one out must not pass for done.
+    pub grants_access: bool,
     /// Proxmox makes a value up, so an export leaves it out.
     pub generated: bool,
     /// The first version of Proxmox VE that has it.
@@ -123,6 +125,7 @@ impl Field {
             bare: false,
             implied: false,
             write_only: false,
+            grants_access: false,
             generated: false,
             since: None,
             effect: None,
@@ -142,6 +145,7 @@ impl Field {
         bare() => bare = true;
         implied() => implied = true;
         write_only() => write_only = true;
+        grants_access() => grants_access = true;
         generated() => generated = true;
         since(major: u32, minor: u32) => since = Some((major, minor));
         live() => effect = Some(Effect::Live);

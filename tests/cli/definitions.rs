@@ -233,10 +233,10 @@ fn a_replaced_storage_is_back_in_its_pool_and_a_narrowed_one_names_its_users() {
 
 #[test]
 fn a_name_that_proxmox_would_refuse_is_refused_before_any_write() {
-    for block in [
-        "backup_job: { n: { schedule: daily, storage: shared, all: true } }",
-        "mapping: { a: { name: a.b, type: usb, map: [{ node: pve1, id: '10c4:ea60' }] } }",
+    for (block, expected) in [
+        ("backup_job: { n: { schedule: daily, storage: shared, all: true } }", "at least two letters"),
+        ("mapping: { a: { name: a.b, type: usb, map: [{ node: pve1, id: '10c4:ea60' }] } }", "a letter and then"),
     ] {
-        Lab::with(block).apply("").exits(1).writes_nothing().says("a letter and then");
+        Lab::with(block).apply("").exits(1).writes_nothing().says(expected);
     }
 }

@@ -98,6 +98,8 @@ fn a_declared_vmid_is_not_filled_again_while_its_guest_runs_under_another() {
     let lab = plain("vmid: 400,");
     restore(&lab, 400, 450, false);
     lab.refuses("").says("VMID 450").says("set `vmid: 450`");
+    lab.lose_state();
+    lab.refuses("").says("VMID 450");
     lab.edit("vmid: 400", "vmid: 450");
     lab.needs_consent(&["--adopt 450"]);
     assert_eq!(lab.vmids(), [450]);
@@ -119,4 +121,15 @@ fn a_newcomer_at_the_vmid_and_a_clone_made_by_hand_are_other_guests() {
     lab.create_vm(400, "name=theirs");
     lab.converge().leaves_alone(400).leaves_alone(450);
     assert_eq!(lab.vmids(), [400, 401, 450]);
+}
+
+#[test]
+fn dropping_the_record_is_the_way_to_a_new_guest() {
+    let lab = plain("");
+    lab.delete(400);
+    lab.create_vm(400, "name=db");
+    lab.refuses("").says("pxctl state rm vm.db");
+    lab.pxctl("state rm vm.db").succeeds().writes_nothing();
+    lab.converge().leaves_alone(400);
+    assert_eq!(lab.vmids(), [400, 401]);
 }

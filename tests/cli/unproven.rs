@@ -89,3 +89,15 @@ fn a_volume_of_another_size_is_someone_elses() {
     kill(&lab, "POST /content$", "before", || _ = lab.admin(theirs));
     lab.refuses("").says("which this stack does not own");
 }
+
+#[test]
+fn a_newcomer_after_a_killed_delete_is_left_alone() {
+    let lab = Lab::applied("pool: { team: {} }");
+    lab.manifest("");
+    let hold = lab.hold("DELETE ^/pools$", "after");
+    lab.start_apply("--allow-destroy cluster").until(&hold).kill();
+    hold.release();
+    lab.admin("POST /pools poolid=team comment=theirs");
+    lab.converge_with("--allow-destroy cluster").writes_nothing();
+    assert_eq!(lab.dump()["pools"]["team"]["comment"], "theirs");
+}

@@ -33,7 +33,10 @@ pub fn schema() -> Schema {
         )
         .role(Role::Origin),
         Field::new("password", Type::Text(Format::Exact), "root's password.").write_only().role(Role::Origin),
-        Field::new("ssh_keys", fields::ssh_keys(), "root's public keys.").wire("ssh-public-keys").role(Role::Origin),
+        Field::new("ssh_keys", fields::ssh_keys(), "root's public keys.")
+            .wire("ssh-public-keys")
+            .role(Role::Origin)
+            .grants_access(),
         flag("unprivileged", false, "Map its root to an ordinary user of the host.").initial("1").role(Role::Fixed),
         Field::new("cores", Type::Int(1, 8192), "Unstated, it may use all.").live().needs(CPU),
         Field::new("cpulimit", Type::Number(0.0, 8192.0), "CPU time, in cores. 0 is no limit.")

@@ -1,14 +1,15 @@
 //! Recognising a guest that no longer proves whose it is: its notes were replaced, or it came back from a backup
 //! under another VMID. Making it again would start a twin with the same addresses and data volumes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use super::census::Census;
 use super::config::{Config, Guest, family};
 use super::{Flavour, Guests};
 use crate::kinds::{Desired, Live, Marker, Reader};
 use crate::model::{Facts, Key, Record};
-use crate::pve::Result;
+use crate::pve::{JsonExt, Result, route};
 use crate::schema::Properties;
 
 /// Fact: the guest's UUID and MACs, with spaces between them. A backup keeps them, and a clone gets others.
@@ -41,21 +42,12 @@ pub fn remember(desired: Option<&Desired>, guest: &Guest, facts: &mut Facts) {
 pub struct Candidate {
     vmid: u32,
     flavour: Flavour,
-    name: Option<String>,
     hardware: BTreeSet<String>,
-    /// A marker that was issued for another VMID.
-    copied: Option<Marker>,
 }
 
 impl Candidate {
     pub(super) fn of(vmid: u32, flavour: Flavour, config: &Config) -> Self {
-        Self {
-            vmid,
-            flavour,
-            name: config.get(flavour.name()).map(str::to_owned),
-            hardware: hardware(config),
-            copied: config.get("description").and_then(Marker::find),
-        }
+        Self { vmid, flavour, hardware: hardware(config) }
     }
 }
 
@@ -80,16 +72,48 @@ impl Guests {
         desired: &Desired,
         record: Option<&Record>,
     ) -> Result<Option<Key>> {
-        let (census, recorded) = (Census::take(reader).await?, recorded(record));
-        let (name, address) = (self.initial_name(desired), desired.address.to_string());
-        let is_its_marker = |marker: &Marker| {
+        let (recorded, name) = (recorded(record), self.initial_name(desired));
+        if !recorded.is_empty() {
+            let census = Census::take(reader).await?;
+            let is_it = |it: &&Candidate| it.flavour == self.flavour && !it.hardware.is_disjoint(&recorded);
+            if let Some(candidate) = census.unmarked.iter().find(is_it) {
+                return Ok(Some(Key::guest(candidate.vmid)));
+            }
+        }
+        let address = desired.address.to_string();
+        let is_its_marker = |marker: Marker| {
             record.is_some_and(|record| record.token == marker.token)
                 || marker.stack == stack && marker.address == address
         };
-        let is_copy =
-            |it: &&Candidate| it.copied.as_ref().is_some_and(is_its_marker) && it.name.as_ref() == Some(&name);
-        let candidates = || census.unmarked.iter().filter(|candidate| candidate.flavour == self.flavour);
-        let by_hardware = candidates().find(|candidate| !candidate.hardware.is_disjoint(&recorded));
-        Ok(by_hardware.or_else(|| candidates().find(is_copy)).map(|candidate| Key::guest(candidate.vmid)))
+        for (vmid, node) in self.by_name(reader).await?.get(&name).into_iter().flatten() {
+            let config = match reader.get(route!("/nodes/{}/{}/{}/pending", node, self.flavour.api(), vmid)).await {
+                Err(error) if error.is_missing() => continue,
+                rows => Config::parse(&rows?, *vmid),
+            };
+            if config.marker.is_none() && config.get("description").and_then(Marker::find).is_some_and(is_its_marker) {
+                return Ok(Some(Key::guest(*vmid)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The VMID and node of each guest on a node that answers, by its name.
+    async fn by_name(&self, reader: &Reader) -> Result<Arc<HashMap<String, BTreeMap<u32, String>>>> {
+        let read = async {
+            let (cluster, mut guests) = (reader.cluster(), HashMap::<_, BTreeMap<_, _>>::new());
+            let own = cluster.guests.values().filter(|listed| Flavour::of(listed.is_container) == self.flavour);
+            for node in own.map(|listed| &listed.node).filter(|node| !cluster.is_offline(node)).collect::<BTreeSet<_>>()
+            {
+                let rows = match self.node_list(reader, node).await {
+                    Err(error) if error.is_node_down() => continue,
+                    rows => rows?,
+                };
+                for (name, vmid) in rows.iter().filter_map(|(vmid, row)| row.text("name").zip(vmid.parse().ok())) {
+                    guests.entry(name.to_owned()).or_default().insert(vmid, node.clone());
+                }
+            }
+            Ok(guests)
+        };
+        reader.per_plan(&format!("{} by name", self.flavour.api()), read).await
     }
 }
