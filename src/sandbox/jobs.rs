@@ -37,6 +37,8 @@ pub struct Job {
     claims: Claims,
     /// What its errors start with, once it has begun.
     prefix: String,
+    /// What its task logs first.
+    opening: Option<String>,
     finish: BoxFuture<'static, Result<Finish>>,
 }
 
@@ -56,7 +58,7 @@ impl Job {
     /// A job that has input or output to do before it can finish.
     pub fn after(work: impl Future<Output = Result<Finish>> + Send + 'static) -> Self {
         let (claims, prefix) = Default::default();
-        Self { lock: None, storages: Vec::new(), begin: None, claims, prefix, finish: work.boxed() }
+        Self { lock: None, storages: Vec::new(), begin: None, claims, prefix, opening: None, finish: work.boxed() }
     }
 
     pub fn locking(self, lock: Lock) -> Self {
@@ -80,6 +82,10 @@ impl Job {
         Self { prefix: prefix.into(), ..self }
     }
 
+    pub fn logging(self, line: String) -> Self {
+        Self { opening: Some(line), ..self }
+    }
+
     pub fn task(self, node: &str, kind: impl Into<String>, id: impl ToString) -> Task {
         Task { node: node.to_owned(), kind: kind.into(), id: id.to_string(), job: self }
     }
@@ -96,6 +102,7 @@ pub struct Entered {
 /// Puts a task on record. It happens along with the handler's own writes, so no claim is ever without its task.
 pub fn enter(cluster: &mut Cluster, task: Task, user: &str) -> Entered {
     let mut record = cluster.tasks.draft(&task.node, &task.kind, &task.id, user);
+    record.log.extend(task.job.opening.clone());
     if task.job.begin.is_none() {
         record.claims = task.job.claims;
     }

@@ -69,15 +69,14 @@ fn a_killed_acl_is_finished_and_takes_no_grant_of_anyone_elses() {
 }
 
 #[test]
-fn a_file_is_ours_only_if_our_download_brought_it() {
+fn a_file_is_ours_only_if_it_came_from_the_url_that_was_requested() {
     const ISO: &str = "file: { a: { node: pve1, storage: shared, content: iso, url: 'https://files.example/a.iso' } }";
     let lab = Lab::with(ISO);
     kill(&lab, "POST /download-url$", "after", || {});
     lab.converge().writes_nothing();
 
     let lab = Lab::with(ISO);
-    let token = lab.token_with(&[("/", "Administrator")]);
-    lab.set_env("PXCTL_TOKEN", &token);
+    lab.edit("files.example", "mirror.example");
     kill(&lab, "POST /download-url$", "before", || lab.add_file("iso", "a.iso"));
     lab.refuses("").says("which this stack does not own");
 }

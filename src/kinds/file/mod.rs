@@ -1,5 +1,6 @@
 //! `file`: an ISO, container template or disk image on a storage.
 
+mod download;
 mod fetch;
 mod naming;
 
@@ -19,7 +20,7 @@ use super::{
     Query, Reader, Seen, Step, UPLOAD_SIZE, usage,
 };
 use crate::model::{Address, Digests, Facts, Key, Record, Stored, Value};
-use crate::pve::{Cluster, Error, Json, JsonExt, Request, Result, Upid, route};
+use crate::pve::{Cluster, Error, Json, JsonExt, Request, Result, route};
 use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
 
 /// Fact: pxctl put the file there, so deleting it loses nothing that the manifest cannot bring back.
@@ -39,8 +40,10 @@ pub(super) struct Files(Schema);
 struct Context {
     node_may_download: bool,
     stamp: Option<Stamp>,
-    /// Read only after a transfer that was never confirmed: whether the file is what that one brought.
-    is_own_transfer: bool,
+    /// In bytes.
+    size: Option<String>,
+    /// Read only after a download that was never confirmed: where the file that is there came from.
+    downloaded_from: Option<String>,
 }
 
 /// The node, storage, content type and name in a key.
@@ -104,19 +107,6 @@ pub(super) async fn stored(reader: &Reader, content: &str) -> Result<Vec<(String
         }
     }
     Ok(found)
-}
-
-/// Whether the file of this row dates from a download that the caller had the node make.
-async fn was_downloaded(reader: &Reader, node: &str, name: &str, row: &Json) -> Result<bool> {
-    let tasks = reader.query(route!("/nodes/{}/tasks", node), "typefilter", "download").await?;
-    let made_it = |task: &Json| {
-        let is_own =
-            task.text("upid").and_then(Upid::parse).is_some_and(|it| it.user == reader.user() && it.id == name);
-        let span = task.integer("starttime").zip(task.integer("endtime"));
-        let is_then = span.zip(row.integer("ctime")).is_some_and(|((from, to), at)| (from..=to).contains(&at));
-        is_own && is_then && task.text("status") == Some("OK")
-    };
-    Ok(tasks.rows().iter().any(made_it))
 }
 
 /// Deleting a file that is already gone succeeds.
@@ -256,7 +246,7 @@ impl Kind for Files {
                 "{volid} on {node} is not the size that pxctl sent: {what}; delete it, or state another `name`"
             )));
         }
-        let mut context = Context::default();
+        let mut context = Context { size, ..Context::default() };
         match query.goal.desired().and_then(Origin::of) {
             Some(Origin::Path(path)) if reader.is_applying() || row.is_some() => {
                 context.stamp = Stamp::of(path, query.fact(STAMP).and_then(Stamp::parse)).await;
@@ -269,9 +259,8 @@ impl Kind for Files {
             _ => {}
         }
         let Some(row) = row else { return Ok(Seen::Absent(Detail::new(context))) };
-        if query.record.is_some_and(|record| !record.confirmed) && query.fact(FETCHED).is_some() {
-            context.is_own_transfer = query.fact(UPLOADING).is_some() && size.as_deref() == query.fact(UPLOAD_SIZE)
-                || was_downloaded(reader, node, name, row).await?;
+        if query.record.is_some_and(|record| !record.confirmed) && query.fact(UPLOADING).is_none() {
+            context.downloaded_from = download::source(reader, node, name, row).await?;
         }
         let mut live = Live { title: format!("{volid} on {node}"), detail: Detail::new(context), ..Live::default() };
         live.occupant = format!("{:?} {:?}", row.integer("size"), row.integer("ctime"));
@@ -369,8 +358,15 @@ impl Kind for Files {
         }
     }
 
-    fn is_as_requested(&self, _: &Record, live: &Live, _: Option<&Desired>, _: &Digests) -> bool {
-        live.detail.get::<Context>().is_some_and(|context| context.is_own_transfer)
+    fn is_as_requested(&self, record: &Record, live: &Live, _: Option<&Desired>, digests: &Digests) -> bool {
+        let Some(context) = live.detail.get::<Context>() else { return false };
+        if record.facts.contains_key(UPLOADING) {
+            return context.size.as_ref() == record.facts.get(UPLOAD_SIZE);
+        }
+        let requested = record.leaves.get("url").and_then(|kept| kept.value.as_ref());
+        requested
+            .zip(context.downloaded_from.as_deref())
+            .is_some_and(|(url, found)| digests.matches(url, &found.into()))
     }
 
     async fn needs(&self, Desired { leaves, .. }: &Desired, needs: &mut Needs<'_>) {

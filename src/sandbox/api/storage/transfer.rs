@@ -135,6 +135,7 @@ fn download(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         verify_certificates: call.switch("verify-certificates").unwrap_or(true),
         authority: cluster.identity.get(tls::AUTHORITY).cloned().unwrap_or_default(),
     };
+    let opening = format!("downloading {} to {}", download.url, destination.path);
     let job = Job::after(async move {
         let Destination { content, path, expected, .. } = &destination;
         refuse_if!(download.compression.is_some() && content != "iso", "decompression not supported for {content}");
@@ -147,5 +148,5 @@ fn download(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         destination.verify(&fetched.checksums)?;
         Ok(Box::new(move |cluster: &mut Cluster| destination.store(cluster, fetched.file)) as Finish)
     });
-    Ok(Answer::Task(job.task(call.node(), "download", name)))
+    Ok(Answer::Task(job.logging(opening).task(call.node(), "download", name)))
 }
