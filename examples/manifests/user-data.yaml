@@ -24,12 +24,11 @@ vm:
     disks:
       scsi0: { storage: local-lvm, size: 16G, import_from: "${file.cloud_image.volid}" }
     networks:
-      # The ISO's network configuration comes from here.
+      # The ISO's network configuration comes from here, and its DNS servers from the node.
       net0: { bridge: vmbr0, ip: 203.0.113.80/24, gw: 203.0.113.1 }
     devices:
       serial0: socket
     cloud_init:
-      iso_storage: local
       # An edit swaps the ISO; it does not rebuild the VM.
       user_data: |
         #cloud-config

@@ -4,7 +4,7 @@ use super::rollout::Rollout;
 use super::run::Run;
 use super::send::Sent;
 use super::{Engine, Stop, guard};
-use crate::kinds::{Case, Desired, Diff, FRESH, Goal, Identity, Live, Next, Seen};
+use crate::kinds::{Case, Desired, Diff, FRESH, Goal, INHERITED, Identity, Live, Next, Seen};
 use crate::model::{Acquired, Facts, Key, Record, Value};
 use crate::plan::{Action, Change, REPLACING, settled};
 
@@ -143,7 +143,7 @@ impl Run<'_> {
             return Err(Stop::Refused(format!("{reason}; it was not touched")));
         }
         self.record.key = self.engine.allocate(self.kind).await?;
-        self.record.facts.retain(|name, _| [FRESH, REPLACING].contains(&name.as_str()));
+        self.record.facts.retain(|name, _| [FRESH, REPLACING].contains(&name.as_str()) || name.starts_with(INHERITED));
         self.taken.clear();
         (self.stored, self.in_doubt, self.rebuffed) = (false, false, false);
         Ok(())

@@ -131,8 +131,10 @@ impl Run<'_> {
         (self.kind, self.stored) = (retired.kind, true);
         self.destroy(self.change.successor(&retired.record), retired.present).await?;
         self.kind = self.change.kind;
+        let inherited = self.record.inherited();
         if self.change.action == Action::Replace {
             successor.facts = self.record.staging();
+            successor.facts.extend(inherited);
             successor.facts.insert(REPLACING.to_owned(), "1".to_owned());
             self.engine.store.swap(&retired.record.key, &successor)?;
             // Only a marker could tell a newcomer at this key from ours.
@@ -140,6 +142,7 @@ impl Run<'_> {
         } else {
             self.engine.store.remove(&retired.record.key)?;
             (self.record, self.stored) = (intended, self.change.record.is_some());
+            self.record.facts.extend(inherited);
         }
         // The new object goes through the same steps as the old one did.
         self.taken.clear();

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::Attaching;
 use crate::model::{Key, Value};
 use crate::schema::{Leaves, Problem, is_within};
 
@@ -126,6 +127,10 @@ pub struct Diff {
     /// Values that references will see in place of the stated or present ones.
     pub planned: Leaves,
     pub demands: Vec<Demand>,
+    /// The volumes that it attaches and that exist already.
+    pub attaches: Vec<Attaching>,
+    /// The volumes that it no longer has attached afterwards.
+    pub releases: Vec<String>,
 }
 
 impl Diff {

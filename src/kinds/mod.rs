@@ -3,6 +3,7 @@
 //! A kind only reads. It says what differs and which request comes next, and `apply` sends it.
 
 mod access;
+mod attaching;
 mod backup;
 mod case;
 mod compare;
@@ -13,6 +14,7 @@ mod file;
 mod firewall;
 mod guest;
 mod ha;
+mod inheritance;
 mod lifecycle;
 mod mapping;
 mod marker;
@@ -37,13 +39,15 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::LazyLock;
 
 use async_trait::async_trait;
+pub use attaching::{Attaching, Holder};
 pub use case::{Case, Desired, Detail, FRESH, Goal, Hold, Identity, Links, Live, Query, Seen, Successor, User, Wants};
 pub use data::{Source, sources};
 pub use diff::{Casualty, Demand, Diff, Impact, LeafChange};
 pub use firewall::lockout::{Proposal, lockouts};
 pub use guest::census::markers;
 #[cfg(feature = "pulumi")]
-pub use guest::{RESTART_WANTED, half_made};
+pub use guest::{RESTART_WANTED, SOLE_ATTACHMENT, half_made, inheritance};
+pub use inheritance::INHERITED;
 pub use lifecycle::{Lifecycle, parse_duration};
 pub use marker::Marker;
 pub use needs::{Grant, Needs};

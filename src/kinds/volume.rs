@@ -177,7 +177,7 @@ impl Kind for Volumes {
             if let Some(doubt) = census.doubt(&cluster, volid) {
                 return Ok(doubt);
             }
-            let attachment = census.attachments(&cluster, name.node, volid).find(|at| at.can_resize()).cloned();
+            let attachment = census.attachments(&cluster, name.node, volid).find(|at| at.is_attached()).cloned();
             live.detail = attachment.map(Detail::new).unwrap_or_default();
         }
         Ok(Seen::Present(Arc::new(live)))

@@ -1,6 +1,7 @@
 //! From manifests, a state and a cluster to a plan. Only observing does I/O, and it only reads.
 
 mod assess;
+mod attachments;
 mod change;
 mod commits;
 #[cfg(feature = "pulumi")]

@@ -28,6 +28,7 @@ pub fn settle(
     premature_moves(stack, &mut changes, &waiting);
     in_use::still_named(&mut changes);
     in_use::objects_in_use(&mut changes);
+    super::attachments::attachments(context, &mut changes);
     ties::hand_over(context, &mut changes);
     ties::restorations(context, &mut changes);
     let order = Order::new(stack, &changes).map_err(|error| Error::Invalid(vec![error]))?;

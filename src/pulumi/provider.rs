@@ -15,7 +15,7 @@ use super::rpc::CheckFailure;
 use super::wire::Properties;
 use crate::apply::{Commons, await_own_tasks};
 use crate::kinds::Reader;
-use crate::model::{Secrets, Value};
+use crate::model::{Facts, Key, Secrets, Value};
 use crate::plan::{self, catalogue, given, parse_range};
 use crate::pve::{self, Client};
 use crate::schema::{Leaves, Schema};
@@ -39,11 +39,15 @@ pub struct Connection {
 pub struct Memory {
     /// Each resource that is to be deleted and then made anew: what it is, and what it will be.
     pub replacing: HashMap<String, (Keepsake, Resource)>,
+    /// What each guest that was deleted for a replacement leaves to its successor, with its key.
+    pub inheritances: HashMap<String, (Key, Facts)>,
     /// Read, and not yet compared.
     pub refreshed: HashSet<String>,
     pub imported: HashSet<String>,
     /// The guests of each component.
     pub guests: HashMap<String, Vec<Member>>,
+    /// By volume instead. Calls whose guests each want a volume to themselves take turns, so the second sees the first.
+    pub attaching: HashMap<Key, Arc<tokio::sync::Mutex<()>>>,
 }
 
 pub struct Provider {
@@ -148,7 +152,7 @@ impl Connection {
         Ok(self.reader().await?.with_census_of(&shared))
     }
 
-    /// After a guest has gone, whose marker a create must no longer find.
+    /// After a guest has gone or changed, whose marker or volumes a create must no longer find.
     pub fn forget_census(&self) {
         *self.census.lock().unwrap_or_else(PoisonError::into_inner) = Arc::new(self.reader.renewed(false));
     }

@@ -53,9 +53,9 @@ fn an_image_is_imported_only_at_creation() {
 fn a_changed_option_keeps_the_volume() {
     let lab = Lab::applied(with_disks(&[DATA]));
     let volume = lab.volume(104, "scsi1");
-    lab.edit("size: 1G", "size: 1G, backup: false");
+    lab.edit("size: 1G", "size: 1G, iops: 500");
     assert_eq!(lab.converge().disturbs_nothing().options_written(), ["scsi1"]);
-    assert_eq!([lab.volume(104, "scsi1"), lab.property(104, "scsi1", "backup")], [&volume, "0"]);
+    assert_eq!([lab.volume(104, "scsi1"), lab.property(104, "scsi1", "iops")], [&volume, "500"]);
 }
 
 #[test]
@@ -83,9 +83,9 @@ fn a_removed_disk_is_detached_and_comes_back_with_its_data() {
     let lab = Lab::applied(with_disks(&[DATA, last]));
     let (data, volumes) = (lab.volume(104, "scsi1"), lab.volumes());
     lab.manifest(with_disks(&[last]));
-    lab.plan().needs("vm.web", &[]).never_says("scsi2");
+    lab.plan().needs("vm.web", &["--restart 104"]).never_says("scsi2");
     lab.pxctl("plan").says("detach");
-    lab.converge().disturbs_nothing();
+    lab.converge_with("--restart 104").disturbs_nothing();
     assert_eq!([lab.config(104, "scsi1"), lab.config(104, "unused0")], ["", &data]);
 
     lab.manifest(with_disks(&[&DATA.replace("1G", "2G"), last]));
@@ -109,9 +109,9 @@ fn deleting_a_removed_disk_needs_consent() {
     let lab = Lab::applied(with_disks(&[DATA, policy]));
     let data = lab.volume(104, "scsi1");
     lab.manifest(with_disks(&[policy]));
-    lab.plan().needs("vm.web", &["--allow-destroy 104"]).says("data_loss");
-    lab.refuses("").says(&data);
-    lab.converge_with("--allow-destroy 104").disturbs_nothing();
+    lab.plan().needs("vm.web", &["--allow-destroy 104", "--restart 104"]).says("data_loss");
+    lab.refuses("--restart 104").says(&data);
+    lab.converge_with("--allow-destroy 104 --restart 104").disturbs_nothing();
     assert_eq!(lab.volumes(), [lab.volume(104, "scsi0")]);
 }
 

@@ -45,7 +45,7 @@ fn it_changes_live_and_is_reset_when_it_leaves_the_manifest() {
     assert!(lab.converge().disturbs_nothing().options_written().is_empty());
     assert_eq!(rules(&lab, "vms/104"), ["web", "ACCEPT SSH"]);
     lab.manifest(vm(&[FILTERED]));
-    lab.converge().disturbs_nothing();
+    lab.converge_with("--allow-destroy 104").disturbs_nothing();
     assert_eq!(lab.dump()["firewalls"]["vms/104"]["options"], json!({ "radv": "1" }));
     assert!(rules(&lab, "vms/104").is_empty() && lab.dump()["firewalls"]["cluster"].is_null());
     assert!(lab.plan().requests.iter().all(|request| !request.path.contains("firewall")));

@@ -82,7 +82,7 @@ fn a_leaf_that_leaves_the_manifest_is_reset_if_pxctl_wrote_it() {
     let lab = Lab::applied(vm(&["onboot: true", "tags: [a]", "networks: { net0: { bridge: vmbr0, tag: 20 } }"]));
     lab.configure(104, "cpuunits=50");
     lab.manifest(vm(&[NIC]));
-    lab.converge().disturbs_nothing();
+    lab.converge_with("--restart 104").disturbs_nothing();
     assert_eq!(["onboot", "tags", "cpuunits"].map(|name| lab.config(104, name)), ["", "", "50"]);
     assert_eq!([lab.property(104, "net0", "tag"), lab.property(104, "net0", "bridge")], ["", "vmbr0"]);
 }

@@ -13,7 +13,7 @@ fn each_changed_value_is_labelled_as_proxmox_treats_it() {
         ("memory: 2G", "memory: 4G", "", "memory", "memory", "restart"),
         ("memory: 2G", "memory: 4G", hotplug, "memory", "memory", "live"),
         ("bios: seabios", "bios: ovmf", "", "bios", "bios", "restart"),
-        (NIC, &NIC.replace("vmbr0", "vmbr0, tag: 5"), "", "networks.net0.tag", "net0", "live"),
+        (NIC, &NIC.replace("vmbr0", "vmbr0, rate: 5"), "", "networks.net0.rate", "net0", "live"),
         (DISK, &DISK.replace("8G", "8G, cache: writeback"), "", "disks.scsi0.cache", "scsi0", "restart"),
     ] {
         let lab = Lab::applied(vm(&[before, more]));

@@ -180,12 +180,15 @@ fn an_export_is_short_and_takes_nothing() {
             pool: team
             tags: [prod]
             cores: 2
+            cpu: kvm64
             memory: 4G
             disks:
               scsi0: { storage: local-lvm, size: 8G }
             networks:
               net0: { bridge: vmbr0, model: virtio }
             boot: { order: [scsi0, net0] }
+            ostype: other
+            scsihw: lsi
 
         pool:
           team:

@@ -386,3 +386,45 @@ def test_an_address_that_is_wanted_later_reaches_the_outputs(start):
     assert "ipv4" not in unpack(web.outputs) and not plugin.is_settled(web, inputs)
     web = plugin.update(web, inputs)
     assert web["ipv4"].startswith(("198.51.100.", "203.0.113.")) and plugin.is_settled(web)
+
+
+def test_a_replacement_keeps_its_mac(start, cluster):
+    plugin = start()
+    inputs = {name: value for name, value in VM.items() if name != "vmid"}
+    web = plugin.create(WEB, inputs)
+    again = {**inputs, "memory": "2G", "lifecycle": {"replaceOn": ["memory"]}}
+    assert plugin.diff(web, again).deleteBeforeReplace
+    plugin.delete(web)
+    successor = plugin.create(WEB, again)
+    assert successor["networks"]["net0"]["mac"] == web["networks"]["net0"]["mac"]
+    assert plugin.is_settled(successor)
+
+
+def test_a_volume_is_attached_once_and_can_be_handed_over(start, cluster):
+    cluster.api("POST", "/nodes/pve1/storage/local-lvm/content", vmid=9999, filename="vm-9999-data", size="1G")
+    data = {"disks": {"scsi1": {"volume": "local-lvm:vm-9999-data"}}}
+    a, b = ({"vmid": vmid, "node": "pve1", "state": "stopped"} for vmid in (401, 402))
+    plugin = start()
+    hold = cluster.hold("POST /qemu$", at="before")
+    first = plugin.start_create(urn_of("Vm", "a"), {**a, **data})
+    cluster.until(hold)
+    second = plugin.start_create(urn_of("Vm", "b"), {**b, **data})
+    cluster.release(hold)
+    first.result()
+    with pytest.raises(grpc.RpcError, match="VMID 401"):
+        second.result()
+    plugin.delete(State(urn_of("Vm", "a"), "401", None, first.result().properties))
+
+    giver = start().create(urn_of("Vm", "a"), {**a, **data})
+    plugin = start()
+    plugin.create(urn_of("Vm", "b"), {**b, **data}, preview=True)
+    assert plugin.said("has to let go first")
+    plugin.update(giver, a)
+    assert plugin.is_settled(plugin.create(urn_of("Vm", "b"), {**b, **data}))
+    assert "scsi1" not in cluster.guest(401)["config"]
+
+
+def test_another_stacks_disk_fails_the_preview(start, cluster):
+    cluster.api("POST", "/nodes/pve1/qemu", vmid=450, scsi0="local-lvm:1")
+    with pytest.raises(grpc.RpcError, match="VMID 450"):
+        start().create(WEB, {**VM, "disks": {"scsi0": {"volume": "local-lvm:vm-450-disk-0"}}}, preview=True)

@@ -31,7 +31,8 @@ pub struct Attachment {
 }
 
 impl Attachment {
-    pub fn can_resize(&self) -> bool {
+    /// Whether the guest has the volume itself in one of its disk slots.
+    pub fn is_attached(&self) -> bool {
         !self.linked && !self.slot.starts_with("unused")
     }
 
@@ -135,7 +136,11 @@ fn base_of(volume: &str) -> Option<&str> {
 impl Census {
     /// The present configs, pending changes included.
     pub async fn take(reader: &Reader) -> Result<Arc<Self>> {
-        Self::of(reader, View::Current, Freshness::Now).await
+        Self::current(reader, Freshness::Now).await
+    }
+
+    pub(super) async fn current(reader: &Reader, freshness: Freshness) -> Result<Arc<Self>> {
+        Self::of(reader, View::Current, freshness).await
     }
 
     /// The present configs, and those of every snapshot.

@@ -1,9 +1,11 @@
 //! What would make Proxmox refuse a change to a guest, found before anything is changed.
 
-use super::config::{Guest, owner, static_address, storage_of};
+use std::collections::BTreeSet;
+
+use super::config::{Guest, static_address, storage_of};
 use super::diff::stays_up;
 use super::fields::{OPTIONS, POWER};
-use super::{Flavour, Guests, guest_of, seed, slot_name};
+use super::{Flavour, Guests, attach, guest_of, seed, slot_name, storage};
 use crate::kinds::lifecycle::WaitFor;
 use crate::kinds::preflight::{Preflight, choices, contents};
 use crate::kinds::{Case, Demand, Desired, Diff, Goal, LeafChange, Reader, pool};
@@ -35,6 +37,12 @@ impl Guests {
             (Goal::Match(desired), guest) => checker.change(case, desired, guest, diff).await?,
             (Goal::Destroy(_), Some(guest)) => {
                 checker.needs("", &["VM.Allocate"]);
+                // Proxmox would destroy the guest all the same, and leave its volumes behind.
+                let doomed =
+                    guest.config.volumes().filter(|drive| guest.may_own(drive) || seed::is_seed(&drive.volume));
+                let storages: BTreeSet<String> =
+                    doomed.filter_map(|drive| drive.storage().map(str::to_owned)).collect();
+                checker.reach(&guest.node, storages, diff).await?;
                 if guest.running {
                     checker.needs("", POWER);
                     checker.ha_stop(guest).await;
@@ -73,7 +81,8 @@ impl Checker<'_> {
         for node in leaves.texts("node") {
             nodes_exist &= self.preflight.node("node", node);
         }
-        let node = diff.planned.text("node").filter(|node| nodes_exist && !case.cluster.is_offline(node));
+        let planned = diff.planned.clone();
+        let node = planned.text("node").filter(|node| nodes_exist && !case.cluster.is_offline(node));
         if guest.is_none() {
             self.needs("", &["VM.Allocate"]);
             self.needs("", &["VM.Audit"]);
@@ -101,15 +110,21 @@ impl Checker<'_> {
             }
             self.demand(leaf, case, desired, node);
         }
-        if let Some(node) = node.filter(|_| seed::is_raw(leaves) && diff.touches("cloud_init")) {
-            let storage = seed::iso_storage(leaves);
-            self.preflight.storage("cloud_init.iso_storage", node, storage, "iso");
-            // Deleting the ISO later takes more than uploading it.
-            for privilege in ["Datastore.AllocateTemplate", "Datastore.Allocate"] {
-                self.preflight.privilege("cloud_init", &[&format!("/storage/{storage}")], &[privilege]);
-            }
-        }
         let inherited = case.live().map(|live| &live.leaves).or(source.as_ref().map(|source| &source.leaves));
+        if let Some(node) = node {
+            if seed::is_raw(leaves) {
+                self.seed(case, desired, inherited, node, diff).await?;
+            }
+            self.reach(node, storage::named_by(case, diff), diff).await?;
+        }
+        if let Some(guest) = guest {
+            self.reach(&guest.node, storage::relied_on(case, guest, diff), diff).await?;
+        }
+        if let Some(source) = &source {
+            let storages: BTreeSet<String> = source.disks.iter().map(|(storage, _)| storage.clone()).collect();
+            self.reach(&source.node, storages, diff).await?;
+        }
+        attach::check(self.kind.flavour, self.preflight.reader, case, desired, node.unwrap_or_default(), diff).await?;
         if let Some(node) = node.filter(|_| guest.is_none()) {
             self.kept_bridges(desired, inherited, node).await;
         }
@@ -196,12 +211,7 @@ impl Checker<'_> {
                 }
             }
             // The guest that is there now is the one that a replacement destroys.
-            ("volume" | "import_from", _)
-                if case.live().is_none()
-                    && owner(name).is_some_and(|vmid| {
-                        Some(&Key::guest(vmid)) == case.key && case.cluster.guests.contains_key(&vmid)
-                    }) =>
-            {
+            ("volume" | "import_from", _) if self.belongs_to_predecessor(case, name).await => {
                 let problem =
                     Problem::new(path, format!("{name} would be destroyed with the guest that is being replaced"));
                 self.refuse(problem.hint("keep data that outlives a guest in a `volume`, under another VMID"));
@@ -223,6 +233,12 @@ impl Checker<'_> {
             }
             _ => {}
         }
+    }
+
+    async fn belongs_to_predecessor(&self, case: &Case<'_>, volume: &str) -> bool {
+        let vmid = case.key.and_then(Key::vmid).filter(|_| case.live().is_none());
+        let Some(listed) = vmid.and_then(|vmid| case.cluster.guests.get(&vmid)) else { return false };
+        storage::owner_of(self.preflight.reader, &listed.node, volume).await.is_ok_and(|owner| owner == vmid)
     }
 
     /// The bridges that a guest has or inherits, on the node that it is going to.
@@ -285,7 +301,7 @@ impl Checker<'_> {
                 _ if local && drive.volume.contains("base-") && drive.volume.contains("/vm-") => {
                     "a linked clone on local storage"
                 }
-                _ if local && owner(&drive.volume).is_some_and(|vmid| vmid != guest.vmid) => {
+                _ if local && guest.owner(&drive.volume).is_some_and(|vmid| vmid != guest.vmid) => {
                     "another VMID's volume on local storage"
                 }
                 None if !redirected => "on a storage that the target lacks; state another `storage` for it",

@@ -1,12 +1,13 @@
 //! A guest as Proxmox describes it, and its translation to leaves.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 
 use percent_encoding::percent_decode_str;
 
 use super::fields_vm::NIC_MODELS;
 use super::ha::Ha;
+use super::seed_image::Resolver;
 use super::{Flavour, Guests, seed};
 use crate::kinds::{Marker, Successor};
 use crate::pve::{Cluster, Json, JsonExt, route};
@@ -109,7 +110,7 @@ pub fn storage_of(volume: &str) -> Option<&str> {
     volume.split_once(':').map(|(storage, _)| storage).filter(|storage| !storage.contains('/'))
 }
 
-/// The VMID that a volume bears. It is destroyed with that guest.
+/// The VMID in the name of a volume, if it is named as on Proxmox's own storages.
 pub fn owner(volume: &str) -> Option<u32> {
     let name = volume.strip_prefix(storage_of(volume)?)?.strip_prefix(':')?;
     let mut parts = name.rsplit('/');
@@ -125,7 +126,7 @@ pub fn owner(volume: &str) -> Option<u32> {
 /// What is known of the cloud-init ISOs that pxctl uploaded for a guest and that it does not use, by their facts.
 #[derive(Default)]
 pub struct IdleSeeds {
-    /// Other guests use them, as clones do that inherited one.
+    /// They are left alone: snapshots or other guests use them, as clones do that inherited one.
     pub shared: Vec<String>,
     pub missing: Vec<String>,
 }
@@ -135,6 +136,10 @@ pub struct Guest {
     pub vmid: u32,
     pub node: String,
     pub config: Config,
+    /// The owners of its disks, where the storage's listing had to say. 0 stands for none.
+    pub listed_owners: HashMap<String, u32>,
+    /// The DNS settings of its node. Read only by an apply that may build a cloud-init ISO.
+    pub resolver: Resolver,
     pub running: bool,
     /// Changes when it is restarted.
     pub process: String,
@@ -156,6 +161,20 @@ impl Guest {
 
     pub fn digest(&self) -> &str {
         self.config.get("digest").unwrap_or_default()
+    }
+
+    /// The VMID that one of its volumes belongs to, and is destroyed with.
+    pub fn owner(&self, volume: &str) -> Option<u32> {
+        owner(volume).or_else(|| self.listed_owners.get(volume).copied())
+    }
+
+    pub fn owns(&self, volume: &str) -> bool {
+        self.owner(volume) == Some(self.vmid)
+    }
+
+    /// Whether a disk would be destroyed with it. One whose owner the caller cannot see has to count.
+    pub fn may_own(&self, drive: &Drive) -> bool {
+        self.owner(&drive.volume).map_or(!drive.is_cdrom && drive.storage().is_some(), |vmid| vmid == self.vmid)
     }
 
     /// The reported address for the leaf `ipv4` or `ipv6`.
@@ -182,11 +201,23 @@ impl Guest {
     }
 }
 
+/// Whether another host could reach a guest at this address.
+pub fn is_usable(address: &IpAddr) -> bool {
+    let is_link_local = match address {
+        IpAddr::V4(address) => address.is_link_local(),
+        IpAddr::V6(address) => address.is_unicast_link_local(),
+    };
+    !is_link_local && !address.is_loopback() && !address.is_unspecified()
+}
+
 /// The first stated address for the leaf `ipv4` or `ipv6`.
 pub fn static_address(leaves: &Leaves, leaf: &str) -> Option<crate::model::Value> {
     let key = if leaf == "ipv4" { "ip" } else { "ip6" };
     leaves.slots("networks").filter_map(|nic| leaves.get(&format!("{nic}.{key}"))).find_map(|value| {
-        let address = |text: &str| Some(crate::model::Value::from(text.split_once('/')?.0).marked(value.marks));
+        let address = |text: &str| {
+            let (address, _) = text.split_once('/')?;
+            is_usable(&address.parse().ok()?).then(|| crate::model::Value::from(address).marked(value.marks))
+        };
         value.as_str().map_or(Some(value.clone()), address)
     })
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::config::{Guest, owner, static_address};
+use super::config::{Guest, static_address};
 use super::place;
-use super::{Flavour, Guests, disks, guest_of, ha, seed, slot_name};
+use super::{Flavour, Guests, attach, disks, guest_of, ha, macs, seed, slot_name};
 use crate::kinds::compare::{compare, needs_replacing};
 use crate::kinds::{Case, Desired, Diff, Goal, LeafChange, Live, Successor};
 use crate::model::Value;
@@ -39,6 +39,7 @@ impl Guests {
                 initial(field.name, field, leaves, &mut diff);
             }
             self.complete_new_slots(desired, &Leaves::default(), &mut diff);
+            macs::inherit(case, desired, &mut diff);
             self.check_gateways(&Leaves::default(), &mut diff);
             if self.flavour == Flavour::Container {
                 let missing = ["ostemplate", "disks.rootfs"].into_iter().filter(|path| !leaves.has(path));
@@ -47,6 +48,7 @@ impl Guests {
                 );
             }
         }
+        attach::check_template(self.flavour, desired, case, &mut diff);
         seed::diff(self, case, desired, &mut diff);
         let node = place::destination(case, desired, None)
             .map_or(Value::unknown(format!("{}.node", desired.address)), Value::from);
@@ -90,6 +92,8 @@ impl Guests {
         let mut diff = compare(&self.schema, case, desired);
         disks::refine(self, case, desired, live, guest, &mut diff);
         self.complete_new_slots(desired, &live.leaves, &mut diff);
+        macs::inherit(case, desired, &mut diff);
+        attach::check_template(self.flavour, desired, case, &mut diff);
         seed::diff(self, case, desired, &mut diff);
         ha::refine(case, desired, live, guest, &mut diff);
         let destination = place::destination(case, desired, Some(guest)).unwrap_or(&guest.node);
@@ -117,6 +121,7 @@ impl Guests {
         }
         self.label_impacts(case, desired, live, guest, &mut diff);
         self.power(case, desired, live, guest, &mut diff);
+        self.weakenings(case, live, &mut diff);
         if diff.touches("networks") {
             diff.planned.extend(
                 ["ipv4", "ipv6"].map(|leaf| (leaf.to_owned(), Value::unknown(format!("{}.{leaf}", desired.address)))),
@@ -208,7 +213,7 @@ fn destruction(live: &Live, guest: &Guest, successor: Successor) -> Diff {
     let mut seen = std::collections::HashSet::new();
     for drive in guest.config.volumes().filter(|drive| !drive.is_cdrom && seen.insert(drive.volume.clone())) {
         let volume = disks::describe(&drive);
-        if owner(&drive.volume) == Some(guest.vmid) {
+        if guest.may_own(&drive) {
             diff.losses.push(volume);
         } else {
             diff.detachments.push(volume.to_string());
@@ -231,7 +236,10 @@ fn destruction(live: &Live, guest: &Guest, successor: Successor) -> Diff {
             "protection",
             format!("VMID {} has Proxmox's `protection` on, so it cannot be destroyed", guest.vmid),
         );
-        diff.problems.push(problem.hint("apply `protection: false` first, or turn it off in the web UI"));
+        diff.problems.push(problem.hint(format!(
+            "apply `protection: false` with --allow-destroy {} first, or turn it off in the web UI",
+            guest.vmid
+        )));
     }
     diff
 }

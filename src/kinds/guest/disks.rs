@@ -1,9 +1,9 @@
 //! Disks: growing, moving, detaching, attaching again and deleting.
 
-use super::config::{Drive, Guest, owner, storage_of};
-use super::{Flavour, Guests, slot_name};
+use super::config::{Drive, Guest};
+use super::{Flavour, Guests, seed, seed_storage, slot_name};
 use crate::kinds::{Case, Casualty, Desired, Diff, Impact, LeafChange, Live, Lock, Query, Step};
-use crate::model::{Facts, Value};
+use crate::model::{Facts, Record, Value};
 use crate::pve::{Cluster, Request};
 use crate::schema::{Leaves, Problem, format_size};
 
@@ -17,7 +17,8 @@ pub fn describe(drive: &Drive) -> Casualty {
     Casualty { detail: Some(format!("{}{size}", drive.slot)), ..drive.volume.clone().into() }
 }
 
-/// The guest's own volumes that its goal would delete, by destroying, removing, moving or migrating them.
+/// The guest's own volumes that its goal would delete, by destroying, removing, moving or migrating them,
+/// or would rename, as becoming a template does.
 pub fn endangered(query: &Query, cluster: &Cluster, live: &Leaves, guest: &Guest) -> Vec<String> {
     let goes = |drive: &Drive| {
         let Some(desired) = query.goal.desired() else { return query.goal.destroys() };
@@ -33,18 +34,15 @@ pub fn endangered(query: &Query, cluster: &Cluster, live: &Leaves, guest: &Guest
         };
         let nodes = stated.texts("node");
         let migrates = !nodes.is_empty() && !nodes.contains(&guest.node.as_str()) && !guest.ha.places();
+        let becomes_template = stated.flag("template") == Some(true) && live.flag("template") != Some(true);
         differs("storage", "")
+            || becomes_template && !drive.is_cdrom && !drive.is_unused()
             || differs("format", "raw")
             || migrates && drive.storage().is_some_and(|name| !cluster.is_shared(name))
             || desired.lifecycle.delete_removed_disks
                 && query.record.is_some_and(|record| record.facts.iter().any(removed))
     };
-    guest
-        .config
-        .volumes()
-        .filter(|drive| owner(&drive.volume) == Some(guest.vmid) && goes(drive))
-        .map(|drive| drive.volume)
-        .collect()
+    guest.config.volumes().filter(|drive| guest.may_own(drive) && goes(drive)).map(|drive| drive.volume).collect()
 }
 
 /// A move leaves a pending value pointing at the old volume. Ours is reverted first and written again afterwards.
@@ -70,9 +68,9 @@ fn is_slot(path: &str) -> bool {
 }
 
 /// The `unusedN` entry that holds the volume which was last in `disk`.
-pub fn detached<'a>(case: &Case, guest: &'a Guest, disk: &str) -> Option<Drive<'a>> {
-    let volume = case.fact(&format!("{VOLUME}{}", slot_name(disk)))?;
-    guest.config.volumes().find(|drive| drive.is_unused() && drive.volume == volume)
+pub fn detached<'a>(record: Option<&Record>, guest: &'a Guest, disk: &str) -> Option<Drive<'a>> {
+    let volume = record?.facts.get(&format!("{VOLUME}{}", slot_name(disk)))?;
+    guest.config.volumes().find(|drive| drive.is_unused() && drive.volume == *volume)
 }
 
 /// The disk that is still in a slot whose removal is pending.
@@ -86,7 +84,7 @@ pub fn refine(kind: &Guests, case: &Case, desired: &Desired, live: &Live, guest:
     for disk in stated.slots("disks") {
         let leaf = |key: &str| format!("{disk}.{key}");
         let Some(volume) = live.leaves.text(&leaf("volume")) else {
-            let again = detached(case, guest, disk)
+            let again = detached(case.record, guest, disk)
                 .or_else(|| being_detached(guest, disk))
                 .filter(|_| !stated.has(&leaf("volume")) && !stated.has(&leaf("cdrom")));
             if let Some(drive) = again.filter(|_| diff.touches(disk)) {
@@ -118,7 +116,7 @@ pub fn refine(kind: &Guests, case: &Case, desired: &Desired, live: &Live, guest:
             }
         }
         let moves = diff.touches(&leaf("storage")) || diff.touches(&leaf("format"));
-        if (moves || diff.touches(&leaf("size"))) && owner(volume) != Some(guest.vmid) {
+        if (moves || diff.touches(&leaf("size"))) && !guest.owns(volume) {
             let message =
                 format!("`{disk}` holds {volume}, which is not this guest's own, so pxctl will not move or grow it");
             diff.problems.push(Problem::new(disk, message).in_key());
@@ -138,7 +136,10 @@ pub fn refine(kind: &Guests, case: &Case, desired: &Desired, live: &Live, guest:
         if let Some(path) = diff.leaves.iter().find(blocked).map(|leaf| leaf.path.clone()) {
             let problem =
                 Problem::new("protection", format!("Proxmox's `protection` is on, which forbids changing `{path}`"));
-            diff.problems.push(problem.hint("state `protection: false` for this one apply"));
+            diff.problems.push(problem.hint(format!(
+                "state `protection: false` for this one apply, and pass --allow-destroy {}",
+                guest.vmid
+            )));
         }
     }
 }
@@ -153,13 +154,13 @@ fn removals(case: &Case, desired: &Desired, live: &Live, guest: &Guest, diff: &m
         let freed = || being_detached(guest, disk).filter(|_| guest.running && (case.restart || diff.touches("state")));
         let is_attached = live.leaves.has(disk);
         let Some(drive) =
-            attached.or_else(|| detached(case, guest, disk)).or_else(freed).filter(|drive| !drive.is_cdrom)
+            attached.or_else(|| detached(case.record, guest, disk)).or_else(freed).filter(|drive| !drive.is_cdrom)
         else {
             continue;
         };
         // Someone may have put another volume in the slot since, and that one is not pxctl's to delete.
         let ours = case.fact(&format!("{VOLUME}{}", slot_name(disk))).is_none_or(|volume| volume == drive.volume);
-        let deletes = desired.lifecycle.delete_removed_disks && ours && owner(&drive.volume) == Some(guest.vmid);
+        let deletes = desired.lifecycle.delete_removed_disks && ours && guest.owns(&drive.volume);
         if !is_attached && !deletes {
             continue;
         }
@@ -206,7 +207,8 @@ impl Guests {
                     .with_some("format", desired.leaves.text(&leaf("format")))
                     // Snapshots still need the old volume, which then stays as `unusedN`.
                     .with("delete", u8::from(guest.config.get("parent").is_none()));
-                Step::new(format!("moving {slot} to {storage}"), request).writing(leaf("storage"))
+                let step = Step::new(format!("moving {slot} to {storage}"), request).writing(leaf("storage"));
+                if seed::is_raw(&desired.leaves) { step.intend(seed_storage::DISK_MOVED, "1") } else { step }
             } else {
                 let size = diff.leaf(&leaf("size")).and(desired.leaves.text(&leaf("size")))?;
                 if case.fact(&format!("{GROWN}{slot}")) == Some(size) {
@@ -254,7 +256,11 @@ pub fn remember(case: &Case, live: &Live, facts: &mut Facts) {
 pub fn tidy_export(live: &Live, leaves: &mut Leaves) {
     for disk in live.leaves.slots("disks") {
         let Some(volume) = live.leaves.text(&format!("{disk}.volume")) else { continue };
-        let own = storage_of(volume).is_some() && owner(volume) == live.leaves.number("vmid");
+        let own = live.detail.get::<Guest>().is_some_and(|guest| guest.owns(volume));
+        // A new disk would be raw, which on a file-based storage cannot have snapshots.
+        if let Some(format) = live.leaves.text(&format!("{disk}.format")).filter(|format| own && *format != "raw") {
+            leaves.set(format!("{disk}.format"), format);
+        }
         let sizeless = ["efidisk0", "tpmstate0"].contains(&slot_name(disk))
             || live.leaves.bytes(&format!("{disk}.size")) == Some(0);
         let dropped: &[&str] = match (own, sizeless) {
@@ -266,7 +272,4 @@ pub fn tidy_export(live: &Live, leaves: &mut Leaves) {
             leaves.remove(&format!("{disk}.{key}"));
         }
     }
-    leaves.retain(|path, _| {
-        !["cloud_init.iso_storage", "cloud_init.slot", "cloud_init.storage"].contains(&path.as_str())
-    });
 }

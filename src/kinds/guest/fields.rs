@@ -97,6 +97,7 @@ pub fn volume(wire: &'static str) -> Vec<Field> {
             .wire(wire)
             .bare()
             .kept(),
+        flag("multi_attach", false, "Attach the volume even if another guest has it attached.").role(Role::Setting),
     ]
 }
 

@@ -49,7 +49,7 @@ pub fn schema() -> Schema {
 fn compute() -> Vec<Field> {
     let cpu_flag = Type::pattern(r"[+-][\w.-]+", "a flag such as +aes or -pcid");
     let cpu = vec![
-        text("cputype", "The CPU model.").bare().initial("x86-64-v2-AES"),
+        text("cputype", "The CPU model.").bare().default("kvm64").initial("x86-64-v2-AES"),
         Field::new("flags", Type::set(cpu_flag, ';'), "Features to add or remove."),
         flag("hidden", false, "Hide the hypervisor from the guest."),
         shaped("hv_vendor_id", ("[A-Za-z0-9]{1,12}", "up to 12 letters and digits"), "The Hyper-V vendor ID.")
@@ -333,6 +333,11 @@ fn cloud_init() -> Vec<Field> {
         raw("user_data", "Raw user data, in place of the options above."),
         raw("network_config", "A raw network configuration. By default it comes from `networks`."),
         raw("vendor_data", "Raw vendor data."),
-        Field::new("iso_storage", ID, "Where the ISO with the raw data is kept.").default("local").role(Role::Setting),
+        Field::new(
+            "iso_storage",
+            ID,
+            "Where the ISO goes. By default a shared storage if the disks are on one, or else `local`.",
+        )
+        .role(Role::Setting),
     ]
 }

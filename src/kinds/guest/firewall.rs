@@ -6,7 +6,7 @@ use super::Flavour;
 use super::config::Guest;
 use super::fields::NETWORK;
 use crate::kinds::firewall::ruleset::Ruleset;
-use crate::kinds::firewall::{Owner, names, options, validate};
+use crate::kinds::firewall::{Owner, names, options, validate, weakening};
 use crate::kinds::preflight::Preflight;
 use crate::kinds::{Case, Desired, Diff, Goal, Links, Live, Query, Reader, Step};
 use crate::pve::{JsonExt, Request, Result, route};
@@ -67,6 +67,11 @@ pub fn refine(case: &Case, desired: &Desired, diff: &mut Diff) {
     if !may_filter("networks") && !leaves.slots("networks").any(|nic| may_filter(&format!("{nic}.firewall"))) {
         diff.notes.push("its firewall filters nothing until a NIC states `firewall: true`".to_owned());
     }
+}
+
+/// Adds the protections that the changes of its firewall give up.
+pub fn weigh(diff: &mut Diff) {
+    weakening::weigh((PREFIX, &FIELDS), &diff.leaves.clone(), diff);
 }
 
 pub async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {

@@ -2,12 +2,11 @@
 
 use super::config::{Guest, family};
 use super::diff::stays_up;
-use super::{Flavour, Guests};
+use super::unplug::Unplug;
+use super::{Flavour, Guests, seed};
 use crate::kinds::{Case, Desired, Diff, Impact, LeafChange, Live};
 use crate::model::Value;
 use crate::schema::Effect;
-
-const REPLUGS: &str = "replugs the NIC";
 
 impl Guests {
     pub(super) fn label_impacts(&self, case: &Case, desired: &Desired, live: &Live, guest: &Guest, diff: &mut Diff) {
@@ -21,28 +20,41 @@ impl Guests {
             return;
         }
         let stop = self.must_stop(guest, live, diff);
-        for leaf in diff.leaves.iter_mut().filter(|leaf| leaf.impact == Impact::Live) {
-            if self.replugs(live, guest, leaf) {
-                leaf.remark = Some(REPLUGS);
-                diff.interruption = Some(format!("changing {} unplugs the NIC and plugs it in again", leaf.path));
+        let mut unplugged = Vec::new();
+        for leaf in &mut diff.leaves {
+            if self.takes_back(case, guest, leaf) {
+                continue;
             }
-            if leaf.remark == Some(REPLUGS)
-                || !self.is_live(live, guest, leaf)
-                || stop.as_ref().is_some_and(|(path, _)| *path == leaf.path)
-            {
-                leaf.impact = Impact::Restart;
+            if !self.is_live(live, guest, leaf) || stop.as_ref().is_some_and(|(path, _)| *path == leaf.path) {
+                leaf.impact = leaf.impact.max(Impact::Restart);
+            } else if let Some(unplug) = self.unplugs(live, leaf) {
+                let verb = if leaf.after.is_some() { "changing" } else { "removing" };
+                unplugged.push(format!("{verb} {} {}", leaf.path, unplug.effect()));
             }
         }
-        diff.interruption = stop.map(|(_, why)| why.to_owned()).or(diff.interruption.take());
+        if let Some((_, why)) = stop {
+            diff.interruption = Some(why.to_owned());
+        } else if !unplugged.is_empty() {
+            diff.interruption = Some(unplugged.join("; "));
+        }
     }
 
     /// Whether writing these changes leaves anything for a restart to do.
-    pub(super) fn leaves_pending(&self, diff: &Diff) -> bool {
-        diff.leaves.iter().any(|leaf| leaf.impact == Impact::Restart && leaf.remark != Some(REPLUGS))
+    pub(super) fn leaves_pending(&self, live: &Live, guest: &Guest, diff: &Diff) -> bool {
+        diff.leaves.iter().any(|leaf| match leaf.impact {
+            Impact::Live => false,
+            Impact::Restart => true,
+            // A disk is deleted only once it is out of its slot.
+            Impact::DataLoss => live.leaves.has(&leaf.path) && !self.is_live(live, guest, leaf),
+        })
     }
 
-    pub(super) fn any_replug(&self, diff: &Diff) -> bool {
-        diff.leaves.iter().any(|leaf| leaf.remark == Some(REPLUGS))
+    /// What writing these changes takes from the running guest at once.
+    pub(super) fn unplugged(&self, case: &Case, live: &Live, guest: &Guest, diff: &Diff) -> Vec<Unplug> {
+        let at_once = |leaf: &&LeafChange| {
+            guest.running && self.is_live(live, guest, leaf) && !self.takes_back(case, guest, leaf)
+        };
+        diff.leaves.iter().filter(at_once).filter_map(|leaf| self.unplugs(live, leaf)).collect()
     }
 
     /// The change that Proxmox makes only to a stopped guest, and why.
@@ -71,14 +83,6 @@ impl Guests {
         diff.leaves.iter().filter(|_| guest.running).find_map(|leaf| Some((leaf.path.clone(), reason(leaf)?)))
     }
 
-    fn replugs(&self, live: &Live, guest: &Guest, leaf: &LeafChange) -> bool {
-        let Some((nic, key)) = leaf.path.rsplit_once('.').filter(|(nic, _)| nic.starts_with("networks.")) else {
-            return false;
-        };
-        let keys: &[&str] = self.flavour.pick(&["model", "mac", "queues", "mtu"], &["mac", "name"]);
-        live.leaves.has(nic) && keys.contains(&key) && (self.flavour == Flavour::Container || guest.hotplugs("network"))
-    }
-
     fn is_live(&self, live: &Live, guest: &Guest, leaf: &LeafChange) -> bool {
         let path: Vec<&str> = leaf.path.split('.').collect();
         let comes_or_goes = |map: &str, slot: &str| path.len() == 2 || !live.leaves.has(&format!("{map}.{slot}"));
@@ -88,8 +92,12 @@ impl Guests {
         };
         match (self.flavour, path.as_slice()) {
             (_, ["node"]) => true,
+            (Flavour::Vm, ["cloud_init", "iso_storage"]) => leaf.remark == Some(seed::SAME_DATA),
             (Flavour::Vm, ["networks", _, "ip" | "gw" | "ip6" | "gw6"]) => false,
             (Flavour::Vm, ["networks", slot, ..]) if comes_or_goes("networks", slot) => guest.hotplugs("network"),
+            (Flavour::Vm, ["networks", _, "model" | "mac" | "queues" | "mtu"]) => guest.hotplugs("network"),
+            // Proxmox stores these at once, and uses them only when it plugs the NIC in.
+            (Flavour::Container, ["networks", slot, "mtu" | "trunks"]) => comes_or_goes("networks", slot),
             (Flavour::Vm, ["disks", slot, rest @ ..]) if comes_or_goes("disks", slot) || rest == ["volume"] => {
                 ["scsi", "virtio"].contains(&family(slot)) && guest.hotplugs("disk")
             }

@@ -1,13 +1,16 @@
 //! `vm` and `container`. They differ in their field tables and in a few spellings, and share all else.
 
 mod access;
+mod attach;
 pub(super) mod census;
 mod check;
 mod check_clone;
+mod check_seed;
 mod config;
 mod create;
 mod diff;
 mod disks;
+mod export;
 mod fields;
 mod fields_container;
 mod fields_vm;
@@ -15,29 +18,41 @@ mod firewall;
 mod ha;
 mod impact;
 mod lookup;
+mod macs;
 mod needs;
 mod observe;
 mod omissions;
 mod options;
 mod pending;
 mod place;
+mod protection;
 mod readiness;
 mod seed;
 mod seed_image;
+mod seed_storage;
+mod stale;
 mod steps;
+mod storage;
 mod twin;
+mod unplug;
 mod validate;
 
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
+#[cfg(feature = "pulumi")]
+pub use attach::SOLE_ATTACHMENT;
 use config::Guest;
 pub(super) use lookup::Lookup;
+#[cfg(feature = "pulumi")]
+pub use macs::inheritance;
 
 use super::export::Omission;
 use super::preflight::volid_key;
-use super::{Case, Desired, Diff, Identity, Kind, Links, Live, Needs, Next, Placed, Query, Reader, Search, Seen, Step};
-use crate::model::{Address, Facts, Key, Record, Value};
+use super::{
+    Case, Desired, Diff, INHERITED, Identity, Kind, Links, Live, Needs, Next, Placed, Query, Reader, Search, Seen, Step,
+};
+use crate::model::{Address, Facts, Key, Record};
 use crate::pve::{Cluster, Result};
 use crate::schema::{Format, Leaves, Problem, Schema};
 
@@ -203,6 +218,7 @@ impl Kind for Guests {
             }
         }
         firewall::links(desired, &mut links);
+        attach::link(self.flavour, desired, &mut links);
         links
     }
 
@@ -254,8 +270,10 @@ impl Kind for Guests {
         let mut facts = case.record.map(|record| record.facts.clone()).unwrap_or_default();
         let (Some(live), Some(guest)) = (case.live(), guest_of(case)) else { return facts };
         if case.goal.desired().is_some() {
-            let passing = [OWED_UP, DESTINATION, ha::STOPPING];
-            facts.retain(|name, _| !passing.contains(&name.as_str()) && !name.starts_with(disks::GROWN));
+            let passing = [OWED_UP, DESTINATION, ha::STOPPING, seed_storage::DISK_MOVED];
+            facts.retain(|name, _| !passing.contains(&name.as_str()));
+            facts.retain(|name, _| !name.starts_with(disks::GROWN) && !name.starts_with(INHERITED));
+            self.forget_seen(case, live, guest, &mut facts);
         }
         facts.insert(NODE.to_owned(), guest.node.clone());
         facts.extend(["ipv4", "ipv6"].into_iter().filter_map(|name| Some((name.into(), guest.learned(name)?))));
@@ -265,20 +283,7 @@ impl Kind for Guests {
     }
 
     fn export(&self, live: &Live) -> Leaves {
-        let mut leaves = super::compare::worth_stating(&self.schema, &live.leaves);
-        // A MAC outside Proxmox's own range may be someone's choice, with a DHCP lease resting on it.
-        let is_chosen = |(path, mac): &(&String, &Value)| {
-            path.ends_with(".mac") && mac.as_str().is_some_and(|mac| !mac.to_uppercase().starts_with("BC:24:11"))
-        };
-        leaves.extend(live.leaves.below("networks").filter(is_chosen).map(|(path, mac)| (path.clone(), mac.clone())));
-        disks::tidy_export(live, &mut leaves);
-        ha::tidy_export(&mut leaves);
-        // Unstated, the power state is left alone, and so is the node of a guest that HA moves about.
-        leaves.remove("state");
-        if live.detail.get::<Guest>().is_some_and(|guest| guest.ha.manages) {
-            leaves.remove("node");
-        }
-        leaves
+        self.exported(live)
     }
 
     async fn omissions(&self, reader: &Reader, _: &Key, live: &Live) -> Result<Vec<Omission>> {

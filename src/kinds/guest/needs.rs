@@ -2,6 +2,8 @@
 
 use super::config::{family, storage_of};
 use super::fields::{NETWORK, OPTIONS, POWER};
+use super::seed_image::Resolver;
+use super::seed_storage::Placement;
 use super::{Flavour, Guests, seed, slot_name};
 use crate::kinds::lifecycle::WaitFor;
 use crate::kinds::{Desired, Needs};
@@ -44,8 +46,7 @@ impl Guests {
             needs.on("/", &["Sys.Modify"]);
         }
         if seed::is_raw(leaves) {
-            let storage = format!("/storage/{}", seed::iso_storage(leaves));
-            needs.on(&storage, &["Datastore.Audit", "Datastore.AllocateTemplate", "Datastore.Allocate"]);
+            self.seed_privileges(leaves, needs).await;
         }
         let has_address = leaves.below("networks").any(|(path, _)| ["ip", "ip6"].contains(&slot_name(path)));
         match self.flavour {
@@ -101,6 +102,20 @@ impl Guests {
             Some(Access::Any(privileges)) => needs.any(own, privileges),
             Some(Access::Root) => needs.root_only.push(format!("{}.{path}", desired.address)),
             None => {}
+        }
+    }
+
+    async fn seed_privileges(&self, leaves: &Leaves, needs: &mut Needs<'_>) {
+        let cluster = needs.reader.map(|reader| reader.cluster()).unwrap_or_default();
+        let source = match needs.reader {
+            Some(reader) => self.source(reader, leaves).await.ok().flatten().and_then(Result::ok),
+            None => None,
+        };
+        let inherited = source.as_ref().map(|source| &source.leaves);
+        let storage = format!("/storage/{}", Placement::of_new(&cluster, leaves, inherited).storage());
+        needs.on(&storage, &["Datastore.Audit", "Datastore.AllocateTemplate", "Datastore.Allocate"]);
+        if Resolver::is_needed(leaves, inherited) {
+            needs.on("/nodes", &["Sys.Audit"]);
         }
     }
 

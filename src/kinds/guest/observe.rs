@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::census::Census;
 use super::config::{Config, Guest, static_address};
 use super::ha::{self, Ha};
-use super::{Flavour, Guests, NODE, OWED_UP, disks, seed};
+use super::seed_image::Resolver;
+use super::storage::listed_owners;
+use super::{Flavour, Guests, NODE, OWED_UP, attach, disks, seed};
 use crate::kinds::lifecycle::WaitFor;
 use crate::kinds::permissions::Permissions;
 use crate::kinds::{Detail, Goal, Live, Query, Reader, Seen, Successor};
@@ -66,8 +68,12 @@ impl Guests {
     /// A clone's request depends on its source, so an apply reads that here.
     async fn vacancy(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
         if query.goal.destroys() {
-            return Ok(Seen::Absent(Detail::new(seed::idle(reader, query, None).await?)));
+            return Ok(match seed::idle(reader, query, None).await? {
+                Ok(idle) => Seen::Absent(Detail::new(idle)),
+                Err(unreachable) => unreachable.into(),
+            });
         }
+        attach::confirm(self.flavour, reader, query, None).await?;
         let source = match query.goal.desired().filter(|_| reader.is_applying()) {
             Some(desired) => self.source(reader, &desired.leaves).await?,
             None => None,
@@ -128,6 +134,12 @@ impl Guests {
                 });
             }
         }
+        // Writing a marker, or starting a guest again after a failure, must not wait for any storage.
+        let is_marking = matches!(query.goal, Goal::Mark) && reader.is_applying();
+        let listed_owners = match listed_owners(reader, node, &config).await {
+            Err(unreachable) if !is_marking => return Ok(unreachable.into()),
+            owners => owners.unwrap_or_default(),
+        };
         let mut guest = Guest {
             flavour: self.flavour,
             vmid,
@@ -136,6 +148,8 @@ impl Guests {
             process: status.integer("pid").unwrap_or_default().to_string(),
             ha,
             config,
+            listed_owners,
+            resolver: Resolver::read(reader, query, node).await?,
             replicated: false,
             idle_seeds: Default::default(),
             firewall: Default::default(),
@@ -170,7 +184,11 @@ impl Guests {
         }
         guest.firewall = super::firewall::observe(reader, query, &guest, &mut live).await?;
         live.users.extend(guest.ha.users(reader, vmid).await?);
-        guest.idle_seeds = seed::idle(reader, query, Some(&guest)).await?;
+        guest.idle_seeds = match seed::idle(reader, query, Some(&guest)).await? {
+            Err(unreachable) if !matches!(query.goal, Goal::Mark) => return Ok(unreachable.into()),
+            idle => idle.unwrap_or_default(),
+        };
+        attach::confirm(self.flavour, reader, query, Some(&guest)).await?;
         if matches!(query.goal, Goal::Destroy(Successor::SameKey)) {
             let jobs = reader
                 .once("replication", async { Ok(reader.get("/cluster/replication").await.unwrap_or_default()) })

@@ -220,6 +220,6 @@ impl Guests {
             }
         }
         step.writes = written.paths;
-        Some(super::seed::after_write(guest, changes, step))
+        Some(super::seed::after_write(guest, changes, self.note_in_force(case, guest, changes, step)))
     }
 }

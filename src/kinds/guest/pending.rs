@@ -2,7 +2,7 @@
 
 use super::config::Guest;
 use super::diff::stays_up;
-use super::{Flavour, Guests, disks, ha, is_owed_up, seed};
+use super::{Flavour, Guests, attach, disks, ha, is_owed_up, seed};
 use crate::kinds::lifecycle::WaitFor;
 use crate::kinds::{Case, Desired, Diff, LeafChange, Live};
 use crate::schema::{Leaves, is_within};
@@ -15,10 +15,12 @@ impl Guests {
         disks::guard_moves(&ours, &foreign, diff);
         ours.retain(|leaf| !diff.touches(&leaf.path));
         let mut waiting: Vec<&str> = ours.iter().map(|leaf| leaf.path.as_str()).collect();
+        waiting.extend(self.stale_paths(case, live, guest).into_iter().filter(|path| !is_rewritten(diff, path)));
+        waiting.sort_unstable();
         waiting.dedup_by(|later, earlier| is_within(later, earlier));
         waiting.extend(seed::awaits_restart(case, guest).then_some("cloud_init"));
         let keeps_running = guest.running && stays_up(case, desired);
-        let is_due = || !waiting.is_empty() || !foreign.is_empty() || self.leaves_pending(diff);
+        let is_due = || !waiting.is_empty() || !foreign.is_empty() || self.leaves_pending(live, guest, diff);
         let restarts = keeps_running && case.restart && (is_due() || case.fact(super::RESTART_WANTED).is_some());
         if restarts {
             let what = if waiting.is_empty() {
@@ -46,12 +48,20 @@ impl Guests {
             || diff.touches("state")
             || owed && !guest.running
             || self.must_stop(guest, live, diff).is_some();
+        diff.releases = attach::released(guest, diff, cycles);
         if cycles && keeps_running {
             diff.side_effects.push("state".to_owned());
         }
         if cycles || writes && self.applies_pending_on_write(guest) {
             diff.foreign = foreign;
         }
+    }
+
+    /// Whether a restart would put anything in force.
+    pub(super) fn awaits_restart(&self, case: &Case, live: &Live, guest: &Guest) -> bool {
+        let (ours, foreign) = self.pending(case, live, guest);
+        let is_stale = seed::awaits_restart(case, guest) || !self.stale_paths(case, live, guest).is_empty();
+        is_stale || !ours.is_empty() || !foreign.is_empty()
     }
 
     /// Whether a change merely writes a default out, or leaves one out.
@@ -95,8 +105,11 @@ impl Guests {
         let is_ours = |device: &&str| {
             ours.iter().any(|leaf| leaf.path.split('.').nth(1) == Some(device) || then.text(&leaf.path) == Some(device))
         };
-        let [before, mut after] = [&now, &then]
-            .map(|leaves| leaves.texts("boot.order").into_iter().filter(|device| !is_ours(device)).collect::<Vec<_>>());
+        // A device that was unplugged at once stays in the order until the next start, which changes nothing.
+        let counts =
+            |device: &&str| !is_ours(device) && (options.contains_key(*device) || guest.config.get(device).is_some());
+        let [before, mut after] =
+            [&now, &then].map(|leaves| leaves.texts("boot.order").into_iter().filter(counts).collect::<Vec<_>>());
         // It also appends a CD-ROM whose medium is written.
         let holds_our_medium = |slot: &str| {
             stated(&format!("disks.{slot}.cdrom")) || case.wrote(&format!("disks.{slot}")) || seed::is_in(case, slot)
@@ -111,6 +124,11 @@ impl Guests {
         });
         (ours, foreign)
     }
+}
+
+/// Whether the diff changes `path`, or removes the slot that it is in.
+fn is_rewritten(diff: &Diff, path: &str) -> bool {
+    diff.leaves.iter().any(|leaf| leaf.is_within(path) || is_within(path, &leaf.path))
 }
 
 /// Whether `after` is the chipset `before` with a version, as Proxmox writes it for a VM that becomes Windows.

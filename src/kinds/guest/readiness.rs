@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::config::{Guest, static_address};
+use super::config::{Guest, family, is_usable, static_address};
 use super::{Flavour, Guests};
 use crate::kinds::lifecycle::WaitFor;
 use crate::kinds::{Desired, Reader};
@@ -34,7 +34,10 @@ impl Guests {
         if can_tell && (asks || needs_ipv4 || needs_ipv6) {
             let reply = reader.get(guest.path(self.flavour.pick("/agent/network-get-interfaces", "/interfaces"))).await;
             answered = reply.is_ok();
-            guest.reported = reply.map(|reply| reported_addresses(&reply, leaves)).unwrap_or_default();
+            // A NIC whose change is pending still has its old MAC.
+            let in_force = guest.config.in_force.as_ref().map(|options| self.flatten(options, ""));
+            let hardware = in_force.as_ref().unwrap_or(leaves);
+            guest.reported = reply.map(|reply| reported_addresses(&reply, hardware)).unwrap_or_default();
         }
         let address = fixed.or(guest.reported.first().copied());
         guest.unready = match (condition, address) {
@@ -53,21 +56,64 @@ impl Guests {
     }
 }
 
-/// The usable addresses of the guest's own NICs, in slot order. Its bridges and tunnels come after them.
+/// The usable addresses of the guest's own NICs, in slot order. Its bridges and tunnels have other MACs.
 fn reported_addresses(reply: &Json, leaves: &Leaves) -> Vec<IpAddr> {
     let macs: Vec<&str> = leaves.slots("networks").filter_map(|nic| leaves.text(&format!("{nic}.mac"))).collect();
-    let mut interfaces: Vec<&Json> = reply.get("result").unwrap_or(reply).rows().iter().collect();
-    interfaces.sort_by_key(|row| {
-        let mac = row.text("hardware-address").or(row.text("hwaddr")).unwrap_or_default();
-        macs.iter().position(|own| own.eq_ignore_ascii_case(mac)).unwrap_or(usize::MAX)
-    });
-    let texts = interfaces.into_iter().flat_map(|row| {
+    let has_host_device =
+        leaves.slots("devices").any(|slot| ["devices.hostpci", "devices.usb"].contains(&family(slot)));
+    let rank = |row: &Json| {
+        let mac = row.text("hardware-address").or(row.text("hwaddr"))?;
+        let slot = macs.iter().position(|own| own.eq_ignore_ascii_case(mac));
+        // The MAC of a card that is passed through is in no config.
+        slot.or((has_host_device && is_from_manufacturer(mac)).then_some(macs.len()))
+    };
+    let rows = reply.get("result").unwrap_or(reply).rows().iter();
+    let mut interfaces: Vec<(usize, &Json)> = rows.filter_map(|row| Some((rank(row)?, row))).collect();
+    interfaces.sort_by_key(|(rank, _)| *rank);
+    let texts = interfaces.into_iter().flat_map(|(_, row)| {
         let listed = row.get("ip-addresses").into_iter().flat_map(JsonExt::rows).filter_map(|ip| ip.text("ip-address"));
         listed.chain(row.text("inet")).chain(row.text("inet6"))
     });
-    let usable = |ip: &IpAddr| match ip {
-        IpAddr::V4(ip) => !ip.is_loopback() && !ip.is_link_local(),
-        IpAddr::V6(ip) => !ip.is_loopback() && !ip.is_unicast_link_local(),
-    };
-    texts.filter_map(|text| text.split('/').next()?.parse().ok()).filter(usable).collect()
+    texts.filter_map(|text| text.split('/').next()?.parse().ok()).filter(is_usable).collect()
+}
+
+/// Software that makes a MAC up sets the bit for "locally administered". Tunnels have none, or one of zeros.
+fn is_from_manufacturer(mac: &str) -> bool {
+    let first = mac.split(':').next().and_then(|octet| u8::from_str_radix(octet, 16).ok());
+    first.is_some_and(|octet| octet & 2 == 0) && mac.contains(|digit| !matches!(digit, '0' | ':'))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn addresses(slots: &[&str], interfaces: &[(&str, &str)]) -> Vec<String> {
+        let mut leaves = Leaves::default();
+        slots.iter().for_each(|slot| leaves.set(*slot, true));
+        leaves.set("networks.net0.mac", "BC:24:11:00:00:01");
+        let row = |(mac, ip): &(&str, &str)| json!({ "hardware-address": mac, "ip-addresses": [{ "ip-address": ip }] });
+        let reply = json!({ "result": interfaces.iter().map(row).collect::<Vec<_>>() });
+        reported_addresses(&reply, &leaves).iter().map(ToString::to_string).collect()
+    }
+
+    const DOCKER: (&str, &str) = ("02:42:00:00:00:01", "172.17.0.1");
+    const TUNNEL: (&str, &str) = ("00:00:00:00:00:00", "10.244.0.1");
+    const CARD: (&str, &str) = ("a0:36:9f:00:00:01", "203.0.113.7");
+
+    #[test]
+    fn only_a_usable_address_of_an_own_nic_counts() {
+        let own = |address| addresses(&["networks.net0"], &[DOCKER, TUNNEL, CARD, ("bc:24:11:00:00:01", address)]);
+        assert_eq!(own("198.51.100.9"), ["198.51.100.9"]);
+        assert_eq!(own("2001:db8::9"), ["2001:db8::9"]);
+        for address in ["169.254.7.7", "fe80::1", "0.0.0.0"] {
+            assert!(own(address).is_empty(), "{address}");
+        }
+    }
+
+    #[test]
+    fn a_card_that_is_passed_through_is_an_own_nic() {
+        assert_eq!(addresses(&["devices.hostpci0"], &[DOCKER, TUNNEL, CARD]), ["203.0.113.7"]);
+    }
 }

@@ -6,6 +6,8 @@ use super::census::Census;
 use super::config::{Drive, Guest, IdleSeeds, storage_of};
 use super::options::Written;
 use super::seed_image::Seed;
+use super::seed_storage::{self, Placement};
+use super::storage::Unreachable;
 use super::{Flavour, Guests, guest_of, slot_name};
 use crate::kinds::preflight::contents;
 use crate::kinds::{Case, Desired, Diff, LeafChange, Lock, Query, Reader, Step, file};
@@ -23,7 +25,11 @@ const STALE: &str = "cloud_init_stale";
 /// Fact: Proxmox's drive has yet to be rebuilt from changed options.
 const REGENERATE: &str = "cloud_init_regenerate";
 /// Fact: the slot from which the ISO was taken for a migration.
-pub const SLOT: &str = "cloud_init_slot";
+const SLOT: &str = "cloud_init_slot";
+/// Fact: the name of the ISO that was taken out for a migration.
+const EJECTED: &str = "cloud_init_ejected";
+/// The remark on an ISO that only changes its storage. The guest sees no difference.
+pub const SAME_DATA: &str = "the same cloud-init data";
 pub const RAW: [&str; 3] = ["cloud_init.user_data", "cloud_init.network_config", "cloud_init.vendor_data"];
 pub const PREFIX: &str = "pxctl-seed-";
 
@@ -36,7 +42,7 @@ pub fn is_seed(volume: &str) -> bool {
 }
 
 /// Whether the guest learns of this leaf through cloud-init.
-fn is_first_boot(path: &str) -> bool {
+pub fn is_first_boot(path: &str) -> bool {
     is_within(path, "cloud_init")
         || path.starts_with("networks.") && ["ip", "gw", "ip6", "gw6"].contains(&slot_name(path))
 }
@@ -48,11 +54,19 @@ pub fn is_replaced(stated: &Leaves, drive: &Drive) -> bool {
     other_medium || is_seed(&drive.volume) && stated.keys().any(|path| is_first_boot(path))
 }
 
-pub fn iso_storage(leaves: &Leaves) -> &str {
-    leaves.text("cloud_init.iso_storage").unwrap_or("local")
+/// The name of an ISO, which holds the instance ID.
+pub fn file_name(volid: &str) -> &str {
+    volid.rsplit('/').next().unwrap_or(volid)
 }
 
-fn drive<'a>(guest: &'a Guest) -> Option<Drive<'a>> {
+/// Whether the guest has had another ISO than this one, or none.
+fn is_news(case: &Case, seed: &Seed) -> bool {
+    let present = guest_of(case).and_then(drive);
+    let last = present.as_ref().map(|drive| file_name(&drive.volume)).or(case.fact(EJECTED));
+    last != Some(file_name(&seed.volid))
+}
+
+pub fn drive<'a>(guest: &'a Guest) -> Option<Drive<'a>> {
     let mut drives = guest.config.options.iter().filter_map(|(slot, text)| Drive::parse(slot, text));
     drives.find(|drive| drive.is_cloud_init() || is_seed(&drive.volume))
 }
@@ -127,6 +141,16 @@ pub fn diff(kind: &Guests, case: &Case, desired: &Desired, diff: &mut Diff) {
     let before = diff.leaves.len();
     if is_raw(stated) {
         raw_changes(kind, case, desired, present.as_ref(), diff);
+        if let Some(iso) = present.as_ref().filter(|drive| is_seed(&drive.volume)).and_then(Drive::storage)
+            && diff.leaves.len() == before
+            && !seed_storage::joins_ha(diff)
+        {
+            if Placement::of(case, desired, diff, None).breaks_ha(iso) {
+                diff.notes.push(format!("{}; state a shared `{}`", seed_storage::pinned(iso), seed_storage::PATH));
+            }
+        } else if guest.is_some() {
+            diff.problems.extend(Placement::of(case, desired, diff, None).ha_problem());
+        }
     } else if lacks_drive(case, stated, changed) && (guest.is_some() || !stated.has("clone")) {
         diff.leaves.extend(slot(case, stated).map(|slot| LeafChange::implied("cloud_init.slot", slot)));
         diff.leaves
@@ -150,9 +174,14 @@ pub fn diff(kind: &Guests, case: &Case, desired: &Desired, diff: &mut Diff) {
 }
 
 fn raw_changes(kind: &Guests, case: &Case, desired: &Desired, present: Option<&Drive>, diff: &mut Diff) {
-    let wanted = Seed::of(kind, case, desired, diff).map(|seed| seed.volid);
-    if wanted.is_some() && wanted.as_ref() == present.map(|drive| &drive.volume) {
+    let wanted = Seed::of(kind, case, desired, diff);
+    if wanted.as_ref().zip(present).is_some_and(|(seed, drive)| seed.volid == drive.volume) {
         return;
+    }
+    if let Some(seed) = wanted.filter(|seed| !is_news(case, seed)) {
+        let change = LeafChange::implied(seed_storage::PATH, storage_of(&seed.volid).unwrap_or_default());
+        let before = present.and_then(Drive::storage).map(Value::from);
+        return diff.leaves.push(LeafChange { before, remark: Some(SAME_DATA), ..change });
     }
     let before = diff.leaves.len();
     for path in RAW {
@@ -169,7 +198,7 @@ fn raw_changes(kind: &Guests, case: &Case, desired: &Desired, present: Option<&D
         }
     }
     if diff.leaves.len() == before {
-        let change = LeafChange::implied("cloud_init.iso_storage", iso_storage(&desired.leaves));
+        let change = LeafChange::implied(seed_storage::PATH, Placement::of(case, desired, diff, None).storage());
         diff.leaves.push(LeafChange { remark: Some("a new cloud-init ISO"), ..change });
     }
 }
@@ -200,6 +229,11 @@ pub fn after_write(guest: &Guest, changes: &[&LeafChange], step: Step) -> Step {
     if drive(guest).is_some_and(|drive| drive.is_cloud_init()) { step.intend(REGENERATE, "1") } else { step }
 }
 
+/// Records where the ISO was and which one it was, so that the same data goes back in.
+pub fn after_eject(drive: &Drive, step: Step) -> Step {
+    step.intend(SLOT, drive.slot).intend(EJECTED, file_name(&drive.volume))
+}
+
 pub fn awaits_restart(case: &Case, guest: &Guest) -> bool {
     guest.running && case.fact(STALE) == Some(&guest.process)
 }
@@ -209,11 +243,11 @@ pub fn after_start(step: Step) -> Step {
     step.then_clear(STALE).then_clear(REGENERATE).then_clear(super::RESTART_WANTED)
 }
 
-/// The ISOs that pxctl uploaded and that the guest does not use, each with its fact and node.
+/// The ISOs that pxctl uploaded and that the guest does not use, each with its fact and a node that has it.
 fn unused<'a>(
     record: Option<&'a Record>,
     guest: Option<&Guest>,
-    cluster: &Cluster,
+    cluster: &'a Cluster,
 ) -> Vec<(&'a str, &'a str, &'a str)> {
     let facts = record.into_iter().flat_map(|record| record.facts.keys());
     let seeds = facts
@@ -224,26 +258,52 @@ fn unused<'a>(
             (!local || guest.node == node) && guest.config.volumes().any(|drive| drive.volume == volid)
         })
     };
-    seeds.filter(|(_, node, volid)| !in_use(node, volid) && !cluster.is_offline(node)).collect()
+    // A shared storage can be reached without the node that the ISO was uploaded through.
+    let reach = |(fact, node, volid): (&'a str, &'a str, &'a str)| {
+        let shared = storage_of(volid).filter(|storage| cluster.is_shared(storage));
+        let other = shared.and_then(|name| cluster.online_nodes().find(|node| cluster.storage(node, name).is_some()));
+        let node = if cluster.nodes.get(node) == Some(&true) { node } else { other.unwrap_or(node) };
+        cluster.nodes.contains_key(node).then_some((fact, node, volid))
+    };
+    seeds.filter(|(_, node, volid)| !in_use(node, volid)).filter_map(reach).collect()
 }
 
-pub async fn idle(reader: &Reader, query: &Query<'_>, guest: Option<&Guest>) -> Result<IdleSeeds> {
-    let mut idle = IdleSeeds::default();
-    for (fact, node, volid) in unused(query.record, guest, &reader.cluster()) {
-        let listing = contents(reader, node, storage_of(volid).unwrap_or_default(), "iso").await;
-        if listing.is_ok_and(|files| !files.contains_key(volid)) {
+pub async fn idle(
+    reader: &Reader,
+    query: &Query<'_>,
+    guest: Option<&Guest>,
+) -> Result<std::result::Result<IdleSeeds, Unreachable>> {
+    let (mut idle, cluster) = (IdleSeeds::default(), reader.cluster());
+    for (fact, node, volid) in unused(query.record, guest, &cluster) {
+        if cluster.is_offline(node) {
+            // It can wait for as long as the guest's record remembers it.
+            if guest.is_none() {
+                return Ok(Err(Unreachable(format!("its cloud-init ISO is on node {node}, which is offline"))));
+            }
+            continue;
+        }
+        let storage = storage_of(volid).unwrap_or_default();
+        let listing = contents(reader, node, storage, "iso").await;
+        if listing.as_ref().is_err_and(|error| error.is_undefined_storage(storage)) {
+            // Nothing can be deleted from a storage that the cluster no longer has.
+            idle.shared.push(fact.to_owned());
+        } else if listing.as_ref().is_ok_and(|files| !files.contains_key(volid)) {
             idle.missing.push(fact.to_owned());
         } else if Census::is_used_by_others(reader, query.key.vmid().unwrap_or_default(), node, volid).await? {
             idle.shared.push(fact.to_owned());
+        } else if let Some(unreachable) = listing.err().and_then(|error| Unreachable::of(node, storage, &error)) {
+            return Ok(Err(unreachable));
         }
     }
-    Ok(idle)
+    Ok(Ok(idle))
 }
 
 fn leftover<'a>(case: &Case<'a>) -> Option<(&'a str, &'a str, &'a str)> {
     let idle = guest_of(case).map(|guest| &guest.idle_seeds).or(case.detail());
     let is_shared = |fact: &str| idle.is_some_and(|idle| idle.shared.iter().any(|shared| shared == fact));
-    unused(case.record, guest_of(case), case.cluster).into_iter().find(|(fact, ..)| !is_shared(fact))
+    unused(case.record, guest_of(case), case.cluster)
+        .into_iter()
+        .find(|(fact, node, _)| !is_shared(fact) && !case.cluster.is_offline(node))
 }
 
 /// What is left to do once the data is in place, or the guest is gone.
@@ -266,7 +326,7 @@ impl Guests {
             return None;
         }
         if case.fact(&fact) != Some("whole") || guest.idle_seeds.missing.contains(&fact) {
-            let request = Request::post(route!("/nodes/{}/storage/{}/upload", guest.node, iso_storage(stated)))
+            let request = Request::post(route!("/nodes/{}/storage/{}/upload", guest.node, storage_of(&seed.volid)?))
                 .with("content", "iso");
             let step =
                 Step::new("uploading its cloud-init ISO", request).task(&guest.node, "").lock(Lock::new("seeds", 4));
@@ -276,10 +336,26 @@ impl Guests {
             });
         }
         let params = vec![(slot.to_owned(), format!("{},media=cdrom", seed.volid))];
-        let mut step = self.config_step(guest, "inserting its cloud-init ISO", params, true).then_clear(SLOT);
+        let mut step = self.config_step(guest, "inserting its cloud-init ISO", params, true);
+        step = step.then_clear(SLOT).then_clear(EJECTED).then_clear(seed_storage::DISK_MOVED);
         step.writes = RAW.iter().filter(|path| stated.has(path)).map(ToString::to_string).collect();
-        // The same data on another node is nothing new to the guest.
-        let is_news = RAW.iter().any(|path| diff.touches(path)) || case.fact(SLOT).is_none();
-        Some(Step { patient: true, ..if guest.running && is_news { step.intend(STALE, &guest.process) } else { step } })
+        if guest.running && is_news(case, &seed) {
+            step = step.intend(STALE, &guest.process);
+        }
+        Some(Step { patient: true, ..step })
+    }
+}
+
+/// Leaves Proxmox's drive unstated where a new VM would get it unasked. The data on an ISO cannot be read back.
+pub fn tidy_export(leaves: &mut Leaves) {
+    let (slot, storage) = (leaves.remove("cloud_init.slot"), leaves.remove("cloud_init.storage"));
+    leaves.remove(seed_storage::PATH);
+    let Some((slot, storage)) = slot.zip(storage) else { return };
+    let first_disk = leaves.slots("disks").find_map(|disk| leaves.get(&format!("{disk}.storage")));
+    if first_disk != Some(&storage) || !leaves.keys().any(|path| is_first_boot(path)) {
+        leaves.set("cloud_init.storage", storage);
+    }
+    if slot.as_str() != Some("ide2") {
+        leaves.set("cloud_init.slot", slot);
     }
 }

@@ -9,11 +9,12 @@ use hadris_iso::write::{InputEntry, InputTree, IsoImageWriter};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::seed::{PREFIX, RAW, iso_storage};
-use super::{Guests, guest_of, slot_name};
-use crate::kinds::{Case, Desired, Diff, Payload};
+use super::config::static_address;
+use super::seed::{PREFIX, RAW, file_name, is_raw};
+use super::{Guests, guest_of, seed_storage, slot_name};
+use crate::kinds::{Case, Desired, Diff, Payload, Query, Reader};
 use crate::model::Value;
-use crate::pve::{Content, Error, Meter, Outside, Result, Upload};
+use crate::pve::{Content, Error, JsonExt, Meter, Outside, Result, Upload, route};
 use crate::schema::{Leaves, is_within};
 
 pub struct Seed {
@@ -21,10 +22,46 @@ pub struct Seed {
     files: Vec<(&'static str, String)>,
 }
 
+/// A node's DNS settings. As with Proxmox's own drive, a VM gets them unless it has its own.
+#[derive(Clone, Default)]
+pub struct Resolver {
+    servers: Vec<String>,
+    search: Option<String>,
+}
+
+impl Resolver {
+    /// Empty unless an apply may need them. The plan has refused a VM that cannot do without what the caller may not read.
+    pub async fn read(reader: &Reader, query: &Query<'_>, node: &str) -> Result<Self> {
+        let builds = query.goal.desired().is_some_and(|desired| is_raw(&desired.leaves) && !desired.leaves.has(RAW[1]));
+        if !builds || !reader.is_applying() {
+            return Ok(Self::default());
+        }
+        let read = async {
+            let reply = match reader.get(route!("/nodes/{}/dns", node)).await {
+                Err(error) if error.is_forbidden() => return Ok(Self::default()),
+                reply => reply?,
+            };
+            let text = |key: &str| reply.text(key).map(str::to_owned);
+            Ok(Self {
+                servers: ["dns1", "dns2", "dns3"].into_iter().filter_map(text).collect(),
+                search: text("search"),
+            })
+        };
+        Ok((*reader.once(&format!("DNS of {node}"), read).await?).clone())
+    }
+
+    /// Whether a VM with these leaves, stated over those `present`, would have no DNS server but the node's.
+    pub fn is_needed(stated: &Leaves, present: Option<&Leaves>) -> bool {
+        let any = |test: &dyn Fn(&Leaves) -> bool| test(stated) || present.is_some_and(test);
+        let is_static = |leaves: &Leaves| ["ipv4", "ipv6"].iter().any(|leaf| static_address(leaves, leaf).is_some());
+        !stated.has(RAW[1]) && any(&is_static) && !any(&|leaves| leaves.has("cloud_init.nameservers"))
+    }
+}
+
 impl Seed {
     /// The ISO for the guest as it will be. Nothing while any of its inputs is unknown.
     pub fn of(kind: &Guests, case: &Case, desired: &Desired, diff: &Diff) -> Option<Self> {
-        let (live, stated) = (case.live()?, &desired.leaves);
+        let (live, guest, stated) = (case.live()?, guest_of(case)?, &desired.leaves);
         let mut leaves = live.leaves.clone();
         for change in diff.leaves.iter().filter(|change| kind.option(&change.path).is_some()) {
             match &change.after {
@@ -34,7 +71,7 @@ impl Seed {
             }
         }
         let hostname = leaves.text("name").unwrap_or_default();
-        let network = network_config(&leaves).filter(|_| !stated.has(RAW[1]));
+        let network = |resolver: &Resolver| network_config(&leaves, resolver).filter(|_| !stated.has(RAW[1]));
         // The name must not let anyone guess at the data, so it is made from the slow digests.
         let mut hash = Sha256::new();
         let mut files = Vec::new();
@@ -44,18 +81,20 @@ impl Seed {
                 files.push((file, text?.to_owned()));
             }
         }
-        hash.update(format!("{hostname}\n{network:?}"));
-        let id = format!("{}-{}", guest_of(case)?.vmid, &hex::encode(hash.finalize())[..16]);
+        // A new ID repeats the first boot, so it follows only what is declared, and nothing of the node.
+        hash.update(format!("{hostname}\n{:?}", network(&Resolver::default())));
+        let id = format!("{}-{}", guest.vmid, &hex::encode(hash.finalize())[..16]);
         files.extend((!stated.has(RAW[0])).then(|| ("user-data", "#cloud-config\n".to_owned())));
-        files.extend(network.map(|text| ("network-config", text)));
+        files.extend(network(&guest.resolver).map(|text| ("network-config", text)));
         // JSON is YAML in which no value can be taken for another type.
         files.push(("meta-data", format!("{:#}\n", json!({ "instance-id": id, "local-hostname": hostname }))));
-        Some(Self { volid: format!("{}:iso/{PREFIX}{id}.iso", iso_storage(stated)), files })
+        let name = format!("{PREFIX}{id}.iso");
+        Some(Self { volid: format!("{}:iso/{name}", seed_storage::choose(case, desired, diff, &name)), files })
     }
 }
 
 /// The NICs' addresses as cloud-init's network configuration, version 1. Nothing if there are none.
-fn network_config(leaves: &Leaves) -> Option<String> {
+fn network_config(leaves: &Leaves, node: &Resolver) -> Option<String> {
     let mut entries = Vec::new();
     for nic in leaves.slots("networks") {
         let text = |key: &str| leaves.text(&format!("{nic}.{key}"));
@@ -75,7 +114,11 @@ fn network_config(leaves: &Leaves) -> Option<String> {
             entries.push(json!({ "type": "physical", "name": name, "mac_address": mac, "subnets": subnets }));
         }
     }
-    let (servers, search) = (leaves.texts("cloud_init.nameservers"), leaves.text("cloud_init.search_domain"));
+    let mut servers = leaves.texts("cloud_init.nameservers");
+    if servers.is_empty() {
+        servers.extend(node.servers.iter().map(String::as_str));
+    }
+    let search = leaves.text("cloud_init.search_domain").or(node.search.as_deref());
     if !entries.is_empty() && (!servers.is_empty() || search.is_some()) {
         entries.push(json!({ "type": "nameserver", "address": servers, "search": Vec::from_iter(search) }));
     }
@@ -101,7 +144,7 @@ impl Payload for Seed {
         let mut image = Cursor::new(Vec::new());
         IsoImageWriter::create(&mut image, InputTree::new(PathSeparator::ForwardSlash, entries), options)
             .map_err(|error| Error::other(format!("cannot build the cloud-init ISO: {error}")))?;
-        let name = self.volid.rsplit('/').next().unwrap_or_default().to_owned();
+        let name = file_name(&self.volid).to_owned();
         Ok(Upload { name, content: Content::Memory(image.into_inner().into()), meter })
     }
 }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::config::Guest;
 use super::diff::stays_up;
-use super::{Flavour, Guests, NODE, OWED_UP, guest_of, ha, is_owed_up, seed};
+use super::unplug::Unplug;
+use super::{Flavour, Guests, NODE, OWED_UP, guest_of, ha, is_owed_up, macs, seed, stale};
 use crate::kinds::{Case, Desired, Diff, Goal, LeafChange, Lifecycle, Live, Lock, Marker, Next, Step, Successor};
 use crate::model::Value;
 use crate::pve::{Request, Result};
@@ -24,7 +25,7 @@ impl Guests {
                 }
             }
             (Goal::Mark, Some((live, guest))) => self.mark(case, live, guest),
-            (Goal::Destroy(successor), Some((_, guest))) => Some(destroy(case, guest, successor)),
+            (Goal::Destroy(successor), Some((live, guest))) => Some(destroy(case, live, guest, successor)),
             (Goal::Destroy(_), None) => seed::tidy(case),
             (Goal::Mark, None) => None,
         };
@@ -40,8 +41,8 @@ impl Guests {
         let ordinary: Vec<&LeafChange> = diff.leaves.iter().filter(|leaf| leaf.path != "protection").collect();
         let ends = diff.touches("template") || diff.touches("state") && !stays_up(case, desired);
         let restart = || {
-            let pending = guest.config.in_force.is_some() || seed::awaits_restart(case, guest);
-            let reboot = || ha::steps::reboot(guest, desired.lifecycle.timeout);
+            let pending = self.awaits_restart(case, live, guest);
+            let reboot = || Some(stale::after_start(case, ha::steps::reboot(guest, desired.lifecycle.timeout)?));
             (case.restart && guest.running && (pending || case.fact(super::RESTART_WANTED).is_some()))
                 .then(|| reboot().unwrap_or_else(|| shutdown(case, guest, desired)))
         };
@@ -57,7 +58,11 @@ impl Guests {
             .or_else(|| self.reshape_disk(case, desired, live, guest, diff))
             .or_else(|| {
                 let step = self.configure(case, desired, guest, &ordinary)?;
-                Some(if self.any_replug(diff) { Step { disrupts: true, ..step.intend(OWED_UP, "1") } } else { step })
+                let unplugged = self.unplugged(case, live, guest, diff);
+                // A guest that is taken off a network might never become ready again.
+                let comes_back = unplugged.contains(&Unplug::Replug) && !unplugged.contains(&Unplug::Nic);
+                let step = if comes_back { step.intend(OWED_UP, "1") } else { step };
+                Some(Step { disrupts: !unplugged.is_empty(), ..step })
             })
             .or_else(|| self.insert_seed(case, desired, guest, diff))
             .or_else(|| self.delete_disk(guest, diff))
@@ -69,7 +74,7 @@ impl Guests {
             .or_else(|| only(protection))
             .or_else(|| {
                 let wanted = diff.touches("state") || is_owed_up(case);
-                (!guest.running && wanted && stays_up(case, desired)).then(|| start(guest))
+                (!guest.running && wanted && stays_up(case, desired)).then(|| stale::after_start(case, start(guest)))
             })
             .or_else(|| ha::steps::join(&self.schema, desired, guest, diff))
     }
@@ -93,7 +98,7 @@ impl Guests {
             .find(|drive| drive.is_local_iso(case.cluster) && seed::is_replaced(&desired.leaves, drive))?;
         let params = vec![(drive.slot.to_owned(), "none,media=cdrom".to_owned())];
         let step = self.config_step(guest, format!("emptying {}", drive.slot), params, guest.running);
-        Some(if seed::is_seed(&drive.volume) { step.intend(seed::SLOT, drive.slot) } else { step })
+        Some(if seed::is_seed(&drive.volume) { seed::after_eject(&drive, step) } else { step })
     }
 
     fn migrate(&self, case: &Case, desired: &Desired, live: &Live, guest: &Guest, diff: &Diff) -> Option<Step> {
@@ -183,12 +188,12 @@ fn pool(guest: &Guest, change: &LeafChange) -> Step {
     step.lock(Lock::user_config()).writing("pool")
 }
 
-fn destroy(case: &Case, guest: &Guest, successor: Successor) -> Step {
+fn destroy(case: &Case, live: &Live, guest: &Guest, successor: Successor) -> Step {
     let replacing = successor != Successor::None;
-    let owned = |drive: &super::config::Drive| super::config::owner(&drive.volume) == Some(guest.vmid);
+    let owned = |drive: &super::config::Drive| guest.owns(&drive.volume);
     // A purge would take it out of everyone's backup jobs.
     let keeps_jobs = successor == Successor::SameKey && case.wrote("ha.enabled") && !guest.replicated;
-    let step = if !guest.running && keeps_jobs && guest.ha.is_resource() {
+    let mut step = if !guest.running && keeps_jobs && guest.ha.is_resource() {
         ha::steps::leave(guest)
     } else if !guest.running {
         let request = Request::delete(guest.path("")).with_some("purge", guest.needs_purge(successor).then_some(1));
@@ -204,6 +209,9 @@ fn destroy(case: &Case, guest: &Guest, successor: Successor) -> Step {
     } else {
         power(guest, "stopping", "stop")
     };
+    if let Some(record) = case.record.filter(|_| replacing) {
+        step.intent.extend(macs::inheritance(live, record).into_iter().map(|(name, mac)| (name, Some(mac))));
+    }
     // If the run dies here and the destruction is then called off, the guest is still owed a start.
     Step { disrupts: replacing, ..if guest.running { ha::steps::for_now(guest, step) } else { step } }
 }

@@ -4,12 +4,15 @@
 //! the next create knows it after a kill, and gets a random one as the create's last step. A finished guest is thus
 //! never taken for a half-made one, neither by its own replacement nor by a copy of the project.
 
+use std::collections::BTreeSet;
+
 use prost_types::Struct;
+use tokio::sync::OwnedMutexGuard;
 
 use super::diff::is_replaced;
 use super::sitting::{Call, Sitting};
 use super::{Keepsake, Resource};
-use crate::kinds::{self, Goal, Live, Query};
+use crate::kinds::{self, Desired, Goal, Live, Query};
 use crate::model::{Key, Record, Value, random_id};
 use crate::plan::{self, Action, Consent, Plan, Survey, Values};
 use crate::pulumi::fault::{Fault, Result};
@@ -42,6 +45,22 @@ impl Sitting<'_> {
         let seen = kind.observe(&self.reader, &Query { key: &key, goal: Goal::Mark, record: None }).await?;
         let record = Record { token, facts: kinds::half_made(), ..Record::new(key, resource.address.clone()) };
         Ok(seen.live().filter(|live| has_token(live, &record.token)).map(|_| record))
+    }
+
+    /// Keeps what a guest that is about to be deleted leaves to the one that replaces it.
+    async fn note_inheritance(&self, resource: &Resource, record: &Record) -> Result<()> {
+        if !resource.kind.is_marked() {
+            return Ok(());
+        }
+        let query = Query { key: &record.key, goal: Goal::Mark, record: Some(record) };
+        let facts = match resource.kind.observe(&self.reader, &query).await?.live() {
+            Some(live) if has_token(live, &record.token) => kinds::inheritance(live, record),
+            _ => record.inherited(),
+        };
+        if !facts.is_empty() {
+            self.call.provider.memory().inheritances.insert(resource.urn.clone(), (record.key.clone(), facts));
+        }
+        Ok(())
     }
 
     /// Gives a guest with the provisional token a random one. If that may not have worked, it keeps the one it has.
@@ -95,22 +114,40 @@ async fn turn<'a>(call: &Call<'a>, resource: &Resource, preview: bool) -> Option
     if resource.kind.stage().is_some() && !preview { Some(call.provider.staging.lock().await) } else { None }
 }
 
+/// Waits for the other calls that attach one of the volumes which this resource wants to itself.
+async fn claim_volumes(call: &Call<'_>, resource: &Resource, desired: &Desired) -> Vec<OwnedMutexGuard<()>> {
+    let links = resource.kind.links(desired, &Default::default());
+    let volumes: BTreeSet<Key> =
+        links.provides.into_iter().filter(|key| *key == Key::new(kinds::SOLE_ATTACHMENT, key.id())).collect();
+    let mut claims = Vec::new();
+    for volume in volumes {
+        let turn = call.provider.memory().attaching.entry(volume).or_default().clone();
+        claims.push(turn.lock_owned().await);
+    }
+    claims
+}
+
 pub async fn create(call: &Call<'_>, request: rpc::CreateRequest) -> Result<CreateResponse> {
     let resource = Resource::new(&request.urn, &wire::properties(request.properties.as_ref()))?;
-    let (stack, _, stated) = resource.load(call.provider)?;
+    let (stack, desired, stated) = resource.load(call.provider)?;
     let _turn = turn(call, &resource, request.preview).await;
+    let _claims = claim_volumes(call, &resource, &desired).await;
     let mut sitting = Sitting::open(call, &resource.stack, &resource.urn, resource.kind.is_marked()).await?;
     (sitting.options.foreseen, sitting.options.token) = (request.preview, Some(resource.provisional_token()));
     let replacing = call.provider.memory().replacing.remove(&request.urn);
+    let inheritance = call.provider.memory().inheritances.remove(&request.urn);
     // A preview deletes nothing, so the object that this one replaces is still there.
     if let Some((keepsake, _)) = replacing.filter(|_| request.preview) {
         sitting.admit(&resource, &keepsake)?;
         sitting.allow(Consent::Replace, &resource);
-    } else if let Some(record) = sitting.leftover(&resource, stated).await? {
+    } else if let Some(record) = sitting.leftover(&resource, stated.clone()).await? {
         call.provider
             .log
             .note(&resource.urn, &format!("{} is what an interrupted run was making, and is finished", record.key));
         sitting.add(record)?;
+    } else if let Some((former, facts)) = inheritance {
+        let blank = Record::new(stated.unwrap_or(former), resource.address.clone());
+        sitting.add(Record { token: resource.provisional_token(), facts, ..blank })?;
     }
     let (plan, values) = sitting.plan(&stack).await.map_err(|error| resource.fault(error))?;
     plan.changes.iter().find_map(|change| resource.objection(change)).map_or(Ok(()), Err)?;
@@ -125,11 +162,13 @@ pub async fn update(call: &Call<'_>, request: rpc::UpdateRequest) -> Result<Upda
     let keepsake = Keepsake::required(&wire::properties(request.olds.as_ref()))?;
     let resource = Resource::new(&request.urn, &wire::properties(request.news.as_ref()))?;
     let resource = resource.ignoring(&request.ignore_changes).pinned_by(&keepsake);
-    let (stack, ..) = resource.load(call.provider)?;
+    let (stack, desired, _) = resource.load(call.provider)?;
     let _turn = turn(call, &resource, request.preview).await;
+    let _claims = claim_volumes(call, &resource, &desired).await;
     let mut sitting = Sitting::resume(call, &resource, &keepsake).await?;
     sitting.options.foreseen = request.preview;
     let (plan, values) = sitting.plan_own(&resource, &keepsake, &stack).await?;
+    let releases = !request.preview && plan.changes.iter().any(|change| !change.diff.releases.is_empty());
     let properties = match request.preview {
         true => wire::structure(&keepsake.add_to(resource.outputs(&values.given_value(&resource.address), None).1)),
         false if is_replaced(&plan) => {
@@ -139,6 +178,9 @@ pub async fn update(call: &Call<'_>, request: rpc::UpdateRequest) -> Result<Upda
         }
         false => sitting.carry_out(&resource, (plan, values), request.news, keepsake.pinned).await?.1,
     };
+    if releases {
+        sitting.connection.forget_census();
+    }
     Ok(UpdateResponse { properties: Some(properties), ..UpdateResponse::default() })
 }
 
@@ -155,6 +197,7 @@ pub async fn delete(call: &Call<'_>, request: rpc::DeleteRequest) -> Result<()> 
             Fault::failed(format!("it could not be made anew, so it was not deleted: {}", fault.message()))
         };
         sitting.plan_own(&successor, &keepsake, &stack).await.map_err(refusal)?;
+        sitting.note_inheritance(&resource, &keepsake.record).await?;
     }
     if let Some(pinned) = &keepsake.pinned {
         sitting.mark(&resource, &keepsake.record, |live| live.identity() == *pinned).await?;

@@ -1,9 +1,9 @@
-//! Nodes: their status and certificates.
+//! Nodes: their status, DNS settings and certificates.
 
 use serde_json::{Value, json};
 
-use super::call::{Answer, Call, data, list, merged, sparse};
-use super::router::{Route, get};
+use super::call::{Answer, Call, data, list, merged, nothing, sparse};
+use super::router::{Route, get, put};
 use crate::sandbox::error::Result;
 use crate::sandbox::generate::now;
 use crate::sandbox::http::tls;
@@ -19,6 +19,8 @@ pub fn routes() -> Vec<Route> {
     vec![
         get("/nodes", index),
         get("/nodes/{node}/status", status).needs("/nodes/{node}", "Sys.Audit"),
+        get("/nodes/{node}/dns", dns).needs("/nodes/{node}", "Sys.Audit"),
+        put("/nodes/{node}/dns", set_dns).takes("!search dns1:ip dns2:ip dns3:ip").needs("/nodes/{node}", "Sys.Modify"),
         get("/nodes/{node}/certificates/info", certificates),
     ]
 }
@@ -57,6 +59,21 @@ fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         "cpuinfo": { "cpus": CPUS, "cores": CPUS / 2, "sockets": 1, "model": "Simulated CPU" },
         "memory": { "total": MEMORY, "used": used, "free": MEMORY - used },
     }))
+}
+
+fn dns(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    data(json!(cluster.reach(call.node())?.dns))
+}
+
+/// The servers that are sent replace all of the node's.
+fn set_dns(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let keys = ["dns1", "dns2", "dns3"];
+    let servers = keys.into_iter().zip(keys.into_iter().filter_map(|key| call.get(key)));
+    let dns = servers.chain([("search", call.text("search"))]).map(|(key, value)| (key.to_owned(), value.to_owned()));
+    if let Some(node) = cluster.nodes.get_mut(call.node()) {
+        node.dns = dns.collect();
+    }
+    nothing()
 }
 
 /// All nodes serve one certificate, but each lists its own name in it, as Proxmox's nodes do.

@@ -23,11 +23,19 @@ pub struct Node {
     pub interfaces: Interfaces,
     /// What the next reload puts in force.
     pub staged: Option<Interfaces>,
+    /// `search`, and `dns1` to `dns3`.
+    #[serde(default = "default_dns")]
+    pub dns: Map,
+}
+
+fn default_dns() -> Map {
+    map_of([("search", "sandbox.example"), ("dns1", "192.0.2.53")])
 }
 
 impl Node {
     pub fn new(number: u8) -> Self {
-        let mut node = Self { number, booted: now() - 3600, interfaces: BTreeMap::new(), staged: None };
+        let mut node =
+            Self { number, booted: now() - 3600, interfaces: BTreeMap::new(), staged: None, dns: default_dns() };
         let port = Self::bare_port();
         let bridge = map_of([
             ("type", "bridge"),

@@ -51,7 +51,7 @@ impl Storage {
     }
 
     pub fn is_shared(&self) -> bool {
-        self.get("shared") == "1" || matches!(self.kind(), "nfs" | "cifs" | "cephfs" | "rbd" | "pbs" | "iscsi")
+        self.get("shared") == "1" || matches!(self.kind(), "nfs" | "cifs" | "cephfs" | "drbd" | "rbd" | "pbs" | "iscsi")
     }
 
     pub fn has_files(&self) -> bool {
@@ -79,6 +79,7 @@ impl Storage {
         if !self.has_files() {
             let parsed = match *name.splitn(3, '-').collect::<Vec<_>>() {
                 ["vm" | "base", owner, rest] if is_digits(owner) && !rest.is_empty() => image(owner, name),
+                ["pm", rest] if self.kind() == "drbd" => rest.split_once('_').and_then(|(_, owner)| image(owner, name)),
                 _ => None,
             };
             return parsed.ok_or_else(|| failure!("unable to parse lvm volume name '{name}'"));

@@ -186,7 +186,7 @@ impl Cluster {
                 image_format(&leaf)? != format,
                 "illegal name '{leaf}' - wrong extension for format ('{format}')"
             );
-        } else {
+        } else if wanted.name.is_some() {
             refuse_if!(!leaf.starts_with(&format!("vm-{owner}-")), "illegal name '{leaf}' - should be 'vm-{owner}-*'");
         }
         let path = storage.path_of(&storage.parse(&name)?);
@@ -213,6 +213,9 @@ impl Cluster {
     }
 
     fn free_name(&self, place: &Place, owner: u32, storage: &Storage, format: &str) -> String {
+        if storage.kind() == "drbd" {
+            return format!("pm-{:08x}_{owner}", rand::random::<u32>());
+        }
         let number_of = |leaf: &str| leaf.split_once("-disk-")?.1.split('.').next()?.parse::<usize>().ok();
         let taken: Vec<_> = self.volumes.at(place, Some(owner)).filter_map(|(key, _)| number_of(&key.2)).collect();
         let number = (0..taken.len()).find(|number| !taken.contains(number)).unwrap_or(taken.len());

@@ -28,10 +28,10 @@ fn check<'a>(cluster: &'a Cluster, call: &Call) -> Result<&'a Guest> {
     Ok(guest)
 }
 
-/// Turns the guest's own disks into bases for linked clones.
+/// Turns the guest's disks into bases for linked clones, whoever owns them.
 pub fn make_bases(cluster: &mut Cluster, guest: &mut Guest) -> Result<()> {
     for (key, drive) in guest.config.clone() {
-        if guest.kind.is_drive(&key) && !is_cdrom(&drive) && drives::is_owned(cluster, guest, &drive) {
+        if guest.kind.is_drive(&key) && !is_cdrom(&drive) && drives::stored_volume(&drive).is_some() {
             let base = cluster.make_base(&guest.node, volume_of(&drive))?;
             guest.set(&key, drive.replacen(volume_of(&drive), &base, 1));
         }

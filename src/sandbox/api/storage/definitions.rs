@@ -14,7 +14,7 @@ use crate::sandbox::state::storage::Storage;
 use crate::sandbox::text::{join, split_list};
 
 pub fn routes() -> Vec<Route> {
-    let fixed = "base:volume datastore export:path path:path share thinpool vgname";
+    let fixed = "base:volume datastore export:path path:path resourcegroup share thinpool vgname";
     vec![
         get("/storage", index).takes("type"),
         get("/storage/{storage}", read).needs("/storage/{storage}", "Datastore.Allocate"),

@@ -9,7 +9,7 @@ pub struct Type {
     pub default_content: &'static str,
 }
 
-pub const NAMES: &str = "cephfs|cifs|dir|lvm|lvmthin|nfs|pbs|rbd|zfspool";
+pub const NAMES: &str = "cephfs|cifs|dir|drbd|lvm|lvmthin|nfs|pbs|rbd|zfspool";
 /// Kept apart from the definition, and never read back.
 pub const SECRETS: [&str; 4] = ["encryption-key", "keyring", "master-pubkey", "password"];
 
@@ -39,6 +39,8 @@ impl Type {
             "lvmthin" => ("vgname thinpool", &["bwlimit"], DISKS, DISKS),
             "zfspool" => ("pool", &["blocksize bwlimit mountpoint sparse"], DISKS, DISKS),
             "rbd" => ("", &["bwlimit data-pool keyring krbd monhost namespace pool username"], DISKS, "images"),
+            // LINSTOR's plugin.
+            "drbd" => ("resourcegroup", &[], DISKS, DISKS),
             "pbs" => {
                 let own = "encryption-key fingerprint master-pubkey namespace password port username";
                 ("server datastore", &[BACKUPS, own], "backup,none", "backup")

@@ -1,0 +1,201 @@
+//! Attaching a volume that already exists. Two guests that write to one volume corrupt it.
+
+use super::Flavour;
+use super::census::{Census, markers};
+use super::config::{Drive, Guest, storage_of};
+use super::observe::is_free;
+use super::{disks, slot_name, storage};
+use crate::kinds::preflight::local_volid_key;
+use crate::kinds::{Attaching, Case, Desired, Diff, Holder, Impact, Links, Query, Reader, Seen};
+use crate::model::{Key, Record, Value};
+use crate::pve::{Cluster, Error, Result};
+use crate::schema::Problem;
+
+/// The name space of the link by which a guest says that it has a volume to itself.
+pub const SOLE_ATTACHMENT: &str = "attachment";
+
+/// A volume that the manifest puts in a slot, and that the guest does not have attached yet.
+struct Wanted<'a> {
+    disk: &'a str,
+    volume: Value,
+    multi_attach: bool,
+}
+
+fn is_attached(drive: &Drive) -> bool {
+    !drive.is_cdrom && !drive.is_unused()
+}
+
+/// Containers share a folder of the host as safely as any two processes do.
+fn is_bind_mount(flavour: Flavour, volume: &str) -> bool {
+    flavour == Flavour::Container && volume.starts_with('/') && !volume.starts_with("/dev/")
+}
+
+fn is_multi_attach(desired: &Desired, disk: &str) -> bool {
+    desired.leaves.flag(&format!("{disk}.multi_attach")) == Some(true)
+}
+
+fn wanted<'a>(
+    flavour: Flavour,
+    desired: &'a Desired,
+    record: Option<&Record>,
+    guest: Option<&Guest>,
+) -> Vec<Wanted<'a>> {
+    let has = |volume: &str| {
+        guest.is_some_and(|guest| guest.config.volumes().any(|drive| is_attached(&drive) && drive.volume == volume))
+    };
+    let mut wanted = Vec::new();
+    for disk in desired.leaves.slots("disks") {
+        let path = format!("{disk}.volume");
+        if guest.is_some() && desired.lifecycle.ignores(&path) {
+            continue;
+        }
+        let comes_back = || {
+            let is_empty = |guest: &&Guest| guest.config.get(slot_name(disk)).is_none();
+            let guest = guest.filter(is_empty).filter(|_| !desired.leaves.has(&format!("{disk}.cdrom")))?;
+            Some(Value::from(disks::detached(record, guest, disk)?.volume))
+        };
+        let Some(volume) = desired.leaves.get(&path).cloned().or_else(comes_back) else { continue };
+        if !volume.as_str().is_some_and(|volume| has(volume) || is_bind_mount(flavour, volume)) {
+            wanted.push(Wanted { disk, volume, multi_attach: is_multi_attach(desired, disk) });
+        }
+    }
+    wanted
+}
+
+/// The guests other than `own` that have `volume` in a slot.
+fn holders(census: &Census, cluster: &Cluster, own: Option<u32>, node: &str, volume: &str) -> Vec<u32> {
+    let attachments = census.attachments(cluster, node, volume).filter(|at| at.is_attached() && Some(at.vmid) != own);
+    let mut vmids: Vec<u32> = attachments.map(|attachment| attachment.vmid).collect();
+    vmids.dedup();
+    vmids
+}
+
+/// Of two guests that attach one volume in the same apply, the one that says `multi_attach` comes second.
+pub fn link(flavour: Flavour, desired: &Desired, links: &mut Links) {
+    for Wanted { volume, multi_attach, .. } in wanted(flavour, desired, None, None) {
+        if let Some(volume) = volume.as_str().filter(|_| !volume.marks.is_secret()) {
+            let keys = if multi_attach { &mut links.follows } else { &mut links.provides };
+            keys.push(Key::new(SOLE_ATTACHMENT, volume));
+        }
+    }
+}
+
+/// Lists what the change attaches and who has that now. The plan judges it once it knows what the others let go of.
+pub async fn check(
+    flavour: Flavour,
+    reader: &Reader,
+    case: &Case<'_>,
+    desired: &Desired,
+    node: &str,
+    diff: &mut Diff,
+) -> Result<()> {
+    let (cluster, own) = (case.cluster, case.key.and_then(Key::vmid));
+    for Wanted { disk, volume, multi_attach } in wanted(flavour, desired, case.record, super::guest_of(case)) {
+        let Some(name) = volume.as_str().or(volume.awaits().map(|awaited| &**awaited)) else { continue };
+        let mut attaching = Attaching {
+            path: disk.to_owned(),
+            volume: name.to_owned(),
+            key: local_volid_key(cluster, node, name),
+            multi_attach,
+            holders: Vec::new(),
+        };
+        if volume.is_unknown() {
+            attaching.key = Key::new("awaited", name);
+            // Only a guest's disk has an attribute of this name.
+            if name.ends_with(".volume") && !multi_attach {
+                let problem = Problem::new(disk, format!("`{disk}` would attach {name}, another guest's disk"));
+                diff.problems.push(problem.hint(Attaching::HINT));
+            }
+        } else if !multi_attach {
+            let census = Census::take(reader).await?;
+            let mut vmids = holders(&census, cluster, own, node, name);
+            if vmids.is_empty() {
+                if let Some(Seen::Unavailable { reason, .. }) = census.doubt(cluster, name) {
+                    diff.obstacle = Some(reason);
+                }
+                vmids.extend(hidden_owner(reader, own, node, name).await?);
+            }
+            for vmid in vmids {
+                let stack = markers(reader).await?.remove(&vmid).map(|marker| marker.stack);
+                attaching.holders.push(Holder { key: Key::guest(vmid), stack });
+            }
+        }
+        diff.attaches.push(attaching);
+    }
+    Ok(())
+}
+
+/// The guest that a volume belongs to, if it exists and the caller cannot read it.
+async fn hidden_owner(reader: &Reader, own: Option<u32>, node: &str, volume: &str) -> Result<Option<u32>> {
+    let owner = storage::owner_of(reader, node, volume).await.ok().flatten();
+    match owner.filter(|vmid| *vmid >= 100 && Some(*vmid) != own && !reader.cluster().guests.contains_key(vmid)) {
+        Some(vmid) if !is_free(reader, vmid).await? => Ok(Some(vmid)),
+        _ => Ok(None),
+    }
+}
+
+/// Fails an apply if a volume that is still to be attached has another holder by now.
+pub async fn confirm(flavour: Flavour, reader: &Reader, query: &Query<'_>, guest: Option<&Guest>) -> Result<()> {
+    let Some(desired) = query.goal.desired().filter(|_| reader.is_applying()) else { return Ok(()) };
+    let node = desired.choices.text("node").or(guest.map(|guest| guest.node.as_str())).unwrap_or_default();
+    for Wanted { disk, volume, multi_attach } in wanted(flavour, desired, query.record, guest) {
+        let Some(volume) = volume.as_str().filter(|_| !multi_attach) else { continue };
+        let find = |freshness| async move {
+            let census = Census::current(reader, freshness).await?;
+            Ok(holders(&census, &reader.cluster(), query.key.vmid(), node, volume))
+        };
+        if let Some(vmid) = reader.confirmed(find).await?.first() {
+            return Err(Error::other(format!("`{disk}` would attach a volume that is attached to VMID {vmid}")));
+        }
+    }
+    Ok(())
+}
+
+/// The volumes that the guest has attached now, and will not have once the change is made.
+/// With `stops`, changes that wait for a restart take effect too.
+pub fn released(guest: &Guest, diff: &Diff, stops: bool) -> Vec<String> {
+    let goes = |drive: &Drive| {
+        let disk = format!("disks.{}", drive.slot);
+        let removal = diff.leaf(&disk).filter(|leaf| leaf.after.is_none());
+        let swap = || ["volume", "cdrom"].iter().find_map(|key| diff.leaf(&format!("{disk}.{key}")));
+        let written = guest.config.get(drive.slot).and_then(|text| Drive::parse(drive.slot, text));
+        match removal.or_else(swap) {
+            Some(leaf) if leaf.after.as_ref().and_then(Value::as_str) == Some(&drive.volume) => false,
+            Some(leaf) => stops || !guest.running || leaf.impact == Impact::Live,
+            None => stops && written.is_none_or(|written| written.volume != drive.volume),
+        }
+    };
+    let (going, staying): (Vec<Drive>, Vec<Drive>) = guest.config.volumes().filter(is_attached).partition(goes);
+    let stays = |volume: &str| {
+        staying.iter().any(|drive| drive.volume == volume)
+            || diff.leaves.iter().any(|leaf| leaf.after.as_ref().and_then(Value::as_str) == Some(volume))
+    };
+    going.into_iter().map(|drive| drive.volume).filter(|volume| !stays(volume)).collect()
+}
+
+/// Proxmox turns every disk of a new template into a base image, whoever owns it, and that cannot be undone.
+pub fn check_template(flavour: Flavour, desired: &Desired, case: &Case, diff: &mut Diff) {
+    if desired.leaves.flag("template") != Some(true) || !diff.touches("template") {
+        return;
+    }
+    let guest = super::guest_of(case);
+    let present = case.live().into_iter().flat_map(|live| live.leaves.slots("disks"));
+    let slots: std::collections::BTreeSet<&str> = desired.leaves.slots("disks").chain(present).collect();
+    for disk in slots {
+        let path = format!("{disk}.volume");
+        if diff.leaf(disk).is_some_and(|leaf| leaf.after.is_none()) || diff.touches(&format!("{disk}.cdrom")) {
+            continue;
+        }
+        let changed = diff.leaf(&path).and_then(|leaf| leaf.after.as_ref());
+        let Some(volume) = changed.or_else(|| case.live()?.leaves.get(&path)) else { continue };
+        let message = match volume.as_str() {
+            Some(volume) if guest.is_some_and(|guest| guest.owns(volume)) => continue,
+            Some(volume) if storage_of(volume).is_none() && flavour == Flavour::Vm => continue,
+            Some(volume) if storage_of(volume).is_none() => {
+                format!("`{disk}` is a path on the host, which a container template cannot have")
+            }
+            _ => format!("`{disk}` holds a volume that is not this guest's own, and a template would take it over"),
+        };
+        diff.problems.push(Problem::new("template", message).hint(format!("detach `{disk}` from the template")));
+    }
+}

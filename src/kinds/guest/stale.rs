@@ -1,0 +1,81 @@
+//! Options that a running guest has yet to see.
+//!
+//! Proxmox keeps most of them as pending changes. Some, such as a disk's `serial`, it stores as if they were in force.
+//! So before each write that needs a restart, pxctl records the guest's process and the value that it runs with.
+
+use super::config::Guest;
+use super::{Flavour, Guests, seed};
+use crate::kinds::{Case, Impact, LeafChange, Live, Step};
+use crate::model::{Facts, Value};
+use crate::schema::Leaves;
+
+/// Prefix of the facts `in_force.PATH`. Each value is a process, and the digest of what that process has at `PATH`.
+const IN_FORCE: &str = "in_force.";
+
+impl Guests {
+    /// Cloud-init has its own record, since some of its values cannot be read back.
+    fn is_tracked(&self, path: &str) -> bool {
+        self.option(path).is_some() && !(self.flavour == Flavour::Vm && seed::is_first_boot(path))
+    }
+
+    /// A value may be secret, so only its digest is kept.
+    fn stamp(&self, case: &Case, guest: &Guest, path: &str, value: Option<&Value>) -> String {
+        let default = || self.schema.field(path).and_then(|field| Some(field.ty.read(field.default?)));
+        let value = value.cloned().or_else(default).unwrap_or(Value::NULL);
+        format!("{} {}", guest.process, case.digests.of_value(&value))
+    }
+
+    fn leaves_in_force(&self, guest: &Guest) -> Leaves {
+        self.flatten(guest.config.in_force.as_ref().unwrap_or(&guest.config.options), &guest.config.notes)
+    }
+
+    /// Whether a change merely puts back the value that the running guest has.
+    pub(super) fn takes_back(&self, case: &Case, guest: &Guest, leaf: &LeafChange) -> bool {
+        if !self.is_tracked(&leaf.path) || leaf.after.as_ref().is_some_and(Value::is_unknown) {
+            return false;
+        }
+        let stamp = |value| self.stamp(case, guest, &leaf.path, value);
+        match recorded(case, guest, &leaf.path) {
+            Some(recorded) => recorded == stamp(leaf.after.as_ref()),
+            None if guest.config.in_force.is_none() => false,
+            None => stamp(self.leaves_in_force(guest).get(&leaf.path)) == stamp(leaf.after.as_ref()),
+        }
+    }
+
+    /// Records what the running guest has in place of those of `changes` that need a restart.
+    pub(super) fn note_in_force(&self, case: &Case, guest: &Guest, changes: &[&LeafChange], mut step: Step) -> Step {
+        let in_force = self.leaves_in_force(guest);
+        for LeafChange { path, impact, .. } in changes {
+            if *impact == Impact::Restart && self.is_tracked(path) && recorded(case, guest, path).is_none() {
+                step = step.intend(format!("{IN_FORCE}{path}"), self.stamp(case, guest, path, in_force.get(path)));
+            }
+        }
+        step
+    }
+
+    /// The paths that pxctl has written since the guest's process began, and that only a later one will see.
+    pub(super) fn stale_paths<'a>(&self, case: &Case<'a>, live: &Live, guest: &Guest) -> Vec<&'a str> {
+        let names = case.record.into_iter().flat_map(|record| record.facts.keys());
+        let is_stale = |path: &&str| {
+            recorded(case, guest, path).is_some_and(|it| it != self.stamp(case, guest, path, live.leaves.get(*path)))
+        };
+        names.filter_map(|name| name.strip_prefix(IN_FORCE)).filter(is_stale).collect()
+    }
+
+    pub(super) fn forget_seen(&self, case: &Case, live: &Live, guest: &Guest, facts: &mut Facts) {
+        let stale = self.stale_paths(case, live, guest);
+        facts.retain(|name, _| name.strip_prefix(IN_FORCE).is_none_or(|path| stale.contains(&path)));
+    }
+}
+
+/// A start puts everything in force.
+pub fn after_start(case: &Case, step: Step) -> Step {
+    let names = case.record.into_iter().flat_map(|record| record.facts.keys());
+    names.filter(|name| name.starts_with(IN_FORCE)).fold(step, Step::then_clear)
+}
+
+/// The fact about `path`, if it is about the process that runs now.
+fn recorded<'a>(case: &Case<'a>, guest: &Guest, path: &str) -> Option<&'a str> {
+    let fact = case.fact(&format!("{IN_FORCE}{path}")).filter(|_| guest.running)?;
+    fact.split_once(' ').is_some_and(|(process, _)| process == guest.process).then_some(fact)
+}
