@@ -79,6 +79,16 @@ fn a_nic_that_is_in_the_boot_order_is_unplugged_without_a_restart() {
 }
 
 #[test]
+fn unplugging_takes_no_right_to_power_the_guest() {
+    let lab = Lab::applied(vm(&[DISK, NIC]));
+    lab.admin("POST /access/roles roleid=Cabling privs=VM.Audit,VM.Config.Network,SDN.Use");
+    lab.set_env("PXCTL_TOKEN", &lab.token_with(&[("/", "Cabling")]));
+    lab.edit("vmbr0", "vmbr0, link_down: true");
+    lab.converge_with("--restart 104").disturbs_nothing();
+    assert_eq!(lab.property(104, "net0", "link_down"), "1");
+}
+
+#[test]
 fn a_stopped_guest_is_unplugged_without_consent() {
     for (_, _, manifest) in guests("state: stopped") {
         let lab = Lab::applied(manifest);

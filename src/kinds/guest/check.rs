@@ -90,7 +90,9 @@ impl Checker<'_> {
         if guest.is_none() || case.live().is_some_and(|live| live.marker.as_ref() != case.marker) {
             self.needs("", OPTIONS);
         }
-        if diff.interruption.is_some() || !diff.chores.is_empty() && case.restart {
+        // A hot unplug interrupts the guest without any power call.
+        let stops = diff.touches("template") || diff.side_effects.iter().any(|path| path == "state");
+        if diff.interruption.is_some() && stops || !diff.chores.is_empty() && case.restart {
             self.needs("", POWER);
         }
         let listed =
