@@ -105,7 +105,8 @@ impl<'a> Run<'a> {
     pub fn is_ours(&self, goal: Goal, seen: &Seen) -> bool {
         let cluster = self.engine.reader.cluster();
         let case = Case { record: Some(&self.record).filter(|_| self.stored), ..self.case(goal, seen, &cluster) };
-        seen.live().is_some_and(|live| proven_standing(self.kind, live, &case).is_ours())
+        let is_proven = self.began && self.record.confirmed && !self.kind.is_marked();
+        seen.live().is_some_and(|live| is_proven && self.stored || proven_standing(self.kind, live, &case).is_ours())
     }
 
     fn case<'c>(&'c self, goal: Goal<'c>, seen: &'c Seen, cluster: &'c Cluster) -> Case<'c> {

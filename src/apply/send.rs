@@ -73,6 +73,7 @@ impl Run<'_> {
             }
         };
         self.intend(step, desired);
+        engine.reader.note_write(&self.record.key);
         self.record
             .facts
             .extend(upload.as_ref().and_then(Upload::size).map(|size| (UPLOAD_SIZE.to_owned(), size.to_string())));

@@ -126,8 +126,8 @@ pub trait Kind: Send + Sync {
     /// What would make the cluster refuse this change. Asked only when there is one.
     async fn check(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()>;
 
-    /// Adds the losses and interruptions that only other objects can show. A plan asks this for each change of an
-    /// object that is there, and an apply asks again right before it acts.
+    /// Adds the losses and interruptions that only other objects can show. A plan asks this for each change,
+    /// and an apply asks again right before it acts.
     async fn consequences(&self, _reader: &Reader, _case: &Case<'_>, _diff: &mut Diff) -> Result<()> {
         Ok(())
     }

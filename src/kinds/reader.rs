@@ -1,7 +1,7 @@
 //! Read-only access to the cluster, which is all that a kind gets.
 
 use std::any::Any;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
@@ -9,6 +9,7 @@ use std::time::Instant;
 
 use tokio::sync::OnceCell;
 
+use crate::model::Key;
 use crate::pve::{Client, Cluster, Error, Exchange, Json, JsonExt, Outside, Request, Result, Upid};
 
 type Memo = Arc<OnceCell<Result<Arc<dyn Any + Send + Sync>>>>;
@@ -42,6 +43,8 @@ pub struct Reader {
     /// A plan reads each listing once. An apply changes things, so it reads afresh.
     applying: bool,
     memos: Mutex<HashMap<String, Memo>>,
+    /// The objects that this apply has written to.
+    written: Mutex<HashSet<Key>>,
     pub outside: Outside,
     pub vmid_range: Option<RangeInclusive<u32>>,
 }
@@ -55,6 +58,7 @@ impl Reader {
             listed: tokio::sync::Mutex::new(Instant::now()),
             applying: false,
             memos: Mutex::default(),
+            written: Mutex::default(),
             vmid_range,
         }
     }
@@ -75,6 +79,15 @@ impl Reader {
 
     pub fn is_applying(&self) -> bool {
         self.applying
+    }
+
+    pub fn note_write(&self, key: &Key) {
+        self.written.lock().unwrap_or_else(PoisonError::into_inner).insert(key.clone());
+    }
+
+    /// Whether this apply has itself changed the object, which is then no change since the plan.
+    pub(super) fn has_written(&self, key: &Key) -> bool {
+        self.written.lock().unwrap_or_else(PoisonError::into_inner).contains(key)
     }
 
     /// The user, or the token's full ID.
@@ -111,9 +124,11 @@ impl Reader {
         self.client.envelope(request).await
     }
 
-    /// The address by which the cluster is reached, unless that is by name.
-    pub(super) fn endpoint_address(&self) -> Option<IpAddr> {
-        url::Url::parse(self.client.endpoint()).ok()?.host_str()?.trim_matches(['[', ']']).parse().ok()
+    /// The addresses by which the cluster is reached. There are none if only a proxy can resolve its name.
+    pub(super) async fn endpoint_addresses(&self) -> Vec<IpAddr> {
+        let Ok(url) = url::Url::parse(self.client.endpoint()) else { return Vec::new() };
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        tokio::net::lookup_host((host, 0)).await.into_iter().flatten().map(|address| address.ip()).collect()
     }
 
     /// The address from which this machine reaches the cluster, as far as it can know. No packet is sent.

@@ -48,6 +48,11 @@ impl Record {
         self.facts.contains_key(STAGED)
     }
 
+    /// Whether its object was made by a request that is not known to be in force.
+    pub fn is_only_staged(&self) -> bool {
+        Edit::of(self).is_some_and(|edit| edit.creates() && !edit.deleted)
+    }
+
     /// The facts that last until the commit.
     pub fn staging(&self) -> Facts {
         self.facts.clone().into_iter().filter(|(name, _)| name.starts_with(STAGED)).collect()

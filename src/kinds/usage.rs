@@ -61,7 +61,7 @@ pub(super) async fn interruption(
     Ok(unread(case).map(|doubt| format!("this takes {what} from under whoever has it: {doubt}")))
 }
 
-async fn sees_all_guests(reader: &Reader) -> Result<bool> {
+pub(super) async fn sees_all_guests(reader: &Reader) -> Result<bool> {
     Ok(Permissions::read(reader).await?.allows("/vms/any", "VM.Audit"))
 }
 

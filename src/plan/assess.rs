@@ -168,6 +168,7 @@ async fn replace(context: &Context<'_>, change: &mut Change, case: &Case<'_>) ->
     let creation = Case { seen: &Seen::absent(), record: None, ..*case };
     let differences = std::mem::replace(&mut change.diff, change.kind.diff(&creation)).leaves;
     change.kind.check(context.reader, &creation, &mut change.diff).await?;
+    weigh(change.kind, context.reader, &creation, &mut change.diff).await?;
     change.action = Action::Replace;
     change.diff.leaves = differences.into_iter().map(|leaf| LeafChange { impact: Impact::DataLoss, ..leaf }).collect();
     removal::retire(context, change, record, desired.lifecycle.protect).await

@@ -6,11 +6,10 @@ use super::{Action, Change, Consent, Context, Plan, Waiting};
 use crate::kinds::{self, Case, Casualty, Diff, Kind, Proposal, Reader, Successor};
 use crate::pve::Result;
 
-/// Adds to `diff` what changing or deleting an object that is there would cost. A plan and an apply both ask this.
+/// Adds to `diff` what making, changing or deleting an object would cost. A plan and an apply both ask this.
 pub async fn weigh(kind: &dyn Kind, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-    let Some(live) = case.live() else { return Ok(()) };
     // A guest is never destroyed unasked, whoever made it.
-    if let Some(record) = case.record.filter(|_| case.goal.destroys() && !kind.is_marked()) {
+    if let Some((record, live)) = case.record.zip(case.live()).filter(|_| case.goal.destroys() && !kind.is_marked()) {
         diff.losses.extend(kind.foreign_content(record, live, case.digests).into_iter().map(Casualty::from));
     }
     kind.consequences(reader, case, diff).await

@@ -30,9 +30,11 @@ pub fn proven_standing<'a>(kind: &dyn Kind, live: &'a Live, case: &Case) -> Stan
     let proves = |record: &&Record| match &record.deleting {
         _ if kind.is_marked() => true,
         Some(digest) => *digest == live.content_digest(record),
-        None if record.confirmed => true,
+        // Until a staged creation is committed, anyone can discard it and make their own.
+        None if record.confirmed && !record.is_only_staged() => true,
         None => {
-            record.facts.contains_key(FRESH) && kind.is_as_requested(record, live, case.goal.desired(), case.digests)
+            (record.facts.contains_key(FRESH) || record.is_only_staged())
+                && kind.is_as_requested(record, live, case.goal.desired(), case.digests)
         }
     };
     standing(kind, live, case.record.filter(proves))

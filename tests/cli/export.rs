@@ -42,6 +42,18 @@ fn what_a_guests_block_lacks_is_named_in_both_formats() {
 }
 
 #[test]
+fn a_guests_ha_options_and_what_the_token_cannot_read_are_named() {
+    let lab = Lab::new();
+    lab.create_vm(104, "scsi0=shared:1");
+    lab.admin("POST /cluster/ha/resources sid=vm:104 state=stopped comment=important");
+    let run = lab.run("export vm 104");
+    assert_named(&run, &["ha.comment", "node (HA"]);
+    run.never_says("pool");
+    lab.set_env("PXCTL_TOKEN", &lab.token_with(&[("/vms", "PVEAuditor")]));
+    assert_named(&lab.run("export vm 104"), &["any pool, ha (these credentials cannot read"]);
+}
+
+#[test]
 fn an_import_names_it_too_wherever_the_block_goes() {
     for (file, before) in [("a.yaml", ""), ("a.yaml", "container: {}\n"), ("a.yaml", "{}"), ("a.hcl", "")] {
         let lab = Lab::new();

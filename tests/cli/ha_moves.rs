@@ -89,6 +89,33 @@ fn dropping_the_rule_that_kept_a_container_from_its_preferred_node_needs_consent
     lab.admin("POST /cluster/ha/rules rule=home type=node-affinity resources=ct:210 nodes=pve2");
     lab.edit("affinity: negative", "affinity: negative, disable: true");
     lab.refuses("").says("restart container 210");
+    lab.manifest(keep);
+    lab.refuses("").says("restart container 210").says("--restart ha_rule.it");
+}
+
+#[test]
+fn a_container_that_starts_after_the_plan_is_not_restarted() {
+    let lab = with_guests(9, &[]);
+    lab.power(210, "stop");
+    lab.admin("POST /cluster/ha/resources sid=ct:210 state=stopped");
+    let attributes = "type: node-affinity, guests: [210], nodes: [pve2], comment: '${pool.first.name}'";
+    lab.manifest(rule(attributes) + "pool: { first: {} }");
+    let hold = lab.hold("POST ^/pools$", "before");
+    let apply = lab.start_apply("").until(&hold);
+    lab.admin("PUT /cluster/ha/resources/ct:210 state=started");
+    hold.release();
+    apply.finish().exits(3).says("restart container 210");
+    assert_eq!(lab.dump()["ha"]["rules"], json!({}));
+}
+
+#[test]
+fn a_container_that_the_same_apply_makes_needs_no_consent() {
+    let lab = with_guests(9, &[]);
+    let guest = container(&["ha: true", "disks: { rootfs: { storage: shared, size: 1G } }"]);
+    lab.manifest(guest + &rule("type: node-affinity, guests: [110], nodes: [pve2]"));
+    lab.apply("").succeeds();
+    eventually(|| lab.node(110) == "pve2" && lab.status(110) == "running");
+    lab.assert_settled();
 }
 
 #[test]

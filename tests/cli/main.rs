@@ -53,6 +53,7 @@ mod manual;
 mod model;
 mod modules;
 mod network_interruptions;
+mod network_kills;
 mod networks;
 mod ownership;
 mod passwords;

@@ -171,7 +171,7 @@ fn whatever_a_node_is_managed_through_needs_consent() {
     let cluster_link = json!({ "type": "eth", "method": "static", "cidr": "192.0.2.11/24" });
     let way_out = json!({
         "type": "bridge", "autostart": "1", "bridge_ports": "eno1", "method": "static", "cidr": "198.51.100.2/24",
-        "gateway": "198.51.100.1",
+        "gateway": "198.51.100.1", "bridge_stp": "off", "bridge_fd": "0",
     });
     lab.hook("cluster", json!({ "interfaces": { "pve1": { "eno2": cluster_link, "vmbr0": way_out } } }));
     lab.pxctl("import interface pve1/vmbr0").succeeds();

@@ -99,6 +99,7 @@ fn addresses_in_a_stanza_without_a_method_are_imported_and_survive_an_edit() {
         "type": "bridge", "autostart": "1", "comments": "first\n", "method": "manual", "method6": "manual",
         "cidr": "198.51.100.2/24", "address": "198.51.100.2", "netmask": "24",
         "cidr6": "2001:db8::2/64", "address6": "2001:db8::2", "netmask6": "64",
+        "bridge_stp": "off", "bridge_fd": "0",
     });
     lab.hook("cluster", json!({ "interfaces": { "pve1": { "vmbr1": bridge } } }));
     lab.pxctl("import interface pve1/vmbr1").succeeds();
@@ -108,6 +109,21 @@ fn addresses_in_a_stanza_without_a_method_are_imported_and_survive_an_edit() {
     lab.converge();
     let bridge = running(&lab, "pve1", "vmbr1");
     assert_eq!([&bridge["cidr"], &bridge["cidr6"]], ["198.51.100.2/24", "2001:db8::2/64"]);
+}
+
+#[test]
+fn an_edit_that_would_drop_what_the_api_cannot_write_is_refused_at_plan() {
+    for (column, value, complaint) in
+        [("method6", "auto", "gets its address by `auto`"), ("options6", "post-up ip -6 route add", "`inet6` stanza")]
+    {
+        let lab = Lab::with(NOTHING);
+        let bridge = json!({ "type": "bridge", "method": "manual", "comments": "first\n", column: value });
+        lab.hook("cluster", json!({ "interfaces": { "pve1": { "vmbr1": bridge } } }));
+        lab.pxctl("import interface pve1/vmbr1").succeeds();
+        lab.assert_settled();
+        lab.edit("first", "second");
+        lab.apply("").exits(1).writes_nothing().says(complaint);
+    }
 }
 
 #[test]
@@ -249,7 +265,11 @@ fn a_staged_removal_is_finished_after_a_kill() {
 
 #[test]
 fn what_others_stage_after_a_kill_is_not_taken_for_ours() {
-    for edit in [THEIRS, "PUT /nodes/pve1/network/vmbr1 type=bridge mtu=1400"] {
+    for edit in [
+        THEIRS,
+        "PUT /nodes/pve1/network/vmbr1 type=bridge mtu=1400",
+        "PUT /nodes/pve1/network/vmbr1 type=bridge comments6=theirs",
+    ] {
         let lab = Lab::with(BRIDGE);
         let hold = lab.hold("POST /network$", "after");
         lab.start_apply("").until(&hold).kill();

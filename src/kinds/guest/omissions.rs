@@ -1,10 +1,12 @@
 //! What a guest has that its exported block cannot say.
 
 use super::config::{Drive, Guest, nic_of};
-use super::{Flavour, Guests, firewall, seed};
+use super::{Flavour, Guests, firewall, ha, seed};
 use crate::kinds::export::{Omission, Reason, unknown_options, unknown_properties};
+use crate::kinds::ha::resources;
+use crate::kinds::permissions::Permissions;
 use crate::kinds::{Live, Reader};
-use crate::pve::{JsonExt, Result};
+use crate::pve::{Json, JsonExt, Result};
 use crate::schema::Field;
 
 impl Guests {
@@ -13,9 +15,10 @@ impl Guests {
         let mut omissions = self.left_out_of_config(guest);
         if guest.ha.manages {
             omissions.push(Omission::new("node", Reason::ChosenByHa));
-            if !live.leaves.has("ha") {
-                omissions.push(Omission::new("ha", Reason::Hidden));
-            }
+            omissions.extend(self.left_out_of_ha(reader, live, guest).await?);
+        }
+        if !live.leaves.has("pool") && !Permissions::read(reader).await?.allows("/pool/any", "Pool.Audit") {
+            omissions.push(Omission::new("any pool", Reason::Hidden));
         }
         if self.flavour == Flavour::Container {
             omissions.extend(["ostemplate", "password", "ssh_keys"].map(|it| Omission::new(it, Reason::CreationOnly)));
@@ -36,6 +39,16 @@ impl Guests {
             omissions.extend(unknown.map(|it| Omission::new(format!("firewall.{}", it.name), it.reason)));
         }
         Ok(omissions)
+    }
+
+    async fn left_out_of_ha(&self, reader: &Reader, live: &Live, guest: &Guest) -> Result<Vec<Omission>> {
+        if !live.leaves.has("ha") {
+            return Ok(vec![Omission::new("ha", Reason::Hidden)]);
+        }
+        let resources = resources(reader).await?;
+        let entry = resources.get(&ha::sid(self.flavour, guest.vmid)).unwrap_or(&Json::Null);
+        let unknown = unknown_options(ha::field().children(), entry, &["sid", "state"]);
+        Ok(unknown.into_iter().map(|it| Omission::new(format!("ha.{}", it.name), it.reason)).collect())
     }
 
     fn left_out_of_config(&self, guest: &Guest) -> Vec<Omission> {

@@ -56,14 +56,15 @@ impl Table for Groups {
         nodes::write(case, step);
     }
 
+    async fn consequences(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        foresee(reader, case, diff).await
+    }
+
     async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {
         if case.live().is_none() && matches!(Placement::read(preflight.reader).await?, Placement::Rules) {
             preflight.problems.push(Placement::no_groups(""));
         }
         nodes::check(preflight, diff);
-        let mut moves = Diff { leaves: diff.leaves.clone(), ..Diff::default() };
-        foresee(preflight.reader, case, &mut moves).await?;
-        (preflight.interruption, preflight.notes) = (moves.interruption, moves.notes);
         Ok(())
     }
 }
@@ -72,7 +73,7 @@ async fn foresee(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()
     let reshapes = diff.leaves.iter().any(|leaf| matches!(&*leaf.path, "nodes" | "restricted" | "nofailback"));
     let Some((key, live)) = case.key.zip(case.live()).filter(|_| reshapes) else { return Ok(()) };
     let (members, layout) = (members(reader, key).await?, Layout::read(reader, case.cluster, &[]).await?);
-    let after = Constraint::of(&super::outcome(&live.leaves, diff), members.clone(), case.cluster);
+    let after = Constraint::of(&diff.outcome(&live.leaves), members.clone(), case.cluster);
     layout.with(after).foresee(&layout, &members, diff);
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Where HA will take a guest whose own `ha` changes.
 
 use super::moves::Layout;
-use super::{Placement, group, outcome, rule};
+use super::{Placement, group, rule};
 use crate::kinds::{Case, Diff, Reader};
 use crate::pve::Result;
 
@@ -9,7 +9,7 @@ use crate::pve::Result;
 pub async fn foresee_move(reader: &Reader, case: &Case<'_>, vmid: u32, diff: &mut Diff) -> Result<()> {
     let matters = ["ha.enabled", "ha.group", "ha.failback"].iter().any(|path| diff.touches(path));
     let Some(live) = case.live().filter(|_| matters) else { return Ok(()) };
-    let leaves = outcome(&live.leaves, diff);
+    let leaves = diff.outcome(&live.leaves);
     if leaves.flag("ha.enabled") != Some(true) {
         return Ok(());
     }

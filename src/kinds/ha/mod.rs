@@ -10,10 +10,10 @@ pub(super) use guest::foresee_move;
 pub(super) use rule::rules_naming;
 
 use super::plain::{Plain, Rows};
-use super::{Diff, Kind, Lock, Reader};
+use super::{Kind, Lock, Reader};
 use crate::model::Key;
 use crate::pve::{Request, Result};
-use crate::schema::{Leaves, Problem};
+use crate::schema::Problem;
 
 pub(super) const RESOURCES: &str = "/cluster/ha/resources";
 const GROUPS: &str = "/cluster/ha/groups";
@@ -40,17 +40,6 @@ pub(super) fn lock() -> Lock {
 /// The guests that HA knows, by `vm:104` or `ct:110`.
 pub(super) async fn resources(reader: &Reader) -> Result<Rows> {
     reader.index(Request::get(RESOURCES), "sid").await
-}
-
-fn outcome(live: &Leaves, diff: &Diff) -> Leaves {
-    let mut leaves = live.clone();
-    for leaf in &diff.leaves {
-        match &leaf.after {
-            Some(value) => leaves.set(&leaf.path, value.clone()),
-            None => _ = leaves.remove(&leaf.path),
-        }
-    }
-    leaves
 }
 
 fn vmid_of(sid: &str) -> Option<u32> {

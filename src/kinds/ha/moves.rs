@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{resources, vmid_of};
 use crate::kinds::{Diff, Reader};
+use crate::model::Key;
 use crate::pve::{Cluster, JsonExt, Request, Result, route};
 use crate::schema::Leaves;
 
@@ -78,12 +79,13 @@ pub struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    /// Counts the guests that HA keeps started, and those of `joining` that run without it so far.
+    /// Counts the guests that HA keeps started, and those of `joining` that run without it so far. The plan
+    /// has answered for those that the apply itself has changed.
     pub async fn read(reader: &Reader, cluster: &'a Cluster, joining: &[u32]) -> Result<Self> {
         let resources = resources(reader).await?;
         let entries: BTreeMap<u32, _> = resources.iter().filter_map(|(sid, row)| Some((vmid_of(sid)?, row))).collect();
         let mut running = BTreeMap::new();
-        for vmid in entries.keys().chain(joining) {
+        for vmid in entries.keys().chain(joining).filter(|vmid| !reader.has_written(&Key::guest(**vmid))) {
             let Some(guest) = cluster.guests.get(vmid).filter(|guest| !cluster.is_offline(&guest.node)) else {
                 continue;
             };

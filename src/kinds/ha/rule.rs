@@ -155,15 +155,16 @@ impl Table for Rules {
         params.extend(ty.map(|ty| ("type".to_owned(), ty.to_owned())));
     }
 
-    async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {
-        let placement = Placement::read(preflight.reader).await?;
-        if matches!(placement, Placement::Rules) {
-            let mut moves = Diff { leaves: diff.leaves.clone(), ..Diff::default() };
-            foresee(preflight.reader, case, &mut moves).await?;
-            (preflight.interruption, preflight.notes) = (moves.interruption, moves.notes);
+    async fn consequences(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        match Placement::read(reader).await? {
+            Placement::Rules => foresee(reader, case, diff).await,
+            _ => Ok(()),
         }
+    }
+
+    async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {
         let Some(desired) = case.goal.desired().filter(|_| !diff.is_empty()) else { return Ok(()) };
-        match placement {
+        match Placement::read(preflight.reader).await? {
             Placement::Rules => {
                 check_guests(preflight, case, &desired.leaves).await?;
                 check_avoided_nodes(preflight, &desired.leaves).await?;
@@ -251,7 +252,7 @@ async fn foresee(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()
         return Ok(());
     }
     let old = case.live().map(|live| live.leaves.clone()).unwrap_or_default();
-    let new = Some(super::outcome(&old, diff)).filter(|new| !case.goal.destroys() && is_enabled(new));
+    let new = Some(diff.outcome(&old)).filter(|new| !case.goal.destroys() && is_enabled(new));
     // While a VMID is unknown, the present guests are all there is to go by.
     let members = new.as_ref().map(|new| guests(if new.value("guests").is_unknown() { &old } else { new }));
     let members = members.unwrap_or_default();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::kinds::compare::compare;
 use crate::kinds::stage::{EDIT, Edit, Picture};
-use crate::kinds::{Case, Clerk, Diff, LeafChange, Live, Query, Reader, Seen, Sitting, Step};
+use crate::kinds::{Case, Clerk, Diff, LeafChange, Live, Query, Reader, Seen, Sitting, Step, User};
 use crate::model::{Key, Marks, Record, Stored, Value};
 use crate::pve::{Error, Json, Result};
 use crate::schema::{Leaves, Role, Schema};
@@ -113,13 +113,26 @@ impl Move {
     }
 }
 
-/// What is seen where nothing is staged. An object whose removal awaits its commit is still there, without leaves.
-pub fn vacancy(query: &Query) -> Seen {
+/// What is seen where nothing is staged. An object whose removal awaits its commit is still there, without leaves,
+/// and may have gained `users` since.
+pub async fn vacancy(query: &Query<'_>, users: impl Future<Output = Result<Vec<User>>>) -> Result<Seen> {
     if !query.goal.destroys() || !query.record.is_some_and(Record::is_staged) {
-        return Seen::absent();
+        return Ok(Seen::absent());
     }
     let title = format!("the {}, whose removal is only staged", query.key);
-    Seen::Present(Arc::new(Live { title, ..Live::default() }))
+    Ok(Seen::Present(Arc::new(Live { title, users: users.await?, ..Live::default() })))
+}
+
+/// Whether an object is just what the recorded request would have made. Proxmox fills in the `derived` leaves itself.
+pub fn is_as_requested(schema: &Schema, record: &Record, live: &Live, derived: &[&str]) -> bool {
+    let Some(edit) = Edit::of(record) else { return false };
+    let mut compared = schema.fields().iter().filter(|field| field.role != Role::Setting).map(|field| field.name);
+    let is_requested = |path: &str| match edit.after.get(path) {
+        None if derived.contains(&path) => true,
+        requested => fits(schema, path, requested, live.leaves.get(path)),
+    };
+    // Without leaves nothing is there, and the record only has a commit to finish.
+    live.leaves.is_empty() || !edit.after.is_empty() && compared.all(is_requested)
 }
 
 /// The ordinary comparison, and the commit that is owed.

@@ -19,9 +19,9 @@ use crate::kinds::row::{self, Reset};
 use crate::kinds::stage::Picture;
 use crate::kinds::{
     Case, Desired, Detail, Diff, Identity, Kind, LeafChange, Links, Live, Needs, Next, Query, Reader, Seen, Stage,
-    Step, User,
+    Step, User, usage,
 };
-use crate::model::{Address, Facts, Key, Record, Value};
+use crate::model::{Address, Digests, Facts, Key, Record, Value};
 use crate::pve::{Cluster, Json, Request, Result, route};
 use crate::schema::{Leaves, Problem, Role, Schema};
 
@@ -30,6 +30,8 @@ pub struct Interfaces;
 struct Sight {
     picture: Picture,
     dormant: bool,
+    /// It has options that pxctl never writes.
+    has_other_options: bool,
 }
 
 /// The request for a move. `present` is the interface as it is staged.
@@ -93,6 +95,10 @@ async fn check_desired(preflight: &mut Preflight<'_>, network: &Network, place: 
             let problem = Problem::new(path, format!("node {node} has no interface `{port}`")).hint(hint);
             preflight.problems.push(problem.unless(port_key(node, port)));
         }
+    }
+    if let Some(stanza) = network.interfaces.get(name).and_then(|own| own.endangered_stanza(leaves)) {
+        let message = format!("{name} has lines in an `{stanza}` stanza without an address, which the API would drop");
+        preflight.problems.push(Problem::new("", message).hint("give it an address there, or edit it on the node"));
     }
     for (family, cidr) in [("method", "cidr"), ("method6", "cidr6")].into_iter().filter(|(_, cidr)| !leaves.has(cidr)) {
         if let Some(method) = network.interfaces.get(name).and_then(|own| own.dynamic_method(family)) {
@@ -177,14 +183,17 @@ impl Kind for Interfaces {
                 let (user, path) = (reader.user(), format!("/sdn/zones/localnetwork/{name}"));
                 return Ok(Seen::Blocked(format!("{user} cannot see {}: it lacks SDN.Audit on {path}", query.key)));
             }
-            return Ok(edit::vacancy(query));
+            return edit::vacancy(query, users::guests(reader, name, Some(node))).await;
         };
         if !is_statable(own) {
             let kind = own.leaves.value("type").to_text().unwrap_or_default();
             return Ok(Seen::Blocked(format!("{name} on {node} is of type {kind}, which pxctl does not manage")));
         }
-        let sight =
-            Sight { picture: edit::picture(reader, &own.leaves, query.record), dormant: network.is_dormant(name) };
+        let sight = Sight {
+            picture: edit::picture(reader, &own.leaves, query.record),
+            dormant: network.is_dormant(name),
+            has_other_options: !own.omissions().is_empty(),
+        };
         let users =
             if query.goal.destroys() { users_of(reader, &network, (node, name), own).await? } else { Vec::new() };
         let title = format!("the {} {name} on {node}", own.leaves.text("type").unwrap_or_default());
@@ -219,10 +228,23 @@ impl Kind for Interfaces {
         Ok(())
     }
 
+    async fn consequences(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        if case.live().is_some_and(|live| live.leaves.text("type") == Some("bridge")) {
+            usage::weigh_hidden_guests(reader, case, diff).await?;
+        }
+        Ok(())
+    }
+
+    fn is_as_requested(&self, record: &Record, live: &Live, _: Option<&Desired>, _: &Digests) -> bool {
+        !live.detail.get::<Sight>().is_some_and(|sight| sight.has_other_options)
+            && edit::is_as_requested(&INTERFACE, record, live, &["vlan_id", "vlan_raw_device"])
+    }
+
     async fn needs(&self, Desired { leaves, .. }: &Desired, needs: &mut Needs<'_>) {
         needs.below("/nodes", (leaves, "node"), &["Sys.Audit", "Sys.Modify"]);
         // A listing leaves out the bridges that the caller may not audit, and their ports would seem free.
         needs.on("/sdn/zones/localnetwork", &["SDN.Audit"]);
+        usage::needs(needs);
     }
 
     fn next(&self, case: &Case, diff: &Diff) -> Result<Next> {

@@ -24,7 +24,7 @@ impl Management {
             Err(error) if error.is_forbidden() => None,
             Err(error) => return Err(error),
         };
-        let addresses = listed.into_iter().chain(reader.endpoint_address()).collect();
+        let addresses = listed.into_iter().chain(reader.endpoint_addresses().await).collect();
         let mut management = Self { node: node.to_owned(), addresses, carriers: Vec::new() };
         for (name, leaves) in &in_force.0 {
             let is_leased = network.interfaces.get(name).is_some_and(|own| own.dynamic_method("method").is_some());

@@ -19,8 +19,19 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub const PORTS: [&str; 2] = ["bridge_ports", "slaves"];
 /// What a row says that follows from other options, or from the other interfaces.
 const DERIVED: &[&str] = &[
-    "active", "exists", "priority", "altnames", "families", "method", "method6", "address", "netmask", "address6",
+    "active",
+    "exists",
+    "priority",
+    "altnames",
+    "families",
+    "method",
+    "method6",
+    "address",
+    "netmask",
+    "address6",
     "netmask6",
+    "broadcast",
+    "broadcast6",
 ];
 
 /// Options that no field covers, with the values that Proxmox gives a new interface.
@@ -82,6 +93,18 @@ impl Interface {
         self.row.text(family).filter(|method| !matches!(*method, "static" | "manual"))
     }
 
+    /// The stanza whose hand-written lines an update would drop. Proxmox writes one for each family that has an
+    /// address, or else one for IPv4. `stated` may add addresses.
+    pub fn endangered_stanza(&self, stated: &Leaves) -> Option<&'static str> {
+        let has_address = |path: &str| self.leaves.has(path) || stated.has(path);
+        let has_lines = |column: &str| self.row.get(column).and_then(row::text).is_some_and(|text| !text.is_empty());
+        match (has_address("cidr"), has_address("cidr6")) {
+            (_, false) if has_lines("options6") || has_lines("gateway6") => Some("inet6"),
+            (false, true) if has_lines("options") => Some("inet"),
+            _ => None,
+        }
+    }
+
     /// Whether it is a physical port that has no settings of its own.
     pub fn is_bare_port(&self) -> bool {
         self.leaves.text("type") == Some("eth")
@@ -109,9 +132,13 @@ impl Interface {
     pub fn rest(&self) -> String {
         let is_field = |name: &str| INTERFACE.fields().iter().any(|field| field.wire == name);
         let rest = self.row.as_object().into_iter().flatten();
-        let rest: BTreeMap<_, _> =
-            rest.filter(|(name, _)| !is_field(name) && !DERIVED.contains(&name.as_str())).collect();
-        let text: String = rest.into_iter().map(|(name, json)| format!("{name} {:?}\n", row::text(json))).collect();
+        let rest = rest.filter(|(name, _)| !is_field(name) && !DERIVED.contains(&name.as_str()));
+        let mut rest: BTreeMap<_, _> = rest.map(|(name, json)| (name.as_str(), row::text(json))).collect();
+        // Any write of the file gives every bond this option.
+        if self.leaves.text("type") == Some("bond") {
+            rest.entry("bond_miimon").or_insert(Some("100".to_owned()));
+        }
+        let text: String = rest.into_iter().map(|(name, text)| format!("{name} {text:?}\n")).collect();
         hex::encode(&Sha256::digest(text)[..4])
     }
 }

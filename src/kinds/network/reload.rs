@@ -14,7 +14,7 @@ use super::{INTERFACE, interface, reload_impact};
 use crate::kinds::stage::{Edit, Picture};
 use crate::kinds::{Clerk, Halt, LeafChange, Member, Reader, Sitting, Stage, Step};
 use crate::model::Key;
-use crate::pve::{Error, Request, Result, route};
+use crate::pve::{Error, Json, Request, Result, route};
 use crate::schema::Problem;
 
 /// The pictures from the start of the sitting, by name.
@@ -45,8 +45,15 @@ fn is_explained(was: Option<&Picture>, now: Option<&Interface>, edit: Option<&Ed
         let follows = path == "node" || path == "autostart" && now.leaves.text("type") == Some("eth");
         follows || fits(&INTERFACE, path, was.and_then(|was| was.get(path)), value) || edit.is_some_and(written)
     };
+    // The lines of a stanza go with its address.
+    let drops_stanza = |edit: &Edit| ["cidr", "cidr6"].iter().any(|path| edit.after.get(*path) == Some(&Json::Null));
+    let is_rest_explained = match edit {
+        Some(edit) if edit.creates() || edit.deleted => now.omissions().is_empty(),
+        Some(edit) if drops_stanza(edit) => true,
+        _ => false,
+    };
     let same_rest = was.and_then(|was| was.get(REST)).is_some_and(|rest| *rest == now.rest());
-    (edit.is_some() || same_rest) && INTERFACE.fields().iter().all(|field| explained(field.name))
+    (same_rest || is_rest_explained) && INTERFACE.fields().iter().all(|field| explained(field.name))
 }
 
 /// An interface that someone else has edited since the sitting began.

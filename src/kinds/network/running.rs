@@ -6,8 +6,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::transition::vlans;
-use crate::kinds::Reader;
-use crate::kinds::permissions::Permissions;
+use crate::kinds::{Reader, usage};
 use crate::model::Key;
 use crate::pve::{Json, JsonExt, Request, Result, route};
 use crate::schema::Properties;
@@ -71,7 +70,7 @@ pub async fn nics(reader: &Reader, node: &str, spared: &HashSet<Key>) -> Result<
 /// Says whom `cause` cuts off. Guests that the caller cannot see are unknown, not absent.
 pub async fn cut_off(reader: &Reader, cause: &str, vmids: &BTreeSet<u32>) -> Result<Option<String>> {
     if vmids.is_empty() {
-        let sees_all = Permissions::read(reader).await?.allows("/vms/any", "VM.Audit");
+        let sees_all = usage::sees_all_guests(reader).await?;
         let doubt = format!("{cause} may cut off guests that {} cannot see, for lack of VM.Audit", reader.user());
         return Ok((!sees_all).then_some(doubt));
     }

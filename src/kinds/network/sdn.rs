@@ -18,8 +18,9 @@ use crate::kinds::row::{self, Reset};
 use crate::kinds::stage::Picture;
 use crate::kinds::{
     Case, Desired, Detail, Diff, Identity, Kind, Links, Live, Needs, Next, Query, Reader, Seen, Stage, Step, User,
+    usage,
 };
-use crate::model::{Address, Facts, Key, Record};
+use crate::model::{Address, Digests, Facts, Key, Record};
 use crate::pve::{Cluster, Json, Request, Result, escape};
 use crate::schema::{Leaves, Problem, Schema};
 
@@ -150,7 +151,7 @@ impl Kind for Sdn {
             if !permissions.allows(&path, "SDN.Audit") && !permissions.allows(&path, "SDN.Allocate") {
                 return Ok(Seen::Blocked(format!("{} cannot see {key}: it lacks SDN.Audit on {path}", reader.user())));
             }
-            return Ok(edit::vacancy(query));
+            return edit::vacancy(query, users_of(reader, key)).await;
         };
         if let Some(kind) = leaves.text("type").filter(|kind| !ZONE_TYPES.contains(kind)) {
             return Ok(Seen::Blocked(format!("zone {} is of type {kind}, which pxctl does not manage", key.id())));
@@ -175,10 +176,23 @@ impl Kind for Sdn {
         sdn_check::object(reader, case, diff).await
     }
 
+    async fn consequences(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        if self.0 == Level::Vnet && case.live().is_some_and(|live| !live.leaves.is_empty()) {
+            usage::weigh_hidden_guests(reader, case, diff).await?;
+        }
+        Ok(())
+    }
+
+    fn is_as_requested(&self, record: &Record, live: &Live, _: Option<&Desired>, _: &Digests) -> bool {
+        live.detail.get::<Sight>().is_none_or(|sight| sight.object.omissions.is_empty())
+            && edit::is_as_requested(self.schema(), record, live, &[])
+    }
+
     /// An apply of SDN puts in force what is staged in every zone, and reloads every node.
     async fn needs(&self, _: &Desired, needs: &mut Needs<'_>) {
         needs.on("/sdn", &["SDN.Audit", "SDN.Allocate"]);
         needs.on("/nodes", &["Sys.Audit"]);
+        usage::needs(needs);
     }
 
     fn next(&self, case: &Case, diff: &Diff) -> Result<Next> {

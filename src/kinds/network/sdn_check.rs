@@ -82,7 +82,7 @@ pub fn outcome(staged: Objects, members: &[Member]) -> BTreeMap<Key, Leaves> {
     for member in members {
         let staged = objects.remove(member.key).unwrap_or_default();
         if !member.goes || member.returns {
-            objects.insert(member.key.clone(), member.outcome(staged));
+            objects.insert(member.key.clone(), member.diff.outcome(&staged));
         }
     }
     objects

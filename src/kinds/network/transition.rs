@@ -31,7 +31,7 @@ impl Transition {
         let awaits_users = member.is_some_and(|member| member.goes && !member.returns);
         let after = match member {
             Some(_) if awaits_users => None,
-            Some(member) => Some(member.outcome(staged.unwrap_or_default())),
+            Some(member) => Some(member.diff.outcome(&staged.unwrap_or_default())),
             None => staged,
         };
         let is_replaced = member.is_some_and(|member| member.returns) || edit.is_some_and(|edit| edit.deleted);
@@ -101,19 +101,6 @@ pub fn vlans<'a>(words: impl IntoIterator<Item = &'a str>) -> BTreeSet<u32> {
         Some(first.parse().ok()?..=last.parse::<u32>().ok()?.min(4095))
     };
     words.into_iter().filter_map(range).flatten().collect()
-}
-
-impl Member<'_> {
-    /// `staged` with this member's changes made.
-    pub(super) fn outcome(&self, mut staged: Leaves) -> Leaves {
-        for leaf in &self.diff.leaves {
-            match &leaf.after {
-                Some(value) => staged.set(&leaf.path, value.clone()),
-                None => _ = staged.remove(&leaf.path),
-            }
-        }
-        staged
-    }
 }
 
 impl Edit {
