@@ -105,8 +105,9 @@ impl<'a> Run<'a> {
     pub fn is_ours(&self, goal: Goal, seen: &Seen) -> bool {
         let cluster = self.engine.reader.cluster();
         let case = Case { record: Some(&self.record).filter(|_| self.stored), ..self.case(goal, seen, &cluster) };
-        let is_proven = self.began && self.record.confirmed && !self.kind.is_marked();
-        seen.live().is_some_and(|live| is_proven && self.stored || proven_standing(self.kind, live, &case).is_ours())
+        // What this run has just staged needs no proof. The commit notices any edit by someone else.
+        let has_staged_it = self.began && self.record.confirmed && self.record.is_only_staged();
+        seen.live().is_some_and(|live| has_staged_it || proven_standing(self.kind, live, &case).is_ours())
     }
 
     fn case<'c>(&'c self, goal: Goal<'c>, seen: &'c Seen, cluster: &'c Cluster) -> Case<'c> {

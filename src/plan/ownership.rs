@@ -29,6 +29,8 @@ pub fn standing<'a>(kind: &dyn Kind, live: &'a Live, record: Option<&Record>) ->
 pub fn proven_standing<'a>(kind: &dyn Kind, live: &'a Live, case: &Case) -> Standing<'a> {
     let proves = |record: &&Record| match &record.deleting {
         _ if kind.is_marked() => true,
+        // All that is left of it is a removal that awaits its commit.
+        Some(_) if record.is_staged() && live.leaves.is_empty() => true,
         Some(digest) => *digest == live.content_digest(record),
         // Until a staged creation is committed, anyone can discard it and make their own.
         None if record.confirmed && !record.is_only_staged() => true,

@@ -31,8 +31,8 @@ impl Transition {
         let awaits_users = member.is_some_and(|member| member.goes && !member.returns);
         let after = match member {
             Some(_) if awaits_users => None,
-            Some(member) => Some(member.diff.outcome(&staged.unwrap_or_default())),
-            None => staged,
+            Some(member) if !member.diff.leaves.is_empty() => Some(member.diff.outcome(&staged.unwrap_or_default())),
+            _ => staged,
         };
         let is_replaced = member.is_some_and(|member| member.returns) || edit.is_some_and(|edit| edit.deleted);
         Self { key: key.clone(), schema, before: in_force, after, is_replaced, awaits_users }
