@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::plain::{Plain, Rows, Table};
 use super::preflight::Preflight;
 use super::retention::{self, Retention};
-use super::{Case, Diff, Kind, Lifecycle, Links, Needs, Reader, Step, pool};
+use super::{Case, Diff, Kind, Lifecycle, Links, Needs, Reader, Step, pool, row};
 use crate::model::{Key, Value};
 use crate::pve::{Cluster, Listed, Request, Result};
 use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type, is_blank};
@@ -64,6 +64,32 @@ fn weigh_coverage(cluster: &Cluster, (before, after): (&Leaves, &Leaves), diff: 
     for (vmid, _) in cluster.guests.iter().filter(is_dropped) {
         diff.lose_about(format!("the backups of VMID {vmid} from now on"), Key::guest(*vmid));
     }
+}
+
+/// A guest that leaves a pool or a node may leave the last job that backs it up.
+pub(super) async fn weigh_move(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+    let listed = case.key.and_then(Key::vmid).and_then(|vmid| Some((vmid, case.cluster.guests.get(&vmid)?)));
+    let moves = ["pool", "node"].map(|path| diff.leaf(path).filter(|leaf| !leaf.is_unknown()));
+    let Some((vmid, before)) = listed.filter(|_| moves.iter().any(Option::is_some)) else { return Ok(()) };
+    let [pool, node] = moves.map(|leaf| Some(leaf?.after.as_ref().and_then(Value::as_str).map(str::to_owned)));
+    let after = Listed {
+        pool: pool.unwrap_or_else(|| before.pool.clone()),
+        node: node.flatten().unwrap_or_else(|| before.node.clone()),
+        ..before.clone()
+    };
+    let (schema, mut enabled) = (Jobs::schema(), Vec::new());
+    for job in jobs(reader).await?.values() {
+        let mut leaves = Leaves::default();
+        row::read(&mut leaves, "", schema.fields(), job);
+        if leaves.flag("enabled") != Some(false) {
+            enabled.push(leaves);
+        }
+    }
+    let is_covered = |guest: &Listed| enabled.iter().any(|job| Coverage(job).has(vmid, guest));
+    if is_covered(before) && !is_covered(&after) {
+        diff.lose("its backups from now on, since no backup job selects it there");
+    }
+    Ok(())
 }
 
 /// The job's own, or else that of its storage.

@@ -128,3 +128,15 @@ fn guests_that_the_token_cannot_see_might_be_users() {
     lab.manifest(REST);
     lab.refuses("").says("VM.Audit on /vms").says("--allow-destroy file.a");
 }
+
+#[test]
+fn a_disk_that_its_own_guests_snapshot_has_is_not_deleted() {
+    let lifecycle = "lifecycle: { removed_disks: delete }";
+    let lab = Lab::applied(vm(&["state: stopped", DISK, lifecycle]));
+    lab.admin("POST /nodes/pve1/qemu/104/snapshot snapname=before");
+    lab.manifest(vm(&["state: stopped", lifecycle]));
+    lab.refuses("--allow-destroy 104").says("in use by snapshot before of VMID 104");
+    lab.manifest(vm(&["state: stopped"]));
+    lab.converge();
+    assert_eq!(lab.volumes().len(), 1);
+}

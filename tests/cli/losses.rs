@@ -245,3 +245,19 @@ fn a_grant_or_a_rule_added_since_the_plan_does_not_go_with_its_object() {
         assert!(run.exits(3).says("would be lost too").writes_to(last_step).is_empty(), "{run}");
     }
 }
+
+#[test]
+fn a_guest_leaves_its_last_backup_job_only_by_consent() {
+    for (job, old, new) in [("pool=team", "pool: team", "pool: other"), ("all=1 node=pve1", "node: pve1", "node: pve2")]
+    {
+        let lab = Lab::applied(vm(&["state: stopped", "pool: team"]) + "pool: { team: {}, other: {} }");
+        lab.admin(&format!("POST /cluster/backup id=theirs schedule=daily {job}"));
+        lab.edit(old, new);
+        lab.needs_consent(&["--allow-destroy 104"]).says("no backup job");
+        lab.edit(new, old);
+        lab.converge();
+        lab.admin("POST /cluster/backup id=second schedule=daily vmid=104");
+        lab.edit(old, new);
+        lab.converge();
+    }
+}

@@ -17,6 +17,14 @@ pub fn describe(drive: &Drive) -> Casualty {
     Casualty { detail: Some(format!("{}{size}", drive.slot)), ..drive.volume.clone().into() }
 }
 
+/// Whether a volume is deleted because its disk has left the manifest.
+pub fn is_deleted(query: &Query, volume: &str) -> bool {
+    let Some((desired, record)) = query.goal.desired().zip(query.record) else { return false };
+    let has_left = |slot: &str| !desired.leaves.has(&format!("disks.{slot}"));
+    let mut facts = record.facts.iter().filter(|(_, recorded)| *recorded == volume);
+    desired.lifecycle.delete_removed_disks && facts.any(|(name, _)| name.strip_prefix(VOLUME).is_some_and(has_left))
+}
+
 /// The guest's own volumes that its goal would delete, by destroying, removing, moving or migrating them,
 /// or would rename, as becoming a template does.
 pub fn endangered(query: &Query, cluster: &Cluster, live: &Leaves, guest: &Guest) -> Vec<String> {
@@ -28,10 +36,6 @@ pub fn endangered(query: &Query, cluster: &Cluster, live: &Leaves, guest: &Guest
             stated.text(&path).is_some_and(|text| text != live.text(&path).unwrap_or(absent))
                 && !desired.lifecycle.ignores(&path)
         };
-        let removed = |(name, volume): (&String, &String)| {
-            *volume == drive.volume
-                && name.strip_prefix(VOLUME).is_some_and(|slot| !stated.has(&format!("disks.{slot}")))
-        };
         let nodes = stated.texts("node");
         let migrates = !nodes.is_empty() && !nodes.contains(&guest.node.as_str()) && !guest.ha.places();
         let becomes_template = stated.flag("template") == Some(true) && live.flag("template") != Some(true);
@@ -39,8 +43,7 @@ pub fn endangered(query: &Query, cluster: &Cluster, live: &Leaves, guest: &Guest
             || becomes_template && !drive.is_cdrom && !drive.is_unused()
             || differs("format", "raw")
             || migrates && drive.storage().is_some_and(|name| !cluster.is_shared(name))
-            || desired.lifecycle.delete_removed_disks
-                && query.record.is_some_and(|record| record.facts.iter().any(removed))
+            || is_deleted(query, &drive.volume)
     };
     guest.config.volumes().filter(|drive| guest.may_own(drive) && goes(drive)).map(|drive| drive.volume).collect()
 }

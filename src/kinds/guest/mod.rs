@@ -253,6 +253,10 @@ impl Kind for Guests {
         self.preflight(reader, case, diff).await
     }
 
+    async fn consequences(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        super::backup::weigh_move(reader, case, diff).await
+    }
+
     async fn needs(&self, desired: &Desired, needs: &mut Needs<'_>) {
         self.privileges(desired, needs).await;
     }

@@ -10,7 +10,7 @@ use super::storage::listed_owners;
 use super::{Flavour, Guests, NODE, OWED_UP, attach, disks, seed};
 use crate::kinds::lifecycle::WaitFor;
 use crate::kinds::permissions::Permissions;
-use crate::kinds::{Detail, Goal, Live, Query, Reader, Seen, Successor};
+use crate::kinds::{Detail, Goal, Hold, Live, Query, Reader, Seen, Successor, User};
 use crate::model::{Stored, Value};
 use crate::pve::{Error, Json, JsonExt, Request, Result, route};
 use crate::schema::{Leaves, Properties};
@@ -174,7 +174,11 @@ impl Guests {
         }
         let mut live = self.describe(query, leaves, &guest);
         let endangered = disks::endangered(query, &cluster, &live.leaves, &guest);
-        live.users = Census::all_users(reader, node, &endangered, |user| user.key != *query.key).await?;
+        // Its own snapshots go or move along with it, but keep a single disk from being deleted.
+        let holds = |user: &User| {
+            user.key != *query.key || matches!(user.hold, Hold::Snapshot(_)) && disks::is_deleted(query, user.uses.id())
+        };
+        live.users = Census::all_users(reader, node, &endangered, holds).await?;
         // Reading every guest takes time, and the marker has to be the last thing read before a write.
         if reader.is_applying() && !endangered.is_empty() {
             let again = Config::parse(&pending().await?, vmid);
