@@ -16,6 +16,7 @@ pub struct Settled {
     pub key: Key,
     pub value: Value,
     pub up: bool,
+    pub awaits_restart: bool,
 }
 
 impl Engine<'_> {
@@ -130,7 +131,7 @@ impl Run<'_> {
         record.facts.remove(REPLACING);
         let value = self.change.value(desired, Some(live), &diff);
         let up = live.leaves.text("state") != Some("stopped") || !live.down;
-        Ok((record, Settled { key: self.record.key.clone(), value, up }))
+        Ok((record, Settled { key: self.record.key.clone(), value, up, awaits_restart: diff.awaits_restart }))
     }
 
     /// Someone else has the key. If the manifest left the choice to pxctl it takes another, and otherwise stops.

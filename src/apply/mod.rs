@@ -112,6 +112,8 @@ impl From<state::Error> for Stop {
 pub struct Report {
     pub done: Vec<(Address, Action)>,
     pub stopped: Vec<(Address, Stop)>,
+    /// The guests that run on with changes which take effect at their next start.
+    pub awaiting_restart: BTreeSet<Address>,
     /// Faults in the manifests that showed only once values were known.
     pub diagnostics: crate::model::Diagnostics,
 }

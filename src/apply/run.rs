@@ -83,7 +83,7 @@ impl<'a> Run<'a> {
         let mut doubted = false;
         loop {
             let query = Query { key: &self.record.key, goal, record: Some(&self.record) };
-            match self.kind.observe(&self.engine.reader, &query).await? {
+            match self.kind.observe_concealing(&self.engine.reader, &query).await? {
                 Seen::Unavailable { reason, passing: true } => {
                     self.wait(&format!("a task to end: {reason}"), LOCK_PATIENCE).await?
                 }

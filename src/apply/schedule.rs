@@ -8,6 +8,7 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 
 use super::commit::{Commits, Verdict};
+use super::converge::Settled;
 use super::rollout::Rollout;
 use super::{Engine, Event, Report, Stop};
 use crate::kinds::Desired;
@@ -42,7 +43,7 @@ struct Schedule<'a, 'v> {
 }
 
 enum Ended {
-    Change(usize, Instant, Result<(Option<Key>, Option<Value>), Stop>),
+    Change(usize, Instant, Result<Option<Settled>, Stop>),
     Commit(usize, Vec<Verdict>),
 }
 
@@ -116,7 +117,7 @@ impl Engine<'_> {
         desired: Option<Desired>,
         rollout: Option<&Rollout>,
         staging: &Facts,
-    ) -> Result<(Option<Key>, Option<Value>), Stop> {
+    ) -> Result<Option<Settled>, Stop> {
         let outcome = match (desired, rollout, &change.retired) {
             _ if self.interrupt.is_cancelled() => Err(Stop::Interrupted),
             (Some(desired), Some(rollout), _) => {
@@ -128,7 +129,7 @@ impl Engine<'_> {
         if let Some(rollout) = rollout {
             rollout.end(&change.address, outcome.as_ref().ok().map(|settled| settled.as_ref().is_some_and(|s| s.up)));
         }
-        Ok(outcome?.map_or((change.key.clone(), None), |settled| (Some(settled.key), Some(settled.value))))
+        outcome
     }
 }
 
@@ -136,7 +137,9 @@ impl<'a, 'v> Schedule<'a, 'v> {
     fn new(plan: &'a Plan, order: &'a Order, values: &'a mut Values<'v>) -> Self {
         let pending: Vec<usize> = order.jobs().enumerate().map(|(job, _)| order.before(job).count()).collect();
         let ready = (0..pending.len()).filter(|job| pending[*job] == 0).collect();
-        let (startable, closable, staged, deeds, groups, desired, results, report) = Default::default();
+        let (startable, closable, staged, deeds, groups, desired, results) = Default::default();
+        let awaiting = plan.changes.iter().filter(|change| change.selected && change.diff.awaits_restart);
+        let report = Report { awaiting_restart: awaiting.map(|it| it.address.clone()).collect(), ..Report::default() };
         Self {
             plan,
             order,
@@ -192,8 +195,14 @@ impl<'a, 'v> Schedule<'a, 'v> {
     fn end(&mut self, ended: Ended, engine: &Engine) {
         match ended {
             Ended::Change(index, _, Err(why)) => self.stop(index, why, engine),
-            Ended::Change(index, began, Ok((key, value))) => {
+            Ended::Change(index, began, Ok(settled)) => {
                 let change = &self.plan.changes[index];
+                if settled.as_ref().is_some_and(|settled| settled.awaits_restart) {
+                    self.report.awaiting_restart.insert(change.address.clone());
+                } else {
+                    self.report.awaiting_restart.remove(&change.address);
+                }
+                let (key, value) = settled.map_or((change.key.clone(), None), |it| (Some(it.key), Some(it.value)));
                 match change.staging() {
                     Some(_) => _ = self.staged.insert(index, began),
                     None => self.report_done(index, key.as_ref(), began, engine),

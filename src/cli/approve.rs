@@ -2,7 +2,8 @@
 
 use super::console::Console;
 use super::failure::{Failure, Result};
-use crate::plan::{Action, Change, Consent, Need, Plan, Stack};
+use super::session::Session;
+use crate::plan::{Action, Approval, Change, Consent, Need, Plan, Stack};
 use crate::render::{count, safe, shell_word};
 
 const MOST_LISTED: usize = 10;
@@ -18,7 +19,7 @@ fn refusal(plan: &Plan) -> Failure {
     let missing = || plan.shown().flat_map(Change::missing);
     let failure = match plan.collisions() {
         0 => Failure::refusal(
-            "nothing was changed: the plan loses data or interrupts a guest or a node, and that needs your consent",
+            "nothing was changed: the plan loses data, weakens a protection or interrupts a guest or a node, and that needs your consent",
         ),
         collisions => {
             Failure::refusal(format!("nothing was changed: {} to settle first", count(collisions, "collision")))
@@ -61,16 +62,28 @@ async fn settle_all(console: &Console, plan: &mut Plan, consent: Consent, verb: 
     Ok(granted)
 }
 
+/// Grants every consent of the plan if `code` is its own. An empty code is none, for a pipeline that always passes one.
+pub fn redeem(session: &Session, plan: &mut Plan, code: Option<&str>) -> Result<()> {
+    let Some(code) = code.filter(|code| !code.trim().is_empty()) else { return Ok(()) };
+    let hint = match Approval::of(plan, &session.cluster, &session.console.secrets) {
+        Some(approval) if approval.is(code) => return Ok(plan.grant_all(&session.workspace.stack)?),
+        Some(_) => "it is for another stack or cluster, or for other objects or losses; review this plan",
+        None => "this plan needs no consent, so leave --approve out",
+    };
+    Err(Failure::refusal(format!("nothing was changed: the approval code {} does not fit this plan", safe(code)))
+        .hint(hint))
+}
+
 /// With `yes` nothing is asked, so whatever the flags do not allow is refused.
 pub async fn approve(console: &Console, stack: &Stack, plan: &mut Plan, yes: bool) -> Result<()> {
     let asks = console.is_interactive() && !yes;
     if plan.shown().any(|change| change.action == Action::Conflict) {
         return Err(refusal(plan));
     }
-    if plan.shown().any(|change| change.missing().next().is_some()) {
+    if plan.lacks_consent() {
         let settled = asks
             && settle_collisions(console, plan).await?
-            && settle_all(console, plan, Consent::AllowDestroy, "Lose the data of").await?
+            && settle_all(console, plan, Consent::AllowDestroy, "Accept the losses of").await?
             && settle_all(console, plan, Consent::Restart, "Interrupt").await?;
         if !settled {
             return Err(refusal(plan));

@@ -3,6 +3,7 @@
 use super::args::{Format, HistoryArgs};
 use super::console::Console;
 use super::failure::{Exit, Failure, Outcome};
+use super::sensitive::Sensitive;
 use super::workspace::{Variables, Workspace};
 use crate::model::Key;
 use crate::plan::Id;
@@ -12,6 +13,8 @@ use crate::state::{Deed, Store};
 pub fn history(console: &Console, args: HistoryArgs) -> Outcome {
     let workspace = Workspace::recall(console, &args.place, Variables::Optional)?;
     let mut deeds = Store::read_history(&workspace.state)?;
+    // What was marked since the last apply is still in the state.
+    Sensitive::of(&workspace, console, &workspace.read(console)?).conceal_history(&mut deeds);
     if let Some(id) = &args.id {
         deeds.retain(|deed: &Deed| match id {
             Id::Vmid(vmid) => deed.key == Some(Key::guest(*vmid)),

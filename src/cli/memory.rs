@@ -1,4 +1,6 @@
 //! What one command leaves for the next: the stack last used in this folder, and plans. Neither holds a secret.
+//!
+//! Only `plan`, `apply`, `destroy` and an `import` that takes something say which stack that is.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -6,9 +8,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::args::{Choices, Target, flatten};
+use super::console::say;
 use super::failure::{Failure, Result};
-use super::location::without_password;
+use super::location::{as_url, without_password};
 use crate::plan::{Consent, Id, Options, Outline};
+use crate::render::shell_word;
 
 const LAST: &str = ".pxctl/last.json";
 const FORMAT: u32 = 1;
@@ -41,13 +45,20 @@ pub struct Hashes {
     pub variables: String,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Shown {
     pub selection: Selection,
     pub outline: Outline,
     /// The fingerprint of the cluster's root CA.
     pub cluster: String,
     pub inputs: Option<Hashes>,
+    /// The stack's name, which may come from a variable.
+    pub stack: Option<String>,
+    /// That of the state, if it owned anything. The environment may name another state by now.
+    pub lineage: Option<String>,
+    /// An apply has begun on it and has not finished. Its selectors still hold, and its outline no longer does.
+    #[serde(default)]
+    pub begun: bool,
 }
 
 /// The format of both `.pxctl/last.json` and a saved plan.
@@ -72,6 +83,12 @@ impl Selection {
         self.targets.is_empty() && self.excludes.is_empty()
     }
 
+    /// As a command line would give it.
+    pub fn flags(&self) -> Vec<String> {
+        let lists = [("--target", &self.targets), ("--exclude", &self.excludes), ("--replace", &self.replace)];
+        lists.iter().flat_map(|(flag, ids)| ids.iter().map(move |id| format!("{flag} {}", shell_word(id)))).collect()
+    }
+
     pub fn options(&self, choices: &Choices) -> Options {
         let mut consents = choices.consents();
         consents.0.extend(self.replace.iter().map(|id| (Consent::Replace, id.clone())));
@@ -86,6 +103,25 @@ fn portable(path: &Path) -> PathBuf {
 }
 
 impl Place {
+    /// The place that a command line means when nothing is remembered.
+    fn stated(target: &Target) -> Result<Self> {
+        let usual = ["cluster.yaml", "cluster.hcl"].into_iter().find(|name| Path::new(name).exists());
+        Self { paths: vec![usual.unwrap_or("cluster.yaml").into()], ..Self::default() }.overridden(target)
+    }
+
+    /// As a command line would give it.
+    pub fn flags(&self) -> String {
+        let with = |flag: &str, path: &PathBuf| format!("{flag} {}", shell_word(&path.display()));
+        let mut flags: Vec<String> = self.paths.iter().map(|path| with("-f", path)).collect();
+        flags.extend(self.var_files.iter().map(|path| with("--var-file", path)));
+        flags.extend(self.stack.iter().map(|name| format!("--stack {}", shell_word(name))));
+        flags.extend(self.state.iter().map(|state| with("--state", state)));
+        if self.sandbox {
+            flags.push("--sandbox".to_owned());
+        }
+        flags.join(" ")
+    }
+
     /// This place, with whatever the command line states instead.
     pub fn overridden(mut self, target: &Target) -> Result<Self> {
         for (ours, given) in [(&mut self.paths, &target.files), (&mut self.var_files, &target.var_files)] {
@@ -148,14 +184,31 @@ impl Memory {
             }
             last => last.ok().flatten(),
         };
-        let base = last.as_ref().filter(|_| target.files.is_empty()).map(|last| last.place.clone());
-        let mut place = base.unwrap_or_default().overridden(target)?;
-        if place.paths.is_empty() {
-            let usual = ["cluster.yaml", "cluster.hcl"].into_iter().find(|name| Path::new(name).exists());
-            place.paths.push(usual.unwrap_or("cluster.yaml").into());
+        let stated = Place::stated(target)?;
+        let Some(last) = last else { return Ok(Self::new(stated, None)) };
+        if !target.files.is_empty() {
+            return Ok(if last.place == stated { last } else { Self::new(stated, None) });
         }
-        let plan = last.filter(|last| last.place == place).and_then(|last| last.plan);
-        Ok(Self::new(place, plan))
+        let mixed = last.place.clone().overridden(target)?;
+        if mixed == last.place {
+            say(&format!("Using {}, as last used here.", last.place.flags()));
+            return Ok(last);
+        }
+        // The flags pick another stack or cluster. That is clear enough only if it leaves nothing to be remembered.
+        if mixed == stated || target.sandbox && mixed.paths == stated.paths {
+            return Ok(Self::new(stated, None));
+        }
+        let message =
+            format!("these flags pick another stack or cluster than {}, as last used here", last.place.flags());
+        Err(Failure::refusal(message).hint("pass -f too, with every other flag that this one needs"))
+    }
+
+    /// Makes the stack at `place` use its file again, if that is the one that is remembered.
+    pub fn forget_database(place: &Place) -> Result<()> {
+        let Ok(mut last) = Self::read(Path::new(LAST)) else { return Ok(()) };
+        let database = last.place.state.take_if(|state| as_url(state).is_some());
+        let is_same = last.place == Place { state: None, ..place.clone() };
+        if database.is_some() && is_same { last.leave() } else { Ok(()) }
     }
 
     /// Leaves this for the next command in this folder.

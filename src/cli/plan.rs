@@ -1,5 +1,6 @@
 //! `plan`, `graph` and `validate`.
 
+use super::approve::redeem;
 use super::args::{Drawing, GraphArgs, PlanArgs, PlanFormat, Target};
 use super::console::Console;
 use super::failure::{Exit, Failure, Outcome};
@@ -11,11 +12,7 @@ use crate::plan::{Outline, Records};
 use crate::render::{Picture, count, plan_json, plan_markdown, plan_text};
 
 pub fn validate(console: &Console, target: Target) -> Outcome {
-    let memory = Memory::recall(&target)?;
-    if !target.files.is_empty() {
-        memory.leave()?;
-    }
-    let (stack, survey) = survey(console, &memory.place, &target, Variables::Optional)?;
+    let (stack, survey) = survey(console, &Memory::recall(&target)?.place, &target, Variables::Optional)?;
     if !survey.duplicates.is_empty() {
         return Err(Failure { exit: Exit::Error, diagnostics: survey.duplicates });
     }
@@ -30,24 +27,29 @@ pub fn validate(console: &Console, target: Target) -> Outcome {
 pub async fn plan(console: &Console, args: PlanArgs) -> Outcome {
     // A plan that fails has shown nothing, and a bare `apply --yes` after it may do just that.
     let (place, selection) = (Memory::recall(&args.place)?.place, Selection::new(&args.choices, args.destroy));
-    let mut shown = Shown { selection, outline: Outline::default(), cluster: String::new(), inputs: None };
+    let mut shown = Shown { selection, ..Shown::default() };
     let variables = if args.destroy { Variables::Optional } else { Variables::Required };
     let workspace =
         Workspace::load_and_leave(console, &Memory::new(place.clone(), Some(shown.clone())), &args.place, variables)?;
+    args.out.iter().try_for_each(|path| workspace.refuse_overwriting(path))?;
     let hashes = args.out.as_ref().map(|_| workspace.hashes(&random_id()));
     let snapshot = workspace.read(console)?;
+    (shown.stack, shown.lineage) = (Some(workspace.name.clone()), snapshot.lineage().map(str::to_owned));
     let outcome = with_session(console, &workspace, async |session| {
         let header = workspace.header(&snapshot, &session.cluster)?;
         let (digests, records) = (Digests::new(&header.salt), Records::new(snapshot.records));
         let ledger = Ledger { header: &header, records: &records, digests: &digests };
-        let (plan, _) = session.plan(&ledger, &shown.selection.options(&args.choices), args.destroy).await?;
+        let (mut plan, _) = session.plan(&ledger, &shown.selection.options(&args.choices), args.destroy).await?;
+        let redeemed = redeem(session, &mut plan, args.approve.as_deref());
+        let (approval, heading, secrets) = (session.approval(&plan), session.heading(1), &console.secrets);
         console.print(&match args.format {
-            PlanFormat::Text => plan_text(&plan, &session.heading(1), &console.secrets),
-            PlanFormat::Json => plan_json(&plan, &console.secrets),
-            PlanFormat::Markdown => plan_markdown(&plan, &session.heading(1), &console.secrets),
+            PlanFormat::Text => plan_text(&plan, approval.as_ref(), &heading, secrets),
+            PlanFormat::Json => plan_json(&plan, approval.as_ref(), secrets),
+            PlanFormat::Markdown => plan_markdown(&plan, approval.as_ref(), &heading, secrets),
         });
-        (shown.outline, shown.cluster) = (Outline::of(&plan), session.cluster.clone());
+        (shown.outline, shown.cluster) = (Outline::of(&plan, secrets), session.cluster.clone());
         Memory::new(place.clone(), Some(shown.clone())).leave()?;
+        redeemed?;
         if let Some(path) = &args.out {
             Memory::new(place, Some(Shown { inputs: hashes, ..shown })).write(path)?;
         }

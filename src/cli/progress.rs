@@ -5,6 +5,8 @@ use std::io::IsTerminal;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use anstream::adapter::strip_str;
+use anstream::{AutoStream, ColorChoice};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::console::{Stdout, say};
@@ -39,7 +41,12 @@ impl Progress {
 
     pub fn say(&self, line: &str) {
         let line = self.secrets.scrub(line);
-        self.screen.as_ref().map_or_else(|| say(&line), |screen| screen.suspend(|| say(&line)));
+        let Some(screen) = &self.screen else { return say(&line) };
+        // Not `suspend`, which panics if the terminal closes while it draws.
+        _ = match AutoStream::choice(&std::io::stderr()) {
+            ColorChoice::Never => screen.println(strip_str(&line).to_string()),
+            _ => screen.println(line),
+        };
     }
 }
 

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use super::approve::approve;
+use super::approve::{approve, redeem};
 use super::console::{Console, say};
-use super::failure::{Exit, Failure, Outcome, Result};
+use super::failure::{Exit, Outcome, Result};
+use super::limit;
 use super::memory::{Memory, Selection, Shown};
+use super::sensitive::Sensitive;
 use super::session::{Ledger, Session};
 use crate::apply::{Report, Stop};
 use crate::model::{Digests, Value};
-use crate::plan::{Consent, Options, Plan, Records};
+use crate::plan::{Consent, Options, Outline, Plan, Records};
 use crate::render::{events, output_lines, plan_text, report_line};
 use crate::state::{Output, Snapshot, Store};
 
@@ -20,22 +22,21 @@ pub struct Order {
     pub selection: Selection,
     pub options: Options,
     pub yes: bool,
-    /// The plan that the user has seen, and that the apply may not go beyond.
-    pub limit: Option<Shown>,
+    /// The value of `--approve`.
+    pub approval: Option<String>,
+    /// The plan that was shown or saved before.
+    pub shown: Option<Shown>,
+    /// The apply may not go beyond that plan.
+    pub is_limited: bool,
 }
 
-fn hold_to(limit: &Shown, plan: &Plan, cluster: &str) -> Result<()> {
-    let mut excess = limit.outline.exceeded_by(plan);
-    if limit.cluster != cluster && !limit.cluster.is_empty() {
-        excess = vec!["that plan was for another cluster".to_owned()];
+impl Order {
+    /// What to remember while the apply runs. If it fails, the same command again must not reach further than it did.
+    fn unfinished(&self) -> Option<Shown> {
+        let shown = self.shown.as_ref().filter(|shown| !shown.selection.is_whole() || shown.selection.destroy)?;
+        let selection = Selection { replace: Vec::new(), ..self.selection.clone() };
+        Some(Shown { selection, outline: Outline::default(), inputs: None, begun: true, ..shown.clone() })
     }
-    if excess.is_empty() {
-        return Ok(());
-    }
-    let failure = Failure::refusal("nothing more was changed: this goes beyond the plan that was shown");
-    Err(failure
-        .hints(excess.into_iter().take(10))
-        .hint("run `pxctl plan` again and look at it, or name the manifests with -f"))
 }
 
 pub async fn run(session: &mut Session<'_>, order: Order) -> Outcome {
@@ -54,9 +55,10 @@ pub async fn while_locked<T>(store: &Store, work: impl Future<Output = Result<T>
 
 fn show(session: &Session, plan: &Plan, round: usize, yes: bool) {
     let (console, secrets) = (session.console, &session.console.secrets);
-    let text = || plan_text(plan, &session.heading(round), secrets);
+    let approval = session.approval(plan);
+    let text = || plan_text(plan, approval.as_ref(), &session.heading(round), secrets);
     let Some(stdout) = console.events() else { return console.print(&text()) };
-    stdout.print(&events::plan(plan, round, secrets));
+    stdout.print(&events::plan(plan, approval.as_ref(), round, secrets));
     // Whoever is asked has to see what about.
     if console.is_interactive() && !yes {
         say(&text());
@@ -66,6 +68,7 @@ fn show(session: &Session, plan: &Plan, round: usize, yes: bool) {
 async fn rounds(session: &mut Session<'_>, mut order: Order, store: &Store, mut snapshot: Snapshot) -> Outcome {
     let (console, workspace) = (session.console, session.workspace);
     let header = workspace.header(&snapshot, &session.cluster)?;
+    order.shown.iter().try_for_each(|shown| limit::refuse_other_stack(session, shown, &snapshot))?;
     let digests = Digests::new(&header.salt);
     session.engine(store, &header, &digests).recover(&snapshot.unfinished).await?;
     // Another run may have changed the cluster between the listing and the lock.
@@ -75,14 +78,17 @@ async fn rounds(session: &mut Session<'_>, mut order: Order, store: &Store, mut 
         let records = Records::new(std::mem::take(&mut snapshot.records));
         let ledger = Ledger { header: &header, records: &records, digests: &digests };
         let (mut plan, mut values) = session.plan(&ledger, &order.options, order.selection.destroy).await?;
+        // A code is for one plan. What a later round needs has not been reviewed.
+        let redeemed = redeem(session, &mut plan, order.approval.take().as_deref());
         if round == 1 || plan.has_work() || plan.collisions() > 0 {
             show(session, &plan, round, order.yes);
         }
-        if let Some(limit) = order.limit.as_ref().filter(|_| plan.collisions() == 0 || !order.yes) {
-            hold_to(limit, &plan, &session.cluster)?;
+        redeemed?;
+        if plan.collisions() == 0 || !order.yes {
+            limit::refuse_excess(session, &ledger, &order, &plan).await?;
         }
         approve(console, &workspace.stack, &mut plan, order.yes).await?;
-        Memory::new(workspace.place.clone(), None).leave()?;
+        Memory::new(workspace.place.clone(), order.unfinished()).leave()?;
         if snapshot.header.as_ref() != Some(&header) {
             store.set_header(&header)?;
         }
@@ -93,7 +99,8 @@ async fn rounds(session: &mut Session<'_>, mut order: Order, store: &Store, mut 
         };
         snapshot = store.snapshot()?;
         let outputs = if order.selection.destroy { plan.outputs.clone() } else { values.outputs() };
-        save_outputs(store, &mut snapshot.outputs, outputs, order.selection.is_whole())?;
+        save_outputs(store, &mut snapshot, outputs, order.selection.is_whole())?;
+        Sensitive::of(workspace, console, &snapshot).forget(store, &mut snapshot, &plan, &ledger)?;
         deferred = plan.deferred();
         let awaited = plan.shown_waiting().next().is_some() || plan.shown().any(|change| change.awaits_value);
         let goes_on = awaited && !report.done.is_empty() && report.stopped.is_empty() && report.diagnostics.is_empty();
@@ -102,12 +109,17 @@ async fn rounds(session: &mut Session<'_>, mut order: Order, store: &Store, mut 
         order.options.later_round = true;
         total.done.extend(report.done);
         (total.stopped, total.diagnostics) = (report.stopped, report.diagnostics);
+        total.awaiting_restart = report.awaiting_restart;
         if !goes_on || console.interrupt.is_cancelled() {
             break;
         }
         session.refresh().await?;
     }
-    Ok(conclude(console, &total, deferred, &snapshot.outputs))
+    let exit = conclude(console, &total, deferred, &snapshot.outputs);
+    if exit == Exit::Done && order.unfinished().is_some() {
+        Memory::new(workspace.place.clone(), None).leave()?;
+    }
+    Ok(exit)
 }
 
 async fn announce_interrupt(session: &Session<'_>) -> std::convert::Infallible {
@@ -122,11 +134,11 @@ fn conclude(console: &Console, report: &Report, deferred: usize, outputs: &BTree
     if let Some(stdout) = console.events() {
         stdout.print(&events::summary(report, deferred, outputs));
     } else {
-        if !report.done.is_empty() || !report.stopped.is_empty() {
-            console.print(&format!("\n{}\n", report_line(report, deferred)));
-        }
         if !outputs.is_empty() {
             console.print(&format!("\n{}", output_lines(outputs)));
+        }
+        if let Some(line) = report_line(report, deferred) {
+            console.print(&format!("\n{line}\n"));
         }
     }
     let any = |test: fn(&Stop) -> bool| report.stopped.iter().any(|(_, why)| test(why));
@@ -144,16 +156,14 @@ fn conclude(console: &Console, report: &Report, deferred: usize, outputs: &BTree
 }
 
 /// An output that is still unknown keeps its earlier value. After a partial apply, so does one that is missing.
-fn save_outputs(
-    store: &Store,
-    stored: &mut BTreeMap<String, Output>,
-    values: BTreeMap<String, Value>,
-    whole: bool,
-) -> Result<()> {
+fn save_outputs(store: &Store, snapshot: &mut Snapshot, values: BTreeMap<String, Value>, whole: bool) -> Result<()> {
+    let stored = &mut snapshot.outputs;
     let mut outputs = stored.clone();
     outputs.retain(|name, _| !whole || values.contains_key(name));
     for (name, value) in values.into_iter().filter(|(_, value)| value.awaits().is_none()) {
-        outputs.insert(name, Output { value: value.to_redacted_json(), sensitive: value.deep_marks().is_secret() });
+        let sensitive = value.deep_marks().is_secret();
+        snapshot.needs_erasing |= sensitive && stored.get(&name).is_some_and(|earlier| !earlier.sensitive);
+        outputs.insert(name, Output { value: value.to_redacted_json(), sensitive });
     }
     if outputs != *stored {
         store.set_outputs(&outputs)?;

@@ -7,11 +7,13 @@ use super::console::Console;
 use super::failure::{Failure, Result};
 use super::memory::make_folder;
 use super::progress::Progress;
-use super::workspace::Workspace;
+use super::workspace::{SANDBOX, Workspace};
 use crate::apply::{Engine, Setting};
 use crate::kinds::Reader;
 use crate::model::Digests;
-use crate::plan::{self, Connector, Context, Leases, Options, Plan, Records, Surroundings, Values, parse_range};
+use crate::plan::{
+    self, Approval, Connector, Context, Leases, Options, Plan, Records, Surroundings, Values, parse_range,
+};
 use crate::pve::Client;
 use crate::render::Heading;
 use crate::sandbox;
@@ -67,7 +69,8 @@ pub async fn with_line<T>(
         let mut block = Leaves::default();
         block.set("endpoint", crate::model::Value::list([server.endpoint.as_str().into()]));
         block.set("fingerprint", crate::model::Value::list([server.fingerprint.as_str().into()]));
-        block.set("token", server.token.as_str());
+        block.set("username", "root@pam");
+        block.set("password", server.root_ticket.as_str());
         block
     });
     let (environment, secrets, connections) =
@@ -99,17 +102,17 @@ async fn close(console: &Console, leases: &Leases) {
 }
 
 async fn start_sandbox(workspace: &Workspace) -> Result<sandbox::Server> {
-    let folder = workspace.folder.join("sandbox");
+    let folder = workspace.folder.join(SANDBOX);
     let failed = |error| Failure::io("start the sandbox in", &folder, error);
     make_folder(&workspace.folder).map_err(failed)?;
+    workspace.stack.sandbox.iter().try_for_each(|it| std::fs::create_dir_all(&it.secret_files)).map_err(failed)?;
     sandbox::start(sandbox::Options { folder: Some(folder.clone()), ..Default::default() }).await.map_err(failed)
 }
 
 impl Line<'_> {
     /// The leaves of the `cluster` block, or those that reach the sandbox.
     pub async fn block(&self) -> Result<Leaves> {
-        let mut block =
-            Values::new(&self.workspace.stack, true).connection(self.leases, self.sandbox.is_some()).await?;
+        let mut block = Values::new(&self.workspace.stack, true).connection(self.leases).await?;
         if let Some(mut sandbox) = self.sandbox.clone() {
             sandbox.extend(block.remove_entry("vmid_range"));
             return Ok(sandbox);
@@ -180,6 +183,11 @@ impl<'a> Session<'a> {
             self.workspace.refuse_namesake(owned, owned.saturating_sub(removed))?;
         }
         Ok((plan, values))
+    }
+
+    /// The code to show with a plan that lacks a consent.
+    pub fn approval(&self, plan: &Plan) -> Option<Approval> {
+        plan.lacks_consent().then(|| Approval::of(plan, &self.cluster, &self.console.secrets))?
     }
 
     pub fn heading(&self, round: usize) -> Heading {

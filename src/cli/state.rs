@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::args::{Choices, Format, OutputArgs, StateCommand, Target};
 use super::console::Console;
 use super::failure::{Exit, Failure, Outcome, Result};
+use super::sensitive::Sensitive;
 use super::session::{Session, with_session};
 use super::transfer::{Direction, transfer};
 use super::workspace::{Variables, Workspace};
@@ -15,7 +16,14 @@ use crate::render::{count, json_line, output_lines, pretty_json, safe};
 use crate::state::{Header, Snapshot, Store};
 
 fn read(console: &Console, target: &Target) -> Result<Snapshot> {
-    Workspace::recall(console, target, Variables::Optional)?.read(console)
+    let workspace = Workspace::recall(console, target, Variables::Optional)?;
+    let mut snapshot = workspace.read(console)?;
+    // What was marked since the last apply is still in the state.
+    let sensitive = Sensitive::of(&workspace, console, &snapshot);
+    for record in snapshot.records.values_mut() {
+        sensitive.conceal_record(record);
+    }
+    Ok(snapshot)
 }
 
 fn not_found<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Failure {
@@ -68,7 +76,7 @@ pub async fn run(console: &Console, command: StateCommand) -> Outcome {
         }
         StateCommand::Push(args) => return transfer(console, args, Direction::Push),
         StateCommand::Pull(args) => return transfer(console, args, Direction::Pull),
-        StateCommand::Claim(place) => place,
+        StateCommand::Claim(place) => return claim(console, place).await,
         StateCommand::Mv { place, .. } | StateCommand::Rm { place, .. } | StateCommand::Rebuild { place, .. } => place,
     };
     let workspace = Workspace::recall(console, place, Variables::Optional)?;
@@ -90,21 +98,23 @@ pub async fn run(console: &Console, command: StateCommand) -> Outcome {
                 }
             }
             StateCommand::Rebuild { lineage, .. } => rebuild(session, &store, &snapshot, lineage.as_deref()).await?,
-            _ => {
-                let header = snapshot
-                    .header
-                    .ok_or_else(|| Failure::new(format!("there is no state {} to claim", workspace.state)))?;
-                store.set_header(&Header {
-                    stack: workspace.name.clone(),
-                    origin: workspace.origin_at(&workspace.state, &session.cluster),
-                    ..header
-                })?;
-                console.print(&format!(
-                    "Stack {} now belongs to this folder, these files and this cluster.\n",
-                    workspace.name
-                ));
-            }
+            _ => {}
         }
+        Ok(Exit::Done)
+    })
+    .await
+}
+
+async fn claim(console: &Console, target: &Target) -> Outcome {
+    let workspace = Workspace::recall(console, target, Variables::Optional)?;
+    with_session(console, &workspace, async |session| {
+        let store = workspace.lock_at(console, &workspace.state)?;
+        let header = store.snapshot()?.header;
+        let header = header.ok_or_else(|| Failure::new(format!("there is no state {} to claim", workspace.state)))?;
+        let origin = workspace.origin_at(&workspace.state, &session.cluster);
+        store.set_header(&Header { stack: workspace.name.clone(), origin, ..header })?;
+        store.set_pushed_to(None)?;
+        console.print(&format!("Stack {} now belongs to this folder, these files and this cluster.\n", workspace.name));
         Ok(Exit::Done)
     })
     .await

@@ -4,7 +4,7 @@ use super::args::TransferArgs;
 use super::console::Console;
 use super::failure::{Exit, Failure, Outcome};
 use super::location::as_url;
-use super::memory::{Memory, Place};
+use super::memory::Memory;
 use super::workspace::{Variables, Workspace};
 use crate::render::count;
 use crate::state::{Deed, Header, Location, Snapshot, Store};
@@ -23,7 +23,7 @@ fn loss(present: (&Snapshot, &[Deed]), copy: (&Snapshot, &[Deed])) -> Option<Str
         return (!present.0.records.is_empty())
             .then(|| format!("is another stack's of the same name, and owns {owned}"));
     }
-    let shared = present.1.iter().zip(copy.1).take_while(|(ours, theirs)| ours == theirs).count();
+    let shared = present.1.iter().zip(copy.1).take_while(|(ours, theirs)| ours.is_same_as(theirs)).count();
     let newer = &present.1[shared..];
     let latest = newer.last()?;
     Some(format!(
@@ -36,6 +36,10 @@ fn loss(present: (&Snapshot, &[Deed]), copy: (&Snapshot, &[Deed])) -> Option<Str
 
 pub fn transfer(console: &Console, args: &TransferArgs, direction: Direction) -> Outcome {
     let workspace = Workspace::recall(console, &args.place, Variables::Optional)?;
+    if workspace.place.sandbox {
+        return Err(Failure::new("the sandbox keeps its states to itself, and touches no database")
+            .hint("to copy the real stack's state, name its manifests with -f and leave --sandbox out"));
+    }
     let named = args.url.as_deref().or(console.default_state().and_then(as_url));
     let remote = match (&workspace.state, named) {
         (Location::Postgres { .. }, _) if args.url.is_none() => workspace.state.clone(),
@@ -65,11 +69,10 @@ pub fn transfer(console: &Console, args: &TransferArgs, direction: Direction) ->
     }
     target.replace(&snapshot, &history)?;
     let next = if let Location::Postgres { database, .. } = to {
-        source.set_pushed_to(database)?;
+        source.set_pushed_to(Some(database))?;
         "Set PXCTL_STATE to that URL wherever pxctl runs"
     } else {
-        let state = workspace.place.state.clone().filter(|state| as_url(state).is_none());
-        Memory::new(Place { state, ..workspace.place.clone() }, None).leave()?;
+        Memory::forget_database(&workspace.place)?;
         "That file is used wherever PXCTL_STATE is not set"
     };
     let objects = count(snapshot.records.len(), "object");

@@ -10,9 +10,12 @@ use super::failure::{Failure, Result};
 use super::location::{as_url, without_password};
 use super::memory::{Hashes, Memory, Place, make_folder};
 use crate::model::{Diagnostic, Digests};
-use crate::plan::{Inputs, Stack, Survey};
+use crate::plan::{Inputs, Sandboxed, Stack, Survey};
 use crate::render::count;
 use crate::state::{Header, Location, Mismatch, Origin, Snapshot, Store};
+
+/// Within `.pxctl`, the folder of everything that `--sandbox` writes.
+pub const SANDBOX: &str = "sandbox";
 
 pub struct Workspace {
     pub place: Place,
@@ -76,10 +79,9 @@ fn name(place: &Place, survey: &Survey) -> Result<String> {
 }
 
 impl Workspace {
-    /// Loads the stack that a command line means, and remembers it for the next command.
+    /// Loads the stack that a command line means. What is remembered for the next command stays as it is.
     pub fn recall(console: &Console, target: &Target, variables: Variables) -> Result<Self> {
-        let memory = Memory::recall(target)?;
-        Self::load_and_leave(console, &memory, target, variables)
+        Self::load(console, Memory::recall(target)?.place, target, variables)
     }
 
     /// A stack that fails to load is remembered too, or the next bare command would be about the one before it.
@@ -91,13 +93,22 @@ impl Workspace {
     }
 
     pub fn load(console: &Console, place: Place, target: &Target, variables: Variables) -> Result<Self> {
-        let (stack, survey) = survey(console, &place, target, variables)?;
+        let (mut stack, survey) = survey(console, &place, target, variables)?;
         let name = name(&place, &survey)?;
         let first = place.paths.first().map_or(Path::new(""), PathBuf::as_path);
         let folder = if first.is_dir() { first } else { first.parent().unwrap_or(Path::new("")) }.join(".pxctl");
-        let states = if place.sandbox { folder.join("sandbox/states") } else { folder.clone() };
-        // A sandbox has states of its own, whatever the environment names for the real cluster.
-        let named = place.state.as_deref().or(console.default_state().filter(|_| !place.sandbox));
+        let (mut states, mut named) = (folder.clone(), place.state.as_deref().or(console.default_state()));
+        if place.sandbox {
+            let secret_files = folder.join(SANDBOX).join("secrets");
+            let secret_files =
+                std::path::absolute(&secret_files).map_err(|error| Failure::io("find", &folder, error))?;
+            stack.sandbox = Some(Sandboxed { secret_files });
+            // Whatever state is named may be a real one.
+            (states, named) = (folder.join(SANDBOX).join("states"), None);
+            if place.state.is_some() {
+                console.warn(format!("--state is not used: the sandbox keeps its states in {}", states.display()));
+            }
+        }
         named.map(without_password).transpose()?;
         let file = named.filter(|state| as_url(state).is_none());
         let file = file.map_or_else(|| states.join(format!("{name}.db")), Path::to_owned);
@@ -108,7 +119,7 @@ impl Workspace {
         Ok(Self { place, stack, survey, name, folder, state, file, parallelism: target.parallelism.into() })
     }
 
-    /// For a command that also works in a folder without manifests, and leaves nothing for the next.
+    /// For a command that also works in a folder without manifests.
     pub fn load_if_any(console: &Console, target: &Target) -> Result<Self> {
         let mut place = Memory::recall(target)?.place;
         if target.files.is_empty() && !place.paths.iter().any(|path| path.exists()) {
@@ -116,6 +127,20 @@ impl Workspace {
             place.stack.get_or_insert_with(|| "cluster".to_owned());
         }
         Self::load(console, place, target, Variables::Optional)
+    }
+
+    /// Refuses to write a result over one of the files that the stack is made of.
+    pub fn refuse_overwriting(&self, path: &Path) -> Result<()> {
+        let Ok(resolved) = path.canonicalize() else { return Ok(()) };
+        let mut own = self.stack.sources.iter().map(|file| &file.path).chain([&self.file]);
+        if own.any(|file| file.canonicalize().is_ok_and(|file| file == resolved)) {
+            return Err(Failure::new(format!(
+                "{} is part of stack {}, and would be overwritten",
+                path.display(),
+                self.name
+            )));
+        }
+        Ok(())
     }
 
     /// The manifest's folder.
@@ -128,10 +153,18 @@ impl Workspace {
         Store::read(&self.state).inspect(|snapshot| self.mention_file(console, snapshot)).map_err(Failure::from)
     }
 
-    /// Locks the state, creating it if need be, and reads it.
+    /// Locks the state, creating it if need be, and reads it. A file that was pushed is no longer the stack's.
     pub fn lock(&self, console: &Console) -> Result<(Store, Snapshot)> {
         let store = self.lock_at(console, &self.state)?;
         let snapshot = store.snapshot()?;
+        if let Some(database) = &snapshot.pushed_to {
+            return Err(Failure::refusal(format!(
+                "nothing was changed: the state {} was pushed to {database}",
+                self.state
+            ))
+            .hint("name that in PXCTL_STATE or --state, or bring the stack back here with `pxctl state pull`")
+            .hint("if that database is gone, `pxctl state claim` makes this file the stack's again"));
+        }
         self.mention_file(console, &snapshot);
         Ok((store, snapshot))
     }

@@ -124,6 +124,8 @@ pub struct Diff {
     pub side_effects: Vec<String>,
     /// Leaves that left the manifest and whose reset is still pending.
     pub lingering: Vec<String>,
+    /// Changes that pxctl wrote earlier will still not be in force afterwards.
+    pub awaits_restart: bool,
     /// Values that references will see in place of the stated or present ones.
     pub planned: Leaves,
     pub demands: Vec<Demand>,

@@ -20,6 +20,8 @@ pub enum Reason {
     NoAttribute,
     InvalidValue,
     Secret,
+    /// The stack knows its value as sensitive.
+    Sensitive,
     /// It was used at creation, and Proxmox has no record of it.
     CreationOnly,
     /// Another block of the stack states the same value, which only one may.

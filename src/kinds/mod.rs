@@ -28,6 +28,7 @@ mod preflight;
 mod reader;
 mod retention;
 mod row;
+mod secrecy;
 mod stage;
 mod step;
 mod storage;

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use tokio::sync::OnceCell;
 
-use crate::model::Key;
+use crate::model::{Key, Secrets};
 use crate::pve::{Client, Cluster, Error, Exchange, Json, JsonExt, Outside, Request, Result, Upid};
 
 type Memo = Arc<OnceCell<Result<Arc<dyn Any + Send + Sync>>>>;
@@ -145,6 +145,10 @@ impl Reader {
     pub(super) async fn exchange(&self, exchange: Exchange) -> Result<(u16, String)> {
         let outcome = self.outside.exchange(&self.client, exchange).await;
         outcome.map_err(|error| Error::other(self.client.secrets().scrub(&error.to_string())))
+    }
+
+    pub(super) fn secrets(&self) -> &Secrets {
+        self.client.secrets()
     }
 
     /// Whether `text` holds a secret of this run.

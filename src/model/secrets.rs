@@ -15,7 +15,13 @@ const SHORTEST: usize = 4;
 /// The same for one line of a longer secret, since user data is full of lines such as `users:`.
 const SHORTEST_LINE: usize = 8;
 
-static URL_CREDENTIALS: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"://([^/\s]*)@").ok());
+static URL_USER: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"://([^/\s]*)@").ok());
+static URL_QUERY: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r#"://[^\s"'<>?]*(\?[^\s"'<>#]*)"#).ok());
+/// A parameter of a query whose name says that it is a credential, as in `access_token` or `X-Amz-Signature`.
+static CREDENTIAL_PARAMETER: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let endings = "token|key|key_?id|secret|password|passwd|pwd|signature|credentials?|authorization|ticket|jwt|hmac";
+    Regex::new(&format!(r"(?i)[?&;](?:[\w.-]*(?:{endings})|(?:[\w.-]*[_.-])?(?:sig|auth|pass))=([^&]+)")).ok()
+});
 
 #[derive(Clone, Default)]
 pub struct Secrets {
@@ -33,12 +39,27 @@ pub enum Stroke {
     Show(Span),
 }
 
-/// The ranges of `text` that hold the user and password of a URL.
+/// Where the first group of `pattern` matches within a range of `text`.
+fn groups(pattern: &Option<Regex>, text: &str, within: Range<usize>) -> Vec<Range<usize>> {
+    let matches = pattern.iter().flat_map(|pattern| pattern.captures_iter(&text[within.clone()]));
+    matches
+        .filter_map(|found| found.get(1))
+        .map(|group| within.start + group.start()..within.start + group.end())
+        .collect()
+}
+
+fn url_users(text: &str) -> Vec<Range<usize>> {
+    groups(&URL_USER, text, 0..text.len())
+}
+
+fn query_credentials(text: &str) -> Vec<Range<usize>> {
+    let queries = groups(&URL_QUERY, text, 0..text.len());
+    queries.into_iter().flat_map(|query| groups(&CREDENTIAL_PARAMETER, text, query)).collect()
+}
+
+/// The ranges of `text` that hold the user and password of a URL, or a credential in its query.
 pub fn url_credentials(text: &str) -> impl Iterator<Item = Range<usize>> {
-    URL_CREDENTIALS
-        .iter()
-        .flat_map(|pattern| pattern.captures_iter(text))
-        .filter_map(|found| Some(found.get(1)?.range()))
+    url_users(text).into_iter().chain(query_credentials(text))
 }
 
 /// The forms in which a server may repeat a secret, or the part of it that matters.
@@ -46,8 +67,9 @@ fn spellings(secret: &str) -> Vec<String> {
     let quoted = serde_json::Value::from(secret).to_string();
     let escaped = &quoted[1..quoted.len() - 1];
     let lines = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
-    let passwords = url_credentials(secret).filter_map(|range| secret[range].rsplit(':').next());
-    let plain = [secret, secret.trim(), escaped].into_iter().chain(lines).chain(passwords);
+    let passwords = url_users(secret).into_iter().filter_map(|range| secret[range].rsplit(':').next());
+    let tokens = query_credentials(secret).into_iter().map(|range| &secret[range]);
+    let plain = [secret, secret.trim(), escaped].into_iter().chain(lines).chain(passwords).chain(tokens);
     plain.map(str::to_owned).chain([utf8_percent_encode(secret, NON_ALPHANUMERIC).to_string()]).collect()
 }
 
@@ -112,10 +134,12 @@ impl Secrets {
                 text = text.replace(secret, "***");
             }
         }
-        match &*URL_CREDENTIALS {
-            Some(pattern) => pattern.replace_all(&text, "://***@").into_owned(),
-            None => text,
+        for find in [url_users, query_credentials] {
+            for range in find(&text).into_iter().rev() {
+                text.replace_range(range, "***");
+            }
         }
+        text
     }
 }
 
@@ -132,5 +156,17 @@ mod tests {
             secrets.scrub("correct horse, correct%20horse at https://me:p@ss@example.net/x"),
             "***, *** at https://***@example.net/x"
         );
+    }
+
+    #[test]
+    fn scrubs_the_credentials_in_a_query_and_nothing_else_of_it() {
+        let scrub = |query: &str| Secrets::default().scrub(&format!("get 'https://example.net/a.iso?{query}' failed"));
+        for name in ["token", "private_token", "X-Amz-Signature", "X-Amz-Credential", "AWSAccessKeyId", "sig", "apikey"]
+        {
+            assert_eq!(scrub(&format!("v=2&{name}=s3%2Fc&x=1")), scrub("v=2&NAME=***&x=1").replace("NAME", name));
+        }
+        for harmless in ["download=1", "bypass=cache&author=me", "X-Amz-SignedHeaders=host"] {
+            assert!(scrub(harmless).contains(harmless));
+        }
     }
 }

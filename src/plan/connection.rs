@@ -74,8 +74,8 @@ impl Values<'_> {
     /// Evaluates only what the `cluster` block needs, opening the ephemerals among that. A sandbox needs none.
     ///
     /// An `api_token` is made on the very cluster that the block describes, so `leases` first learns the rest of it.
-    pub async fn connection(&mut self, leases: &Leases, sandbox: bool) -> Result<Leaves> {
-        let graph = &self.stack.graph;
+    pub async fn connection(&mut self, leases: &Leases) -> Result<Leaves> {
+        let (graph, sandbox) = (&self.stack.graph, self.stack.sandbox.is_some());
         let needed = graph.ancestry([CLUSTER]);
         for mints in [false, true] {
             for node in graph.waves.iter().flatten().copied().filter(|node| needed[*node]) {
@@ -88,9 +88,9 @@ impl Values<'_> {
                     _ => self.compute(node),
                 }
             }
-            leases.describe_cluster(self.cluster());
+            leases.describe_cluster(leases.note_borrowing(self.cluster()));
             stop_on_errors(std::mem::take(&mut self.diagnostics))?;
         }
-        Ok(self.cluster())
+        Ok(leases.note_borrowing(self.cluster()))
     }
 }

@@ -3,16 +3,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use url::Url;
-
-use super::ephemeral;
 use super::graph::{Item, NodeId};
 use super::values::{Each, FrameId, Values};
+use super::{ephemeral, sensitive};
 use crate::expr::{Expr, Target};
 use crate::kinds::{Desired, Lifecycle};
 use crate::manifest::Repeat;
 use crate::model::{Address, Data, Diagnostic, InstanceKey, Marks, Value};
-use crate::schema::{Format, Leaves, Problem, Schema, Type, decode};
+use crate::schema::{Leaves, Problem, Schema, decode};
 
 const MOST_INSTANCES: usize = 100_000;
 const TOO_MANY: &str = "a stack can have 100,000 instances at most";
@@ -134,14 +132,21 @@ impl Values<'_> {
                 // An ephemeral's own inputs are not kept, so they may be ephemeral too.
                 let value = if matches!(item, Item::Ephemeral(..)) { secret_as_sensitive(&value) } else { value };
                 let (mut leaves, mut problems) = decode(schema, &value);
-                let lifecycle = Lifecycle::extract(schema, &mut leaves, &mut problems);
+                let mut lifecycle = Lifecycle::extract(schema, &mut leaves, &mut problems);
+                if let (Some(sandbox), Item::Resource(..)) = (&stack.sandbox, item) {
+                    sandbox.confine(&mut leaves, &mut lifecycle);
+                }
                 problems.extend(complete(item, &address, &mut leaves, problems.is_empty()));
-                mark_url_credentials(schema, &mut leaves);
+                sensitive::mark_urls(item, schema, &mut leaves);
                 leaves.values().for_each(|value| stack.secrets.add_marked(value));
+                let (choices, wants) = (Leaves::default(), stack.graph.nodes[node].wants);
+                let member = Desired { address, leaves, lifecycle, choices, wants, folder: folder.clone() };
+                if let Item::Resource(_, kind) = item {
+                    problems.extend(sensitive::in_identity(*kind, &member));
+                }
                 problems.into_iter().for_each(|problem| self.report_problem(node, frame, &block.body, problem));
                 group.awaits = group.awaits.or(each.awaits);
-                let (choices, wants) = (Leaves::default(), stack.graph.nodes[node].wants);
-                group.members.push(Desired { address, leaves, lifecycle, choices, wants, folder: folder.clone() });
+                group.members.push(member);
             }
             groups.push(group);
         }
@@ -238,23 +243,10 @@ fn target_of(item: &Item) -> Option<Target> {
 /// The faults that a schema cannot express. `decoded` says that no leaf is missing because of an earlier one.
 fn complete(item: &Item, address: &Address, leaves: &mut Leaves, decoded: bool) -> Vec<Problem> {
     match item {
-        Item::Resource(_, kind) => {
-            let problems = kind.complete(address, leaves);
-            problems.into_iter().chain(secret_identity(kind.is_marked(), leaves)).collect()
-        }
+        Item::Resource(_, kind) => kind.complete(address, leaves),
         Item::Data(_, source) if decoded => source.complete(leaves),
         Item::Ephemeral(..) if decoded => ephemeral::faults(&address.kind, leaves),
         _ => Vec::new(),
-    }
-}
-
-/// A URL with a user or password is a secret, whether or not the manifest says so.
-fn mark_url_credentials(schema: &Schema, leaves: &mut Leaves) {
-    let has_credentials = |url: Url| !url.username().is_empty() || url.password().is_some();
-    for field in schema.fields().iter().filter(|field| matches!(field.ty, Type::Text(Format::Url))) {
-        if leaves.text(field.name).is_some_and(|text| Url::parse(text).is_ok_and(has_credentials)) {
-            leaves.set(field.name, leaves.value(field.name).clone().marked(Marks::SENSITIVE));
-        }
     }
 }
 
@@ -265,18 +257,4 @@ fn secret_as_sensitive(value: &Value) -> Value {
     value
         .as_map()
         .map_or(value.clone(), |entries| Value::map(entries.iter().map(|(key, value)| (key.clone(), demote(value)))))
-}
-
-/// What names an object, or says where it is, shows in plans, markers and the journal.
-fn secret_identity(is_guest: bool, leaves: &Leaves) -> Option<Problem> {
-    let names = |path: &str| match path {
-        "node" | "vmid" | "pool" | "content" => true,
-        "name" => !is_guest,
-        _ => path.ends_with("storage"),
-    };
-    let (path, _) =
-        leaves.iter().find(|(path, value)| value.marks.sensitive && !value.marks.ephemeral && names(path))?;
-    let problem =
-        Problem::new(path, format!("`{path}` cannot be sensitive, because plans and the state have to show it"));
-    Some(problem.hint("state it plainly, or wrap it in nonsensitive()"))
 }

@@ -121,16 +121,21 @@ pub async fn presence(
     pinned: Option<&str>,
 ) -> crate::pve::Result<Presence> {
     let key = &record.key;
-    Ok(match kind.observe(context.reader, &Query { key, goal: Goal::Match(desired), record: Some(record) }).await? {
-        Seen::Absent(_) => Presence::Gone(format!("{key} was deleted outside pxctl")),
-        Seen::Blocked(reason) if kind.is_displaced(&context.reader.cluster(), key) => Presence::Gone(reason),
-        Seen::Blocked(reason) | Seen::Unavailable { reason, .. } => Presence::Unreadable(reason),
-        Seen::Present(live) => match standing(kind, &live, Some(record)) {
-            standing if !standing.is_ours() && pinned != Some(&live.identity()) => {
-                let whose = standing.describe(&context.header.stack);
-                Presence::Gone(format!("{key} is now {}, {whose}; it is left alone", live.title))
-            }
-            _ => Presence::Here(take_stock(context, kind, desired, &live, record).1),
+    Ok(
+        match kind
+            .observe_concealing(context.reader, &Query { key, goal: Goal::Match(desired), record: Some(record) })
+            .await?
+        {
+            Seen::Absent(_) => Presence::Gone(format!("{key} was deleted outside pxctl")),
+            Seen::Blocked(reason) if kind.is_displaced(&context.reader.cluster(), key) => Presence::Gone(reason),
+            Seen::Blocked(reason) | Seen::Unavailable { reason, .. } => Presence::Unreadable(reason),
+            Seen::Present(live) => match standing(kind, &live, Some(record)) {
+                standing if !standing.is_ours() && pinned != Some(&live.identity()) => {
+                    let whose = standing.describe(&context.header.stack);
+                    Presence::Gone(format!("{key} is now {}, {whose}; it is left alone", live.title))
+                }
+                _ => Presence::Here(take_stock(context, kind, desired, &live, record).1),
+            },
         },
-    })
+    )
 }

@@ -1,4 +1,7 @@
 //! Where the cluster is and how to log in: the `cluster` block, then pxctl's variables, then the Terraform providers'.
+//!
+//! Whoever edits a manifest may not be whoever owns the environment's credentials. So with those, the block can choose
+//! among the environment's endpoints and add to its certificate check, and do no more.
 
 use std::collections::HashMap;
 
@@ -15,6 +18,13 @@ const LOGINS: [[&str; 3]; 3] = [
     ["PM_API_TOKEN_ID", "PM_USER", "PM_PASS"],
 ];
 
+/// The variables that hold a login's secret.
+const SECRETS: [&str; 6] =
+    ["PXCTL_TOKEN", "PXCTL_PASSWORD", "PROXMOX_VE_API_TOKEN", "PROXMOX_VE_PASSWORD", "PM_API_TOKEN_SECRET", "PM_PASS"];
+const ENDPOINTS: [&str; 3] = ["PXCTL_ENDPOINT", "PROXMOX_VE_ENDPOINT", "PM_API_URL"];
+/// A flag among the leaves of a block whose credentials an ephemeral read from the environment's, or made with them.
+pub(super) const BORROWED: &str = "borrowed";
+
 struct Sources<'a> {
     block: &'a Leaves,
     environment: &'a HashMap<String, String>,
@@ -22,12 +32,39 @@ struct Sources<'a> {
 
 pub fn settings(block: &Leaves, environment: &HashMap<String, String>, connections: usize) -> Result<Settings> {
     let sources = Sources { block, environment };
-    Ok(Settings {
-        endpoints: sources.endpoints()?,
-        credentials: sources.credentials()?,
-        trust: sources.trust()?,
-        connections,
-    })
+    let (endpoints, credentials) = (sources.endpoints()?, sources.credentials()?);
+    let stated = match credentials {
+        Credentials::Token { .. } => "token",
+        Credentials::Password { .. } => "password",
+    };
+    let trust = if block.text(stated).is_some() && !block.has(BORROWED) {
+        sources.first_trust()?
+    } else {
+        sources.refuse_other_endpoints(&endpoints)?;
+        sources.strictest_trust()?
+    };
+    Ok(Settings { endpoints, credentials, trust, connections })
+}
+
+/// The variables whose secrets are for the environment's endpoint alone. None, if it names no endpoint.
+pub(super) fn reserved_variables(environment: &HashMap<String, String>) -> &'static [&'static str] {
+    let names_endpoint = ENDPOINTS.iter().any(|name| environment.get(*name).is_some_and(|text| !text.is_empty()));
+    if names_endpoint { &SECRETS } else { &[] }
+}
+
+/// Whether the variable of this name holds a login's secret.
+pub(super) fn is_login_secret(name: &str) -> bool {
+    SECRETS.contains(&name)
+}
+
+fn pinned(fingerprints: &[&str]) -> Result<Trust> {
+    let pins: Option<_> = fingerprints.iter().copied().map(parse_fingerprint).collect();
+    pins.map(Trust::Pinned).ok_or_else(|| Error::other("PXCTL_FINGERPRINT is not 32 pairs of hexadecimal digits"))
+}
+
+fn authority(path: &str) -> Result<Trust> {
+    let pem = std::fs::read(path).map_err(|error| Error::other(format!("cannot read the CA file {path}: {error}")))?;
+    Ok(Trust::Authority(pem))
 }
 
 /// A bare host gets Proxmox's port, and a URL may be given as the web UI or another tool spells it.
@@ -54,19 +91,33 @@ impl<'a> Sources<'a> {
         self.environment.get(name).map(String::as_str).filter(|text| !text.is_empty())
     }
 
-    fn list(&self, path: &str, names: &[&str]) -> Vec<&'a str> {
-        let stated = self.block.texts(path);
-        let given =
-            names.iter().find_map(|name| self.variable(name)).into_iter().flat_map(|text| text.split([',', ' ']));
-        if stated.is_empty() { given.filter(|word| !word.is_empty()).collect() } else { stated }
+    /// The words of the first of these variables that is set.
+    fn words(&self, names: &[&str]) -> Vec<&'a str> {
+        let text = names.iter().find_map(|name| self.variable(name)).unwrap_or_default();
+        text.split([',', ' ']).filter(|word| !word.is_empty()).collect()
     }
 
     fn endpoints(&self) -> Result<Vec<Url>> {
-        match self.list("endpoint", &["PXCTL_ENDPOINT", "PROXMOX_VE_ENDPOINT", "PM_API_URL"]) {
-            none if none.is_empty() => {
-                Err(Error::other("no cluster is named: state `cluster.endpoint`, set PXCTL_ENDPOINT, or try --sandbox"))
-            }
-            texts => texts.into_iter().map(endpoint).collect(),
+        let texts = [self.block.texts("endpoint"), self.words(&ENDPOINTS)].into_iter().find(|texts| !texts.is_empty());
+        let texts = texts.ok_or_else(|| {
+            Error::other("no cluster is named: state `cluster.endpoint`, set PXCTL_ENDPOINT, or try --sandbox")
+        })?;
+        texts.into_iter().map(endpoint).collect()
+    }
+
+    fn endpoint_variable(&self) -> Option<&'static str> {
+        ENDPOINTS.into_iter().find(|name| self.variable(name).is_some())
+    }
+
+    fn refuse_other_endpoints(&self, endpoints: &[Url]) -> Result<()> {
+        let Some(variable) = self.endpoint_variable() else { return Ok(()) };
+        let allowed: Vec<Url> = self.words(&ENDPOINTS).into_iter().map(endpoint).collect::<Result<_>>()?;
+        match endpoints.iter().find(|url| !allowed.contains(url)) {
+            None => Ok(()),
+            Some(other) => Err(Error::other(format!(
+                "`cluster.endpoint` names {other}, and the environment's credentials go only where {variable} says; \
+                 if they are meant for both, add it to {variable} or unset that"
+            ))),
         }
     }
 
@@ -102,27 +153,51 @@ impl<'a> Sources<'a> {
         ))
     }
 
-    fn trust(&self) -> Result<Trust> {
-        let stated = ["fingerprint", "ca_file"].iter().any(|path| self.block.has(path))
-            || self.block.flag("insecure") == Some(true);
-        let variable = |name: &str| self.variable(name).filter(|_| !stated);
-        let pins = self.list("fingerprint", if stated { &[] } else { &["PXCTL_FINGERPRINT"] });
-        if !pins.is_empty() {
-            let pins: Option<_> = pins.into_iter().map(parse_fingerprint).collect();
-            return pins
-                .map(Trust::Pinned)
-                .ok_or_else(|| Error::other("PXCTL_FINGERPRINT is not 32 pairs of hexadecimal digits"));
+    fn stated_trust(&self) -> Result<Option<Trust>> {
+        let fingerprints = self.block.texts("fingerprint");
+        if !fingerprints.is_empty() {
+            return pinned(&fingerprints).map(Some);
         }
-        if let Some(path) = self.block.text("ca_file").or(variable("PXCTL_CA_FILE")) {
-            return std::fs::read(path)
-                .map(Trust::Authority)
-                .map_err(|error| Error::other(format!("cannot read the CA file {path}: {error}")));
+        if let Some(path) = self.block.text("ca_file") {
+            return authority(path).map(Some);
         }
-        let allowed = ["PROXMOX_VE_INSECURE", "PM_TLS_INSECURE"]
-            .into_iter()
-            .filter_map(variable)
-            .any(|text| matches!(text, "true" | "1"));
-        Ok(if self.block.flag("insecure").unwrap_or(allowed) { Trust::Anything } else { Trust::System })
+        Ok((self.block.flag("insecure") == Some(true)).then_some(Trust::Anything))
+    }
+
+    fn environment_trust(&self) -> Result<Option<Trust>> {
+        let fingerprints = self.words(&["PXCTL_FINGERPRINT"]);
+        if !fingerprints.is_empty() {
+            return pinned(&fingerprints).map(Some);
+        }
+        if let Some(path) = self.variable("PXCTL_CA_FILE") {
+            return authority(path).map(Some);
+        }
+        let is_on = |name: &str| matches!(self.variable(name), Some("true" | "1"));
+        let is_insecure = is_on("PROXMOX_VE_INSECURE") || is_on("PM_TLS_INSECURE");
+        Ok((is_insecure && self.block.flag("insecure") != Some(false)).then_some(Trust::Anything))
+    }
+
+    /// For the block's own credentials.
+    fn first_trust(&self) -> Result<Trust> {
+        match self.stated_trust()? {
+            Some(trust) => Ok(trust),
+            None => Ok(self.environment_trust()?.unwrap_or(Trust::System)),
+        }
+    }
+
+    /// For the environment's credentials.
+    fn strictest_trust(&self) -> Result<Trust> {
+        Ok(match (self.environment_trust()?, self.stated_trust()?) {
+            (None, Some(Trust::Anything)) if let Some(variable) = self.endpoint_variable() => {
+                return Err(Error::other(format!(
+                    "`cluster.insecure` cannot switch off the certificate check of {variable}; \
+                     take it out, and pxctl prints the fingerprint to pin"
+                )));
+            }
+            (None, None) => Trust::System,
+            (Some(trust), None | Some(Trust::Anything)) | (None | Some(Trust::Anything), Some(trust)) => trust,
+            (Some(required), Some(stated)) => Trust::Both(required.into(), stated.into()),
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! From manifests, a state and a cluster to a plan. Only observing does I/O, and it only reads.
 
+mod approval;
 mod assess;
 mod attachments;
 mod change;
@@ -22,6 +23,8 @@ mod outline;
 mod ownership;
 mod records;
 mod removal;
+mod sandboxed;
+mod sensitive;
 mod settle;
 mod sight;
 mod stack;
@@ -34,6 +37,7 @@ mod walk;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use approval::Approval;
 pub use assess::triggers_replacement;
 pub use change::{Action, Change, Note, Retired};
 pub use connection::parse_range;
@@ -47,6 +51,8 @@ pub use order::{Job, Order};
 pub use outline::Outline;
 pub use ownership::{Standing, proven_standing, standing};
 pub use records::{Records, settled};
+pub use sandboxed::Sandboxed;
+pub use sensitive::places;
 pub use stack::{Inputs, Stack, Survey};
 pub use staged::Area;
 pub use values::Values;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::Change;
+use super::sensitive::secretly_named;
 use crate::kinds::{Case, Diff, FRESH};
 use crate::model::{Address, InstanceKey, Kept, Key, Record};
 use crate::schema::{Role, is_within};
@@ -79,7 +80,8 @@ pub fn settled(change: &Change, case: &Case, diff: &Diff, mut record: Record) ->
     }
     earlier.retain(|path, _| diff.lingering.iter().any(|pending| is_within(path, pending)));
     record.leaves.append(&mut earlier);
-    record.uses.clone_from(&change.links.uses);
+    let secret = secretly_named(change.kind, desired, case.cluster);
+    record.uses = change.links.uses.iter().filter(|key| !secret.contains(key)).cloned().collect();
     record.after = change.after.to_vec();
     record
 }

@@ -22,7 +22,7 @@ fn kind_of(record: &Record) -> Result<&'static dyn Kind> {
 
 async fn fate(context: &Context<'_>, record: &Record, goal: Goal<'_>) -> Result<Fate> {
     let (kind, key) = (kind_of(record)?, &record.key);
-    let seen = kind.observe(context.reader, &Query { key, goal, record: Some(record) }).await?;
+    let seen = kind.observe_concealing(context.reader, &Query { key, goal, record: Some(record) }).await?;
     let (cluster, digests) = (context.reader.cluster(), context.digests);
     let live = match &seen {
         Seen::Present(live) => live,

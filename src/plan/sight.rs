@@ -97,8 +97,9 @@ pub async fn sight<'a>(
         sighting.record = records.at(key);
         sighting.declared = own.is_some_and(|own| own.key == *key);
         sighting.former = own.filter(|_| !sighting.declared && !kind.is_disposable());
-        sighting.seen =
-            kind.observe(context.reader, &Query { key, goal: Goal::Match(desired), record: sighting.record }).await?;
+        sighting.seen = kind
+            .observe_concealing(context.reader, &Query { key, goal: Goal::Match(desired), record: sighting.record })
+            .await?;
     }
     let search = TwinSearch { context, kind, desired, own };
     if let Some((own, key)) = own.zip(sighting.key.clone())
@@ -193,7 +194,9 @@ impl<'a> TwinSearch<'a, '_> {
             sighting.record = found.as_ref().and_then(|key| context.records.at(key));
             let record = sighting.lost.as_ref().and_then(Lost::record).or(sighting.record);
             sighting.seen = match &found {
-                Some(key) => kind.observe(context.reader, &Query { key, goal: Goal::Match(desired), record }).await?,
+                Some(key) => {
+                    kind.observe_concealing(context.reader, &Query { key, goal: Goal::Match(desired), record }).await?
+                }
                 None => Seen::absent(),
             };
             sighting.key = found;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::graph::{CLUSTER, Graph, Item, NodeId, STACK};
-use super::{Values, conceal, stop_on_errors};
+use super::{Sandboxed, Values, conceal, stop_on_errors};
 use crate::expr::{Expr, Files, Target};
 use crate::kinds::{self, Desired, Identity, Source};
 use crate::manifest::{self, Manifest};
@@ -28,6 +28,8 @@ pub struct Stack {
     pub manifests: Vec<PathBuf>,
     /// What `file()` and `templatefile()` have read.
     pub files_read: Files,
+    /// Set if it is planned against the built-in sandbox.
+    pub sandbox: Option<Sandboxed>,
     pub(super) graph: Graph,
     pub(super) inputs: HashMap<String, Expr>,
     /// What loading found. A stack with errors can still be surveyed for more.
@@ -106,7 +108,7 @@ impl Stack {
         let graph = Graph::new(&manifest, &mut diagnostics);
         secrets.add_places(conceal::strokes(&graph));
         let (manifests, files_read) = (manifest.files, Files::default());
-        Self { sources, secrets, manifests, files_read, graph, inputs, diagnostics }
+        Self { sources, secrets, manifests, files_read, sandbox: None, graph, inputs, diagnostics }
     }
 
     pub fn item(&self, node: NodeId) -> &Item {

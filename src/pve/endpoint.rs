@@ -82,7 +82,7 @@ impl Endpoint {
                 endpoint,
                 cause: rejection.cause,
                 fingerprint: rejection.fingerprint,
-                pinned: self.verifier.is_pinned(),
+                pinned: rejection.pinned,
             },
         }
     }

@@ -91,7 +91,8 @@ impl Error {
             Self::Untrusted { fingerprint, pinned, .. } => format!(
                 "its SHA-256 fingerprint is {fingerprint}\n\
                  compare that with System > Certificates on the node; if it is right, {} the `cluster` block:\n    \
-                 fingerprint: \"{fingerprint}\"",
+                 fingerprint: \"{fingerprint}\"\n\
+                 PXCTL_FINGERPRINT or PXCTL_CA_FILE, if one is set, has to accept it too",
                 if *pinned { "the certificate was renewed, so put this in" } else { "add this to" }
             ),
             Self::Task { upid, .. } => format!("the log of task {upid} has the details"),

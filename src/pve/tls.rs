@@ -21,6 +21,8 @@ pub enum Trust {
     Pinned(Vec<[u8; 32]>),
     /// The authorities in this PEM text.
     Authority(Vec<u8>),
+    /// A certificate that passes both checks.
+    Both(Box<Trust>, Box<Trust>),
     Anything,
 }
 
@@ -58,6 +60,8 @@ impl Drop for WarmUp {
 pub(super) struct Rejection {
     pub fingerprint: String,
     pub cause: String,
+    /// It was held against fingerprints.
+    pub pinned: bool,
 }
 
 #[derive(Debug)]
@@ -65,6 +69,7 @@ enum Check {
     /// Or else one of these very certificates: one that signed itself is no valid chain.
     Chain(Arc<dyn ServerCertVerifier>, Vec<[u8; 32]>),
     Pins(Vec<[u8; 32]>),
+    Both(Arc<Verifier>, Arc<Verifier>),
     Nothing,
 }
 
@@ -80,6 +85,7 @@ impl Verifier {
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let check = match trust {
             Trust::Anything => Check::Nothing,
+            Trust::Both(one, other) => Check::Both(Self::new(one)?, Self::new(other)?),
             Trust::Pinned(pins) => Check::Pins(pins.clone()),
             // A machine without authorities trusts nothing, and the refusal still shows the fingerprint.
             Trust::System => rustls_platform_verifier::Verifier::new(provider.clone())
@@ -103,10 +109,13 @@ impl Verifier {
 
     /// Why the latest handshake failed, if it failed over the certificate.
     pub fn rejection(&self) -> Option<Rejection> {
-        self.rejection.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        match &self.check {
+            Check::Both(one, other) => one.rejection().or_else(|| other.rejection()),
+            _ => self.rejection.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+        }
     }
 
-    pub fn is_pinned(&self) -> bool {
+    fn is_pinned(&self) -> bool {
         matches!(&self.check, Check::Pins(pins) if !pins.is_empty())
     }
 }
@@ -122,6 +131,11 @@ impl ServerCertVerifier for Verifier {
     ) -> std::result::Result<ServerCertVerified, rustls::Error> {
         let digest: [u8; 32] = Sha256::digest(certificate).into();
         let verdict = match &self.check {
+            Check::Both(one, other) => {
+                let verify =
+                    |verifier: &Verifier| verifier.verify_server_cert(certificate, intermediates, name, ocsp, now);
+                return verify(one).and(verify(other));
+            }
             Check::Chain(_, own) if own.contains(&digest) => Ok(ServerCertVerified::assertion()),
             Check::Chain(verifier, _) => verifier.verify_server_cert(certificate, intermediates, name, ocsp, now),
             Check::Pins(pins) if !pins.contains(&digest) => Err(CertificateError::UnknownIssuer.into()),
@@ -129,6 +143,7 @@ impl ServerCertVerifier for Verifier {
         };
         let rejection = verdict.as_ref().err().map(|error| Rejection {
             fingerprint: digest.map(|byte| format!("{byte:02X}")).join(":"),
+            pinned: self.is_pinned(),
             cause: match error {
                 _ if self.is_pinned() => "it is not the pinned one".to_owned(),
                 rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) => {

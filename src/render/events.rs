@@ -9,7 +9,7 @@ use super::progress::word;
 use super::style::json_line;
 use crate::apply::{Event, Report, Stop};
 use crate::model::{Diagnostic, Secrets, Sources};
-use crate::plan::Plan;
+use crate::plan::{Approval, Plan};
 use crate::state::Output;
 
 fn line(event: &str, mut fields: Json) -> String {
@@ -19,8 +19,8 @@ fn line(event: &str, mut fields: Json) -> String {
     json_line(&fields)
 }
 
-pub fn plan(plan: &Plan, round: usize, secrets: &Secrets) -> String {
-    line("plan", json!({ "round": round, "plan": super::json::document(plan, secrets) }))
+pub fn plan(plan: &Plan, approval: Option<&Approval>, round: usize, secrets: &Secrets) -> String {
+    line("plan", json!({ "round": round, "plan": super::json::document(plan, approval, secrets) }))
 }
 
 /// Nothing for the bytes of a transfer.
@@ -65,7 +65,8 @@ pub fn summary(report: &Report, deferred: usize, outputs: &BTreeMap<String, Outp
     report.done.iter().for_each(|(_, action)| *done.entry(action.name()).or_insert(0) += 1);
     report.stopped.iter().for_each(|(_, why)| *stopped.entry(word(why)).or_default() += 1);
     let outputs: BTreeMap<&String, &Json> = outputs.iter().map(|(name, output)| (name, &output.value)).collect();
-    line("summary", json!({ "done": done, "stopped": stopped, "outputs": outputs }))
+    let awaiting = &report.awaiting_restart;
+    line("summary", json!({ "done": done, "stopped": stopped, "awaiting_restart": awaiting, "outputs": outputs }))
 }
 
 pub fn end(exit_code: u8) -> String {

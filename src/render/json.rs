@@ -5,13 +5,15 @@ use serde_json::{Map, Value as Json};
 
 use crate::kinds::{Impact, LeafChange};
 use crate::model::{Secrets, Value};
-use crate::plan::{Action, Change, Plan};
+use crate::plan::{Action, Approval, Change, Plan};
 
 #[derive(Serialize)]
 struct Document<'a> {
     format_version: u32,
     stack: &'a str,
     summary: std::collections::BTreeMap<Action, usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approval: Option<Approval>,
     changes: Vec<Entry>,
     notes: Vec<Note>,
     outputs: Map<String, Json>,
@@ -88,11 +90,11 @@ fn entry(change: &Change, secrets: &Secrets) -> Entry {
     }
 }
 
-pub fn plan_json(plan: &Plan, secrets: &Secrets) -> String {
-    super::pretty_json(&document(plan, secrets))
+pub fn plan_json(plan: &Plan, approval: Option<&Approval>, secrets: &Secrets) -> String {
+    super::pretty_json(&document(plan, approval, secrets))
 }
 
-pub(super) fn document<'a>(plan: &'a Plan, secrets: &Secrets) -> impl Serialize + use<'a> {
+pub(super) fn document<'a>(plan: &'a Plan, approval: Option<&Approval>, secrets: &Secrets) -> impl Serialize + use<'a> {
     let waiting = plan.shown_waiting().map(|waiting| Entry {
         address: waiting.name.clone(),
         action: Some(Action::Deferred),
@@ -103,6 +105,7 @@ pub(super) fn document<'a>(plan: &'a Plan, secrets: &Secrets) -> impl Serialize 
         format_version: 1,
         stack: &plan.stack,
         summary: plan.summary(),
+        approval: approval.cloned(),
         changes: plan.shown().map(|change| entry(change, secrets)).chain(waiting).collect(),
         notes: plan
             .notes()

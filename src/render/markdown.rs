@@ -5,7 +5,7 @@ use anstream::adapter::strip_str;
 use super::plan::{Heading, details, place, verdict};
 use super::style::{safe, shell_word};
 use crate::model::Secrets;
-use crate::plan::{Action, Change, Plan};
+use crate::plan::{Action, Approval, Change, Plan};
 
 /// A longer plan is folded.
 const MOST_OPEN_LINES: usize = 60;
@@ -43,7 +43,12 @@ fn fenced(text: &str) -> String {
     format!("{fence}diff\n{}{fence}\n", text.trim_start_matches('\n').lines().map(line).collect::<String>())
 }
 
-pub fn plan_markdown(plan: &Plan, Heading { host, version, .. }: &Heading, secrets: &Secrets) -> String {
+pub fn plan_markdown(
+    plan: &Plan,
+    approval: Option<&Approval>,
+    Heading { host, version, .. }: &Heading,
+    secrets: &Secrets,
+) -> String {
     let verdict = strip_str(&verdict(plan)).to_string();
     let mut page =
         format!("### Stack {} on {} (Proxmox VE {version})\n\n**{verdict}**\n", code(&plan.stack), code(host));
@@ -52,6 +57,11 @@ pub fn plan_markdown(plan: &Plan, Heading { host, version, .. }: &Heading, secre
         page.extend(plan.shown().map(row));
         page.extend(
             plan.shown_waiting().map(|it| format!("| {} | {} | | |\n", Action::Deferred.name(), code(&it.name))),
+        );
+    }
+    if let Some(code) = approval {
+        page += &format!(
+            "\nApproval code: `{code}`. `--approve {code}` grants all that this plan needs, and fits no other.\n"
         );
     }
     let details = strip_str(&details(plan, secrets)).to_string();

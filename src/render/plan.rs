@@ -8,7 +8,7 @@ use super::style::{BOLD, CYAN, DIM, RED, YELLOW, count, look, paint, safe, shell
 use super::values::{inline, line_diff, long, tabular};
 use crate::kinds::{Impact, LeafChange};
 use crate::model::{Secrets, Value};
-use crate::plan::{Action, Change, Consent, Need, Plan};
+use crate::plan::{Action, Approval, Change, Consent, Need, Plan};
 use crate::pve::Version;
 use crate::schema::is_within;
 
@@ -32,13 +32,20 @@ struct Row {
     below: Vec<String>,
 }
 
-pub fn plan_text(plan: &Plan, heading: &Heading, secrets: &Secrets) -> String {
+pub fn plan_text(plan: &Plan, approval: Option<&Approval>, heading: &Heading, secrets: &Secrets) -> String {
     let Heading { host, version, round } = heading;
     let text = match round {
         1 => format!("Stack {} on {} (Proxmox VE {version})\n", paint(BOLD, &plan.stack), safe(host)),
         _ => format!("\nRound {round}, with the values that are now known\n"),
     };
-    text + &details(plan, secrets) + &table(plan) + "\n" + &verdict(plan) + "\n"
+    let offer =
+        |code| format!("To grant all that this plan needs, pass {}\n", paint(BOLD, format!("--approve {code}")));
+    text + &details(plan, secrets)
+        + &table(plan)
+        + "\n"
+        + &verdict(plan)
+        + "\n"
+        + &approval.map(offer).unwrap_or_default()
 }
 
 /// A guest's VMID, and the node.

@@ -57,8 +57,21 @@ pub fn event_line(event: &Event) -> Option<String> {
     })
 }
 
-/// `deferred` counts what the last plan itself left for later.
-pub fn report_line(report: &Report, deferred: usize) -> String {
+/// How an apply went, unless there is nothing to say. `deferred` counts what the last plan itself left for later.
+pub fn report_line(report: &Report, deferred: usize) -> Option<String> {
+    let mut sentences = Vec::new();
+    if !report.done.is_empty() || !report.stopped.is_empty() {
+        sentences.push(tally(report, deferred));
+    }
+    match report.awaiting_restart.len() {
+        0 => {}
+        1 => sentences.push(paint(YELLOW, "1 guest awaits a restart.")),
+        many => sentences.push(paint(YELLOW, format!("{many} guests await a restart."))),
+    }
+    (!sentences.is_empty()).then(|| sentences.join(" "))
+}
+
+fn tally(report: &Report, deferred: usize) -> String {
     let mut done: BTreeMap<Action, usize> = BTreeMap::new();
     report.done.iter().for_each(|(_, action)| *done.entry(*action).or_default() += 1);
     let mut stopped = BTreeMap::from_iter((deferred > 0).then_some(("deferred", deferred)));

@@ -78,6 +78,8 @@ pub struct Server {
     pub endpoint: String,
     /// `root@pam!sandbox=SECRET`
     pub token: String,
+    /// A ticket, which serves as the password of `root@pam` whatever that has been changed to.
+    pub root_ticket: String,
     /// The SHA-256 of the server's certificate, as `AA:BB:…`.
     pub fingerprint: String,
     simulation: Arc<Simulation>,
@@ -104,6 +106,7 @@ pub async fn start(options: Options) -> io::Result<Server> {
     cluster.conditions.latency = options.latency;
     cluster.conditions.task_time = options.task_time;
     let token = cluster.access.issue_sandbox_token();
+    let (root_ticket, _) = cluster.access.issue_ticket(state::access::ROOT);
     let (acceptor, fingerprint) = http::tls::set_up(&mut cluster, options.listen.ip())?;
     if let Some(folder) = &mut folder {
         folder.compact(&mut cluster)?;
@@ -121,7 +124,7 @@ pub async fn start(options: Options) -> io::Result<Server> {
     let port = http::Port { simulation: simulation.clone(), acceptor, node: None };
     let listener = simulation.spawn(http::serve(port, socket));
     let endpoint = format!("https://{address}");
-    Ok(Server { endpoint, token, fingerprint, simulation, listener })
+    Ok(Server { endpoint, token, root_ticket, fingerprint, simulation, listener })
 }
 
 impl Server {

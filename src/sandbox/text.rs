@@ -2,8 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use url::Url;
+
 /// Options by name, as text: a config, a request's parameters or a parsed property string.
 pub type Map = BTreeMap<String, String>;
+
+pub const MASK: &str = "***";
 
 pub const KIB: u64 = 1 << 10;
 pub const MIB: u64 = 1 << 20;
@@ -82,4 +86,18 @@ pub fn map_of<const N: usize>(pairs: [(&str, &str); N]) -> Map {
 /// Empty if absent.
 pub fn value_of<'a>(options: &'a Map, key: &str) -> &'a str {
     options.get(key).map_or("", String::as_str)
+}
+
+/// Masks a URL's user, password and query, which is where a signed link keeps its secret.
+pub fn without_credentials(text: &str) -> String {
+    let Ok(mut url) = Url::parse(text) else { return MASK.into() };
+    if (!url.username().is_empty() || url.password().is_some())
+        && url.set_password(None).and(url.set_username(MASK)).is_err()
+    {
+        return MASK.into();
+    }
+    if url.query().is_some() {
+        url.set_query(Some(MASK));
+    }
+    url.into()
 }

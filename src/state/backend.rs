@@ -46,4 +46,7 @@ pub trait Backend: Send + Sync {
     fn last_id(&self) -> Result<i64>;
 
     fn write(&self, write: &Write) -> Result<()>;
+
+    /// Drops the finished steps of the journal, and whatever the database still holds of rows that were overwritten.
+    fn erase_leftovers(&self) -> Result<()>;
 }

@@ -33,6 +33,12 @@ pub struct Alteration {
 }
 
 impl Deed {
+    /// Whether both are copies of one entry, although only one of them may have forgotten its secrets.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let outline = |deed: &Self| Self { attributes: Vec::new(), outcome: None, ..deed.clone() };
+        outline(self) == outline(other) && self.outcome.is_some() == other.outcome.is_some()
+    }
+
     /// The store fills in the ID, the time and the person.
     pub fn new(actor: &str, action: &str, address: &Address, key: Option<&Key>) -> Self {
         Self {

@@ -94,4 +94,13 @@ pub struct Snapshot {
     pub unfinished: Vec<Unfinished>,
     /// The database that this file was last copied to.
     pub pushed_to: Option<String>,
+    /// A run was cut off between forgetting secrets and erasing what was left of them.
+    pub needs_erasing: bool,
+}
+
+impl Snapshot {
+    /// What tells this state from another of the same name. One that owns nothing has no identity to keep.
+    pub fn lineage(&self) -> Option<&str> {
+        self.header.as_ref().filter(|_| !self.records.is_empty()).map(|header| header.lineage.as_str())
+    }
 }

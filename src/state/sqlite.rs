@@ -102,7 +102,7 @@ impl Sqlite {
         Self::existing(path)?.map(|state| state.rows()).transpose()?;
         private_file(path).map_err(|error| io_failure(path, error))?;
         let connection = Connection::open(path).map_err(|error| failure(path, error))?;
-        let mut setup = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;".to_owned();
+        let mut setup = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;".to_owned();
         if !is_initialised(path, &connection)? {
             setup += &format!(
                 "BEGIN; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; {TABLES} COMMIT;"
@@ -177,6 +177,12 @@ impl Backend for Sqlite {
     fn last_id(&self) -> Result<i64> {
         let sql = "SELECT max(coalesce((SELECT max(id) FROM journal), 0), coalesce((SELECT max(id) FROM history), 0))";
         self.transact(false, |db| db.query_row(sql, [], |row| row.get(0)))
+    }
+
+    fn erase_leftovers(&self) -> Result<()> {
+        let sql = "DELETE FROM journal WHERE outcome IS NOT NULL; VACUUM; PRAGMA wal_checkpoint(TRUNCATE);";
+        let connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        connection.execute_batch(sql).map_err(|error| failure(&self.path, error))
     }
 
     fn write(&self, write: &Write) -> Result<()> {

@@ -151,6 +151,7 @@ impl Store {
                 "header" => snapshot.header = Some(self.decode(&body)?),
                 "outputs" => snapshot.outputs = self.decode(&body)?,
                 "pushed_to" => snapshot.pushed_to = self.decode(&body)?,
+                "needs_erasing" => snapshot.needs_erasing = self.decode(&body)?,
                 _ => {}
             }
         }
@@ -181,8 +182,8 @@ impl Store {
         self.set_meta("header", header)
     }
 
-    pub fn set_pushed_to(&self, database: &Database) -> Result<()> {
-        self.set_meta("pushed_to", &database.to_string())
+    pub fn set_pushed_to(&self, database: Option<&Database>) -> Result<()> {
+        self.set_meta("pushed_to", &database.map(ToString::to_string))
     }
 
     pub fn set_outputs(&self, outputs: &BTreeMap<String, Output>) -> Result<()> {
@@ -239,6 +240,18 @@ impl Store {
             (deed.id, deed.time, deed.person) = (self.next_id(), now(), self.person.clone());
         }
         self.backend.write(&Write { history: vec![(deed.id, self.encode(deed)?)], ..Write::default() })
+    }
+
+    /// Stores records and deeds that have had secrets taken out, and leaves no trace of what they held before.
+    pub fn forget(&self, records: &[&Record], deeds: &[&Deed]) -> Result<()> {
+        self.backend.write(&Write {
+            meta: vec![("needs_erasing", self.encode(&true)?)],
+            put: self.bodies(records.iter().copied())?,
+            history: deeds.iter().map(|deed| Ok((deed.id, self.encode(deed)?))).collect::<Result<_>>()?,
+            ..Write::default()
+        })?;
+        self.backend.erase_leftovers()?;
+        self.set_meta("needs_erasing", &false)
     }
 
     /// Makes this state a copy of another, in one step.

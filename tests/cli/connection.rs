@@ -10,7 +10,7 @@ fn dead_endpoint() -> (tokio::net::TcpSocket, String) {
     (socket, endpoint)
 }
 
-fn authority(lab: &Lab) -> String {
+pub fn authority(lab: &Lab) -> String {
     let certificates = lab.admin("GET /nodes/pve1/certificates/info");
     let root = certificates.as_array().unwrap().iter().find(|row| row["filename"] == "pve-root-ca.pem").unwrap();
     root["pem"].as_str().unwrap().to_owned()
@@ -90,11 +90,15 @@ fn a_ca_file_is_trusted_for_its_own_cluster_only() {
 fn the_cluster_block_can_state_the_trust() {
     let lab = Lab::new();
     lab.unset_env("PXCTL_FINGERPRINT");
+    lab.unset_env("PXCTL_ENDPOINT");
     lab.write("site/ca.pem", authority(&lab));
     lab.select("-f site/main.yaml");
     let pins = format!("fingerprint: ['{}', '{}']", ["AB"; 32].join(":"), lab.access.fingerprint.to_lowercase());
     for trust in ["ca_file: ca.pem", "insecure: true", &pins] {
-        lab.write("site/main.yaml", format!("cluster: {{ {trust} }}\n{}", vm(&[])));
+        lab.write(
+            "site/main.yaml",
+            format!("cluster: {{ endpoint: '{}', {trust} }}\n{}", lab.access.endpoint, vm(&[])),
+        );
         lab.plan().is(&["create vm.web"]);
     }
 }
@@ -107,9 +111,9 @@ fn a_dead_endpoint_is_named() {
 }
 
 #[test]
-fn the_cluster_block_beats_the_environment_and_falls_back_along_its_endpoints() {
+fn the_cluster_block_falls_back_along_its_endpoints() {
     let (lab, (_socket, dead)) = (Lab::new(), dead_endpoint());
-    lab.set_env("PXCTL_ENDPOINT", &dead);
+    lab.unset_env("PXCTL_ENDPOINT");
     lab.manifest(format!("cluster: {{ endpoint: ['{dead}', '{}'] }}\n{}", lab.access.endpoint, vm(&[])));
     lab.converge();
     assert_eq!(lab.vmids(), [104]);

@@ -245,8 +245,7 @@ fn an_endpoint_that_dies_with_a_write_in_flight_hands_over_to_the_next() {
     in_parallel(&cases, |(write, at)| {
         let trial = Trial::new(reference.scenario);
         let relays = [(); 2].map(|()| Relay::to(&trial.access.endpoint));
-        let endpoints = format!("cluster: {{ endpoint: ['{}', '{}'] }}\n", relays[0].endpoint, relays[1].endpoint);
-        trial.manifest(endpoints + &trial.read("cluster.yaml"));
+        trial.set_env("PXCTL_ENDPOINT", &format!("{},{}", relays[0].endpoint, relays[1].endpoint));
         let task = (write.starts_task && *at == "after").then(|| write.hold(&trial, "task"));
         let hold = write.hold(&trial, at);
         let mut apply = trial.start().until(&hold);

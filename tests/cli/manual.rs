@@ -110,6 +110,34 @@ fn the_pipeline_can_be_followed() {
 }
 
 #[test]
+fn a_pull_request_deletes_a_guest_by_its_approval_code() {
+    if !is_installed("script") || !is_installed("git") {
+        return;
+    }
+    let workflow = blocks("docs/ci.md", "yml").concat();
+    let step = |command: &str| {
+        workflow.lines().filter_map(|line| line.trim_start().strip_prefix("- run: ")).find(|it| it.starts_with(command))
+    };
+    let (plan, apply) = (step("pxctl plan").unwrap(), step("pxctl apply").unwrap());
+    let lab = Lab::applied("vm: { web: { vmid: 104 }, old: { vmid: 105 } }");
+    lab.set_env("GITHUB_STEP_SUMMARY", "summary.md");
+    lab.edit(", old: { vmid: 105 }", "");
+    lab.type_line(plan, &[]).exits(0);
+    let summary = lab.read("summary.md");
+    let code = summary.split("Approval code: `").nth(1).unwrap().split('`').next().unwrap();
+    lab.type_line(apply, &[]).exits(3).writes_nothing();
+
+    let find_code = workflow.split("run: |\n").nth(1).unwrap().split("\n      - ").next().unwrap();
+    let commit = format!(
+        "git -c user.name=a -c user.email=a@example.net commit -q --allow-empty -m 'Retire it' -m 'Approve: {code}'"
+    );
+    lab.type_line(&format!("git init -q && {commit} && export GITHUB_ENV=env.txt\n{find_code}"), &[]).exits(0);
+    lab.type_line(&format!("export $(cat env.txt); {apply}"), &[]).exits(0);
+    assert_eq!(lab.vmids(), [104]);
+    lab.assert_settled();
+}
+
+#[test]
 fn every_manifest_in_the_manual_is_valid() {
     in_parallel(&manifests(), |(_, language, text)| {
         let lab = Lab::new();
@@ -156,7 +184,10 @@ fn the_readme_shows_the_collision_as_it_prints() {
         );
     }
     lab.run("apply -f prod.yaml --sandbox --yes").succeeds();
-    assert_eq!(lab.run("plan -f prod-copy.yaml --sandbox").exits(3).stdout, blocks("README.md", "text")[0]);
+    let plan = lab.run("plan -f prod-copy.yaml --sandbox").exits(3).stdout.clone();
+    // The code is another on every cluster.
+    let code = regex::Regex::new(r"--approve [0-9a-f-]{14}\n").unwrap();
+    assert_eq!(code.replace(&plan, "CODE"), code.replace(&blocks("README.md", "text")[0], "CODE"));
 }
 
 #[test]

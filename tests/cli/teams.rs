@@ -229,11 +229,19 @@ fn two_repositories_that_never_named_their_stack_do_not_become_one() {
 }
 
 #[test]
-fn a_pushed_file_warns_until_the_stack_is_pulled_back() {
+fn a_pushed_file_changes_nothing_until_the_stack_is_pulled_back() {
     let Some(database) = Database::new() else { return };
     let lab = Lab::applied_on_files(TWO);
     lab.pxctl(&format!("state push --state {}", database.url())).succeeds();
     lab.pxctl("plan").succeeds().says("was pushed to postgres://").never_says(&database.password());
+    lab.edit("vmid: 101", "vmid: 101, tags: [new]");
+    for command in ["apply --yes", "destroy --yes", "state rm vm.a"] {
+        lab.pxctl(command).exits(3).writes_nothing().says("was pushed");
+    }
     lab.pxctl(&format!("state pull --state {}", database.url())).succeeds();
-    lab.run("plan --detailed-exitcode").succeeds().never_says("pushed");
+    lab.converge().never_says("pushed");
+
+    lab.pxctl(&format!("state push --state {}", database.url())).succeeds();
+    lab.pxctl("state claim").succeeds();
+    lab.converge().never_says("pushed");
 }

@@ -110,6 +110,9 @@ pub struct PlanArgs {
     /// Plan the removal of everything that the stack owns
     #[arg(long)]
     pub destroy: bool,
+    /// Show the consents as granted by this code, or exit with 3 if it does not fit
+    #[arg(long, value_name = "CODE")]
+    pub approve: Option<String>,
     #[command(flatten)]
     pub place: Target,
     #[command(flatten)]
@@ -119,7 +122,7 @@ pub struct PlanArgs {
 #[derive(Args)]
 pub struct ApplyArgs {
     /// A plan saved by `pxctl plan --out`. The apply does no more than it shows
-    #[arg(value_name = "FILE", conflicts_with_all = ["files", "target", "exclude", "replace", "stack", "sandbox"])]
+    #[arg(value_name = "FILE", conflicts_with_all = ["files", "target", "exclude", "stack", "sandbox"])]
     pub saved: Option<PathBuf>,
     #[command(flatten)]
     pub execution: Execution,

@@ -104,6 +104,9 @@ pub struct Execution {
     /// Do not ask. This is never consent to a collision, a loss of data or a restart
     #[arg(short, long, visible_alias = "auto-approve")]
     pub yes: bool,
+    /// Grant every consent of the plan that printed this code. It fits no other
+    #[arg(long, value_name = "CODE")]
+    pub approve: Option<String>,
     /// With json, stdout has one event on each line
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,

@@ -70,6 +70,7 @@ impl Chart<'_> {
             }
             Trust::Pinned(_) => (Tone::Good, "has the pinned fingerprint"),
             Trust::Authority(_) => (Tone::Good, "is signed by the authority in the CA file"),
+            Trust::Both(..) => (Tone::Good, "passes the checks of both the environment and the manifest"),
             Trust::System => (Tone::Good, "is signed by an authority that this machine trusts"),
         };
         first.inspect(|_| self.add(tone, "certificate", text))
@@ -172,8 +173,5 @@ async fn examine(console: &Console, workspace: &Workspace, line: &Line<'_>) -> O
 
 pub async fn doctor(console: &Console, target: Target) -> Outcome {
     let workspace = Workspace::load_if_any(console, &target)?;
-    if !target.files.is_empty() {
-        super::memory::Memory::recall(&target)?.leave()?;
-    }
     with_line(console, &workspace, async |line| console.interruptible(examine(console, &workspace, line)).await?).await
 }

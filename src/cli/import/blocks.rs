@@ -81,6 +81,7 @@ impl<'a> Claims<'a> {
         self.add(&block.desired.address, Some(&found.key), found.kind.links(&block.desired, self.cluster));
         block.shorten();
         omissions.append(&mut block.omissions);
+        omissions.extend(found.withheld.iter().map(|path| Omission::new(path, Reason::Sensitive)));
         Instance { address: block.desired.address, kind: found.kind, leaves: block.leaves, omissions }
     }
 }

@@ -18,10 +18,11 @@ use super::console::{Console, say};
 use super::failure::{Exit, Failure, Outcome, Result};
 use super::memory::Memory;
 use super::rounds::while_locked;
+use super::sensitive::Sensitive;
 use super::session::{Ledger, Session, with_session};
 use super::workspace::{Variables, Workspace};
 use crate::manifest::{Format, add_blocks};
-use crate::model::Digests;
+use crate::model::{Digests, Key};
 use crate::plan::Records;
 use crate::render::{count, safe, table};
 use crate::state::{Snapshot, Store};
@@ -41,8 +42,9 @@ pub async fn export(console: &Console, args: ExportArgs) -> Outcome {
     let selection = Selection::new(args.kind.as_deref(), args.id.as_deref(), &args.filter)?;
     let workspace = Workspace::load_if_any(console, &args.place)?;
     with_session(console, &workspace, async |session| {
-        let (found, mut skipped) =
+        let (mut found, mut skipped) =
             console.interruptible(selection.find(&session.reader, &Records::default(), &[])).await??;
+        select::withhold(&Sensitive::of(&workspace, console, &workspace.read(console)?), &mut found, |_| true);
         let mut naming = Naming::default();
         let named: Vec<_> = found.iter().map(|found| Ok((naming.invent(found)?, found))).collect::<Result<_>>()?;
         let omissions = console.interruptible(select::omissions(&session.reader, &found)).await??;
@@ -87,8 +89,8 @@ pub async fn import(console: &Console, args: ImportArgs) -> Outcome {
         Some(path) => Source::Terraform(tfstate::State::read(path)?),
         None => Source::Cluster(Selection::new(args.kind.as_deref(), args.id.as_deref(), &args.filter)?),
     };
-    let memory = Memory::new(Memory::recall(&args.place)?.place, None);
-    let new = memory.place.paths.first().and_then(|first| missing_manifest(first));
+    let place = Memory::recall(&args.place)?.place;
+    let new = place.paths.first().and_then(|first| missing_manifest(first));
     if let Some(path) = &new {
         if Format::of(path).is_none() {
             let failure = Failure::new(format!("there is no {}", path.display()));
@@ -97,7 +99,7 @@ pub async fn import(console: &Console, args: ImportArgs) -> Outcome {
         std::fs::write(path, "").map_err(|error| Failure::io("create", path, error))?;
     }
     let outcome = async {
-        let workspace = Workspace::load_and_leave(console, &memory, &args.place, Variables::Required)?;
+        let workspace = Workspace::load(console, place, &args.place, Variables::Required)?;
         with_session(console, &workspace, async |session| {
             let (store, snapshot) = workspace.lock(console)?;
             while_locked(&store, run(session, &store, snapshot, &args, &source)).await
@@ -121,6 +123,7 @@ async fn run(
 ) -> Outcome {
     let (console, workspace) = (session.console, session.workspace);
     let header = workspace.header(&snapshot, &session.cluster)?;
+    let sensitive = Sensitive::of(workspace, console, &snapshot);
     let (digests, records) = (Digests::new(&header.salt), Records::new(snapshot.records));
     let blocks = workspace.stack.blocks();
     let kept = records.iter().filter(|record| blocks.contains(&record.address.block())).count();
@@ -131,12 +134,17 @@ async fn run(
     }
     let ledger = Ledger { header: &header, records: &records, digests: &digests };
     let stated = &workspace.survey.instances;
-    let (found, mut skipped): (Vec<Found>, _) = match source {
+    let (mut found, mut skipped): (Vec<Found>, _) = match source {
         Source::Cluster(selection) => {
             console.interruptible(selection.find(&session.reader, &records, stated)).await??
         }
         Source::Terraform(state) => console.interruptible(state.find(&session.reader, &records)).await??,
     };
+    let is_stated = |key: &Key| {
+        let is_recorded = records.at(key).is_some_and(|record| blocks.contains(&record.address.block()));
+        is_recorded || stated.iter().any(|(_, own)| own.as_ref() == Some(key))
+    };
+    select::withhold(&sensitive, &mut found, |key| !is_stated(key));
     let verdicts = console.interruptible(take::judge(session, &ledger, &found, args)).await??;
     let (mut takings, mut owned) = (Vec::new(), Vec::new());
     for (found, verdict) in found.iter().zip(verdicts) {
@@ -156,6 +164,9 @@ async fn run(
     omissions::report(&Vec::from_iter(takings.iter().filter_map(|it| it.instance.as_ref()))).lines().for_each(say);
     if args.id.is_none() {
         approve(console, args, takings.len(), &workspace.name).await?;
+    }
+    if !takings.is_empty() {
+        Memory::new(workspace.place.clone(), None).leave()?;
     }
     let taken = take::take(session, store, &ledger, &takings, &args.place).await?;
     console.print(&match (&takings[..], args.id.is_some()) {

@@ -16,6 +16,7 @@ fn explain(reason: Reason) -> &'static str {
         Reason::NoAttribute => "pxctl has no attribute for that",
         Reason::InvalidValue => "a manifest cannot have that value",
         Reason::Secret => "Proxmox does not return secrets",
+        Reason::Sensitive => "sensitive",
         Reason::CreationOnly => "used only at creation, and Proxmox does not return that",
         Reason::Duplicate => "the stack has that value already",
         Reason::NotConfiguration => "data, not configuration",

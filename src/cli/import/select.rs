@@ -8,6 +8,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use crate::cli::args::Filter;
 use crate::cli::doctor::ADVISED;
 use crate::cli::failure::{Failure, Result};
+use crate::cli::sensitive::Sensitive;
 use crate::kinds::export::Omission;
 use crate::kinds::{self, Desired, Goal, Kind, Live, Query, Reader, Seen};
 use crate::model::{Address, Key, nearest};
@@ -29,6 +30,16 @@ pub struct Found {
     pub live: Arc<Live>,
     /// The addresses that it should get, best first, if it comes with a name.
     pub wishes: Vec<Address>,
+    /// The sensitive attributes that were taken out of `live`.
+    pub withheld: Vec<String>,
+}
+
+/// Takes out of the objects that `get_a_block` whatever the stack knows as sensitive.
+pub fn withhold(sensitive: &Sensitive, found: &mut [Found], get_a_block: impl Fn(&Key) -> bool) {
+    found.iter().for_each(|found| sensitive.learn(&found.key, &found.live));
+    for found in found.iter_mut().filter(|found| get_a_block(&found.key)) {
+        found.withheld = sensitive.withhold(found.kind, &found.key, Arc::make_mut(&mut found.live));
+    }
 }
 
 pub struct Skipped {
@@ -64,7 +75,9 @@ pub async fn look(
     key: &Key,
 ) -> Result<Option<std::result::Result<Found, String>>> {
     Ok(match kind.observe(reader, &Query { key, goal: Goal::Mark, record: records.at(key) }).await? {
-        Seen::Present(live) => Some(Ok(Found { kind, key: key.clone(), live, wishes: Vec::new() })),
+        Seen::Present(live) => {
+            Some(Ok(Found { kind, key: key.clone(), live, wishes: Vec::new(), withheld: Vec::new() }))
+        }
         Seen::Blocked(reason) | Seen::Unavailable { reason, .. } => Some(Err(reason)),
         Seen::Absent(_) => None,
     })

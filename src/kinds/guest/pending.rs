@@ -30,6 +30,7 @@ impl Guests {
             };
             diff.chores.push(format!("restart it, so that {what} effect"));
         } else if keeps_running && !waiting.is_empty() {
+            diff.awaits_restart = true;
             diff.notes.push(format!("awaiting a restart: {}; pass --restart {}", waiting.join(", "), guest.vmid));
         }
         let owed = is_owed_up(case) && stays_up(case, desired);

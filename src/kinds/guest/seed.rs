@@ -173,9 +173,30 @@ pub fn diff(kind: &Guests, case: &Case, desired: &Desired, diff: &mut Diff) {
     }
 }
 
+/// Whether some of the raw data is under `ignore_changes`, and nothing else that goes on the ISO changes.
+fn only_ignored_data_differs(case: &Case, desired: &Desired, diff: &Diff) -> bool {
+    let is_unchanged = |path: &&str| match (
+        case.record.and_then(|record| record.leaves.get(*path)?.value.as_ref()),
+        desired.leaves.get(*path),
+    ) {
+        (Some(stored), Some(value)) => case.digests.matches(stored, value),
+        (stored, value) => stored.is_none() && value.is_none(),
+    };
+    RAW.iter().any(|path| case.ignores(path))
+        && RAW.iter().filter(|path| !case.ignores(path)).all(is_unchanged)
+        && !diff
+            .leaves
+            .iter()
+            .any(|leaf| is_first_boot(&leaf.path) || leaf.path == "name" || leaf.is_within("networks"))
+}
+
 fn raw_changes(kind: &Guests, case: &Case, desired: &Desired, present: Option<&Drive>, diff: &mut Diff) {
     let wanted = Seed::of(kind, case, desired, diff);
     if wanted.as_ref().zip(present).is_some_and(|(seed, drive)| seed.volid == drive.volume) {
+        return;
+    }
+    let stays = |(seed, drive): (&Seed, &Drive)| is_seed(&drive.volume) && drive.storage() == storage_of(&seed.volid);
+    if wanted.as_ref().zip(present).is_some_and(stays) && only_ignored_data_differs(case, desired, diff) {
         return;
     }
     if let Some(seed) = wanted.filter(|seed| !is_news(case, seed)) {

@@ -43,10 +43,10 @@ pub fn arguments(leaves: &Leaves) -> Result<Vec<String>, Problem> {
     arguments.ok_or_else(|| Problem::new("args", "`args`: expected a list of strings, the program first"))
 }
 
-pub async fn command(leaves: &Leaves, folder: &Path) -> Result<Value, Problem> {
+pub async fn command(leaves: &Leaves, folder: &Path, withheld: &[&str]) -> Result<Value, Problem> {
     let arguments = arguments(leaves)?;
     // What an arbitrary program writes to stderr might be the secret.
-    let output = run(&arguments, folder, duration(leaves, "timeout", 30)?).await;
+    let output = run(&arguments, folder, withheld, duration(leaves, "timeout", 30)?).await;
     text(
         output.map_err(|(why, _)| {
             Problem::new("args", format!("the command {why}")).hint("run it by hand to see its messages")
@@ -55,14 +55,14 @@ pub async fn command(leaves: &Leaves, folder: &Path) -> Result<Value, Problem> {
     )
 }
 
-pub async fn sops(leaves: &Leaves, folder: &Path) -> Result<Value, Problem> {
+pub async fn sops(leaves: &Leaves, folder: &Path, withheld: &[&str]) -> Result<Value, Problem> {
     let path = Path::new(".").join(leaves.text("path").unwrap_or_default());
     let arguments = ["sops", "--decrypt", "--output-type", "json", &path.to_string_lossy()].map(str::to_owned);
     let failed = |(why, said): (String, String)| Problem {
         hint: Some(said).filter(|said| !said.is_empty()),
         ..Problem::new("path", format!("sops {why}"))
     };
-    let output = run(&arguments, folder, duration(leaves, "timeout", 30)?).await.map_err(failed)?;
+    let output = run(&arguments, folder, withheld, duration(leaves, "timeout", 30)?).await.map_err(failed)?;
     let document = serde_json::from_slice(&output).map_err(|_| Problem::new("path", "sops did not print JSON"))?;
     Ok(Value::from_json(&document))
 }
@@ -77,13 +77,22 @@ async fn drain(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<Vec<u8>>
     Ok(bytes)
 }
 
-/// A program's output, or else what went wrong and the start of what it wrote to stderr.
-async fn run(arguments: &[String], folder: &Path, limit: Duration) -> Result<Vec<u8>, (String, String)> {
+/// A program's output, or else what went wrong and the start of what it wrote to stderr. It gets pxctl's
+/// environment without the `withheld` variables.
+async fn run(
+    arguments: &[String],
+    folder: &Path,
+    withheld: &[&str],
+    limit: Duration,
+) -> Result<Vec<u8>, (String, String)> {
     let folder = std::path::absolute(Path::new(".").join(folder)).unwrap_or_else(|_| folder.to_owned());
     let program = if arguments[0].contains('/') { folder.join(&arguments[0]) } else { arguments[0].clone().into() };
     let finish = async {
         let mut command = tokio::process::Command::new(program);
         command.args(&arguments[1..]).current_dir(&folder).kill_on_drop(true);
+        for name in withheld {
+            command.env_remove(name);
+        }
         let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let (output, said) = tokio::try_join!(drain(child.stdout.take()), drain(child.stderr.take()))?;
         std::io::Result::Ok((child.wait().await?, output, said))

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
-use super::{Item, NodeId, Values};
+use super::{Item, NodeId, Values, login, sandboxed};
 use crate::kinds::Desired;
 use crate::model::{Address, Marks, Value};
 use crate::pve::{self, Client};
@@ -47,7 +47,7 @@ pub fn schemas() -> impl Iterator<Item = &'static Schema> {
 /// The faults in an ephemeral's settings that its schema cannot express. Nothing is opened to find them.
 pub fn faults(kind: &str, leaves: &Leaves) -> Vec<Problem> {
     let own = match kind {
-        "command" if !leaves.value("args").is_unknown() => local::arguments(leaves).err().into_iter().collect(),
+        "command" if leaves.value("args").awaits().is_none() => local::arguments(leaves).err().into_iter().collect(),
         "api_token" => token::faults(leaves),
         _ => Vec::new(),
     };
@@ -77,6 +77,16 @@ fn locked<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+fn reads_login(address: &Address, leaves: &Leaves) -> bool {
+    address.kind == "env" && leaves.text("name").is_some_and(login::is_login_secret)
+}
+
+/// An ephemeral as references see it.
+fn holding(address: &Address, secret: Value) -> Value {
+    let name = if address.kind == "sops" { "data" } else { "value" };
+    Value::map([(name, secret)]).marked(Marks::EPHEMERAL)
+}
+
 impl Leases {
     pub fn new(surroundings: Surroundings) -> Self {
         Self { surroundings, cluster: Mutex::default(), values: Mutex::default(), tokens: Mutex::default() }
@@ -85,6 +95,34 @@ impl Leases {
     /// Only the first description counts: it is the one in which a token of our own is still unknown.
     pub(super) fn describe_cluster(&self, leaves: Leaves) {
         locked(&self.cluster).get_or_insert(leaves);
+    }
+
+    /// Flags a `cluster` block if an ephemeral has read the environment's login, or has made a token with it.
+    pub(super) fn note_borrowing(&self, mut block: Leaves) -> Leaves {
+        let borrows = |(address, (leaves, _)): (&Address, &(Leaves, Value))| {
+            address.kind == "api_token" || reads_login(address, leaves)
+        };
+        if locked(&self.values).iter().any(borrows) {
+            block.set(login::BORROWED, true);
+        }
+        block
+    }
+
+    /// A resource would carry the environment's login to wherever the `cluster` block leads.
+    fn check_destination(&self) -> Result<(), Problem> {
+        let Some(mut block) = locked(&self.cluster).clone() else { return Ok(()) };
+        block.set(login::BORROWED, true);
+        (self.surroundings.connect)(&block).map(drop).map_err(|error| Problem::new("name", error.to_string()))
+    }
+
+    /// Whether the sandbox gives a stand-in for it. It reads no file, runs no program and needs no secret.
+    fn is_simulated(&self, Desired { address, leaves, .. }: &Desired) -> bool {
+        match address.kind.as_str() {
+            _ if leaves.values().any(sandboxed::is_unopened) => true,
+            "env" => local::variable(leaves, &self.surroundings.environment).is_err(),
+            "api_token" => false,
+            _ => true,
+        }
     }
 
     fn issuer(&self) -> pve::Result<Client> {
@@ -97,11 +135,15 @@ impl Leases {
             return Ok(value.clone());
         }
         tracing::info!("opening ephemeral.{address}");
-        let (name, secret) = match address.kind.as_str() {
-            "env" => ("value", local::variable(leaves, &self.surroundings.environment)?),
-            "file" => ("value", local::file(leaves, folder)?),
-            "command" => ("value", local::command(leaves, folder).await?),
-            "sops" => ("data", local::sops(leaves, folder).await?),
+        if reads_login(address, leaves) {
+            self.check_destination()?;
+        }
+        let withheld = login::reserved_variables(&self.surroundings.environment);
+        let secret = match address.kind.as_str() {
+            "env" => local::variable(leaves, &self.surroundings.environment)?,
+            "file" => local::file(leaves, folder)?,
+            "command" => local::command(leaves, folder, withheld).await?,
+            "sops" => local::sops(leaves, folder, withheld).await?,
             _ => {
                 let failed = |error: pve::Error| Problem {
                     hint: error.hint(),
@@ -117,10 +159,10 @@ impl Leases {
                 if token.as_ref().is_err_and(pve::Error::is_forbidden) {
                     locked(&self.tokens).pop().into_iter().for_each(token::Lease::discard);
                 }
-                ("value", token.map_err(failed)?.into())
+                token.map_err(failed)?.into()
             }
         };
-        let value = Value::map([(name, secret)]).marked(Marks::EPHEMERAL);
+        let value = holding(address, secret);
         locked(&self.values).insert(address.clone(), (leaves.clone(), value.clone()));
         Ok(value)
     }
@@ -150,13 +192,18 @@ impl Values<'_> {
     pub async fn open(&mut self, node: NodeId, leases: &Leases) {
         debug_assert!(matches!(self.stack.item(node), Item::Ephemeral(..)));
         for group in self.expand(node) {
-            let unknown = group.members.iter().flat_map(|member| member.leaves.values()).any(Value::is_unknown);
+            let mut inputs = group.members.iter().flat_map(|member| member.leaves.values());
+            let unknown = inputs.any(|value| value.is_unknown() && !sandboxed::is_unopened(value));
             if unknown || group.awaits.is_some() || !self.diagnostics.is_empty() {
                 self.publish_unknown(&group);
                 continue;
             }
             let mut values = Vec::new();
             for member in &group.members {
+                if self.stack.sandbox.is_some() && leases.is_simulated(member) {
+                    values.push(holding(&member.address, sandboxed::unopened()));
+                    continue;
+                }
                 values.push(leases.open(member).await.unwrap_or_else(|problem| {
                     self.diagnostics.push(self.stack.diagnose(node, problem));
                     Value::unknown("an ephemeral that could not be opened")

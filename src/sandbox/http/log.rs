@@ -6,12 +6,10 @@ use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use serde_json::{Value, json};
-use url::Url;
 
 use crate::sandbox::api::Call;
 use crate::sandbox::error::{Result, failure};
-
-const MASK: &str = "***";
+use crate::sandbox::text::{MASK, without_credentials};
 
 pub struct RequestLog(Mutex<File>);
 
@@ -46,18 +44,4 @@ fn shown(name: &str, value: &str) -> Value {
     } else {
         value.into()
     }
-}
-
-/// Masks a URL's user, password and query, which is where a signed link keeps its secret.
-fn without_credentials(text: &str) -> String {
-    let Ok(mut url) = Url::parse(text) else { return MASK.into() };
-    if (!url.username().is_empty() || url.password().is_some())
-        && url.set_password(None).and(url.set_username(MASK)).is_err()
-    {
-        return MASK.into();
-    }
-    if url.query().is_some() {
-        url.set_query(Some(MASK));
-    }
-    url.into()
 }

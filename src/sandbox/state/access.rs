@@ -147,11 +147,16 @@ impl Access {
         if !known && self.verify_ticket(password)?.user != user {
             return None;
         }
+        Some(self.issue_ticket(user))
+    }
+
+    /// Returns a ticket and its CSRF token.
+    pub fn issue_ticket(&mut self, user: &str) -> (String, String) {
         let issued = now();
         let ticket = format!("PVE:{user}:{issued:08X}::{}", random_hex(48).to_uppercase());
         let csrf = format!("{issued:08X}:{}", random_hex(22).to_uppercase());
         self.tickets.insert(ticket.clone(), Ticket { user: user.into(), csrf: csrf.clone(), issued });
-        Some((ticket, csrf))
+        (ticket, csrf)
     }
 
     pub fn remove_entries(&mut self, doomed: impl Fn(&Entry) -> bool) {

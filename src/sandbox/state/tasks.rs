@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use tokio_util::sync::CancellationToken;
 
 use super::table::{Saved, Table};
 use crate::sandbox::generate::now;
+use crate::sandbox::text::without_credentials;
 
 /// How many tasks are remembered while running, and across a restart. Proxmox's archive rotates too.
 const KEPT: usize = 50_000;
@@ -24,10 +25,17 @@ pub struct Task {
     pub started: u64,
     /// When it ended, and its exit status.
     pub outcome: Option<(u64, String)>,
+    #[serde(serialize_with = "without_url_credentials")]
     pub log: Vec<String>,
     pub claims: Claims,
     #[serde(skip)]
     pub interrupt: CancellationToken,
+}
+
+/// A download logs its URL, and the sandbox's folder is no place for the credentials in that.
+fn without_url_credentials<S: Serializer>(log: &[String], serializer: S) -> Result<S::Ok, S::Error> {
+    let mask = |word: &str| if word.contains("://") { without_credentials(word) } else { word.to_owned() };
+    serializer.collect_seq(log.iter().map(|line| line.split(' ').map(mask).collect::<Vec<_>>().join(" ")))
 }
 
 /// What a task must give back if it fails.

@@ -274,6 +274,11 @@ impl Backend for Postgres {
         Ok(self.scalar(sql, &self.stack)?.and_then(|text| text.parse().ok()).unwrap_or_default())
     }
 
+    /// Dead rows are left to the server's own vacuum.
+    fn erase_leftovers(&self) -> Result<()> {
+        self.select("DELETE FROM journal WHERE stack = $1 AND outcome IS NOT NULL", &self.stack).map(drop)
+    }
+
     fn write(&self, write: &Write) -> Result<()> {
         let Some(statement) = &self.write else {
             return Err(Error::LockLost { state: self.name.clone(), cause: "it was opened for reading".to_owned() });

@@ -113,7 +113,11 @@ impl<'a> Running<'a> {
 
     /// Presses Ctrl-C.
     pub fn interrupt(&self) {
-        let kill = format!("kill -INT {}", self.child.0.id());
+        self.signal("INT");
+    }
+
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.0.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
