@@ -89,6 +89,8 @@ pub struct Step {
     pub patient: bool,
     /// It changes what the cluster's listing says of pools or storages, which later steps go by.
     pub relists: bool,
+    /// It removes the last part of an object that exists only through its parts.
+    pub empties: bool,
     /// Recorded before it is sent.
     pub intent: Vec<FactEdit>,
     /// Recorded once it has succeeded.
@@ -114,6 +116,7 @@ impl Step {
             lagging: false,
             patient: false,
             relists: false,
+            empties: false,
             intent: Vec::new(),
             outcome: Vec::new(),
             writes: Vec::new(),
@@ -123,7 +126,7 @@ impl Step {
 
     /// Whether it deletes its object, rather than a part of it.
     pub fn deletes_object(&self) -> bool {
-        self.request.method == Method::DELETE && self.writes.is_empty()
+        self.empties || self.request.method == Method::DELETE && self.writes.is_empty()
     }
 
     pub(super) fn task(mut self, node: &str, id: impl ToString) -> Self {

@@ -51,6 +51,11 @@ fn recorded(record: Option<&Record>) -> impl Iterator<Item = Entry> {
 const GRANTED: &str = "granted";
 const TAKEN: &str = "taken";
 
+/// The name of the fact that is kept while an entry is being revoked. Its value says whether the entry propagated.
+fn revoking(entry: &Entry) -> String {
+    format!("revoking {entry}")
+}
+
 fn was_granted(record: &Record, entry: &Entry) -> bool {
     match record.facts.get(entry.key().as_str()).map(String::as_str) {
         Some(GRANTED) => true,
@@ -191,9 +196,13 @@ impl Kind for Acls {
     }
 
     async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
-        let mut concerned: BTreeSet<Entry> = recorded(query.record).collect();
-        concerned.extend(query.goal.desired().into_iter().flat_map(|desired| stated(&desired.leaves).into_keys()));
         let (all, permissions) = (entry::read(reader).await?, Permissions::read(reader).await?);
+        // One that differs from what an interrupted run was revoking has been granted by someone else since.
+        let is_newcomer = |entry: &Entry| {
+            query.fact(&revoking(entry)).zip(all.get(entry)).is_some_and(|(was, is)| was != is.to_string())
+        };
+        let mut concerned: BTreeSet<Entry> = recorded(query.record).filter(|entry| !is_newcomer(entry)).collect();
+        concerned.extend(query.goal.desired().into_iter().flat_map(|desired| stated(&desired.leaves).into_keys()));
         let is_hidden = |path: &&String| !editing_rights(path).iter().any(|right| permissions.allows(path, right));
         if let Some(path) = concerned.iter().map(|entry| &entry.path).find(is_hidden)
             && !permissions.allows("/access", "Sys.Audit")
@@ -305,7 +314,11 @@ impl Kind for Acls {
             }
             (None, Some(entry)) => {
                 let request = request(entry).with(format!("{}s", entry.kind), &entry.subject).with("delete", 1);
-                Step::new(format!("revoking {entry}"), request).then_clear(entry.key().as_str())
+                let propagates = case.detail::<Entries>().is_some_and(|present| present.get(*entry) == Some(&true));
+                Step::new(format!("revoking {entry}"), request)
+                    .intend(revoking(entry), propagates.to_string())
+                    .then_clear(revoking(entry))
+                    .then_clear(entry.key().as_str())
             }
             (None, None) => return Ok(Next::Done),
         };

@@ -227,7 +227,8 @@ impl Kind for Firewalls {
             (Goal::Match(_), None) => Some(ruleset.write("claiming it")),
             (Goal::Match(_), Some(_)) => ruleset.step(layout, &diff.leaves),
             (Goal::Destroy(_), Some(live)) => {
-                case.record.and_then(|it| ruleset.step(layout, &resets(it, &live.leaves)))
+                let step = case.record.and_then(|it| ruleset.step(layout, &resets(it, &live.leaves)));
+                step.map(|step| Step { empties: ruleset.is_emptied_by(&step.request), ..step })
             }
             _ => None,
         };

@@ -4,7 +4,7 @@ use super::rule::List;
 use crate::kinds::row::{self, Reset};
 use crate::kinds::{LeafChange, Query, Reader, Step};
 use crate::model::Value;
-use crate::pve::{Json, JsonExt, Request, Result};
+use crate::pve::{Json, JsonExt, Method, Request, Result};
 use crate::schema::{Field, Leaves};
 
 /// The start of the paths of a firewall's leaves, and its table of options.
@@ -39,6 +39,15 @@ impl Ruleset {
 
     pub(super) fn is_untouched(&self) -> bool {
         self.rule_count() == 0 && self.options.as_object().into_iter().flatten().all(|(name, _)| name == "digest")
+    }
+
+    /// Whether no rule and no option is left after this request, which removes one rule or unsets options.
+    pub(super) fn is_emptied_by(&self, request: &Request) -> bool {
+        let deletes = request.params.iter().filter(|(name, _)| name == "delete");
+        let unset: Vec<&str> = deletes.flat_map(|(_, names)| names.split(',')).collect();
+        let mut options = self.options.as_object().into_iter().flatten().map(|(name, _)| name.as_str());
+        self.rule_count() == usize::from(request.method == Method::DELETE)
+            && options.all(|name| name == "digest" || unset.contains(&name))
     }
 
     pub fn flatten(&self, (prefix, fields): Layout, query: &Query, leaves: &mut Leaves) {
