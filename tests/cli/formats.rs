@@ -84,3 +84,10 @@ fn a_value_that_clashes_with_what_the_vm_has_is_refused_at_its_place() {
     lab.edit("4G", "2G");
     lab.rejects_at("memory").says("more than its `memory`");
 }
+
+#[test]
+fn a_range_of_vlans_is_refused_on_a_container_and_taken_on_a_vm() {
+    let nic = "networks: { net0: { bridge: vmbr0, trunks: [10-20] } }";
+    Lab::with(container(&[ROOTFS, nic])).rejects_at("trunks").says("takes no range");
+    assert_eq!(Lab::applied(vm(&[nic])).property(104, "net0", "trunks"), "10-20");
+}

@@ -101,9 +101,8 @@ pub fn volume(wire: &'static str) -> Vec<Field> {
     ]
 }
 
-/// What a NIC has on either kind of guest. `mac_wire` is the key of its MAC address.
-pub fn nic(mac_wire: &'static str) -> Vec<Field> {
-    let vlans = Type::pattern(r"\d+(-\d+)?", "a VLAN ID or a range such as 10-20");
+/// What a NIC has on either kind of guest. `mac_wire` is the key of its MAC address, and `vlans` an item of its `trunks`.
+pub fn nic(mac_wire: &'static str, vlans: Type) -> Vec<Field> {
     vec![
         Field::new("bridge", ID, "The bridge or SDN vnet that it is plugged into.").live(),
         Field::new("tag", Type::Int(1, 4094), "Its VLAN.").live(),

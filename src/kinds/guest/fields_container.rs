@@ -99,7 +99,19 @@ fn nic() -> Field {
         Field::new("host_managed", Type::Bool, "The host sets its addresses.").wire("host-managed").since(9, 1),
     ];
     let addresses = fields::addresses(&["dhcp", "manual"], &["dhcp", "auto", "manual"]);
-    Field::new("net", Type::Props([fields::nic("hwaddr"), addresses, own].concat()), "A network interface.").slots(32)
+    Field::new(
+        "net",
+        Type::Props(
+            [
+                fields::nic("hwaddr", Type::pattern(r"\d+", "a VLAN ID, since a container takes no range")),
+                addresses,
+                own,
+            ]
+            .concat(),
+        ),
+        "A network interface.",
+    )
+    .slots(32)
 }
 
 fn device() -> Field {

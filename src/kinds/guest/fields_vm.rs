@@ -244,7 +244,12 @@ fn nic() -> Field {
         Field::new("host_tunnel", Type::Bool, "Offload UDP tunnels to the host.").wire("host-tunnel").since(9, 1),
     ];
     let addresses = fields::addresses(&["dhcp"], &["dhcp", "auto"]).into_iter().map(|field| field.needs(CLOUD_INIT));
-    let parts = [fields::nic("macaddr"), addresses.collect(), card].concat();
+    let parts = [
+        fields::nic("macaddr", Type::pattern(r"\d+(-\d+)?", "a VLAN ID or a range such as 10-20")),
+        addresses.collect(),
+        card,
+    ]
+    .concat();
     Field::new("net", Type::Props(parts), "A network card. Its addresses are set through cloud-init.").slots(32)
 }
 
