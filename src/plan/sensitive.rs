@@ -34,7 +34,7 @@ pub(super) fn mark_urls(item: &Item, schema: &Schema, leaves: &mut Leaves) {
 
 /// Whether the attribute at `path` says where an object is, or where its secret goes.
 pub fn places(path: &str) -> bool {
-    matches!(path, "node" | "vmid" | "pool" | "content" | SECRET_FILE) || path.ends_with("storage")
+    matches!(path, "node" | "vmid" | "pool" | "content" | "cloud_init.slot" | SECRET_FILE) || path.ends_with("storage")
 }
 
 /// What names an object, or says where it is, shows in plans, markers and the journal.
