@@ -14,7 +14,7 @@ const UNDER_HA: &str = "vm: { a: { vmid: 300, ha: true, state: stopped }, b: { v
 const ZONE: &str = "sdn_zone: { lan: { type: simple, ipam: pve, dhcp: dnsmasq } }";
 
 /// A kind, the attributes that `KIND.it` starts with, and the rest of the manifest.
-fn starts() -> Vec<(&'static str, String, String)> {
+pub fn starts() -> Vec<(&'static str, String, String)> {
     let alone = |kind, body: &str| (kind, body.to_owned(), String::new());
     let mut starts = vec![
         alone("vm", &format!("{VM}, state: stopped, firewall: {{ {RULES} }}")),

@@ -63,6 +63,7 @@ mod networks;
 mod ownership;
 mod passwords;
 mod placement;
+mod planted_secrets;
 mod races;
 mod recovery;
 mod registry;

@@ -1,23 +1,29 @@
 //! Every kind in the registry, through its whole life. A new kind fails here until it has a sample.
+//!
+//! The fault sweep and the planted secrets start from the same samples.
 
 use crate::support::*;
 
 #[derive(Clone, Copy)]
-struct Sample {
-    kind: &'static str,
-    major: u8,
+pub struct Sample {
+    pub kind: &'static str,
+    pub major: u8,
     /// What an administrator has made beforehand.
     given: &'static [&'static str],
     /// The attributes of `KIND.it`.
-    body: &'static str,
+    pub body: &'static str,
     /// An edit of those.
-    edit: (&'static str, &'static str),
+    pub edit: (&'static str, &'static str),
     /// What an administrator does to it afterwards, and the action that mends that.
     drift: (&'static [&'static str], &'static str),
     /// A call that shows it, and what its reply holds when it is created and when it is edited.
     probe: (&'static str, &'static str, &'static str),
     /// Its ID for `import`.
-    id: &'static str,
+    pub id: &'static str,
+    /// The attributes that say which object it is.
+    pub identity: &'static [&'static str],
+    /// How someone else makes another object with that identity. `URL` stands for a file of their own.
+    rival: &'static [&'static str],
 }
 
 const USUAL: Sample = Sample {
@@ -29,6 +35,8 @@ const USUAL: Sample = Sample {
     drift: (&[], ""),
     probe: ("", "", ""),
     id: "it",
+    identity: &["name"],
+    rival: &[],
 };
 
 const fn updated(calls: &'static [&'static str]) -> (&'static [&'static str], &'static str) {
@@ -50,6 +58,8 @@ const SAMPLES: &[Sample] = &[
         drift: updated(&["PUT /nodes/pve1/qemu/104/config tags=other"]),
         probe: commented("GET /nodes/pve1/qemu/104/config"),
         id: "104",
+        identity: &["vmid"],
+        rival: &["POST /nodes/pve1/qemu vmid=104 name=it tags=theirs"],
         ..USUAL
     },
     Sample {
@@ -61,6 +71,8 @@ const SAMPLES: &[Sample] = &[
         drift: updated(&["PUT /nodes/pve1/lxc/110/config tags=other"]),
         probe: commented("GET /nodes/pve1/lxc/110/config"),
         id: "110",
+        identity: &["vmid"],
+        rival: &["POST /nodes/pve1/lxc vmid=110 hostname=it ostemplate=shared:vztmpl/a.tar.zst rootfs=local-lvm:2"],
         ..USUAL
     },
     Sample {
@@ -69,6 +81,8 @@ const SAMPLES: &[Sample] = &[
         drift: (&["DELETE /nodes/pve1/storage/local/content/local:iso%2Fa.iso"], "create"),
         probe: ("GET /nodes/pve1/storage/local/content", "a.iso", "a.iso"),
         id: "pve1/local/iso/a.iso",
+        identity: &["node", "storage", "content", "name"],
+        rival: &["POST /nodes/pve1/storage/local/download-url content=iso filename=a.iso url=URL"],
         ..USUAL
     },
     Sample {
@@ -78,6 +92,8 @@ const SAMPLES: &[Sample] = &[
         drift: (&["DELETE /nodes/pve1/storage/local-lvm/content/local-lvm:vm-9999-it"], "create"),
         probe: ("GET /nodes/pve1/storage/local-lvm/content", "2147483648", "3221225472"),
         id: "pve1/local-lvm/9999/it",
+        identity: &["node", "storage", "vmid", "name"],
+        rival: &["POST /nodes/pve1/storage/local-lvm/content vmid=9999 filename=vm-9999-it size=5G"],
         ..USUAL
     },
     Sample {
@@ -85,6 +101,7 @@ const SAMPLES: &[Sample] = &[
         body: "comment: first",
         drift: updated(&["PUT /pools poolid=it comment=other"]),
         probe: commented("GET /pools"),
+        rival: &["POST /pools poolid=it comment=theirs"],
         ..USUAL
     },
     Sample {
@@ -93,6 +110,7 @@ const SAMPLES: &[Sample] = &[
         edit: ("VM.Clone", "VM.Backup"),
         drift: updated(&["PUT /access/roles/it privs=VM.Audit"]),
         probe: ("GET /access/roles/it", "VM.Clone", "VM.Backup"),
+        rival: &["POST /access/roles roleid=it privs=VM.Console"],
         ..USUAL
     },
     Sample {
@@ -100,6 +118,7 @@ const SAMPLES: &[Sample] = &[
         body: "comment: first",
         drift: updated(&["PUT /access/groups/it comment=other"]),
         probe: commented("GET /access/groups/it"),
+        rival: &["POST /access/groups groupid=it comment=theirs"],
         ..USUAL
     },
     Sample {
@@ -108,6 +127,7 @@ const SAMPLES: &[Sample] = &[
         drift: updated(&["PUT /access/users/it@pve comment=other"]),
         probe: commented("GET /access/users/it@pve"),
         id: "it@pve",
+        rival: &["POST /access/users userid=it@pve comment=theirs"],
         ..USUAL
     },
     Sample {
@@ -116,6 +136,8 @@ const SAMPLES: &[Sample] = &[
         drift: updated(&["PUT /access/users/root@pam/token/it comment=other"]),
         probe: commented("GET /access/users/root@pam/token/it"),
         id: "root@pam!it",
+        identity: &["user", "name"],
+        rival: &["POST /access/users/root@pam/token/it comment=theirs"],
         ..USUAL
     },
     Sample {
@@ -126,6 +148,8 @@ const SAMPLES: &[Sample] = &[
         drift: updated(&["PUT /access/acl path=/vms roles=PVEAuditor groups=ops propagate=0"]),
         probe: ("GET /access/acl", r#""propagate":1"#, r#""propagate":0"#),
         id: "/vms:PVEAuditor:here",
+        identity: &["name", "path", "roles", "users", "groups", "tokens"],
+        rival: &["PUT /access/acl path=/vms roles=PVEAuditor groups=ops propagate=0"],
         ..USUAL
     },
     Sample {
@@ -134,6 +158,7 @@ const SAMPLES: &[Sample] = &[
         body: "type: node-affinity, guests: [300], nodes: { pve1: 2 }, comment: first",
         drift: updated(&["PUT /cluster/ha/rules/it type=node-affinity comment=other"]),
         probe: commented("GET /cluster/ha/rules/it"),
+        rival: &["POST /cluster/ha/rules rule=it type=node-affinity resources=vm:300 nodes=pve1 comment=theirs"],
         ..USUAL
     },
     Sample {
@@ -142,6 +167,7 @@ const SAMPLES: &[Sample] = &[
         body: "nodes: { pve1: 2 }, comment: first",
         drift: updated(&["PUT /cluster/ha/groups/it comment=other"]),
         probe: commented("GET /cluster/ha/groups/it"),
+        rival: &["POST /cluster/ha/groups group=it nodes=pve2 comment=theirs"],
         ..USUAL
     },
     Sample {
@@ -150,6 +176,8 @@ const SAMPLES: &[Sample] = &[
         drift: updated(&["PUT /nodes/pve2/network/vmbr7 type=bridge comments=other", "PUT /nodes/pve2/network"]),
         probe: commented("GET /nodes/pve2/network/vmbr7"),
         id: "pve2/vmbr7",
+        identity: &["node", "name"],
+        rival: &["POST /nodes/pve2/network iface=vmbr7 type=bridge comments=theirs", "PUT /nodes/pve2/network"],
         ..USUAL
     },
     Sample {
@@ -158,6 +186,7 @@ const SAMPLES: &[Sample] = &[
         edit: ("1400", "1300"),
         drift: updated(&["PUT /cluster/sdn/zones/it mtu=1200", APPLY_SDN]),
         probe: ("GET /cluster/sdn/zones/it running=1", "1400", "1300"),
+        rival: &["POST /cluster/sdn/zones zone=it type=simple mtu=1200", APPLY_SDN],
         ..USUAL
     },
     Sample {
@@ -166,6 +195,7 @@ const SAMPLES: &[Sample] = &[
         body: "zone: lan, alias: first",
         drift: updated(&["PUT /cluster/sdn/vnets/it alias=other", APPLY_SDN]),
         probe: commented("GET /cluster/sdn/vnets/it running=1"),
+        rival: &["POST /cluster/sdn/vnets vnet=it zone=lan alias=theirs", APPLY_SDN],
         ..USUAL
     },
     Sample {
@@ -176,6 +206,11 @@ const SAMPLES: &[Sample] = &[
         drift: updated(&["PUT /cluster/sdn/vnets/dmz/subnets/lan-203.0.113.0-24 delete=dhcp-range", APPLY_SDN]),
         probe: ("GET /cluster/sdn/vnets/dmz/subnets running=1", "113.150", "113.199"),
         id: "dmz/203.0.113.0/24",
+        identity: &["vnet", "cidr"],
+        rival: &[
+            "POST /cluster/sdn/vnets/dmz/subnets subnet=203.0.113.0/24 type=subnet gateway=203.0.113.1",
+            APPLY_SDN,
+        ],
         ..USUAL
     },
     Sample {
@@ -184,6 +219,8 @@ const SAMPLES: &[Sample] = &[
         drift: updated(&["PUT /cluster/firewall/rules/0 comment=other"]),
         probe: commented("GET /cluster/firewall/rules"),
         id: "cluster",
+        identity: &["node"],
+        rival: &["POST /cluster/firewall/rules type=in action=DROP source=203.0.113.9 enable=1"],
         ..USUAL
     },
     Sample {
@@ -191,6 +228,7 @@ const SAMPLES: &[Sample] = &[
         body: "rules: [{ type: in, action: ACCEPT, macro: SSH, comment: first }]",
         drift: updated(&["DELETE /cluster/firewall/groups/it/0"]),
         probe: commented("GET /cluster/firewall/groups/it"),
+        rival: &["POST /cluster/firewall/groups group=it comment=theirs"],
         ..USUAL
     },
     Sample {
@@ -198,6 +236,7 @@ const SAMPLES: &[Sample] = &[
         body: "cidr: 198.51.100.7/32, comment: first",
         drift: updated(&["PUT /cluster/firewall/aliases/it cidr=198.51.100.7 comment=other"]),
         probe: commented("GET /cluster/firewall/aliases"),
+        rival: &["POST /cluster/firewall/aliases name=it cidr=203.0.113.9 comment=theirs"],
         ..USUAL
     },
     Sample {
@@ -205,6 +244,7 @@ const SAMPLES: &[Sample] = &[
         body: "entries: { 198.51.100.7: { comment: first } }",
         drift: updated(&["DELETE /cluster/firewall/ipset/it/198.51.100.7"]),
         probe: commented("GET /cluster/firewall/ipset/it"),
+        rival: &["POST /cluster/firewall/ipset name=it comment=theirs"],
         ..USUAL
     },
     Sample {
@@ -212,6 +252,7 @@ const SAMPLES: &[Sample] = &[
         body: "schedule: daily, storage: shared, all: true, comment: first",
         drift: updated(&["PUT /cluster/backup/it comment=other"]),
         probe: commented("GET /cluster/backup/it"),
+        rival: &["POST /cluster/backup id=it schedule=weekly storage=local all=1 comment=theirs"],
         ..USUAL
     },
     Sample {
@@ -220,6 +261,7 @@ const SAMPLES: &[Sample] = &[
         edit: ("4.1", "4.2"),
         drift: updated(&["PUT /storage/it options=vers=3"]),
         probe: ("GET /storage/it", "vers=4.1", "vers=4.2"),
+        rival: &["POST /storage storage=it type=dir path=/srv/theirs"],
         ..USUAL
     },
     Sample {
@@ -228,22 +270,57 @@ const SAMPLES: &[Sample] = &[
         drift: updated(&["PUT /cluster/mapping/usb/it map=node=pve2,id=10c4:ea60"]),
         probe: commented("GET /cluster/mapping/usb/it"),
         id: "usb/it",
+        identity: &["type", "name"],
+        rival: &["POST /cluster/mapping/usb id=it map=node=pve2,id=1a86:7523"],
         ..USUAL
     },
 ];
 
 /// It lives in a factory, which can neither change, list nor delete one. `talos.rs` tests what there is to test.
-const OUTSIDE_THE_CLUSTER: &str = "talos_schematic";
+pub const OUTSIDE_THE_CLUSTER: &str = "talos_schematic";
+
+/// The sample of each kind in the binary's registry.
+pub fn every_sample() -> Vec<&'static Sample> {
+    let kinds = Lab::new().kinds();
+    assert!(kinds.len() > SAMPLES.len(), "the registry lacks a kind that has a sample");
+    let sample = |kind: &String| {
+        SAMPLES.iter().find(|sample| sample.kind == kind).unwrap_or_else(|| panic!("{kind} needs a sample"))
+    };
+    kinds.iter().filter(|kind| *kind != OUTSIDE_THE_CLUSTER).map(sample).collect()
+}
+
+impl Sample {
+    /// Makes what has to exist before it.
+    pub fn provide(&self, lab: &Lab) {
+        self.given.iter().for_each(|call| _ = lab.admin(call));
+        if self.given == HA_GUEST {
+            crate::ha::eventually(|| lab.dump()["ha"]["resources"]["vm:300"]["status"] == "stopped");
+        }
+    }
+
+    /// Proxmox cannot change a file, nor a volume that no guest has. Only the volume has to be told to be replaced.
+    pub fn flags_for_edit(&self) -> &'static str {
+        if self.kind == "volume" { "--replace volume.it --allow-destroy volume.it" } else { "" }
+    }
+
+    /// Has someone else make a different object under its identity.
+    pub fn make_rival(&self, lab: &Lab) {
+        assert!(!self.rival.is_empty(), "{} needs a rival", self.kind);
+        for call in self.rival {
+            match call.strip_suffix("URL") {
+                Some(start) => lab.admin(&format!("{start}{}", publish("theirs.iso", b"their own bytes"))),
+                None => lab.admin(call),
+            };
+        }
+    }
+}
 
 fn live_through(sample: Sample) {
     let Sample { kind, body, edit: (old, new), probe: (probe, created, edited), id, .. } = sample;
     let (lab, address) = (Lab::on(sample.major), format!("{kind}.it"));
     let plans = |action: &str| _ = lab.plan().is(&[&format!("{action} {address}")]);
     let shows = |text: &str| lab.admin(probe).to_string().contains(text);
-    sample.given.iter().for_each(|call| _ = lab.admin(call));
-    if sample.given == HA_GUEST {
-        crate::ha::eventually(|| lab.dump()["ha"]["resources"]["vm:300"]["status"] == "stopped");
-    }
+    sample.provide(&lab);
     let untouched = lab.dump();
 
     lab.manifest(format!("{kind}:\n  it: {{ {body} }}"));
@@ -259,12 +336,9 @@ fn live_through(sample: Sample) {
     assert!(shows(created), "{kind} was not mended");
 
     lab.edit(old, new);
-    // Proxmox cannot change a file, nor a volume that no guest has.
-    let replacing =
-        if kind == "volume" { format!("--replace {address} --allow-destroy {address}") } else { String::new() };
-    lab.plan_with(&replacing)
+    lab.plan_with(sample.flags_for_edit())
         .is(&[&format!("{} {address}", if ["file", "volume"].contains(&kind) { "replace" } else { "update" })]);
-    lab.converge_with(&replacing);
+    lab.converge_with(sample.flags_for_edit());
     assert!(shows(edited), "{kind} was not updated");
 
     lab.pxctl(&format!("state rm {address}")).succeeds();
@@ -292,7 +366,7 @@ fn live_through(sample: Sample) {
 fn live_on_the_smallest_role(sample: Sample) {
     let Sample { kind, body, edit: (old, new), probe: (probe, created, _), .. } = sample;
     let lab = Lab::on(sample.major);
-    sample.given.iter().for_each(|call| _ = lab.admin(call));
+    sample.provide(&lab);
     lab.manifest(format!("{kind}:\n  it: {{ {body} }}"));
     crate::doctor::follow_advice(&lab);
     lab.converge();
@@ -312,13 +386,10 @@ fn every_kind_lives_on_the_role_that_doctor_prints() {
 
 #[test]
 fn every_kind_is_created_mended_updated_refused_imported_and_destroyed() {
-    let kinds = Lab::new().kinds();
-    assert!(kinds.len() > SAMPLES.len(), "the registry lacks a kind that has a sample");
     std::thread::scope(|scope| {
-        for kind in kinds.iter().filter(|kind| *kind != OUTSIDE_THE_CLUSTER) {
-            let sample = SAMPLES.iter().find(|sample| sample.kind == kind);
-            let sample = *sample.unwrap_or_else(|| panic!("{kind} needs a sample"));
-            std::thread::Builder::new().name(kind.clone()).spawn_scoped(scope, move || live_through(sample)).unwrap();
+        for sample in every_sample() {
+            let thread = std::thread::Builder::new().name(sample.kind.to_owned());
+            thread.spawn_scoped(scope, move || live_through(*sample)).unwrap();
         }
     });
 }

@@ -142,7 +142,6 @@ fn a_changed_password_and_changed_user_data_are_still_noticed() {
 }
 
 #[test]
-#[ignore = "imported objects are not yet told apart"]
 fn what_the_release_imported_is_deleted_only_with_consent_and_what_it_made_without() {
     let lab = restore("every-kind");
     let mut manifest: Value = serde_yaml::from_str(&lab.read("cluster.yaml")).unwrap();
@@ -197,7 +196,6 @@ fn a_killed_pool_is_finished() {
 }
 
 #[test]
-#[ignore = "a killed ACL still asks for a consent"]
 fn a_killed_acl_is_finished() {
     finish("killed-acl", |lab, _| {
         let entries = lab.admin("GET /access/acl");

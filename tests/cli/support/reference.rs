@@ -41,7 +41,10 @@ impl Attribute {
                 if place[list].is_null() {
                     place[list] = json!([{}]);
                 }
-                &mut place[list][0]
+                match &mut place[list] {
+                    Value::Object(members) => members.values_mut().next().unwrap(),
+                    items => &mut items[0],
+                }
             }
             None => &mut place[name],
         })

@@ -1,12 +1,13 @@
 //! Every request of a run is struck in turn with every fault. One more run has to end as if nothing had happened.
 //!
-//! `cargo test` tries a sample. This tries all cases, or those whose name matches the regular expression in
-//! `PXCTL_SWEEP`, and prints how many there were:
+//! `cargo test` tries a sample. If `PXCTL_SWEEP` is set, it tries every case whose name matches that regular
+//! expression, and prints how many there were:
 //!
 //! ```sh
-//! cargo test --test cli sweep::every -- --ignored --nocapture
+//! PXCTL_SWEEP=. cargo test --test cli sweep:: -- --nocapture
 //! ```
 
+mod kinds;
 mod scenarios;
 mod strike;
 mod trial;
@@ -17,7 +18,7 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use regex::Regex;
-pub use scenarios::{SCENARIOS, scenario};
+pub use scenarios::{SCENARIOS, Scenario, scenario};
 pub use strike::Target;
 use strike::{BLOWS, Blow, strike};
 pub use trial::{Reference, Trial};
@@ -37,8 +38,8 @@ struct Case<'a> {
 fn cases(reference: &Reference) -> Vec<Case<'_>> {
     let mut cases = Vec::new();
     for target in Target::all_of(&reference.run) {
-        for (blow, label) in BLOWS.into_iter().filter(|(blow, _)| target.admits(*blow)) {
-            let name = format!("{}: {label}: {target}", reference.scenario.name);
+        for (blow, label) in BLOWS.into_iter().filter(|(blow, _)| target.admits(*blow, reference.scenario)) {
+            let name = format!("{}: {label}: {target}", reference.scenario.name());
             cases.push(Case { name, reference, target: target.clone(), blow });
         }
     }
@@ -62,43 +63,48 @@ fn counts(references: &[Reference], cases: &[&Case]) -> String {
     let mut table = format!("| scenario | requests | {} | cases |\n", BLOWS.map(|(_, label)| label).join(" | "));
     table += &format!("|{}\n", "---|".repeat(BLOWS.len() + 3));
     for Reference { scenario, run, .. } in references {
-        let own = cases.iter().filter(|case| case.reference.scenario.name == scenario.name);
-        table += &row(scenario.name, run.requests.len(), own.collect());
+        let own = cases.iter().filter(|case| case.reference.scenario.name() == scenario.name());
+        table += &row(&scenario.name(), run.requests.len(), own.collect());
     }
     table + &row("all", references.iter().map(|reference| reference.run.requests.len()).sum(), cases.iter().collect())
 }
 
-fn references() -> Vec<Reference> {
-    in_parallel(SCENARIOS, Reference::of)
-}
-
-/// A write and a read of each scenario, with the faults taken in turn. The long waits are left out.
-#[test]
-fn a_sample_of_strikes_is_recovered_from() {
-    let references = references();
-    let all: Vec<Vec<Case>> = references.iter().map(cases).collect();
-    let (mut random, mut blows) = (StdRng::seed_from_u64(SEED), BLOWS.iter().cycle());
+/// A write of each scenario and a read of each written one, with the faults taken in turn, and the rivals that come
+/// closest to the create and the delete. The long waits are left out.
+fn sample<'a, 'r>(scenarios: &'a [Vec<Case<'r>>]) -> Vec<&'a Case<'r>> {
+    let mut random = StdRng::seed_from_u64(SEED);
+    let mut blows = BLOWS.iter().map(|(blow, _)| *blow).filter(|blow| *blow != Blow::Rival).cycle();
+    let is_slow = |case: &Case| case.blow == Blow::StaysUnreachable && case.target.is_awaited();
     let mut sample = Vec::new();
-    for (cases, is_write) in [true, false].into_iter().flat_map(|is_write| all.iter().map(move |all| (all, is_write))) {
-        let is_slow = |case: &Case| case.blow == Blow::StaysUnreachable && case.target.is_awaited();
-        sample.extend(blows.by_ref().take(BLOWS.len()).find_map(|(blow, _)| {
-            let fits = |case: &&Case| case.blow == *blow && case.target.is_write == is_write && !is_slow(case);
-            let mut fitting: Vec<&Case> = cases.iter().filter(fits).collect();
-            fitting.sort_by_key(|case| &case.name);
-            fitting.choose(&mut random).copied()
-        }));
+    for cases in scenarios {
+        let mut choose = |is_write: bool| {
+            let chosen = blows.by_ref().take(BLOWS.len()).find_map(|blow| {
+                let fits = |case: &&Case| case.blow == blow && case.target.is_write == is_write && !is_slow(case);
+                let mut fitting: Vec<&Case> = cases.iter().filter(fits).collect();
+                fitting.sort_by_key(|case| &case.name);
+                fitting.choose(&mut random).copied()
+            });
+            chosen.expect("every scenario reads and writes")
+        };
+        sample.push(choose(true));
+        if matches!(cases[0].reference.scenario, Scenario::Written(_)) {
+            sample.push(choose(false));
+        }
+        sample.extend(cases.iter().filter(|case| case.blow == Blow::Rival && case.target.is_write));
     }
-    assert_eq!(sample.len(), 2 * SCENARIOS.len());
-    assert_eq!(failures(&sample), [""; 0]);
+    sample
 }
 
 #[test]
-#[ignore = "takes many minutes"]
-fn every_strike_is_recovered_from() {
-    let wanted = Regex::new(&std::env::var("PXCTL_SWEEP").unwrap_or_default()).unwrap();
-    let references = references();
-    let all: Vec<Case> = references.iter().flat_map(cases).collect();
-    let chosen: Vec<&Case> = all.iter().filter(|case| wanted.is_match(&case.name)).collect();
+fn strikes_are_recovered_from() {
+    let wanted = std::env::var("PXCTL_SWEEP").ok().map(|pattern| Regex::new(&pattern).unwrap());
+    let scenarios = if wanted.is_some() { Scenario::all() } else { Scenario::sample() };
+    let references = in_parallel(&scenarios, |scenario| Reference::of(*scenario));
+    let all: Vec<Vec<Case>> = references.iter().map(cases).collect();
+    let chosen = match wanted {
+        Some(wanted) => all.iter().flatten().filter(|case| wanted.is_match(&case.name)).collect(),
+        None => sample(&all),
+    };
     assert!(!chosen.is_empty(), "PXCTL_SWEEP matches no case");
     let failures = failures(&chosen);
     eprintln!("{}\n{} of {} cases failed", counts(&references, &chosen), failures.len(), chosen.len());

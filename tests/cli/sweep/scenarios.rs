@@ -1,37 +1,86 @@
 //! The runs that are struck.
 
+use super::kinds::Phase;
+use crate::registry::{Sample, every_sample};
 use crate::support::*;
 
-pub struct Scenario {
+#[derive(Clone, Copy)]
+pub enum Scenario {
+    /// A run with several steps, written out below.
+    Written(&'static Written),
+    /// One phase in the life of a kind's sample.
+    OfKind(&'static Sample, Phase),
+}
+
+pub struct Written {
     pub name: &'static str,
+    prepare: fn(&Lab),
+    command: &'static str,
+}
+
+impl Scenario {
+    /// Those written out, and each phase of each kind in the registry.
+    pub fn all() -> Vec<Self> {
+        let phases = |sample| Phase::ALL.map(|phase| Self::OfKind(sample, phase));
+        SCENARIOS.iter().map(Self::Written).chain(every_sample().into_iter().flat_map(phases)).collect()
+    }
+
+    /// Those written out, and one phase of each kind, with the phases taken in turn.
+    pub fn sample() -> Vec<Self> {
+        let kinds = every_sample().into_iter().zip(Phase::ALL.into_iter().cycle());
+        SCENARIOS.iter().map(Self::Written).chain(kinds.map(|(sample, phase)| Self::OfKind(sample, phase))).collect()
+    }
+
+    pub fn name(self) -> String {
+        match self {
+            Self::Written(written) => written.name.to_owned(),
+            Self::OfKind(sample, phase) => format!("{} {}", phase.name(), sample.kind),
+        }
+    }
+
+    /// The version of Proxmox VE that it needs.
+    pub fn major(self) -> u8 {
+        match self {
+            Self::Written(_) => 9,
+            Self::OfKind(sample, _) => sample.major,
+        }
+    }
+
     /// Brings the cluster and the manifest to where the run starts.
-    pub prepare: fn(&Lab),
-    /// What the user types, and types again if it fails.
-    pub command: &'static str,
+    /// Returns what the user types, and types again if it fails.
+    pub fn prepare(self, lab: &Lab) -> String {
+        match self {
+            Self::Written(written) => {
+                (written.prepare)(lab);
+                written.command.to_owned()
+            }
+            Self::OfKind(sample, phase) => format!("{APPLY} {}", phase.prepare(sample, lab)),
+        }
+    }
 }
 
 const APPLY: &str = "apply --yes";
 const SHARED: &str = "disks: { scsi0: { storage: shared, size: 8G } }";
 
-pub const SCENARIOS: &[Scenario] = &[
-    Scenario { name: "create", prepare: create, command: APPLY },
-    Scenario { name: "clone", prepare: clone, command: APPLY },
-    Scenario { name: "update", prepare: update, command: APPLY },
-    Scenario { name: "disk move", prepare: disk_move, command: APPLY },
-    Scenario { name: "restart", prepare: restart, command: "apply --yes --restart 104" },
-    Scenario { name: "replace", prepare: replace, command: "apply --yes --allow-destroy 104" },
-    Scenario { name: "migrate", prepare: migrate, command: APPLY },
-    Scenario { name: "migrate container", prepare: migrate_container, command: "apply --yes --restart 110" },
-    Scenario { name: "destroy", prepare: destroy, command: "apply --yes --allow-destroy 104" },
-    Scenario { name: "import", prepare: import, command: "import vm 104" },
-    Scenario { name: "network reload", prepare: network, command: APPLY },
-    Scenario { name: "SDN apply", prepare: sdn, command: APPLY },
-    Scenario { name: "firewall list", prepare: firewall, command: APPLY },
-    Scenario { name: "HA guest", prepare: ha, command: "apply --yes --restart 104" },
+pub const SCENARIOS: &[Written] = &[
+    Written { name: "create", prepare: create, command: APPLY },
+    Written { name: "clone", prepare: clone, command: APPLY },
+    Written { name: "update", prepare: update, command: "apply --yes --restart 104" },
+    Written { name: "disk move", prepare: disk_move, command: APPLY },
+    Written { name: "restart", prepare: restart, command: "apply --yes --restart 104" },
+    Written { name: "replace", prepare: replace, command: "apply --yes --allow-destroy 104" },
+    Written { name: "migrate", prepare: migrate, command: APPLY },
+    Written { name: "migrate container", prepare: migrate_container, command: "apply --yes --restart 110" },
+    Written { name: "destroy", prepare: destroy, command: "apply --yes --allow-destroy 104" },
+    Written { name: "import", prepare: import, command: "import vm 104" },
+    Written { name: "network reload", prepare: network, command: APPLY },
+    Written { name: "SDN apply", prepare: sdn, command: APPLY },
+    Written { name: "firewall list", prepare: firewall, command: APPLY },
+    Written { name: "HA guest", prepare: ha, command: "apply --yes --restart 104" },
 ];
 
-pub fn scenario(name: &str) -> &'static Scenario {
-    SCENARIOS.iter().find(|scenario| scenario.name == name).unwrap()
+pub fn scenario(name: &str) -> Scenario {
+    Scenario::Written(SCENARIOS.iter().find(|written| written.name == name).unwrap())
 }
 
 fn change(lab: &Lab, from: impl AsRef<str>, to: impl AsRef<str>) {

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::kinds::{KEEPER, Phase};
+use super::scenarios::Scenario;
 use super::trial::{Reference, Trial};
 use crate::support::*;
 
@@ -21,9 +23,13 @@ pub enum Blow {
     /// A 596 for a request that took effect.
     Timeout,
     FailedTask,
+    /// Proxmox refuses the request with an error.
+    Refusal,
+    /// The run is killed while the object does not exist, and someone else makes a different one of that name.
+    Rival,
 }
 
-pub const BLOWS: [(Blow, &str); 8] = [
+pub const BLOWS: [(Blow, &str); 10] = [
     (Blow::KillBefore, "kill before"),
     (Blow::KillAfter, "kill after"),
     (Blow::KillInTask, "kill in task"),
@@ -32,6 +38,8 @@ pub const BLOWS: [(Blow, &str); 8] = [
     (Blow::StaysUnreachable, "595 lasting"),
     (Blow::Timeout, "596 applied"),
     (Blow::FailedTask, "failed task"),
+    (Blow::Refusal, "500"),
+    (Blow::Rival, "rival"),
 ];
 
 /// One request of a run. Reads go out concurrently, so it is counted only among those like it.
@@ -44,6 +52,8 @@ pub struct Target {
     pub starts_task: bool,
     /// It has no task, but Proxmox does its work under a lock, and that can fail as a task does.
     configures: bool,
+    follows_a_write: bool,
+    precedes_a_write: bool,
 }
 
 /// The names of tasks and of cloud-init ISOs differ from run to run.
@@ -64,12 +74,21 @@ impl Target {
             is_write: request.is_write(),
             starts_task: request.is_write() && patterns.get(index + 1).is_some_and(|next| next.contains("UPID")),
             configures: request.is_write() && request.path.ends_with("/config"),
+            follows_a_write: run.requests[..index].iter().any(Request::is_write),
+            precedes_a_write: run.requests[index + 1..].iter().any(Request::is_write),
         };
         run.requests.iter().enumerate().map(target).collect()
     }
 
-    pub fn admits(&self, blow: Blow) -> bool {
+    pub fn admits(&self, blow: Blow, scenario: Scenario) -> bool {
         match blow {
+            Blow::Refusal => self.is_write,
+            // Before a create has sent anything, and once a delete has sent everything.
+            Blow::Rival => match scenario {
+                Scenario::OfKind(_, Phase::Create) => !self.follows_a_write,
+                Scenario::OfKind(_, Phase::Delete) => !self.precedes_a_write && (self.is_write || self.follows_a_write),
+                _ => false,
+            },
             Blow::KillInTask => self.starts_task,
             Blow::FailedTask => self.starts_task || self.configures,
             _ => true,
@@ -130,6 +149,26 @@ pub fn strike(reference: &Reference, target: &Target, blow: Blow) {
         Blow::StaysUnreachable => suffer(json!({ "effect": "unreachable", "times": 0 })),
         Blow::Timeout => suffer(json!({ "effect": "timeout", "applied": true })),
         Blow::FailedTask => suffer(json!({ "effect": "fail_task", "message": FAILURE })).exits(1).says(FAILURE).clone(),
+        Blow::Refusal => suffer(json!({ "effect": "status", "status": 500, "message": FAILURE })),
+        Blow::Rival => {
+            let Scenario::OfKind(sample, phase) = reference.scenario else { unreachable!("only kinds have rivals") };
+            kill(if phase == Phase::Create { "before" } else { "after" });
+            sample.make_rival(&trial);
+            return assert_rival_is_left_alone(&trial, phase);
+        }
     };
     trial.recover_from(&struck, reference);
+}
+
+fn assert_rival_is_left_alone(trial: &Trial, phase: Phase) {
+    let theirs = trial.dump();
+    let run = trial.start().finish();
+    run.check(trial.dump() == theirs, "it changed someone else's object");
+    match phase {
+        Phase::Create => run.exits(3),
+        _ => run.check(matches!(run.code, Some(0 | 3)), "it failed"),
+    };
+    // This would act on whatever that run has wrongly recorded.
+    let run = trial.pxctl(&format!("destroy --yes --exclude {KEEPER}"));
+    run.check(trial.dump() == theirs, "it destroyed someone else's object");
 }

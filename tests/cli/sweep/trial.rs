@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use rusqlite::{Connection, OpenFlags};
+use sha2::{Digest, Sha256};
 
 use super::scenarios::Scenario;
 use crate::support::*;
@@ -20,13 +21,13 @@ static RANDOM: LazyLock<Regex> = LazyLock::new(|| {
 
 /// How a scenario goes when nothing disturbs it.
 pub struct Reference {
-    pub scenario: &'static Scenario,
+    pub scenario: Scenario,
     pub run: Run,
     outcome: String,
 }
 
 impl Reference {
-    pub fn of(scenario: &'static Scenario) -> Self {
+    pub fn of(scenario: Scenario) -> Self {
         let trial = Trial::new(scenario);
         let run = trial.start().finish();
         run.succeeds().check(!run.writes().is_empty(), "the scenario does nothing");
@@ -37,7 +38,7 @@ impl Reference {
 
 pub struct Trial {
     lab: Lab,
-    scenario: &'static Scenario,
+    command: String,
     foreign: Value,
     earlier_events: usize,
 }
@@ -59,17 +60,17 @@ fn foreign(dump: &Value) -> Value {
 }
 
 impl Trial {
-    pub fn new(scenario: &'static Scenario) -> Self {
-        let lab = Lab::new();
+    pub fn new(scenario: Scenario) -> Self {
+        let lab = Lab::on(scenario.major());
         lab.add_ostemplate();
         lab.create_vm(100, "name=web scsi0=local-lvm:4 scsi1=shared:4 net0=virtio,bridge=vmbr0 start=1");
         lab.create_container(101, "hostname=dns");
-        (scenario.prepare)(&lab);
-        Self { scenario, foreign: foreign(&lab.dump()), earlier_events: lab.events().len(), lab }
+        let command = scenario.prepare(&lab);
+        Self { command, foreign: foreign(&lab.dump()), earlier_events: lab.events().len(), lab }
     }
 
     pub fn command(&self) -> String {
-        format!("{} -f cluster.yaml", self.scenario.command)
+        format!("{} -f cluster.yaml", self.command)
     }
 
     pub fn start(&self) -> Running<'_> {
@@ -127,6 +128,18 @@ impl Trial {
             let allowed = count(expected)..=count(expected) + further;
             assert!(allowed.contains(&count(&events)), "its guests went through {events:?}, and not {expected:?}");
         }
+        self.assert_secret_is_delivered(&dump);
         self.assert_settled();
+    }
+
+    /// If the run made the sample's token, its file holds the secret that the cluster now takes.
+    #[track_caller]
+    fn assert_secret_is_delivered(&self, dump: &Value) {
+        let Some(sealed) = dump["access"]["users"]["root@pam"]["tokens"]["it"]["sealed_secret"].as_str() else {
+            return;
+        };
+        let ((salt, hash), file) = (sealed.split_once('$').unwrap(), self.read("it.token"));
+        let secret = file.trim().split_once('=').unwrap().1;
+        assert_eq!(hex::encode(Sha256::digest([salt, secret].concat())), hash, "it.token holds another secret");
     }
 }

@@ -1,0 +1,225 @@
+//! A secret that fits each attribute, and the objects that some of them name.
+
+use crate::support::*;
+
+#[derive(Clone, Copy)]
+pub struct Secret {
+    pub value: &'static str,
+    /// A regular expression for the part that is searched for. That survives escaping, and occurs nowhere by chance.
+    pub mark: &'static str,
+    /// The attribute's JSON, in which `SECRET` stands for the reference to the variable.
+    shape: &'static str,
+}
+
+impl Secret {
+    pub fn shaped(&self, reference: String) -> Value {
+        serde_json::from_str(&self.shape.replace("SECRET", &reference)).unwrap()
+    }
+}
+
+const fn marked(value: &'static str, mark: &'static str) -> Secret {
+    Secret { value, mark, shape: r#""SECRET""# }
+}
+
+const fn word(value: &'static str) -> Secret {
+    marked(value, "zq7k")
+}
+
+const fn whole(value: &'static str) -> Secret {
+    marked(value, value)
+}
+
+const KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f zq7k";
+const FINGERPRINT: &str =
+    "7a:7b:7c:7d:7e:7f:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00";
+const CHECKSUM: &str = "sha256:7a7b7c7d7e7f0000000000000000000000000000000000000000000000000000";
+
+/// By the end of `KIND.ATTRIBUTE`; the first that matches counts. Any other attribute gets a plain word.
+const SECRETS: &[(&[&str], Secret)] = &[
+    (&["firewall_group.rules[].action"], whole("REJECT")),
+    (&["sdn_subnet.gateway"], whole("203.0.113.171")),
+    (&["vmid"], whole("479131313")),
+    (&["container.clone.name"], word("zq7k-origin")),
+    (&["clone.name"], word("zq7k-source")),
+    (&["rules[].source"], whole("198.18.78.9")),
+    (&["node"], whole("pve3")),
+    (&["ha_rule.nodes", "ha_group.nodes"], Secret { shape: r#"{ "pve1": "SECRET" }"#, ..marked("739", r"\b739\b") }),
+    (&["nodes"], whole("pve3")),
+    (&["file.content"], whole("vztmpl")),
+    (&["mapping.type"], whole("usb")),
+    (&["storage", "storages", "iso_storage", "vmstatestorage"], word("zq7kstore")),
+    (&["user.name", "api_token.user", "acl.users", "storage.username"], word("zq7k@pve")),
+    (&["acl.tokens"], word("zq7k@pve!zq7k")),
+    (&["email", "mailto"], word("zq7k@example.net")),
+    (&["password"], word("zq7k-password")),
+    (&["ssh_keys"], word(KEY)),
+    (&["privs"], whole("VM.Snapshot.Rollback")),
+    (&["file.name"], word("zq7k.iso")),
+    (&["url"], word("https://files.example/a.iso?key=zq7k")),
+    (&["factory"], word("https://zq7k.example")),
+    (&["source"], word("../zq7k.iso")),
+    (&["checksum"], marked(CHECKSUM, "7a7b7c7d7e7f")),
+    (&["fingerprint"], marked(FINGERPRINT, "7a:7b:7c:7d")),
+    (&["customization"], Secret { shape: r#"{ "extraKernelArgs": ["SECRET"] }"#, ..word("zq7k") }),
+    (&["overlay"], Secret { shape: r#"{ "image": "SECRET", "name": "board" }"#, ..word("zq7k") }),
+    (&["acl.path"], word("/pool/zq7k")),
+    (&["dev0.path"], word("/dev/zq7k")),
+    (&["mp", "path", "export", "subdir", "mountpoint", "is_mountpoint", "entrypoint"], word("/srv/zq7k")),
+    (&["content_dirs"], word("backup=zq7k")),
+    (&["encryption_key"], word(r#"{"data":"zq7k"}"#)),
+    (&["blocksize"], whole("512k")),
+    (&["base"], word("zq7kstore:zq7k")),
+    (&["schedule"], marked("sat 03:47:13", "03:47:13")),
+    (&["ostemplate"], word("shared:vztmpl/zq7k.tar.zst")),
+    (&["cdrom"], word("shared:iso/zq7k.iso")),
+    (&["import_from"], word("shared:import/zq7k.qcow2")),
+    (&["volume"], word("local-lvm:vm-9999-zq7k")),
+    (&["hookscript"], word("shared:snippets/zq7k.sh")),
+    (&["user_data"], word("#cloud-config\nruncmd: [zq7k]")),
+    (&["slot"], whole("sata5")),
+    (&["boot.order"], marked("sata4", r"order\W+(value\W+|before\W+null\W+after\W+)?sata4")),
+    (&["boot.legacy"], whole("ndca")),
+    (&["machine.type"], whole("pc-i440fx-7.1")),
+    (&["cputype", "reported_model"], marked("Cascadelake-Server", "cascadelake")),
+    (&["cpu.flags"], marked("+pdpe1gb", "pdpe1gb")),
+    (&["phys_bits"], marked("47", r"phys.bits\W+(value\W+|before\W+null\W+after\W+)?47")),
+    (&["affinity", "cpus", "hostnodes"], marked("17-29", r"\b17-29\b")),
+    (&["wwn"], marked("0x7a7b7c7d7e7f7a7b", "7a7b7c7d7e7f")),
+    (&["uuid"], marked("7a7b7c7d-7e7f-4000-8000-000000000000", "7a7b7c7d")),
+    (&["hostpci0.host"], marked("0000:7a:1b.3", "7a:1b[.]3")),
+    (&["hostpci0.vendor_id", "device_id", "sub_vendor_id", "sub_device_id"], whole("0x7a7b")),
+    (&["usb0.host", "map[].id", "subsystem_id"], whole("7a7b:7c7d")),
+    (&["serial0"], marked("/dev/ttyZq7k", "zq7k")),
+    (&["dev0.mode"], marked("0753", r"\b0753\b")),
+    (&["timezone"], marked("Pacific/Kiritimati", "kiritimati")),
+    (&["trunks", "bridge_vids"], marked("1713", r"[^\w-]1713\b")),
+    (&["mac"], marked("02:7A:7B:7C:7D:7E", "7a:7b:7c")),
+    (&["bridge", "interface.name"], whole("vmbr4791")),
+    (&["bond_primary"], marked("eno2", r"primary\W+(value\W+|before\W+null\W+after\W+)?eno2")),
+    (&["bridge_ports", "slaves", "vlan_raw_device"], whole("eno2")),
+    (&["vm.firewall.rules[].iface", "container.firewall.rules[].iface"], whole("net29")),
+    (&["ip", "interface.cidr"], marked("198.18.77.5/24", "198[.]18[.]77")),
+    (&["gw", "gateway"], marked("198.18.77.1", "198[.]18[.]77")),
+    (&["ip6", "cidr6"], marked("2001:db8:7a7b::5/64", ":7a7b:")),
+    (&["gw6", "gateway6"], marked("2001:db8:7a7b::1", ":7a7b:")),
+    (&["cidr"], marked("198.18.77.0/24", "198[.]18[.]77")),
+    (&["start"], whole("203.0.113.117")),
+    (&["end"], whole("203.0.113.139")),
+    (&["dest", "nameserver", "nameservers", "peers", "dhcp_dns_server", "monhost"], whole("198.18.78.9")),
+    (&["proto"], whole("udplite")),
+    (&["sport", "dport"], whole("47913:47919")),
+    (&["icmp_type"], whole("timestamp-reply")),
+    (&["macro"], whole("Razor")),
+    (&["rate"], whole("4791/second")),
+    (&["ipam"], marked("pve", r"ipam\W+(value\W+|before\W+null\W+after\W+)?pve\b")),
+];
+
+/// A security group's rule has the attribute, and may have no value in it.
+pub const NEVER_VALID: &str = "firewall_group.rules[].iface";
+
+pub fn secret_for(kind: &str, attribute: &Attribute) -> Secret {
+    let name = format!(".{kind}.{}", attribute.name());
+    let fits = |ends: &[&str]| ends.iter().any(|end| name.ends_with(&format!(".{end}")));
+    SECRETS.iter().find(|(ends, _)| fits(ends)).map_or(word("zq7k"), |(_, secret)| *secret)
+}
+
+/// Makes the objects that the secrets of a kind name, since a plan refuses a name that nothing has.
+pub fn provide(lab: &Lab, kind: &str, major: u8) {
+    let calls: &[&str] = match kind {
+        "vm" | "container" => &[
+            "POST /nodes/pve1/storage/shared/download-url content=vztmpl filename=debian.tar.zst url=https://files.example/a",
+            "POST /nodes/pve1/storage/shared/download-url content=vztmpl filename=zq7k.tar.zst url=https://files.example/a",
+            "POST /nodes/pve1/storage/shared/download-url content=iso filename=zq7k.iso url=https://files.example/a",
+            "POST /nodes/pve1/storage/shared/download-url content=import filename=zq7k.qcow2 url=https://files.example/a",
+            "POST /nodes/pve1/storage/local-lvm/content vmid=9999 filename=vm-9999-zq7k size=1G",
+            "POST /nodes/pve1/network iface=vmbr4791 type=bridge",
+            "PUT /nodes/pve1/network",
+            "POST /cluster/mapping/pci id=zq7k map=node=pve1,id=10de:1234,path=0000:01:00.0",
+            "POST /cluster/mapping/usb id=zq7k map=node=pve1,id=10de:1234",
+            "POST /cluster/mapping/dir id=zq7k map=node=pve1,path=/srv",
+            "POST /cluster/firewall/groups group=zq7k",
+            "POST /nodes/pve1/qemu vmid=200 name=zq7k-source",
+            "POST /nodes/pve1/qemu/200/snapshot snapname=zq7k",
+            "POST /nodes/pve1/lxc vmid=201 hostname=zq7k-origin ostemplate=shared:vztmpl/zq7k.tar.zst rootfs=local-lvm:1",
+            "POST /nodes/pve1/lxc/201/snapshot snapname=zq7k",
+        ],
+        "pool" => &["POST /storage storage=zq7kstore type=dir path=/srv"],
+        "sdn_zone" => &[
+            "POST /nodes/pve1/network iface=vmbr4791 type=bridge",
+            "POST /nodes/pve2/network iface=vmbr4791 type=bridge",
+            "POST /nodes/pve3/network iface=vmbr4791 type=bridge",
+            "PUT /cluster/sdn",
+        ],
+        "interface" => {
+            &["PUT /nodes/pve2/network/vmbr0 type=bridge cidr=192.0.2.12/24 delete=gateway", "PUT /nodes/pve2/network"]
+        }
+        "user" => &["POST /access/groups groupid=zq7k"],
+        "firewall" => &["POST /cluster/firewall/groups group=zq7k"],
+        "sdn_vnet" => &["POST /cluster/sdn/zones zone=zq7k type=simple", "PUT /cluster/sdn"],
+        _ => &[],
+    };
+    calls.iter().for_each(|call| _ = lab.admin(call));
+    if major == 8 && kind != "ha_group" {
+        lab.admin("POST /cluster/ha/groups group=zq7k nodes=pve1");
+    }
+    lab.write("../zq7k.iso", "a local file");
+    lab.write("../a.iso", "a local file");
+}
+
+/// A start for attributes that fit neither those of `attributes.rs` nor the kind's sample.
+pub struct SpecialStart {
+    pub kind: &'static str,
+    pub major: u8,
+    /// What their paths begin with.
+    pub attributes: &'static [&'static str],
+    pub body: &'static str,
+}
+
+const fn start(kind: &'static str, attributes: &'static [&'static str], body: &'static str) -> SpecialStart {
+    SpecialStart { kind, major: 9, attributes, body }
+}
+
+const PING: &str = "rules: [{ type: in, action: ACCEPT, proto: icmp }]";
+const VM: &str = "vmid: 104, node: pve1, state: stopped";
+const CONTAINER: &str = "vmid: 110, node: pve1, state: stopped, ostemplate: 'shared:vztmpl/debian.tar.zst',
+    disks: { rootfs: { storage: shared, size: 1 } }";
+
+pub const SPECIAL_STARTS: &[SpecialStart] = &[
+    start("talos_schematic", &[], "factory: 'https://factory.example'"),
+    start("file", &["source"], "node: pve1, storage: local, content: iso, name: a.iso, source: ../a.iso"),
+    start("mapping", &["type"], "type: usb, map: [{ node: pve1, id: '10c4:ea60' }]"),
+    start("interface", &["vlan_raw"], "node: pve2, name: vlan7, type: vlan, vlan_id: 7"),
+    start(
+        "interface",
+        &["bond_primary"],
+        "node: pve2, name: bond0, type: bond, slaves: [eno2], bond_mode: active-backup",
+    ),
+    start("firewall_ipset", &["entries"], "entries: { 192.0.2.7: {} }"),
+    start("firewall", &["rules[].action"], "rules: [{ type: group }]"),
+    start("firewall", &["rules[].icmp_type"], PING),
+    start("firewall_group", &["rules[].icmp_type"], PING),
+    start("vm", &["firewall.rules[].action"], "vmid: 104, firewall: { rules: [{ type: group }] }"),
+    start(
+        "vm",
+        &["firewall.rules[].icmp"],
+        "vmid: 104, firewall: { rules: [{ type: in, action: DROP, proto: icmp }] }",
+    ),
+    start(
+        "container",
+        &["firewall.rules[].action"],
+        "vmid: 110, clone: { vmid: 201 }, firewall: { rules: [{ type: group }] }",
+    ),
+    start(
+        "container",
+        &["firewall.rules[].icmp"],
+        "vmid: 110, clone: { vmid: 201 }, firewall: { rules: [{ type: in, action: DROP, proto: icmp }] }",
+    ),
+    start("container", &["disks.rootfs.volume"], "vmid: 110, node: pve1, ostemplate: 'shared:vztmpl/debian.tar.zst'"),
+    start("vm", &["clone."], VM),
+    start("vm", &["disks.scsi0.volume", "cloud_init.user_data", "cloud_init.network", "cloud_init.vendor"], VM),
+    start("vm", &["disks.scsi0.cdrom", "devices.hostpci0.mapping", "devices.usb0.mapping"], VM),
+    start("vm", &["boot.order"], "vmid: 104, node: pve1, disks: { sata4: { storage: shared, size: 1 } }"),
+    SpecialStart { major: 8, ..start("vm", &["ha.group"], VM) },
+    start("container", &["clone."], "vmid: 110, node: pve1, state: stopped"),
+    SpecialStart { major: 8, ..start("container", &["ha.group"], CONTAINER) },
+];
