@@ -1,7 +1,6 @@
 //! The administrator, who works through the API and knows nothing of pxctl.
 
 use super::cluster::Guest;
-use super::owners::Owner;
 use super::world::World;
 use crate::support::{OSTEMPLATE, json};
 
@@ -20,6 +19,9 @@ pub enum Deed {
     /// The same, but the new one is a clone of the guest at this position, marker and all.
     ReuseForClone(usize),
     CloneTo(u32),
+    /// Deletes the guest, and restores its backup under this VMID.
+    RestoreTo(u32),
+    Snapshot,
     Set(&'static str, &'static str),
     /// Adds a key to a property string.
     Tune(&'static str, &'static str),
@@ -37,6 +39,7 @@ impl World<'_> {
 
     pub fn administer(&mut self, vmid: u32, deed: &Deed) {
         self.tally.add("deeds", deed);
+        let original = self.owners.guests.get(&vmid).cloned();
         match (deed, self.cluster.guests.get(&vmid).cloned()) {
             (&Deed::Create { vmid, container }, _) => self.create(vmid, container),
             (Deed::ReuseForClone(source), guest) => {
@@ -49,6 +52,11 @@ impl World<'_> {
         }
         let before = std::mem::replace(&mut self.cluster, self.sandbox.snapshot());
         self.owners.follow_administrator(&before, &self.cluster, &self.sandbox.new_events());
+        if let (Deed::RestoreTo(heir), Some(original)) = (deed, original)
+            && !self.cluster.guests.contains_key(&vmid)
+        {
+            self.owners.get(*heir).succeed(original);
+        }
         self.sandbox.hook("cluster", json!({ "listing": if vmid.is_multiple_of(2) { "refresh" } else { "freeze" } }));
         self.sandbox.new_log();
     }
@@ -62,6 +70,11 @@ impl World<'_> {
                 self.create(guest.vmid, container);
             }
             Deed::CloneTo(vmid) => self.copy(guest, vmid),
+            Deed::RestoreTo(vmid) => self.restore(guest, vmid),
+            Deed::Snapshot => {
+                let name = format!("before{}", guest.snapshots.len());
+                self.call("POST", &format!("{}/snapshot", guest.path()), &[("snapname", &name)]);
+            }
             Deed::Set(option, value) => self.set(guest, option, value),
             Deed::Tune(option, pair) => {
                 let key = pair.split('=').next().unwrap();
@@ -74,7 +87,7 @@ impl World<'_> {
             Deed::AddNote => self.set(guest, "description", &format!("Ask before rebooting\n{}", guest.description())),
             Deed::WipeDescription => {
                 self.set(guest, "description", "Mine now");
-                self.owners.get(guest.vmid).pass_to(Owner::Nobody);
+                self.owners.get(guest.vmid).estrange();
             }
             Deed::Power => {
                 let action = if guest.is_running() { "stop" } else { "start" };
@@ -130,6 +143,24 @@ impl World<'_> {
         if source.marker("vmid") != Some(&vmid) {
             self.call("POST", &format!("{}/clone", source.path()), &[("newid", &vmid), ("full", "1")]);
         }
+    }
+
+    /// The sandbox has no backups. A restored guest is a clone that has the original's name, UUID and MACs.
+    fn restore(&mut self, original: &Guest, vmid: u32) {
+        if self.cluster.guests.contains_key(&vmid) {
+            return;
+        }
+        if original.is_running() {
+            self.call("POST", &format!("{}/status/stop", original.path()), &[]);
+        }
+        self.copy(original, vmid);
+        let mut now = self.sandbox.snapshot().guests;
+        let Some(heir) = now.remove(&vmid) else { return };
+        let original = &now[&original.vmid];
+        let kept = ["name", "hostname", "smbios1", "net0"].map(|option| Some((option, original.config.get(option)?)));
+        let kept: Vec<_> = kept.into_iter().flatten().map(|(option, value)| (option, value.as_str())).collect();
+        self.call("PUT", &format!("{}/config", heir.path()), &kept);
+        self.delete(original);
     }
 
     pub fn provide_ostemplate(&mut self) {

@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::cluster::{Event, Guest, Options, Snapshot, properties, property, subject};
+use super::keeping::audit_snapshots;
 use super::manifest::{Block, Manifest};
+use super::objects::Objects;
 use super::owners::{Known, Owner, Owners, happened};
 use super::plan::{Change, Plan};
 use super::script::{STACKS, Stack};
+use super::tally::Tally;
 use super::{Promise, Verdict, ensure};
 use crate::support::Request;
 
@@ -19,6 +22,7 @@ pub struct Mandate<'a> {
     pub flags: Vec<String>,
     /// The model at the time of the plan. A consent is for the guest that had the VMID then.
     pub seen: Owners,
+    pub seen_objects: Objects,
     /// The guest that `state rm` names.
     pub releases: Option<u32>,
 }
@@ -56,15 +60,26 @@ fn option_of(leaf: &str) -> &str {
 
 impl Mandate<'_> {
     /// Checks the stretch, and brings the model up to date.
-    pub fn audit(&self, owners: &mut Owners, stretch: &Stretch) -> Verdict {
+    pub fn audit(&self, owners: &mut Owners, stretch: &Stretch, tally: &mut Tally) -> Verdict {
         for (vmid, old) in &stretch.before.guests {
             let new = stretch.after.guests.get(vmid).filter(|_| !happened(stretch.events, *vmid, &["destroy"]));
-            self.audit_guest(owners.get(*vmid), old, new, stretch)?;
+            let known = owners.get(*vmid);
+            let was_estranged = known.estranged.as_ref().is_some_and(|it| it.stack == self.stack && it.is_remembered);
+            self.audit_guest(known, old, new, stretch)?;
+            if was_estranged && known.owner == Owner::Stack(self.stack) {
+                tally.count("taken back", if old.marker("vmid").is_some() { "restored" } else { "wiped" });
+            }
+            if let Some(new) = new {
+                self.audit_plugs(known, old, new, stretch, tally)?;
+                audit_snapshots(known, old, new, stretch)?;
+            }
         }
         for vmid in owners.follow(stretch.after, stretch.events, Owner::Stack(self.stack)) {
-            let (guest, known) = (&stretch.after.guests[&vmid], owners.get(vmid));
+            let guest = &stretch.after.guests[&vmid];
             let address = guest.marker("address").unwrap_or_default();
-            let block = self.manifest.0.iter().find(|block| block.address() == address);
+            self.audit_twin(owners, vmid, address)?;
+            let known = owners.get(vmid);
+            let block = self.manifest.blocks.iter().find(|block| block.address() == address);
             let stated = block.is_some_and(|block| block.vmid.map_or(!self.manifest.states(vmid), |it| it == vmid));
             ensure!(Promise::TruePlan, stated, "{vmid} was made as {address:?}, which the manifest does not ask for");
             let shown = self.shows(|change| change.address == address && change.creates());
@@ -78,10 +93,15 @@ impl Mandate<'_> {
             let (disks, most) = (stretch.after.disks(*vmid).len(), known.other_disks + known.slots.len());
             ensure!(Promise::Killed, disks <= most, "{vmid} has {disks} disks, and nothing calls for more than {most}");
         }
+        let addresses: Vec<_> = owners.of(self.stack).flat_map(|(_, known)| known.addresses.clone()).collect();
+        addresses.iter().for_each(|address| owners.stop_missing(self.stack, address));
+        owners.keep_records(self.stack);
         for volume in &stretch.after.volumes {
             let guest = stretch.after.guests.get(&volume.vmid);
             let mut texts = guest.into_iter().flat_map(|guest| guest.config.values().chain(guest.pending.values()));
             let attached = texts.any(|text| property(text, "") == Some(&volume.volid));
+            let attached =
+                attached || owners.guests.get(&volume.vmid).is_some_and(|it| it.snapshotted.contains(&volume.volid));
             ensure!(Promise::Killed, attached, "the volume {} is an orphan", volume.volid);
         }
         let locked = stretch.after.guests.values().find(|guest| guest.config.contains_key("lock"));
@@ -90,16 +110,16 @@ impl Mandate<'_> {
     }
 
     /// A run without a plan before it is held to the manifest alone.
-    fn shows(&self, wanted: impl Fn(&Change) -> bool) -> bool {
+    pub fn shows(&self, wanted: impl Fn(&Change) -> bool) -> bool {
         self.plan.is_none_or(|plan| plan.changes.iter().any(wanted))
     }
 
-    fn allows(&self, flag: &str, vmid: u32, known: &Known) -> bool {
+    pub fn allows(&self, flag: &str, vmid: u32, known: &Known) -> bool {
         let same = self.seen.guests.get(&vmid).is_some_and(|seen| seen.serial == known.serial);
         let mut ids = self.flags.iter().filter_map(|given| given.strip_prefix(flag)).map(str::trim);
         same && ids.any(|id| {
             let whole_stack = id == STACKS[self.stack] && ["--allow-destroy", "--restart"].contains(&flag);
-            let block = self.manifest.0.iter().find(|block| block.address() == id);
+            let block = self.manifest.blocks.iter().find(|block| block.address() == id);
             id == vmid.to_string()
                 || whole_stack
                 || block.is_some_and(|it| it.vmid == Some(vmid) || known.answers_to(it))
@@ -111,7 +131,7 @@ impl Mandate<'_> {
         let untouched = new == Some(old)
             && stretch.before.disks(vmid) == stretch.after.disks(vmid)
             && stretch.events.iter().all(|event| event.vmid != vmid);
-        let blocks = known.blocks(old, self.stack, &self.manifest);
+        let mut blocks = known.blocks(old, self.stack, &self.manifest);
         if owner != Owner::Stack(self.stack) {
             let flags = if owner == Owner::Nobody { &["--adopt", "--overwrite"][..] } else { &["--take-over"] };
             let consents = flags.iter().any(|flag| self.allows(flag, vmid, known));
@@ -137,6 +157,13 @@ impl Mandate<'_> {
             let only_adopts = owner == Owner::Nobody && !self.allows("--overwrite", vmid, known);
             ensure!(Promise::Ownership, !only_adopts || changed.is_empty(), "--adopt {vmid} changed {changed:?}");
             known.pass_to(Owner::Stack(self.stack));
+            // The consent was for taking it as this block, whose record may then say what to reset and what is owed.
+            let address = new.unwrap().marker("address").unwrap_or_default();
+            blocks.extend(self.manifest.blocks.iter().filter(|block| block.address() == address));
+            for record in blocks.iter().filter_map(|block| self.seen.record(self.stack, block)) {
+                known.written.extend(record.written.clone());
+                known.may_start |= record.may_start;
+            }
             known.other_disks = stretch.before.disks(vmid).len();
             known.addresses.extend(new.unwrap().marker("address").map(str::to_owned));
         }

@@ -9,6 +9,7 @@ use std::process::{Child, Command, Stdio};
 use reqwest::blocking::{Client, RequestBuilder};
 use serde::Deserialize;
 
+use super::objects::Objects;
 use crate::support::{Request, Value, json};
 
 pub type Options = BTreeMap<String, String>;
@@ -41,6 +42,7 @@ pub struct Guest {
     pub config: Options,
     pub pending: Options,
     pub pending_delete: Vec<String>,
+    pub snapshots: Vec<String>,
 }
 
 /// One key of a property string. The key "" is the part that has none.
@@ -105,12 +107,21 @@ pub struct Volume {
 pub struct Snapshot {
     pub guests: BTreeMap<u32, Guest>,
     pub volumes: Vec<Volume>,
+    #[serde(skip)]
+    pub objects: Objects,
 }
 
 impl Snapshot {
     /// The volumes of a guest that hold data.
     pub fn disks(&self, vmid: u32) -> Vec<&Volume> {
         self.volumes.iter().filter(|volume| volume.vmid == vmid && !volume.volid.contains("cloudinit")).collect()
+    }
+
+    /// Those of them that are in a slot.
+    pub fn attached(&self, guest: &Guest) -> Vec<String> {
+        let slots = || guest.config.iter().filter(|(option, _)| !option.starts_with("unused"));
+        let volids = self.disks(guest.vmid).into_iter().map(|volume| volume.volid.clone());
+        volids.filter(|volid| slots().any(|(_, text)| property(text, "") == Some(volid))).collect()
     }
 }
 
@@ -173,7 +184,8 @@ impl<'a> Sandbox<'a> {
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        self.request("GET", "/sandbox/dump").send().unwrap().json().unwrap()
+        let dump: Value = self.request("GET", "/sandbox/dump").send().unwrap().json().unwrap();
+        Snapshot { objects: Objects::of(&dump), ..Snapshot::deserialize(&dump).unwrap() }
     }
 
     pub fn new_events(&mut self) -> Vec<Event> {

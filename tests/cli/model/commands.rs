@@ -1,13 +1,25 @@
-//! The commands that a user types, and the trouble that they run into.
+//! The commands that a user types.
 
 use super::audit::Mandate;
 use super::cluster::writes_in;
-use super::manifest::{Manifest, SECRETS};
+use super::manifest::Manifest;
 use super::plan::{Change, Facts, Plan};
-use super::script::{Consents, Fault, Round, STACKS, Stack, Trouble};
+use super::script::{Consents, Round, STACKS, Stack, Trouble};
+use super::trouble::Aim;
 use super::world::World;
 use super::{Promise, Verdict, ensure};
-use crate::support::{Value, json};
+
+/// Where a plan to destroy is saved, since only a saved one can be applied.
+const SAVED: &str = "destroy.plan";
+
+/// A plan that the user has read, and their answer to it.
+struct Review {
+    plan: Plan,
+    /// Their wish and their consents, each as `--FLAG ID`.
+    flags: Vec<String>,
+    /// What they type for those, which may be an approval code.
+    typed: Vec<String>,
+}
 
 /// The consents that the user gives, of those that the plan asks for.
 fn give(consents: Consents, mut needs: Vec<String>) -> Vec<String> {
@@ -31,7 +43,24 @@ fn needs(plan: &Plan) -> Vec<String> {
 impl World<'_> {
     fn mandate<'p>(&self, stack: Stack, destroy: bool, plan: Option<&'p Plan>, flags: &[String]) -> Mandate<'p> {
         let manifest = if destroy { Manifest::default() } else { self.manifests[stack].clone() };
-        Mandate { stack, manifest, plan, flags: flags.to_vec(), seen: self.owners.clone(), releases: None }
+        let (seen, seen_objects) = (self.owners.clone(), self.cluster.objects.clone());
+        Mandate { stack, manifest, plan, flags: flags.to_vec(), seen, seen_objects, releases: None }
+    }
+
+    fn facts<'f>(&'f self, stack: Stack, manifest: &'f Manifest, flags: &'f [String]) -> Facts<'f> {
+        Facts { stack, manifest, cluster: &self.cluster, owners: &self.owners, claims: &self.claims, flags }
+    }
+
+    /// Before a run that may write.
+    fn begin(&mut self, mandate: &Mandate) {
+        self.owners.begin(mandate.stack, &mandate.manifest);
+        self.claims.begin(mandate, &self.cluster.objects);
+    }
+
+    /// After an apply that left nothing to do.
+    fn settle(&mut self, stack: Stack, manifest: &Manifest) {
+        self.owners.settle(stack, manifest, &self.cluster);
+        self.claims.settle(stack, manifest);
     }
 
     fn plan(&mut self, stack: Stack, destroy: bool, flags: &[String]) -> Verdict<Plan> {
@@ -46,33 +75,61 @@ impl World<'_> {
             self.say(format!("    {change} {}", change.needs.join(" ")).trim_end());
         }
         let manifest = if destroy { &Manifest::default() } else { &self.manifests[stack] };
-        Facts { stack, manifest, cluster: &self.cluster, owners: &self.owners, flags }.judge(&plan)?;
+        let facts = self.facts(stack, manifest, flags);
+        facts.judge(&plan)?;
+        if plan.changes.iter().any(|change| change.is_stuck() && facts.is_held_by_snapshot(change)) {
+            self.tally.count("in all", "volumes kept for a snapshot");
+        }
         Ok(plan)
     }
 
     /// After an apply that says it is done.
-    fn confirm(&mut self, stack: Stack, destroy: bool, flags: &[String]) -> Verdict {
-        let plan = self.plan(stack, destroy, flags)?;
+    fn confirm(&mut self, mandate: &Mandate, destroy: bool) -> Verdict {
+        let stack = mandate.stack;
+        let plan = self.plan(stack, destroy, &[])?;
         ensure!(Promise::EmptyPlan, plan.changes.is_empty(), "the second plan says `{}`", plan.changes[0]);
         self.tally.count("in all", "empty second plans");
-        self.owners.settle(stack, &self.manifests[stack], &self.cluster);
+        self.settle(stack, &mandate.manifest);
         self.unfinished[stack] = false;
         Ok(())
     }
 
     /// With no plan to compare, the model alone says whether it is done.
-    pub fn apply_unplanned(&mut self, stack: Stack) -> Verdict {
-        let (file, mandate) = (self.save(stack), self.mandate(stack, false, None, &[]));
-        let process = self.start(stack, &format!("apply --yes {file}"));
+    fn apply_without_plan(&mut self, mandate: &Mandate, arguments: &str) -> Verdict {
+        let (stack, untouched) = (mandate.stack, (self.owners.clone(), self.claims.clone()));
+        self.begin(mandate);
+        let process = self.start(stack, &format!("apply --yes {arguments}"));
         let code = self.finish(process)?.code;
-        let writes = self.audit(&mandate, None)?;
+        let writes = self.audit(mandate, None)?;
         ensure!(Promise::Conduct, code == Some(0) || code == Some(3) && writes == 0, "nothing was in its way");
         if code == Some(0) {
-            let manifest = &self.manifests[stack];
-            let facts = Facts { stack, manifest, cluster: &self.cluster, owners: &self.owners, flags: &[] };
-            facts.judge(&Plan { changes: Vec::new() })?;
-            self.owners.settle(stack, manifest, &self.cluster);
+            self.facts(stack, &mandate.manifest, &[]).judge(&Plan::default())?;
+            self.settle(stack, &mandate.manifest);
+        } else {
+            self.tally.count("in all", "refusals of --yes alone");
+            (self.owners, self.claims) = untouched;
         }
+        Ok(())
+    }
+
+    pub fn apply_unplanned(&mut self, stack: Stack) -> Verdict {
+        let file = self.save(stack);
+        self.apply_without_plan(&self.mandate(stack, false, None, &[]), &file)
+    }
+
+    /// Whatever that apply does has to be what the manifest asks for.
+    pub fn apply_after_destroy_plan(&mut self, stack: Stack) -> Verdict {
+        self.plan(stack, true, &[])?;
+        let consent = format!("--allow-destroy {}", STACKS[stack]);
+        self.apply_without_plan(&self.mandate(stack, false, None, std::slice::from_ref(&consent)), &consent)
+    }
+
+    /// A command that only reads. The apply after it shows whether it changed what a bare one does.
+    fn glance(&mut self, stack: Stack, command: &str) -> Verdict {
+        self.tally.count("glances", command);
+        let process = self.start(stack, command);
+        self.finish(process)?;
+        ensure!(Promise::TruePlan, writes_in(&self.sandbox.new_log()).is_empty(), "`{command}` wrote to the cluster");
         Ok(())
     }
 
@@ -87,30 +144,45 @@ impl World<'_> {
         self.audit(&Mandate { releases: Some(vmid), ..mandate }, None).map(drop)
     }
 
-    pub fn round(&mut self, stack: Stack, round: &Round) -> Verdict {
-        let blocks = self.manifests[stack].0.iter().filter(|_| !round.destroy);
+    /// Plans, and picks the consents for the apply.
+    fn review(&mut self, stack: Stack, round: &Round, held: bool) -> Verdict<Review> {
+        let blocks = self.manifests[stack].blocks.iter().filter(|_| !round.destroy);
         let wish = round.wish.and_then(|(flag, at)| Some(format!("{flag} {}", blocks.cycle().nth(at)?.address())));
         let mut flags = Vec::from_iter(wish);
-        let mut plan = self.plan(stack, round.destroy, &flags)?;
+        let saving = if round.destroy && held { vec![format!("--out {SAVED}")] } else { Vec::new() };
+        let mut plan = self.plan(stack, round.destroy, &[&flags[..], &saving].concat())?;
         let mut given = give(round.consents, needs(&plan));
-        // These two are wishes as well as consents, so they make another plan.
-        if given.iter().any(|flag| flag.starts_with("--restart") || flag.starts_with("--replace")) {
+        // These two are wishes as well as consents, so they make another plan. A code stands in for `--restart`.
+        let approves = round.consents == Consents::Approval;
+        let is_wish = |flag: &String| flag.starts_with("--replace") || flag.starts_with("--restart") && !approves;
+        if given.iter().any(is_wish) {
             flags.append(&mut given);
-            plan = self.plan(stack, round.destroy, &flags)?;
-            given = if round.consents == Consents::All { needs(&plan) } else { Vec::new() };
-            given.retain(|flag| !flag.starts_with("--restart") && !flag.starts_with("--replace"));
+            plan = self.plan(stack, round.destroy, &[&flags[..], &saving].concat())?;
+            given = if round.consents == Consents::All || approves { needs(&plan) } else { Vec::new() };
+            given.retain(|flag| !is_wish(flag));
+        }
+        let mut typed = [&flags[..], &given].concat();
+        if approves && !given.is_empty() {
+            ensure!(Promise::Conduct, plan.approval.is_some(), "it needs consents, and has no approval code");
+            typed = [flags.clone(), vec![format!("--approve {}", plan.approval.as_ref().unwrap())]].concat();
         }
         flags.append(&mut given);
+        Ok(Review { plan, flags, typed })
+    }
+
+    pub fn round(&mut self, stack: Stack, round: &Round) -> Verdict {
+        let held = round.held || round.glance.is_some() || matches!(round.trouble, Some((_, Trouble::AfterPlan(..))));
+        let Review { plan, mut flags, typed } = self.review(stack, round, held)?;
         if plan.changes.is_empty() {
             return Ok(());
         }
-        let held = round.held || matches!(round.trouble, Some((_, Trouble::AfterPlan(_))));
         let command = match (held, round.destroy) {
-            (true, _) => "apply --yes".to_owned(),
+            (true, false) => "apply --yes".to_owned(),
+            (true, true) => format!("apply {SAVED}"),
             (false, true) => format!("destroy --yes {}", self.save(stack)),
             (false, false) => format!("apply --yes {}", self.save(stack)),
         };
-        let arguments = format!("{command} {}", flags.join(" "));
+        let arguments = format!("{command} {}", typed.join(" "));
         if round.destroy && !held {
             flags.push(format!("--allow-destroy {}", STACKS[stack]));
         }
@@ -119,12 +191,24 @@ impl World<'_> {
             flags.contains(need) || flags.contains(&stronger) || round.destroy && !held && need.starts_with("--allow")
         };
         let refuses = plan.changes.iter().any(Change::is_stuck) || !needs(&plan).iter().all(is_given);
-        flags.iter().for_each(|flag| self.tally.count("consents", flag.split(' ').next().unwrap()));
+        typed.iter().for_each(|flag| self.tally.count("consents", flag.split(' ').next().unwrap()));
 
+        if let Some(command) = round.glance {
+            self.glance(stack, command)?;
+        }
         let mandate = self.mandate(stack, round.destroy, Some(&plan), &flags);
         let trouble = round.trouble.as_ref().filter(|_| !refuses);
-        let trouble = trouble.map(|(position, trouble)| (self.aim(&mandate, &plan, *position, trouble), trouble));
-        let (code, writes, struck) = self.apply(&mandate, &arguments, trouble)?;
+        let trouble =
+            trouble.and_then(|(position, trouble)| Some((self.aim(&mandate, &plan, *position, trouble)?, trouble)));
+        match trouble {
+            Some((Aim::Guest(vmid), Trouble::AfterPlan(deed, _))) => self.administer(vmid, deed),
+            Some((Aim::Object(object, _), Trouble::AfterPlan(_, meddling))) => self.meddle(object, *meddling),
+            _ => {}
+        }
+        if !refuses {
+            self.begin(&mandate);
+        }
+        let (code, writes, struck) = self.apply_in_trouble(&mandate, &arguments, trouble)?;
         self.tally.count("applies", &code.map_or("killed".to_owned(), |code| format!("exit {code}")));
         if refuses {
             ensure!(Promise::Ownership, code == Some(3) && writes == 0, "it went ahead without every consent");
@@ -133,98 +217,10 @@ impl World<'_> {
         ensure!(Promise::Conduct, struck || code == Some(0), "it had every consent, and nothing was in its way");
         let raced = struck && !matches!(trouble, Some((_, Trouble::Fault(..))));
         self.unfinished[stack] = true;
-        if code == Some(0) && !raced { self.confirm(stack, round.destroy, &[]) } else { Ok(()) }
-    }
-
-    /// The VMID of one of the plan's changes, if possible one that this trouble can strike.
-    fn aim(&self, mandate: &Mandate, plan: &Plan, position: usize, trouble: &Trouble) -> u32 {
-        let within_reach = |change: &&Change| match trouble {
-            Trouble::BeforeWrite(..) => !change.is_removal(),
-            Trouble::AfterPlan(_) => true,
-            _ => change.action != "forget",
-        };
-        let change = plan.changes.iter().filter(within_reach).cycle().nth(position).unwrap_or(&plan.changes[0]);
-        let is_free = |vmid: &u32| !self.cluster.guests.contains_key(vmid) && !mandate.manifest.states(*vmid);
-        change.vmid.or((100..).find(is_free)).unwrap()
-    }
-
-    /// Adds a rule for one of the requests about a guest. Its create has no VMID in the path, and needs its own rule.
-    fn rule(&self, vmid: u32, paths: &str, skip: usize, mut rule: Value) -> Value {
-        let creates = !self.cluster.guests.contains_key(&vmid) && !paths.contains("current");
-        if creates && skip == 0 {
-            (rule["path"], rule["params"]) = ("/(qemu|lxc)$".into(), json!({ "vmid": vmid }));
-        } else {
-            (rule["path"], rule["skip"]) = (format!("/{vmid}({paths})$").into(), (skip - usize::from(creates)).into());
+        if code == Some(0) && !raced {
+            return self.confirm(&mandate, round.destroy);
         }
-        self.sandbox.hook("faults", rule)
-    }
-
-    /// Returns the exit code, the number of writes, and whether the trouble came about.
-    fn apply(
-        &mut self,
-        mandate: &Mandate,
-        arguments: &str,
-        trouble: Option<(u32, &Trouble)>,
-    ) -> Verdict<(Option<i32>, usize, bool)> {
-        const GUARDED: &str = "/config|/resize|/move_disk|/move_volume";
-        let writes = format!("{GUARDED}|/migrate|/status/start|/status/stop|/status/shutdown|");
-        let hold = |at: &str| json!({ "effect": "hold", "at": at });
-        let (mut held, mut fault) = (None, None);
-        match trouble {
-            None => {}
-            Some((vmid, Trouble::AfterPlan(deed))) => self.administer(vmid, deed),
-            Some((vmid, &Trouble::BeforeRead(skip, _))) => {
-                held = Some(self.rule(vmid, "/status/current", skip, hold("before")));
-            }
-            Some((vmid, &Trouble::BeforeWrite(skip, _))) => held = Some(self.rule(vmid, GUARDED, skip, hold("before"))),
-            Some((vmid, &Trouble::Fault(skip, kind))) => {
-                // A server may quote what it was sent.
-                let blocks = mandate.manifest.0.iter().filter_map(|block| block.secret);
-                let message: String = blocks.map(|secret| format!(" {}", SECRETS[secret])).collect();
-                let effect = match kind {
-                    Fault::KillAfter => None,
-                    Fault::KillBefore | Fault::Unreachable => Some(json!({ "effect": "unreachable" })),
-                    Fault::LostReply => Some(json!({ "effect": "lost_reply" })),
-                    Fault::TimeoutWithEffect => Some(json!({ "effect": "timeout", "applied": true })),
-                    Fault::FailingTask => Some(json!({ "effect": "fail_task", "message": format!("broken{message}") })),
-                };
-                fault = effect.map(|effect| self.rule(vmid, &writes, skip, effect));
-                let kills = matches!(kind, Fault::KillBefore | Fault::KillAfter);
-                held = kills.then(|| self.rule(vmid, &writes, skip, hold("after")));
-            }
-        }
-        // With one request at a time, the cluster stands still while that one is held.
-        let pace = if held.is_some() { " --parallelism 1" } else { "" };
-        let mut process = self.start(mandate.stack, &format!("{}{pace}", arguments.trim_end()));
-        let reached = held.as_ref().is_some_and(|hold| self.reaches(&mut process, hold));
-        let struck_at = |vmid: u32, skip: usize, what: &str| format!("    held at {what} {} of {vmid}:", skip + 1);
-        let (mut sent, mut overtaken) = (0, None);
-        match trouble.filter(|_| reached) {
-            Some((vmid, trouble @ (Trouble::BeforeRead(skip, deed) | Trouble::BeforeWrite(skip, deed)))) => {
-                overtaken = Some(vmid).filter(|_| matches!(trouble, Trouble::BeforeWrite(..)));
-                self.say(struck_at(vmid, *skip, if overtaken.is_some() { "guarded write" } else { "read" }));
-                sent = self.audit(mandate, None)?;
-                self.administer(vmid, deed);
-                self.sandbox.clear_faults();
-            }
-            Some(_) => process.0.kill().unwrap(),
-            None => {}
-        }
-        let code = self.finish(process)?.code;
-        let struck = reached
-            || matches!(trouble, Some((_, Trouble::AfterPlan(_))))
-            || fault.as_ref().is_some_and(|fault| self.sandbox.strikes_within(fault, 0));
-        match trouble.filter(|_| struck) {
-            Some((vmid, Trouble::Fault(skip, kind))) => {
-                self.say(format!("    fault: {kind:?} at write {} of {vmid}", skip + 1));
-                self.tally.add("faults that struck", kind);
-            }
-            Some((_, race)) => self.tally.add("races that struck", race),
-            None => {}
-        }
-        if held.or(fault).is_some() {
-            self.sandbox.clear_faults();
-        }
-        Ok((code, sent + self.audit(mandate, overtaken)?, struck))
+        self.claims.disturb();
+        Ok(())
     }
 }

@@ -6,6 +6,7 @@ use std::fmt;
 use sha2::{Digest, Sha256};
 
 use super::cluster::{Guest, Snapshot, property};
+use super::objects::{Content, Contents, Object};
 use crate::support::OSTEMPLATE;
 
 /// What `var.secret0` and `var.secret1` hold.
@@ -68,6 +69,10 @@ pub enum Edit {
     },
     /// Copies the other stack's manifest, and leaves the VMIDs in.
     Copy,
+    Declare(Object, Content),
+    Withdraw(Object),
+    /// Empties the manifest.
+    Clear,
 }
 
 impl Block {
@@ -182,21 +187,28 @@ impl fmt::Display for Block {
 }
 
 #[derive(Clone, Default)]
-pub struct Manifest(pub Vec<Block>);
+pub struct Manifest {
+    pub blocks: Vec<Block>,
+    pub objects: Contents,
+}
 
 impl Manifest {
+    pub fn is_empty(&self) -> bool {
+        self.blocks.is_empty() && self.objects.is_empty()
+    }
+
     pub fn states(&self, vmid: u32) -> bool {
-        self.0.iter().any(|block| block.vmid == Some(vmid))
+        self.blocks.iter().any(|block| block.vmid == Some(vmid))
     }
 
     pub fn has_secret(&self) -> bool {
-        self.0.iter().any(|block| block.secret.is_some())
+        self.blocks.iter().any(|block| block.secret.is_some())
     }
 
     /// Frees a label for a block to take, unless one has it.
     fn vacate(&mut self, label: char) -> bool {
-        let free = self.0.iter().all(|block| block.label != label);
-        for block in self.0.iter_mut().filter(|block| free && block.moved_from == Some(label)) {
+        let free = self.blocks.iter().all(|block| block.label != label);
+        for block in self.blocks.iter_mut().filter(|block| free && block.moved_from == Some(label)) {
             block.moved_from = None;
         }
         free
@@ -206,7 +218,7 @@ impl Manifest {
         if matches!(setting, Setting::Vmid(Some(vmid)) if self.states(*vmid)) {
             return;
         }
-        let block = &mut self.0[index];
+        let block = &mut self.blocks[index];
         match *setting {
             Setting::Vmid(vmid) => block.vmid = vmid,
             Setting::Node(node) => block.node = node,
@@ -224,17 +236,26 @@ impl Manifest {
 
     /// An edit that would make the manifest invalid is left out.
     pub fn edit(&mut self, edit: &Edit, other: &Self) {
-        let count = self.0.len();
+        let count = self.blocks.len();
         match *edit {
-            Edit::Copy if !other.0.is_empty() => *self = other.clone(),
+            Edit::Copy if !other.is_empty() => *self = other.clone(),
+            Edit::Clear => *self = Self::default(),
+            Edit::Declare(object, ref content) => {
+                if object == Object::Grant {
+                    self.objects.entry(Object::Group).or_insert(Content::Comment("first".into()));
+                }
+                self.objects.insert(object, content.clone());
+            }
+            Edit::Withdraw(Object::Group) => self.objects.retain(|it, _| ![Object::Group, Object::Grant].contains(it)),
+            Edit::Withdraw(object) => _ = self.objects.remove(&object),
             Edit::Add { container, label, ref settings } if self.vacate(label) => {
-                self.0.push(Block { container, label, ..Block::default() });
+                self.blocks.push(Block { container, label, ..Block::default() });
                 settings.iter().for_each(|setting| self.set(count, setting));
             }
             Edit::Set(block, ref setting) if count > 0 => self.set(block % count, setting),
-            Edit::Remove(block) if count > 0 => _ = self.0.remove(block % count),
+            Edit::Remove(block) if count > 0 => _ = self.blocks.remove(block % count),
             Edit::Rename { block, label, declared } if count > 0 && self.vacate(label) => {
-                let block = &mut self.0[block % count];
+                let block = &mut self.blocks[block % count];
                 block.moved_from = Some(std::mem::replace(&mut block.label, label)).filter(|_| declared);
             }
             _ => {}
@@ -249,10 +270,10 @@ impl fmt::Display for Manifest {
             writeln!(f, "variables: {{ secret0: {{ sensitive: true }}, secret1: {{ sensitive: true }} }}")?;
         }
         for (kind, container) in [("vm", false), ("container", true)] {
-            for (index, block) in self.0.iter().filter(|block| block.container == container).enumerate() {
+            for (index, block) in self.blocks.iter().filter(|block| block.container == container).enumerate() {
                 writeln!(f, "{}  {block}", if index == 0 { format!("{kind}:\n") } else { String::new() })?;
             }
         }
-        Ok(())
+        self.objects.iter().try_for_each(|(object, content)| f.write_str(&object.block(content)))
     }
 }

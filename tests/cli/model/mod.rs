@@ -8,12 +8,17 @@ mod admin;
 mod audit;
 mod cluster;
 mod commands;
+mod dice;
+mod keeping;
 mod manifest;
+mod objects;
+mod openings;
 mod owners;
 mod plan;
 mod script;
 mod stale_records;
 mod tally;
+mod trouble;
 mod world;
 
 use std::collections::BTreeMap;
@@ -28,7 +33,7 @@ use tally::Tally;
 use world::World;
 
 const SAMPLE_SEED: u64 = 1;
-const SAMPLE_COUNT: u64 = 16;
+const SAMPLE_COUNT: u64 = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Promise {
@@ -36,7 +41,7 @@ enum Promise {
     TruePlan,
     /// It touches only what it owns.
     Ownership,
-    /// `--yes` alone loses no data, and interrupts no guest.
+    /// `--yes` alone loses nothing, weakens no protection, and cuts off neither a guest nor the API.
     NoLoss,
     /// It manages only what the manifest states.
     OnlyStated,
@@ -44,6 +49,10 @@ enum Promise {
     EmptyPlan,
     /// A kill leaves no orphan and no duplicate.
     Killed,
+    /// A guest that has lost its marker, or came back under another VMID, is not made a second time.
+    NoTwin,
+    /// What a snapshot names stays.
+    InUse,
     /// No secret reaches the state, a plan, a log or the screen.
     NoSecret,
     /// The others are not kept by doing nothing: it succeeds where it can, and never hangs or panics.
@@ -140,4 +149,6 @@ fn random_sequences_keep_the_promises() {
             "seeds {seeds:?} fail. Seed {seed}, shrunk:\n\n{transcript}\n{promise:?}: {what}\n\nIts last run:\n{evidence}"
         );
     }
+    let missing = tally.missing(first..end);
+    assert!(missing.is_empty(), "no sequence had {missing:?}");
 }

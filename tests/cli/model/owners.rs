@@ -33,11 +33,52 @@ pub struct Known {
     pub may_start: bool,
     /// Its owner took it down or left it unstarted, and nobody has wanted it down.
     pub must_start: bool,
+    /// An apply has finished with it, so its owner's state knows it whole.
+    pub is_settled: bool,
+    /// It was a stack's until its notes were replaced, or until it came back from a backup under this VMID.
+    pub estranged: Option<Estranged>,
+    /// The volumes that its snapshots name.
+    pub snapshotted: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Estranged {
+    pub stack: Stack,
+    pub addresses: BTreeSet<String>,
+    /// The stack's state is sure to have it still, under that one address.
+    pub is_remembered: bool,
 }
 
 impl Known {
     pub fn pass_to(&mut self, owner: Owner) {
-        *self = Self { serial: self.serial, owner, ..Self::default() };
+        let snapshotted = std::mem::take(&mut self.snapshotted);
+        *self = Self { serial: self.serial, owner, snapshotted, ..Self::default() };
+    }
+
+    /// It no longer proves whose it is.
+    pub fn estrange(&mut self) {
+        let estranged = match self.owner {
+            Owner::Nobody => self.estranged.take(),
+            Owner::Stack(stack) | Owner::Lost(stack) => {
+                let is_remembered = self.owner == Owner::Stack(stack) && self.addresses.len() == 1 && self.is_settled;
+                Some(Estranged { stack, addresses: self.addresses.clone(), is_remembered })
+            }
+        };
+        self.pass_to(Owner::Nobody);
+        self.estranged = estranged;
+    }
+
+    /// It is the restored backup of a guest that is gone.
+    pub fn succeed(&mut self, mut original: Self) {
+        original.estrange();
+        self.estranged = original.estranged;
+    }
+
+    /// Whether making this address anew would give it a twin.
+    pub fn is_missed_at(&self, stack: Stack, address: &str) -> bool {
+        self.estranged
+            .as_ref()
+            .is_some_and(|it| it.stack == stack && it.is_remembered && it.addresses.contains(address))
     }
 
     pub fn answers_to(&self, block: &Block) -> bool {
@@ -48,7 +89,7 @@ impl Known {
     pub fn blocks<'a>(&self, guest: &Guest, stack: Stack, manifest: &'a Manifest) -> Vec<&'a Block> {
         let named = [Owner::Stack(stack), Owner::Lost(stack)].contains(&self.owner);
         let means = |block: &&Block| block.vmid.map_or(named && self.answers_to(block), |vmid| vmid == guest.vmid);
-        manifest.0.iter().filter(|block| block.container == guest.is_container()).filter(means).collect()
+        manifest.blocks.iter().filter(|block| block.container == guest.is_container()).filter(means).collect()
     }
 }
 
@@ -56,6 +97,8 @@ impl Known {
 pub struct Owners {
     pub guests: BTreeMap<u32, Known>,
     serials: usize,
+    /// What a stack's state may hold about an address whose guest it has lost, and go on from if it takes one there.
+    records: BTreeMap<(Stack, String), Known>,
 }
 
 pub fn happened(events: &[Event], vmid: u32, names: &[&str]) -> bool {
@@ -90,10 +133,45 @@ impl Owners {
         for (vmid, known) in &mut self.guests {
             known.other_disks += after.disks(*vmid).len().saturating_sub(before.disks(*vmid).len());
             known.must_start &= !happened(events, *vmid, &["start", "stop"]);
+            let (guest, earlier) = (&after.guests[vmid], before.guests.get(vmid));
+            if earlier.is_some_and(|earlier| earlier.snapshots.len() < guest.snapshots.len()) {
+                known.snapshotted.extend(after.attached(guest));
+            } else if earlier.is_some_and(|earlier| earlier.node != guest.node) {
+                // A move to another node may rename them.
+                known.snapshotted.clear();
+            }
         }
     }
 
+    /// Before a run that may write. It may forget a guest whose block is gone.
+    pub fn begin(&mut self, stack: Stack, manifest: &Manifest) {
+        for estranged in self.guests.values_mut().filter_map(|known| known.estranged.as_mut()) {
+            let is_declared = manifest.blocks.iter().any(|block| estranged.addresses.contains(&block.address()));
+            estranged.is_remembered &= estranged.stack != stack || is_declared;
+        }
+    }
+
+    /// The stack has another guest at this address now.
+    pub fn stop_missing(&mut self, stack: Stack, address: &str) {
+        for estranged in self.guests.values_mut().filter_map(|known| known.estranged.as_mut()) {
+            estranged.is_remembered &= estranged.stack != stack || !estranged.addresses.contains(address);
+        }
+    }
+
+    /// After a run, which may have recorded all that the model knows of the stack's guests.
+    pub fn keep_records(&mut self, stack: Stack) {
+        for known in self.guests.values().filter(|known| known.owner == Owner::Stack(stack)) {
+            self.records.extend(known.addresses.iter().map(|address| ((stack, address.clone()), known.clone())));
+        }
+    }
+
+    pub fn record(&self, stack: Stack, block: &Block) -> Option<&Known> {
+        let addresses = [Some(block.address()), block.former_address()].into_iter().flatten();
+        addresses.filter_map(|address| self.records.get(&(stack, address))).next()
+    }
+
     pub fn lose_state(&mut self, stack: Stack) {
+        self.begin(stack, &Manifest::default());
         for known in self.guests.values_mut().filter(|known| known.owner == Owner::Stack(stack)) {
             known.owner = Owner::Lost(stack);
         }
@@ -104,7 +182,7 @@ impl Owners {
         for (vmid, known) in self.guests.iter_mut().filter(|(_, known)| known.owner == Owner::Stack(stack)) {
             let guest = &cluster.guests[vmid];
             known.addresses = guest.marker("address").map(str::to_owned).into_iter().collect();
-            (known.may_start, known.must_start) = (false, false);
+            (known.may_start, known.must_start, known.is_settled) = (false, false, true);
             let stated: BTreeSet<_> =
                 known.blocks(guest, stack, manifest).into_iter().flat_map(Block::leaves).collect();
             known.written.retain(|leaf| stated.contains(leaf) || !guest.awaiting_restart().is_empty());

@@ -4,13 +4,15 @@ use serde::Deserialize;
 
 use super::cluster::{Guest, Snapshot};
 use super::manifest::{Block, Manifest};
-use super::owners::{Known, Owner, Owners};
+use super::objects::{Claims, Object};
+use super::owners::{Estranged, Known, Owner, Owners};
 use super::script::Stack;
 use super::{Promise, Verdict, ensure};
 use crate::support::Value;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct Plan {
+    pub approval: Option<String>,
     pub changes: Vec<Change>,
 }
 
@@ -34,6 +36,11 @@ pub struct Attribute {
 }
 
 impl Change {
+    /// `None` for a guest.
+    pub fn object(&self) -> Option<Object> {
+        Object::at(&self.address)
+    }
+
     fn needs(&self, flag: &str) -> bool {
         self.needs.iter().any(|need| need.starts_with(flag))
     }
@@ -74,15 +81,18 @@ pub struct Facts<'a> {
     pub manifest: &'a Manifest,
     pub cluster: &'a Snapshot,
     pub owners: &'a Owners,
+    pub claims: &'a Claims,
     pub flags: &'a [String],
 }
 
 impl Facts<'_> {
     pub fn judge(&self, plan: &Plan) -> Verdict {
-        for change in &plan.changes {
+        self.judge_objects(plan)?;
+        for change in plan.changes.iter().filter(|change| change.object().is_none()) {
             self.is_true(change)?;
+            self.makes_no_twin(change)?;
         }
-        for block in &self.manifest.0 {
+        for block in &self.manifest.blocks {
             let listed = plan.changes.iter().any(|change| change.address == block.address() && !change.is_removal());
             if !listed {
                 self.is_in_order(block)?;
@@ -92,7 +102,8 @@ impl Facts<'_> {
             let listed = |change: &Change| {
                 change.vmid == Some(vmid) || change.destroys(vmid) || change.is_stuck() && self.concerns(change, known)
             };
-            let meant = self.manifest.0.iter().any(|block| self.holder(block).is_some_and(|guest| guest.vmid == vmid));
+            let meant =
+                self.manifest.blocks.iter().any(|block| self.holder(block).is_some_and(|guest| guest.vmid == vmid));
             let orphan = !meant && !plan.changes.iter().any(listed);
             ensure!(Promise::Killed, !orphan, "{vmid} is an orphan: this stack owns it, and has lost sight of it");
         }
@@ -100,7 +111,7 @@ impl Facts<'_> {
     }
 
     fn block(&self, change: &Change) -> Option<&Block> {
-        self.manifest.0.iter().find(|block| block.address() == change.address)
+        self.manifest.blocks.iter().find(|block| block.address() == change.address)
     }
 
     fn concerns(&self, change: &Change, known: &Known) -> bool {
@@ -177,17 +188,54 @@ impl Facts<'_> {
         Ok(())
     }
 
+    /// An estranged guest is a collision that names it. Unless its block states another VMID, one consent takes it back.
+    fn makes_no_twin(&self, change: &Change) -> Verdict {
+        let Some(block) = self.block(change).filter(|_| !change.is_removal()) else { return Ok(()) };
+        let missed = self.owners.guests.iter().find(|(_, known)| known.is_missed_at(self.stack, &change.address));
+        let Some((&vmid, _)) = missed.filter(|(vmid, _)| self.cluster.guests[vmid].is_container() == block.container)
+        else {
+            return Ok(());
+        };
+        ensure!(Promise::NoTwin, !change.creates(), "`{change}` would be a twin of {vmid}");
+        if block.vmid == Some(vmid) || block.vmid.is_none() && !self.manifest.states(vmid) {
+            let takes = |flag: &&String| ["--adopt", "--overwrite"].iter().any(|it| **flag == format!("{it} {vmid}"));
+            let consents = change.needs.iter().chain(self.flags).filter(takes).count();
+            let is_offered = change.vmid == Some(vmid) && consents > 0 || change.is_stuck();
+            ensure!(Promise::NoTwin, is_offered, "`{change}` does not offer to take back {vmid}");
+        }
+        Ok(())
+    }
+
+    /// Whether the plan would delete or move a disk of a guest that has snapshots.
+    pub fn is_held_by_snapshot(&self, change: &Change) -> bool {
+        let guest = change.vmid.and_then(|vmid| self.cluster.guests.get(&vmid));
+        guest.is_some_and(|guest| !guest.snapshots.is_empty()) && change.reason.contains("snapshot")
+    }
+
     /// Whether the model too sees a conflict that only a changed manifest settles.
     fn is_contested(&self, change: &Change) -> bool {
         let Some(block) = self.block(change) else { return false };
         let occupant = block.vmid.and_then(|vmid| self.cluster.guests.get(&vmid));
         let claimants = |vmid: u32, known: &Known| {
-            self.manifest.0.iter().filter(|block| block.vmid == Some(vmid) || known.answers_to(block)).count()
+            self.manifest.blocks.iter().filter(|block| block.vmid == Some(vmid) || known.answers_to(block)).count()
         };
         let own = || self.owners.of(self.stack).filter(|(_, known)| known.answers_to(block));
         let others = [Owner::Stack(self.stack), Owner::Lost(self.stack)];
         let at_stake = change.vmid.and_then(|vmid| Some((vmid, self.owners.guests.get(&vmid)?)));
-        occupant.is_some_and(|guest| guest.is_container() != block.container)
+        let is_estranged_elsewhere = |(vmid, known): (&u32, &Known)| {
+            let was_this = |it: &Estranged| {
+                it.stack == self.stack
+                    && [Some(block.address()), block.former_address()]
+                        .iter()
+                        .flatten()
+                        .any(|address| it.addresses.contains(address))
+            };
+            let is_out_of_reach = block.vmid.map_or(self.manifest.states(*vmid), |stated| stated != *vmid);
+            is_out_of_reach && known.estranged.as_ref().is_some_and(was_this)
+        };
+        self.is_held_by_snapshot(change)
+            || self.owners.guests.iter().any(is_estranged_elsewhere)
+            || occupant.is_some_and(|guest| guest.is_container() != block.container)
             || occupant.is_some_and(|guest| own().any(|(vmid, _)| vmid != guest.vmid))
             || own().chain(at_stake.filter(|(_, it)| others.contains(&it.owner))).any(|(id, it)| claimants(id, it) > 1)
     }

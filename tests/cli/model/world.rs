@@ -11,6 +11,7 @@ use walkdir::WalkDir;
 use super::audit::{Mandate, Stretch};
 use super::cluster::{Process, Sandbox, Snapshot, pxctl, writes_in};
 use super::manifest::{Manifest, SECRETS};
+use super::objects::{Claims, SECRET_FILE};
 use super::owners::Owners;
 use super::script::{Round, STACKS, Script, Stack, Step};
 use super::tally::Tally;
@@ -25,6 +26,7 @@ pub struct World<'a> {
     /// The cluster as it was last seen.
     pub cluster: Snapshot,
     pub owners: Owners,
+    pub claims: Claims,
     pub manifests: [Manifest; 2],
     pub has_ostemplate: bool,
     /// The stacks whose last apply was cut short.
@@ -48,11 +50,15 @@ pub struct Outcome {
 impl<'a> World<'a> {
     pub fn new(client: &'a Client, major: u8) -> Self {
         let folder = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
-        STACKS.iter().for_each(|name| fs::create_dir(folder.path().join(name)).unwrap());
+        for name in STACKS {
+            fs::create_dir(folder.path().join(name)).unwrap();
+            fs::write(folder.path().join(name).join("decoy.yaml"), "pool: { decoy: {} }").unwrap();
+        }
         Self {
             sandbox: Sandbox::start(client, major, &folder.path().join("requests")),
             cluster: Snapshot::default(),
             owners: Owners::default(),
+            claims: Claims::default(),
             manifests: Default::default(),
             has_ostemplate: false,
             unfinished: [false; 2],
@@ -90,13 +96,16 @@ impl<'a> World<'a> {
             Step::Admin(position, ref deed) => {
                 self.administer(self.guest_at(position).map_or(100, |guest| guest.vmid), deed);
             }
+            Step::Meddle(object, meddling) => self.meddle(object, meddling),
             Step::Apply(stack) => self.apply_unplanned(stack)?,
+            Step::ApplyAfterDestroyPlan(stack) => self.apply_after_destroy_plan(stack)?,
             Step::Round(stack, ref round) => self.round(stack, round)?,
             Step::Release(stack, position) => self.release(stack, position)?,
             Step::LoseState(stack) => {
                 if fs::remove_dir_all(self.folder.path().join(STACKS[stack]).join(".pxctl")).is_ok() {
                     self.say(format!("{}$ rm -r .pxctl", STACKS[stack]));
                     self.owners.lose_state(stack);
+                    self.claims.lose_state(stack);
                 }
             }
         }
@@ -116,7 +125,7 @@ impl<'a> World<'a> {
             self.files[stack] = text;
             self.has_secret |= self.manifests[stack].has_secret();
         }
-        if self.manifests[stack].0.iter().any(|block| block.container) {
+        if self.manifests[stack].blocks.iter().any(|block| block.container) {
             self.provide_ostemplate();
         }
         format!("-f {name}.yaml")
@@ -127,6 +136,8 @@ impl<'a> World<'a> {
         self.say(format!("{}$ pxctl {}", STACKS[stack], arguments.trim_end()));
         self.evidence.clear();
         let (root, access, mut command) = (self.folder.path(), &self.sandbox.access, pxctl());
+        // The user puts a token's secret somewhere safe, or no new token could be made.
+        _ = fs::remove_file(root.join(STACKS[stack]).join(SECRET_FILE));
         command.args(arguments.split_whitespace()).current_dir(root.join(STACKS[stack]));
         command.env("PXCTL_ENDPOINT", &access.endpoint).env("PXCTL_FINGERPRINT", &access.fingerprint);
         command.env("PXCTL_TOKEN", &access.token);
@@ -184,7 +195,8 @@ impl<'a> World<'a> {
             (std::mem::replace(&mut self.cluster, self.sandbox.snapshot()), self.sandbox.new_events());
         events.iter().for_each(|event| self.tally.count("done by pxctl", &event.event));
         let stretch = Stretch { before: &before, after: &self.cluster, events: &events, writes: &writes, overtaken };
-        mandate.audit(&mut self.owners, &stretch).map(|()| writes.len())
+        mandate.audit_objects(&mut self.claims, &stretch, &mut self.tally)?;
+        mandate.audit(&mut self.owners, &stretch, &mut self.tally).map(|()| writes.len())
     }
 }
 
