@@ -145,7 +145,7 @@ fn closed_streams_do_not_cut_an_apply_short() {
 fn a_reader_that_leaves_does_not_change_the_exit_code() {
     let lab = Lab::with(vm(&[]));
     let script = format!("{BROKEN_PIPE}; exec \"$@\" >&4");
-    for (command, code) in [("plan --detailed-exitcode", 2), ("validate", 0), ("--help", 0)] {
+    for (command, code) in [("plan --detailed-exitcode", 2), ("validate -f cluster.yaml", 0), ("--help", 0)] {
         assert_eq!(lab.spawn_through(&script, command).finish().exits(code).stderr, "");
     }
 }

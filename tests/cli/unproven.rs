@@ -7,8 +7,8 @@ fn kill(lab: &Lab, request: &str, at: &str, meanwhile: impl FnOnce()) {
     let hold = lab.hold(request, at);
     let apply = lab.start_apply("").until(&hold);
     meanwhile();
+    // The hold is never released, or the request would arrive in the middle of the next run.
     apply.kill();
-    hold.release();
 }
 
 #[test]
