@@ -85,6 +85,16 @@ fn a_running_container_migrates_only_with_consent_to_restart() {
 }
 
 #[test]
+fn a_migration_that_a_snapshot_on_local_storage_rules_out_is_refused_at_plan() {
+    for (manifest, path) in [(vm(&[DISK]), "qemu/104"), (container(&[ROOTFS]), "lxc/110")] {
+        let lab = Lab::applied(manifest);
+        lab.admin(&format!("POST /nodes/pve1/{path}/snapshot snapname=before"));
+        lab.edit("pve1", "pve2");
+        lab.rejects_at("node").says("in a snapshot");
+    }
+}
+
+#[test]
 fn a_failed_migration_leaves_the_guest_running_where_it_was() {
     let lab = Lab::applied(vm(&[DISK]));
     lab.edit("pve1", "pve2");

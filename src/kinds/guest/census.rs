@@ -245,13 +245,17 @@ impl Census {
         })
     }
 
+    /// The volumes that the snapshots of the guest `vmid` name.
+    pub async fn in_snapshots_of(reader: &Reader, vmid: u32) -> Result<Vec<String>> {
+        let Some(place) = Place::of(&reader.cluster(), vmid) else { return Ok(Vec::new()) };
+        let snapshots = place.configs(reader, View::Snapshots).await?;
+        Ok(snapshots.iter().flat_map(|(_, config)| config.volumes()).map(|drive| drive.volume).collect())
+    }
+
     /// Whether anything needs a volume that the guest `vmid` no longer has: another guest, or anyone's snapshot.
     pub async fn is_used_by_others(reader: &Reader, vmid: u32, node: &str, volid: &str) -> Result<bool> {
         // Its own snapshots keep one for long, and asking them spares each plan a census.
-        if let Some(place) = Place::of(&reader.cluster(), vmid)
-            && let Ok(snapshots) = place.configs(reader, View::Snapshots).await
-            && snapshots.iter().any(|(_, config)| config.volumes().any(|drive| drive.volume == volid))
-        {
+        if Self::in_snapshots_of(reader, vmid).await.is_ok_and(|volumes| volumes.iter().any(|it| it == volid)) {
             return Ok(true);
         }
         let is_other = |user: &User| user.key != Key::guest(vmid) || matches!(user.hold, Hold::Snapshot(_));

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::census::Census;
 use super::config::{Guest, static_address, storage_of};
 use super::diff::stays_up;
 use super::fields::{OPTIONS, POWER};
@@ -135,7 +136,7 @@ impl Checker<'_> {
         }
         if let Some((guest, node)) = guest.zip(node) {
             if diff.touches("node") {
-                self.migration(desired, guest, node, diff);
+                self.migration(desired, guest, node, diff).await?;
                 self.kept_bridges(desired, inherited, node).await;
             }
             let missing = self.missing_volumes(guest).await;
@@ -292,12 +293,15 @@ impl Checker<'_> {
         }
     }
 
-    fn migration(&mut self, desired: &Desired, guest: &Guest, target: &str, diff: &Diff) {
+    async fn migration(&mut self, desired: &Desired, guest: &Guest, target: &str, diff: &Diff) -> Result<()> {
         let cluster = self.preflight.cluster;
+        let in_snapshots = Census::in_snapshots_of(self.preflight.reader, guest.vmid).await?;
         for drive in guest.config.volumes().filter(|drive| !seed::is_replaced(&desired.leaves, drive)) {
             let Some(storage) = drive.storage().filter(|name| cluster.storages.contains_key(*name)) else { continue };
             let (slot, local) = (drive.slot, !cluster.is_shared(storage));
             let redirected = diff.touches(&format!("disks.{slot}.storage")) || desired.leaves.has("clone.storage");
+            let keeps_snapshots = drive.volume.ends_with(".qcow2")
+                || cluster.storage(&guest.node, storage).is_some_and(|it| ["zfspool", "btrfs"].contains(&&*it.plugin));
             let obstacle = match cluster.storage(target, storage) {
                 _ if drive.is_local_iso(cluster) => "an ISO on local storage; empty that drive first",
                 _ if local && drive.volume.contains("base-") && drive.volume.contains("/vm-") => {
@@ -306,11 +310,15 @@ impl Checker<'_> {
                 _ if local && guest.owner(&drive.volume).is_some_and(|vmid| vmid != guest.vmid) => {
                     "another VMID's volume on local storage"
                 }
+                _ if local && !keeps_snapshots && in_snapshots.contains(&drive.volume) => {
+                    "in a snapshot, which its local storage cannot send along; delete the snapshot first"
+                }
                 None if !redirected => "on a storage that the target lacks; state another `storage` for it",
                 _ => continue,
             };
             self.refuse(Problem::new("node", format!("it cannot migrate to {target}: {slot} is {obstacle}")));
         }
+        Ok(())
     }
 
     /// Disks that the config names and the storage lacks. That blocks nothing, but the guest will not start.
