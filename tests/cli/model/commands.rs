@@ -63,11 +63,26 @@ impl World<'_> {
         self.claims.settle(stack, manifest);
     }
 
+    /// Whether the latest run ended with an error about what Proxmox would refuse, and some guest gives cause for it.
+    fn is_rightly_rejected(&self, code: Option<i32>) -> bool {
+        let has_cause = |error: &str| {
+            self.cluster.guests.values().any(|guest| {
+                error.contains("is in a snapshot") && !guest.snapshots.is_empty()
+                    || error.contains("cannot move while") && !guest.awaiting_restart().is_empty()
+            })
+        };
+        let mut errors = self.evidence.lines().filter(|line| line.starts_with("error: ")).peekable();
+        code == Some(1) && errors.peek().is_some() && errors.all(has_cause)
+    }
+
     fn plan(&mut self, stack: Stack, destroy: bool, flags: &[String]) -> Verdict<Plan> {
         let (file, mode) = (self.save(stack), if destroy { " --destroy" } else { "" });
         let process = self.start(stack, &format!("plan {file} --format json{mode} {}", flags.join(" ")));
         let outcome = self.finish(process)?;
         ensure!(Promise::TruePlan, writes_in(&self.sandbox.new_log()).is_empty(), "a plan wrote to the cluster");
+        if self.is_rightly_rejected(outcome.code) {
+            return Ok(Plan { is_rejected: true, ..Plan::default() });
+        }
         ensure!(Promise::Conduct, matches!(outcome.code, Some(0 | 3)), "the plan failed");
         let plan: Plan = serde_json::from_str(&outcome.stdout).unwrap();
         for change in &plan.changes {
@@ -87,6 +102,7 @@ impl World<'_> {
     fn confirm(&mut self, mandate: &Mandate, destroy: bool) -> Verdict {
         let stack = mandate.stack;
         let plan = self.plan(stack, destroy, &[])?;
+        ensure!(Promise::EmptyPlan, !plan.is_rejected, "the second plan fails");
         ensure!(Promise::EmptyPlan, plan.changes.is_empty(), "the second plan says `{}`", plan.changes[0]);
         self.tally.count("in all", "empty second plans");
         self.settle(stack, &mandate.manifest);
@@ -101,7 +117,8 @@ impl World<'_> {
         let process = self.start(stack, &format!("apply --yes {arguments}"));
         let code = self.finish(process)?.code;
         let writes = self.audit(mandate, None)?;
-        ensure!(Promise::Conduct, code == Some(0) || code == Some(3) && writes == 0, "nothing was in its way");
+        let is_refused = code == Some(3) || self.is_rightly_rejected(code);
+        ensure!(Promise::Conduct, code == Some(0) || is_refused && writes == 0, "nothing was in its way");
         if code == Some(0) {
             self.facts(stack, &mandate.manifest, &[]).judge(&Plan::default())?;
             self.settle(stack, &mandate.manifest);
@@ -210,6 +227,10 @@ impl World<'_> {
         }
         let (code, writes, struck) = self.apply_in_trouble(&mandate, &arguments, trouble)?;
         self.tally.count("applies", &code.map_or("killed".to_owned(), |code| format!("exit {code}")));
+        // A plan checks a guest that is someone else's only once it has the consent to take it.
+        if writes == 0 && self.is_rightly_rejected(code) {
+            return Ok(());
+        }
         if refuses {
             ensure!(Promise::Ownership, code == Some(3) && writes == 0, "it went ahead without every consent");
             return Ok(());

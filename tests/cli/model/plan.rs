@@ -12,6 +12,9 @@ use crate::support::Value;
 
 #[derive(Default, Deserialize)]
 pub struct Plan {
+    /// It ended with an error, and showed nothing.
+    #[serde(skip)]
+    pub is_rejected: bool,
     pub approval: Option<String>,
     pub changes: Vec<Change>,
 }
