@@ -67,9 +67,7 @@ fn the_one_that_a_killed_create_carried_counts_as_set() {
 
 #[test]
 fn a_key_that_is_taken_from_a_container_is_not_reported_as_revoked() {
-    let key = |byte: char| {
-        format!("'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{} ops'", format!("A{}", String::from(byte).repeat(42)))
-    };
+    let key = |byte: char| format!("'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA{} ops'", String::from(byte).repeat(42));
     let with = |keys: &[char]| {
         container(&[ROOTFS, &format!("ssh_keys: [{}]", keys.iter().map(|it| key(*it)).collect::<Vec<_>>().join(", "))])
     };
