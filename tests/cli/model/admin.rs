@@ -55,7 +55,7 @@ impl World<'_> {
         if let (Deed::RestoreTo(heir), Some(original)) = (deed, original)
             && !self.cluster.guests.contains_key(&vmid)
         {
-            self.owners.get(*heir).succeed(original);
+            self.owners.get(*heir).succeed(&self.cluster.guests[heir], original);
         }
         self.sandbox.hook("cluster", json!({ "listing": if vmid.is_multiple_of(2) { "refresh" } else { "freeze" } }));
         self.sandbox.new_log();
@@ -87,7 +87,7 @@ impl World<'_> {
             Deed::AddNote => self.set(guest, "description", &format!("Ask before rebooting\n{}", guest.description())),
             Deed::WipeDescription => {
                 self.set(guest, "description", "Mine now");
-                self.owners.get(guest.vmid).estrange();
+                self.owners.get(guest.vmid).estrange(guest);
             }
             Deed::Power => {
                 let action = if guest.is_running() { "stop" } else { "start" };

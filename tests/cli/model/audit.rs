@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::cluster::{Event, Guest, Options, Snapshot, properties, property, subject};
 use super::keeping::audit_snapshots;
 use super::manifest::{Block, Manifest};
-use super::objects::Objects;
 use super::owners::{Known, Owner, Owners, happened};
 use super::plan::{Change, Plan};
 use super::script::{STACKS, Stack};
@@ -22,7 +21,7 @@ pub struct Mandate<'a> {
     pub flags: Vec<String>,
     /// The model at the time of the plan. A consent is for the guest that had the VMID then.
     pub seen: Owners,
-    pub seen_objects: Objects,
+    pub seen_cluster: Snapshot,
     /// The guest that `state rm` names.
     pub releases: Option<u32>,
 }

@@ -43,8 +43,8 @@ fn needs(plan: &Plan) -> Vec<String> {
 impl World<'_> {
     fn mandate<'p>(&self, stack: Stack, destroy: bool, plan: Option<&'p Plan>, flags: &[String]) -> Mandate<'p> {
         let manifest = if destroy { Manifest::default() } else { self.manifests[stack].clone() };
-        let (seen, seen_objects) = (self.owners.clone(), self.cluster.objects.clone());
-        Mandate { stack, manifest, plan, flags: flags.to_vec(), seen, seen_objects, releases: None }
+        let (seen, seen_cluster) = (self.owners.clone(), self.cluster.clone());
+        Mandate { stack, manifest, plan, flags: flags.to_vec(), seen, seen_cluster, releases: None }
     }
 
     fn facts<'f>(&'f self, stack: Stack, manifest: &'f Manifest, flags: &'f [String]) -> Facts<'f> {

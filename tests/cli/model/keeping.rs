@@ -18,7 +18,11 @@ impl Mandate<'_> {
         tally: &mut Tally,
     ) -> Verdict {
         let vmid = old.vmid;
-        let ran_throughout = old.is_running() && !happened(stretch.events, vmid, &["stop", "shutdown"]);
+        // A config's digest does not cover the power state, so nothing guards a write against a start that overtakes it.
+        let was_running = self.seen_cluster.guests.get(&vmid).is_some_and(Guest::is_running);
+        let is_unforeseeable = stretch.overtaken == Some(vmid) && !was_running;
+        let ran_throughout =
+            old.is_running() && !is_unforeseeable && !happened(stretch.events, vmid, &["stop", "shutdown"]);
         for slot in old.config.keys().filter(|slot| ran_throughout && !new.config.contains_key(*slot)) {
             let what = match slot.trim_end_matches(char::is_numeric) {
                 "net" => "a NIC",

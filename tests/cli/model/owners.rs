@@ -56,8 +56,12 @@ impl Known {
     }
 
     /// It no longer proves whose it is.
-    pub fn estrange(&mut self) {
+    pub fn estrange(&mut self, guest: &Guest) {
         let estranged = match self.owner {
+            // A container has no UUID. Without its marker and its VMID, there may be nothing to know it by.
+            Owner::Nobody if guest.is_container() => {
+                self.estranged.take().map(|estranged| Estranged { is_remembered: false, ..estranged })
+            }
             Owner::Nobody => self.estranged.take(),
             Owner::Stack(stack) | Owner::Lost(stack) => {
                 let is_remembered = self.owner == Owner::Stack(stack) && self.addresses.len() == 1 && self.is_settled;
@@ -69,8 +73,8 @@ impl Known {
     }
 
     /// It is the restored backup of a guest that is gone.
-    pub fn succeed(&mut self, mut original: Self) {
-        original.estrange();
+    pub fn succeed(&mut self, guest: &Guest, mut original: Self) {
+        original.estrange(guest);
         self.estranged = original.estranged;
     }
 

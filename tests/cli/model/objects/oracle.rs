@@ -142,7 +142,7 @@ impl Mandate<'_> {
             tally.count("cut off with consent", "the API");
         }
         let removed = their_rules(before).saturating_sub(their_rules(after));
-        let shown = their_rules(&self.seen_objects);
+        let shown = their_rules(&self.seen_cluster.objects);
         ensure!(Promise::TruePlan, removed <= shown, "a rule that was added since the plan has been removed");
         claims.follow(self.stack, before, after);
         Ok(())
