@@ -78,7 +78,7 @@ fn a_value_that_clashes_with_what_the_vm_has_is_refused_at_its_place() {
 
     lab.manifest(vm(&["balloon: 1G"]));
     lab.rejects_at("balloon").says("more than its `memory`");
-    lab.manifest(vm(&["memory: 4G"]));
+    lab.manifest(vm(&["memory: 4G", NIC]));
     lab.converge();
     lab.configure(104, "balloon=3072");
     lab.edit("4G", "2G");
