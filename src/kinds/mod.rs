@@ -7,6 +7,7 @@ mod attaching;
 mod backup;
 mod case;
 mod compare;
+mod content;
 mod data;
 mod diff;
 pub mod export;

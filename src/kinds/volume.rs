@@ -144,12 +144,12 @@ impl Kind for Volumes {
             let is_loose = !cluster.guests.contains_key(&vmid.parse().ok()?);
             is_loose.then(|| Key::new("volume", format!("{node}/{storage}/{vmid}/{name}")))
         };
-        Ok(super::file::stored(reader, "images").await?.into_iter().filter_map(key).collect())
+        Ok(super::content::stored(reader, "images").await?.into_iter().filter_map(key).collect())
     }
 
     async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
         let name = Name::of(query.key)?;
-        let volumes = match super::file::listing(reader, name.node, name.storage, ("vmid", name.vmid)).await? {
+        let volumes = match super::content::listing(reader, name.node, name.storage, ("vmid", name.vmid)).await? {
             Ok(volumes) => volumes,
             Err(seen) => return Ok(seen),
         };
@@ -282,7 +282,7 @@ impl Kind for Volumes {
                 Step::new("growing", request).task(&attachment.node, attachment.vmid).writing("size")
             }
             (Goal::Destroy(_), Some(live), _) => {
-                super::file::deletion(name.node, live.leaves.text("volid").unwrap_or_default())
+                super::content::deletion(name.node, live.leaves.text("volid").unwrap_or_default())
             }
             _ => return Ok(Next::Done),
         };

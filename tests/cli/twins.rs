@@ -133,3 +133,20 @@ fn dropping_the_record_is_the_way_to_a_new_guest() {
     lab.converge().leaves_alone(400);
     assert_eq!(lab.vmids(), [400, 401]);
 }
+
+#[test]
+fn another_stacks_namesake_at_the_vmid_is_another_guest_and_the_one_that_it_took_over_is_not() {
+    let theirs = "stack: other\nvm: { db: { vmid: 400, node: pve1, state: stopped } }";
+    let lab = plain("");
+    lab.cd("other");
+    lab.manifest(theirs);
+    lab.converge_with("--take-over 400");
+    lab.cd("project");
+    lab.refuses("").says("twin").says("--take-over 400");
+    lab.delete(400);
+    lab.cd("other");
+    lab.converge();
+    lab.cd("project");
+    lab.converge().leaves_alone(400);
+    assert_eq!(lab.vmids(), [400, 401]);
+}

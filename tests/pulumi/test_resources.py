@@ -256,6 +256,14 @@ def test_a_migration_that_interrupts_needs_consent(start, cluster):
     assert start().is_settled(start(PXCTL_RESTART="Container:dns").update(dns, {**inputs, "node": "pve2"}))
 
 
+def test_a_new_firewall_shuts_out_the_api_only_by_consent(start, cluster):
+    urn, inputs = urn_of("Firewall", "all"), {"enable": True, "rules": [{"type": "in", "action": "DROP"}]}
+    with pytest.raises(grpc.RpcError, match="PXCTL_RESTART=Firewall:all"):
+        start().create(urn, inputs)
+    assert cluster.writes() == []
+    assert start().is_settled(start(PXCTL_RESTART="Firewall:all").create(urn, inputs))
+
+
 def unfinished(error):
     failed = detail(error, provider_pb2.ErrorResourceInitFailed)
     return State(WEB, failed.id, failed.inputs, failed.properties), failed.reasons[0]

@@ -4,13 +4,13 @@ mod download;
 mod fetch;
 mod naming;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use fetch::{Checksum, Fetch, Origin, Stamp};
 use naming::Compression;
 
+use super::content::{deletion, listing, stored};
 use super::export::{Omission, Reason};
 use super::guest::census::Census;
 use super::permissions::Permissions;
@@ -20,7 +20,7 @@ use super::{
     Query, Reader, Seen, Step, UPLOAD_SIZE, usage,
 };
 use crate::model::{Address, Digests, Facts, Key, Record, Stored, Value};
-use crate::pve::{Cluster, Error, Json, JsonExt, Request, Result, route};
+use crate::pve::{Cluster, Error, JsonExt, Request, Result, route};
 use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
 
 /// Fact: pxctl put the file there, so deleting it loses nothing that the manifest cannot bring back.
@@ -54,66 +54,6 @@ fn parts(key: &Key) -> Result<[&str; 4]> {
 
 fn volid(key: &Key) -> Option<String> {
     parts(key).ok().map(|[_, storage, content, name]| format!("{storage}:{content}/{name}"))
-}
-
-/// A storage's content that has one value of a parameter, by volume ID, or why there is none to be had.
-pub(super) async fn listing(
-    reader: &Reader,
-    node: &str,
-    storage: &str,
-    filter: (&str, &str),
-) -> Result<std::result::Result<Arc<HashMap<String, Json>>, Seen>> {
-    let cluster = reader.cluster();
-    let node = match cluster.nodes.get(node) {
-        // What is on shared storage outlasts a node that has left the cluster.
-        None if cluster.is_shared(storage)
-            && let Some(other) = cluster.online_nodes().next() =>
-        {
-            other
-        }
-        // The checks at plan name a missing node.
-        None => return Ok(Err(Seen::absent())),
-        Some(false) => return Ok(Err(Seen::offline(node))),
-        Some(true) => node,
-    };
-    let request = Request::get(route!("/nodes/{}/storage/{}/content", node, storage)).with(filter.0, filter.1);
-    match reader.index(request, "volid").await {
-        Ok(rows) => Ok(Ok(rows)),
-        Err(error) if error.is_node_down() => Ok(Err(Seen::offline(node))),
-        Err(error) if error.is_forbidden() => Ok(Err(Seen::Blocked(format!(
-            "{} cannot see what is on {storage}: it lacks Datastore.Audit on /storage/{storage}",
-            reader.user()
-        )))),
-        // The checks at plan name a missing storage, and an earlier step may yet make it.
-        Err(error) if error.is_undefined_storage(storage) => Ok(Err(Seen::absent())),
-        // It is disabled, not mounted or not answering, which says nothing of what is on it.
-        Err(Error::Api { status: 500.., message, .. }) => Ok(Err(Seen::Unavailable {
-            reason: format!("storage {storage} cannot be read on {node}: {message}"),
-            passing: false,
-        })),
-        Err(error) => Err(error),
-    }
-}
-
-/// The node, storage and ID of all that has this `content` type. What is on shared storage comes once.
-pub(super) async fn stored(reader: &Reader, content: &str) -> Result<Vec<(String, String, String)>> {
-    let (cluster, mut found) = (reader.cluster(), Vec::new());
-    for (storage, nodes) in &cluster.storages {
-        let able =
-            nodes.iter().filter(|(node, it)| !cluster.is_offline(node) && it.content.iter().any(|c| c == content));
-        for (node, _) in able.take(if cluster.is_shared(storage) { 1 } else { usize::MAX }) {
-            let rows = listing(reader, node, storage, ("content", content)).await?.unwrap_or_default();
-            found.extend(rows.keys().map(|volid| (node.clone(), storage.clone(), volid.clone())));
-        }
-    }
-    Ok(found)
-}
-
-/// Deleting a file that is already gone succeeds.
-pub(super) fn deletion(node: &str, volid: &str) -> Step {
-    let storage = volid.split_once(':').map_or(volid, |(storage, _)| storage);
-    let request = Request::delete(route!("/nodes/{}/storage/{}/content/{}", node, storage, volid));
-    Step::new(format!("deleting {volid}"), request).task(node, storage)
 }
 
 impl Files {

@@ -10,7 +10,7 @@ use super::seed_storage::{self, Placement};
 use super::storage::Unreachable;
 use super::{Flavour, Guests, guest_of, slot_name};
 use crate::kinds::preflight::contents;
-use crate::kinds::{Case, Desired, Diff, LeafChange, Lock, Query, Reader, Step, file};
+use crate::kinds::{Case, Desired, Diff, LeafChange, Lock, Query, Reader, Step, content};
 use crate::model::{Marks, Record, Value};
 use crate::pve::{Cluster, Request, Result, route};
 use crate::schema::{Leaves, Problem, is_within};
@@ -334,7 +334,7 @@ pub fn tidy(case: &Case) -> Option<Step> {
             Step::new("rebuilding its cloud-init drive", Request::put(guest.path("/cloudinit"))).then_clear(REGENERATE),
         );
     }
-    leftover(case).map(|(fact, node, volid)| file::deletion(node, volid).intend(fact, "going").then_clear(fact))
+    leftover(case).map(|(fact, node, volid)| content::deletion(node, volid).intend(fact, "going").then_clear(fact))
 }
 
 impl Guests {

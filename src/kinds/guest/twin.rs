@@ -58,9 +58,9 @@ impl Guests {
         let Some(guest) = live.detail.get::<Guest>() else { return false };
         let recorded = recorded(Some(record));
         let cannot_tell = record.confirmed && recorded.is_empty();
-        cannot_tell
-            || !recorded.is_disjoint(&hardware(&guest.config))
-            || guest.config.get(self.flavour.name()) == Some(&self.initial_name(desired))
+        let has_its_name = guest.config.get(self.flavour.name()) == Some(&self.initial_name(desired));
+        // Another stack may well have made a guest of that name.
+        !recorded.is_disjoint(&hardware(&guest.config)) || live.marker.is_none() && (cannot_tell || has_its_name)
     }
 
     /// The guest with the record's hardware, or else one with this instance's name and a copy of its marker, which

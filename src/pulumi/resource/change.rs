@@ -134,6 +134,10 @@ pub async fn create(call: &Call<'_>, request: rpc::CreateRequest) -> Result<Crea
     let _claims = claim_volumes(call, &resource, &desired).await;
     let mut sitting = Sitting::open(call, &resource.stack, &resource.urn, resource.kind.is_marked()).await?;
     (sitting.options.foreseen, sitting.options.token) = (request.preview, Some(resource.provisional_token()));
+    // A new firewall or interface can shut out or weaken as much as a changed one.
+    if let Some(key) = stated.as_ref().filter(|_| !resource.kind.is_marked()) {
+        sitting.grant(&resource, key, &[Consent::Restart]);
+    }
     let replacing = call.provider.memory().replacing.remove(&request.urn);
     let inheritance = call.provider.memory().inheritances.remove(&request.urn);
     // A preview deletes nothing, so the object that this one replaces is still there.

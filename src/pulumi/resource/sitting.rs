@@ -135,12 +135,16 @@ impl<'a> Sitting<'a> {
             )));
         }
         self.add(Record { address: resource.address.clone(), ..record.clone() })?;
-        let given = [Consent::Restart, Consent::Replace, Consent::Overwrite].into_iter();
         // A consent to overwrite is about pending changes here. Only an import takes an object.
-        let given = given.filter(|consent| resource.is_allowed(provider, *consent, &record.key));
-        // Pulumi has shown the loss and asked by now.
-        given.chain([Consent::AllowDestroy]).for_each(|consent| self.allow(consent, resource));
+        self.grant(resource, &record.key, &[Consent::Restart, Consent::Replace, Consent::Overwrite]);
         Ok(())
+    }
+
+    /// Allows what the environment gives of `consents`, and any loss, which Pulumi has shown and asked about by now.
+    pub fn grant(&mut self, resource: &Resource, key: &Key, consents: &[Consent]) {
+        let provider = self.call.provider;
+        let given = consents.iter().copied().filter(|consent| resource.is_allowed(provider, *consent, key));
+        given.chain([Consent::AllowDestroy]).for_each(|consent| self.allow(consent, resource));
     }
 
     pub fn add(&mut self, record: Record) -> Result<()> {
