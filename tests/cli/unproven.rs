@@ -100,3 +100,12 @@ fn a_newcomer_after_a_killed_delete_is_left_alone() {
     lab.converge_with("--allow-destroy cluster").writes_nothing();
     assert_eq!(lab.dump()["pools"]["team"]["comment"], "theirs");
 }
+
+#[test]
+fn an_account_whose_delete_took_effect_is_forgotten_without_a_flag() {
+    let lab = Lab::applied("group: { ops: {} }\nuser: { ci: { name: ci@pve } }");
+    lab.manifest("group: { ops: {} }");
+    let hold = lab.hold("DELETE /access/users/", "after");
+    lab.start_apply("--allow-destroy user.ci").until(&hold).kill();
+    lab.converge().writes_nothing();
+}
