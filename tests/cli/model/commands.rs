@@ -63,12 +63,13 @@ impl World<'_> {
         self.claims.settle(stack, manifest);
     }
 
-    /// Whether the latest run ended with an error about what Proxmox would refuse, and some guest gives cause for it.
+    /// Whether the latest run ended with an error about what Proxmox cannot do, and some guest gives cause for it.
     fn is_rightly_rejected(&self, code: Option<i32>) -> bool {
         let has_cause = |error: &str| {
             self.cluster.guests.values().any(|guest| {
                 error.contains("is in a snapshot") && !guest.snapshots.is_empty()
                     || error.contains("cannot move while") && !guest.awaiting_restart().is_empty()
+                    || error.contains("`password` of container.") && guest.is_container()
             })
         };
         let mut errors = self.evidence.lines().filter(|line| line.starts_with("error: ")).peekable();

@@ -117,6 +117,7 @@ impl World<'_> {
                 self.say(struck_at(vmid, *skip, if overtaken.is_some() { "guarded write" } else { "read" }));
                 sent = self.audit(mandate, None)?;
                 self.administer(vmid, deed);
+                self.owners.begin(mandate.stack, &mandate.manifest);
                 self.sandbox.clear_faults();
             }
             Some(_) => process.0.kill().unwrap(),
