@@ -53,6 +53,7 @@ impl Run<'_> {
         if creates {
             self.record.leaves.clear();
             self.record.requested.clear();
+            self.record.deleting = None;
             self.record.confirmed = false;
             self.record.acquired = Some(Acquired::Created);
             self.record.facts.insert(FRESH.to_owned(), "1".to_owned());
@@ -87,6 +88,10 @@ impl Run<'_> {
             self.seen_ours |= is_ours;
             // What is found as it was requested is ours from now on, whatever the next steps make of it.
             self.record.confirmed |= is_ours && !self.kind.is_marked();
+            if is_ours {
+                // It has outlived any earlier delete, and the next steps will change it.
+                self.record.deleting = None;
+            }
             self.check_costs(goal, &seen).await?;
             let marker = self.marker();
             let next = self.decide(goal, &seen, marker.as_ref(), |case, diff| {

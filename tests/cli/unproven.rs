@@ -109,3 +109,15 @@ fn an_account_whose_delete_took_effect_is_forgotten_without_a_flag() {
     lab.start_apply("--allow-destroy user.ci").until(&hold).kill();
     lab.converge().writes_nothing();
 }
+
+#[test]
+fn an_object_that_is_declared_again_after_a_killed_delete_is_updated_or_made_anew() {
+    for at in ["before", "after"] {
+        let lab = Lab::applied("group: { ops: {} }\npool: { team: { comment: First } }");
+        lab.manifest("group: { ops: {} }");
+        kill(&lab, "DELETE ^/pools", at, || {});
+        lab.manifest("group: { ops: {} }\npool: { team: { comment: Second } }");
+        lab.converge();
+        assert_eq!(lab.dump()["pools"]["team"]["comment"], "Second");
+    }
+}
