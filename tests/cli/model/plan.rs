@@ -236,7 +236,13 @@ impl Facts<'_> {
             let is_out_of_reach = block.vmid.map_or(self.manifest.states(*vmid), |stated| stated != *vmid);
             is_out_of_reach && known.estranged.as_ref().is_some_and(was_this)
         };
+        let is_missed_by_another = |known: &Known| {
+            let mut others = self.manifest.blocks.iter().filter(|other| *other != block).map(Block::address);
+            let estranged = known.estranged.as_ref().filter(|it| it.stack == self.stack);
+            estranged.is_some_and(|it| others.any(|address| it.addresses.contains(&address)))
+        };
         self.is_held_by_snapshot(change)
+            || at_stake.is_some_and(|(_, known)| is_missed_by_another(known))
             || self.owners.guests.iter().any(is_estranged_elsewhere)
             || occupant.is_some_and(|guest| guest.is_container() != block.container)
             || occupant.is_some_and(|guest| own().any(|(vmid, _)| vmid != guest.vmid))
