@@ -56,7 +56,7 @@ impl Run<'_> {
 
     /// Destroys the object if it is `approved` and still provably ours, and removes what it leaves behind.
     async fn destroy(&mut self, successor: Successor, approved: bool) -> Result<(), Stop> {
-        let goal = Goal::Destroy(successor);
+        let (goal, mut is_weighed) = (Goal::Destroy(successor), false);
         loop {
             let seen = self.observe(goal).await?;
             let is_ours = self.is_ours(goal, &seen);
@@ -81,6 +81,11 @@ impl Run<'_> {
                 seen => seen,
             };
             self.check_costs(goal, &seen).await?;
+            // A guest is asked once, and then read again, so that its marker is the last thing read before a write.
+            if self.kind.is_marked() && is_ours && !std::mem::replace(&mut is_weighed, true) {
+                self.weigh_again(goal, &seen).await?;
+                continue;
+            }
             let next = self.decide(goal, &seen, None, |case, diff| {
                 guard::costs(self.change, &diff)?;
                 diff.problems.first().map_or(Ok(()), |problem| Err(Stop::Refused(problem.message.clone())))?;

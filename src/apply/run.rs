@@ -125,6 +125,11 @@ impl<'a> Run<'a> {
         if self.kind.is_marked() || self.began && !goal.destroys() {
             return Ok(());
         }
+        self.weigh_again(goal, seen).await
+    }
+
+    /// The part of that which takes further reads.
+    pub async fn weigh_again(&self, goal: Goal<'_>, seen: &Seen) -> Result<(), Stop> {
         let (reader, cluster) = (&self.engine.reader, self.engine.reader.cluster());
         let case = self.case(goal, seen, &cluster);
         let mut diff = self.kind.diff(&case);

@@ -32,6 +32,11 @@ fn vmids(value: Option<&Value>) -> impl Iterator<Item = u32> {
     value.and_then(Value::as_items).unwrap_or_default().iter().filter_map(|vmid| vmid.as_i64()?.try_into().ok())
 }
 
+/// A schedule that names a year stops with it. No other part of one has four digits.
+fn has_year(schedule: &str) -> bool {
+    schedule.split(|c: char| !c.is_ascii_digit()).any(|number| number.len() == 4)
+}
+
 /// The guests that a job backs up.
 struct Coverage<'a>(&'a Leaves);
 
@@ -196,7 +201,8 @@ impl Table for Jobs {
             return Ok(());
         }
         let after = &diff.outcome(before);
-        if before.flag("enabled") != Some(false) && after.flag("enabled") == Some(false) {
+        let goes_on = |job: &Leaves| job.flag("enabled") != Some(false) && !job.text("schedule").is_some_and(has_year);
+        if goes_on(before) && !goes_on(after) {
             diff.lose("the backups that it would make from now on");
         }
         let is_protecting = |job: &Leaves| job.flag("protected") == Some(true) || job.value("protected").is_unknown();

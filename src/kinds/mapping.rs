@@ -59,9 +59,13 @@ async fn users(reader: &Reader, key: &Key) -> Result<Vec<User>> {
     usage::guests(reader, &Key::new("mapping", name), names).await
 }
 
-/// The nodes that a mapping has an entry for.
-fn nodes(map: Option<&Value>) -> impl Iterator<Item = &str> {
-    map.and_then(Value::as_items).into_iter().flatten().filter_map(|entry| entry.as_map()?.get("node")?.as_str())
+/// What a mapping stands for, each with its node.
+fn targets(map: Option<&Value>) -> impl Iterator<Item = (&str, [Option<String>; 2])> {
+    let entries = map.and_then(Value::as_items).into_iter().flatten().filter_map(Value::as_map);
+    entries.filter_map(|entry| {
+        let target = ["id", "path"].map(|column| Some(entry.get(column)?.as_str()?.to_owned()));
+        Some((entry.get("node")?.as_str()?, target))
+    })
 }
 
 #[async_trait]
@@ -165,8 +169,9 @@ impl Table for Mappings {
         let (Some(key), Some(map)) = (case.key, diff.leaf("map").filter(|map| !map.is_unknown())) else {
             return Ok(());
         };
+        let is_kept = |old: &_| targets(map.after.as_ref()).any(|new| new == *old);
         let dropped: Vec<&str> =
-            nodes(map.before.as_ref()).filter(|old| nodes(map.after.as_ref()).all(|new| new != *old)).collect();
+            targets(map.before.as_ref()).filter(|old| !is_kept(old)).map(|(node, _)| node).collect();
         if !dropped.is_empty() {
             let guest = |user: &User| case.cluster.guests.get(&user.key.vmid()?);
             let mut affected = users(reader, key).await?;

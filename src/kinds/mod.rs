@@ -180,8 +180,13 @@ pub trait Kind: Send + Sync {
         false
     }
 
-    /// The object that this instance was, if it has come back under another key, as from a backup.
-    async fn find_restored(&self, _: &Reader, _stack: &str, _: &Desired, _: Option<&Record>) -> Result<Option<Key>> {
+    /// The very object of `record`, wherever it is now, if it has lost its marker.
+    async fn find_unmarked(&self, _reader: &Reader, _record: &Record) -> Result<Option<Key>> {
+        Ok(None)
+    }
+
+    /// An object without a marker of its own that goes by this instance's name, and that a new one would be the twin of.
+    async fn find_namesake(&self, _: &Reader, _stack: &str, _: &Desired, _: Option<&Record>) -> Result<Option<Key>> {
         Ok(None)
     }
 

@@ -55,9 +55,14 @@ fn known(record: &Record) -> BTreeMap<&str, Known<'_>> {
     leaves.chain(requested).map(|(path, stored)| (path, stored.map_or(Known::Sent, Known::Value))).collect()
 }
 
+/// Describes those of the `exported` values that pxctl did not write.
+pub(super) fn added(schema: &Schema, record: &Record, exported: &Leaves, digests: &Digests) -> Vec<String> {
+    additions(schema, exported, &known(record), digests)
+}
+
 /// The object itself if pxctl did not make it, and all in it that pxctl did not write.
 pub(super) fn foreign_content(schema: &Schema, record: &Record, exported: &Leaves, digests: &Digests) -> Vec<String> {
-    let mut content = additions(schema, exported, &known(record), digests);
+    let mut content = added(schema, record, exported, digests);
     if !record.is_created() {
         content.insert(0, format!("{}, which pxctl did not make", record.key));
     }

@@ -148,7 +148,7 @@ fn taken(context: &Context, change: &mut Change, live: &Live, standing: &Standin
             change.address
         )),
         Some(Lost::Restored(_)) => change.reasons.push(format!(
-            "it seems to be {0} back from a backup, so making that again would start a twin; \
+            "it seems to be {0}, perhaps back from a backup, so making that again would start a twin; \
              to make a new one beside it, rename that one and run `pxctl state rm {0}`",
             change.address
         )),

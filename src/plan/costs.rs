@@ -43,7 +43,11 @@ pub(super) fn excuse_own_losses(changes: &mut [Change]) {
 
 /// An empty file, a wrong folder or a variable that empties every group must not take a whole stack with it.
 pub(super) fn guard_last_objects(context: &Context, changes: &mut [Change], waiting: &[Waiting]) {
-    if !waiting.is_empty() || !changes.iter().all(|change| change.is_removal() && change.selected) {
+    let leaves_nothing = |change: &Change| match change.action {
+        Action::Create => !change.selected,
+        _ => change.is_removal() && change.selected,
+    };
+    if !waiting.is_empty() || !changes.iter().all(leaves_nothing) {
         return;
     }
     for change in changes.iter_mut().filter(|change| change.action == Action::Destroy) {

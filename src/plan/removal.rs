@@ -1,8 +1,10 @@
 //! Deciding about objects that are to go: those that left the manifest, and those that are replaced.
 
+use std::collections::HashSet;
+
 use super::{Action, Change, Consent, Context, Retired, proven_standing, weigh};
 use crate::kinds::{self, Case, Diff, Goal, Kind, Live, Query, Seen, Successor};
-use crate::model::Record;
+use crate::model::{Key, Record};
 use crate::pve::{Error, Result};
 
 enum Fate {
@@ -169,4 +171,23 @@ pub async fn remove(context: &Context<'_>, record: &Record, protect: Option<bool
         Fate::Unavailable(reason) => change.defer(reason),
     }
     Ok(change)
+}
+
+/// A block that was renamed looks like one removal and one creation. If the object that is being forgotten has only
+/// lost its marker, the new one would be its twin.
+pub async fn guard_renames(context: &Context<'_>, instances: &[Change], removals: &mut [Change]) -> Result<()> {
+    let claimed: HashSet<&Key> = instances.iter().filter_map(|change| change.key.as_ref()).collect();
+    for removal in removals.iter_mut().filter(|change| change.action == Action::Forget) {
+        let is_heir = |change: &&Change| change.action == Action::Create && change.kind.name() == removal.kind.name();
+        let Some(Retired { record, kind, present: false }) = removal.retired.clone() else { continue };
+        let Some(heir) = instances.iter().find(is_heir).filter(|_| !record.retain) else { continue };
+        if let Some(key) = kind.find_unmarked(context.reader, &record).await?.filter(|key| !claimed.contains(key)) {
+            let address = &record.address;
+            removal.conflict(format!("{key} is {address} without its marker, and {} could be its twin", heir.address));
+            removal.reasons.push(format!(
+                "if that is its new name, state `lifecycle.moved_from: {address}`; if not, run `pxctl state rm {address}`"
+            ));
+        }
+    }
+    Ok(())
 }

@@ -143,7 +143,13 @@ impl<'a> TwinSearch<'a, '_> {
         if self.own.is_some_and(|own| !own.confirmed) {
             return Ok(None);
         }
-        self.kind.find_restored(self.context.reader, &self.context.header.stack, self.desired, self.own).await
+        let (reader, stack) = (self.context.reader, &self.context.header.stack);
+        if let Some(own) = self.own
+            && let Some(key) = self.kind.find_unmarked(reader, own).await?
+        {
+            return Ok(Some(key));
+        }
+        self.kind.find_namesake(reader, stack, self.desired, self.own).await
     }
 
     async fn beside_stated_key(&self, mut sighting: Sighting<'a>) -> Result<Sighting<'a>> {
@@ -153,7 +159,7 @@ impl<'a> TwinSearch<'a, '_> {
             let (address, id) = (&self.desired.address, key.id());
             let forget = self.own.map(|_| format!(" and run `pxctl state rm {address}`")).unwrap_or_default();
             sighting.seen = Seen::Blocked(format!(
-                "{address} seems to have come back from a backup as {key}, and making it again would start a twin; \
+                "{address} seems to exist as {key}, perhaps back from a backup, and making it again would start a twin; \
                  to take that one back, set `vmid: {id}`, and to make a new one beside it, rename that one{forget}"
             ));
         }

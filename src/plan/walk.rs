@@ -109,7 +109,9 @@ async fn removals(
             && !stalled.contains(&record.address)
             && !blocks.contains(&record.address.block())
     });
-    all(left.map(|record| removal::remove(context, record, None, false))).await
+    let mut removals = all(left.map(|record| removal::remove(context, record, None, false))).await?;
+    removal::guard_renames(context, changes, &mut removals).await?;
+    Ok(removals)
 }
 
 impl Walk<'_, '_> {

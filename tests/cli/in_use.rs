@@ -140,3 +140,23 @@ fn a_disk_that_its_own_guests_snapshot_has_is_not_deleted() {
     lab.converge();
     assert_eq!(lab.volumes().len(), 1);
 }
+
+#[test]
+fn a_guests_own_set_holds_an_alias_and_its_place_for_memory_a_storage() {
+    for (block, uses) in [
+        (
+            "firewall_alias: { office: { cidr: 192.0.2.1 } }",
+            &[
+                "POST /nodes/pve1/qemu/300/firewall/ipset name=own",
+                "POST /nodes/pve1/qemu/300/firewall/ipset/own cidr=dc/office",
+            ][..],
+        ),
+        ("storage: { tank: { type: dir, path: /tank } }", &["PUT /nodes/pve1/qemu/300/config vmstatestorage=tank"]),
+    ] {
+        let lab = Lab::applied(format!("{REST}{block}"));
+        lab.create_vm(300, "");
+        uses.iter().for_each(|request| _ = lab.admin(request));
+        lab.manifest(REST);
+        lab.refuses("").says("in use by VMID 300");
+    }
+}

@@ -126,6 +126,7 @@ fn a_backup_job_is_weakened_only_by_consent() {
     for (old, new) in [
         (JOB, ""),
         ("all: true", "all: true, enabled: false"),
+        ("schedule: daily", "schedule: '2020-01-01 02:00'"),
         ("keep_daily: 7", "keep_daily: 6"),
         ("keep_daily: 7", "keep_last: 7"),
         ("all: true", "all: true, exclude: [300]"),
@@ -205,11 +206,48 @@ fn a_storage_is_taken_from_under_its_guests_only_by_consent() {
 }
 
 #[test]
-fn a_mapping_leaves_the_node_of_a_guest_that_has_it_only_by_consent() {
-    let lab = applied("mapping: { stick: { type: usb, map: [{ node: pve1, id: '1234:5678' }] } }");
-    lab.create_vm(300, "usb0=mapping=stick");
-    lab.edit("node: pve1", "node: pve2");
-    lab.needs_consent(&["--restart mapping.stick"]).says("VMID 300");
+fn a_mapping_is_taken_from_a_guest_or_repointed_only_by_consent() {
+    for (old, new) in [("node: pve1", "node: pve2"), ("1234:5678", "1234:9999")] {
+        let lab = applied("mapping: { stick: { type: usb, map: [{ node: pve1, id: '1234:5678' }] } }");
+        lab.create_vm(300, "usb0=mapping=stick");
+        lab.edit("node: pve1", "node: pve1, description: Blue");
+        lab.converge();
+        lab.edit(old, new);
+        lab.needs_consent(&["--restart mapping.stick"]).says("VMID 300");
+    }
+}
+
+#[test]
+fn a_set_that_a_rule_names_is_emptied_only_by_consent() {
+    let set = "firewall_ipset: { bad: { entries: { 203.0.113.9: {} } }, idle: { entries: { 203.0.113.9: {} } } }";
+    let lab =
+        applied(&format!("{set}\nfirewall_group: {{ g1: {{ rules: [{{ type: in, action: DROP, source: +bad }}] }} }}"));
+    lab.edit("203.0.113.9: {}", "");
+    lab.needs_consent(&["--allow-destroy firewall_ipset.bad"]);
+}
+
+#[test]
+fn a_target_that_leaves_the_stack_empty_needs_consent() {
+    let lab = Lab::applied("pool: { old: {} }");
+    lab.edit("old", "new");
+    lab.refuses("--target pool.old").says("nothing would be left");
+    lab.converge();
+}
+
+#[test]
+fn a_grant_or_a_rule_added_to_a_guest_since_the_plan_does_not_go_with_it() {
+    for meanwhile in [
+        "PUT /access/acl path=/vms/104 roles=PVEAuditor users=root@pam",
+        "POST /nodes/pve1/qemu/104/firewall/rules type=in action=DROP",
+    ] {
+        let lab = applied(&(vm(&[]) + "pool: { first: { depends_on: [vm.web] } }"));
+        lab.admin("DELETE /pools poolid=first");
+        lab.manifest(format!("{REST}pool: {{ first: {{}} }}"));
+        lab.pxctl("plan --out saved").succeeds();
+        race(&lab, "--allow-destroy 104", meanwhile).exits(3).says("would be lost too").leaves_alone(104);
+        lab.run("apply saved --yes --allow-destroy 104").exits(3).writes_nothing();
+        lab.needs_consent(&["--allow-destroy 104"]);
+    }
 }
 
 /// Applies with `flags`, and lets `meanwhile` happen once the plan has been made.

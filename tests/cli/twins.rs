@@ -150,3 +150,30 @@ fn another_stacks_namesake_at_the_vmid_is_another_guest_and_the_one_that_it_took
     lab.converge().leaves_alone(400);
     assert_eq!(lab.vmids(), [400, 401]);
 }
+
+#[test]
+fn renaming_the_block_of_a_guest_without_its_marker_makes_no_twin() {
+    for restored in [false, true] {
+        let lab = plain("");
+        lab.describe(400, "");
+        if restored {
+            restore(&lab, 400, 450, false);
+        }
+        lab.edit("db: {", "store: {");
+        lab.refuses("").says("could be its twin").says("moved_from: vm.db");
+        lab.edit("store: {", "store: { lifecycle: { moved_from: vm.db },");
+        let vmid = if restored { 450 } else { 400 };
+        lab.needs_consent(&[&format!("--adopt {vmid}")]);
+        assert_eq!(lab.vmids(), [vmid]);
+    }
+}
+
+#[test]
+fn without_any_record_a_guest_is_known_by_its_name_and_address() {
+    let lab = Lab::applied(DB);
+    lab.describe(400, "");
+    lab.lose_state();
+    lab.refuses("").says("VMID 400").says("twin");
+    lab.edit("192.0.2.7", "192.0.2.8");
+    lab.converge().leaves_alone(400);
+}

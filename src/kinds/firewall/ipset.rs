@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use ipnet::IpNet;
 
 use super::alias::Aliases;
-use super::{PRIVILEGES, cluster_lock, named, names};
+use super::{PRIVILEGES, cluster_lock, named, names, users};
 use crate::kinds::plain::{Rows, Table};
 use crate::kinds::preflight::Preflight;
 use crate::kinds::row::{self, Reset};
@@ -147,15 +147,21 @@ impl Table for Sets {
         Ok(())
     }
 
-    /// Proxmox drops what comes from the set `blacklist` without any rule naming it.
-    fn refine(case: &Case, diff: &mut Diff) {
-        let is_blacklist = case.key.is_some_and(|key| key.id() == "blacklist");
-        let Some(live) = case.live().filter(|live| is_blacklist && live.leaves.has("entries")) else { return };
-        let after = diff.outcome(&live.leaves);
-        if case.goal.destroys() || !after.value("entries").is_unknown() && keys(after.value("entries")).next().is_none()
-        {
-            diff.lose("the protection of the blacklist, which is emptied");
+    async fn consequences(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+        let Some((key, live)) = case.key.zip(case.live()).filter(|(_, live)| live.leaves.has("entries")) else {
+            return Ok(());
+        };
+        let after = diff.outcome(&live.leaves).value("entries").clone();
+        let is_emptied = !after.is_unknown() && keys(&after).next().is_none();
+        // Proxmox drops what comes from the set `blacklist` without any rule naming it.
+        let is_in_force = match key.id() {
+            "blacklist" => is_emptied || case.goal.destroys(),
+            _ => is_emptied && !users::of(reader, key).await?.is_empty(),
+        };
+        if is_in_force {
+            diff.lose("all of its entries, which the firewall goes by");
         }
+        Ok(())
     }
 
     fn special(name: &str, case: &Case, diff: &Diff) -> Option<Step> {

@@ -81,7 +81,8 @@ impl Kind for Named {
     }
 
     async fn consequences(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-        usage::weigh_hidden_guests(reader, case, diff).await
+        usage::weigh_hidden_guests(reader, case, diff).await?;
+        self.0.consequences(reader, case, diff).await
     }
 
     async fn needs(&self, desired: &Desired, needs: &mut Needs<'_>) {

@@ -121,7 +121,7 @@ fn meaning(rule: &Value) -> Params {
 
 /// A rule list as Proxmox returned it.
 #[derive(Clone, Default)]
-pub(super) struct List {
+pub(in crate::kinds) struct List {
     path: String,
     pub rules: Vec<Value>,
     digest: Option<String>,

@@ -5,11 +5,14 @@ use std::sync::LazyLock;
 use super::Flavour;
 use super::config::Guest;
 use super::fields::NETWORK;
+use crate::kinds::firewall::rule::List;
 use crate::kinds::firewall::ruleset::Ruleset;
 use crate::kinds::firewall::{Owner, names, options, validate, weakening};
+use crate::kinds::outside_edits;
 use crate::kinds::preflight::Preflight;
 use crate::kinds::{Case, Desired, Diff, Goal, Links, Live, Query, Reader, Step};
 use crate::pve::{JsonExt, Request, Result, route};
+use crate::schema::Schema;
 use crate::schema::{Field, Leaves, Problem, Type, is_within};
 
 const PREFIX: &str = "firewall.";
@@ -96,4 +99,18 @@ pub async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) 
 /// Comes before the guest is started or made a template.
 pub fn step(_: &Case, _: &Desired, guest: &Guest, diff: &Diff) -> Option<Step> {
     guest.firewall.0.as_ref()?.step((PREFIX, &FIELDS), &diff.leaves)
+}
+
+/// Lists as lost the rules that go with a guest and that its manifest never had.
+pub async fn weigh_foreign_rules(schema: &Schema, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+    let (Some(guest), Some(record)) = (super::guest_of(case), case.record) else { return Ok(()) };
+    let path = guest.path("/firewall/rules");
+    let list = match reader.get(&path).await {
+        Err(error) if error.is_missing() => return Ok(()),
+        reply => List::new(path, &reply?),
+    };
+    let mut rules = Leaves::default();
+    list.flatten(RULES, &Query { key: &record.key, goal: case.goal, record: Some(record) }, &mut rules);
+    diff.losses.extend(outside_edits::added(schema, record, &rules, case.digests).into_iter().map(Into::into));
+    Ok(())
 }

@@ -47,6 +47,7 @@ pub(super) use lookup::Lookup;
 #[cfg(feature = "pulumi")]
 pub use macs::inheritance;
 
+use super::access::entry::{self, Anchor};
 use super::export::Omission;
 use super::preflight::volid_key;
 use super::{
@@ -254,7 +255,11 @@ impl Kind for Guests {
     }
 
     async fn consequences(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-        super::backup::weigh_move(reader, case, diff).await
+        let Some(key) = case.key.filter(|_| case.goal.destroys() && case.live().is_some()) else {
+            return super::backup::weigh_move(reader, case, diff).await;
+        };
+        entry::weigh_grants(reader, Anchor::Path(&format!("/vms/{}", key.id())), diff).await?;
+        firewall::weigh_foreign_rules(&self.schema, reader, case, diff).await
     }
 
     async fn needs(&self, desired: &Desired, needs: &mut Needs<'_>) {
@@ -304,14 +309,18 @@ impl Kind for Guests {
         self.may_be_same(desired, record, live)
     }
 
-    async fn find_restored(
+    async fn find_unmarked(&self, reader: &Reader, record: &Record) -> Result<Option<Key>> {
+        self.with_hardware_of(reader, record).await
+    }
+
+    async fn find_namesake(
         &self,
         reader: &Reader,
         stack: &str,
         desired: &Desired,
         record: Option<&Record>,
     ) -> Result<Option<Key>> {
-        self.restored(reader, stack, desired, record).await
+        self.namesake(reader, stack, desired, record).await
     }
 
     async fn allocate(&self, reader: &Reader, after: Option<&Key>, reserved: &BTreeSet<Key>) -> Result<Key> {

@@ -10,7 +10,7 @@ use super::{Flavour, Guests};
 use crate::kinds::{Desired, Live, Marker, Reader};
 use crate::model::{Facts, Key, Record};
 use crate::pve::{JsonExt, Result, route};
-use crate::schema::Properties;
+use crate::schema::{Leaves, Properties};
 
 /// Fact: the guest's UUID and MACs, with spaces between them. A backup keeps them, and a clone gets others.
 const HARDWARE: &str = "hardware";
@@ -38,6 +38,21 @@ pub fn remember(desired: Option<&Desired>, guest: &Guest, facts: &mut Facts) {
     facts.insert(HARDWARE.to_owned(), known.join(" "));
 }
 
+/// Whether a guest as declared and one that exists would have the same MAC, or the same address on one network.
+fn shares_address(declared: &Leaves, live: &Leaves) -> bool {
+    let same = |nic: &str, key: &str| {
+        let [declared, live] = [declared, live].map(|it| it.value(&format!("{nic}.{key}")).to_text());
+        declared.map(|text| text.to_lowercase()) == live.map(|text| text.to_lowercase())
+    };
+    let clashes = |nic: &str| {
+        let is_static = |key: &&str| declared.text(&format!("{nic}.{key}")).is_some_and(|ip| ip.contains('/'));
+        let has_address = ["ip", "ip6"].into_iter().filter(is_static).any(|key| same(nic, key));
+        declared.has(&format!("{nic}.mac")) && same(nic, "mac")
+            || has_address && same(nic, "bridge") && same(nic, "tag")
+    };
+    [declared, live].iter().all(|it| it.flag("template") != Some(true)) && declared.slots("networks").any(clashes)
+}
+
 /// A guest without a marker of its own.
 pub struct Candidate {
     vmid: u32,
@@ -63,23 +78,26 @@ impl Guests {
         !recorded.is_disjoint(&hardware(&guest.config)) || live.marker.is_none() && (cannot_tell || has_its_name)
     }
 
-    /// The guest with the record's hardware, or else one with this instance's name and a copy of its marker, which
-    /// is what a restore with new MACs leaves.
-    pub(super) async fn restored(
+    /// The guest without a marker of its own that has the record's UUID or one of its MACs.
+    pub(super) async fn with_hardware_of(&self, reader: &Reader, record: &Record) -> Result<Option<Key>> {
+        let recorded = recorded(Some(record));
+        if recorded.is_empty() {
+            return Ok(None);
+        }
+        let is_it = |it: &&Candidate| it.flavour == self.flavour && !it.hardware.is_disjoint(&recorded);
+        Ok(Census::take(reader).await?.unmarked.iter().find(is_it).map(|candidate| Key::guest(candidate.vmid)))
+    }
+
+    /// The guest without a marker of its own that has this instance's name, and either a copy of its marker, as a
+    /// restore with new MACs leaves, or one of its addresses.
+    pub(super) async fn namesake(
         &self,
         reader: &Reader,
         stack: &str,
         desired: &Desired,
         record: Option<&Record>,
     ) -> Result<Option<Key>> {
-        let (recorded, name) = (recorded(record), self.initial_name(desired));
-        if !recorded.is_empty() {
-            let census = Census::take(reader).await?;
-            let is_it = |it: &&Candidate| it.flavour == self.flavour && !it.hardware.is_disjoint(&recorded);
-            if let Some(candidate) = census.unmarked.iter().find(is_it) {
-                return Ok(Some(Key::guest(candidate.vmid)));
-            }
-        }
+        let name = self.initial_name(desired);
         let address = desired.address.to_string();
         let is_its_marker = |marker: Marker| {
             record.is_some_and(|record| record.token == marker.token)
@@ -90,7 +108,9 @@ impl Guests {
                 Err(error) if error.is_missing() => continue,
                 rows => Config::parse(&rows?, *vmid),
             };
-            if config.marker.is_none() && config.get("description").and_then(Marker::find).is_some_and(is_its_marker) {
+            let is_copy = config.get("description").and_then(Marker::find).is_some_and(is_its_marker);
+            let clashes = || shares_address(&desired.leaves, &self.flatten(&config.options, ""));
+            if config.marker.is_none() && (is_copy || clashes()) {
                 return Ok(Some(Key::guest(*vmid)));
             }
         }

@@ -22,8 +22,9 @@ const LOCATION: &[&str] = &[
 /// The guests that have something on it, as far as the name of that `counts`.
 async fn guests(reader: &Reader, key: &Key, counts: impl Fn(&str) -> bool) -> Result<Vec<User>> {
     let prefix = format!("{}:", key.id());
-    let names = |_: &str, property: &str| {
-        property.rsplit('=').next().and_then(|value| value.strip_prefix(&prefix)).is_some_and(&counts)
+    let names = |option: &str, property: &str| {
+        option == "vmstatestorage" && property == key.id() && counts("")
+            || property.rsplit('=').next().and_then(|value| value.strip_prefix(&prefix)).is_some_and(&counts)
     };
     usage::guests(reader, key, names).await
 }
