@@ -213,9 +213,6 @@ impl<T: Table + 'static> Kind for Plain<T> {
     }
 
     async fn consequences(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-        if case.goal.destroys() && case.live().is_none() {
-            return Ok(());
-        }
         T::consequences(reader, case, diff).await
     }
 

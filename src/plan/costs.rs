@@ -8,6 +8,9 @@ use crate::pve::Result;
 
 /// Adds to `diff` what making, changing or deleting an object would cost. A plan and an apply both ask this.
 pub async fn weigh(kind: &dyn Kind, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+    if case.goal.destroys() && case.live().is_none() {
+        return Ok(());
+    }
     // A guest is never destroyed unasked, whoever made it.
     if let Some((record, live)) = case.record.zip(case.live()).filter(|_| case.goal.destroys() && !kind.is_marked()) {
         diff.losses.extend(kind.foreign_content(record, live, case.digests).into_iter().map(Casualty::from));

@@ -255,7 +255,7 @@ impl Kind for Guests {
     }
 
     async fn consequences(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-        let Some(key) = case.key.filter(|_| case.goal.destroys() && case.live().is_some()) else {
+        let Some(key) = case.key.filter(|_| case.goal.destroys()) else {
             return super::backup::weigh_move(reader, case, diff).await;
         };
         entry::weigh_grants(reader, Anchor::Path(&format!("/vms/{}", key.id())), diff).await?;
