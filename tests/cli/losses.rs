@@ -299,3 +299,14 @@ fn a_guest_leaves_its_last_backup_job_only_by_consent() {
         lab.converge();
     }
 }
+
+#[test]
+fn a_volume_that_someone_put_in_a_removed_slot_is_detached_and_kept() {
+    let lifecycle = "lifecycle: { removed_disks: delete }";
+    let lab = Lab::applied(vm(&["state: stopped", DISK, lifecycle]));
+    lab.admin("POST /nodes/pve1/qemu/104/move_disk disk=scsi0 storage=shared delete=1");
+    let volume = lab.volume(104, "scsi0");
+    lab.manifest(vm(&["state: stopped", lifecycle]));
+    lab.converge();
+    assert_eq!(lab.config(104, "unused0"), volume);
+}

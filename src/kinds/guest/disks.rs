@@ -238,6 +238,14 @@ impl Guests {
     }
 }
 
+/// Whether removed disks are deleted, and yet this one is only detached, because it holds another volume than the
+/// recorded one. Recording that volume would have the next step delete it.
+pub fn is_spared(case: &Case, live: &Live, disk: &str) -> bool {
+    let recorded = case.fact(&format!("{VOLUME}{}", slot_name(disk)));
+    case.goal.desired().is_some_and(|desired| desired.lifecycle.delete_removed_disks)
+        && recorded.is_some_and(|volume| live.leaves.text(&format!("{disk}.volume")) != Some(volume))
+}
+
 /// The facts to record before `disk` is detached, so that its volume can be found afterwards.
 pub fn note_volume(live: &Live, disk: &str) -> Option<(String, Option<String>)> {
     let volume = live.leaves.text(&format!("{disk}.volume"))?;

@@ -215,7 +215,7 @@ impl Guests {
             {
                 step.assumes.extend(change.after.clone().map(|value| (change.path.clone(), value)));
             }
-            if change.after.is_none() {
+            if change.after.is_none() && !disks::is_spared(case, live, &change.path) {
                 step.intent.extend(disks::note_volume(live, &change.path));
             }
         }

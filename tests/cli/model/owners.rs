@@ -37,6 +37,8 @@ pub struct Known {
     pub is_settled: bool,
     /// It was a stack's until its notes were replaced, or until it came back from a backup under this VMID.
     pub estranged: Option<Estranged>,
+    /// Each stack that has owned it, with the address that its state may still know it by.
+    pub former: BTreeSet<(Stack, String)>,
     /// The volumes that its snapshots name.
     pub snapshotted: BTreeSet<String>,
 }
@@ -52,7 +54,11 @@ pub struct Estranged {
 impl Known {
     pub fn pass_to(&mut self, owner: Owner) {
         let snapshotted = std::mem::take(&mut self.snapshotted);
-        *self = Self { serial: self.serial, owner, snapshotted, ..Self::default() };
+        let mut former = std::mem::take(&mut self.former);
+        if let Owner::Stack(stack) = self.owner {
+            former.extend(self.addresses.iter().map(|address| (stack, address.clone())));
+        }
+        *self = Self { serial: self.serial, owner, snapshotted, former, ..Self::default() };
     }
 
     /// It no longer proves whose it is.
@@ -75,7 +81,14 @@ impl Known {
     /// It is the restored backup of a guest that is gone.
     pub fn succeed(&mut self, guest: &Guest, mut original: Self) {
         original.estrange(guest);
-        self.estranged = original.estranged;
+        (self.estranged, self.former) = (original.estranged, original.former);
+    }
+
+    /// Whether it has no marker of its own, and was once that stack's at this address.
+    pub fn was(&self, stack: Stack, address: &str) -> bool {
+        let is_estranged = |it: &Estranged| it.stack == stack && it.addresses.contains(address);
+        self.estranged.as_ref().is_some_and(is_estranged)
+            || self.owner == Owner::Nobody && self.former.contains(&(stack, address.to_owned()))
     }
 
     /// Whether making this address anew would give it a twin.

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::cluster::{Guest, Snapshot};
 use super::manifest::{Block, Manifest};
 use super::objects::{Claims, Object};
-use super::owners::{Estranged, Known, Owner, Owners};
+use super::owners::{Known, Owner, Owners};
 use super::script::Stack;
 use super::{Promise, Verdict, ensure};
 use crate::support::Value;
@@ -215,9 +215,17 @@ impl Facts<'_> {
         guest.is_some_and(|guest| !guest.snapshots.is_empty()) && change.reason.contains("snapshot")
     }
 
+    /// Whether a block has gone whose guest is still there without its marker, while one of its kind has no guest.
+    fn may_have_been_renamed(&self, change: &Change) -> bool {
+        let was_it = |known: &Known| known.was(self.stack, &change.address);
+        let is_heir =
+            |block: &Block| block.container == change.address.starts_with("container.") && self.holder(block).is_none();
+        self.owners.guests.values().any(was_it) && self.manifest.blocks.iter().any(is_heir)
+    }
+
     /// Whether the model too sees a conflict that only a changed manifest settles.
     fn is_contested(&self, change: &Change) -> bool {
-        let Some(block) = self.block(change) else { return false };
+        let Some(block) = self.block(change) else { return self.may_have_been_renamed(change) };
         let occupant = block.vmid.and_then(|vmid| self.cluster.guests.get(&vmid));
         let claimants = |vmid: u32, known: &Known| {
             self.manifest.blocks.iter().filter(|block| block.vmid == Some(vmid) || known.answers_to(block)).count()
@@ -226,15 +234,9 @@ impl Facts<'_> {
         let others = [Owner::Stack(self.stack), Owner::Lost(self.stack)];
         let at_stake = change.vmid.and_then(|vmid| Some((vmid, self.owners.guests.get(&vmid)?)));
         let is_estranged_elsewhere = |(vmid, known): (&u32, &Known)| {
-            let was_this = |it: &Estranged| {
-                it.stack == self.stack
-                    && [Some(block.address()), block.former_address()]
-                        .iter()
-                        .flatten()
-                        .any(|address| it.addresses.contains(address))
-            };
+            let addresses = [Some(block.address()), block.former_address()];
             let is_out_of_reach = block.vmid.map_or(self.manifest.states(*vmid), |stated| stated != *vmid);
-            is_out_of_reach && known.estranged.as_ref().is_some_and(was_this)
+            is_out_of_reach && addresses.iter().flatten().any(|address| known.was(self.stack, address))
         };
         let is_missed_by_another = |known: &Known| {
             let mut others = self.manifest.blocks.iter().filter(|other| *other != block).map(Block::address);
