@@ -111,7 +111,7 @@ impl Place {
 
     /// As a command line would give it.
     pub fn flags(&self) -> String {
-        let with = |flag: &str, path: &PathBuf| format!("{flag} {}", shell_word(&path.display()));
+        let with = |flag: &str, path: &PathBuf| format!("{flag} {}", shell_word(path.display()));
         let mut flags: Vec<String> = self.paths.iter().map(|path| with("-f", path)).collect();
         flags.extend(self.var_files.iter().map(|path| with("--var-file", path)));
         flags.extend(self.stack.iter().map(|name| format!("--stack {}", shell_word(name))));
