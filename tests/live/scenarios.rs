@@ -207,7 +207,7 @@ acl: { a: { path: /pool/%P, roles: [%P], groups: [%P], tokens: ['%P@pve!ci'] } }
     );
     trial.converge("");
     let first = trial.read("ci.token");
-    trial.converge("--replace api_token.ci");
+    trial.converge("--replace api_token.ci --allow-destroy api_token.ci");
     assert_ne!(trial.read("ci.token"), first);
     trial.shows("/access/permissions userid=%P@pve!ci path=/vms/%A", "VM.Audit");
     Ok(())
@@ -240,7 +240,7 @@ fn bridge(trial: &Trial) -> Outcome {
     trial.manifest(&(vm("running", "networks: { net0: { bridge: %P0 } }") + bridge));
     trial.converge("");
     trial.edit("1400", "1450");
-    trial.converge("");
+    trial.converge("--restart interface.%P0");
     trial.shows("/nodes/%NODE/network/%P0", "1450");
     Ok(())
 }
