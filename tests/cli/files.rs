@@ -124,7 +124,7 @@ fn a_new_url_replaces_the_file_and_not_the_guest_made_from_it() {
 fn a_file_is_deleted_without_consent_but_never_while_in_use() {
     let lab = Lab::applied(file("iso", &["url: https://files.example/tools.iso"]));
     lab.create_vm(200, "ide0=local:iso/tools.iso,media=cdrom");
-    lab.manifest("pool: { team: {} }");
+    lab.manifest("stack: cluster\npool: { team: {} }");
     lab.refuses("").says("200");
     lab.configure(200, "ide0=none,media=cdrom");
     lab.converge();

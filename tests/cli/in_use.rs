@@ -33,7 +33,7 @@ fn a_cloud_init_iso_stays_for_as_long_as_a_snapshot_names_it() {
     lab.edit("config a", "config b");
     lab.converge();
     assert_eq!(lab.files().len(), 2);
-    lab.manifest(REST);
+    lab.manifest(NOTHING);
     lab.converge_with("--allow-destroy 104");
     assert!(lab.files().is_empty());
 }

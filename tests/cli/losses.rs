@@ -228,7 +228,7 @@ fn a_set_that_a_rule_names_is_emptied_only_by_consent() {
 
 #[test]
 fn a_target_that_leaves_the_stack_empty_needs_consent() {
-    let lab = Lab::applied("pool: { old: {} }");
+    let lab = Lab::applied("stack: cluster\npool: { old: {} }");
     lab.edit("old", "new");
     lab.refuses("--target pool.old").says("nothing would be left");
     lab.converge();

@@ -23,7 +23,7 @@ fn restore(lab: &Lab, from: u32, to: u32, unique: bool) {
 
 fn plain(vmid: &str) -> Lab {
     Lab::applied(format!(
-        "cluster: {{ vmid_range: 400-499 }}\nvm: {{ db: {{ {vmid} node: pve1, state: stopped, {NIC} }} }}"
+        "stack: cluster\ncluster: {{ vmid_range: 400-499 }}\nvm: {{ db: {{ {vmid} node: pve1, state: stopped, {NIC} }} }}"
     ))
 }
 

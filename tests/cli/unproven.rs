@@ -38,7 +38,7 @@ fn the_request_counts_and_not_what_the_manifest_says_by_now() {
 fn what_a_killed_run_made_is_removed_like_any_other() {
     let lab = Lab::with("pool: { team: { comment: Ours } }");
     kill(&lab, "POST ^/pools$", "after", || {});
-    lab.manifest("group: { ops: {} }");
+    lab.manifest("stack: cluster\ngroup: { ops: {} }");
     lab.converge();
     assert_eq!(lab.dump()["pools"], json!({}));
 }
