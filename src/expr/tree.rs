@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use hcl::edit::expr::{BinaryOperator, UnaryOperator};
+use hcl_edit::expr::{BinaryOperator, UnaryOperator};
 
 use super::Target;
 use super::functions::Function;

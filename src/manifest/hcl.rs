@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use hcl::edit::expr::Expression;
-use hcl::edit::parser;
-use hcl::edit::structure::{Attribute, Block, Body, Structure};
+use hcl_edit::expr::Expression;
+use hcl_edit::parser;
+use hcl_edit::structure::{Attribute, Block, Body, Structure};
 
 use crate::expr::syntax::{Origin, Reader, without_repeats};
 use crate::expr::{Entry, Expr, quote};

@@ -1,6 +1,6 @@
 //! Operators and conditionals.
 
-use hcl::edit::expr::{BinaryOperator as Binary, UnaryOperator as Unary};
+use hcl_edit::expr::{BinaryOperator as Binary, UnaryOperator as Unary};
 
 use super::{At, Evaluator, Outcome};
 use crate::expr::budget::STEP;

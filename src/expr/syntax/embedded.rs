@@ -1,7 +1,7 @@
 //! `${…}` in YAML's strings. Unlike in HCL, `%{` means nothing there.
 
-use hcl::edit::parser;
-use hcl::edit::template::Element;
+use hcl_edit::parser;
+use hcl_edit::template::Element;
 
 use super::template::concatenation;
 use super::yaml_traps::{escaped_line, quoted_line};

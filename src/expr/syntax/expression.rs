@@ -1,6 +1,6 @@
 //! HCL's expressions.
 
-use hcl::edit::expr::{self as ast, Expression, ObjectKey, TraversalOperator};
+use hcl_edit::expr::{self as ast, Expression, ObjectKey, TraversalOperator};
 
 use super::{Reader, without_repeats};
 use crate::expr::functions::{self, Body};

@@ -15,7 +15,7 @@ pub use yaml::{Dialect, parse_yaml};
 use super::tree::{Entry, Expr};
 use super::{Type, quote};
 use crate::model::{Diagnostic, Diagnostics, FileId, Span};
-use hcl::edit::parser;
+use hcl_edit::parser;
 
 const REPEAT_HINT: &str = "remove one of them, or merge their values";
 
@@ -69,12 +69,12 @@ impl<'a> Reader<'a> {
         Self { text, origin, bound: Vec::new(), standalone: false, diagnostics }
     }
 
-    pub fn span(&self, node: &impl hcl::edit::Span) -> Span {
+    pub fn span(&self, node: &impl hcl_edit::Span) -> Span {
         self.origin.span(node.span().unwrap_or_default())
     }
 
     /// The text that `node` was parsed from.
-    pub fn source(&self, node: &impl hcl::edit::Span) -> &'a str {
+    pub fn source(&self, node: &impl hcl_edit::Span) -> &'a str {
         node.span().and_then(|range| self.text.get(range)).unwrap_or_default()
     }
 

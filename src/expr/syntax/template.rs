@@ -3,10 +3,10 @@
 //! OpenTofu applies `~` and `<<-` to a flat run of tokens with one text token per line, and the
 //! results depend on that. So a template is flattened, trimmed, and only then nested again.
 
-use hcl::edit::Span as _;
-use hcl::edit::expr::Expression;
-use hcl::edit::parser;
-use hcl::edit::template::{Directive, Element, ForTemplateExpr, HeredocTemplate, Strip, Template};
+use hcl_edit::Span as _;
+use hcl_edit::expr::Expression;
+use hcl_edit::parser;
+use hcl_edit::template::{Directive, Element, ForTemplateExpr, HeredocTemplate, Strip, Template};
 
 use super::Reader;
 use crate::expr::tree::{Expr, For, Kind};

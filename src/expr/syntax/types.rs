@@ -1,6 +1,6 @@
 //! Type expressions such as `map(object({ size = optional(number, 4) }))`.
 
-use hcl::edit::expr::{Expression, Object};
+use hcl_edit::expr::{Expression, Object};
 
 use super::Reader;
 use crate::expr::budget::Budget;
