@@ -4,6 +4,9 @@
 
 mod apply;
 mod cli;
+mod data;
+mod ephemeral;
+mod eval;
 mod expr;
 mod kinds;
 mod manifest;
@@ -13,6 +16,7 @@ mod plan;
 mod pulumi;
 mod pve;
 mod render;
+mod resource;
 mod sandbox;
 mod schema;
 mod state;

@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::clerk::Desk;
-use super::{Engine, Stop};
-use crate::kinds::{Clerk, Halt, Member, Sitting};
+use super::stage_executor::AreaExecutor;
+use super::{Applier, Stop};
 use crate::model::{Facts, Key, Record};
 use crate::plan::{Area, Change, Plan, Records};
+use crate::resource::{Member, StageError, StageExecutor, StagedTransaction};
 
 const LEFT: &str = "is left to the next apply";
 
 pub struct Commits<'a> {
-    engine: &'a Engine<'a>,
+    applier: &'a Applier<'a>,
     plan: &'a Plan,
     /// The records as they were before this apply.
     earlier: &'a Records,
@@ -22,7 +22,7 @@ pub struct Commits<'a> {
 #[derive(Default)]
 struct Progress {
     /// Each open sitting, and the member that opened it.
-    open: BTreeMap<Key, (Sitting, usize)>,
+    open: BTreeMap<Key, (StagedTransaction, usize)>,
     /// The member whose failure has doomed the open sittings.
     doomed: Option<String>,
     /// The members of earlier commits.
@@ -32,24 +32,37 @@ struct Progress {
 /// How one member fared in its commit.
 pub type Verdict = (usize, Result<(), Stop>);
 
-impl From<Halt> for Stop {
-    fn from(halt: Halt) -> Self {
-        match halt {
-            Halt::Failed(error) => error.into(),
-            Halt::Refused(reason) => Self::Refused(reason),
+impl From<StageError> for Stop {
+    fn from(error: StageError) -> Self {
+        match error {
+            StageError::Failed(error) => error.into(),
+            StageError::Refused(reason) => Self::Refused(reason),
         }
     }
 }
 
 impl<'a> Commits<'a> {
-    pub fn new(engine: &'a Engine<'a>, plan: &'a Plan, earlier: &'a Records) -> Self {
-        Self { engine, plan, earlier, areas: plan.areas(), progress: Default::default() }
+    pub fn new(applier: &'a Applier<'a>, plan: &'a Plan, earlier: &'a Records) -> Self {
+        Self { applier, plan, earlier, areas: plan.areas(), progress: Default::default() }
     }
 
-    fn desk<'d>(&'d self, area: &'d Area, bearer: usize, records: &'d BTreeMap<Key, Record>) -> Desk<'d> {
-        let recall = |(key, area): (&Key, &Area)| Sitting::recall(key, records.values(), |key| area.has(key));
-        let (bearer, others) = (&self.plan.changes[bearer], self.areas.iter().map(recall).collect());
-        Desk { engine: self.engine, plan: self.plan, area, bearer, records, others, unheard: Default::default() }
+    fn executor<'d>(
+        &'d self,
+        area: &'d Area,
+        journal_owner: usize,
+        records: &'d BTreeMap<Key, Record>,
+    ) -> AreaExecutor<'d> {
+        let recall = |(key, area): (&Key, &Area)| StagedTransaction::recall(key, records.values(), |key| area.has(key));
+        let (journal_owner, others) = (&self.plan.changes[journal_owner], self.areas.iter().map(recall).collect());
+        AreaExecutor {
+            applier: self.applier,
+            plan: self.plan,
+            area,
+            journal_owner,
+            records,
+            others,
+            unheard: Default::default(),
+        }
     }
 
     /// Runs `work` for a change, with the facts that its record has to hold if it is staged.
@@ -58,7 +71,7 @@ impl<'a> Commits<'a> {
         let area = change.staging().and_then(|(_, name)| self.areas.get_key_value(&name));
         let Some(((name, area), key)) = area.zip(change.key.as_ref()) else { return work(Facts::new()).await };
         let mut progress = self.progress.lock().await;
-        if self.engine.interrupt.is_cancelled() {
+        if self.applier.interrupt.is_cancelled() {
             return Err(Stop::Interrupted);
         }
         if let Some(cause) = &progress.doomed {
@@ -68,20 +81,20 @@ impl<'a> Commits<'a> {
             if !progress.open.contains_key(name) {
                 self.open(&mut progress, name, area, index).await?;
             }
-            work(progress.open.get(name).map(|(sitting, _)| sitting.facts_of(key)).unwrap_or_default()).await
+            work(progress.open.get(name).map(|(transaction, _)| transaction.facts_of(key)).unwrap_or_default()).await
         };
         let outcome = outcome.await;
         progress.doomed = outcome.is_err().then(|| change.address.to_string());
         outcome
     }
 
-    async fn open(&self, progress: &mut Progress, name: &Key, area: &Area, bearer: usize) -> Result<(), Stop> {
-        let records = self.engine.store.snapshot()?.records;
-        let mut sitting = Sitting::recall(name, records.values(), |key| area.has(key));
+    async fn open(&self, progress: &mut Progress, name: &Key, area: &Area, journal_owner: usize) -> Result<(), Stop> {
+        let records = self.applier.store.snapshot()?.records;
+        let mut transaction = StagedTransaction::recall(name, records.values(), |key| area.has(key));
         let coming = area.members.iter().filter(|index| !progress.through.contains(index));
         let members: Vec<Member> = coming.filter_map(|index| self.plan.changes[*index].member()).collect();
-        let outcome = area.stage.open(&self.desk(area, bearer, &records), &mut sitting, &members).await;
-        progress.open.insert(name.clone(), (sitting, bearer));
+        let outcome = area.stage.open(&self.executor(area, journal_owner, &records), &mut transaction, &members).await;
+        progress.open.insert(name.clone(), (transaction, journal_owner));
         Ok(outcome?)
     }
 
@@ -89,17 +102,17 @@ impl<'a> Commits<'a> {
     pub async fn close(&self, members: &[usize], blocked: Option<String>) -> Vec<Verdict> {
         let mut progress = self.progress.lock().await;
         let (mut cause, mut verdicts) = (progress.doomed.take().or(blocked), Vec::new());
-        for (name, (mut sitting, bearer)) in std::mem::take(&mut progress.open) {
+        for (name, (mut transaction, journal_owner)) in std::mem::take(&mut progress.open) {
             let Some(area) = self.areas.get(&name) else { continue };
             let coming: Vec<usize> = area.members.iter().copied().filter(|i| !progress.through.contains(i)).collect();
-            let commits = cause.is_none() && !self.engine.interrupt.is_cancelled();
-            let outcome = self.close_area(area, &mut sitting, bearer, (&coming, members), commits).await;
+            let commits = cause.is_none() && !self.applier.interrupt.is_cancelled();
+            let outcome = self.close_area(area, &mut transaction, journal_owner, (&coming, members), commits).await;
             let (mut failure, fate) = outcome.unwrap_or_else(|stop| (Some(stop), Some(LEFT)));
             if failure.is_some() {
-                cause.get_or_insert_with(|| self.plan.changes[bearer].address.to_string());
+                cause.get_or_insert_with(|| self.plan.changes[journal_owner].address.to_string());
             }
             for index in coming.into_iter().filter(|index| members.contains(index)) {
-                let stop = fate.map(|fate| match (failure.take_if(|_| index == bearer), &cause) {
+                let stop = fate.map(|fate| match (failure.take_if(|_| index == journal_owner), &cause) {
                     (Some(stop), _) => stop,
                     (None, Some(cause)) => Stop::Skipped(format!("it {fate}, since {cause} did not succeed")),
                     (None, None) => Stop::Interrupted,
@@ -116,21 +129,21 @@ impl<'a> Commits<'a> {
     async fn close_area(
         &self,
         area: &Area,
-        sitting: &mut Sitting,
-        bearer: usize,
+        transaction: &mut StagedTransaction,
+        journal_owner: usize,
         (coming, due): (&[usize], &[usize]),
         commits: bool,
     ) -> Result<(Option<Stop>, Option<&'static str>), Stop> {
-        let store = self.engine.store;
+        let store = self.applier.store;
         let records = store.snapshot()?.records;
-        sitting.edits = Sitting::recall(&sitting.area, records.values(), |key| area.has(key)).edits;
-        let desk = self.desk(area, bearer, &records);
+        transaction.edits = StagedTransaction::recall(&transaction.area, records.values(), |key| area.has(key)).edits;
+        let executor = self.executor(area, journal_owner, &records);
         let changes = coming.iter().map(|index| (index, &self.plan.changes[*index]));
         let changes = changes.filter_map(|(index, change)| Some((index, change, change.key.as_ref()?)));
         let failure = match commits {
-            true => match desk.commit(sitting).await {
-                Ok(()) => desk.hear_out().await.err().map(Stop::from),
-                Err(halt) => Some(halt.into()),
+            true => match executor.commit(transaction).await {
+                Ok(()) => executor.hear_out().await.err().map(Stop::from),
+                Err(error) => Some(error.into()),
             },
             false => None,
         };
@@ -141,17 +154,18 @@ impl<'a> Commits<'a> {
             }
             return Ok((None, None));
         }
-        let was_staged = match area.stage.undo(&desk, sitting).await {
+        let was_staged = match area.stage.undo(&executor, transaction).await {
             // A commit that failed and yet left nothing staged may be in force in part, so it stays owed.
             Ok(false) if commits => return Ok((failure, Some(LEFT))),
             Ok(was_staged) => was_staged,
             Err(error) => {
-                desk.warn(&format!("its staged edits could not be rolled back: {error}"));
+                executor.warn(&format!("its staged edits could not be rolled back: {error}"));
                 return Ok((failure, Some(LEFT)));
             }
         };
         for (_, _, key) in changes {
-            let unborn = |record: &Record| record.is_staged() && sitting.edits.get(key).is_some_and(|e| e.creates());
+            let unborn =
+                |record: &Record| record.is_staged() && transaction.edits.get(key).is_some_and(|e| e.creates());
             let record = match records.get(key) {
                 // Someone else has applied or discarded its edit, and the next plan sees which.
                 Some(record) if !was_staged && record.confirmed => Some(record),
@@ -166,8 +180,8 @@ impl<'a> Commits<'a> {
     /// Leaves `record` at `key`, or none, with no commit owed.
     fn settle(&self, key: &Key, record: Option<&Record>) -> crate::state::Result<()> {
         match record {
-            Some(record) => self.engine.store.put([&record.clone().with_staging(&Facts::new())]),
-            None => self.engine.store.remove(key),
+            Some(record) => self.applier.store.put([&record.clone().with_staging(&Facts::new())]),
+            None => self.applier.store.remove(key),
         }
     }
 }

@@ -3,12 +3,12 @@
 use super::rollout::Rollout;
 use super::run::Run;
 use super::send::Sent;
-use super::{Engine, Stop, guard};
-use crate::kinds::{Case, Desired, Diff, FRESH, Goal, INHERITED, Identity, Live, Next, Seen};
+use super::{Applier, Stop, guard};
 use crate::model::{Acquired, Facts, Key, Record, Value};
 use crate::plan::{Action, Change, REPLACING, settled};
+use crate::resource::{Desired, Diff, FRESH, Goal, INHERITED, Identity, Live, Next, Observation, ResourceContext};
 
-/// How often a guest without a stated VMID may lose the race for one.
+/// How often a guest without a declared VMID may lose the race for one.
 const MOST_RACES: u32 = 20;
 
 /// How an instance ended up.
@@ -19,7 +19,7 @@ pub struct Settled {
     pub awaits_restart: bool,
 }
 
-impl Engine<'_> {
+impl Applier<'_> {
     pub(super) async fn converge(
         &self,
         change: &Change,
@@ -34,8 +34,8 @@ impl Engine<'_> {
         let mut run = Run::new(self, change, Some(rollout), change.intended(desired, &key).with_staging(staging));
         run.stored = change.record.is_some();
         let outcome = async {
-            let replaced = match &change.retired {
-                Some(retired) => run.replace(desired, retired).await?,
+            let replaced = match &change.outgoing {
+                Some(outgoing) => run.replace(desired, outgoing).await?,
                 None => false,
             };
             run.build(desired, replaced || change.action == Action::Create).await
@@ -51,7 +51,7 @@ impl Engine<'_> {
 impl Run<'_> {
     async fn build(&mut self, desired: &Desired, creates: bool) -> Result<Settled, Stop> {
         if creates {
-            self.record.leaves.clear();
+            self.record.attributes.clear();
             self.record.requested.clear();
             self.record.deleting = None;
             self.record.confirmed = false;
@@ -64,23 +64,25 @@ impl Run<'_> {
         let mut claimed = false;
         self.stored &= !creates || self.kind.is_marked();
         loop {
-            let seen = self.observe(goal).await?;
-            let is_ours = self.is_ours(goal, &seen);
-            let stranger = match &seen {
-                Seen::Present(_) if is_ours => None,
-                Seen::Present(live) if takes && !self.seen_ours && self.change.occupant == Some(live.identity()) => {
+            let observation = self.observe(goal).await?;
+            let is_ours = self.is_ours(goal, &observation);
+            let stranger = match &observation {
+                Observation::Present(_) if is_ours => None,
+                Observation::Present(live)
+                    if takes && !self.seen_ours && self.change.occupant == Some(live.identity()) =>
+                {
                     None
                 }
-                Seen::Present(live) => {
+                Observation::Present(live) => {
                     Some(format!("{} is now {}, which is not this stack's", self.record.key, live.title))
                 }
-                Seen::Blocked(reason) => Some(reason.clone()),
+                Observation::Blocked(reason) => Some(reason.clone()),
                 _ if (creates || self.change.restores.is_some()) && !self.seen_ours => None,
                 _ => return Err(Stop::Refused(format!("{} was deleted since the plan", self.record.key))),
             };
             if let Some(reason) = stranger {
                 races += 1;
-                let may_be_ours = claimed && matches!(seen, Seen::Blocked(_));
+                let may_be_ours = claimed && matches!(observation, Observation::Blocked(_));
                 self.give_way(desired, reason, creates && !may_be_ours, races).await?;
                 claimed = false;
                 continue;
@@ -92,9 +94,9 @@ impl Run<'_> {
                 // It has outlived any earlier delete, and the next steps will change it.
                 self.record.deleting = None;
             }
-            self.check_costs(goal, &seen).await?;
+            self.check_costs(goal, &observation).await?;
             let marker = self.marker();
-            let next = self.decide(goal, &seen, marker.as_ref(), |case, diff| {
+            let next = self.decide(goal, &observation, marker.as_ref(), |resource, diff| {
                 if !creates {
                     guard::update(self.change, &diff)?;
                 } else if !self.kind.is_marked() {
@@ -103,39 +105,39 @@ impl Run<'_> {
                 if let Some(problem) = diff.problems.iter().chain(&diff.unchangeable).next() {
                     return Err(Stop::Failed { message: problem.message.clone(), hint: problem.hint.clone() });
                 }
-                Ok(match (self.kind.next(case, &diff)?, case.live()) {
-                    (Next::Done, Some(live)) => Err(self.finish(case, live, diff)),
+                Ok(match (self.kind.next(resource, &diff)?, resource.live()) {
+                    (Next::Done, Some(live)) => Err(self.finish(resource, live, diff)),
                     (Next::Done, None) => return Err(Stop::failed("it is not there, and nothing would make it")),
                     (next, _) => Ok(next),
                 })
             })?;
             match next {
-                Ok(next) => match self.advance(next, Some(desired), seen.live().is_some()).await? {
+                Ok(next) => match self.advance(next, Some(desired), observation.live().is_some()).await? {
                     Some(Sent::Taken(_)) if !self.in_doubt => self.stored &= self.kind.is_marked(),
                     sent => claimed |= sent.is_some(),
                 },
                 Err(outcome) => {
                     let (record, settled) = outcome?;
-                    self.engine.store.put([&record])?;
+                    self.applier.store.put([&record])?;
                     return Ok(settled);
                 }
             }
         }
     }
 
-    fn finish(&self, case: &Case, live: &Live, mut diff: Diff) -> Result<(Record, Settled), Stop> {
-        let desired = case.goal.desired().ok_or_else(|| Stop::failed("there is nothing to finish"))?;
-        if let Some(leaf) = diff.leaves.first() {
+    fn finish(&self, resource: &ResourceContext, live: &Live, mut diff: Diff) -> Result<(Record, Settled), Stop> {
+        let desired = resource.goal.desired().ok_or_else(|| Stop::failed("there is nothing to finish"))?;
+        if let Some(attribute) = diff.attributes.first() {
             return Err(Stop::failed(format!(
-                "{} is still not as stated, and Proxmox offers no step that would mend it",
-                leaf.path
+                "{} is still not as declared, and Proxmox offers no step that would fix it",
+                attribute.path
             )));
         }
-        diff.chores.clear();
-        let mut record = settled(self.change, case, &diff, self.record.clone());
+        diff.pending_work.clear();
+        let mut record = settled(self.change, resource, &diff, self.record.clone());
         record.facts.remove(REPLACING);
         let value = self.change.value(desired, Some(live), &diff);
-        let up = live.leaves.text("state") != Some("stopped") || !live.down;
+        let up = live.attributes.text("state") != Some("stopped") || !live.down;
         Ok((record, Settled { key: self.record.key.clone(), value, up, awaits_restart: diff.awaits_restart }))
     }
 
@@ -143,12 +145,12 @@ impl Run<'_> {
     async fn give_way(&mut self, desired: &Desired, reason: String, never_ours: bool, races: u32) -> Result<(), Stop> {
         let movable = never_ours && !self.seen_ours;
         if movable {
-            self.engine.store.remove(&self.record.key)?;
+            self.applier.store.remove(&self.record.key)?;
         }
         if !movable || self.kind.identity(desired) != Identity::Allocated || races > MOST_RACES {
             return Err(Stop::Refused(format!("{reason}; it was not touched")));
         }
-        self.record.key = self.engine.allocate(self.kind).await?;
+        self.record.key = self.applier.allocate(self.kind).await?;
         self.record.facts.retain(|name, _| [FRESH, REPLACING].contains(&name.as_str()) || name.starts_with(INHERITED));
         self.taken.clear();
         (self.stored, self.in_doubt, self.rebuffed) = (false, false, false);
@@ -165,9 +167,11 @@ impl Run<'_> {
             return;
         }
         match self.observe(Goal::Mark).await {
-            Ok(Seen::Absent(_)) if unborn => _ = self.engine.store.remove(&self.record.key),
-            Ok(seen) if taken_down && self.is_ours(Goal::Mark, &seen) => {
-                if let Ok(Some(step)) = self.decide(Goal::Mark, &seen, None, |case, _| Ok(self.kind.restore(case))) {
+            Ok(Observation::Absent(_)) if unborn => _ = self.applier.store.remove(&self.record.key),
+            Ok(observation) if taken_down && self.is_ours(Goal::Mark, &observation) => {
+                if let Ok(Some(step)) =
+                    self.decide(Goal::Mark, &observation, None, |resource, _| Ok(self.kind.restore(resource)))
+                {
                     _ = self.advance(step.into(), None, false).await;
                 }
             }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::kinds::Lock;
+use crate::resource::Lock;
 
 /// For each name, its semaphore and how many permits that has in all.
 #[derive(Default)]

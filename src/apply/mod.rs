@@ -1,16 +1,16 @@
 //! Carrying out a plan. The plan is a limit and not a script: each object is observed again before every step.
 
-mod chronicle;
-mod clerk;
 mod commit;
 mod converge;
 mod guard;
+mod history;
 mod locks;
-mod retire;
+mod remove;
 mod rollout;
 mod run;
 mod schedule;
 mod send;
+mod stage_executor;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -18,10 +18,10 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::kinds::{Kind, Reader};
 use crate::model::{Address, Digests, Key};
 use crate::plan::Action;
 use crate::pve::{self, Client, Upid};
+use crate::resource::{Kind, Reader};
 use crate::state::{self, Header, Store, Unfinished};
 
 /// What happens during an apply, for a front end to show.
@@ -118,7 +118,7 @@ pub struct Report {
     pub diagnostics: crate::model::Diagnostics,
 }
 
-pub struct Engine<'a> {
+pub struct Applier<'a> {
     client: &'a Client,
     reader: Reader,
     store: &'a Store,
@@ -128,17 +128,17 @@ pub struct Engine<'a> {
     /// Once cancelled, no further step starts, except to bring back a guest that this run took down.
     interrupt: CancellationToken,
     parallelism: usize,
-    commons: Arc<Commons>,
+    shared_limits: Arc<SharedLimits>,
 }
 
 /// What engines that work on one cluster at the same time have to share.
 #[derive(Default)]
-pub struct Commons {
+pub struct SharedLimits {
     locks: locks::Locks,
     allocator: tokio::sync::Mutex<Allocator>,
 }
 
-impl Commons {
+impl SharedLimits {
     /// Keeps these keys from being handed out.
     pub async fn reserve(&self, keys: impl IntoIterator<Item = &Key>) {
         self.allocator.lock().await.reserved.extend(keys.into_iter().cloned());
@@ -152,8 +152,8 @@ struct Allocator {
     latest: HashMap<&'static str, Key>,
 }
 
-/// What an [`Engine`] works with.
-pub struct Setting<'a> {
+/// What an [`Applier`] works with.
+pub struct ApplierInputs<'a> {
     pub client: &'a Client,
     pub reader: &'a Reader,
     pub store: &'a Store,
@@ -162,7 +162,7 @@ pub struct Setting<'a> {
     pub watcher: Arc<dyn Watcher>,
     pub interrupt: CancellationToken,
     pub parallelism: usize,
-    pub commons: Arc<Commons>,
+    pub shared_limits: Arc<SharedLimits>,
 }
 
 /// Waits for those of the caller's own tasks on a node that `matter`.
@@ -177,10 +177,21 @@ pub async fn await_own_tasks(client: &Client, node: &str, matter: impl Fn(&Upid)
     Ok(())
 }
 
-impl<'a> Engine<'a> {
-    pub fn new(setting: Setting<'a>) -> Self {
-        let Setting { client, reader, store, header, digests, watcher, interrupt, parallelism, commons } = setting;
-        Self { client, reader: reader.renewed(true), store, header, digests, watcher, interrupt, parallelism, commons }
+impl<'a> Applier<'a> {
+    pub fn new(inputs: ApplierInputs<'a>) -> Self {
+        let ApplierInputs { client, reader, store, header, digests, watcher, interrupt, parallelism, shared_limits } =
+            inputs;
+        Self {
+            client,
+            reader: reader.renewed(true),
+            store,
+            header,
+            digests,
+            watcher,
+            interrupt,
+            parallelism,
+            shared_limits,
+        }
     }
 
     /// The same engine, telling no one of its steps.
@@ -189,7 +200,7 @@ impl<'a> Engine<'a> {
     }
 
     async fn allocate(&self, kind: &dyn Kind) -> pve::Result<Key> {
-        let mut allocator = self.commons.allocator.lock().await;
+        let mut allocator = self.shared_limits.allocator.lock().await;
         let key = kind.allocate(&self.reader, allocator.latest.get(kind.name()), &allocator.reserved).await?;
         allocator.reserved.insert(key.clone());
         allocator.latest.insert(kind.name(), key.clone());

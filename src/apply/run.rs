@@ -5,20 +5,21 @@ use std::time::{Duration, Instant};
 
 use super::locks::Held;
 use super::rollout::Rollout;
-use super::send::{Sent, Setbacks, failure};
-use super::{Engine, Event, Stop, guard};
-use crate::kinds::{Case, Desired, Diff, Goal, Kind, Marker, Next, Query, Seen, Step, lockouts};
+use super::send::{RetryCounts, Sent, failure};
+use super::{Applier, Event, Stop, guard};
+use crate::kinds::lockouts;
 use crate::model::Record;
-use crate::plan::{Action, Change, proven_standing, weigh};
+use crate::plan::{Action, Change, proven_ownership, weigh};
 use crate::pve::{Cluster, Request};
-use crate::schema::Leaves;
+use crate::resource::{Desired, Diff, Goal, Kind, Marker, Next, Observation, Query, ResourceContext, Step};
+use crate::schema::Attributes;
 
 /// How long a guest may stay locked by someone else's task.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1800);
 
 /// The work on one object.
 pub struct Run<'a> {
-    pub engine: &'a Engine<'a>,
+    pub applier: &'a Applier<'a>,
     pub kind: &'static dyn Kind,
     pub change: &'a Change,
     rollout: Option<&'a Rollout>,
@@ -26,9 +27,9 @@ pub struct Run<'a> {
     /// The record is in the state.
     pub stored: bool,
     /// What was written and cannot be read back yet.
-    pub assumed: Leaves,
+    pub assumed: Attributes,
     pub held: Held,
-    pub setbacks: Setbacks,
+    pub retries: RetryCounts,
     /// A request went unanswered, so what exists may be our own doing.
     pub in_doubt: bool,
     pub seen_ours: bool,
@@ -51,11 +52,11 @@ fn essence(step: &Step) -> Request {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(engine: &'a Engine<'a>, change: &'a Change, rollout: Option<&'a Rollout>, record: Record) -> Self {
-        let (assumed, held, setbacks, taken) = Default::default();
+    pub fn new(applier: &'a Applier<'a>, change: &'a Change, rollout: Option<&'a Rollout>, record: Record) -> Self {
+        let (assumed, held, retries, taken) = Default::default();
         let (stored, in_doubt, seen_ours, disrupted) = (true, false, false, false);
         Self {
-            engine,
+            applier,
             kind: change.kind,
             change,
             rollout,
@@ -63,7 +64,7 @@ impl<'a> Run<'a> {
             stored,
             assumed,
             held,
-            setbacks,
+            retries,
             in_doubt,
             seen_ours,
             disrupted,
@@ -75,67 +76,83 @@ impl<'a> Run<'a> {
     }
 
     pub fn marker(&self) -> Option<Marker> {
-        self.kind.is_marked().then(|| Marker::new(&self.engine.header.stack, &self.engine.header.lineage, &self.record))
+        self.kind
+            .is_marked()
+            .then(|| Marker::new(&self.applier.header.stack, &self.applier.header.lineage, &self.record))
     }
 
     /// Reads the object, waiting out any task that has it locked. The answer is never `Unavailable`.
-    pub async fn observe(&mut self, goal: Goal<'_>) -> Result<Seen, Stop> {
+    pub async fn observe(&mut self, goal: Goal<'_>) -> Result<Observation, Stop> {
         let mut doubted = false;
         loop {
             let query = Query { key: &self.record.key, goal, record: Some(&self.record) };
-            match self.kind.observe_concealing(&self.engine.reader, &query).await? {
-                Seen::Unavailable { reason, passing: true } => {
+            match self.kind.observe_redacting(&self.applier.reader, &query).await? {
+                Observation::Unavailable { reason, passing: true } => {
                     self.wait(&format!("a task to end: {reason}"), LOCK_PATIENCE).await?
                 }
                 // The task may have ended between reading the lock and looking for it.
-                Seen::Unavailable { .. } if !std::mem::replace(&mut doubted, true) => {}
-                Seen::Unavailable { reason, .. } => return Err(Stop::Deferred(reason)),
-                Seen::Present(mut live) if !self.assumed.is_empty() => {
-                    let leaves = &mut Arc::make_mut(&mut live).leaves;
-                    leaves.overlay(&self.assumed);
-                    leaves.retain(|_, value| !value.is_null());
-                    return Ok(Seen::Present(live));
+                Observation::Unavailable { .. } if !std::mem::replace(&mut doubted, true) => {}
+                Observation::Unavailable { reason, .. } => return Err(Stop::Deferred(reason)),
+                Observation::Present(mut live) if !self.assumed.is_empty() => {
+                    let attributes = &mut Arc::make_mut(&mut live).attributes;
+                    attributes.overlay(&self.assumed);
+                    attributes.retain(|_, value| !value.is_null());
+                    return Ok(Observation::Present(live));
                 }
-                seen => return Ok(seen),
+                observation => return Ok(observation),
             }
         }
     }
 
     /// Whether something is there that is provably ours.
-    pub fn is_ours(&self, goal: Goal, seen: &Seen) -> bool {
-        let cluster = self.engine.reader.cluster();
-        let case = Case { record: Some(&self.record).filter(|_| self.stored), ..self.case(goal, seen, &cluster) };
+    pub fn is_ours(&self, goal: Goal, observation: &Observation) -> bool {
+        let cluster = self.applier.reader.cluster();
+        let resource = ResourceContext {
+            record: Some(&self.record).filter(|_| self.stored),
+            ..self.resource(goal, observation, &cluster)
+        };
         // What this run has just staged needs no proof. The commit notices any edit by someone else.
         let has_staged_it = self.began && self.record.confirmed && self.record.is_only_staged();
-        seen.live().is_some_and(|live| has_staged_it || proven_standing(self.kind, live, &case).is_ours())
+        observation.live().is_some_and(|live| has_staged_it || proven_ownership(self.kind, live, &resource).is_ours())
     }
 
-    fn case<'c>(&'c self, goal: Goal<'c>, seen: &'c Seen, cluster: &'c Cluster) -> Case<'c> {
+    fn resource<'c>(
+        &'c self,
+        goal: Goal<'c>,
+        observation: &'c Observation,
+        cluster: &'c Cluster,
+    ) -> ResourceContext<'c> {
         let restart = self.change.restart && self.change.action != Action::Replace;
-        let case = Case::new(goal, &self.record.key, seen, cluster, self.engine.digests);
-        Case { record: Some(&self.record), restart, ..case }
+        let resource = ResourceContext::new(goal, &self.record.key, observation, cluster, self.applier.digests);
+        ResourceContext { record: Some(&self.record), restart, ..resource }
     }
 
     /// Asks again who uses the object and what else the change costs, and holds that against the plan.
-    pub async fn check_costs(&self, goal: Goal<'_>, seen: &Seen) -> Result<(), Stop> {
-        if let Some(user) = seen.live().and_then(|live| live.users.first()) {
+    pub async fn check_costs(&self, goal: Goal<'_>, observation: &Observation) -> Result<(), Stop> {
+        if let Some(user) = observation.live().and_then(|live| live.dependents.first()) {
             return Err(Stop::Refused(format!("{} is still in use by {user}", user.uses.id())));
         }
         // The later steps of an update belong to what its first one began.
         if self.kind.is_marked() || self.began && !goal.destroys() {
             return Ok(());
         }
-        self.weigh_again(goal, seen).await
+        self.weigh_again(goal, observation).await
     }
 
     /// The part of that which takes further reads.
-    pub async fn weigh_again(&self, goal: Goal<'_>, seen: &Seen) -> Result<(), Stop> {
-        let (reader, cluster) = (&self.engine.reader, self.engine.reader.cluster());
-        let case = self.case(goal, seen, &cluster);
-        let mut diff = self.kind.diff(&case);
-        weigh(self.kind, reader, &case, &mut diff).await?;
+    pub async fn weigh_again(&self, goal: Goal<'_>, observation: &Observation) -> Result<(), Stop> {
+        let (reader, cluster) = (&self.applier.reader, self.applier.reader.cluster());
+        let resource = self.resource(goal, observation, &cluster);
+        let mut diff = self.kind.diff(&resource);
+        weigh(self.kind, reader, &resource, &mut diff).await?;
         // The plan could not tell what a value that it did not know would shut out.
-        if self.change.diff.leaves.iter().any(|leaf| leaf.after.as_ref().is_some_and(|it| it.awaits().is_some())) {
+        if self
+            .change
+            .diff
+            .attributes
+            .iter()
+            .any(|attribute| attribute.after.as_ref().is_some_and(|it| it.awaits().is_some()))
+        {
             let proposals = Vec::from_iter(self.change.proposal(&diff));
             let lockout = lockouts(reader, &proposals).await?.pop();
             diff.interruption = diff.interruption.or(lockout.map(|(_, why)| why));
@@ -149,7 +166,7 @@ impl<'a> Run<'a> {
     pub async fn wait(&mut self, what: &str, limit: Duration) -> Result<(), Stop> {
         self.held = Held::default();
         if self.waiting.as_ref().is_none_or(|(earlier, _)| earlier != what) {
-            self.engine
+            self.applier
                 .watcher
                 .notice(Event::Doing { address: &self.record.address, what: &format!("waiting for {what}") });
             self.waiting = Some((what.to_owned(), Instant::now()));
@@ -162,7 +179,7 @@ impl<'a> Run<'a> {
             )));
         }
         let pause = tokio::time::sleep((waited / 4).clamp(Duration::from_millis(50), Duration::from_secs(3)));
-        self.engine.interrupt.run_until_cancelled(pause).await.ok_or(Stop::Interrupted)
+        self.applier.interrupt.run_until_cancelled(pause).await.ok_or(Stop::Interrupted)
     }
 
     /// Carries out `next`. Nothing means that the object has to be read again.
@@ -190,14 +207,14 @@ impl<'a> Run<'a> {
         if let Some(rollout) = self.rollout.filter(|_| step.disrupts && !self.disrupted) {
             self.held = Held::default();
             let admission = rollout.admit(&self.change.address, lifecycle.max_unavailable);
-            self.engine.interrupt.run_until_cancelled(admission).await.ok_or(Stop::Interrupted)??;
+            self.applier.interrupt.run_until_cancelled(admission).await.ok_or(Stop::Interrupted)??;
             self.disrupted = true;
             return Ok(None);
         }
         if !self.lock(&step, present).await {
             return Ok(None);
         }
-        if self.engine.interrupt.is_cancelled() && !(self.disrupted && self.began) {
+        if self.applier.interrupt.is_cancelled() && !(self.disrupted && self.began) {
             return Err(Stop::Interrupted);
         }
         let sent = self.send(&step, desired).await?;
@@ -221,12 +238,12 @@ impl<'a> Run<'a> {
     pub fn decide<T>(
         &self,
         goal: Goal,
-        seen: &Seen,
+        observation: &Observation,
         marker: Option<&Marker>,
-        then: impl FnOnce(&Case, Diff) -> Result<T, Stop>,
+        then: impl FnOnce(&ResourceContext, Diff) -> Result<T, Stop>,
     ) -> Result<T, Stop> {
-        let cluster = self.engine.reader.cluster();
-        let case = Case { marker, ..self.case(goal, seen, &cluster) };
-        then(&case, self.kind.diff(&case))
+        let cluster = self.applier.reader.cluster();
+        let resource = ResourceContext { marker, ..self.resource(goal, observation, &cluster) };
+        then(&resource, self.kind.diff(&resource))
     }
 }

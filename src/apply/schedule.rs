@@ -10,10 +10,12 @@ use futures_util::{FutureExt, StreamExt};
 use super::commit::{Commits, Verdict};
 use super::converge::Settled;
 use super::rollout::Rollout;
-use super::{Engine, Event, Report, Stop};
-use crate::kinds::Desired;
+use super::{Applier, Event, Report, Stop};
+use crate::ephemeral::Leases;
+use crate::eval::{GraphNodeId, InstanceGroup, Item, Values};
 use crate::model::{Address, Facts, InstanceKey, Key, Value};
-use crate::plan::{Action, Change, Group, Item, Job, Leases, NodeId, Order, Plan, Records, Values};
+use crate::plan::{Action, Change, Job, Order, Plan, Records};
+use crate::resource::Desired;
 
 /// How many objects are worked on for each step that may run, since some are only waiting.
 const OBJECTS_PER_STEP: usize = 4;
@@ -34,11 +36,11 @@ struct Schedule<'a, 'v> {
     /// When each change began that is staged and awaits its commit.
     staged: HashMap<usize, Instant>,
     /// The blocks under way, as evaluated with what is now known.
-    groups: HashMap<NodeId, Vec<Group>>,
+    groups: HashMap<GraphNodeId, Vec<InstanceGroup>>,
     desired: HashMap<Address, Desired>,
     results: HashMap<&'a Address, Value>,
     /// The history's entries for the changes under way.
-    deeds: HashMap<usize, crate::state::Deed>,
+    history_entries: HashMap<usize, crate::state::HistoryEntry>,
     report: Report,
 }
 
@@ -51,7 +53,7 @@ fn group_of(change: &Change) -> Address {
     change.address.with_key(InstanceKey::None)
 }
 
-impl Engine<'_> {
+impl Applier<'_> {
     /// Applies `plan`, leaving in `values` what references and outputs now are.
     pub async fn apply(
         &self,
@@ -62,11 +64,11 @@ impl Engine<'_> {
     ) -> crate::state::Result<Report> {
         let unchanged = plan.changes.iter().filter(|change| change.action == Action::Keep && change.selected);
         self.store.put(unchanged.filter_map(|change| change.record.as_ref()))?;
-        let stated = plan
+        let declared = plan
             .changes
             .iter()
             .flat_map(|change| change.key.iter().chain(change.links.avoids.iter().map(|(key, _)| key)));
-        self.commons.reserve(stated.chain(records.iter().map(|record| &record.key))).await;
+        self.shared_limits.reserve(declared.chain(records.iter().map(|record| &record.key))).await;
         let mut down: HashMap<Address, BTreeSet<Address>> = HashMap::new();
         for change in plan.changes.iter().filter(|change| !change.is_removal()) {
             down.entry(group_of(change)).or_default().extend(change.down.then(|| change.address.clone()));
@@ -88,8 +90,10 @@ impl Engine<'_> {
                 && let Some(index) = schedule.startable.pop_front()
             {
                 let change = &plan.changes[index];
-                match (!self.interrupt.is_cancelled()).then(|| self.open_deed(change)).transpose() {
-                    Ok(deed) => schedule.deeds.extend(deed.map(|deed| (index, deed))),
+                match (!self.interrupt.is_cancelled()).then(|| self.open_history_entry(change)).transpose() {
+                    Ok(history_entry) => {
+                        schedule.history_entries.extend(history_entry.map(|history_entry| (index, history_entry)))
+                    }
                     Err(error) => {
                         running
                             .push(async move { Ended::Change(index, Instant::now(), Err(error.into())) }.boxed_local());
@@ -118,12 +122,12 @@ impl Engine<'_> {
         rollout: Option<&Rollout>,
         staging: &Facts,
     ) -> Result<Option<Settled>, Stop> {
-        let outcome = match (desired, rollout, &change.retired) {
+        let outcome = match (desired, rollout, &change.outgoing) {
             _ if self.interrupt.is_cancelled() => Err(Stop::Interrupted),
             (Some(desired), Some(rollout), _) => {
                 Box::pin(self.converge(change, &desired, rollout, staging)).await.map(Some)
             }
-            (None, None, Some(retired)) => Box::pin(self.remove(change, retired, staging)).await.map(|()| None),
+            (None, None, Some(outgoing)) => Box::pin(self.remove(change, outgoing, staging)).await.map(|()| None),
             _ => Err(Stop::failed("its block no longer yields this instance")),
         };
         if let Some(rollout) = rollout {
@@ -137,7 +141,7 @@ impl<'a, 'v> Schedule<'a, 'v> {
     fn new(plan: &'a Plan, order: &'a Order, values: &'a mut Values<'v>) -> Self {
         let pending: Vec<usize> = order.jobs().enumerate().map(|(job, _)| order.before(job).count()).collect();
         let ready = (0..pending.len()).filter(|job| pending[*job] == 0).collect();
-        let (startable, closable, staged, deeds, groups, desired, results) = Default::default();
+        let (startable, closable, staged, history_entries, groups, desired, results) = Default::default();
         let awaiting = plan.changes.iter().filter(|change| change.selected && change.diff.awaits_restart);
         let report = Report { awaiting_restart: awaiting.map(|it| it.address.clone()).collect(), ..Report::default() };
         Self {
@@ -150,7 +154,7 @@ impl<'a, 'v> Schedule<'a, 'v> {
             startable,
             closable,
             staged,
-            deeds,
+            history_entries,
             groups,
             desired,
             results,
@@ -171,30 +175,36 @@ impl<'a, 'v> Schedule<'a, 'v> {
         }
     }
 
-    fn report_done(&mut self, index: usize, key: Option<&Key>, began: Instant, engine: &Engine) {
+    fn report_done(&mut self, index: usize, key: Option<&Key>, began: Instant, applier: &Applier) {
         let Change { address, action, .. } = &self.plan.changes[index];
-        self.deeds.remove(&index).into_iter().for_each(|deed| engine.close_deed(deed, Ok(key)));
-        engine.watcher.notice(Event::Done { address, action: *action, key, took: began.elapsed() });
+        self.history_entries
+            .remove(&index)
+            .into_iter()
+            .for_each(|history_entry| applier.close_history_entry(history_entry, Ok(key)));
+        applier.watcher.notice(Event::Done { address, action: *action, key, took: began.elapsed() });
         self.report.done.push((address.clone(), *action));
     }
 
     /// Reports a change as stopped, and makes it the reason why what waits for `job` cannot run.
-    fn report_stop(&mut self, index: usize, job: usize, why: Stop, engine: &Engine) {
+    fn report_stop(&mut self, index: usize, job: usize, why: Stop, applier: &Applier) {
         let address = &self.plan.changes[index].address;
-        self.deeds.remove(&index).into_iter().for_each(|deed| engine.close_deed(deed, Err(&why)));
-        engine.watcher.notice(Event::Stopped { address, why: &why });
+        self.history_entries
+            .remove(&index)
+            .into_iter()
+            .for_each(|history_entry| applier.close_history_entry(history_entry, Err(&why)));
+        applier.watcher.notice(Event::Stopped { address, why: &why });
         self.blocked[job].get_or_insert_with(|| address.to_string().into());
         self.report.stopped.push((address.clone(), why));
     }
 
-    fn stop(&mut self, index: usize, why: Stop, engine: &Engine) {
-        self.report_stop(index, index, why, engine);
+    fn stop(&mut self, index: usize, why: Stop, applier: &Applier) {
+        self.report_stop(index, index, why, applier);
         self.complete(index);
     }
 
-    fn end(&mut self, ended: Ended, engine: &Engine) {
+    fn end(&mut self, ended: Ended, applier: &Applier) {
         match ended {
-            Ended::Change(index, _, Err(why)) => self.stop(index, why, engine),
+            Ended::Change(index, _, Err(why)) => self.stop(index, why, applier),
             Ended::Change(index, began, Ok(settled)) => {
                 let change = &self.plan.changes[index];
                 if settled.as_ref().is_some_and(|settled| settled.awaits_restart) {
@@ -205,7 +215,7 @@ impl<'a, 'v> Schedule<'a, 'v> {
                 let (key, value) = settled.map_or((change.key.clone(), None), |it| (Some(it.key), Some(it.value)));
                 match change.staging() {
                     Some(_) => _ = self.staged.insert(index, began),
-                    None => self.report_done(index, key.as_ref(), began, engine),
+                    None => self.report_done(index, key.as_ref(), began, applier),
                 }
                 let referenced = change.block.is_some_and(|node| self.values.stack.is_referenced(node));
                 self.results.extend(value.filter(|_| referenced).map(|value| (&change.address, value)));
@@ -214,8 +224,8 @@ impl<'a, 'v> Schedule<'a, 'v> {
             Ended::Commit(job, verdicts) => {
                 for (index, verdict) in verdicts {
                     match (self.staged.remove(&index), verdict) {
-                        (Some(began), Ok(())) => self.report_done(index, None, began, engine),
-                        (Some(_), Err(why)) => self.report_stop(index, job, why, engine),
+                        (Some(began), Ok(())) => self.report_done(index, None, began, applier),
+                        (Some(_), Err(why)) => self.report_stop(index, job, why, applier),
                         (None, _) => {}
                     }
                 }
@@ -224,19 +234,19 @@ impl<'a, 'v> Schedule<'a, 'v> {
         }
     }
 
-    async fn begin(&mut self, job: usize, engine: &Engine<'_>, leases: &Leases) {
+    async fn begin(&mut self, job: usize, applier: &Applier<'_>, leases: &Leases) {
         let (plan, stack) = (self.plan, self.values.stack);
         match (self.order.job(job), self.blocked[job].clone()) {
             (Job::Change(index), _) if !plan.changes[index].selected || !plan.changes[index].action.is_work() => {}
-            (Job::Change(index), Some(_)) if engine.interrupt.is_cancelled() => {
-                return self.stop(index, Stop::Interrupted, engine);
+            (Job::Change(index), Some(_)) if applier.interrupt.is_cancelled() => {
+                return self.stop(index, Stop::Interrupted, applier);
             }
             (Job::Change(index), Some(cause)) => {
-                return self.stop(index, Stop::Skipped(format!("it comes after {cause}")), engine);
+                return self.stop(index, Stop::Skipped(format!("it comes after {cause}")), applier);
             }
             (Job::Change(index), None) => {
                 return match self.unresolved(index) {
-                    Some(why) => self.stop(index, why, engine),
+                    Some(why) => self.stop(index, why, applier),
                     None => self.startable.push_back(index),
                 };
             }
@@ -257,7 +267,7 @@ impl<'a, 'v> Schedule<'a, 'v> {
         self.complete(job);
     }
 
-    fn evaluate(&mut self, node: NodeId) {
+    fn evaluate(&mut self, node: GraphNodeId) {
         let groups = self.values.expand(node);
         self.desired.extend(
             groups.iter().flat_map(|group| &group.members).map(|member| (member.address.clone(), member.clone())),
@@ -270,16 +280,18 @@ impl<'a, 'v> Schedule<'a, 'v> {
         let change = &self.plan.changes[index];
         let (planned, desired) = change.desired.as_ref().zip(self.desired.get_mut(&change.address))?;
         desired.choices.clone_from(&planned.choices);
-        if let Some(awaits) = desired.leaves.values().find_map(Value::awaits) {
+        if let Some(awaits) = desired.attributes.values().find_map(Value::awaits) {
             return Some(Stop::Deferred(format!("it awaits {awaits}")));
         }
-        let altered =
-            planned.leaves.iter().find(|(path, value)| !value.is_unknown() && desired.leaves.get(*path) != Some(value));
+        let altered = planned
+            .attributes
+            .iter()
+            .find(|(path, value)| !value.is_unknown() && desired.attributes.get(*path) != Some(value));
         altered.map(|(path, _)| Stop::Refused(format!("{path} has another value than in the plan")))
     }
 
     /// Gives references the values that a block's instances ended up with. The others keep their planned ones.
-    fn publish(&mut self, node: NodeId) {
+    fn publish(&mut self, node: GraphNodeId) {
         for group in self.groups.remove(&node).into_iter().flatten() {
             let results: Vec<Option<Value>> =
                 group.members.iter().map(|member| self.results.remove(&member.address)).collect();

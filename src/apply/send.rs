@@ -6,10 +6,10 @@ use std::time::Duration;
 use super::locks::Held;
 use super::run::Run;
 use super::{Event, Stop};
-use crate::kinds::{Desired, FRESH, Lock, Step, UPLOAD_SIZE};
-use crate::model::{Facts, Kept, Record, Stored};
-use crate::pve::{Error, Meter, Upid, Upload};
-use crate::schema::Role;
+use crate::model::{Facts, Record, RecordedAttribute, Stored};
+use crate::pve::{Error, ProgressReporter, Upid, Upload};
+use crate::resource::{Desired, FRESH, Lock, Step, UPLOAD_SIZE};
+use crate::schema::FieldMode;
 use crate::state::Entry;
 
 /// How often one object's steps may be put off for each of these reasons.
@@ -17,7 +17,7 @@ const MOST_CONTENTIONS: u32 = 12;
 const MOST_DOUBTS: u32 = 3;
 
 #[derive(Default)]
-pub struct Setbacks {
+pub struct RetryCounts {
     contentions: u32,
     doubts: u32,
     absences: u32,
@@ -47,54 +47,56 @@ impl Run<'_> {
         let mut wanted = step.locks.clone();
         wanted.sort();
         wanted.dedup();
-        wanted.push(Lock { name: "steps".to_owned(), capacity: self.engine.parallelism });
+        wanted.push(Lock { name: "steps".to_owned(), capacity: self.applier.parallelism });
         if self.held.is_exactly(&wanted) {
             return true;
         }
         self.held = Held::default();
-        let (held, waited) = self.engine.commons.locks.acquire(&wanted).await;
+        let (held, waited) = self.applier.shared_limits.locks.acquire(&wanted).await;
         self.held = held;
         !waited || !present || step.request.params.iter().any(|(name, _)| name == "digest")
     }
 
     pub(super) async fn send(&mut self, step: &Step, desired: Option<&Desired>) -> Result<Sent, Stop> {
-        let (engine, address) = (self.engine, self.record.address.clone());
-        engine.watcher.notice(Event::Doing { address: &address, what: &step.label });
+        let (applier, address) = (self.applier, self.record.address.clone());
+        applier.watcher.notice(Event::Doing { address: &address, what: &step.label });
         let upload = match &step.payload {
             None => None,
             Some(payload) => {
-                let (watcher, address) = (engine.watcher.clone(), address.clone());
-                let meter: Meter = Arc::new(move |phase, done, total| {
+                let (watcher, address) = (applier.watcher.clone(), address.clone());
+                let report_progress: ProgressReporter = Arc::new(move |phase, done, total| {
                     watcher.notice(Event::Progress { address: &address, phase, done, total })
                 });
-                let prepared =
-                    engine.interrupt.run_until_cancelled(payload.prepare(&engine.reader.outside, meter)).await;
+                let prepared = applier
+                    .interrupt
+                    .run_until_cancelled(payload.prepare(&applier.reader.outside, report_progress))
+                    .await;
                 Some(prepared.ok_or(Stop::Interrupted)??)
             }
         };
         self.intend(step, desired);
-        engine.reader.note_write(&self.record.key);
+        applier.reader.note_write(&self.record.key);
         self.record
             .facts
             .extend(upload.as_ref().and_then(Upload::size).map(|size| (UPLOAD_SIZE.to_owned(), size.to_string())));
         let request = step.request.to_string();
         let task = step.task.as_ref().map(|(node, id)| (node.as_str(), id.as_str()));
-        let entry = Entry { actor: engine.client.user(), step: &step.label, request: &request, task };
-        let id = engine.store.begin(&address, &entry, &self.record)?;
+        let entry = Entry { actor: applier.client.user(), step: &step.label, request: &request, task };
+        let id = applier.store.begin(&address, &entry, &self.record)?;
         self.stored = true;
-        let reply = match (&upload, &step.errand) {
-            (_, Some(errand)) => errand.run(&engine.reader).await.map(|facts| {
+        let reply = match (&upload, &step.external_call) {
+            (_, Some(external_call)) => external_call.run(&applier.reader).await.map(|facts| {
                 self.record.facts.extend(facts);
                 Default::default()
             }),
-            (Some(upload), _) => engine.client.upload(&step.request, upload).await,
-            (None, _) => engine.client.send(&step.request).await,
+            (Some(upload), _) => applier.client.upload(&step.request, upload).await,
+            (None, _) => applier.client.send(&step.request).await,
         };
         let reply = reply.and_then(|data| step.receiver.as_ref().map_or(Ok(()), |to| to.receive(&data)).map(|()| data));
         let outcome = match reply.map(|data| Upid::of_reply(&data)) {
             Ok(Some(task)) => {
-                engine.store.note_task(id, &task.to_string())?;
-                match engine.client.finish(&task).await {
+                applier.store.note_task(id, &task.to_string())?;
+                match applier.client.finish(&task).await {
                     outcome @ (Ok(_) | Err(Error::Task { .. })) => outcome,
                     // It may still be running. The entry stays open, so that the next run waits for it.
                     Err(error) => {
@@ -106,30 +108,30 @@ impl Run<'_> {
             reply => reply.map(|_| Vec::new()),
         };
         if let (Err(Error::Unanswered { .. }), Some((node, subject))) = (&outcome, task) {
-            engine.await_tasks(node, subject).await?;
+            applier.await_tasks(node, subject).await?;
         }
         let held = std::mem::take(&mut self.held);
         match outcome {
             Ok(warnings) => {
                 warnings
                     .iter()
-                    .for_each(|text| engine.watcher.notice(Event::Warning { address: &address.to_string(), text }));
+                    .for_each(|text| applier.watcher.notice(Event::Warning { address: &address.to_string(), text }));
                 self.conclude(step);
-                engine.store.end(id, "ok", Some(&self.record))?;
+                applier.store.end(id, "ok", Some(&self.record))?;
                 if step.relists {
-                    engine.reader.relist().await?;
+                    applier.reader.relist().await?;
                 }
                 Ok(Sent::Done)
             }
             Err(error) => {
                 let record = self.record_after_refusal(&error);
-                engine.store.end(id, &error.to_string(), record.as_ref())?;
+                applier.store.end(id, &error.to_string(), record.as_ref())?;
                 if error.is_contended() {
-                    engine.commons.locks.narrow(held, &step.locks);
+                    applier.shared_limits.locks.narrow(held, &step.locks);
                 } else {
                     drop(held);
                 }
-                self.set_back(step, error).await
+                self.retry_or_fail(step, error).await
             }
         }
     }
@@ -159,20 +161,20 @@ impl Run<'_> {
         self.record.confirmed |= !self.kind.is_marked() && !self.record.facts.contains_key(FRESH);
         let Some(desired) = desired else {
             // What is left of a secret list that is being emptied no longer fits its digest, and is still ours.
-            for (_, kept) in self.record.leaves.iter_mut().filter(|(path, _)| step.writes.contains(path)) {
+            for (_, kept) in self.record.attributes.iter_mut().filter(|(path, _)| step.writes.contains(path)) {
                 kept.value.take_if(|value| matches!(value, Stored::Digest(_)));
             }
             return;
         };
-        for (path, value) in step.writes.iter().filter_map(|path| Some((path, desired.leaves.get(path)?))) {
+        for (path, value) in step.writes.iter().filter_map(|path| Some((path, desired.attributes.get(path)?))) {
             if self.is_unproven() {
-                self.record.requested.insert(path.clone(), self.engine.digests.store(value));
+                self.record.requested.insert(path.clone(), self.applier.digests.store(value));
             }
-            let kept = self.record.leaves.entry(path.clone()).or_default();
+            let kept = self.record.attributes.entry(path.clone()).or_default();
             kept.written = true;
             // An origin cannot be read back, so if the reply is lost this is the only trace of it.
-            if self.kind.schema().role(path) == Role::Origin {
-                kept.value = Some(self.engine.digests.store(value));
+            if self.kind.schema().mode(path) == FieldMode::Origin {
+                kept.value = Some(self.applier.digests.store(value));
             }
         }
     }
@@ -183,24 +185,25 @@ impl Run<'_> {
         self.record.confirmed |= !self.kind.is_marked();
         self.assumed.overlay(&step.assumes);
         for (path, value) in step.assumes.iter().filter(|(_, value)| !value.is_null()) {
-            self.record
-                .leaves
-                .insert(path.clone(), Kept { value: Some(self.engine.digests.store(value)), written: true });
+            self.record.attributes.insert(
+                path.clone(),
+                RecordedAttribute { value: Some(self.applier.digests.store(value)), written: true },
+            );
         }
     }
 
     /// Sorts a failure into those worth another look and those that are final.
-    async fn set_back(&mut self, step: &Step, error: Error) -> Result<Sent, Stop> {
-        let setbacks = &mut self.setbacks;
+    async fn retry_or_fail(&mut self, step: &Step, error: Error) -> Result<Sent, Stop> {
+        let retries = &mut self.retries;
         let (count, most, unit) = match &error {
             _ if error.is_taken() && !self.seen_ours => return Ok(Sent::Taken(error)),
-            _ if error.is_stale_digest() => (&mut setbacks.contentions, MOST_CONTENTIONS, 5),
-            _ if error.is_contended() => (&mut setbacks.contentions, MOST_CONTENTIONS, 100),
+            _ if error.is_stale_digest() => (&mut retries.contentions, MOST_CONTENTIONS, 5),
+            _ if error.is_contended() => (&mut retries.contentions, MOST_CONTENTIONS, 100),
             Error::Unanswered { .. } => {
                 self.in_doubt = true;
-                (&mut setbacks.doubts, MOST_DOUBTS, 125)
+                (&mut retries.doubts, MOST_DOUBTS, 125)
             }
-            _ if step.patient && error.is_missing() => (&mut setbacks.absences, MOST_DOUBTS, 125),
+            _ if step.patient && error.is_missing() => (&mut retries.absences, MOST_DOUBTS, 125),
             _ => return Err(failure(step, &error)),
         };
         *count += 1;
@@ -213,7 +216,7 @@ impl Run<'_> {
         tokio::time::sleep(pause).await;
         if matches!(error, Error::Unanswered { .. }) {
             self.assumed.clear();
-            self.engine.reader.relist().await?;
+            self.applier.reader.relist().await?;
         }
         Ok(Sent::LookAgain)
     }

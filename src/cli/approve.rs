@@ -3,12 +3,13 @@
 use super::console::Console;
 use super::failure::{Failure, Result};
 use super::session::Session;
-use crate::plan::{Action, Approval, Change, Consent, Need, Plan, Stack};
+use crate::eval::Stack;
+use crate::plan::{Action, Approval, Change, Consent, Plan, RequiredConsent};
 use crate::render::{count, safe, shell_word};
 
 const MOST_LISTED: usize = 10;
 
-fn flags<'a>(needs: impl Iterator<Item = &'a Need>) -> String {
+fn flags<'a>(needs: impl Iterator<Item = &'a RequiredConsent>) -> String {
     let flags: Vec<String> = needs.map(|need| format!("{} {}", need.consent.flag(), shell_word(&need.id))).collect();
     let more =
         if flags.len() > MOST_LISTED { format!(", and {} more", flags.len() - MOST_LISTED) } else { String::new() };

@@ -25,15 +25,15 @@ pub fn refuse_other_stack(session: &Session, shown: &Shown, snapshot: &Snapshot)
 }
 
 pub async fn refuse_excess(session: &Session<'_>, ledger: &Ledger<'_>, order: &Order, plan: &Plan) -> Result<()> {
-    let Some(Shown { outline, .. }) = order.shown.as_ref().filter(|_| order.is_limited) else { return Ok(()) };
+    let Some(Shown { reviewed_plan, .. }) = order.shown.as_ref().filter(|_| order.is_limited) else { return Ok(()) };
     let secrets = &session.console.secrets;
-    let mut excess = outline.exceeded_by(plan, None, secrets);
+    let mut excess = reviewed_plan.exceeded_by(plan, None, secrets);
     // The other consents only allow what a plan shows anyway, but `--restart` adds to it.
     if !excess.is_empty() && plan.shown().any(|change| change.restart) {
         let mut options = order.options.clone();
         options.consents.0.retain(|(consent, _)| *consent != Consent::Restart);
         if let Ok((without_restarts, _)) = session.plan(ledger, &options, order.selection.destroy).await {
-            excess = outline.exceeded_by(plan, Some(&without_restarts), secrets);
+            excess = reviewed_plan.exceeded_by(plan, Some(&without_restarts), secrets);
         }
     }
     if excess.is_empty() {

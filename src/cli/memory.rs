@@ -11,7 +11,7 @@ use super::args::{Choices, Target, flatten};
 use super::console::say;
 use super::failure::{Failure, Result};
 use super::location::{as_url, without_password};
-use crate::plan::{Consent, Id, Options, Outline};
+use crate::plan::{Consent, Id, Options, ReviewedPlan};
 use crate::render::shell_word;
 
 const LAST: &str = ".pxctl/last.json";
@@ -48,7 +48,8 @@ pub struct Hashes {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Shown {
     pub selection: Selection,
-    pub outline: Outline,
+    #[serde(rename = "outline")]
+    pub reviewed_plan: ReviewedPlan,
     /// The fingerprint of the cluster's root CA.
     pub cluster: String,
     pub inputs: Option<Hashes>,
@@ -104,7 +105,7 @@ fn portable(path: &Path) -> PathBuf {
 
 impl Place {
     /// The place that a command line means when nothing is remembered.
-    fn stated(target: &Target) -> Result<Self> {
+    fn declared(target: &Target) -> Result<Self> {
         let usual = ["cluster.yaml", "cluster.hcl"].into_iter().find(|name| Path::new(name).exists());
         Self { paths: vec![usual.unwrap_or("cluster.yaml").into()], ..Self::default() }.overridden(target)
     }
@@ -184,10 +185,10 @@ impl Memory {
             }
             last => last.ok().flatten(),
         };
-        let stated = Place::stated(target)?;
-        let Some(last) = last else { return Ok(Self::new(stated, None)) };
+        let declared = Place::declared(target)?;
+        let Some(last) = last else { return Ok(Self::new(declared, None)) };
         if !target.files.is_empty() {
-            return Ok(if last.place == stated { last } else { Self::new(stated, None) });
+            return Ok(if last.place == declared { last } else { Self::new(declared, None) });
         }
         let mixed = last.place.clone().overridden(target)?;
         if mixed == last.place {
@@ -195,8 +196,8 @@ impl Memory {
             return Ok(last);
         }
         // The flags pick another stack or cluster. That is clear enough only if it leaves nothing to be remembered.
-        if mixed == stated || target.sandbox && mixed.paths == stated.paths {
-            return Ok(Self::new(stated, None));
+        if mixed == declared || target.sandbox && mixed.paths == declared.paths {
+            return Ok(Self::new(declared, None));
         }
         let message =
             format!("these flags pick another stack or cluster than {}, as last used here", last.place.flags());

@@ -8,7 +8,7 @@ use super::memory::{Memory, Selection, Shown};
 use super::session::{Ledger, with_session};
 use super::workspace::{Variables, Workspace, survey};
 use crate::model::{Digests, random_id};
-use crate::plan::{Outline, Records};
+use crate::plan::{Records, ReviewedPlan};
 use crate::render::{Picture, count, plan_json, plan_markdown, plan_text};
 
 pub fn validate(console: &Console, target: Target) -> Outcome {
@@ -47,7 +47,7 @@ pub async fn plan(console: &Console, args: PlanArgs) -> Outcome {
             PlanFormat::Json => plan_json(&plan, approval.as_ref(), secrets),
             PlanFormat::Markdown => plan_markdown(&plan, approval.as_ref(), &heading, secrets),
         });
-        (shown.outline, shown.cluster) = (Outline::of(&plan, secrets), session.cluster.clone());
+        (shown.reviewed_plan, shown.cluster) = (ReviewedPlan::of(&plan, secrets), session.cluster.clone());
         Memory::new(place.clone(), Some(shown.clone())).leave()?;
         redeemed?;
         if let Some(path) = &args.out {

@@ -11,7 +11,7 @@ use super::sensitive::Sensitive;
 use super::session::{Ledger, Session};
 use crate::apply::{Report, Stop};
 use crate::model::{Digests, Value};
-use crate::plan::{Consent, Options, Outline, Plan, Records};
+use crate::plan::{Consent, Options, Plan, Records, ReviewedPlan};
 use crate::render::{events, output_lines, plan_text, report_line};
 use crate::state::{Output, Snapshot, Store};
 
@@ -35,7 +35,7 @@ impl Order {
     fn unfinished(&self) -> Option<Shown> {
         let shown = self.shown.as_ref().filter(|shown| !shown.selection.is_whole() || shown.selection.destroy)?;
         let selection = Selection { replace: Vec::new(), ..self.selection.clone() };
-        Some(Shown { selection, outline: Outline::default(), inputs: None, begun: true, ..shown.clone() })
+        Some(Shown { selection, reviewed_plan: ReviewedPlan::default(), inputs: None, begun: true, ..shown.clone() })
     }
 }
 

@@ -8,11 +8,12 @@ use super::console::Console;
 use super::failure::Result;
 use super::session::Ledger;
 use super::workspace::Workspace;
-use crate::kinds::{Desired, Kind, Live};
+use crate::eval::places;
 use crate::model::{Address, Digests, Key, Marks, Record, Secrets, Stored, Value};
-use crate::plan::{Plan, places};
-use crate::schema::Role;
-use crate::state::{Deed, Snapshot, Store};
+use crate::plan::Plan;
+use crate::resource::{Desired, Kind, Live};
+use crate::schema::FieldMode;
+use crate::state::{HistoryEntry, Snapshot, Store};
 
 /// The attributes that a manifest marks as sensitive or that the state keeps as digests, and the secrets of this run.
 pub struct Sensitive<'a> {
@@ -46,7 +47,7 @@ impl<'a> Sensitive<'a> {
     }
 
     fn add_instance(&mut self, desired: &Desired, key: Option<&Key>) {
-        for (path, _) in desired.leaves.iter().filter(|(_, value)| value.marks.is_secret()) {
+        for (path, _) in desired.attributes.iter().filter(|(_, value)| value.marks.is_secret()) {
             self.add(&desired.address, key, path);
         }
     }
@@ -55,7 +56,7 @@ impl<'a> Sensitive<'a> {
         for path in self.by_address.get(&record.address).cloned().unwrap_or_default() {
             self.add(&record.address, Some(&record.key), &path);
         }
-        for (path, kept) in &record.leaves {
+        for (path, kept) in &record.attributes {
             if let Some(Stored::Digest(digest)) = &kept.value {
                 self.add(&record.address, Some(&record.key), path);
                 self.digests.entry(path.clone()).or_default().insert(digest.clone());
@@ -71,7 +72,7 @@ impl<'a> Sensitive<'a> {
     /// Replaces each sensitive value that a record holds as it is by its digest. Returns whether there was one.
     pub fn conceal_record(&self, record: &mut Record) -> bool {
         let mut changed = false;
-        for (path, kept) in &mut record.leaves {
+        for (path, kept) in &mut record.attributes {
             if let Some(Stored::Value(json)) = &kept.value
                 && self.covers(None, Some(&record.key), path)
             {
@@ -83,11 +84,12 @@ impl<'a> Sensitive<'a> {
     }
 
     /// Takes every value that a sensitive attribute ever had out of the history. Returns the IDs of the changed deeds.
-    pub fn conceal_history(&self, deeds: &mut [Deed]) -> BTreeSet<i64> {
+    pub fn conceal_history(&self, history_entries: &mut [HistoryEntry]) -> BTreeSet<i64> {
         let (mut changed, former_values) = (BTreeSet::new(), Secrets::default());
-        for deed in deeds.iter_mut() {
-            for attribute in &mut deed.attributes {
-                let is_sensitive = self.covers(Some(&deed.address), deed.key.as_ref(), &attribute.path);
+        for history_entry in history_entries.iter_mut() {
+            for attribute in &mut history_entry.attributes {
+                let is_sensitive =
+                    self.covers(Some(&history_entry.address), history_entry.key.as_ref(), &attribute.path);
                 for value in [&mut attribute.before, &mut attribute.after] {
                     let concealed = if is_sensitive && !value.is_null() {
                         Value::SENSITIVE_TEXT.into()
@@ -97,17 +99,17 @@ impl<'a> Sensitive<'a> {
                     if concealed != *value {
                         former_values.add_marked(&Value::from_json(value).marked(Marks::SENSITIVE));
                         *value = concealed;
-                        changed.insert(deed.id);
+                        changed.insert(history_entry.id);
                     }
                 }
             }
         }
         // The reason for a failure may quote the value.
-        for deed in deeds {
-            let outcome = deed.outcome.as_ref().map(|text| former_values.scrub(&self.secrets.scrub(text)));
-            if outcome != deed.outcome {
-                deed.outcome = outcome;
-                changed.insert(deed.id);
+        for history_entry in history_entries {
+            let outcome = history_entry.outcome.as_ref().map(|text| former_values.scrub(&self.secrets.scrub(text)));
+            if outcome != history_entry.outcome {
+                history_entry.outcome = outcome;
+                changed.insert(history_entry.id);
             }
         }
         changed
@@ -122,20 +124,21 @@ impl<'a> Sensitive<'a> {
         let records: Vec<&Record> = records.filter_map(|it| self.conceal_record(it).then_some(&*it)).collect();
         let held_any = before.records.iter().any(|record| self.conceal_record(&mut record.clone()));
         for change in plan.changes.iter().filter(|change| change.is_removal()) {
-            change.retired.iter().for_each(|retired| self.add_record(&retired.record));
+            change.outgoing.iter().for_each(|outgoing| self.add_record(&outgoing.record));
         }
         let mut history = store.history()?;
         let changed = self.conceal_history(&mut history);
-        let deeds: Vec<&Deed> = history.iter().filter(|deed| changed.contains(&deed.id)).collect();
-        if held_any || snapshot.needs_erasing || !records.is_empty() || !deeds.is_empty() {
-            store.forget(&records, &deeds)?;
+        let history_entries: Vec<&HistoryEntry> =
+            history.iter().filter(|history_entry| changed.contains(&history_entry.id)).collect();
+        if held_any || snapshot.needs_erasing || !records.is_empty() || !history_entries.is_empty() {
+            store.forget(&records, &history_entries)?;
         }
         Ok(())
     }
 
     /// Has the run scrub what a live object holds in its sensitive attributes, and what it shares with another's.
     pub fn learn(&self, key: &Key, live: &Live) {
-        for (path, value) in live.leaves.iter().filter(|(_, value)| !value.marks.is_secret()) {
+        for (path, value) in live.attributes.iter().filter(|(_, value)| !value.marks.is_secret()) {
             if self.is_sensitive(key, path, value) {
                 self.secrets.add_marked(&value.clone().marked(Marks::SENSITIVE));
             }
@@ -152,11 +155,12 @@ impl<'a> Sensitive<'a> {
         let is_secret = |path: &str, value: &Value| {
             let json = value.to_redacted_json();
             // What names or places an object is never sensitive, so a secret can be part of it only by chance.
-            let names = kind.schema().role(path) == Role::Setting || places(path);
+            let names = kind.schema().mode(path) == FieldMode::Setting || places(path);
             let holds_secret = !names && self.secrets.scrub_json(json.clone()) != json;
             !value.marks.is_secret() && (holds_secret || self.is_sensitive(key, path, value))
         };
-        let withheld: Vec<(String, Value)> = live.leaves.extract_if(.., |path, value| is_secret(path, value)).collect();
+        let withheld: Vec<(String, Value)> =
+            live.attributes.extract_if(.., |path, value| is_secret(path, value)).collect();
         for (_, value) in withheld.iter().filter(|(_, value)| value.as_str().is_some()) {
             live.title = live.title.replace(&value.to_string(), Value::SENSITIVE_TEXT);
         }

@@ -8,16 +8,16 @@ use super::failure::{Failure, Result};
 use super::memory::make_folder;
 use super::progress::Progress;
 use super::workspace::{SANDBOX, Workspace};
-use crate::apply::{Engine, Setting};
-use crate::kinds::Reader;
+use crate::apply::{Applier, ApplierInputs};
+use crate::ephemeral::{Connector, Environment, Leases};
+use crate::eval::{Values, parse_range};
 use crate::model::Digests;
-use crate::plan::{
-    self, Approval, Connector, Context, Leases, Options, Plan, Records, Surroundings, Values, parse_range,
-};
+use crate::plan::{self, Approval, Context, Options, Plan, Records};
 use crate::pve::Client;
 use crate::render::Heading;
+use crate::resource::Reader;
 use crate::sandbox;
-use crate::schema::Leaves;
+use crate::schema::Attributes;
 use crate::state::{Header, Store};
 
 /// How long closing ephemerals may take. What is left open is closed by the next run.
@@ -39,7 +39,7 @@ pub struct Line<'a> {
     workspace: &'a Workspace,
     leases: &'a Leases,
     connect: Connector,
-    sandbox: Option<Leaves>,
+    sandbox: Option<Attributes>,
 }
 
 /// Connects, runs `work`, and closes what was opened, however that ends.
@@ -66,7 +66,7 @@ pub async fn with_line<T>(
         false => None,
     };
     let fixed = server.as_ref().map(|server| {
-        let mut block = Leaves::default();
+        let mut block = Attributes::default();
         block.set("endpoint", crate::model::Value::list([server.endpoint.as_str().into()]));
         block.set("fingerprint", crate::model::Value::list([server.fingerprint.as_str().into()]));
         block.set("username", "root@pam");
@@ -77,11 +77,14 @@ pub async fn with_line<T>(
         (console.environment.clone(), console.secrets.clone(), workspace.parallelism);
     let sandbox = fixed.clone();
     let connect: Connector = Arc::new(move |block| {
-        Client::new(plan::settings(fixed.as_ref().unwrap_or(block), &environment, connections)?, secrets.clone())
+        Client::new(
+            crate::ephemeral::settings(fixed.as_ref().unwrap_or(block), &environment, connections)?,
+            secrets.clone(),
+        )
     });
     let folder = workspace.file.with_added_extension("leases");
     let leases =
-        Leases::new(Surroundings { environment: console.environment.clone(), folder, connect: connect.clone() });
+        Leases::new(Environment { environment: console.environment.clone(), folder, connect: connect.clone() });
     let run = async { work(&Line { workspace, leases: &leases, connect, sandbox }).await };
     let outcome = console.abort.run_until_cancelled(Box::pin(run)).await.unwrap_or_else(|| Err(Failure::interrupted()));
     if leases.are_open() {
@@ -110,8 +113,8 @@ async fn start_sandbox(workspace: &Workspace) -> Result<sandbox::Server> {
 }
 
 impl Line<'_> {
-    /// The leaves of the `cluster` block, or those that reach the sandbox.
-    pub async fn block(&self) -> Result<Leaves> {
+    /// The attributes of the `cluster` block, or those that reach the sandbox.
+    pub async fn block(&self) -> Result<Attributes> {
         let mut block = Values::new(&self.workspace.stack, true).connection(self.leases).await?;
         if let Some(mut sandbox) = self.sandbox.clone() {
             sandbox.extend(block.remove_entry("vmid_range"));
@@ -150,10 +153,10 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    pub fn engine<'e>(&'e self, store: &'e Store, header: &'e Header, digests: &'e Digests) -> Engine<'e> {
+    pub fn engine<'e>(&'e self, store: &'e Store, header: &'e Header, digests: &'e Digests) -> Applier<'e> {
         let (watcher, interrupt) = (self.progress.clone(), self.console.interrupt.clone());
         let parallelism = self.workspace.parallelism;
-        Engine::new(Setting {
+        Applier::new(ApplierInputs {
             client: &self.client,
             reader: &self.reader,
             store,
@@ -162,7 +165,7 @@ impl<'a> Session<'a> {
             watcher,
             interrupt,
             parallelism,
-            commons: Arc::default(),
+            shared_limits: Arc::default(),
         })
     }
 

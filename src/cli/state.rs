@@ -9,10 +9,11 @@ use super::sensitive::Sensitive;
 use super::session::{Session, with_session};
 use super::transfer::{Direction, transfer};
 use super::workspace::{Variables, Workspace};
-use crate::kinds::{self, Case, Goal, Query, Seen};
+use crate::kinds;
 use crate::model::{Address, Diagnostic, Digests, InstanceKey, Key, Record, Selector, Stored, Value};
-use crate::plan::{Change, Consent, Id, standing};
+use crate::plan::{Change, Consent, Id, ownership};
 use crate::render::{count, json_line, output_lines, pretty_json, safe};
+use crate::resource::{Goal, Observation, Query, ResourceContext};
 use crate::state::{Header, Snapshot, Store};
 
 fn read(console: &Console, target: &Target) -> Result<Snapshot> {
@@ -140,8 +141,8 @@ fn show(console: &Console, records: &[Record]) -> Exit {
     for record in records {
         let mut text = format!("{} is {}\n", safe(&record.address), safe(&record.key));
         let flags = [("lifecycle.protect", record.protect), ("lifecycle.retain", record.retain)];
-        let width = record.leaves.keys().map(String::len).chain([17]).max().unwrap_or(0);
-        for (path, kept) in &record.leaves {
+        let width = record.attributes.keys().map(String::len).chain([17]).max().unwrap_or(0);
+        for (path, kept) in &record.attributes {
             let value = match &kept.value {
                 Some(Stored::Value(json)) => Value::from_json(json).to_string(),
                 Some(Stored::Digest(_)) => Value::SENSITIVE_TEXT.to_owned(),
@@ -157,7 +158,7 @@ fn show(console: &Console, records: &[Record]) -> Exit {
 
 /// Refuses to write a marker where that would activate someone's pending changes, unless that is allowed.
 pub fn allow_pending(change: &Change) -> Result<()> {
-    let paths: Vec<&str> = change.diff.foreign.iter().map(|leaf| leaf.path.as_str()).collect();
+    let paths: Vec<&str> = change.diff.foreign.iter().map(|attribute| attribute.path.as_str()).collect();
     if paths.is_empty() || change.is_granted(Consent::Overwrite) {
         return Ok(());
     }
@@ -184,20 +185,23 @@ async fn remark(
     let kind = kinds::by_name(&record.address.kind)
         .ok_or_else(|| Failure::new(format!("{} is of an unknown kind", record.address)))?;
     let (key, digests, cluster) = (&record.key, Digests::new(&header.salt), session.reader.cluster());
-    let seen = kind.observe(&session.reader, &Query { key, goal: Goal::Mark, record: Some(record) }).await?;
-    match &seen {
-        Seen::Present(live) if kind.is_marked() && standing(kind, live, Some(record)).is_ours() => {
+    let observation = kind.observe(&session.reader, &Query { key, goal: Goal::Mark, record: Some(record) }).await?;
+    match &observation {
+        Observation::Present(live) if kind.is_marked() && ownership(kind, live, Some(record)).is_ours() => {
             let mut change =
                 Change::marking(record.address.clone(), kind, key, live, &header.stack, &choices.consents());
-            let case = Case { record: Some(record), ..Case::new(Goal::Mark, key, &seen, &cluster, &digests) };
-            change.diff = kind.diff(&case);
+            let resource = ResourceContext {
+                record: Some(record),
+                ..ResourceContext::new(Goal::Mark, key, &observation, &cluster, &digests)
+            };
+            change.diff = kind.diff(&resource);
             allow_pending(&change)?;
             session
                 .engine(store, header, &digests)
                 .mark(&change, successor.clone().unwrap_or(record.clone()), successor.is_some())
                 .await?;
         }
-        Seen::Blocked(reason) | Seen::Unavailable { reason, .. } if kind.is_marked() => {
+        Observation::Blocked(reason) | Observation::Unavailable { reason, .. } if kind.is_marked() => {
             session.console.warn(format!("the marker of {} could not be changed: {reason}", record.address));
         }
         _ => {}
@@ -205,8 +209,8 @@ async fn remark(
     successor.as_ref().map_or_else(|| store.remove(key), |successor| store.put([successor]))?;
     let engine = session.engine(store, header, &digests);
     match &successor {
-        Some(successor) => engine.note_deed("move", &successor.address, key, Some(&record.address)),
-        None => engine.note_deed("release", &record.address, key, None),
+        Some(successor) => engine.add_to_history("move", &successor.address, key, Some(&record.address)),
+        None => engine.add_to_history("release", &record.address, key, None),
     }
     Ok(())
 }
@@ -261,7 +265,7 @@ async fn rebuild(session: &Session<'_>, store: &Store, snapshot: &Snapshot, line
         return Err(Failure::refusal(format!("this state already owns guests of another lineage, {}", header.lineage))
             .hint("move it away first"));
     }
-    let restore = |(vmid, marker): (&u32, &kinds::Marker)| {
+    let restore = |(vmid, marker): (&u32, &crate::resource::Marker)| {
         let record = Record::new(Key::guest(*vmid), marker.address.parse().ok()?);
         Some(Record {
             token: marker.token.clone(),
@@ -283,7 +287,7 @@ async fn rebuild(session: &Session<'_>, store: &Store, snapshot: &Snapshot, line
     store.set_header(&header)?;
     store.put(&records)?;
     let engine = session.engine(store, &header, &digests);
-    records.iter().for_each(|record| engine.note_deed("restore", &record.address, &record.key, None));
+    records.iter().for_each(|record| engine.add_to_history("restore", &record.address, &record.key, None));
     let others = "Other objects carry no marker, so the next plan asks to adopt them.";
     session.console.print(&format!(
         "Restored {} of stack {}. {others}\n",

@@ -7,7 +7,7 @@ use super::location::as_url;
 use super::memory::Memory;
 use super::workspace::{Variables, Workspace};
 use crate::render::count;
-use crate::state::{Deed, Header, Location, Snapshot, Store};
+use crate::state::{Header, HistoryEntry, Location, Snapshot, Store};
 
 #[derive(Clone, Copy)]
 pub enum Direction {
@@ -16,7 +16,7 @@ pub enum Direction {
 }
 
 /// What overwriting `present` with `copy` would lose. Each comes with its history.
-fn loss(present: (&Snapshot, &[Deed]), copy: (&Snapshot, &[Deed])) -> Option<String> {
+fn loss(present: (&Snapshot, &[HistoryEntry]), copy: (&Snapshot, &[HistoryEntry])) -> Option<String> {
     let lineage = |snapshot: &Snapshot| snapshot.header.as_ref().map(|header| header.lineage.clone());
     if lineage(present.0) != lineage(copy.0) {
         let owned = count(present.0.records.len(), "object");

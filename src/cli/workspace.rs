@@ -9,8 +9,8 @@ use super::console::Console;
 use super::failure::{Failure, Result};
 use super::location::{as_url, without_password};
 use super::memory::{Hashes, Memory, Place, make_folder};
+use crate::eval::{Inputs, Sandboxed, Stack, Survey};
 use crate::model::{Diagnostic, Digests};
-use crate::plan::{Inputs, Sandboxed, Stack, Survey};
 use crate::render::count;
 use crate::state::{Header, Location, Mismatch, Origin, Snapshot, Store};
 
@@ -70,7 +70,7 @@ fn name(place: &Place, survey: &Survey) -> Result<String> {
         _ => None,
     };
     let name = place.stack.clone().or(survey.name.clone()).or(implied.filter(|_| !survey.name_is_unknown));
-    let fix = "state `stack:` in a manifest, give any variable in it a value, or pass --stack";
+    let fix = "set `stack:` in a manifest, give any variable in it a value, or pass --stack";
     match name {
         Some(name) if Stack::is_valid_name(&name) => Ok(name),
         Some(name) => Err(Failure::new(format!("`{name}` cannot name a stack: {}", Stack::NAME_RULE)).hint(fix)),
@@ -185,8 +185,8 @@ impl Workspace {
         }
         let (state, owned) = (&self.state, count(owned, "object"));
         Err(Failure::refusal(format!("the state {state} owns {owned} that these manifests know nothing of"))
-            .hint("to start a new stack, state `stack:` with a name of its own, or pass --stack")
-            .hint(format!("if it is the same stack, state `stack: {}`", self.name)))
+            .hint("to start a new stack, set `stack:` with a name of its own, or pass --stack")
+            .hint(format!("if it is the same stack, set `stack: {}`", self.name)))
     }
 
     /// Someone who has just named a database may not have copied the stack there, and someone who has may forget to name it.

@@ -2,16 +2,17 @@
 
 use async_trait::async_trait;
 
-use super::plain::{Plain, Rows, Table};
-use super::preflight::Preflight;
-use super::retention::{self, Retention};
-use super::{Case, Diff, Kind, Lifecycle, Links, Needs, Reader, Step, pool, row};
+use super::pool;
+use super::storage::retention::{self, Retention};
 use crate::model::{Key, Value};
 use crate::pve::{Cluster, Listed, Request, Result};
-use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type, is_blank};
+use crate::resource::preflight::Preflight;
+use crate::resource::rest::{RestKind, Rows, Table};
+use crate::resource::{Diff, Kind, Lifecycle, Links, Reader, RequiredPrivileges, ResourceContext, Step, row};
+use crate::schema::{Attributes, Field, FieldMode, Format, Problem, Schema, Type, is_blank};
 
 pub(super) fn kind() -> Box<dyn Kind> {
-    Plain::<Jobs>::boxed()
+    RestKind::<Jobs>::boxed()
 }
 
 struct Jobs;
@@ -38,27 +39,27 @@ fn has_year(schedule: &str) -> bool {
 }
 
 /// The guests that a job backs up.
-struct Coverage<'a>(&'a Leaves);
+struct Coverage<'a>(&'a Attributes);
 
 impl Coverage<'_> {
     /// What is not known yet is taken to cover it. The apply asks again.
     fn has(&self, vmid: u32, guest: &Listed) -> bool {
-        let leaves = self.0;
-        let is_unknown = |path: &str| leaves.value(path).awaits().is_some();
-        let lists = |path: &str| vmids(leaves.get(path)).any(|listed| listed == vmid);
+        let attributes = self.0;
+        let is_unknown = |path: &str| attributes.value(path).awaits().is_some();
+        let lists = |path: &str| vmids(attributes.get(path)).any(|listed| listed == vmid);
         let is_chosen = ["guests", "pool", "all"].into_iter().any(is_unknown)
             || lists("guests")
-            || leaves.text("pool").is_some_and(|pool| guest.pool.as_deref() == Some(pool))
-            || leaves.flag("all") == Some(true) && !lists("exclude");
-        is_chosen && leaves.text("node").is_none_or(|node| node == guest.node)
+            || attributes.text("pool").is_some_and(|pool| guest.pool.as_deref() == Some(pool))
+            || attributes.flag("all") == Some(true) && !lists("exclude");
+        is_chosen && attributes.text("node").is_none_or(|node| node == guest.node)
     }
 }
 
 /// Lists the guests that the job would no longer back up.
-fn weigh_coverage(cluster: &Cluster, (before, after): (&Leaves, &Leaves), diff: &mut Diff) {
+fn weigh_coverage(cluster: &Cluster, (before, after): (&Attributes, &Attributes), diff: &mut Diff) {
     let is_dropped =
         |(vmid, guest): &(&u32, &Listed)| Coverage(before).has(**vmid, guest) && !Coverage(after).has(**vmid, guest);
-    let changes = |path: &str| diff.leaf(path).is_some_and(|leaf| !leaf.is_unknown());
+    let changes = |path: &str| diff.attribute(path).is_some_and(|attribute| !attribute.is_unknown());
     // These also cover guests that the caller cannot see, and those that are yet to be made.
     let was_open = before.flag("all") == Some(true) || before.has("pool");
     let is_narrowed = was_open && after.flag("all") != Some(true) && (changes("all") || changes("pool"))
@@ -72,11 +73,12 @@ fn weigh_coverage(cluster: &Cluster, (before, after): (&Leaves, &Leaves), diff: 
 }
 
 /// A guest that leaves a pool or a node may leave the last job that backs it up.
-pub(super) async fn weigh_move(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-    let listed = case.key.and_then(Key::vmid).and_then(|vmid| Some((vmid, case.cluster.guests.get(&vmid)?)));
-    let moves = ["pool", "node"].map(|path| diff.leaf(path).filter(|leaf| !leaf.is_unknown()));
+pub(super) async fn weigh_move(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+    let listed = resource.key.and_then(Key::vmid).and_then(|vmid| Some((vmid, resource.cluster.guests.get(&vmid)?)));
+    let moves = ["pool", "node"].map(|path| diff.attribute(path).filter(|attribute| !attribute.is_unknown()));
     let Some((vmid, before)) = listed.filter(|_| moves.iter().any(Option::is_some)) else { return Ok(()) };
-    let [pool, node] = moves.map(|leaf| Some(leaf?.after.as_ref().and_then(Value::as_str).map(str::to_owned)));
+    let [pool, node] =
+        moves.map(|attribute| Some(attribute?.after.as_ref().and_then(Value::as_str).map(str::to_owned)));
     let after = Listed {
         pool: pool.unwrap_or_else(|| before.pool.clone()),
         node: node.flatten().unwrap_or_else(|| before.node.clone()),
@@ -84,10 +86,10 @@ pub(super) async fn weigh_move(reader: &Reader, case: &Case<'_>, diff: &mut Diff
     };
     let (schema, mut enabled) = (Jobs::schema(), Vec::new());
     for job in jobs(reader).await?.values() {
-        let mut leaves = Leaves::default();
-        row::read(&mut leaves, "", schema.fields(), job);
-        if leaves.flag("enabled") != Some(false) {
-            enabled.push(leaves);
+        let mut attributes = Attributes::default();
+        row::read(&mut attributes, "", schema.fields(), job);
+        if attributes.flag("enabled") != Some(false) {
+            enabled.push(attributes);
         }
     }
     let is_covered = |guest: &Listed| enabled.iter().any(|job| Coverage(job).has(vmid, guest));
@@ -98,7 +100,7 @@ pub(super) async fn weigh_move(reader: &Reader, case: &Case<'_>, diff: &mut Diff
 }
 
 /// The job's own, or else that of its storage.
-async fn effective_retention(reader: &Reader, job: &Leaves) -> Result<Retention> {
+async fn effective_retention(reader: &Reader, job: &Attributes) -> Result<Retention> {
     if let Some(own) = Retention::of(job) {
         return Ok(own);
     }
@@ -120,7 +122,7 @@ impl Table for Jobs {
         let fields = vec![
             Field::new("name", JOB_ID, "The job's ID. That of a new job begins with a letter.")
                 .wire(Self::ID)
-                .role(Role::Setting),
+                .mode(FieldMode::Setting),
             Field::new("schedule", Type::TEXT, "A calendar event, such as `mon..fri 02:30`.").required().kept(),
             id("storage", "Where the backups go."),
             Field::new("guests", Type::set(Type::VMID, ','), "Back up these VMIDs.").wire("vmid"),
@@ -155,10 +157,11 @@ impl Table for Jobs {
         Schema::new("backup_job", "A backup job. Deleting it leaves its backups.", fields)
     }
 
-    fn complete(leaves: &mut Leaves) -> Vec<Problem> {
-        let is_chosen = |path: &&str| leaves.get(*path).is_some_and(|it| !is_blank(it) && it.as_bool() != Some(false));
+    fn complete(attributes: &mut Attributes) -> Vec<Problem> {
+        let is_chosen =
+            |path: &&str| attributes.get(*path).is_some_and(|it| !is_blank(it) && it.as_bool() != Some(false));
         let chosen: Vec<&str> = ["guests", "pool", "all"].into_iter().filter(is_chosen).collect();
-        let known: Vec<&str> = chosen.iter().copied().filter(|path| !leaves.value(path).is_unknown()).collect();
+        let known: Vec<&str> = chosen.iter().copied().filter(|path| !attributes.value(path).is_unknown()).collect();
         Vec::from_iter(match known[..] {
             _ if chosen.is_empty() => Some(Problem::new("", "a backup job needs one of `guests`, `pool` and `all`")),
             [one, other, ..] => {
@@ -171,21 +174,21 @@ impl Table for Jobs {
         })
     }
 
-    fn links(leaves: &Leaves) -> Links {
+    fn links(attributes: &Attributes) -> Links {
         let named = [("storage", "storage"), ("fleecing.storage", "storage"), ("pool", "pool")].into_iter();
         Links {
-            uses: named.filter_map(|(path, space)| Some(Key::new(space, leaves.text(path)?))).collect(),
-            rests_on: vmids(leaves.get("guests")).chain(vmids(leaves.get("exclude"))).map(Key::guest).collect(),
+            uses: named.filter_map(|(path, space)| Some(Key::new(space, attributes.text(path)?))).collect(),
+            rests_on: vmids(attributes.get("guests")).chain(vmids(attributes.get("exclude"))).map(Key::guest).collect(),
             ..Links::default()
         }
     }
 
     /// Proxmox cannot unset `enabled`, and takes some options only in a request that names the storage.
-    fn amend(case: &Case, step: &mut Step) {
+    fn amend(resource: &ResourceContext, step: &mut Step) {
         let params = &mut step.request.params;
         let sends = |wanted: &str| params.iter().any(|(name, _)| name == wanted);
         if NEED_STORAGE.iter().any(|path| sends(&path.replace('_', "-"))) && !sends("storage") {
-            let storage = case.live().and_then(|live| live.leaves.text("storage"));
+            let storage = resource.live().and_then(|live| live.attributes.text("storage"));
             params.extend(storage.map(|storage| ("storage".to_owned(), storage.to_owned())));
         }
         let Some((_, deleted)) = params.extract_if(.., |(name, _)| name == "delete").next() else { return };
@@ -194,22 +197,24 @@ impl Table for Jobs {
         params.extend((!rest.is_empty()).then(|| ("delete".to_owned(), rest.join(","))));
     }
 
-    async fn consequences(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-        let Some(before) = case.live().map(|live| &live.leaves) else { return Ok(()) };
-        if case.goal.destroys() {
+    async fn consequences(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+        let Some(before) = resource.live().map(|live| &live.attributes) else { return Ok(()) };
+        if resource.goal.destroys() {
             diff.lose("the backups that it would make from now on");
             return Ok(());
         }
         let after = &diff.outcome(before);
-        let goes_on = |job: &Leaves| job.flag("enabled") != Some(false) && !job.text("schedule").is_some_and(has_year);
+        let goes_on =
+            |job: &Attributes| job.flag("enabled") != Some(false) && !job.text("schedule").is_some_and(has_year);
         if goes_on(before) && !goes_on(after) {
             diff.lose("the backups that it would make from now on");
         }
-        let is_protecting = |job: &Leaves| job.flag("protected") == Some(true) || job.value("protected").is_unknown();
+        let is_protecting =
+            |job: &Attributes| job.flag("protected") == Some(true) || job.value("protected").is_unknown();
         if is_protecting(before) && !is_protecting(after) {
             diff.lose("the protection of its backups from pruning");
         }
-        weigh_coverage(case.cluster, (before, after), diff);
+        weigh_coverage(resource.cluster, (before, after), diff);
         if diff.touches("prune_backups") || diff.touches("storage") {
             let (was, is) = (effective_retention(reader, before).await?, effective_retention(reader, after).await?);
             diff.losses.extend(was.pruned_by(is).map(Into::into));
@@ -217,34 +222,40 @@ impl Table for Jobs {
         Ok(())
     }
 
-    fn needs(leaves: &Leaves, needs: &mut Needs<'_>) {
-        needs.below("/storage", (leaves, "storage"), &["Datastore.Allocate"]);
+    fn needs(attributes: &Attributes, needs: &mut RequiredPrivileges<'_>) {
+        needs.below("/storage", (attributes, "storage"), &["Datastore.Allocate"]);
     }
 
-    async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {
-        let Some(desired) = case.goal.desired().filter(|_| !diff.is_empty()) else { return Ok(()) };
-        if case.live().is_none() && case.key.is_some_and(|key| key.id().starts_with(|c: char| c.is_ascii_digit())) {
+    async fn check(preflight: &mut Preflight<'_>, resource: &ResourceContext<'_>, diff: &Diff) -> Result<()> {
+        let Some(desired) = resource.goal.desired().filter(|_| !diff.is_empty()) else { return Ok(()) };
+        if resource.live().is_none()
+            && resource.key.is_some_and(|key| key.id().starts_with(|c: char| c.is_ascii_digit()))
+        {
             let problem = Problem::new("name", "Proxmox makes no job with an ID that begins with a digit");
-            preflight.problems.push(problem.hint("state a `name` that begins with a letter"));
+            preflight.problems.push(problem.hint("set a `name` that begins with a letter"));
         }
-        let changed = |path: &str| desired.leaves.text(path).filter(|_| diff.touches(path));
+        let changed = |path: &str| desired.attributes.text(path).filter(|_| diff.touches(path));
         if let Some(storage) = changed("storage") {
             preflight.defined_storage("storage", storage);
             preflight.privilege("storage", &[&format!("/storage/{storage}")], &["Datastore.Allocate"]);
-            let node = case.cluster.storages.get(storage).and_then(|nodes| nodes.keys().next());
+            let node = resource.cluster.storages.get(storage).and_then(|nodes| nodes.keys().next());
             _ = node.map(|node| preflight.storage("storage", node, storage, "backup"));
         }
-        let had_storage = case.live().is_some_and(|live| live.leaves.has("storage"));
-        if !diff.leaf("storage").map_or(had_storage, |leaf| leaf.after.is_some()) {
-            let written = NEED_STORAGE.iter().filter(|path| diff.leaf(path).is_some_and(|leaf| leaf.after.is_some()));
+        let had_storage = resource.live().is_some_and(|live| live.attributes.has("storage"));
+        if !diff.attribute("storage").map_or(had_storage, |attribute| attribute.after.is_some()) {
+            let written = NEED_STORAGE
+                .iter()
+                .filter(|path| diff.attribute(path).is_some_and(|attribute| attribute.after.is_some()));
             preflight.problems.extend(written.map(|path| Problem::new(*path, format!("`{path}` needs `storage`"))));
         }
         _ = changed("node").map(|node| preflight.node("node", node));
         _ = changed("pool").map(|name| pool::exists(preflight, "pool", name));
         // Proxmox would accept a VMID that nothing has, and the job would then fail every night.
-        let Some(leaf) = diff.leaf("guests") else { return Ok(()) };
-        for vmid in vmids(leaf.after.as_ref()).filter(|vmid| vmids(leaf.before.as_ref()).all(|old| old != *vmid)) {
-            if !case.cluster.guests.contains_key(&vmid)
+        let Some(attribute) = diff.attribute("guests") else { return Ok(()) };
+        for vmid in
+            vmids(attribute.after.as_ref()).filter(|vmid| vmids(attribute.before.as_ref()).all(|old| old != *vmid))
+        {
+            if !resource.cluster.guests.contains_key(&vmid)
                 && preflight.permissions.allows(&format!("/vms/{vmid}"), "VM.Audit")
             {
                 let problem = Problem::new("guests", format!("the cluster has no guest with VMID {vmid}"));

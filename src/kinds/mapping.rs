@@ -4,27 +4,30 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::plain::{Plain, Rows, Table};
-use super::preflight::Preflight;
-use super::{Case, Diff, Kind, Lifecycle, Links, Live, Needs, Query, Reader, Step, User, row, usage};
+use super::guest::usage;
 use crate::model::{Key, Value};
 use crate::pve::{Json, JsonExt, Method, Request, Result, Version, route};
-use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
+use crate::resource::preflight::Preflight;
+use crate::resource::rest::{RestKind, Rows, Table};
+use crate::resource::{
+    Dependent, Diff, Kind, Lifecycle, Links, Live, Query, Reader, RequiredPrivileges, ResourceContext, Step, row,
+};
+use crate::schema::{Attributes, Field, FieldMode, Format, Problem, Schema, Type};
 
 const TYPES: &[&str] = &["pci", "usb", "dir"];
 const DIRECTORIES_SINCE: Version = Version(8, 4);
 
 pub(super) fn kind() -> Box<dyn Kind> {
-    Plain::<Mappings>::boxed()
+    RestKind::<Mappings>::boxed()
 }
 
 struct Mappings;
 
 /// The order of the entries means nothing.
-fn sort(leaves: &mut Leaves) {
-    if let Some(mut entries) = leaves.value("map").as_items().map(<[Value]>::to_vec) {
+fn sort(attributes: &mut Attributes) {
+    if let Some(mut entries) = attributes.value("map").as_items().map(<[Value]>::to_vec) {
         entries.sort();
-        leaves.set("map", Value::list(entries).marked(leaves.value("map").marks));
+        attributes.set("map", Value::list(entries).marked(attributes.value("map").marks));
     }
 }
 
@@ -46,7 +49,7 @@ fn fault(kind: &str, entry: &Value) -> Option<String> {
     Some(format!("an entry of a {kind} mapping {}", lacking.or(surplus).or_else(misspelt)?))
 }
 
-async fn users(reader: &Reader, key: &Key) -> Result<Vec<User>> {
+async fn users(reader: &Reader, key: &Key) -> Result<Vec<Dependent>> {
     let Some((kind, name)) = key.id().split_once('/') else { return Ok(Vec::new()) };
     let (slot, prefix) = match kind {
         "pci" => ("hostpci", "mapping="),
@@ -87,8 +90,8 @@ impl Table for Mappings {
             Field::new("description", text(), "A description of this node's device."),
         ];
         let fields = vec![
-            Field::new("name", Type::CONFIG_ID, "What guests call it.").wire(Self::ID).role(Role::Setting),
-            Field::new("type", Type::Enum(TYPES), "`dir` needs Proxmox VE 8.4.").role(Role::Setting).required(),
+            Field::new("name", Type::CONFIG_ID, "What guests call it.").wire(Self::ID).mode(FieldMode::Setting),
+            Field::new("type", Type::Enum(TYPES), "`dir` needs Proxmox VE 8.4.").mode(FieldMode::Setting).required(),
             Field::new("description", Type::TEXT, "A description."),
             Field::new("map", Type::Rows(entry), "What it stands for on each node.").required().kept(),
             Field::new("mdev", Type::Bool, "The PCI devices provide mediated devices.").default("0"),
@@ -122,80 +125,82 @@ impl Table for Mappings {
         }
     }
 
-    fn complete(leaves: &mut Leaves) -> Vec<Problem> {
-        let Some(kind) = leaves.text("type") else { return Vec::new() };
-        let entries = leaves.value("map").as_items().unwrap_or_default().iter().enumerate();
+    fn complete(attributes: &mut Attributes) -> Vec<Problem> {
+        let Some(kind) = attributes.text("type") else { return Vec::new() };
+        let entries = attributes.value("map").as_items().unwrap_or_default().iter().enumerate();
         let mut problems: Vec<Problem> = entries
             .filter_map(|(index, entry)| Some(Problem::new(format!("map.{index}"), fault(kind, entry)?)))
             .collect();
-        let misplaced = ["mdev", "live_migration_capable"].into_iter().filter(|path| kind != "pci" && leaves.has(path));
+        let misplaced =
+            ["mdev", "live_migration_capable"].into_iter().filter(|path| kind != "pci" && attributes.has(path));
         problems.extend(misplaced.map(|path| Problem::new(path, format!("only a pci mapping has `{path}`")).in_key()));
-        sort(leaves);
+        sort(attributes);
         problems
     }
 
-    fn links(leaves: &Leaves) -> Links {
+    fn links(attributes: &Attributes) -> Links {
         Links {
-            provides: Vec::from_iter(leaves.text("name").map(|name| Key::new("mapping", name))),
+            provides: Vec::from_iter(attributes.text("name").map(|name| Key::new("mapping", name))),
             ..Links::default()
         }
     }
 
     async fn enrich(reader: &Reader, query: &Query<'_>, _: &Rows, live: &mut Live) -> Result<()> {
-        sort(&mut live.leaves);
+        sort(&mut live.attributes);
         if query.goal.destroys() {
-            live.users = users(reader, query.key).await?;
+            live.dependents = users(reader, query.key).await?;
         }
         Ok(())
     }
 
-    fn refine(case: &Case, diff: &mut Diff) {
-        diff.obstacle = usage::doubt(case);
+    fn refine(resource: &ResourceContext, diff: &mut Diff) {
+        diff.obstacle = usage::doubt(resource);
     }
 
     /// Proxmox wants a USB mapping's entries in every update.
-    fn amend(case: &Case, step: &mut Step) {
+    fn amend(resource: &ResourceContext, step: &mut Step) {
         if step.request.method == Method::PUT
             && step.request.path.contains("/usb/")
             && !step.writes.iter().any(|path| path == "map")
         {
-            let entries = case.detail::<Json>().and_then(|row| row.get("map")).map(JsonExt::rows).unwrap_or_default();
+            let entries =
+                resource.detail::<Json>().and_then(|row| row.get("map")).map(JsonExt::rows).unwrap_or_default();
             step.request.params.extend(entries.iter().filter_map(|entry| Some(("map".to_owned(), row::text(entry)?))));
         }
     }
 
-    async fn consequences(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-        usage::weigh_hidden_guests(reader, case, diff).await?;
-        let (Some(key), Some(map)) = (case.key, diff.leaf("map").filter(|map| !map.is_unknown())) else {
+    async fn consequences(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+        usage::weigh_hidden_guests(reader, resource, diff).await?;
+        let (Some(key), Some(map)) = (resource.key, diff.attribute("map").filter(|map| !map.is_unknown())) else {
             return Ok(());
         };
         let is_kept = |old: &_| targets(map.after.as_ref()).any(|new| new == *old);
         let dropped: Vec<&str> =
             targets(map.before.as_ref()).filter(|old| !is_kept(old)).map(|(node, _)| node).collect();
         if !dropped.is_empty() {
-            let guest = |user: &User| case.cluster.guests.get(&user.key.vmid()?);
+            let guest = |user: &Dependent| resource.cluster.guests.get(&user.key.vmid()?);
             let mut affected = users(reader, key).await?;
             affected.retain(|user| guest(user).is_some_and(|guest| dropped.contains(&guest.node.as_str())));
-            diff.interruption = usage::interruption(reader, case, &affected, "the mapping").await?;
+            diff.interruption = usage::interruption(reader, resource, &affected, "the mapping").await?;
         }
         Ok(())
     }
 
-    fn needs(leaves: &Leaves, needs: &mut Needs<'_>) {
+    fn needs(attributes: &Attributes, needs: &mut RequiredPrivileges<'_>) {
         usage::needs(needs);
-        needs.below("/mapping", (leaves, "type"), &[Self::PRIVILEGES.1]);
+        needs.below("/mapping", (attributes, "type"), &[Self::PRIVILEGES.1]);
     }
 
-    async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {
-        let Some(desired) = case.goal.desired().filter(|_| diff.touches("map")) else { return Ok(()) };
-        if desired.leaves.text("type") == Some("dir") && case.cluster.version < DIRECTORIES_SINCE {
+    async fn check(preflight: &mut Preflight<'_>, resource: &ResourceContext<'_>, diff: &Diff) -> Result<()> {
+        let Some(desired) = resource.goal.desired().filter(|_| diff.touches("map")) else { return Ok(()) };
+        if desired.attributes.text("type") == Some("dir") && resource.cluster.version < DIRECTORIES_SINCE {
             let message = format!(
                 "a dir mapping needs Proxmox VE {DIRECTORIES_SINCE}, and this cluster runs {}",
-                case.cluster.version
+                resource.cluster.version
             );
             preflight.problems.push(Problem::new("type", message));
         }
-        for entry in desired.leaves.value("map").as_items().unwrap_or_default() {
+        for entry in desired.attributes.value("map").as_items().unwrap_or_default() {
             _ = entry.as_map().and_then(|entry| Some(preflight.node("map", entry.get("node")?.as_str()?)));
         }
         Ok(())

@@ -3,16 +3,19 @@
 use async_trait::async_trait;
 
 use super::access::entry::{self, Anchor};
-use super::plain::{Plain, Rows, Table};
-use super::preflight::Preflight;
-use super::row::Reset;
-use super::{Case, Diff, Kind, Lifecycle, Links, Live, Lock, Needs, Query, Reader, Step, User, backup};
+use super::backup;
 use crate::model::{Key, Value};
 use crate::pve::{JsonExt, Method, Request, Result};
-use crate::schema::{Field, Format, Leaves, Role, Schema, Type};
+use crate::resource::preflight::Preflight;
+use crate::resource::rest::{RestKind, Rows, Table};
+use crate::resource::row::Reset;
+use crate::resource::{
+    Dependent, Diff, Kind, Lifecycle, Links, Live, Lock, Query, Reader, RequiredPrivileges, ResourceContext, Step,
+};
+use crate::schema::{Attributes, Field, FieldMode, Format, Schema, Type};
 
 pub(super) fn kind() -> Box<dyn Kind> {
-    Plain::<Pools>::boxed()
+    RestKind::<Pools>::boxed()
 }
 
 pub(super) fn name_type() -> Type {
@@ -32,7 +35,9 @@ impl Table for Pools {
 
     fn schema() -> Schema {
         let fields = vec![
-            Field::new("name", name_type(), "Nested pools are written `team/web`.").wire("poolid").role(Role::Setting),
+            Field::new("name", name_type(), "Nested pools are written `team/web`.")
+                .wire("poolid")
+                .mode(FieldMode::Setting),
             Field::new("comment", Type::TEXT, "A description."),
             Field::new("storages", Type::set(Type::Text(Format::Id), ','), "The storages in the pool."),
             Lifecycle::field(false),
@@ -53,15 +58,15 @@ impl Table for Pools {
         vec![Lock::user_config()]
     }
 
-    fn links(leaves: &Leaves) -> Links {
-        let storages = leaves.texts("storages").into_iter().map(|storage| Key::new("storage", storage));
-        let parent = leaves.text("name").and_then(parent).map(|parent| Key::new("pool", parent));
+    fn links(attributes: &Attributes) -> Links {
+        let storages = attributes.texts("storages").into_iter().map(|storage| Key::new("storage", storage));
+        let parent = attributes.text("name").and_then(parent).map(|parent| Key::new("pool", parent));
         Links { uses: Vec::from_iter(parent), rests_on: storages.collect(), ..Links::default() }
     }
 
     async fn enrich(reader: &Reader, query: &Query<'_>, rows: &Rows, live: &mut Live) -> Result<()> {
-        let recorded = query.record.is_some_and(|record| record.leaves.contains_key("storages"));
-        if query.goal.desired().is_some_and(|desired| !desired.leaves.has("storages")) && !recorded {
+        let recorded = query.record.is_some_and(|record| record.attributes.contains_key("storages"));
+        if query.goal.desired().is_some_and(|desired| !desired.attributes.has("storages")) && !recorded {
             return Ok(());
         }
         let reply = reader.query(Self::COLLECTION, "poolid", query.key.id()).await?;
@@ -69,27 +74,27 @@ impl Table for Pools {
         let storages: std::collections::BTreeSet<&str> =
             members.clone().filter_map(|row| row.text("storage")).collect();
         if !storages.is_empty() {
-            live.leaves.set("storages", Value::list(storages.into_iter().map(Value::from)));
+            live.attributes.set("storages", Value::list(storages.into_iter().map(Value::from)));
         }
         if !query.goal.destroys() {
             return Ok(());
         }
-        let user = |key: Key| User::new(key, query.key.clone());
+        let user = |key: Key| Dependent::new(key, query.key.clone());
         let guests = members.filter_map(|row| Some(Key::guest(row.integer("vmid")?.try_into().ok()?)));
         let jobs = backup::jobs(reader).await?;
         let jobs = jobs.iter().filter(|(_, job)| job.text("pool") == Some(query.key.id()));
         let members = guests.chain(jobs.map(|(id, _)| Key::new("backup_job", id)));
         let children = rows.keys().filter(|name| parent(name) == Some(query.key.id()));
-        live.users = members.map(|key| user(key).through("pool")).collect();
-        live.users.extend(children.map(|name| user(Key::new("pool", name))));
+        live.dependents = members.map(|key| user(key).through("pool")).collect();
+        live.dependents.extend(children.map(|name| user(Key::new("pool", name))));
         Ok(())
     }
 
     /// Storages are added and removed, never set, and only an empty pool can be deleted.
-    fn special(name: &str, case: &Case, diff: &Diff) -> Option<Step> {
-        let present = case.live()?.leaves.texts("storages");
-        let wanted = match case.goal.desired() {
-            Some(desired) => diff.leaf("storages").map(|_| desired.leaves.texts("storages"))?,
+    fn special(name: &str, resource: &ResourceContext, diff: &Diff) -> Option<Step> {
+        let present = resource.live()?.attributes.texts("storages");
+        let wanted = match resource.goal.desired() {
+            Some(desired) => diff.attribute("storages").map(|_| desired.attributes.texts("storages"))?,
             None => Vec::new(),
         };
         let missing =
@@ -103,26 +108,26 @@ impl Table for Pools {
         Some(Step::new("updating its storages", request).writing("storages"))
     }
 
-    async fn consequences(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-        let Some(key) = case.key.filter(|_| case.goal.destroys()) else { return Ok(()) };
+    async fn consequences(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+        let Some(key) = resource.key.filter(|_| resource.goal.destroys()) else { return Ok(()) };
         entry::weigh_grants(reader, Anchor::Path(&Self::acl_path(key.id())), diff).await
     }
 
-    fn needs(leaves: &Leaves, needs: &mut Needs<'_>) {
-        if let Some(parent) = leaves.text("name").and_then(parent) {
+    fn needs(attributes: &Attributes, needs: &mut RequiredPrivileges<'_>) {
+        if let Some(parent) = attributes.text("name").and_then(parent) {
             needs.on(&Self::acl_path(parent), &[Self::PRIVILEGES.0, Self::PRIVILEGES.1]);
         }
-        for storage in leaves.texts("storages") {
+        for storage in attributes.texts("storages") {
             needs.on(&format!("/storage/{storage}"), &["Datastore.Audit", "Datastore.Allocate"]);
         }
     }
 
-    async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, _: &Diff) -> Result<()> {
-        let Some(desired) = case.goal.desired() else { return Ok(()) };
-        if let Some(parent) = desired.leaves.text("name").and_then(parent) {
+    async fn check(preflight: &mut Preflight<'_>, resource: &ResourceContext<'_>, _: &Diff) -> Result<()> {
+        let Some(desired) = resource.goal.desired() else { return Ok(()) };
+        if let Some(parent) = desired.attributes.text("name").and_then(parent) {
             exists(preflight, "name", parent);
         }
-        for storage in desired.leaves.texts("storages") {
+        for storage in desired.attributes.texts("storages") {
             preflight.defined_storage("storages", storage);
         }
         Ok(())
@@ -133,7 +138,7 @@ fn parent(name: &str) -> Option<&str> {
     name.rsplit_once('/').map(|(parent, _)| parent)
 }
 
-/// Checks that a pool which the leaf at `path` names is there.
+/// Checks that a pool which the attribute at `path` names is there.
 pub(super) fn exists(preflight: &mut Preflight, path: &str, name: &str) {
     let pools = &preflight.cluster.pools;
     if !pools.contains(name) && preflight.permissions.allows(&Pools::acl_path(name), Pools::PRIVILEGES.0) {

@@ -4,18 +4,19 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::compare::compare;
-use super::guest::census::{Attachment, Census};
-use super::permissions::Permissions;
-use super::plain::default_name;
-use super::preflight::{Preflight, local_volid_key, volid_key};
-use super::{
-    Case, Demand, Desired, Detail, Diff, Goal, Identity, Kind, Lifecycle, Links, Live, Lock, Needs, Next, Query,
-    Reader, Seen, Step, usage,
-};
+use super::guest::index::{Attachment, GuestIndex};
+use super::guest::usage;
 use crate::model::{Address, Digests, Key, Record, Stored, Value};
 use crate::pve::{Cluster, Error, JsonExt, Request, Result, route};
-use crate::schema::{Field, Format, GIB, Leaves, MIB, Problem, Role, Schema, Type, format_size, parse_size};
+use crate::resource::compare::compare;
+use crate::resource::permissions::Permissions;
+use crate::resource::preflight::{Preflight, local_volid_key, volid_key};
+use crate::resource::rest::default_name;
+use crate::resource::{
+    Desired, Detail, Diff, Goal, Identity, Kind, Lifecycle, Links, Live, Lock, Next, Observation, Query, Reader,
+    RequiredPrivileges, ResourceContext, SpaceRequest, Step,
+};
+use crate::schema::{Attributes, Field, FieldMode, Format, GIB, MIB, Problem, Schema, Type, format_size, parse_size};
 
 const FORMATS: &[&str] = &["raw", "qcow2", "vmdk"];
 
@@ -46,23 +47,23 @@ impl<'a> Name<'a> {
     }
 
     /// A listing leaves out the volumes that the caller may not use.
-    async fn unlisted(&self, reader: &Reader) -> Result<Seen> {
+    async fn unlisted(&self, reader: &Reader) -> Result<Observation> {
         let (storage, guest) = (format!("/storage/{}", self.storage), format!("/vms/{}", self.vmid));
         let permissions = Permissions::read(reader).await?;
         if permissions.allows(&storage, "Datastore.Allocate") || permissions.allows(&guest, "VM.Config.Disk") {
-            return Ok(Seen::absent());
+            return Ok(Observation::absent());
         }
         let lacks = format!("it lacks Datastore.Allocate on {storage} or VM.Config.Disk on {guest}");
-        Ok(Seen::Blocked(format!("{} cannot see volumes of VMID {}: {lacks}", reader.user(), self.vmid)))
+        Ok(Observation::Blocked(format!("{} cannot see volumes of VMID {}: {lacks}", reader.user(), self.vmid)))
     }
 
     /// The file name and volume ID that a new volume gets, if the caller can see what kind of storage it is.
-    fn spelling(&self, cluster: &Cluster, leaves: &Leaves) -> Option<(String, String)> {
+    fn spelling(&self, cluster: &Cluster, attributes: &Attributes) -> Option<(String, String)> {
         let Self { storage, vmid, .. } = self;
         if !cluster.storage(self.node, storage)?.holds_files() {
             return Some((self.stem(), format!("{storage}:{}", self.stem())));
         }
-        let file = format!("{}.{}", self.stem(), leaves.text("format").unwrap_or("raw"));
+        let file = format!("{}.{}", self.stem(), attributes.text("format").unwrap_or("raw"));
         Some((file.clone(), format!("{storage}:{vmid}/{file}")))
     }
 }
@@ -73,25 +74,25 @@ fn split_format(name: &str) -> (&str, Option<&str>) {
 
 impl Volumes {
     pub fn new() -> Self {
-        let id = |name, doc| Field::new(name, Type::Text(Format::Id), doc).role(Role::Setting);
+        let id = |name, doc| Field::new(name, Type::Text(Format::Id), doc).mode(FieldMode::Setting);
         let fields = vec![
             id("node", "A node that has the storage.").required(),
             id("storage", "Where it is kept.").required(),
             Field::new("vmid", Type::VMID, "The VMID that it bears. No guest may have it.")
-                .role(Role::Setting)
+                .mode(FieldMode::Setting)
                 .required(),
             id("name", "Proxmox will call it `vm-VMID-NAME`."),
             Field::new("size", Type::Size(GIB), "At least this. A bare number is GiB.").required().kept(),
-            Field::new("format", Type::Enum(FORMATS), "On file-based storage.").default("raw").role(Role::Fixed),
-            Field::new("volid", Type::TEXT, "What a guest's disk gives as its `volume`.").role(Role::Computed),
+            Field::new("format", Type::Enum(FORMATS), "On file-based storage.").default("raw").mode(FieldMode::Fixed),
+            Field::new("volid", Type::TEXT, "What a guest's disk gives as its `volume`.").mode(FieldMode::Computed),
             Lifecycle::field(false),
         ];
         Self(Schema::new("volume", "A disk that outlives guests. It is never deleted while attached.", fields))
     }
 
     fn planned_volid(&self, desired: &Desired, cluster: &Cluster) -> Option<String> {
-        let Identity::Stated(key) = self.identity(desired) else { return None };
-        Some(Name::of(&key).ok()?.spelling(cluster, &desired.leaves)?.1)
+        let Identity::Declared(key) = self.identity(desired) else { return None };
+        Some(Name::of(&key).ok()?.spelling(cluster, &desired.attributes)?.1)
     }
 }
 
@@ -105,29 +106,31 @@ impl Kind for Volumes {
         false
     }
 
-    fn complete(&self, address: &Address, leaves: &mut Leaves) -> Vec<Problem> {
-        let problems = default_name(&self.0, address, leaves);
+    fn complete(&self, address: &Address, attributes: &mut Attributes) -> Vec<Problem> {
+        let problems = default_name(&self.0, address, attributes);
         // `vm-9999-pg.raw` and `pg` are the same volume.
-        if let (Some(name), Some(vmid)) = (leaves.text("name").map(str::to_owned), leaves.number::<u32>("vmid")) {
+        if let (Some(name), Some(vmid)) = (attributes.text("name").map(str::to_owned), attributes.number::<u32>("vmid"))
+        {
             let (stem, format) = split_format(&name);
-            if let Some(format) = format.filter(|_| !leaves.contains_key("format")) {
-                leaves.set("format", format);
+            if let Some(format) = format.filter(|_| !attributes.contains_key("format")) {
+                attributes.set("format", format);
             }
-            let marks = leaves.value("name").marks;
-            leaves.set("name", Value::from(stem.strip_prefix(&format!("vm-{vmid}-")).unwrap_or(stem)).marked(marks));
+            let marks = attributes.value("name").marks;
+            attributes
+                .set("name", Value::from(stem.strip_prefix(&format!("vm-{vmid}-")).unwrap_or(stem)).marked(marks));
         }
         problems
     }
 
-    fn identity(&self, Desired { leaves, .. }: &Desired) -> Identity {
-        Identity::of("volume", leaves, &["node", "storage", "vmid", "name"])
+    fn identity(&self, Desired { attributes, .. }: &Desired) -> Identity {
+        Identity::of("volume", attributes, &["node", "storage", "vmid", "name"])
     }
 
     fn links(&self, desired: &Desired, cluster: &Cluster) -> Links {
         let mut links = Links::default();
-        links.uses.extend(desired.leaves.text("storage").map(|storage| Key::new("storage", storage)));
-        links.avoids.extend(desired.leaves.number("vmid").map(|vmid| (Key::guest(vmid), "vmid".to_owned())));
-        if let Some((volid, node)) = self.planned_volid(desired, cluster).zip(desired.leaves.text("node")) {
+        links.uses.extend(desired.attributes.text("storage").map(|storage| Key::new("storage", storage)));
+        links.avoids.extend(desired.attributes.number("vmid").map(|vmid| (Key::guest(vmid), "vmid".to_owned())));
+        if let Some((volid, node)) = self.planned_volid(desired, cluster).zip(desired.attributes.text("node")) {
             let local = local_volid_key(cluster, node, &volid);
             links.provides = vec![volid_key(&volid), local.clone()];
             links.exclusive.push((local, "name".to_owned()));
@@ -144,14 +147,21 @@ impl Kind for Volumes {
             let is_loose = !cluster.guests.contains_key(&vmid.parse().ok()?);
             is_loose.then(|| Key::new("volume", format!("{node}/{storage}/{vmid}/{name}")))
         };
-        Ok(super::content::stored(reader, "images").await?.into_iter().filter_map(key).collect())
+        Ok(crate::kinds::storage::content::stored(reader, "images").await?.into_iter().filter_map(key).collect())
     }
 
-    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
+    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Observation> {
         let name = Name::of(query.key)?;
-        let volumes = match super::content::listing(reader, name.node, name.storage, ("vmid", name.vmid)).await? {
+        let volumes = match crate::kinds::storage::content::listing(
+            reader,
+            name.node,
+            name.storage,
+            ("vmid", name.vmid),
+        )
+        .await?
+        {
             Ok(volumes) => volumes,
-            Err(seen) => return Ok(seen),
+            Err(observation) => return Ok(observation),
         };
         let is_it =
             |volid: &str| volid.rsplit([':', '/']).next().is_some_and(|file| split_format(file).0 == name.stem());
@@ -161,40 +171,42 @@ impl Kind for Volumes {
         let size = row.integer("size").unwrap_or_default();
         let mut live = Live { title: format!("{volid} ({})", format_size(size)), ..Live::default() };
         for (path, text) in [("node", name.node), ("storage", name.storage), ("name", name.name), ("volid", volid)] {
-            live.leaves.set(path, text);
+            live.attributes.set(path, text);
         }
-        live.leaves.set("vmid", Type::VMID.read(name.vmid));
-        live.leaves.set("size", format_size(size));
-        live.leaves.set("format", row.text("format").unwrap_or("raw"));
-        let grows = query.goal.desired().and_then(|desired| desired.leaves.bytes("size")).is_some_and(|to| to > size);
+        live.attributes.set("vmid", Type::VMID.read(name.vmid));
+        live.attributes.set("size", format_size(size));
+        live.attributes.set("format", row.text("format").unwrap_or("raw"));
+        let grows =
+            query.goal.desired().and_then(|desired| desired.attributes.bytes("size")).is_some_and(|to| to > size);
         if query.goal.destroys() {
-            live.users = match Census::users_or_doubt(reader, name.node, volid).await? {
+            live.dependents = match GuestIndex::users_or_doubt(reader, name.node, volid).await? {
                 Ok(users) => users,
                 Err(doubt) => return Ok(doubt),
             };
         } else if grows {
-            let (census, cluster) = (Census::take(reader).await?, reader.cluster());
-            if let Some(doubt) = census.doubt(&cluster, volid) {
+            let (guest_index, cluster) = (GuestIndex::take(reader).await?, reader.cluster());
+            if let Some(doubt) = guest_index.doubt(&cluster, volid) {
                 return Ok(doubt);
             }
-            let attachment = census.attachments(&cluster, name.node, volid).find(|at| at.is_attached()).cloned();
+            let attachment = guest_index.attachments(&cluster, name.node, volid).find(|at| at.is_attached()).cloned();
             live.detail = attachment.map(Detail::new).unwrap_or_default();
         }
-        Ok(Seen::Present(Arc::new(live)))
+        Ok(Observation::Present(Arc::new(live)))
     }
 
-    fn diff(&self, case: &Case) -> Diff {
-        let Some(desired) = case.goal.desired() else {
-            let losses = case.live().filter(|_| case.goal.destroys()).map(|live| live.title.clone().into());
+    fn diff(&self, resource: &ResourceContext) -> Diff {
+        let Some(desired) = resource.goal.desired() else {
+            let losses = resource.live().filter(|_| resource.goal.destroys()).map(|live| live.title.clone().into());
             return Diff { losses: losses.into_iter().collect(), ..Diff::default() };
         };
-        let mut diff = compare(&self.0, case, desired);
-        let Some(live) = case.live() else {
-            diff.planned.extend(self.planned_volid(desired, case.cluster).map(|volid| ("volid".into(), volid.into())));
+        let mut diff = compare(&self.0, resource, desired);
+        let Some(live) = resource.live() else {
+            diff.planned
+                .extend(self.planned_volid(desired, resource.cluster).map(|volid| ("volid".into(), volid.into())));
             return diff;
         };
-        if let (Some(wanted), Some(size)) = (desired.leaves.bytes("size"), live.leaves.bytes("size")) {
-            let stuck = wanted > size && case.detail::<Attachment>().is_none();
+        if let (Some(wanted), Some(size)) = (desired.attributes.bytes("size"), live.attributes.bytes("size")) {
+            let stuck = wanted > size && resource.detail::<Attachment>().is_none();
             if (wanted < size || stuck) && diff.take("size").is_some() {
                 let why =
                     if stuck { "Proxmox can grow a volume only while it is attached" } else { "it is never shrunk" };
@@ -204,18 +216,18 @@ impl Kind for Volumes {
         diff
     }
 
-    async fn check(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-        let Some(name) = case.key.map(Name::of).transpose()? else { return Ok(()) };
-        let mut preflight = Preflight::new(reader, case.cluster).await?;
+    async fn check(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+        let Some(name) = resource.key.map(Name::of).transpose()? else { return Ok(()) };
+        let mut preflight = Preflight::new(reader, resource.cluster).await?;
         let object = format!("/storage/{}", name.storage);
-        match (case.goal, case.live()) {
+        match (resource.goal, resource.live()) {
             (Goal::Destroy(_), _) => preflight.privilege("", &[&object], &["Datastore.Allocate"]),
             (Goal::Match(desired), None) if preflight.node("node", name.node) => {
                 preflight.storage("storage", name.node, name.storage, "images");
-                preflight.format("format", name.node, name.storage, desired.leaves.text("format"));
+                preflight.format("format", name.node, name.storage, desired.attributes.text("format"));
                 preflight.privilege("storage", &[&object], &["Datastore.AllocateSpace"]);
                 preflight.privilege("storage", &[&object], &["Datastore.Audit"]);
-                if name.vmid.parse().is_ok_and(|vmid| case.cluster.guests.contains_key(&vmid)) {
+                if name.vmid.parse().is_ok_and(|vmid| resource.cluster.guests.contains_key(&vmid)) {
                     let message = format!(
                         "VMID {} is a guest's, and a volume that bears it goes when that guest does",
                         name.vmid
@@ -225,7 +237,7 @@ impl Kind for Volumes {
                         .push(Problem::new("vmid", message).hint("choose an ID that no guest has, such as 9999"));
                 }
                 let (node, storage) = (name.node.to_owned(), name.storage.to_owned());
-                diff.demands.extend(desired.leaves.bytes("size").map(|bytes| Demand {
+                diff.space_requests.extend(desired.attributes.bytes("size").map(|bytes| SpaceRequest {
                     node,
                     storage,
                     bytes,
@@ -238,8 +250,8 @@ impl Kind for Volumes {
         Ok(())
     }
 
-    async fn consequences(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-        usage::weigh_hidden_guests(reader, case, diff).await
+    async fn consequences(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+        usage::weigh_hidden_guests(reader, resource, diff).await
     }
 
     /// It is never deleted unasked, whoever made it.
@@ -250,42 +262,42 @@ impl Kind for Volumes {
     fn is_as_requested(&self, record: &Record, live: &Live, desired: Option<&Desired>, _: &Digests) -> bool {
         let requested = match record.requested.get("size") {
             Some(Stored::Value(size)) => size.as_str().and_then(|size| parse_size(size, 1)),
-            _ => desired.and_then(|desired| desired.leaves.bytes("size")),
+            _ => desired.and_then(|desired| desired.attributes.bytes("size")),
         };
         let fits = |(asked, size): (u64, u64)| (asked..asked + LARGEST_ROUNDING).contains(&size);
-        requested.zip(live.leaves.bytes("size")).is_some_and(fits)
+        requested.zip(live.attributes.bytes("size")).is_some_and(fits)
     }
 
-    async fn needs(&self, Desired { leaves, .. }: &Desired, needs: &mut Needs<'_>) {
+    async fn needs(&self, Desired { attributes, .. }: &Desired, needs: &mut RequiredPrivileges<'_>) {
         usage::needs(needs);
         needs.below(
             "/storage",
-            (leaves, "storage"),
+            (attributes, "storage"),
             &["Datastore.Audit", "Datastore.AllocateSpace", "Datastore.Allocate"],
         );
     }
 
-    fn next(&self, case: &Case, diff: &Diff) -> Result<Next> {
-        let Some(name) = case.key.map(Name::of).transpose()? else { return Ok(Next::Done) };
+    fn next(&self, resource: &ResourceContext, diff: &Diff) -> Result<Next> {
+        let Some(name) = resource.key.map(Name::of).transpose()? else { return Ok(Next::Done) };
         let content = route!("/nodes/{}/storage/{}/content", name.node, name.storage);
-        let step = match (case.goal, case.live(), case.detail::<Attachment>()) {
+        let step = match (resource.goal, resource.live(), resource.detail::<Attachment>()) {
             (Goal::Match(desired), None, _) => {
                 let unseen = || Error::other(format!("node {} shows no storage `{}`", name.node, name.storage));
-                let (file, _) = name.spelling(case.cluster, &desired.leaves).ok_or_else(unseen)?;
-                let kibibytes = desired.leaves.bytes("size").unwrap_or_default() / 1024;
+                let (file, _) = name.spelling(resource.cluster, &desired.attributes).ok_or_else(unseen)?;
+                let kibibytes = desired.attributes.bytes("size").unwrap_or_default() / 1024;
                 let request =
                     Request::post(content).with("vmid", name.vmid).with("filename", file).with("size", kibibytes);
                 Step { patient: true, ..Step::new("allocating", request).writing("size") }
             }
             (Goal::Match(desired), Some(_), Some(attachment)) if diff.touches("size") => {
-                let request = attachment.resize(desired.leaves.bytes("size").unwrap_or_default());
+                let request = attachment.resize(desired.attributes.bytes("size").unwrap_or_default());
                 Step::new("growing", request).task(&attachment.node, attachment.vmid).writing("size")
             }
             (Goal::Destroy(_), Some(live), _) => {
-                super::content::deletion(name.node, live.leaves.text("volid").unwrap_or_default())
+                crate::kinds::storage::content::deletion(name.node, live.attributes.text("volid").unwrap_or_default())
             }
             _ => return Ok(Next::Done),
         };
-        Ok(step.lock(Lock::storage(case.cluster, name.node, name.storage)).into())
+        Ok(step.lock(Lock::storage(resource.cluster, name.node, name.storage)).into())
     }
 }

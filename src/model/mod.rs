@@ -11,8 +11,8 @@ mod value;
 pub use address::{Address, InstanceKey, ModulePath, ModuleStep, Selector, is_identifier};
 pub use diagnostic::{Diagnostic, Diagnostics, nearest};
 pub use number::Number;
-pub use record::{Acquired, Digests, Facts, Kept, Key, Record, Stored, random_id};
-pub use secrets::{Secrets, Stroke, url_credentials};
+pub use record::{Acquired, Digests, Facts, Key, Record, RecordedAttribute, Stored, random_id};
+pub use secrets::{Redaction, Secrets, url_credentials};
 pub use source::{FileId, SourceFile, Sources, Span};
 pub use value::{Data, Marks, Value};
 

@@ -59,8 +59,9 @@ pub struct Record {
     pub confirmed: bool,
     pub protect: bool,
     pub retain: bool,
-    /// The managed leaves, by path.
-    pub leaves: BTreeMap<String, Kept>,
+    /// The managed attributes, by path.
+    #[serde(rename = "leaves")]
+    pub attributes: BTreeMap<String, RecordedAttribute>,
     pub facts: Facts,
     /// The objects that it names. Removals are ordered by these and by `after`.
     pub uses: Vec<Key>,
@@ -88,7 +89,7 @@ pub enum Acquired {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Kept {
+pub struct RecordedAttribute {
     /// Absent until the write has succeeded.
     #[serde(flatten)]
     pub value: Option<Stored>,
@@ -127,7 +128,7 @@ impl Record {
             confirmed: false,
             protect: false,
             retain: false,
-            leaves: BTreeMap::new(),
+            attributes: BTreeMap::new(),
             facts: Facts::new(),
             uses: Vec::new(),
             after: Vec::new(),
@@ -172,7 +173,7 @@ impl Digests {
         known.entry(short).or_insert_with(compute).clone()
     }
 
-    /// How the state keeps a leaf: a digest if it is secret, otherwise the value.
+    /// How the state keeps an attribute: a digest if it is secret, otherwise the value.
     pub fn store(&self, value: &Value) -> Stored {
         if !value.deep_marks().is_secret() {
             return Stored::Value(value.to_redacted_json());

@@ -27,14 +27,14 @@ static CREDENTIAL_PARAMETER: LazyLock<Option<Regex>> = LazyLock::new(|| {
 pub struct Secrets {
     /// Longest first, so that one secret inside another is hidden whole.
     texts: Arc<RwLock<BTreeSet<ByLength>>>,
-    places: Arc<RwLock<Vec<Stroke>>>,
+    places: Arc<RwLock<Vec<Redaction>>>,
 }
 
 type ByLength = (Reverse<usize>, String);
 
 /// What becomes of a part of a manifest when its line is quoted. A later stroke covers an earlier one.
 #[derive(Clone, Copy, Debug)]
-pub enum Stroke {
+pub enum Redaction {
     Hide(Span),
     Show(Span),
 }
@@ -82,11 +82,11 @@ impl Secrets {
         }
     }
 
-    pub fn add_places(&self, strokes: Vec<Stroke>) {
-        self.places.write().unwrap_or_else(PoisonError::into_inner).extend(strokes);
+    pub fn add_places(&self, redactions: Vec<Redaction>) {
+        self.places.write().unwrap_or_else(PoisonError::into_inner).extend(redactions);
     }
 
-    pub fn places(&self) -> Vec<Stroke> {
+    pub fn places(&self) -> Vec<Redaction> {
         self.places.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 

@@ -6,9 +6,10 @@ use serde::Serialize;
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
-use super::{Change, Plan, Result, Stack};
-use crate::kinds::LeafChange;
+use super::{Change, Plan, Result};
+use crate::eval::Stack;
 use crate::model::{Secrets, Value};
+use crate::resource::AttributeDiff;
 
 const BYTES: usize = 6;
 
@@ -18,24 +19,26 @@ pub struct Approval(String);
 
 /// All that the consents of one change allow. Nothing in it depends on the checkout or on the flags that grant them.
 fn terms(change: &Change) -> Json {
-    let values = |leaves: &[LeafChange]| {
+    let values = |attributes: &[AttributeDiff]| {
         let redacted = |value: &Option<Value>| value.as_ref().map(Value::to_redacted_json);
-        sorted(leaves.iter().map(|leaf| json!([leaf.path, redacted(&leaf.before), redacted(&leaf.after)]).to_string()))
+        sorted(attributes.iter().map(|attribute| {
+            json!([attribute.path, redacted(&attribute.before), redacted(&attribute.after)]).to_string()
+        }))
     };
     let diff = &change.diff;
     // A record's token tells an object from a later one that pxctl makes under the same key.
-    let retired = change.retired.as_ref().map(|retired| (&retired.record.key, &retired.record.token));
+    let outgoing = change.outgoing.as_ref().map(|outgoing| (&outgoing.record.key, &outgoing.record.token));
     json!({
         "address": change.address,
         "action": change.action,
         "key": change.key,
         "occupant": change.occupant,
-        "retired": retired,
+        "retired": outgoing,
         "consents": sorted(change.needs.iter().map(ToString::to_string)),
         "losses": sorted(diff.losses.iter().map(|loss| loss.name.clone())),
         "detachments": sorted(diff.detachments.iter().cloned()),
         "interruption": diff.interruption,
-        "values": values(&diff.leaves),
+        "values": values(&diff.attributes),
         "activated": values(&diff.foreign),
     })
 }

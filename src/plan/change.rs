@@ -5,10 +5,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::consent::Subject;
-use super::expand::unknown_rest;
-use super::{Consent, Consents, Id, Need, NodeId};
-use crate::kinds::{Desired, Diff, Kind, Links, Live, Successor, User};
+use super::{Consent, Consents, Id, RequiredConsent};
+use crate::eval::GraphNodeId;
+use crate::eval::expand::unknown_rest;
 use crate::model::{Address, Key, Record, Selector, Value};
+use crate::resource::{Dependent, Desired, Diff, Kind, Links, Live, Successor};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -57,7 +58,7 @@ pub struct Note<'a> {
 
 /// The object that a change destroys or lets go of.
 #[derive(Clone)]
-pub struct Retired {
+pub struct OutgoingObject {
     pub record: Record,
     pub kind: &'static dyn Kind,
     /// It is there and ours, so there is more to do than dropping its record.
@@ -76,21 +77,21 @@ pub struct Change {
     pub key: Option<Key>,
     pub node: Option<String>,
     pub reasons: Vec<String>,
-    pub needs: Vec<Need>,
+    pub needs: Vec<RequiredConsent>,
     pub diff: Diff,
     /// Absent for a removal.
     pub desired: Option<Arc<Desired>>,
     /// The record at `key`, if it is this instance's. For an unchanged instance, the one to store if that differs.
     pub record: Option<Record>,
-    pub retired: Option<Retired>,
+    pub outgoing: Option<OutgoingObject>,
     /// Who was at `key` when the plan looked.
     pub occupant: Option<String>,
     /// What depends on an object or volume that this change deletes.
-    pub users: Vec<User>,
+    pub dependents: Vec<Dependent>,
     pub links: Links,
     /// The blocks that its block refers to.
     pub after: Arc<[Selector]>,
-    pub block: Option<NodeId>,
+    pub block: Option<GraphNodeId>,
     pub restart: bool,
     /// `--replace` names it.
     pub forced: bool,
@@ -119,9 +120,9 @@ impl Change {
             diff: Diff::default(),
             desired: None,
             record: None,
-            retired: None,
+            outgoing: None,
             occupant: None,
-            users: Vec::new(),
+            dependents: Vec::new(),
             links: Links::default(),
             after: Arc::default(),
             block: None,
@@ -162,14 +163,14 @@ impl Change {
         self.needs.iter().any(|need| need.consent == consent && need.granted)
     }
 
-    /// Whether the leaf at `path` only says that a slot is there.
+    /// Whether the attribute at `path` only says that a slot is there.
     pub fn is_slot(&self, path: &str) -> bool {
         path.contains('.') && self.kind.schema().field(path).is_some_and(|field| !field.children().is_empty())
     }
 
     pub(super) fn subject<'a>(&'a self, stack: &'a str) -> Subject<'a> {
-        let retired = self.retired.as_ref().map(|retired| &retired.record.key);
-        Subject { stack, address: &self.address, keys: [self.key.as_ref(), retired] }
+        let outgoing = self.outgoing.as_ref().map(|outgoing| &outgoing.record.key);
+        Subject { stack, address: &self.address, keys: [self.key.as_ref(), outgoing] }
     }
 
     /// Adds a need, named after the object that it is about.
@@ -185,7 +186,7 @@ impl Change {
         let about = if matches!(consent, Consent::AllowDestroy | Consent::Replace) { subject.keys[1] } else { None };
         let id = Id::of(&self.address, about.or(self.key.as_ref()));
         let granted = consents.grant(consent, subject);
-        self.needs.push(Need { consent, id, granted });
+        self.needs.push(RequiredConsent { consent, id, granted });
     }
 
     /// Makes it a conflict that no flag settles.
@@ -207,7 +208,7 @@ impl Change {
         self.diff = Diff { notes: std::mem::take(&mut self.diff.notes), ..Diff::default() };
     }
 
-    pub fn missing(&self) -> impl Iterator<Item = &Need> {
+    pub fn missing(&self) -> impl Iterator<Item = &RequiredConsent> {
         self.needs.iter().filter(|need| !need.granted)
     }
 
@@ -239,24 +240,24 @@ impl Change {
 
     /// The instance as references see it, given what is there and what is still to change.
     pub fn value(&self, desired: &Desired, live: Option<&Live>, diff: &Diff) -> Value {
-        let mut leaves = live.map(|live| live.leaves.clone()).unwrap_or_default();
-        for (path, value) in desired.stated().iter() {
-            // A stated value reads the same before and after it is applied, unless it is left alone.
-            if !leaves.contains_key(path) || !desired.lifecycle.ignores(path) || value.marks.is_secret() {
-                leaves.set(path, value.clone());
+        let mut attributes = live.map(|live| live.attributes.clone()).unwrap_or_default();
+        for (path, value) in desired.declared().iter() {
+            // A declared value reads the same before and after it is applied, unless it is left alone.
+            if !attributes.contains_key(path) || !desired.lifecycle.ignores(path) || value.marks.is_secret() {
+                attributes.set(path, value.clone());
             }
         }
-        for reset in diff.leaves.iter().filter(|leaf| leaf.after.is_none()) {
-            leaves.retain(|path, _| !crate::schema::is_within(path, &reset.path));
+        for reset in diff.attributes.iter().filter(|attribute| attribute.after.is_none()) {
+            attributes.retain(|path, _| !crate::schema::is_within(path, &reset.path));
         }
-        leaves.overlay(&diff.planned);
+        attributes.overlay(&diff.planned);
         let schema = self.kind.schema();
         match live {
-            None => unknown_rest(schema, &leaves, &self.address.to_string()),
-            Some(_) => leaves.to_value(schema, &|path| {
+            None => unknown_rest(schema, &attributes, &self.address.to_string()),
+            Some(_) => attributes.to_value(schema, &|path| {
                 let is_new = path
                     .rsplit_once('.')
-                    .is_some_and(|(slot, _)| diff.leaf(slot).is_some_and(|leaf| leaf.before.is_none()));
+                    .is_some_and(|(slot, _)| diff.attribute(slot).is_some_and(|attribute| attribute.before.is_none()));
                 match schema.field(path).and_then(|field| Some(field.ty.read(field.default?))) {
                     _ if is_new => Value::unknown(format!("{}.{path}", self.address)),
                     default => default.unwrap_or(Value::NULL),

@@ -137,14 +137,14 @@ impl Consents {
 
 /// A consent that a change depends on.
 #[derive(Clone, Debug)]
-pub struct Need {
+pub struct RequiredConsent {
     pub consent: Consent,
     pub id: Id,
     pub granted: bool,
 }
 
 /// The flag that gives it.
-impl fmt::Display for Need {
+impl fmt::Display for RequiredConsent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.consent.flag(), self.id)
     }

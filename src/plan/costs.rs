@@ -3,19 +3,22 @@
 use std::collections::HashSet;
 
 use super::{Action, Change, Consent, Context, Plan, Waiting};
-use crate::kinds::{self, Case, Casualty, Diff, Kind, Proposal, Reader, Successor};
+use crate::kinds::{self, Proposal};
 use crate::pve::Result;
+use crate::resource::{DataLoss, Diff, Kind, Reader, ResourceContext, Successor};
 
 /// Adds to `diff` what making, changing or deleting an object would cost. A plan and an apply both ask this.
-pub async fn weigh(kind: &dyn Kind, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-    if case.goal.destroys() && case.live().is_none() {
+pub async fn weigh(kind: &dyn Kind, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+    if resource.goal.destroys() && resource.live().is_none() {
         return Ok(());
     }
     // A guest is never destroyed unasked, whoever made it.
-    if let Some((record, live)) = case.record.zip(case.live()).filter(|_| case.goal.destroys() && !kind.is_marked()) {
-        diff.losses.extend(kind.foreign_content(record, live, case.digests).into_iter().map(Casualty::from));
+    if let Some((record, live)) =
+        resource.record.zip(resource.live()).filter(|_| resource.goal.destroys() && !kind.is_marked())
+    {
+        diff.losses.extend(kind.foreign_content(record, live, resource.digests).into_iter().map(DataLoss::from));
     }
-    kind.consequences(reader, case, diff).await
+    kind.consequences(reader, resource, diff).await
 }
 
 /// A loss that is about one of the stack's own objects needs no second consent: a grant that one of its `acl`
@@ -24,18 +27,18 @@ pub(super) fn excuse_own_losses(changes: &mut [Change]) {
     let matters = changes.iter().flat_map(|change| &change.diff.losses).any(|loss| loss.about.is_some());
     let mut own: HashSet<String> = HashSet::new();
     for change in changes.iter().filter(|change| matters && change.action != Action::Forget) {
-        let retired = change.retired.as_ref().map(|retired| &retired.record);
+        let outgoing = change.outgoing.as_ref().map(|outgoing| &outgoing.record);
         own.extend(
-            retired
+            outgoing
                 .filter(|record| change.selected && change.successor(record) != Successor::SameKey)
                 .map(|record| record.key.as_str().to_owned()),
         );
-        own.extend(retired.or(change.record.as_ref()).into_iter().flat_map(|record| record.facts.keys().cloned()));
+        own.extend(outgoing.or(change.record.as_ref()).into_iter().flat_map(|record| record.facts.keys().cloned()));
         // What a block declares, it puts back.
         own.extend(change.links.exclusive.iter().map(|(key, _)| key.as_str().to_owned()));
     }
     for Change { diff, needs, .. } in changes {
-        let is_own = |loss: &mut Casualty| loss.about.as_ref().is_some_and(|key| own.contains(key.as_str()));
+        let is_own = |loss: &mut DataLoss| loss.about.as_ref().is_some_and(|key| own.contains(key.as_str()));
         diff.excused = diff.losses.extract_if(.., is_own).collect();
         diff.detachments.extend(diff.excused.iter().map(ToString::to_string));
         if diff.losses.is_empty() {
@@ -65,10 +68,10 @@ impl Change {
     /// What it does to its object, given the differences that there are.
     pub fn proposal<'a>(&'a self, diff: &'a Diff) -> Option<Proposal<'a>> {
         let key = self.key.as_ref()?;
-        match (self.action, &self.retired) {
-            (Action::Destroy, Some(retired)) => Some(Proposal::Remove(&retired.record)),
+        match (self.action, &self.outgoing) {
+            (Action::Destroy, Some(outgoing)) => Some(Proposal::Remove(&outgoing.record)),
             (Action::Forget, _) => None,
-            (action, _) => action.is_work().then_some(Proposal::Edit(key, &diff.leaves)),
+            (action, _) => action.is_work().then_some(Proposal::Edit(key, &diff.attributes)),
         }
     }
 }

@@ -3,31 +3,32 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::graph::NodeId;
-use super::{Change, Context, Stack, Values, connection, settled, standing};
+use super::{Change, Context, ownership, settled};
+use crate::eval::graph::GraphNodeId;
+use crate::eval::{Stack, Values, cluster_block};
 use crate::expr::{Expr, Target};
-use crate::kinds::{Case, Desired, Diff, Goal, Kind, Live, Query, Seen, Wants};
 use crate::manifest::{Block, Manifest, Module, Repeat};
 use crate::model::{Address, InstanceKey, Record, Secrets, SourceFile, Sources, Span, Value};
-use crate::schema::{Leaves, Problem, decode, is_within};
+use crate::resource::{Desired, Diff, Goal, Kind, Live, Observation, Query, ReferencedValues, ResourceContext};
+use crate::schema::{Attributes, Problem, decode, is_within};
 
 /// The block comes after `stack` and `cluster`.
-const BLOCK: NodeId = 2;
+const BLOCK: GraphNodeId = 2;
 
 /// What a manifest would say around a block.
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
     /// Where its relative paths start.
     pub folder: &'a Path,
-    pub wants: Wants,
+    pub referenced_values: ReferencedValues,
     pub is_data: bool,
 }
 
-/// The leaves of a `cluster` block.
-pub fn cluster(value: &Value) -> (Leaves, Vec<Problem>) {
-    let (leaves, mut problems) = decode(&connection::SCHEMA, value);
-    problems.extend(connection::faults(&leaves));
-    (leaves, problems)
+/// The attributes of a `cluster` block.
+pub fn cluster(value: &Value) -> (Attributes, Vec<Problem>) {
+    let (attributes, mut problems) = decode(&cluster_block::SCHEMA, value);
+    problems.extend(cluster_block::faults(&attributes));
+    (attributes, problems)
 }
 
 impl Stack {
@@ -63,7 +64,7 @@ impl Stack {
         let manifest = Manifest { files: Vec::new(), stack: None, cluster: None, root };
         let mut stack = Self::new(manifest, sources, HashMap::new(), Vec::new(), secrets);
         if let Some(node) = stack.graph.nodes.get_mut(BLOCK) {
-            (node.referenced, node.wants) = (true, setting.wants);
+            (node.referenced, node.referenced_values) = (true, setting.referenced_values);
         }
         stack
     }
@@ -86,7 +87,7 @@ pub enum Presence {
     /// It is not there, or is no longer ours.
     Gone(String),
     Unreadable(String),
-    /// As it is, rather than as it is stated.
+    /// As it is, rather than as it is declared.
     Here(Value),
 }
 
@@ -98,18 +99,23 @@ pub fn take_stock(
     live: &Live,
     record: &Record,
 ) -> (Record, Value) {
-    let (cluster, seen) = (context.reader.cluster(), Seen::Present(live.clone().into()));
-    let case =
-        Case { record: Some(record), ..Case::new(Goal::Match(desired), &record.key, &seen, &cluster, context.digests) };
-    let (diff, mut change) = (kind.diff(&case), Change::new(desired.address.clone(), kind, Some(record.key.clone())));
+    let (cluster, observation) = (context.reader.cluster(), Observation::Present(live.clone().into()));
+    let resource = ResourceContext {
+        record: Some(record),
+        ..ResourceContext::new(Goal::Match(desired), &record.key, &observation, &cluster, context.digests)
+    };
+    let (diff, mut change) =
+        (kind.diff(&resource), Change::new(desired.address.clone(), kind, Some(record.key.clone())));
     change.links = kind.links(desired, &cluster);
     let (mut agreed, mut live) = (desired.clone(), live.clone());
-    agreed.leaves.retain(|path, _| !diff.leaves.iter().any(|leaf| is_within(path, &leaf.path)));
+    agreed.attributes.retain(|path, _| !diff.attributes.iter().any(|attribute| is_within(path, &attribute.path)));
     // The diff knows which of the cluster's values are as secret as those that they should be.
-    live.leaves.extend(diff.leaves.iter().filter_map(|leaf| Some((leaf.path.clone(), leaf.before.clone()?))));
-    let planned = if diff.is_empty() { diff.planned.clone() } else { Leaves::default() };
+    live.attributes.extend(
+        diff.attributes.iter().filter_map(|attribute| Some((attribute.path.clone(), attribute.before.clone()?))),
+    );
+    let planned = if diff.is_empty() { diff.planned.clone() } else { Attributes::default() };
     let value = change.value(&agreed, Some(&live), &Diff { planned, ..Diff::default() });
-    (settled(&change, &case, &diff, record.clone()), value)
+    (settled(&change, &resource, &diff, record.clone()), value)
 }
 
 /// `pinned` is the identity of an object that is ours although it has no marker yet.
@@ -123,15 +129,15 @@ pub async fn presence(
     let key = &record.key;
     Ok(
         match kind
-            .observe_concealing(context.reader, &Query { key, goal: Goal::Match(desired), record: Some(record) })
+            .observe_redacting(context.reader, &Query { key, goal: Goal::Match(desired), record: Some(record) })
             .await?
         {
-            Seen::Absent(_) => Presence::Gone(format!("{key} was deleted outside pxctl")),
-            Seen::Blocked(reason) if kind.is_displaced(&context.reader.cluster(), key) => Presence::Gone(reason),
-            Seen::Blocked(reason) | Seen::Unavailable { reason, .. } => Presence::Unreadable(reason),
-            Seen::Present(live) => match standing(kind, &live, Some(record)) {
-                standing if !standing.is_ours() && pinned != Some(&live.identity()) => {
-                    let whose = standing.describe(&context.header.stack);
+            Observation::Absent(_) => Presence::Gone(format!("{key} was deleted outside pxctl")),
+            Observation::Blocked(reason) if kind.is_displaced(&context.reader.cluster(), key) => Presence::Gone(reason),
+            Observation::Blocked(reason) | Observation::Unavailable { reason, .. } => Presence::Unreadable(reason),
+            Observation::Present(live) => match ownership(kind, &live, Some(record)) {
+                ownership if !ownership.is_ours() && pinned != Some(&live.identity()) => {
+                    let whose = ownership.describe(&context.header.stack);
                     Presence::Gone(format!("{key} is now {}, {whose}; it is left alone", live.title))
                 }
                 _ => Presence::Here(take_stock(context, kind, desired, &live, record).1),

@@ -1,101 +1,46 @@
 //! From manifests, a state and a cluster to a plan. Only observing does I/O, and it only reads.
 
 mod approval;
-mod assess;
-mod attachments;
 mod change;
 mod commits;
-#[cfg(feature = "pulumi")]
-pub mod component;
-mod conceal;
-mod connection;
 mod consent;
 mod costs;
-mod ephemeral;
-mod expand;
+mod decide;
 #[cfg(feature = "pulumi")]
 pub mod given;
-mod graph;
-mod in_use;
-mod login;
+mod locate;
 mod order;
-mod outline;
 mod ownership;
+mod passes;
 mod records;
 mod removal;
-mod sandboxed;
-mod sensitive;
-mod settle;
-mod sight;
-mod stack;
+mod reviewed;
 mod staged;
-mod ties;
-mod trail;
-mod values;
 mod walk;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use approval::Approval;
-pub use assess::triggers_replacement;
-pub use change::{Action, Change, Note, Retired};
-pub use connection::parse_range;
-pub use consent::{Consent, Consents, Id, Need};
+pub use change::{Action, Change, Note, OutgoingObject};
+pub use consent::{Consent, Consents, Id, RequiredConsent};
 pub use costs::weigh;
-pub use ephemeral::{Connector, Leases, Surroundings};
-pub use expand::Group;
-pub use graph::{Item, NodeId};
-pub use login::settings;
+pub use decide::triggers_replacement;
 pub use order::{Job, Order};
-pub use outline::Outline;
-pub use ownership::{Standing, proven_standing, standing};
+pub use ownership::{Ownership, ownership, proven_ownership};
 pub use records::{Records, settled};
-pub use sandboxed::Sandboxed;
-pub use sensitive::places;
-pub use stack::{Inputs, Stack, Survey};
+pub use reviewed::ReviewedPlan;
 pub use staged::Area;
-pub use values::Values;
 pub use walk::{plan, plan_destruction};
 
-use crate::kinds::{self, Reader};
-use crate::model::{Diagnostics, Digests, Value};
-use crate::schema::Schema;
+pub use crate::eval::{Error, Result};
+use crate::eval::{GraphNodeId, Stack, stop_on_errors};
+use crate::model::{Digests, Value};
+use crate::resource::Reader;
 use crate::state::Header;
 
 /// The fact of an object that is being made in place of one that pxctl destroyed.
 pub const REPLACING: &str = "replacing";
-
-#[derive(Debug)]
-pub enum Error {
-    /// Faults in the manifests or on the command line.
-    Invalid(Diagnostics),
-    Cluster(crate::pve::Error),
-}
-
-impl From<crate::pve::Error> for Error {
-    fn from(error: crate::pve::Error) -> Self {
-        Self::Cluster(error)
-    }
-}
-
-pub type Result<T> = std::result::Result<T, Error>;
-
-/// Every field table, each with the name that a manifest knows it by: `vm`, `data.http`, `ephemeral.env`, `cluster`.
-pub fn catalogue() -> impl Iterator<Item = (String, &'static Schema)> {
-    let under = |prefix: &'static str| move |schema: &'static Schema| (format!("{prefix}{}", schema.name()), schema);
-    let resources = kinds::all().map(|kind| kind.schema()).map(under(""));
-    let sources = kinds::sources().map(|source| source.schema()).map(under("data."));
-    resources
-        .chain(sources)
-        .chain(ephemeral::schemas().map(under("ephemeral.")))
-        .chain([under("")(&connection::SCHEMA)])
-}
-
-/// Fails if any of `diagnostics` is an error.
-fn stop_on_errors(diagnostics: Diagnostics) -> Result<()> {
-    if diagnostics.iter().any(crate::model::Diagnostic::is_error) { Err(Error::Invalid(diagnostics)) } else { Ok(()) }
-}
 
 /// What a plan is made against.
 pub struct Context<'a> {
@@ -135,7 +80,7 @@ pub struct Waiting {
     /// As an address, such as `file.image` or `data.vm.base`.
     pub name: String,
     pub awaits: Arc<str>,
-    pub node: NodeId,
+    pub node: GraphNodeId,
     pub selected: bool,
 }
 
@@ -168,7 +113,7 @@ impl Plan {
 
     /// Fails with the faults that were kept back for collisions which have since been settled.
     pub fn recheck(&self, stack: &Stack) -> Result<()> {
-        stop_on_errors(settle::problems(stack, &self.changes))
+        stop_on_errors(passes::problems(stack, &self.changes))
     }
 
     /// Whether it replaces something that `id` names.

@@ -5,16 +5,17 @@ use std::collections::HashMap;
 use petgraph::Direction;
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use super::graph::{NodeId, cycles};
-use super::{Action, Change, Stack};
+use super::{Action, Change};
+use crate::eval::Stack;
+use crate::eval::graph::{GraphNodeId, cycles};
 use crate::model::{Diagnostic, Key, Selector};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Job {
     /// Evaluates a node again, now that all it needs is done.
-    Begin(NodeId),
+    Begin(GraphNodeId),
     /// Publishes a block's instances.
-    End(NodeId),
+    End(GraphNodeId),
     /// An index into the plan's changes.
     Change(usize),
     Join,
@@ -76,7 +77,7 @@ impl Order {
                 change
                     .key
                     .iter()
-                    .chain(change.retired.as_ref().map(|retired| &retired.record.key))
+                    .chain(change.outgoing.as_ref().map(|outgoing| &outgoing.record.key))
                     .map(|key| (key, job)),
             );
             if change.is_removal() {
@@ -93,11 +94,15 @@ impl Order {
         }
         for (job, change) in active() {
             let makers = change.links.uses.iter().filter_map(|key| made.get(key));
-            let users = change.users.iter().filter_map(|user| by_key.get(&user.key)).filter(|user| **user != job);
-            for earlier in makers.chain(users) {
+            let dependents = change
+                .dependents
+                .iter()
+                .filter_map(|dependent| by_key.get(&dependent.key))
+                .filter(|dependent| **dependent != job);
+            for earlier in makers.chain(dependents) {
                 graph.add_edge(*earlier, job, ());
             }
-            let record = change.retired.as_ref().map(|retired| &retired.record).or(change.record.as_ref());
+            let record = change.outgoing.as_ref().map(|outgoing| &outgoing.record).or(change.record.as_ref());
             for record in record.into_iter().filter(|_| remembered) {
                 let used = record.uses.iter().filter_map(|key| removed.get(key));
                 for later in used.chain(record.after.iter().filter_map(|block| emptied.get(block))) {
@@ -140,7 +145,7 @@ impl Order {
     }
 
     /// The job that publishes a node, given how many changes the plan has.
-    pub(super) fn end_of(node: NodeId, changes: usize) -> usize {
+    pub(super) fn end_of(node: GraphNodeId, changes: usize) -> usize {
         changes + 2 * node + 1
     }
 }

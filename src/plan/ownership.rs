@@ -2,10 +2,10 @@
 
 use sha2::{Digest, Sha256};
 
-use crate::kinds::{Case, FRESH, Kind, Live, Marker};
 use crate::model::{Record, Stored};
+use crate::resource::{FRESH, Kind, Live, Marker, ResourceContext};
 
-pub enum Standing<'a> {
+pub enum Ownership<'a> {
     Ours,
     Unowned,
     /// Marked by another stack, or with a token that this state lacks.
@@ -13,36 +13,36 @@ pub enum Standing<'a> {
 }
 
 /// `record` is the state's record at the object's key.
-pub fn standing<'a>(kind: &dyn Kind, live: &'a Live, record: Option<&Record>) -> Standing<'a> {
+pub fn ownership<'a>(kind: &dyn Kind, live: &'a Live, record: Option<&Record>) -> Ownership<'a> {
     match (&live.marker, record) {
-        (_, Some(_)) if !kind.is_marked() => Standing::Ours,
+        (_, Some(_)) if !kind.is_marked() => Ownership::Ours,
         (Some(marker), Some(record)) if marker.token == record.token && marker.vmid == record.key.vmid() => {
-            Standing::Ours
+            Ownership::Ours
         }
-        (Some(marker), _) => Standing::Marked(marker),
-        (None, _) => Standing::Unowned,
+        (Some(marker), _) => Ownership::Marked(marker),
+        (None, _) => Ownership::Unowned,
     }
 }
 
 /// The same, holding an object without a marker against a request whose outcome was never heard. After a create it is
 /// ours only if that would have made just this, and after a delete only if it is still what it was.
-pub fn proven_standing<'a>(kind: &dyn Kind, live: &'a Live, case: &Case) -> Standing<'a> {
+pub fn proven_ownership<'a>(kind: &dyn Kind, live: &'a Live, resource: &ResourceContext) -> Ownership<'a> {
     let proves = |record: &&Record| match &record.deleting {
         _ if kind.is_marked() => true,
         // All that is left of it is a removal that awaits its commit.
-        Some(_) if record.is_staged() && live.leaves.is_empty() => true,
+        Some(_) if record.is_staged() && live.attributes.is_empty() => true,
         Some(digest) => *digest == live.content_digest(record),
         // Until a staged creation is committed, anyone can discard it and make their own.
         None if record.confirmed && !record.is_only_staged() => true,
         None => {
             (record.facts.contains_key(FRESH) || record.is_only_staged())
-                && kind.is_as_requested(record, live, case.goal.desired(), case.digests)
+                && kind.is_as_requested(record, live, resource.goal.desired(), resource.digests)
         }
     };
-    standing(kind, live, case.record.filter(proves))
+    ownership(kind, live, resource.record.filter(proves))
 }
 
-impl Standing<'_> {
+impl Ownership<'_> {
     pub fn is_ours(&self) -> bool {
         matches!(self, Self::Ours)
     }
@@ -53,7 +53,7 @@ impl Standing<'_> {
             Self::Ours => "which this stack owns".to_owned(),
             Self::Unowned => "which this stack does not own".to_owned(),
             Self::Marked(marker) if marker.stack.is_empty() => "whose pxctl marker cannot be read".to_owned(),
-            Self::Marked(marker) if marker.stack == stack && super::Stack::is_valid_name(stack) => format!(
+            Self::Marked(marker) if marker.stack == stack && crate::eval::Stack::is_valid_name(stack) => format!(
                 "which is {} of a stack that is also called {stack}, but is not in this state; \
                  if that state was lost, `pxctl state rebuild {}` restores it",
                 marker.address, marker.lineage
@@ -67,9 +67,9 @@ impl Live {
     /// Changes with any of its values, but for those that the record keeps secret.
     pub fn content_digest(&self, record: &Record) -> String {
         let is_secret =
-            |path: &str| record.leaves.get(path).is_some_and(|it| matches!(it.value, Some(Stored::Digest(_))));
+            |path: &str| record.attributes.get(path).is_some_and(|it| matches!(it.value, Some(Stored::Digest(_))));
         let mut digest = Sha256::new_with_prefix(&self.occupant);
-        for (path, value) in self.leaves.iter().filter(|(path, _)| !is_secret(path)) {
+        for (path, value) in self.attributes.iter().filter(|(path, _)| !is_secret(path)) {
             digest.update(format!("\n{path} {value}"));
         }
         hex::encode(digest.finalize())

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::Change;
-use super::sensitive::secretly_named;
-use crate::kinds::{Case, Diff, FRESH};
-use crate::model::{Address, InstanceKey, Kept, Key, Record};
-use crate::schema::{Role, is_within};
+use crate::eval::sensitive::secretly_named;
+use crate::model::{Address, InstanceKey, Key, Record, RecordedAttribute};
+use crate::resource::{Diff, FRESH, ResourceContext};
+use crate::schema::{FieldMode, is_within};
 
 #[derive(Default)]
 pub struct Records {
@@ -54,33 +54,34 @@ impl Records {
     }
 }
 
-/// The record for the object of `case`. A leaf that `diff` still lists keeps what was recorded for it.
-pub fn settled(change: &Change, case: &Case, diff: &Diff, mut record: Record) -> Record {
+/// The record for the object of `case`. An attribute that `diff` still lists keeps what was recorded for it.
+pub fn settled(change: &Change, resource: &ResourceContext, diff: &Diff, mut record: Record) -> Record {
     let schema = change.kind.schema();
-    record.facts = change.kind.remember(case);
+    record.facts = change.kind.remember(resource);
     record.facts.remove(FRESH);
     record.confirmed = true;
     record.requested.clear();
     record.deleting = None;
-    let Some(desired) = case.goal.desired() else { return record };
-    let mut earlier = std::mem::take(&mut record.leaves);
-    for (path, value) in desired.leaves.iter() {
-        let (role, kept) = (schema.role(path), earlier.remove(path));
-        let untracked = role == Role::Setting && !schema.field(path).is_some_and(|field| field.write_only);
+    let Some(desired) = resource.goal.desired() else { return record };
+    let mut earlier = std::mem::take(&mut record.attributes);
+    for (path, value) in desired.attributes.iter() {
+        let (mode, kept) = (schema.mode(path), earlier.remove(path));
+        let untracked = mode == FieldMode::Setting && !schema.field(path).is_some_and(|field| field.write_only);
         let kept = match kept {
             // What it was made from stays what it was made from.
-            Some(kept) if role == Role::Origin && kept.value.is_some() => Some(kept),
-            _ if untracked || role != Role::Origin && desired.lifecycle.ignores(path) => None,
-            kept if value.is_unknown() || diff.leaf(path).is_some() => kept,
-            kept => {
-                Some(Kept { value: Some(case.digests.store(value)), written: kept.is_some_and(|kept| kept.written) })
-            }
+            Some(kept) if mode == FieldMode::Origin && kept.value.is_some() => Some(kept),
+            _ if untracked || mode != FieldMode::Origin && desired.lifecycle.ignores(path) => None,
+            kept if value.is_unknown() || diff.attribute(path).is_some() => kept,
+            kept => Some(RecordedAttribute {
+                value: Some(resource.digests.store(value)),
+                written: kept.is_some_and(|kept| kept.written),
+            }),
         };
-        record.leaves.extend(kept.map(|kept| (path.clone(), kept)));
+        record.attributes.extend(kept.map(|kept| (path.clone(), kept)));
     }
     earlier.retain(|path, _| diff.lingering.iter().any(|pending| is_within(path, pending)));
-    record.leaves.append(&mut earlier);
-    let secret = secretly_named(change.kind, desired, case.cluster);
+    record.attributes.append(&mut earlier);
+    let secret = secretly_named(change.kind, desired, resource.cluster);
     record.uses = change.links.uses.iter().filter(|key| !secret.contains(key)).cloned().collect();
     record.after = change.after.to_vec();
     record

@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::{Action, Change, Consent, Context, Retired, proven_standing, weigh};
-use crate::kinds::{self, Case, Diff, Goal, Kind, Live, Query, Seen, Successor};
+use super::{Action, Change, Consent, Context, OutgoingObject, proven_ownership, weigh};
+use crate::kinds;
 use crate::model::{Key, Record};
 use crate::pve::{Error, Result};
+use crate::resource::{Diff, Goal, Kind, Live, Observation, Query, ResourceContext, Successor};
 
 enum Fate {
     /// It is there and ours. The diff says what removing it costs.
@@ -24,33 +25,34 @@ fn kind_of(record: &Record) -> Result<&'static dyn Kind> {
 
 async fn fate(context: &Context<'_>, record: &Record, goal: Goal<'_>) -> Result<Fate> {
     let (kind, key) = (kind_of(record)?, &record.key);
-    let seen = kind.observe_concealing(context.reader, &Query { key, goal, record: Some(record) }).await?;
+    let observation = kind.observe_redacting(context.reader, &Query { key, goal, record: Some(record) }).await?;
     let (cluster, digests) = (context.reader.cluster(), context.digests);
-    let live = match &seen {
-        Seen::Present(live) => live,
-        Seen::Absent(_) => return Ok(Fate::Gone(format!("{key} is already gone"))),
-        Seen::Blocked(reason) if kind.is_displaced(&cluster, key) => {
+    let live = match &observation {
+        Observation::Present(live) => live,
+        Observation::Absent(_) => return Ok(Fate::Gone(format!("{key} is already gone"))),
+        Observation::Blocked(reason) if kind.is_displaced(&cluster, key) => {
             return Ok(Fate::Gone(format!("{reason} now, which is left alone")));
         }
-        Seen::Blocked(reason) => return Ok(Fate::Hidden(reason.clone())),
-        Seen::Unavailable { reason, .. } => return Ok(Fate::Unavailable(reason.clone())),
+        Observation::Blocked(reason) => return Ok(Fate::Hidden(reason.clone())),
+        Observation::Unavailable { reason, .. } => return Ok(Fate::Unavailable(reason.clone())),
     };
-    let case = Case { record: Some(record), ..Case::new(goal, key, &seen, &cluster, digests) };
-    let standing = proven_standing(kind, live, &case);
-    if !standing.is_ours() {
-        let reason = format!("{key} is now {}, {}", live.title, standing.describe(&context.header.stack));
+    let resource =
+        ResourceContext { record: Some(record), ..ResourceContext::new(goal, key, &observation, &cluster, digests) };
+    let ownership = proven_ownership(kind, live, &resource);
+    if !ownership.is_ours() {
+        let reason = format!("{key} is now {}, {}", live.title, ownership.describe(&context.header.stack));
         return Ok(Fate::NotOurs(live.clone(), reason));
     }
-    let mut diff = kind.diff(&case);
-    kind.check(context.reader, &case, &mut diff).await?;
-    weigh(kind, context.reader, &case, &mut diff).await?;
+    let mut diff = kind.diff(&resource);
+    kind.check(context.reader, &resource, &mut diff).await?;
+    weigh(kind, context.reader, &resource, &mut diff).await?;
     Ok(match diff.obstacle.take() {
         Some(obstacle) => Fate::Unavailable(obstacle),
         None => Fate::Ours(live.clone(), Box::new(diff)),
     })
 }
 
-/// Makes `change` destroy the object of `record`. `protect` is what the manifest states, if anything.
+/// Makes `change` destroy the object of `record`. `protect` is what the manifest declares, if anything.
 fn destroy(context: &Context, change: &mut Change, record: &Record, live: &Live, diff: Diff, protect: Option<bool>) {
     if protect.unwrap_or(record.protect || live.marker.as_ref().is_some_and(|marker| marker.protect)) {
         change.conflict(format!(
@@ -65,7 +67,7 @@ fn destroy(context: &Context, change: &mut Change, record: &Record, live: &Live,
     }
     change.diff.problems.extend(diff.problems);
     (change.diff.losses, change.diff.detachments) = (diff.losses, diff.detachments);
-    change.users.clone_from(&live.users);
+    change.dependents.clone_from(&live.dependents);
     if !change.diff.losses.is_empty() {
         change.need(Consent::AllowDestroy, &context.header.stack, &context.options.consents);
     }
@@ -79,7 +81,7 @@ fn destroy(context: &Context, change: &mut Change, record: &Record, live: &Live,
 pub async fn retire(context: &Context<'_>, change: &mut Change, record: &Record, protect: Option<bool>) -> Result<()> {
     let (kind, successor) = (kind_of(record)?, change.successor(record));
     let fate = fate(context, record, Goal::Destroy(successor)).await?;
-    change.retired = Some(Retired { record: record.clone(), kind, present: matches!(fate, Fate::Ours(..)) });
+    change.outgoing = Some(OutgoingObject { record: record.clone(), kind, present: matches!(fate, Fate::Ours(..)) });
     match fate {
         Fate::Ours(live, diff) => {
             if successor == Successor::OtherKey {
@@ -117,7 +119,7 @@ pub async fn retire_former(
 ) -> Result<()> {
     let creates = change.action == Action::Create;
     retire(context, change, former, protect).await?;
-    if !change.retired.as_ref().is_some_and(|retired| retired.present)
+    if !change.outgoing.as_ref().is_some_and(|outgoing| outgoing.present)
         || matches!(change.action, Action::Conflict | Action::Deferred)
     {
         return Ok(());
@@ -141,17 +143,17 @@ pub async fn retire_former(
     Ok(())
 }
 
-/// Decides about a record that no instance has. `protect` and `retain` are stated ones that may not be recorded yet.
+/// Decides about a record that no instance has. `protect` and `retain` are declared ones that may not be recorded yet.
 pub async fn remove(context: &Context<'_>, record: &Record, protect: Option<bool>, retain: bool) -> Result<Change> {
     let kind = kind_of(record)?;
     let mut change = Change::new(record.address.clone(), kind, Some(record.key.clone()));
     let goal = if retain || record.retain { Goal::Mark } else { Goal::Destroy(Successor::None) };
     let fate = fate(context, record, goal).await?;
     change.action = Action::Forget;
-    change.retired = Some(Retired { record: record.clone(), kind, present: matches!(fate, Fate::Ours(..)) });
+    change.outgoing = Some(OutgoingObject { record: record.clone(), kind, present: matches!(fate, Fate::Ours(..)) });
     match fate {
         Fate::Ours(live, diff) => {
-            change.node = live.leaves.text("node").map(str::to_owned);
+            change.node = live.attributes.text("node").map(str::to_owned);
             change.occupant = Some(live.identity());
             if goal.destroys() {
                 change.action = Action::Destroy;
@@ -179,13 +181,13 @@ pub async fn guard_renames(context: &Context<'_>, instances: &[Change], removals
     let claimed: HashSet<&Key> = instances.iter().filter_map(|change| change.key.as_ref()).collect();
     for removal in removals.iter_mut().filter(|change| change.action == Action::Forget) {
         let is_heir = |change: &&Change| change.action == Action::Create && change.kind.name() == removal.kind.name();
-        let Some(Retired { record, kind, present: false }) = removal.retired.clone() else { continue };
+        let Some(OutgoingObject { record, kind, present: false }) = removal.outgoing.clone() else { continue };
         let Some(heir) = instances.iter().find(is_heir).filter(|_| !record.retain) else { continue };
         if let Some(key) = kind.find_unmarked(context.reader, &record).await?.filter(|key| !claimed.contains(key)) {
             let address = &record.address;
             removal.conflict(format!("{key} is {address} without its marker, and {} could be its twin", heir.address));
             removal.reasons.push(format!(
-                "if that is its new name, state `lifecycle.moved_from: {address}`; if not, run `pxctl state rm {address}`"
+                "if that is its new name, set `lifecycle.moved_from: {address}`; if not, run `pxctl state rm {address}`"
             ));
         }
     }

@@ -2,22 +2,23 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{Action, Change, Consent, Context, Plan, Result, Stack};
-use crate::kinds::{Impact, Member, Sitting, Stage};
+use super::{Action, Change, Consent, Context, Plan, Result};
+use crate::eval::Stack;
 use crate::model::{Address, Key, Record};
-use crate::schema::Role;
+use crate::resource::{Impact, Member, Stage, StagedTransaction};
+use crate::schema::FieldMode;
 
 impl Change {
     fn own_record(&self) -> Option<&Record> {
-        self.retired.as_ref().map(|retired| &retired.record).or(self.record.as_ref())
+        self.outgoing.as_ref().map(|outgoing| &outgoing.record).or(self.record.as_ref())
     }
 
     /// Where it waits for a commit, if it does.
     pub fn staging(&self) -> Option<(&'static dyn Stage, Key)> {
         let stage = self.kind.stage().filter(|_| self.selected && self.action.is_work())?;
         let edits = matches!(self.action, Action::Create | Action::Replace | Action::Destroy)
-            || self.diff.leaves.iter().any(|leaf| !leaf.path.starts_with("lifecycle."))
-            || !self.diff.chores.is_empty()
+            || self.diff.attributes.iter().any(|attribute| !attribute.path.starts_with("lifecycle."))
+            || !self.diff.pending_work.is_empty()
             || self.own_record().is_some_and(Record::is_staged);
         self.key.as_ref().filter(|_| edits).map(|key| (stage, stage.area(key)))
     }
@@ -25,9 +26,9 @@ impl Change {
     fn interrupt(&mut self, why: String) {
         self.diff.interruption = Some(why);
         let schema = self.kind.schema();
-        for leaf in self.diff.leaves.iter_mut().filter(|_| self.action != Action::Create) {
-            if schema.role(&leaf.path) != Role::Setting {
-                leaf.impact = leaf.impact.max(Impact::Restart);
+        for attribute in self.diff.attributes.iter_mut().filter(|_| self.action != Action::Create) {
+            if schema.mode(&attribute.path) != FieldMode::Setting {
+                attribute.impact = attribute.impact.max(Impact::Restart);
             }
         }
     }
@@ -63,7 +64,7 @@ impl Plan {
         let mut guests = HashSet::new();
         for change in self.shown().filter(|change| change.kind.is_marked()) {
             if matches!(change.action, Action::Destroy | Action::Replace) {
-                guests.extend(change.retired.as_ref().map(|retired| retired.record.key.clone()));
+                guests.extend(change.outgoing.as_ref().map(|outgoing| outgoing.record.key.clone()));
             } else if change.restart && change.diff.touches("networks") {
                 guests.extend(change.key.clone());
             }
@@ -75,7 +76,7 @@ impl Plan {
     /// The present `records` tell which VMIDs the apply has chosen.
     pub fn guests_in_motion<'r>(&self, records: impl Iterator<Item = &'r Record>) -> HashSet<Key> {
         let arrives = |change: &&Change| {
-            let starts = change.diff.touches("state") || change.down && !change.diff.chores.is_empty();
+            let starts = change.diff.touches("state") || change.down && !change.diff.pending_work.is_empty();
             matches!(change.action, Action::Create | Action::Replace) || starts || change.diff.touches("networks")
         };
         let arriving = self.shown().filter(|change| change.kind.is_marked()).filter(arrives);
@@ -99,13 +100,14 @@ impl Plan {
 /// Adds what each commit would run into. One member answers for the edits of others, so one consent is enough.
 pub async fn survey(context: &Context<'_>, stack: &Stack, mut plan: Plan) -> Result<Plan> {
     let (areas, name, consents) = (plan.areas(), &context.header.stack, &context.options.consents);
-    let recall = |(key, area): (&Key, &Area)| Sitting::recall(key, context.records.iter(), |key| area.has(key));
-    let sittings: Vec<Sitting> = areas.iter().map(recall).collect();
+    let recall =
+        |(key, area): (&Key, &Area)| StagedTransaction::recall(key, context.records.iter(), |key| area.has(key));
+    let transactions: Vec<StagedTransaction> = areas.iter().map(recall).collect();
     let spared = plan.departing_guests();
-    for (area, sitting) in areas.values().zip(&sittings) {
+    for (area, transaction) in areas.values().zip(&transactions) {
         let members: Vec<Member> = area.members.iter().filter_map(|index| plan.changes[*index].member()).collect();
-        let interruptions = area.stage.interruptions(context.reader, sitting, &members, &spared).await?;
-        for (key, problem) in area.stage.check(context.reader, &sitting.area, &members).await? {
+        let interruptions = area.stage.interruptions(context.reader, transaction, &members, &spared).await?;
+        for (key, problem) in area.stage.check(context.reader, &transaction.area, &members).await? {
             if let Some(index) = area.members.iter().find(|index| plan.changes[**index].key.as_ref() == Some(&key)) {
                 plan.changes[*index].diff.problems.push(problem);
             }
@@ -116,11 +118,12 @@ pub async fn survey(context: &Context<'_>, stack: &Stack, mut plan: Plan) -> Res
                 plan.changes[*index].need(Consent::Restart, name, consents);
             }
         }
-        let mut foreign = area.stage.foreign(context.reader, sitting, &sittings).await?;
+        let mut foreign = area.stage.foreign(context.reader, transaction, &transactions).await?;
         // Proxmox's own diff would show the old value of a secret that is being changed.
-        let changed = area.members.iter().flat_map(|index| &plan.changes[*index].diff.leaves);
-        if changed.filter_map(|leaf| leaf.before.as_ref()).any(|before| before.marks.is_secret()) {
-            let values = foreign.iter_mut().flat_map(|leaf| leaf.before.iter_mut().chain(&mut leaf.after));
+        let changed = area.members.iter().flat_map(|index| &plan.changes[*index].diff.attributes);
+        if changed.filter_map(|attribute| attribute.before.as_ref()).any(|before| before.marks.is_secret()) {
+            let values =
+                foreign.iter_mut().flat_map(|attribute| attribute.before.iter_mut().chain(&mut attribute.after));
             values.for_each(|value| value.marks.sensitive = true);
         }
         let named = |index: &&usize| consents.grant(Consent::Overwrite, plan.changes[**index].subject(name));

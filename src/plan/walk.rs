@@ -6,17 +6,17 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::assess::assess;
-use super::expand::Group;
-use super::graph::{Item, NodeId};
-use super::sight::{Sighting, sight};
-use super::{
-    Action, Change, Context, Leases, Plan, Result, Stack, Survey, Values, Waiting, costs, removal, settle, staged,
-    stop_on_errors,
-};
-use crate::kinds::{Desired, Kind, Placed, Source};
+use super::decide::decide_instance;
+use super::locate::{Located, locate};
+use super::{Action, Change, Context, Plan, Result, Waiting, costs, passes, removal, staged};
+use crate::data::Source;
+use crate::ephemeral::Leases;
+use crate::eval::expand::InstanceGroup;
+use crate::eval::graph::{GraphNodeId, Item};
+use crate::eval::{Stack, Survey, Values, stop_on_errors};
 use crate::manifest::Block;
 use crate::model::{Address, InstanceKey, Key, Selector, Value};
+use crate::resource::{Desired, Kind, Placed};
 use crate::schema::Problem;
 
 /// How many instances are observed ahead of the oldest unfinished one. The client bounds the connections.
@@ -30,7 +30,7 @@ async fn all<T>(futures: impl Iterator<Item = impl Future<Output = crate::pve::R
 /// An instance that has been observed. Most are decided about at once, while others' replies are still to come.
 enum Look<'a> {
     Decided(Box<(Change, Value)>),
-    AwaitsChoice(Box<Sighting<'a>>),
+    AwaitsChoice(Box<Located<'a>>),
 }
 
 struct Walk<'a, 'v> {
@@ -66,22 +66,22 @@ pub async fn plan(context: &Context<'_>, values: &mut Values<'_>, leases: &Lease
     }
     let Walk { mut changes, waiting, values, .. } = walk;
     changes.extend(removals(context, stack, &changes, &waiting).await?);
-    let mut plan = settle::settle(context, stack, changes, waiting, values.outputs())?;
+    let mut plan = passes::settle(context, stack, changes, waiting, values.outputs())?;
     costs::weigh_together(context, &mut plan).await?;
     staged::survey(context, stack, plan).await
 }
 
 /// Plans the removal of all that the stack owns.
 pub async fn plan_destruction(context: &Context<'_>, stack: &Stack, survey: &Survey) -> Result<Plan> {
-    let stated: HashMap<&Address, &Desired> =
+    let declared: HashMap<&Address, &Desired> =
         survey.instances.iter().map(|(desired, _)| (&desired.address, desired)).collect();
     let remove = |record: &'_ crate::model::Record| {
-        let lifecycle = stated.get(&record.address).map(|desired| &desired.lifecycle);
+        let lifecycle = declared.get(&record.address).map(|desired| &desired.lifecycle);
         (lifecycle.and_then(|lifecycle| lifecycle.protect), lifecycle.is_some_and(|lifecycle| lifecycle.retain))
     };
     let removals =
         context.records.iter().map(|record| removal::remove(context, record, remove(record).0, remove(record).1));
-    let mut plan = settle::settle(context, stack, all(removals).await?, Vec::new(), Default::default())?;
+    let mut plan = passes::settle(context, stack, all(removals).await?, Vec::new(), Default::default())?;
     costs::weigh_together(context, &mut plan).await?;
     staged::survey(context, stack, plan).await
 }
@@ -93,8 +93,8 @@ async fn removals(
     changes: &[Change],
     waiting: &[Waiting],
 ) -> Result<Vec<Change>> {
-    let retired = changes.iter().filter_map(|change| Some(&change.retired.as_ref()?.record.key));
-    let claimed: HashSet<&Key> = changes.iter().filter_map(|change| change.key.as_ref()).chain(retired).collect();
+    let outgoing = changes.iter().filter_map(|change| Some(&change.outgoing.as_ref()?.record.key));
+    let claimed: HashSet<&Key> = changes.iter().filter_map(|change| change.key.as_ref()).chain(outgoing).collect();
     let stalled = changes.iter().filter(|change| matches!(change.action, Action::Deferred | Action::Conflict));
     let stalled: HashSet<&Address> = stalled.map(|change| &change.address).collect();
     let mut blocks: HashSet<Selector> = HashSet::new();
@@ -115,7 +115,7 @@ async fn removals(
 }
 
 impl Walk<'_, '_> {
-    fn wait(&mut self, group: &Group, prefix: &str, awaits: Arc<str>) {
+    fn wait(&mut self, group: &InstanceGroup, prefix: &str, awaits: Arc<str>) {
         let Some(address) = group.members.first().map(|member| member.address.with_key(InstanceKey::None)) else {
             return;
         };
@@ -127,7 +127,7 @@ impl Walk<'_, '_> {
     }
 
     /// An ephemeral that says what it depends on is left to the apply while that is about to change.
-    async fn open(&mut self, node: NodeId, block: &Block, leases: &Leases) {
+    async fn open(&mut self, node: GraphNodeId, block: &Block, leases: &Leases) {
         if block.depends_on.is_empty() || self.unsettled[node].is_none() {
             self.values.open(node, leases).await;
         } else {
@@ -136,10 +136,10 @@ impl Walk<'_, '_> {
     }
 
     /// A data source is read now, unless its inputs are unknown or what it depends on is about to change.
-    async fn read(&mut self, node: NodeId, source: &dyn Source) -> Result<()> {
+    async fn read(&mut self, node: GraphNodeId, source: &dyn Source) -> Result<()> {
         let upstream = self.unsettled[node].clone();
         for group in self.values.expand(node) {
-            let unknown = group.members.iter().flat_map(|member| member.leaves.values()).find_map(Value::awaits);
+            let unknown = group.members.iter().flat_map(|member| member.attributes.values()).find_map(Value::awaits);
             if let Some(awaits) = group.awaits.as_ref().or(unknown).or(upstream.as_ref()).cloned() {
                 self.wait(&group, "data.", awaits);
                 continue;
@@ -161,7 +161,7 @@ impl Walk<'_, '_> {
         Ok(())
     }
 
-    async fn resources(&mut self, groups: Vec<Group>) -> Result<()> {
+    async fn resources(&mut self, groups: Vec<InstanceGroup>) -> Result<()> {
         let (context, stack) = (self.context, self.values.stack);
         let mut known = Vec::new();
         for group in groups {
@@ -172,21 +172,21 @@ impl Walk<'_, '_> {
             }
         }
         let upstream = &self.upstream;
-        let decide = async |node: NodeId, kind: &'static dyn Kind, desired: &Desired, sighting| {
+        let decide = async |node: GraphNodeId, kind: &'static dyn Kind, desired: &Desired, located| {
             let mut change = Change::new(desired.address.clone(), kind, None);
             (change.desired, change.block, change.after) =
                 (Some(Arc::new(desired.clone())), Some(node), upstream[node].clone());
-            assess(context, change, desired, sighting, stack.is_referenced(node)).await
+            decide_instance(context, change, desired, located, stack.is_referenced(node)).await
         };
-        let members = known.iter_mut().flat_map(|(Group { node, members, .. }, block, kind)| {
+        let members = known.iter_mut().flat_map(|(InstanceGroup { node, members, .. }, block, kind)| {
             members.iter_mut().map(|member| (*node, *block, *kind, member))
         });
         let looks = members.map(async |(node, block, kind, desired)| {
-            let sighting = sight(context, stack, kind, block, desired).await?;
-            let host = sighting.seen.live().and_then(|live| live.leaves.text("node")).map(str::to_owned);
+            let located = locate(context, stack, kind, block, desired).await?;
+            let host = located.observation.live().and_then(|live| live.attributes.text("node")).map(str::to_owned);
             let look = match kind.choose_alone(desired, host.as_deref()) {
-                true => Look::Decided(Box::new(decide(node, kind, desired, sighting).await?)),
-                false => Look::AwaitsChoice(Box::new(sighting)),
+                true => Look::Decided(Box::new(decide(node, kind, desired, located).await?)),
+                false => Look::AwaitsChoice(Box::new(located)),
             };
             Ok((host, look))
         });
@@ -199,13 +199,14 @@ impl Walk<'_, '_> {
         let members = known
             .iter()
             .flat_map(|(group, _, kind)| group.members.iter().map(move |member| (group.node, *kind, member)));
-        let assessments = members.zip(looks).map(async |((node, kind, desired), (_, look))| match look {
+        let decisions = members.zip(looks).map(async |((node, kind, desired), (_, look))| match look {
             Look::Decided(decided) => Ok(decided),
-            Look::AwaitsChoice(sighting) => decide(node, kind, desired, *sighting).await.map(Box::new),
+            Look::AwaitsChoice(located) => decide(node, kind, desired, *located).await.map(Box::new),
         });
-        let mut assessed = all(assessments).await?.into_iter().map(|decided| *decided);
+        let mut decided_instances = all(decisions).await?.into_iter().map(|decided| *decided);
         for (group, ..) in &known {
-            let (changes, values): (Vec<Change>, Vec<Value>) = assessed.by_ref().take(group.members.len()).unzip();
+            let (changes, values): (Vec<Change>, Vec<Value>) =
+                decided_instances.by_ref().take(group.members.len()).unzip();
             if let Some(change) = changes.iter().find(|change| change.action != Action::Keep) {
                 self.unsettled[group.node] = Some(change.address.to_string().into());
             }

@@ -8,18 +8,19 @@ use tonic::transport::Channel;
 
 use super::fault::{Fault, Result, sentence};
 use super::resource::sitting::Call;
-use super::resource::{FOLDER, Keepsake, Resource, WANTS};
+use super::resource::{FOLDER, ProviderState, Resource, WANTS};
 use super::restart::Member;
 use super::rpc::register_resource_request::{CustomTimeouts, PropertyDependencies};
 use super::rpc::resource_monitor_client::ResourceMonitorClient;
 use super::rpc::{self, Alias, CheckFailure, ConstructResponse, RegisterResourceRequest, alias, construct_response};
 use super::wire::{self, Properties};
 use super::{LARGEST_MESSAGE, PACKAGE, VERSION, log, names};
-use crate::kinds::Reader;
+use crate::eval::Stack;
+use crate::eval::component::{self, Child, Host, Names};
 use crate::model::{Address, Diagnostic, InstanceKey, Value};
-use crate::plan::component::{self, Child, Host, Names};
-use crate::plan::{self, Stack};
+use crate::plan;
 use crate::pve;
+use crate::resource::Reader;
 use crate::schema::Field;
 
 struct Parent<'a> {
@@ -47,7 +48,7 @@ fn refused(status: &tonic::Status) -> plan::Error {
 
 /// `value` with every field that it lacks as null or as unknown, so that any reference to one finds something.
 fn complete(field: &Field, value: &Value, absent: &Value) -> Value {
-    let Some(stated) = value.as_map().filter(|_| field.is_branch()) else { return value.clone() };
+    let Some(declared) = value.as_map().filter(|_| field.is_branch()) else { return value.clone() };
     let lacking = field
         .children()
         .iter()
@@ -56,7 +57,7 @@ fn complete(field: &Field, value: &Value, absent: &Value) -> Value {
     let member = |(name, value): (&String, &Value)| {
         (name.clone(), field.child(name).map_or(value.clone(), |child| complete(child, value, absent)))
     };
-    Value::map(lacking.chain(stated.iter().map(member))).marked(value.marks)
+    Value::map(lacking.chain(declared.iter().map(member))).marked(value.marks)
 }
 
 impl Parent<'_> {
@@ -66,11 +67,12 @@ impl Parent<'_> {
         if let Some((attribute, name)) = kind.naming(desired) {
             inputs.entry(attribute.to_owned()).or_insert(name.into());
         }
-        if ["source", "secret_file"].iter().any(|path| desired.leaves.has(path)) {
+        if ["source", "secret_file"].iter().any(|path| desired.attributes.has(path)) {
             inputs.insert(FOLDER.to_owned(), desired.folder.to_string_lossy().as_ref().into());
         }
-        let wanted =
-            [("ipv4", desired.wants.ipv4), ("ipv6", desired.wants.ipv6)].into_iter().filter(|(_, wanted)| *wanted);
+        let wanted = [("ipv4", desired.referenced_values.ipv4), ("ipv6", desired.referenced_values.ipv6)]
+            .into_iter()
+            .filter(|(_, wanted)| *wanted);
         let wanted: Vec<Value> = wanted.map(|(name, _)| name.into()).collect();
         inputs.extend((!wanted.is_empty()).then(|| (WANTS.to_owned(), Value::list(wanted))));
         inputs
@@ -127,13 +129,13 @@ impl Host for Parent<'_> {
         let registered = registered.map_err(|status| refused(&status))?.into_inner();
         let mut outputs = wire::properties(registered.object.as_ref());
         let is_new = self.is_preview() && registered.id.is_empty();
-        if let (true, Ok(resource), Ok(Some(keepsake))) =
-            (child.kind.is_marked(), Resource::new(&registered.urn, &inputs), Keepsake::of(&outputs))
+        if let (true, Ok(resource), Ok(Some(provider_state))) =
+            (child.kind.is_marked(), Resource::new(&registered.urn, &inputs), ProviderState::of(&outputs))
         {
             self.guests.borrow_mut().push(Member {
                 group: child.desired.address.with_key(InstanceKey::None),
                 resource,
-                keepsake,
+                provider_state,
             });
         }
         outputs.insert("id".to_owned(), if is_new { wire::unknown() } else { registered.id.into() });

@@ -19,7 +19,7 @@ pub enum Fault {
     Failed(String),
     /// Each with the property at fault.
     Inputs(Vec<CheckFailure>),
-    /// The object exists, and is not as stated. The engine keeps it, and updates it next time.
+    /// The object exists, and is not as declared. The engine keeps it, and updates it next time.
     Unfinished(Box<ErrorResourceInitFailed>),
 }
 

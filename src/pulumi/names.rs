@@ -93,8 +93,8 @@ fn whole(schema: &Schema, value: &Value, way: Way) -> Properties {
 
 /// A block's body. Keys that start with `__` are the engine's and the provider's own.
 pub fn body(schema: &Schema, properties: &Properties) -> Value {
-    let stated = properties.iter().filter(|(key, _)| !key.starts_with("__")).map(|(key, value)| (key, value.clone()));
-    entries(schema.fields(), &Value::map(stated), Way::In)
+    let declared = properties.iter().filter(|(key, _)| !key.starts_with("__")).map(|(key, value)| (key, value.clone()));
+    entries(schema.fields(), &Value::map(declared), Way::In)
 }
 
 pub fn inputs(schema: &Schema, body: &Value) -> Properties {
@@ -105,7 +105,7 @@ pub fn outputs(schema: &Schema, value: &Value) -> Properties {
     whole(schema, value, Way::Outputs)
 }
 
-/// A leaf's path as Pulumi spells it: `cloudInit.user`, `firewall.rules[0]`, `extra["a-b"]`.
+/// An attribute's path as Pulumi spells it: `cloudInit.user`, `firewall.rules[0]`, `extra["a-b"]`.
 pub fn property_path(schema: &Schema, path: &str) -> String {
     let (mut spelt, mut known) = (String::new(), schema.fields());
     for part in path.split('.') {
@@ -123,7 +123,7 @@ pub fn property_path(schema: &Schema, path: &str) -> String {
     spelt
 }
 
-/// The leaf or branch that one of Pulumi's paths lies in.
+/// The attribute or branch that one of Pulumi's paths lies in.
 pub fn leaf_path(schema: &Schema, path: &str) -> Option<String> {
     let (mut names, mut parent) = (Vec::new(), schema.root());
     for part in path.split(['.', '[', ']', '"']).filter(|part| !part.is_empty()) {

@@ -9,16 +9,17 @@ use tokio_util::sync::CancellationToken;
 use super::fault::{Fault, Result};
 use super::log::Log;
 use super::names;
-use super::resource::{Keepsake, Resource};
+use super::resource::{ProviderState, Resource};
 use super::restart::Member;
 use super::rpc::CheckFailure;
 use super::wire::Properties;
-use crate::apply::{Commons, await_own_tasks};
-use crate::kinds::Reader;
+use crate::apply::{SharedLimits, await_own_tasks};
+use crate::eval::{catalogue, parse_range};
 use crate::model::{Facts, Key, Secrets, Value};
-use crate::plan::{self, catalogue, given, parse_range};
+use crate::plan::given;
 use crate::pve::{self, Client};
-use crate::schema::{Leaves, Schema};
+use crate::resource::Reader;
+use crate::schema::{Attributes, Schema};
 
 /// Steps, and requests to each endpoint, as the command line has by default.
 pub const PARALLELISM: usize = 16;
@@ -31,14 +32,14 @@ pub struct Connection {
     pub cluster: String,
     reader: Reader,
     /// Holds one reading of every guest for all creates, which look there for what a killed run has left.
-    census: Mutex<Arc<Reader>>,
+    guest_index: Mutex<Arc<Reader>>,
 }
 
 /// By URN.
 #[derive(Default)]
 pub struct Memory {
     /// Each resource that is to be deleted and then made anew: what it is, and what it will be.
-    pub replacing: HashMap<String, (Keepsake, Resource)>,
+    pub replacing: HashMap<String, (ProviderState, Resource)>,
     /// What each guest that was deleted for a replacement leaves to its successor, with its key.
     pub inheritances: HashMap<String, (Key, Facts)>,
     /// Read, and not yet compared.
@@ -55,10 +56,10 @@ pub struct Provider {
     pub secrets: Secrets,
     pub environment: HashMap<String, String>,
     pub cancelled: CancellationToken,
-    pub commons: Arc<Commons>,
+    pub shared_limits: Arc<SharedLimits>,
     /// Proxmox stages edits of networks in one place, so only one call at a time may have any there.
     pub staging: tokio::sync::Mutex<()>,
-    settings: OnceLock<Leaves>,
+    settings: OnceLock<Attributes>,
     connection: OnceCell<Connection>,
     memory: Mutex<Memory>,
 }
@@ -75,17 +76,17 @@ fn parsed(value: &Value) -> Value {
     list.map_or(value.clone(), |list| Value::from_json(&list).marked(value.marks))
 }
 
-/// The leaves of a provider's configuration.
-pub fn settings(properties: &Properties) -> Result<Leaves> {
+/// The attributes of a provider's configuration.
+pub fn settings(properties: &Properties) -> Result<Attributes> {
     let schema = cluster_schema()?;
     let own = properties.iter().filter(|(name, _)| !["version", "pluginDownloadURL"].contains(&name.as_str()));
-    let (leaves, problems) =
+    let (attributes, problems) =
         given::cluster(&names::body(schema, &own.map(|(name, value)| (name.clone(), parsed(value))).collect()));
     let failure = |problem: crate::schema::Problem| CheckFailure {
         property: names::property_path(schema, &problem.path),
         reason: [problem.message].into_iter().chain(problem.hint).collect::<Vec<_>>().join("; "),
     };
-    if problems.is_empty() { Ok(leaves) } else { Err(Fault::Inputs(problems.into_iter().map(failure).collect())) }
+    if problems.is_empty() { Ok(attributes) } else { Err(Fault::Inputs(problems.into_iter().map(failure).collect())) }
 }
 
 /// The configuration with its credentials as secrets.
@@ -98,17 +99,17 @@ impl Provider {
         let secrets = Secrets::default();
         let log = Arc::new(Log::new(secrets.clone()));
         engine.into_iter().for_each(|address| log.attach(address));
-        let (cancelled, commons, staging, settings, connection, memory) = Default::default();
-        Self { log, secrets, environment, cancelled, commons, staging, settings, connection, memory }
+        let (cancelled, shared_limits, staging, settings, connection, memory) = Default::default();
+        Self { log, secrets, environment, cancelled, shared_limits, staging, settings, connection, memory }
     }
 
     pub fn configure(&self, properties: &Properties) -> Result<()> {
-        let leaves = settings(properties)?;
-        leaves
+        let attributes = settings(properties)?;
+        attributes
             .iter()
             .filter(|(path, _)| ["token", "password"].contains(&path.as_str()))
             .for_each(|(_, it)| self.secrets.add_marked(it));
-        self.settings.set(leaves).map_err(|_| Fault::failed("this provider is configured already"))
+        self.settings.set(attributes).map_err(|_| Fault::failed("this provider is configured already"))
     }
 
     pub fn memory(&self) -> MutexGuard<'_, Memory> {
@@ -123,8 +124,10 @@ impl Provider {
             if block.values().any(|value| value.awaits().is_some()) {
                 return Err(pve::Error::other("this provider's configuration is not known yet"));
             }
-            let client =
-                Arc::new(Client::new(plan::settings(block, &self.environment, PARALLELISM)?, self.secrets.clone())?);
+            let client = Arc::new(Client::new(
+                crate::ephemeral::settings(block, &self.environment, PARALLELISM)?,
+                self.secrets.clone(),
+            )?);
             let listing = Arc::new(client.cluster().await?);
             let cluster = client.identity(&listing).await?;
             for node in listing.online_nodes() {
@@ -134,7 +137,7 @@ impl Provider {
                 }
             }
             let reader = Reader::new(client.clone(), listing, block.text("vmid_range").and_then(parse_range));
-            Ok(Connection { client, cluster, census: Mutex::new(Arc::new(reader.renewed(false))), reader })
+            Ok(Connection { client, cluster, guest_index: Mutex::new(Arc::new(reader.renewed(false))), reader })
         };
         self.connection.get_or_try_init(connect).await
     }
@@ -148,12 +151,12 @@ impl Connection {
 
     /// The same for a guest that is to be made.
     pub async fn creating_reader(&self) -> pve::Result<Reader> {
-        let shared = self.census.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        Ok(self.reader().await?.with_census_of(&shared))
+        let shared = self.guest_index.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        Ok(self.reader().await?.with_guest_index_of(&shared))
     }
 
     /// After a guest has gone or changed, whose marker or volumes a create must no longer find.
     pub fn forget_census(&self) {
-        *self.census.lock().unwrap_or_else(PoisonError::into_inner) = Arc::new(self.reader.renewed(false));
+        *self.guest_index.lock().unwrap_or_else(PoisonError::into_inner) = Arc::new(self.reader.renewed(false));
     }
 }

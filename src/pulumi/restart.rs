@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::fault::{Fault, Result};
-use super::resource::sitting::{Call, Sitting};
-use super::resource::{Keepsake, Resource};
+use super::resource::sitting::{Call, CallSession};
+use super::resource::{ProviderState, Resource};
 use super::rpc::{self, CallResponse};
 use super::{names, wire};
+use crate::eval::Stack;
 use crate::kinds::RESTART_WANTED;
 use crate::model::{Address, Value};
-use crate::plan::{Action, Consent, Stack};
+use crate::plan::{Action, Consent};
 
 /// A guest as its component has just registered it.
 #[derive(Clone)]
@@ -17,29 +18,30 @@ pub struct Member {
     /// Its block in the module.
     pub group: Address,
     pub resource: Resource,
-    pub keepsake: Keepsake,
+    pub provider_state: ProviderState,
 }
 
 /// Gives the VMIDs that were restarted, or would be.
 async fn roll(call: &Call<'_>, urn: &str, members: &[&Member], all: bool, preview: bool) -> Result<Vec<u32>> {
     let Some(Member { resource: first, .. }) = members.first() else { return Ok(Vec::new()) };
-    let mut sitting = Sitting::open(call, &first.stack, urn, false).await?;
-    for Member { resource, keepsake, .. } in members {
-        let mut keepsake = keepsake.clone();
-        keepsake.record.facts.extend(all.then(|| (RESTART_WANTED.to_owned(), "1".to_owned())));
-        sitting.admit(resource, &keepsake)?;
+    let mut call_session = CallSession::open(call, &first.stack, urn, false).await?;
+    for Member { resource, provider_state, .. } in members {
+        let mut provider_state = provider_state.clone();
+        provider_state.record.facts.extend(all.then(|| (RESTART_WANTED.to_owned(), "1".to_owned())));
+        call_session.admit(resource, &provider_state)?;
     }
     // Nothing that is done here could be recorded, so nothing is done but restarting.
-    sitting.options.consents.0.retain(|(consent, _)| *consent == Consent::Overwrite);
-    members.iter().for_each(|member| sitting.allow(Consent::Restart, &member.resource));
+    call_session.options.consents.0.retain(|(consent, _)| *consent == Consent::Overwrite);
+    members.iter().for_each(|member| call_session.allow(Consent::Restart, &member.resource));
     let instances: Vec<_> = members.iter().map(|member| (&member.resource.address, &member.resource.body)).collect();
     let stack = Stack::given_instances(&instances, first.setting(), call.provider.secrets.clone());
-    let (plan, mut values) = sitting.plan(&stack).await.map_err(|error| first.fault(error))?;
+    let (plan, mut values) = call_session.plan(&stack).await.map_err(|error| first.fault(error))?;
     if !preview {
         for change in plan.shown() {
             let member = members.iter().find(|member| member.resource.address == change.address);
             member.and_then(|member| member.resource.objection(change)).map_or(Ok(()), Err)?;
-            if change.action != Action::Deferred && (change.action != Action::Update || !change.diff.leaves.is_empty())
+            if change.action != Action::Deferred
+                && (change.action != Action::Update || !change.diff.attributes.is_empty())
             {
                 return Err(Fault::failed(format!(
                     "{} changed since it was updated; run `pulumi up` again",
@@ -47,7 +49,7 @@ async fn roll(call: &Call<'_>, urn: &str, members: &[&Member], all: bool, previe
                 )));
             }
         }
-        sitting.apply(&plan, &mut values).await?;
+        call_session.apply(&plan, &mut values).await?;
     }
     Ok(plan.shown().filter_map(|change| change.key.as_ref()?.vmid()).collect())
 }

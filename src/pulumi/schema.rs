@@ -4,9 +4,9 @@ use serde_json::{Map, Value as Json, json};
 
 use super::names::{MODULE, RESTART, camel, function_token, is_choice_of_node, pascal, resource_token};
 use super::{PACKAGE, VERSION};
+use crate::eval::catalogue;
 use crate::kinds;
-use crate::plan::catalogue;
-use crate::schema::{Field, Role, Schema, Type};
+use crate::schema::{Field, FieldMode, Schema, Type};
 
 #[derive(Default)]
 struct Builder {
@@ -104,16 +104,16 @@ impl Builder {
                 _ => (property.clone(), property),
             };
             (input["description"], output["description"]) = (doc.clone(), doc);
-            inputs.extend((field.role != Role::Computed).then(|| (camel(field.name), input)));
+            inputs.extend((field.mode != FieldMode::Computed).then(|| (camel(field.name), input)));
             outputs.extend((field.name != "lifecycle").then(|| (camel(field.name), output)));
         }
         let required: Vec<String> =
             schema.fields().iter().filter(|field| field.required).map(|field| camel(field.name)).collect();
         // A guest may lack a name, which to it is just another option.
         let is_sure =
-            |name: &&str| schema.field(name).is_some_and(|field| *name != "name" || field.role != Role::Managed);
+            |name: &&str| schema.field(name).is_some_and(|field| *name != "name" || field.mode != FieldMode::Managed);
         // A data source of its own always gives what it computes.
-        let is_read = |field: &&Field| field.role == Role::Computed && kinds::by_name(schema.name()).is_none();
+        let is_read = |field: &&Field| field.mode == FieldMode::Computed && kinds::by_name(schema.name()).is_none();
         let read = schema.fields().iter().filter(is_read).map(|field| camel(field.name));
         let known = ["vmid", "volid", "name"].into_iter().filter(is_sure).map(str::to_owned);
         let known: std::collections::BTreeSet<String> = known.chain(required.iter().cloned()).chain(read).collect();
@@ -167,7 +167,7 @@ pub fn schema() -> Json {
         });
         resources.insert(resource_token(schema), resource);
     }
-    for schema in kinds::sources().map(|source| source.schema()) {
+    for schema in crate::data::sources().map(|source| source.schema()) {
         let (inputs, outputs) = builder.block(schema);
         functions.insert(
             function_token(schema),

@@ -33,12 +33,12 @@ pub(super) fn is_loopback(url: &Url) -> bool {
 }
 
 #[derive(Clone, Default)]
-pub struct Outside {
+pub struct ExternalServers {
     /// The cluster is a sandbox, so only loopback is really contacted.
     pub simulated: bool,
 }
 
-impl Outside {
+impl ExternalServers {
     /// Whether pxctl only pretends to contact `url`.
     pub fn simulates(&self, url: &Url) -> bool {
         self.simulated && !is_loopback(url)

@@ -12,7 +12,7 @@ use super::{Error, Result};
 use crate::model::random_id;
 
 /// Told what is being done, how many bytes of it are done, and how many there are.
-pub type Meter = Arc<dyn Fn(&'static str, u64, Option<u64>) + Send + Sync>;
+pub type ProgressReporter = Arc<dyn Fn(&'static str, u64, Option<u64>) + Send + Sync>;
 
 pub enum Content {
     Memory(Bytes),
@@ -25,7 +25,7 @@ pub struct Upload {
     /// Only letters, digits, `_`, `.` and `-`.
     pub name: String,
     pub content: Content,
-    pub meter: Meter,
+    pub report_progress: ProgressReporter,
 }
 
 impl Upload {
@@ -49,10 +49,10 @@ impl Upload {
         let unreadable =
             |error: std::io::Error| Error::other(format!("cannot read the data for {}: {error}", self.name));
         let (size, chunks) = self.chunks().await.map_err(unreadable)?;
-        let (meter, mut sent) = (self.meter.clone(), 0);
+        let (report_progress, mut sent) = (self.report_progress.clone(), 0);
         let chunks = chunks.inspect(move |chunk| {
             sent += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
-            meter("uploading", sent, Some(size));
+            report_progress("uploading", sent, Some(size));
         });
         let length = head.len() as u64 + size + tail.len() as u64;
         let body = stream::iter([Ok(head.into())]).chain(chunks).chain(stream::iter([Ok(tail.into())]));

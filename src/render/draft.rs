@@ -1,12 +1,12 @@
-//! A live object's leaves as the body of a manifest block.
+//! A live object's attributes as the body of a manifest block.
 
 use crate::manifest::Draft;
 use crate::model::{Data, Value};
-use crate::schema::{Field, Leaves, Schema, Type};
+use crate::schema::{Attributes, Field, Schema, Type};
 
 /// In the order of the field table, and as short as the syntax allows.
-pub fn draft(schema: &Schema, leaves: &Leaves) -> Vec<(String, Draft)> {
-    let mut paths: Vec<(&str, &Value)> = leaves.iter().map(|(path, value)| (path.as_str(), value)).collect();
+pub fn draft(schema: &Schema, attributes: &Attributes) -> Vec<(String, Draft)> {
+    let mut paths: Vec<(&str, &Value)> = attributes.iter().map(|(path, value)| (path.as_str(), value)).collect();
     paths.sort_by_cached_key(|(path, _)| schema.rank(path));
     entries(schema.root(), &paths)
 }

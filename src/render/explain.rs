@@ -2,9 +2,9 @@
 
 use super::style::{BOLD, paint, table};
 use super::values::inline;
+use crate::eval::catalogue;
 use crate::model::Diagnostic;
-use crate::plan::catalogue;
-use crate::schema::{Access, Field, Role, Type};
+use crate::schema::{Access, Field, FieldMode, Type};
 
 /// The keys that are in no field table.
 const COMMON: [(&str, &str); 8] = [
@@ -47,9 +47,9 @@ pub(super) fn traits(field: &Field) -> Vec<String> {
     let traits = [
         (field.required, "required"),
         (field.write_only, "write-only"),
-        (field.role == Role::Origin, "origin"),
-        (field.role == Role::Fixed, "fixed"),
-        (field.role == Role::Computed, "computed"),
+        (field.mode == FieldMode::Origin, "origin"),
+        (field.mode == FieldMode::Fixed, "fixed"),
+        (field.mode == FieldMode::Computed, "computed"),
         (field.access == Some(Access::Root), "root"),
     ];
     traits.iter().filter(|(applies, _)| *applies).map(|(_, word)| (*word).to_owned()).chain(since).collect()

@@ -3,9 +3,9 @@
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
-use crate::kinds::{Impact, LeafChange};
 use crate::model::{Secrets, Value};
 use crate::plan::{Action, Approval, Change, Plan};
+use crate::resource::{AttributeDiff, Impact};
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -61,20 +61,24 @@ struct Note {
 
 fn entry(change: &Change, secrets: &Secrets) -> Entry {
     let diff = &change.diff;
-    let attribute = |leaf: &LeafChange| Attribute {
-        path: leaf.path.clone(),
-        before: secrets.scrub_json(leaf.before.as_ref().map(Value::to_redacted_json).unwrap_or_default()),
-        after: leaf.after.as_ref().map(Value::to_redacted_json).unwrap_or_default(),
-        impact: leaf.impact,
-        drift: leaf.drift,
-        default: leaf.implied,
+    let attribute = |attribute: &AttributeDiff| Attribute {
+        path: attribute.path.clone(),
+        before: secrets.scrub_json(attribute.before.as_ref().map(Value::to_redacted_json).unwrap_or_default()),
+        after: attribute.after.as_ref().map(Value::to_redacted_json).unwrap_or_default(),
+        impact: attribute.impact,
+        drift: attribute.drift,
+        default: attribute.implied,
     };
-    // A new slot shows in its leaves.
-    let attributes = |leaves: &[LeafChange]| {
-        leaves.iter().filter(|leaf| leaf.after.is_none() || !change.is_slot(&leaf.path)).map(attribute).collect()
+    // A new slot shows in its attributes.
+    let attributes = |attributes: &[AttributeDiff]| {
+        attributes
+            .iter()
+            .filter(|attribute| attribute.after.is_none() || !change.is_slot(&attribute.path))
+            .map(attribute)
+            .collect()
     };
     let reasons: Vec<&str> =
-        change.reasons.iter().chain(&diff.chores).chain(&diff.interruption).map(String::as_str).collect();
+        change.reasons.iter().chain(&diff.pending_work).chain(&diff.interruption).map(String::as_str).collect();
     Entry {
         address: change.address.to_string(),
         action: Some(change.shown_action()),
@@ -83,7 +87,7 @@ fn entry(change: &Change, secrets: &Secrets) -> Entry {
         node: change.node.clone(),
         reason: secrets.scrub(&reasons.join("; ")),
         needs: change.missing().map(ToString::to_string).collect(),
-        attributes: attributes(&diff.leaves),
+        attributes: attributes(&diff.attributes),
         loses: diff.losses.iter().map(|loss| secrets.scrub(&loss.to_string())).collect(),
         drops: diff.detachments.iter().map(|what| secrets.scrub(what)).collect(),
         activates: attributes(&diff.foreign),

@@ -5,8 +5,8 @@
 use serde_json::{Map, Value as Json, json};
 
 use super::explain::described;
-use crate::plan::catalogue;
-use crate::schema::{Field, Role, Type};
+use crate::eval::catalogue;
+use crate::schema::{Field, FieldMode, Type};
 
 /// How many of each numbered option an editor offers. All are accepted.
 const SLOTS_OFFERED: u32 = 4;
@@ -100,7 +100,7 @@ impl Builder {
 
     fn object(&mut self, path: &str, fields: &[Field]) -> Json {
         let (mut named, mut numbered) = (Map::new(), Map::new());
-        for field in fields.iter().filter(|field| field.role != Role::Computed) {
+        for field in fields.iter().filter(|field| field.mode != FieldMode::Computed) {
             let path = format!("{path}.{}", field.name);
             let schema = self.field(&path, field);
             let Some(slots) = field.slots else {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::model::{FileId, Secrets, Stroke, url_credentials};
+use crate::model::{FileId, Redaction, Secrets, url_credentials};
 
 /// A key that suggests a secret, up to its value. A manifest that fails to load has told us none of its secrets.
 static SECRET_KEY: LazyLock<Option<Regex>> = LazyLock::new(|| {
@@ -21,10 +21,10 @@ const ROOTS: [&str; 6] = ["var.", "local.", "ephemeral.", "each.", "data.", "mod
 
 pub fn masked(file: FileId, text: &str, secrets: &Secrets) -> String {
     let mut hidden = vec![false; text.len()];
-    for stroke in secrets.places() {
-        match stroke {
-            Stroke::Hide(span) if span.file == file => paint(&mut hidden, span.range(), true),
-            Stroke::Show(span) if span.file == file => paint(&mut hidden, with_braces(text, span.range()), false),
+    for redaction in secrets.places() {
+        match redaction {
+            Redaction::Hide(span) if span.file == file => paint(&mut hidden, span.range(), true),
+            Redaction::Show(span) if span.file == file => paint(&mut hidden, with_braces(text, span.range()), false),
             _ => {}
         }
     }

@@ -6,10 +6,10 @@ use comfy_table::{CellAlignment, Table, presets};
 
 use super::style::{BOLD, CYAN, DIM, RED, YELLOW, count, look, paint, safe, shell_word};
 use super::values::{inline, line_diff, long, tabular};
-use crate::kinds::{Impact, LeafChange};
 use crate::model::{Secrets, Value};
-use crate::plan::{Action, Approval, Change, Consent, Need, Plan};
+use crate::plan::{Action, Approval, Change, Consent, Plan, RequiredConsent};
 use crate::pve::Version;
+use crate::resource::{AttributeDiff, Impact};
 use crate::schema::is_within;
 
 const INDENT: &str = "      ";
@@ -24,7 +24,7 @@ pub struct Heading {
     pub round: usize,
 }
 
-/// One line about a leaf, or about a new slot with all its leaves.
+/// One line about an attribute, or about a new slot with all its attributes.
 struct Row {
     path: String,
     value: String,
@@ -91,8 +91,8 @@ fn body(change: &Change, secrets: &Secrets) -> Vec<String> {
     let diff = &change.diff;
     let mut lines: Vec<String> = change.from.iter().map(|from| format!("was {}", safe(from))).collect();
     lines.extend(change.reasons.iter().map(|reason| prose(reason)));
-    lines.extend(aligned(rows(change, &diff.leaves, secrets)));
-    lines.extend(diff.chores.iter().map(|chore| prose(chore)));
+    lines.extend(aligned(rows(change, &diff.attributes, secrets)));
+    lines.extend(diff.pending_work.iter().map(|work| prose(work)));
     lines.extend(diff.losses.iter().map(|loss| format!("{} {}", paint(RED, "loses"), prose(&loss.to_string()))));
     lines.extend(diff.detachments.iter().map(|what| format!("{} {}", paint(YELLOW, "drops"), prose(what))));
     lines.extend(diff.interruption.iter().map(|why| paint(YELLOW, prose(why))));
@@ -104,22 +104,24 @@ fn body(change: &Change, secrets: &Secrets) -> Vec<String> {
     lines
 }
 
-fn advice(change: &Change, need: &Need) -> String {
+fn advice(change: &Change, need: &RequiredConsent) -> String {
     let flag = format!("{} {}", need.consent.flag(), shell_word(&need.id));
     let is_taken = matches!(change.action, Action::Adopt | Action::Overwrite);
-    let stated = change.desired.as_ref().is_some_and(|desired| !change.kind.is_marked() || desired.leaves.has("vmid"));
+    let declared =
+        change.desired.as_ref().is_some_and(|desired| !change.kind.is_marked() || desired.attributes.has("vmid"));
     match need.consent {
-        Consent::Adopt | Consent::Overwrite | Consent::TakeOver if is_taken && stated => {
+        Consent::Adopt | Consent::Overwrite | Consent::TakeOver if is_taken && declared => {
             format!("Choose another {}, or pass {flag}", if change.kind.is_marked() { "vmid" } else { "name" })
         }
         _ => format!("Needs {flag}"),
     }
 }
 
-fn remarks(change: &Change, leaf: &LeafChange) -> Vec<String> {
-    let mut remarks = Vec::from_iter(leaf.drift.then(|| paint(CYAN, "changed outside pxctl")));
-    remarks.extend(leaf.remark.map(|remark| paint(DIM, remark)).or(leaf.implied.then(|| paint(DIM, "default"))));
-    remarks.extend(match leaf.impact {
+fn remarks(change: &Change, attribute: &AttributeDiff) -> Vec<String> {
+    let mut remarks = Vec::from_iter(attribute.drift.then(|| paint(CYAN, "changed outside pxctl")));
+    remarks
+        .extend(attribute.remark.map(|remark| paint(DIM, remark)).or(attribute.implied.then(|| paint(DIM, "default"))));
+    remarks.extend(match attribute.impact {
         Impact::Restart => Some(paint(YELLOW, "needs restart")),
         Impact::DataLoss if change.action != Action::Replace => Some(paint(RED, "loses data")),
         _ => None,
@@ -127,33 +129,37 @@ fn remarks(change: &Change, leaf: &LeafChange) -> Vec<String> {
     remarks
 }
 
-fn rows(change: &Change, leaves: &[LeafChange], secrets: &Secrets) -> Vec<Row> {
+fn rows(change: &Change, attributes: &[AttributeDiff], secrets: &Secrets) -> Vec<Row> {
     // The cluster's side of a change is text from the server, and may hold a secret that it was once given.
     let scrubbed = |value: &Value| {
         value.as_str().map_or(value.clone(), |text| Value::from(secrets.scrub(text)).marked(value.marks))
     };
     let mut rows: Vec<Row> = Vec::new();
     let mut new_slot: Option<&str> = None;
-    for leaf in leaves {
-        let (before, after) = (leaf.before.as_ref().map(scrubbed), leaf.after.as_ref());
+    for attribute in attributes {
+        let (before, after) = (attribute.before.as_ref().map(scrubbed), attribute.after.as_ref());
         if let (Some(slot), Some(row), Some(after)) =
-            (new_slot.filter(|slot| is_within(&leaf.path, slot)), rows.last_mut(), after)
+            (new_slot.filter(|slot| is_within(&attribute.path, slot)), rows.last_mut(), after)
         {
             row.value += &format!(
                 "{}{} {}",
                 if row.value.is_empty() { "" } else { ", " },
-                safe(&leaf.path[slot.len() + 1..]),
+                safe(&attribute.path[slot.len() + 1..]),
                 inline(after)
             );
-            row.remarks.extend(leaf.remark.map(|remark| paint(DIM, remark)));
+            row.remarks.extend(attribute.remark.map(|remark| paint(DIM, remark)));
             continue;
         }
-        let is_slot = change.is_slot(&leaf.path);
-        new_slot = Some(leaf.path.as_str()).filter(|_| is_slot && after.is_some());
-        let mut row =
-            Row { path: safe(&leaf.path), value: String::new(), remarks: remarks(change, leaf), below: Vec::new() };
+        let is_slot = change.is_slot(&attribute.path);
+        new_slot = Some(attribute.path.as_str()).filter(|_| is_slot && after.is_some());
+        let mut row = Row {
+            path: safe(&attribute.path),
+            value: String::new(),
+            remarks: remarks(change, attribute),
+            below: Vec::new(),
+        };
         let is_secret = before.iter().chain(after).any(|value| value.deep_marks().is_secret() || value.is_unknown());
-        let field = change.kind.schema().field(&leaf.path);
+        let field = change.kind.schema().field(&attribute.path);
         let long = |value: &Value| field.and_then(|field| tabular(&field.ty, value)).or_else(|| long(value));
         if before.iter().chain(after).any(|value| long(value).is_some()) && !is_secret {
             let lines = |value: Option<&Value>| {
@@ -165,10 +171,10 @@ fn rows(change: &Change, leaves: &[LeafChange], secrets: &Secrets) -> Vec<Row> {
                 (None, None) => "(removed)".to_owned(),
                 (None, Some(_)) if is_slot => String::new(),
                 (None, Some(after)) if change.action == Action::Create => inline(after),
-                (None, Some(after)) => format!("{} → {}", default_of(change, &leaf.path), inline(after)),
+                (None, Some(after)) => format!("{} → {}", default_of(change, &attribute.path), inline(after)),
                 (Some(before), Some(after)) => format!("{} → {}", inline(&before), inline(after)),
                 (Some(before), None) if is_slot => format!("{} → (removed)", inline(&before)),
-                (Some(before), None) => format!("{} → {}", inline(&before), default_of(change, &leaf.path)),
+                (Some(before), None) => format!("{} → {}", inline(&before), default_of(change, &attribute.path)),
             };
         }
         rows.push(row);
@@ -176,7 +182,7 @@ fn rows(change: &Change, leaves: &[LeafChange], secrets: &Secrets) -> Vec<Row> {
     rows
 }
 
-/// What an absent leaf amounts to.
+/// What an absent attribute amounts to.
 fn default_of(change: &Change, path: &str) -> String {
     let default = change.kind.schema().field(path).and_then(|field| Some(field.ty.read(field.default?)));
     default.map_or("(unset)".to_owned(), |value| format!("({})", inline(&value)))
@@ -216,7 +222,7 @@ pub(super) fn verdict(plan: &Plan) -> String {
     if plan.is_empty() {
         let kept = plan.changes.iter().filter(|change| change.selected).count();
         return format!(
-            "No changes. {} as stated.",
+            "No changes. {} as declared.",
             if kept == 1 { "1 resource is".to_owned() } else { format!("{kept} resources are") }
         );
     }

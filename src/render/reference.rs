@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use super::explain::{default, traits, type_name};
+use crate::eval::catalogue;
 use crate::kinds;
-use crate::plan::catalogue;
 use crate::schema::{Field, Schema};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference.md");

@@ -34,7 +34,7 @@ pub fn long(value: &Value) -> Option<String> {
     }
 }
 
-/// The lines of a leaf that holds rows, one for each.
+/// The lines of an attribute that holds rows, one for each.
 pub fn tabular(ty: &Type, value: &Value) -> Option<String> {
     let cells = |row: &Value| {
         let cell = |field: &Field| Some(format!("{} {}", field.name, inline(row.as_map()?.get(field.name)?)));

@@ -1,8 +1,8 @@
-//! From a block's value to its leaves, reporting every fault.
+//! From a block's value to its attributes, reporting every fault.
 
 use std::collections::BTreeMap;
 
-use super::{Field, Leaves, Role, Schema, Type, is_blank};
+use super::{Attributes, Field, FieldMode, Schema, Type, is_blank};
 use crate::model::{Data, Key, Marks, Value, nearest};
 
 /// A fault in a block, placed by attribute path. The caller finds the line.
@@ -38,16 +38,16 @@ impl Problem {
     }
 }
 
-/// A leaf at fault becomes unknown, so that checks across fields do not report it again.
-pub fn decode(schema: &Schema, value: &Value) -> (Leaves, Vec<Problem>) {
+/// An attribute at fault becomes unknown, so that checks across fields do not report it again.
+pub fn decode(schema: &Schema, value: &Value) -> (Attributes, Vec<Problem>) {
     let mut decoder = Decoder::default();
     decoder.field("", schema.root(), value, Marks::NONE, false);
-    (decoder.leaves, decoder.problems)
+    (decoder.attributes, decoder.problems)
 }
 
 #[derive(Default)]
 struct Decoder {
-    leaves: Leaves,
+    attributes: Attributes,
     problems: Vec<Problem>,
 }
 
@@ -62,16 +62,16 @@ impl Decoder {
             return;
         }
         if !field.is_branch() || value.is_unknown() {
-            return self.leaf(path, field, value, marks, in_props);
+            return self.attribute(path, field, value, marks, in_props);
         }
         match (&field.ty, &value.data) {
             (Type::Open, Data::Map(entries)) => {
                 let text = Field::new(field.name, Type::TEXT, "");
                 for (key, value) in entries.iter().filter(|(_, value)| !value.is_null()) {
                     // Proxmox spells a boolean as 0 or 1. A setting does not go to Proxmox.
-                    let switch = value.as_bool().filter(|_| field.role != Role::Setting);
+                    let switch = value.as_bool().filter(|_| field.mode != FieldMode::Setting);
                     let value = switch.map_or(value.clone(), |on| Value::from(i64::from(on)).marked(value.marks));
-                    self.leaf(&join(path, key), &text, &value, marks, false);
+                    self.attribute(&join(path, key), &text, &value, marks, false);
                 }
             }
             (_, Data::Map(entries)) => self.entries(path, field, entries, marks),
@@ -105,31 +105,31 @@ impl Decoder {
             let child_path = join(path, name);
             match field.child(name) {
                 None => self.problems.push(unknown_key(path, field, name, marks)),
-                Some(child) if child.role == Role::Computed && !value.is_null() => {
-                    let message = format!("`{child_path}` is computed and cannot be stated");
+                Some(child) if child.mode == FieldMode::Computed && !value.is_null() => {
+                    let message = format!("`{child_path}` is computed and cannot be declared");
                     self.problems.push(Problem::new(child_path, message).in_key());
                 }
                 Some(child) => {
                     if matches!(field.ty, Type::Slots(_)) && child.is_branch() && !value.is_null() {
-                        self.leaves.set(&child_path, true);
+                        self.attributes.set(&child_path, true);
                     }
                     self.field(&child_path, child, value, marks, matches!(field.ty, Type::Props(_)));
                 }
             }
         }
         for child in field.children().iter().filter(|child| child.implied) {
-            self.leaves.entry(join(path, child.name)).or_insert(true.into());
+            self.attributes.entry(join(path, child.name)).or_insert(true.into());
         }
         for child in field.children().iter().filter(|child| child.required) {
             if entries.get(child.name).is_none_or(Value::is_null) {
                 let message = format!("`{}` is required", join(path, child.name));
                 self.problems.push(Problem::new(path, message).hint(child.doc).in_key());
-                self.leaves.set(join(path, child.name), Value::unknown(child.name));
+                self.attributes.set(join(path, child.name), Value::unknown(child.name));
             }
         }
     }
 
-    fn leaf(&mut self, path: &str, field: &Field, value: &Value, marks: Marks, in_props: bool) {
+    fn attribute(&mut self, path: &str, field: &Field, value: &Value, marks: Marks, in_props: bool) {
         let mut marks = marks | value.deep_marks();
         marks.sensitive |= field.write_only;
         if marks.ephemeral && !field.write_only {
@@ -141,23 +141,23 @@ impl Decoder {
             Err((expected, nearest)) => return self.mismatch(path, &expected, value, marks, nearest),
         };
         // A property string has no quoting: a comma would start another option.
-        if in_props && field.role == Role::Managed && field.ty.write(&accepted).contains(',') {
+        if in_props && field.mode == FieldMode::Managed && field.ty.write(&accepted).contains(',') {
             return self.mismatch(path, "a value without a comma", value, marks, None);
         }
         if field.required && is_blank(&accepted) {
             return self.mismatch(path, "a value", value, marks, None);
         }
-        self.leaves.set(path, accepted.marked(marks));
+        self.attributes.set(path, accepted.marked(marks));
     }
 
-    /// The value of a leaf that holds rows, if it has their shape. One map counts as a list of one, as one HCL block does.
+    /// The value of an attribute that holds rows, if it has their shape. One map counts as a list of one, as one HCL block does.
     fn rows(&mut self, path: &str, field: &Field, value: &Value, marks: Marks) -> Option<Value> {
         let faults = self.problems.len();
         let rows = match (&field.ty, &value.data) {
             (Type::Rows(_), Data::Map(_)) => Value::list([self.row(path, field, value, marks)]),
             (Type::Rows(_), Data::List(items) | Data::Set(items)) => {
-                let stated = items.iter().enumerate().filter(|(_, item)| !item.is_null());
-                Value::list(stated.map(|(index, item)| self.row(&join(path, &index.to_string()), field, item, marks)))
+                let declared = items.iter().enumerate().filter(|(_, item)| !item.is_null());
+                Value::list(declared.map(|(index, item)| self.row(&join(path, &index.to_string()), field, item, marks)))
             }
             (Type::Keyed(format, _), Data::Map(entries)) => {
                 let mut rows = BTreeMap::new();
@@ -190,7 +190,7 @@ impl Decoder {
             _ => inner.field(path, &Field::new(field.name, Type::Object(columns), ""), value, marks, false),
         }
         self.problems.append(&mut inner.problems);
-        field.ty.row(|column| inner.leaves.get(&join(path, column.name)).map(Value::unmarked))
+        field.ty.row(|column| inner.attributes.get(&join(path, column.name)).map(Value::unmarked))
     }
 
     fn mismatch(&mut self, path: &str, expected: &str, value: &Value, marks: Marks, nearest: Option<&str>) {
@@ -200,7 +200,7 @@ impl Decoder {
         let mut problem = Problem::new(path, format!("{subject}expected {expected}, found {found}"));
         problem.hint = nearest.filter(|_| !marks.is_secret()).map(|word| format!("did you mean `{word}`?"));
         self.problems.push(problem);
-        self.leaves.set(path, Value::unknown(path));
+        self.attributes.set(path, Value::unknown(path));
     }
 }
 
@@ -209,11 +209,11 @@ fn unknown_key(path: &str, field: &Field, name: &str, marks: Marks) -> Problem {
     if marks.is_secret() {
         return Problem::new(path, format!("the sensitive value of `{place}` has a key that is not known there"));
     }
-    let stated = || field.children().iter().filter(|child| child.role != Role::Computed);
-    let renamed = stated().find(|child| child.wire == name).map(|child| child.name);
-    let nested = stated().find(|child| child.child(name).is_some()).map(|child| child.name);
-    let labels = || stated().map(Field::label).collect::<Vec<_>>().join(", ");
-    let hint = match (renamed.or_else(|| nearest(name, stated().map(|child| child.name))), nested) {
+    let declared = || field.children().iter().filter(|child| child.mode != FieldMode::Computed);
+    let renamed = declared().find(|child| child.wire == name).map(|child| child.name);
+    let nested = declared().find(|child| child.child(name).is_some()).map(|child| child.name);
+    let labels = || declared().map(Field::label).collect::<Vec<_>>().join(", ");
+    let hint = match (renamed.or_else(|| nearest(name, declared().map(|child| child.name))), nested) {
         _ if matches!(field.ty, Type::Slots(_)) => format!("the slots are {}", labels()),
         (_, Some(parent)) if renamed.is_none() => format!("`{name}` belongs under `{parent}`"),
         (Some(known), _) => format!("did you mean `{known}`?"),

@@ -20,20 +20,20 @@ pub enum Type {
     /// One of Proxmox's property strings: a map, or that string.
     Props(Vec<Field>),
     Object(Vec<Field>),
-    /// A map of numbered options. That a slot is there at all is a leaf of its own.
+    /// A map of numbered options. That a slot is there at all is an attribute of its own.
     Slots(Vec<Field>),
-    /// An ordered list of maps with these fields, kept whole as one leaf.
+    /// An ordered list of maps with these fields, kept whole as one attribute.
     Rows(Vec<Field>),
-    /// Such maps under keys of one format, kept whole as one leaf.
+    /// Such maps under keys of one format, kept whole as one attribute.
     Keyed(Format, Vec<Field>),
-    /// Text under any key, each key a leaf.
+    /// Text under any key, each key an attribute.
     Open,
-    /// Any value, kept whole as one leaf.
+    /// Any value, kept whole as one attribute.
     Any,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum FieldMode {
     /// Compared with the cluster, and written when it differs.
     Managed,
     /// Compared, but only a new object can have another value.
@@ -42,7 +42,7 @@ pub enum Role {
     Origin,
     /// Steers pxctl or names the object. The kind looks at it itself.
     Setting,
-    /// Can be referenced and not stated.
+    /// Can be referenced and not declared.
     Computed,
 }
 
@@ -72,7 +72,7 @@ pub struct Field {
     pub wire: &'static str,
     /// The field stands for `name0` up to `name{slots - 1}`.
     pub slots: Option<u32>,
-    pub role: Role,
+    pub mode: FieldMode,
     /// What Proxmox assumes when it is absent, as Proxmox spells it.
     pub default: Option<&'static str>,
     /// What the web UI gives a new object, as Proxmox spells it.
@@ -82,7 +82,7 @@ pub struct Field {
     pub kept: bool,
     /// A property string may give its value without its key.
     pub bare: bool,
-    /// A switch that is on whenever the map around it is stated.
+    /// A switch that is on whenever the map around it is declared.
     pub implied: bool,
     /// A secret that Proxmox never returns.
     pub write_only: bool,
@@ -117,7 +117,7 @@ impl Field {
             doc,
             wire: name,
             slots: None,
-            role: Role::Managed,
+            mode: FieldMode::Managed,
             default: None,
             initial: None,
             required: false,
@@ -137,7 +137,7 @@ impl Field {
     setters! {
         wire(name: &'static str) => wire = name;
         slots(count: u32) => slots = Some(count);
-        role(role: Role) => role = role;
+        mode(mode: FieldMode) => mode = mode;
         default(text: &'static str) => default = Some(text);
         initial(text: &'static str) => initial = Some(text);
         required() => required = true;
@@ -161,7 +161,7 @@ impl Field {
         number.is_some_and(|text| text.parse().is_ok_and(|n: u32| n < count && n.to_string() == text))
     }
 
-    /// The fields within this one. Empty for a leaf.
+    /// The fields within this one. Empty for an attribute.
     pub fn children(&self) -> &[Field] {
         match &self.ty {
             Type::Props(fields) | Type::Object(fields) | Type::Slots(fields) => fields,
@@ -173,7 +173,7 @@ impl Field {
         self.children().iter().find(|field| field.answers_to(name))
     }
 
-    /// Whether it holds leaves rather than being one.
+    /// Whether it holds attributes rather than being one.
     pub fn is_branch(&self) -> bool {
         matches!(self.ty, Type::Props(_) | Type::Object(_) | Type::Slots(_) | Type::Open)
     }
@@ -249,9 +249,9 @@ impl Schema {
         (index == path.matches('.').count() || matches!(field.ty, Type::Open)).then_some(field)
     }
 
-    /// The role of the leaf at `path`, which an enclosing field decides if it has a special one.
-    pub fn role(&self, path: &str) -> Role {
-        self.chain(path).map(|field| field.role).find(|role| *role != Role::Managed).unwrap_or(Role::Managed)
+    /// The role of the attribute at `path`, which an enclosing field decides if it has a special one.
+    pub fn mode(&self, path: &str) -> FieldMode {
+        self.chain(path).map(|field| field.mode).find(|mode| *mode != FieldMode::Managed).unwrap_or(FieldMode::Managed)
     }
 
     /// Sorts paths in the order of the field table, and `scsi2` before `scsi10`.

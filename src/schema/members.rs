@@ -1,4 +1,4 @@
-//! The members of a leaf that holds a list, a set or keyed rows.
+//! The members of an attribute that holds a list, a set or keyed rows.
 
 use std::collections::BTreeSet;
 use std::fmt;

@@ -1,4 +1,4 @@
-//! Leaves that hold maps of fields: firewall rules, DHCP ranges, the entries of an IP set.
+//! Attributes that hold maps of fields: firewall rules, DHCP ranges, the entries of an IP set.
 //!
 //! A row has one spelling: a map from field names to values, without blanks and defaults.
 

@@ -1,4 +1,4 @@
-//! One leaf's value: read from a manifest, read from Proxmox, written to Proxmox, and compared.
+//! One attribute's value: read from a manifest, read from Proxmox, written to Proxmox, and compared.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -7,7 +7,7 @@ use crate::model::{Address, Key};
 
 /// One change to one object. It is stored before the work begins, and again when that ends.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Deed {
+pub struct HistoryEntry {
     /// Counts up within a state.
     pub id: i64,
     pub time: String,
@@ -19,24 +19,25 @@ pub struct Deed {
     pub address: Address,
     pub from: Option<Address>,
     pub key: Option<Key>,
-    pub attributes: Vec<Alteration>,
+    pub attributes: Vec<AttributeChange>,
     /// `ok`, or why not. Absent if the run has not ended, or was killed.
     pub outcome: Option<String>,
 }
 
 /// Secrets are placeholders.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Alteration {
+pub struct AttributeChange {
     pub path: String,
     pub before: Json,
     pub after: Json,
 }
 
-impl Deed {
+impl HistoryEntry {
     /// Whether both are copies of one entry, although only one of them may have forgotten its secrets.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        let outline = |deed: &Self| Self { attributes: Vec::new(), outcome: None, ..deed.clone() };
-        outline(self) == outline(other) && self.outcome.is_some() == other.outcome.is_some()
+        let reviewed_plan =
+            |history_entry: &Self| Self { attributes: Vec::new(), outcome: None, ..history_entry.clone() };
+        reviewed_plan(self) == reviewed_plan(other) && self.outcome.is_some() == other.outcome.is_some()
     }
 
     /// The store fills in the ID, the time and the person.

@@ -11,7 +11,7 @@ mod store;
 
 use std::collections::BTreeMap;
 
-pub use history::{Alteration, Deed};
+pub use history::{AttributeChange, HistoryEntry};
 pub use location::Location;
 pub use origin::{Mismatch, Origin};
 pub use postgres::Database;

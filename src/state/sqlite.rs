@@ -208,9 +208,9 @@ impl Backend for Sqlite {
                 let sql = "UPDATE journal SET task = coalesce(?, task), outcome = coalesce(?, outcome) WHERE id = ?";
                 run(sql, params![amendment.task, amendment.outcome, amendment.id])?;
             }
-            let deed =
+            let history_entry =
                 |(id, body): &(i64, String)| run("INSERT OR REPLACE INTO history VALUES (?, ?)", params![id, body]);
-            write.history.iter().try_for_each(deed)
+            write.history.iter().try_for_each(history_entry)
         })
     }
 }
@@ -260,7 +260,7 @@ mod tests {
         assert_eq!(snapshot.unfinished[0].lookup(), Some(("pve1", "104")));
         assert_eq!(record.address.to_string(), r#"module.k8s.vm.node["a"]"#);
         assert_eq!((record.token.as_str(), record.protect, record.facts["node"].as_str()), ("c0ffee", true, "pve1"));
-        let stored = |path: &str| record.leaves[path].value.clone();
+        let stored = |path: &str| record.attributes[path].value.clone();
         assert_eq!(stored("cores"), Some(Stored::Value(2.into())));
         assert_eq!(stored("cloud_init.password"), Some(Stored::Digest("0123".into())));
         assert_eq!(stored("tags"), None);

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::backend::{Amendment, Backend, Write};
 use super::postgres::Postgres;
 use super::sqlite::Sqlite;
-use super::{Database, Deed, Error, Header, Location, Output, Result, Snapshot};
+use super::{Database, Error, Header, HistoryEntry, Location, Output, Result, Snapshot};
 use crate::model::{Address, Key, Record};
 
 /// A step about to be sent. Its parameters are never journalled.
@@ -85,7 +85,7 @@ impl Store {
         Self::existing(location)?.map_or_else(|| Ok(Snapshot::default()), |store| store.snapshot())
     }
 
-    pub fn read_history(location: &Location) -> Result<Vec<Deed>> {
+    pub fn read_history(location: &Location) -> Result<Vec<HistoryEntry>> {
         Self::existing(location)?.map_or_else(|| Ok(Vec::new()), |store| store.history())
     }
 
@@ -170,7 +170,7 @@ impl Store {
     }
 
     /// Oldest first.
-    pub fn history(&self) -> Result<Vec<Deed>> {
+    pub fn history(&self) -> Result<Vec<HistoryEntry>> {
         self.backend.history()?.iter().map(|body| self.decode(body)).collect()
     }
 
@@ -235,19 +235,23 @@ impl Store {
     }
 
     /// Adds a deed to the history, or brings it up to date there.
-    pub fn chronicle(&self, deed: &mut Deed) -> Result<()> {
-        if deed.id == 0 {
-            (deed.id, deed.time, deed.person) = (self.next_id(), now(), self.person.clone());
+    pub fn write_history(&self, history_entry: &mut HistoryEntry) -> Result<()> {
+        if history_entry.id == 0 {
+            (history_entry.id, history_entry.time, history_entry.person) = (self.next_id(), now(), self.person.clone());
         }
-        self.backend.write(&Write { history: vec![(deed.id, self.encode(deed)?)], ..Write::default() })
+        self.backend
+            .write(&Write { history: vec![(history_entry.id, self.encode(history_entry)?)], ..Write::default() })
     }
 
     /// Stores records and deeds that have had secrets taken out, and leaves no trace of what they held before.
-    pub fn forget(&self, records: &[&Record], deeds: &[&Deed]) -> Result<()> {
+    pub fn forget(&self, records: &[&Record], history_entries: &[&HistoryEntry]) -> Result<()> {
         self.backend.write(&Write {
             meta: vec![("needs_erasing", self.encode(&true)?)],
             put: self.bodies(records.iter().copied())?,
-            history: deeds.iter().map(|deed| Ok((deed.id, self.encode(deed)?))).collect::<Result<_>>()?,
+            history: history_entries
+                .iter()
+                .map(|history_entry| Ok((history_entry.id, self.encode(history_entry)?)))
+                .collect::<Result<_>>()?,
             ..Write::default()
         })?;
         self.backend.erase_leftovers()?;
@@ -255,7 +259,7 @@ impl Store {
     }
 
     /// Makes this state a copy of another, in one step.
-    pub fn replace(&self, snapshot: &Snapshot, history: &[Deed]) -> Result<()> {
+    pub fn replace(&self, snapshot: &Snapshot, history: &[HistoryEntry]) -> Result<()> {
         let mut meta = vec![("outputs", self.encode(&snapshot.outputs)?)];
         if let Some(header) = &snapshot.header {
             meta.push(("header", self.encode(header)?));
@@ -266,7 +270,10 @@ impl Store {
             meta,
             put: self.bodies(snapshot.records.values())?,
             journal: &snapshot.unfinished,
-            history: history.iter().map(|deed| Ok((deed.id, self.encode(deed)?))).collect::<Result<_>>()?,
+            history: history
+                .iter()
+                .map(|history_entry| Ok((history_entry.id, self.encode(history_entry)?)))
+                .collect::<Result<_>>()?,
             ..Write::default()
         })?;
         self.last_id.store(self.backend.last_id()?, Ordering::Relaxed);

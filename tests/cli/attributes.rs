@@ -93,7 +93,7 @@ fn settles(lab: &Lab, manifest: &Value) -> bool {
         run.writes_nothing();
         return false;
     }
-    // Only a creation may write without a trace: that of a firewall with nothing stated.
+    // Only a creation may write without a trace: that of a firewall with nothing declared.
     let is_needless = run.requests.iter().any(Request::is_write) && lab.dump() == before;
     assert!(!is_needless || run.stdout.contains("Applied: 1 created."), "{manifest}");
     lab.assert_settled();

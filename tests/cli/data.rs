@@ -58,7 +58,7 @@ fn a_lookup_must_find_exactly_one_even_if_nothing_uses_it() {
 fn validate_checks_a_data_source_without_reading_it() {
     let site = Site::new(|_| (200, Vec::new()));
     for (source, message) in [
-        ("vm: { x: {} }".to_owned(), "state the `vmid`"),
+        ("vm: { x: {} }".to_owned(), "set the `vmid`"),
         ("vm: { x: { cores: 2 } }".to_owned(), "computed"),
         ("guest: { x: {} }".to_owned(), "no data source"),
         (format!("http: {{ x: {{ url: '{}', timeout: soon }} }}", site.url), "duration"),

@@ -1,4 +1,4 @@
-//! Guests made from scratch: only what is stated is managed, and a second plan is empty.
+//! Guests made from scratch: only what is declared is managed, and a second plan is empty.
 
 use crate::support::*;
 

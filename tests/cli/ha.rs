@@ -64,7 +64,7 @@ fn a_stopped_guest_is_never_booted() {
     lab.converge_with("--restart 104");
     assert_eq!(resource(&lab, "vm:104")["state"], "stopped");
 
-    // Nor is one that was stopped by hand, and whose `state` is unstated.
+    // Nor is one that was stopped by hand, and whose `state` is undeclared.
     lab.admin("DELETE /cluster/ha/resources/vm:104");
     lab.converge();
     await_manager(&lab, "vm:104", "stopped");

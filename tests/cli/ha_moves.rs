@@ -57,7 +57,7 @@ fn a_negative_node_rule_is_never_read_as_its_opposite() {
     lab.pxctl("state rm ha_rule.it").succeeds();
     lab.manifest(rule("type: node-affinity, guests: [200], nodes: [pve2]"));
     lab.pxctl("import ha_rule it").succeeds();
-    lab.refuses("").says("state `affinity: negative`");
+    lab.refuses("").says("set `affinity: negative`");
 }
 
 #[test]

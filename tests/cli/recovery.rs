@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-/// With no VMID stated, a forgotten create would make a second guest.
+/// With no VMID declared, a forgotten create would make a second guest.
 fn unnumbered() -> Lab {
     Lab::with(block("vm", "web", &["node: pve1", DISK]))
 }

@@ -14,7 +14,7 @@ pub struct Sample {
     pub body: &'static str,
     /// An edit of those.
     pub edit: (&'static str, &'static str),
-    /// What an administrator does to it afterwards, and the action that mends that.
+    /// What an administrator does to it afterwards, and the action that fixes that.
     drift: (&'static [&'static str], &'static str),
     /// A call that shows it, and what its reply holds when it is created and when it is edited.
     probe: (&'static str, &'static str, &'static str),
@@ -333,7 +333,7 @@ fn live_through(sample: Sample) {
     plans(sample.drift.1);
     lab.pxctl("plan").says("outside pxctl");
     lab.converge();
-    assert!(shows(created), "{kind} was not mended");
+    assert!(shows(created), "{kind} was not fixed");
 
     lab.edit(old, new);
     lab.plan_with(sample.flags_for_edit())

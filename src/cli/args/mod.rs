@@ -59,7 +59,7 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
     /// Print the man page, or write one for each command into a folder
     Man { folder: Option<PathBuf> },
-    /// Look at or mend what the stack owns
+    /// Look at or fix what the stack owns
     #[command(subcommand)]
     State(StateCommand),
     /// A simulated cluster
@@ -296,5 +296,5 @@ pub struct ServeArgs {
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
-    crate::kinds::parse_duration(text).ok_or_else(|| "expected a duration such as 20ms or 2s".to_owned())
+    crate::resource::parse_duration(text).ok_or_else(|| "expected a duration such as 20ms or 2s".to_owned())
 }

@@ -10,10 +10,10 @@ use super::console::Console;
 use super::failure::{Exit, Failure, Outcome, Result};
 use super::session::{Line, with_line};
 use super::workspace::Workspace;
-use crate::kinds::{Desired, Needs, Reader};
-use crate::plan::settings;
+use crate::ephemeral::settings;
 use crate::pve::{Client, Cluster, Error, JsonExt, Settings, Trust};
 use crate::render::{Tone, count, safe};
+use crate::resource::{Desired, Reader, RequiredPrivileges};
 
 /// How the names of the roles and users that it advises begin.
 pub const ADVISED: &str = "pxctl-";
@@ -102,7 +102,7 @@ impl Chart<'_> {
     }
 
     /// Says whether the caller lacks any.
-    async fn privileges(&mut self, reader: &Reader, needs: &Needs<'_>, resources: usize) -> Result<bool> {
+    async fn privileges(&mut self, reader: &Reader, needs: &RequiredPrivileges<'_>, resources: usize) -> Result<bool> {
         let mut lacking: BTreeMap<(bool, &str), Vec<&str>> = BTreeMap::new();
         for need in needs.unmet(reader).await? {
             let privileges = lacking.entry((!need.certain, need.path())).or_default();
@@ -156,7 +156,7 @@ async fn examine(console: &Console, workspace: &Workspace, line: &Line<'_>) -> O
     let reader = chart.reader(line, workspace).await?;
     let instances: Vec<&Desired> =
         survey.instances.iter().map(|(desired, _)| desired).chain(&survey.stand_ins).collect();
-    let mut needs = Needs::of(&instances, reader.as_ref()).await;
+    let mut needs = RequiredPrivileges::of(&instances, reader.as_ref()).await;
     workspace.stack.data_sources().for_each(|source| source.needs(&mut needs));
     if instances.is_empty() {
         needs.for_importing();

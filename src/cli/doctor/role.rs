@@ -1,9 +1,9 @@
 //! The `pveum` commands that make the smallest role and grant it.
 
 use super::ADVISED;
-use crate::kinds::{Grant, Reader};
 use crate::pve::{Json, JsonExt};
 use crate::render::shell_word;
+use crate::resource::{Grant, Reader};
 
 const TOKEN: &str = "pxctl";
 

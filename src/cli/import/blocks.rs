@@ -4,26 +4,27 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::omissions;
 use super::select::Found;
-use crate::kinds::export::{Block, Omission, Reason};
-use crate::kinds::{self, Desired, Kind, Links};
+use crate::kinds;
 use crate::manifest::{Draft, Section};
 use crate::model::{Address, InstanceKey, Key};
 use crate::pve::Cluster;
 use crate::render::draft;
-use crate::schema::Leaves;
+use crate::resource::export::{Block, Omission, Reason};
+use crate::resource::{Desired, Kind, Links};
+use crate::schema::Attributes;
 
 /// An instance that gets a new block, or a place in a group's.
 pub struct Instance {
     pub address: Address,
     pub kind: &'static dyn Kind,
-    pub leaves: Leaves,
+    pub attributes: Attributes,
     pub omissions: Vec<Omission>,
 }
 
 /// What the instances of a stack state that bears on a new one.
 pub struct Claims<'a> {
     cluster: &'a Cluster,
-    /// What only one may state, such as an IP address.
+    /// What only one may declare, such as an IP address.
     exclusive: HashMap<Key, Address>,
     /// Their own keys.
     owned: HashMap<Key, Address>,
@@ -50,7 +51,7 @@ impl<'a> Claims<'a> {
     }
 
     /// The block for an object, as it fits beside the others. Of two guests with one IP address, the second leaves
-    /// its own unstated.
+    /// its own undeclared.
     pub fn block(&self, Found { kind, key, live, .. }: &Found, address: &Address) -> Result<Block, String> {
         let mut block = Block::of(*kind, key, live, address, self.cluster)?;
         let Links { exclusive, avoids, .. } = kind.links(&block.desired, self.cluster);
@@ -82,7 +83,7 @@ impl<'a> Claims<'a> {
         block.shorten();
         omissions.append(&mut block.omissions);
         omissions.extend(found.withheld.iter().map(|path| Omission::new(path, Reason::Sensitive)));
-        Instance { address: block.desired.address, kind: found.kind, leaves: block.leaves, omissions }
+        Instance { address: block.desired.address, kind: found.kind, attributes: block.attributes, omissions }
     }
 }
 
@@ -153,11 +154,13 @@ pub fn sections(instances: &[&Instance], has_local: impl Fn(&str) -> bool) -> Ve
         // Blocks stay in the order of their first instance.
         let (mut blocks, mut positions) = (Vec::<(&str, BTreeMap<&InstanceKey, Draft>)>::new(), HashMap::new());
         let mut comments: HashMap<&str, Vec<String>> = HashMap::new();
-        for Instance { address, leaves, omissions, .. } in instances.iter().filter(|it| it.kind.name() == kind.name()) {
+        for Instance { address, attributes, omissions, .. } in
+            instances.iter().filter(|it| it.kind.name() == kind.name())
+        {
             comments.entry(&address.label).or_default().extend(omissions::comments(&address.key, omissions));
             let position = *positions.entry(&address.label).or_insert(blocks.len());
             blocks.extend((position == blocks.len()).then(|| (address.label.as_str(), BTreeMap::new())));
-            blocks[position].1.insert(&address.key, Draft::Map(draft(kind.schema(), leaves)));
+            blocks[position].1.insert(&address.key, Draft::Map(draft(kind.schema(), attributes)));
         }
         let block = |(label, members): (&str, BTreeMap<&InstanceKey, Draft>)| {
             let members = Vec::from_iter(members);

@@ -133,16 +133,16 @@ async fn run(
         session.refresh().await?;
     }
     let ledger = Ledger { header: &header, records: &records, digests: &digests };
-    let stated = &workspace.survey.instances;
+    let declared = &workspace.survey.instances;
     let (mut found, mut skipped): (Vec<Found>, _) = match source {
         Source::Cluster(selection) => {
-            console.interruptible(selection.find(&session.reader, &records, stated)).await??
+            console.interruptible(selection.find(&session.reader, &records, declared)).await??
         }
         Source::Terraform(state) => console.interruptible(state.find(&session.reader, &records)).await??,
     };
     let is_stated = |key: &Key| {
         let is_recorded = records.at(key).is_some_and(|record| blocks.contains(&record.address.block()));
-        is_recorded || stated.iter().any(|(_, own)| own.as_ref() == Some(key))
+        is_recorded || declared.iter().any(|(_, own)| own.as_ref() == Some(key))
     };
     select::withhold(&sensitive, &mut found, |key| !is_stated(key));
     let verdicts = console.interruptible(take::judge(session, &ledger, &found, args)).await??;

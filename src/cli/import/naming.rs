@@ -11,7 +11,7 @@ use crate::plan::Records;
 #[derive(Default)]
 pub struct Naming<'a> {
     /// The address that the manifests give each key.
-    stated: HashMap<&'a Key, &'a Address>,
+    addresses: HashMap<&'a Key, &'a Address>,
     /// Instances whose key the manifests leave open.
     open: HashSet<&'a Address>,
     declared: HashSet<Selector>,
@@ -40,7 +40,7 @@ impl<'a> Naming<'a> {
         let mut naming = Self { declared: workspace.stack.blocks(), ..Self::default() };
         for (desired, key) in &workspace.survey.instances {
             match key {
-                Some(key) => _ = naming.stated.insert(key, &desired.address),
+                Some(key) => _ = naming.addresses.insert(key, &desired.address),
                 None => _ = naming.open.insert(&desired.address),
             }
         }
@@ -70,7 +70,7 @@ impl<'a> Naming<'a> {
 
     /// The object's name, or else its kind and ID.
     pub fn invent(&mut self, found @ Found { kind, key, live, .. }: &Found) -> Result<Address> {
-        let name = live.leaves.text("name").or(live.leaves.text("hostname"));
+        let name = live.attributes.text("name").or(live.attributes.text("hostname"));
         let name = name.filter(|name| is_identifier(name) && !name.starts_with("x-")).map(str::to_owned);
         let fallback = fallback(found);
         let numbered = (2..100).map(|number| format!("{fallback}_{number}"));
@@ -89,10 +89,10 @@ impl<'a> Naming<'a> {
             address.ok_or_else(|| Failure::new(format!("`{label}` is not a label: use letters, digits, `_` and `-`")))
         });
         let asked = asked.transpose()?;
-        if let Some(stated) = self.stated.get(key) {
-            return match stated.kind == kind && asked.as_ref().is_none_or(|asked| asked == *stated) {
-                true => Ok(((*stated).clone(), true)),
-                false => Err(Failure::refusal(format!("the manifest gives {key} to {stated}"))),
+        if let Some(declared) = self.addresses.get(key) {
+            return match declared.kind == kind && asked.as_ref().is_none_or(|asked| asked == *declared) {
+                true => Ok(((*declared).clone(), true)),
+                false => Err(Failure::refusal(format!("the manifest gives {key} to {declared}"))),
             };
         }
         if let Some(open) = asked.iter().chain(&found.wishes).find(|address| self.open.remove(*address)) {

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::blocks::Instance;
-use crate::kinds::export::{Omission, Reason};
 use crate::model::InstanceKey;
 use crate::render::{safe, table};
+use crate::resource::export::{Omission, Reason};
 
 /// It is true of every guest and volume, so it is said once rather than in each block.
 const NEVER_STATED: &str =
@@ -48,7 +48,7 @@ pub fn report(instances: &[&Instance]) -> String {
         rows.extend(phrases(&instance.omissions).into_iter().map(|phrase| [instance.address.to_string(), phrase]));
     }
     let mut text = if rows.is_empty() { String::new() } else { format!("Left out of the blocks:\n{}", table(rows)) };
-    if instances.iter().any(|instance| instance.leaves.has("vmid")) {
+    if instances.iter().any(|instance| instance.attributes.has("vmid")) {
         text.push_str(NEVER_STATED);
     }
     text

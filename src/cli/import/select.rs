@@ -9,13 +9,14 @@ use crate::cli::args::Filter;
 use crate::cli::doctor::ADVISED;
 use crate::cli::failure::{Failure, Result};
 use crate::cli::sensitive::Sensitive;
-use crate::kinds::export::Omission;
-use crate::kinds::{self, Desired, Goal, Kind, Live, Query, Reader, Seen};
+use crate::kinds;
 use crate::model::{Address, Key, nearest};
 use crate::plan::Records;
 use crate::pve::Cluster;
 use crate::render::safe;
-use crate::schema::Role;
+use crate::resource::export::Omission;
+use crate::resource::{Desired, Goal, Kind, Live, Observation, Query, Reader};
+use crate::schema::FieldMode;
 
 /// A stack that owns these can cut a node off, lose a secret or delete data, so they are taken only when named.
 const ON_REQUEST: [&str; 6] = ["storage", "interface", "firewall", "file", "volume", "api_token"];
@@ -75,11 +76,11 @@ pub async fn look(
     key: &Key,
 ) -> Result<Option<std::result::Result<Found, String>>> {
     Ok(match kind.observe(reader, &Query { key, goal: Goal::Mark, record: records.at(key) }).await? {
-        Seen::Present(live) => {
+        Observation::Present(live) => {
             Some(Ok(Found { kind, key: key.clone(), live, wishes: Vec::new(), withheld: Vec::new() }))
         }
-        Seen::Blocked(reason) | Seen::Unavailable { reason, .. } => Some(Err(reason)),
-        Seen::Absent(_) => None,
+        Observation::Blocked(reason) | Observation::Unavailable { reason, .. } => Some(Err(reason)),
+        Observation::Absent(_) => None,
     })
 }
 
@@ -100,7 +101,7 @@ fn is_own_access(Found { kind, key, live, .. }: &Found, caller: &str) -> bool {
     let is_ours = |name: &str| name == caller || name == user || name.starts_with(ADVISED);
     match kind.name() {
         "user" | "role" | "api_token" => is_ours(key.id()),
-        "acl" => ["roles", "users", "tokens"].iter().flat_map(|path| live.leaves.texts(path)).any(is_ours),
+        "acl" => ["roles", "users", "tokens"].iter().flat_map(|path| live.attributes.texts(path)).any(is_ours),
         _ => false,
     }
 }
@@ -121,7 +122,7 @@ impl Filter {
 
     fn admits(&self, Found { kind, live, .. }: &Found) -> bool {
         let has = |wanted: &[String], path: &str| {
-            let mut values = live.leaves.texts(path).into_iter().chain(live.leaves.text(path));
+            let mut values = live.attributes.texts(path).into_iter().chain(live.attributes.text(path));
             wanted.is_empty()
                 || values.any(|value| {
                     wanted.iter().any(|it| it == value || path == "tags" && it.eq_ignore_ascii_case(value))
@@ -165,12 +166,12 @@ impl Selection {
         }
     }
 
-    /// Without a kind, what the manifests state counts too, whatever its kind.
+    /// Without a kind, what the manifests declare counts too, whatever its kind.
     pub async fn find(
         &self,
         reader: &Reader,
         records: &Records,
-        stated: &[(Desired, Option<Key>)],
+        declared: &[(Desired, Option<Key>)],
     ) -> Result<(Vec<Found>, Vec<Skipped>)> {
         if let Some((kind, key)) = self.kinds.first().zip(self.key.as_ref()) {
             return Ok((vec![one(reader, records, *kind, key).await?], Vec::new()));
@@ -178,7 +179,7 @@ impl Selection {
         let (cluster, mut wanted, mut skipped) = (reader.cluster(), Vec::new(), Vec::new());
         let is_whole = self.kinds.is_empty() && !self.filter.narrows();
         for kind in kinds::all() {
-            let named = stated.iter().filter(|(desired, _)| is_whole && desired.address.kind == kind.name());
+            let named = declared.iter().filter(|(desired, _)| is_whole && desired.address.kind == kind.name());
             let keys = match self.covers(kind) {
                 false => named.filter_map(|(_, key)| key.clone()).collect::<HashSet<_>>().into_iter().collect(),
                 true => match kind.list(reader).await {
@@ -190,7 +191,7 @@ impl Selection {
                 },
             };
             // The cluster lists the guests of an offline node, and nothing else that is there.
-            let is_per_node = kind.schema().field("node").is_some_and(|node| node.role == Role::Setting);
+            let is_per_node = kind.schema().field("node").is_some_and(|node| node.mode == FieldMode::Setting);
             if self.covers(kind) && is_per_node && !kind.is_marked() {
                 let asked = |node: &&String| self.filter.nodes.is_empty() || self.filter.nodes.contains(node);
                 for node in cluster.nodes.keys().filter(|node| cluster.is_offline(node)).filter(asked) {
@@ -204,11 +205,11 @@ impl Selection {
         }
         let looks = stream::iter(&wanted).map(|(kind, key)| look(reader, records, *kind, key));
         let mut found = Vec::new();
-        for ((kind, key), seen) in wanted.iter().zip(looks.buffered(AT_ONCE).try_collect::<Vec<_>>().await?) {
-            match seen {
+        for ((kind, key), observation) in wanted.iter().zip(looks.buffered(AT_ONCE).try_collect::<Vec<_>>().await?) {
+            match observation {
                 Some(Ok(object))
                     if is_own_access(&object, reader.user())
-                        && !stated.iter().any(|(_, it)| it.as_ref() == Some(key)) =>
+                        && !declared.iter().any(|(_, it)| it.as_ref() == Some(key)) =>
                 {
                     let why = "pxctl itself may depend on it, so it is taken only by its ID".to_owned();
                     skipped.extend(self.filter.admits(&object).then(|| Skipped::of(&object, why)));
@@ -230,8 +231,8 @@ impl Selection {
 }
 
 async fn one(reader: &Reader, records: &Records, kind: &'static dyn Kind, key: &Key) -> Result<Found> {
-    if let Some(seen) = look(reader, records, kind, key).await? {
-        return seen.map_err(Failure::new);
+    if let Some(observation) = look(reader, records, kind, key).await? {
+        return observation.map_err(Failure::new);
     }
     let keys = sorted(kind.list(reader).await?);
     let ids: Vec<&str> = keys.iter().take(12).map(Key::id).collect();

@@ -11,18 +11,18 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::blocks::{Claims, Instance, sections};
 use super::naming::{self, Naming};
 use super::select::{self, AT_ONCE, Found};
-use crate::apply::{Engine, Stop};
+use crate::apply::{Applier, Stop};
 use crate::cli::args::{ImportArgs, Target};
 use crate::cli::failure::{Exit, Failure, Outcome, Result};
 use crate::cli::memory::write_atomically;
 use crate::cli::session::{Ledger, Session};
 use crate::cli::state::allow_pending;
 use crate::cli::workspace::{Variables, Workspace};
-use crate::kinds::export::Omission;
-use crate::kinds::{Case, Desired, Goal, Query, Seen};
 use crate::manifest::{Format, add_blocks};
 use crate::model::{Address, InstanceKey, Key, Record, Selector};
-use crate::plan::{Change, Consent, Id, Standing, settled, standing};
+use crate::plan::{Change, Consent, Id, Ownership, ownership, settled};
+use crate::resource::export::Omission;
+use crate::resource::{Desired, Goal, Observation, Query, ResourceContext};
 use crate::state::Store;
 
 pub struct Taking<'a> {
@@ -42,7 +42,7 @@ pub enum Verdict<'a> {
 
 /// The record of an object that is the stack's already, if only by its marker.
 fn own<'r>(ledger: &Ledger<'r>, Found { kind, key, live, .. }: &Found) -> Option<&'r Record> {
-    ledger.records.at(key).filter(|record| standing(*kind, live, Some(record)).is_ours())
+    ledger.records.at(key).filter(|record| ownership(*kind, live, Some(record)).is_ours())
 }
 
 /// Why the object's marker may not be written, whatever address it gets.
@@ -53,19 +53,19 @@ async fn obstacle(
     change: &mut Change,
 ) -> Result<Option<Failure>> {
     let (Found { kind, key, live, .. }, stack) = (found, &ledger.header.stack);
-    let standing = standing(*kind, live, ledger.records.at(key));
-    if matches!(standing, Standing::Marked(_)) && !change.is_granted(Consent::TakeOver) {
-        let failure = Failure::refusal(format!("{key} is {}, {}", live.title, standing.describe(stack)));
+    let ownership = ownership(*kind, live, ledger.records.at(key));
+    if matches!(ownership, Ownership::Marked(_)) && !change.is_granted(Consent::TakeOver) {
+        let failure = Failure::refusal(format!("{key} is {}, {}", live.title, ownership.describe(stack)));
         let id = Id::of(&change.address, Some(key));
         return Ok(Some(failure.hint(format!("release it there with `pxctl state rm`, or pass --take-over {id}"))));
     }
-    let (cluster, seen) = (session.reader.cluster(), Seen::Present(live.clone()));
-    let case = Case::new(Goal::Mark, key, &seen, &cluster, ledger.digests);
-    change.diff = kind.diff(&case);
+    let (cluster, observation) = (session.reader.cluster(), Observation::Present(live.clone()));
+    let resource = ResourceContext::new(Goal::Mark, key, &observation, &cluster, ledger.digests);
+    change.diff = kind.diff(&resource);
     if let Err(failure) = allow_pending(change) {
         return Ok(Some(failure));
     }
-    kind.check(&session.reader, &case, &mut change.diff).await?;
+    kind.check(&session.reader, &resource, &mut change.diff).await?;
     Ok(change.diff.problems.first().map(|problem| Failure::new(&problem.message)))
 }
 
@@ -79,12 +79,12 @@ async fn occupant(
     let Some(former) = ledger.records.of(address, None).filter(|record| record.key != found.key) else {
         return Ok(None);
     };
-    let seen = found
+    let observation = found
         .kind
         .observe(&session.reader, &Query { key: &former.key, goal: Goal::Mark, record: Some(former) })
         .await?;
-    let is_held = !matches!(seen, Seen::Absent(_))
-        && seen.live().is_none_or(|live| standing(found.kind, live, Some(former)).is_ours());
+    let is_held = !matches!(observation, Observation::Absent(_))
+        && observation.live().is_none_or(|live| ownership(found.kind, live, Some(former)).is_ours());
     Ok(is_held.then(|| {
         Failure::refusal(format!("{address} is {} already", former.key))
             .hint("release that with `pxctl state rm` first")
@@ -176,7 +176,7 @@ fn close_gaps(verdicts: &mut [Verdict]) {
                     instance.address.key = InstanceKey::Name(index.to_string());
                     taking.change.address = instance.address.clone();
                     // Its name no longer follows from its address.
-                    instance.leaves.extend(taking.found.kind.export(&taking.found.live).remove_entry("name"));
+                    instance.attributes.extend(taking.found.kind.export(&taking.found.live).remove_entry("name"));
                 }
             }
         }
@@ -233,7 +233,7 @@ fn write_blocks(session: &Session<'_>, takings: &[Taking], target: &Target) -> R
 
 /// Writes one marker and one record. Says whether the manifest differs from the object.
 async fn mark(
-    (session, engine): (&Session<'_>, &Engine<'_>),
+    (session, engine): (&Session<'_>, &Applier<'_>),
     (store, ledger): (&Store, &Ledger<'_>),
     Taking { found, change, .. }: &Taking<'_>,
     (desired, after): (&Desired, Arc<[Selector]>),
@@ -245,14 +245,14 @@ async fn mark(
     let mut links = found.kind.links(desired, &cluster);
     links.uses.extend(links.rests_on.iter().chain(&links.follows).cloned());
     let change = Change { record, links, after, ..change.clone() };
-    let seen = Seen::Present(found.live.clone());
-    let case = Case::new(Goal::Match(desired), key, &seen, &cluster, ledger.digests);
-    let differences = found.kind.diff(&case);
-    let record = settled(&change, &case, &differences, change.intended(desired, key));
+    let observation = Observation::Present(found.live.clone());
+    let resource = ResourceContext::new(Goal::Match(desired), key, &observation, &cluster, ledger.digests);
+    let differences = found.kind.diff(&resource);
+    let record = settled(&change, &resource, &differences, change.intended(desired, key));
     engine.mark(&change, Record { confirmed: own.is_some(), ..record.clone() }, true).await?;
     store.swap(ledger.records.of(address, None).map_or(key, |former| &former.key), &record)?;
-    engine.note_deed("import", address, key, None);
-    Ok(!differences.leaves.is_empty())
+    engine.add_to_history("import", address, key, None);
+    Ok(!differences.attributes.is_empty())
 }
 
 /// A block stays once marking has begun: a marker may have arrived although its request seemed to fail.

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::kinds::permissions::Permissions;
-use crate::kinds::{Diff, Reader};
 use crate::model::Key;
 use crate::pve::{Json, JsonExt, Result};
+use crate::resource::permissions::Permissions;
+use crate::resource::{Diff, Reader};
 
 /// Proxmox's word for each type of subject, and the attribute and parameter that lists them.
 pub const SUBJECTS: [(&str, &str); 3] = [("user", "users"), ("group", "groups"), ("token", "tokens")];
@@ -36,7 +36,7 @@ impl Entry {
         self.kind == kind && self.subject == subject
     }
 
-    /// No two blocks may state it, and the record of the one that does has a fact of this name.
+    /// No two blocks may declare it, and the record of the one that does has a fact of this name.
     pub fn key(&self) -> Key {
         Key::new("grant", self)
     }

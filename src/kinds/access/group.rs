@@ -5,13 +5,13 @@ use async_trait::async_trait;
 use super::NAME;
 use super::entry::{self, Anchor};
 use super::rights::{self, Loss};
-use crate::kinds::plain::{Rows, Table};
-use crate::kinds::preflight::Preflight;
-use crate::kinds::row::Reset;
-use crate::kinds::{Case, Diff, Lifecycle, Live, Lock, Needs, Query, Reader, User};
 use crate::model::Key;
 use crate::pve::{JsonExt, Result};
-use crate::schema::{Field, Leaves, Role, Schema, Type};
+use crate::resource::preflight::Preflight;
+use crate::resource::rest::{Rows, Table};
+use crate::resource::row::Reset;
+use crate::resource::{Dependent, Diff, Lifecycle, Live, Lock, Query, Reader, RequiredPrivileges, ResourceContext};
+use crate::schema::{Attributes, Field, FieldMode, Schema, Type};
 
 pub struct Groups;
 
@@ -24,7 +24,7 @@ impl Table for Groups {
 
     fn schema() -> Schema {
         let fields = vec![
-            Field::new("name", NAME, "Its name.").wire(Self::ID).role(Role::Setting),
+            Field::new("name", NAME, "Its name.").wire(Self::ID).mode(FieldMode::Setting),
             Field::new("comment", Type::TEXT, "A description."),
             Lifecycle::field(false),
         ];
@@ -42,22 +42,22 @@ impl Table for Groups {
     async fn enrich(_: &Reader, query: &Query<'_>, rows: &Rows, live: &mut Live) -> Result<()> {
         let members = rows.get(query.key.id()).and_then(|row| row.text("users")).filter(|_| query.goal.destroys());
         let members = members.unwrap_or_default().split(',').filter(|user| !user.is_empty());
-        live.users =
-            members.map(|user| User::new(Key::new("user", user), query.key.clone()).through("groups")).collect();
+        live.dependents =
+            members.map(|user| Dependent::new(Key::new("user", user), query.key.clone()).through("groups")).collect();
         Ok(())
     }
 
-    async fn consequences(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-        let Some(key) = case.key.filter(|_| case.goal.destroys()) else { return Ok(()) };
+    async fn consequences(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+        let Some(key) = resource.key.filter(|_| resource.goal.destroys()) else { return Ok(()) };
         entry::weigh_grants(reader, Anchor::Subject("group", key.id()), diff).await
     }
 
-    fn needs(_: &Leaves, needs: &mut Needs<'_>) {
+    fn needs(_: &Attributes, needs: &mut RequiredPrivileges<'_>) {
         needs.perhaps("/access", &["Sys.Audit"]);
     }
 
-    async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, _: &Diff) -> Result<()> {
-        let Some(group) = case.key.map(Key::id).filter(|_| case.goal.destroys()) else { return Ok(()) };
+    async fn check(preflight: &mut Preflight<'_>, resource: &ResourceContext<'_>, _: &Diff) -> Result<()> {
+        let Some(group) = resource.key.map(Key::id).filter(|_| resource.goal.destroys()) else { return Ok(()) };
         rights::guard(preflight, Loss::Membership(vec![group])).await
     }
 }

@@ -9,16 +9,16 @@ mod role;
 mod token;
 mod user;
 
-use super::Kind;
-use super::plain::Plain;
+use crate::resource::Kind;
+use crate::resource::rest::RestKind;
 use crate::schema::Type;
 
 pub(super) fn kinds() -> Vec<Box<dyn Kind>> {
     vec![
-        Plain::<role::Roles>::boxed(),
-        Plain::<group::Groups>::boxed(),
-        Plain::<user::Users>::boxed(),
-        Plain::<token::Tokens>::boxed(),
+        RestKind::<role::Roles>::boxed(),
+        RestKind::<group::Groups>::boxed(),
+        RestKind::<user::Users>::boxed(),
+        RestKind::<token::Tokens>::boxed(),
         Box::new(acl::Acls::new()),
     ]
 }

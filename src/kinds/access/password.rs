@@ -1,41 +1,42 @@
 //! A user's password. Proxmox changes one through a call of its own, which it refuses to every token.
 
 use super::user::realm;
-use crate::kinds::preflight::Preflight;
-use crate::kinds::{Case, Diff, Step};
 use crate::pve::{CHANGE_PASSWORD, Request};
+use crate::resource::preflight::Preflight;
+use crate::resource::{Diff, ResourceContext, Step};
 use crate::schema::Problem;
 
 const PATH: &str = "password";
 
 /// Whether the user exists and is only now being taken into the stack.
-fn is_being_taken(case: &Case) -> bool {
-    !case.is_fresh() && !case.record.is_some_and(|record| record.confirmed)
+fn is_being_taken(resource: &ResourceContext) -> bool {
+    !resource.is_fresh() && !resource.record.is_some_and(|record| record.confirmed)
 }
 
 /// Proxmox cannot say whether a user that is being taken has the declared password, so that is believed.
-pub fn refine(case: &Case, diff: &mut Diff) {
+pub fn refine(resource: &ResourceContext, diff: &mut Diff) {
     // The request that made the user carried it, even if its reply was lost.
-    let requested = case.record.and_then(|record| record.requested.get(PATH)).filter(|_| case.live().is_some());
-    let declared = case.goal.desired().and_then(|desired| desired.leaves.get(PATH));
-    if requested.zip(declared).is_some_and(|(sent, declared)| case.digests.matches(sent, declared)) {
+    let requested = resource.record.and_then(|record| record.requested.get(PATH)).filter(|_| resource.live().is_some());
+    let declared = resource.goal.desired().and_then(|desired| desired.attributes.get(PATH));
+    if requested.zip(declared).is_some_and(|(sent, declared)| resource.digests.matches(sent, declared)) {
         diff.take(PATH);
-    } else if is_being_taken(case) && diff.take(PATH).is_some() {
+    } else if is_being_taken(resource) && diff.take(PATH).is_some() {
         diff.notes.push("its password is left as it is; a later change of `password` is applied".to_owned());
     }
 }
 
 /// Has the write that takes a user record its password too, which the next step would otherwise take for new.
-pub fn believe(case: &Case, step: &mut Step) {
-    if let Some(declared) = case.goal.desired().and_then(|desired| desired.leaves.get(PATH))
-        && is_being_taken(case)
+pub fn believe(resource: &ResourceContext, step: &mut Step) {
+    if let Some(declared) = resource.goal.desired().and_then(|desired| desired.attributes.get(PATH))
+        && is_being_taken(resource)
     {
         step.assumes.set(PATH, declared.clone());
     }
 }
 
-pub fn check(preflight: &mut Preflight, case: &Case, diff: &Diff) {
-    let Some(name) = case.key.map(|key| key.id()).filter(|_| case.live().is_some() && diff.touches(PATH)) else {
+pub fn check(preflight: &mut Preflight, resource: &ResourceContext, diff: &Diff) {
+    let Some(name) = resource.key.map(|key| key.id()).filter(|_| resource.live().is_some() && diff.touches(PATH))
+    else {
         return;
     };
     let caller = preflight.reader.user();
@@ -55,7 +56,7 @@ pub fn check(preflight: &mut Preflight, case: &Case, diff: &Diff) {
 }
 
 pub fn step(name: &str, diff: &Diff) -> Option<Step> {
-    let password = diff.leaf(PATH)?.after.as_ref()?;
+    let password = diff.attribute(PATH)?.after.as_ref()?;
     let request = Request::put(CHANGE_PASSWORD).with("userid", name).with(PATH, password.as_str()?);
     let mut step = Step::new("changing its password", request).writing(PATH);
     step.assumes.set(PATH, password.clone());

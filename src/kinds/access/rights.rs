@@ -11,11 +11,11 @@ use super::entry::{self, Entries, Entry};
 use super::role::{Roles, privileges};
 use super::token::Tokens;
 use super::user::Users;
-use crate::kinds::plain::Table;
-use crate::kinds::preflight::Preflight;
-use crate::kinds::{Diff, Reader};
 use crate::model::Value;
 use crate::pve::{JsonExt, Result};
+use crate::resource::preflight::Preflight;
+use crate::resource::rest::Table;
+use crate::resource::{Diff, Reader};
 
 const ROOT: &str = "root@pam";
 /// An apply should be able to finish before the credentials end.
@@ -65,7 +65,7 @@ fn concerning(reader: &Reader, entries: &Entries) -> impl Iterator<Item = (Entry
 
 /// Whether the changes of a user or token end it, now or within a day.
 pub fn disables(diff: &Diff) -> bool {
-    let after = |path: &str| diff.leaf(path)?.after.as_ref();
+    let after = |path: &str| diff.attribute(path)?.after.as_ref();
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
     let ends = after("expire").and_then(Value::as_i64).map(i64::unsigned_abs);
     after("enable").and_then(Value::as_bool) == Some(false)

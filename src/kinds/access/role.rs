@@ -4,13 +4,13 @@ use async_trait::async_trait;
 
 use super::rights::{self, Loss};
 use super::{NAME, entry};
-use crate::kinds::plain::{Rows, Table};
-use crate::kinds::preflight::{Preflight, choices};
-use crate::kinds::row::Reset;
-use crate::kinds::{Case, Diff, Lifecycle, Live, Lock, Query, Reader, User};
 use crate::model::Key;
 use crate::pve::{Json, JsonExt, Result};
-use crate::schema::{Field, Leaves, Problem, Role, Schema, Type};
+use crate::resource::preflight::{Preflight, choices};
+use crate::resource::rest::{Rows, Table};
+use crate::resource::row::Reset;
+use crate::resource::{Dependent, Diff, Lifecycle, Live, Lock, Query, Reader, ResourceContext};
+use crate::schema::{Attributes, Field, FieldMode, Problem, Schema, Type};
 
 pub struct Roles;
 
@@ -29,7 +29,9 @@ impl Table for Roles {
     fn schema() -> Schema {
         let privilege = Type::pattern(r"[A-Za-z]+(\.[A-Za-z]+)+", "a privilege, such as VM.Audit");
         let fields = vec![
-            Field::new("name", NAME, "Its name, which may not begin with `PVE`.").wire(Self::ID).role(Role::Setting),
+            Field::new("name", NAME, "Its name, which may not begin with `PVE`.")
+                .wire(Self::ID)
+                .mode(FieldMode::Setting),
             Field::new("privs", Type::set(privilege, ','), "Its privileges."),
             Lifecycle::field(false),
         ];
@@ -48,8 +50,8 @@ impl Table for Roles {
         vec![Lock::user_config()]
     }
 
-    fn complete(leaves: &mut Leaves) -> Vec<Problem> {
-        let reserved = leaves.text("name").is_some_and(|name| name.to_uppercase().starts_with("PVE"));
+    fn complete(attributes: &mut Attributes) -> Vec<Problem> {
+        let reserved = attributes.text("name").is_some_and(|name| name.to_uppercase().starts_with("PVE"));
         Vec::from_iter(
             reserved.then(|| Problem::new("name", "Proxmox keeps names that begin with `PVE` for its own roles")),
         )
@@ -59,16 +61,18 @@ impl Table for Roles {
         if query.goal.destroys() {
             let entries = entry::read(reader).await?;
             let granting = entries.keys().filter(|entry| entry.role == query.key.id());
-            live.users = granting.map(|entry| User::new(entry.key(), query.key.clone())).collect();
+            live.dependents = granting.map(|entry| Dependent::new(entry.key(), query.key.clone())).collect();
         }
         Ok(())
     }
 
-    async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {
-        let name = case.key.map_or("", Key::id);
-        let kept = match case.goal.desired() {
-            Some(desired) if diff.leaf("privs").is_some_and(|leaf| !leaf.is_unknown()) => desired.leaves.texts("privs"),
-            None if case.goal.destroys() => Vec::new(),
+    async fn check(preflight: &mut Preflight<'_>, resource: &ResourceContext<'_>, diff: &Diff) -> Result<()> {
+        let name = resource.key.map_or("", Key::id);
+        let kept = match resource.goal.desired() {
+            Some(desired) if diff.attribute("privs").is_some_and(|attribute| !attribute.is_unknown()) => {
+                desired.attributes.texts("privs")
+            }
+            None if resource.goal.destroys() => Vec::new(),
             _ => return Ok(()),
         };
         // The administrator has every privilege that this version knows.
@@ -80,12 +84,12 @@ impl Table for Roles {
                     "version 9 has VM.GuestAgent.Audit and its siblings for the agent, and Sys.Audit for the monitor"
                         .into()
                 }
-                _ if unknown.starts_with("VM.GuestAgent.") && case.cluster.version.0 < 9 => {
+                _ if unknown.starts_with("VM.GuestAgent.") && resource.cluster.version.0 < 9 => {
                     "version 8 has VM.Monitor for the agent".into()
                 }
                 _ => choices(unknown, "privileges", known.clone()),
             };
-            let message = format!("Proxmox VE {} has no privilege `{unknown}`", case.cluster.version);
+            let message = format!("Proxmox VE {} has no privilege `{unknown}`", resource.cluster.version);
             preflight.problems.push(Problem::new("privs", message).hint(hint));
         }
         rights::guard(preflight, Loss::Privileges { role: name, kept }).await

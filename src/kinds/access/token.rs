@@ -10,17 +10,17 @@ use super::entry::{self, Anchor};
 use super::rights::{self, Loss};
 use super::user::Users;
 use super::user_type;
-use crate::kinds::plain::{Rows, Table};
-use crate::kinds::preflight::Preflight;
-use crate::kinds::row::Reset;
-use crate::kinds::{Case, Diff, Lifecycle, Links, Live, Lock, Query, Reader, Receiver, Step};
 use crate::model::Key;
 use crate::pve::{Error, Json, JsonExt, Method, Request, Result, route};
-use crate::schema::{Field, Leaves, Problem, Role, Schema, Type};
+use crate::resource::preflight::Preflight;
+use crate::resource::rest::{Rows, Table};
+use crate::resource::row::Reset;
+use crate::resource::{Diff, Lifecycle, Links, Live, Lock, Query, Reader, Receiver, ResourceContext, Step};
+use crate::schema::{Attributes, Field, FieldMode, Problem, Schema, Type};
 
 /// Fact: the token was asked for, and its secret is not known to have reached the file.
 const UNDELIVERED: &str = "undelivered";
-/// Fact: the `secret_file` that the secret went to, as it was stated.
+/// Fact: the `secret_file` that the secret went to, as it was declared.
 const DELIVERED_TO: &str = "delivered_to";
 
 pub struct Tokens;
@@ -37,9 +37,12 @@ struct SecretFile {
 }
 
 impl SecretFile {
-    fn of(case: &Case) -> Option<Self> {
-        let desired = case.goal.desired()?;
-        Some(Self { path: desired.folder.join(desired.leaves.text("secret_file")?), id: case.key?.id().to_owned() })
+    fn of(resource: &ResourceContext) -> Option<Self> {
+        let desired = resource.goal.desired()?;
+        Some(Self {
+            path: desired.folder.join(desired.attributes.text("secret_file")?),
+            id: resource.key?.id().to_owned(),
+        })
     }
 
     fn folder(&self) -> &Path {
@@ -93,15 +96,15 @@ impl Table for Tokens {
     fn schema() -> Schema {
         let name = Type::pattern(r"[A-Za-z][\w.-]+", "a name of at least two characters that begins with a letter");
         let fields = vec![
-            Field::new("user", user_type(), "Whose token it is.").role(Role::Setting).required(),
-            Field::new("name", name, "What follows the `!`.").wire(Self::ID).role(Role::Setting),
+            Field::new("user", user_type(), "Whose token it is.").mode(FieldMode::Setting).required(),
+            Field::new("name", name, "What follows the `!`.").wire(Self::ID).mode(FieldMode::Setting),
             Field::new("comment", Type::TEXT, "A description."),
             Field::new("privsep", Type::Bool, "It has only the rights that are granted both to it and to its user.")
                 .default("1"),
             Field::new("expire", Type::COUNT, "When it ends, in seconds since 1970. 0 is never.").default("0"),
             Field::new("secret_file", Type::TEXT, "Where `user@realm!name=secret` is written, once, with mode 0600.")
-                .role(Role::Setting),
-            Field::new("id", Type::TEXT, "`user@realm!name`, as an `acl` names it.").role(Role::Computed),
+                .mode(FieldMode::Setting),
+            Field::new("id", Type::TEXT, "`user@realm!name`, as an `acl` names it.").mode(FieldMode::Computed),
             Lifecycle::field(false),
         ];
         Schema::new("api_token", "An API token. `--replace` gives it a new secret.", fields)
@@ -121,7 +124,7 @@ impl Table for Tokens {
         Request::new(method, route!("/access/users/{}/token/{}", user, name))
     }
 
-    fn secrets(_: &Leaves) -> Vec<&'static str> {
+    fn secrets(_: &Attributes) -> Vec<&'static str> {
         vec!["its secret"]
     }
 
@@ -129,33 +132,33 @@ impl Table for Tokens {
         vec![Lock::user_config()]
     }
 
-    fn links(leaves: &Leaves) -> Links {
-        let file = leaves
+    fn links(attributes: &Attributes) -> Links {
+        let file = attributes
             .text("secret_file")
             .map(|file| (Key::new("secret_file", file.trim_start_matches("./")), "secret_file".into()));
-        let user = leaves.text("user").map(|user| Key::new("user", user));
+        let user = attributes.text("user").map(|user| Key::new("user", user));
         Links { uses: Vec::from_iter(user), exclusive: Vec::from_iter(file), ..Links::default() }
     }
 
     async fn enrich(_: &Reader, query: &Query<'_>, _: &Rows, live: &mut Live) -> Result<()> {
-        live.leaves.set("id", query.key.id());
+        live.attributes.set("id", query.key.id());
         Ok(())
     }
 
-    fn refine(case: &Case, diff: &mut Diff) {
-        let (Some(desired), Some(key)) = (case.goal.desired(), case.key) else { return };
-        let (file, address) = (desired.leaves.get("secret_file"), &desired.address);
+    fn refine(resource: &ResourceContext, diff: &mut Diff) {
+        let (Some(desired), Some(key)) = (resource.goal.desired(), resource.key) else { return };
+        let (file, address) = (desired.attributes.get("secret_file"), &desired.address);
         diff.planned.set("id", key.id());
-        match (case.live(), file) {
+        match (resource.live(), file) {
             (None, None) => {
                 diff.problems.push(Problem::new("", "a new token needs a `secret_file`, or nobody could use it"))
             }
-            (Some(_), _) if case.fact(UNDELIVERED).is_some() => {
+            (Some(_), _) if resource.fact(UNDELIVERED).is_some() => {
                 diff.outdated = true;
                 let problem = Problem::new("", "its secret did not reach the file, and Proxmox shows it only once");
                 diff.problems.push(problem.hint("apply again to replace the token"));
             }
-            (Some(_), Some(file)) if file.as_str() != case.fact(DELIVERED_TO) && !file.is_unknown() => {
+            (Some(_), Some(file)) if file.as_str() != resource.fact(DELIVERED_TO) && !file.is_unknown() => {
                 diff.notes
                     .push(format!("its secret was never written to {file}; --replace '{address}' makes a new one"));
             }
@@ -163,40 +166,42 @@ impl Table for Tokens {
         }
     }
 
-    fn amend(case: &Case, step: &mut Step) {
-        let stated = case.goal.desired().and_then(|desired| desired.leaves.text("secret_file"));
-        if let (None, Some(file), Some(stated)) = (case.live(), SecretFile::of(case), stated) {
+    fn amend(resource: &ResourceContext, step: &mut Step) {
+        let declared = resource.goal.desired().and_then(|desired| desired.attributes.text("secret_file"));
+        if let (None, Some(file), Some(declared)) = (resource.live(), SecretFile::of(resource), declared) {
             step.receiver = Some(Arc::new(file));
-            *step = step.clone().intend(UNDELIVERED, "1").then_clear(UNDELIVERED).then_set(DELIVERED_TO, stated);
+            *step = step.clone().intend(UNDELIVERED, "1").then_clear(UNDELIVERED).then_set(DELIVERED_TO, declared);
         }
     }
 
-    async fn consequences(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-        let Some(key) = case.key.filter(|_| case.goal.destroys()) else { return Ok(()) };
+    async fn consequences(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+        let Some(key) = resource.key.filter(|_| resource.goal.destroys()) else { return Ok(()) };
         // Nobody can have used a token whose secret never arrived.
-        if case.fact(UNDELIVERED).is_some() {
+        if resource.fact(UNDELIVERED).is_some() {
             return Ok(());
         }
         diff.lose(format!("the secret of {}, which stops working wherever it is used", key.id()));
         entry::weigh_grants(reader, Anchor::Subject("token", key.id()), diff).await
     }
 
-    async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {
-        let id = case.key.map_or("", Key::id);
-        if let Some(file) = SecretFile::of(case).filter(|_| case.live().is_none()) {
+    async fn check(preflight: &mut Preflight<'_>, resource: &ResourceContext<'_>, diff: &Diff) -> Result<()> {
+        let id = resource.key.map_or("", Key::id);
+        if let Some(file) = SecretFile::of(resource).filter(|_| resource.live().is_none()) {
             let (users, user) =
                 (Users::rows(preflight.reader).await?, id.rsplit_once('!').map_or(id, |(user, _)| user));
             if !users.contains_key(user) {
                 preflight.missing("user", Key::new("user", user), "user", users.keys().map(String::as_str));
             }
-            let is_successor = case.record.is_some() || Self::rows(preflight.reader).await?.contains_key(id);
+            let is_successor = resource.record.is_some() || Self::rows(preflight.reader).await?.contains_key(id);
             let problem = |why| Problem::new("secret_file", why).hint("move it away, or name another file");
             preflight.problems.extend(file.obstacle(is_successor).map(problem));
         }
-        match diff.leaf("privsep") {
-            _ if preflight.reader.user() != id || case.live().is_none() => Ok(()),
-            _ if case.goal.destroys() || rights::disables(diff) => rights::guard(preflight, Loss::Everything).await,
-            Some(leaf) if leaf.before == Some(false.into()) => rights::guard(preflight, Loss::Separation).await,
+        match diff.attribute("privsep") {
+            _ if preflight.reader.user() != id || resource.live().is_none() => Ok(()),
+            _ if resource.goal.destroys() || rights::disables(diff) => rights::guard(preflight, Loss::Everything).await,
+            Some(attribute) if attribute.before == Some(false.into()) => {
+                rights::guard(preflight, Loss::Separation).await
+            }
             _ => Ok(()),
         }
     }

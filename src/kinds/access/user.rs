@@ -6,13 +6,15 @@ use super::entry::{self, Anchor};
 use super::group::Groups;
 use super::rights::{self, Loss};
 use super::{NAME, password, token, user_type};
-use crate::kinds::plain::{Rows, Table};
-use crate::kinds::preflight::Preflight;
-use crate::kinds::row::Reset;
-use crate::kinds::{Case, Diff, Lifecycle, Links, Live, Lock, Needs, Query, Reader, Step, User};
 use crate::model::Key;
 use crate::pve::{Json, JsonExt, Request, Result};
-use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
+use crate::resource::preflight::Preflight;
+use crate::resource::rest::{Rows, Table};
+use crate::resource::row::Reset;
+use crate::resource::{
+    Dependent, Diff, Lifecycle, Links, Live, Lock, Query, Reader, RequiredPrivileges, ResourceContext, Step,
+};
+use crate::schema::{Attributes, Field, FieldMode, Format, Problem, Schema, Type};
 
 pub struct Users;
 
@@ -29,7 +31,7 @@ impl Table for Users {
 
     fn schema() -> Schema {
         let fields = vec![
-            Field::new("name", user_type(), "Its name and realm: `ci@pve`.").wire(Self::ID).role(Role::Setting),
+            Field::new("name", user_type(), "Its name and realm: `ci@pve`.").wire(Self::ID).mode(FieldMode::Setting),
             Field::new("comment", Type::TEXT, "A description."),
             Field::new("firstname", Type::TEXT, "A first name."),
             Field::new("lastname", Type::TEXT, "A last name."),
@@ -58,61 +60,64 @@ impl Table for Users {
     }
 
     /// Other realms keep their passwords elsewhere.
-    fn secrets(leaves: &Leaves) -> Vec<&'static str> {
-        if leaves.text("name").map(realm) == Some("pve") { vec!["password"] } else { Vec::new() }
+    fn secrets(attributes: &Attributes) -> Vec<&'static str> {
+        if attributes.text("name").map(realm) == Some("pve") { vec!["password"] } else { Vec::new() }
     }
 
     fn locks() -> Vec<Lock> {
         vec![Lock::user_config()]
     }
 
-    fn complete(leaves: &mut Leaves) -> Vec<Problem> {
-        let unfit = leaves.text("password").is_some_and(|text| !(8..=64).contains(&text.chars().count()));
+    fn complete(attributes: &mut Attributes) -> Vec<Problem> {
+        let unfit = attributes.text("password").is_some_and(|text| !(8..=64).contains(&text.chars().count()));
         Vec::from_iter(unfit.then(|| Problem::new("password", "a password has 8 to 64 characters")))
     }
 
-    fn links(leaves: &Leaves) -> Links {
-        Links { uses: leaves.texts("groups").into_iter().map(|id| Key::new("group", id)).collect(), ..Links::default() }
+    fn links(attributes: &Attributes) -> Links {
+        Links {
+            uses: attributes.texts("groups").into_iter().map(|id| Key::new("group", id)).collect(),
+            ..Links::default()
+        }
     }
 
     async fn enrich(_: &Reader, query: &Query<'_>, rows: &Rows, live: &mut Live) -> Result<()> {
         let tokens = rows.get(query.key.id()).filter(|_| query.goal.destroys()).into_iter().flat_map(token::of_user);
-        live.users = tokens.map(|(id, _)| User::new(Key::new("api_token", id), query.key.clone())).collect();
+        live.dependents = tokens.map(|(id, _)| Dependent::new(Key::new("api_token", id), query.key.clone())).collect();
         Ok(())
     }
 
-    fn refine(case: &Case, diff: &mut Diff) {
-        password::refine(case, diff);
+    fn refine(resource: &ResourceContext, diff: &mut Diff) {
+        password::refine(resource, diff);
     }
 
-    fn special(name: &str, _: &Case, diff: &Diff) -> Option<Step> {
+    fn special(name: &str, _: &ResourceContext, diff: &Diff) -> Option<Step> {
         password::step(name, diff)
     }
 
-    fn amend(case: &Case, step: &mut Step) {
-        password::believe(case, step);
+    fn amend(resource: &ResourceContext, step: &mut Step) {
+        password::believe(resource, step);
     }
 
-    async fn consequences(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-        let Some(key) = case.key.filter(|_| case.goal.destroys()) else { return Ok(()) };
+    async fn consequences(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+        let Some(key) = resource.key.filter(|_| resource.goal.destroys()) else { return Ok(()) };
         diff.lose(format!("the account {}, with its password, keys and second factors", key.id()));
         entry::weigh_grants(reader, Anchor::Subject("user", key.id()), diff).await
     }
 
-    fn needs(leaves: &Leaves, needs: &mut Needs<'_>) {
-        match leaves.text("name") {
+    fn needs(attributes: &Attributes, needs: &mut RequiredPrivileges<'_>) {
+        match attributes.text("name") {
             Some(name) => needs.on(&format!("/access/realm/{}", realm(name)), &["Realm.AllocateUser"]),
             None => needs.perhaps("/access/realm", &["Realm.AllocateUser"]),
         }
     }
 
-    async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {
-        let name = case.key.map_or("", Key::id);
-        if case.live().is_none() || case.goal.destroys() {
+    async fn check(preflight: &mut Preflight<'_>, resource: &ResourceContext<'_>, diff: &Diff) -> Result<()> {
+        let name = resource.key.map_or("", Key::id);
+        if resource.live().is_none() || resource.goal.destroys() {
             preflight.privilege("", &[&format!("/access/realm/{}", realm(name))], &["Realm.AllocateUser"]);
         }
-        password::check(preflight, case, diff);
-        let groups = case.goal.desired().map(|desired| desired.leaves.texts("groups")).unwrap_or_default();
+        password::check(preflight, resource, diff);
+        let groups = resource.goal.desired().map(|desired| desired.attributes.texts("groups")).unwrap_or_default();
         if diff.touches("groups") {
             let known = Groups::rows(preflight.reader).await?;
             for group in groups.iter().filter(|group| !known.contains_key(**group)) {
@@ -122,10 +127,10 @@ impl Table for Users {
         if rights::own_user(preflight.reader) != name {
             return Ok(());
         }
-        if case.goal.destroys() || rights::disables(diff) {
+        if resource.goal.destroys() || rights::disables(diff) {
             return rights::guard(preflight, Loss::Everything).await;
         }
-        match diff.leaf("groups") {
+        match diff.attribute("groups") {
             Some(_) => rights::guard(preflight, Loss::Regrouping(groups)).await,
             None => Ok(()),
         }

@@ -1,7 +1,7 @@
 //! Finding out where a node downloaded a file from. Only the task's log says.
 
-use crate::kinds::Reader;
 use crate::pve::{Json, JsonExt, Result, Upid, route};
+use crate::resource::Reader;
 
 /// The URL of the caller's own download that the file of this `row` dates from, if there is one.
 pub async fn source(reader: &Reader, node: &str, name: &str, row: &Json) -> Result<Option<String>> {

@@ -13,8 +13,8 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 use url::Url;
 
 use super::naming::Compression;
-use crate::kinds::{Desired, Payload};
-use crate::pve::{Content, Error, Meter, Outside, Result, Upload};
+use crate::pve::{Content, Error, ExternalServers, ProgressReporter, Result, Upload};
+use crate::resource::{Desired, Payload};
 
 const QCOW2_MAGIC: &[u8] = b"QFI\xfb";
 const BLOCK: usize = 256 << 10;
@@ -32,9 +32,9 @@ pub(super) fn url_file_name(url: &str) -> String {
 
 impl Origin {
     pub fn of(desired: &Desired) -> Option<Self> {
-        match desired.leaves.text("url") {
+        match desired.attributes.text("url") {
             Some(url) => Url::parse(url).ok().map(Self::Url),
-            None => Some(Self::Path(desired.folder.join(desired.leaves.text("source")?))),
+            None => Some(Self::Path(desired.folder.join(desired.attributes.text("source")?))),
         }
     }
 
@@ -84,12 +84,13 @@ impl Checksum {
 #[derive(Clone)]
 pub(super) struct Stamp {
     pub sha256: String,
-    seen: String,
+    observation: String,
 }
 
 impl Stamp {
     pub fn parse(text: &str) -> Option<Self> {
-        text.split_once(' ').map(|(sha256, seen)| Self { sha256: sha256.to_owned(), seen: seen.to_owned() })
+        text.split_once(' ')
+            .map(|(sha256, observation)| Self { sha256: sha256.to_owned(), observation: observation.to_owned() })
     }
 
     /// Nothing if the file cannot be read, which is no reason to touch the uploaded copy.
@@ -98,10 +99,10 @@ impl Stamp {
             let file = readable(&path).ok()?;
             let metadata = file.metadata().ok()?;
             let time = metadata.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?;
-            let seen = format!("{} {}", metadata.len(), time.as_nanos());
-            earlier.filter(|earlier| earlier.seen == seen).or_else(|| {
+            let observation = format!("{} {}", metadata.len(), time.as_nanos());
+            earlier.filter(|earlier| earlier.observation == observation).or_else(|| {
                 let mut tap = Tap::new(file, Some(Box::new(Sha256::new())), Box::new(|_| {}));
-                Some(Self { sha256: tap.finish().ok()?, seen })
+                Some(Self { sha256: tap.finish().ok()?, observation })
             })
         };
         tokio::task::spawn_blocking(compute).await.ok()?
@@ -110,7 +111,7 @@ impl Stamp {
 
 impl fmt::Display for Stamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.sha256, self.seen)
+        write!(f, "{} {}", self.sha256, self.observation)
     }
 }
 
@@ -158,9 +159,9 @@ pub(super) struct Fetch {
 
 #[async_trait]
 impl Payload for Fetch {
-    async fn prepare(&self, outside: &Outside, meter: Meter) -> Result<Upload> {
+    async fn prepare(&self, outside: &ExternalServers, report_progress: ProgressReporter) -> Result<Upload> {
         let failed = |cause: String| Error::other(format!("cannot fetch {}: {cause}", self.name));
-        let upload = |content| Upload { name: self.name.clone(), content, meter: meter.clone() };
+        let upload = |content| Upload { name: self.name.clone(), content, report_progress: report_progress.clone() };
         let (source, total): (Box<dyn Read + Send>, _) = match &self.origin {
             Origin::Url(url) if outside.simulates(url) => {
                 return Ok(upload(Content::Memory(self.placeholder().into())));
@@ -168,9 +169,9 @@ impl Payload for Fetch {
             Origin::Url(url) => {
                 let reply =
                     outside.client(url)?.get(url.clone()).send().await.and_then(|reply| reply.error_for_status());
-                let reply = reply.map_err(|error| failed(Outside::describe(error)))?;
+                let reply = reply.map_err(|error| failed(ExternalServers::describe(error)))?;
                 let total = reply.content_length();
-                let chunks = reply.bytes_stream().map_err(|error| io::Error::other(Outside::describe(error)));
+                let chunks = reply.bytes_stream().map_err(|error| io::Error::other(ExternalServers::describe(error)));
                 (Box::new(SyncIoBridge::new(StreamReader::new(Box::pin(chunks)))), total)
             }
             Origin::Path(path) => {
@@ -180,7 +181,7 @@ impl Payload for Fetch {
             }
         };
         let phase = if matches!(self.origin, Origin::Url(_)) { "downloading" } else { "reading" };
-        let (fetch, progress) = (self.clone(), meter.clone());
+        let (fetch, progress) = (self.clone(), report_progress.clone());
         let hasher = self.checksum.as_ref().map(Checksum::hasher);
         let tap = Tap::new(source, hasher, Box::new(move |done| progress(phase, done, total)));
         let content = tokio::task::spawn_blocking(move || fetch.stage(tap)).await.unwrap_or_else(|e| Err(e.into()));
@@ -209,10 +210,8 @@ impl Fetch {
         file.rewind()?;
         file.take(QCOW2_MAGIC.len() as u64).read_to_end(&mut head)?;
         match (self.name.rsplit_once('.'), head == QCOW2_MAGIC) {
-            (Some((stem, "raw")), true) => Err(io::Error::other(format!("it is qcow2; state `name: {stem}.qcow2`"))),
-            (Some((stem, "qcow2")), false) => {
-                Err(io::Error::other(format!("it is not qcow2; state `name: {stem}.raw`")))
-            }
+            (Some((stem, "raw")), true) => Err(io::Error::other(format!("it is qcow2; set `name: {stem}.qcow2`"))),
+            (Some((stem, "qcow2")), false) => Err(io::Error::other(format!("it is not qcow2; set `name: {stem}.raw`"))),
             _ => Ok(content),
         }
     }

@@ -10,18 +10,19 @@ use async_trait::async_trait;
 use fetch::{Checksum, Fetch, Origin, Stamp};
 use naming::Compression;
 
-use super::content::{deletion, listing, stored};
-use super::export::{Omission, Reason};
-use super::guest::census::Census;
-use super::permissions::Permissions;
-use super::preflight::{Preflight, local_volid_key, volid_key};
-use super::{
-    Case, Desired, Detail, Diff, Goal, Identity, Kind, LeafChange, Lifecycle, Links, Live, Lock, Needs, Next, Payload,
-    Query, Reader, Seen, Step, UPLOAD_SIZE, usage,
-};
+use super::guest::index::GuestIndex;
+use super::guest::usage;
+use super::storage::content::{deletion, listing, stored};
 use crate::model::{Address, Digests, Facts, Key, Record, Stored, Value};
 use crate::pve::{Cluster, Error, JsonExt, Request, Result, route};
-use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
+use crate::resource::export::{Omission, Reason};
+use crate::resource::permissions::Permissions;
+use crate::resource::preflight::{Preflight, local_volid_key, volid_key};
+use crate::resource::{
+    AttributeDiff, Desired, Detail, Diff, Goal, Identity, Kind, Lifecycle, Links, Live, Lock, Next, Observation,
+    Payload, Query, Reader, RequiredPrivileges, ResourceContext, Step, UPLOAD_SIZE,
+};
+use crate::schema::{Attributes, Field, FieldMode, Format, Problem, Schema, Type};
 
 /// Fact: pxctl put the file there, so deleting it loses nothing that the manifest cannot bring back.
 const FETCHED: &str = "fetched";
@@ -58,8 +59,8 @@ fn volid(key: &Key) -> Option<String> {
 
 impl Files {
     pub fn new() -> Self {
-        let setting = |name, ty, doc| Field::new(name, ty, doc).role(Role::Setting);
-        let origin = |name, ty, doc| Field::new(name, ty, doc).role(Role::Origin);
+        let setting = |name, ty, doc| Field::new(name, ty, doc).mode(FieldMode::Setting);
+        let origin = |name, ty, doc| Field::new(name, ty, doc).mode(FieldMode::Origin);
         let fields = vec![
             setting("node", Type::Text(Format::Id), "A node that has the storage.").required(),
             setting("storage", Type::Text(Format::Id), "A file-based storage.").required(),
@@ -72,7 +73,7 @@ impl Files {
                 Type::pattern(Checksum::PATTERN, "a checksum such as sha256:9f86…"),
                 "Of the file as published.",
             ),
-            Field::new("volid", Type::TEXT, "What guests call it: `local:import/NAME`.").role(Role::Computed),
+            Field::new("volid", Type::TEXT, "What guests call it: `local:import/NAME`.").mode(FieldMode::Computed),
             Lifecycle::field(false),
         ];
         Self(Schema::new("file", "An ISO, a container template or a disk image to import.", fields))
@@ -80,8 +81,8 @@ impl Files {
 
     fn fetch(desired: &Desired, key: &Key) -> Result<Fetch> {
         let [_, _, content, name] = parts(key)?;
-        let origin = Origin::of(desired).ok_or_else(|| Error::other("neither `url` nor `source` is stated"))?;
-        let checksum = desired.leaves.text("checksum").and_then(Checksum::parse);
+        let origin = Origin::of(desired).ok_or_else(|| Error::other("neither `url` nor `source` is declared"))?;
+        let checksum = desired.attributes.text("checksum").and_then(Checksum::parse);
         Ok(Fetch {
             compression: Compression::to_undo(&origin.file_name(), content),
             origin,
@@ -129,19 +130,19 @@ impl Kind for Files {
         &self.0
     }
 
-    fn complete(&self, _: &Address, leaves: &mut Leaves) -> Vec<Problem> {
-        if leaves.has("url") && leaves.has("source") {
+    fn complete(&self, _: &Address, attributes: &mut Attributes) -> Vec<Problem> {
+        if attributes.has("url") && attributes.has("source") {
             return vec![Problem::new("source", "a file has either a `url` or a `source`").in_key()];
         }
-        naming::complete(leaves)
+        naming::complete(attributes)
     }
 
-    fn identity(&self, Desired { leaves, .. }: &Desired) -> Identity {
-        Identity::of("file", leaves, &["node", "storage", "content", "name"])
+    fn identity(&self, Desired { attributes, .. }: &Desired) -> Identity {
+        Identity::of("file", attributes, &["node", "storage", "content", "name"])
     }
 
     fn links(&self, desired: &Desired, cluster: &Cluster) -> Links {
-        let Identity::Stated(key) = self.identity(desired) else { return Links::default() };
+        let Identity::Declared(key) = self.identity(desired) else { return Links::default() };
         let (Ok([node, storage, ..]), Some(volid)) = (parts(&key), volid(&key)) else { return Links::default() };
         let local = local_volid_key(cluster, node, &volid);
         Links {
@@ -167,12 +168,12 @@ impl Kind for Files {
         Ok(keys)
     }
 
-    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
+    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Observation> {
         let [node, storage, content, name] = parts(query.key)?;
         let volid = volid(query.key).unwrap_or_default();
         let files = match listing(reader, node, storage, ("content", content)).await? {
             Ok(files) => files,
-            Err(seen) => return Ok(seen),
+            Err(observation) => return Ok(observation),
         };
         let row = files.get(&volid);
         let size = row.and_then(|row| row.integer("size")).map(|size| size.to_string());
@@ -182,7 +183,7 @@ impl Kind for Files {
             && !query.goal.destroys()
         {
             let what = "it is either part of an upload that broke off, or someone else's";
-            return Ok(Seen::Blocked(format!(
+            return Ok(Observation::Blocked(format!(
                 "{volid} on {node} is not the size that pxctl sent: {what}; delete it, or state another `name`"
             )));
         }
@@ -198,7 +199,7 @@ impl Kind for Files {
             }
             _ => {}
         }
-        let Some(row) = row else { return Ok(Seen::Absent(Detail::new(context))) };
+        let Some(row) = row else { return Ok(Observation::Absent(Detail::new(context))) };
         if query.record.is_some_and(|record| !record.confirmed) && query.fact(UPLOADING).is_none() {
             context.downloaded_from = download::source(reader, node, name, row).await?;
         }
@@ -207,69 +208,73 @@ impl Kind for Files {
         for (path, text) in
             [("node", node), ("storage", storage), ("content", content), ("name", name), ("volid", &volid)]
         {
-            live.leaves.set(path, text);
+            live.attributes.set(path, text);
         }
         // Only an ISO stays in use. An image or a template is copied from.
         if query.goal.destroys() && content == "iso" {
-            live.users = match Census::users_or_doubt(reader, node, &volid).await? {
+            live.dependents = match GuestIndex::users_or_doubt(reader, node, &volid).await? {
                 Ok(users) => users,
                 Err(doubt) => return Ok(doubt),
             };
         }
-        Ok(Seen::Present(Arc::new(live)))
+        Ok(Observation::Present(Arc::new(live)))
     }
 
-    fn diff(&self, case: &Case) -> Diff {
+    fn diff(&self, resource: &ResourceContext) -> Diff {
         let mut diff = Diff::default();
-        match (case.goal, case.live()) {
+        match (resource.goal, resource.live()) {
             (Goal::Match(desired), None) => {
-                diff = super::compare::compare(&self.0, case, desired);
-                diff.planned.extend(case.key.and_then(volid).map(|volid| ("volid".to_owned(), volid.into())));
-                if !desired.leaves.has("url") && !desired.leaves.has("source") {
+                diff = crate::resource::compare::compare(&self.0, resource, desired);
+                diff.planned.extend(resource.key.and_then(volid).map(|volid| ("volid".to_owned(), volid.into())));
+                if !desired.attributes.has("url") && !desired.attributes.has("source") {
                     diff.problems
                         .push(Problem::new("", "the file is not there, and has neither a `url` nor a `source`"));
                 }
             }
             // Proxmox keeps neither a file's origin nor its checksum, so the record is all there is to compare with.
             (Goal::Match(desired), Some(_)) => {
-                for path in ["url", "checksum"].into_iter().filter(|path| !case.ignores(path)) {
-                    let stored = case.record.and_then(|record| record.leaves.get(path)?.value.as_ref());
-                    let changed = |(stored, wanted): &(&Stored, &Value)| !case.digests.matches(stored, wanted);
-                    if let Some((stored, wanted)) = stored.zip(desired.leaves.get(path)).filter(changed) {
-                        diff.leaves.push(LeafChange::new(path, Some(stored.shown(wanted.marks)), Some(wanted.clone())));
+                for path in ["url", "checksum"].into_iter().filter(|path| !resource.ignores(path)) {
+                    let stored = resource.record.and_then(|record| record.attributes.get(path)?.value.as_ref());
+                    let changed = |(stored, wanted): &(&Stored, &Value)| !resource.digests.matches(stored, wanted);
+                    if let Some((stored, wanted)) = stored.zip(desired.attributes.get(path)).filter(changed) {
+                        diff.attributes.push(AttributeDiff::new(
+                            path,
+                            Some(stored.shown(wanted.marks)),
+                            Some(wanted.clone()),
+                        ));
                     }
                 }
-                let stamps = case
+                let stamps = resource
                     .fact(STAMP)
                     .and_then(Stamp::parse)
-                    .zip(case.detail::<Context>().and_then(|c| c.stamp.as_ref()));
-                if stamps.is_some_and(|(was, is)| was.sha256 != is.sha256) && !case.ignores("source") {
-                    let source = desired.leaves.get("source").cloned();
-                    let change = LeafChange::new("source", source.clone(), source);
-                    diff.leaves.push(LeafChange { remark: Some("its content changed"), ..change });
+                    .zip(resource.detail::<Context>().and_then(|c| c.stamp.as_ref()));
+                if stamps.is_some_and(|(was, is)| was.sha256 != is.sha256) && !resource.ignores("source") {
+                    let source = desired.attributes.get("source").cloned();
+                    let change = AttributeDiff::new("source", source.clone(), source);
+                    diff.attributes.push(AttributeDiff { remark: Some("its content changed"), ..change });
                 }
-                diff.outdated = !diff.leaves.is_empty();
+                diff.outdated = !diff.attributes.is_empty();
             }
             _ => {}
         }
         diff
     }
 
-    async fn check(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-        let Some([node, storage, content, _]) = case.key.map(parts).transpose()? else { return Ok(()) };
-        let mut preflight = Preflight::new(reader, case.cluster).await?;
+    async fn check(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+        let Some([node, storage, content, _]) = resource.key.map(parts).transpose()? else { return Ok(()) };
+        let mut preflight = Preflight::new(reader, resource.cluster).await?;
         let object = format!("/storage/{storage}");
-        match (case.goal, case.live()) {
+        match (resource.goal, resource.live()) {
             (Goal::Destroy(_), _) => preflight.privilege("", &[&object], &["Datastore.Allocate"]),
             (Goal::Match(desired), None) if preflight.node("node", node) => {
                 preflight.storage("storage", node, storage, content);
                 preflight.privilege("storage", &[&object], &["Datastore.AllocateTemplate"]);
                 // An apply asks this only before it deletes the old file, which must not go for a bad new one.
-                if let Some(key) = case.key.filter(|_| reader.is_applying()) {
+                if let Some(key) = resource.key.filter(|_| reader.is_applying()) {
                     Self::fetch(desired, key)?.prepare(&reader.outside, Arc::new(|_, _, _| {})).await?;
                 }
                 if let Some(Origin::Path(path)) =
-                    Origin::of(desired).filter(|_| !desired.leaves.value("source").marks.is_secret())
+                    Origin::of(desired).filter(|_| !desired.attributes.value("source").marks.is_secret())
                     && let Err(error) = fetch::readable(&path)
                 {
                     preflight.problems.push(Problem::new("source", format!("cannot read {}: {error}", path.display())));
@@ -281,9 +286,9 @@ impl Kind for Files {
         Ok(())
     }
 
-    async fn consequences(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-        match case.live().and_then(|live| live.leaves.text("content")) {
-            Some("iso") => usage::weigh_hidden_guests(reader, case, diff).await,
+    async fn consequences(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+        match resource.live().and_then(|live| live.attributes.text("content")) {
+            Some("iso") => usage::weigh_hidden_guests(reader, resource, diff).await,
             _ => Ok(()),
         }
     }
@@ -303,45 +308,45 @@ impl Kind for Files {
         if record.facts.contains_key(UPLOADING) {
             return context.size.as_ref() == record.facts.get(UPLOAD_SIZE);
         }
-        let requested = record.leaves.get("url").and_then(|kept| kept.value.as_ref());
+        let requested = record.attributes.get("url").and_then(|kept| kept.value.as_ref());
         requested
             .zip(context.downloaded_from.as_deref())
             .is_some_and(|(url, found)| digests.matches(url, &found.into()))
     }
 
-    async fn needs(&self, Desired { leaves, .. }: &Desired, needs: &mut Needs<'_>) {
-        if leaves.text("content") == Some("iso") {
+    async fn needs(&self, Desired { attributes, .. }: &Desired, needs: &mut RequiredPrivileges<'_>) {
+        if attributes.text("content") == Some("iso") {
             usage::needs(needs);
         }
         needs.below(
             "/storage",
-            (leaves, "storage"),
+            (attributes, "storage"),
             &["Datastore.Audit", "Datastore.AllocateTemplate", "Datastore.Allocate"],
         );
         // Without it, the file comes by way of this machine.
-        if let Some(node) = leaves.text("node").filter(|_| leaves.has("url")) {
+        if let Some(node) = attributes.text("node").filter(|_| attributes.has("url")) {
             needs.perhaps(&format!("/nodes/{node}"), &["Sys.AccessNetwork"]);
         }
     }
 
-    fn next(&self, case: &Case, _: &Diff) -> Result<Next> {
-        Ok(match (case.goal, case.live(), case.key) {
+    fn next(&self, resource: &ResourceContext, _: &Diff) -> Result<Next> {
+        Ok(match (resource.goal, resource.live(), resource.key) {
             (Goal::Match(desired), None, Some(key)) => {
-                Self::transfer(desired, key, case.detail().unwrap_or(&Context::default()))?.into()
+                Self::transfer(desired, key, resource.detail().unwrap_or(&Context::default()))?.into()
             }
             (Goal::Destroy(_), Some(_), Some(key)) => deletion(parts(key)?[0], &volid(key).unwrap_or_default()).into(),
             _ => Next::Done,
         })
     }
 
-    fn remember(&self, case: &Case) -> Facts {
-        let recorded = case.fact(STAMP).and_then(Stamp::parse);
-        let present = case.detail::<Context>().and_then(|context| context.stamp.clone());
+    fn remember(&self, resource: &ResourceContext) -> Facts {
+        let recorded = resource.fact(STAMP).and_then(Stamp::parse);
+        let present = resource.detail::<Context>().and_then(|context| context.stamp.clone());
         // A file that was only touched gets its new time recorded, so that it is not read again.
         let stamp = present.filter(|is| recorded.as_ref().is_none_or(|was| was.sha256 == is.sha256)).or(recorded);
         let mut facts = Facts::from_iter(stamp.map(|stamp| (STAMP.to_owned(), stamp.to_string())));
-        if let Some((fetched, live)) = case.fact(FETCHED).zip(case.live()) {
-            let version = case.fact(VERSION).filter(|_| !case.is_fresh()).unwrap_or(&live.occupant);
+        if let Some((fetched, live)) = resource.fact(FETCHED).zip(resource.live()) {
+            let version = resource.fact(VERSION).filter(|_| !resource.is_fresh()).unwrap_or(&live.occupant);
             facts.extend([(FETCHED.to_owned(), fetched.to_owned()), (VERSION.to_owned(), version.to_owned())]);
         }
         facts

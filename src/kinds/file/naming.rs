@@ -2,7 +2,7 @@
 
 use super::fetch::url_file_name;
 use crate::model::Value;
-use crate::schema::{Leaves, Problem};
+use crate::schema::{Attributes, Problem};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Compression {
@@ -61,9 +61,9 @@ fn importable(name: &str, content: &str, format: &str) -> String {
 }
 
 /// Sets `name`, and checks that Proxmox will take it.
-pub(super) fn complete(leaves: &mut Leaves) -> Vec<Problem> {
-    let Some(content) = leaves.text("content").map(str::to_owned) else { return Vec::new() };
-    let from = ["name", "url", "source"].into_iter().find_map(|path| Some((path, leaves.get(path)?.clone())));
+pub(super) fn complete(attributes: &mut Attributes) -> Vec<Problem> {
+    let Some(content) = attributes.text("content").map(str::to_owned) else { return Vec::new() };
+    let from = ["name", "url", "source"].into_iter().find_map(|path| Some((path, attributes.get(path)?.clone())));
     let Some((path, value)) = from else { return vec![Problem::new("", "a file needs a `url` or a `source`")] };
     let name = match (path, value.as_str()) {
         (_, None) => None,
@@ -71,16 +71,16 @@ pub(super) fn complete(leaves: &mut Leaves) -> Vec<Problem> {
         ("url", Some(url)) => Some(default_name(&url_file_name(url), &content)),
         (_, Some(source)) => Some(default_name(source.rsplit(['/', '\\']).next().unwrap_or(source), &content)),
     };
-    leaves.set("name", name.as_deref().map_or(value.clone(), |name| Value::from(name).marked(value.marks)));
+    attributes.set("name", name.as_deref().map_or(value.clone(), |name| Value::from(name).marked(value.marks)));
     if value.marks.is_secret() || name.is_none_or(|name| extensions(&content).iter().any(|end| name.ends_with(end))) {
         return Vec::new();
     }
     let message = format!(
         "`{content}` content must end in {}, and {} does not",
         extensions(&content).join(", "),
-        leaves.value("name")
+        attributes.value("name")
     );
-    vec![Problem::new(path, message).hint("state a `name` that does")]
+    vec![Problem::new(path, message).hint("set a `name` that does")]
 }
 
 #[cfg(test)]

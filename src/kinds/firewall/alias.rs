@@ -3,10 +3,10 @@
 use async_trait::async_trait;
 
 use super::{PRIVILEGES, cluster_lock, named};
-use crate::kinds::plain::{Rows, Table};
-use crate::kinds::row::Reset;
-use crate::kinds::{Case, Lifecycle, Lock, Reader, Step};
 use crate::pve::{Method, Request, Result};
+use crate::resource::rest::{Rows, Table};
+use crate::resource::row::Reset;
+use crate::resource::{Lifecycle, Lock, Reader, ResourceContext, Step};
 use crate::schema::{Field, Format, Schema, Type};
 
 pub struct Aliases;
@@ -43,10 +43,10 @@ impl Table for Aliases {
     }
 
     /// An update replaces the alias whole.
-    fn amend(case: &Case, step: &mut Step) {
-        let Some(live) = case.live().filter(|_| step.request.method == Method::PUT) else { return };
+    fn amend(resource: &ResourceContext, step: &mut Step) {
+        let Some(live) = resource.live().filter(|_| step.request.method == Method::PUT) else { return };
         for name in ["cidr", "comment"].into_iter().filter(|name| !step.writes.iter().any(|path| path == name)) {
-            step.request.params.extend(live.leaves.text(name).map(|text| (name.to_owned(), text.to_owned())));
+            step.request.params.extend(live.attributes.text(name).map(|text| (name.to_owned(), text.to_owned())));
         }
     }
 }

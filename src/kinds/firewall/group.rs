@@ -4,12 +4,14 @@ use async_trait::async_trait;
 
 use super::rule::{self, List};
 use super::{Owner, PRIVILEGES, cluster_lock, names, validate, weakening};
-use crate::kinds::plain::{Rows, Table};
-use crate::kinds::preflight::Preflight;
-use crate::kinds::row::Reset;
-use crate::kinds::{Case, Detail, Diff, LeafChange, Lifecycle, Links, Live, Lock, Query, Reader, Step};
 use crate::pve::{Method, Request, Result, route};
-use crate::schema::{Field, Leaves, Problem, Role, Schema, Type};
+use crate::resource::preflight::Preflight;
+use crate::resource::rest::{Rows, Table};
+use crate::resource::row::Reset;
+use crate::resource::{
+    AttributeDiff, Detail, Diff, Lifecycle, Links, Live, Lock, Query, Reader, ResourceContext, Step,
+};
+use crate::schema::{Attributes, Field, FieldMode, Problem, Schema, Type};
 
 pub struct Groups;
 
@@ -29,7 +31,7 @@ impl Table for Groups {
         let name = r"[A-Za-z][A-Za-z0-9_-]{1,17}";
         let name = Type::pattern(name, "2 to 18 letters, digits, `_` and `-`, starting with a letter");
         let fields = vec![
-            Field::new("name", name, "Its case does not count.").wire("group").role(Role::Setting),
+            Field::new("name", name, "Its case does not count.").wire("group").mode(FieldMode::Setting),
             Field::new("comment", Type::TEXT, "A description."),
             rule::field(),
             Lifecycle::field(false),
@@ -51,36 +53,36 @@ impl Table for Groups {
         vec![cluster_lock()]
     }
 
-    fn complete(leaves: &mut Leaves) -> Vec<Problem> {
-        validate::rules(leaves, "rules", Owner::Group)
+    fn complete(attributes: &mut Attributes) -> Vec<Problem> {
+        validate::rules(attributes, "rules", Owner::Group)
     }
 
-    fn links(leaves: &Leaves) -> Links {
-        Links { uses: names::uses(leaves.value("rules")), ..Links::default() }
+    fn links(attributes: &Attributes) -> Links {
+        Links { uses: names::uses(attributes.value("rules")), ..Links::default() }
     }
 
     async fn enrich(reader: &Reader, query: &Query<'_>, _: &Rows, live: &mut Live) -> Result<()> {
         let path = path(query.key.id());
         let list = List::new(path.clone(), &reader.get(path).await?);
-        list.flatten("rules", query, &mut live.leaves);
+        list.flatten("rules", query, &mut live.attributes);
         live.detail = Detail::new(list);
         Ok(())
     }
 
     /// A group that is deleted is in no list, so only emptying one weakens anything.
-    fn refine(case: &Case, diff: &mut Diff) {
-        if case.live().is_some() {
-            weakening::weigh(("", &[rule::field()]), &diff.leaves.clone(), diff);
+    fn refine(resource: &ResourceContext, diff: &mut Diff) {
+        if resource.live().is_some() {
+            weakening::weigh(("", &[rule::field()]), &diff.attributes.clone(), diff);
         }
     }
 
     /// Only an empty group can be deleted.
-    fn special(_: &str, case: &Case, diff: &Diff) -> Option<Step> {
-        let emptying = case.goal.destroys().then(|| LeafChange::new("rules", None, None));
-        case.detail::<List>()?.next(emptying.as_ref().or(diff.leaf("rules"))?, false)
+    fn special(_: &str, resource: &ResourceContext, diff: &Diff) -> Option<Step> {
+        let emptying = resource.goal.destroys().then(|| AttributeDiff::new("rules", None, None));
+        resource.detail::<List>()?.next(emptying.as_ref().or(diff.attribute("rules"))?, false)
     }
 
-    async fn check(preflight: &mut Preflight<'_>, _: &Case<'_>, diff: &Diff) -> Result<()> {
-        names::check(preflight, diff.leaf("rules"), None).await
+    async fn check(preflight: &mut Preflight<'_>, _: &ResourceContext<'_>, diff: &Diff) -> Result<()> {
+        names::check(preflight, diff.attribute("rules"), None).await
     }
 }

@@ -8,14 +8,14 @@ use async_trait::async_trait;
 use ipnet::IpNet;
 
 use super::alias::Aliases;
-use super::{PRIVILEGES, cluster_lock, named, names, users};
-use crate::kinds::plain::{Rows, Table};
-use crate::kinds::preflight::Preflight;
-use crate::kinds::row::{self, Reset};
-use crate::kinds::{Case, Detail, Diff, Lifecycle, Links, Live, Lock, Query, Reader, Step};
+use super::{PRIVILEGES, cluster_lock, dependents, named, names};
 use crate::model::Value;
 use crate::pve::{JsonExt, Method, Request, Result, escape, route};
-use crate::schema::{Field, Format, Leaves, Problem, Schema, Type};
+use crate::resource::preflight::Preflight;
+use crate::resource::rest::{Rows, Table};
+use crate::resource::row::{self, Reset};
+use crate::resource::{Detail, Diff, Lifecycle, Links, Live, Lock, Query, Reader, ResourceContext, Step};
+use crate::schema::{Attributes, Field, Format, Problem, Schema, Type};
 
 static ENTRIES: LazyLock<Type> = LazyLock::new(|| {
     let columns = vec![
@@ -102,30 +102,30 @@ impl Table for Sets {
         vec![cluster_lock()]
     }
 
-    fn complete(leaves: &mut Leaves) -> Vec<Problem> {
-        let stated = leaves.value("entries");
-        if stated.marks.is_secret() {
+    fn complete(attributes: &mut Attributes) -> Vec<Problem> {
+        let declared = attributes.value("entries");
+        if declared.marks.is_secret() {
             let message = "`entries` cannot be sensitive: they go into URLs, which Proxmox and pxctl both log";
             return vec![Problem::new("entries", message)];
         }
-        let Some(stated) = stated.as_map() else { return Vec::new() };
+        let Some(declared) = declared.as_map() else { return Vec::new() };
         let (mut entries, mut problems) = (Entries::new(), Vec::new());
-        for (key, row) in stated {
+        for (key, row) in declared {
             let is_alias = !key.starts_with("guest/") && names::address(key).is_some();
             let fault = match network(key) {
                 None if !is_alias => "is no address, network or alias",
-                Some(net) if net.prefix_len() == 0 => "is too wide for an IP set; state its two halves",
+                Some(net) if net.prefix_len() == 0 => "is too wide for an IP set; set its two halves",
                 _ if entries.insert(fold(key), row.clone()).is_some() => "is the same as another entry",
                 _ => continue,
             };
             problems.push(Problem::new("entries", format!("`{key}` {fault}")));
         }
-        leaves.set("entries", Value::map(entries));
+        attributes.set("entries", Value::map(entries));
         problems
     }
 
-    fn links(leaves: &Leaves) -> Links {
-        let aliases = keys(leaves.value("entries")).filter_map(|key| names::address(key)?.key());
+    fn links(attributes: &Attributes) -> Links {
+        let aliases = keys(attributes.value("entries")).filter_map(|key| names::address(key)?.key());
         Links { uses: aliases.collect(), ..Links::default() }
     }
 
@@ -136,27 +136,28 @@ impl Table for Sets {
             content.spellings.insert(fold(spelling), spelling.to_owned());
             content.digest = json.text("digest").map(str::to_owned);
         }
-        let stated = query.goal.desired().into_iter().flat_map(|desired| keys(desired.leaves.value("entries")));
-        if reader.is_applying() && stated.chain(content.entries.keys()).any(|key| network(key).is_none()) {
+        let declared = query.goal.desired().into_iter().flat_map(|desired| keys(desired.attributes.value("entries")));
+        if reader.is_applying() && declared.chain(content.entries.keys()).any(|key| network(key).is_none()) {
             content.aliases = Aliases::rows(reader).await?;
         }
         if !content.entries.is_empty() {
-            live.leaves.set("entries", Value::map(content.entries.clone()));
+            live.attributes.set("entries", Value::map(content.entries.clone()));
         }
         live.detail = Detail::new(content);
         Ok(())
     }
 
-    async fn consequences(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-        let Some((key, live)) = case.key.zip(case.live()).filter(|(_, live)| live.leaves.has("entries")) else {
+    async fn consequences(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+        let Some((key, live)) = resource.key.zip(resource.live()).filter(|(_, live)| live.attributes.has("entries"))
+        else {
             return Ok(());
         };
-        let after = diff.outcome(&live.leaves).value("entries").clone();
+        let after = diff.outcome(&live.attributes).value("entries").clone();
         let is_emptied = !after.is_unknown() && keys(&after).next().is_none();
         // Proxmox drops what comes from the set `blacklist` without any rule naming it.
         let is_in_force = match key.id() {
-            "blacklist" => is_emptied || case.goal.destroys(),
-            _ => is_emptied && !users::of(reader, key).await?.is_empty(),
+            "blacklist" => is_emptied || resource.goal.destroys(),
+            _ => is_emptied && !dependents::of(reader, key).await?.is_empty(),
         };
         if is_in_force {
             diff.lose("all of its entries, which the firewall goes by");
@@ -164,9 +165,9 @@ impl Table for Sets {
         Ok(())
     }
 
-    fn special(name: &str, case: &Case, diff: &Diff) -> Option<Step> {
-        let (content, none) = (case.detail::<Content>()?, Entries::new());
-        let wanted = diff.leaf("entries")?.after.as_ref().map_or(Some(&none), Value::as_map)?;
+    fn special(name: &str, resource: &ResourceContext, diff: &Diff) -> Option<Step> {
+        let (content, none) = (resource.detail::<Content>()?, Entries::new());
+        let wanted = diff.attribute("entries")?.after.as_ref().map_or(Some(&none), Value::as_map)?;
         let of_alias = |key: &str| network(content.aliases.get(&names::address(key)?.name)?.text("cidr")?);
         let prefix = |key: &str| network(key).or_else(|| of_alias(key)).map_or(0, |net| net.prefix_len());
         let (key, row) = next_edit(&content.entries, wanted, prefix)?;
@@ -183,8 +184,8 @@ impl Table for Sets {
         Some(Step::new(format!("{verb} {key}"), request).writing("entries"))
     }
 
-    async fn check(preflight: &mut Preflight<'_>, _: &Case<'_>, diff: &Diff) -> Result<()> {
-        let wanted = diff.leaf("entries").and_then(|leaf| leaf.after.as_ref());
+    async fn check(preflight: &mut Preflight<'_>, _: &ResourceContext<'_>, diff: &Diff) -> Result<()> {
+        let wanted = diff.attribute("entries").and_then(|attribute| attribute.after.as_ref());
         for alias in wanted.into_iter().flat_map(keys).filter_map(|key| names::address(key)).collect::<Vec<_>>() {
             alias.check(preflight, "entries".to_owned(), None, false).await?;
         }

@@ -9,10 +9,11 @@ use super::ipset::network;
 use super::names::{self, ALIAS, SET};
 use super::rule::{Params, cell};
 use super::verdict::{API, Connection, Direction, Firewall, Host, SSH, is_for_port};
-use crate::kinds::{self, Goal, LeafChange, Query, Reader, Seen};
+use crate::kinds;
 use crate::model::{Key, Record};
 use crate::pve::{JsonExt, Request, Result, route};
-use crate::schema::Leaves;
+use crate::resource::{AttributeDiff, Goal, Observation, Query, Reader};
+use crate::schema::Attributes;
 
 /// Stands for anyone at all: an address that is reserved, so that no rule has reason to name it.
 const ANYONE: IpAddr = IpAddr::V4(Ipv4Addr::new(240, 0, 0, 1));
@@ -20,7 +21,7 @@ const ANYONE: IpAddr = IpAddr::V4(Ipv4Addr::new(240, 0, 0, 1));
 /// What a change does to its object.
 #[derive(Clone, Copy)]
 pub enum Proposal<'a> {
-    Edit(&'a Key, &'a [LeafChange]),
+    Edit(&'a Key, &'a [AttributeDiff]),
     Remove(&'a Record),
 }
 
@@ -33,19 +34,19 @@ impl<'a> Proposal<'a> {
     }
 
     fn make(self, firewall: &mut Firewall) {
-        let live = firewall.leaves(self.key());
-        let leaves = match self {
+        let live = firewall.attributes(self.key());
+        let attributes = match self {
             // The apply asks again about a value that is not known yet.
             Self::Edit(_, changes) => {
-                let is_known = |change: &&LeafChange| change.after.as_ref().is_none_or(|it| it.awaits().is_none());
-                LeafChange::apply_all(&changes.iter().filter(is_known).cloned().collect::<Vec<_>>(), &live)
+                let is_known = |change: &&AttributeDiff| change.after.as_ref().is_none_or(|it| it.awaits().is_none());
+                AttributeDiff::apply_all(&changes.iter().filter(is_known).cloned().collect::<Vec<_>>(), &live)
             }
             Self::Remove(record) if kind_of(&record.key) == host::KIND => {
-                LeafChange::apply_all(&host::resets(record, &live), &live)
+                AttributeDiff::apply_all(&host::resets(record, &live), &live)
             }
-            Self::Remove(_) => Leaves::default(),
+            Self::Remove(_) => Attributes::default(),
         };
-        firewall.0.insert(self.key().clone(), leaves);
+        firewall.0.insert(self.key().clone(), attributes);
     }
 }
 
@@ -59,17 +60,17 @@ fn after<'a>(before: &Firewall, proposals: impl IntoIterator<Item = &'a (usize, 
     firewall
 }
 
-async fn read_object(reader: &Reader, key: &Key) -> Result<Leaves> {
-    let Some(kind) = kinds::by_name(kind_of(key)) else { return Ok(Leaves::default()) };
+async fn read_object(reader: &Reader, key: &Key) -> Result<Attributes> {
+    let Some(kind) = kinds::by_name(kind_of(key)) else { return Ok(Attributes::default()) };
     Ok(match kind.observe(reader, &Query { key, goal: Goal::Mark, record: None }).await? {
-        Seen::Present(live) => live.leaves.clone(),
+        Observation::Present(live) => live.attributes.clone(),
         // A cluster firewall that the caller cannot see may well be on.
-        Seen::Blocked(_) if *key == host::key(None) => {
-            let mut leaves = Leaves::default();
-            leaves.set("enable", true);
-            leaves
+        Observation::Blocked(_) if *key == host::key(None) => {
+            let mut attributes = Attributes::default();
+            attributes.set("enable", true);
+            attributes
         }
-        _ => Leaves::default(),
+        _ => Attributes::default(),
     })
 }
 
@@ -91,9 +92,9 @@ async fn read_firewall(reader: &Reader, proposals: &[(usize, Proposal<'_>)]) -> 
             firewall.0.insert(key.clone(), read_object(reader, &key).await?);
         }
         let own = proposals.iter().filter(|(_, proposal)| *proposal.key() == key);
-        for leaves in [firewall.leaves(&key), after(&firewall, own).leaves(&key)] {
-            open.extend(names::uses(leaves.value("rules")).into_iter().filter(is_firewall));
-            let entries = leaves.value("entries").as_map().into_iter().flatten();
+        for attributes in [firewall.attributes(&key), after(&firewall, own).attributes(&key)] {
+            open.extend(names::uses(attributes.value("rules")).into_iter().filter(is_firewall));
+            let entries = attributes.value("entries").as_map().into_iter().flatten();
             open.extend(entries.filter_map(|(entry, _)| names::address(entry)?.key()));
         }
     }

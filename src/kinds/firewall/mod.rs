@@ -1,6 +1,7 @@
 //! The firewalls of the cluster, its nodes and its guests, and the objects that their rules name.
 
 mod alias;
+mod dependents;
 mod edits;
 mod group;
 mod host;
@@ -13,12 +14,11 @@ pub(super) mod rule;
 pub(super) mod ruleset;
 #[cfg(test)]
 mod tests;
-mod users;
 pub(super) mod validate;
 mod verdict;
 pub(super) mod weakening;
 
-use super::{Kind, Lock};
+use crate::resource::{Kind, Lock};
 
 const PRIVILEGES: (&str, &str) = ("Sys.Audit", "Sys.Modify");
 

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::rule::{self, Params, cell};
-use crate::kinds::preflight::{Preflight, choices};
-use crate::kinds::{LeafChange, Reader};
 use crate::model::{Key, Value};
 use crate::pve::{Request, Result, Version};
+use crate::resource::preflight::{Preflight, choices};
+use crate::resource::{AttributeDiff, Reader};
 use crate::schema::Problem;
 
 pub(super) const CLUSTER: &str = "/cluster/firewall";
@@ -127,8 +127,8 @@ pub fn uses(rules: &Value) -> Vec<Key> {
 }
 
 /// Checks the rules that `change` leads to. `guest` is where a guest's own aliases and sets are.
-pub async fn check(preflight: &mut Preflight<'_>, change: Option<&LeafChange>, guest: Option<&str>) -> Result<()> {
-    let Some(LeafChange { path, after: Some(rules), .. }) = change else { return Ok(()) };
+pub async fn check(preflight: &mut Preflight<'_>, change: Option<&AttributeDiff>, guest: Option<&str>) -> Result<()> {
+    let Some(AttributeDiff { path, after: Some(rules), .. }) = change else { return Ok(()) };
     for (index, rule) in rule::all(rules).enumerate() {
         let version = preflight.cluster.version;
         if cell(&rule, "type") == "forward" && version < Version(8, 3) {

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 
 use super::edits::{self, Edit, Line};
 use super::options::LOG_LEVEL;
-use crate::kinds::{LeafChange, Query, Step, row};
 use crate::model::{Stored, Value};
 use crate::pve::{Json, JsonExt, Request};
-use crate::schema::{Field, Format, Leaves, Type};
+use crate::resource::{AttributeDiff, Query, Step, row};
+use crate::schema::{Attributes, Field, Format, Type};
 
 /// A rule as it is sent, by Proxmox's names.
 pub(super) type Params = BTreeMap<String, String>;
@@ -77,7 +77,7 @@ fn is_dropped(comment: &str) -> bool {
     matches!(comment, "-" | "0")
 }
 
-/// The rules of a leaf. Empty if it is absent or unknown.
+/// The rules of an attribute. Empty if it is absent or unknown.
 pub(super) fn all(rules: &Value) -> impl Iterator<Item = Params> {
     rules.as_items().unwrap_or_default().iter().map(params)
 }
@@ -133,37 +133,37 @@ impl List {
         Self { path, rules, digest: reply.rows().first().and_then(|json| json.text("digest")).map(str::to_owned) }
     }
 
-    /// Sets the leaf at `path`. A rule that the manifest or the record has too is spelt their way, and so equals theirs.
-    pub fn flatten(&self, path: &str, query: &Query, leaves: &mut Leaves) {
-        let recorded = match query.record.and_then(|record| record.leaves.get(path)?.value.as_ref()) {
+    /// Sets the attribute at `path`. A rule that the manifest or the record has too is spelt their way, and so equals theirs.
+    pub fn flatten(&self, path: &str, query: &Query, attributes: &mut Attributes) {
+        let recorded = match query.record.and_then(|record| record.attributes.get(path)?.value.as_ref()) {
             Some(Stored::Value(json)) => Value::from_json(json),
             _ => Value::NULL,
         };
-        let stated = query.goal.desired().map_or(Value::NULL, |desired| desired.leaves.value(path).unmarked());
-        let stated = stated.as_items().unwrap_or_default();
-        let known = recorded.as_items().unwrap_or_default().iter().chain(stated);
+        let declared = query.goal.desired().map_or(Value::NULL, |desired| desired.attributes.value(path).unmarked());
+        let declared = declared.as_items().unwrap_or_default();
+        let known = recorded.as_items().unwrap_or_default().iter().chain(declared);
         let spellings: HashMap<Params, &Value> = known.map(|rule| (meaning(rule), rule)).collect();
         let respell = |(at, rule): (usize, &Value)| {
             let own = meaning(rule);
-            let twin = stated.get(at).filter(|twin| meaning(twin) == own);
+            let twin = declared.get(at).filter(|twin| meaning(twin) == own);
             twin.or(spellings.get(&own).copied()).unwrap_or(rule).clone()
         };
         if !self.rules.is_empty() {
-            leaves.set(path, Value::list(self.rules.iter().enumerate().map(respell)));
+            attributes.set(path, Value::list(self.rules.iter().enumerate().map(respell)));
         }
     }
 
     /// The next step towards the list that `change` leads to.
-    pub fn next(&self, change: &LeafChange, dormant: bool) -> Option<Step> {
+    pub fn next(&self, change: &AttributeDiff, dormant: bool) -> Option<Step> {
         self.step(change, |have, want| edits::next(have, want, dormant))
     }
 
     /// The same, while there are rules to put in force before a policy may change.
-    pub fn extend(&self, change: &LeafChange) -> Option<Step> {
+    pub fn extend(&self, change: &AttributeDiff) -> Option<Step> {
         self.step(change, edits::extend)
     }
 
-    fn step(&self, change: &LeafChange, choose: impl Fn(&[Line], &[Line]) -> Option<Edit>) -> Option<Step> {
+    fn step(&self, change: &AttributeDiff, choose: impl Fn(&[Line], &[Line]) -> Option<Edit>) -> Option<Step> {
         let wanted = change.after.as_ref().map_or(Some(&[][..]), Value::as_items)?;
         let mut contents: HashMap<Params, usize> = HashMap::new();
         let mut line = |rule: &Value| {

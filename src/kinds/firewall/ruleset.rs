@@ -1,13 +1,13 @@
 //! One firewall's options and rules, and the order in which they change.
 
 use super::rule::List;
-use crate::kinds::row::{self, Reset};
-use crate::kinds::{LeafChange, Query, Reader, Step};
 use crate::model::Value;
 use crate::pve::{Json, JsonExt, Method, Request, Result};
-use crate::schema::{Field, Leaves};
+use crate::resource::row::{self, Reset};
+use crate::resource::{AttributeDiff, Query, Reader, Step};
+use crate::schema::{Attributes, Field};
 
-/// The start of the paths of a firewall's leaves, and its table of options.
+/// The start of the paths of a firewall's attributes, and its table of options.
 pub type Layout<'a> = (&'a str, &'a [Field]);
 
 #[derive(Clone, Default)]
@@ -50,9 +50,9 @@ impl Ruleset {
             && options.all(|name| name == "digest" || unset.contains(&name))
     }
 
-    pub fn flatten(&self, (prefix, fields): Layout, query: &Query, leaves: &mut Leaves) {
-        row::read(leaves, prefix, fields, &self.options);
-        self.rules.flatten(&format!("{prefix}rules"), query, leaves);
+    pub fn flatten(&self, (prefix, fields): Layout, query: &Query, attributes: &mut Attributes) {
+        row::read(attributes, prefix, fields, &self.options);
+        self.rules.flatten(&format!("{prefix}rules"), query, attributes);
     }
 
     /// A write of no option yet.
@@ -63,7 +63,7 @@ impl Ruleset {
 
     /// Switching off comes first and switching on last. While it stays on, options change once the new rules are in
     /// force and before the old ones go: then a packet that meets the policy is one that both lists leave to it.
-    pub fn step(&self, layout @ (prefix, fields): Layout, changes: &[LeafChange]) -> Option<Step> {
+    pub fn step(&self, layout @ (prefix, fields): Layout, changes: &[AttributeDiff]) -> Option<Step> {
         let find = |name: &str| changes.iter().find(|change| change.path.strip_prefix(prefix) == Some(name));
         let by_default = fields.iter().any(|field| field.name == "enable" && field.default == Some("1"));
         let is_on = self.options.get("enable").map_or(by_default, |_| self.options.flag("enable"));
@@ -79,13 +79,13 @@ impl Ruleset {
     }
 
     /// A default is unset rather than written, so that nothing is left to reset later.
-    fn set_options(&self, layout @ (prefix, fields): Layout, changes: &[LeafChange]) -> Option<Step> {
-        let option = |change: &LeafChange| {
+    fn set_options(&self, layout @ (prefix, fields): Layout, changes: &[AttributeDiff]) -> Option<Step> {
+        let option = |change: &AttributeDiff| {
             let name = change.path.strip_prefix(prefix).filter(|name| *name != "rules")?;
             let is_default = |value: &Value| fields.iter().any(|field| field.name == name && field.is_default(value));
-            Some(LeafChange { after: change.after.clone().filter(|value| !is_default(value)), ..change.clone() })
+            Some(AttributeDiff { after: change.after.clone().filter(|value| !is_default(value)), ..change.clone() })
         };
-        let changes: Vec<LeafChange> = changes.iter().filter_map(option).collect();
+        let changes: Vec<AttributeDiff> = changes.iter().filter_map(option).collect();
         // The rate limit is nothing without its switch.
         let unlimits = changes.iter().any(|change| change.path == "log_ratelimit.enable" && change.after.is_none());
         let mut step = self.write("setting firewall options");

@@ -8,9 +8,9 @@ use serde_json::json;
 use super::ipset::{Entries, next_edit};
 use super::options;
 use super::ruleset::Ruleset;
-use crate::kinds::{LeafChange, Step};
 use crate::model::Value;
 use crate::pve::{Json, Method};
+use crate::resource::{AttributeDiff, Step};
 
 const PORTS: u32 = 6;
 const VERDICTS: [&str; 3] = ["ACCEPT", "DROP", "REJECT"];
@@ -65,14 +65,14 @@ impl Model {
         let options = json!({ "enable": u8::from(self.on), "policy_in": self.policy });
         let ruleset = Ruleset::new(String::new(), options, &json!(self.rules));
         let ty = super::rule::field().ty;
-        let rules = Value::list(goal.rules.iter().map(|rule| crate::kinds::row::row(&ty, rule)));
+        let rules = Value::list(goal.rules.iter().map(|rule| crate::resource::row::row(&ty, rule)));
         let changes = [
             (self.on != goal.on, "enable", goal.on.into()),
             (self.policy != goal.policy, "policy_in", goal.policy.as_str().into()),
             (self.rules != goal.rules, "rules", rules),
         ];
         let changes = changes.into_iter().filter(|(differs, ..)| *differs);
-        let changes: Vec<_> = changes.map(|(_, path, value)| LeafChange::new(path, None, Some(value))).collect();
+        let changes: Vec<_> = changes.map(|(_, path, value)| AttributeDiff::new(path, None, Some(value))).collect();
         ruleset.step(("", &options::guest()), &changes)
     }
 

@@ -6,7 +6,7 @@ use ipnet::IpNet;
 
 use super::rule::{self, Params, cell};
 use super::{Owner, names};
-use crate::schema::{Leaves, Problem};
+use crate::schema::{Attributes, Problem};
 
 /// The field at fault, and what is wrong with it.
 type Fault = (&'static str, String);
@@ -14,8 +14,8 @@ type Fault = (&'static str, String);
 const WITH_PORTS: [&str; 5] = ["tcp", "udp", "udplite", "dccp", "sctp"];
 
 /// Checks the list at `path`.
-pub fn rules(leaves: &Leaves, path: &str, owner: Owner) -> Vec<Problem> {
-    let rules = leaves.value(path);
+pub fn rules(attributes: &Attributes, path: &str, owner: Owner) -> Vec<Problem> {
+    let rules = attributes.value(path);
     let check = |(index, rule): (usize, Params)| {
         let faults = [shape(&rule, owner), ports(&rule), addresses(&rule, owner)];
         let (name, fault) = faults.into_iter().find_map(Result::err)?;

@@ -11,7 +11,7 @@ use super::ipset::network;
 use super::names::{self, ALIAS, GROUP, SET};
 use super::rule::{self, Params, cell, protocol};
 use crate::model::Key;
-use crate::schema::Leaves;
+use crate::schema::Attributes;
 
 pub const SSH: u16 = 22;
 pub const API: u16 = 8006;
@@ -46,7 +46,7 @@ pub struct Connection<'a> {
 
 /// The firewalls, groups, sets and aliases, by their keys.
 #[derive(Clone, Default)]
-pub struct Firewall(pub BTreeMap<Key, Leaves>);
+pub struct Firewall(pub BTreeMap<Key, Attributes>);
 
 fn has_port(list: &str, port: u16) -> bool {
     let number = |text: &str| if text == "ssh" { Some(SSH) } else { text.parse().ok() };
@@ -69,12 +69,12 @@ pub fn is_for_port(rule: &Params, port: u16) -> bool {
 }
 
 impl Firewall {
-    pub fn leaves(&self, key: &Key) -> Leaves {
+    pub fn attributes(&self, key: &Key) -> Attributes {
         self.0.get(key).cloned().unwrap_or_default()
     }
 
     pub fn is_on(&self) -> bool {
-        self.leaves(&host::key(None)).flag("enable") == Some(true)
+        self.attributes(&host::key(None)).flag("enable") == Some(true)
     }
 
     /// The network that an address, a network or an alias stands for.
@@ -84,12 +84,12 @@ impl Firewall {
 
     /// A set's networks, each with whether it is in the set rather than left out of it.
     pub fn entries(&self, set: &Key) -> Vec<(IpNet, bool)> {
-        let leaves = self.leaves(set);
+        let attributes = self.attributes(set);
         let entry = |(text, row): (&String, &crate::model::Value)| {
             let is_left_out = row.as_map().and_then(|row| row.get("nomatch")?.as_bool()) == Some(true);
             Some((self.resolve(text)?, !is_left_out))
         };
-        leaves.value("entries").as_map().into_iter().flatten().filter_map(entry).collect()
+        attributes.value("entries").as_map().into_iter().flatten().filter_map(entry).collect()
     }
 
     /// The networks that a rule's `source` or `dest` names. A range stands for its two ends.
@@ -137,7 +137,7 @@ impl Firewall {
             cell(rule, "enable") != "0"
                 && (interface.is_empty() || host.interface.as_ref().is_none_or(|own| own == interface))
         };
-        let of = |key: &Key| rule::all(self.leaves(key).value("rules")).filter(applies).collect::<Vec<_>>();
+        let of = |key: &Key| rule::all(self.attributes(key).value("rules")).filter(applies).collect::<Vec<_>>();
         let expand = |rule: Params| match cell(&rule, "type") {
             "group" => of(&GROUP.key(cell(&rule, "action"))),
             _ => vec![rule],
@@ -148,13 +148,13 @@ impl Firewall {
     /// `rules` are those of the connection's host.
     pub fn admits(&self, rules: &[Params], connection: Connection) -> bool {
         let Connection { host, direction, peer, .. } = connection;
-        if !self.is_on() || self.leaves(&host::key(Some(&host.name))).flag("enable") == Some(false) {
+        if !self.is_on() || self.attributes(&host::key(Some(&host.name))).flag("enable") == Some(false) {
             return true;
         }
         if let Some(rule) = rules.iter().find(|rule| self.matches(rule, connection)) {
             return cell(rule, "action") == "ACCEPT";
         }
-        let cluster = self.leaves(&host::key(None));
+        let cluster = self.attributes(&host::key(None));
         let (trusted, policy) = match direction {
             Direction::In => ("+management", cluster.text("policy_in").unwrap_or("DROP")),
             Direction::Out => ("local_network", cluster.text("policy_out").unwrap_or("ACCEPT")),

@@ -2,8 +2,8 @@
 
 use super::rule::{self, cell};
 use super::ruleset::Layout;
-use crate::kinds::{Diff, LeafChange};
 use crate::model::Value;
+use crate::resource::{AttributeDiff, Diff};
 
 /// The switches besides `enable` that filter while they are on.
 const FILTERS: &[&str] = &["macfilter", "ipfilter", "ebtables"];
@@ -15,8 +15,8 @@ fn has_enabled_rule(rules: Option<&Value>) -> bool {
 }
 
 /// The protections that `changes` give up.
-fn losses((prefix, fields): Layout, changes: &[LeafChange]) -> Vec<String> {
-    let loss = |change: &LeafChange| {
+fn losses((prefix, fields): Layout, changes: &[AttributeDiff]) -> Vec<String> {
+    let loss = |change: &AttributeDiff| {
         let name = change.path.strip_prefix(prefix)?;
         let field = fields.iter().find(|field| field.name == name)?;
         let [before, after] = [&change.before, &change.after]
@@ -39,6 +39,6 @@ fn losses((prefix, fields): Layout, changes: &[LeafChange]) -> Vec<String> {
 }
 
 /// Adds to `diff` the protections that `changes` give up.
-pub fn weigh(layout: Layout, changes: &[LeafChange], diff: &mut Diff) {
+pub fn weigh(layout: Layout, changes: &[AttributeDiff], diff: &mut Diff) {
     losses(layout, changes).into_iter().for_each(|loss| diff.lose(loss));
 }

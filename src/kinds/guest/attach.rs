@@ -1,14 +1,13 @@
 //! Attaching a volume that already exists. Two guests that write to one volume corrupt it.
 
-use super::Flavour;
-use super::census::{Census, markers};
 use super::config::{Drive, Guest, storage_of};
+use super::index::{GuestIndex, markers};
 use super::observe::is_free;
-use super::{disks, slot_name, storage};
-use crate::kinds::preflight::local_volid_key;
-use crate::kinds::{Attaching, Case, Desired, Diff, Holder, Impact, Links, Query, Reader, Seen};
+use super::{GuestType, disks, slot_name, storage};
 use crate::model::{Key, Record, Value};
 use crate::pve::{Cluster, Error, Result};
+use crate::resource::preflight::local_volid_key;
+use crate::resource::{Attaching, Desired, Diff, Holder, Impact, Links, Observation, Query, Reader, ResourceContext};
 use crate::schema::Problem;
 
 /// The name space of the link by which a guest says that it has a volume to itself.
@@ -26,16 +25,16 @@ fn is_attached(drive: &Drive) -> bool {
 }
 
 /// Containers share a folder of the host as safely as any two processes do.
-fn is_bind_mount(flavour: Flavour, volume: &str) -> bool {
-    flavour == Flavour::Container && volume.starts_with('/') && !volume.starts_with("/dev/")
+fn is_bind_mount(guest_type: GuestType, volume: &str) -> bool {
+    guest_type == GuestType::Container && volume.starts_with('/') && !volume.starts_with("/dev/")
 }
 
 fn is_multi_attach(desired: &Desired, disk: &str) -> bool {
-    desired.leaves.flag(&format!("{disk}.multi_attach")) == Some(true)
+    desired.attributes.flag(&format!("{disk}.multi_attach")) == Some(true)
 }
 
 fn wanted<'a>(
-    flavour: Flavour,
+    guest_type: GuestType,
     desired: &'a Desired,
     record: Option<&Record>,
     guest: Option<&Guest>,
@@ -44,18 +43,18 @@ fn wanted<'a>(
         guest.is_some_and(|guest| guest.config.volumes().any(|drive| is_attached(&drive) && drive.volume == volume))
     };
     let mut wanted = Vec::new();
-    for disk in desired.leaves.slots("disks") {
+    for disk in desired.attributes.slots("disks") {
         let path = format!("{disk}.volume");
         if guest.is_some() && desired.lifecycle.ignores(&path) {
             continue;
         }
         let comes_back = || {
             let is_empty = |guest: &&Guest| guest.config.get(slot_name(disk)).is_none();
-            let guest = guest.filter(is_empty).filter(|_| !desired.leaves.has(&format!("{disk}.cdrom")))?;
+            let guest = guest.filter(is_empty).filter(|_| !desired.attributes.has(&format!("{disk}.cdrom")))?;
             Some(Value::from(disks::detached(record, guest, disk)?.volume))
         };
-        let Some(volume) = desired.leaves.get(&path).cloned().or_else(comes_back) else { continue };
-        if !volume.as_str().is_some_and(|volume| has(volume) || is_bind_mount(flavour, volume)) {
+        let Some(volume) = desired.attributes.get(&path).cloned().or_else(comes_back) else { continue };
+        if !volume.as_str().is_some_and(|volume| has(volume) || is_bind_mount(guest_type, volume)) {
             wanted.push(Wanted { disk, volume, multi_attach: is_multi_attach(desired, disk) });
         }
     }
@@ -63,16 +62,17 @@ fn wanted<'a>(
 }
 
 /// The guests other than `own` that have `volume` in a slot.
-fn holders(census: &Census, cluster: &Cluster, own: Option<u32>, node: &str, volume: &str) -> Vec<u32> {
-    let attachments = census.attachments(cluster, node, volume).filter(|at| at.is_attached() && Some(at.vmid) != own);
+fn holders(guest_index: &GuestIndex, cluster: &Cluster, own: Option<u32>, node: &str, volume: &str) -> Vec<u32> {
+    let attachments =
+        guest_index.attachments(cluster, node, volume).filter(|at| at.is_attached() && Some(at.vmid) != own);
     let mut vmids: Vec<u32> = attachments.map(|attachment| attachment.vmid).collect();
     vmids.dedup();
     vmids
 }
 
 /// Of two guests that attach one volume in the same apply, the one that says `multi_attach` comes second.
-pub fn link(flavour: Flavour, desired: &Desired, links: &mut Links) {
-    for Wanted { volume, multi_attach, .. } in wanted(flavour, desired, None, None) {
+pub fn link(guest_type: GuestType, desired: &Desired, links: &mut Links) {
+    for Wanted { volume, multi_attach, .. } in wanted(guest_type, desired, None, None) {
         if let Some(volume) = volume.as_str().filter(|_| !volume.marks.is_secret()) {
             let keys = if multi_attach { &mut links.follows } else { &mut links.provides };
             keys.push(Key::new(SOLE_ATTACHMENT, volume));
@@ -82,15 +82,16 @@ pub fn link(flavour: Flavour, desired: &Desired, links: &mut Links) {
 
 /// Lists what the change attaches and who has that now. The plan judges it once it knows what the others let go of.
 pub async fn check(
-    flavour: Flavour,
+    guest_type: GuestType,
     reader: &Reader,
-    case: &Case<'_>,
+    resource: &ResourceContext<'_>,
     desired: &Desired,
     node: &str,
     diff: &mut Diff,
 ) -> Result<()> {
-    let (cluster, own) = (case.cluster, case.key.and_then(Key::vmid));
-    for Wanted { disk, volume, multi_attach } in wanted(flavour, desired, case.record, super::guest_of(case)) {
+    let (cluster, own) = (resource.cluster, resource.key.and_then(Key::vmid));
+    for Wanted { disk, volume, multi_attach } in wanted(guest_type, desired, resource.record, super::guest_of(resource))
+    {
         let Some(name) = volume.as_str().or(volume.awaits().map(|awaited| &**awaited)) else { continue };
         let mut attaching = Attaching {
             path: disk.to_owned(),
@@ -107,10 +108,10 @@ pub async fn check(
                 diff.problems.push(problem.hint(Attaching::HINT));
             }
         } else if !multi_attach {
-            let census = Census::take(reader).await?;
-            let mut vmids = holders(&census, cluster, own, node, name);
+            let guest_index = GuestIndex::take(reader).await?;
+            let mut vmids = holders(&guest_index, cluster, own, node, name);
             if vmids.is_empty() {
-                if let Some(Seen::Unavailable { reason, .. }) = census.doubt(cluster, name) {
+                if let Some(Observation::Unavailable { reason, .. }) = guest_index.doubt(cluster, name) {
                     diff.obstacle = Some(reason);
                 }
                 vmids.extend(hidden_owner(reader, own, node, name).await?);
@@ -135,14 +136,14 @@ async fn hidden_owner(reader: &Reader, own: Option<u32>, node: &str, volume: &st
 }
 
 /// Fails an apply if a volume that is still to be attached has another holder by now.
-pub async fn confirm(flavour: Flavour, reader: &Reader, query: &Query<'_>, guest: Option<&Guest>) -> Result<()> {
+pub async fn confirm(guest_type: GuestType, reader: &Reader, query: &Query<'_>, guest: Option<&Guest>) -> Result<()> {
     let Some(desired) = query.goal.desired().filter(|_| reader.is_applying()) else { return Ok(()) };
     let node = desired.choices.text("node").or(guest.map(|guest| guest.node.as_str())).unwrap_or_default();
-    for Wanted { disk, volume, multi_attach } in wanted(flavour, desired, query.record, guest) {
+    for Wanted { disk, volume, multi_attach } in wanted(guest_type, desired, query.record, guest) {
         let Some(volume) = volume.as_str().filter(|_| !multi_attach) else { continue };
         let find = |freshness| async move {
-            let census = Census::current(reader, freshness).await?;
-            Ok(holders(&census, &reader.cluster(), query.key.vmid(), node, volume))
+            let guest_index = GuestIndex::current(reader, freshness).await?;
+            Ok(holders(&guest_index, &reader.cluster(), query.key.vmid(), node, volume))
         };
         if let Some(vmid) = reader.confirmed(find).await?.first() {
             return Err(Error::other(format!("`{disk}` would attach a volume that is attached to VMID {vmid}")));
@@ -156,41 +157,43 @@ pub async fn confirm(flavour: Flavour, reader: &Reader, query: &Query<'_>, guest
 pub fn released(guest: &Guest, diff: &Diff, stops: bool) -> Vec<String> {
     let goes = |drive: &Drive| {
         let disk = format!("disks.{}", drive.slot);
-        let removal = diff.leaf(&disk).filter(|leaf| leaf.after.is_none());
-        let swap = || ["volume", "cdrom"].iter().find_map(|key| diff.leaf(&format!("{disk}.{key}")));
+        let removal = diff.attribute(&disk).filter(|attribute| attribute.after.is_none());
+        let swap = || ["volume", "cdrom"].iter().find_map(|key| diff.attribute(&format!("{disk}.{key}")));
         let written = guest.config.get(drive.slot).and_then(|text| Drive::parse(drive.slot, text));
         match removal.or_else(swap) {
-            Some(leaf) if leaf.after.as_ref().and_then(Value::as_str) == Some(&drive.volume) => false,
-            Some(leaf) => stops || !guest.running || leaf.impact == Impact::Live,
+            Some(attribute) if attribute.after.as_ref().and_then(Value::as_str) == Some(&drive.volume) => false,
+            Some(attribute) => stops || !guest.running || attribute.impact == Impact::Live,
             None => stops && written.is_none_or(|written| written.volume != drive.volume),
         }
     };
     let (going, staying): (Vec<Drive>, Vec<Drive>) = guest.config.volumes().filter(is_attached).partition(goes);
     let stays = |volume: &str| {
         staying.iter().any(|drive| drive.volume == volume)
-            || diff.leaves.iter().any(|leaf| leaf.after.as_ref().and_then(Value::as_str) == Some(volume))
+            || diff.attributes.iter().any(|attribute| attribute.after.as_ref().and_then(Value::as_str) == Some(volume))
     };
     going.into_iter().map(|drive| drive.volume).filter(|volume| !stays(volume)).collect()
 }
 
 /// Proxmox turns every disk of a new template into a base image, whoever owns it, and that cannot be undone.
-pub fn check_template(flavour: Flavour, desired: &Desired, case: &Case, diff: &mut Diff) {
-    if desired.leaves.flag("template") != Some(true) || !diff.touches("template") {
+pub fn check_template(guest_type: GuestType, desired: &Desired, resource: &ResourceContext, diff: &mut Diff) {
+    if desired.attributes.flag("template") != Some(true) || !diff.touches("template") {
         return;
     }
-    let guest = super::guest_of(case);
-    let present = case.live().into_iter().flat_map(|live| live.leaves.slots("disks"));
-    let slots: std::collections::BTreeSet<&str> = desired.leaves.slots("disks").chain(present).collect();
+    let guest = super::guest_of(resource);
+    let present = resource.live().into_iter().flat_map(|live| live.attributes.slots("disks"));
+    let slots: std::collections::BTreeSet<&str> = desired.attributes.slots("disks").chain(present).collect();
     for disk in slots {
         let path = format!("{disk}.volume");
-        if diff.leaf(disk).is_some_and(|leaf| leaf.after.is_none()) || diff.touches(&format!("{disk}.cdrom")) {
+        if diff.attribute(disk).is_some_and(|attribute| attribute.after.is_none())
+            || diff.touches(&format!("{disk}.cdrom"))
+        {
             continue;
         }
-        let changed = diff.leaf(&path).and_then(|leaf| leaf.after.as_ref());
-        let Some(volume) = changed.or_else(|| case.live()?.leaves.get(&path)) else { continue };
+        let changed = diff.attribute(&path).and_then(|attribute| attribute.after.as_ref());
+        let Some(volume) = changed.or_else(|| resource.live()?.attributes.get(&path)) else { continue };
         let message = match volume.as_str() {
             Some(volume) if guest.is_some_and(|guest| guest.owns(volume)) => continue,
-            Some(volume) if storage_of(volume).is_none() && flavour == Flavour::Vm => continue,
+            Some(volume) if storage_of(volume).is_none() && guest_type == GuestType::Vm => continue,
             Some(volume) if storage_of(volume).is_none() => {
                 format!("`{disk}` is a path on the host, which a container template cannot have")
             }

@@ -2,45 +2,54 @@
 
 use std::collections::BTreeSet;
 
-use super::census::Census;
 use super::config::{Guest, static_address, storage_of};
 use super::diff::stays_up;
 use super::fields::{OPTIONS, POWER};
-use super::{Flavour, Guests, attach, guest_of, seed, slot_name, storage};
-use crate::kinds::lifecycle::WaitFor;
-use crate::kinds::preflight::{Preflight, choices, contents};
-use crate::kinds::{Case, Demand, Desired, Diff, Goal, LeafChange, Reader, pool};
+use super::index::GuestIndex;
+use super::{GuestType, Guests, attach, cloud_init, guest_of, slot_name, storage};
+use crate::kinds::pool;
 use crate::model::{Key, Value};
 use crate::pve::{Request, Result, route};
-use crate::schema::{Leaves, Problem};
+use crate::resource::lifecycle::WaitFor;
+use crate::resource::preflight::{Preflight, choices, contents};
+use crate::resource::{AttributeDiff, Desired, Diff, Goal, Reader, ResourceContext, SpaceRequest};
+use crate::schema::{Attributes, Problem};
 
 pub struct Checker<'a> {
     pub kind: &'a Guests,
     pub preflight: Preflight<'a>,
     /// The paths on which a privilege over the guest can be held.
     objects: Vec<String>,
-    pub demands: Vec<Demand>,
+    pub space_requests: Vec<SpaceRequest>,
 }
 
 impl Guests {
-    pub(super) async fn preflight(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-        let own = case.key.and_then(Key::vmid).map_or("/vms".to_owned(), |vmid| format!("/vms/{vmid}"));
-        let pool =
-            case.goal.desired().and_then(|desired| desired.leaves.text("pool")).filter(|_| case.live().is_none());
+    pub(super) async fn preflight(
+        &self,
+        reader: &Reader,
+        resource: &ResourceContext<'_>,
+        diff: &mut Diff,
+    ) -> Result<()> {
+        let own = resource.key.and_then(Key::vmid).map_or("/vms".to_owned(), |vmid| format!("/vms/{vmid}"));
+        let pool = resource
+            .goal
+            .desired()
+            .and_then(|desired| desired.attributes.text("pool"))
+            .filter(|_| resource.live().is_none());
         let objects = [own].into_iter().chain(pool.map(|pool| format!("/pool/{pool}"))).collect();
         let mut checker = Checker {
             kind: self,
-            preflight: Preflight::new(reader, case.cluster).await?,
+            preflight: Preflight::new(reader, resource.cluster).await?,
             objects,
-            demands: Vec::new(),
+            space_requests: Vec::new(),
         };
-        match (case.goal, guest_of(case)) {
-            (Goal::Match(desired), guest) => checker.change(case, desired, guest, diff).await?,
+        match (resource.goal, guest_of(resource)) {
+            (Goal::Match(desired), guest) => checker.change(resource, desired, guest, diff).await?,
             (Goal::Destroy(_), Some(guest)) => {
                 checker.needs("", &["VM.Allocate"]);
                 // Proxmox would destroy the guest all the same, and leave its volumes behind.
                 let doomed =
-                    guest.config.volumes().filter(|drive| guest.may_own(drive) || seed::is_seed(&drive.volume));
+                    guest.config.volumes().filter(|drive| guest.may_own(drive) || cloud_init::is_seed(&drive.volume));
                 let storages: BTreeSet<String> =
                     doomed.filter_map(|drive| drive.storage().map(str::to_owned)).collect();
                 checker.reach(&guest.node, storages, diff).await?;
@@ -52,8 +61,8 @@ impl Guests {
             (Goal::Mark, Some(_)) => checker.needs("", OPTIONS),
             _ => {}
         }
-        super::firewall::check(&mut checker.preflight, case, diff).await?;
-        diff.demands.append(&mut checker.demands);
+        super::firewall::check(&mut checker.preflight, resource, diff).await?;
+        diff.space_requests.append(&mut checker.space_requests);
         checker.preflight.finish(diff);
         Ok(())
     }
@@ -70,69 +79,75 @@ impl Checker<'_> {
 
     async fn change(
         &mut self,
-        case: &Case<'_>,
+        resource: &ResourceContext<'_>,
         desired: &Desired,
         guest: Option<&Guest>,
         diff: &mut Diff,
     ) -> Result<()> {
-        let leaves = &desired.leaves;
+        let attributes = &desired.attributes;
         self.preflight.versions(&self.kind.schema, diff);
-        self.ha(case, desired, guest, diff).await?;
+        self.ha(resource, desired, guest, diff).await?;
         let mut nodes_exist = true;
-        for node in leaves.texts("node") {
+        for node in attributes.texts("node") {
             nodes_exist &= self.preflight.node("node", node);
         }
         let planned = diff.planned.clone();
-        let node = planned.text("node").filter(|node| nodes_exist && !case.cluster.is_offline(node));
+        let node = planned.text("node").filter(|node| nodes_exist && !resource.cluster.is_offline(node));
         if guest.is_none() {
             self.needs("", &["VM.Allocate"]);
             self.needs("", &["VM.Audit"]);
         }
-        if guest.is_none() || case.live().is_some_and(|live| live.marker.as_ref() != case.marker) {
+        if guest.is_none() || resource.live().is_some_and(|live| live.marker.as_ref() != resource.marker) {
             self.needs("", OPTIONS);
         }
         // A hot unplug interrupts the guest without any power call.
         let stops = diff.touches("template") || diff.side_effects.iter().any(|path| path == "state");
-        if diff.interruption.is_some() && stops || !diff.chores.is_empty() && case.restart {
+        if diff.interruption.is_some() && stops || !diff.pending_work.is_empty() && resource.restart {
             self.needs("", POWER);
         }
-        let listed =
-            leaves.number("clone.vmid").and_then(|vmid| case.cluster.guests.get(&vmid)).filter(|_| guest.is_none());
-        if let Some(source) = listed.filter(|source| case.cluster.is_offline(&source.node)) {
+        let listed = attributes
+            .number("clone.vmid")
+            .and_then(|vmid| resource.cluster.guests.get(&vmid))
+            .filter(|_| guest.is_none());
+        if let Some(source) = listed.filter(|source| resource.cluster.is_offline(&source.node)) {
             diff.obstacle = Some(format!("the guest to clone is on node {}, which is offline", source.node));
         }
         let source = match guest {
             None => self.source(desired, node).await?,
             Some(_) => None,
         };
-        for leaf in &diff.leaves {
-            self.access(leaf, case, desired);
+        for attribute in &diff.attributes {
+            self.access(attribute, resource, desired);
             // A secret must not turn up in a message about it.
-            if let Some(text) = leaf.after.as_ref().filter(|value| !value.marks.is_secret()).and_then(Value::as_str) {
-                self.named(leaf, text, case, node).await;
+            if let Some(text) =
+                attribute.after.as_ref().filter(|value| !value.marks.is_secret()).and_then(Value::as_str)
+            {
+                self.named(attribute, text, resource, node).await;
             }
-            self.demand(leaf, case, desired, node);
+            self.demand(attribute, resource, desired, node);
         }
-        let inherited = case.live().map(|live| &live.leaves).or(source.as_ref().map(|source| &source.leaves));
+        let inherited =
+            resource.live().map(|live| &live.attributes).or(source.as_ref().map(|source| &source.attributes));
         if let Some(node) = node {
-            if seed::is_raw(leaves) {
-                self.seed(case, desired, inherited, node, diff).await?;
+            if cloud_init::is_raw(attributes) {
+                self.seed(resource, desired, inherited, node, diff).await?;
             }
-            self.reach(node, storage::named_by(case, diff), diff).await?;
+            self.reach(node, storage::named_by(resource, diff), diff).await?;
         }
         if let Some(guest) = guest {
-            self.reach(&guest.node, storage::relied_on(case, guest, diff), diff).await?;
+            self.reach(&guest.node, storage::relied_on(resource, guest, diff), diff).await?;
         }
         if let Some(source) = &source {
             let storages: BTreeSet<String> = source.disks.iter().map(|(storage, _)| storage.clone()).collect();
             self.reach(&source.node, storages, diff).await?;
         }
-        attach::check(self.kind.flavour, self.preflight.reader, case, desired, node.unwrap_or_default(), diff).await?;
+        attach::check(self.kind.guest_type, self.preflight.reader, resource, desired, node.unwrap_or_default(), diff)
+            .await?;
         if let Some(node) = node.filter(|_| guest.is_none()) {
             self.kept_bridges(desired, inherited, node).await;
         }
-        if inherited.is_some() || !leaves.has("clone") {
-            self.readiness(case, desired, inherited);
+        if inherited.is_some() || !attributes.has("clone") {
+            self.readiness(resource, desired, inherited);
         }
         if let Some((guest, node)) = guest.zip(node) {
             if diff.touches("node") {
@@ -145,24 +160,29 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn readiness(&mut self, case: &Case, desired: &Desired, inherited: Option<&Leaves>) {
-        let stated = desired.leaves.get("agent.enabled").or(inherited.and_then(|leaves| leaves.get("agent.enabled")));
-        let has_agent =
-            self.kind.flavour == Flavour::Container || stated.is_some_and(|value| value.as_bool() != Some(false));
-        let has_address = |leaves: &Leaves| ["ipv4", "ipv6"].iter().any(|leaf| static_address(leaves, leaf).is_some());
+    fn readiness(&mut self, resource: &ResourceContext, desired: &Desired, inherited: Option<&Attributes>) {
+        let declared = desired
+            .attributes
+            .get("agent.enabled")
+            .or(inherited.and_then(|attributes| attributes.get("agent.enabled")));
+        let has_agent = self.kind.guest_type == GuestType::Container
+            || declared.is_some_and(|value| value.as_bool() != Some(false));
+        let has_address = |attributes: &Attributes| {
+            ["ipv4", "ipv6"].iter().any(|attribute| static_address(attributes, attribute).is_some())
+        };
         let asks = match desired.lifecycle.wait_for {
             WaitFor::Running => false,
             WaitFor::Agent | WaitFor::Ip => true,
-            WaitFor::Tcp(_) => !has_address(&desired.leaves) && !inherited.is_some_and(has_address),
+            WaitFor::Tcp(_) => !has_address(&desired.attributes) && !inherited.is_some_and(has_address),
         };
-        if !stays_up(case, desired) || !asks {
+        if !stays_up(resource, desired) || !asks {
             return;
         }
         if !has_agent {
             self.refuse(
-                Problem::new("lifecycle.wait_for", "this VM has no guest agent to ask").hint("state `agent: true`"),
+                Problem::new("lifecycle.wait_for", "this VM has no guest agent to ask").hint("set `agent: true`"),
             );
-        } else if self.kind.flavour == Flavour::Vm {
+        } else if self.kind.guest_type == GuestType::Vm {
             let before_9 = self.preflight.cluster.version.0 < 9;
             self.needs(
                 "lifecycle.wait_for",
@@ -171,16 +191,22 @@ impl Checker<'_> {
         }
     }
 
-    /// Checks the thing that a leaf names.
-    async fn named(&mut self, leaf: &LeafChange, name: &str, case: &Case<'_>, node: Option<&str>) {
-        let path = leaf.path.as_str();
+    /// Checks the thing that an attribute names.
+    async fn named(
+        &mut self,
+        attribute: &AttributeDiff,
+        name: &str,
+        resource: &ResourceContext<'_>,
+        node: Option<&str>,
+    ) {
+        let path = attribute.path.as_str();
         match (slot_name(path), node) {
             _ if path.starts_with("extra.") => {}
             ("pool", _) => pool::exists(&mut self.preflight, path, name),
             ("storage", _) => {
                 self.preflight.privilege(path, &[&format!("/storage/{name}")], &["Datastore.AllocateSpace"]);
                 if let Some(node) = node {
-                    self.preflight.storage(path, node, name, self.kind.flavour.content());
+                    self.preflight.storage(path, node, name, self.kind.guest_type.content());
                 }
             }
             (key @ ("mapping" | "dirid"), _) => {
@@ -208,13 +234,13 @@ impl Checker<'_> {
             ("bridge", Some(node)) if self.may_use_bridge(path, name) => self.bridge(path, name, node).await,
             ("format", Some(node)) => {
                 let storage = path.replace(".format", ".storage");
-                let stated = case.goal.desired().and_then(|desired| desired.leaves.text(&storage));
-                if let Some(storage) = stated.or(case.live().and_then(|live| live.leaves.text(&storage))) {
+                let declared = resource.goal.desired().and_then(|desired| desired.attributes.text(&storage));
+                if let Some(storage) = declared.or(resource.live().and_then(|live| live.attributes.text(&storage))) {
                     self.preflight.format(path, node, storage, Some(name));
                 }
             }
             // The guest that is there now is the one that a replacement destroys.
-            ("volume" | "import_from", _) if self.belongs_to_predecessor(case, name).await => {
+            ("volume" | "import_from", _) if self.belongs_to_predecessor(resource, name).await => {
                 let problem =
                     Problem::new(path, format!("{name} would be destroyed with the guest that is being replaced"));
                 self.refuse(problem.hint("keep data that outlives a guest in a `volume`, under another VMID"));
@@ -231,25 +257,27 @@ impl Checker<'_> {
             ("import_from", Some(node)) => {
                 self.preflight.file(path, node, name, if name.contains(":import/") { "import" } else { "images" }).await
             }
-            ("volume", Some(node)) if !leaf.implied => {
-                self.preflight.file(path, node, name, self.kind.flavour.content()).await
+            ("volume", Some(node)) if !attribute.implied => {
+                self.preflight.file(path, node, name, self.kind.guest_type.content()).await
             }
             _ => {}
         }
     }
 
-    async fn belongs_to_predecessor(&self, case: &Case<'_>, volume: &str) -> bool {
-        let vmid = case.key.and_then(Key::vmid).filter(|_| case.live().is_none());
-        let Some(listed) = vmid.and_then(|vmid| case.cluster.guests.get(&vmid)) else { return false };
+    async fn belongs_to_predecessor(&self, resource: &ResourceContext<'_>, volume: &str) -> bool {
+        let vmid = resource.key.and_then(Key::vmid).filter(|_| resource.live().is_none());
+        let Some(listed) = vmid.and_then(|vmid| resource.cluster.guests.get(&vmid)) else { return false };
         storage::owner_of(self.preflight.reader, &listed.node, volume).await.is_ok_and(|owner| owner == vmid)
     }
 
     /// The bridges that a guest has or inherits, on the node that it is going to.
-    async fn kept_bridges(&mut self, desired: &Desired, present: Option<&Leaves>, node: &str) {
-        for (path, bridge) in
-            present.iter().flat_map(|leaves| leaves.below("networks")).filter(|(path, _)| path.ends_with(".bridge"))
+    async fn kept_bridges(&mut self, desired: &Desired, present: Option<&Attributes>, node: &str) {
+        for (path, bridge) in present
+            .iter()
+            .flat_map(|attributes| attributes.below("networks"))
+            .filter(|(path, _)| path.ends_with(".bridge"))
         {
-            let stays = desired.leaves.get(path).is_none_or(|stated| stated == bridge);
+            let stays = desired.attributes.get(path).is_none_or(|declared| declared == bridge);
             if let Some(bridge) = bridge.as_str().filter(|name| stays && self.sees_bridge(name)) {
                 self.bridge("node", bridge, node).await;
             }
@@ -276,30 +304,35 @@ impl Checker<'_> {
         }
     }
 
-    fn demand(&mut self, leaf: &LeafChange, case: &Case, desired: &Desired, node: Option<&str>) {
-        let Some((disk, key)) = leaf.path.rsplit_once('.').filter(|(disk, _)| disk.starts_with("disks.")) else {
+    fn demand(&mut self, attribute: &AttributeDiff, resource: &ResourceContext, desired: &Desired, node: Option<&str>) {
+        let Some((disk, key)) = attribute.path.rsplit_once('.').filter(|(disk, _)| disk.starts_with("disks.")) else {
             return;
         };
         let (storage, size) = (format!("{disk}.storage"), format!("{disk}.size"));
-        let present = case.live().and_then(|live| live.leaves.bytes(&size));
+        let present = resource.live().and_then(|live| live.attributes.bytes(&size));
         let bytes = match key {
-            "size" => desired.leaves.bytes(&size).map(|wanted| wanted.saturating_sub(present.unwrap_or(0))),
+            "size" => desired.attributes.bytes(&size).map(|wanted| wanted.saturating_sub(present.unwrap_or(0))),
             "storage" => present,
             _ => None,
         };
-        let storage = desired.leaves.text(&storage).or_else(|| case.live()?.leaves.text(&storage));
+        let storage = desired.attributes.text(&storage).or_else(|| resource.live()?.attributes.text(&storage));
         if let (Some(bytes), Some(storage), Some(node)) = (bytes, storage, node) {
-            self.demands.push(Demand { node: node.into(), storage: storage.into(), bytes, path: leaf.path.clone() });
+            self.space_requests.push(SpaceRequest {
+                node: node.into(),
+                storage: storage.into(),
+                bytes,
+                path: attribute.path.clone(),
+            });
         }
     }
 
     async fn migration(&mut self, desired: &Desired, guest: &Guest, target: &str, diff: &Diff) -> Result<()> {
         let cluster = self.preflight.cluster;
-        let in_snapshots = Census::in_snapshots_of(self.preflight.reader, guest.vmid).await?;
-        for drive in guest.config.volumes().filter(|drive| !seed::is_replaced(&desired.leaves, drive)) {
+        let in_snapshots = GuestIndex::in_snapshots_of(self.preflight.reader, guest.vmid).await?;
+        for drive in guest.config.volumes().filter(|drive| !cloud_init::is_replaced(&desired.attributes, drive)) {
             let Some(storage) = drive.storage().filter(|name| cluster.storages.contains_key(*name)) else { continue };
             let (slot, local) = (drive.slot, !cluster.is_shared(storage));
-            let redirected = diff.touches(&format!("disks.{slot}.storage")) || desired.leaves.has("clone.storage");
+            let redirected = diff.touches(&format!("disks.{slot}.storage")) || desired.attributes.has("clone.storage");
             let keeps_snapshots = drive.volume.ends_with(".qcow2")
                 || cluster.storage(&guest.node, storage).is_some_and(|it| ["zfspool", "btrfs"].contains(&&*it.plugin));
             let obstacle = match cluster.storage(target, storage) {
@@ -329,7 +362,7 @@ impl Checker<'_> {
                 |name: &&str| self.preflight.permissions.allows(&format!("/storage/{name}"), "Datastore.Allocate");
             if let Some(storage) = storage_of(&drive.volume).filter(sees_all)
                 && let Ok(volumes) =
-                    contents(self.preflight.reader, &guest.node, storage, self.kind.flavour.content()).await
+                    contents(self.preflight.reader, &guest.node, storage, self.kind.guest_type.content()).await
                 && !volumes.contains_key(&drive.volume)
             {
                 notes.push(format!("drift: {} of disks.{} is not on its storage", drive.volume, drive.slot));

@@ -3,20 +3,21 @@
 use super::check::Checker;
 use super::create::{Source, unclonable};
 use super::observe::is_free;
-use super::{Flavour, seed, slot_name};
-use crate::kinds::{Demand, Desired};
+use super::{GuestType, cloud_init, slot_name};
 use crate::pve::{JsonExt, Result, route};
+use crate::resource::{Desired, SpaceRequest};
 use crate::schema::Problem;
 
 impl Checker<'_> {
     pub async fn source(&mut self, desired: &Desired, node: Option<&str>) -> Result<Option<Source>> {
-        let (reader, leaves) = (self.preflight.reader, &desired.leaves);
-        let source = match self.kind.source(reader, leaves).await? {
+        let (reader, attributes) = (self.preflight.reader, &desired.attributes);
+        let source = match self.kind.source(reader, attributes).await? {
             None => return Ok(None),
             Some(Ok(source)) => source,
             Some(Err(mut problem)) => {
-                if let Some(vmid) =
-                    leaves.number::<u32>("clone.vmid").filter(|vmid| !self.preflight.cluster.guests.contains_key(vmid))
+                if let Some(vmid) = attributes
+                    .number::<u32>("clone.vmid")
+                    .filter(|vmid| !self.preflight.cluster.guests.contains_key(vmid))
                     && !is_free(reader, vmid).await?
                 {
                     problem.hint = Some(format!("it exists, but the caller lacks VM.Audit on /vms/{vmid}"));
@@ -28,7 +29,7 @@ impl Checker<'_> {
         };
         self.preflight.privilege("clone", &[&format!("/vms/{}", source.vmid)], &["VM.Clone"]);
         // The manifests may be about to make the source a template, or to replace it.
-        let key = self.kind.source_key(leaves).filter(|_| !source.is_template);
+        let key = self.kind.source_key(attributes).filter(|_| !source.is_template);
         self.preflight
             .problems
             .extend(unclonable(desired, &source, node).map(|problem| Problem { unless: key, ..problem }));
@@ -36,10 +37,10 @@ impl Checker<'_> {
             self.needs("node", &["VM.Migrate"]);
         }
         for (own, bytes) in &source.disks {
-            let storage = leaves.text("clone.storage").unwrap_or(own);
+            let storage = attributes.text("clone.storage").unwrap_or(own);
             self.preflight.privilege("clone", &[&format!("/storage/{storage}")], &["Datastore.AllocateSpace"]);
-            if let Some(node) = node.filter(|_| leaves.flag("clone.full") != Some(false)) {
-                self.demands.push(Demand {
+            if let Some(node) = node.filter(|_| attributes.flag("clone.full") != Some(false)) {
+                self.space_requests.push(SpaceRequest {
                     node: node.into(),
                     storage: storage.into(),
                     bytes: *bytes,
@@ -48,14 +49,17 @@ impl Checker<'_> {
             }
         }
         self.cloning(desired, &source, node).await;
-        for disk in leaves.slots("disks").filter(|disk| !source.leaves.has(disk)) {
-            if !["storage", "volume", "cdrom"].iter().any(|key| leaves.has(&format!("{disk}.{key}"))) {
+        for disk in attributes.slots("disks").filter(|disk| !source.attributes.has(disk)) {
+            if !["storage", "volume", "cdrom"].iter().any(|key| attributes.has(&format!("{disk}.{key}"))) {
                 let message = format!(
                     "VMID {} has no `{}` to inherit, so it needs `storage` and `size`",
                     source.vmid,
                     slot_name(disk)
                 );
-                self.refuse(Problem { unless: self.kind.source_key(leaves), ..Problem::new(disk, message).in_key() });
+                self.refuse(Problem {
+                    unless: self.kind.source_key(attributes),
+                    ..Problem::new(disk, message).in_key()
+                });
             }
         }
         Ok(Some(source))
@@ -63,16 +67,16 @@ impl Checker<'_> {
 
     /// What the source itself rules out. The manifests may be about to change a source that they make.
     async fn cloning(&mut self, desired: &Desired, source: &Source, node: Option<&str>) {
-        let (leaves, reader, cluster) = (&desired.leaves, self.preflight.reader, self.preflight.cluster);
-        let path = route!("/nodes/{}/{}/{}", source.node, self.kind.flavour.api(), source.vmid);
+        let (attributes, reader, cluster) = (&desired.attributes, self.preflight.reader, self.preflight.cluster);
+        let path = route!("/nodes/{}/{}/{}", source.node, self.kind.guest_type.api(), source.vmid);
         let mut faults = Vec::new();
-        if let Some(name) = leaves.text("clone.snapshot") {
+        if let Some(name) = attributes.text("clone.snapshot") {
             let snapshots = reader.get(format!("{path}/snapshot")).await;
             let missing = snapshots.is_ok_and(|list| !list.rows().iter().any(|row| row.text("name") == Some(name)));
             faults.extend(
-                missing.then(|| ("clone.snapshot", format!("has no snapshot {}", leaves.value("clone.snapshot")))),
+                missing.then(|| ("clone.snapshot", format!("has no snapshot {}", attributes.value("clone.snapshot")))),
             );
-        } else if self.kind.flavour == Flavour::Container && !source.is_template {
+        } else if self.kind.guest_type == GuestType::Container && !source.is_template {
             let runs = reader
                 .get(format!("{path}/status/current"))
                 .await
@@ -84,16 +88,16 @@ impl Checker<'_> {
             let storage = drive.storage().and_then(|name| cluster.storage(&source.node, name));
             let links = storage.is_none_or(|found| match found.plugin.as_str() {
                 "lvm" | "iscsi" => false,
-                plugin => self.kind.flavour == Flavour::Vm || !found.holds_files() || plugin == "btrfs",
+                plugin => self.kind.guest_type == GuestType::Vm || !found.holds_files() || plugin == "btrfs",
             });
             let fault = match drive.slot {
                 slot if drive.volume.starts_with('/') => format!("has a host path in {slot}, which cannot be cloned"),
-                slot if migrates && drive.is_local_iso(cluster) && !seed::is_replaced(leaves, &drive) => {
+                slot if migrates && drive.is_local_iso(cluster) && !cloud_init::is_replaced(attributes, &drive) => {
                     format!(
-                        "has a local ISO in {slot}, which cannot follow a clone to another node; state `disks.{slot}.cdrom`"
+                        "has a local ISO in {slot}, which cannot follow a clone to another node; set `disks.{slot}.cdrom`"
                     )
                 }
-                slot if !links && !drive.is_cdrom && leaves.flag("clone.full") == Some(false) => {
+                slot if !links && !drive.is_cdrom && attributes.flag("clone.full") == Some(false) => {
                     format!("has {slot} on a storage that cannot make linked clones")
                 }
                 _ => continue,
@@ -102,12 +106,12 @@ impl Checker<'_> {
         }
         for (path, fault) in faults {
             self.refuse(Problem {
-                unless: self.kind.source_key(leaves),
+                unless: self.kind.source_key(attributes),
                 ..Problem::new(path, format!("VMID {} {fault}", source.vmid))
             });
         }
-        for nic in source.leaves.slots("networks") {
-            if let Some(bridge) = source.leaves.text(&format!("{nic}.bridge")) {
+        for nic in source.attributes.slots("networks") {
+            if let Some(bridge) = source.attributes.text(&format!("{nic}.bridge")) {
                 self.may_use_bridge("clone", bridge);
             }
         }

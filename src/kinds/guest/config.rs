@@ -1,17 +1,17 @@
-//! A guest as Proxmox describes it, and its translation to leaves.
+//! A guest as Proxmox describes it, and its translation to attributes.
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 
 use percent_encoding::percent_decode_str;
 
+use super::cloud_init_iso::Resolver;
 use super::fields_vm::NIC_MODELS;
 use super::ha::Ha;
-use super::seed_image::Resolver;
-use super::{Flavour, Guests, seed};
-use crate::kinds::{Marker, Successor};
+use super::{GuestType, Guests, cloud_init};
 use crate::pve::{Cluster, Json, JsonExt, route};
-use crate::schema::{Field, Leaves, Properties, Role};
+use crate::resource::{Marker, Successor};
+use crate::schema::{Attributes, Field, FieldMode, Properties};
 
 /// Options by Proxmox's name.
 pub type Options = BTreeMap<String, String>;
@@ -132,7 +132,7 @@ pub struct IdleSeeds {
 }
 
 pub struct Guest {
-    pub flavour: Flavour,
+    pub guest_type: GuestType,
     pub vmid: u32,
     pub node: String,
     pub config: Config,
@@ -156,7 +156,7 @@ pub struct Guest {
 
 impl Guest {
     pub fn path(&self, rest: &str) -> String {
-        route!("/nodes/{}/{}/{}", self.node, self.flavour.api(), self.vmid) + rest
+        route!("/nodes/{}/{}/{}", self.node, self.guest_type.api(), self.vmid) + rest
     }
 
     pub fn digest(&self) -> &str {
@@ -177,9 +177,9 @@ impl Guest {
         self.owner(&drive.volume).map_or(!drive.is_cdrom && drive.storage().is_some(), |vmid| vmid == self.vmid)
     }
 
-    /// The reported address for the leaf `ipv4` or `ipv6`.
-    pub fn learned(&self, leaf: &str) -> Option<String> {
-        self.reported.iter().find(|ip| ip.is_ipv4() == (leaf == "ipv4")).map(ToString::to_string)
+    /// The reported address for the attribute `ipv4` or `ipv6`.
+    pub fn learned(&self, attribute: &str) -> Option<String> {
+        self.reported.iter().find(|ip| ip.is_ipv4() == (attribute == "ipv4")).map(ToString::to_string)
     }
 
     pub fn hotplugs(&self, feature: &str) -> bool {
@@ -210,10 +210,10 @@ pub fn is_usable(address: &IpAddr) -> bool {
     !is_link_local && !address.is_loopback() && !address.is_unspecified()
 }
 
-/// The first stated address for the leaf `ipv4` or `ipv6`.
-pub fn static_address(leaves: &Leaves, leaf: &str) -> Option<crate::model::Value> {
-    let key = if leaf == "ipv4" { "ip" } else { "ip6" };
-    leaves.slots("networks").filter_map(|nic| leaves.get(&format!("{nic}.{key}"))).find_map(|value| {
+/// The first declared address for the attribute `ipv4` or `ipv6`.
+pub fn static_address(attributes: &Attributes, attribute: &str) -> Option<crate::model::Value> {
+    let key = if attribute == "ipv4" { "ip" } else { "ip6" };
+    attributes.slots("networks").filter_map(|nic| attributes.get(&format!("{nic}.{key}"))).find_map(|value| {
         let address = |text: &str| {
             let (address, _) = text.split_once('/')?;
             is_usable(&address.parse().ok()?).then(|| crate::model::Value::from(address).marked(value.marks))
@@ -225,7 +225,8 @@ pub fn static_address(leaves: &Leaves, leaf: &str) -> Option<crate::model::Value
 impl Guests {
     /// The attribute that holds an option.
     pub(super) fn attribute(&self, option: &str) -> Option<(String, &Field)> {
-        let is_option = |field: &&Field| matches!(field.role, Role::Managed | Role::Fixed) && field.wire == option;
+        let is_option =
+            |field: &&Field| matches!(field.mode, FieldMode::Managed | FieldMode::Fixed) && field.wire == option;
         if let Some(field) = self.schema.fields().iter().find(is_option).filter(|_| !NOT_OPTIONS.contains(&option)) {
             return Some((field.name.to_owned(), field));
         }
@@ -236,15 +237,15 @@ impl Guests {
         ["disks", "networks", "devices"].into_iter().find_map(slot).or_else(first_boot)
     }
 
-    /// The option that holds a leaf, and the leaf's key if that option is a property string.
+    /// The option that holds an attribute, and the attribute's key if that option is a property string.
     pub(super) fn option(&self, path: &str) -> Option<(String, Option<&'static str>)> {
         let field = self.schema.field(path)?;
-        if !matches!(self.schema.role(path), Role::Managed | Role::Fixed) && field.name != "import_from" {
+        if !matches!(self.schema.mode(path), FieldMode::Managed | FieldMode::Fixed) && field.name != "import_from" {
             return None;
         }
         Some(match path.split('.').collect::<Vec<_>>()[..] {
             ["state" | "pool" | "template"] | ["firewall" | "ha", ..] => return None,
-            ["networks", nic, key] if self.flavour == Flavour::Vm && ADDRESS_KEYS.contains(&key) => {
+            ["networks", nic, key] if self.guest_type == GuestType::Vm && ADDRESS_KEYS.contains(&key) => {
                 (nic.replace("net", "ipconfig"), Some(field.wire))
             }
             ["extra" | "disks" | "networks" | "devices", option] => (option.to_owned(), None),
@@ -272,52 +273,54 @@ impl Guests {
         properties
     }
 
-    pub(super) fn flatten(&self, options: &Options, notes: &str) -> Leaves {
-        let mut leaves = Leaves::default();
+    pub(super) fn flatten(&self, options: &Options, notes: &str) -> Attributes {
+        let mut attributes = Attributes::default();
         let own = |option: &str| SERVER_KEYS.contains(&family(option)) || option.starts_with("running");
         for (option, text) in options.iter().filter(|(option, _)| !own(option)) {
             match (self.attribute(option), Drive::parse(option, text)) {
-                (_, Some(drive)) if drive.is_cloud_init() || seed::is_seed(&drive.volume) => {
-                    leaves.set("cloud_init.slot", option.as_str());
+                (_, Some(drive)) if drive.is_cloud_init() || cloud_init::is_seed(&drive.volume) => {
+                    attributes.set("cloud_init.slot", option.as_str());
                     let path = if drive.is_cloud_init() { "cloud_init.storage" } else { "cloud_init.iso_storage" };
-                    leaves.set(path, drive.storage().unwrap_or_default());
+                    attributes.set(path, drive.storage().unwrap_or_default());
                 }
                 (Some((path, field)), drive) => {
                     match option.as_str() {
-                        "description" => leaves.read(&path, field, notes),
-                        "sshkeys" => leaves.read(&path, field, &percent_decode_str(text).decode_utf8_lossy()),
-                        _ if field.is_branch() => leaves.read_properties(&path, field, &self.properties(field, text)),
-                        _ => leaves.read(&path, field, text),
+                        "description" => attributes.read(&path, field, notes),
+                        "sshkeys" => attributes.read(&path, field, &percent_decode_str(text).decode_utf8_lossy()),
+                        _ if field.is_branch() => {
+                            attributes.read_properties(&path, field, &self.properties(field, text))
+                        }
+                        _ => attributes.read(&path, field, text),
                     }
                     if field.is_branch() && path.contains('.') {
-                        leaves.set(&path, true);
+                        attributes.set(&path, true);
                     }
                     if let Some(drive) = drive {
-                        self.read_drive(&path, &drive, &mut leaves);
+                        self.read_drive(&path, &drive, &mut attributes);
                     }
                 }
                 (None, _) if let Some(nic) = nic_of(option).filter(|nic| options.contains_key(nic)) => {
                     if let Some((path, field)) = self.attribute(&nic) {
-                        leaves.read_properties(&path, field, &Properties::parse(text, ""));
+                        attributes.read_properties(&path, field, &Properties::parse(text, ""));
                     }
                 }
-                (None, _) => leaves.set(format!("extra.{option}"), text.as_str()),
+                (None, _) => attributes.set(format!("extra.{option}"), text.as_str()),
             }
         }
-        leaves
+        attributes
     }
 
-    fn read_drive(&self, path: &str, drive: &Drive, leaves: &mut Leaves) {
+    fn read_drive(&self, path: &str, drive: &Drive, attributes: &mut Attributes) {
         if drive.is_cdrom {
-            leaves.remove(&format!("{path}.volume"));
-            leaves.remove(&format!("{path}.size"));
-            return leaves.set(format!("{path}.cdrom"), drive.volume.as_str());
+            attributes.remove(&format!("{path}.volume"));
+            attributes.remove(&format!("{path}.size"));
+            return attributes.set(format!("{path}.cdrom"), drive.volume.as_str());
         }
-        leaves.set(format!("{path}.volume"), drive.volume.as_str());
-        leaves.extend(drive.storage().map(|storage| (format!("{path}.storage"), storage.into())));
+        attributes.set(format!("{path}.volume"), drive.volume.as_str());
+        attributes.extend(drive.storage().map(|storage| (format!("{path}.storage"), storage.into())));
         let extension = drive.volume.rsplit_once('.').map(|(_, extension)| extension);
         if let Some(format) = extension.filter(|format| ["qcow2", "vmdk"].contains(format)) {
-            leaves.set(format!("{path}.format"), format);
+            attributes.set(format!("{path}.format"), format);
         }
     }
 }

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use super::config::Config;
 use super::diff::stays_up;
-use super::place;
-use super::{DESTINATION, Flavour, Guests, NODE, OWED_UP, seed};
-use crate::kinds::{Case, Desired, Diff, LeafChange, Lock, Marker, Reader, Step};
+use super::{DESTINATION, GuestType, Guests, NODE, OWED_UP, cloud_init, placement};
 use crate::pve::{Error, JsonExt, Request, Result, route};
-use crate::schema::{Leaves, Problem, Role, parse_size};
+use crate::resource::{AttributeDiff, Desired, Diff, Lock, Marker, Reader, ResourceContext, Step};
+use crate::schema::{Attributes, FieldMode, Problem, parse_size};
 
 /// The guest that is cloned.
 #[derive(Clone)]
@@ -20,7 +19,7 @@ pub struct Source {
     pub is_shared: bool,
     /// The storage and size of each of its disks.
     pub disks: Vec<(String, u64)>,
-    pub leaves: Leaves,
+    pub attributes: Attributes,
     pub config: Arc<Config>,
 }
 
@@ -29,14 +28,14 @@ impl Guests {
     pub(super) async fn source(
         &self,
         reader: &Reader,
-        leaves: &Leaves,
+        attributes: &Attributes,
     ) -> Result<Option<std::result::Result<Source, Problem>>> {
-        let Some(key) = self.source_key(leaves) else { return Ok(None) };
+        let Some(key) = self.source_key(attributes) else { return Ok(None) };
         let read = async {
             // The source may have been made since the plan's listing.
             let cluster = if reader.is_applying() { reader.relist().await? } else { reader.cluster() };
             let mut found = Vec::new();
-            match leaves.text("clone.name") {
+            match attributes.text("clone.name") {
                 None => found.extend(key.vmid().filter(|vmid| cluster.guests.contains_key(vmid))),
                 Some(name) => {
                     for node in cluster.online_nodes() {
@@ -48,8 +47,8 @@ impl Guests {
             }
             found.sort_unstable();
             let (noun, wanted) = (
-                self.flavour.noun(),
-                leaves.get("clone.name").map_or(key.to_string(), |name| format!("the name {name}")),
+                self.guest_type.noun(),
+                attributes.get("clone.name").map_or(key.to_string(), |name| format!("the name {name}")),
             );
             let fault = |message: String| Ok(Err(Problem::new("clone", message).unless(key.clone())));
             let (vmid, listed) = match found[..] {
@@ -57,17 +56,17 @@ impl Guests {
                 [] | [_] => return fault(format!("{} sees no {noun} with {wanted} to clone", reader.user())),
                 _ => {
                     return Ok(Err(Problem::new("clone", format!("several guests have {wanted}: {found:?}"))
-                        .hint("state its `vmid`")));
+                        .hint("set its `vmid`")));
                 }
             };
-            if Flavour::of(listed.is_container) != self.flavour {
+            if GuestType::of(listed.is_container) != self.guest_type {
                 return fault(format!("{wanted} is not a {noun}"));
             }
             if cluster.is_offline(&listed.node) {
                 return fault(format!("{wanted} is on node {}, which is offline", listed.node));
             }
             let config = Config::parse(
-                &reader.get(route!("/nodes/{}/{}/{}/pending", listed.node, self.flavour.api(), vmid)).await?,
+                &reader.get(route!("/nodes/{}/{}/{}/pending", listed.node, self.guest_type.api(), vmid)).await?,
                 vmid,
             );
             let config = Arc::new(config);
@@ -81,67 +80,67 @@ impl Guests {
                 is_template: config.get("template") == Some("1"),
                 is_shared: drives().all(|drive| drive.storage().is_none_or(|storage| cluster.is_shared(storage))),
                 disks: drives().filter(|drive| !drive.is_cdrom).filter_map(disk).collect(),
-                leaves: self.flatten(config.in_force.as_ref().unwrap_or(&config.options), &config.notes),
+                attributes: self.flatten(config.in_force.as_ref().unwrap_or(&config.options), &config.notes),
                 config: config.clone(),
             }))
         };
-        Ok(Some((*reader.once(&format!("{} source {key}", self.flavour.api()), read).await?).clone()))
+        Ok(Some((*reader.once(&format!("{} source {key}", self.guest_type.api()), read).await?).clone()))
     }
 
-    pub(super) fn create(&self, case: &Case, desired: &Desired, diff: &Diff) -> Result<Step> {
-        let vmid = case.key.and_then(|key| key.vmid()).ok_or_else(|| Error::other("no VMID has been chosen"))?;
-        let (leaves, destination) = (&desired.leaves, place::destination(case, desired, None));
-        let (mut step, destination) = match (leaves.has("clone"), case.detail::<Source>(), destination) {
+    pub(super) fn create(&self, resource: &ResourceContext, desired: &Desired, diff: &Diff) -> Result<Step> {
+        let vmid = resource.key.and_then(|key| key.vmid()).ok_or_else(|| Error::other("no VMID has been chosen"))?;
+        let (attributes, destination) = (&desired.attributes, placement::destination(resource, desired, None));
+        let (mut step, destination) = match (attributes.has("clone"), resource.detail::<Source>(), destination) {
             (true, Some(source), _) => {
                 let destination = destination.unwrap_or(&source.node);
-                (self.clone_step(case, desired, source, vmid, destination)?, destination)
+                (self.clone_step(resource, desired, source, vmid, destination)?, destination)
             }
             (true, None, _) => return Err(Error::other("the guest to clone is not there")),
-            (false, _, Some(node)) => (self.scratch_step(case, desired, diff, vmid, node), node),
+            (false, _, Some(node)) => (self.scratch_step(resource, desired, diff, vmid, node), node),
             (false, _, None) => return Err(Error::other("no node is online to make it on")),
         };
-        if let Some(pool) = leaves.get("pool").filter(|pool| !crate::schema::is_blank(pool)) {
+        if let Some(pool) = attributes.get("pool").filter(|pool| !crate::schema::is_blank(pool)) {
             step.request = step.request.with_some("pool", pool.as_str());
             step.assumes.set("pool", pool.clone());
             step.writes.push("pool".to_owned());
         }
-        step.writes.extend(leaves.keys().filter(|path| self.schema.role(path) == Role::Origin).cloned());
-        step.intent.extend(stays_up(case, desired).then(|| (OWED_UP.to_owned(), Some("1".to_owned()))));
+        step.writes.extend(attributes.keys().filter(|path| self.schema.mode(path) == FieldMode::Origin).cloned());
+        step.intent.extend(stays_up(resource, desired).then(|| (OWED_UP.to_owned(), Some("1".to_owned()))));
         let is_made_there = step.intent.contains(&(NODE.to_owned(), Some(destination.to_owned())));
         step.intent.push((DESTINATION.to_owned(), (!is_made_there).then(|| destination.to_owned())));
         Ok(step)
     }
 
-    fn scratch_step(&self, case: &Case, desired: &Desired, diff: &Diff, vmid: u32, node: &str) -> Step {
-        let leaves = &desired.leaves;
-        let follows = |leaf: &LeafChange| match leaf.path.as_str() {
+    fn scratch_step(&self, resource: &ResourceContext, desired: &Desired, diff: &Diff, vmid: u32, node: &str) -> Step {
+        let attributes = &desired.attributes;
+        let follows = |attribute: &AttributeDiff| match attribute.path.as_str() {
             // A create would store the password unhashed, and protection would block what follows.
             "cloud_init.password" | "protection" | "description" => true,
             // Rights that come from a pool do not cover tags until the guest is in it.
-            "tags" => leaves.has("pool"),
+            "tags" => attributes.has("pool"),
             _ => false,
         };
-        let changes: Vec<&LeafChange> = diff.leaves.iter().filter(|leaf| !follows(leaf)).collect();
-        let mut written = self.options(case, desired, None, changes.iter().copied());
-        seed::add_drive(self, case, desired, &changes, &mut written);
-        let mut request = Request::post(route!("/nodes/{}/{}", node, self.flavour.api()))
+        let changes: Vec<&AttributeDiff> = diff.attributes.iter().filter(|attribute| !follows(attribute)).collect();
+        let mut written = self.options(resource, desired, None, changes.iter().copied());
+        cloud_init::add_drive(self, resource, desired, &changes, &mut written);
+        let mut request = Request::post(route!("/nodes/{}/{}", node, self.guest_type.api()))
             .with("vmid", vmid)
-            .with("description", Marker::join(leaves.text("description").unwrap_or_default(), case.marker))
+            .with("description", Marker::join(attributes.text("description").unwrap_or_default(), resource.marker))
             .with_all(written.params.clone());
-        for field in self.schema.fields().iter().filter(|field| field.role == Role::Origin) {
+        for field in self.schema.fields().iter().filter(|field| field.mode == FieldMode::Origin) {
             request = request.with_some(
                 field.wire,
-                leaves.get(field.name).map(|value| field.ty.write(value)).filter(|t| !t.is_empty()),
+                attributes.get(field.name).map(|value| field.ty.write(value)).filter(|t| !t.is_empty()),
             );
         }
-        let locks = written.locks(case, node);
+        let locks = written.locks(resource, node);
         let step = Step { locks, writes: written.paths, patient: true, ..Step::new("creating", request) };
         step.task(node, vmid).intend(NODE, node).writing("description")
     }
 
     fn clone_step(
         &self,
-        case: &Case,
+        resource: &ResourceContext,
         desired: &Desired,
         source: &Source,
         vmid: u32,
@@ -150,37 +149,41 @@ impl Guests {
         if let Some(problem) = unclonable(desired, source, Some(destination)) {
             return Err(Error::other(problem.message));
         }
-        let leaves = &desired.leaves;
-        let full = leaves.flag("clone.full") != Some(false);
+        let attributes = &desired.attributes;
+        let full = attributes.flag("clone.full") != Some(false);
         // A storage that only the destination has is reached by the migration instead.
         let known_elsewhere =
-            |name: &&str| case.cluster.storages.get(*name).is_some_and(|nodes| !nodes.contains_key(&source.node));
-        let storage = leaves.text("clone.storage").filter(|name| !known_elsewhere(name));
-        let direct =
-            source.is_shared && storage.is_none_or(|name| case.cluster.is_shared(name)) && destination != source.node;
-        let request = Request::post(route!("/nodes/{}/{}/{}/clone", source.node, self.flavour.api(), source.vmid))
+            |name: &&str| resource.cluster.storages.get(*name).is_some_and(|nodes| !nodes.contains_key(&source.node));
+        let storage = attributes.text("clone.storage").filter(|name| !known_elsewhere(name));
+        let direct = source.is_shared
+            && storage.is_none_or(|name| resource.cluster.is_shared(name))
+            && destination != source.node;
+        let request = Request::post(route!("/nodes/{}/{}/{}/clone", source.node, self.guest_type.api(), source.vmid))
             .with("newid", vmid)
-            .with(self.flavour.name(), self.initial_name(desired))
-            .with("description", Marker::join(leaves.text("description").unwrap_or(&source.config.notes), case.marker))
+            .with(self.guest_type.name(), self.initial_name(desired))
+            .with(
+                "description",
+                Marker::join(attributes.text("description").unwrap_or(&source.config.notes), resource.marker),
+            )
             .with("full", u8::from(full))
             .with_some("storage", storage)
-            .with_some("snapname", leaves.text("clone.snapshot"))
+            .with_some("snapname", attributes.text("clone.snapshot"))
             .with_some("target", direct.then_some(destination));
         let mut step = Step::new(format!("cloning {}", source.vmid), request).task(&source.node, source.vmid);
         let storages = source.disks.iter().map(|(own, _)| storage.unwrap_or(own));
-        step.locks = storages.map(|storage| Lock::storage(case.cluster, &source.node, storage)).collect();
+        step.locks = storages.map(|storage| Lock::storage(resource.cluster, &source.node, storage)).collect();
         // Cloning locks a container, and a VM that runs, against every other clone.
-        if self.flavour == Flavour::Container || !source.is_template {
+        if self.guest_type == GuestType::Container || !source.is_template {
             step.locks.push(Lock::new(format!("clone of {}", source.vmid), 1));
         }
-        step.writes = [self.flavour.name(), "description"].map(str::to_owned).into();
+        step.writes = [self.guest_type.name(), "description"].map(str::to_owned).into();
         Ok(step.intend(NODE, if direct { destination } else { &source.node }))
     }
 }
 
 pub fn unclonable(desired: &Desired, source: &Source, destination: Option<&str>) -> Option<Problem> {
     let message = match destination.filter(|node| *node != source.node && !source.is_shared) {
-        _ if desired.leaves.flag("clone.full") != Some(false) => return None,
+        _ if desired.attributes.flag("clone.full") != Some(false) => return None,
         _ if !source.is_template => format!("VMID {} is not a template, so it cannot have a linked clone", source.vmid),
         Some(node) => {
             format!("a linked clone on local storage cannot leave its source's node, {}, for {node}", source.node)

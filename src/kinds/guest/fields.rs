@@ -1,7 +1,8 @@
 //! The fields that VMs and containers share.
 
-use crate::kinds::{Lifecycle, pool};
-use crate::schema::{Field, Format, GIB, Role, Type};
+use crate::kinds::pool;
+use crate::resource::Lifecycle;
+use crate::schema::{Field, FieldMode, Format, GIB, Type};
 
 pub const OPTIONS: &[&str] = &["VM.Config.Options"];
 pub const CPU: &[&str] = &["VM.Config.CPU"];
@@ -42,12 +43,12 @@ pub fn head(name: Field) -> Vec<Field> {
         Field::new("snapshot", ID, "The source's snapshot to start from."),
     ];
     vec![
-        Field::new("vmid", Type::VMID, "Unstated, a free ID that no manifest states.").role(Role::Setting),
+        Field::new("vmid", Type::VMID, "If not set, a free ID that no manifest declares.").mode(FieldMode::Setting),
         name.live(),
-        Field::new("node", Type::set(ID, ','), "One node, or a list to spread a group over.").role(Role::Setting),
-        Field::new("clone", Type::Object(clone), "Start as a copy, inheriting all that is unstated.")
-            .role(Role::Origin),
-        choice("state", &["running", "stopped"], "Unstated, it is started at creation and then left alone.")
+        Field::new("node", Type::set(ID, ','), "One node, or a list to spread a group over.").mode(FieldMode::Setting),
+        Field::new("clone", Type::Object(clone), "Start as a copy, inheriting all that is undeclared.")
+            .mode(FieldMode::Origin),
+        choice("state", &["running", "stopped"], "If not set, it is started at creation and then left alone.")
             .kept()
             .live()
             .needs(POWER),
@@ -81,8 +82,8 @@ pub fn tail() -> Vec<Field> {
         .live()
         .root_only(),
         Field::new("extra", Type::Open, "Any other Proxmox option, as text."),
-        text("ipv4", "Its stated IPv4 address, or else the one that it reports.").role(Role::Computed),
-        text("ipv6", "Its stated IPv6 address, or else the one that it reports.").role(Role::Computed),
+        text("ipv4", "Its declared IPv4 address, or else the one that it reports.").mode(FieldMode::Computed),
+        text("ipv6", "Its declared IPv6 address, or else the one that it reports.").mode(FieldMode::Computed),
         Lifecycle::field(true),
     ]);
     fields
@@ -97,7 +98,8 @@ pub fn volume(wire: &'static str) -> Vec<Field> {
             .wire(wire)
             .bare()
             .kept(),
-        flag("multi_attach", false, "Attach the volume even if another guest has it attached.").role(Role::Setting),
+        flag("multi_attach", false, "Attach the volume even if another guest has it attached.")
+            .mode(FieldMode::Setting),
     ]
 }
 
@@ -107,7 +109,7 @@ pub fn nic(mac_wire: &'static str, vlans: Type) -> Vec<Field> {
         Field::new("bridge", ID, "The bridge or SDN vnet that it is plugged into.").live(),
         Field::new("tag", Type::Int(1, 4094), "Its VLAN.").live(),
         Field::new("trunks", Type::set(vlans, ';'), "VLANs to pass through.").live(),
-        Field::new("mac", Type::Text(Format::Mac), "Unstated, Proxmox makes one up and pxctl keeps it.")
+        Field::new("mac", Type::Text(Format::Mac), "If not set, Proxmox makes one up and pxctl keeps it.")
             .wire(mac_wire)
             .kept()
             .generated(),

@@ -1,7 +1,7 @@
 //! The field table of `container`.
 
 use super::fields::{self, CPU, DISK, MEMORY, NETWORK, OPTIONS, choice, flag, shaped, text};
-use crate::schema::{Field, Format, MIB, Role, Schema, Type};
+use crate::schema::{Field, FieldMode, Format, MIB, Schema, Type};
 
 #[rustfmt::skip]
 const DISTRIBUTIONS: &[&str] = &[
@@ -11,7 +11,7 @@ const ARCHITECTURES: &[&str] = &["amd64", "arm64", "armhf", "i386", "riscv32", "
 const MOUNT_OPTIONS: &[&str] = &["discard", "lazytime", "noatime", "nodev", "noexec", "nosuid"];
 
 pub fn schema() -> Schema {
-    let hostname = Field::new("hostname", Type::Text(Format::DnsName), "Unstated, it comes from the address.");
+    let hostname = Field::new("hostname", Type::Text(Format::DnsName), "If not set, it comes from the address.");
     let features = vec![
         flag("nesting", false, "Allow containers within it.").needs(&["VM.Allocate"]),
         flag("keyctl", false, "Allow the keyctl() call.").root_only(),
@@ -31,14 +31,16 @@ pub fn schema() -> Schema {
             (r"[A-Za-z][\w.-]*:.{1,200}|/.{1,254}", "a template as `STORAGE:vztmpl/NAME`"),
             "The template to unpack: `local:vztmpl/NAME`.",
         )
-        .role(Role::Origin),
-        Field::new("password", Type::Text(Format::Exact), "root's password.").write_only().role(Role::Origin),
+        .mode(FieldMode::Origin),
+        Field::new("password", Type::Text(Format::Exact), "root's password.").write_only().mode(FieldMode::Origin),
         Field::new("ssh_keys", fields::ssh_keys(), "root's public keys.")
             .wire("ssh-public-keys")
-            .role(Role::Origin)
+            .mode(FieldMode::Origin)
             .grants_access(),
-        flag("unprivileged", false, "Map its root to an ordinary user of the host.").initial("1").role(Role::Fixed),
-        Field::new("cores", Type::Int(1, 8192), "Unstated, it may use all.").live().needs(CPU),
+        flag("unprivileged", false, "Map its root to an ordinary user of the host.")
+            .initial("1")
+            .mode(FieldMode::Fixed),
+        Field::new("cores", Type::Int(1, 8192), "If not set, it may use all.").live().needs(CPU),
         Field::new("cpulimit", Type::Number(0.0, 8192.0), "CPU time, in cores. 0 is no limit.")
             .default("0")
             .live()
@@ -50,7 +52,7 @@ pub fn schema() -> Schema {
         Field::new("networks", Type::Slots(vec![nic()]), "Network interfaces, by slot.").live().needs(NETWORK),
         Field::new("devices", Type::Slots(vec![device()]), "Device nodes of the host, by slot.").root_only(),
         Field::new("features", Type::Props(features), "What it may do beyond the usual."),
-        Field::new("nameserver", Type::list(Type::Text(Format::ScopedIp), ' '), "DNS servers. Unstated, the host's.")
+        Field::new("nameserver", Type::list(Type::Text(Format::ScopedIp), ' '), "DNS servers. If not set, the host's.")
             .needs(NETWORK),
         Field::new("searchdomain", Type::list(Type::Text(Format::DnsName), ' '), "DNS search domains.").needs(NETWORK),
         shaped(
@@ -94,7 +96,7 @@ fn disks() -> Vec<Field> {
 
 fn nic() -> Field {
     let own = vec![
-        Field::new("name", Type::Text(Format::Id), "Its name in the container. Unstated, ethN.").kept(),
+        Field::new("name", Type::Text(Format::Id), "Its name in the container. If not set, ethN.").kept(),
         Field::new("mtu", Type::Int(64, 65_535), "The largest packet."),
         Field::new("host_managed", Type::Bool, "The host sets its addresses.").wire("host-managed").since(9, 1),
     ];

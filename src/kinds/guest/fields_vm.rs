@@ -3,7 +3,7 @@
 use super::fields::{
     self, CPU, DISK, FRACTION, HARDWARE, ID, MEMORY, NETWORK, OPTIONS, POWER, choice, flag, shaped, text,
 };
-use crate::schema::{Field, Format, MIB, Role, Schema, Type};
+use crate::schema::{Field, FieldMode, Format, MIB, Schema, Type};
 
 const CLOUD_INIT: &[&str] = &["VM.Config.Cloudinit", "VM.Config.Network"];
 const OS_TYPES: &[&str] =
@@ -32,7 +32,7 @@ const OPERATION_LIMITS: &[&str] = &[
 const RATE_LIMITS: &[&str] = &["mbps", "mbps_rd", "mbps_wr", "mbps_max", "mbps_rd_max", "mbps_wr_max"];
 
 pub fn schema() -> Schema {
-    let name = Field::new("name", Type::Text(Format::DnsName), "Unstated, it comes from the address.").needs(OPTIONS);
+    let name = Field::new("name", Type::Text(Format::DnsName), "If not set, it comes from the address.").needs(OPTIONS);
     let maps = vec![
         Field::new("disks", Type::Slots(disks()), "Disks and CD-ROMs, by slot.").needs(DISK),
         Field::new("networks", Type::Slots(vec![nic()]), "Network interfaces, by slot.").needs(NETWORK),
@@ -168,7 +168,7 @@ fn disks() -> Vec<Field> {
     let format = choice("format", &["raw", "qcow2", "vmdk"], "A change converts it.").default("raw").kept().live();
     let import = Field::new("import_from", fields::VOLUME, "An image to start from: `import` content, or a volume.")
         .wire("import-from");
-    let stored = [fields::volume("file"), vec![import.role(Role::Origin), format.generated()]].concat();
+    let stored = [fields::volume("file"), vec![import.mode(FieldMode::Origin), format.generated()]].concat();
     let mut drive = vec![
         shaped(
             "cdrom",
@@ -216,15 +216,20 @@ fn disks() -> Vec<Field> {
         ),
     ];
     let efi = vec![
-        choice("efitype", &["2m", "4m"], "The size of the store.").default("2m").initial("4m").role(Role::Fixed),
-        flag("pre_enrolled_keys", false, "Start with Secure Boot keys.").wire("pre-enrolled-keys").role(Role::Fixed),
+        choice("efitype", &["2m", "4m"], "The size of the store.").default("2m").initial("4m").mode(FieldMode::Fixed),
+        flag("pre_enrolled_keys", false, "Start with Secure Boot keys.")
+            .wire("pre-enrolled-keys")
+            .mode(FieldMode::Fixed),
     ];
     let tpm = vec![
-        choice("version", &["v1.2", "v2.0"], "The TPM's version.").default("v1.2").initial("v2.0").role(Role::Fixed),
+        choice("version", &["v1.2", "v2.0"], "The TPM's version.")
+            .default("v1.2")
+            .initial("v2.0")
+            .mode(FieldMode::Fixed),
     ];
     // Proxmox decides the size of these two itself.
     let mut tiny = stored.clone();
-    tiny.iter_mut().filter(|field| field.name == "size").for_each(|field| field.role = Role::Setting);
+    tiny.iter_mut().filter(|field| field.name == "size").for_each(|field| field.mode = FieldMode::Setting);
     let slot = |name, count, parts: &[&[Field]], doc| Field::new(name, Type::Props(parts.concat()), doc).slots(count);
     vec![
         slot("scsi", 31, &[&stored, &drive, &emulated, &threaded, &scsi], "A SCSI disk or CD-ROM."),
@@ -321,7 +326,7 @@ fn devices() -> Vec<Field> {
 }
 
 fn cloud_init() -> Vec<Field> {
-    let raw = |name, doc| Field::new(name, Type::Text(Format::Exact), doc).write_only().role(Role::Setting);
+    let raw = |name, doc| Field::new(name, Type::Text(Format::Exact), doc).write_only().mode(FieldMode::Setting);
     let slot = Type::pattern(r"ide[0-3]|sata[0-5]|scsi([0-9]|[12][0-9]|30)", "an IDE, SATA or SCSI slot, such as ide2");
     vec![
         text("user", "The user to create.").wire("ciuser"),
@@ -332,9 +337,9 @@ fn cloud_init() -> Vec<Field> {
         flag("upgrade", true, "Upgrade packages at first boot.").wire("ciupgrade").since(8, 0),
         choice("type", &["nocloud", "configdrive2", "opennebula"], "The format of the drive.").wire("citype"),
         Field::new("storage", ID, "Where Proxmox's drive is made. By default beside the first disk.")
-            .role(Role::Setting),
+            .mode(FieldMode::Setting),
         Field::new("slot", slot, "Where the drive goes. By default the first free IDE slot from ide2.")
-            .role(Role::Setting),
+            .mode(FieldMode::Setting),
         raw("user_data", "Raw user data, in place of the options above."),
         raw("network_config", "A raw network configuration. By default it comes from `networks`."),
         raw("vendor_data", "Raw vendor data."),
@@ -343,6 +348,6 @@ fn cloud_init() -> Vec<Field> {
             ID,
             "Where the ISO goes. By default a shared storage if the disks are on one, or else `local`.",
         )
-        .role(Role::Setting),
+        .mode(FieldMode::Setting),
     ]
 }

@@ -1,40 +1,40 @@
 //! `vm` and `container`. They differ in their field tables and in a few spellings, and share all else.
 
-mod access;
 mod attach;
-pub(super) mod census;
 mod check;
 mod check_clone;
-mod check_seed;
+mod check_cloud_init;
+mod check_privileges;
+mod cloud_init;
+mod cloud_init_iso;
+mod cloud_init_storage;
 mod config;
 mod create;
 mod diff;
 mod disks;
+mod duplicate;
 mod export;
-mod fields;
+pub mod fields;
 mod fields_container;
 mod fields_vm;
 mod firewall;
 mod ha;
 mod impact;
-mod lookup;
+pub(super) mod index;
 mod macs;
-mod needs;
 mod observe;
 mod omissions;
 mod options;
 mod pending;
-mod place;
+mod placement;
+mod privileges;
 mod protection;
 mod readiness;
-mod seed;
-mod seed_image;
-mod seed_storage;
-mod stale;
 mod steps;
 mod storage;
-mod twin;
+mod unapplied;
 mod unplug;
+pub(super) mod usage;
 mod validate;
 
 use std::collections::BTreeSet;
@@ -43,19 +43,20 @@ use async_trait::async_trait;
 #[cfg(feature = "pulumi")]
 pub use attach::SOLE_ATTACHMENT;
 use config::Guest;
-pub(super) use lookup::Lookup;
+
 #[cfg(feature = "pulumi")]
 pub use macs::inheritance;
 
 use super::access::entry::{self, Anchor};
-use super::export::Omission;
-use super::preflight::volid_key;
-use super::{
-    Case, Desired, Diff, INHERITED, Identity, Kind, Links, Live, Needs, Next, Placed, Query, Reader, Search, Seen, Step,
-};
 use crate::model::{Address, Facts, Key, Record};
 use crate::pve::{Cluster, Result};
-use crate::schema::{Format, Leaves, Problem, Schema};
+use crate::resource::export::Omission;
+use crate::resource::preflight::volid_key;
+use crate::resource::{
+    Desired, Diff, INHERITED, Identity, Kind, Links, Live, Next, Observation, Placed, Query, Reader,
+    RequiredPrivileges, ResourceContext, Search, Step,
+};
+use crate::schema::{Attributes, Format, Problem, Schema};
 
 /// Fact: where the guest was last seen or sent, which is where to look first.
 const NODE: &str = "node";
@@ -68,12 +69,12 @@ const OWED_UP: &str = "owed_up";
 pub const RESTART_WANTED: &str = "restart_wanted";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Flavour {
+pub enum GuestType {
     Vm,
     Container,
 }
 
-impl Flavour {
+impl GuestType {
     fn of(is_container: bool) -> Self {
         if is_container { Self::Container } else { Self::Vm }
     }
@@ -87,7 +88,7 @@ impl Flavour {
         self.pick("qemu", "lxc")
     }
 
-    fn noun(self) -> &'static str {
+    pub fn noun(self) -> &'static str {
         self.pick("VM", "container")
     }
 
@@ -102,18 +103,19 @@ impl Flavour {
     }
 }
 
-pub(super) struct Guests {
-    flavour: Flavour,
-    schema: Schema,
+/// The kind `vm`, or the kind `container`.
+pub struct Guests {
+    pub guest_type: GuestType,
+    pub schema: Schema,
 }
 
 impl Guests {
     pub fn vms() -> Self {
-        Self { flavour: Flavour::Vm, schema: fields_vm::schema() }
+        Self { guest_type: GuestType::Vm, schema: fields_vm::schema() }
     }
 
     pub fn containers() -> Self {
-        Self { flavour: Flavour::Container, schema: fields_container::schema() }
+        Self { guest_type: GuestType::Container, schema: fields_container::schema() }
     }
 
     fn name_key(&self, name: &str) -> Key {
@@ -121,13 +123,13 @@ impl Guests {
     }
 
     /// The key of the guest that `leaves` clone.
-    fn source_key(&self, leaves: &Leaves) -> Option<Key> {
-        leaves.number("clone.vmid").map(Key::guest).or_else(|| Some(self.name_key(leaves.text("clone.name")?)))
+    fn source_key(&self, attributes: &Attributes) -> Option<Key> {
+        attributes.number("clone.vmid").map(Key::guest).or_else(|| Some(self.name_key(attributes.text("clone.name")?)))
     }
 
     /// The name that a new guest gets.
     fn initial_name(&self, desired: &Desired) -> String {
-        if let Some(name) = desired.leaves.text(self.flavour.name()) {
+        if let Some(name) = desired.attributes.text(self.guest_type.name()) {
             return name.to_owned();
         }
         let name = desired.address.default_name();
@@ -143,7 +145,7 @@ impl Guests {
 /// The facts of a guest that is known only by its marker to be half-made.
 #[cfg(feature = "pulumi")]
 pub fn half_made() -> Facts {
-    [super::FRESH, OWED_UP].into_iter().map(|name| (name.to_owned(), "1".to_owned())).collect()
+    [crate::resource::FRESH, OWED_UP].into_iter().map(|name| (name.to_owned(), "1".to_owned())).collect()
 }
 
 /// The last segment of a path: `scsi0` of `disks.scsi0`.
@@ -151,13 +153,14 @@ fn slot_name(path: &str) -> &str {
     path.rsplit('.').next().unwrap_or(path)
 }
 
-fn guest_of<'a>(case: &Case<'a>) -> Option<&'a Guest> {
-    case.live().and_then(|live| live.detail.get())
+fn guest_of<'a>(resource: &ResourceContext<'a>) -> Option<&'a Guest> {
+    resource.live().and_then(|live| live.detail.get())
 }
 
 /// Whether the guest is owed a start. One that has become a template meanwhile can never have it.
-fn is_owed_up(case: &Case) -> bool {
-    case.fact(OWED_UP).is_some() && case.live().is_some_and(|live| live.leaves.flag("template") != Some(true))
+fn is_owed_up(resource: &ResourceContext) -> bool {
+    resource.fact(OWED_UP).is_some()
+        && resource.live().is_some_and(|live| live.attributes.flag("template") != Some(true))
 }
 
 #[async_trait]
@@ -174,37 +177,37 @@ impl Kind for Guests {
         false
     }
 
-    fn complete(&self, _: &Address, leaves: &mut Leaves) -> Vec<Problem> {
-        let mut problems = self.validate(leaves);
-        problems.extend(firewall::validate(leaves));
+    fn complete(&self, _: &Address, attributes: &mut Attributes) -> Vec<Problem> {
+        let mut problems = self.validate(attributes);
+        problems.extend(firewall::validate(attributes));
         problems
     }
 
     #[cfg(feature = "pulumi")]
     fn naming(&self, desired: &Desired) -> Option<(&'static str, String)> {
-        Some((self.flavour.name(), self.initial_name(desired)))
+        Some((self.guest_type.name(), self.initial_name(desired)))
     }
 
-    fn identity(&self, Desired { leaves, .. }: &Desired) -> Identity {
-        if leaves.contains_key("vmid") { Identity::of("guest", leaves, &["vmid"]) } else { Identity::Allocated }
+    fn identity(&self, Desired { attributes, .. }: &Desired) -> Identity {
+        if attributes.contains_key("vmid") { Identity::of("guest", attributes, &["vmid"]) } else { Identity::Allocated }
     }
 
     fn links(&self, desired: &Desired, _: &Cluster) -> Links {
         let mut links = Links { provides: vec![self.name_key(&self.initial_name(desired))], ..Links::default() };
-        links.uses.extend(self.source_key(&desired.leaves));
-        ha::link(&desired.leaves, &mut links);
-        let plain = desired.leaves.iter().filter(|(_, value)| !value.marks.is_secret());
+        links.uses.extend(self.source_key(&desired.attributes));
+        ha::link(&desired.attributes, &mut links);
+        let plain = desired.attributes.iter().filter(|(_, value)| !value.marks.is_secret());
         for (path, text) in plain.filter_map(|(path, value)| Some((path, value.as_str()?))) {
             // Guests on different networks may have the same address.
             let network = || {
                 let nic = path.rsplit_once('.').map_or("", |(nic, _)| nic);
-                let tag = desired.leaves.number::<u32>(&format!("{nic}.tag")).map(|tag| format!(" VLAN {tag}"));
+                let tag = desired.attributes.number::<u32>(&format!("{nic}.tag")).map(|tag| format!(" VLAN {tag}"));
                 desired
-                    .leaves
+                    .attributes
                     .text(&format!("{nic}.bridge"))
                     .map(|bridge| format!(" on {bridge}{}", tag.unwrap_or_default()))
             };
-            let is_template = desired.leaves.flag("template") == Some(true);
+            let is_template = desired.attributes.flag("template") == Some(true);
             match (slot_name(path), text.split_once('/')) {
                 (name @ ("pool" | "bridge" | "storage" | "mapping"), _) => links.uses.push(Key::new(name, text)),
                 ("dirid", _) => links.uses.push(Key::new("mapping", text)),
@@ -219,13 +222,13 @@ impl Kind for Guests {
             }
         }
         firewall::links(desired, &mut links);
-        attach::link(self.flavour, desired, &mut links);
+        attach::link(self.guest_type, desired, &mut links);
         links
     }
 
     fn is_displaced(&self, cluster: &Cluster, key: &Key) -> bool {
         let listed = key.vmid().and_then(|vmid| cluster.guests.get(&vmid));
-        listed.is_some_and(|listed| Flavour::of(listed.is_container) != self.flavour)
+        listed.is_some_and(|listed| GuestType::of(listed.is_container) != self.guest_type)
     }
 
     fn key(&self, id: &str) -> Option<Key> {
@@ -234,64 +237,68 @@ impl Kind for Guests {
 
     async fn list(&self, reader: &Reader) -> Result<Vec<Key>> {
         let cluster = reader.cluster();
-        let own = cluster.guests.iter().filter(|(_, listed)| Flavour::of(listed.is_container) == self.flavour);
+        let own = cluster.guests.iter().filter(|(_, listed)| GuestType::of(listed.is_container) == self.guest_type);
         Ok(own.map(|(vmid, _)| Key::guest(*vmid)).collect())
     }
 
-    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
+    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Observation> {
         self.look(reader, query).await
     }
 
-    fn diff(&self, case: &Case) -> Diff {
-        let mut diff = self.differences(case);
-        if let Some(desired) = case.goal.desired() {
-            firewall::refine(case, desired, &mut diff);
+    fn diff(&self, resource: &ResourceContext) -> Diff {
+        let mut diff = self.differences(resource);
+        if let Some(desired) = resource.goal.desired() {
+            firewall::refine(resource, desired, &mut diff);
         }
         diff
     }
 
-    async fn check(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-        self.preflight(reader, case, diff).await
+    async fn check(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+        self.preflight(reader, resource, diff).await
     }
 
-    async fn consequences(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-        let Some(key) = case.key.filter(|_| case.goal.destroys()) else {
-            return super::backup::weigh_move(reader, case, diff).await;
+    async fn consequences(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+        let Some(key) = resource.key.filter(|_| resource.goal.destroys()) else {
+            return super::backup::weigh_move(reader, resource, diff).await;
         };
         entry::weigh_grants(reader, Anchor::Path(&format!("/vms/{}", key.id())), diff).await?;
-        firewall::weigh_foreign_rules(&self.schema, reader, case, diff).await
+        firewall::weigh_foreign_rules(&self.schema, reader, resource, diff).await
     }
 
-    async fn needs(&self, desired: &Desired, needs: &mut Needs<'_>) {
+    async fn needs(&self, desired: &Desired, needs: &mut RequiredPrivileges<'_>) {
         self.privileges(desired, needs).await;
     }
 
-    fn next(&self, case: &Case, diff: &Diff) -> Result<Next> {
-        self.step(case, diff)
+    fn next(&self, resource: &ResourceContext, diff: &Diff) -> Result<Next> {
+        self.step(resource, diff)
     }
 
-    fn restore(&self, case: &Case) -> Option<Step> {
-        let guest = guest_of(case)?;
-        if !guest.running && is_owed_up(case) { Some(steps::start(guest)) } else { ha::steps::call_off(case, guest) }
+    fn restore(&self, resource: &ResourceContext) -> Option<Step> {
+        let guest = guest_of(resource)?;
+        if !guest.running && is_owed_up(resource) {
+            Some(steps::start(guest))
+        } else {
+            ha::steps::call_off(resource, guest)
+        }
     }
 
-    fn remember(&self, case: &Case) -> Facts {
-        let mut facts = case.record.map(|record| record.facts.clone()).unwrap_or_default();
-        let (Some(live), Some(guest)) = (case.live(), guest_of(case)) else { return facts };
-        if case.goal.desired().is_some() {
-            let passing = [OWED_UP, DESTINATION, ha::STOPPING, seed_storage::DISK_MOVED];
+    fn remember(&self, resource: &ResourceContext) -> Facts {
+        let mut facts = resource.record.map(|record| record.facts.clone()).unwrap_or_default();
+        let (Some(live), Some(guest)) = (resource.live(), guest_of(resource)) else { return facts };
+        if resource.goal.desired().is_some() {
+            let passing = [OWED_UP, DESTINATION, ha::STOPPING, cloud_init_storage::DISK_MOVED];
             facts.retain(|name, _| !passing.contains(&name.as_str()));
             facts.retain(|name, _| !name.starts_with(disks::GROWN) && !name.starts_with(INHERITED));
-            self.forget_seen(case, live, guest, &mut facts);
+            self.forget_seen(resource, live, guest, &mut facts);
         }
         facts.insert(NODE.to_owned(), guest.node.clone());
         facts.extend(["ipv4", "ipv6"].into_iter().filter_map(|name| Some((name.into(), guest.learned(name)?))));
-        disks::remember(case, live, &mut facts);
-        twin::remember(case.goal.desired(), guest, &mut facts);
+        disks::remember(resource, live, &mut facts);
+        duplicate::remember(resource.goal.desired(), guest, &mut facts);
         facts
     }
 
-    fn export(&self, live: &Live) -> Leaves {
+    fn export(&self, live: &Live) -> Attributes {
         self.exported(live)
     }
 
@@ -300,9 +307,9 @@ impl Kind for Guests {
     }
 
     async fn find(&self, reader: &Reader, stack: &str, address: &Address) -> Result<Search> {
-        let census = census::Census::take(reader).await?;
-        let unread = census.unread.iter().copied().map(Key::guest).collect();
-        Ok(Search { found: census.marked(stack, address).map(Key::guest), unread })
+        let guest_index = index::GuestIndex::take(reader).await?;
+        let unread = guest_index.unread.iter().copied().map(Key::guest).collect();
+        Ok(Search { found: guest_index.marked(stack, address).map(Key::guest), unread })
     }
 
     fn resembles(&self, desired: &Desired, record: &Record, live: &Live) -> bool {
@@ -324,11 +331,11 @@ impl Kind for Guests {
     }
 
     async fn allocate(&self, reader: &Reader, after: Option<&Key>, reserved: &BTreeSet<Key>) -> Result<Key> {
-        place::free_vmid(reader, after.and_then(Key::vmid), reserved).await.map(Key::guest)
+        placement::free_vmid(reader, after.and_then(Key::vmid), reserved).await.map(Key::guest)
     }
 
     fn choose_alone(&self, desired: &mut Desired, node: Option<&str>) -> bool {
-        place::stay(desired, node).is_some()
+        placement::stay(desired, node).is_some()
     }
 
     async fn choose(

@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use super::census::Census;
+use super::cloud_init_iso::Resolver;
 use super::config::{Config, Guest, static_address};
 use super::ha::{self, Ha};
-use super::seed_image::Resolver;
+use super::index::GuestIndex;
 use super::storage::listed_owners;
-use super::{Flavour, Guests, NODE, OWED_UP, attach, disks, seed};
-use crate::kinds::lifecycle::WaitFor;
-use crate::kinds::permissions::Permissions;
-use crate::kinds::{Detail, Goal, Hold, Live, Query, Reader, Seen, Successor, User};
+use super::{GuestType, Guests, NODE, OWED_UP, attach, cloud_init, disks};
 use crate::model::{Stored, Value};
 use crate::pve::{Error, Json, JsonExt, Request, Result, route};
-use crate::schema::{Leaves, Properties};
+use crate::resource::lifecycle::WaitFor;
+use crate::resource::permissions::Permissions;
+use crate::resource::{Dependent, Detail, Goal, Hold, Live, Observation, Query, Reader, Successor};
+use crate::schema::{Attributes, Properties};
 
 /// A guest that keeps moving or reappearing is given up on after this many listings.
 const MOST_LOOKS: usize = 3;
@@ -28,25 +28,25 @@ pub async fn is_free(reader: &Reader, vmid: u32) -> Result<bool> {
 }
 
 impl Guests {
-    pub(super) async fn look(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
+    pub async fn look(&self, reader: &Reader, query: &Query<'_>) -> Result<Observation> {
         let vmid = query.key.vmid().ok_or_else(|| Error::other(format!("{} is no guest", query.key)))?;
         let mut cluster = reader.cluster();
         for look in 0..MOST_LOOKS {
             let listed = cluster.guests.get(&vmid);
-            if let Some(other) = listed.map(|guest| Flavour::of(guest.is_container)).filter(|f| *f != self.flavour)
+            if let Some(other) = listed.map(|guest| GuestType::of(guest.is_container)).filter(|f| *f != self.guest_type)
                 && (look > 0 || !reader.is_applying())
             {
-                return Ok(Seen::Blocked(format!("VMID {vmid} is taken by a {}", other.noun())));
+                return Ok(Observation::Blocked(format!("VMID {vmid} is taken by a {}", other.noun())));
             }
             // The listing of an apply is as old as its plan, and the record knows where pxctl has since put the guest.
             let recorded = query.fact(NODE).filter(|_| look == 0 && reader.is_applying());
             let recorded = recorded.filter(|node| cluster.nodes.get(*node) == Some(&true));
             if let Some(node) = recorded.or(listed.map(|guest| guest.node.as_str())) {
                 if cluster.is_offline(node) {
-                    return Ok(Seen::offline(node));
+                    return Ok(Observation::offline(node));
                 }
                 match self.read(reader, query, node, vmid).await {
-                    Err(error) if error.is_node_down() => return Ok(Seen::offline(node)),
+                    Err(error) if error.is_node_down() => return Ok(Observation::offline(node)),
                     Err(error) if error.is_missing() || error.is_forbidden() => {}
                     outcome => return outcome,
                 }
@@ -60,38 +60,34 @@ impl Guests {
             cluster = reader.relist().await?;
         }
         let user = reader.user();
-        Ok(Seen::Blocked(format!(
+        Ok(Observation::Blocked(format!(
             "VMID {vmid} is taken by a guest that {user} cannot see: it lacks VM.Audit on /vms/{vmid}"
         )))
     }
 
     /// A clone's request depends on its source, so an apply reads that here.
-    async fn vacancy(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
+    async fn vacancy(&self, reader: &Reader, query: &Query<'_>) -> Result<Observation> {
         if query.goal.destroys() {
-            return Ok(match seed::idle(reader, query, None).await? {
-                Ok(idle) => Seen::Absent(Detail::new(idle)),
+            return Ok(match cloud_init::idle(reader, query, None).await? {
+                Ok(idle) => Observation::Absent(Detail::new(idle)),
                 Err(unreachable) => unreachable.into(),
             });
         }
-        attach::confirm(self.flavour, reader, query, None).await?;
+        attach::confirm(self.guest_type, reader, query, None).await?;
         let source = match query.goal.desired().filter(|_| reader.is_applying()) {
-            Some(desired) => self.source(reader, &desired.leaves).await?,
+            Some(desired) => self.source(reader, &desired.attributes).await?,
             None => None,
         };
-        Ok(Seen::Absent(source.and_then(std::result::Result::ok).map(Detail::new).unwrap_or_default()))
+        Ok(Observation::Absent(source.and_then(std::result::Result::ok).map(Detail::new).unwrap_or_default()))
     }
 
     /// A guest's row in its node's list, which unlike the cluster's listing is current.
-    pub(super) async fn node_list(
-        &self,
-        reader: &Reader,
-        node: &str,
-    ) -> Result<Arc<std::collections::HashMap<String, Json>>> {
-        reader.index(Request::get(route!("/nodes/{}/{}", node, self.flavour.api())), "vmid").await
+    pub async fn node_list(&self, reader: &Reader, node: &str) -> Result<Arc<std::collections::HashMap<String, Json>>> {
+        reader.index(Request::get(route!("/nodes/{}/{}", node, self.guest_type.api())), "vmid").await
     }
 
-    async fn read(&self, reader: &Reader, query: &Query<'_>, node: &str, vmid: u32) -> Result<Seen> {
-        let path = route!("/nodes/{}/{}/{}", node, self.flavour.api(), vmid);
+    async fn read(&self, reader: &Reader, query: &Query<'_>, node: &str, vmid: u32) -> Result<Observation> {
+        let path = route!("/nodes/{}/{}/{}", node, self.guest_type.api(), vmid);
         let pending = || reader.get(format!("{path}/pending"));
         // In an apply the status comes first, so that the marker and the digest are the last things read before a write.
         let (listed, early) = match reader.is_applying() {
@@ -107,7 +103,7 @@ impl Guests {
         };
         let cluster = reader.cluster();
         let under_ha = cluster.guests.get(&vmid).is_some_and(|listed| listed.under_ha);
-        let ha = Ha::read(reader, query, &ha::sid(self.flavour, vmid), under_ha, &status).await?;
+        let ha = Ha::read(reader, query, &ha::sid(self.guest_type, vmid), under_ha, &status).await?;
         let rows = match early {
             Some(rows) => rows?,
             None => pending().await?,
@@ -128,7 +124,7 @@ impl Guests {
                 } else {
                     "and no task is at work; root can unlock it on the node"
                 };
-                return Ok(Seen::Unavailable {
+                return Ok(Observation::Unavailable {
                     reason: format!("VMID {vmid} is locked ({lock}) {cause}"),
                     passing: at_work,
                 });
@@ -141,7 +137,7 @@ impl Guests {
             owners => owners.unwrap_or_default(),
         };
         let mut guest = Guest {
-            flavour: self.flavour,
+            guest_type: self.guest_type,
             vmid,
             node: node.to_owned(),
             running: status.text("status") == Some("running"),
@@ -156,43 +152,44 @@ impl Guests {
             reported: Vec::new(),
             unready: None,
         };
-        let mut leaves = self.flatten(&guest.config.options, &guest.config.notes);
-        leaves.set("vmid", i64::from(vmid));
-        leaves.set("node", node);
-        leaves.set("state", if guest.running { "running" } else { "stopped" });
-        guest.ha.add_leaves(&self.schema, &mut leaves);
-        leaves.extend(pool(reader, query, vmid).await?.map(|pool| ("pool".to_owned(), pool)));
+        let mut attributes = self.flatten(&guest.config.options, &guest.config.notes);
+        attributes.set("vmid", i64::from(vmid));
+        attributes.set("node", node);
+        attributes.set("state", if guest.running { "running" } else { "stopped" });
+        guest.ha.add_leaves(&self.schema, &mut attributes);
+        attributes.extend(pool(reader, query, vmid).await?.map(|pool| ("pool".to_owned(), pool)));
         if let Some(desired) = query.goal.desired().filter(|_| guest.running) {
             let awaited = reader.is_applying() && query.fact(OWED_UP).is_some();
-            self.probe(reader, desired, &leaves, awaited, &mut guest).await;
+            self.probe(reader, desired, &attributes, awaited, &mut guest).await;
         }
-        for leaf in ["ipv4", "ipv6"] {
+        for attribute in ["ipv4", "ipv6"] {
             // An agent that is silent now leaves the address as it was, so that nothing changes over it.
-            let learned = guest.learned(leaf).or_else(|| query.fact(leaf).map(str::to_owned)).map(Value::from);
-            let address = static_address(&leaves, leaf).or(learned);
-            leaves.extend(address.map(|ip| (leaf.to_owned(), ip)));
+            let learned =
+                guest.learned(attribute).or_else(|| query.fact(attribute).map(str::to_owned)).map(Value::from);
+            let address = static_address(&attributes, attribute).or(learned);
+            attributes.extend(address.map(|ip| (attribute.to_owned(), ip)));
         }
-        let mut live = self.describe(query, leaves, &guest);
-        let endangered = disks::endangered(query, &cluster, &live.leaves, &guest);
+        let mut live = self.describe(query, attributes, &guest);
+        let endangered = disks::endangered(query, &cluster, &live.attributes, &guest);
         // Its own snapshots go or move along with it, but keep a single disk from being deleted.
-        let holds = |user: &User| {
+        let holds = |user: &Dependent| {
             user.key != *query.key || matches!(user.hold, Hold::Snapshot(_)) && disks::is_deleted(query, user.uses.id())
         };
-        live.users = Census::all_users(reader, node, &endangered, holds).await?;
+        live.dependents = GuestIndex::all_users(reader, node, &endangered, holds).await?;
         // Reading every guest takes time, and the marker has to be the last thing read before a write.
         if reader.is_applying() && !endangered.is_empty() {
             let again = Config::parse(&pending().await?, vmid);
             if again.get("digest") != guest.config.get("digest") {
-                return Ok(Seen::Unavailable { reason: format!("VMID {vmid} is being changed"), passing: true });
+                return Ok(Observation::Unavailable { reason: format!("VMID {vmid} is being changed"), passing: true });
             }
         }
         guest.firewall = super::firewall::observe(reader, query, &guest, &mut live).await?;
-        live.users.extend(guest.ha.users(reader, vmid).await?);
-        guest.idle_seeds = match seed::idle(reader, query, Some(&guest)).await? {
+        live.dependents.extend(guest.ha.users(reader, vmid).await?);
+        guest.idle_seeds = match cloud_init::idle(reader, query, Some(&guest)).await? {
             Err(unreachable) if !matches!(query.goal, Goal::Mark) => return Ok(unreachable.into()),
             idle => idle.unwrap_or_default(),
         };
-        attach::confirm(self.flavour, reader, query, Some(&guest)).await?;
+        attach::confirm(self.guest_type, reader, query, Some(&guest)).await?;
         if matches!(query.goal, Goal::Destroy(Successor::SameKey)) {
             let jobs = reader
                 .once("replication", async { Ok(reader.get("/cluster/replication").await.unwrap_or_default()) })
@@ -200,30 +197,32 @@ impl Guests {
             guest.replicated = jobs.rows().iter().any(|job| job.integer("guest") == Some(vmid.into()));
         }
         live.detail = Detail::new(guest);
-        Ok(Seen::Present(Arc::new(live)))
+        Ok(Observation::Present(Arc::new(live)))
     }
 
-    fn describe(&self, query: &Query, leaves: Leaves, guest: &Guest) -> Live {
-        let is_template = leaves.flag("template") == Some(true);
-        let condition = if is_template { "a template" } else { leaves.text("state").unwrap_or_default() };
-        let name =
-            leaves.get(self.flavour.name()).map_or(format!("an unnamed {}", self.flavour.noun()), Value::to_string);
-        let meant_off = is_template || query.goal.desired().is_some_and(|d| d.leaves.text("state") == Some("stopped"));
+    fn describe(&self, query: &Query, attributes: Attributes, guest: &Guest) -> Live {
+        let is_template = attributes.flag("template") == Some(true);
+        let condition = if is_template { "a template" } else { attributes.text("state").unwrap_or_default() };
+        let name = attributes
+            .get(self.guest_type.name())
+            .map_or(format!("an unnamed {}", self.guest_type.noun()), Value::to_string);
+        let meant_off =
+            is_template || query.goal.desired().is_some_and(|d| d.attributes.text("state") == Some("stopped"));
         let is_probed = query.goal.desired().is_some_and(|desired| desired.lifecycle.wait_for != WaitFor::Running);
         let unproven = is_probed && query.fact(OWED_UP).is_some();
         // A container has no UUID or creation time, so its generated MACs are the best there is.
         let uuid =
             guest.config.get("smbios1").and_then(|text| Some(Properties::parse(text, "").get("uuid")?.to_owned()));
         let traits = || {
-            let macs = leaves.slots("networks").filter_map(|nic| leaves.text(&format!("{nic}.mac")));
-            format!("{name} {:?} {}", leaves.text("disks.rootfs.volume"), macs.collect::<String>())
+            let macs = attributes.slots("networks").filter_map(|nic| attributes.text(&format!("{nic}.mac")));
+            format!("{name} {:?} {}", attributes.text("disks.rootfs.volume"), macs.collect::<String>())
         };
         Live {
             title: format!("{name} ({condition})"),
             occupant: uuid.unwrap_or_else(traits),
             marker: guest.config.marker.clone(),
             down: !meant_off && (!guest.running || unproven),
-            leaves,
+            attributes,
             ..Live::default()
         }
     }
@@ -232,7 +231,7 @@ impl Guests {
 /// The listing leaves out a pool that the caller may not audit. Then the record is all there is.
 async fn pool(reader: &Reader, query: &Query<'_>, vmid: u32) -> Result<Option<Value>> {
     let cluster = reader.cluster();
-    let recorded = query.record.and_then(|record| record.leaves.get("pool")?.value.as_ref());
+    let recorded = query.record.and_then(|record| record.attributes.get("pool")?.value.as_ref());
     let recorded = recorded.and_then(|stored| if let Stored::Value(json) = stored { json.as_str() } else { None });
     let pool = match (cluster.guests.get(&vmid), recorded) {
         (Some(listed), _) if listed.pool.is_some() => listed.pool.as_deref(),

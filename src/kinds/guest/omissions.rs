@@ -1,12 +1,12 @@
 //! What a guest has that its exported block cannot say.
 
 use super::config::{Drive, Guest, nic_of};
-use super::{Flavour, Guests, firewall, ha, seed};
-use crate::kinds::export::{Omission, Reason, unknown_options, unknown_properties};
+use super::{GuestType, Guests, cloud_init, firewall, ha};
 use crate::kinds::ha::resources;
-use crate::kinds::permissions::Permissions;
-use crate::kinds::{Live, Reader};
 use crate::pve::{Json, JsonExt, Result};
+use crate::resource::export::{Omission, Reason, unknown_options, unknown_properties};
+use crate::resource::permissions::Permissions;
+use crate::resource::{Live, Reader};
 use crate::schema::Field;
 
 impl Guests {
@@ -17,10 +17,10 @@ impl Guests {
             omissions.push(Omission::new("node", Reason::ChosenByHa));
             omissions.extend(self.left_out_of_ha(reader, live, guest).await?);
         }
-        if !live.leaves.has("pool") && !Permissions::read(reader).await?.allows("/pool/any", "Pool.Audit") {
+        if !live.attributes.has("pool") && !Permissions::read(reader).await?.allows("/pool/any", "Pool.Audit") {
             omissions.push(Omission::new("any pool", Reason::Hidden));
         }
-        if self.flavour == Flavour::Container {
+        if self.guest_type == GuestType::Container {
             omissions.extend(["ostemplate", "password", "ssh_keys"].map(|it| Omission::new(it, Reason::CreationOnly)));
             // Only this call shows the raw `lxc.*` lines, each as a name and a value.
             let config = reader.get(guest.path("/config")).await?;
@@ -33,7 +33,7 @@ impl Guests {
             let names = reply.rows().iter().filter_map(|row| row.text("name"));
             omissions.extend(names.map(|name| Omission::new(format!("{noun} {name}"), Reason::NoAttribute)));
         }
-        if live.leaves.has("firewall") {
+        if live.attributes.has("firewall") {
             let options = reader.get(guest.path("/firewall/options")).await?;
             let unknown = firewall::fields().into_iter().flat_map(|it| unknown_options(it.children(), &options, &[]));
             omissions.extend(unknown.map(|it| Omission::new(format!("firewall.{}", it.name), it.reason)));
@@ -42,11 +42,11 @@ impl Guests {
     }
 
     async fn left_out_of_ha(&self, reader: &Reader, live: &Live, guest: &Guest) -> Result<Vec<Omission>> {
-        if !live.leaves.has("ha") {
+        if !live.attributes.has("ha") {
             return Ok(vec![Omission::new("ha", Reason::Hidden)]);
         }
         let resources = resources(reader).await?;
-        let entry = resources.get(&ha::sid(self.flavour, guest.vmid)).unwrap_or(&Json::Null);
+        let entry = resources.get(&ha::sid(self.guest_type, guest.vmid)).unwrap_or(&Json::Null);
         let unknown = unknown_options(ha::field().children(), entry, &["sid", "state"]);
         Ok(unknown.into_iter().map(|it| Omission::new(format!("ha.{}", it.name), it.reason)).collect())
     }
@@ -59,7 +59,7 @@ impl Guests {
                 omissions.push(Omission::new("its snapshots", Reason::NotConfiguration));
             } else if drive.as_ref().is_some_and(Drive::is_unused) {
                 omissions.push(Omission::new(option, Reason::NotConfiguration));
-            } else if drive.as_ref().is_some_and(|drive| seed::is_seed(&drive.volume)) {
+            } else if drive.as_ref().is_some_and(|drive| cloud_init::is_seed(&drive.volume)) {
                 omissions.push(Omission::new("cloud_init.user_data", Reason::Secret));
             } else if let Some((path, field)) = self.attribute(&nic_of(option).unwrap_or(option.clone())) {
                 omissions.extend(self.left_out_of_option(&path, field, text));

@@ -4,40 +4,40 @@
 use std::collections::BTreeMap;
 
 use super::config::{Guest, family};
-use super::{Flavour, Guests, disks};
-use crate::kinds::{Case, Desired, LeafChange, Lock, Marker, Step};
+use super::{GuestType, Guests, disks};
 use crate::model::Value;
 use crate::pve::{Method, Request, escape};
-use crate::schema::{Field, GIB, Leaves, Properties};
+use crate::resource::{AttributeDiff, Desired, Lock, Marker, ResourceContext, Step};
+use crate::schema::{Attributes, Field, GIB, Properties};
 
 pub type Params = Vec<(String, String)>;
 
 /// A change, and its key if its option is a property string.
-type Edit<'a> = (Option<&'static str>, &'a LeafChange);
+type Edit<'a> = (Option<&'static str>, &'a AttributeDiff);
 
 /// The options that carry some changes.
 #[derive(Default)]
 pub struct Written {
     pub params: Params,
-    /// The stated leaves among them.
+    /// The declared attributes among them.
     pub paths: Vec<String>,
     /// Where volumes will be allocated.
     pub storages: Vec<String>,
 }
 
 impl Written {
-    pub fn locks(&self, case: &Case, node: &str) -> Vec<Lock> {
-        self.storages.iter().map(|storage| Lock::storage(case.cluster, node, storage)).collect()
+    pub fn locks(&self, resource: &ResourceContext, node: &str) -> Vec<Lock> {
+        self.storages.iter().map(|storage| Lock::storage(resource.cluster, node, storage)).collect()
     }
 }
 
 impl Guests {
     pub(super) fn options<'a>(
         &self,
-        case: &Case,
+        resource: &ResourceContext,
         desired: &Desired,
         guest: Option<&Guest>,
-        changes: impl Iterator<Item = &'a LeafChange>,
+        changes: impl Iterator<Item = &'a AttributeDiff>,
     ) -> Written {
         let mut written = Written::default();
         let mut by_option: BTreeMap<String, Vec<Edit>> = BTreeMap::new();
@@ -50,7 +50,7 @@ impl Guests {
         let mut deleted = Vec::new();
         for (option, edits) in &by_option {
             let present = guest.and_then(|guest| guest.config.get(option));
-            match self.compose(case, desired, option, present, edits, &mut written.storages) {
+            match self.compose(resource, desired, option, present, edits, &mut written.storages) {
                 Some(text) => written.params.push((option.clone(), text)),
                 None if present.is_none() => {}
                 None => {
@@ -71,18 +71,18 @@ impl Guests {
     /// An option's new text, or nothing to delete it.
     fn compose(
         &self,
-        case: &Case,
+        resource: &ResourceContext,
         desired: &Desired,
         option: &str,
         present: Option<&str>,
         edits: &[Edit],
         storages: &mut Vec<String>,
     ) -> Option<String> {
-        let text = |change: &LeafChange| Some(self.schema.field(&change.path)?.ty.write(change.after.as_ref()?));
+        let text = |change: &AttributeDiff| Some(self.schema.field(&change.path)?.ty.write(change.after.as_ref()?));
         let attribute = self.attribute(option);
         if let Some((_, whole)) = edits.iter().find(|(key, _)| key.is_none()) {
             match option {
-                "description" => return Some(Marker::join(&text(whole).unwrap_or_default(), case.marker)),
+                "description" => return Some(Marker::join(&text(whole).unwrap_or_default(), resource.marker)),
                 // The keys are percent-encoded once more inside the form.
                 "sshkeys" => return text(whole).map(|keys| escape(keys + "\n")),
                 _ if whole.after.is_none() || attribute.as_ref().is_none_or(|(_, field)| !field.is_branch()) => {
@@ -108,7 +108,7 @@ impl Guests {
             }
         }
         if let Some((path, field)) = disk {
-            self.place_disk(case, &desired.leaves, (path, field), edits, &mut properties, storages);
+            self.place_disk(resource, &desired.attributes, (path, field), edits, &mut properties, storages);
         }
         match option {
             "agent" if !properties.is_empty() && properties.get("enabled").is_none() => properties.set("enabled", "0"),
@@ -121,26 +121,27 @@ impl Guests {
     /// Says what is in a slot. `STORAGE:SIZE` allocates, even over a disk, so it is only ever sent to a slot without one.
     fn place_disk(
         &self,
-        case: &Case,
-        stated: &Leaves,
+        resource: &ResourceContext,
+        declared: &Attributes,
         (disk, field): (&str, &Field),
         edits: &[Edit],
         properties: &mut Properties,
         storages: &mut Vec<String>,
     ) {
-        let leaf = |key: &str| format!("{disk}.{key}");
+        let attribute = |key: &str| format!("{disk}.{key}");
         let edited = |key: &str| {
-            edits.iter().find(|(_, change)| change.path == leaf(key))?.1.after.as_ref().and_then(Value::as_str)
+            edits.iter().find(|(_, change)| change.path == attribute(key))?.1.after.as_ref().and_then(Value::as_str)
         };
-        let has = |key: &str| case.live().is_some_and(|live| live.leaves.has(&leaf(key)));
-        let volume_key = self.flavour.pick("file", "volume");
-        let allocates = !has("volume") && stated.has(&leaf("storage"));
+        let has = |key: &str| resource.live().is_some_and(|live| live.attributes.has(&attribute(key)));
+        let volume_key = self.guest_type.pick("file", "volume");
+        let allocates = !has("volume") && declared.has(&attribute("storage"));
         if edited("cdrom").is_none() && edited("volume").is_none() && !allocates {
             return;
         }
-        // A disk's options do not suit a CD-ROM or the other way round, so what is not stated goes.
-        if edited("cdrom").is_some() != has("cdrom") || !case.live().is_some_and(|live| live.leaves.has(disk)) {
-            let is_stated = |key: &str| field.children().iter().any(|c| c.wire == key && stated.has(&leaf(c.name)));
+        // A disk's options do not suit a CD-ROM or the other way round, so what is not declared goes.
+        if edited("cdrom").is_some() != has("cdrom") || !resource.live().is_some_and(|live| live.attributes.has(disk)) {
+            let is_stated =
+                |key: &str| field.children().iter().any(|c| c.wire == key && declared.has(&attribute(c.name)));
             let is_edited = |key: &str| edits.iter().any(|(edited, _)| *edited == Some(key));
             let stale: Vec<String> =
                 properties.iter().map(|(key, _)| key.to_owned()).filter(|k| !is_stated(k) && !is_edited(k)).collect();
@@ -150,22 +151,25 @@ impl Guests {
         }
         properties.remove("size");
         properties.remove("format");
-        match (edited("cdrom"), edited("volume"), stated.text(&leaf("storage"))) {
+        match (edited("cdrom"), edited("volume"), declared.text(&attribute("storage"))) {
             (Some(medium), ..) => {
                 properties.set(volume_key, medium);
                 properties.set("media", "cdrom");
             }
             (_, Some(volume), _) => properties.set(volume_key, volume),
             (_, _, storage) => {
-                let (storage, image) = (storage.unwrap_or_default(), stated.text(&leaf("import_from")));
+                let (storage, image) = (storage.unwrap_or_default(), declared.text(&attribute("import_from")));
                 // An imported disk has the image's size, and is grown afterwards.
-                let gibibytes =
-                    if image.is_some() { 0.0 } else { stated.bytes(&leaf("size")).unwrap_or(GIB) as f64 / GIB as f64 };
+                let gibibytes = if image.is_some() {
+                    0.0
+                } else {
+                    declared.bytes(&attribute("size")).unwrap_or(GIB) as f64 / GIB as f64
+                };
                 properties.set(volume_key, format!("{storage}:{gibibytes}"));
                 if let Some(image) = image {
                     properties.set("import-from", image);
                 }
-                if let Some(format) = stated.text(&leaf("format")) {
+                if let Some(format) = declared.text(&attribute("format")) {
                     properties.set("format", format);
                 }
                 storages.push(storage.to_owned());
@@ -176,7 +180,7 @@ impl Guests {
     /// A write to the config, conditional on the digest just read. One that may be `slow` becomes a task, since a
     /// plain PUT could outlast Proxmox's proxy.
     pub(super) fn config_step(&self, guest: &Guest, label: impl Into<String>, params: Params, slow: bool) -> Step {
-        let method = if slow && self.flavour == Flavour::Vm { Method::POST } else { Method::PUT };
+        let method = if slow && self.guest_type == GuestType::Vm { Method::POST } else { Method::PUT };
         let request = Request::new(method, guest.path("/config")).with_all(params).with("digest", guest.digest());
         Step::new(label, request).task(&guest.node, guest.vmid)
     }
@@ -184,14 +188,14 @@ impl Guests {
     /// The one write that carries all ordinary changes.
     pub(super) fn configure(
         &self,
-        case: &Case,
+        resource: &ResourceContext,
         desired: &Desired,
         guest: &Guest,
-        changes: &[&LeafChange],
+        changes: &[&AttributeDiff],
     ) -> Option<Step> {
-        let live = case.live()?;
-        let mut written = self.options(case, desired, Some(guest), changes.iter().copied());
-        super::seed::add_drive(self, case, desired, changes, &mut written);
+        let live = resource.live()?;
+        let mut written = self.options(resource, desired, Some(guest), changes.iter().copied());
+        crate::kinds::guest::cloud_init::add_drive(self, resource, desired, changes, &mut written);
         // Proxmox writes keys in any order, so the boot order follows the devices that it names.
         if written
             .params
@@ -208,18 +212,22 @@ impl Guests {
         };
         let slow = !written.storages.is_empty() || guest.running && !written.params.iter().all(quick);
         let mut step = self.config_step(guest, "configuring", written.params.clone(), slow);
-        step.locks = written.locks(case, &guest.node);
+        step.locks = written.locks(resource, &guest.node);
         for change in changes {
             if self.schema.field(&change.path).is_some_and(|field| field.write_only)
                 && written.paths.contains(&change.path)
             {
                 step.assumes.extend(change.after.clone().map(|value| (change.path.clone(), value)));
             }
-            if change.after.is_none() && !disks::is_spared(case, live, &change.path) {
+            if change.after.is_none() && !disks::is_spared(resource, live, &change.path) {
                 step.intent.extend(disks::note_volume(live, &change.path));
             }
         }
         step.writes = written.paths;
-        Some(super::seed::after_write(guest, changes, self.note_in_force(case, guest, changes, step)))
+        Some(crate::kinds::guest::cloud_init::after_write(
+            guest,
+            changes,
+            self.note_in_force(resource, guest, changes, step),
+        ))
     }
 }

@@ -3,11 +3,11 @@
 use std::net::IpAddr;
 
 use super::config::{Guest, family, is_usable, static_address};
-use super::{Flavour, Guests};
-use crate::kinds::lifecycle::WaitFor;
-use crate::kinds::{Desired, Reader};
+use super::{GuestType, Guests};
 use crate::pve::{Json, JsonExt};
-use crate::schema::Leaves;
+use crate::resource::lifecycle::WaitFor;
+use crate::resource::{Desired, Reader};
+use crate::schema::Attributes;
 
 impl Guests {
     /// Asks a running guest for what is referenced, and if it is `awaited`, whether it is ready.
@@ -15,16 +15,17 @@ impl Guests {
         &self,
         reader: &Reader,
         desired: &Desired,
-        leaves: &Leaves,
+        attributes: &Attributes,
         awaited: bool,
         guest: &mut Guest,
     ) {
         let condition = if awaited { desired.lifecycle.wait_for } else { WaitFor::Running };
-        let stated = |leaf: &str| static_address(leaves, leaf).and_then(|ip| ip.as_str()?.parse::<IpAddr>().ok());
-        let fixed = stated("ipv4").or_else(|| stated("ipv6"));
-        let can_tell = self.flavour == Flavour::Container || leaves.flag("agent.enabled") == Some(true);
-        let needs_ipv4 = can_tell && desired.wants.ipv4 && stated("ipv4").is_none();
-        let needs_ipv6 = can_tell && desired.wants.ipv6 && stated("ipv6").is_none();
+        let declared =
+            |attribute: &str| static_address(attributes, attribute).and_then(|ip| ip.as_str()?.parse::<IpAddr>().ok());
+        let fixed = declared("ipv4").or_else(|| declared("ipv6"));
+        let can_tell = self.guest_type == GuestType::Container || attributes.flag("agent.enabled") == Some(true);
+        let needs_ipv4 = can_tell && desired.referenced_values.ipv4 && declared("ipv4").is_none();
+        let needs_ipv6 = can_tell && desired.referenced_values.ipv6 && declared("ipv6").is_none();
         let asks = match condition {
             WaitFor::Running => false,
             WaitFor::Agent | WaitFor::Ip => true,
@@ -32,11 +33,12 @@ impl Guests {
         };
         let mut answered = false;
         if can_tell && (asks || needs_ipv4 || needs_ipv6) {
-            let reply = reader.get(guest.path(self.flavour.pick("/agent/network-get-interfaces", "/interfaces"))).await;
+            let reply =
+                reader.get(guest.path(self.guest_type.pick("/agent/network-get-interfaces", "/interfaces"))).await;
             answered = reply.is_ok();
             // A NIC whose change is pending still has its old MAC.
             let in_force = guest.config.in_force.as_ref().map(|options| self.flatten(options, ""));
-            let hardware = in_force.as_ref().unwrap_or(leaves);
+            let hardware = in_force.as_ref().unwrap_or(attributes);
             guest.reported = reply.map(|reply| reported_addresses(&reply, hardware)).unwrap_or_default();
         }
         let address = fixed.or(guest.reported.first().copied());
@@ -57,10 +59,11 @@ impl Guests {
 }
 
 /// The usable addresses of the guest's own NICs, in slot order. Its bridges and tunnels have other MACs.
-fn reported_addresses(reply: &Json, leaves: &Leaves) -> Vec<IpAddr> {
-    let macs: Vec<&str> = leaves.slots("networks").filter_map(|nic| leaves.text(&format!("{nic}.mac"))).collect();
+fn reported_addresses(reply: &Json, attributes: &Attributes) -> Vec<IpAddr> {
+    let macs: Vec<&str> =
+        attributes.slots("networks").filter_map(|nic| attributes.text(&format!("{nic}.mac"))).collect();
     let has_host_device =
-        leaves.slots("devices").any(|slot| ["devices.hostpci", "devices.usb"].contains(&family(slot)));
+        attributes.slots("devices").any(|slot| ["devices.hostpci", "devices.usb"].contains(&family(slot)));
     let rank = |row: &Json| {
         let mac = row.text("hardware-address").or(row.text("hwaddr"))?;
         let slot = macs.iter().position(|own| own.eq_ignore_ascii_case(mac));
@@ -90,12 +93,12 @@ mod tests {
     use super::*;
 
     fn addresses(slots: &[&str], interfaces: &[(&str, &str)]) -> Vec<String> {
-        let mut leaves = Leaves::default();
-        slots.iter().for_each(|slot| leaves.set(*slot, true));
-        leaves.set("networks.net0.mac", "BC:24:11:00:00:01");
+        let mut attributes = Attributes::default();
+        slots.iter().for_each(|slot| attributes.set(*slot, true));
+        attributes.set("networks.net0.mac", "BC:24:11:00:00:01");
         let row = |(mac, ip): &(&str, &str)| json!({ "hardware-address": mac, "ip-addresses": [{ "ip-address": ip }] });
         let reply = json!({ "result": interfaces.iter().map(row).collect::<Vec<_>>() });
-        reported_addresses(&reply, &leaves).iter().map(ToString::to_string).collect()
+        reported_addresses(&reply, &attributes).iter().map(ToString::to_string).collect()
     }
 
     const DOCKER: (&str, &str) = ("02:42:00:00:00:01", "172.17.0.1");

@@ -5,129 +5,150 @@ use std::time::Duration;
 use super::config::Guest;
 use super::diff::stays_up;
 use super::unplug::Unplug;
-use super::{Flavour, Guests, NODE, OWED_UP, guest_of, ha, is_owed_up, macs, seed, stale};
-use crate::kinds::{Case, Desired, Diff, Goal, LeafChange, Lifecycle, Live, Lock, Marker, Next, Step, Successor};
+use super::{GuestType, Guests, NODE, OWED_UP, cloud_init, guest_of, ha, is_owed_up, macs, unapplied};
 use crate::model::Value;
 use crate::pve::{Request, Result};
+use crate::resource::{
+    AttributeDiff, Desired, Diff, Goal, Lifecycle, Live, Lock, Marker, Next, ResourceContext, Step, Successor,
+};
 
 const STARTING: &str = "starting";
 
 impl Guests {
-    pub(super) fn step(&self, case: &Case, diff: &Diff) -> Result<Next> {
-        let step = match (case.goal, case.live().zip(guest_of(case))) {
-            (Goal::Match(desired), None) => Some(self.create(case, desired, diff)?),
+    pub(super) fn step(&self, resource: &ResourceContext, diff: &Diff) -> Result<Next> {
+        let step = match (resource.goal, resource.live().zip(guest_of(resource))) {
+            (Goal::Match(desired), None) => Some(self.create(resource, desired, diff)?),
             (Goal::Match(desired), Some((live, guest))) => {
-                match (self.update_step(case, desired, live, guest, diff), &guest.unready) {
+                match (self.update_step(resource, desired, live, guest, diff), &guest.unready) {
                     (None, Some(what)) => {
                         return Ok(Next::Wait { what: what.clone(), limit: desired.lifecycle.timeout });
                     }
                     (step, _) => step,
                 }
             }
-            (Goal::Mark, Some((live, guest))) => self.mark(case, live, guest),
-            (Goal::Destroy(successor), Some((live, guest))) => Some(destroy(case, live, guest, successor)),
-            (Goal::Destroy(_), None) => seed::tidy(case),
+            (Goal::Mark, Some((live, guest))) => self.mark(resource, live, guest),
+            (Goal::Destroy(successor), Some((live, guest))) => Some(destroy(resource, live, guest, successor)),
+            (Goal::Destroy(_), None) => cloud_init::tidy(resource),
             (Goal::Mark, None) => None,
         };
-        let limit = case.goal.desired().map_or(Lifecycle::default().timeout, |desired| desired.lifecycle.timeout);
-        let held = guest_of(case).map_or(Ok(None), |guest| ha::steps::gate(guest, step.as_ref(), limit))?;
+        let limit = resource.goal.desired().map_or(Lifecycle::default().timeout, |desired| desired.lifecycle.timeout);
+        let held = guest_of(resource).map_or(Ok(None), |guest| ha::steps::gate(guest, step.as_ref(), limit))?;
         Ok(held.or(step.map(Next::from)).unwrap_or(Next::Done))
     }
 
-    fn update_step(&self, case: &Case, desired: &Desired, live: &Live, guest: &Guest, diff: &Diff) -> Option<Step> {
-        let protection = diff.leaf("protection");
-        let protects = protection.is_some_and(|leaf| leaf.after.as_ref().and_then(Value::as_bool) == Some(true));
-        let only = |leaf: Option<&LeafChange>| self.configure(case, desired, guest, &[leaf?]);
-        let ordinary: Vec<&LeafChange> = diff.leaves.iter().filter(|leaf| leaf.path != "protection").collect();
-        let ends = diff.touches("template") || diff.touches("state") && !stays_up(case, desired);
+    fn update_step(
+        &self,
+        resource: &ResourceContext,
+        desired: &Desired,
+        live: &Live,
+        guest: &Guest,
+        diff: &Diff,
+    ) -> Option<Step> {
+        let protection = diff.attribute("protection");
+        let protects =
+            protection.is_some_and(|attribute| attribute.after.as_ref().and_then(Value::as_bool) == Some(true));
+        let only = |attribute: Option<&AttributeDiff>| self.configure(resource, desired, guest, &[attribute?]);
+        let ordinary: Vec<&AttributeDiff> =
+            diff.attributes.iter().filter(|attribute| attribute.path != "protection").collect();
+        let ends = diff.touches("template") || diff.touches("state") && !stays_up(resource, desired);
         let restart = || {
-            let pending = self.awaits_restart(case, live, guest);
-            let reboot = || Some(stale::after_start(case, ha::steps::reboot(guest, desired.lifecycle.timeout)?));
-            (case.restart && guest.running && (pending || case.fact(super::RESTART_WANTED).is_some()))
-                .then(|| reboot().unwrap_or_else(|| shutdown(case, guest, desired)))
+            let pending = self.awaits_restart(resource, live, guest);
+            let reboot =
+                || Some(unapplied::after_start(resource, ha::steps::reboot(guest, desired.lifecycle.timeout)?));
+            (resource.restart && guest.running && (pending || resource.fact(super::RESTART_WANTED).is_some()))
+                .then(|| reboot().unwrap_or_else(|| shutdown(resource, guest, desired)))
         };
-        self.mark(case, live, guest)
+        self.mark(resource, live, guest)
             .or_else(|| only(protection.filter(|_| !protects)))
-            .or_else(|| ha::steps::adjust(&self.schema, case, desired, guest, diff))
+            .or_else(|| ha::steps::adjust(&self.schema, resource, desired, guest, diff))
             .or_else(|| {
                 let stops =
-                    ends || self.must_stop(guest, live, diff).is_some() || ha::is_going_down(case, desired, guest);
-                (guest.running && stops).then(|| Step { undoes: Some(STARTING), ..shutdown(case, guest, desired) })
+                    ends || self.must_stop(guest, live, diff).is_some() || ha::is_going_down(resource, desired, guest);
+                (guest.running && stops).then(|| Step { undoes: Some(STARTING), ..shutdown(resource, guest, desired) })
             })
-            .or_else(|| self.migrate(case, desired, live, guest, diff))
-            .or_else(|| self.reshape_disk(case, desired, live, guest, diff))
+            .or_else(|| self.migrate(resource, desired, live, guest, diff))
+            .or_else(|| self.reshape_disk(resource, desired, live, guest, diff))
             .or_else(|| {
-                let step = self.configure(case, desired, guest, &ordinary)?;
-                let unplugged = self.unplugged(case, live, guest, diff);
+                let step = self.configure(resource, desired, guest, &ordinary)?;
+                let unplugged = self.unplugged(resource, live, guest, diff);
                 // A guest that is taken off a network might never become ready again.
                 let comes_back = unplugged.contains(&Unplug::Replug) && !unplugged.contains(&Unplug::Nic);
                 let step = if comes_back { step.intend(OWED_UP, "1") } else { step };
                 Some(Step { disrupts: !unplugged.is_empty(), ..step })
             })
-            .or_else(|| self.insert_seed(case, desired, guest, diff))
+            .or_else(|| self.insert_seed(resource, desired, guest, diff))
             .or_else(|| self.delete_disk(guest, diff))
-            .or_else(|| diff.leaf("pool").map(|change| pool(guest, change)))
-            .or_else(|| seed::tidy(case))
-            .or_else(|| super::firewall::step(case, desired, guest, diff))
+            .or_else(|| diff.attribute("pool").map(|change| pool(guest, change)))
+            .or_else(|| cloud_init::tidy(resource))
+            .or_else(|| super::firewall::step(resource, desired, guest, diff))
             .or_else(restart)
-            .or_else(|| diff.touches("template").then(|| template(case, guest)))
+            .or_else(|| diff.touches("template").then(|| template(resource, guest)))
             .or_else(|| only(protection))
             .or_else(|| {
-                let wanted = diff.touches("state") || is_owed_up(case);
-                (!guest.running && wanted && stays_up(case, desired)).then(|| stale::after_start(case, start(guest)))
+                let wanted = diff.touches("state") || is_owed_up(resource);
+                (!guest.running && wanted && stays_up(resource, desired))
+                    .then(|| unapplied::after_start(resource, start(guest)))
             })
             .or_else(|| ha::steps::join(&self.schema, desired, guest, diff))
     }
 
     /// Writes the marker alone, keeping the notes as they are.
-    fn mark(&self, case: &Case, live: &Live, guest: &Guest) -> Option<Step> {
-        let param = match Marker::join(&guest.config.notes, case.marker) {
-            _ if live.marker.as_ref() == case.marker => return None,
+    fn mark(&self, resource: &ResourceContext, live: &Live, guest: &Guest) -> Option<Step> {
+        let param = match Marker::join(&guest.config.notes, resource.marker) {
+            _ if live.marker.as_ref() == resource.marker => return None,
             text if text.is_empty() => ("delete".to_owned(), "description".to_owned()),
             text => ("description".to_owned(), text),
         };
-        let label = if case.marker.is_some() { "writing its marker" } else { "removing its marker" };
+        let label = if resource.marker.is_some() { "writing its marker" } else { "removing its marker" };
         Some(self.config_step(guest, label, vec![param], false).intend(NODE, &guest.node))
     }
 
     /// Takes out a local ISO that stands in the way of a migration, if the manifest replaces it anyway.
-    fn eject(&self, case: &Case, desired: &Desired, guest: &Guest) -> Option<Step> {
-        let drive = guest
-            .config
-            .volumes()
-            .find(|drive| drive.is_local_iso(case.cluster) && seed::is_replaced(&desired.leaves, drive))?;
+    fn eject(&self, resource: &ResourceContext, desired: &Desired, guest: &Guest) -> Option<Step> {
+        let drive = guest.config.volumes().find(|drive| {
+            drive.is_local_iso(resource.cluster) && cloud_init::is_replaced(&desired.attributes, drive)
+        })?;
         let params = vec![(drive.slot.to_owned(), "none,media=cdrom".to_owned())];
         let step = self.config_step(guest, format!("emptying {}", drive.slot), params, guest.running);
-        Some(if seed::is_seed(&drive.volume) { seed::after_eject(&drive, step) } else { step })
+        Some(if cloud_init::is_seed(&drive.volume) { cloud_init::after_eject(&drive, step) } else { step })
     }
 
-    fn migrate(&self, case: &Case, desired: &Desired, live: &Live, guest: &Guest, diff: &Diff) -> Option<Step> {
-        let target = diff.leaf("node")?.after.as_ref()?.as_str()?;
-        if let Some(step) = self.eject(case, desired, guest) {
+    fn migrate(
+        &self,
+        resource: &ResourceContext,
+        desired: &Desired,
+        live: &Live,
+        guest: &Guest,
+        diff: &Diff,
+    ) -> Option<Step> {
+        let target = diff.attribute("node")?.after.as_ref()?.as_str()?;
+        if let Some(step) = self.eject(resource, desired, guest) {
             return Some(step);
         }
         // A disk whose storage the target lacks goes straight to the one that the manifest names.
         let mut mapping = std::collections::BTreeMap::new();
         let mut locks = vec![Lock::new(format!("migrations from {}", guest.node), 4)];
-        for disk in live.leaves.slots("disks") {
-            let Some(from) = live.leaves.text(&format!("{disk}.storage")).filter(|name| !case.cluster.is_shared(name))
+        for disk in live.attributes.slots("disks") {
+            let Some(from) =
+                live.attributes.text(&format!("{disk}.storage")).filter(|name| !resource.cluster.is_shared(name))
             else {
                 continue;
             };
-            let stated = desired.leaves.text(&format!("{disk}.storage")).or(desired.leaves.text("clone.storage"));
-            let to = stated.filter(|_| case.cluster.storage(target, from).is_none()).unwrap_or(from);
-            locks.push(Lock::storage(case.cluster, target, to));
+            let declared =
+                desired.attributes.text(&format!("{disk}.storage")).or(desired.attributes.text("clone.storage"));
+            let to = declared.filter(|_| resource.cluster.storage(target, from).is_none()).unwrap_or(from);
+            locks.push(Lock::storage(resource.cluster, target, to));
             mapping.entry(from).or_insert(to);
         }
         let pairs: Vec<String> =
             mapping.iter().filter(|(from, to)| from != to).map(|(from, to)| format!("{from}:{to}")).collect();
-        let live_vm = (self.flavour == Flavour::Vm && guest.running).then_some(1);
+        let live_vm = (self.guest_type == GuestType::Vm && guest.running).then_some(1);
         let request = Request::post(guest.path("/migrate"))
             .with("target", target)
             .with_some("online", live_vm)
             .with_some("with-local-disks", live_vm)
             .with_some(
-                self.flavour.pick("targetstorage", "target-storage"),
+                self.guest_type.pick("targetstorage", "target-storage"),
                 Some(pairs.join(",")).filter(|text| !text.is_empty()),
             );
         let step = Step { locks, ..Step::new(format!("migrating to {target}"), request) };
@@ -144,7 +165,7 @@ fn power(guest: &Guest, label: &str, action: &str) -> Step {
 pub fn start(guest: &Guest) -> Step {
     let mut step = power(guest, STARTING, "start").intend(OWED_UP, "1");
     step.intent.push((super::DESTINATION.to_owned(), None));
-    seed::after_start(step)
+    cloud_init::after_start(step)
 }
 
 /// A guest with a disk is asked to shut down and never cut off, since that could lose data.
@@ -156,24 +177,24 @@ fn ask_to_stop(guest: &Guest, timeout: Duration) -> Step {
     Step { request: step.request.clone().with("timeout", timeout.as_secs().max(1)), ..step }
 }
 
-fn shutdown(case: &Case, guest: &Guest, desired: &Desired) -> Step {
+fn shutdown(resource: &ResourceContext, guest: &Guest, desired: &Desired) -> Step {
     let step = ask_to_stop(guest, desired.lifecycle.timeout);
     // If it was to become a template and that is called off, it is owed a start too.
-    let for_good = desired.leaves.text("state") == Some("stopped") && !case.ignores("state");
-    Step { disrupts: stays_up(case, desired), ..if for_good { step } else { ha::steps::for_now(guest, step) } }
+    let for_good = desired.attributes.text("state") == Some("stopped") && !resource.ignores("state");
+    Step { disrupts: stays_up(resource, desired), ..if for_good { step } else { ha::steps::for_now(guest, step) } }
 }
 
-fn template(case: &Case, guest: &Guest) -> Step {
+fn template(resource: &ResourceContext, guest: &Guest) -> Step {
     let mut step =
         Step::new("making it a template", Request::post(guest.path("/template"))).task(&guest.node, guest.vmid);
     let storages =
-        guest.config.volumes().filter_map(|drive| Some(Lock::storage(case.cluster, &guest.node, drive.storage()?)));
+        guest.config.volumes().filter_map(|drive| Some(Lock::storage(resource.cluster, &guest.node, drive.storage()?)));
     step.locks.extend(storages);
     // For a container Proxmox answers at once and names no task.
-    Step { lagging: guest.flavour == Flavour::Container, ..step.writing("template") }
+    Step { lagging: guest.guest_type == GuestType::Container, ..step.writing("template") }
 }
 
-fn pool(guest: &Guest, change: &LeafChange) -> Step {
+fn pool(guest: &Guest, change: &AttributeDiff) -> Step {
     let name = |value: &Option<Value>| value.as_ref().and_then(Value::to_text).unwrap_or_default();
     let request = Request::put("/pools").with("vms", guest.vmid);
     let mut step = match &change.after {
@@ -188,11 +209,11 @@ fn pool(guest: &Guest, change: &LeafChange) -> Step {
     step.lock(Lock::user_config()).writing("pool")
 }
 
-fn destroy(case: &Case, live: &Live, guest: &Guest, successor: Successor) -> Step {
+fn destroy(resource: &ResourceContext, live: &Live, guest: &Guest, successor: Successor) -> Step {
     let replacing = successor != Successor::None;
     let owned = |drive: &super::config::Drive| guest.owns(&drive.volume);
     // A purge would take it out of everyone's backup jobs.
-    let keeps_jobs = successor == Successor::SameKey && case.wrote("ha.enabled") && !guest.replicated;
+    let keeps_jobs = successor == Successor::SameKey && resource.wrote("ha.enabled") && !guest.replicated;
     let mut step = if !guest.running && keeps_jobs && guest.ha.is_resource() {
         ha::steps::leave(guest)
     } else if !guest.running {
@@ -201,7 +222,7 @@ fn destroy(case: &Case, live: &Live, guest: &Guest, successor: Successor) -> Ste
             .config
             .volumes()
             .filter(owned)
-            .filter_map(|d| Some(Lock::storage(case.cluster, &guest.node, d.storage()?)));
+            .filter_map(|d| Some(Lock::storage(resource.cluster, &guest.node, d.storage()?)));
         Step { locks: storages.collect(), ..Step::new("destroying", request).task(&guest.node, guest.vmid) }
     } else if guest.config.volumes().any(|drive| !drive.is_cdrom && !owned(&drive)) {
         // A volume outlives the guest, so it has to be left clean.
@@ -209,7 +230,7 @@ fn destroy(case: &Case, live: &Live, guest: &Guest, successor: Successor) -> Ste
     } else {
         power(guest, "stopping", "stop")
     };
-    if let Some(record) = case.record.filter(|_| replacing) {
+    if let Some(record) = resource.record.filter(|_| replacing) {
         step.intent.extend(macs::inheritance(live, record).into_iter().map(|(name, mac)| (name, Some(mac))));
     }
     // If the run dies here and the destruction is then called off, the guest is still owed a start.

@@ -5,10 +5,10 @@ use std::collections::{BTreeSet, HashMap};
 use super::check::Checker;
 use super::config::{Config, Guest, owner, storage_of};
 use super::{is_owed_up, slot_name};
-use crate::kinds::preflight::contents;
-use crate::kinds::{Case, Diff, Reader, Seen};
 use crate::model::Value;
 use crate::pve::{Error, JsonExt, Request, Result, route};
+use crate::resource::preflight::contents;
+use crate::resource::{Diff, Observation, Reader, ResourceContext};
 use crate::schema::Problem;
 
 /// A storage that does not answer says nothing about what is on it.
@@ -21,7 +21,7 @@ impl Unreachable {
     }
 }
 
-impl From<Unreachable> for Seen {
+impl From<Unreachable> for Observation {
     fn from(Unreachable(reason): Unreachable) -> Self {
         Self::Unavailable { reason, passing: false }
     }
@@ -63,26 +63,27 @@ pub async fn listed_owners(
 }
 
 /// The storages that a change writes to or reads from, on the guest's node.
-pub fn named_by(case: &Case, diff: &Diff) -> BTreeSet<String> {
+pub fn named_by(resource: &ResourceContext, diff: &Diff) -> BTreeSet<String> {
     let mut storages = BTreeSet::new();
-    for leaf in diff.leaves.iter().filter(|leaf| !leaf.is_within("extra")) {
-        let after = leaf.after.as_ref().filter(|value| !value.marks.is_secret()).and_then(Value::as_str);
-        match slot_name(&leaf.path) {
+    for attribute in diff.attributes.iter().filter(|attribute| !attribute.is_within("extra")) {
+        let after = attribute.after.as_ref().filter(|value| !value.marks.is_secret()).and_then(Value::as_str);
+        match slot_name(&attribute.path) {
             "storage" => storages.extend(after),
             "volume" | "cdrom" | "import_from" | "ostemplate" => storages.extend(after.and_then(storage_of)),
             _ => {}
         }
-        if let Some((disk, "storage" | "size" | "format")) = leaf.path.rsplit_once('.') {
-            storages.extend(case.live().and_then(|live| live.leaves.text(&format!("{disk}.storage"))));
+        if let Some((disk, "storage" | "size" | "format")) = attribute.path.rsplit_once('.') {
+            storages.extend(resource.live().and_then(|live| live.attributes.text(&format!("{disk}.storage"))));
         }
     }
     storages.into_iter().map(str::to_owned).collect()
 }
 
 /// The storages of the volumes that a change deletes, or of all volumes if it starts, moves or converts the guest.
-pub fn relied_on(case: &Case, guest: &Guest, diff: &Diff) -> BTreeSet<String> {
+pub fn relied_on(resource: &ResourceContext, guest: &Guest, diff: &Diff) -> BTreeSet<String> {
     let starts = !guest.running && diff.touches("state") || diff.side_effects.iter().any(|path| path == "state");
-    let needs_all = starts || !guest.running && is_owed_up(case) || diff.touches("node") || diff.touches("template");
+    let needs_all =
+        starts || !guest.running && is_owed_up(resource) || diff.touches("node") || diff.touches("template");
     let drives = guest.config.volumes().filter(|drive| needs_all && !drive.is_unused() || diff.loses(&drive.volume));
     drives.filter_map(|drive| drive.storage().map(str::to_owned)).collect()
 }

@@ -1,9 +1,9 @@
 //! The changes that take a NIC or a disk from under a running guest. They need `--restart`, but no restart.
 
 use super::config::family;
-use super::{Flavour, Guests};
-use crate::kinds::{LeafChange, Live};
+use super::{GuestType, Guests};
 use crate::model::Value;
+use crate::resource::{AttributeDiff, Live};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Unplug {
@@ -28,19 +28,19 @@ impl Unplug {
 
 impl Guests {
     /// What a change cuts off if Proxmox makes it at once.
-    pub(super) fn unplugs(&self, live: &Live, leaf: &LeafChange) -> Option<Unplug> {
-        let (map, slot, key) = match leaf.path.split('.').collect::<Vec<_>>()[..] {
+    pub(super) fn unplugs(&self, live: &Live, attribute: &AttributeDiff) -> Option<Unplug> {
+        let (map, slot, key) = match attribute.path.split('.').collect::<Vec<_>>()[..] {
             [map, slot] => (map, slot, None),
             [map, slot, key] => (map, slot, Some(key)),
             _ => return None,
         };
-        let has = |key: &str| live.leaves.get(&format!("{map}.{slot}.{key}"));
-        if !live.leaves.has(&format!("{map}.{slot}")) {
+        let has = |key: &str| live.attributes.get(&format!("{map}.{slot}.{key}"));
+        if !live.attributes.has(&format!("{map}.{slot}")) {
             return None;
         }
         match map {
             "networks" if has("link_down").and_then(Value::as_bool) == Some(true) => None,
-            "networks" => self.unplugs_nic(key, leaf),
+            "networks" => self.unplugs_nic(key, attribute),
             "disks" if has("volume").is_some() && matches!(key, None | Some("volume" | "cdrom")) => Some(Unplug::Disk),
             "devices" if family(slot) == "usb" && has("host").and_then(Value::as_str) != Some("spice") => {
                 Some(Unplug::Usb)
@@ -49,19 +49,19 @@ impl Guests {
         }
     }
 
-    fn unplugs_nic(&self, key: Option<&str>, leaf: &LeafChange) -> Option<Unplug> {
-        let after = leaf.after.as_ref();
-        match (key, self.flavour) {
+    fn unplugs_nic(&self, key: Option<&str>, attribute: &AttributeDiff) -> Option<Unplug> {
+        let after = attribute.after.as_ref();
+        match (key, self.guest_type) {
             (None, _) => Some(Unplug::Nic),
             (Some("link_down"), _) if after.is_some_and(|down| down.as_bool() != Some(false)) => Some(Unplug::Nic),
             (Some("bridge"), _) if after.is_none() => Some(Unplug::Nic),
-            (Some("trunks"), _) if !only_adds(leaf) => Some(Unplug::Nic),
+            (Some("trunks"), _) if !only_adds(attribute) => Some(Unplug::Nic),
             (Some("bridge" | "tag" | "mac"), _)
-            | (Some("model" | "queues" | "mtu"), Flavour::Vm)
-            | (Some("name"), Flavour::Container) => Some(Unplug::Replug),
-            (Some("ip" | "ip6"), Flavour::Container) => {
+            | (Some("model" | "queues" | "mtu"), GuestType::Vm)
+            | (Some("name"), GuestType::Container) => Some(Unplug::Replug),
+            (Some("ip" | "ip6"), GuestType::Container) => {
                 let is_address = |value: Option<&Value>| value.is_some_and(|value| value.as_str() != Some("manual"));
-                (is_address(leaf.before.as_ref()) && !is_address(after)).then_some(Unplug::Nic)
+                (is_address(attribute.before.as_ref()) && !is_address(after)).then_some(Unplug::Nic)
             }
             _ => None,
         }
@@ -69,7 +69,7 @@ impl Guests {
 }
 
 /// Whether a list keeps all of its items. A NIC without a list of VLANs may be passing them all.
-fn only_adds(leaf: &LeafChange) -> bool {
-    let [before, after] = [&leaf.before, &leaf.after].map(|list| list.as_ref().and_then(Value::as_items));
+fn only_adds(attribute: &AttributeDiff) -> bool {
+    let [before, after] = [&attribute.before, &attribute.after].map(|list| list.as_ref().and_then(Value::as_items));
     before.zip(after).is_some_and(|(before, after)| before.iter().all(|item| after.contains(item)))
 }

@@ -1,10 +1,10 @@
 //! Faults that involve several of a guest's fields, and need no cluster to be found.
 
 use super::config::{family, nic_of};
-use super::{Flavour, Guests, seed, slot_name};
-use crate::kinds::Marker;
+use super::{GuestType, Guests, cloud_init, slot_name};
 use crate::model::Value;
-use crate::schema::{Leaves, MIB, Problem, decode};
+use crate::resource::Marker;
+use crate::schema::{Attributes, MIB, Problem, decode};
 
 /// Proxmox takes 8,192 characters, and the marker needs room.
 const LONGEST_DESCRIPTION: usize = 7500;
@@ -17,61 +17,62 @@ const RESERVED: &[&str] = &[
     "vmstate", "vmgenid", "bwlimit",
 ];
 
-/// Each stated `extra.ipconfigN` whose NIC is among the leaves `present`.
-pub fn misplaced_addresses(stated: &Leaves, present: &Leaves) -> Vec<Problem> {
+/// Each declared `extra.ipconfigN` whose NIC is among the attributes `present`.
+pub fn misplaced_addresses(declared: &Attributes, present: &Attributes) -> Vec<Problem> {
     let problem = |(path, _): (&String, _)| {
         let nic = Some(format!("networks.{}", nic_of(slot_name(path))?)).filter(|nic| present.has(nic))?;
         Some(Problem::new(path, format!("state these addresses as `ip` and `gw` of `{nic}`")).in_key())
     };
-    stated.below("extra").filter_map(problem).collect()
+    declared.below("extra").filter_map(problem).collect()
 }
 
 impl Guests {
-    pub(super) fn validate(&self, leaves: &mut Leaves) -> Vec<Problem> {
-        let mut problems = self.absorb_extra(leaves);
-        problems.extend(super::ha::complete(leaves));
-        problems.extend(misplaced_addresses(leaves, leaves));
+    pub(super) fn validate(&self, attributes: &mut Attributes) -> Vec<Problem> {
+        let mut problems = self.absorb_extra(attributes);
+        problems.extend(super::ha::complete(attributes));
+        problems.extend(misplaced_addresses(attributes, attributes));
         let mut refuse = |path: &str, message: &str| problems.push(Problem::new(path, message));
-        let description = leaves.text("description").unwrap_or_default();
+        let description = attributes.text("description").unwrap_or_default();
         if description.chars().count() > LONGEST_DESCRIPTION {
             refuse("description", &format!("a description can have {LONGEST_DESCRIPTION} characters at most"));
         }
         if Marker::occurs_in(description) {
             refuse("description", "a description cannot hold a `<!-- pxctl` marker; pxctl adds its own");
         }
-        if leaves.bytes("memory").is_some_and(|bytes| bytes < 16 * MIB) {
+        if attributes.bytes("memory").is_some_and(|bytes| bytes < 16 * MIB) {
             refuse("memory", "`memory` must be at least 16M; a bare number is MiB, so write 4G for four gibibytes");
         }
-        if leaves.bytes("balloon").zip(leaves.bytes("memory")).is_some_and(|(least, most)| least > most) {
+        if attributes.bytes("balloon").zip(attributes.bytes("memory")).is_some_and(|(least, most)| least > most) {
             refuse("balloon", "`balloon` cannot be more than `memory`");
         }
-        if leaves.flag("template") == Some(true) && leaves.text("state") == Some("running") {
+        if attributes.flag("template") == Some(true) && attributes.text("state") == Some("running") {
             refuse("state", "a template cannot run");
         }
-        if leaves.text("password").is_some_and(|password| password.chars().count() < 5) {
+        if attributes.text("password").is_some_and(|password| password.chars().count() < 5) {
             refuse("password", "Proxmox wants a password of at least 5 characters");
         }
-        if leaves.get("node").is_some_and(crate::schema::is_blank) {
+        if attributes.get("node").is_some_and(crate::schema::is_blank) {
             refuse("node", "`node` names no node");
         }
-        if leaves.below("clone").next().is_some() {
-            if leaves.has("clone.vmid") == leaves.has("clone.name") {
+        if attributes.below("clone").next().is_some() {
+            if attributes.has("clone.vmid") == attributes.has("clone.name") {
                 refuse("clone", "a clone needs either the `vmid` or the `name` of its source");
             }
-            if leaves.flag("clone.full") == Some(false) && leaves.has("clone.storage") {
+            if attributes.flag("clone.full") == Some(false) && attributes.has("clone.storage") {
                 refuse("clone.storage", "a linked clone stays on its source's storage");
             }
-            for path in ["ostemplate", "password", "ssh_keys"].into_iter().filter(|path| leaves.has(path)) {
+            for path in ["ostemplate", "password", "ssh_keys"].into_iter().filter(|path| attributes.has(path)) {
                 refuse(
                     path,
                     &format!("a clone cannot have `{path}`: Proxmox takes it only when it unpacks a template"),
                 );
             }
         }
-        for disk in leaves.slots("disks") {
-            let stated = |key: &&str| leaves.has(&format!("{disk}.{key}"));
+        for disk in attributes.slots("disks") {
+            let declared = |key: &&str| attributes.has(&format!("{disk}.{key}"));
             for (one, others) in [("cdrom", ["volume", "storage", "size"]), ("volume", ["storage", "format", "size"])] {
-                if let Some(other) = others.into_iter().chain(["import_from"]).find(stated).filter(|_| stated(&one)) {
+                if let Some(other) = others.into_iter().chain(["import_from"]).find(declared).filter(|_| declared(&one))
+                {
                     refuse(
                         &format!("{disk}.{other}"),
                         &format!("`{disk}` has `{one}`, so it cannot have `{other}` too"),
@@ -79,28 +80,28 @@ impl Guests {
                 }
             }
             // Sent again, `STORAGE:SIZE` would swap in an empty disk.
-            let name = leaves.text(&format!("{disk}.volume")).and_then(|volume| volume.split_once(':'));
+            let name = attributes.text(&format!("{disk}.volume")).and_then(|volume| volume.split_once(':'));
             if name.is_some_and(|(_, name)| name == "cloudinit" || name.parse::<f64>().is_ok()) {
                 refuse(
                     disk,
-                    "that is no existing volume; state `storage` and `size` for a new disk, or use `cloud_init`",
+                    "that is no existing volume; set `storage` and `size` for a new disk, or use `cloud_init`",
                 );
             }
-            if leaves.bytes(&format!("{disk}.size")) == Some(0) {
+            if attributes.bytes(&format!("{disk}.size")) == Some(0) {
                 refuse(&format!("{disk}.size"), "a disk cannot be empty");
             }
-            if leaves.text("cloud_init.slot") == Some(slot_name(disk)) {
+            if attributes.text("cloud_init.slot") == Some(slot_name(disk)) {
                 refuse("cloud_init.slot", &format!("`{disk}` is in that slot"));
             }
         }
-        for device in leaves.slots("devices").filter(|path| ["hostpci", "usb"].contains(&family(slot_name(path)))) {
-            if leaves.has(&format!("{device}.host")) && leaves.has(&format!("{device}.mapping")) {
+        for device in attributes.slots("devices").filter(|path| ["hostpci", "usb"].contains(&family(slot_name(path)))) {
+            if attributes.has(&format!("{device}.host")) && attributes.has(&format!("{device}.mapping")) {
                 refuse(device, "a device has either a `host` or a `mapping`");
             }
         }
-        if self.flavour == Flavour::Vm && seed::is_raw(leaves) {
+        if self.guest_type == GuestType::Vm && cloud_init::is_raw(attributes) {
             for key in ["user", "password", "ssh_keys", "upgrade", "type", "storage"] {
-                if leaves.has(&format!("cloud_init.{key}")) {
+                if attributes.has(&format!("cloud_init.{key}")) {
                     refuse(
                         &format!("cloud_init.{key}"),
                         &format!("raw cloud-init data replaces `{key}`; put it in `user_data`"),
@@ -112,10 +113,10 @@ impl Guests {
     }
 
     /// An `extra` option that pxctl knows is managed as its attribute, so a manifest survives pxctl learning one.
-    fn absorb_extra(&self, leaves: &mut Leaves) -> Vec<Problem> {
+    fn absorb_extra(&self, attributes: &mut Attributes) -> Vec<Problem> {
         let mut problems = Vec::new();
         let extra: Vec<(String, Value)> =
-            leaves.below("extra").map(|(path, value)| (path.clone(), value.clone())).collect();
+            attributes.below("extra").map(|(path, value)| (path.clone(), value.clone())).collect();
         for (path, value) in extra {
             let option = &path["extra.".len()..];
             let well_formed =
@@ -125,23 +126,22 @@ impl Guests {
             match known {
                 None if well_formed && !RESERVED.contains(&family(option)) => continue,
                 Some(attribute)
-                    if !RESERVED.contains(&option) && !structural(&attribute) && !leaves.has(&attribute) =>
+                    if !RESERVED.contains(&option) && !structural(&attribute) && !attributes.has(&attribute) =>
                 {
                     let nested = attribute.rsplit('.').fold(value, |inner, name| Value::map([(name, inner)]));
                     let (decoded, faults) = decode(&self.schema, &nested);
-                    leaves.overlay(&decoded);
+                    attributes.overlay(&decoded);
                     problems.extend(faults.into_iter().map(|fault| Problem { path: path.clone(), ..fault }));
                 }
                 Some(attribute) => {
-                    problems.push(
-                        Problem::new(&path, format!("state `{option}` as `{attribute}`, and only there")).in_key(),
-                    );
+                    problems
+                        .push(Problem::new(&path, format!("set `{option}` as `{attribute}`, and only there")).in_key());
                 }
                 None => {
                     problems.push(Problem::new(&path, format!("`{option}` cannot be set through `extra`")).in_key())
                 }
             }
-            leaves.remove(&path);
+            attributes.remove(&path);
         }
         problems
     }

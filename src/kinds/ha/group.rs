@@ -4,12 +4,12 @@ use async_trait::async_trait;
 
 use super::moves::{Constraint, Layout};
 use super::{GROUPS, PRIVILEGES, Placement, lock, nodes, resources, vmid_of};
-use crate::kinds::plain::{Rows, Table};
-use crate::kinds::preflight::Preflight;
-use crate::kinds::{Case, Diff, Lifecycle, Live, Lock, Query, Reader, Step, User, row};
 use crate::model::Key;
 use crate::pve::{Cluster, Json, JsonExt, Result};
-use crate::schema::{Field, Leaves, Problem, Role, Schema, Type};
+use crate::resource::preflight::Preflight;
+use crate::resource::rest::{Rows, Table};
+use crate::resource::{Dependent, Diff, Lifecycle, Live, Lock, Query, Reader, ResourceContext, Step, row};
+use crate::schema::{Attributes, Field, FieldMode, Problem, Schema, Type};
 
 pub struct Groups;
 
@@ -21,7 +21,7 @@ impl Table for Groups {
 
     fn schema() -> Schema {
         let fields = vec![
-            Field::new("name", Type::CONFIG_ID, "What a guest's `ha.group` calls it.").role(Role::Setting),
+            Field::new("name", Type::CONFIG_ID, "What a guest's `ha.group` calls it.").mode(FieldMode::Setting),
             nodes::field().required(),
             Field::new("restricted", Type::Bool, "Its guests run on no other node.").default("0"),
             Field::new("nofailback", Type::Bool, "Its guests stay put when a preferred node comes back.").default("0"),
@@ -39,29 +39,29 @@ impl Table for Groups {
         vec![lock()]
     }
 
-    fn complete(leaves: &mut Leaves) -> Vec<Problem> {
-        Vec::from_iter(nodes::complete(leaves))
+    fn complete(attributes: &mut Attributes) -> Vec<Problem> {
+        Vec::from_iter(nodes::complete(attributes))
     }
 
     async fn enrich(reader: &Reader, query: &Query<'_>, _: &Rows, live: &mut Live) -> Result<()> {
         nodes::read(live);
         if query.goal.destroys() {
             let guests = members(reader, query.key).await?.into_iter().map(Key::guest);
-            live.users = guests.map(|key| User::new(key, query.key.clone())).collect();
+            live.dependents = guests.map(|key| Dependent::new(key, query.key.clone())).collect();
         }
         Ok(())
     }
 
-    fn amend(case: &Case, step: &mut Step) {
-        nodes::write(case, step);
+    fn amend(resource: &ResourceContext, step: &mut Step) {
+        nodes::write(resource, step);
     }
 
-    async fn consequences(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-        foresee(reader, case, diff).await
+    async fn consequences(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+        foresee(reader, resource, diff).await
     }
 
-    async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {
-        if case.live().is_none() && matches!(Placement::read(preflight.reader).await?, Placement::Rules) {
+    async fn check(preflight: &mut Preflight<'_>, resource: &ResourceContext<'_>, diff: &Diff) -> Result<()> {
+        if resource.live().is_none() && matches!(Placement::read(preflight.reader).await?, Placement::Rules) {
             preflight.problems.push(Placement::no_groups(""));
         }
         nodes::check(preflight, diff);
@@ -69,21 +69,22 @@ impl Table for Groups {
     }
 }
 
-async fn foresee(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-    let reshapes = diff.leaves.iter().any(|leaf| matches!(&*leaf.path, "nodes" | "restricted" | "nofailback"));
-    let Some((key, live)) = case.key.zip(case.live()).filter(|_| reshapes) else { return Ok(()) };
-    let (members, layout) = (members(reader, key).await?, Layout::read(reader, case.cluster, &[]).await?);
-    let after = Constraint::of(&diff.outcome(&live.leaves), members.clone(), case.cluster);
+async fn foresee(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+    let reshapes =
+        diff.attributes.iter().any(|attribute| matches!(&*attribute.path, "nodes" | "restricted" | "nofailback"));
+    let Some((key, live)) = resource.key.zip(resource.live()).filter(|_| reshapes) else { return Ok(()) };
+    let (members, layout) = (members(reader, key).await?, Layout::read(reader, resource.cluster, &[]).await?);
+    let after = Constraint::of(&diff.outcome(&live.attributes), members.clone(), resource.cluster);
     layout.with(after).foresee(&layout, &members, diff);
     Ok(())
 }
 
 /// What the group in `row` asks of a guest.
 pub fn constraint(row: &Json, vmid: u32, cluster: &Cluster) -> Option<Constraint> {
-    let mut leaves = Leaves::default();
-    row::read(&mut leaves, "", Groups::schema().fields(), row);
-    nodes::complete(&mut leaves);
-    Constraint::of(&leaves, [vmid], cluster)
+    let mut attributes = Attributes::default();
+    row::read(&mut attributes, "", Groups::schema().fields(), row);
+    nodes::complete(&mut attributes);
+    Constraint::of(&attributes, [vmid], cluster)
 }
 
 async fn members(reader: &Reader, group: &Key) -> Result<Vec<u32>> {

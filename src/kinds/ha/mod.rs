@@ -9,10 +9,10 @@ mod rule;
 pub(super) use guest::foresee_move;
 pub(super) use rule::rules_naming;
 
-use super::plain::{Plain, Rows};
-use super::{Kind, Lock, Reader};
 use crate::model::Key;
 use crate::pve::{Request, Result};
+use crate::resource::rest::{RestKind, Rows};
+use crate::resource::{Kind, Lock, Reader};
 use crate::schema::Problem;
 
 pub(super) const RESOURCES: &str = "/cluster/ha/resources";
@@ -20,7 +20,7 @@ const GROUPS: &str = "/cluster/ha/groups";
 const PRIVILEGES: (&str, &str) = ("Sys.Audit", "Sys.Console");
 
 pub(super) fn kinds() -> Vec<Box<dyn Kind>> {
-    vec![Plain::<rule::Rules>::boxed(), Plain::<group::Groups>::boxed()]
+    vec![RestKind::<rule::Rules>::boxed(), RestKind::<group::Groups>::boxed()]
 }
 
 /// What a guest provides if its manifest puts it under HA.
@@ -71,6 +71,6 @@ impl Placement {
 
     pub fn no_groups(path: &str) -> Problem {
         Problem::new(path, "this cluster has HA rules in place of groups")
-            .hint("state an `ha_rule` with `type: node-affinity`, its `nodes` and its `guests`")
+            .hint("declare an `ha_rule` with `type: node-affinity`, its `nodes` and its `guests`")
     }
 }

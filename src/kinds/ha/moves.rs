@@ -3,20 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{resources, vmid_of};
-use crate::kinds::{Diff, Reader};
 use crate::model::Key;
 use crate::pve::{Cluster, JsonExt, Request, Result, route};
-use crate::schema::Leaves;
+use crate::resource::{Diff, Reader};
+use crate::schema::Attributes;
 
 /// What a rule or a group asks of its guests.
 #[derive(Clone)]
 pub struct Constraint {
     guests: BTreeSet<u32>,
-    demand: Demand,
+    demand: SpaceRequest,
 }
 
 #[derive(Clone, PartialEq)]
-enum Demand {
+enum SpaceRequest {
     Nodes {
         priorities: BTreeMap<String, i64>,
         /// Its guests run on no other node.
@@ -29,14 +29,14 @@ enum Demand {
 }
 
 impl Constraint {
-    /// Reads the leaves of a rule or a group. Returns `None` if it is disabled, or its nodes are not known yet.
-    pub fn of(leaves: &Leaves, guests: impl IntoIterator<Item = u32>, cluster: &Cluster) -> Option<Self> {
-        let is_on = |path: &str| leaves.flag(path) == Some(true);
-        let is_negative = leaves.text("affinity") == Some("negative");
-        let demand = match leaves.get("nodes") {
+    /// Reads the attributes of a rule or a group. Returns `None` if it is disabled, or its nodes are not known yet.
+    pub fn of(attributes: &Attributes, guests: impl IntoIterator<Item = u32>, cluster: &Cluster) -> Option<Self> {
+        let is_on = |path: &str| attributes.flag(path) == Some(true);
+        let is_negative = attributes.text("affinity") == Some("negative");
+        let demand = match attributes.get("nodes") {
             _ if is_on("disable") => return None,
-            None if is_negative => Demand::Apart,
-            None => Demand::Together,
+            None if is_negative => SpaceRequest::Apart,
+            None => SpaceRequest::Together,
             Some(nodes) => {
                 let nodes = nodes.as_map()?;
                 let priorities = if is_negative {
@@ -44,7 +44,7 @@ impl Constraint {
                 } else {
                     nodes.iter().map(|(node, priority)| (node.clone(), priority.as_i64().unwrap_or(0))).collect()
                 };
-                Demand::Nodes {
+                SpaceRequest::Nodes {
                     priorities,
                     strict: is_on("strict") || is_on("restricted"),
                     failback: !is_on("nofailback"),
@@ -122,7 +122,7 @@ impl<'a> Layout<'a> {
     /// The guest and all that are kept together with it, even through others.
     fn together(&self, vmid: u32) -> BTreeSet<u32> {
         let mut group = BTreeSet::from([vmid]);
-        let ties = || self.constraints.iter().filter(|it| it.demand == Demand::Together).map(|it| &it.guests);
+        let ties = || self.constraints.iter().filter(|it| it.demand == SpaceRequest::Together).map(|it| &it.guests);
         while let Some(more) = ties().find(|guests| !guests.is_disjoint(&group) && !guests.is_subset(&group)) {
             group.extend(more);
         }
@@ -134,10 +134,11 @@ impl<'a> Layout<'a> {
         let group = self.together(vmid);
         let relevant = || self.constraints.iter().filter(|it| !it.guests.is_disjoint(&group));
         let node_of = |vmid: &u32| self.running.get(vmid).map(|guest| guest.node.as_str());
-        let rivals = relevant().filter(|it| it.demand == Demand::Apart).flat_map(|it| it.guests.difference(&group));
+        let rivals =
+            relevant().filter(|it| it.demand == SpaceRequest::Apart).flat_map(|it| it.guests.difference(&group));
         let taken: BTreeSet<&str> = rivals.filter_map(node_of).collect();
         for constraint in relevant() {
-            let Demand::Nodes { priorities, strict, failback } = &constraint.demand else { continue };
+            let SpaceRequest::Nodes { priorities, strict, failback } = &constraint.demand else { continue };
             let online = || priorities.iter().filter(|(node, _)| self.cluster.nodes.get(*node) == Some(&true));
             let best = online().map(|(_, priority)| *priority).max();
             if *strict && best.is_none() {

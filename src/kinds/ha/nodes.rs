@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::kinds::preflight::Preflight;
-use crate::kinds::{Case, Diff, Live, Step};
 use crate::model::Value;
-use crate::schema::{Field, Format, Leaves, Problem, Type};
+use crate::resource::preflight::Preflight;
+use crate::resource::{Diff, Live, ResourceContext, Step};
+use crate::schema::{Attributes, Field, Format, Problem, Type};
 
 pub fn field() -> Field {
     Field::new("nodes", Type::Any, "Nodes with their priorities, such as `{ pve1: 2, pve2: 1 }`. The highest wins.")
@@ -24,9 +24,9 @@ fn pairs(value: &Value) -> Option<Vec<(String, String)>> {
 }
 
 fn parse(value: &Value) -> Result<Value, Problem> {
-    let shapeless = || Problem::new("nodes", "`nodes`: expected nodes and their priorities, such as { pve1: 2 }");
+    let unknown_shape = || Problem::new("nodes", "`nodes`: expected nodes and their priorities, such as { pve1: 2 }");
     let mut nodes = BTreeMap::new();
-    for (node, priority) in pairs(value).filter(|pairs| !pairs.is_empty()).ok_or_else(shapeless)? {
+    for (node, priority) in pairs(value).filter(|pairs| !pairs.is_empty()).ok_or_else(unknown_shape)? {
         // A secret must not turn up in a message about it.
         let path = if value.marks.is_secret() { "nodes".to_owned() } else { format!("nodes.{node}") };
         let expected = |what: &str| Problem::new(&path, format!("`{path}`: expected {what}"));
@@ -41,32 +41,34 @@ fn parse(value: &Value) -> Result<Value, Problem> {
     Ok(Value::map(nodes).marked(value.marks))
 }
 
-/// Gives the leaf its one form, so that spellings compare equal.
-pub fn complete(leaves: &mut Leaves) -> Option<Problem> {
-    let stated = leaves.get_mut("nodes").filter(|value| !value.is_unknown())?;
-    parse(stated).map(|nodes| *stated = nodes).err()
+/// Gives the attribute its one form, so that spellings compare equal.
+pub fn complete(attributes: &mut Attributes) -> Option<Problem> {
+    let declared = attributes.get_mut("nodes").filter(|value| !value.is_unknown())?;
+    parse(declared).map(|nodes| *declared = nodes).err()
 }
 
 pub fn read(live: &mut Live) {
     // What does not fit stays text, and shows as a difference.
-    _ = complete(&mut live.leaves);
+    _ = complete(&mut live.attributes);
 }
 
 /// Respells the parameter, if the step has it.
-pub fn write(case: &Case, step: &mut Step) {
-    let stated = case.goal.desired().and_then(|desired| pairs(desired.leaves.get("nodes")?)).unwrap_or_default();
+pub fn write(resource: &ResourceContext, step: &mut Step) {
+    let declared =
+        resource.goal.desired().and_then(|desired| pairs(desired.attributes.get("nodes")?)).unwrap_or_default();
     let word = |(node, priority): &(String, String)| match priority.as_str() {
         "0" => node.clone(),
         _ => format!("{node}:{priority}"),
     };
     for (_, text) in step.request.params.iter_mut().filter(|(name, _)| name == "nodes") {
-        *text = stated.iter().map(word).collect::<Vec<_>>().join(",");
+        *text = declared.iter().map(word).collect::<Vec<_>>().join(",");
     }
 }
 
 pub fn check(preflight: &mut Preflight, diff: &Diff) {
-    let stated = diff.leaf("nodes").and_then(|leaf| leaf.after.as_ref()).filter(|nodes| !nodes.marks.is_secret());
-    for node in stated.and_then(Value::as_map).into_iter().flat_map(BTreeMap::keys) {
+    let declared =
+        diff.attribute("nodes").and_then(|attribute| attribute.after.as_ref()).filter(|nodes| !nodes.marks.is_secret());
+    for node in declared.and_then(Value::as_map).into_iter().flat_map(BTreeMap::keys) {
         preflight.node(&format!("nodes.{node}"), node);
     }
 }

@@ -6,12 +6,12 @@ use async_trait::async_trait;
 
 use super::moves::{Constraint, Layout};
 use super::{PRIVILEGES, Placement, lock, nodes, resource_key, resources, vmid_of};
-use crate::kinds::plain::{Rows, Table};
-use crate::kinds::preflight::Preflight;
-use crate::kinds::{Case, Diff, Lifecycle, Links, Live, Lock, Query, Reader, Step, row};
 use crate::model::{Key, Value};
 use crate::pve::{Cluster, Json, JsonExt, Method, Request, Result};
-use crate::schema::{Field, Leaves, Problem, Role, Schema, Type};
+use crate::resource::preflight::Preflight;
+use crate::resource::rest::{Rows, Table};
+use crate::resource::{Diff, Lifecycle, Links, Live, Lock, Query, Reader, ResourceContext, Step, row};
+use crate::schema::{Attributes, Field, FieldMode, Problem, Schema, Type};
 
 const NODE_AFFINITY: &str = "node-affinity";
 const RESOURCE_AFFINITY: &str = "resource-affinity";
@@ -30,9 +30,9 @@ impl Table for Rules {
     fn schema() -> Schema {
         let types = Type::Enum(&[NODE_AFFINITY, RESOURCE_AFFINITY]);
         let fields = vec![
-            Field::new("name", Type::CONFIG_ID, "The rule's ID.").role(Role::Setting),
+            Field::new("name", Type::CONFIG_ID, "The rule's ID.").mode(FieldMode::Setting),
             Field::new("type", types, "Whether it ties its guests to `nodes` or to each other.")
-                .role(Role::Fixed)
+                .mode(FieldMode::Fixed)
                 .required(),
             Field::new("guests", guests_type(), "The VMIDs of guests under HA.").wire("resources").required(),
             nodes::field(),
@@ -64,33 +64,33 @@ impl Table for Rules {
         vec![lock()]
     }
 
-    fn complete(leaves: &mut Leaves) -> Vec<Problem> {
-        let mut problems = Vec::from_iter(nodes::complete(leaves));
-        let Some(ty) = leaves.text("type") else { return problems };
+    fn complete(attributes: &mut Attributes) -> Vec<Problem> {
+        let mut problems = Vec::from_iter(nodes::complete(attributes));
+        let Some(ty) = attributes.text("type") else { return problems };
         let (needed, foreign) = match ty {
             NODE_AFFINITY => ("nodes", &[][..]),
             _ => ("affinity", &["nodes", "strict"][..]),
         };
-        if !leaves.has(needed) {
+        if !attributes.has(needed) {
             problems.push(Problem::new("type", format!("a {ty} rule needs `{needed}`")));
         }
-        let stated = foreign.iter().filter(|path| leaves.has(path));
-        problems.extend(stated.map(|path| Problem::new(*path, format!("a {ty} rule has no `{path}`")).in_key()));
-        let mut priorities = leaves.value("nodes").as_map().into_iter().flat_map(|nodes| nodes.values());
-        if avoids_nodes(leaves) && priorities.any(|priority| priority.as_i64() != Some(0)) {
+        let declared = foreign.iter().filter(|path| attributes.has(path));
+        problems.extend(declared.map(|path| Problem::new(*path, format!("a {ty} rule has no `{path}`")).in_key()));
+        let mut priorities = attributes.value("nodes").as_map().into_iter().flat_map(|nodes| nodes.values());
+        if avoids_nodes(attributes) && priorities.any(|priority| priority.as_i64() != Some(0)) {
             let problem = Problem::new("nodes", "the nodes that a negative rule avoids have no priorities");
-            problems.push(problem.hint("state them as a list, such as [pve1]"));
+            problems.push(problem.hint("set them as a list, such as [pve1]"));
         }
-        if ty == RESOURCE_AFFINITY && is_enabled(leaves) && guests(leaves).len() == 1 {
+        if ty == RESOURCE_AFFINITY && is_enabled(attributes) && guests(attributes).len() == 1 {
             problems.push(Problem::new("guests", format!("a {ty} rule needs at least two guests")));
         }
         problems
     }
 
-    fn links(leaves: &Leaves) -> Links {
-        let pinned = guests(leaves).into_iter().filter(|_| pins(leaves));
+    fn links(attributes: &Attributes) -> Links {
+        let pinned = guests(attributes).into_iter().filter(|_| pins(attributes));
         Links {
-            rests_on: guests(leaves).into_iter().map(Key::guest).collect(),
+            rests_on: guests(attributes).into_iter().map(Key::guest).collect(),
             exclusive: pinned.map(|vmid| (Key::new("the node affinity of VMID", vmid), "guests".to_owned())).collect(),
             ..Links::default()
         }
@@ -100,49 +100,50 @@ impl Table for Rules {
         nodes::read(live);
         let vmids: Vec<String> =
             rows.get(query.key.id()).into_iter().flat_map(members).map(|v| v.to_string()).collect();
-        live.leaves.set("guests", guests_type().read(&vmids.join(",")));
+        live.attributes.set("guests", guests_type().read(&vmids.join(",")));
         // Proxmox leaves out a node rule's default, which a resource rule does not have.
-        if live.leaves.text("type") == Some(NODE_AFFINITY) && !live.leaves.has("affinity") {
-            live.leaves.set("affinity", "positive");
+        if live.attributes.text("type") == Some(NODE_AFFINITY) && !live.attributes.has("affinity") {
+            live.attributes.set("affinity", "positive");
         }
         Ok(())
     }
 
-    fn refine(case: &Case, diff: &mut Diff) {
-        let Some((desired, live)) = case.goal.desired().zip(case.live()) else { return };
-        if desired.leaves.has("affinity") || case.ignores("affinity") {
+    fn refine(resource: &ResourceContext, diff: &mut Diff) {
+        let Some((desired, live)) = resource.goal.desired().zip(resource.live()) else { return };
+        if desired.attributes.has("affinity") || resource.ignores("affinity") {
             return;
         }
-        if !avoids_nodes(&live.leaves) {
+        if !avoids_nodes(&live.attributes) {
             diff.take("affinity");
-        } else if !diff.touches("affinity") && desired.leaves.has("nodes") {
+        } else if !diff.touches("affinity") && desired.attributes.has("nodes") {
             // Left alone, it would make the block's `nodes` mean the opposite of what they say.
             diff.refusal = Some(format!(
-                "{} keeps its guests off its nodes, and the block does not say so; state `affinity: negative` to \
+                "{} keeps its guests off its nodes, and the block does not say so; set `affinity: negative` to \
                  keep that, or `affinity: positive` to put them on those nodes",
                 live.title
             ));
         }
     }
 
-    fn tidy_export(leaves: &mut Leaves) {
-        if avoids_nodes(leaves) {
-            let nodes = leaves.value("nodes").as_map().into_iter().flat_map(|nodes| nodes.keys());
-            leaves.set("nodes", Value::list(nodes.map(|node| node.as_str().into())));
-        } else if leaves.text("type") == Some(NODE_AFFINITY) {
-            leaves.remove("affinity");
+    fn tidy_export(attributes: &mut Attributes) {
+        if avoids_nodes(attributes) {
+            let nodes = attributes.value("nodes").as_map().into_iter().flat_map(|nodes| nodes.keys());
+            attributes.set("nodes", Value::list(nodes.map(|node| node.as_str().into())));
+        } else if attributes.text("type") == Some(NODE_AFFINITY) {
+            attributes.remove("affinity");
         }
     }
 
-    fn amend(case: &Case, step: &mut Step) {
-        let Some(desired) = case.goal.desired() else { return };
-        nodes::write(case, step);
+    fn amend(resource: &ResourceContext, step: &mut Step) {
+        let Some(desired) = resource.goal.desired() else { return };
+        nodes::write(resource, step);
         let (updates, params) = (step.request.method == Method::PUT, &mut step.request.params);
         for (_, text) in params.iter_mut().filter(|(name, _)| name == "resources") {
-            *text = guests(&desired.leaves).into_iter().map(|vmid| sid(case, vmid)).collect::<Vec<_>>().join(",");
+            *text =
+                guests(&desired.attributes).into_iter().map(|vmid| sid(resource, vmid)).collect::<Vec<_>>().join(",");
         }
         // Proxmox ignores `disable=0`, and older versions know no `affinity` in a node rule, so both are unset.
-        let is_node_rule = desired.leaves.text("type") == Some(NODE_AFFINITY);
+        let is_node_rule = desired.attributes.text("type") == Some(NODE_AFFINITY);
         let is_default = |(name, value): &mut (String, String)| {
             name == "disable" && value == "0" || is_node_rule && name == "affinity" && value == "positive"
         };
@@ -151,31 +152,31 @@ impl Table for Rules {
         if updates && !unset.is_empty() {
             params.push(("delete".to_owned(), unset.join(",")));
         }
-        let ty = case.live().and_then(|live| live.leaves.text("type"));
+        let ty = resource.live().and_then(|live| live.attributes.text("type"));
         params.extend(ty.map(|ty| ("type".to_owned(), ty.to_owned())));
     }
 
-    async fn consequences(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
+    async fn consequences(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
         match Placement::read(reader).await? {
-            Placement::Rules => foresee(reader, case, diff).await,
+            Placement::Rules => foresee(reader, resource, diff).await,
             _ => Ok(()),
         }
     }
 
-    async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {
-        let Some(desired) = case.goal.desired().filter(|_| !diff.is_empty()) else { return Ok(()) };
+    async fn check(preflight: &mut Preflight<'_>, resource: &ResourceContext<'_>, diff: &Diff) -> Result<()> {
+        let Some(desired) = resource.goal.desired().filter(|_| !diff.is_empty()) else { return Ok(()) };
         match Placement::read(preflight.reader).await? {
             Placement::Rules => {
-                check_guests(preflight, case, &desired.leaves).await?;
-                check_avoided_nodes(preflight, &desired.leaves).await?;
+                check_guests(preflight, resource, &desired.attributes).await?;
+                check_avoided_nodes(preflight, &desired.attributes).await?;
             }
             Placement::Unknown => preflight.lacks("", "/", PRIVILEGES.0),
             Placement::Groups(_) => {
-                let message = match case.cluster.version {
+                let message = match resource.cluster.version {
                     version if version.0 < 9 => format!("Proxmox VE {version} has HA groups in place of rules"),
                     _ => "this cluster has not migrated its HA groups yet, and takes no rule until then".to_owned(),
                 };
-                let hint = "state an `ha_group` with the `nodes`, and name it in each guest's `ha.group`";
+                let hint = "declare an `ha_group` with the `nodes`, and name it in each guest's `ha.group`";
                 preflight.problems.push(Problem::new("", message).hint(hint));
             }
         }
@@ -189,22 +190,22 @@ fn guests_type() -> Type {
 }
 
 /// Empty while they are unknown.
-fn guests(leaves: &Leaves) -> Vec<u32> {
-    let items = leaves.get("guests").and_then(Value::as_items).unwrap_or_default();
+fn guests(attributes: &Attributes) -> Vec<u32> {
+    let items = attributes.get("guests").and_then(Value::as_items).unwrap_or_default();
     items.iter().filter_map(|vmid| vmid.as_i64()?.try_into().ok()).collect()
 }
 
-fn is_enabled(leaves: &Leaves) -> bool {
-    leaves.get("disable").is_none_or(|disable| disable.as_bool() == Some(false))
+fn is_enabled(attributes: &Attributes) -> bool {
+    attributes.get("disable").is_none_or(|disable| disable.as_bool() == Some(false))
 }
 
 /// Whether it ties its guests to nodes, which only one rule may do for each.
-fn pins(leaves: &Leaves) -> bool {
-    leaves.text("type") == Some(NODE_AFFINITY) && is_enabled(leaves)
+fn pins(attributes: &Attributes) -> bool {
+    attributes.text("type") == Some(NODE_AFFINITY) && is_enabled(attributes)
 }
 
-fn avoids_nodes(leaves: &Leaves) -> bool {
-    leaves.text("type") == Some(NODE_AFFINITY) && leaves.text("affinity") == Some("negative")
+fn avoids_nodes(attributes: &Attributes) -> bool {
+    attributes.text("type") == Some(NODE_AFFINITY) && attributes.text("affinity") == Some("negative")
 }
 
 fn sids(row: &Json) -> impl Iterator<Item = &str> {
@@ -216,10 +217,10 @@ fn members(row: &Json) -> impl Iterator<Item = u32> {
 }
 
 /// A guest that the caller cannot see is what the rule already calls it.
-fn sid(case: &Case, vmid: u32) -> String {
+fn sid(resource: &ResourceContext, vmid: u32) -> String {
     let container = format!("ct:{vmid}");
-    let is_named = || case.detail::<Json>().is_some_and(|row| sids(row).any(|sid| sid == container));
-    let is_container = case.cluster.guests.get(&vmid).map_or_else(is_named, |listed| listed.is_container);
+    let is_named = || resource.detail::<Json>().is_some_and(|row| sids(row).any(|sid| sid == container));
+    let is_container = resource.cluster.guests.get(&vmid).map_or_else(is_named, |listed| listed.is_container);
     if is_container { container } else { format!("vm:{vmid}") }
 }
 
@@ -237,36 +238,37 @@ pub async fn rules_naming(reader: &Reader, vmid: u32) -> Result<BTreeSet<Key>> {
 pub async fn constraints(reader: &Reader, cluster: &Cluster, except: Option<&str>) -> Result<Vec<Constraint>> {
     let (schema, rows) = (Rules::schema(), reader.index(Request::get(Rules::COLLECTION), Rules::ID).await?);
     let constraint = |(_, json): (&String, &Json)| {
-        let mut leaves = Leaves::default();
-        row::read(&mut leaves, "", schema.fields(), json);
-        nodes::complete(&mut leaves);
-        Constraint::of(&leaves, members(json), cluster)
+        let mut attributes = Attributes::default();
+        row::read(&mut attributes, "", schema.fields(), json);
+        nodes::complete(&mut attributes);
+        Constraint::of(&attributes, members(json), cluster)
     };
     Ok(rows.iter().filter(|(name, _)| Some(name.as_str()) != except).filter_map(constraint).collect())
 }
 
 /// Dropping a rule moves guests too, if it was all that kept them from a better node.
-async fn foresee(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-    let reshapes = diff.leaves.iter().any(|leaf| leaf.path != "comment" && !leaf.is_within("lifecycle"));
-    if !reshapes && !case.goal.destroys() {
+async fn foresee(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+    let reshapes =
+        diff.attributes.iter().any(|attribute| attribute.path != "comment" && !attribute.is_within("lifecycle"));
+    if !reshapes && !resource.goal.destroys() {
         return Ok(());
     }
-    let old = case.live().map(|live| live.leaves.clone()).unwrap_or_default();
-    let new = Some(diff.outcome(&old)).filter(|new| !case.goal.destroys() && is_enabled(new));
+    let old = resource.live().map(|live| live.attributes.clone()).unwrap_or_default();
+    let new = Some(diff.outcome(&old)).filter(|new| !resource.goal.destroys() && is_enabled(new));
     // While a VMID is unknown, the present guests are all there is to go by.
     let members = new.as_ref().map(|new| guests(if new.value("guests").is_unknown() { &old } else { new }));
     let members = members.unwrap_or_default();
-    let others = constraints(reader, case.cluster, case.key.map(Key::id)).await?;
-    let layout = Layout::read(reader, case.cluster, &members).await?.with(others);
-    let before = layout.with(Constraint::of(&old, guests(&old), case.cluster));
-    let after = layout.with(new.and_then(|new| Constraint::of(&new, members.clone(), case.cluster)));
+    let others = constraints(reader, resource.cluster, resource.key.map(Key::id)).await?;
+    let layout = Layout::read(reader, resource.cluster, &members).await?.with(others);
+    let before = layout.with(Constraint::of(&old, guests(&old), resource.cluster));
+    let after = layout.with(new.and_then(|new| Constraint::of(&new, members.clone(), resource.cluster)));
     after.foresee(&before, &members, diff);
     Ok(())
 }
 
-async fn check_avoided_nodes(preflight: &mut Preflight<'_>, stated: &Leaves) -> Result<()> {
-    let Some(avoided) = stated.value("nodes").as_map().filter(|_| avoids_nodes(stated)) else { return Ok(()) };
-    if is_enabled(stated) && preflight.cluster.nodes.keys().all(|node| avoided.contains_key(node)) {
+async fn check_avoided_nodes(preflight: &mut Preflight<'_>, declared: &Attributes) -> Result<()> {
+    let Some(avoided) = declared.value("nodes").as_map().filter(|_| avoids_nodes(declared)) else { return Ok(()) };
+    if is_enabled(declared) && preflight.cluster.nodes.keys().all(|node| avoided.contains_key(node)) {
         preflight.problems.push(Problem::new("nodes", "a rule cannot keep its guests off every node"));
     }
     let reply = preflight.reader.get("/version").await?;
@@ -274,29 +276,36 @@ async fn check_avoided_nodes(preflight: &mut Preflight<'_>, stated: &Leaves) -> 
     let numbers: Vec<u32> = version.split(['.', '-']).map_while(|number| number.parse().ok()).collect();
     if numbers[..] < AVOIDING_SINCE[..] {
         let message = format!("a negative node-affinity rule needs Proxmox VE 9.2.6, and this cluster runs {version}");
-        preflight.problems.push(Problem::new("affinity", message).hint("state the other nodes in a positive rule"));
+        preflight.problems.push(Problem::new("affinity", message).hint("set the other nodes in a positive rule"));
     }
     Ok(())
 }
 
-async fn check_guests(preflight: &mut Preflight<'_>, case: &Case<'_>, stated: &Leaves) -> Result<()> {
-    let (guests, nodes) = (guests(stated), case.cluster.nodes.len());
+async fn check_guests(
+    preflight: &mut Preflight<'_>,
+    resource: &ResourceContext<'_>,
+    declared: &Attributes,
+) -> Result<()> {
+    let (guests, nodes) = (guests(declared), resource.cluster.nodes.len());
     let managed: BTreeSet<u32> = resources(preflight.reader).await?.keys().filter_map(|sid| vmid_of(sid)).collect();
     for vmid in guests.iter().filter(|vmid| !managed.contains(vmid)) {
-        // A guest that is there may have no stated VMID, and then goes by its key alone.
-        let maker = if case.cluster.guests.contains_key(vmid) { Key::guest(*vmid) } else { resource_key(*vmid) };
+        // A guest that is there may have no declared VMID, and then goes by its key alone.
+        let maker = if resource.cluster.guests.contains_key(vmid) { Key::guest(*vmid) } else { resource_key(*vmid) };
         let problem = Problem::new("guests", format!("VMID {vmid} is not under HA"));
-        preflight.problems.push(problem.hint("state `ha: true` on that guest").unless(maker));
+        preflight.problems.push(problem.hint("set `ha: true` on that guest").unless(maker));
     }
-    if stated.text("affinity") == Some("negative") && !stated.has("nodes") && is_enabled(stated) && guests.len() > nodes
+    if declared.text("affinity") == Some("negative")
+        && !declared.has("nodes")
+        && is_enabled(declared)
+        && guests.len() > nodes
     {
         let message = format!("{} guests cannot be kept apart on {nodes} nodes", guests.len());
         preflight.problems.push(Problem::new("guests", message));
     }
     let rules = Rules::rows(preflight.reader).await?;
     let rivals = rules.iter().filter(|(name, row)| {
-        let is_other = case.key.is_none_or(|key| key.id() != *name);
-        pins(stated) && is_other && row.text("type") == Some(NODE_AFFINITY) && !row.flag("disable")
+        let is_other = resource.key.is_none_or(|key| key.id() != *name);
+        pins(declared) && is_other && row.text("type") == Some(NODE_AFFINITY) && !row.flag("disable")
     });
     let taken = rivals.flat_map(|(name, row)| members(row).map(move |vmid| (vmid, name)));
     for (vmid, name) in taken.filter(|(vmid, _)| guests.contains(vmid)).collect::<BTreeSet<_>>() {

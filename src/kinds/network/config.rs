@@ -6,11 +6,11 @@ use std::sync::Arc;
 use ipnet::IpNet;
 
 use super::{SUBNET, VNET, ZONE};
-use crate::kinds::export::{Omission, unknown_options};
-use crate::kinds::{Reader, row};
 use crate::model::Key;
 use crate::pve::{Json, JsonExt, Request, Result, route};
-use crate::schema::{Leaves, Schema};
+use crate::resource::export::{Omission, unknown_options};
+use crate::resource::{Reader, row};
+use crate::schema::{Attributes, Schema};
 
 /// What a subnet's row repeats of its ID.
 const DERIVED: &[&str] = &["subnet", "id", "zone", "network", "mask"];
@@ -26,8 +26,8 @@ pub enum Level {
 pub struct Object {
     /// As it stands in a path. A subnet's is `zone-address-prefix`.
     pub id: String,
-    pub staged: Option<Leaves>,
-    pub applied: Option<Leaves>,
+    pub staged: Option<Attributes>,
+    pub applied: Option<Attributes>,
     /// Proxmox says that the two differ, perhaps in an option that no field covers.
     pub pending: bool,
     /// The staged options that no field covers, if they differ from the applied ones.
@@ -71,15 +71,15 @@ impl Level {
         }
     }
 
-    fn parse<'a>(self, vnet: &str, json: &'a Json) -> Option<(Key, &'a str, Leaves)> {
-        let (id, mut leaves) = (json.text(self.parameter())?, Leaves::default());
-        row::read(&mut leaves, "", self.schema().fields(), json);
+    fn parse<'a>(self, vnet: &str, json: &'a Json) -> Option<(Key, &'a str, Attributes)> {
+        let (id, mut attributes) = (json.text(self.parameter())?, Attributes::default());
+        row::read(&mut attributes, "", self.schema().fields(), json);
         if self != Self::Subnet {
-            return Some((self.key(id), id, leaves));
+            return Some((self.key(id), id, attributes));
         }
         let network = id.split_once('-')?.1.replace('-', "/").parse::<IpNet>().ok()?;
-        leaves.set("cidr", network.to_string());
-        Some((self.key(&format!("{vnet}/{network}")), id, leaves))
+        attributes.set("cidr", network.to_string());
+        Some((self.key(&format!("{vnet}/{network}")), id, attributes))
     }
 }
 
@@ -101,20 +101,20 @@ impl Config {
             };
             let mut objects = Objects::new();
             for json in reader.query(&path, "pending", 1).await?.rows() {
-                let Some((key, id, leaves)) = level.parse(vnet, json) else { continue };
+                let Some((key, id, attributes)) = level.parse(vnet, json) else { continue };
                 let (state, is_field) =
                     (json.text("state"), |name: &str| level.schema().fields().iter().any(|f| f.wire == name));
                 let changes = json.get("pending").and_then(Json::as_object).into_iter().flatten();
                 let rest = changes.filter(|(name, _)| !is_field(name));
                 let rest = rest.filter_map(|(name, value)| Some((name.clone(), row::text(value)?))).collect();
-                let applied = (state != Some("new")).then_some(leaves);
+                let applied = (state != Some("new")).then_some(attributes);
                 let object = Object { id: id.to_owned(), applied, pending: state.is_some(), rest, ..Object::default() };
                 objects.insert(key, object);
             }
             for json in staged.rows() {
-                let Some((key, id, leaves)) = level.parse(vnet, json) else { continue };
+                let Some((key, id, attributes)) = level.parse(vnet, json) else { continue };
                 let object = objects.entry(key).or_insert(Object { pending: true, ..Object::default() });
-                (object.id, object.staged) = (id.to_owned(), Some(leaves));
+                (object.id, object.staged) = (id.to_owned(), Some(attributes));
                 object.omissions = unknown_options(level.schema().fields(), json, DERIVED);
                 object.digest = json.text("digest").map(str::to_owned);
             }

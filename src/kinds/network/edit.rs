@@ -2,30 +2,33 @@
 
 use std::sync::Arc;
 
-use crate::kinds::compare::compare;
-use crate::kinds::stage::{EDIT, Edit, Picture};
-use crate::kinds::{Case, Clerk, Diff, LeafChange, Live, Query, Reader, Seen, Sitting, Step, User};
 use crate::model::{Key, Marks, Record, Stored, Value};
 use crate::pve::{Error, Json, Result};
-use crate::schema::{Leaves, Role, Schema};
+use crate::resource::compare::compare;
+use crate::resource::stage::{EDIT, Edit, RecordedValues};
+use crate::resource::{
+    AttributeDiff, Dependent, Diff, Live, Observation, Query, Reader, ResourceContext, StageExecutor,
+    StagedTransaction, Step,
+};
+use crate::schema::{Attributes, FieldMode, Schema};
 
 /// The chore of an object that is staged as it should be.
 pub const COMMIT: &str = "put in force what is staged for it";
 
-/// An object's leaves as the state may hold them.
-pub fn picture(reader: &Reader, leaves: &Leaves, record: Option<&Record>) -> Picture {
+/// An object's attributes as the state may hold them.
+pub fn picture(reader: &Reader, attributes: &Attributes, record: Option<&Record>) -> RecordedValues {
     let was_secret = |path: &str| {
-        record.and_then(|r| r.leaves.get(path)).is_some_and(|k| matches!(k.value, Some(Stored::Digest(_))))
+        record.and_then(|r| r.attributes.get(path)).is_some_and(|k| matches!(k.value, Some(Stored::Digest(_))))
     };
     let kept = |(path, value): (&String, &Value)| {
         let secret = was_secret(path) || reader.reveals(&value.to_redacted_json().to_string());
         let secret = secret || value.as_str().is_some_and(|text| reader.reveals(text));
         (path.clone(), value.clone().marked(if secret { Marks::SENSITIVE } else { Marks::NONE }).to_redacted_json())
     };
-    leaves.iter().map(kept).collect()
+    attributes.iter().map(kept).collect()
 }
 
-/// Whether a leaf has the value that a picture has for it. A secret fits any.
+/// Whether an attribute has the value that a picture has for it. A secret fits any.
 pub fn fits(schema: &Schema, path: &str, pictured: Option<&Json>, now: Option<&Value>) -> bool {
     let is_unset = |value: &Value| schema.field(path).is_some_and(|field| field.is_default(value));
     match (pictured.filter(|json| !json.is_null()), schema.field(path)) {
@@ -37,18 +40,24 @@ pub fn fits(schema: &Schema, path: &str, pictured: Option<&Json>, now: Option<&V
 }
 
 impl Edit {
-    /// Whether this edit accounts for the leaf's value.
+    /// Whether this edit accounts for the attribute's value.
     pub(super) fn explains(&self, schema: &Schema, path: &str, now: Option<&Value>) -> bool {
         self.after.get(path).is_some_and(|json| fits(schema, path, Some(json), now)) || self.deleted && now.is_none()
     }
 
-    pub(super) fn note(&mut self, changes: &[LeafChange]) {
-        let json = |leaf: &LeafChange| leaf.after.as_ref().map(Value::to_redacted_json).unwrap_or_default();
-        self.after.extend(changes.iter().map(|leaf| (leaf.path.clone(), json(leaf))));
+    pub(super) fn note(&mut self, changes: &[AttributeDiff]) {
+        let json =
+            |attribute: &AttributeDiff| attribute.after.as_ref().map(Value::to_redacted_json).unwrap_or_default();
+        self.after.extend(changes.iter().map(|attribute| (attribute.path.clone(), json(attribute))));
     }
 
     /// The next move back to what was there before. `applied` stands in for a secret, which the state lacks.
-    pub(super) fn reversal(&self, schema: &Schema, now: Option<&Leaves>, applied: Option<&Leaves>) -> Result<Move> {
+    pub(super) fn reversal(
+        &self,
+        schema: &Schema,
+        now: Option<&Attributes>,
+        applied: Option<&Attributes>,
+    ) -> Result<Move> {
         let Some(before) = &self.before else { return Ok(now.map_or(Move::None, |_| Move::Delete)) };
         let restoring = |path: &String| {
             let value = match before.get(path) {
@@ -58,26 +67,31 @@ impl Edit {
                 },
                 json => json.map(Value::from_json),
             };
-            Ok(LeafChange::new(path, now.and_then(|now| now.get(path)).cloned(), value))
+            Ok(AttributeDiff::new(path, now.and_then(|now| now.get(path)).cloned(), value))
         };
         let Some(now) = now else {
-            let leaves = before.keys().map(restoring).collect::<Result<_>>();
-            return if self.deleted { leaves.map(Move::Create) } else { Ok(Move::None) };
+            let attributes = before.keys().map(restoring).collect::<Result<_>>();
+            return if self.deleted { attributes.map(Move::Create) } else { Ok(Move::None) };
         };
-        // Proxmox may have dropped or filled in a leaf along with those that were written.
+        // Proxmox may have dropped or filled in an attribute along with those that were written.
         let ours = |path: &&String| {
             self.deleted || self.after.contains_key(*path) || !now.contains_key(*path) && !self.after.is_empty()
         };
         let paths: std::collections::BTreeSet<&String> = before.keys().chain(self.after.keys()).filter(ours).collect();
         let known = paths.into_iter().filter(|path| schema.field(path).is_some());
-        let mut leaves = known.map(restoring).collect::<Result<Vec<_>>>()?;
-        leaves.retain(|leaf| {
-            !fits(schema, &leaf.path, leaf.after.as_ref().map(Value::to_redacted_json).as_ref(), leaf.before.as_ref())
+        let mut attributes = known.map(restoring).collect::<Result<Vec<_>>>()?;
+        attributes.retain(|attribute| {
+            !fits(
+                schema,
+                &attribute.path,
+                attribute.after.as_ref().map(Value::to_redacted_json).as_ref(),
+                attribute.before.as_ref(),
+            )
         });
-        Ok(match leaves.iter().any(|leaf| schema.role(&leaf.path) == Role::Fixed) {
+        Ok(match attributes.iter().any(|attribute| schema.mode(&attribute.path) == FieldMode::Fixed) {
             true => Move::Delete,
-            false if leaves.is_empty() => Move::None,
-            false => Move::Update(leaves),
+            false if attributes.is_empty() => Move::None,
+            false => Move::Update(attributes),
         })
     }
 }
@@ -85,27 +99,28 @@ impl Edit {
 /// One request to an object.
 pub enum Move {
     None,
-    Create(Vec<LeafChange>),
-    Update(Vec<LeafChange>),
+    Create(Vec<AttributeDiff>),
+    Update(Vec<AttributeDiff>),
     Delete,
 }
 
 impl Move {
     /// What brings the object of `case` nearer to its goal.
-    pub fn of(case: &Case, diff: &Diff) -> Self {
-        match (case.goal.desired(), case.live()) {
-            (Some(_), None) => Self::Create(diff.leaves.clone()),
-            (Some(_), Some(_)) if !diff.leaves.is_empty() => Self::Update(diff.leaves.clone()),
-            (None, Some(live)) if case.goal.destroys() && !live.leaves.is_empty() => Self::Delete,
+    pub fn of(resource: &ResourceContext, diff: &Diff) -> Self {
+        match (resource.goal.desired(), resource.live()) {
+            (Some(_), None) => Self::Create(diff.attributes.clone()),
+            (Some(_), Some(_)) if !diff.attributes.is_empty() => Self::Update(diff.attributes.clone()),
+            (None, Some(live)) if resource.goal.destroys() && !live.attributes.is_empty() => Self::Delete,
             _ => Self::None,
         }
     }
 
     /// Makes `step` record this move before it is sent. `before` is the object as it is now.
-    pub fn record(&self, step: Step, case: &Case, before: Option<&Picture>) -> Step {
-        let mut edit = case.record.and_then(Edit::of).unwrap_or(Edit { before: before.cloned(), ..Edit::default() });
+    pub fn record(&self, step: Step, resource: &ResourceContext, before: Option<&RecordedValues>) -> Step {
+        let mut edit =
+            resource.record.and_then(Edit::of).unwrap_or(Edit { before: before.cloned(), ..Edit::default() });
         match self {
-            Self::Create(leaves) | Self::Update(leaves) => edit.note(leaves),
+            Self::Create(attributes) | Self::Update(attributes) => edit.note(attributes),
             Self::Delete => edit.deleted = true,
             Self::None => {}
         }
@@ -113,34 +128,39 @@ impl Move {
     }
 }
 
-/// What is seen where nothing is staged. An object whose removal awaits its commit is still there, without leaves,
+/// What is seen where nothing is staged. An object whose removal awaits its commit is still there, without attributes,
 /// and may have gained `users` since.
-pub async fn vacancy(query: &Query<'_>, users: impl Future<Output = Result<Vec<User>>>) -> Result<Seen> {
+pub async fn vacancy(
+    query: &Query<'_>,
+    dependents: impl Future<Output = Result<Vec<Dependent>>>,
+) -> Result<Observation> {
     if !query.goal.destroys() || !query.record.is_some_and(Record::is_staged) {
-        return Ok(Seen::absent());
+        return Ok(Observation::absent());
     }
     let title = format!("the {}, whose removal is only staged", query.key);
-    Ok(Seen::Present(Arc::new(Live { title, users: users.await?, ..Live::default() })))
+    Ok(Observation::Present(Arc::new(Live { title, dependents: dependents.await?, ..Live::default() })))
 }
 
 /// Whether an object is just what the recorded request would have made. Proxmox fills in the `derived` leaves itself.
 pub fn is_as_requested(schema: &Schema, record: &Record, live: &Live, derived: &[&str]) -> bool {
     let Some(edit) = Edit::of(record) else { return false };
-    let mut compared = schema.fields().iter().filter(|field| field.role != Role::Setting).map(|field| field.name);
+    let mut compared = schema.fields().iter().filter(|field| field.mode != FieldMode::Setting).map(|field| field.name);
     let is_requested = |path: &str| match edit.after.get(path) {
         None if derived.contains(&path) => true,
-        requested => fits(schema, path, requested, live.leaves.get(path)),
+        requested => fits(schema, path, requested, live.attributes.get(path)),
     };
     // Without leaves nothing is there, and the record only has a commit to finish.
-    live.leaves.is_empty() || !edit.after.is_empty() && compared.all(is_requested)
+    live.attributes.is_empty() || !edit.after.is_empty() && compared.all(is_requested)
 }
 
 /// The ordinary comparison, and the commit that is owed.
-pub fn diff(schema: &Schema, case: &Case, dormant: bool) -> Diff {
-    let Some(desired) = case.goal.desired() else { return Diff::default() };
-    let mut diff = compare(schema, case, desired);
-    if case.live().is_some() && (case.record.is_some_and(Record::is_staged) || dormant && diff.leaves.is_empty()) {
-        diff.chores.push(COMMIT.to_owned());
+pub fn diff(schema: &Schema, resource: &ResourceContext, dormant: bool) -> Diff {
+    let Some(desired) = resource.goal.desired() else { return Diff::default() };
+    let mut diff = compare(schema, resource, desired);
+    if resource.live().is_some()
+        && (resource.record.is_some_and(Record::is_staged) || dormant && diff.attributes.is_empty())
+    {
+        diff.pending_work.push(COMMIT.to_owned());
     }
     diff
 }
@@ -148,14 +168,14 @@ pub fn diff(schema: &Schema, case: &Case, dormant: bool) -> Diff {
 /// Takes the sitting's edits back one request at a time, where discarding all that is staged would hit others.
 /// Proxmox refuses a step that comes too early, so what it refuses is tried again for as long as anything succeeds.
 pub async fn write_back(
-    clerk: &dyn Clerk,
-    sitting: &Sitting,
+    executor: &dyn StageExecutor,
+    transaction: &StagedTransaction,
     reversal: impl AsyncFn(&Key, &Edit) -> Result<Option<Step>>,
 ) -> Result<()> {
     let mut taken = Vec::new();
     loop {
         let (count, mut failure) = (taken.len(), None);
-        for (key, edit) in &sitting.edits {
+        for (key, edit) in &transaction.edits {
             let outcome = match reversal(key, edit).await {
                 Ok(None) => continue,
                 Ok(Some(step)) if taken.contains(&(key, step.label.clone())) => {
@@ -163,7 +183,7 @@ pub async fn write_back(
                 }
                 Ok(Some(step)) => {
                     let (label, back) = (step.label.clone(), Step { label: format!("rolling back {key}"), ..step });
-                    clerk.send(sitting, back).await.map(|_| taken.push((key, label)))
+                    executor.send(transaction, back).await.map(|_| taken.push((key, label)))
                 }
                 Err(error) => Err(error),
             };

@@ -1,7 +1,7 @@
 //! The field tables of interfaces, zones, vnets and subnets.
 
-use crate::kinds::Lifecycle;
-use crate::schema::{Field, Format, Role, Schema, Type};
+use crate::resource::Lifecycle;
+use crate::schema::{Field, FieldMode, Format, Schema, Type};
 
 pub const INTERFACE_TYPES: &[&str] = &["bridge", "bond", "vlan"];
 pub const ZONE_TYPES: &[&str] = &["simple", "vlan", "qinq", "vxlan"];
@@ -25,9 +25,9 @@ pub fn interface() -> Schema {
     let fields = vec![
         Field::new("name", port(), "A VLAN named `eno2.30` needs no `vlan_id` or `vlan_raw_device`.")
             .wire("iface")
-            .role(Role::Fixed),
-        Field::new("node", Type::Text(Format::Id), "The node that has it.").required().role(Role::Setting),
-        Field::new("type", Type::Enum(INTERFACE_TYPES), "What it is.").required().role(Role::Fixed),
+            .mode(FieldMode::Fixed),
+        Field::new("node", Type::Text(Format::Id), "The node that has it.").required().mode(FieldMode::Setting),
+        Field::new("type", Type::Enum(INTERFACE_TYPES), "What it is.").required().mode(FieldMode::Fixed),
         flag("autostart", "Bring it up at boot and at a reload.").initial("1"),
         Field::new("cidr", Type::Text(Format::Ipv4Config(&[])), "The node's IPv4 address on it, with the prefix."),
         Field::new("gateway", Type::Text(Format::Ipv4), "The node's default gateway. A node has one."),
@@ -51,9 +51,9 @@ pub fn interface() -> Schema {
 
 pub fn zone() -> Schema {
     let fields = vec![
-        Field::new("name", sdn_id(), "The zone's ID.").wire("zone").role(Role::Setting),
-        Field::new("type", Type::Enum(ZONE_TYPES), "How it keeps its vnets apart.").required().role(Role::Fixed),
-        Field::new("nodes", Type::set(Type::Text(Format::Id), ','), "The nodes that have it. Unstated, all do."),
+        Field::new("name", sdn_id(), "The zone's ID.").wire("zone").mode(FieldMode::Setting),
+        Field::new("type", Type::Enum(ZONE_TYPES), "How it keeps its vnets apart.").required().mode(FieldMode::Fixed),
+        Field::new("nodes", Type::set(Type::Text(Format::Id), ','), "The nodes that have it. If not set, all do."),
         Field::new("mtu", Type::POSITIVE, "The largest packet of its vnets, in bytes."),
         Field::new("bridge", Type::Text(Format::Id), "VLAN and QinQ: the bridge beneath it on each node.").kept(),
         flag("bridge_disable_mac_learning", "VLAN and QinQ: do not learn MAC addresses.")
@@ -77,7 +77,7 @@ pub fn zone() -> Schema {
 pub fn vnet() -> Schema {
     let alias = Type::pattern(r"[(-_a-z ]{0,256}", "up to 256 letters, digits, spaces and `()-_.`");
     let fields = vec![
-        Field::new("name", sdn_id(), "What a guest states as its `bridge`.").wire("vnet").role(Role::Setting),
+        Field::new("name", sdn_id(), "What a guest states as its `bridge`.").wire("vnet").mode(FieldMode::Setting),
         Field::new("zone", sdn_id(), "The zone that carries it.").required().kept(),
         Field::new("tag", Type::Int(1, 16_777_215), "Its VLAN or VXLAN ID. A simple zone takes none."),
         Field::new("alias", alias, "A description."),
@@ -94,8 +94,8 @@ pub fn subnet() -> Schema {
         Field::new("end", Type::Text(Format::Ip), "The last address.").wire("end-address").required(),
     ];
     let fields = vec![
-        Field::new("vnet", sdn_id(), "The vnet that it is on.").required().role(Role::Fixed),
-        Field::new("cidr", Type::Text(Format::Cidr), "The network.").required().role(Role::Fixed),
+        Field::new("vnet", sdn_id(), "The vnet that it is on.").required().mode(FieldMode::Fixed),
+        Field::new("cidr", Type::Text(Format::Cidr), "The network.").required().mode(FieldMode::Fixed),
         Field::new("gateway", Type::Text(Format::Ip), "Its gateway. In a simple zone, every node gets this address."),
         flag("snat", "Masquerade what leaves it."),
         Field::new("dhcp_ranges", Type::Rows(range), "The addresses to lease.").wire("dhcp-range"),

@@ -4,10 +4,10 @@
 //! to pass is first taken from its holder.
 
 use super::node::{self, Network, PORTS};
-use crate::kinds::stage::Picture;
-use crate::kinds::{LeafChange, Member};
 use crate::model::{Key, Value};
-use crate::schema::{Leaves, Problem};
+use crate::resource::stage::RecordedValues;
+use crate::resource::{AttributeDiff, Member};
+use crate::schema::{Attributes, Problem};
 
 const GATEWAYS: [&str; 2] = ["gateway", "gateway6"];
 
@@ -31,15 +31,17 @@ pub fn claims<'a>(network: &'a Network, members: &[Member<'a>]) -> Vec<Claim<'a>
     let mut claims = Vec::new();
     for member in members {
         let others = || network.interfaces.iter().filter(|(name, _)| *name != node::split(member.key).1);
-        for (path, wanted) in member.diff.leaves.iter().filter_map(|leaf| Some((&*leaf.path, leaf.after.as_ref()?))) {
+        for (path, wanted) in
+            member.diff.attributes.iter().filter_map(|attribute| Some((&*attribute.path, attribute.after.as_ref()?)))
+        {
             let claim = |holder: &'a str, held_at, port| Claim { taker: member.key, path, holder, held_at, port };
             if let Some(gateway) = GATEWAYS.into_iter().find(|gateway| *gateway == path) {
-                let holders = others().filter(|(_, other)| other.leaves.has(gateway));
+                let holders = others().filter(|(_, other)| other.attributes.has(gateway));
                 claims.extend(holders.map(|(holder, _)| claim(holder, gateway, None)));
             }
             for port in names(wanted).filter(|_| PORTS.contains(&path)) {
                 for held_at in PORTS {
-                    let holders = others().filter(|(_, other)| other.leaves.texts(held_at).contains(&port));
+                    let holders = others().filter(|(_, other)| other.attributes.texts(held_at).contains(&port));
                     claims.extend(holders.map(|(holder, _)| claim(holder, held_at, Some(port))));
                 }
             }
@@ -49,16 +51,16 @@ pub fn claims<'a>(network: &'a Network, members: &[Member<'a>]) -> Vec<Claim<'a>
 }
 
 /// The changes by which an interface gives back the ports and gateways that it did not have `before`.
-pub fn returns(now: &Leaves, before: &Picture) -> Vec<LeafChange> {
+pub fn returns(now: &Attributes, before: &RecordedValues) -> Vec<AttributeDiff> {
     let ports = PORTS.into_iter().filter_map(|path| {
         let (held, had) = (now.get(path)?, before.get(path).map(Value::from_json).unwrap_or(Value::NULL));
         let left: Vec<Value> =
             names(held).filter(|name| names(&had).any(|own| own == *name)).map(Value::from).collect();
         let gives_back = left.len() < names(held).count();
-        gives_back.then(|| LeafChange::new(path, Some(held.clone()), (!left.is_empty()).then(|| Value::list(left))))
+        gives_back.then(|| AttributeDiff::new(path, Some(held.clone()), (!left.is_empty()).then(|| Value::list(left))))
     });
     let gateways = GATEWAYS.into_iter().filter(|path| now.has(path) && !before.contains_key(*path));
-    ports.chain(gateways.map(|path| LeafChange::new(path, now.get(path).cloned(), None))).collect()
+    ports.chain(gateways.map(|path| AttributeDiff::new(path, now.get(path).cloned(), None))).collect()
 }
 
 impl Claim<'_> {
@@ -66,7 +68,8 @@ impl Claim<'_> {
     pub fn yielder<'m, 'a>(&self, members: &'m [Member<'a>]) -> Option<&'m Member<'a>> {
         let holder = members.iter().find(|member| node::split(member.key).1 == self.holder)?;
         let keeps = |after: &Value| self.port.is_none_or(|port| names(after).any(|name| name == port));
-        let lets_go = holder.diff.leaf(self.held_at).is_some_and(|leaf| !leaf.after.as_ref().is_some_and(keeps));
+        let lets_go =
+            holder.diff.attribute(self.held_at).is_some_and(|attribute| !attribute.after.as_ref().is_some_and(keeps));
         (holder.goes || lets_go).then_some(holder)
     }
 
@@ -81,9 +84,9 @@ impl Claim<'_> {
     }
 
     /// The change that takes it from the holder.
-    pub fn release(&self, network: &Network) -> Option<LeafChange> {
-        let held = network.interfaces.get(self.holder)?.leaves.get(self.held_at)?;
+    pub fn release(&self, network: &Network) -> Option<AttributeDiff> {
+        let held = network.interfaces.get(self.holder)?.attributes.get(self.held_at)?;
         let left: Vec<Value> = names(held).filter(|name| Some(*name) != self.port).map(Value::from).collect();
-        Some(LeafChange::new(self.held_at, Some(held.clone()), (!left.is_empty()).then(|| Value::list(left))))
+        Some(AttributeDiff::new(self.held_at, Some(held.clone()), (!left.is_empty()).then(|| Value::list(left))))
     }
 }

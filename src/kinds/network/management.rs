@@ -5,9 +5,9 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::node::{InForce, Network};
-use crate::kinds::Reader;
 use crate::pve::{JsonExt, Request, Result};
-use crate::schema::Leaves;
+use crate::resource::Reader;
+use crate::schema::Attributes;
 
 pub struct Management {
     node: String,
@@ -26,11 +26,11 @@ impl Management {
         };
         let addresses = listed.into_iter().chain(reader.endpoint_addresses().await).collect();
         let mut management = Self { node: node.to_owned(), addresses, carriers: Vec::new() };
-        for (name, leaves) in &in_force.0 {
+        for (name, attributes) in &in_force.0 {
             let is_leased = network.interfaces.get(name).is_some_and(|own| own.dynamic_method("method").is_some());
-            if management.is_within(leaves, &["cidr", "cidr6"]) {
+            if management.is_within(attributes, &["cidr", "cidr6"]) {
                 management.carriers.push((name.clone(), "the management address"));
-            } else if is_leased || leaves.has("gateway") || leaves.has("gateway6") {
+            } else if is_leased || attributes.has("gateway") || attributes.has("gateway6") {
                 // Whoever connects from another network comes this way, whatever the address.
                 management.carriers.push((name.clone(), "the default route"));
             }
@@ -39,8 +39,8 @@ impl Management {
     }
 
     /// Whether a management address is in the network at one of these paths.
-    pub fn is_within(&self, leaves: &Leaves, paths: &[&str]) -> bool {
-        let mut networks = paths.iter().filter_map(|path| leaves.text(path)?.parse::<IpNet>().ok());
+    pub fn is_within(&self, attributes: &Attributes, paths: &[&str]) -> bool {
+        let mut networks = paths.iter().filter_map(|path| attributes.text(path)?.parse::<IpNet>().ok());
         networks.any(|network| self.addresses.iter().any(|address| network.contains(address)))
     }
 

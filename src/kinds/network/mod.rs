@@ -1,6 +1,7 @@
 //! Node interfaces and SDN objects, which are staged and then committed together.
 
 mod config;
+mod dependents;
 mod edit;
 mod fields;
 mod handover;
@@ -16,14 +17,13 @@ mod sdn_check;
 mod sdn_impact;
 mod sdn_reloads;
 mod transition;
-mod users;
 mod validate;
 
 use std::sync::LazyLock;
 
 use config::Level;
 
-use super::Kind;
+use crate::resource::Kind;
 use crate::schema::Schema;
 
 static INTERFACE: LazyLock<Schema> = LazyLock::new(fields::interface);

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use sha2::{Digest, Sha256};
 
 use super::INTERFACE;
-use crate::kinds::export::{Omission, Reason, unknown_options};
-use crate::kinds::{LeafChange, Reader, row};
 use crate::model::{Key, Value};
 use crate::pve::{Error, Json, JsonExt, Request, Result, route};
-use crate::schema::Leaves;
+use crate::resource::export::{Omission, Reason, unknown_options};
+use crate::resource::{AttributeDiff, Reader, row};
+use crate::schema::Attributes;
 
 /// How long a node may stay silent once its reload has ended.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -38,7 +38,7 @@ const DERIVED: &[&str] = &[
 const USUAL: [(&str, &str); 3] = [("bridge_stp", "off"), ("bridge_fd", "0"), ("bond_miimon", "100")];
 
 pub struct Interface {
-    pub leaves: Leaves,
+    pub attributes: Attributes,
     pub row: Json,
 }
 
@@ -63,11 +63,12 @@ pub fn port_key(node: &str, name: &str) -> Key {
     Key::new(&format!("port on {node}"), name)
 }
 
-/// The interfaces right beneath one, each with the leaf that names it. A port `eno2.30` brings `eno2` along.
-pub fn beneath(leaves: &Leaves) -> Vec<(&'static str, &str)> {
-    let ports = PORTS.into_iter().flat_map(|path| leaves.texts(path).into_iter().map(move |port| (path, port)));
-    let mut found: Vec<_> = ports.chain(leaves.text("vlan_raw_device").map(|name| ("vlan_raw_device", name))).collect();
-    let named = found.iter().copied().chain(leaves.text("name").map(|name| ("name", name)));
+/// The interfaces right beneath one, each with the attribute that names it. A port `eno2.30` brings `eno2` along.
+pub fn beneath(attributes: &Attributes) -> Vec<(&'static str, &str)> {
+    let ports = PORTS.into_iter().flat_map(|path| attributes.texts(path).into_iter().map(move |port| (path, port)));
+    let mut found: Vec<_> =
+        ports.chain(attributes.text("vlan_raw_device").map(|name| ("vlan_raw_device", name))).collect();
+    let named = found.iter().copied().chain(attributes.text("name").map(|name| ("name", name)));
     let parents: Vec<_> = named.filter_map(|(path, name)| Some((path, name.split_once('.')?.0))).collect();
     found.extend(parents);
     found
@@ -75,17 +76,17 @@ pub fn beneath(leaves: &Leaves) -> Vec<(&'static str, &str)> {
 
 impl Interface {
     fn parse(node: &str, row: &Json) -> Option<(String, Self)> {
-        let mut leaves = Leaves::default();
-        row::read(&mut leaves, "", INTERFACE.fields(), row);
-        leaves.set("node", node);
+        let mut attributes = Attributes::default();
+        row::read(&mut attributes, "", INTERFACE.fields(), row);
+        attributes.set("node", node);
         // An address under `manual` is in force too, and so is one in a stanza that names no method, which Proxmox
         // reports as `manual`. Beside a method such as `dhcp` it is a leftover.
         for (method, cidr) in [("method", "cidr"), ("method6", "cidr6")] {
             if !matches!(row.text(method), None | Some("static" | "manual")) {
-                leaves.remove(cidr);
+                attributes.remove(cidr);
             }
         }
-        Some((row.text("iface")?.to_owned(), Self { leaves, row: row.clone() }))
+        Some((row.text("iface")?.to_owned(), Self { attributes, row: row.clone() }))
     }
 
     /// A method such as `dhcp`, which the API can read and cannot write.
@@ -94,9 +95,9 @@ impl Interface {
     }
 
     /// The stanza whose hand-written lines an update would drop. Proxmox writes one for each family that has an
-    /// address, or else one for IPv4. `stated` may add addresses.
-    pub fn endangered_stanza(&self, stated: &Leaves) -> Option<&'static str> {
-        let has_address = |path: &str| self.leaves.has(path) || stated.has(path);
+    /// address, or else one for IPv4. `declared` may add addresses.
+    pub fn endangered_stanza(&self, declared: &Attributes) -> Option<&'static str> {
+        let has_address = |path: &str| self.attributes.has(path) || declared.has(path);
         let has_lines = |column: &str| self.row.get(column).and_then(row::text).is_some_and(|text| !text.is_empty());
         match (has_address("cidr"), has_address("cidr6")) {
             (_, false) if has_lines("options6") || has_lines("gateway6") => Some("inet6"),
@@ -107,8 +108,8 @@ impl Interface {
 
     /// Whether it is a physical port that has no settings of its own.
     pub fn is_bare_port(&self) -> bool {
-        self.leaves.text("type") == Some("eth")
-            && !["cidr", "cidr6", "mtu"].iter().any(|path| self.leaves.has(path))
+        self.attributes.text("type") == Some("eth")
+            && !["cidr", "cidr6", "mtu"].iter().any(|path| self.attributes.has(path))
             && self.omissions().is_empty()
     }
 
@@ -135,7 +136,7 @@ impl Interface {
         let rest = rest.filter(|(name, _)| !is_field(name) && !DERIVED.contains(&name.as_str()));
         let mut rest: BTreeMap<_, _> = rest.map(|(name, json)| (name.as_str(), row::text(json))).collect();
         // Any write of the file gives every bond this option.
-        if self.leaves.text("type") == Some("bond") {
+        if self.attributes.text("type") == Some("bond") {
             rest.entry("bond_miimon").or_insert(Some("100".to_owned()));
         }
         let text: String = rest.into_iter().map(|(name, text)| format!("{name} {text:?}\n")).collect();
@@ -183,12 +184,12 @@ impl Network {
     }
 
     /// Everything that is staged, as one change.
-    pub fn staged(&self, node: &str) -> LeafChange {
+    pub fn staged(&self, node: &str) -> AttributeDiff {
         let side = |sign: char| {
             let lines = self.lines().filter_map(|line| line.strip_prefix([sign, ' ']));
             Value::from(lines.map(|line| line.replace('\t', "  ") + "\n").collect::<String>())
         };
-        LeafChange::new(format!("the network of {node}"), Some(side('-')), Some(side('+')))
+        AttributeDiff::new(format!("the network of {node}"), Some(side('-')), Some(side('+')))
     }
 
     /// Whether the interface is staged and has never been in force.
@@ -199,11 +200,11 @@ impl Network {
 }
 
 /// A node's interfaces as they are in force, by name.
-pub struct InForce(pub BTreeMap<String, Leaves>);
+pub struct InForce(pub BTreeMap<String, Attributes>);
 
 impl InForce {
     pub fn assuming_none_staged(network: &Network) -> Self {
-        Self(network.interfaces.iter().map(|(name, own)| (name.clone(), own.leaves.clone())).collect())
+        Self(network.interfaces.iter().map(|(name, own)| (name.clone(), own.attributes.clone())).collect())
     }
 
     /// `top` and all that it is built on, vnets included.
@@ -211,9 +212,9 @@ impl InForce {
         let (mut found, mut open) = (BTreeSet::new(), vec![top]);
         while let Some(name) = open.pop() {
             if found.insert(name)
-                && let Some(leaves) = self.0.get(name)
+                && let Some(attributes) = self.0.get(name)
             {
-                open.extend(beneath(leaves).into_iter().map(|(_, name)| name));
+                open.extend(beneath(attributes).into_iter().map(|(_, name)| name));
             }
         }
         found

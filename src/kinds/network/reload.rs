@@ -11,10 +11,10 @@ use super::edit::{Move, fits, picture, write_back};
 use super::handover::{claims, returns};
 use super::node::{self, Interface, Network};
 use super::{INTERFACE, interface, reload_impact};
-use crate::kinds::stage::{Edit, Picture};
-use crate::kinds::{Clerk, Halt, LeafChange, Member, Reader, Sitting, Stage, Step};
 use crate::model::Key;
 use crate::pve::{Error, Json, Request, Result, route};
+use crate::resource::stage::{Edit, RecordedValues};
+use crate::resource::{AttributeDiff, Member, Reader, Stage, StageError, StageExecutor, StagedTransaction, Step};
 use crate::schema::Problem;
 
 /// The pictures from the start of the sitting, by name.
@@ -34,15 +34,15 @@ pub fn area(node: &str) -> Key {
 }
 
 /// Whether an interface is as it was, apart from `edit`.
-fn is_explained(was: Option<&Picture>, now: Option<&Interface>, edit: Option<&Edit>) -> bool {
+fn is_explained(was: Option<&RecordedValues>, now: Option<&Interface>, edit: Option<&Edit>) -> bool {
     let Some(now) = now else { return was.is_none() || edit.is_some_and(|edit| edit.deleted) };
     let explained = |path: &str| {
-        let value = now.leaves.get(path);
+        let value = now.attributes.get(path);
         let written = |edit: &Edit| {
             edit.explains(&INTERFACE, path, value) || FOLLOWERS.contains(&path) && !edit.after.contains_key(path)
         };
         // Writing the file starts every port of a bond.
-        let follows = path == "node" || path == "autostart" && now.leaves.text("type") == Some("eth");
+        let follows = path == "node" || path == "autostart" && now.attributes.text("type") == Some("eth");
         follows || fits(&INTERFACE, path, was.and_then(|was| was.get(path)), value) || edit.is_some_and(written)
     };
     // The lines of a stanza go with its address.
@@ -57,22 +57,22 @@ fn is_explained(was: Option<&Picture>, now: Option<&Interface>, edit: Option<&Ed
 }
 
 /// An interface that someone else has edited since the sitting began.
-fn meddled(network: &Network, sitting: &Sitting) -> Option<String> {
-    let baseline: BTreeMap<String, Picture> =
-        sitting.facts.get(BASELINE).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+fn meddled(network: &Network, transaction: &StagedTransaction) -> Option<String> {
+    let baseline: BTreeMap<String, RecordedValues> =
+        transaction.facts.get(BASELINE).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
     let names: BTreeSet<&String> = baseline.keys().chain(network.interfaces.keys()).collect();
-    let edit = |name: &str| sitting.edits.get(&node::key(sitting.area.id(), name));
+    let edit = |name: &str| transaction.edits.get(&node::key(transaction.area.id(), name));
     let mut names = names.into_iter().filter(|_| !network.changes.is_empty());
     names.find(|name| !is_explained(baseline.get(*name), network.interfaces.get(*name), edit(name))).cloned()
 }
 
-fn is_all_ours(network: &Network, sitting: &Sitting) -> bool {
-    !sitting.edits.is_empty() && !sitting.facts.contains_key(MIXED) && meddled(network, sitting).is_none()
+fn is_all_ours(network: &Network, transaction: &StagedTransaction) -> bool {
+    !transaction.edits.is_empty() && !transaction.facts.contains_key(MIXED) && meddled(network, transaction).is_none()
 }
 
 /// All that is staged on a node, unless it is all pxctl's.
-pub fn foreign(network: &Network, node: &str, sitting: Option<&Sitting>) -> Option<LeafChange> {
-    let ours = sitting.is_some_and(|sitting| is_all_ours(network, sitting));
+pub fn foreign(network: &Network, node: &str, transaction: Option<&StagedTransaction>) -> Option<AttributeDiff> {
+    let ours = transaction.is_some_and(|transaction| is_all_ours(network, transaction));
     (!network.changes.is_empty() && !ours).then(|| network.staged(node))
 }
 
@@ -86,12 +86,17 @@ impl Stage for Reloads {
         area(node::split(object).0)
     }
 
-    async fn foreign(&self, reader: &Reader, sitting: &Sitting, _: &[Sitting]) -> Result<Vec<LeafChange>> {
-        let node = sitting.area.id();
+    async fn foreign(
+        &self,
+        reader: &Reader,
+        transaction: &StagedTransaction,
+        _: &[StagedTransaction],
+    ) -> Result<Vec<AttributeDiff>> {
+        let node = transaction.area.id();
         if !reader.cluster().nodes.contains_key(node) {
             return Ok(Vec::new());
         }
-        Ok(Vec::from_iter(foreign(&*Network::read(reader, node).await?, node, Some(sitting))))
+        Ok(Vec::from_iter(foreign(&*Network::read(reader, node).await?, node, Some(transaction))))
     }
 
     async fn check(&self, reader: &Reader, area: &Key, members: &[Member]) -> Result<Vec<(Key, Problem)>> {
@@ -106,66 +111,74 @@ impl Stage for Reloads {
     async fn interruptions(
         &self,
         reader: &Reader,
-        sitting: &Sitting,
+        transaction: &StagedTransaction,
         members: &[Member],
         spared: &HashSet<Key>,
     ) -> Result<Vec<(Key, String)>> {
-        if !reader.cluster().nodes.contains_key(sitting.area.id()) {
+        if !reader.cluster().nodes.contains_key(transaction.area.id()) {
             return Ok(Vec::new());
         }
-        reload_impact::interruptions(reader, sitting, members, spared).await
+        reload_impact::interruptions(reader, transaction, members, spared).await
     }
 
     async fn open(
         &self,
-        clerk: &dyn Clerk,
-        sitting: &mut Sitting,
+        executor: &dyn StageExecutor,
+        transaction: &mut StagedTransaction,
         members: &[Member],
-    ) -> std::result::Result<(), Halt> {
-        let (reader, node) = (clerk.reader(), sitting.area.id().to_owned());
+    ) -> std::result::Result<(), StageError> {
+        let (reader, node) = (executor.reader(), transaction.area.id().to_owned());
         let mut network = Network::read(reader, &node).await?;
-        let others = Vec::from_iter(foreign(&network, &node, Some(sitting)));
-        clerk.approve(&others)?;
+        let others = Vec::from_iter(foreign(&network, &node, Some(transaction)));
+        executor.approve(&others)?;
         if network.changes.is_empty() {
-            sitting.edits.clear();
+            transaction.edits.clear();
         }
         let record = |name: &str| members.iter().find(|member| node::split(member.key).1 == name)?.record;
         let pictures = network.interfaces.iter().map(|(name, own)| {
-            let mut picture = picture(reader, &own.leaves, record(name));
+            let mut picture = picture(reader, &own.attributes, record(name));
             picture.insert(REST.to_owned(), own.rest().into());
             (name, picture)
         });
         let baseline = serde_json::to_string(&pictures.collect::<BTreeMap<_, _>>()).unwrap_or_default();
-        sitting.facts = others.iter().map(|_| (MIXED.to_owned(), "1".to_owned())).collect();
-        sitting.facts.insert(BASELINE.to_owned(), baseline);
-        clerk.save(sitting)?;
+        transaction.facts = others.iter().map(|_| (MIXED.to_owned(), "1".to_owned())).collect();
+        transaction.facts.insert(BASELINE.to_owned(), baseline);
+        executor.save(transaction)?;
         for _ in 0..claims(&network, members).len() {
             let claims = claims(&network, members);
             let Some((claim, holder)) = claims.iter().find_map(|claim| Some((claim, claim.yielder(members)?))) else {
                 break;
             };
-            let Some((own, leaf)) = network.interfaces.get(claim.holder).zip(claim.release(&network)) else { break };
-            let before = Some(picture(reader, &own.leaves, holder.record));
-            let edit = sitting.edits.entry(holder.key.clone()).or_insert(Edit { before, ..Edit::default() });
-            edit.note(std::slice::from_ref(&leaf));
-            let label = format!("freeing the {} of {}", leaf.path, claim.holder);
-            if let Some(step) = interface::step((&node, claim.holder), Some(&own.leaves), &Move::Update(vec![leaf])) {
-                clerk.send(sitting, Step { label, ..step }).await?;
+            let Some((own, attribute)) = network.interfaces.get(claim.holder).zip(claim.release(&network)) else {
+                break;
+            };
+            let before = Some(picture(reader, &own.attributes, holder.record));
+            let edit = transaction.edits.entry(holder.key.clone()).or_insert(Edit { before, ..Edit::default() });
+            edit.note(std::slice::from_ref(&attribute));
+            let label = format!("freeing the {} of {}", attribute.path, claim.holder);
+            if let Some(step) =
+                interface::step((&node, claim.holder), Some(&own.attributes), &Move::Update(vec![attribute]))
+            {
+                executor.send(transaction, Step { label, ..step }).await?;
             }
             network = Network::read(reader, &node).await?;
         }
         Ok(())
     }
 
-    async fn commit(&self, clerk: &dyn Clerk, sitting: &mut Sitting) -> std::result::Result<(), Halt> {
-        let (reader, node) = (clerk.reader(), sitting.area.id());
-        if let Some(name) = meddled(&*Network::read(reader, node).await?, sitting) {
-            return Err(Halt::Refused(format!("someone's pending change of {name} on {node} would take effect")));
+    async fn commit(
+        &self,
+        executor: &dyn StageExecutor,
+        transaction: &mut StagedTransaction,
+    ) -> std::result::Result<(), StageError> {
+        let (reader, node) = (executor.reader(), transaction.area.id());
+        if let Some(name) = meddled(&*Network::read(reader, node).await?, transaction) {
+            return Err(StageError::Refused(format!("someone's pending change of {name} on {node} would take effect")));
         }
         let step =
             Step::new(format!("reloading the network of {node}"), Request::put(route!("/nodes/{}/network", node)));
         // A reload may well cut the connection that asked for it, and then the node tells whether it happened.
-        match clerk.send(sitting, step.task(node, "networking")).await {
+        match executor.send(transaction, step.task(node, "networking")).await {
             Ok(_) => Network::after_reload(reader, node).await.map(drop)?,
             Err(Error::Unanswered { .. }) if Network::after_reload(reader, node).await?.changes.is_empty() => {}
             Err(error) => return Err(Error::other(format!("reloading the network of {node} failed: {error}")).into()),
@@ -173,33 +186,33 @@ impl Stage for Reloads {
         Ok(())
     }
 
-    async fn undo(&self, clerk: &dyn Clerk, sitting: &mut Sitting) -> Result<bool> {
-        if sitting.edits.is_empty() {
+    async fn undo(&self, executor: &dyn StageExecutor, transaction: &mut StagedTransaction) -> Result<bool> {
+        if transaction.edits.is_empty() {
             return Ok(false);
         }
-        let (reader, node) = (clerk.reader(), sitting.area.id());
+        let (reader, node) = (executor.reader(), transaction.area.id());
         let network = Network::read(reader, node).await?;
         if network.changes.is_empty() {
             return Ok(false);
         }
-        if is_all_ours(&network, sitting) {
+        if is_all_ours(&network, transaction) {
             let request = Request::delete(route!("/nodes/{}/network", node));
-            clerk.send(sitting, Step::new(format!("rolling back the network of {node}"), request)).await?;
+            executor.send(transaction, Step::new(format!("rolling back the network of {node}"), request)).await?;
             return Ok(true);
         }
         let giving_back = async |key: &Key, edit: &Edit| {
             let (network, place) = (Network::read(reader, node).await?, node::split(key));
-            let now = network.interfaces.get(place.1).map(|own| &own.leaves);
-            let mut leaves = now.zip(edit.before.as_ref()).map(|(now, was)| returns(now, was)).unwrap_or_default();
-            leaves.retain(|leaf| edit.after.contains_key(&leaf.path));
-            Ok(interface::step(place, now, &if leaves.is_empty() { Move::None } else { Move::Update(leaves) }))
+            let now = network.interfaces.get(place.1).map(|own| &own.attributes);
+            let mut attributes = now.zip(edit.before.as_ref()).map(|(now, was)| returns(now, was)).unwrap_or_default();
+            attributes.retain(|attribute| edit.after.contains_key(&attribute.path));
+            Ok(interface::step(place, now, &if attributes.is_empty() { Move::None } else { Move::Update(attributes) }))
         };
-        write_back(clerk, sitting, giving_back).await?;
+        write_back(executor, transaction, giving_back).await?;
         let reversal = async |key: &Key, edit: &Edit| {
             let (network, place) = (Network::read(reader, node).await?, node::split(key));
-            let now = network.interfaces.get(place.1).map(|own| &own.leaves);
+            let now = network.interfaces.get(place.1).map(|own| &own.attributes);
             Ok(interface::step(place, now, &edit.reversal(&INTERFACE, now, None)?))
         };
-        write_back(clerk, sitting, reversal).await.map(|()| true)
+        write_back(executor, transaction, reversal).await.map(|()| true)
     }
 }

@@ -9,10 +9,10 @@ use super::management::Management;
 use super::node::{self, InForce, Network};
 use super::running::{self, Nic};
 use super::transition::Transition;
-use crate::kinds::{Member, Reader, Sitting};
 use crate::model::Key;
 use crate::pve::Result;
-use crate::schema::Leaves;
+use crate::resource::{Member, Reader, StagedTransaction};
+use crate::schema::Attributes;
 
 /// What an interface has without an `mtu`.
 const USUAL_MTU: i64 = 1500;
@@ -52,23 +52,23 @@ struct Reload<'a> {
 
 pub async fn interruptions(
     reader: &Reader,
-    sitting: &Sitting,
+    transaction: &StagedTransaction,
     members: &[Member<'_>],
     spared: &HashSet<Key>,
 ) -> Result<Vec<(Key, String)>> {
-    let node = sitting.area.id();
+    let node = transaction.area.id();
     let network = Network::read(reader, node).await?;
     let mut in_force = InForce::assuming_none_staged(&network);
     let mut transitions = Vec::new();
-    for key in sitting.keys_with(members) {
+    for key in transaction.keys_with(members) {
         let name = node::split(key).1;
-        let staged = network.interfaces.get(name).map(|own| own.leaves.clone());
+        let staged = network.interfaces.get(name).map(|own| own.attributes.clone());
         // With nothing staged, an earlier edit is in force already or was discarded.
-        let edit = sitting.edits.get(key).filter(|_| !network.changes.is_empty());
+        let edit = transaction.edits.get(key).filter(|_| !network.changes.is_empty());
         let before = edit.map_or(staged.clone(), |edit| edit.undone(staged.as_ref()));
         let before = before.filter(|_| !network.is_dormant(name));
         match &before {
-            Some(leaves) => in_force.0.insert(name.to_owned(), leaves.clone()),
+            Some(attributes) => in_force.0.insert(name.to_owned(), attributes.clone()),
             None => in_force.0.remove(name),
         };
         let member = members.iter().find(|member| member.key == key);
@@ -93,8 +93,8 @@ impl Reload<'_> {
         let name = node::split(&transition.key).1;
         let mut harmful = transition.changed();
         harmful.retain(|path| endangers(transition, path));
-        let is_vital = |leaves: &Option<Leaves>| {
-            leaves.as_ref().is_some_and(|leaves| self.management.is_within(leaves, &["cidr", "cidr6"]))
+        let is_vital = |attributes: &Option<Attributes>| {
+            attributes.as_ref().is_some_and(|attributes| self.management.is_within(attributes, &["cidr", "cidr6"]))
         };
         if is_vital(&transition.after) && !is_vital(&transition.before) {
             return Some(self.management.rival(name));
@@ -113,7 +113,7 @@ impl Reload<'_> {
             None => BTreeSet::from([name]),
         };
         let addresses = above.iter().filter_map(|name| self.in_force.0.get(*name));
-        let addresses = addresses.flat_map(|leaves| ["cidr", "cidr6"].map(|path| leaves.text(path))).flatten();
+        let addresses = addresses.flat_map(|attributes| ["cidr", "cidr6"].map(|path| attributes.text(path))).flatten();
         let addresses: Vec<&str> = addresses.filter_map(|cidr| cidr.split('/').next()).collect();
         let is_vacated = transition.awaits_users && !self.yielding.contains(name);
         if is_vacated && addresses.is_empty() {
@@ -156,7 +156,7 @@ impl Impact<'_> {
         }
     }
 
-    fn hits_vnet(&self, vnet: &Leaves, zone: &Leaves) -> bool {
+    fn hits_vnet(&self, vnet: &Attributes, zone: &Attributes) -> bool {
         match (zone.text("bridge"), &self.lost_vlans) {
             (Some(bridge), Some(lost)) if bridge == self.name => {
                 zone.number("tag").or(vnet.number("tag")).is_none_or(|tag| lost.contains(&tag))
@@ -168,7 +168,7 @@ impl Impact<'_> {
 }
 
 /// The vnets that are in force and that the caller can see, by name, each with its zone.
-async fn applied_vnets(reader: &Reader) -> Result<BTreeMap<String, (Leaves, Leaves)>> {
+async fn applied_vnets(reader: &Reader) -> Result<BTreeMap<String, (Attributes, Attributes)>> {
     let (zones, vnets) = (Config::list(reader, Level::Zone, "").await?, Config::list(reader, Level::Vnet, "").await?);
     let with_zone = vnets.iter().filter_map(|(key, vnet)| {
         let vnet = vnet.applied.clone()?;

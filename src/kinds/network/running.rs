@@ -6,9 +6,10 @@ use std::sync::Arc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::transition::vlans;
-use crate::kinds::{Reader, usage};
+use crate::kinds::guest::usage;
 use crate::model::Key;
 use crate::pve::{Json, JsonExt, Request, Result, route};
+use crate::resource::Reader;
 use crate::schema::Properties;
 
 /// How many guests a message names.

@@ -6,29 +6,30 @@ use async_trait::async_trait;
 use ipnet::IpNet;
 
 use super::config::{Config, Level, Object, subnet_parts};
+use super::dependents::{self, bridge_key, local_bridge_key};
 use super::edit::{self, Move};
 use super::fields::ZONE_TYPES;
 use super::sdn_apply::{Applies, TOKEN};
-use super::users::{self, bridge_key, local_bridge_key};
 use super::{sdn_check, validate};
-use crate::kinds::export::Omission;
-use crate::kinds::permissions::Permissions;
-use crate::kinds::plain::default_name;
-use crate::kinds::row::{self, Reset};
-use crate::kinds::stage::Picture;
-use crate::kinds::{
-    Case, Desired, Detail, Diff, Identity, Kind, Links, Live, Needs, Next, Query, Reader, Seen, Stage, Step, User,
-    usage,
-};
+use crate::kinds::guest::usage;
 use crate::model::{Address, Digests, Facts, Key, Record};
 use crate::pve::{Cluster, Json, Request, Result, escape};
-use crate::schema::{Leaves, Problem, Schema};
+use crate::resource::export::Omission;
+use crate::resource::permissions::Permissions;
+use crate::resource::rest::default_name;
+use crate::resource::row::{self, Reset};
+use crate::resource::stage::RecordedValues;
+use crate::resource::{
+    Dependent, Desired, Detail, Diff, Identity, Kind, Links, Live, Next, Observation, Query, Reader,
+    RequiredPrivileges, ResourceContext, Stage, Step,
+};
+use crate::schema::{Attributes, Problem, Schema};
 
 pub struct Sdn(pub Level);
 
 struct Sight {
     object: Object,
-    picture: Picture,
+    picture: RecordedValues,
 }
 
 /// The request for a move, under the lock if there is a `token`.
@@ -36,23 +37,24 @@ pub fn step(key: &Key, object: &Object, change: &Move, token: Option<&str>) -> O
     let (level, (vnet, network)) = (Level::of(key), subnet_parts(key));
     let (all, is_subnet) = (level.collection(vnet), level == Level::Subnet);
     let own = format!("{all}/{}", escape(&object.id));
-    let (label, request, leaves) = match change {
+    let (label, request, attributes) = match change {
         Move::None => return None,
         Move::Delete => ("staging its removal", Request::delete(own), &[][..]),
-        Move::Create(leaves) => {
+        Move::Create(attributes) => {
             let request = Request::post(all).with(level.parameter(), if is_subnet { network } else { key.id() });
-            ("staging it", request.with_some("type", is_subnet.then_some("subnet")), &leaves[..])
+            ("staging it", request.with_some("type", is_subnet.then_some("subnet")), &attributes[..])
         }
-        Move::Update(leaves) => {
-            ("staging its changes", Request::put(own).with_some("digest", object.digest.as_ref()), &leaves[..])
+        Move::Update(attributes) => {
+            ("staging its changes", Request::put(own).with_some("digest", object.digest.as_ref()), &attributes[..])
         }
     };
     let mut step = Step::new(label, request.with_some("lock-token", token));
-    let options = leaves.iter().filter(|leaf| !matches!(&*leaf.path, "vnet" | "cidr"));
+    let options = attributes.iter().filter(|attribute| !matches!(&*attribute.path, "vnet" | "cidr"));
     row::carry(&mut step, ("", level.schema().fields()), &Json::Null, options, Reset::Delete);
     // Proxmox checks `dnszone` against the request, not against the zone.
     if step.writes.iter().any(|path| path == "dnszone") && !step.writes.iter().any(|path| path == "dns") {
-        step.request = step.request.with_some("dns", object.staged.as_ref().and_then(|leaves| leaves.text("dns")));
+        step.request =
+            step.request.with_some("dns", object.staged.as_ref().and_then(|attributes| attributes.text("dns")));
     }
     Some(step)
 }
@@ -65,23 +67,23 @@ pub async fn acl_path(reader: &Reader, key: &Key, desired: Option<&Desired>) -> 
         Level::Subnet => subnet_parts(key).0,
     };
     let object = Config::object(reader, &Level::Vnet.key(vnet)).await?;
-    let leaves = object.staged.iter().chain(&object.applied).chain(desired.map(|desired| &desired.leaves));
-    let zone = leaves.into_iter().find_map(|leaves| leaves.text("zone"));
+    let attributes = object.staged.iter().chain(&object.applied).chain(desired.map(|desired| &desired.attributes));
+    let zone = attributes.into_iter().find_map(|attributes| attributes.text("zone"));
     Ok(zone.map_or("/sdn/zones".to_owned(), |zone| format!("/sdn/zones/{zone}/{vnet}")))
 }
 
-async fn users_of(reader: &Reader, key: &Key) -> Result<Vec<User>> {
-    let (children, mut users) = match Level::of(key) {
+async fn users_of(reader: &Reader, key: &Key) -> Result<Vec<Dependent>> {
+    let (children, mut dependents) = match Level::of(key) {
         Level::Zone => (Config::list(reader, Level::Vnet, "").await?, Vec::new()),
         Level::Vnet => {
-            (Config::list(reader, Level::Subnet, key.id()).await?, users::guests(reader, key.id(), None).await?)
+            (Config::list(reader, Level::Subnet, key.id()).await?, dependents::guests(reader, key.id(), None).await?)
         }
         Level::Subnet => return Ok(Vec::new()),
     };
-    let is_child = |leaves: &Leaves| leaves.text(Level::of(key).parameter()) == Some(key.id());
+    let is_child = |attributes: &Attributes| attributes.text(Level::of(key).parameter()) == Some(key.id());
     let children = children.iter().filter(|(_, child)| child.staged.as_ref().is_some_and(is_child));
-    users.extend(children.map(|(child, _)| User::new(child.clone(), key.clone())));
-    Ok(users)
+    dependents.extend(children.map(|(child, _)| Dependent::new(child.clone(), key.clone())));
+    Ok(dependents)
 }
 
 #[async_trait]
@@ -94,29 +96,29 @@ impl Kind for Sdn {
         Some(&Applies)
     }
 
-    fn complete(&self, address: &Address, leaves: &mut Leaves) -> Vec<Problem> {
+    fn complete(&self, address: &Address, attributes: &mut Attributes) -> Vec<Problem> {
         match self.0 {
-            Level::Zone => [default_name(self.schema(), address, leaves), validate::zone(leaves)].concat(),
-            Level::Vnet => default_name(self.schema(), address, leaves),
-            Level::Subnet => validate::subnet(leaves),
+            Level::Zone => [default_name(self.schema(), address, attributes), validate::zone(attributes)].concat(),
+            Level::Vnet => default_name(self.schema(), address, attributes),
+            Level::Subnet => validate::subnet(attributes),
         }
     }
 
     fn identity(&self, desired: &Desired) -> Identity {
         let paths: &[&str] = if self.0 == Level::Subnet { &["vnet", "cidr"] } else { &["name"] };
-        Identity::of(self.name(), &desired.leaves, paths)
+        Identity::of(self.name(), &desired.attributes, paths)
     }
 
-    fn links(&self, Desired { leaves, .. }: &Desired, cluster: &Cluster) -> Links {
-        let zone = leaves.text("zone");
+    fn links(&self, Desired { attributes, .. }: &Desired, cluster: &Cluster) -> Links {
+        let zone = attributes.text("zone");
         let uses = [
-            leaves.text("bridge").map(bridge_key),
+            attributes.text("bridge").map(bridge_key),
             zone.map(|zone| Level::Zone.key(zone)),
-            leaves.text("vnet").map(|vnet| Level::Vnet.key(vnet)),
+            attributes.text("vnet").map(|vnet| Level::Vnet.key(vnet)),
         ];
-        let tag = leaves.number::<u32>("tag").zip(zone);
+        let tag = attributes.number::<u32>("tag").zip(zone);
         let tag = tag.map(|(tag, zone)| (Key::new("tag", format!("{tag} of zone {zone}")), "tag".to_owned()));
-        let vnet = leaves.text("name").filter(|_| self.0 == Level::Vnet);
+        let vnet = attributes.text("name").filter(|_| self.0 == Level::Vnet);
         let on_nodes = cluster.nodes.keys().filter_map(|node| Some(local_bridge_key(vnet?, node)));
         Links {
             provides: on_nodes.chain(vnet.map(bridge_key)).collect(),
@@ -139,46 +141,58 @@ impl Kind for Sdn {
         Ok(all.filter(|(_, object)| object.staged.is_some()).map(|(key, _)| key).collect())
     }
 
-    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Seen> {
+    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Observation> {
         let key = query.key;
         let object = match Config::object(reader, key).await {
             Err(error) if error.is_forbidden() => Object::default(),
             object => object?,
         };
-        let Some(leaves) = object.staged.clone() else {
+        let Some(attributes) = object.staged.clone() else {
             let path = acl_path(reader, key, query.goal.desired()).await?;
             let permissions = Permissions::read(reader).await?;
             if !permissions.allows(&path, "SDN.Audit") && !permissions.allows(&path, "SDN.Allocate") {
-                return Ok(Seen::Blocked(format!("{} cannot see {key}: it lacks SDN.Audit on {path}", reader.user())));
+                return Ok(Observation::Blocked(format!(
+                    "{} cannot see {key}: it lacks SDN.Audit on {path}",
+                    reader.user()
+                )));
             }
             return edit::vacancy(query, users_of(reader, key)).await;
         };
-        if let Some(kind) = leaves.text("type").filter(|kind| !ZONE_TYPES.contains(kind)) {
-            return Ok(Seen::Blocked(format!("zone {} is of type {kind}, which pxctl does not manage", key.id())));
+        if let Some(kind) = attributes.text("type").filter(|kind| !ZONE_TYPES.contains(kind)) {
+            return Ok(Observation::Blocked(format!(
+                "zone {} is of type {kind}, which pxctl does not manage",
+                key.id()
+            )));
         }
-        let users = if query.goal.destroys() { users_of(reader, key).await? } else { Vec::new() };
-        let detail = Detail::new(Sight { picture: edit::picture(reader, &leaves, query.record), object });
-        Ok(Seen::Present(Arc::new(Live { title: format!("the {key}"), leaves, users, detail, ..Live::default() })))
+        let dependents = if query.goal.destroys() { users_of(reader, key).await? } else { Vec::new() };
+        let detail = Detail::new(Sight { picture: edit::picture(reader, &attributes, query.record), object });
+        Ok(Observation::Present(Arc::new(Live {
+            title: format!("the {key}"),
+            attributes,
+            dependents,
+            detail,
+            ..Live::default()
+        })))
     }
 
-    fn diff(&self, case: &Case) -> Diff {
-        // Someone may have staged what the manifest states, and not applied it.
-        let lags = |applied: &Leaves| {
-            let stated = case.goal.desired().into_iter().flat_map(|desired| desired.leaves.keys());
-            let staged = |path: &str| case.live().and_then(|live| live.leaves.get(path));
-            stated.filter(|path| !case.ignores(path)).any(|path| applied.get(path) != staged(path))
+    fn diff(&self, resource: &ResourceContext) -> Diff {
+        // Someone may have staged what the manifest declares, and not applied it.
+        let lags = |applied: &Attributes| {
+            let declared = resource.goal.desired().into_iter().flat_map(|desired| desired.attributes.keys());
+            let staged = |path: &str| resource.live().and_then(|live| live.attributes.get(path));
+            declared.filter(|path| !resource.ignores(path)).any(|path| applied.get(path) != staged(path))
         };
-        let object = case.detail::<Sight>().map(|sight| &sight.object).filter(|object| object.pending);
-        edit::diff(self.schema(), case, object.is_some_and(|object| object.applied.as_ref().is_none_or(lags)))
+        let object = resource.detail::<Sight>().map(|sight| &sight.object).filter(|object| object.pending);
+        edit::diff(self.schema(), resource, object.is_some_and(|object| object.applied.as_ref().is_none_or(lags)))
     }
 
-    async fn check(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-        sdn_check::object(reader, case, diff).await
+    async fn check(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+        sdn_check::object(reader, resource, diff).await
     }
 
-    async fn consequences(&self, reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-        if self.0 == Level::Vnet && case.live().is_some_and(|live| !live.leaves.is_empty()) {
-            usage::weigh_hidden_guests(reader, case, diff).await?;
+    async fn consequences(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+        if self.0 == Level::Vnet && resource.live().is_some_and(|live| !live.attributes.is_empty()) {
+            usage::weigh_hidden_guests(reader, resource, diff).await?;
         }
         Ok(())
     }
@@ -189,24 +203,24 @@ impl Kind for Sdn {
     }
 
     /// An apply of SDN puts in force what is staged in every zone, and reloads every node.
-    async fn needs(&self, _: &Desired, needs: &mut Needs<'_>) {
+    async fn needs(&self, _: &Desired, needs: &mut RequiredPrivileges<'_>) {
         needs.on("/sdn", &["SDN.Audit", "SDN.Allocate"]);
         needs.on("/nodes", &["Sys.Audit"]);
         usage::needs(needs);
     }
 
-    fn next(&self, case: &Case, diff: &Diff) -> Result<Next> {
-        let (change, sight, absent) = (Move::of(case, diff), case.detail::<Sight>(), Object::default());
-        let token = case.record.and_then(|record| record.shared_fact(TOKEN));
-        let step = case.key.and_then(|key| step(key, sight.map_or(&absent, |sight| &sight.object), &change, token));
-        Ok(step.map_or(Next::Done, |step| change.record(step, case, sight.map(|sight| &sight.picture)).into()))
+    fn next(&self, resource: &ResourceContext, diff: &Diff) -> Result<Next> {
+        let (change, sight, absent) = (Move::of(resource, diff), resource.detail::<Sight>(), Object::default());
+        let token = resource.record.and_then(|record| record.shared_fact(TOKEN));
+        let step = resource.key.and_then(|key| step(key, sight.map_or(&absent, |sight| &sight.object), &change, token));
+        Ok(step.map_or(Next::Done, |step| change.record(step, resource, sight.map(|sight| &sight.picture)).into()))
     }
 
     async fn omissions(&self, reader: &Reader, key: &Key, _: &Live) -> Result<Vec<Omission>> {
         Ok(Config::object(reader, key).await?.omissions)
     }
 
-    fn remember(&self, case: &Case) -> Facts {
-        case.record.map(Record::staging).unwrap_or_default()
+    fn remember(&self, resource: &ResourceContext) -> Facts {
+        resource.record.map(Record::staging).unwrap_or_default()
     }
 }

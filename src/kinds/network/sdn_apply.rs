@@ -9,11 +9,11 @@ use super::edit::write_back;
 use super::node::Network;
 use super::sdn_reloads::EarlierReloads;
 use super::{reload, sdn, sdn_check, sdn_impact};
-use crate::kinds::stage::Edit;
-use crate::kinds::{Clerk, Halt, LeafChange, Member, Reader, Sitting, Stage, Step};
 use crate::model::{Key, Value};
 use crate::pve::{Error, Request, Result};
-use crate::schema::{Leaves, Problem, Role};
+use crate::resource::stage::Edit;
+use crate::resource::{AttributeDiff, Member, Reader, Stage, StageError, StageExecutor, StagedTransaction, Step};
+use crate::schema::{Attributes, FieldMode, Problem};
 
 /// The token of the lock that the sitting holds.
 pub const TOKEN: &str = "lock";
@@ -38,78 +38,84 @@ async fn pending(reader: &Reader) -> Result<Objects> {
 }
 
 /// How an object's staged form departs from its applied one, apart from `edit`.
-fn departures(key: &Key, object: &Object, edit: Option<&Edit>) -> Vec<LeafChange> {
-    let (schema, none) = (Level::of(key).schema(), Leaves::default());
+fn departures(key: &Key, object: &Object, edit: Option<&Edit>) -> Vec<AttributeDiff> {
+    let (schema, none) = (Level::of(key).schema(), Attributes::default());
     let Some(staged) = &object.staged else {
-        let removal = LeafChange::new(key.to_string(), None, None);
+        let removal = AttributeDiff::new(key.to_string(), None, None);
         return Vec::from_iter((!edit.is_some_and(|edit| edit.deleted)).then_some(removal));
     };
     let applied = object.applied.as_ref().unwrap_or(&none);
     let paths: BTreeSet<&String> = staged.keys().chain(applied.keys()).collect();
     let differing = paths.into_iter().filter(|path| {
         let is_ours = edit.is_some_and(|edit| edit.explains(schema, path, staged.get(*path)));
-        staged.get(*path) != applied.get(*path) && schema.role(path) != Role::Setting && !is_ours
+        staged.get(*path) != applied.get(*path) && schema.mode(path) != FieldMode::Setting && !is_ours
     });
-    let change = |path: &str, before, after| LeafChange::new(format!("{key}: {path}"), before, after);
+    let change = |path: &str, before, after| AttributeDiff::new(format!("{key}: {path}"), before, after);
     let fields = differing.map(|path| change(path, applied.get(path).cloned(), staged.get(path).cloned()));
     let rest = object.rest.iter().filter(|_| !edit.is_some_and(|edit| edit.deleted || edit.creates()));
     fields.chain(rest.map(|(name, text)| change(name, None, Some(Value::from(text.as_str()))))).collect()
 }
 
 /// What others have staged in the SDN configuration itself.
-async fn strangers(reader: &Reader, pending: &Objects, sitting: &Sitting) -> Result<Vec<LeafChange>> {
+async fn strangers(reader: &Reader, pending: &Objects, transaction: &StagedTransaction) -> Result<Vec<AttributeDiff>> {
     let unmanaged = Config::unmanaged(reader).await?.into_iter();
-    let unmanaged = unmanaged.map(|(name, state)| LeafChange::new(name, None, Some(state.into())));
+    let unmanaged = unmanaged.map(|(name, state)| AttributeDiff::new(name, None, Some(state.into())));
     Ok(pending
         .iter()
-        .flat_map(|(key, object)| departures(key, object, sitting.edits.get(key)))
+        .flat_map(|(key, object)| departures(key, object, transaction.edits.get(key)))
         .chain(unmanaged)
         .collect())
 }
 
 /// Releases the lock if the sitting still holds it.
-async fn unlock(clerk: &dyn Clerk, sitting: &mut Sitting) -> Result<()> {
-    let Some(token) = sitting.facts.get(TOKEN) else { return Ok(()) };
-    match clerk.send(sitting, Step::new("unlocking SDN", Request::delete(LOCK).with("lock-token", token))).await {
+async fn unlock(executor: &dyn StageExecutor, transaction: &mut StagedTransaction) -> Result<()> {
+    let Some(token) = transaction.facts.get(TOKEN) else { return Ok(()) };
+    match executor.send(transaction, Step::new("unlocking SDN", Request::delete(LOCK).with("lock-token", token))).await
+    {
         Err(error) if !is_locked(&error) => return Err(error),
-        _ => sitting.facts.remove(TOKEN),
+        _ => transaction.facts.remove(TOKEN),
     };
-    clerk.save(sitting)
+    executor.save(transaction)
 }
 
 /// Takes the lock anew, so that a token from an earlier run is never trusted.
-async fn lock(clerk: &dyn Clerk, sitting: &mut Sitting) -> std::result::Result<(), Halt> {
-    unlock(clerk, sitting).await?;
-    let pending = pending(clerk.reader()).await?;
-    let strangers = strangers(clerk.reader(), &pending, sitting).await?;
+async fn lock(
+    executor: &dyn StageExecutor,
+    transaction: &mut StagedTransaction,
+) -> std::result::Result<(), StageError> {
+    unlock(executor, transaction).await?;
+    let pending = pending(executor.reader()).await?;
+    let strangers = strangers(executor.reader(), &pending, transaction).await?;
     let clean = pending.is_empty() && strangers.is_empty();
     let request = Request::post(LOCK).with_some("allow-pending", (!clean).then_some(1));
     let mut tries = 0;
     let token = loop {
-        let in_doubt = sitting.facts.insert(ASKED.to_owned(), "1".to_owned()).is_some();
+        let in_doubt = transaction.facts.insert(ASKED.to_owned(), "1".to_owned()).is_some();
         tries += 1;
-        match clerk.send(sitting, Step::new("locking SDN", request.clone())).await {
+        match executor.send(transaction, Step::new("locking SDN", request.clone())).await {
             Ok(reply) => break reply.as_str().unwrap_or_default().to_owned(),
             Err(Error::Unanswered { .. }) if tries < 4 => {}
             // Only the reply has the token. A lock under which nobody else has staged anything is taken to be that one.
             Err(error) if is_locked(&error) && in_doubt && strangers.is_empty() && tries < 4 => {
-                clerk.warn("the reply to pxctl's request for the SDN lock was lost, so that lock is released by force");
-                clerk.send(sitting, Step::new("unlocking SDN", Request::delete(LOCK).with("force", 1))).await?;
-                sitting.facts.remove(ASKED);
+                executor
+                    .warn("the reply to pxctl's request for the SDN lock was lost, so that lock is released by force");
+                executor.send(transaction, Step::new("unlocking SDN", Request::delete(LOCK).with("force", 1))).await?;
+                transaction.facts.remove(ASKED);
             }
             Err(error) => {
                 if !matches!(error, Error::Unanswered { .. }) {
-                    sitting.facts.remove(ASKED);
-                    clerk.save(sitting)?;
+                    transaction.facts.remove(ASKED);
+                    executor.save(transaction)?;
                 }
                 let advice = "if they are gone, `pvesh delete /cluster/sdn/lock --force 1` releases it";
-                let refusal = Halt::Refused(format!("someone else holds the SDN lock; {advice}"));
+                let refusal = StageError::Refused(format!("someone else holds the SDN lock; {advice}"));
                 return Err(if is_locked(&error) { refusal } else { error.into() });
             }
         }
     };
-    sitting.facts = [(TOKEN.to_owned(), token)].into_iter().chain(clean.then(|| (CLEAN.into(), "1".into()))).collect();
-    Ok(clerk.save(sitting)?)
+    transaction.facts =
+        [(TOKEN.to_owned(), token)].into_iter().chain(clean.then(|| (CLEAN.into(), "1".into()))).collect();
+    Ok(executor.save(transaction)?)
 }
 
 #[async_trait(?Send)]
@@ -123,8 +129,13 @@ impl Stage for Applies {
     }
 
     /// Reading every node also proves that each answers.
-    async fn foreign(&self, reader: &Reader, sitting: &Sitting, others: &[Sitting]) -> Result<Vec<LeafChange>> {
-        let mut foreign = strangers(reader, &pending(reader).await?, sitting).await?;
+    async fn foreign(
+        &self,
+        reader: &Reader,
+        transaction: &StagedTransaction,
+        others: &[StagedTransaction],
+    ) -> Result<Vec<AttributeDiff>> {
+        let mut foreign = strangers(reader, &pending(reader).await?, transaction).await?;
         for node in reader.cluster().nodes.keys() {
             let network = Network::read(reader, node).await.map_err(|error| {
                 Error::other(format!("applying SDN reloads every node, and {node} does not answer: {error}"))
@@ -141,57 +152,66 @@ impl Stage for Applies {
     async fn interruptions(
         &self,
         reader: &Reader,
-        sitting: &Sitting,
+        transaction: &StagedTransaction,
         members: &[Member],
         spared: &HashSet<Key>,
     ) -> Result<Vec<(Key, String)>> {
-        sdn_impact::interruptions(reader, sitting, members, spared).await
+        sdn_impact::interruptions(reader, transaction, members, spared).await
     }
 
-    async fn open(&self, clerk: &dyn Clerk, sitting: &mut Sitting, _: &[Member]) -> std::result::Result<(), Halt> {
-        let reader = clerk.reader();
+    async fn open(
+        &self,
+        executor: &dyn StageExecutor,
+        transaction: &mut StagedTransaction,
+        _: &[Member],
+    ) -> std::result::Result<(), StageError> {
+        let reader = executor.reader();
         if reader.cluster().version.0 >= 9 {
-            lock(clerk, sitting).await?;
+            lock(executor, transaction).await?;
         }
         // An edit that has since been applied or discarded is nothing to take back.
         let pending = pending(reader).await?;
-        sitting.edits.retain(|key, edit| {
+        transaction.edits.retain(|key, edit| {
             pending.contains_key(key) || edit.deleted && pending.values().any(|o| o.staged.is_none())
         });
-        clerk.approve(&self.foreign(reader, sitting, clerk.others()).await?)?;
-        Ok(clerk.save(sitting)?)
+        executor.approve(&self.foreign(reader, transaction, executor.others()).await?)?;
+        Ok(executor.save(transaction)?)
     }
 
-    async fn commit(&self, clerk: &dyn Clerk, sitting: &mut Sitting) -> std::result::Result<(), Halt> {
-        let reader = clerk.reader();
-        clerk.approve(&self.foreign(reader, sitting, clerk.others()).await?)?;
+    async fn commit(
+        &self,
+        executor: &dyn StageExecutor,
+        transaction: &mut StagedTransaction,
+    ) -> std::result::Result<(), StageError> {
+        let reader = executor.reader();
+        executor.approve(&self.foreign(reader, transaction, executor.others()).await?)?;
         let earlier = EarlierReloads::read(reader).await?;
-        let token = sitting.facts.get(TOKEN);
+        let token = transaction.facts.get(TOKEN);
         let request =
             Request::put("/cluster/sdn").with_some("lock-token", token).with_some("release-lock", token.map(|_| 1));
-        match clerk.send(sitting, Step::new("applying SDN on every node", request)).await {
-            Ok(_) => sitting.facts.clear(),
-            Err(Error::Unanswered { .. }) if pending(reader).await?.is_empty() => unlock(clerk, sitting).await?,
+        match executor.send(transaction, Step::new("applying SDN on every node", request)).await {
+            Ok(_) => transaction.facts.clear(),
+            Err(Error::Unanswered { .. }) if pending(reader).await?.is_empty() => unlock(executor, transaction).await?,
             Err(error) => return Err(Error::other(format!("applying SDN failed: {error}")).into()),
         }
         Ok(earlier.confirm_later_ones(reader).await?)
     }
 
-    async fn undo(&self, clerk: &dyn Clerk, sitting: &mut Sitting) -> Result<bool> {
-        let reader = clerk.reader();
+    async fn undo(&self, executor: &dyn StageExecutor, transaction: &mut StagedTransaction) -> Result<bool> {
+        let reader = executor.reader();
         let taken_back = async {
-            let pending = if sitting.edits.is_empty() { Objects::new() } else { pending(reader).await? };
-            if !sitting.edits.keys().any(|key| pending.contains_key(key)) {
+            let pending = if transaction.edits.is_empty() { Objects::new() } else { pending(reader).await? };
+            if !transaction.edits.keys().any(|key| pending.contains_key(key)) {
                 return Ok(false);
             }
-            let token = sitting.facts.get(TOKEN).map(String::as_str);
+            let token = transaction.facts.get(TOKEN).map(String::as_str);
             if token.is_some()
-                && sitting.facts.contains_key(CLEAN)
-                && strangers(reader, &pending, sitting).await?.is_empty()
+                && transaction.facts.contains_key(CLEAN)
+                && strangers(reader, &pending, transaction).await?.is_empty()
             {
                 let request = Request::post("/cluster/sdn/rollback").with_some("lock-token", token);
-                return clerk
-                    .send(sitting, Step::new("rolling back SDN", request.with("release-lock", 0)))
+                return executor
+                    .send(transaction, Step::new("rolling back SDN", request.with("release-lock", 0)))
                     .await
                     .map(|_| true);
             }
@@ -200,11 +220,11 @@ impl Stage for Applies {
                 let change = edit.reversal(Level::of(key).schema(), object.staged.as_ref(), object.applied.as_ref())?;
                 Ok(sdn::step(key, &object, &change, token))
             };
-            write_back(clerk, sitting, reversal).await.map(|()| true)
+            write_back(executor, transaction, reversal).await.map(|()| true)
         };
         let taken_back = taken_back.await;
-        unlock(clerk, sitting).await?;
-        if sitting.facts.contains_key(ASKED) {
+        unlock(executor, transaction).await?;
+        if transaction.facts.contains_key(ASKED) {
             return Err(Error::other("the request for the SDN lock got no answer"));
         }
         taken_back

@@ -3,38 +3,38 @@
 use std::collections::BTreeMap;
 
 use super::config::{Config, Level, Objects, subnet_parts};
+use super::dependents::local_bridge_key;
 use super::interface::sees_bridge;
 use super::node::Network;
 use super::sdn::acl_path;
-use super::users::local_bridge_key;
-use crate::kinds::preflight::{Preflight, choices};
-use crate::kinds::{Case, Diff, Member, Reader};
 use crate::model::Key;
 use crate::pve::Result;
-use crate::schema::{Leaves, Problem, Role};
+use crate::resource::preflight::{Preflight, choices};
+use crate::resource::{Diff, Member, Reader, ResourceContext};
+use crate::schema::{Attributes, FieldMode, Problem};
 
-pub async fn object(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-    let Some(key) = case.key else { return Ok(()) };
+pub async fn object(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+    let Some(key) = resource.key else { return Ok(()) };
     let level = Level::of(key);
-    let edits = diff.leaves.iter().any(|leaf| level.schema().role(&leaf.path) != Role::Setting);
-    if !edits && !case.goal.destroys() && diff.chores.is_empty() {
+    let edits = diff.attributes.iter().any(|attribute| level.schema().mode(&attribute.path) != FieldMode::Setting);
+    if !edits && !resource.goal.destroys() && diff.pending_work.is_empty() {
         return Ok(());
     }
-    let offline = case.cluster.nodes.keys().find(|node| case.cluster.is_offline(node));
+    let offline = resource.cluster.nodes.keys().find(|node| resource.cluster.is_offline(node));
     diff.obstacle = offline.map(|node| format!("node {node} is offline, and applying SDN reloads every node"));
-    let mut preflight = Preflight::new(reader, case.cluster).await?;
+    let mut preflight = Preflight::new(reader, resource.cluster).await?;
     preflight.privilege("", &["/sdn"], &["SDN.Allocate"]);
-    preflight.privilege("", &[&acl_path(reader, key, case.goal.desired()).await?], &["SDN.Allocate"]);
+    preflight.privilege("", &[&acl_path(reader, key, resource.goal.desired()).await?], &["SDN.Allocate"]);
     // Only a node's own tasks show whether its reload succeeded.
-    for node in case.cluster.nodes.keys() {
+    for node in resource.cluster.nodes.keys() {
         preflight.privilege("", &[&format!("/nodes/{node}")], &["Sys.Audit"]);
     }
     preflight.versions(level.schema(), diff);
-    if let Some(desired) = case.goal.desired().filter(|_| offline.is_none()) {
+    if let Some(desired) = resource.goal.desired().filter(|_| offline.is_none()) {
         match level {
-            Level::Zone => zone(&mut preflight, &desired.leaves).await?,
-            Level::Vnet => parent(&mut preflight, Level::Zone, &desired.leaves).await?,
-            Level::Subnet => parent(&mut preflight, Level::Vnet, &desired.leaves).await?,
+            Level::Zone => zone(&mut preflight, &desired.attributes).await?,
+            Level::Vnet => parent(&mut preflight, Level::Zone, &desired.attributes).await?,
+            Level::Subnet => parent(&mut preflight, Level::Vnet, &desired.attributes).await?,
         }
     }
     preflight.finish(diff);
@@ -42,20 +42,20 @@ pub async fn object(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result
 }
 
 /// Proxmox takes a bridge that is not there, and only warns when it reloads the node.
-async fn zone(preflight: &mut Preflight<'_>, leaves: &Leaves) -> Result<()> {
-    let mut nodes = leaves.texts("nodes");
+async fn zone(preflight: &mut Preflight<'_>, attributes: &Attributes) -> Result<()> {
+    let mut nodes = attributes.texts("nodes");
     nodes.retain(|node| preflight.node("nodes", node));
-    if !leaves.has("nodes") {
+    if !attributes.has("nodes") {
         nodes.extend(preflight.cluster.online_nodes());
     }
-    let Some(bridge) = leaves.text("bridge").filter(|name| sees_bridge(&preflight.permissions, name)) else {
+    let Some(bridge) = attributes.text("bridge").filter(|name| sees_bridge(&preflight.permissions, name)) else {
         return Ok(());
     };
     for node in nodes {
         let network = Network::read(preflight.reader, node).await?;
-        let is_bridge = |leaves: &Leaves| matches!(leaves.text("type"), Some("bridge" | "OVSBridge"));
+        let is_bridge = |attributes: &Attributes| matches!(attributes.text("type"), Some("bridge" | "OVSBridge"));
         let bridges =
-            network.interfaces.iter().filter(|(_, own)| is_bridge(&own.leaves)).map(|(name, _)| name.as_str());
+            network.interfaces.iter().filter(|(_, own)| is_bridge(&own.attributes)).map(|(name, _)| name.as_str());
         if !bridges.clone().any(|name| name == bridge) {
             let problem = Problem::new("bridge", format!("node {node} has no bridge `{bridge}`"));
             let problem = problem.hint(choices(bridge, "bridges", bridges));
@@ -65,8 +65,8 @@ async fn zone(preflight: &mut Preflight<'_>, leaves: &Leaves) -> Result<()> {
     Ok(())
 }
 
-async fn parent(preflight: &mut Preflight<'_>, level: Level, leaves: &Leaves) -> Result<()> {
-    let Some(name) = leaves.text(level.parameter()) else { return Ok(()) };
+async fn parent(preflight: &mut Preflight<'_>, level: Level, attributes: &Attributes) -> Result<()> {
+    let Some(name) = attributes.text(level.parameter()) else { return Ok(()) };
     let all = Config::list(preflight.reader, level, "").await?;
     let known = all.iter().filter(|(_, object)| object.staged.is_some()).map(|(key, _)| key.id());
     if !known.clone().any(|id| id == name) {
@@ -76,7 +76,7 @@ async fn parent(preflight: &mut Preflight<'_>, level: Level, leaves: &Leaves) ->
 }
 
 /// Each object as it will be once all members are staged.
-pub fn outcome(staged: Objects, members: &[Member]) -> BTreeMap<Key, Leaves> {
+pub fn outcome(staged: Objects, members: &[Member]) -> BTreeMap<Key, Attributes> {
     let mut objects: BTreeMap<_, _> =
         staged.into_iter().filter_map(|(key, object)| Some((key, object.staged?))).collect();
     for member in members {
@@ -95,7 +95,7 @@ pub async fn together(reader: &Reader, members: &[Member<'_>]) -> Result<Vec<(Ke
         staged.extend(Config::all(reader, level).await?);
     }
     let (objects, mut problems) = (outcome(staged.clone(), members), Vec::new());
-    for (member, leaves) in members.iter().filter_map(|member| Some((member, objects.get(member.key)?))) {
+    for (member, attributes) in members.iter().filter_map(|member| Some((member, objects.get(member.key)?))) {
         let mut refuse = |path: &str, message: String| problems.push((member.key.clone(), Problem::new(path, message)));
         let (name, vnet) = (member.key.id(), subnet_parts(member.key).0);
         if objects.get(&Level::Vnet.key(vnet)).is_some_and(|vnet| vnet.flag("vlanaware") == Some(true)) {
@@ -112,25 +112,26 @@ pub async fn together(reader: &Reader, members: &[Member<'_>]) -> Result<Vec<(Ke
         if member.diff.touches("ipam") && staged.contains_key(member.key) && has_subnets() {
             refuse("ipam", format!("zone {name} cannot change its `ipam` while it has subnets"));
         }
-        let Some(zone) = leaves.text("zone") else { continue };
-        let tag = leaves.number::<u32>("tag");
+        let Some(zone) = attributes.text("zone") else { continue };
+        let tag = attributes.number::<u32>("tag");
         match (objects.get(&Level::Zone.key(zone)).and_then(|zone| zone.text("type")), tag) {
             (Some("simple"), Some(_)) => refuse("tag", format!("zone {zone} is simple, so its vnets take no `tag`")),
-            (Some(kind @ ("vlan" | "vxlan")), _) if !leaves.has("tag") => {
+            (Some(kind @ ("vlan" | "vxlan")), _) if !attributes.has("tag") => {
                 refuse("", format!("a vnet in the {kind} zone {zone} needs a `tag`"));
             }
             (Some("vlan" | "qinq"), Some(tag @ 4097..)) => refuse("tag", format!("{tag} is too high for a VLAN tag")),
             _ => {}
         }
-        let is_rival = |other: &Leaves| other.text("zone") == Some(zone) && tag.is_some() && other.number("tag") == tag;
+        let is_rival =
+            |other: &Attributes| other.text("zone") == Some(zone) && tag.is_some() && other.number("tag") == tag;
         if let Some((rival, _)) = objects.iter().find(|(key, other)| *key != member.key && is_rival(other)) {
             refuse("tag", format!("vnet {} already has this tag in zone {zone}", rival.id()));
         }
         let has_subnet = objects.keys().any(|key| subnet_parts(key).0 == name && staged.contains_key(key));
-        if has_subnet && member.diff.leaf("zone").is_some_and(|leaf| leaf.before.is_some()) {
+        if has_subnet && member.diff.attribute("zone").is_some_and(|attribute| attribute.before.is_some()) {
             refuse("zone", format!("vnet {name} cannot change its zone while it has subnets"));
         }
-        if has_subnet && member.diff.touches("vlanaware") && leaves.flag("vlanaware") == Some(true) {
+        if has_subnet && member.diff.touches("vlanaware") && attributes.flag("vlanaware") == Some(true) {
             refuse("vlanaware", format!("vnet {name} cannot be `vlanaware` while it has subnets"));
         }
     }

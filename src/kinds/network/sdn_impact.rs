@@ -7,10 +7,10 @@ use super::management::Management;
 use super::node::{InForce, Network};
 use super::transition::Transition;
 use super::{running, sdn_check};
-use crate::kinds::{Member, Reader, Sitting};
 use crate::model::Key;
 use crate::pve::Result;
-use crate::schema::Leaves;
+use crate::resource::{Member, Reader, StagedTransaction};
+use crate::schema::Attributes;
 
 /// Whether a change of this attribute disturbs the guests on the object's vnets. Additions do not.
 fn disturbs(transition: &Transition, path: &str) -> bool {
@@ -26,7 +26,7 @@ fn disturbs(transition: &Transition, path: &str) -> bool {
     }
 }
 
-fn covers(zone: &Leaves, node: &str) -> bool {
+fn covers(zone: &Attributes, node: &str) -> bool {
     !zone.has("nodes") || zone.texts("nodes").contains(&node)
 }
 
@@ -35,14 +35,14 @@ struct Apply<'a> {
     /// Every object, as it is now.
     objects: Objects,
     /// The same once all is staged.
-    outcome: BTreeMap<Key, Leaves>,
+    outcome: BTreeMap<Key, Attributes>,
     transitions: Vec<Transition>,
     spared: &'a HashSet<Key>,
 }
 
 pub async fn interruptions(
     reader: &Reader,
-    sitting: &Sitting,
+    transaction: &StagedTransaction,
     members: &[Member<'_>],
     spared: &HashSet<Key>,
 ) -> Result<Vec<(Key, String)>> {
@@ -53,10 +53,10 @@ pub async fn interruptions(
     let transition = |key: &Key| {
         let object = objects.get(key).cloned().unwrap_or_default();
         let (edit, member) =
-            (sitting.edits.get(key).filter(|_| object.pending), members.iter().find(|it| it.key == key));
+            (transaction.edits.get(key).filter(|_| object.pending), members.iter().find(|it| it.key == key));
         Transition::new((key, Level::of(key).schema()), object.applied, object.staged, edit, member)
     };
-    let transitions = sitting.keys_with(members).into_iter().map(transition).collect();
+    let transitions = transaction.keys_with(members).into_iter().map(transition).collect();
     let apply = Apply { reader, outcome: sdn_check::outcome(objects.clone(), members), objects, transitions, spared };
     let mut found = Vec::new();
     for transition in &apply.transitions {
@@ -76,7 +76,7 @@ impl Apply<'_> {
             Level::Vnet => vec![key.id()],
             Level::Subnet => vec![subnet_parts(key).0],
             Level::Zone => {
-                let is_in_zone = |leaves: &Leaves| leaves.text("zone") == Some(key.id());
+                let is_in_zone = |attributes: &Attributes| attributes.text("zone") == Some(key.id());
                 let vnets = self.objects.iter().filter(|(_, vnet)| vnet.applied.as_ref().is_some_and(is_in_zone));
                 vnets.map(|(key, _)| key.id()).collect()
             }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::node::Network;
-use crate::kinds::Reader;
 use crate::pve::{Error, JsonExt, Request, Result, route};
+use crate::resource::Reader;
 
 /// The status of each recent reload of the node's network, by task.
 async fn recent(reader: &Reader, node: &str) -> Result<BTreeMap<String, String>> {

@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use crate::kinds::Member;
-use crate::kinds::stage::Edit;
 use crate::model::{Key, Value};
-use crate::schema::{Leaves, Role, Schema};
+use crate::resource::Member;
+use crate::resource::stage::Edit;
+use crate::schema::{Attributes, FieldMode, Schema};
 
 pub struct Transition {
     pub key: Key,
     schema: &'static Schema,
     /// Absent if the object is new.
-    pub before: Option<Leaves>,
+    pub before: Option<Attributes>,
     /// Absent if the object is removed.
-    pub after: Option<Leaves>,
+    pub after: Option<Attributes>,
     is_replaced: bool,
     /// Its removal is still only planned, and will wait until its users have left.
     pub awaits_users: bool,
@@ -23,15 +23,17 @@ impl Transition {
     /// `edit` is what pxctl has staged for it so far, and `member` what the plan adds to that.
     pub fn new(
         (key, schema): (&Key, &'static Schema),
-        in_force: Option<Leaves>,
-        staged: Option<Leaves>,
+        in_force: Option<Attributes>,
+        staged: Option<Attributes>,
         edit: Option<&Edit>,
         member: Option<&Member>,
     ) -> Self {
         let awaits_users = member.is_some_and(|member| member.goes && !member.returns);
         let after = match member {
             Some(_) if awaits_users => None,
-            Some(member) if !member.diff.leaves.is_empty() => Some(member.diff.outcome(&staged.unwrap_or_default())),
+            Some(member) if !member.diff.attributes.is_empty() => {
+                Some(member.diff.outcome(&staged.unwrap_or_default()))
+            }
             _ => staged,
         };
         let is_replaced = member.is_some_and(|member| member.returns) || edit.is_some_and(|edit| edit.deleted);
@@ -48,7 +50,8 @@ impl Transition {
 
     /// The attributes of an existing object that get another value. One that is not known yet counts.
     pub fn changed(&self) -> Vec<&'static str> {
-        let fields = self.schema.fields().iter().filter(|field| field.role != Role::Setting && self.before.is_some());
+        let fields =
+            self.schema.fields().iter().filter(|field| field.mode != FieldMode::Setting && self.before.is_some());
         let changed = fields.filter(|field| match (self.old(field.name), self.new_value(field.name)) {
             (Some(old), new) => !field.satisfied_by(old, new),
             (None, Some(new)) => !field.satisfied_by(new, None),
@@ -70,8 +73,11 @@ impl Transition {
 
     /// The VLANs that a bridge stops carrying.
     pub fn lost_vlans(&self) -> BTreeSet<u32> {
-        let carried = |leaves: &Option<Leaves>| match leaves.as_ref().filter(|leaves| leaves.has("bridge_vids")) {
-            Some(leaves) => vlans(leaves.texts("bridge_vids")),
+        let carried = |attributes: &Option<Attributes>| match attributes
+            .as_ref()
+            .filter(|attributes| attributes.has("bridge_vids"))
+        {
+            Some(attributes) => vlans(attributes.texts("bridge_vids")),
             None => vlans(["2-4094"]),
         };
         &carried(&self.before) - &carried(&self.after)
@@ -105,13 +111,13 @@ pub fn vlans<'a>(words: impl IntoIterator<Item = &'a str>) -> BTreeSet<u32> {
 
 impl Edit {
     /// What an object that is now `staged` was before this edit.
-    pub(super) fn undone(&self, staged: Option<&Leaves>) -> Option<Leaves> {
+    pub(super) fn undone(&self, staged: Option<&Attributes>) -> Option<Attributes> {
         let before = self.before.as_ref()?;
-        let mut leaves = staged.filter(|_| !self.deleted).cloned().unwrap_or_default();
-        leaves.retain(|path, _| !self.after.contains_key(path));
+        let mut attributes = staged.filter(|_| !self.deleted).cloned().unwrap_or_default();
+        attributes.retain(|path, _| !self.after.contains_key(path));
         for (path, json) in before.iter().filter(|(path, _)| self.deleted || self.after.contains_key(*path)) {
-            leaves.set(path, Value::from_json(json));
+            attributes.set(path, Value::from_json(json));
         }
-        Some(leaves)
+        Some(attributes)
     }
 }

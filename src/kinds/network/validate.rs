@@ -5,28 +5,28 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use crate::model::Value;
-use crate::schema::{Leaves, Problem};
+use crate::schema::{Attributes, Problem};
 
 /// For each field, the values of another that it goes with.
 type Rules = &'static [(&'static str, &'static [&'static str])];
 
 /// Proxmox drops or refuses a field that does not go with the value of `deciding`.
-fn only_with(leaves: &Leaves, deciding: &str, rules: Rules) -> Vec<Problem> {
-    let value = leaves.value(deciding);
+fn only_with(attributes: &Attributes, deciding: &str, rules: Rules) -> Vec<Problem> {
+    let value = attributes.value(deciding);
     let text = value.to_text().unwrap_or_default();
-    let misfits = rules.iter().filter(|(field, values)| leaves.has(field) && !values.contains(&text.as_str()));
+    let misfits = rules.iter().filter(|(field, values)| attributes.has(field) && !values.contains(&text.as_str()));
     let problem = |(field, values): &(&str, &[&str])| {
         Problem::new(*field, format!("`{field}` needs `{deciding}` to be {}", values.join(" or "))).in_key()
     };
     misfits.filter(|_| !value.is_unknown()).map(problem).collect()
 }
 
-fn required(leaves: &Leaves, what: &str, fields: &[&str]) -> Vec<Problem> {
-    let missing = fields.iter().filter(|field| !leaves.has(field));
+fn required(attributes: &Attributes, what: &str, fields: &[&str]) -> Vec<Problem> {
+    let missing = fields.iter().filter(|field| !attributes.has(field));
     missing.map(|field| Problem::new("", format!("{what} needs `{field}`"))).collect()
 }
 
-pub fn interface(leaves: &Leaves) -> Vec<Problem> {
+pub fn interface(attributes: &Attributes) -> Vec<Problem> {
     const TYPES: Rules = &[
         ("bridge_ports", &["bridge"]),
         ("bridge_vlan_aware", &["bridge"]),
@@ -37,15 +37,15 @@ pub fn interface(leaves: &Leaves) -> Vec<Problem> {
     ];
     const MODES: Rules =
         &[("bond_primary", &["active-backup"]), ("bond_xmit_hash_policy", &["balance-xor", "802.3ad"])];
-    let mut problems = if leaves.has("type") { only_with(leaves, "type", TYPES) } else { Vec::new() };
-    problems.extend(only_with(leaves, "bond_mode", MODES));
-    problems.extend(only_with(leaves, "bridge_vlan_aware", &[("bridge_vids", &["true"])]));
+    let mut problems = if attributes.has("type") { only_with(attributes, "type", TYPES) } else { Vec::new() };
+    problems.extend(only_with(attributes, "bond_mode", MODES));
+    problems.extend(only_with(attributes, "bridge_vlan_aware", &[("bridge_vids", &["true"])]));
     for (gateway, cidr) in [("gateway", "cidr"), ("gateway6", "cidr6")] {
-        if leaves.has(gateway) && !leaves.has(cidr) {
+        if attributes.has(gateway) && !attributes.has(cidr) {
             problems.push(Problem::new(gateway, format!("`{gateway}` needs `{cidr}`")).in_key());
         }
     }
-    let Some((name, kind)) = leaves.text("name").zip(leaves.text("type")) else { return problems };
+    let Some((name, kind)) = attributes.text("name").zip(attributes.text("type")) else { return problems };
     let numbered = name.strip_prefix("vlan").filter(|id| id.parse::<u16>().is_ok());
     let (device, id) = name.split_once('.').map_or((None, numbered), |(device, id)| (Some(device), Some(id)));
     if kind != "vlan" {
@@ -53,18 +53,20 @@ pub fn interface(leaves: &Leaves) -> Vec<Problem> {
         return problems;
     }
     for (field, implied) in [("vlan_raw_device", device), ("vlan_id", id)] {
-        match implied.zip(leaves.value(field).to_text()) {
-            Some((implied, stated)) if implied != stated => {
+        match implied.zip(attributes.value(field).to_text()) {
+            Some((implied, declared)) if implied != declared => {
                 problems.push(Problem::new(field, format!("the name `{name}` says that `{field}` is {implied}")));
             }
-            _ if implied.is_none() => problems.extend(required(leaves, &format!("a VLAN named `{name}`"), &[field])),
+            _ if implied.is_none() => {
+                problems.extend(required(attributes, &format!("a VLAN named `{name}`"), &[field]))
+            }
             _ => {}
         }
     }
     problems
 }
 
-pub fn zone(leaves: &Leaves) -> Vec<Problem> {
+pub fn zone(attributes: &Attributes) -> Vec<Problem> {
     const TYPES: Rules = &[
         ("bridge", &["vlan", "qinq"]),
         ("bridge_disable_mac_learning", &["vlan", "qinq"]),
@@ -74,19 +76,19 @@ pub fn zone(leaves: &Leaves) -> Vec<Problem> {
         ("vxlan_port", &["vxlan"]),
         ("dhcp", &["simple"]),
     ];
-    let Some(kind) = leaves.text("type") else { return Vec::new() };
+    let Some(kind) = attributes.text("type") else { return Vec::new() };
     let needed: &[&str] = match kind {
         "vlan" => &["bridge"],
         "qinq" => &["bridge", "tag"],
         "vxlan" => &["peers"],
         _ => &[],
     };
-    [only_with(leaves, "type", TYPES), required(leaves, &format!("a {kind} zone"), needed)].concat()
+    [only_with(attributes, "type", TYPES), required(attributes, &format!("a {kind} zone"), needed)].concat()
 }
 
 /// Also gives `cidr` the one spelling that the key has.
-pub fn subnet(leaves: &mut Leaves) -> Vec<Problem> {
-    let Some(text) = leaves.text("cidr") else { return Vec::new() };
+pub fn subnet(attributes: &mut Attributes) -> Vec<Problem> {
+    let Some(text) = attributes.text("cidr") else { return Vec::new() };
     let network = match text.parse::<IpNet>() {
         Ok(network) if network == network.trunc() => network,
         Ok(host) => {
@@ -95,16 +97,16 @@ pub fn subnet(leaves: &mut Leaves) -> Vec<Problem> {
         }
         Err(_) => return vec![Problem::new("cidr", "`cidr` lacks its prefix length, as in 192.0.2.0/24")],
     };
-    let marks = leaves.value("cidr").marks;
-    leaves.set("cidr", Value::from(network.to_string()).marked(marks));
+    let marks = attributes.value("cidr").marks;
+    attributes.set("cidr", Value::from(network.to_string()).marked(marks));
     let address = |value: &Value| value.as_str()?.parse::<IpAddr>().ok();
     let mut problems = Vec::new();
     let is_single = network.prefix_len() == network.max_prefix_len();
-    if let Some(gateway) = address(leaves.value("gateway")).filter(|ip| !network.contains(ip) && !is_single) {
+    if let Some(gateway) = address(attributes.value("gateway")).filter(|ip| !network.contains(ip) && !is_single) {
         problems.push(Problem::new("gateway", format!("{gateway} is not in {network}")));
     }
     let mut taken: Vec<(IpAddr, IpAddr)> = Vec::new();
-    for range in leaves.value("dhcp_ranges").as_items().unwrap_or_default() {
+    for range in attributes.value("dhcp_ranges").as_items().unwrap_or_default() {
         let bound = |name: &str| address(range.as_map()?.get(name)?);
         let Some((start, end)) = bound("start").zip(bound("end")) else { continue };
         let fault = if !network.contains(&start) || !network.contains(&end) {

@@ -1,17 +1,21 @@
 //! `storage`: the definition of a storage. Deleting one leaves its data.
 
-mod users;
+pub(super) mod content;
+mod dependents;
+pub(super) mod retention;
 
 use async_trait::async_trait;
+use retention::Retention;
 
 use super::access::entry::{self, Anchor};
-use super::compare::needs_replacing;
-use super::plain::{Plain, Rows, Table};
-use super::preflight::Preflight;
-use super::retention::{self, Retention};
-use super::{Case, Diff, Kind, Lifecycle, Live, Needs, Query, Reader, usage};
+use super::guest::usage;
+
 use crate::pve::{Json, JsonExt, Result};
-use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
+use crate::resource::compare::needs_replacing;
+use crate::resource::preflight::Preflight;
+use crate::resource::rest::{RestKind, Rows, Table};
+use crate::resource::{Diff, Kind, Lifecycle, Live, Query, Reader, RequiredPrivileges, ResourceContext};
+use crate::schema::{Attributes, Field, FieldMode, Format, Problem, Schema, Type};
 
 const NAMES: &[&str] = &["dir", "lvm", "lvmthin", "zfspool", "nfs", "cifs", "rbd", "cephfs", "pbs"];
 const CONTENTS: &[&str] = &["images", "rootdir", "iso", "vztmpl", "backup", "snippets", "import", "none"];
@@ -51,7 +55,7 @@ fn has(words: &str, word: &str) -> bool {
 }
 
 pub(super) fn kind() -> Box<dyn Kind> {
-    Plain::<Storages>::boxed()
+    RestKind::<Storages>::boxed()
 }
 
 struct Storages;
@@ -66,7 +70,7 @@ impl Table for Storages {
 
     fn schema() -> Schema {
         let text = |name, doc| Field::new(name, Type::TEXT, doc);
-        let fixed = |name, doc| text(name, doc).role(Role::Fixed);
+        let fixed = |name, doc| text(name, doc).mode(FieldMode::Fixed);
         let flag = |name, default, doc| Field::new(name, Type::Bool, doc).default(default);
         let choice = |name, words, doc| Field::new(name, Type::Enum(words), doc);
         let secret = |name, doc| Field::new(name, Type::Text(Format::Exact), doc).write_only().kept();
@@ -76,9 +80,9 @@ impl Table for Storages {
         let limits = ["default", "clone", "migration", "move", "restore"].map(limit).into();
         let name = Type::pattern(r"[A-Za-z][\w.-]*[A-Za-z0-9]", "a name that begins with a letter, such as local-zfs");
         let fields = vec![
-            Field::new("name", name, "Its ID.").wire(Self::ID).role(Role::Setting),
-            choice("type", NAMES, "What kind of storage it is.").role(Role::Fixed).required(),
-            folder("path", "dir: the directory. nfs, cifs, cephfs: where it is mounted.").role(Role::Fixed),
+            Field::new("name", name, "Its ID.").wire(Self::ID).mode(FieldMode::Setting),
+            choice("type", NAMES, "What kind of storage it is.").mode(FieldMode::Fixed).required(),
+            folder("path", "dir: the directory. nfs, cifs, cephfs: where it is mounted.").mode(FieldMode::Fixed),
             fixed("server", "nfs, cifs, pbs: the server."),
             fixed("export", "nfs: the exported path."),
             fixed("share", "cifs: the share."),
@@ -88,7 +92,7 @@ impl Table for Storages {
             fixed("datastore", "pbs: the datastore."),
             text("pool", "zfspool: the pool or dataset, which is fixed. rbd: the pool."),
             Field::new("content", Type::set(Type::Enum(CONTENTS), ','), "What it holds.").kept(),
-            Field::new("nodes", Type::set(Type::Text(Format::Id), ','), "The nodes that have it. Unstated, all do."),
+            Field::new("nodes", Type::set(Type::Text(Format::Id), ','), "The nodes that have it. If not set, all do."),
             flag("disable", "0", "Keep it defined and unused."),
             flag("shared", "0", "dir, lvm: every node sees the same content."),
             text("username", "cifs, rbd, cephfs, pbs: whom to log in as."),
@@ -144,37 +148,37 @@ impl Table for Storages {
             .map(|kind| format!("is of type {kind}, which pxctl does not manage"))
     }
 
-    fn secrets(leaves: &Leaves) -> Vec<&'static str> {
-        match leaves.text("type") {
-            Some("pbs") if leaves.has("encryption_key") => vec!["password", "encryption_key"],
-            Some("pbs" | "cifs") if leaves.has("username") => vec!["password"],
-            Some("rbd" | "cephfs") if leaves.has("monhost") => vec!["keyring"],
+    fn secrets(attributes: &Attributes) -> Vec<&'static str> {
+        match attributes.text("type") {
+            Some("pbs") if attributes.has("encryption_key") => vec!["password", "encryption_key"],
+            Some("pbs" | "cifs") if attributes.has("username") => vec!["password"],
+            Some("rbd" | "cephfs") if attributes.has("monhost") => vec!["keyring"],
             _ => Vec::new(),
         }
     }
 
-    fn complete(leaves: &mut Leaves) -> Vec<Problem> {
-        let Some(kind) = leaves.text("type") else { return Vec::new() };
+    fn complete(attributes: &mut Attributes) -> Vec<Problem> {
+        let Some(kind) = attributes.text("type") else { return Vec::new() };
         let (needed, others, contents) = shape(kind);
-        let lacking = needed.split_whitespace().filter(|path| !leaves.has(path));
+        let lacking = needed.split_whitespace().filter(|path| !attributes.has(path));
         let mut problems: Vec<Problem> =
             lacking.map(|path| Problem::new("", format!("a {kind} storage needs `{path}`"))).collect();
-        let stated: std::collections::BTreeSet<&str> =
-            leaves.keys().filter_map(|path| path.split('.').next()).collect();
+        let declared: std::collections::BTreeSet<&str> =
+            attributes.keys().filter_map(|path| path.split('.').next()).collect();
         let alien =
-            stated.into_iter().filter(|path| ![COMMON, needed].iter().chain(&others).any(|words| has(words, path)));
+            declared.into_iter().filter(|path| ![COMMON, needed].iter().chain(&others).any(|words| has(words, path)));
         problems.extend(alien.map(|path| Problem::new(path, format!("a {kind} storage has no `{path}`")).in_key()));
         // Proxmox would drop it without a word, and the plan would never settle.
-        let unfit = leaves.texts("content").into_iter().filter(|content| !has(contents, content));
+        let unfit = attributes.texts("content").into_iter().filter(|content| !has(contents, content));
         let problem = |content| Problem::new("content", format!("a {kind} storage cannot hold `{content}`"));
         problems
             .extend(unfit.map(|content| problem(content).hint(format!("it can hold {}", contents.replace(' ', ", ")))));
-        if leaves.text("encryption_key") == Some("autogen") {
+        if attributes.text("encryption_key") == Some("autogen") {
             let problem = Problem::new(
                 "encryption_key",
                 "pxctl would not keep a generated key, and without it no backup can be read",
             );
-            problems.push(problem.hint("make one with `proxmox-backup-client key create`, and state that"));
+            problems.push(problem.hint("make one with `proxmox-backup-client key create`, and set that"));
         }
         problems
     }
@@ -183,21 +187,21 @@ impl Table for Storages {
         if !query.goal.destroys() {
             return Ok(());
         }
-        live.users = users::of(reader, query.key).await?;
+        live.dependents = dependents::of(reader, query.key).await?;
         Ok(())
     }
 
-    fn refine(case: &Case, diff: &mut Diff) {
-        diff.obstacle = usage::doubt(case);
-        match (case.goal.desired(), case.live()) {
-            (Some(desired), Some(live)) if live.leaves.text("type") == Some("zfspool") && diff.touches("pool") => {
+    fn refine(resource: &ResourceContext, diff: &mut Diff) {
+        diff.obstacle = usage::doubt(resource);
+        match (resource.goal.desired(), resource.live()) {
+            (Some(desired), Some(live)) if live.attributes.text("type") == Some("zfspool") && diff.touches("pool") => {
                 diff.unchangeable.push(needs_replacing(desired, "pool"));
             }
-            (Some(_), Some(live)) if diff.touches("encryption_key") && live.leaves.has("encryption_key") => {
+            (Some(_), Some(live)) if diff.touches("encryption_key") && live.attributes.has("encryption_key") => {
                 diff.lose("the encryption key that the cluster has now, which its earlier backups need");
             }
-            (None, Some(live)) if case.goal.destroys() => {
-                if live.leaves.has("encryption_key") {
+            (None, Some(live)) if resource.goal.destroys() => {
+                if live.attributes.has("encryption_key") {
                     diff.lose("the cluster's copy of its encryption key, which its backups need");
                 }
                 diff.detachments.push("its place in pools; its data stays where it is".to_owned());
@@ -206,44 +210,48 @@ impl Table for Storages {
         }
     }
 
-    async fn consequences(reader: &Reader, case: &Case<'_>, diff: &mut Diff) -> Result<()> {
-        let (Some(key), Some(live)) = (case.key, case.live()) else { return Ok(()) };
-        if case.goal.destroys() {
-            usage::weigh_hidden_guests(reader, case, diff).await?;
+    async fn consequences(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+        let (Some(key), Some(live)) = (resource.key, resource.live()) else { return Ok(()) };
+        if resource.goal.destroys() {
+            usage::weigh_hidden_guests(reader, resource, diff).await?;
             return entry::weigh_grants(reader, Anchor::Path(&Self::acl_path(key.id())), diff).await;
         }
-        let [was, is] = [&live.leaves, &diff.outcome(&live.leaves)].map(|it| Retention::of(it).unwrap_or_default());
+        let [was, is] =
+            [&live.attributes, &diff.outcome(&live.attributes)].map(|it| Retention::of(it).unwrap_or_default());
         diff.losses.extend(was.pruned_by(is).map(Into::into));
-        users::weigh_update(reader, case, (key, &live.leaves), diff).await
+        dependents::weigh_update(reader, resource, (key, &live.attributes), diff).await
     }
 
-    fn needs(_: &Leaves, needs: &mut Needs<'_>) {
+    fn needs(_: &Attributes, needs: &mut RequiredPrivileges<'_>) {
         usage::needs(needs);
         needs.on(Self::COLLECTION, &[Self::PRIVILEGES.1]);
     }
 
-    async fn check(preflight: &mut Preflight<'_>, case: &Case<'_>, diff: &Diff) -> Result<()> {
-        if case.goal.destroys() || !diff.is_empty() {
+    async fn check(preflight: &mut Preflight<'_>, resource: &ResourceContext<'_>, diff: &Diff) -> Result<()> {
+        if resource.goal.destroys() || !diff.is_empty() {
             preflight.privilege("", &[Self::COLLECTION], &[Self::PRIVILEGES.1]);
         }
-        let Some(desired) = case.goal.desired() else { return Ok(()) };
-        for node in desired.leaves.texts("nodes").into_iter().filter(|_| diff.touches("nodes")) {
+        let Some(desired) = resource.goal.desired() else { return Ok(()) };
+        for node in desired.attributes.texts("nodes").into_iter().filter(|_| diff.touches("nodes")) {
             preflight.node("nodes", node);
         }
-        if case.live().is_none() && desired.leaves.text("type") == Some("pbs") && !desired.leaves.has("password") {
+        if resource.live().is_none()
+            && desired.attributes.text("type") == Some("pbs")
+            && !desired.attributes.has("password")
+        {
             preflight.problems.push(Problem::new("", "a new pbs storage needs `password`"));
         }
         Ok(())
     }
 
-    fn tidy_export(leaves: &mut Leaves) {
-        let usual = format!("/mnt/pve/{}", leaves.text("name").unwrap_or_default());
-        if leaves.text("type") != Some("dir") && leaves.text("path") == Some(&usual) {
-            leaves.remove("path");
+    fn tidy_export(attributes: &mut Attributes) {
+        let usual = format!("/mnt/pve/{}", attributes.text("name").unwrap_or_default());
+        if attributes.text("type") != Some("dir") && attributes.text("path") == Some(&usual) {
+            attributes.remove("path");
         }
         // Proxmox reports it for the types that are always shared.
-        if !matches!(leaves.text("type"), Some("dir" | "lvm")) {
-            leaves.remove("shared");
+        if !matches!(attributes.text("type"), Some("dir" | "lvm")) {
+            attributes.remove("shared");
         }
     }
 }

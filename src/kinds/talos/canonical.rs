@@ -4,7 +4,7 @@ use serde_json::Map;
 
 use crate::model::{Value, nearest};
 use crate::pve::Json;
-use crate::schema::{Leaves, Problem};
+use crate::schema::{Attributes, Problem};
 
 enum Shape {
     Text,
@@ -28,8 +28,8 @@ const CUSTOMIZATION: Shape = Shape::Record(&[
 const SCHEMATIC: Shape = Shape::Record(&[("overlay", OVERLAY), ("customization", CUSTOMIZATION)]);
 
 /// The schematic as JSON, checked against the factory's fields. Unknown parts are left out.
-pub fn document(leaves: &Leaves) -> Result<Json, Problem> {
-    let parts = ["overlay", "customization"].into_iter().filter_map(|name| Some((name, leaves.get(name)?.clone())));
+pub fn document(attributes: &Attributes) -> Result<Json, Problem> {
+    let parts = ["overlay", "customization"].into_iter().filter_map(|name| Some((name, attributes.get(name)?.clone())));
     let mut document = read(&SCHEMATIC, &Value::map(parts), "")?;
     if document.get("customization").is_none() {
         document["customization"] = Json::Object(Map::new());
@@ -143,9 +143,10 @@ mod tests {
     use super::*;
 
     fn id(schematic: Json) -> Option<String> {
-        let mut leaves = Leaves::default();
-        leaves.extend(schematic.as_object().unwrap().iter().map(|(name, part)| (name.clone(), Value::from_json(part))));
-        super::super::predicted_id(&leaves)
+        let mut attributes = Attributes::default();
+        attributes
+            .extend(schematic.as_object().unwrap().iter().map(|(name, part)| (name.clone(), Value::from_json(part))));
+        super::super::predicted_id(&attributes)
     }
 
     /// IDs that the factory's own tests and public repositories give.

@@ -11,13 +11,14 @@ use async_trait::async_trait;
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::compare::compare;
-use super::{
-    Case, Desired, Diff, Errand, Identity, Kind, Lifecycle, Links, Live, Needs, Next, Query, Reader, Seen, Step,
-};
 use crate::model::{Address, Facts, Key};
 use crate::pve::{Cluster, Error, Exchange, Json, JsonExt, Method, Request, Result};
-use crate::schema::{Field, Format, Leaves, Problem, Role, Schema, Type};
+use crate::resource::compare::compare;
+use crate::resource::{
+    Desired, Diff, ExternalCall, Identity, Kind, Lifecycle, Links, Live, Next, Observation, Query, Reader,
+    RequiredPrivileges, ResourceContext, Step,
+};
+use crate::schema::{Attributes, Field, FieldMode, Format, Problem, Schema, Type};
 
 const PUBLIC_FACTORY: &str = "https://factory.talos.dev";
 /// Fact: the ID that the factory gave.
@@ -25,20 +26,20 @@ const ID: &str = "id";
 
 pub(super) struct Schematics(Schema);
 
-fn factory(leaves: &Leaves) -> &str {
-    leaves.text("factory").unwrap_or(PUBLIC_FACTORY).trim_end_matches('/')
+fn factory(attributes: &Attributes) -> &str {
+    attributes.text("factory").unwrap_or(PUBLIC_FACTORY).trim_end_matches('/')
 }
 
 /// The factory without its credentials, which say who is asking and have no place in a key.
-fn anonymous_factory(leaves: &Leaves) -> String {
-    let Ok(mut url) = Url::parse(factory(leaves)) else { return String::new() };
+fn anonymous_factory(attributes: &Attributes) -> String {
+    let Ok(mut url) = Url::parse(factory(attributes)) else { return String::new() };
     _ = url.set_username("").and(url.set_password(None));
     url.as_str().trim_end_matches('/').to_owned()
 }
 
 /// A factory of one's own may add an owner, which changes the ID.
-fn predicted_id(leaves: &Leaves) -> Option<String> {
-    let document = canonical::document(leaves).ok().filter(|_| factory(leaves) == PUBLIC_FACTORY)?;
+fn predicted_id(attributes: &Attributes) -> Option<String> {
+    let document = canonical::document(attributes).ok().filter(|_| factory(attributes) == PUBLIC_FACTORY)?;
     Some(hex::encode(Sha256::digest(canonical::text(&document)?)))
 }
 
@@ -52,7 +53,7 @@ impl Schematics {
             ),
             Field::new("overlay", Type::Any, "`image`, `name` and `options` for a single-board computer."),
             Field::new("factory", Type::Text(Format::Url), "The Image Factory.").default(PUBLIC_FACTORY),
-            Field::new("id", Type::TEXT, "The ID that image URLs hold.").role(Role::Computed),
+            Field::new("id", Type::TEXT, "The ID that image URLs hold.").mode(FieldMode::Computed),
             Lifecycle::field(false),
         ];
         Self(Schema::new("talos_schematic", "A Talos image's schematic. A factory cannot delete one.", fields))
@@ -65,26 +66,26 @@ impl Kind for Schematics {
         &self.0
     }
 
-    fn complete(&self, _: &Address, leaves: &mut Leaves) -> Vec<Problem> {
-        match leaves.iter().find(|(path, value)| *path != "factory" && value.marks.is_secret()) {
+    fn complete(&self, _: &Address, attributes: &mut Attributes) -> Vec<Problem> {
+        match attributes.iter().find(|(path, value)| *path != "factory" && value.marks.is_secret()) {
             Some((path, _)) => {
                 vec![Problem::new(path, "a schematic is public to all who know its ID, so it cannot be sensitive")]
             }
-            None => canonical::document(leaves).err().into_iter().collect(),
+            None => canonical::document(attributes).err().into_iter().collect(),
         }
     }
 
     fn identity(&self, desired: &Desired) -> Identity {
-        if let Some(awaits) = desired.leaves.values().find_map(|value| value.awaits()) {
+        if let Some(awaits) = desired.attributes.values().find_map(|value| value.awaits()) {
             return Identity::Unknown(awaits.clone());
         }
         // Two blocks may well describe the same schematic, so the address is part of the key.
         let content = format!(
             "{} {}",
-            anonymous_factory(&desired.leaves),
-            canonical::document(&desired.leaves).unwrap_or_default()
+            anonymous_factory(&desired.attributes),
+            canonical::document(&desired.attributes).unwrap_or_default()
         );
-        Identity::Stated(Key::new(
+        Identity::Declared(Key::new(
             "schematic",
             format!("{} of {}", &hex::encode(Sha256::digest(content))[..12], desired.address),
         ))
@@ -100,33 +101,37 @@ impl Kind for Schematics {
     }
 
     /// A factory never forgets, so the record says all there is to know.
-    async fn observe(&self, _: &Reader, query: &Query<'_>) -> Result<Seen> {
-        let Some((id, desired)) = query.fact(ID).zip(query.goal.desired()) else { return Ok(Seen::absent()) };
-        let mut live = Live { title: format!("schematic {id}"), leaves: desired.leaves.clone(), ..Live::default() };
-        live.leaves.set("id", id);
-        Ok(Seen::Present(Arc::new(live)))
+    async fn observe(&self, _: &Reader, query: &Query<'_>) -> Result<Observation> {
+        let Some((id, desired)) = query.fact(ID).zip(query.goal.desired()) else { return Ok(Observation::absent()) };
+        let mut live =
+            Live { title: format!("schematic {id}"), attributes: desired.attributes.clone(), ..Live::default() };
+        live.attributes.set("id", id);
+        Ok(Observation::Present(Arc::new(live)))
     }
 
-    fn diff(&self, case: &Case) -> Diff {
-        let Some(desired) = case.goal.desired().filter(|_| case.live().is_none()) else { return Diff::default() };
-        let mut diff = compare(&self.0, case, desired);
-        diff.planned.extend(predicted_id(&desired.leaves).map(|id| ("id".to_owned(), id.into())));
+    fn diff(&self, resource: &ResourceContext) -> Diff {
+        let Some(desired) = resource.goal.desired().filter(|_| resource.live().is_none()) else {
+            return Diff::default();
+        };
+        let mut diff = compare(&self.0, resource, desired);
+        diff.planned.extend(predicted_id(&desired.attributes).map(|id| ("id".to_owned(), id.into())));
         diff
     }
 
-    async fn check(&self, _: &Reader, _: &Case<'_>, _: &mut Diff) -> Result<()> {
+    async fn check(&self, _: &Reader, _: &ResourceContext<'_>, _: &mut Diff) -> Result<()> {
         Ok(())
     }
 
-    async fn needs(&self, _: &Desired, _: &mut Needs<'_>) {}
+    async fn needs(&self, _: &Desired, _: &mut RequiredPrivileges<'_>) {}
 
-    fn next(&self, case: &Case, _: &Diff) -> Result<Next> {
-        let Some(Desired { leaves, .. }) = case.goal.desired().filter(|_| case.live().is_none()) else {
+    fn next(&self, resource: &ResourceContext, _: &Diff) -> Result<Next> {
+        let Some(Desired { attributes, .. }) = resource.goal.desired().filter(|_| resource.live().is_none()) else {
             return Ok(Next::Done);
         };
-        let url =
-            format!("{}/schematics", factory(leaves)).parse().map_err(|_| Error::other("`factory` is not a URL"))?;
-        let body = canonical::document(leaves).map_err(|problem| Error::other(problem.message))?.to_string();
+        let url = format!("{}/schematics", factory(attributes))
+            .parse()
+            .map_err(|_| Error::other("`factory` is not a URL"))?;
+        let body = canonical::document(attributes).map_err(|problem| Error::other(problem.message))?.to_string();
         let exchange = Exchange {
             method: Method::POST,
             url,
@@ -134,16 +139,16 @@ impl Kind for Schematics {
             body: Some(body),
             timeout: Duration::from_secs(60),
         };
-        let errand = Registration { exchange, expected: predicted_id(leaves) };
+        let external_call = Registration { exchange, expected: predicted_id(attributes) };
         Ok(Step {
-            errand: Some(Arc::new(errand)),
+            external_call: Some(Arc::new(external_call)),
             ..Step::new("registering with the factory", Request::post("/schematics"))
         }
         .into())
     }
 
-    fn remember(&self, case: &Case) -> Facts {
-        case.record.map(|record| record.facts.clone()).unwrap_or_default()
+    fn remember(&self, resource: &ResourceContext) -> Facts {
+        resource.record.map(|record| record.facts.clone()).unwrap_or_default()
     }
 }
 
@@ -153,7 +158,7 @@ struct Registration {
 }
 
 #[async_trait]
-impl Errand for Registration {
+impl ExternalCall for Registration {
     async fn run(&self, reader: &Reader) -> Result<Facts> {
         let (status, body) = reader.exchange(self.exchange.clone()).await?;
         let reply: Json = serde_json::from_str(&body).unwrap_or_default();

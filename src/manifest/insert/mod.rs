@@ -103,7 +103,7 @@ fn add_section(existing: &[u8], format: Format, kind: &str, blocks: &[(String, D
         blocks.iter().map(|(label, body)| (format!("{kind}.{label}"), body)).collect();
     let encoding = Encoding::of(existing);
     let text = encoding.decode(existing).map_err(|_| "the file is neither UTF-8 nor UTF-16 text")?;
-    let before = outline(&text, format)?;
+    let before = reviewed_plan(&text, format)?;
     if let Some((address, _)) = before.iter().find(|(name, _)| wanted.contains_key(name)) {
         return Err(format!("the file already declares {address}"));
     }
@@ -118,7 +118,7 @@ fn add_section(existing: &[u8], format: Format, kind: &str, blocks: &[(String, D
     };
     for Insertion { at, text: added } in proposals {
         let (added, (head, tail)) = (added.replace('\n', line_end), text.split_at(at));
-        let Ok(after) = outline(&format!("{head}{added}{tail}"), format) else { continue };
+        let Ok(after) = reviewed_plan(&format!("{head}{added}{tail}"), format) else { continue };
         let (new, old): (Vec<_>, Vec<_>) = after.into_iter().partition(|(name, _)| wanted.contains_key(name));
         if old == before && new.len() == blocks.len() && new.iter().all(|(name, expr)| wanted[name].is_said_by(expr)) {
             let (head, tail) = existing.split_at(existing.len() - encoding.encode(tail).len());
@@ -129,23 +129,23 @@ fn add_section(existing: &[u8], format: Format, kind: &str, blocks: &[(String, D
 }
 
 /// All that a manifest says, as the members of its sections.
-fn outline(text: &str, format: Format) -> Result<Vec<(String, Expr)>, String> {
+fn reviewed_plan(text: &str, format: Format) -> Result<Vec<(String, Expr)>, String> {
     let mut errors = Vec::new();
     let sections = sections(&with_unix_line_ends(text), FileId::default(), format, &mut errors);
     if let Some(error) = errors.first() {
         return Err(format!("the file has an error: {}", error.message));
     }
-    let mut outline = Vec::new();
+    let mut reviewed_plan = Vec::new();
     for section in sections.into_iter().flatten().filter(|section| !section.value.is_null()) {
         let name = section.key.as_str().unwrap_or_default();
         match section.value.entries() {
             Some(members) => {
-                outline.extend(members.iter().map(|(key, value)| (format!("{name}.{key}"), (*value).clone())))
+                reviewed_plan.extend(members.iter().map(|(key, value)| (format!("{name}.{key}"), (*value).clone())))
             }
-            None => outline.push((name.to_owned(), section.value)),
+            None => reviewed_plan.push((name.to_owned(), section.value)),
         }
     }
-    Ok(outline)
+    Ok(reviewed_plan)
 }
 
 /// The indentation of the first indented line that is not a comment.

@@ -105,9 +105,9 @@ fn awkward_text() -> impl Strategy<Value = String> {
 }
 
 fn draft() -> impl Strategy<Value = Draft> {
-    let leaf =
+    let attribute =
         prop_oneof![4 => awkward_text().prop_map(Draft::Text), 1 => any::<i64>().prop_map(|n| Draft::Number(n.into()))];
-    leaf.prop_recursive(3, 12, 3, |inner| {
+    attribute.prop_recursive(3, 12, 3, |inner| {
         prop_oneof![
             proptest::collection::vec(inner.clone(), 0..3).prop_map(Draft::List),
             proptest::collection::btree_map(awkward_text(), inner, 0..3)
@@ -124,7 +124,7 @@ proptest! {
         let body = [entry("x", value)];
         for (existing, format) in [("vm:\n  a: {}\n", Format::Yaml), ("vm: {}\n", Format::Yaml), ("stack = 1\r\n", Format::Hcl)] {
             let text = add(existing, format, &body);
-            let (_, block) = outline(&text, format).unwrap().pop().unwrap();
+            let (_, block) = reviewed_plan(&text, format).unwrap().pop().unwrap();
             prop_assert_eq!(evaluate_constant(&block, &mut Vec::new()), Draft::Map(body.to_vec()).to_value().unwrap());
         }
     }

@@ -10,14 +10,16 @@ use prost_types::Struct;
 use tokio::sync::OwnedMutexGuard;
 
 use super::diff::is_replaced;
-use super::sitting::{Call, Sitting};
-use super::{Keepsake, Resource};
-use crate::kinds::{self, Desired, Goal, Live, Query};
+use super::sitting::{Call, CallSession};
+use super::{ProviderState, Resource};
+use crate::eval::{Survey, Values};
+use crate::kinds;
 use crate::model::{Key, Record, Value, random_id};
-use crate::plan::{self, Action, Consent, Plan, Survey, Values};
+use crate::plan::{self, Action, Consent, Plan};
 use crate::pulumi::fault::{Fault, Result};
 use crate::pulumi::rpc::{self, CreateResponse, ErrorResourceInitFailed, UpdateResponse};
 use crate::pulumi::wire::{self, Properties};
+use crate::resource::{Desired, Goal, Live, Query};
 
 fn has_token(live: &Live, token: &str) -> bool {
     live.marker.as_ref().is_some_and(|marker| marker.token == token)
@@ -32,14 +34,14 @@ fn known(value: &Value) -> Value {
     }
 }
 
-impl Sitting<'_> {
+impl CallSession<'_> {
     /// The record of the guest that a killed create of this resource has left.
-    async fn leftover(&self, resource: &Resource, stated: Option<Key>) -> Result<Option<Record>> {
+    async fn leftover(&self, resource: &Resource, declared: Option<Key>) -> Result<Option<Record>> {
         let (kind, token) = (resource.kind, resource.provisional_token());
-        let found = match stated {
+        let found = match declared {
             _ if !kind.is_marked() => None,
             None => kind.find(&self.reader, &resource.stack, &resource.address).await?.found,
-            stated => stated,
+            declared => declared,
         };
         let Some(key) = found else { return Ok(None) };
         let seen = kind.observe(&self.reader, &Query { key: &key, goal: Goal::Mark, record: None }).await?;
@@ -93,11 +95,11 @@ impl Sitting<'_> {
         };
         let record = self.seal(resource, record).await;
         let (id, outputs) = resource.outputs(&known(&values.given_value(&resource.address)), Some(&record.key));
-        let keepsake = Keepsake {
+        let provider_state = ProviderState {
             pinned: pinned.filter(|_| !record.confirmed),
-            ..Keepsake::new(record, &self.connection.cluster)
+            ..ProviderState::new(record, &self.connection.cluster)
         };
-        let properties = wire::structure(&keepsake.add_to(outputs));
+        let properties = wire::structure(&provider_state.add_to(outputs));
         let Err(fault) = outcome else { return Ok((id, properties)) };
         let (properties, reasons) = (Some(properties), vec![fault.message()]);
         Err(Fault::Unfinished(Box::new(ErrorResourceInitFailed {
@@ -129,85 +131,87 @@ async fn claim_volumes(call: &Call<'_>, resource: &Resource, desired: &Desired) 
 
 pub async fn create(call: &Call<'_>, request: rpc::CreateRequest) -> Result<CreateResponse> {
     let resource = Resource::new(&request.urn, &wire::properties(request.properties.as_ref()))?;
-    let (stack, desired, stated) = resource.load(call.provider)?;
+    let (stack, desired, declared) = resource.load(call.provider)?;
     let _turn = turn(call, &resource, request.preview).await;
     let _claims = claim_volumes(call, &resource, &desired).await;
-    let mut sitting = Sitting::open(call, &resource.stack, &resource.urn, resource.kind.is_marked()).await?;
-    (sitting.options.foreseen, sitting.options.token) = (request.preview, Some(resource.provisional_token()));
+    let mut call_session = CallSession::open(call, &resource.stack, &resource.urn, resource.kind.is_marked()).await?;
+    (call_session.options.foreseen, call_session.options.token) = (request.preview, Some(resource.provisional_token()));
     // A new firewall or interface can shut out or weaken as much as a changed one.
-    if let Some(key) = stated.as_ref().filter(|_| !resource.kind.is_marked()) {
-        sitting.grant(&resource, key, &[Consent::Restart]);
+    if let Some(key) = declared.as_ref().filter(|_| !resource.kind.is_marked()) {
+        call_session.grant(&resource, key, &[Consent::Restart]);
     }
     let replacing = call.provider.memory().replacing.remove(&request.urn);
     let inheritance = call.provider.memory().inheritances.remove(&request.urn);
     // A preview deletes nothing, so the object that this one replaces is still there.
-    if let Some((keepsake, _)) = replacing.filter(|_| request.preview) {
-        sitting.admit(&resource, &keepsake)?;
-        sitting.allow(Consent::Replace, &resource);
-    } else if let Some(record) = sitting.leftover(&resource, stated.clone()).await? {
+    if let Some((provider_state, _)) = replacing.filter(|_| request.preview) {
+        call_session.admit(&resource, &provider_state)?;
+        call_session.allow(Consent::Replace, &resource);
+    } else if let Some(record) = call_session.leftover(&resource, declared.clone()).await? {
         call.provider
             .log
             .note(&resource.urn, &format!("{} is what an interrupted run was making, and is finished", record.key));
-        sitting.add(record)?;
+        call_session.add(record)?;
     } else if let Some((former, facts)) = inheritance {
-        let blank = Record::new(stated.unwrap_or(former), resource.address.clone());
-        sitting.add(Record { token: resource.provisional_token(), facts, ..blank })?;
+        let blank = Record::new(declared.unwrap_or(former), resource.address.clone());
+        call_session.add(Record { token: resource.provisional_token(), facts, ..blank })?;
     }
-    let (plan, values) = sitting.plan(&stack).await.map_err(|error| resource.fault(error))?;
+    let (plan, values) = call_session.plan(&stack).await.map_err(|error| resource.fault(error))?;
     plan.changes.iter().find_map(|change| resource.objection(change)).map_or(Ok(()), Err)?;
     let (id, properties) = match request.preview {
         true => (String::new(), wire::structure(&resource.outputs(&values.given_value(&resource.address), None).1)),
-        false => sitting.carry_out(&resource, (plan, values), request.properties, None).await?,
+        false => call_session.carry_out(&resource, (plan, values), request.properties, None).await?,
     };
     Ok(CreateResponse { id, properties: Some(properties), ..CreateResponse::default() })
 }
 
 pub async fn update(call: &Call<'_>, request: rpc::UpdateRequest) -> Result<UpdateResponse> {
-    let keepsake = Keepsake::required(&wire::properties(request.olds.as_ref()))?;
+    let provider_state = ProviderState::required(&wire::properties(request.olds.as_ref()))?;
     let resource = Resource::new(&request.urn, &wire::properties(request.news.as_ref()))?;
-    let resource = resource.ignoring(&request.ignore_changes).pinned_by(&keepsake);
+    let resource = resource.ignoring(&request.ignore_changes).pinned_by(&provider_state);
     let (stack, desired, _) = resource.load(call.provider)?;
     let _turn = turn(call, &resource, request.preview).await;
     let _claims = claim_volumes(call, &resource, &desired).await;
-    let mut sitting = Sitting::resume(call, &resource, &keepsake).await?;
-    sitting.options.foreseen = request.preview;
-    let (plan, values) = sitting.plan_own(&resource, &keepsake, &stack).await?;
+    let mut call_session = CallSession::resume(call, &resource, &provider_state).await?;
+    call_session.options.foreseen = request.preview;
+    let (plan, values) = call_session.plan_own(&resource, &provider_state, &stack).await?;
     let releases = !request.preview && plan.changes.iter().any(|change| !change.diff.releases.is_empty());
     let properties = match request.preview {
-        true => wire::structure(&keepsake.add_to(resource.outputs(&values.given_value(&resource.address), None).1)),
+        true => {
+            wire::structure(&provider_state.add_to(resource.outputs(&values.given_value(&resource.address), None).1))
+        }
         false if is_replaced(&plan) => {
             return Err(Fault::failed(
                 "it can only be made anew, which is not what was planned; run `pulumi up` again",
             ));
         }
-        false => sitting.carry_out(&resource, (plan, values), request.news, keepsake.pinned).await?.1,
+        false => call_session.carry_out(&resource, (plan, values), request.news, provider_state.pinned).await?.1,
     };
     if releases {
-        sitting.connection.forget_census();
+        call_session.connection.forget_census();
     }
     Ok(UpdateResponse { properties: Some(properties), ..UpdateResponse::default() })
 }
 
 pub async fn delete(call: &Call<'_>, request: rpc::DeleteRequest) -> Result<()> {
     let resource = Resource::new(&request.urn, &Properties::new())?;
-    let keepsake = Keepsake::required(&wire::properties(request.properties.as_ref()))?;
+    let provider_state = ProviderState::required(&wire::properties(request.properties.as_ref()))?;
     let _turn = turn(call, &resource, false).await;
-    let sitting = Sitting::resume(call, &resource, &keepsake).await?;
+    let call_session = CallSession::resume(call, &resource, &provider_state).await?;
     let replacing = call.provider.memory().replacing.get(&request.urn).cloned();
     // A replacement checks that it can create before it destroys, now with nothing left to be foreseen.
-    if let Some((_, successor)) = replacing.filter(|(former, _)| former.record.token == keepsake.record.token) {
+    if let Some((_, successor)) = replacing.filter(|(former, _)| former.record.token == provider_state.record.token) {
         let (stack, ..) = successor.load(call.provider)?;
         let refusal = |fault: Fault| {
             Fault::failed(format!("it could not be made anew, so it was not deleted: {}", fault.message()))
         };
-        sitting.plan_own(&successor, &keepsake, &stack).await.map_err(refusal)?;
-        sitting.note_inheritance(&resource, &keepsake.record).await?;
+        call_session.plan_own(&successor, &provider_state, &stack).await.map_err(refusal)?;
+        call_session.note_inheritance(&resource, &provider_state.record).await?;
     }
-    if let Some(pinned) = &keepsake.pinned {
-        sitting.mark(&resource, &keepsake.record, |live| live.identity() == *pinned).await?;
+    if let Some(pinned) = &provider_state.pinned {
+        call_session.mark(&resource, &provider_state.record, |live| live.identity() == *pinned).await?;
     }
-    let stack = plan::Stack::given_instances(&[], resource.setting(), call.provider.secrets.clone());
-    let plan = plan::plan_destruction(&sitting.context(), &stack, &Survey::default())
+    let stack = crate::eval::Stack::given_instances(&[], resource.setting(), call.provider.secrets.clone());
+    let plan = plan::plan_destruction(&call_session.context(), &stack, &Survey::default())
         .await
         .map_err(|it| resource.fault(it))?;
     for change in &plan.changes {
@@ -215,7 +219,7 @@ pub async fn delete(call: &Call<'_>, request: rpc::DeleteRequest) -> Result<()> 
         let reasons = change.reasons.iter().filter(|_| change.action == Action::Forget);
         reasons.for_each(|why| call.provider.log.warn(&resource.urn, why));
     }
-    let outcome = sitting.apply(&plan, &mut Values::for_destruction(&stack)).await;
-    sitting.connection.forget_census();
+    let outcome = call_session.apply(&plan, &mut Values::for_destruction(&stack)).await;
+    call_session.connection.forget_census();
     outcome
 }

@@ -2,29 +2,30 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::sitting::{Call, Sitting};
-use super::{Keepsake, Resource};
-use crate::kinds::{Desired, Impact, LeafChange};
+use super::sitting::{Call, CallSession};
+use super::{ProviderState, Resource};
+use crate::eval::{Stack, Values};
 use crate::model::Record;
-use crate::plan::{Action, Change, Consent, Plan, Stack, Values};
+use crate::plan::{Action, Change, Consent, Plan};
 use crate::pulumi::fault::{Fault, Result};
 use crate::pulumi::rpc::diff_response::DiffChanges;
 use crate::pulumi::rpc::property_diff::Kind as DiffKind;
 use crate::pulumi::rpc::{self, DiffResponse, PropertyDiff};
 use crate::pulumi::wire::Properties;
 use crate::pulumi::{names, wire};
+use crate::resource::{AttributeDiff, Desired, Impact};
 
-impl Sitting<'_> {
+impl CallSession<'_> {
     /// Plans a resource that the state has, and fails unless that may be carried out.
     pub async fn plan_own<'s>(
         &self,
         resource: &Resource,
-        keepsake: &Keepsake,
+        provider_state: &ProviderState,
         stack: &'s Stack,
     ) -> Result<(Plan, Values<'s>)> {
         let (mut plan, values) = self.plan(stack).await.map_err(|error| resource.fault(error))?;
-        let (key, provider) = (&keepsake.record.key, self.call.provider);
-        let is_imported = |change: &Change| keepsake.pinned.is_some() && change.occupant == keepsake.pinned;
+        let (key, provider) = (&provider_state.record.key, self.call.provider);
+        let is_imported = |change: &Change| provider_state.pinned.is_some() && change.occupant == provider_state.pinned;
         for change in
             plan.changes.iter_mut().filter(|change| matches!(change.action, Action::Adopt | Action::Overwrite))
         {
@@ -37,15 +38,15 @@ impl Sitting<'_> {
                 .for_each(|need| need.granted = granted);
         }
         // A plan does not see a guest without a marker as ours, so it would not guard that one's destruction.
-        if keepsake.pinned.is_some() && plan.changes.iter().any(|change| change.key.as_ref() != Some(key)) {
+        if provider_state.pinned.is_some() && plan.changes.iter().any(|change| change.key.as_ref() != Some(key)) {
             return Err(Fault::failed(format!(
                 "it was imported as {key}; state that `vmid` until an update has marked it"
             )));
         }
         // The users of a renamed object let go of it before its delete, which looks again.
-        let mut due = plan.changes.iter().filter(|change| !change.is_removal() || keepsake.record.protect);
+        let mut due = plan.changes.iter().filter(|change| !change.is_removal() || provider_state.record.protect);
         due.find_map(|change| resource.objection(change)).map_or(Ok(()), Err)?;
-        if keepsake.record.retain && plan.changes.iter().any(|change| change.action == Action::Replace) {
+        if provider_state.record.retain && plan.changes.iter().any(|change| change.action == Action::Replace) {
             return Err(Fault::failed(
                 "it cannot be replaced while it has `lifecycle.retain`, since a delete only releases it",
             ));
@@ -63,38 +64,49 @@ pub fn is_replaced(plan: &Plan) -> bool {
 /// Whether only unknown values call for a replacement. Before it deletes one resource, the engine asks its dependents
 /// with such values, and deletes those that would be replaced without ever looking at the real ones.
 fn is_in_doubt(change: &Change, desired: &Desired) -> bool {
-    let (unknown, known): (Vec<&LeafChange>, Vec<_>) =
-        change.diff.leaves.iter().partition(|leaf| leaf.after.as_ref().is_some_and(|value| value.awaits().is_some()));
-    let is_certain = change.forced || known.iter().any(|leaf| desired.lifecycle.replaces_on(&leaf.path));
+    let (unknown, known): (Vec<&AttributeDiff>, Vec<_>) = change
+        .diff
+        .attributes
+        .iter()
+        .partition(|attribute| attribute.after.as_ref().is_some_and(|value| value.awaits().is_some()));
+    let is_certain = change.forced || known.iter().any(|attribute| desired.lifecycle.replaces_on(&attribute.path));
     change.action == Action::Replace && !unknown.is_empty() && !is_certain
 }
 
-/// Whether Pulumi's state is behind although the cluster is as stated. Only an update can bring it up to date.
+/// Whether Pulumi's state is behind although the cluster is as declared. Only an update can bring it up to date.
 fn is_behind(change: &Change, desired: &Desired, recorded: &Record, (olds, news): (&Properties, &Properties)) -> bool {
-    // A leaf that pxctl wrote and that has left the program must be forgotten, or it would be reset some day.
+    // An attribute that pxctl wrote and that has left the program must be forgotten, or it would be reset some day.
     let forgets = |record: &Record| {
-        let has_left = |path: &String| !record.leaves.contains_key(path) && !desired.leaves.contains_key(path);
-        recorded.leaves.iter().any(|(path, kept)| kept.written && has_left(path))
+        let has_left = |path: &String| !record.attributes.contains_key(path) && !desired.attributes.contains_key(path);
+        recorded.attributes.iter().any(|(path, kept)| kept.written && has_left(path))
     };
-    let wanted =
-        [("node", desired.leaves.texts("node").len() == 1), ("ipv4", desired.wants.ipv4), ("ipv6", desired.wants.ipv6)];
+    let wanted = [
+        ("node", desired.attributes.texts("node").len() == 1),
+        ("ipv4", desired.referenced_values.ipv4),
+        ("ipv6", desired.referenced_values.ipv6),
+    ];
     let is_new = |name: &str| news.get(name).is_some_and(|value| !value.is_unknown() && olds.get(name) != Some(value));
     change.record.as_ref().is_some_and(forgets) || wanted.into_iter().any(|(name, wanted)| wanted && is_new(name))
 }
 
 fn detailed(change: &Change, replaces: bool) -> HashMap<String, PropertyDiff> {
-    let entry = |leaf: &LeafChange| {
-        let kind = match (&leaf.before, &leaf.after, replaces) {
+    let entry = |attribute: &AttributeDiff| {
+        let kind = match (&attribute.before, &attribute.after, replaces) {
             (None, _, false) => DiffKind::Add,
             (_, None, false) => DiffKind::Delete,
             (.., false) => DiffKind::Update,
             (.., true) => DiffKind::UpdateReplace,
         };
-        (names::property_path(change.kind.schema(), &leaf.path), PropertyDiff { kind: kind.into(), input_diff: false })
+        (
+            names::property_path(change.kind.schema(), &attribute.path),
+            PropertyDiff { kind: kind.into(), input_diff: false },
+        )
     };
-    // A new slot shows in its leaves.
-    let is_shown = |leaf: &&LeafChange| !leaf.implied && (leaf.after.is_none() || !change.is_slot(&leaf.path));
-    change.diff.leaves.iter().filter(is_shown).map(entry).collect()
+    // A new slot shows in its attributes.
+    let is_shown = |attribute: &&AttributeDiff| {
+        !attribute.implied && (attribute.after.is_none() || !change.is_slot(&attribute.path))
+    };
+    change.diff.attributes.iter().filter(is_shown).map(entry).collect()
 }
 
 /// Logs what a diff has no place for.
@@ -106,16 +118,21 @@ fn explain(call: &Call, urn: &str, plan: &Plan) {
             _ => change
                 .reasons
                 .iter()
-                .chain(&change.diff.chores)
+                .chain(&change.diff.pending_work)
                 .filter(|_| !change.is_removal())
                 .for_each(|text| log.note(urn, text)),
         }
         change.diff.losses.iter().for_each(|loss| log.warn(urn, &format!("loses {loss}")));
         change.diff.detachments.iter().for_each(|what| log.warn(urn, &format!("drops {what}")));
-        for leaf in change.diff.leaves.iter().filter(|leaf| leaf.impact == Impact::Restart && !change.restart) {
+        for attribute in
+            change.diff.attributes.iter().filter(|attribute| attribute.impact == Impact::Restart && !change.restart)
+        {
             log.note(
                 urn,
-                &format!("{} takes effect at the next restart", names::property_path(change.kind.schema(), &leaf.path)),
+                &format!(
+                    "{} takes effect at the next restart",
+                    names::property_path(change.kind.schema(), &attribute.path)
+                ),
             );
         }
     }
@@ -131,14 +148,14 @@ fn verdict(changes: DiffChanges) -> DiffResponse {
 
 async fn compare(call: &Call<'_>, request: &rpc::DiffRequest) -> Result<DiffResponse> {
     let (provider, olds) = (call.provider, wire::properties(request.olds.as_ref()));
-    let keepsake = Keepsake::required(&olds)?;
+    let provider_state = ProviderState::required(&olds)?;
     let resource = Resource::new(&request.urn, &wire::properties(request.news.as_ref()))?;
-    let resource = resource.ignoring(&request.ignore_changes).pinned_by(&keepsake);
-    let ((stack, desired, _), record) = (resource.load(provider)?, &keepsake.record);
-    let mut sitting = Sitting::resume(call, &resource, &keepsake).await?;
-    sitting.options.foreseen = true;
-    let (plan, values) = sitting.plan_own(&resource, &keepsake, &stack).await?;
-    let change = plan.changes.first().ok_or_else(Keepsake::damaged)?;
+    let resource = resource.ignoring(&request.ignore_changes).pinned_by(&provider_state);
+    let ((stack, desired, _), record) = (resource.load(provider)?, &provider_state.record);
+    let mut call_session = CallSession::resume(call, &resource, &provider_state).await?;
+    call_session.options.foreseen = true;
+    let (plan, values) = call_session.plan_own(&resource, &provider_state, &stack).await?;
+    let change = plan.changes.first().ok_or_else(ProviderState::damaged)?;
     let (_, news) = resource.outputs(&values.given_value(&resource.address), None);
     let keeps_flags =
         desired.lifecycle.protect.is_none_or(|on| on == record.protect) && desired.lifecycle.retain == record.retain;
@@ -171,7 +188,7 @@ async fn compare(call: &Call<'_>, request: &rpc::DiffRequest) -> Result<DiffResp
     response.diffs = Vec::from_iter(tops.collect::<BTreeSet<_>>());
     if replaces {
         let is_in_place = change.key.as_ref() == Some(&record.key);
-        // Another object's plan lists all that is stated. Pulumi's own comparison of the inputs says more.
+        // Another object's plan lists all that is declared. Pulumi's own comparison of the inputs says more.
         if !is_in_place || change.action == Action::Create || response.diffs.is_empty() {
             let identity = ["vmid", "name"].into_iter().find(|name| change.kind.schema().field(name).is_some());
             response.diffs = vec![identity.unwrap_or("id").to_owned()];
@@ -181,7 +198,7 @@ async fn compare(call: &Call<'_>, request: &rpc::DiffRequest) -> Result<DiffResp
         response.delete_before_replace = is_in_place || !resource.kind.is_disposable();
     }
     if response.delete_before_replace {
-        provider.memory().replacing.insert(request.urn.clone(), (keepsake, resource));
+        provider.memory().replacing.insert(request.urn.clone(), (provider_state, resource));
     }
     Ok(response)
 }

@@ -1,4 +1,4 @@
-//! One resource: who it is, what is stated for it, and what Pulumi's state keeps of it.
+//! One resource: who it is, what is declared for it, and what Pulumi's state keeps of it.
 
 pub mod change;
 pub mod diff;
@@ -14,12 +14,14 @@ use super::fault::{self, Fault, Result};
 use super::names;
 use super::provider::Provider;
 use super::wire::Properties;
-use crate::kinds::{self, Desired, Kind, Wants};
+use crate::eval::Stack;
+use crate::kinds;
 use crate::model::{Address, InstanceKey, Key, Marks, Record, Stored, Value, is_identifier};
+use crate::plan;
 use crate::plan::given::Setting;
-use crate::plan::{self, Stack};
+use crate::resource::{Desired, Kind, ReferencedValues};
 
-/// The output that holds a [`Keepsake`]. Pulumi shows no property whose name starts like this.
+/// The output that holds a [`ProviderState`]. Pulumi shows no property whose name starts like this.
 const KEEPSAKE: &str = "__pxctl";
 const FORMAT: u32 = 1;
 /// Inputs that a module gives its children: its folder, and which addresses of a guest it refers to.
@@ -28,7 +30,7 @@ pub const WANTS: &str = "__wants";
 
 /// What the command line would have in its state.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Keepsake {
+pub struct ProviderState {
     format: u32,
     pub record: Record,
     /// The fingerprint of the cluster's root CA.
@@ -37,7 +39,7 @@ pub struct Keepsake {
     pub pinned: Option<String>,
 }
 
-impl Keepsake {
+impl ProviderState {
     pub fn new(record: Record, cluster: &str) -> Self {
         Self { format: FORMAT, record, cluster: cluster.to_owned(), pinned: None }
     }
@@ -62,7 +64,7 @@ impl Keepsake {
     }
 
     pub fn add_to(&self, mut outputs: Properties) -> Properties {
-        let has_digests = self.record.leaves.values().any(|kept| matches!(kept.value, Some(Stored::Digest(_))));
+        let has_digests = self.record.attributes.values().any(|kept| matches!(kept.value, Some(Stored::Digest(_))));
         let text = Value::from(serde_json::to_string(self).unwrap_or_default());
         outputs.insert(KEEPSAKE.to_owned(), text.marked(if has_digests { Marks::SENSITIVE } else { Marks::NONE }));
         outputs
@@ -79,7 +81,7 @@ pub struct Resource {
     pub address: Address,
     pub body: Value,
     folder: PathBuf,
-    wants: Wants,
+    referenced_values: ReferencedValues,
 }
 
 impl Resource {
@@ -110,7 +112,10 @@ impl Resource {
             kind,
             address: Address { module: Vec::new(), kind: kind.name().to_owned(), label, key },
             folder: inputs.get(FOLDER).and_then(Value::as_str).unwrap_or_default().into(),
-            wants: Wants { ipv4: wanted("ipv4") || condition == Some("ip"), ipv6: wanted("ipv6") },
+            referenced_values: ReferencedValues {
+                ipv4: wanted("ipv4") || condition == Some("ip"),
+                ipv6: wanted("ipv6"),
+            },
             body,
         }
         .ignoring(&[]))
@@ -124,12 +129,12 @@ impl Resource {
         let ignored: Vec<Value> =
             paths.iter().filter_map(|path| names::leaf_path(schema, path)).chain(every).map(Value::from).collect();
         let mut body = self.body.as_map().cloned().unwrap_or_default();
-        let stated = body.get("lifecycle").cloned().unwrap_or(Value::NULL);
+        let declared = body.get("lifecycle").cloned().unwrap_or(Value::NULL);
         // An ACL's entries have no attribute that could be left out.
-        if stated.is_unknown() || self.kind.name() == "acl" {
+        if declared.is_unknown() || self.kind.name() == "acl" {
             return self;
         }
-        let mut lifecycle = stated.as_map().cloned().unwrap_or_default();
+        let mut lifecycle = declared.as_map().cloned().unwrap_or_default();
         for name in ["ignore_changes", "replace_on"] {
             let Some(list) = lifecycle.get(name).map_or(Some(&[][..]), Value::as_items) else { continue };
             let respelt = |path: &Value| {
@@ -143,9 +148,9 @@ impl Resource {
         self
     }
 
-    /// A guest without a marker can be found only by its VMID, so that counts as stated.
-    pub fn pinned_by(mut self, keepsake: &Keepsake) -> Self {
-        if let Some(vmid) = keepsake.record.key.vmid().filter(|_| keepsake.pinned.is_some()) {
+    /// A guest without a marker can be found only by its VMID, so that counts as declared.
+    pub fn pinned_by(mut self, provider_state: &ProviderState) -> Self {
+        if let Some(vmid) = provider_state.record.key.vmid().filter(|_| provider_state.pinned.is_some()) {
             let mut body = self.body.as_map().cloned().unwrap_or_default();
             body.retain(|_, value| !value.is_null());
             body.entry("vmid".to_owned()).or_insert(i64::from(vmid).into());
@@ -155,14 +160,14 @@ impl Resource {
     }
 
     pub fn setting(&self) -> Setting<'_> {
-        Setting { folder: Path::new(&self.folder), wants: self.wants, is_data: false }
+        Setting { folder: Path::new(&self.folder), referenced_values: self.referenced_values, is_data: false }
     }
 
     pub fn fault(&self, error: plan::Error) -> Fault {
         fault::of_plan(error, |path| names::property_path(self.kind.schema(), path))
     }
 
-    /// The resource as a stack, its instance, and its key if that is stated.
+    /// The resource as a stack, its instance, and its key if that is declared.
     pub fn load(&self, provider: &Provider) -> Result<(Stack, Desired, Option<Key>)> {
         let stack = Stack::given_instances(&[(&self.address, &self.body)], self.setting(), provider.secrets.clone());
         let mut survey = stack.survey(false).map_err(|error| self.fault(error))?;

@@ -5,18 +5,18 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Keepsake, Resource};
-use crate::apply::{Engine, Setting};
-use crate::kinds::{Goal, Query, Reader};
+use super::{ProviderState, Resource};
+use crate::apply::{Applier, ApplierInputs};
+use crate::ephemeral::{Environment, Leases};
+use crate::eval::{Stack, Values};
 use crate::model::{Digests, Key, Record, Selector};
-use crate::plan::{
-    self, Action, Change, Consent, Consents, Context, Id, Leases, Options, Plan, Records, Stack, Surroundings, Values,
-};
+use crate::plan::{self, Action, Change, Consent, Consents, Context, Id, Options, Plan, Records};
 use crate::pulumi::fault::{Fault, Result};
 use crate::pulumi::log::Status;
 use crate::pulumi::names;
 use crate::pulumi::provider::{Connection, PARALLELISM, Provider};
 use crate::pve;
+use crate::resource::{Goal, Query, Reader};
 use crate::state::{Header, Origin, Store};
 
 /// The variables that give consents, for one run. Each lists VMIDs, or resources as `Interface:vmbr1`.
@@ -34,7 +34,7 @@ pub struct Call<'a> {
     pub interrupt: CancellationToken,
 }
 
-pub struct Sitting<'a> {
+pub struct CallSession<'a> {
     pub call: &'a Call<'a>,
     pub connection: &'a Connection,
     pub reader: Reader,
@@ -67,7 +67,7 @@ impl Resource {
 
     /// Why a change cannot be made as things are.
     pub fn objection(&self, change: &Change) -> Option<Fault> {
-        let advice = |need: &plan::Need| {
+        let advice = |need: &plan::RequiredConsent| {
             let id = if let Id::Vmid(vmid) = need.id { vmid.to_string() } else { self.mention() };
             let is_taken = matches!(change.action, Action::Adopt | Action::Overwrite);
             match (&change.key, VARIABLES.iter().find(|(consent, _)| *consent == need.consent)) {
@@ -89,7 +89,7 @@ impl Resource {
             .diff
             .foreign
             .iter()
-            .map(|leaf| format!("someone's pending change of {} would take effect", leaf.path));
+            .map(|attribute| format!("someone's pending change of {} would take effect", attribute.path));
         let reasons = change.reasons.iter().chain(&change.diff.interruption).cloned().chain(pending);
         let is_barred = change.action == Action::Conflict || change.missing().next().is_some();
         is_barred
@@ -97,7 +97,7 @@ impl Resource {
     }
 }
 
-impl<'a> Sitting<'a> {
+impl<'a> CallSession<'a> {
     /// `urn` is the resource in whose name messages are logged.
     pub async fn open(call: &'a Call<'a>, stack: &str, urn: &str, creates: bool) -> Result<Self> {
         let connection = call.provider.connection().await?;
@@ -115,14 +115,14 @@ impl<'a> Sitting<'a> {
     }
 
     /// For a resource that Pulumi's state has.
-    pub async fn resume(call: &'a Call<'a>, resource: &Resource, keepsake: &Keepsake) -> Result<Self> {
-        let mut sitting = Self::open(call, &resource.stack, &resource.urn, false).await?;
-        sitting.admit(resource, keepsake)?;
-        Ok(sitting)
+    pub async fn resume(call: &'a Call<'a>, resource: &Resource, provider_state: &ProviderState) -> Result<Self> {
+        let mut call_session = Self::open(call, &resource.stack, &resource.urn, false).await?;
+        call_session.admit(resource, provider_state)?;
+        Ok(call_session)
     }
 
     /// Takes in a resource's record, with the consents that there are for it.
-    pub fn admit(&mut self, resource: &Resource, Keepsake { record, cluster, .. }: &Keepsake) -> Result<()> {
+    pub fn admit(&mut self, resource: &Resource, ProviderState { record, cluster, .. }: &ProviderState) -> Result<()> {
         let provider = self.call.provider;
         if *cluster != self.connection.cluster
             && provider.environment.get("PXCTL_CLAIM") != Some(&self.connection.cluster)
@@ -162,9 +162,9 @@ impl<'a> Sitting<'a> {
         Context { reader, header, records, digests, options }
     }
 
-    pub fn engine(&self) -> Engine<'_> {
+    pub fn engine(&self) -> Applier<'_> {
         let provider = self.call.provider;
-        Engine::new(Setting {
+        Applier::new(ApplierInputs {
             client: &self.connection.client,
             reader: &self.reader,
             store: &self.store,
@@ -173,14 +173,14 @@ impl<'a> Sitting<'a> {
             watcher: Arc::new(Status { log: provider.log.clone(), urn: self.urn.clone() }),
             interrupt: self.call.interrupt.clone(),
             parallelism: PARALLELISM,
-            commons: provider.commons.clone(),
+            shared_limits: provider.shared_limits.clone(),
         })
     }
 
     /// These stacks have no ephemerals.
     fn leases() -> Leases {
         let connect = Arc::new(|_: &_| Err(pve::Error::other("there is no ephemeral to connect for")));
-        Leases::new(Surroundings { environment: Default::default(), folder: Default::default(), connect })
+        Leases::new(Environment { environment: Default::default(), folder: Default::default(), connect })
     }
 
     pub async fn plan<'s>(&self, stack: &'s Stack) -> plan::Result<(Plan, Values<'s>)> {
@@ -215,7 +215,7 @@ impl<'a> Sitting<'a> {
         &self,
         resource: &Resource,
         record: &Record,
-        is_it: impl Fn(&crate::kinds::Live) -> bool,
+        is_it: impl Fn(&crate::resource::Live) -> bool,
     ) -> Result<bool> {
         let (reader, key) = (self.connection.reader().await?.renewed(true), &record.key);
         let seen = resource.kind.observe(&reader, &Query { key, goal: Goal::Mark, record: Some(record) }).await?;

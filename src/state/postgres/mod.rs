@@ -231,12 +231,25 @@ impl Postgres {
     fn execute(&self, statement: &Statement, write: &Write) -> Result<()> {
         let (names, metas): (Vec<&str>, Vec<&str>) = write.meta.iter().map(|(name, body)| (*name, &**body)).unzip();
         let (keys, objects): (Vec<&str>, Vec<&str>) = write.put.iter().map(|(key, body)| (*key, &**body)).unzip();
-        let (ids, deeds): (Vec<i64>, Vec<&str>) = write.history.iter().map(|(id, body)| (*id, &**body)).unzip();
+        let (ids, history_entries): (Vec<i64>, Vec<&str>) =
+            write.history.iter().map(|(id, body)| (*id, &**body)).unzip();
         let journal = serde_json::json!(write.journal).to_string();
         let (id, task, outcome) =
             write.amend.as_ref().map_or((None, None, None), |it| (Some(it.id), it.task, it.outcome));
-        let values: [&(dyn ToSql + Sync); 12] =
-            [&self.stack, &names, &metas, &write.remove, &keys, &objects, &journal, &id, &task, &outcome, &ids, &deeds];
+        let values: [&(dyn ToSql + Sync); 12] = [
+            &self.stack,
+            &names,
+            &metas,
+            &write.remove,
+            &keys,
+            &objects,
+            &journal,
+            &id,
+            &task,
+            &outcome,
+            &ids,
+            &history_entries,
+        ];
         self.run(self.client.execute(statement, &values)).map(drop)
     }
 }

@@ -94,7 +94,7 @@ impl Block {
         slots.into_iter().zip([self.disks[0].or(root), self.disks[1]]).filter_map(|(slot, disk)| Some((slot, disk?)))
     }
 
-    /// What it states, by Proxmox's names: options, and `OPTION.KEY` within a property string.
+    /// What it declares, by Proxmox's names: options, and `OPTION.KEY` within a property string.
     pub fn leaves(&self) -> BTreeSet<String> {
         let password = self.secret.is_some() && !self.container;
         let plain = [
@@ -112,7 +112,7 @@ impl Block {
         plain.chain(disks).collect()
     }
 
-    /// The first way in which a guest is not as stated.
+    /// The first way in which a guest is not as declared.
     pub fn mismatch(&self, guest: &Guest, cluster: &Snapshot) -> Option<&'static str> {
         let options = guest.options();
         let text = |name: &str| options.get(name).map_or("", String::as_str);

@@ -43,7 +43,7 @@ enum Promise {
     Ownership,
     /// `--yes` alone loses nothing, weakens no protection, and cuts off neither a guest nor the API.
     NoLoss,
-    /// It manages only what the manifest states.
+    /// It manages only what the manifest declares.
     OnlyStated,
     /// A second plan is empty.
     EmptyPlan,

@@ -23,9 +23,9 @@ pub struct Known {
     pub owner: Owner,
     /// Its address. After an interrupted move, each that it may have.
     pub addresses: BTreeSet<String>,
-    /// What its owner has stated and sent, and so may reset.
+    /// What its owner has declared and sent, and so may reset.
     pub written: BTreeSet<String>,
-    /// The disk slots that its owner has stated.
+    /// The disk slots that its owner has declared.
     pub slots: BTreeSet<&'static str>,
     /// How many of its disks its owner did not make.
     pub other_disks: usize,

@@ -191,7 +191,7 @@ impl Facts<'_> {
         Ok(())
     }
 
-    /// An estranged guest is a collision that names it. Unless its block states another VMID, one consent takes it back.
+    /// An estranged guest is a collision that names it. Unless its block declares another VMID, one consent takes it back.
     fn makes_no_twin(&self, change: &Change) -> Verdict {
         let Some(block) = self.block(change).filter(|_| !change.is_removal()) else { return Ok(()) };
         let missed = self.owners.guests.iter().find(|(_, known)| known.is_missed_at(self.stack, &change.address));

@@ -89,7 +89,7 @@ fn change(lab: &Lab, from: impl AsRef<str>, to: impl AsRef<str>) {
     lab.manifest(to);
 }
 
-/// With no VMID stated, a forgotten create would make a second guest.
+/// With no VMID declared, a forgotten create would make a second guest.
 fn create(lab: &Lab) {
     let seed = "cloud_init: { user_data: '#cloud-config', iso_storage: local }";
     lab.manifest(block("vm", "web", &["node: pve1", DISK, NIC, seed]));

@@ -116,7 +116,7 @@ impl fmt::Display for Target {
     }
 }
 
-/// Runs the scenario with that one fault, and panics unless it struck and one more run mends everything.
+/// Runs the scenario with that one fault, and panics unless it struck and one more run fixes everything.
 pub fn strike(reference: &Reference, target: &Target, blow: Blow) {
     let trial = Trial::new(reference.scenario);
     let kill = |at: &str| {

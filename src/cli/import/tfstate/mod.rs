@@ -13,10 +13,10 @@ use serde_json::Value as Json;
 use super::naming::{at, label};
 use super::select::{AT_ONCE, Found, Skipped, look};
 use crate::cli::failure::{Failure, Result};
-use crate::kinds::Reader;
 use crate::model::{Address, InstanceKey, Key, is_identifier};
 use crate::plan::Records;
 use crate::render::shell_word;
+use crate::resource::Reader;
 
 struct Instance {
     /// As Terraform spells it.
@@ -75,7 +75,7 @@ impl Instance {
     /// Why a guest that has its VMID is not the one that the state means.
     fn mismatch(&self, found: &Found) -> Option<String> {
         let Meaning::Object { name: Some(name), .. } = &self.meaning else { return None };
-        let present = found.live.leaves.text("name").or(found.live.leaves.text("hostname")).unwrap_or_default();
+        let present = found.live.attributes.text("name").or(found.live.attributes.text("hostname")).unwrap_or_default();
         (present != name).then(|| {
             format!("{} is named \"{present}\", not \"{name}\"; refresh the state if it is the same guest", found.key)
         })

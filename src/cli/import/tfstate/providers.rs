@@ -2,8 +2,9 @@
 
 use serde_json::Value as Json;
 
-use crate::kinds::{self, Kind};
+use crate::kinds;
 use crate::model::Key;
+use crate::resource::Kind;
 
 pub enum Meaning {
     /// `name` is the one that a guest should still have.
@@ -14,9 +15,9 @@ pub enum Meaning {
     Nothing(&'static str),
 }
 
-struct Attributes<'a>(&'a Json);
+struct TerraformAttributes<'a>(&'a Json);
 
-impl Attributes<'_> {
+impl TerraformAttributes<'_> {
     /// The first of these that has a value. A name may be a path, as in `initialization/0/hostname`.
     fn first(&self, names: &[&str]) -> Option<String> {
         let text = |name: &&str| match self.0.pointer(&format!("/{name}"))? {
@@ -49,7 +50,7 @@ pub fn meaning(resource_type: &str, attributes: &Json) -> Meaning {
     let Some(name) = resource_type.strip_prefix("proxmox_") else {
         return Meaning::Nothing("it is not of a Proxmox provider");
     };
-    let (name, has) = (name.trim_start_matches("virtual_environment_"), Attributes(attributes));
+    let (name, has) = (name.trim_start_matches("virtual_environment_"), TerraformAttributes(attributes));
     let named = |kind: &str, names: &[&str]| object(kind, has.first(names), None);
     let (owner, node) = (has.first(&["vm_id", "container_id"]), has.first(&["node_name"]));
     let meaning = match name {

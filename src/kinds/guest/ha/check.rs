@@ -7,43 +7,46 @@ use crate::kinds::guest::config::Guest;
 use crate::kinds::guest::diff::stays_up;
 use crate::kinds::guest::is_owed_up;
 use crate::kinds::ha::{Placement, foresee_move, group_key};
-use crate::kinds::preflight::choices;
-use crate::kinds::{Case, Desired, Diff};
 use crate::pve::{JsonExt, Result};
+use crate::resource::preflight::choices;
+use crate::resource::{Desired, Diff, ResourceContext};
 use crate::schema::Problem;
 
 impl Checker<'_> {
     pub async fn ha(
         &mut self,
-        case: &Case<'_>,
+        resource: &ResourceContext<'_>,
         desired: &Desired,
         guest: Option<&Guest>,
         diff: &mut Diff,
     ) -> Result<()> {
         let leaving = guest.is_some_and(|guest| guest.ha.leaving);
-        let writes = diff.touches("ha") && (guest.is_some() || is_wanted(&desired.leaves))
-            || guest.is_some_and(|guest| misdirected(case, desired, guest).is_some());
+        let writes = diff.touches("ha") && (guest.is_some() || is_wanted(&desired.attributes))
+            || guest.is_some_and(|guest| misdirected(resource, desired, guest).is_some());
         if writes {
             self.preflight.privilege("ha", &["/"], &["Sys.Console"]);
         }
         if writes && !leaving {
             self.preflight.privilege("ha", &["/"], &["Sys.Audit"]);
         }
-        let group = diff.leaf(GROUP).and_then(|leaf| leaf.after.as_ref()).filter(|group| !group.marks.is_secret());
+        let group = diff
+            .attribute(GROUP)
+            .and_then(|attribute| attribute.after.as_ref())
+            .filter(|group| !group.marks.is_secret());
         if let Some(group) = group {
             self.ha_group(group.as_str()).await?;
         }
         if let Some(guest) = guest.filter(|guest| guest.ha.places())
             && self.is_in_error(guest).await
         {
-            if writes || diff.touches("state") || diff.interruption.is_some() || is_owed_up(case) {
+            if writes || diff.touches("state") || diff.interruption.is_some() || is_owed_up(resource) {
                 diff.obstacle = Some(in_error(guest));
             } else {
                 diff.notes.push(in_error(guest));
             }
         }
-        if let Some(guest) = guest.filter(|guest| guest.running && writes && stays_up(case, desired)) {
-            foresee_move(self.preflight.reader, case, guest.vmid, diff).await?;
+        if let Some(guest) = guest.filter(|guest| guest.running && writes && stays_up(resource, desired)) {
+            foresee_move(self.preflight.reader, resource, guest.vmid, diff).await?;
         }
         Ok(())
     }

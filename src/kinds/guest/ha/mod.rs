@@ -5,12 +5,12 @@ pub mod steps;
 
 use super::config::Guest;
 use super::diff::stays_up;
-use super::{Flavour, is_owed_up};
+use super::{GuestType, is_owed_up};
 use crate::kinds::ha::{RESOURCES, group_key, resource_key, resources, rules_naming};
-use crate::kinds::{Case, Desired, Diff, Goal, LeafChange, Links, Live, Query, Reader, User};
 use crate::model::{Key, Record, Stored};
 use crate::pve::{Json, JsonExt, Result};
-use crate::schema::{Field, Leaves, Problem, Schema, Type, is_within};
+use crate::resource::{AttributeDiff, Dependent, Desired, Diff, Goal, Links, Live, Query, Reader, ResourceContext};
+use crate::schema::{Attributes, Field, Problem, Schema, Type, is_within};
 
 const ENABLED: &str = "ha.enabled";
 const GROUP: &str = "ha.group";
@@ -52,11 +52,12 @@ impl Ha {
             status: own.and_then(|ha| ha.text("state")).map(str::to_owned),
             ..Self::default()
         };
-        let wrote = |record: &Record| record.leaves.iter().any(|(path, kept)| kept.written && is_within(path, "ha"));
+        let wrote =
+            |record: &Record| record.attributes.iter().any(|(path, kept)| kept.written && is_within(path, "ha"));
         let matters = match query.goal {
             Goal::Match(desired) => {
                 let recorded = query.record.is_some_and(wrote) || query.fact(STOPPING).is_some();
-                is_wanted(&desired.leaves) || ha.manages && (desired.leaves.has("ha") || recorded)
+                is_wanted(&desired.attributes) || ha.manages && (desired.attributes.has("ha") || recorded)
             }
             Goal::Mark => ha.manages,
             // Even a resource that HA ignores makes Proxmox insist on a purge.
@@ -97,22 +98,22 @@ impl Ha {
     }
 
     /// Without Sys.Audit there is no entry. That is enough to leave HA, and for all else the check says what lacks.
-    pub fn add_leaves(&self, schema: &Schema, leaves: &mut Leaves) {
+    pub fn add_leaves(&self, schema: &Schema, attributes: &mut Attributes) {
         if self.entry.is_some() || self.leaving {
-            leaves.set(ENABLED, self.manages);
+            attributes.set(ENABLED, self.manages);
         }
         for child in schema.field("ha").into_iter().flat_map(Field::children) {
             if let Some(text) = self.entry.as_ref().and_then(|entry| entry.get(child.wire)?.as_text()) {
-                leaves.read(&format!("ha.{}", child.name), child, &text);
+                attributes.read(&format!("ha.{}", child.name), child, &text);
             }
         }
     }
 
     /// The rules that it would drop out of.
-    pub async fn users(&self, reader: &Reader, vmid: u32) -> Result<Vec<User>> {
+    pub async fn users(&self, reader: &Reader, vmid: u32) -> Result<Vec<Dependent>> {
         let rules =
             if self.leaving && !reader.is_applying() { rules_naming(reader, vmid).await? } else { Default::default() };
-        Ok(rules.into_iter().map(|key| User::new(key, Key::guest(vmid))).collect())
+        Ok(rules.into_iter().map(|key| Dependent::new(key, Key::guest(vmid))).collect())
     }
 }
 
@@ -127,96 +128,96 @@ async fn entry(reader: &Reader, sid: &str) -> Result<Option<Json>> {
     }
 }
 
-pub fn sid(flavour: Flavour, vmid: u32) -> String {
-    format!("{}:{vmid}", flavour.pick("vm", "ct"))
+pub fn sid(guest_type: GuestType, vmid: u32) -> String {
+    format!("{}:{vmid}", guest_type.pick("vm", "ct"))
 }
 
 /// Whether the manifest puts it under HA, or may once all is known.
-fn is_wanted(stated: &Leaves) -> bool {
-    stated.has("ha") && stated.flag(ENABLED) != Some(false)
+fn is_wanted(declared: &Attributes) -> bool {
+    declared.has("ha") && declared.flag(ENABLED) != Some(false)
 }
 
 /// Whether the manifest says `ha: false`, or has dropped an `ha` that pxctl put in place.
 fn takes_out(desired: &Desired, record: Option<&Record>) -> bool {
-    let kept = record.and_then(|record| record.leaves.get(ENABLED));
+    let kept = record.and_then(|record| record.attributes.get(ENABLED));
     let put_in = kept.is_some_and(|kept| kept.written && kept.value != Some(Stored::Value(false.into())));
-    let stated = &desired.leaves;
-    !desired.lifecycle.ignores(ENABLED) && if stated.has("ha") { !is_wanted(stated) } else { put_in }
+    let declared = &desired.attributes;
+    !desired.lifecycle.ignores(ENABLED) && if declared.has("ha") { !is_wanted(declared) } else { put_in }
 }
 
-pub fn complete(leaves: &mut Leaves) -> Option<Problem> {
-    if leaves.flag(ENABLED) == Some(false) {
-        leaves.retain(|path, _| path == ENABLED || !is_within(path, "ha"));
+pub fn complete(attributes: &mut Attributes) -> Option<Problem> {
+    if attributes.flag(ENABLED) == Some(false) {
+        attributes.retain(|path, _| path == ENABLED || !is_within(path, "ha"));
     }
-    (leaves.flag(ENABLED) == Some(true) && leaves.flag("template") == Some(true)).then(no_template)
+    (attributes.flag(ENABLED) == Some(true) && attributes.flag("template") == Some(true)).then(no_template)
 }
 
 fn no_template() -> Problem {
     Problem::new("ha", "a template cannot be under HA")
 }
 
-pub fn link(stated: &Leaves, links: &mut Links) {
-    if is_wanted(stated) {
-        links.provides.extend(stated.number("vmid").map(resource_key));
-        links.uses.extend(stated.text(GROUP).filter(|_| !stated.value(GROUP).marks.is_secret()).map(group_key));
+pub fn link(declared: &Attributes, links: &mut Links) {
+    if is_wanted(declared) {
+        links.provides.extend(declared.number("vmid").map(resource_key));
+        links.uses.extend(declared.text(GROUP).filter(|_| !declared.value(GROUP).marks.is_secret()).map(group_key));
     }
 }
 
-/// `ha: true` says the same as `enabled` beside other keys, and a resource that HA ignores is left unstated.
-pub fn tidy_export(leaves: &mut Leaves) {
-    if leaves.flag(ENABLED) != Some(true) {
-        leaves.retain(|path, _| !is_within(path, "ha"));
-    } else if leaves.below("ha").count() > 1 {
-        leaves.remove(ENABLED);
+/// `ha: true` says the same as `enabled` beside other keys, and a resource that HA ignores is left undeclared.
+pub fn tidy_export(attributes: &mut Attributes) {
+    if attributes.flag(ENABLED) != Some(true) {
+        attributes.retain(|path, _| !is_within(path, "ha"));
+    } else if attributes.below("ha").count() > 1 {
+        attributes.remove(ENABLED);
     }
 }
 
-pub fn refine(case: &Case, desired: &Desired, live: &Live, guest: &Guest, diff: &mut Diff) {
+pub fn refine(resource: &ResourceContext, desired: &Desired, live: &Live, guest: &Guest, diff: &mut Diff) {
     if !guest.ha.leaving {
-        diff.leaves.retain(|leaf| leaf.path != ENABLED || leaf.after.is_some());
-    } else if let Some(group) = live.leaves.get(GROUP).filter(|_| diff.leaf(GROUP).is_none()) {
-        diff.leaves.push(LeafChange::new(GROUP, Some(group.clone()), None));
+        diff.attributes.retain(|attribute| attribute.path != ENABLED || attribute.after.is_some());
+    } else if let Some(group) = live.attributes.get(GROUP).filter(|_| diff.attribute(GROUP).is_none()) {
+        diff.attributes.push(AttributeDiff::new(GROUP, Some(group.clone()), None));
     }
-    if diff.leaves.iter().any(|leaf| ["ha", ENABLED].contains(&&*leaf.path) && is_unknown(leaf)) {
+    if diff.attributes.iter().any(|attribute| ["ha", ENABLED].contains(&&*attribute.path) && is_unknown(attribute)) {
         diff.side_effects.push("ha".to_owned());
     }
-    if live.leaves.flag("template") == Some(true) && desired.leaves.flag(ENABLED) == Some(true) {
+    if live.attributes.flag("template") == Some(true) && desired.attributes.flag(ENABLED) == Some(true) {
         diff.problems.push(no_template());
-    } else if diff.touches("template") && desired.leaves.flag("template") == Some(true) && guest.ha.places() {
+    } else if diff.touches("template") && desired.attributes.flag("template") == Some(true) && guest.ha.places() {
         let problem = Problem::new("template", "it is under HA, which a template cannot be");
-        diff.problems.push(problem.hint("state `ha: false`"));
+        diff.problems.push(problem.hint("set `ha: false`"));
     }
-    if let Some(state) = misdirected(case, desired, guest) {
-        diff.chores.push(format!("ask HA to keep it {state}, not {}", guest.ha.requested().unwrap_or_default()));
+    if let Some(state) = misdirected(resource, desired, guest) {
+        diff.pending_work.push(format!("ask HA to keep it {state}, not {}", guest.ha.requested().unwrap_or_default()));
     }
 }
 
-fn is_unknown(leaf: &LeafChange) -> bool {
-    leaf.after.as_ref().is_some_and(|after| after.is_unknown())
+fn is_unknown(attribute: &AttributeDiff) -> bool {
+    attribute.after.as_ref().is_some_and(|after| after.is_unknown())
 }
 
-/// The state to ask HA for, if the guest is in its stated one and HA has been asked for the other.
-fn misdirected(case: &Case, desired: &Desired, guest: &Guest) -> Option<&'static str> {
-    let follows = desired.leaves.flag(ENABLED) == Some(true) && guest.ha.manages && !case.ignores("state");
-    match (desired.leaves.text("state").filter(|_| follows)?, guest.running, guest.ha.requested()?) {
-        ("running", true, "stopped" | "disabled") if !is_going_down(case, desired, guest) => Some("started"),
+/// The state to ask HA for, if the guest is in its declared one and HA has been asked for the other.
+fn misdirected(resource: &ResourceContext, desired: &Desired, guest: &Guest) -> Option<&'static str> {
+    let follows = desired.attributes.flag(ENABLED) == Some(true) && guest.ha.manages && !resource.ignores("state");
+    match (desired.attributes.text("state").filter(|_| follows)?, guest.running, guest.ha.requested()?) {
+        ("running", true, "stopped" | "disabled") if !is_going_down(resource, desired, guest) => Some("started"),
         ("stopped", false, "started") => Some("stopped"),
         _ => None,
     }
 }
 
 /// Whether HA still has to carry out a stop that pxctl asked for, after which the guest is owed its start.
-pub fn is_going_down(case: &Case, desired: &Desired, guest: &Guest) -> bool {
-    let asked = case.fact(STOPPING) == Some(&guest.process) && guest.ha.requested() != Some("started");
-    asked && guest.running && guest.ha.places() && is_owed_up(case) && stays_up(case, desired)
+pub fn is_going_down(resource: &ResourceContext, desired: &Desired, guest: &Guest) -> bool {
+    let asked = resource.fact(STOPPING) == Some(&guest.process) && guest.ha.requested() != Some("started");
+    asked && guest.running && guest.ha.places() && is_owed_up(resource) && stays_up(resource, desired)
 }
 
 /// Adds the rest of a restart that HA is in the middle of.
-pub fn resume_restart(case: &Case, desired: &Desired, guest: &Guest, diff: &mut Diff) {
-    if !is_going_down(case, desired, guest) {
+pub fn resume_restart(resource: &ResourceContext, desired: &Desired, guest: &Guest, diff: &mut Diff) {
+    if !is_going_down(resource, desired, guest) {
         return;
     }
-    diff.chores.push("start it once HA has stopped it, as an earlier run asked".to_owned());
+    diff.pending_work.push("start it once HA has stopped it, as an earlier run asked".to_owned());
     if guest.ha.entry.is_none() {
         diff.interruption.get_or_insert_with(|| "without Sys.Audit, only stopping it shows whether HA would".into());
     }

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::{ENABLED, STOPPING, misdirected, sid};
 use crate::kinds::guest::config::Guest;
-use crate::kinds::guest::{Flavour, OWED_UP, is_owed_up, seed, slot_name};
+use crate::kinds::guest::{GuestType, OWED_UP, cloud_init, is_owed_up, slot_name};
 use crate::kinds::ha::{RESOURCES, lock};
-use crate::kinds::{Case, Desired, Diff, Next, Step};
 use crate::pve::{Error, Request, Result};
+use crate::resource::{Desired, Diff, Next, ResourceContext, Step};
 use crate::schema::{Schema, is_within};
 
 fn path(guest: &Guest) -> String {
-    format!("{RESOURCES}/{}", sid(guest.flavour, guest.vmid))
+    format!("{RESOURCES}/{}", sid(guest.guest_type, guest.vmid))
 }
 
 /// What to say of a resource in `error`, for which HA refuses every request but `disabled`.
@@ -21,7 +21,7 @@ pub fn in_error(guest: &Guest) -> String {
          then run `ha-manager set {} --state disabled` there and apply again",
         guest.vmid,
         guest.node,
-        sid(guest.flavour, guest.vmid)
+        sid(guest.guest_type, guest.vmid)
     )
 }
 
@@ -43,13 +43,13 @@ pub fn gate(guest: &Guest, step: Option<&Step>, limit: Duration) -> Result<Optio
 /// Adds the changed options. No digest goes along: it covers every resource, and the manager rewrites those too.
 fn carrying(schema: &Schema, mut step: Step, diff: &Diff) -> Step {
     let mut deleted = Vec::new();
-    for leaf in diff.leaves.iter().filter(|leaf| is_within(&leaf.path, "ha")) {
-        match (&leaf.after, schema.field(&leaf.path).filter(|_| leaf.path != ENABLED)) {
+    for attribute in diff.attributes.iter().filter(|attribute| is_within(&attribute.path, "ha")) {
+        match (&attribute.after, schema.field(&attribute.path).filter(|_| attribute.path != ENABLED)) {
             (Some(value), Some(field)) => step.request = step.request.with(field.wire, field.ty.write(value)),
-            (None, Some(_)) => deleted.push(slot_name(&leaf.path)),
+            (None, Some(_)) => deleted.push(slot_name(&attribute.path)),
             _ => {}
         }
-        step.writes.push(leaf.path.clone());
+        step.writes.push(attribute.path.clone());
     }
     step.request = step.request.with_some("delete", Some(deleted.join(",")).filter(|names| !names.is_empty()));
     step.lock(lock())
@@ -57,12 +57,12 @@ fn carrying(schema: &Schema, mut step: Step, diff: &Diff) -> Step {
 
 /// The last step, so that HA never starts or moves a half-made guest. Without a `state`, HA would boot it.
 pub fn join(schema: &Schema, desired: &Desired, guest: &Guest, diff: &Diff) -> Option<Step> {
-    if guest.ha.manages || !diff.touches("ha") || desired.leaves.flag(ENABLED) != Some(true) {
+    if guest.ha.manages || !diff.touches("ha") || desired.attributes.flag(ENABLED) != Some(true) {
         return None;
     }
     let request = match guest.ha.entry {
         Some(_) => Request::put(path(guest)),
-        None => Request::post(RESOURCES).with("sid", sid(guest.flavour, guest.vmid)),
+        None => Request::post(RESOURCES).with("sid", sid(guest.guest_type, guest.vmid)),
     };
     let request = request.with("state", if guest.running { "started" } else { "stopped" });
     Some(carrying(schema, Step::new("joining HA", request), diff))
@@ -73,11 +73,17 @@ pub fn leave(guest: &Guest) -> Step {
 }
 
 /// Changes the entry of a guest that is under HA, or removes it.
-pub fn adjust(schema: &Schema, case: &Case, desired: &Desired, guest: &Guest, diff: &Diff) -> Option<Step> {
+pub fn adjust(
+    schema: &Schema,
+    resource: &ResourceContext,
+    desired: &Desired,
+    guest: &Guest,
+    diff: &Diff,
+) -> Option<Step> {
     if guest.ha.leaving {
         return Some(leave(guest));
     }
-    let state = misdirected(case, desired, guest);
+    let state = misdirected(resource, desired, guest);
     let request = Request::put(path(guest)).with_some("state", state);
     (guest.ha.manages && (state.is_some() || diff.touches("ha")))
         .then(|| carrying(schema, Step::new("updating its HA resource", request), diff))
@@ -88,7 +94,7 @@ pub fn adjust(schema: &Schema, case: &Case, desired: &Desired, guest: &Guest, di
 pub fn reboot(guest: &Guest, timeout: Duration) -> Option<Step> {
     let request = Request::post(guest.path("/status/reboot")).with("timeout", timeout.as_secs().max(1));
     let step = Step::new("rebooting", request).task(&guest.node, guest.vmid).intend(OWED_UP, "1");
-    (guest.ha.manages && guest.has_disk()).then(|| seed::after_start(Step { disrupts: true, ..step }))
+    (guest.ha.manages && guest.has_disk()).then(|| cloud_init::after_start(Step { disrupts: true, ..step }))
 }
 
 /// Records that a stop is not for good, since under HA it may take effect long after this run has ended.
@@ -98,11 +104,12 @@ pub fn for_now(guest: &Guest, step: Step) -> Step {
 }
 
 /// Withdraws a stop that HA has not carried out yet. Proxmox takes no start for a container that runs.
-pub fn call_off(case: &Case, guest: &Guest) -> Option<Step> {
-    let request = match guest.flavour {
-        Flavour::Vm => Request::post(guest.path("/status/start")),
-        Flavour::Container => Request::put(path(guest)).with("state", "started"),
+pub fn call_off(resource: &ResourceContext, guest: &Guest) -> Option<Step> {
+    let request = match guest.guest_type {
+        GuestType::Vm => Request::post(guest.path("/status/start")),
+        GuestType::Container => Request::put(path(guest)).with("state", "started"),
     };
-    let asked = guest.running && guest.ha.manages && is_owed_up(case) && case.fact(STOPPING) == Some(&guest.process);
+    let asked =
+        guest.running && guest.ha.manages && is_owed_up(resource) && resource.fact(STOPPING) == Some(&guest.process);
     asked.then(|| Step::new("asking HA to keep it running", request))
 }

@@ -1,0 +1,184 @@
+//! Letting go of an object: releasing it, destroying it, or destroying it to make room for its successor.
+
+use std::sync::Arc;
+
+use super::run::Run;
+use super::{Applier, Event, Stop, guard};
+use crate::model::{Facts, Record, Value};
+use crate::plan::{Action, Change, OutgoingObject, REPLACING, triggers_replacement};
+use crate::resource::{Desired, Goal, Live, Next, Observation, Query, ResourceContext, Successor};
+
+impl Applier<'_> {
+    /// Gives an object the marker of `record`, or none, and changes nothing else. `change` says whom to expect.
+    pub async fn mark(&self, change: &Change, record: Record, keep: bool) -> Result<Arc<Live>, Stop> {
+        let mut run = Run::new(self, change, None, record);
+        let live = run.mark(keep).await?;
+        if !keep {
+            self.store.remove(&run.record.key)?;
+        }
+        live.ok_or_else(|| Stop::Refused(format!("{} is gone, or is no longer the object that it was", run.record.key)))
+    }
+
+    pub(super) async fn remove(&self, change: &Change, outgoing: &OutgoingObject, staging: &Facts) -> Result<(), Stop> {
+        let mut run = Run::new(self, change, None, outgoing.record.clone().with_staging(staging));
+        match change.action {
+            Action::Forget if outgoing.present => _ = run.mark(false).await?,
+            _ => run.destroy(Successor::None, change.action == Action::Destroy).await?,
+        }
+        // A staged removal keeps its record until the commit.
+        Ok(if run.record.is_staged() { self.store.put([&run.record]) } else { self.store.remove(&run.record.key) }?)
+    }
+}
+
+impl Run<'_> {
+    /// Writes or removes the marker. Nothing if the object is gone or is someone else's.
+    async fn mark(&mut self, keep: bool) -> Result<Option<Arc<Live>>, Stop> {
+        loop {
+            let observation = self.observe(Goal::Mark).await?;
+            let Observation::Present(live) = &observation else { return Ok(None) };
+            let released = !keep && live.marker.is_none() && self.seen_ours;
+            let is_ours = self.is_ours(Goal::Mark, &observation);
+            self.seen_ours |= is_ours;
+            if !is_ours && !released && (self.seen_ours || self.change.occupant != Some(live.identity())) {
+                return Ok(None);
+            }
+            let marker = self.marker().filter(|_| keep);
+            let next = self.decide(Goal::Mark, &observation, marker.as_ref(), |resource, diff| {
+                guard::costs(self.change, &diff)?;
+                Ok(self.kind.next(resource, &diff)?)
+            })?;
+            if matches!(next, Next::Done) {
+                return Ok(Some(live.clone()));
+            }
+            self.advance(next, None, true).await?;
+        }
+    }
+
+    /// Destroys the object if it is `approved` and still provably ours, and removes what it leaves behind.
+    async fn destroy(&mut self, successor: Successor, approved: bool) -> Result<(), Stop> {
+        let (goal, mut is_weighed) = (Goal::Destroy(successor), false);
+        loop {
+            let observation = self.observe(goal).await?;
+            let is_ours = self.is_ours(goal, &observation);
+            self.record.confirmed |= is_ours && !self.kind.is_marked();
+            let observation = match observation {
+                Observation::Present(live) if !approved || !is_ours => {
+                    let text = format!(
+                        "{} is now {}, which is not this stack's; it is left alone",
+                        self.record.key, live.title
+                    );
+                    if approved {
+                        self.applier
+                            .watcher
+                            .notice(Event::Warning { address: &self.record.address.to_string(), text: &text });
+                    }
+                    return Ok(());
+                }
+                Observation::Blocked(reason) if approved && self.taken.is_empty() => return Err(Stop::Refused(reason)),
+                // To a token that is confined to a pool, a guest that it has just destroyed may look hidden.
+                Observation::Blocked(_) if approved => Observation::absent(),
+                Observation::Blocked(_) => return Ok(()),
+                observation => observation,
+            };
+            self.check_costs(goal, &observation).await?;
+            // A guest is asked once, and then read again, so that its marker is the last thing read before a write.
+            if self.kind.is_marked() && is_ours && !std::mem::replace(&mut is_weighed, true) {
+                self.weigh_again(goal, &observation).await?;
+                continue;
+            }
+            let next = self.decide(goal, &observation, None, |resource, diff| {
+                guard::costs(self.change, &diff)?;
+                diff.problems.first().map_or(Ok(()), |problem| Err(Stop::Refused(problem.message.clone())))?;
+                Ok(self.kind.next(resource, &diff)?)
+            })?;
+            if matches!(next, Next::Done) {
+                return Ok(());
+            }
+            if let (Next::Send(step), Some(live)) = (&next, observation.live())
+                && step.deletes_object()
+                && !self.kind.is_marked()
+            {
+                self.record.deleting = Some(live.content_digest(&self.record));
+            }
+            if self.advance(next, None, observation.live().is_some()).await?.is_none() {
+                self.record.deleting = None;
+            }
+        }
+    }
+
+    /// Destroys the object that a change replaces. Says whether a new one has to be made.
+    pub async fn replace(&mut self, desired: &Desired, outgoing: &OutgoingObject) -> Result<bool, Stop> {
+        let in_place = outgoing.record.key == self.record.key;
+        // The plan had to assume the worst of an unknown value, which may have turned out as it was.
+        if in_place
+            && self
+                .change
+                .diff
+                .attributes
+                .iter()
+                .any(|attribute| attribute.after.as_ref().is_some_and(Value::is_unknown))
+            && !self.change.forced
+        {
+            let (observation, marker) = (self.observe(Goal::Match(desired)).await?, self.marker());
+            if observation.live().is_some()
+                && self.decide(Goal::Match(desired), &observation, marker.as_ref(), |resource, diff| {
+                    Ok(triggers_replacement(self.kind, resource, &diff).is_none())
+                })?
+            {
+                return Ok(false);
+            }
+        }
+        if outgoing.present {
+            self.check_creation(desired).await?;
+        }
+        let mut successor = Record {
+            protect: self.record.protect,
+            retain: self.record.retain,
+            ..Record::new(self.record.key.clone(), self.change.address.clone())
+        };
+        let former = outgoing.record.clone().with_staging(&self.record.staging());
+        let intended = std::mem::replace(&mut self.record, former);
+        (self.kind, self.stored) = (outgoing.kind, true);
+        self.destroy(self.change.successor(&outgoing.record), outgoing.present).await?;
+        self.kind = self.change.kind;
+        let inherited = self.record.inherited();
+        if self.change.action == Action::Replace {
+            successor.facts = self.record.staging();
+            successor.facts.extend(inherited);
+            successor.facts.insert(REPLACING.to_owned(), "1".to_owned());
+            self.applier.store.swap(&outgoing.record.key, &successor)?;
+            // Only a marker could tell a newcomer at this key from ours.
+            (self.record, self.stored) = (successor, self.kind.is_marked());
+        } else {
+            self.applier.store.remove(&outgoing.record.key)?;
+            (self.record, self.stored) = (intended, self.change.record.is_some());
+            self.record.facts.extend(inherited);
+        }
+        // The new object goes through the same steps as the old one did.
+        self.taken.clear();
+        Ok(self.change.action == Action::Replace)
+    }
+
+    /// Asks again, with all values known, whether the new object can be made.
+    async fn check_creation(&mut self, desired: &Desired) -> Result<(), Stop> {
+        let (cluster, absent, key) = (self.applier.reader.cluster(), Observation::absent(), &self.record.key);
+        if self.change.outgoing.as_ref().is_some_and(|outgoing| outgoing.record.key != *key) {
+            let observation =
+                self.kind.observe(&self.applier.reader, &Query { key, goal: Goal::Mark, record: None }).await?;
+            if !matches!(observation, Observation::Absent(_)) {
+                return Err(Stop::Refused(format!("{key} was taken since the plan; nothing was destroyed")));
+            }
+        }
+        let digests = self.applier.digests;
+        let resource = ResourceContext::new(Goal::Match(desired), key, &absent, &cluster, digests);
+        let mut diff = self.kind.diff(&resource);
+        self.kind.check(&self.applier.reader, &resource, &mut diff).await?;
+        match diff.problems.into_iter().next() {
+            Some(problem) => Err(Stop::Failed {
+                message: format!("it could not be made anew, so it was not destroyed: {}", problem.message),
+                hint: problem.hint,
+            }),
+            None => Ok(()),
+        }
+    }
+}

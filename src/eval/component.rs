@@ -1,0 +1,259 @@
+//! A module whose resources another engine manages: pxctl evaluates it, and hands over each instance in turn.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::Path;
+
+use futures_util::future::try_join_all;
+
+use super::expand::InstanceGroup;
+use super::graph::{GraphNodeId, Item};
+use super::{Error, Result, Stack, Values, stop_on_errors};
+use crate::data::Source;
+use crate::expr::{Expr, Target};
+use crate::kinds;
+use crate::manifest::{self, Block, Manifest};
+use crate::model::{Address, Diagnostic, Key, Secrets, Selector, SourceFile, Sources, Span, Value};
+use crate::pve::Cluster;
+use crate::resource::{Desired, Identity, Kind, Reader};
+
+/// The other engine's names for resources.
+pub type Names = BTreeSet<String>;
+
+pub struct Child<'a> {
+    pub kind: &'static dyn Kind,
+    pub desired: &'a Desired,
+    /// Its attributes as the module states them.
+    pub body: Value,
+    pub former: Vec<Address>,
+    pub after: Names,
+    /// What each attribute is computed from.
+    pub sources: BTreeMap<String, Names>,
+}
+
+pub trait Host {
+    /// Gives the child's name, and its value as references see it.
+    async fn register(&self, child: Child<'_>) -> Result<(String, Value)>;
+
+    async fn reader(&self) -> crate::pve::Result<Reader>;
+
+    fn is_preview(&self) -> bool;
+
+    fn warn(&self, text: &str);
+}
+
+impl Stack {
+    /// A file or folder as a root module, with values for its variables.
+    pub fn component(source: &Path, variables: &BTreeMap<String, Value>, secrets: Secrets) -> Self {
+        let (mut sources, mut diagnostics) = (Sources::default(), Vec::new());
+        let manifest = manifest::load(&[source.to_owned()], &kinds::names(), &mut sources, &mut diagnostics);
+        let span =
+            Span::new(sources.add(SourceFile { path: "inputs".into(), text: "".into(), confidential: true }), 0..0);
+        for (name, manifest) in variables.keys().filter_map(|name| Some((name, manifest.as_ref()?))) {
+            let known = || manifest.root.variables.iter().map(|variable| variable.name.as_str());
+            if !known().any(|known| known == name) {
+                let error =
+                    Diagnostic::error(format!("the module declares no variable `{name}`")).suggest(name, known());
+                diagnostics.push(Diagnostic { attribute: Some(format!("var.{name}")), ..error });
+            }
+        }
+        // The other engine names the stack and reaches the cluster.
+        let (files, root) = manifest.map(|manifest| (manifest.files, manifest.root)).unwrap_or_default();
+        let inputs = variables.iter().map(|(name, value)| (name.clone(), Expr::literal(value.clone(), span))).collect();
+        Self::new(Manifest { files, stack: None, cluster: None, root }, sources, inputs, diagnostics, secrets)
+    }
+}
+
+/// The keys by which others can use an instance, and those that it uses.
+fn keys(kind: &dyn Kind, desired: &Desired) -> (Vec<Key>, Vec<Key>) {
+    let links = kind.links(desired, &Cluster::default());
+    let own = if let Identity::Declared(key) = kind.identity(desired) { Some(key) } else { None };
+    let used: Vec<Key> = [links.uses, links.follows, links.rests_on].concat();
+    (own.into_iter().chain(links.provides).filter(|key| !used.contains(key)).collect(), used)
+}
+
+struct Walk<'a, H> {
+    host: &'a H,
+    values: Values<'a>,
+    /// For each node that is done, the resources that its value rests on.
+    rests_on: Vec<Option<Names>>,
+    providers: HashMap<Key, Names>,
+}
+
+/// Registers every instance after all that it waits for. Gives each output with the resources that it rests on.
+pub async fn walk(
+    stack: &Stack,
+    inputs: &BTreeMap<String, Names>,
+    host: &impl Host,
+) -> Result<BTreeMap<String, (Value, Names)>> {
+    let (graph, named) = (&stack.graph, waits_by_name(stack)?);
+    if let Some(node) = graph.nodes.iter().find(|node| matches!(node.item, Item::Ephemeral(..))) {
+        let error = Diagnostic::error(format!("{} would be stored with the resources that use it", node.name));
+        return Err(Error::Invalid(vec![Diagnostic { span: node.span, ..error.hint("pass the secret as an input") }]));
+    }
+    let mut walk = Walk {
+        host,
+        values: Values::new(stack, false),
+        rests_on: vec![None; graph.nodes.len()],
+        providers: HashMap::new(),
+    };
+    let mut left: Vec<GraphNodeId> = graph.waves.concat();
+    while !left.is_empty() {
+        let are_done = |nodes: &[GraphNodeId]| nodes.iter().all(|node| walk.rests_on[*node].is_some());
+        let evaluable: Vec<GraphNodeId> =
+            left.iter().copied().filter(|node| are_done(&graph.nodes[*node].needs)).collect();
+        let unhindered: Vec<GraphNodeId> = evaluable.iter().copied().filter(|node| are_done(&named[*node])).collect();
+        // Blocks may name each other's instances in both directions, and then go together.
+        let ready = if unhindered.is_empty() { evaluable } else { unhindered };
+        let mut groups = Vec::new();
+        for node in ready.iter().copied() {
+            let mut rests_on = walk.union(&graph.nodes[node].needs);
+            match stack.item(node) {
+                Item::Resource(..) => groups.extend(walk.values.expand(node)),
+                Item::Data(_, source) => walk.read(node, *source, !rests_on.is_empty()).await?,
+                Item::Variable(variable) if graph.nodes[node].scope == 0 => {
+                    rests_on.extend(inputs.get(&variable.name).into_iter().flatten().cloned());
+                    walk.values.compute(node);
+                }
+                _ => walk.values.compute(node),
+            }
+            walk.rests_on[node] = Some(if stack.selector(node).is_some() { Names::new() } else { rests_on });
+        }
+        stop_on_errors(std::mem::take(&mut walk.values.diagnostics))?;
+        walk.register(groups).await?;
+        left.retain(|node| walk.rests_on[*node].is_none());
+    }
+    let output = |(name, value): (String, Value)| {
+        let rests_on = walk.union(graph.scopes[0].outputs.get(&name).map(std::slice::from_ref).unwrap_or_default());
+        (name, (value, rests_on))
+    };
+    Ok(walk.values.outputs().into_iter().map(output).collect())
+}
+
+/// For each node, the other blocks that make what its instances name, as far as that is known beforehand.
+fn waits_by_name(stack: &Stack) -> Result<Vec<Vec<GraphNodeId>>> {
+    let (survey, count) = (stack.survey(false)?, stack.graph.nodes.len());
+    stop_on_errors(survey.duplicates)?;
+    let nodes: HashMap<Selector, GraphNodeId> =
+        (0..count).filter_map(|node| Some((stack.selector(node)?, node))).collect();
+    let linked = |desired: &Desired| {
+        Some((*nodes.get(&desired.address.block())?, keys(kinds::by_name(&desired.address.kind)?, desired)))
+    };
+    let instances: Vec<_> =
+        survey.instances.iter().map(|(it, _)| it).chain(&survey.stand_ins).filter_map(linked).collect();
+    let mut makers: HashMap<&Key, BTreeSet<GraphNodeId>> = HashMap::new();
+    for (node, (provided, _)) in &instances {
+        provided.iter().for_each(|key| _ = makers.entry(key).or_default().insert(*node));
+    }
+    let mut waits = vec![BTreeSet::new(); count];
+    for (node, (_, used)) in &instances {
+        waits[*node].extend(used.iter().filter_map(|key| makers.get(key)).flatten().filter(|maker| *maker != node));
+    }
+    Ok(waits.into_iter().map(Vec::from_iter).collect())
+}
+
+impl<H: Host> Walk<'_, H> {
+    fn union(&self, nodes: &[GraphNodeId]) -> Names {
+        nodes.iter().filter_map(|node| self.rests_on[*node].as_ref()).flatten().cloned().collect()
+    }
+
+    /// In a preview, what it would find may be made by a resource that it waits for.
+    async fn read(&mut self, node: GraphNodeId, source: &dyn Source, waits: bool) -> Result<()> {
+        for group in self.values.expand(node) {
+            stop_on_errors(std::mem::take(&mut self.values.diagnostics))?;
+            let is_unknown =
+                group.members.iter().flat_map(|member| member.attributes.values()).any(|it| it.awaits().is_some());
+            if is_unknown || group.awaits.is_some() {
+                self.values.publish_unknown(&group);
+                continue;
+            }
+            let reader = self.host.reader().await?;
+            let found = try_join_all(group.members.iter().map(|member| source.read(&reader, member))).await?;
+            match found.into_iter().collect::<std::result::Result<Vec<Value>, _>>() {
+                Ok(found) => self.values.publish(&group, found),
+                Err(_) if waits && self.host.is_preview() => self.values.publish_unknown(&group),
+                Err(problem) => return Err(Error::Invalid(vec![self.values.stack.diagnose(node, problem)])),
+            }
+        }
+        Ok(())
+    }
+
+    /// What each of a block's attributes is computed from.
+    fn sources(&self, node: GraphNodeId, block: &Block) -> BTreeMap<String, Names> {
+        let graph = &self.values.stack.graph;
+        let read = |expr: &Expr| {
+            let references = expr.references();
+            let repeats = references
+                .iter()
+                .any(|it| matches!(it.target, Target::EachKey | Target::EachValue | Target::CountIndex));
+            let repeated = block.repeat.expr().filter(|_| repeats).into_iter().flat_map(Expr::references);
+            let nodes =
+                references.into_iter().chain(repeated).filter_map(|it| graph.resolve(graph.nodes[node].scope, &it));
+            self.union(&nodes.flatten().collect::<Vec<_>>())
+        };
+        block.body.entries().into_iter().flatten().map(|(name, expr)| (name.to_owned(), read(expr))).collect()
+    }
+
+    fn children<'g>(&mut self, group: &'g InstanceGroup) -> Vec<Child<'g>> {
+        let (stack, node) = (self.values.stack, group.node);
+        let Item::Resource(block, kind) = stack.item(node) else { return Vec::new() };
+        let (after, sources) = (self.union(&stack.graph.nodes[node].needs), self.sources(node, block));
+        let repetitions = self.values.repetitions(node, &block.repeat, group.frame);
+        let child = |(desired, each): (&'g Desired, _)| {
+            let body = self.values.evaluate(&block.body, group.frame, Some((&each, &block.repeat)));
+            let from = super::moved_from(block, &desired.address);
+            let former = from.iter().flat_map(|from| stack.former_addresses(&desired.address.module, from)).collect();
+            Child { kind: *kind, desired, body, former, after: after.clone(), sources: sources.clone() }
+        };
+        group.members.iter().zip(repetitions).map(child).collect()
+    }
+
+    async fn register(&mut self, groups: Vec<InstanceGroup>) -> Result<()> {
+        let (known, waiting): (Vec<&InstanceGroup>, Vec<&InstanceGroup>) =
+            groups.iter().partition(|group| group.awaits.is_none());
+        for group in waiting {
+            let (name, awaits) =
+                (&self.values.stack.graph.nodes[group.node].name, group.awaits.clone().unwrap_or_default());
+            let text = format!("the keys of {name} await {awaits}");
+            if !self.host.is_preview() {
+                return Err(Error::Invalid(vec![Diagnostic::error(text)]));
+            }
+            self.host.warn(&format!("{text}, so the preview leaves its members out, or shows them as deleted"));
+            self.values.publish_unknown(group);
+        }
+        let mut left: Vec<_> = Vec::new();
+        for group in &known {
+            left.extend(
+                self.children(group).into_iter().map(|child| (group.node, keys(child.kind, child.desired), child)),
+            );
+        }
+        let mut values: HashMap<&Address, Value> = HashMap::new();
+        while !left.is_empty() {
+            let coming: BTreeSet<Key> = left.iter().flat_map(|(_, (provided, _), _)| provided).cloned().collect();
+            let ready: Vec<_> =
+                left.extract_if(.., |(_, (_, used), _)| !used.iter().any(|key| coming.contains(key))).collect();
+            if ready.is_empty() {
+                let names: Vec<String> =
+                    left.iter().take(4).map(|(.., child)| child.desired.address.to_string()).collect();
+                let error = Diagnostic::error(format!("these wait for each other by name: {}", names.join(", ")));
+                return Err(Error::Invalid(vec![error]));
+            }
+            let register =
+                async |(node, (provided, used), mut child): (GraphNodeId, (Vec<Key>, Vec<Key>), Child<'_>)| {
+                    child.after.extend(used.iter().filter_map(|key| self.providers.get(key)).flatten().cloned());
+                    self.host.register(child).await.map(|registered| (node, provided, registered))
+                };
+            let addresses: Vec<&Address> = ready.iter().map(|(.., child)| &child.desired.address).collect();
+            let registered = try_join_all(ready.into_iter().map(register)).await?;
+            for (address, (node, provided, (name, value))) in addresses.into_iter().zip(registered) {
+                provided.into_iter().for_each(|key| _ = self.providers.entry(key).or_default().insert(name.clone()));
+                self.rests_on[node].get_or_insert_default().insert(name);
+                values.insert(address, value);
+            }
+        }
+        for group in known {
+            self.values
+                .publish(group, group.members.iter().filter_map(|member| values.remove(&member.address)).collect());
+        }
+        Ok(())
+    }
+}

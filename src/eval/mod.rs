@@ -1,0 +1,58 @@
+//! From manifests to instances: the graph of blocks, their values, and where each value came from.
+
+pub mod cluster_block;
+#[cfg(feature = "pulumi")]
+pub mod component;
+pub mod expand;
+pub mod graph;
+mod moved;
+mod provenance;
+mod redaction;
+pub mod sandboxed;
+pub mod sensitive;
+mod stack;
+mod values;
+
+pub use cluster_block::parse_range;
+pub use expand::InstanceGroup;
+pub use graph::{GraphNodeId, Item};
+pub use moved::moved_from;
+pub use sandboxed::Sandboxed;
+pub use sensitive::places;
+pub use stack::{Inputs, Stack, Survey};
+pub use values::Values;
+
+use crate::model::Diagnostics;
+use crate::schema::Schema;
+use crate::{data, ephemeral, kinds};
+
+#[derive(Debug)]
+pub enum Error {
+    /// Faults in the manifests or on the command line.
+    Invalid(Diagnostics),
+    Cluster(crate::pve::Error),
+}
+
+impl From<crate::pve::Error> for Error {
+    fn from(error: crate::pve::Error) -> Self {
+        Self::Cluster(error)
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Every field table, each with the name that a manifest knows it by: `vm`, `data.http`, `ephemeral.env`, `cluster`.
+pub fn catalogue() -> impl Iterator<Item = (String, &'static Schema)> {
+    let under = |prefix: &'static str| move |schema: &'static Schema| (format!("{prefix}{}", schema.name()), schema);
+    let resources = kinds::all().map(|kind| kind.schema()).map(under(""));
+    let sources = data::sources().map(|source| source.schema()).map(under("data."));
+    resources
+        .chain(sources)
+        .chain(ephemeral::schemas().map(under("ephemeral.")))
+        .chain([under("")(&cluster_block::SCHEMA)])
+}
+
+/// Fails if any of `diagnostics` is an error.
+pub fn stop_on_errors(diagnostics: Diagnostics) -> Result<()> {
+    if diagnostics.iter().any(crate::model::Diagnostic::is_error) { Err(Error::Invalid(diagnostics)) } else { Ok(()) }
+}

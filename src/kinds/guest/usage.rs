@@ -1,0 +1,86 @@
+//! Which guests name a storage, a mapping or a bridge. Proxmox does not ask before it deletes one.
+
+use super::index::{Device, GuestIndex};
+use crate::model::Key;
+use crate::pve::{Error, Result};
+use crate::resource::permissions::Permissions;
+use crate::resource::{Dependent, Diff, Reader, RequiredPrivileges, ResourceContext};
+
+/// The guests with an option for which `names` holds of the option and one of its properties. It may be in force,
+/// pending, or in a snapshot.
+pub async fn guests(reader: &Reader, uses: &Key, names: impl Fn(&str, &str) -> bool) -> Result<Vec<Dependent>> {
+    let has = &|device: &&Device| device.text.split(',').any(|property| names(&device.option, property));
+    let find = |freshness| async move {
+        let (both, cluster) = (GuestIndex::with_snapshots(reader, freshness).await?, reader.cluster());
+        // The callers reckon with the nodes that are listed as offline.
+        let unread =
+            both.iter().flat_map(|guest_index| &guest_index.unread).filter_map(|vmid| cluster.guests.get(vmid));
+        if let Some(guest) = unread.into_iter().find(|guest| !cluster.is_offline(&guest.node)) {
+            return Err(Error::other(format!("node {} does not answer, and its guests might use {uses}", guest.node)));
+        }
+        let user =
+            |device: &Device| Dependent { key: Key::guest(device.vmid), uses: uses.clone(), hold: device.hold.clone() };
+        let mut users: Vec<Dependent> =
+            both.iter().flat_map(|guest_index| &guest_index.devices).filter(has).map(user).collect();
+        users.dedup();
+        Ok(users)
+    };
+    reader.confirmed(find).await
+}
+
+/// Why the users of an object that is to go cannot all be known now.
+pub fn doubt(resource: &ResourceContext) -> Option<String> {
+    unread(resource).filter(|_| resource.goal.destroys())
+}
+
+/// Why the users of an object cannot all be known now.
+fn unread(resource: &ResourceContext) -> Option<String> {
+    let (vmid, guest) = resource.cluster.guests.iter().find(|(_, guest)| resource.cluster.is_offline(&guest.node))?;
+    Some(format!("VMID {vmid} might be using it, and node {} is offline", guest.node))
+}
+
+/// Guests that the caller cannot see may be using an object that is to go, and only the user can rule that out.
+pub async fn weigh_hidden_guests(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+    if resource.goal.destroys() && !sees_all_guests(reader).await? {
+        diff.lose(format!("its use by any guest that {} cannot see, for lack of VM.Audit on /vms", reader.user()));
+    }
+    Ok(())
+}
+
+/// Why taking `what` from the `affected` guests, and from any that cannot be read, interrupts them.
+pub async fn interruption(
+    reader: &Reader,
+    resource: &ResourceContext<'_>,
+    affected: &[Dependent],
+    what: &str,
+) -> Result<Option<String>> {
+    if !affected.is_empty() {
+        return Ok(Some(format!("this takes {what} from under {}", named(affected))));
+    }
+    if !sees_all_guests(reader).await? {
+        return Ok(Some(format!("this may take {what} from under guests that {} cannot see", reader.user())));
+    }
+    Ok(unread(resource).map(|doubt| format!("this takes {what} from under whoever has it: {doubt}")))
+}
+
+pub async fn sees_all_guests(reader: &Reader) -> Result<bool> {
+    Ok(Permissions::read(reader).await?.allows("/vms/any", "VM.Audit"))
+}
+
+/// What it takes to know every user.
+pub fn needs(needs: &mut RequiredPrivileges<'_>) {
+    needs.perhaps("/vms", &["VM.Audit"]);
+}
+
+/// `VMID 104, VMID 105 and 3 more`.
+fn named(users: &[Dependent]) -> String {
+    const MOST: usize = 5;
+    let mut keys: Vec<&Key> = users.iter().map(|user| &user.key).collect();
+    keys.sort();
+    keys.dedup();
+    let first: Vec<String> = keys.iter().take(MOST).map(ToString::to_string).collect();
+    match keys.len().checked_sub(MOST) {
+        None | Some(0) => first.join(", "),
+        Some(more) => format!("{} and {more} more", first.join(", ")),
+    }
+}

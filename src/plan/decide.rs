@@ -1,0 +1,214 @@
+//! Deciding about one instance, by the table of ownership.
+
+use super::locate::{Located, Lost};
+use super::{Action, Change, Consent, Context, Ownership, REPLACING, proven_ownership, removal, settled, weigh};
+use crate::model::{Record, Value};
+use crate::pve::Result;
+use crate::resource::{AttributeDiff, Desired, Diff, Goal, Impact, Kind, Live, Marker, Observation, ResourceContext};
+use crate::schema::FieldMode;
+
+/// Why these differences call for a new object, if they do.
+pub fn triggers_replacement(kind: &dyn Kind, resource: &ResourceContext, diff: &Diff) -> Option<String> {
+    let lifecycle = &resource.goal.desired()?.lifecycle;
+    // What a half-made object still lacks is no change, but what it was made from is.
+    let counts = |attribute: &AttributeDiff| {
+        !resource.is_fresh() || kind.schema().mode(&attribute.path) == FieldMode::Origin && attribute.before.is_some()
+    };
+    match diff
+        .attributes
+        .iter()
+        .find(|attribute| !attribute.implied && counts(attribute) && lifecycle.replaces_on(&attribute.path))
+    {
+        Some(attribute) => Some(format!("{} changed, which lifecycle.replace_on names", attribute.path)),
+        None => diff.outdated.then(|| "it can only be made anew".to_owned()),
+    }
+}
+
+/// Decides about an instance. The value is for references, and is made only if `referenced`.
+pub async fn decide_instance(
+    context: &Context<'_>,
+    mut change: Change,
+    desired: &Desired,
+    located: Located<'_>,
+    referenced: bool,
+) -> Result<(Change, Value)> {
+    let (kind, cluster) = (change.kind, context.reader.cluster());
+    change.key.clone_from(&located.key);
+    change.token.clone_from(&context.options.token);
+    change.links = kind.links(desired, &cluster);
+    change.links.uses.extend([&change.links.rests_on, &change.links.follows].into_iter().flatten().cloned());
+    change.record = located.record.cloned();
+    change.restart = context.options.consents.grant(Consent::Restart, change.subject(&context.header.stack));
+    change.forced = context.options.consents.grant(Consent::Replace, change.subject(&context.header.stack));
+    match (&located.awaits, &located.observation) {
+        (Some(awaits), _) => {
+            change.awaits_value = true;
+            change.defer(format!("it awaits {awaits}"));
+        }
+        (_, Observation::Blocked(reason)) => change.conflict(reason),
+        (_, Observation::Unavailable { reason, .. }) => {
+            change.down = true;
+            change.defer(reason);
+        }
+        _ => decide(context, &mut change, desired, &located).await?,
+    }
+    if let Some(refusal) = change.diff.refusal.take() {
+        change.conflict(refusal);
+    }
+    if let Some(obstacle) = change.diff.obstacle.take().filter(|_| !change.is_collision()) {
+        change.defer(obstacle);
+    }
+    change.diff.notes.extend(located.notes);
+    let live = located.observation.live().filter(|_| change.action != Action::Replace);
+    let stated_node = desired.declared().text("node").map(str::to_owned);
+    let present_node = located.observation.live().and_then(|live| live.attributes.text("node"));
+    change.node = present_node.or(change.diff.planned.text("node")).map(str::to_owned).or(stated_node);
+    let value = if referenced { change.value(desired, live, &change.diff) } else { Value::NULL };
+    change.diff.attributes.sort_by_cached_key(|attribute| kind.schema().rank(&attribute.path));
+    change.diff.attributes.shrink_to_fit();
+    Ok((change, value))
+}
+
+async fn decide(context: &Context<'_>, change: &mut Change, desired: &Desired, located: &Located<'_>) -> Result<()> {
+    let (kind, header, cluster) = (change.kind, context.header, context.reader.cluster());
+    let intended = located.key.as_ref().map(|key| change.intended(desired, key));
+    let marker = intended
+        .as_ref()
+        .filter(|_| kind.is_marked())
+        .map(|record| Marker::new(&header.stack, &header.lineage, record));
+    let mut resource = ResourceContext {
+        goal: Goal::Match(desired),
+        key: located.key.as_ref(),
+        record: located.record,
+        observation: &located.observation,
+        marker: marker.as_ref(),
+        restart: change.restart,
+        cluster: &cluster,
+        digests: context.digests,
+    };
+    let owner = resource.live().map(|live| (live, proven_ownership(kind, live, &resource)));
+    if owner.as_ref().is_some_and(|(_, ownership)| !ownership.is_ours()) {
+        resource.record = located.lost.as_ref().and_then(Lost::record);
+    }
+    change.diff = kind.diff(&resource);
+    match owner {
+        None => vacant(change, resource.record),
+        Some((live, Ownership::Ours)) => {
+            ours(context, change, located, live, resource.marker);
+            let asked = change.forced.then(|| "--replace names it".to_owned());
+            if let Some(reason) = triggers_replacement(kind, &resource, &change.diff).or(asked) {
+                change.reasons.push(reason);
+                return replace(context, change, &resource).await;
+            }
+        }
+        Some((live, ownership)) => taken(context, change, live, &ownership, located.lost.as_ref()),
+    }
+    if change.action == Action::Keep {
+        let updated = intended.map(|record| settled(change, &resource, &change.diff, record));
+        change.record = updated.filter(|updated| Some(updated) != located.record);
+    } else {
+        change.diff.problems.append(&mut change.diff.unchangeable);
+        kind.check(context.reader, &resource, &mut change.diff).await?;
+        weigh(kind, context.reader, &resource, &mut change.diff).await?;
+    }
+    let Diff { losses, interruption, foreign, .. } = &change.diff;
+    let costs = [
+        (!losses.is_empty(), Consent::AllowDestroy),
+        (interruption.is_some(), Consent::Restart),
+        (!foreign.is_empty(), Consent::Overwrite),
+    ];
+    for (_, consent) in costs.into_iter().filter(|(applies, _)| *applies) {
+        change.need(consent, &header.stack, &context.options.consents);
+    }
+    match located.former {
+        Some(former) => removal::retire_former(context, change, former, desired.lifecycle.protect).await,
+        None => Ok(()),
+    }
+}
+
+/// The row of the table for a key at which there is nothing.
+fn vacant(change: &mut Change, record: Option<&Record>) {
+    change.action = Action::Create;
+    change.down = record.is_some_and(|record| record.confirmed || record.facts.contains_key(REPLACING));
+    if let Some(record) = record.filter(|record| record.confirmed) {
+        change.reasons.push(format!("{} was deleted outside pxctl", record.key));
+    }
+}
+
+/// The rows of the table for an object that is not ours.
+fn taken(context: &Context, change: &mut Change, live: &Live, ownership: &Ownership, lost: Option<&Lost>) {
+    let (stack, title) = (&context.header.stack, &live.title);
+    change.occupant = Some(live.identity());
+    let attempt = change.record.take().filter(|_| change.kind.is_marked());
+    change.record = lost.and_then(Lost::record).cloned().or_else(|| attempt?.second_attempt(&change.address));
+    change.action = if change.diff.is_empty() { Action::Adopt } else { Action::Overwrite };
+    change.reasons.push(match &change.key {
+        Some(key) if change.kind.is_marked() => format!("{key} is taken by {title}, {}", ownership.describe(stack)),
+        _ => format!("there already is {title}, {}", ownership.describe(stack)),
+    });
+    match lost {
+        Some(Lost::Marker(_)) => change.reasons.push(format!(
+            "it seems to be {0} without its marker, so making that again would start a twin; \
+             if it is another guest, run `pxctl state rm {0}`",
+            change.address
+        )),
+        Some(Lost::Restored(_)) => change.reasons.push(format!(
+            "it seems to be {0}, perhaps back from a backup, so making that again would start a twin; \
+             to make a new one beside it, rename that one and run `pxctl state rm {0}`",
+            change.address
+        )),
+        None => {}
+    }
+    let consent = match (ownership, change.action) {
+        (Ownership::Marked(_), _) => Consent::TakeOver,
+        (_, Action::Adopt) => Consent::Adopt,
+        _ => Consent::Overwrite,
+    };
+    change.need(consent, stack, &context.options.consents);
+}
+
+/// A replacement is checked as a creation, and shows what differs from the object that it destroys.
+async fn replace(context: &Context<'_>, change: &mut Change, resource: &ResourceContext<'_>) -> Result<()> {
+    let (Some(record), Some(desired)) = (resource.record, resource.goal.desired()) else { return Ok(()) };
+    let creation = ResourceContext { observation: &Observation::absent(), record: None, ..*resource };
+    let differences = std::mem::replace(&mut change.diff, change.kind.diff(&creation)).attributes;
+    change.kind.check(context.reader, &creation, &mut change.diff).await?;
+    weigh(change.kind, context.reader, &creation, &mut change.diff).await?;
+    change.action = Action::Replace;
+    change.diff.attributes =
+        differences.into_iter().map(|attribute| AttributeDiff { impact: Impact::DataLoss, ..attribute }).collect();
+    removal::retire(context, change, record, desired.lifecycle.protect).await
+}
+
+/// The rows of the table for an object that is ours.
+fn ours(context: &Context, change: &mut Change, located: &Located, live: &Live, marker: Option<&Marker>) {
+    let (Some(record), Some(desired)) = (located.record, change.desired.clone()) else { return };
+    (change.occupant, change.down, change.dependents) = (Some(live.identity()), live.down, live.dependents.clone());
+    let differs = !change.diff.attributes.is_empty();
+    let intended = change.intended(&desired, &record.key);
+    for (name, was, is) in [("protect", record.protect, intended.protect), ("retain", record.retain, intended.retain)] {
+        change.diff.attributes.extend(
+            (was != is).then(|| AttributeDiff::new(format!("lifecycle.{name}"), Some(was.into()), Some(is.into()))),
+        );
+    }
+    if record.protect && desired.lifecycle.protect.is_none() {
+        change.diff.notes.push("it stays protected until the manifest declares `lifecycle.protect: false`".to_owned());
+    }
+    change.from = Some(record.address.clone()).filter(|from| *from != change.address);
+    if change.diff.is_empty() && change.from.is_none() && live.marker.as_ref() != marker {
+        change.diff.pending_work.push("bring its marker up to date".to_owned());
+    }
+    change.action = match &change.from {
+        Some(from) if differs && !located.declared => {
+            change
+                .reasons
+                .push(format!("{} is {}, which was {from} and differs from this block", record.key, live.title));
+            change.reasons.push(format!("if it is the same one, set `lifecycle.moved_from: {from}`"));
+            change.need(Consent::Overwrite, &context.header.stack, &context.options.consents);
+            Action::Overwrite
+        }
+        _ if !change.diff.is_empty() => Action::Update,
+        Some(_) => Action::Move,
+        None => Action::Keep,
+    };
+}

@@ -1,0 +1,198 @@
+//! Finding an instance's object: by its declared key, its record, `moved_from`, or its marker.
+
+use std::sync::Arc;
+
+use super::{Context, ownership};
+use crate::eval::{Stack, moved_from};
+use crate::manifest::Block;
+use crate::model::{Key, Record};
+use crate::pve::Result;
+use crate::resource::{Desired, Goal, Identity, Kind, Live, Observation, Query, Search};
+
+/// Where an instance's object is, and what was seen there.
+pub struct Located<'a> {
+    pub key: Option<Key>,
+    /// The record at `key`, whichever address it has.
+    pub record: Option<&'a Record>,
+    pub observation: Observation,
+    /// The instance's own record, if that is at another key.
+    pub former: Option<&'a Record>,
+    /// The record is the instance's by its address or by `moved_from`.
+    pub declared: bool,
+    /// The object is not provably ours and may yet be this instance's: what the record held, to go on from.
+    pub lost: Option<Lost>,
+    pub notes: Vec<String>,
+    pub awaits: Option<Arc<str>>,
+}
+
+/// How an instance's object came to be without its marker.
+pub enum Lost {
+    /// It is where it was, and its notes were replaced.
+    Marker(Record),
+    /// It is under another key now. The record has that key, and is absent if the state had none.
+    Restored(Option<Record>),
+}
+
+impl Lost {
+    pub fn record(&self) -> Option<&Record> {
+        match self {
+            Self::Marker(record) => Some(record),
+            Self::Restored(record) => record.as_ref(),
+        }
+    }
+}
+
+pub async fn locate<'a>(
+    context: &Context<'a>,
+    stack: &Stack,
+    kind: &dyn Kind,
+    block: &Block,
+    desired: &Desired,
+) -> Result<Located<'a>> {
+    let (records, address) = (context.records, &desired.address);
+    let identity = kind.identity(desired);
+    let declared = if let Identity::Declared(key) = &identity { Some(key) } else { None };
+    let moved = || {
+        let from = moved_from(block, address).filter(|from| from.kind == address.kind)?;
+        // One address for a whole group also fits the first of a `count`, if it was single before.
+        let record = |from| records.of(&from, declared).or_else(|| records.before_count_changed(&from));
+        stack.former_addresses(&address.module, &from).find_map(record)
+    };
+    let recounted =
+        || records.before_count_changed(address).filter(|record| declared.is_none_or(|key| *key == record.key));
+    let own = records.of(address, declared).or_else(moved).or_else(recounted);
+    let mut located = Located {
+        key: None,
+        record: None,
+        observation: Observation::absent(),
+        former: None,
+        declared: false,
+        lost: None,
+        notes: Vec::new(),
+        awaits: None,
+    };
+    located.awaits = if let Identity::Unknown(awaits) = &identity {
+        Some(awaits.clone())
+    } else {
+        desired.unknown_shape(kind.schema())
+    };
+    located.key = declared.or(own.map(|record| &record.key)).cloned();
+    if located.awaits.is_some() {
+        return Ok(located);
+    }
+    if let Some(key) = &located.key {
+        located.record = records.at(key);
+        located.declared = own.is_some_and(|own| own.key == *key);
+        located.former = own.filter(|_| !located.declared && !kind.is_disposable());
+        located.observation = kind
+            .observe_redacting(context.reader, &Query { key, goal: Goal::Match(desired), record: located.record })
+            .await?;
+    }
+    let search = DuplicateSearch { context, kind, desired, own };
+    if let Some((own, key)) = own.zip(located.key.clone())
+        && located.observation.live().is_some_and(|live| search.is_unproven(located.record, live))
+    {
+        let record = Record { key, ..own.clone() };
+        located.lost = Some(if located.declared { Lost::Marker(record) } else { Lost::Restored(Some(record)) });
+        return Ok(located);
+    }
+    match identity {
+        Identity::Allocated => search.by_marker(located).await,
+        _ => search.beside_stated_key(located).await,
+    }
+}
+
+/// Looking for an instance's object elsewhere than where it should be, so that no second one is made.
+struct DuplicateSearch<'a, 'c> {
+    context: &'c Context<'a>,
+    kind: &'c dyn Kind,
+    desired: &'c Desired,
+    own: Option<&'a Record>,
+}
+
+impl<'a> DuplicateSearch<'a, '_> {
+    /// Whether `live` may be the instance's object although it is not ours. `record` is the one at its key.
+    fn is_unproven(&self, record: Option<&Record>, live: &Live) -> bool {
+        !ownership(self.kind, live, record).is_ours()
+            && self.own.is_some_and(|own| {
+                // Where the manifest names another key, only the old object's absence makes this one its heir.
+                let may_be_here = record.is_some_and(|it| it.key == own.key) || !self.is_listed(&own.key);
+                may_be_here && self.kind.resembles(self.desired, own, live)
+            })
+    }
+
+    fn is_listed(&self, key: &Key) -> bool {
+        key.vmid().is_some_and(|vmid| self.context.reader.cluster().guests.contains_key(&vmid))
+    }
+
+    async fn restored(&self) -> Result<Option<Key>> {
+        // An unconfirmed record is of an object that is being made, by a plan that has looked already.
+        if self.own.is_some_and(|own| !own.confirmed) {
+            return Ok(None);
+        }
+        let (reader, stack) = (self.context.reader, &self.context.header.stack);
+        if let Some(own) = self.own
+            && let Some(key) = self.kind.find_unmarked(reader, own).await?
+        {
+            return Ok(Some(key));
+        }
+        self.kind.find_namesake(reader, stack, self.desired, self.own).await
+    }
+
+    async fn beside_stated_key(&self, mut located: Located<'a>) -> Result<Located<'a>> {
+        let is_gone = matches!(located.observation, Observation::Absent(_))
+            && self.own.is_none_or(|own| located.declared || !self.is_listed(&own.key));
+        if is_gone && let Some(key) = self.restored().await? {
+            let (address, id) = (&self.desired.address, key.id());
+            let forget = self.own.map(|_| format!(" and run `pxctl state rm {address}`")).unwrap_or_default();
+            located.observation = Observation::Blocked(format!(
+                "{address} seems to exist as {key}, perhaps back from a backup, and making it again would start a twin; \
+                 to take that one back, set `vmid: {id}`, and to make a new one beside it, rename that one{forget}"
+            ));
+        }
+        Ok(located)
+    }
+
+    /// A lost or stale state must not make a second guest for this address.
+    async fn by_marker(&self, mut located: Located<'a>) -> Result<Located<'a>> {
+        let Self { context, kind, desired, own } = *self;
+        match (&located.observation, own) {
+            (Observation::Present(live), Some(own)) if !ownership(kind, live, Some(own)).is_ours() => {
+                if own.confirmed {
+                    located
+                        .notes
+                        .push(format!("{} is now {}, another guest, which is left alone", own.key, live.title));
+                }
+            }
+            (Observation::Blocked(_), Some(own)) if kind.is_displaced(&context.reader.cluster(), &own.key) => {}
+            (Observation::Absent(_), _) => {}
+            _ => return Ok(located),
+        }
+        let Search { mut found, unread } = kind.find(context.reader, &context.header.stack, &desired.address).await?;
+        if found.is_none() {
+            found = self.restored().await?;
+            let rekeyed = |key: &Key| own.map(|own| Record { key: key.clone(), ..own.clone() });
+            located.lost = found.as_ref().map(|key| Lost::Restored(rekeyed(key)));
+        }
+        if let Some(stranger) = unread.iter().find(|key| context.records.at(key).is_none()).filter(|_| found.is_none())
+        {
+            let reason =
+                format!("{stranger} is on an offline node, and might be this guest already; set a `vmid` to go ahead");
+            located.observation = Observation::Unavailable { reason, passing: false };
+            return Ok(located);
+        }
+        if found.is_some() || !matches!(located.observation, Observation::Absent(_)) {
+            (located.former, located.declared) = (own, false);
+            located.record = found.as_ref().and_then(|key| context.records.at(key));
+            let record = located.lost.as_ref().and_then(Lost::record).or(located.record);
+            located.observation = match &found {
+                Some(key) => {
+                    kind.observe_redacting(context.reader, &Query { key, goal: Goal::Match(desired), record }).await?
+                }
+                None => Observation::absent(),
+            };
+            located.key = found;
+        }
+        Ok(located)
+    }
+}

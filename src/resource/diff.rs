@@ -1,0 +1,172 @@
+//! What a kind finds to differ, and what fixing it would cost.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Attaching;
+use crate::model::{Key, Value};
+use crate::schema::{Attributes, Problem, is_within};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Impact {
+    #[default]
+    Live,
+    Restart,
+    DataLoss,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct AttributeDiff {
+    pub path: String,
+    pub before: Option<Value>,
+    /// Absent when the attribute is reset.
+    pub after: Option<Value>,
+    pub impact: Impact,
+    /// The cluster's value is not the one that pxctl left there.
+    pub drift: bool,
+    /// pxctl's choice for a new object. It is not managed afterwards.
+    pub implied: bool,
+    pub remark: Option<&'static str>,
+}
+
+impl AttributeDiff {
+    pub fn new(path: impl Into<String>, before: Option<Value>, after: Option<Value>) -> Self {
+        Self { path: path.into(), before, after, ..Self::default() }
+    }
+
+    /// `live` with `changes` made.
+    pub fn apply_all(changes: &[Self], live: &Attributes) -> Attributes {
+        let mut attributes = live.clone();
+        for change in changes {
+            match &change.after {
+                Some(value) => attributes.set(&change.path, value.clone()),
+                None => attributes.retain(|path, _| !is_within(path, &change.path)),
+            }
+        }
+        attributes
+    }
+
+    pub fn is_within(&self, path: &str) -> bool {
+        is_within(&self.path, path)
+    }
+
+    pub fn implied(path: impl Into<String>, value: impl Into<Value>) -> Self {
+        Self { implied: true, ..Self::new(path, None, Some(value.into())) }
+    }
+}
+
+/// Space that a change will take.
+#[derive(Clone, Debug)]
+pub struct SpaceRequest {
+    pub node: String,
+    pub storage: String,
+    pub bytes: u64,
+    pub path: String,
+}
+
+/// Data that will be gone.
+#[derive(Clone, Debug)]
+pub struct DataLoss {
+    /// What an apply is held to.
+    pub name: String,
+    /// Helps a reader to recognise it, and may change on the way: a stop can move a volume to another slot.
+    pub detail: Option<String>,
+    /// Another object whose loss this is. If that is the stack's own, its own change answers for it.
+    pub about: Option<Key>,
+    /// The part of its own object that it is, if another instance could take that over.
+    pub part: Option<Key>,
+}
+
+impl From<String> for DataLoss {
+    fn from(name: String) -> Self {
+        Self { name, detail: None, about: None, part: None }
+    }
+}
+
+impl fmt::Display for DataLoss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.detail {
+            Some(detail) => write!(f, "{} ({detail})", self.name),
+            None => f.write_str(&self.name),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Diff {
+    pub attributes: Vec<AttributeDiff>,
+    /// Work that is no change of a value, such as starting a guest that an interrupted run left down.
+    pub pending_work: Vec<String>,
+    pub notes: Vec<String>,
+    /// Faults in the manifest that only the cluster could show.
+    pub problems: Vec<Problem>,
+    /// Faults unless the object is replaced.
+    pub unchangeable: Vec<Problem>,
+    /// The kind itself knows that only a new object will do.
+    pub outdated: bool,
+    /// Why the change cannot be made now, although its object can be read.
+    pub obstacle: Option<String>,
+    /// Why the change will not be made, whatever the flags.
+    pub refusal: Option<String>,
+    /// Any needs `--allow-destroy`.
+    pub losses: Vec<DataLoss>,
+    /// Losses that another change of the plan answers for, so that they need no consent here.
+    pub excused: Vec<DataLoss>,
+    /// What is merely cut off.
+    pub detachments: Vec<String>,
+    /// Why the change cannot be made without interrupting a guest or a node. Needs `--restart`.
+    pub interruption: Option<String>,
+    /// Someone else's pending changes, which this change would activate. Needs `--overwrite`.
+    pub foreign: Vec<AttributeDiff>,
+    /// Paths that Proxmox may alter in passing, and that pxctl then puts right.
+    pub side_effects: Vec<String>,
+    /// Attributes that left the manifest and whose reset is still pending.
+    pub lingering: Vec<String>,
+    /// Changes that pxctl wrote earlier will still not be in force afterwards.
+    pub awaits_restart: bool,
+    /// Values that references will see in place of the declared or present ones.
+    pub planned: Attributes,
+    pub space_requests: Vec<SpaceRequest>,
+    /// The volumes that it attaches and that exist already.
+    pub attaches: Vec<Attaching>,
+    /// The volumes that it no longer has attached afterwards.
+    pub releases: Vec<String>,
+}
+
+impl Diff {
+    pub fn is_empty(&self) -> bool {
+        self.attributes.is_empty() && self.pending_work.is_empty()
+    }
+
+    pub fn attribute(&self, path: &str) -> Option<&AttributeDiff> {
+        self.attributes.iter().find(|attribute| attribute.path == path)
+    }
+
+    /// `live` as it will be once the changes are made.
+    pub fn outcome(&self, live: &Attributes) -> Attributes {
+        AttributeDiff::apply_all(&self.attributes, live)
+    }
+
+    pub fn touches(&self, path: &str) -> bool {
+        self.attributes.iter().any(|attribute| is_within(&attribute.path, path))
+    }
+
+    pub fn loses(&self, name: &str) -> bool {
+        self.losses.iter().chain(&self.excused).any(|loss| loss.name == name)
+    }
+
+    pub fn lose(&mut self, name: impl Into<String>) {
+        self.losses.push(name.into().into());
+    }
+
+    pub fn lose_about(&mut self, name: String, about: Key) {
+        self.losses.push(DataLoss { about: Some(about), ..name.into() });
+    }
+
+    pub fn take(&mut self, path: &str) -> Option<AttributeDiff> {
+        let position = self.attributes.iter().position(|attribute| attribute.path == path)?;
+        Some(self.attributes.remove(position))
+    }
+}

@@ -1,0 +1,124 @@
+//! The `lifecycle` block that every resource takes.
+
+use std::time::Duration;
+
+use crate::schema::{Attributes, Field, FieldMode, Problem, Schema, Type, is_within};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum WaitFor {
+    #[default]
+    Running,
+    Agent,
+    Ip,
+    Tcp(u16),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lifecycle {
+    /// If not set, it stays as recorded.
+    pub protect: Option<bool>,
+    pub retain: bool,
+    pub ignore_changes: Vec<String>,
+    pub replace_on: Vec<String>,
+    pub max_unavailable: usize,
+    pub wait_for: WaitFor,
+    pub timeout: Duration,
+    pub delete_removed_disks: bool,
+}
+
+impl Default for Lifecycle {
+    fn default() -> Self {
+        Self::read(&Attributes::default())
+    }
+}
+
+impl Lifecycle {
+    /// The field that every kind's table ends with. Only guests have all of it.
+    pub fn field(for_guest: bool) -> Field {
+        let paths = || Type::list(Type::TEXT, ',');
+        let mut fields = vec![
+            Field::new("protect", Type::Bool, "Refuse to destroy or replace it, until `protect: false` is declared."),
+            Field::new("retain", Type::Bool, "When it leaves the manifest, release it instead of destroying it."),
+            Field::new("ignore_changes", paths(), "Attribute paths that are set at creation and then left alone."),
+            Field::new("replace_on", paths(), "Attribute paths whose change replaces it."),
+            Field::new("moved_from", Type::Any, "The address that it had before, written without `${}`."),
+        ];
+        if for_guest {
+            let condition = Type::pattern(r"running|agent|ip|tcp:\d{1,5}", "running, agent, ip or tcp:PORT");
+            fields.extend([
+                Field::new("max_unavailable", Type::POSITIVE, "How many of its group may be down at once.")
+                    .default("1"),
+                Field::new("wait_for", condition, "What makes it ready after a start.").default("running"),
+                Field::new("timeout", Type::TEXT, "How long it may take to shut down, or to be ready.").default("5m"),
+                Field::new("removed_disks", Type::Enum(&["detach", "delete"]), "What becomes of a removed disk.")
+                    .default("detach"),
+            ]);
+        }
+        Field::new("lifecycle", Type::Object(fields), "How pxctl treats this resource.").mode(FieldMode::Setting)
+    }
+
+    fn read(attributes: &Attributes) -> Self {
+        // `disks["scsi0"].size` is the same path as `disks.scsi0.size`.
+        let dotted = |path: &str| path.replace('[', ".").replace([']', '"'], "");
+        let paths = |name: &str| attributes.texts(name).into_iter().map(dotted).collect();
+        Self {
+            protect: attributes.flag("lifecycle.protect"),
+            retain: attributes.flag("lifecycle.retain") == Some(true),
+            ignore_changes: paths("lifecycle.ignore_changes"),
+            replace_on: paths("lifecycle.replace_on"),
+            max_unavailable: attributes.number("lifecycle.max_unavailable").unwrap_or(1),
+            wait_for: attributes.text("lifecycle.wait_for").and_then(parse_wait).unwrap_or_default(),
+            timeout: attributes.text("lifecycle.timeout").and_then(parse_duration).unwrap_or(DEFAULT_TIMEOUT),
+            delete_removed_disks: attributes.text("lifecycle.removed_disks") == Some("delete"),
+        }
+    }
+
+    /// Takes the `lifecycle` leaves out of `leaves`.
+    pub fn extract(schema: &Schema, attributes: &mut Attributes, problems: &mut Vec<Problem>) -> Self {
+        let lifecycle = Self::read(attributes);
+        if attributes.text("lifecycle.timeout").is_some_and(|text| parse_duration(text).is_none()) {
+            problems.push(Problem::new("lifecycle.timeout", "expected a duration of up to a year, such as 90s or 10m"));
+        }
+        if attributes.text("lifecycle.wait_for").is_some_and(|text| parse_wait(text).is_none()) {
+            problems.push(Problem::new("lifecycle.wait_for", "expected a port from 1 to 65535"));
+        }
+        for (name, paths) in [("ignore_changes", &lifecycle.ignore_changes), ("replace_on", &lifecycle.replace_on)] {
+            for (index, path) in paths.iter().enumerate().filter(|(_, path)| schema.field(path).is_none()) {
+                let mut problem =
+                    Problem::new(format!("lifecycle.{name}.{index}"), format!("a {} has no `{path}`", schema.name()));
+                let nearest = crate::model::nearest(path, schema.fields().iter().map(|field| field.name));
+                problem.hint = nearest.map(|name| format!("did you mean `{name}`?"));
+                problems.push(problem);
+            }
+        }
+        // What is unknown stays, so that the caller sees that it has to wait for it.
+        attributes.retain(|path, value| !is_within(path, "lifecycle") || value.is_unknown());
+        lifecycle
+    }
+
+    pub fn ignores(&self, path: &str) -> bool {
+        self.ignore_changes.iter().any(|ignored| is_within(path, ignored))
+    }
+
+    pub fn replaces_on(&self, path: &str) -> bool {
+        self.replace_on.iter().any(|trigger| is_within(path, trigger))
+    }
+}
+
+fn parse_wait(text: &str) -> Option<WaitFor> {
+    match text {
+        "running" => Some(WaitFor::Running),
+        "agent" => Some(WaitFor::Agent),
+        "ip" => Some(WaitFor::Ip),
+        _ => text.strip_prefix("tcp:")?.parse().ok().filter(|port| *port != 0).map(WaitFor::Tcp),
+    }
+}
+
+/// A bare number is seconds.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    const LONGEST: Duration = Duration::from_secs(365 * 86_400);
+    let duration = text.parse().map(Duration::from_secs).ok().or_else(|| humantime::parse_duration(text).ok());
+    duration.filter(|duration| *duration <= LONGEST)
+}

@@ -1,0 +1,143 @@
+//! The privileges that manifests take over their objects' whole life, and the smallest grant that covers them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use super::permissions::Permissions;
+use super::{Desired, Identity, Reader};
+use crate::model::Key;
+use crate::pve::{Cluster, JsonExt, Request, Result};
+use crate::schema::Attributes;
+
+/// Any one of the privileges, on any one of the paths. The first of each is the one to grant.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RequiredPrivilege {
+    paths: Vec<String>,
+    privileges: Vec<&'static str>,
+    /// False where a name is not known yet, so that the path is wider than it will have to be.
+    pub certain: bool,
+}
+
+impl RequiredPrivilege {
+    pub fn path(&self) -> &str {
+        self.paths.first().map_or("/", String::as_str)
+    }
+
+    pub fn privilege(&self) -> &'static str {
+        self.privileges.first().copied().unwrap_or_default()
+    }
+}
+
+/// One role, and where to grant it.
+pub struct Grant {
+    pub privileges: BTreeSet<&'static str>,
+    /// Each with whether it has to reach the paths below.
+    pub paths: BTreeMap<String, bool>,
+}
+
+pub struct RequiredPrivileges<'a> {
+    /// Absent if the cluster cannot be reached.
+    pub reader: Option<&'a Reader>,
+    /// What the manifests make themselves.
+    made: HashSet<Key>,
+    /// The zone of each vnet.
+    zones: HashMap<String, String>,
+    all: BTreeSet<RequiredPrivilege>,
+    /// What no role allows, as `ADDRESS.PATH`.
+    pub root_only: Vec<String>,
+}
+
+impl<'a> RequiredPrivileges<'a> {
+    pub async fn of(instances: &[&Desired], reader: Option<&'a Reader>) -> Self {
+        let (made, zones, all, root_only) = Default::default();
+        let mut needs = Self { reader, made, zones, all, root_only };
+        if let Some(reader) = reader
+            && let Ok(vnets) = reader.index(Request::get("/cluster/sdn/vnets"), "vnet").await
+        {
+            needs
+                .zones
+                .extend(vnets.iter().filter_map(|(name, row)| Some((name.clone(), row.text("zone")?.to_owned()))));
+        }
+        let kinds =
+            || instances.iter().filter_map(|desired| Some((crate::kinds::by_name(&desired.address.kind)?, *desired)));
+        for (kind, desired @ Desired { attributes, .. }) in kinds() {
+            needs.made.extend(kind.links(desired, &Cluster::default()).provides);
+            needs.made.extend(if let Identity::Declared(key) = kind.identity(desired) { Some(key) } else { None });
+            let vnet = attributes.text("name").zip(attributes.text("zone")).filter(|_| kind.name() == "sdn_vnet");
+            needs.zones.extend(vnet.map(|(name, zone)| (name.to_owned(), zone.to_owned())));
+        }
+        for (kind, desired) in kinds() {
+            kind.needs(desired, &mut needs).await;
+        }
+        needs
+    }
+
+    /// What it takes to see guests whole and to mark them.
+    pub fn for_importing(&mut self) {
+        self.perhaps("/vms", &["VM.Audit", "VM.Config.Options"]);
+        self.perhaps("/pool", &["Pool.Audit"]);
+        self.perhaps("/", &["Sys.Audit"]);
+    }
+
+    pub fn is_made(&self, key: &Key) -> bool {
+        self.made.contains(key)
+    }
+
+    pub fn any(&mut self, paths: &[String], privileges: &[&'static str]) {
+        self.all.insert(RequiredPrivilege { paths: paths.to_vec(), privileges: privileges.to_vec(), certain: true });
+    }
+
+    /// Every one of `privileges`.
+    pub fn on(&mut self, path: &str, privileges: &[&'static str]) {
+        privileges.iter().for_each(|privilege| self.any(&[path.to_owned()], &[privilege]));
+    }
+
+    pub fn perhaps(&mut self, path: &str, privileges: &[&'static str]) {
+        let need =
+            |privilege| RequiredPrivilege { paths: vec![path.to_owned()], privileges: vec![privilege], certain: false };
+        self.all.extend(privileges.iter().copied().map(need));
+    }
+
+    /// On the object below `parent` that the attribute at `path` names, or on them all if that cannot be told.
+    pub fn below(&mut self, parent: &str, (attributes, path): (&Attributes, &str), privileges: &[&'static str]) {
+        match attributes.get(path).map(|value| value.as_str().filter(|_| !value.marks.is_secret())) {
+            Some(Some(name)) => self.on(&format!("{parent}/{name}"), privileges),
+            Some(None) => self.perhaps(parent, privileges),
+            None => {}
+        }
+    }
+
+    pub fn bridge(&mut self, name: Option<&str>) {
+        let zone = name.and_then(|name| self.zones.get(name)).map_or("localnetwork", String::as_str);
+        match name {
+            Some(name) => self.on(&format!("/sdn/zones/{zone}/{name}"), &["SDN.Use"]),
+            None => self.perhaps("/sdn/zones", &["SDN.Use"]),
+        }
+    }
+
+    /// Those that the reader's credentials do not meet.
+    pub async fn unmet(&self, reader: &Reader) -> Result<Vec<&RequiredPrivilege>> {
+        let permissions = Permissions::read(reader).await?;
+        let is_met = |need: &RequiredPrivilege| {
+            need.paths.iter().any(|path| need.privileges.iter().any(|it| permissions.allows(path, it)))
+        };
+        Ok(self.all.iter().filter(|need| !is_met(need)).collect())
+    }
+
+    pub fn grant(&self) -> Grant {
+        // A need that several privileges meet adds none if another need has brought one of them.
+        let (fixed, open): (Vec<&RequiredPrivilege>, Vec<&RequiredPrivilege>) =
+            self.all.iter().partition(|need| need.privileges.len() == 1);
+        let mut privileges: BTreeSet<&str> = fixed.iter().map(|need| need.privilege()).collect();
+        for need in open {
+            privileges.extend(need.privileges.iter().all(|it| !privileges.contains(it)).then(|| need.privilege()));
+        }
+        // Below these two lie objects of every other kind.
+        let reaches_down = |path: &str| !matches!(path, "/" | "/access");
+        let named: BTreeSet<&str> = self.all.iter().map(RequiredPrivilege::path).collect();
+        let is_covered = |path: &str| {
+            path.match_indices('/').any(|(end, _)| named.contains(&path[..end]) && reaches_down(&path[..end]))
+        };
+        let paths = named.iter().filter(|path| !is_covered(path)).map(|path| ((*path).to_owned(), reaches_down(path)));
+        Grant { privileges, paths: paths.collect() }
+    }
+}

@@ -1,0 +1,232 @@
+//! Read-only access to the cluster, which is all that a kind gets.
+
+use std::any::Any;
+use std::collections::{HashMap, HashSet};
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::time::Instant;
+
+use tokio::sync::OnceCell;
+
+use crate::model::{Key, Secrets};
+use crate::pve::{Client, Cluster, Error, Exchange, ExternalServers, Json, JsonExt, Request, Result, Upid};
+
+/// The name of the one reading of every guest's config.
+pub const ALL_GUESTS: &str = "all guests";
+
+type Memo = Arc<OnceCell<Result<Arc<dyn Any + Send + Sync>>>>;
+
+/// Beyond this, reading every guest before each delete would make a large destroy take quadratic time.
+const MOST_GUESTS_READ_EACH_TIME: usize = 32;
+
+/// On a larger cluster a reading serves for this many times as long as it took, counted from its start.
+const LIFE_OF_READING: u32 = 10;
+
+/// How old a reading of every guest may be in an apply.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Freshness {
+    /// It begins after the call.
+    Now,
+    /// The same, unless the cluster is large.
+    Recent,
+}
+
+struct Reading<T> {
+    began: Instant,
+    expires: Instant,
+    value: Arc<T>,
+}
+
+pub struct Reader {
+    client: Arc<Client>,
+    cluster: RwLock<Arc<Cluster>>,
+    /// When the latest listing was asked for.
+    listed: tokio::sync::Mutex<Instant>,
+    /// A plan reads each listing once. An apply changes things, so it reads afresh.
+    applying: bool,
+    memos: Mutex<HashMap<String, Memo>>,
+    /// The objects that this apply has written to.
+    written: Mutex<HashSet<Key>>,
+    pub outside: ExternalServers,
+    pub vmid_range: Option<RangeInclusive<u32>>,
+}
+
+impl Reader {
+    pub fn new(client: Arc<Client>, cluster: Arc<Cluster>, vmid_range: Option<RangeInclusive<u32>>) -> Self {
+        Self {
+            client,
+            outside: ExternalServers { simulated: cluster.is_sandbox },
+            cluster: RwLock::new(cluster),
+            listed: tokio::sync::Mutex::new(Instant::now()),
+            applying: false,
+            memos: Mutex::default(),
+            written: Mutex::default(),
+            vmid_range,
+        }
+    }
+
+    /// A reader that has forgotten all but the cluster's listing.
+    pub fn renewed(&self, applying: bool) -> Self {
+        Self { applying, ..Self::new(self.client.clone(), self.cluster(), self.vmid_range.clone()) }
+    }
+
+    /// The same, sharing with `other` its one reading of every guest.
+    #[cfg(feature = "pulumi")]
+    pub fn with_guest_index_of(self, other: &Self) -> Self {
+        let name = ALL_GUESTS;
+        let memo =
+            other.memos.lock().unwrap_or_else(PoisonError::into_inner).entry(name.to_owned()).or_default().clone();
+        Self { memos: Mutex::new(HashMap::from([(name.to_owned(), memo)])), ..self }
+    }
+
+    pub fn is_applying(&self) -> bool {
+        self.applying
+    }
+
+    pub fn note_write(&self, key: &Key) {
+        self.written.lock().unwrap_or_else(PoisonError::into_inner).insert(key.clone());
+    }
+
+    /// Whether this apply has itself changed the object, which is then no change since the plan.
+    pub fn has_written(&self, key: &Key) -> bool {
+        self.written.lock().unwrap_or_else(PoisonError::into_inner).contains(key)
+    }
+
+    /// The user, or the token's full ID.
+    pub fn user(&self) -> &str {
+        self.client.user()
+    }
+
+    pub fn cluster(&self) -> Arc<Cluster> {
+        self.cluster.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// A listing made after this call. Callers that wait together share one.
+    pub async fn relist(&self) -> Result<Arc<Cluster>> {
+        let asked = Instant::now();
+        let mut listed = self.listed.lock().await;
+        if *listed <= asked {
+            let began = Instant::now();
+            let cluster = Arc::new(self.client.relist(&self.cluster()).await?);
+            *self.cluster.write().unwrap_or_else(PoisonError::into_inner) = cluster;
+            *listed = began;
+        }
+        Ok(self.cluster())
+    }
+
+    pub async fn get(&self, path: impl Into<String>) -> Result<Json> {
+        self.client.get(path).await
+    }
+
+    pub async fn query(&self, path: impl Into<String>, name: &str, value: impl ToString) -> Result<Json> {
+        self.client.send(&Request::get(path).with(name, value)).await
+    }
+
+    pub async fn envelope(&self, request: &Request) -> Result<Json> {
+        self.client.envelope(request).await
+    }
+
+    /// The addresses by which the cluster is reached. There are none if only a proxy can resolve its name.
+    pub async fn endpoint_addresses(&self) -> Vec<IpAddr> {
+        let Ok(url) = url::Url::parse(self.client.endpoint()) else { return Vec::new() };
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        tokio::net::lookup_host((host, 0)).await.into_iter().flatten().map(|address| address.ip()).collect()
+    }
+
+    /// The address from which this machine reaches the cluster, as far as it can know. No packet is sent.
+    pub async fn own_address(&self) -> Option<IpAddr> {
+        let url = url::Url::parse(self.client.endpoint()).ok()?;
+        let host = format!("{}:{}", url.host_str()?, url.port_or_known_default()?);
+        let endpoint = tokio::net::lookup_host(host).await.ok()?.next()?;
+        let socket = tokio::net::UdpSocket::bind(if endpoint.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).await.ok()?;
+        socket.connect(endpoint).await.ok()?;
+        Some(socket.local_addr().ok()?.ip())
+    }
+
+    /// Asks a server other than the cluster, and gives the status and the body.
+    pub async fn exchange(&self, exchange: Exchange) -> Result<(u16, String)> {
+        let outcome = self.outside.exchange(&self.client, exchange).await;
+        outcome.map_err(|error| Error::other(self.client.secrets().scrub(&error.to_string())))
+    }
+
+    pub fn secrets(&self) -> &Secrets {
+        self.client.secrets()
+    }
+
+    /// Whether `text` holds a secret of this run.
+    pub fn reveals(&self, text: &str) -> bool {
+        self.client.secrets().scrub(text) != text
+    }
+
+    /// Runs `read` once for as long as this reader lives.
+    pub async fn once<T: Any + Send + Sync>(
+        &self,
+        name: &str,
+        read: impl Future<Output = Result<T>>,
+    ) -> Result<Arc<T>> {
+        let memo =
+            self.memos.lock().unwrap_or_else(PoisonError::into_inner).entry(name.to_owned()).or_default().clone();
+        let shared = memo.get_or_init(|| async { Ok(Arc::new(read.await?) as Arc<dyn Any + Send + Sync>) }).await;
+        shared.clone()?.downcast().map_err(|_| Error::other(format!("{name} was read as two types")))
+    }
+
+    /// Runs `read` once in a plan, and every time in an apply.
+    pub async fn per_plan<T: Any + Send + Sync>(
+        &self,
+        name: &str,
+        read: impl Future<Output = Result<T>>,
+    ) -> Result<Arc<T>> {
+        if self.applying { read.await.map(Arc::new) } else { self.once(name, read).await }
+    }
+
+    /// Runs a `read` of every guest once in a plan. In an apply, callers that wait together share one.
+    pub async fn of_all_guests<T: Any + Send + Sync>(
+        &self,
+        name: &str,
+        freshness: Freshness,
+        read: impl Future<Output = Result<T>>,
+    ) -> Result<Arc<T>> {
+        if !self.applying {
+            return self.once(name, read).await;
+        }
+        let asked = Instant::now();
+        let latest = self.once(name, async { Ok(tokio::sync::Mutex::new(None::<Reading<T>>)) }).await?;
+        let mut latest = latest.lock().await;
+        let may_age = freshness == Freshness::Recent && self.is_large();
+        let serves = |reading: &&Reading<T>| asked < if may_age { reading.expires } else { reading.began };
+        if let Some(reading) = latest.as_ref().filter(serves) {
+            return Ok(reading.value.clone());
+        }
+        let began = Instant::now();
+        let value = Arc::new(read.await?);
+        *latest = Some(Reading { began, expires: began + began.elapsed() * LIFE_OF_READING, value: value.clone() });
+        Ok(value)
+    }
+
+    /// Those that `find` gives. A yes from a reading that may be old is confirmed by a new one.
+    pub async fn confirmed<T, F: Future<Output = Result<Vec<T>>>>(
+        &self,
+        find: impl Fn(Freshness) -> F,
+    ) -> Result<Vec<T>> {
+        let found = find(Freshness::Recent).await?;
+        if found.is_empty() || !self.applying || !self.is_large() { Ok(found) } else { find(Freshness::Now).await }
+    }
+
+    fn is_large(&self) -> bool {
+        self.cluster().guests.len() > MOST_GUESTS_READ_EACH_TIME
+    }
+
+    /// The rows of a listing, by the value of their `column`.
+    pub async fn index(&self, request: Request, column: &str) -> Result<Arc<HashMap<String, Json>>> {
+        let read = async {
+            let Json::Array(rows) = self.client.send(&request).await? else { return Ok(HashMap::new()) };
+            Ok(rows.into_iter().filter_map(|row| Some((row.get(column)?.as_text()?.into_owned(), row))).collect())
+        };
+        self.per_plan(&format!("{request}?{}", request.form()), read).await
+    }
+
+    pub async fn active_tasks(&self, node: &str) -> Result<Arc<Vec<Upid>>> {
+        self.per_plan(&format!("tasks of {node}"), self.client.active_tasks(node)).await
+    }
+}
