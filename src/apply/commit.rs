@@ -89,7 +89,7 @@ impl<'a> Commits<'a> {
     }
 
     async fn open(&self, progress: &mut Progress, name: &Key, area: &Area, journal_owner: usize) -> Result<(), Stop> {
-        let records = self.applier.store.snapshot()?.records;
+        let records = self.applier.store.snapshot().await?.records;
         let mut transaction = StagedTransaction::recall(name, records.values(), |key| area.has(key));
         let coming = area.members.iter().filter(|index| !progress.through.contains(index));
         let members: Vec<Member> = coming.filter_map(|index| self.plan.changes[*index].member()).collect();
@@ -135,7 +135,7 @@ impl<'a> Commits<'a> {
         commits: bool,
     ) -> Result<(Option<Stop>, Option<&'static str>), Stop> {
         let store = self.applier.store;
-        let records = store.snapshot()?.records;
+        let records = store.snapshot().await?.records;
         transaction.edits = StagedTransaction::recall(&transaction.area, records.values(), |key| area.has(key)).edits;
         let executor = self.executor(area, journal_owner, &records);
         let changes = coming.iter().map(|index| (index, &self.plan.changes[*index]));
@@ -150,7 +150,7 @@ impl<'a> Commits<'a> {
         if commits && failure.is_none() {
             let kept = |index: &usize, change: &Change| !(change.is_removal() && due.contains(index));
             for (index, change, key) in changes {
-                self.settle(key, records.get(key).filter(|_| kept(index, change)))?;
+                self.settle(key, records.get(key).filter(|_| kept(index, change))).await?;
             }
             return Ok((None, None));
         }
@@ -172,16 +172,16 @@ impl<'a> Commits<'a> {
                 Some(_) => self.earlier.at(key).filter(|record| !unborn(record)),
                 None => None,
             };
-            self.settle(key, record)?;
+            self.settle(key, record).await?;
         }
         Ok((failure, Some("was rolled back")))
     }
 
     /// Leaves `record` at `key`, or none, with no commit owed.
-    fn settle(&self, key: &Key, record: Option<&Record>) -> crate::state::Result<()> {
+    async fn settle(&self, key: &Key, record: Option<&Record>) -> crate::state::Result<()> {
         match record {
-            Some(record) => self.applier.store.put([&record.clone().with_staging(&Facts::new())]),
-            None => self.applier.store.remove(key),
+            Some(record) => self.applier.store.put([&record.clone().with_staging(&Facts::new())]).await,
+            None => self.applier.store.remove(key).await,
         }
     }
 }

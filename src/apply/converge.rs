@@ -118,7 +118,7 @@ impl Run<'_> {
                 },
                 Err(outcome) => {
                     let (record, settled) = outcome?;
-                    self.applier.store.put([&record])?;
+                    self.applier.store.put([&record]).await?;
                     return Ok(settled);
                 }
             }
@@ -145,7 +145,7 @@ impl Run<'_> {
     async fn give_way(&mut self, desired: &Desired, reason: String, never_ours: bool, races: u32) -> Result<(), Stop> {
         let movable = never_ours && !self.seen_ours;
         if movable {
-            self.applier.store.remove(&self.record.key)?;
+            self.applier.store.remove(&self.record.key).await?;
         }
         if !movable || self.kind.identity(desired) != Identity::Allocated || races > MOST_RACES {
             return Err(Stop::Refused(format!("{reason}; it was not touched")));
@@ -167,7 +167,7 @@ impl Run<'_> {
             return;
         }
         match self.observe(Goal::Mark).await {
-            Ok(Observation::Absent(_)) if unborn => _ = self.applier.store.remove(&self.record.key),
+            Ok(Observation::Absent(_)) if unborn => _ = self.applier.store.remove(&self.record.key).await,
             Ok(observation) if taken_down && self.is_ours(Goal::Mark, &observation) => {
                 if let Ok(Some(step)) =
                     self.decide(Goal::Mark, &observation, None, |resource, _| Ok(self.kind.restore(resource)))

@@ -10,7 +10,7 @@ use crate::state::{self, AttributeChange, HistoryEntry};
 
 impl Applier<'_> {
     /// Notes that work on a change begins, so that it is in the history even if the run is killed.
-    pub(super) fn open_history_entry(&self, change: &Change) -> state::Result<HistoryEntry> {
+    pub(super) async fn open_history_entry(&self, change: &Change) -> state::Result<HistoryEntry> {
         let secrets = self.client.secrets();
         let shown =
             |value: &Option<Value>| secrets.scrub_json(value.as_ref().map_or(Json::Null, Value::to_redacted_json));
@@ -27,23 +27,27 @@ impl Applier<'_> {
             attributes: change.diff.attributes.iter().filter(declared).map(attribute_change).collect(),
             ..HistoryEntry::new(self.client.user(), change.action.name(), &change.address, change.key.as_ref())
         };
-        self.store.write_history(&mut history_entry).map(|()| history_entry)
+        self.store.write_history(&mut history_entry).await.map(|()| history_entry)
     }
 
     /// The work is done either way, so a history that cannot be written fails nothing.
-    pub(super) fn close_history_entry(&self, mut history_entry: HistoryEntry, outcome: Result<Option<&Key>, &Stop>) {
+    pub(super) async fn close_history_entry(
+        &self,
+        mut history_entry: HistoryEntry,
+        outcome: Result<Option<&Key>, &Stop>,
+    ) {
         history_entry.key = outcome.ok().flatten().cloned().or(history_entry.key);
         history_entry.outcome =
             Some(outcome.map_or_else(|why| self.client.secrets().scrub(&why.to_string()), |_| "ok".to_owned()));
-        if let Err(error) = self.store.write_history(&mut history_entry) {
+        if let Err(error) = self.store.write_history(&mut history_entry).await {
             tracing::info!("the history does not show how {} ended: {error}", history_entry.address);
         }
     }
 
     /// Notes something that a command other than `apply` has done.
-    pub fn add_to_history(&self, action: &str, address: &Address, key: &Key, from: Option<&Address>) {
+    pub async fn add_to_history(&self, action: &str, address: &Address, key: &Key, from: Option<&Address>) {
         let history_entry =
             HistoryEntry { from: from.cloned(), ..HistoryEntry::new(self.client.user(), action, address, None) };
-        self.close_history_entry(history_entry, Ok(Some(key)));
+        self.close_history_entry(history_entry, Ok(Some(key))).await;
     }
 }

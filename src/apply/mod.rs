@@ -22,7 +22,7 @@ use crate::model::{Address, Digests, Key};
 use crate::plan::Action;
 use crate::pve::{self, Client, Upid};
 use crate::resource::{Kind, Reader};
-use crate::state::{self, Header, Store, Unfinished};
+use crate::state::{self, Header, JournalEntry, Store};
 
 /// What happens during an apply, for a front end to show.
 pub enum Event<'a> {
@@ -213,7 +213,7 @@ impl<'a> Applier<'a> {
     }
 
     /// Waits for what an earlier run left running. Whatever that did or did not do, the next plan sees it.
-    pub async fn recover(&self, unfinished: &[Unfinished]) -> state::Result<()> {
+    pub async fn recover(&self, unfinished: &[JournalEntry]) -> state::Result<()> {
         for entry in unfinished {
             let text = format!("an earlier run ended while {}; finding out how that went", entry.step);
             self.watcher.notice(Event::Warning { address: &entry.address, text: &text });
@@ -227,7 +227,7 @@ impl<'a> Applier<'a> {
                 }
             };
             let Some(outcome) = self.interrupt.run_until_cancelled(wait).await else { break };
-            self.store.end(entry.id, &outcome.map_or_else(|error| error.to_string(), str::to_owned), None)?;
+            self.store.end(entry.id, &outcome.map_or_else(|error| error.to_string(), str::to_owned), None).await?;
         }
         Ok(())
     }

@@ -14,7 +14,7 @@ impl Applier<'_> {
         let mut run = Run::new(self, change, None, record);
         let live = run.mark(keep).await?;
         if !keep {
-            self.store.remove(&run.record.key)?;
+            self.store.remove(&run.record.key).await?;
         }
         live.ok_or_else(|| Stop::Refused(format!("{} is gone, or is no longer the object that it was", run.record.key)))
     }
@@ -26,7 +26,11 @@ impl Applier<'_> {
             _ => run.destroy(Successor::None, change.action == Action::Destroy).await?,
         }
         // A staged removal keeps its record until the commit.
-        Ok(if run.record.is_staged() { self.store.put([&run.record]) } else { self.store.remove(&run.record.key) }?)
+        Ok(if run.record.is_staged() {
+            self.store.put([&run.record]).await
+        } else {
+            self.store.remove(&run.record.key).await
+        }?)
     }
 }
 
@@ -146,11 +150,11 @@ impl Run<'_> {
             successor.facts = self.record.staging();
             successor.facts.extend(inherited);
             successor.facts.insert(REPLACING.to_owned(), "1".to_owned());
-            self.applier.store.swap(&outgoing.record.key, &successor)?;
+            self.applier.store.swap(&outgoing.record.key, &successor).await?;
             // Only a marker could tell a newcomer at this key from ours.
             (self.record, self.stored) = (successor, self.kind.is_marked());
         } else {
-            self.applier.store.remove(&outgoing.record.key)?;
+            self.applier.store.remove(&outgoing.record.key).await?;
             (self.record, self.stored) = (intended, self.change.record.is_some());
             self.record.facts.extend(inherited);
         }

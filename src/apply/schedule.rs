@@ -63,7 +63,7 @@ impl Applier<'_> {
         leases: &Leases,
     ) -> crate::state::Result<Report> {
         let unchanged = plan.changes.iter().filter(|change| change.action == Action::Keep && change.selected);
-        self.store.put(unchanged.filter_map(|change| change.record.as_ref()))?;
+        self.store.put(unchanged.filter_map(|change| change.record.as_ref())).await?;
         let declared = plan
             .changes
             .iter()
@@ -90,14 +90,15 @@ impl Applier<'_> {
                 && let Some(index) = schedule.startable.pop_front()
             {
                 let change = &plan.changes[index];
-                match (!self.interrupt.is_cancelled()).then(|| self.open_history_entry(change)).transpose() {
-                    Ok(history_entry) => {
-                        schedule.history_entries.extend(history_entry.map(|history_entry| (index, history_entry)))
-                    }
-                    Err(error) => {
-                        running
-                            .push(async move { Ended::Change(index, Instant::now(), Err(error.into())) }.boxed_local());
-                        continue;
+                if !self.interrupt.is_cancelled() {
+                    match self.open_history_entry(change).await {
+                        Ok(history_entry) => _ = schedule.history_entries.insert(index, history_entry),
+                        Err(error) => {
+                            running.push(
+                                async move { Ended::Change(index, Instant::now(), Err(error.into())) }.boxed_local(),
+                            );
+                            continue;
+                        }
                     }
                 }
                 let desired = change.desired.as_ref().and_then(|_| schedule.desired.remove(&change.address));
@@ -111,7 +112,7 @@ impl Applier<'_> {
                 );
             }
             let Some(ended) = running.next().await else { return Ok(schedule.report) };
-            schedule.end(ended, self);
+            schedule.end(ended, self).await;
         }
     }
 
@@ -175,36 +176,34 @@ impl<'a, 'v> Schedule<'a, 'v> {
         }
     }
 
-    fn report_done(&mut self, index: usize, key: Option<&Key>, began: Instant, applier: &Applier) {
+    async fn report_done(&mut self, index: usize, key: Option<&Key>, began: Instant, applier: &Applier<'_>) {
         let Change { address, action, .. } = &self.plan.changes[index];
-        self.history_entries
-            .remove(&index)
-            .into_iter()
-            .for_each(|history_entry| applier.close_history_entry(history_entry, Ok(key)));
+        if let Some(history_entry) = self.history_entries.remove(&index) {
+            applier.close_history_entry(history_entry, Ok(key)).await;
+        }
         applier.watcher.notice(Event::Done { address, action: *action, key, took: began.elapsed() });
         self.report.done.push((address.clone(), *action));
     }
 
     /// Reports a change as stopped, and makes it the reason why what waits for `job` cannot run.
-    fn report_stop(&mut self, index: usize, job: usize, why: Stop, applier: &Applier) {
+    async fn report_stop(&mut self, index: usize, job: usize, why: Stop, applier: &Applier<'_>) {
         let address = &self.plan.changes[index].address;
-        self.history_entries
-            .remove(&index)
-            .into_iter()
-            .for_each(|history_entry| applier.close_history_entry(history_entry, Err(&why)));
+        if let Some(history_entry) = self.history_entries.remove(&index) {
+            applier.close_history_entry(history_entry, Err(&why)).await;
+        }
         applier.watcher.notice(Event::Stopped { address, why: &why });
         self.blocked[job].get_or_insert_with(|| address.to_string().into());
         self.report.stopped.push((address.clone(), why));
     }
 
-    fn stop(&mut self, index: usize, why: Stop, applier: &Applier) {
-        self.report_stop(index, index, why, applier);
+    async fn stop(&mut self, index: usize, why: Stop, applier: &Applier<'_>) {
+        self.report_stop(index, index, why, applier).await;
         self.complete(index);
     }
 
-    fn end(&mut self, ended: Ended, applier: &Applier) {
+    async fn end(&mut self, ended: Ended, applier: &Applier<'_>) {
         match ended {
-            Ended::Change(index, _, Err(why)) => self.stop(index, why, applier),
+            Ended::Change(index, _, Err(why)) => self.stop(index, why, applier).await,
             Ended::Change(index, began, Ok(settled)) => {
                 let change = &self.plan.changes[index];
                 if settled.as_ref().is_some_and(|settled| settled.awaits_restart) {
@@ -215,7 +214,7 @@ impl<'a, 'v> Schedule<'a, 'v> {
                 let (key, value) = settled.map_or((change.key.clone(), None), |it| (Some(it.key), Some(it.value)));
                 match change.staging() {
                     Some(_) => _ = self.staged.insert(index, began),
-                    None => self.report_done(index, key.as_ref(), began, applier),
+                    None => self.report_done(index, key.as_ref(), began, applier).await,
                 }
                 let referenced = change.block.is_some_and(|node| self.values.stack.is_referenced(node));
                 self.results.extend(value.filter(|_| referenced).map(|value| (&change.address, value)));
@@ -224,8 +223,8 @@ impl<'a, 'v> Schedule<'a, 'v> {
             Ended::Commit(job, verdicts) => {
                 for (index, verdict) in verdicts {
                     match (self.staged.remove(&index), verdict) {
-                        (Some(began), Ok(())) => self.report_done(index, None, began, applier),
-                        (Some(_), Err(why)) => self.report_stop(index, job, why, applier),
+                        (Some(began), Ok(())) => self.report_done(index, None, began, applier).await,
+                        (Some(_), Err(why)) => self.report_stop(index, job, why, applier).await,
                         (None, _) => {}
                     }
                 }
@@ -239,14 +238,14 @@ impl<'a, 'v> Schedule<'a, 'v> {
         match (self.order.job(job), self.blocked[job].clone()) {
             (Job::Change(index), _) if !plan.changes[index].selected || !plan.changes[index].action.is_work() => {}
             (Job::Change(index), Some(_)) if applier.interrupt.is_cancelled() => {
-                return self.stop(index, Stop::Interrupted, applier);
+                return self.stop(index, Stop::Interrupted, applier).await;
             }
             (Job::Change(index), Some(cause)) => {
-                return self.stop(index, Stop::Skipped(format!("it comes after {cause}")), applier);
+                return self.stop(index, Stop::Skipped(format!("it comes after {cause}")), applier).await;
             }
             (Job::Change(index), None) => {
                 return match self.unresolved(index) {
-                    Some(why) => self.stop(index, why, applier),
+                    Some(why) => self.stop(index, why, applier).await,
                     None => self.startable.push_back(index),
                 };
             }

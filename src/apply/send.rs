@@ -10,7 +10,7 @@ use crate::model::{Facts, Record, RecordedAttribute, Stored};
 use crate::pve::{Error, ProgressReporter, Upid, Upload};
 use crate::resource::{Desired, FRESH, Lock, Step, UPLOAD_SIZE};
 use crate::schema::FieldMode;
-use crate::state::Entry;
+use crate::state::StepIntent;
 
 /// How often one object's steps may be put off for each of these reasons.
 const MOST_CONTENTIONS: u32 = 12;
@@ -81,8 +81,8 @@ impl Run<'_> {
             .extend(upload.as_ref().and_then(Upload::size).map(|size| (UPLOAD_SIZE.to_owned(), size.to_string())));
         let request = step.request.to_string();
         let task = step.task.as_ref().map(|(node, id)| (node.as_str(), id.as_str()));
-        let entry = Entry { actor: applier.client.user(), step: &step.label, request: &request, task };
-        let id = applier.store.begin(&address, &entry, &self.record)?;
+        let entry = StepIntent { actor: applier.client.user(), step: &step.label, request: &request, task };
+        let id = applier.store.begin(&address, &entry, &self.record).await?;
         self.stored = true;
         let reply = match (&upload, &step.external_call) {
             (_, Some(external_call)) => external_call.run(&applier.reader).await.map(|facts| {
@@ -95,7 +95,7 @@ impl Run<'_> {
         let reply = reply.and_then(|data| step.receiver.as_ref().map_or(Ok(()), |to| to.receive(&data)).map(|()| data));
         let outcome = match reply.map(|data| Upid::of_reply(&data)) {
             Ok(Some(task)) => {
-                applier.store.note_task(id, &task.to_string())?;
+                applier.store.note_task(id, &task.to_string()).await?;
                 match applier.client.finish(&task).await {
                     outcome @ (Ok(_) | Err(Error::Task { .. })) => outcome,
                     // It may still be running. The entry stays open, so that the next run waits for it.
@@ -117,7 +117,7 @@ impl Run<'_> {
                     .iter()
                     .for_each(|text| applier.watcher.notice(Event::Warning { address: &address.to_string(), text }));
                 self.conclude(step);
-                applier.store.end(id, "ok", Some(&self.record))?;
+                applier.store.end(id, "ok", Some(&self.record)).await?;
                 if step.relists {
                     applier.reader.relist().await?;
                 }
@@ -125,7 +125,7 @@ impl Run<'_> {
             }
             Err(error) => {
                 let record = self.record_after_refusal(&error);
-                applier.store.end(id, &error.to_string(), record.as_ref())?;
+                applier.store.end(id, &error.to_string(), record.as_ref()).await?;
                 if error.is_contended() {
                     applier.shared_limits.locks.narrow(held, &step.locks);
                 } else {

@@ -10,7 +10,7 @@ use crate::model::{Key, Record};
 use crate::plan::{Area, Change, Consent, Plan};
 use crate::pve::{Error, Json, Result, Upid};
 use crate::resource::{AttributeDiff, Reader, StageError, StageExecutor, StagedTransaction, Step};
-use crate::state::{self, Entry};
+use crate::state::{self, StepIntent};
 
 pub struct AreaExecutor<'a> {
     pub applier: &'a Applier<'a>,
@@ -35,10 +35,10 @@ impl AreaExecutor<'_> {
         match self.applier.client.finish(&task).await {
             Ok(warnings) => {
                 warnings.iter().for_each(|text| self.warn(text));
-                stored(self.applier.store.end(id, "ok", None))
+                stored(self.applier.store.end(id, "ok", None).await)
             }
             Err(error @ Error::Task { .. }) => {
-                stored(self.applier.store.end(id, &error.to_string(), None)).and(Err(error))
+                stored(self.applier.store.end(id, &error.to_string(), None).await).and(Err(error))
             }
             // It may still be running. The entry stays open, so that the next run waits for it.
             Err(error) => {
@@ -61,13 +61,14 @@ impl AreaExecutor<'_> {
     }
 
     async fn interruptions(&self, transaction: &StagedTransaction) -> Result<Vec<(Key, String)>> {
-        let in_motion =
-            || stored(self.applier.store.snapshot()).map(|it| self.plan.guests_in_motion(it.records.values()));
+        let in_motion = async || {
+            stored(self.applier.store.snapshot().await).map(|it| self.plan.guests_in_motion(it.records.values()))
+        };
         loop {
-            let spared = in_motion()?;
+            let spared = in_motion().await?;
             let found = self.area.stage.interruptions(self.reader(), transaction, &[], &spared).await?;
             // This apply may have made another guest meanwhile.
-            if found.is_empty() || in_motion()? == spared {
+            if found.is_empty() || in_motion().await? == spared {
                 return Ok(found);
             }
         }
@@ -114,7 +115,7 @@ impl StageExecutor for AreaExecutor<'_> {
         self.applier.watcher.notice(Event::Warning { address: &self.journal_owner.address.to_string(), text });
     }
 
-    fn save(&self, transaction: &StagedTransaction) -> Result<()> {
+    async fn save(&self, transaction: &StagedTransaction) -> Result<()> {
         let members = self.area.members.iter().map(|index| &self.plan.changes[*index]);
         let involved = members.filter_map(|change| Some((change, change.key.as_ref()?))).filter(|(_, key)| {
             self.journal_owner.key.as_ref() == Some(key)
@@ -122,7 +123,7 @@ impl StageExecutor for AreaExecutor<'_> {
                 || self.records.get(key).is_some_and(Record::is_staged)
         });
         let records: Vec<Record> = involved.map(|(change, key)| self.record(change, key, transaction)).collect();
-        stored(self.applier.store.put(&records))
+        stored(self.applier.store.put(&records).await)
     }
 
     async fn send(&self, transaction: &StagedTransaction, step: Step) -> Result<Json> {
@@ -130,16 +131,19 @@ impl StageExecutor for AreaExecutor<'_> {
         let key =
             self.journal_owner.key.as_ref().ok_or_else(|| Error::other("a staged object needs its name declared"))?;
         applier.watcher.notice(Event::Doing { address, what: &step.label });
-        self.save(transaction)?;
+        self.save(transaction).await?;
         let (request, task) = (step.request.to_string(), step.task.as_ref().map(|(node, id)| (&**node, &**id)));
-        let entry = Entry { actor: applier.client.user(), step: &step.label, request: &request, task };
-        let id = stored(applier.store.begin(address, &entry, &self.record(self.journal_owner, key, transaction)))?;
+        let entry = StepIntent { actor: applier.client.user(), step: &step.label, request: &request, task };
+        let id =
+            stored(applier.store.begin(address, &entry, &self.record(self.journal_owner, key, transaction)).await)?;
         let outcome = applier.client.send(&step.request).await;
         if let Some(task) = outcome.as_ref().ok().and_then(Upid::of_reply) {
-            stored(applier.store.note_task(id, &task.to_string()))?;
+            stored(applier.store.note_task(id, &task.to_string()).await)?;
             return self.follow(id, task).await.and(outcome);
         }
-        stored(applier.store.end(id, &outcome.as_ref().map_or_else(Error::to_string, |_| "ok".to_owned()), None))?;
+        stored(
+            applier.store.end(id, &outcome.as_ref().map_or_else(Error::to_string, |_| "ok".to_owned()), None).await,
+        )?;
         outcome
     }
 }

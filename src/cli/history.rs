@@ -10,11 +10,11 @@ use crate::plan::Id;
 use crate::render::{history_json, history_text};
 use crate::state::{HistoryEntry, Store};
 
-pub fn history(console: &Console, args: HistoryArgs) -> Outcome {
+pub async fn history(console: &Console, args: HistoryArgs) -> Outcome {
     let workspace = Workspace::recall(console, &args.place, Variables::Optional)?;
-    let mut history_entries = Store::read_history(&workspace.state)?;
+    let mut history_entries = Store::read_history(&workspace.state).await?;
     // What was marked since the last apply is still in the state.
-    Sensitive::of(&workspace, console, &workspace.read(console)?).conceal_history(&mut history_entries);
+    Sensitive::of(&workspace, console, &workspace.read(console).await?).conceal_history(&mut history_entries);
     if let Some(id) = &args.id {
         history_entries.retain(|history_entry: &HistoryEntry| match id {
             Id::Vmid(vmid) => history_entry.key == Some(Key::guest(*vmid)),

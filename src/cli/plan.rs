@@ -33,7 +33,7 @@ pub async fn plan(console: &Console, args: PlanArgs) -> Outcome {
         Workspace::load_and_leave(console, &Memory::new(place.clone(), Some(shown.clone())), &args.place, variables)?;
     args.out.iter().try_for_each(|path| workspace.refuse_overwriting(path))?;
     let hashes = args.out.as_ref().map(|_| workspace.hashes(&random_id()));
-    let snapshot = workspace.read(console)?;
+    let snapshot = workspace.read(console).await?;
     (shown.stack, shown.lineage) = (Some(workspace.name.clone()), snapshot.lineage().map(str::to_owned));
     let outcome = with_session(console, &workspace, async |session| {
         let header = workspace.header(&snapshot, &session.cluster)?;
@@ -69,7 +69,7 @@ pub async fn plan(console: &Console, args: PlanArgs) -> Outcome {
 
 pub async fn graph(console: &Console, args: GraphArgs) -> Outcome {
     let workspace = Workspace::recall(console, &args.place, Variables::Required)?;
-    let snapshot = workspace.read(console)?;
+    let snapshot = workspace.read(console).await?;
     with_session(console, &workspace, async |session| {
         let header = workspace.header(&snapshot, &session.cluster)?;
         let (digests, records) = (Digests::new(&header.salt), Records::new(snapshot.records));

@@ -40,7 +40,7 @@ impl Order {
 }
 
 pub async fn run(session: &mut Session<'_>, order: Order) -> Outcome {
-    let (store, snapshot) = session.workspace.lock(session.console)?;
+    let (store, snapshot) = session.workspace.lock(session.console).await?;
     while_locked(&store, rounds(session, order, &store, snapshot)).await
 }
 
@@ -48,7 +48,7 @@ pub async fn run(session: &mut Session<'_>, order: Order) -> Outcome {
 pub async fn while_locked<T>(store: &Store, work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::select! {
         biased;
-        error = store.lost() => Err(error.into()),
+        error = store.lock_lost() => Err(error.into()),
         outcome = Box::pin(work) => outcome,
     }
 }
@@ -90,17 +90,17 @@ async fn rounds(session: &mut Session<'_>, mut order: Order, store: &Store, mut 
         approve(console, &workspace.stack, &mut plan, order.yes).await?;
         Memory::new(workspace.place.clone(), order.unfinished()).leave()?;
         if snapshot.header.as_ref() != Some(&header) {
-            store.set_header(&header)?;
+            store.set_header(&header).await?;
         }
         let engine = session.engine(store, &header, &digests);
         let report = tokio::select! {
             report = engine.apply(&plan, &records, &mut values, session.leases) => report?,
             never = announce_interrupt(session) => match never {},
         };
-        snapshot = store.snapshot()?;
+        snapshot = store.snapshot().await?;
         let outputs = if order.selection.destroy { plan.outputs.clone() } else { values.outputs() };
-        save_outputs(store, &mut snapshot, outputs, order.selection.is_whole())?;
-        Sensitive::of(workspace, console, &snapshot).forget(store, &mut snapshot, &plan, &ledger)?;
+        save_outputs(store, &mut snapshot, outputs, order.selection.is_whole()).await?;
+        Sensitive::of(workspace, console, &snapshot).forget(store, &mut snapshot, &plan, &ledger).await?;
         deferred = plan.deferred();
         let awaited = plan.shown_waiting().next().is_some() || plan.shown().any(|change| change.awaits_value);
         let goes_on = awaited && !report.done.is_empty() && report.stopped.is_empty() && report.diagnostics.is_empty();
@@ -156,7 +156,12 @@ fn conclude(console: &Console, report: &Report, deferred: usize, outputs: &BTree
 }
 
 /// An output that is still unknown keeps its earlier value. After a partial apply, so does one that is missing.
-fn save_outputs(store: &Store, snapshot: &mut Snapshot, values: BTreeMap<String, Value>, whole: bool) -> Result<()> {
+async fn save_outputs(
+    store: &Store,
+    snapshot: &mut Snapshot,
+    values: BTreeMap<String, Value>,
+    whole: bool,
+) -> Result<()> {
     let stored = &mut snapshot.outputs;
     let mut outputs = stored.clone();
     outputs.retain(|name, _| !whole || values.contains_key(name));
@@ -166,7 +171,7 @@ fn save_outputs(store: &Store, snapshot: &mut Snapshot, values: BTreeMap<String,
         outputs.insert(name, Output { value: value.to_redacted_json(), sensitive });
     }
     if outputs != *stored {
-        store.set_outputs(&outputs)?;
+        store.set_outputs(&outputs).await?;
         *stored = outputs;
     }
     Ok(())

@@ -116,7 +116,13 @@ impl<'a> Sensitive<'a> {
     }
 
     /// After `plan` was applied to the records of `before`: erases from the state whatever has become sensitive.
-    pub fn forget(mut self, store: &Store, snapshot: &mut Snapshot, plan: &Plan, before: &Ledger) -> Result<()> {
+    pub async fn forget(
+        mut self,
+        store: &Store,
+        snapshot: &mut Snapshot,
+        plan: &Plan,
+        before: &Ledger<'_>,
+    ) -> Result<()> {
         for change in &plan.changes {
             change.desired.iter().for_each(|desired| self.add_instance(desired, change.key.as_ref()));
         }
@@ -126,12 +132,12 @@ impl<'a> Sensitive<'a> {
         for change in plan.changes.iter().filter(|change| change.is_removal()) {
             change.outgoing.iter().for_each(|outgoing| self.add_record(&outgoing.record));
         }
-        let mut history = store.history()?;
+        let mut history = store.history().await?;
         let changed = self.conceal_history(&mut history);
         let history_entries: Vec<&HistoryEntry> =
             history.iter().filter(|history_entry| changed.contains(&history_entry.id)).collect();
         if held_any || snapshot.needs_erasing || !records.is_empty() || !history_entries.is_empty() {
-            store.forget(&records, &history_entries)?;
+            store.erase_secrets(&records, &history_entries).await?;
         }
         Ok(())
     }

@@ -16,9 +16,9 @@ use crate::render::{count, json_line, output_lines, pretty_json, safe};
 use crate::resource::{Goal, Observation, Query, ResourceContext};
 use crate::state::{Header, Snapshot, Store};
 
-fn read(console: &Console, target: &Target) -> Result<Snapshot> {
+async fn read(console: &Console, target: &Target) -> Result<Snapshot> {
     let workspace = Workspace::recall(console, target, Variables::Optional)?;
-    let mut snapshot = workspace.read(console)?;
+    let mut snapshot = workspace.read(console).await?;
     // What was marked since the last apply is still in the state.
     let sensitive = Sensitive::of(&workspace, console, &snapshot);
     for record in snapshot.records.values_mut() {
@@ -45,8 +45,8 @@ fn matching(snapshot: &Snapshot, selector: &Selector) -> Result<Vec<Record>> {
     }
 }
 
-pub fn output(console: &Console, args: OutputArgs) -> Outcome {
-    let outputs = read(console, &args.place)?.outputs;
+pub async fn output(console: &Console, args: OutputArgs) -> Outcome {
+    let outputs = read(console, &args.place).await?.outputs;
     let text = match (&args.name, args.format) {
         (None, Format::Text) => output_lines(&outputs),
         (None, Format::Json) => {
@@ -71,18 +71,18 @@ pub fn output(console: &Console, args: OutputArgs) -> Outcome {
 
 pub async fn run(console: &Console, command: StateCommand) -> Outcome {
     let place = match &command {
-        StateCommand::List(target) => return Ok(list(console, &read(console, target)?)),
+        StateCommand::List(target) => return Ok(list(console, &read(console, target).await?)),
         StateCommand::Show { address, place } => {
-            return Ok(show(console, &matching(&read(console, place)?, &address.clone().into())?));
+            return Ok(show(console, &matching(&read(console, place).await?, &address.clone().into())?));
         }
-        StateCommand::Push(args) => return transfer(console, args, Direction::Push),
-        StateCommand::Pull(args) => return transfer(console, args, Direction::Pull),
+        StateCommand::Push(args) => return transfer(console, args, Direction::Push).await,
+        StateCommand::Pull(args) => return transfer(console, args, Direction::Pull).await,
         StateCommand::Claim(place) => return claim(console, place).await,
         StateCommand::Mv { place, .. } | StateCommand::Rm { place, .. } | StateCommand::Rebuild { place, .. } => place,
     };
     let workspace = Workspace::recall(console, place, Variables::Optional)?;
     with_session(console, &workspace, async |session| {
-        let (store, snapshot) = workspace.lock(console)?;
+        let (store, snapshot) = workspace.lock(console).await?;
         match &command {
             StateCommand::Mv { from, to, choices, .. } => {
                 rename(session, &store, &snapshot, (from, to), choices).await?
@@ -109,12 +109,12 @@ pub async fn run(console: &Console, command: StateCommand) -> Outcome {
 async fn claim(console: &Console, target: &Target) -> Outcome {
     let workspace = Workspace::recall(console, target, Variables::Optional)?;
     with_session(console, &workspace, async |session| {
-        let store = workspace.lock_at(console, &workspace.state)?;
-        let header = store.snapshot()?.header;
+        let store = workspace.lock_at(console, &workspace.state).await?;
+        let header = store.snapshot().await?.header;
         let header = header.ok_or_else(|| Failure::new(format!("there is no state {} to claim", workspace.state)))?;
         let origin = workspace.origin_at(&workspace.state, &session.cluster);
-        store.set_header(&Header { stack: workspace.name.clone(), origin, ..header })?;
-        store.set_pushed_to(None)?;
+        store.set_header(&Header { stack: workspace.name.clone(), origin, ..header }).await?;
+        store.set_pushed_to(None).await?;
         console.print(&format!("Stack {} now belongs to this folder, these files and this cluster.\n", workspace.name));
         Ok(Exit::Done)
     })
@@ -206,11 +206,14 @@ async fn remark(
         }
         _ => {}
     }
-    successor.as_ref().map_or_else(|| store.remove(key), |successor| store.put([successor]))?;
+    match &successor {
+        Some(successor) => store.put([successor]).await?,
+        None => store.remove(key).await?,
+    }
     let engine = session.engine(store, header, &digests);
     match &successor {
-        Some(successor) => engine.add_to_history("move", &successor.address, key, Some(&record.address)),
-        None => engine.add_to_history("release", &record.address, key, None),
+        Some(successor) => engine.add_to_history("move", &successor.address, key, Some(&record.address)).await,
+        None => engine.add_to_history("release", &record.address, key, None).await,
     }
     Ok(())
 }
@@ -284,10 +287,12 @@ async fn rebuild(session: &Session<'_>, store: &Store, snapshot: &Snapshot, line
         .filter(|r| !known(r))
         .collect();
     let (digests, header) = (Digests::new(&header.salt), Header { lineage: lineage.to_owned(), ..header });
-    store.set_header(&header)?;
-    store.put(&records)?;
+    store.set_header(&header).await?;
+    store.put(&records).await?;
     let engine = session.engine(store, &header, &digests);
-    records.iter().for_each(|record| engine.add_to_history("restore", &record.address, &record.key, None));
+    for record in &records {
+        engine.add_to_history("restore", &record.address, &record.key, None).await;
+    }
     let others = "Other objects carry no marker, so the next plan asks to adopt them.";
     session.console.print(&format!(
         "Restored {} of stack {}. {others}\n",

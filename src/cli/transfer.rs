@@ -34,7 +34,7 @@ fn loss(present: (&Snapshot, &[HistoryEntry]), copy: (&Snapshot, &[HistoryEntry]
     ))
 }
 
-pub fn transfer(console: &Console, args: &TransferArgs, direction: Direction) -> Outcome {
+pub async fn transfer(console: &Console, args: &TransferArgs, direction: Direction) -> Outcome {
     let workspace = Workspace::recall(console, &args.place, Variables::Optional)?;
     if workspace.place.sandbox {
         return Err(Failure::new("the sandbox keeps its states to itself, and touches no database")
@@ -55,21 +55,23 @@ pub fn transfer(console: &Console, args: &TransferArgs, direction: Direction) ->
         Direction::Pull => (&remote, &local),
     };
     let nothing = || Failure::new(format!("there is no state {from} to copy"));
-    Store::read(from)?.header.ok_or_else(nothing)?;
+    Store::read(from).await?.header.ok_or_else(nothing)?;
     // Locked too, so that no apply is halfway through it.
-    let source = workspace.lock_at(console, from)?;
-    let (mut snapshot, history) = (source.snapshot()?, source.history()?);
+    let source = workspace.lock_at(console, from).await?;
+    let (mut snapshot, history) = (source.snapshot().await?, source.history().await?);
     let recorded = snapshot.header.clone().ok_or_else(nothing)?;
     workspace.header_at(from, &snapshot, &recorded.origin.cluster)?;
     snapshot.header = Some(Header { origin: workspace.origin_at(to, &recorded.origin.cluster), ..recorded });
-    let target = workspace.lock_at(console, to)?;
-    if let Some(loss) = loss((&target.snapshot()?, &target.history()?), (&snapshot, &history)).filter(|_| !args.force) {
+    let target = workspace.lock_at(console, to).await?;
+    if let Some(loss) =
+        loss((&target.snapshot().await?, &target.history().await?), (&snapshot, &history)).filter(|_| !args.force)
+    {
         let failure = Failure::refusal(format!("nothing was copied: the state {to} {loss}"));
         return Err(failure.hint("pass --force to overwrite it all the same"));
     }
-    target.replace(&snapshot, &history)?;
+    target.replace(&snapshot, &history).await?;
     let next = if let Location::Postgres { database, .. } = to {
-        source.set_pushed_to(Some(database))?;
+        source.set_pushed_to(Some(database)).await?;
         "Set PXCTL_STATE to that URL wherever pxctl runs"
     } else {
         Memory::forget_database(&workspace.place)?;

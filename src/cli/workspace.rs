@@ -149,14 +149,16 @@ impl Workspace {
     }
 
     /// Reads the state without locking it.
-    pub fn read(&self, console: &Console) -> Result<Snapshot> {
-        Store::read(&self.state).inspect(|snapshot| self.mention_file(console, snapshot)).map_err(Failure::from)
+    pub async fn read(&self, console: &Console) -> Result<Snapshot> {
+        let snapshot = Store::read(&self.state).await?;
+        self.mention_file(console, &snapshot).await;
+        Ok(snapshot)
     }
 
     /// Locks the state, creating it if need be, and reads it. A file that was pushed is no longer the stack's.
-    pub fn lock(&self, console: &Console) -> Result<(Store, Snapshot)> {
-        let store = self.lock_at(console, &self.state)?;
-        let snapshot = store.snapshot()?;
+    pub async fn lock(&self, console: &Console) -> Result<(Store, Snapshot)> {
+        let store = self.lock_at(console, &self.state).await?;
+        let snapshot = store.snapshot().await?;
         if let Some(database) = &snapshot.pushed_to {
             return Err(Failure::refusal(format!(
                 "nothing was changed: the state {} was pushed to {database}",
@@ -165,15 +167,15 @@ impl Workspace {
             .hint("name that in PXCTL_STATE or --state, or bring the stack back here with `pxctl state pull`")
             .hint("if that database is gone, `pxctl state claim` makes this file the stack's again"));
         }
-        self.mention_file(console, &snapshot);
+        self.mention_file(console, &snapshot).await;
         Ok((store, snapshot))
     }
 
-    pub fn lock_at(&self, console: &Console, state: &Location) -> Result<Store> {
+    pub async fn lock_at(&self, console: &Console, state: &Location) -> Result<Store> {
         if state.path().is_some_and(|path| path.starts_with(&self.folder)) {
             make_folder(&self.folder).map_err(|error| Failure::io("create", &self.folder, error))?;
         }
-        Ok(Store::open(state, &console.person())?)
+        Ok(Store::open(state, &console.person()).await?)
     }
 
     /// A name that comes from a file's is `cluster` in many a repository, and in a database those would be one stack.
@@ -190,7 +192,7 @@ impl Workspace {
     }
 
     /// Someone who has just named a database may not have copied the stack there, and someone who has may forget to name it.
-    fn mention_file(&self, console: &Console, snapshot: &Snapshot) {
+    async fn mention_file(&self, console: &Console, snapshot: &Snapshot) {
         if let Some(database) = &snapshot.pushed_to {
             let stale =
                 Diagnostic::warning(format!("the state {} was pushed to {database}, and may be behind", self.state));
@@ -198,8 +200,9 @@ impl Workspace {
                 stale.hint("name that in PXCTL_STATE or --state; `pxctl state pull` brings the stack back here")
             ]);
         }
-        let is_used = || Store::read(&Location::File(self.file.clone())).is_ok_and(|local| !local.records.is_empty());
-        if snapshot.header.is_none() && self.state.path().is_none() && is_used() {
+        let is_used =
+            async || Store::read(&Location::File(self.file.clone())).await.is_ok_and(|local| !local.records.is_empty());
+        if snapshot.header.is_none() && self.state.path().is_none() && is_used().await {
             let (state, file) = (&self.state, self.file.display());
             console.warn(format!("the state {state} is empty, and {file} is not; `pxctl state push` copies it there"));
         }

@@ -28,7 +28,7 @@ async fn roll(call: &Call<'_>, urn: &str, members: &[&Member], all: bool, previe
     for Member { resource, provider_state, .. } in members {
         let mut provider_state = provider_state.clone();
         provider_state.record.facts.extend(all.then(|| (RESTART_WANTED.to_owned(), "1".to_owned())));
-        call_session.admit(resource, &provider_state)?;
+        call_session.admit(resource, &provider_state).await?;
     }
     // Nothing that is done here could be recorded, so nothing is done but restarting.
     call_session.options.consents.0.retain(|(consent, _)| *consent == Consent::Overwrite);

@@ -142,7 +142,7 @@ pub trait StageExecutor {
 
     fn warn(&self, text: &str);
 
-    fn save(&self, transaction: &StagedTransaction) -> Result<()>;
+    async fn save(&self, transaction: &StagedTransaction) -> Result<()>;
 
     /// Saves the sitting, journals the step, sends it and awaits its task.
     async fn send(&self, transaction: &StagedTransaction, step: Step) -> Result<Json>;

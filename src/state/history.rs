@@ -24,7 +24,7 @@ pub struct HistoryEntry {
     pub outcome: Option<String>,
 }
 
-/// Secrets are placeholders.
+/// How one attribute changed. Secrets are placeholders.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AttributeChange {
     pub path: String,
@@ -35,9 +35,8 @@ pub struct AttributeChange {
 impl HistoryEntry {
     /// Whether both are copies of one entry, although only one of them may have forgotten its secrets.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        let reviewed_plan =
-            |history_entry: &Self| Self { attributes: Vec::new(), outcome: None, ..history_entry.clone() };
-        reviewed_plan(self) == reviewed_plan(other) && self.outcome.is_some() == other.outcome.is_some()
+        let without_values = |entry: &Self| Self { attributes: Vec::new(), outcome: None, ..entry.clone() };
+        without_values(self) == without_values(other) && self.outcome.is_some() == other.outcome.is_some()
     }
 
     /// The store fills in the ID, the time and the person.

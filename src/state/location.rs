@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Database;
 
+/// A file, or a stack's share of a database.
 #[derive(Clone)]
 pub enum Location {
     File(PathBuf),

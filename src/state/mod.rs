@@ -3,27 +3,36 @@
 mod acquired;
 mod backend;
 mod history;
+mod journal;
 mod location;
 mod origin;
 mod postgres;
 mod sqlite;
 mod store;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 pub use history::{AttributeChange, HistoryEntry};
+pub use journal::{JournalEntry, StepIntent};
 pub use location::Location;
 pub use origin::{Mismatch, Origin};
 pub use postgres::Database;
 use serde::{Deserialize, Serialize};
-pub use store::{Entry, Store, Unfinished};
+pub use store::Store;
 
 use crate::model::{Key, Record, random_id};
 
 /// The format that this build writes, in both kinds of store.
 const FORMAT: i64 = 1;
 
-/// Each names the state as its [`Location`] shows it.
+fn now() -> String {
+    humantime::format_rfc3339_seconds(SystemTime::now()).to_string()
+}
+
+/// Why a state cannot be used. Each variant names the state as its [`Location`] shows it.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the state {state} is damaged or is not a pxctl state: {cause}")]
@@ -66,7 +75,7 @@ pub struct Header {
     pub stack: String,
     /// Random, and in every marker, so that two stacks of one name can be told apart.
     pub lineage: String,
-    /// For the digests of secrets.
+    /// Salts the digests of secrets.
     pub salt: String,
     pub origin: Origin,
 }
@@ -77,6 +86,7 @@ impl Header {
     }
 }
 
+/// The value of an output, as the last apply left it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Output {
     /// Secret parts are placeholders.
@@ -91,7 +101,8 @@ pub struct Snapshot {
     pub header: Option<Header>,
     pub records: BTreeMap<Key, Record>,
     pub outputs: BTreeMap<String, Output>,
-    pub unfinished: Vec<Unfinished>,
+    /// The steps that a run began and did not see the end of.
+    pub unfinished: Vec<JournalEntry>,
     /// The database that this file was last copied to.
     pub pushed_to: Option<String>,
     /// A run was cut off between forgetting secrets and erasing what was left of them.

@@ -1,10 +1,11 @@
 //! Where a state belongs. A copy of a folder or a manifest must not act on the original's objects.
 
 use std::collections::BTreeSet;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+/// The place, the files and the cluster that a state was last used with.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
     /// The state's own absolute path. One in a database has none.
@@ -15,6 +16,7 @@ pub struct Origin {
     pub cluster: String,
 }
 
+/// How a run differs from the origin of its state.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Mismatch {
     Elsewhere { was: PathBuf },
@@ -32,12 +34,6 @@ fn resolve(path: &Path) -> PathBuf {
     }
 }
 
-fn relative(path: &Path, base: &Path) -> PathBuf {
-    let shared = path.components().zip(base.components()).take_while(|(a, b)| a == b).count();
-    let up = base.components().skip(shared).map(|_| Component::ParentDir);
-    up.chain(path.components().skip(shared)).collect()
-}
-
 /// The folder from which an origin's files are named.
 fn base(state: Option<&Path>, home: &Path) -> PathBuf {
     state.and_then(Path::parent).map_or_else(|| resolve(&Path::new(".").join(home)), Path::to_owned)
@@ -48,7 +44,8 @@ impl Origin {
     pub fn new(state: Option<&Path>, home: &Path, files: &[PathBuf], cluster: String) -> Self {
         let path = state.map(resolve);
         let folder = base(path.as_deref(), home);
-        let files = files.iter().map(|file| relative(&resolve(file), &folder)).collect();
+        let relative = |file: PathBuf| pathdiff::diff_paths(&file, &folder).unwrap_or(file);
+        let files = files.iter().map(|file| relative(resolve(file))).collect();
         Self { path, files, cluster }
     }
 

@@ -2,48 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::SystemTime;
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use tokio_util::sync::CancellationToken;
 
-use super::backend::{Amendment, Backend, Write};
+use super::backend::{Backend, Durability, JournalUpdate, LockHolder, Write};
 use super::postgres::Postgres;
 use super::sqlite::Sqlite;
-use super::{Database, Error, Header, HistoryEntry, Location, Output, Result, Snapshot};
+use super::{Database, Error, Header, HistoryEntry, JournalEntry, Location, Output, Result, Snapshot, StepIntent, now};
 use crate::model::{Address, Key, Record};
 
-/// A step about to be sent. Its parameters are never journalled.
-pub struct Entry<'a> {
-    pub actor: &'a str,
-    pub step: &'a str,
-    /// The method and path.
-    pub request: &'a str,
-    /// The node and ID by which its task can be found if the reply is lost.
-    pub task: Option<(&'a str, &'a str)>,
-}
-
-/// A journalled step whose outcome has not been recorded.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Unfinished {
-    pub id: i64,
-    pub time: String,
-    pub actor: String,
-    pub address: String,
-    pub step: String,
-    pub request: String,
-    pub node: Option<String>,
-    pub subject: Option<String>,
-    pub task: Option<String>,
-}
-
-impl Unfinished {
-    /// The node and ID by which its task can be found.
-    pub fn lookup(&self) -> Option<(&str, &str)> {
-        self.node.as_deref().zip(self.subject.as_deref())
-    }
-}
+/// The names of the rows of the table `meta`.
+const HEADER: &str = "header";
+const OUTPUTS: &str = "outputs";
+const PUSHED_TO: &str = "pushed_to";
+const NEEDS_ERASING: &str = "needs_erasing";
 
 /// A state. One that was opened for writing is locked for as long as it lives.
 pub struct Store {
@@ -51,12 +24,6 @@ pub struct Store {
     backend: Box<dyn Backend>,
     person: String,
     last_id: AtomicI64,
-    /// Cancelled if the lock ends early.
-    lost: CancellationToken,
-}
-
-fn now() -> String {
-    humantime::format_rfc3339_seconds(SystemTime::now()).to_string()
 }
 
 /// PostgreSQL's text cannot hold a NUL.
@@ -64,67 +31,61 @@ fn storable(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
 }
 
-impl Store {
-    fn new(location: &Location, backend: Box<dyn Backend>, person: &str, lost: CancellationToken) -> Self {
-        Self { name: location.to_string(), backend, person: person.to_owned(), last_id: AtomicI64::new(0), lost }
-    }
+fn is_incomplete(record: &Record) -> bool {
+    record.acquired.is_none()
+}
 
-    /// Without locking or creating it.
-    fn existing(location: &Location) -> Result<Option<Self>> {
-        let backend: Option<Box<dyn Backend>> = match location {
-            Location::File(path) => Sqlite::existing(path)?.map(|found| Box::new(found) as _),
-            Location::Postgres { database, stack } => {
-                Postgres::existing(database, stack, location.to_string())?.map(|found| Box::new(found) as _)
-            }
+impl Store {
+    fn unopened(location: &Location, person: &str) -> Self {
+        let name = location.to_string();
+        let backend: Box<dyn Backend> = match location {
+            Location::File(path) => Box::new(Sqlite::new(path)),
+            Location::Postgres { database, stack } => Box::new(Postgres::new(database, stack, &name)),
         };
-        Ok(backend.map(|backend| Self::new(location, backend, "", CancellationToken::new())))
+        Self { name, backend, person: person.to_owned(), last_id: AtomicI64::new(0) }
     }
 
     /// Reads a state without locking or creating it. One that does not exist is empty.
-    pub fn read(location: &Location) -> Result<Snapshot> {
-        Self::existing(location)?.map_or_else(|| Ok(Snapshot::default()), |store| store.snapshot())
+    pub async fn read(location: &Location) -> Result<Snapshot> {
+        let mut store = Self::unopened(location, "");
+        if store.backend.open_for_reading().await? { store.snapshot().await } else { Ok(Snapshot::default()) }
     }
 
-    pub fn read_history(location: &Location) -> Result<Vec<HistoryEntry>> {
-        Self::existing(location)?.map_or_else(|| Ok(Vec::new()), |store| store.history())
+    /// Reads a state's history in the same way.
+    pub async fn read_history(location: &Location) -> Result<Vec<HistoryEntry>> {
+        let mut store = Self::unopened(location, "");
+        if store.backend.open_for_reading().await? { store.history().await } else { Ok(Vec::new()) }
     }
 
     /// Locks a state in the name of `person`, creating it if need be.
-    pub fn open(location: &Location, person: &str) -> Result<Self> {
-        let (lost, process) = (CancellationToken::new(), std::process::id());
-        let backend: Box<dyn Backend> = match location {
-            Location::File(path) => {
-                Box::new(Sqlite::locked(path, &format!("{person}, process {process}, since {}", now()))?)
-            }
-            Location::Postgres { database, stack } => {
-                let holder = format!("{person}, process {process}");
-                Box::new(Postgres::locked(database, stack, location.to_string(), &holder, lost.clone())?)
-            }
-        };
-        let last_id = AtomicI64::new(backend.last_id()?);
-        let store = Self { last_id, ..Self::new(location, backend, person, lost) };
-        let (records, completed) = store.records(store.backend.rows()?.objects)?;
-        if completed {
-            store.put(records.values())?;
+    pub async fn open(location: &Location, person: &str) -> Result<Self> {
+        let mut store = Self::unopened(location, person);
+        store.backend.lock(&LockHolder { person, process: std::process::id() }).await?;
+        store.last_id = AtomicI64::new(store.backend.last_id().await?);
+        let mut records: Vec<Record> = store.decode_all(&store.backend.rows().await?.objects)?;
+        if records.iter().any(is_incomplete) {
+            store.complete(&mut records).await?;
+            store.put(&records).await?;
         }
         Ok(store)
     }
 
-    /// One that lasts only as long as it lives, for a caller that keeps the records itself.
-    #[cfg(feature = "pulumi")]
-    pub fn transient() -> Result<Self> {
-        let name = std::path::Path::new("in memory");
-        Ok(Self::new(&Location::File(name.into()), Box::new(Sqlite::in_memory(name)?), "", CancellationToken::new()))
+    /// A state that lasts only as long as it lives, for a caller that keeps the records itself.
+    pub fn in_memory() -> Result<Self> {
+        let name = "in memory".to_owned();
+        let backend = Box::new(Sqlite::in_memory(&name)?);
+        Ok(Self { name, backend, person: String::new(), last_id: AtomicI64::new(0) })
     }
 
-    /// Ends only if the lock is lost. No write succeeds after that, and so no step is sent.
-    pub async fn lost(&self) -> Error {
-        self.lost.cancelled().await;
-        Error::LockLost { state: self.name.clone(), cause: "the connection to the database ended".to_owned() }
+    /// Takes the lock away from whoever holds it, and returns who that was.
+    #[cfg_attr(not(test), expect(dead_code, reason = "no command offers it: each lock so far ends with its holder"))]
+    pub async fn force_unlock(location: &Location) -> Result<Option<String>> {
+        Self::unopened(location, "").backend.force_unlock().await
     }
 
-    fn damaged(&self, error: serde_json::Error) -> Error {
-        Error::Damaged { state: self.name.clone(), cause: error.to_string() }
+    /// Returns only if the lock is lost. No write succeeds after that, and so no step is sent.
+    pub async fn lock_lost(&self) -> Error {
+        self.backend.lock_lost().await
     }
 
     fn encode(&self, body: &impl Serialize) -> Result<String> {
@@ -132,151 +93,167 @@ impl Store {
     }
 
     fn decode<T: DeserializeOwned>(&self, body: &str) -> Result<T> {
-        serde_json::from_str(body).map_err(|error| self.damaged(error))
+        serde_json::from_str(body)
+            .map_err(|error| Error::Damaged { state: self.name.clone(), cause: error.to_string() })
     }
 
-    fn bodies<'a>(&self, records: impl IntoIterator<Item = &'a Record>) -> Result<BTreeMap<&'a str, String>> {
-        records.into_iter().map(|record| Ok((record.key.as_str(), self.encode(record)?))).collect()
+    fn decode_all<T: DeserializeOwned>(&self, bodies: &[String]) -> Result<Vec<T>> {
+        bodies.iter().map(|body| self.decode(body)).collect()
+    }
+
+    fn encode_records<'a>(&self, records: impl IntoIterator<Item = &'a Record>) -> Result<BTreeMap<String, String>> {
+        records.into_iter().map(|record| Ok((record.key.as_str().to_owned(), self.encode(record)?))).collect()
+    }
+
+    fn encode_history<'a>(&self, entries: impl IntoIterator<Item = &'a HistoryEntry>) -> Result<BTreeMap<i64, String>> {
+        entries.into_iter().map(|entry| Ok((entry.id, self.encode(entry)?))).collect()
+    }
+
+    fn encode_meta(&self, name: &str, body: &impl Serialize) -> Result<BTreeMap<String, String>> {
+        Ok(BTreeMap::from([(name.to_owned(), self.encode(body)?)]))
     }
 
     fn next_id(&self) -> i64 {
         self.last_id.fetch_add(1, Ordering::Relaxed) + 1
     }
 
-    pub fn snapshot(&self) -> Result<Snapshot> {
-        let rows = self.backend.rows()?;
+    /// Reads all of the state but its history.
+    pub async fn snapshot(&self) -> Result<Snapshot> {
+        let rows = self.backend.rows().await?;
         let mut snapshot = Snapshot { unfinished: rows.unfinished, ..Snapshot::default() };
         for (name, body) in rows.meta {
             match name.as_str() {
-                "header" => snapshot.header = Some(self.decode(&body)?),
-                "outputs" => snapshot.outputs = self.decode(&body)?,
-                "pushed_to" => snapshot.pushed_to = self.decode(&body)?,
-                "needs_erasing" => snapshot.needs_erasing = self.decode(&body)?,
+                HEADER => snapshot.header = Some(self.decode(&body)?),
+                OUTPUTS => snapshot.outputs = self.decode(&body)?,
+                PUSHED_TO => snapshot.pushed_to = self.decode(&body)?,
+                NEEDS_ERASING => snapshot.needs_erasing = self.decode(&body)?,
                 _ => {}
             }
         }
-        snapshot.records = self.records(rows.objects)?.0;
+        let mut records: Vec<Record> = self.decode_all(&rows.objects)?;
+        if records.iter().any(is_incomplete) {
+            self.complete(&mut records).await?;
+        }
+        snapshot.records = records.into_iter().map(|record| (record.key.clone(), record)).collect();
         Ok(snapshot)
     }
 
-    /// Decodes records, and says whether any had to be completed from the history.
-    fn records(&self, bodies: Vec<String>) -> Result<(BTreeMap<Key, Record>, bool)> {
-        let mut records: Vec<Record> = bodies.iter().map(|body| self.decode(body)).collect::<Result<_>>()?;
-        let is_incomplete = records.iter().any(|record| record.acquired.is_none());
-        if is_incomplete {
-            super::acquired::recall(records.iter_mut().filter(|record| record.acquired.is_none()), &self.history()?);
-        }
-        Ok((records.into_iter().map(|record| (record.key.clone(), record)).collect(), is_incomplete))
+    /// Fills in from the history what these records do not say.
+    async fn complete(&self, records: &mut [Record]) -> Result<()> {
+        let history = self.history().await?;
+        super::acquired::recall(records.iter_mut().filter(|record| is_incomplete(record)), &history);
+        Ok(())
     }
 
-    /// Oldest first.
-    pub fn history(&self) -> Result<Vec<HistoryEntry>> {
-        self.backend.history()?.iter().map(|body| self.decode(body)).collect()
+    /// Reads the history, oldest first.
+    pub async fn history(&self) -> Result<Vec<HistoryEntry>> {
+        self.decode_all(&self.backend.history().await?)
     }
 
-    fn set_meta(&self, name: &str, body: &impl Serialize) -> Result<()> {
-        self.backend.write(&Write { meta: vec![(name, self.encode(body)?)], ..Write::default() })
+    async fn set_meta(&self, name: &str, body: &impl Serialize) -> Result<()> {
+        self.backend.write(Write { meta: self.encode_meta(name, body)?, ..Write::default() }).await
     }
 
-    pub fn set_header(&self, header: &Header) -> Result<()> {
-        self.set_meta("header", header)
+    pub async fn set_header(&self, header: &Header) -> Result<()> {
+        self.set_meta(HEADER, header).await
     }
 
-    pub fn set_pushed_to(&self, database: Option<&Database>) -> Result<()> {
-        self.set_meta("pushed_to", &database.map(ToString::to_string))
+    pub async fn set_pushed_to(&self, database: Option<&Database>) -> Result<()> {
+        self.set_meta(PUSHED_TO, &database.map(ToString::to_string)).await
     }
 
-    pub fn set_outputs(&self, outputs: &BTreeMap<String, Output>) -> Result<()> {
-        self.set_meta("outputs", outputs)
+    pub async fn set_outputs(&self, outputs: &BTreeMap<String, Output>) -> Result<()> {
+        self.set_meta(OUTPUTS, outputs).await
     }
 
-    pub fn put<'a>(&self, records: impl IntoIterator<Item = &'a Record>) -> Result<()> {
-        self.backend.write(&Write { put: self.bodies(records)?, ..Write::default() })
+    pub async fn put<'a>(&self, records: impl IntoIterator<Item = &'a Record>) -> Result<()> {
+        self.backend.write(Write { put: self.encode_records(records)?, ..Write::default() }).await
     }
 
-    pub fn remove(&self, key: &Key) -> Result<()> {
-        self.backend.write(&Write { remove: Some(key.as_str()), ..Write::default() })
+    pub async fn remove(&self, key: &Key) -> Result<()> {
+        self.backend.write(Write { remove: Some(key.as_str().to_owned()), ..Write::default() }).await
     }
 
     /// Replaces the record at `old` in one step, so that an address is never without one.
-    pub fn swap(&self, old: &Key, record: &Record) -> Result<()> {
-        let remove = (*old != record.key).then(|| old.as_str());
-        self.backend.write(&Write { remove, put: self.bodies([record])?, ..Write::default() })
+    pub async fn swap(&self, old: &Key, record: &Record) -> Result<()> {
+        let remove = (*old != record.key).then(|| old.as_str().to_owned());
+        self.backend.write(Write { remove, put: self.encode_records([record])?, ..Write::default() }).await
     }
 
-    /// Journals a step together with the record that holds what it will leave owed.
-    pub fn begin(&self, address: &Address, entry: &Entry, record: &Record) -> Result<i64> {
-        let (id, (node, subject)) = (self.next_id(), entry.task.unzip());
-        let journal = [Unfinished {
+    /// Journals a step together with the record that holds what it will leave owed. Returns the ID of its entry, once
+    /// that is durable.
+    pub async fn begin(&self, address: &Address, intent: &StepIntent<'_>, record: &Record) -> Result<i64> {
+        let id = self.next_id();
+        let (node, subject) = intent.task.unzip();
+        let entry = JournalEntry {
             id,
             time: now(),
-            actor: storable(entry.actor),
+            actor: storable(intent.actor),
             address: storable(&address.to_string()),
-            step: storable(entry.step),
-            request: storable(entry.request),
+            step: storable(intent.step),
+            request: storable(intent.request),
             node: node.map(storable),
             subject: subject.map(storable),
             task: None,
-        }];
-        let write = Write { durable: true, put: self.bodies([record])?, journal: &journal, ..Write::default() };
-        self.backend.write(&write).map(|()| id)
+        };
+        let put = self.encode_records([record])?;
+        let write = Write { durability: Durability::PowerCut, put, journal: vec![entry], ..Write::default() };
+        self.backend.write(write).await?;
+        Ok(id)
     }
 
-    pub fn note_task(&self, id: i64, upid: &str) -> Result<()> {
-        let upid = storable(upid);
-        self.backend
-            .write(&Write { amend: Some(Amendment { id, task: Some(&upid), outcome: None }), ..Write::default() })
+    /// Adds to a journal entry the task that its request has started.
+    pub async fn note_task(&self, id: i64, upid: &str) -> Result<()> {
+        let journal_update = Some(JournalUpdate { id, task: Some(storable(upid)), outcome: None });
+        self.backend.write(Write { journal_update, ..Write::default() }).await
     }
 
-    pub fn end(&self, id: i64, outcome: &str, record: Option<&Record>) -> Result<()> {
-        let outcome = storable(outcome);
-        let amend = Some(Amendment { id, task: None, outcome: Some(&outcome) });
-        self.backend.write(&Write { amend, put: self.bodies(record)?, ..Write::default() })
+    /// Closes a journal entry, together with the record as the step has left it.
+    pub async fn end(&self, id: i64, outcome: &str, record: Option<&Record>) -> Result<()> {
+        let journal_update = Some(JournalUpdate { id, task: None, outcome: Some(storable(outcome)) });
+        self.backend.write(Write { journal_update, put: self.encode_records(record)?, ..Write::default() }).await
     }
 
-    /// Adds a deed to the history, or brings it up to date there.
-    pub fn write_history(&self, history_entry: &mut HistoryEntry) -> Result<()> {
-        if history_entry.id == 0 {
-            (history_entry.id, history_entry.time, history_entry.person) = (self.next_id(), now(), self.person.clone());
+    /// Adds an entry to the history, or brings it up to date there.
+    pub async fn write_history(&self, entry: &mut HistoryEntry) -> Result<()> {
+        if entry.id == 0 {
+            entry.id = self.next_id();
+            entry.time = now();
+            entry.person.clone_from(&self.person);
         }
-        self.backend
-            .write(&Write { history: vec![(history_entry.id, self.encode(history_entry)?)], ..Write::default() })
+        self.backend.write(Write { history: self.encode_history([&*entry])?, ..Write::default() }).await
     }
 
-    /// Stores records and deeds that have had secrets taken out, and leaves no trace of what they held before.
-    pub fn forget(&self, records: &[&Record], history_entries: &[&HistoryEntry]) -> Result<()> {
-        self.backend.write(&Write {
-            meta: vec![("needs_erasing", self.encode(&true)?)],
-            put: self.bodies(records.iter().copied())?,
-            history: history_entries
-                .iter()
-                .map(|history_entry| Ok((history_entry.id, self.encode(history_entry)?)))
-                .collect::<Result<_>>()?,
+    /// Stores records and history entries that have had secrets taken out, and leaves no trace of what they held.
+    pub async fn erase_secrets(&self, records: &[&Record], history: &[&HistoryEntry]) -> Result<()> {
+        let write = Write {
+            meta: self.encode_meta(NEEDS_ERASING, &true)?,
+            put: self.encode_records(records.iter().copied())?,
+            history: self.encode_history(history.iter().copied())?,
             ..Write::default()
-        })?;
-        self.backend.erase_leftovers()?;
-        self.set_meta("needs_erasing", &false)
+        };
+        self.backend.write(write).await?;
+        self.backend.erase_leftovers().await?;
+        self.set_meta(NEEDS_ERASING, &false).await
     }
 
     /// Makes this state a copy of another, in one step.
-    pub fn replace(&self, snapshot: &Snapshot, history: &[HistoryEntry]) -> Result<()> {
-        let mut meta = vec![("outputs", self.encode(&snapshot.outputs)?)];
+    pub async fn replace(&self, snapshot: &Snapshot, history: &[HistoryEntry]) -> Result<()> {
+        let mut meta = self.encode_meta(OUTPUTS, &snapshot.outputs)?;
         if let Some(header) = &snapshot.header {
-            meta.push(("header", self.encode(header)?));
+            meta.extend(self.encode_meta(HEADER, header)?);
         }
-        self.backend.write(&Write {
-            clears: true,
-            durable: true,
+        let write = Write {
+            replaces_all: true,
+            durability: Durability::PowerCut,
             meta,
-            put: self.bodies(snapshot.records.values())?,
-            journal: &snapshot.unfinished,
-            history: history
-                .iter()
-                .map(|history_entry| Ok((history_entry.id, self.encode(history_entry)?)))
-                .collect::<Result<_>>()?,
+            put: self.encode_records(snapshot.records.values())?,
+            journal: snapshot.unfinished.clone(),
+            history: self.encode_history(history)?,
             ..Write::default()
-        })?;
-        self.last_id.store(self.backend.last_id()?, Ordering::Relaxed);
+        };
+        self.backend.write(write).await?;
+        self.last_id.store(self.backend.last_id().await?, Ordering::Relaxed);
         Ok(())
     }
 }

@@ -140,7 +140,7 @@ impl Chart<'_> {
         self.add(Tone::Good, "version", &format!("Proxmox VE {}", cluster.version));
         let reader = Reader::new(Arc::new(client), Arc::new(cluster), None);
         self.quorum(&reader).await;
-        let owned = workspace.read(self.console).and_then(|snapshot| {
+        let owned = workspace.read(self.console).await.and_then(|snapshot| {
             workspace.header(&snapshot, &identity).map(|_| count(snapshot.records.len(), "object"))
         });
         match owned {

@@ -44,7 +44,7 @@ pub async fn export(console: &Console, args: ExportArgs) -> Outcome {
     with_session(console, &workspace, async |session| {
         let (mut found, mut skipped) =
             console.interruptible(selection.find(&session.reader, &Records::default(), &[])).await??;
-        select::withhold(&Sensitive::of(&workspace, console, &workspace.read(console)?), &mut found, |_| true);
+        select::withhold(&Sensitive::of(&workspace, console, &workspace.read(console).await?), &mut found, |_| true);
         let mut naming = Naming::default();
         let named: Vec<_> = found.iter().map(|found| Ok((naming.invent(found)?, found))).collect::<Result<_>>()?;
         let omissions = console.interruptible(select::omissions(&session.reader, &found)).await??;
@@ -101,7 +101,7 @@ pub async fn import(console: &Console, args: ImportArgs) -> Outcome {
     let outcome = async {
         let workspace = Workspace::load(console, place, &args.place, Variables::Required)?;
         with_session(console, &workspace, async |session| {
-            let (store, snapshot) = workspace.lock(console)?;
+            let (store, snapshot) = workspace.lock(console).await?;
             while_locked(&store, run(session, &store, snapshot, &args, &source)).await
         })
         .await

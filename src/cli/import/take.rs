@@ -250,8 +250,8 @@ async fn mark(
     let differences = found.kind.diff(&resource);
     let record = settled(&change, &resource, &differences, change.intended(desired, key));
     engine.mark(&change, Record { confirmed: own.is_some(), ..record.clone() }, true).await?;
-    store.swap(ledger.records.of(address, None).map_or(key, |former| &former.key), &record)?;
-    engine.add_to_history("import", address, key, None);
+    store.swap(ledger.records.of(address, None).map_or(key, |former| &former.key), &record).await?;
+    engine.add_to_history("import", address, key, None).await;
     Ok(!differences.attributes.is_empty())
 }
 
@@ -272,7 +272,7 @@ pub async fn take(
     let upstream = reloaded.stack.upstream_blocks().into_iter().enumerate();
     let upstream: HashMap<Selector, Arc<[Selector]>> =
         upstream.filter_map(|(node, blocks)| Some((reloaded.stack.selector(node)?, blocks))).collect();
-    store.set_header(ledger.header)?;
+    store.set_header(ledger.header).await?;
     let engine = session.engine(store, ledger.header, ledger.digests).silent();
     let one = async |taking: &Taking<'_>| match instances.get(&taking.change.address) {
         _ if session.console.interrupt.is_cancelled() => Err(Stop::Interrupted),

@@ -143,7 +143,7 @@ impl Stage for Reloads {
         let baseline = serde_json::to_string(&pictures.collect::<BTreeMap<_, _>>()).unwrap_or_default();
         transaction.facts = others.iter().map(|_| (MIXED.to_owned(), "1".to_owned())).collect();
         transaction.facts.insert(BASELINE.to_owned(), baseline);
-        executor.save(transaction)?;
+        executor.save(transaction).await?;
         for _ in 0..claims(&network, members).len() {
             let claims = claims(&network, members);
             let Some((claim, holder)) = claims.iter().find_map(|claim| Some((claim, claim.yielder(members)?))) else {

@@ -75,7 +75,7 @@ async fn unlock(executor: &dyn StageExecutor, transaction: &mut StagedTransactio
         Err(error) if !is_locked(&error) => return Err(error),
         _ => transaction.facts.remove(TOKEN),
     };
-    executor.save(transaction)
+    executor.save(transaction).await
 }
 
 /// Takes the lock anew, so that a token from an earlier run is never trusted.
@@ -105,7 +105,7 @@ async fn lock(
             Err(error) => {
                 if !matches!(error, Error::Unanswered { .. }) {
                     transaction.facts.remove(ASKED);
-                    executor.save(transaction)?;
+                    executor.save(transaction).await?;
                 }
                 let advice = "if they are gone, `pvesh delete /cluster/sdn/lock --force 1` releases it";
                 let refusal = StageError::Refused(format!("someone else holds the SDN lock; {advice}"));
@@ -115,7 +115,7 @@ async fn lock(
     };
     transaction.facts =
         [(TOKEN.to_owned(), token)].into_iter().chain(clean.then(|| (CLEAN.into(), "1".into()))).collect();
-    Ok(executor.save(transaction)?)
+    Ok(executor.save(transaction).await?)
 }
 
 #[async_trait(?Send)]
@@ -175,7 +175,7 @@ impl Stage for Applies {
             pending.contains_key(key) || edit.deleted && pending.values().any(|o| o.staged.is_none())
         });
         executor.approve(&self.foreign(reader, transaction, executor.others()).await?)?;
-        Ok(executor.save(transaction)?)
+        Ok(executor.save(transaction).await?)
     }
 
     async fn commit(

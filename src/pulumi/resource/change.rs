@@ -90,7 +90,7 @@ impl CallSession<'_> {
         pinned: Option<String>,
     ) -> Result<(String, Struct)> {
         let outcome = self.apply(&plan, &mut values).await;
-        let Some(record) = self.stored()?.into_values().next() else {
+        let Some(record) = self.stored().await?.into_values().next() else {
             return Err(outcome.err().unwrap_or_else(|| Fault::failed("it was not made")));
         };
         let record = self.seal(resource, record).await;
@@ -144,16 +144,16 @@ pub async fn create(call: &Call<'_>, request: rpc::CreateRequest) -> Result<Crea
     let inheritance = call.provider.memory().inheritances.remove(&request.urn);
     // A preview deletes nothing, so the object that this one replaces is still there.
     if let Some((provider_state, _)) = replacing.filter(|_| request.preview) {
-        call_session.admit(&resource, &provider_state)?;
+        call_session.admit(&resource, &provider_state).await?;
         call_session.allow(Consent::Replace, &resource);
     } else if let Some(record) = call_session.leftover(&resource, declared.clone()).await? {
         call.provider
             .log
             .note(&resource.urn, &format!("{} is what an interrupted run was making, and is finished", record.key));
-        call_session.add(record)?;
+        call_session.add(record).await?;
     } else if let Some((former, facts)) = inheritance {
         let blank = Record::new(declared.unwrap_or(former), resource.address.clone());
-        call_session.add(Record { token: resource.provisional_token(), facts, ..blank })?;
+        call_session.add(Record { token: resource.provisional_token(), facts, ..blank }).await?;
     }
     let (plan, values) = call_session.plan(&stack).await.map_err(|error| resource.fault(error))?;
     plan.changes.iter().find_map(|change| resource.objection(change)).map_or(Ok(()), Err)?;

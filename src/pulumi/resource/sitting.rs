@@ -110,19 +110,23 @@ impl<'a> CallSession<'a> {
             origin: Origin::default(),
         };
         let options = Options { later_round: true, ..Options::default() };
-        let (digests, records, store) = (Digests::new(&header.salt), Records::default(), Store::transient()?);
+        let (digests, records, store) = (Digests::new(&header.salt), Records::default(), Store::in_memory()?);
         Ok(Self { call, connection, reader, header, digests, records, options, store, urn: urn.to_owned() })
     }
 
     /// For a resource that Pulumi's state has.
     pub async fn resume(call: &'a Call<'a>, resource: &Resource, provider_state: &ProviderState) -> Result<Self> {
         let mut call_session = Self::open(call, &resource.stack, &resource.urn, false).await?;
-        call_session.admit(resource, provider_state)?;
+        call_session.admit(resource, provider_state).await?;
         Ok(call_session)
     }
 
     /// Takes in a resource's record, with the consents that there are for it.
-    pub fn admit(&mut self, resource: &Resource, ProviderState { record, cluster, .. }: &ProviderState) -> Result<()> {
+    pub async fn admit(
+        &mut self,
+        resource: &Resource,
+        ProviderState { record, cluster, .. }: &ProviderState,
+    ) -> Result<()> {
         let provider = self.call.provider;
         if *cluster != self.connection.cluster
             && provider.environment.get("PXCTL_CLAIM") != Some(&self.connection.cluster)
@@ -134,7 +138,7 @@ impl<'a> CallSession<'a> {
                 record.key
             )));
         }
-        self.add(Record { address: resource.address.clone(), ..record.clone() })?;
+        self.add(Record { address: resource.address.clone(), ..record.clone() }).await?;
         // A consent to overwrite is about pending changes here. Only an import takes an object.
         self.grant(resource, &record.key, &[Consent::Restart, Consent::Replace, Consent::Overwrite]);
         Ok(())
@@ -147,8 +151,8 @@ impl<'a> CallSession<'a> {
         given.chain([Consent::AllowDestroy]).for_each(|consent| self.allow(consent, resource));
     }
 
-    pub fn add(&mut self, record: Record) -> Result<()> {
-        self.store.put([&record])?;
+    pub async fn add(&mut self, record: Record) -> Result<()> {
+        self.store.put([&record]).await?;
         self.records.insert(record);
         Ok(())
     }
@@ -206,8 +210,8 @@ impl<'a> CallSession<'a> {
     }
 
     /// The records as an apply has left them.
-    pub fn stored(&self) -> Result<BTreeMap<Key, Record>> {
-        Ok(self.store.snapshot()?.records)
+    pub async fn stored(&self) -> Result<BTreeMap<Key, Record>> {
+        Ok(self.store.snapshot().await?.records)
     }
 
     /// Gives a guest the marker of `record`, if it is still the one that is meant. Says whether it was.

@@ -3,21 +3,20 @@
 //! The lock is an advisory lock of the one connection that makes every write, and that is never made anew. So a run
 //! that has lost the lock cannot journal a step, and therefore sends none.
 
+mod connection;
 mod url;
 
 use std::time::Duration;
 
+use async_trait::async_trait;
+use connection::Connection;
 use sha2::{Digest, Sha256};
-use tokio::runtime::Handle;
-use tokio_postgres::error::SqlState;
-use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Statement};
-use tokio_postgres_rustls::MakeRustlsConnect;
-use tokio_util::sync::CancellationToken;
 pub use url::Database;
 use url::PROBE;
 
-use super::backend::{Backend, Rows, Write};
+use super::backend::{Backend, LockHolder, Rows, Write};
 use super::{Error, FORMAT, Result};
 
 /// The schema is on the search path.
@@ -57,25 +56,28 @@ const READ: &str = "
     UNION ALL SELECT 'objects', key, body FROM objects WHERE stack = $1
     UNION ALL SELECT 'journal', '', row_to_json(journal)::text FROM journal WHERE stack = $1 AND outcome IS NULL";
 
-const HOLDER: &str = "
-    SELECT application_name || coalesce(to_char(backend_start AT TIME ZONE 'UTC', '\", since \"YYYY-MM-DD\"T\"HH24:MI:SS\"Z\"'), '')
+/// The session that holds the lock with this number.
+const HOLDING_SESSION: &str = "
     FROM pg_locks JOIN pg_stat_activity USING (pid)
     WHERE locktype = 'advisory' AND granted AND database = datid AND datname = current_database()
         AND (classid::bigint << 32) | objid::bigint = $1::text::bigint AND objsubid = 1";
+const SESSION_NAME: &str = "
+    application_name || coalesce(to_char(backend_start AT TIME ZONE 'UTC', '\", since \"YYYY-MM-DD\"T\"HH24:MI:SS\"Z\"'), '')";
 
-/// How long a statement may take before the connection counts as lost.
-const PATIENCE: Duration = Duration::from_secs(60);
 /// The server needs a moment to notice that the lock's holder was killed.
 const LOCK_TRIES: u32 = 10;
+const LOCK_PAUSE: Duration = Duration::from_millis(100);
 const APPLICATION: &str = "pxctl: ";
 
+/// The backend for one stack's state in a database.
 pub struct Postgres {
-    name: String,
+    database: Database,
     stack: String,
-    client: Client,
-    /// Cancelled when the connection ends, and ends it when cancelled.
-    closed: CancellationToken,
-    /// Only a locked state has it.
+    /// The state, as errors name it.
+    name: String,
+    /// Absent until the state is opened.
+    connection: Option<Connection>,
+    /// [`WRITE`], which only a locked state has.
     write: Option<Statement>,
 }
 
@@ -84,188 +86,158 @@ fn cause(error: &tokio_postgres::Error) -> String {
     error.as_db_error().map_or_else(|| innermost.map(ToString::to_string).unwrap_or_default(), |it| it.message().into())
 }
 
-fn failure(state: &str, error: &tokio_postgres::Error) -> Error {
-    let cause = cause(error);
-    let hint = match error.code() {
-        _ if cause.contains("password") => {
-            Some("give the password in the URL or in PGPASSWORD; it is never remembered")
-        }
-        _ if cause.contains("certificate") => {
-            Some("add sslrootcert=FILE to the URL, with the authority that signed it")
-        }
-        _ if cause.contains("does not support TLS") => Some("turn `ssl` on there, or add sslmode=disable to the URL"),
-        Some(&SqlState::INSUFFICIENT_PRIVILEGE) => Some("its user has to own the schema, or be allowed to create it"),
-        Some(&SqlState::DUPLICATE_TABLE) => Some("add schema=NAME to the URL, with a schema that only pxctl uses"),
-        _ => None,
-    };
-    Error::Database { state: state.to_owned(), cause, hint }
-}
-
-/// A store is called from synchronous code within a future. Blocking on that future's own thread would swallow the
-/// wake-ups that are meant for it, so another thread does the waiting.
-fn wait<T: Send>(work: impl Future<Output = T> + Send) -> Option<T> {
-    let runtime = Handle::current();
-    let limited = async { tokio::time::timeout(PATIENCE, work).await.ok() };
-    std::thread::scope(|scope| {
-        std::thread::Builder::new().spawn_scoped(scope, || runtime.block_on(limited)).ok()?.join().ok()?
-    })
-}
-
-fn lock_number(parts: [&str; 2]) -> i64 {
-    let digest = Sha256::digest(format!("pxctl {}", parts.join(" ")));
+fn lock_number(schema: &str, stack: &str) -> i64 {
+    let digest = Sha256::digest(format!("pxctl {schema} {stack}"));
     digest.iter().take(7).fold(0, |number, byte| number << 8 | i64::from(*byte))
 }
 
+async fn execute(
+    client: &Client,
+    statement: &Statement,
+    stack: &str,
+    write: &Write,
+) -> std::result::Result<(), tokio_postgres::Error> {
+    let update = write.journal_update.as_ref();
+    let values: [&(dyn ToSql + Sync); 12] = [
+        &stack,
+        &Vec::from_iter(write.meta.keys()),
+        &Vec::from_iter(write.meta.values()),
+        &write.remove,
+        &Vec::from_iter(write.put.keys()),
+        &Vec::from_iter(write.put.values()),
+        &serde_json::json!(write.journal).to_string(),
+        &update.map(|update| update.id),
+        &update.and_then(|update| update.task.as_ref()),
+        &update.and_then(|update| update.outcome.as_ref()),
+        &Vec::from_iter(write.history.keys()),
+        &Vec::from_iter(write.history.values()),
+    ];
+    client.execute(statement, &values).await.map(drop)
+}
+
 impl Postgres {
-    fn connect(database: &Database, stack: &str, name: String, who: &str, closed: CancellationToken) -> Result<Self> {
-        let plain = |cause: String| Error::Database { state: name.clone(), cause, hint: None };
-        let (tls, mut config) = (MakeRustlsConnect::new(database.tls().map_err(plain)?), database.config.clone());
-        let connected = wait(config.application_name(format!("{APPLICATION}{who}")).connect(tls));
-        let (client, connection) =
-            connected.ok_or_else(|| plain("it does not answer".into()))?.map_err(|error| failure(&name, &error))?;
-        let ending = closed.clone();
-        tokio::spawn(async move {
-            ending.run_until_cancelled(connection).await;
-            ending.cancel();
-        });
-        let state = Self { name, stack: stack.to_owned(), client, closed, write: None };
+    pub fn new(database: &Database, stack: &str, name: &str) -> Self {
+        Self {
+            database: database.clone(),
+            stack: stack.to_owned(),
+            name: name.to_owned(),
+            connection: None,
+            write: None,
+        }
+    }
+
+    async fn connect(&mut self, purpose: &str) -> Result<()> {
+        let connection = Connection::open(&self.database, &self.name, &format!("{APPLICATION}{purpose}")).await?;
         let seconds = PROBE.as_secs();
         let settings = format!(
             "SET search_path = \"{}\"; SET tcp_keepalives_idle = {seconds}; SET tcp_keepalives_interval = {seconds};
              SET tcp_keepalives_count = 2",
-            database.schema
+            self.database.schema
         );
-        state.run(state.client.batch_execute(&settings)).map(|()| state)
+        self.connection.insert(connection).execute(settings).await
     }
 
-    fn run<T: Send>(
-        &self,
-        work: impl Future<Output = std::result::Result<T, tokio_postgres::Error>> + Send,
-    ) -> Result<T> {
-        let cause = match wait(work) {
-            Some(Ok(result)) => return Ok(result),
-            Some(Err(error)) if self.write.is_some() && (error.is_closed() || self.client.is_closed()) => cause(&error),
-            Some(Err(error)) => return Err(failure(&self.name, &error)),
-            None => "the database does not answer".to_owned(),
-        };
-        // A write that may still arrive must not be followed by others.
-        self.closed.cancel();
-        let state = self.name.clone();
-        Err(if self.write.is_some() {
-            Error::LockLost { state, cause }
-        } else {
-            Error::Database { state, cause, hint: None }
-        })
+    fn connection(&self) -> Result<&Connection> {
+        let not_open = || Error::Database { state: self.name.clone(), cause: "it is not open".to_owned(), hint: None };
+        self.connection.as_ref().ok_or_else(not_open)
     }
 
-    /// The rows of a query whose columns are all text.
-    fn select(&self, sql: &str, parameter: &str) -> Result<Vec<Vec<String>>> {
-        let read = async {
-            let rows = self.client.query_typed(sql, &[(&parameter, Type::TEXT)]).await?;
-            rows.iter().map(|row| (0..row.len()).map(|column| row.try_get(column)).collect()).collect()
-        };
-        self.run(read)
-    }
-
-    fn scalar(&self, sql: &str, parameter: &str) -> Result<Option<String>> {
-        Ok(self.select(sql, parameter)?.into_iter().flatten().next())
-    }
-
-    fn is_initialised(&self, schema: &str) -> Result<bool> {
+    async fn is_initialised(&self) -> Result<bool> {
+        let connection = self.connection()?;
+        let schema = &self.database.schema;
         // The catalogue lists a table even to a user who may not read it, who must not take the state for empty.
         let listed = "SELECT tablename::text FROM pg_tables WHERE schemaname = $1 AND tablename = 'pxctl_format'";
-        if self.scalar(listed, schema)?.is_none() {
+        if connection.scalar(listed, schema).await?.is_none() {
             return Ok(false);
         }
         let version = format!("SELECT version::text FROM \"{schema}\".pxctl_format WHERE $1 = ''");
-        match self.scalar(&version, "")?.and_then(|text| text.parse().ok()) {
+        match connection.scalar(&version, "").await?.and_then(|text| text.parse().ok()) {
             Some(FORMAT) => Ok(true),
             Some(found) if found > FORMAT => Err(Error::Newer { state: self.name.clone(), found }),
             _ => Err(Error::Damaged { state: self.name.clone(), cause: "it does not say its format".to_owned() }),
         }
     }
 
-    /// For reading. Nothing if the database has no tables for states yet.
-    pub fn existing(database: &Database, stack: &str, name: String) -> Result<Option<Self>> {
-        let state = Self::connect(database, stack, name, "reading", CancellationToken::new())?;
-        Ok(state.is_initialised(&database.schema)?.then_some(state))
-    }
-
-    pub fn locked(database: &Database, stack: &str, name: String, who: &str, lost: CancellationToken) -> Result<Self> {
-        let (mut state, schema) = (Self::connect(database, stack, name, who, lost)?, &database.schema);
-        state.lock(&lock_number([schema, stack]).to_string())?;
-        if !state.is_initialised(schema)? {
-            state.initialise(schema)?;
+    /// Creates the tables. Other stacks may be doing the same.
+    async fn initialise(&self) -> Result<()> {
+        let connection = self.connection()?;
+        let schema = &self.database.schema;
+        let number = lock_number(schema, "");
+        connection.execute(format!("SELECT pg_advisory_lock({number})")).await?;
+        if !self.is_initialised().await? {
+            // `IF NOT EXISTS` would need the right to create a schema even where there is one.
+            let found = connection.scalar("SELECT nspname::text FROM pg_namespace WHERE nspname = $1", schema).await?;
+            let create = if found.is_some() { String::new() } else { format!("CREATE SCHEMA \"{schema}\";") };
+            connection.execute(format!("{create} {TABLES} INSERT INTO pxctl_format VALUES ({FORMAT})")).await?;
         }
-        state.write = Some(state.run(state.client.prepare(WRITE))?);
-        Ok(state)
+        connection.execute(format!("SELECT pg_advisory_unlock({number})")).await
     }
 
-    fn lock(&self, number: &str) -> Result<()> {
+    /// Runs a query whose parameter is the number of this state's lock.
+    async fn ask_about_lock(&self, sql: &str) -> Result<Option<String>> {
+        self.connection()?.scalar(sql, &lock_number(&self.database.schema, &self.stack).to_string()).await
+    }
+
+    async fn lock_holder(&self) -> Result<Option<String>> {
+        let session = self.ask_about_lock(&format!("SELECT {SESSION_NAME} {HOLDING_SESSION}")).await?;
+        Ok(session.map(|name| name.trim_start_matches(APPLICATION).to_owned()))
+    }
+
+    async fn take_lock(&self) -> Result<()> {
         for _ in 0..LOCK_TRIES {
-            if self.scalar("SELECT pg_try_advisory_lock($1::bigint)::text", number)?.as_deref() == Some("true") {
+            if self.ask_about_lock("SELECT pg_try_advisory_lock($1::bigint)::text").await?.as_deref() == Some("true") {
                 return Ok(());
             }
-            wait(tokio::time::sleep(Duration::from_millis(100)));
+            tokio::time::sleep(LOCK_PAUSE).await;
         }
-        let holder = self.scalar(HOLDER, number)?;
-        let holder = holder.as_deref().map_or("another run of pxctl", |name| name.trim_start_matches(APPLICATION));
-        Err(Error::Locked { state: self.name.clone(), holder: holder.to_owned() })
-    }
-
-    /// Other stacks may be doing the same.
-    fn initialise(&self, schema: &str) -> Result<()> {
-        let number = lock_number([schema, ""]);
-        self.run(self.client.batch_execute(&format!("SELECT pg_advisory_lock({number})")))?;
-        if !self.is_initialised(schema)? {
-            // `IF NOT EXISTS` would need the right to create a schema even where there is one.
-            let exists = self.scalar("SELECT nspname::text FROM pg_namespace WHERE nspname = $1", schema)?.is_some();
-            let create = if exists { String::new() } else { format!("CREATE SCHEMA \"{schema}\";") };
-            self.run(
-                self.client.batch_execute(&format!("{create} {TABLES} INSERT INTO pxctl_format VALUES ({FORMAT})")),
-            )?;
-        }
-        self.run(self.client.batch_execute(&format!("SELECT pg_advisory_unlock({number})")))
-    }
-
-    fn execute(&self, statement: &Statement, write: &Write) -> Result<()> {
-        let (names, metas): (Vec<&str>, Vec<&str>) = write.meta.iter().map(|(name, body)| (*name, &**body)).unzip();
-        let (keys, objects): (Vec<&str>, Vec<&str>) = write.put.iter().map(|(key, body)| (*key, &**body)).unzip();
-        let (ids, history_entries): (Vec<i64>, Vec<&str>) =
-            write.history.iter().map(|(id, body)| (*id, &**body)).unzip();
-        let journal = serde_json::json!(write.journal).to_string();
-        let (id, task, outcome) =
-            write.amend.as_ref().map_or((None, None, None), |it| (Some(it.id), it.task, it.outcome));
-        let values: [&(dyn ToSql + Sync); 12] = [
-            &self.stack,
-            &names,
-            &metas,
-            &write.remove,
-            &keys,
-            &objects,
-            &journal,
-            &id,
-            &task,
-            &outcome,
-            &ids,
-            &history_entries,
-        ];
-        self.run(self.client.execute(statement, &values)).map(drop)
+        let holder = self.lock_holder().await?.unwrap_or_else(|| "another run of pxctl".to_owned());
+        Err(Error::Locked { state: self.name.clone(), holder })
     }
 }
 
-impl Drop for Postgres {
-    fn drop(&mut self) {
-        self.closed.cancel();
-    }
-}
-
+#[async_trait]
 impl Backend for Postgres {
-    fn rows(&self) -> Result<Rows> {
+    async fn open_for_reading(&mut self) -> Result<bool> {
+        self.connect("reading").await?;
+        self.is_initialised().await
+    }
+
+    async fn lock(&mut self, holder: &LockHolder<'_>) -> Result<()> {
+        self.connect(&format!("{}, process {}", holder.person, holder.process)).await?;
+        self.take_lock().await?;
+        if !self.is_initialised().await? {
+            self.initialise().await?;
+        }
+        self.write = Some(self.connection()?.run(|client| async move { client.prepare(WRITE).await }).await?);
+        if let Some(connection) = &mut self.connection {
+            connection.holds_lock = true;
+        }
+        Ok(())
+    }
+
+    async fn lock_lost(&self) -> Error {
+        if let Some(connection) = &self.connection {
+            connection.closed().await;
+        }
+        Error::LockLost { state: self.name.clone(), cause: "the connection to the database ended".to_owned() }
+    }
+
+    /// Ends the holder's session, through which all of its writes go.
+    async fn force_unlock(&mut self) -> Result<Option<String>> {
+        self.connect("unlocking").await?;
+        let holder = self.lock_holder().await?;
+        self.ask_about_lock(&format!("SELECT pg_terminate_backend(pid)::text {HOLDING_SESSION}")).await?;
+        // The session ends a moment later, and only then is its lock free.
+        self.take_lock().await?;
+        Ok(holder)
+    }
+
+    async fn rows(&self) -> Result<Rows> {
         let mut rows = Rows::default();
-        for [table, name, body] in self.select(READ, &self.stack)?.into_iter().flat_map(<[String; 3]>::try_from) {
+        let selected = self.connection()?.select(READ, &self.stack).await?;
+        for [table, name, body] in selected.into_iter().flat_map(<[String; 3]>::try_from) {
             match table.as_str() {
-                "meta" => rows.meta.push((name, body)),
+                "meta" => _ = rows.meta.insert(name, body),
                 "objects" => rows.objects.push(body),
                 _ => rows.unfinished.push(
                     serde_json::from_str(&body)
@@ -273,37 +245,47 @@ impl Backend for Postgres {
                 ),
             }
         }
-        rows.unfinished.sort_by_key(|step| step.id);
+        rows.unfinished.sort_by_key(|entry| entry.id);
         Ok(rows)
     }
 
-    fn history(&self) -> Result<Vec<String>> {
-        Ok(self.select("SELECT body FROM history WHERE stack = $1 ORDER BY id", &self.stack)?.concat())
+    async fn history(&self) -> Result<Vec<String>> {
+        let sql = "SELECT body FROM history WHERE stack = $1 ORDER BY id";
+        Ok(self.connection()?.select(sql, &self.stack).await?.concat())
     }
 
-    fn last_id(&self) -> Result<i64> {
+    async fn last_id(&self) -> Result<i64> {
         let sql = "SELECT greatest(0, (SELECT max(id) FROM journal WHERE stack = $1),
                                       (SELECT max(id) FROM history WHERE stack = $1))::text";
-        Ok(self.scalar(sql, &self.stack)?.and_then(|text| text.parse().ok()).unwrap_or_default())
+        Ok(self.connection()?.scalar(sql, &self.stack).await?.and_then(|text| text.parse().ok()).unwrap_or_default())
     }
 
     /// Dead rows are left to the server's own vacuum.
-    fn erase_leftovers(&self) -> Result<()> {
-        self.select("DELETE FROM journal WHERE stack = $1 AND outcome IS NOT NULL", &self.stack).map(drop)
+    async fn erase_leftovers(&self) -> Result<()> {
+        let sql = "DELETE FROM journal WHERE stack = $1 AND outcome IS NOT NULL";
+        self.connection()?.select(sql, &self.stack).await.map(drop)
     }
 
-    fn write(&self, write: &Write) -> Result<()> {
-        let Some(statement) = &self.write else {
+    async fn write(&self, write: Write) -> Result<()> {
+        let Some(statement) = self.write.clone() else {
             return Err(Error::LockLost { state: self.name.clone(), cause: "it was opened for reading".to_owned() });
         };
-        if !write.clears {
-            return self.execute(statement, write);
-        }
-        self.run(self.client.batch_execute("BEGIN"))?;
-        let clear = |table| self.select(&format!("DELETE FROM {table} WHERE stack = $1"), &self.stack).map(drop);
-        let cleared = ["meta", "objects", "journal", "history"].into_iter().try_for_each(clear);
-        let outcome = cleared.and_then(|()| self.execute(statement, write));
-        let ended = self.run(self.client.batch_execute(if outcome.is_ok() { "COMMIT" } else { "ROLLBACK" }));
-        outcome.and(ended)
+        let stack = self.stack.clone();
+        let transaction = async move |client: std::sync::Arc<Client>| {
+            if !write.replaces_all {
+                return execute(&client, &statement, &stack, &write).await;
+            }
+            client.batch_execute("BEGIN").await?;
+            let replace = async {
+                for table in ["meta", "objects", "journal", "history"] {
+                    client.execute(&format!("DELETE FROM {table} WHERE stack = $1"), &[&stack]).await?;
+                }
+                execute(&client, &statement, &stack, &write).await
+            };
+            let outcome = replace.await;
+            let ended = client.batch_execute(if outcome.is_ok() { "COMMIT" } else { "ROLLBACK" }).await;
+            outcome.and(ended)
+        };
+        self.connection()?.run(transaction).await
     }
 }

@@ -1,0 +1,133 @@
+//! One connection to PostgreSQL, which runs transactions in the order in which they were handed in.
+//!
+//! A task of its own runs them, so a caller that is dropped or no longer polled neither leaves one half done nor holds
+//! up the next. The connection is never made anew.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::sync::{mpsc, oneshot};
+use tokio_postgres::Client;
+use tokio_postgres::error::SqlState;
+use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_util::sync::CancellationToken;
+
+use super::{Database, cause};
+use crate::state::{Error, Result};
+
+/// How long connecting or a transaction may take before the connection counts as lost.
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct Connection {
+    /// The state, as errors name it.
+    name: String,
+    client: Arc<Client>,
+    queue: mpsc::UnboundedSender<BoxFuture<'static, ()>>,
+    /// Cancelled when the connection ends, and ends it when cancelled.
+    closed: CancellationToken,
+    /// The state's lock is this connection's, and ends with it.
+    pub holds_lock: bool,
+}
+
+fn failure(state: &str, error: &tokio_postgres::Error) -> Error {
+    let cause = cause(error);
+    let hint = match error.code() {
+        _ if cause.contains("password") => {
+            Some("give the password in the URL or in PGPASSWORD; it is never remembered")
+        }
+        _ if cause.contains("certificate") => {
+            Some("add sslrootcert=FILE to the URL, with the authority that signed it")
+        }
+        _ if cause.contains("does not support TLS") => Some("turn `ssl` on there, or add sslmode=disable to the URL"),
+        Some(&SqlState::INSUFFICIENT_PRIVILEGE) => Some("its user has to own the schema, or be allowed to create it"),
+        Some(&SqlState::DUPLICATE_TABLE) => Some("add schema=NAME to the URL, with a schema that only pxctl uses"),
+        _ => None,
+    };
+    Error::Database { state: state.to_owned(), cause, hint }
+}
+
+impl Connection {
+    /// `application` is the name under which the server lists the connection.
+    pub async fn open(database: &Database, name: &str, application: &str) -> Result<Self> {
+        let unusable = |cause: String| Error::Database { state: name.to_owned(), cause, hint: None };
+        let tls = MakeRustlsConnect::new(database.tls().map_err(unusable)?);
+        let mut config = database.config.clone();
+        let connected = tokio::time::timeout(TIMEOUT, config.application_name(application).connect(tls)).await;
+        let connected = connected.map_err(|_| unusable("it does not answer".into()))?;
+        let (client, socket) = connected.map_err(|error| failure(name, &error))?;
+
+        let closed = CancellationToken::new();
+        let (queue, mut transactions) = mpsc::unbounded_channel::<BoxFuture<()>>();
+        let socket_closed = closed.clone();
+        tokio::spawn(async move {
+            socket_closed.run_until_cancelled(socket).await;
+            socket_closed.cancel();
+        });
+        let timed_out = closed.clone();
+        tokio::spawn(async move {
+            while let Some(transaction) = transactions.recv().await {
+                // A write that may still arrive must not be followed by others.
+                if tokio::time::timeout(TIMEOUT, transaction).await.is_err() {
+                    return timed_out.cancel();
+                }
+            }
+        });
+        Ok(Self { name: name.to_owned(), client: Arc::new(client), queue, closed, holds_lock: false })
+    }
+
+    /// Runs `transaction` once those before it have ended.
+    pub async fn run<T, F>(&self, transaction: impl FnOnce(Arc<Client>) -> F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = std::result::Result<T, tokio_postgres::Error>> + Send + 'static,
+    {
+        let (reply, outcome) = oneshot::channel();
+        _ = self.queue.send(transaction(self.client.clone()).map(|outcome| _ = reply.send(outcome)).boxed());
+        let cause = match outcome.await {
+            Ok(Ok(result)) => return Ok(result),
+            Ok(Err(error)) if error.is_closed() || self.client.is_closed() => cause(&error),
+            Ok(Err(error)) => return Err(failure(&self.name, &error)),
+            Err(_) => "the database does not answer".to_owned(),
+        };
+        let state = self.name.clone();
+        Err(if self.holds_lock {
+            Error::LockLost { state, cause }
+        } else {
+            Error::Database { state, cause, hint: None }
+        })
+    }
+
+    /// Runs statements that have neither parameters nor results, as one transaction.
+    pub async fn execute(&self, sql: String) -> Result<()> {
+        self.run(|client| async move { client.batch_execute(&sql).await }).await
+    }
+
+    /// The rows of a query with one parameter, whose columns are all text.
+    pub async fn select(&self, sql: &str, parameter: &str) -> Result<Vec<Vec<String>>> {
+        let sql = sql.to_owned();
+        let parameter = parameter.to_owned();
+        self.run(|client| async move {
+            let rows = client.query_typed(&sql, &[(&parameter, tokio_postgres::types::Type::TEXT)]).await?;
+            rows.iter().map(|row| (0..row.len()).map(|column| row.try_get(column)).collect()).collect()
+        })
+        .await
+    }
+
+    /// The first cell of such a query.
+    pub async fn scalar(&self, sql: &str, parameter: &str) -> Result<Option<String>> {
+        Ok(self.select(sql, parameter).await?.into_iter().flatten().next())
+    }
+
+    /// Returns once the connection has ended.
+    pub async fn closed(&self) {
+        self.closed.cancelled().await;
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.closed.cancel();
+    }
+}
