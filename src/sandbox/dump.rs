@@ -2,11 +2,13 @@
 
 use serde_json::{Value, json};
 
+use super::api::SECTIONS;
 use super::state::Cluster;
 use super::state::access::Access;
 use super::state::guest::Guest;
 use super::state::node::Node;
 use super::state::sdn::of_kind;
+use super::state::sections::Store;
 
 pub fn dump(cluster: &Cluster) -> Value {
     let guest = |guest: &Guest| {
@@ -40,7 +42,7 @@ pub fn dump(cluster: &Cluster) -> Value {
     let sdn =
         |objects| Value::from_iter(["zones", "vnets", "subnets"].map(|kind| (kind, json!(of_kind(objects, kind)))));
     let locked = !cluster.sdn.lock.is_empty();
-    json!({
+    let mut whole = json!({
         "guests": Value::from_iter(cluster.guests.values().map(guest)),
         "volumes": volumes,
         "files": files,
@@ -52,9 +54,16 @@ pub fn dump(cluster: &Cluster) -> Value {
         "firewalls": *cluster.firewalls,
         "backup_jobs": *cluster.backup_jobs,
         "mappings": *cluster.mappings,
+        "datacenter": *cluster.datacenter,
         "access": access(&cluster.access),
         "running_tasks": Vec::from_iter(cluster.tasks.running().map(|task| task.upid())),
-    })
+    });
+    for section in SECTIONS {
+        if let Store::Named(name) = section.store {
+            whole[name] = section.store.entries(cluster).into_iter().map(|(id, entry)| (id, json!(entry))).collect();
+        }
+    }
+    whole
 }
 
 fn access(access: &Access) -> Value {

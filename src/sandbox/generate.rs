@@ -22,11 +22,10 @@ pub fn colon_hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02X}")).collect::<Vec<_>>().join(":")
 }
 
-/// A random MAC that starts with the given octets.
+/// A random MAC that starts with `prefix`, which may end in the middle of an octet.
 pub fn mac(prefix: &str) -> String {
-    let prefix = prefix.trim_end_matches(':').to_uppercase();
-    let rest: Vec<u8> = (prefix.split(':').count()..6).map(|_| rand::random()).collect();
-    format!("{prefix}:{}", colon_hex(&rest))
+    let random = colon_hex(&rand::random::<[u8; 6]>());
+    format!("{}{}", prefix.to_uppercase(), random.get(prefix.len()..).unwrap_or_default())
 }
 
 /// A salted hash, so that no secret is kept as it was sent.

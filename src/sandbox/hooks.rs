@@ -11,8 +11,8 @@ use super::dump::dump;
 use super::error::{Error, Result};
 use super::http::Reply;
 use super::simulation::Simulation;
-use super::state::Cluster;
 use super::state::node::Interfaces;
+use super::state::{CephSetup, Cluster};
 use super::text::Map;
 
 #[derive(Deserialize)]
@@ -44,6 +44,15 @@ struct ClusterChange {
     /// By node and name, as if written into the node's file and reloaded.
     #[serde(default)]
     interfaces: BTreeMap<String, Interfaces>,
+    /// By host.
+    #[serde(default)]
+    metric_server_down: BTreeMap<String, bool>,
+    /// By node.
+    #[serde(default)]
+    ceph: BTreeMap<String, CephSetup>,
+    /// Bytes, by pool.
+    #[serde(default)]
+    ceph_usage: BTreeMap<String, u64>,
 }
 
 #[derive(Deserialize)]
@@ -116,7 +125,7 @@ fn set_member<T: Ord>(set: &mut BTreeSet<T>, member: T, present: Option<bool>) {
 }
 
 fn change_cluster(cluster: &mut Cluster, change: ClusterChange) -> Result<()> {
-    change.online.keys().try_for_each(|node| cluster.check_node_exists(node))?;
+    change.online.keys().chain(change.ceph.keys()).try_for_each(|node| cluster.check_node_exists(node))?;
     change.capacity.keys().try_for_each(|storage| cluster.storage(storage).map(drop))?;
     for (node, interfaces) in change.interfaces {
         cluster.nodes.get_mut(&node).ok_or_else(|| missing("node"))?.interfaces.extend(interfaces);
@@ -125,6 +134,11 @@ fn change_cluster(cluster: &mut Cluster, change: ClusterChange) -> Result<()> {
     for (node, fails) in change.failing_reload {
         set_member(&mut conditions.failing_reloads, node, Some(fails));
     }
+    for (host, is_down) in change.metric_server_down {
+        set_member(&mut conditions.down_metric_servers, host, Some(is_down));
+    }
+    conditions.ceph.extend(change.ceph);
+    conditions.ceph_usage.extend(change.ceph_usage);
     conditions.quorate = change.quorate.unwrap_or(conditions.quorate);
     conditions.capacities.extend(change.capacity);
     conditions.ha_frozen = change.ha_frozen.unwrap_or(conditions.ha_frozen);

@@ -103,6 +103,7 @@ pub async fn start(options: Options) -> io::Result<Server> {
         None => None,
     };
     cluster.boot(options.nodes);
+    api::add_built_in_entries(&mut cluster);
     cluster.conditions.latency = options.latency;
     cluster.conditions.task_time = options.task_time;
     let token = cluster.access.issue_sandbox_token();

@@ -1,16 +1,18 @@
-//! Cluster-wide reads, and the datacenter's options.
+//! Cluster-wide reads.
+
+use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use super::call::{Answer, Call, data, list, merged, nothing, sparse};
-use super::router::{Route, get, put};
+use super::call::{Answer, Call, data, list, merged, sparse};
+use super::router::{Route, get};
 use super::{nodes, storage};
-use crate::sandbox::error::{Error, Result, failure, refuse_if};
+use crate::sandbox::error::{Error, Result, failure};
 use crate::sandbox::state::Cluster;
+use crate::sandbox::state::datacenter::next_id_range;
 use crate::sandbox::state::guest::Guest;
 use crate::sandbox::state::ha::sid_of;
 use crate::sandbox::state::node::CPUS;
-use crate::sandbox::text::{property, split_list};
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -19,8 +21,6 @@ pub fn routes() -> Vec<Route> {
         get("/cluster/resources", resources).takes("type:vm|storage|node|sdn"),
         get("/cluster/nextid", next_id).takes("vmid:vmid"),
         get("/cluster/status", status).needs("/", "Sys.Audit"),
-        get("/cluster/options", options),
-        put("/cluster/options", set_options).takes("+datacenter delete:list(id)").needs("/", "Sys.Modify"),
     ]
 }
 
@@ -84,8 +84,7 @@ fn next_id(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         }
         return data(vmid.to_string());
     }
-    let bound = |name| cluster.datacenter.get("next-id").and_then(|range| property(range, name)?.parse().ok());
-    let (lower, upper) = (bound("lower").unwrap_or(100), bound("upper").unwrap_or(1_000_000));
+    let Range { start: lower, end: upper } = next_id_range(cluster.datacenter_option("next-id"));
     let mut taken = cluster.guests.range(lower..).map(|(vmid, _)| *vmid);
     let free = (lower..upper).find(|vmid| taken.next() != Some(*vmid));
     data(free.ok_or_else(|| failure!("unable to get any free VMID in range [{lower}, {upper}]"))?.to_string())
@@ -104,36 +103,4 @@ fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         })
     });
     list((count > 1).then_some(whole).into_iter().chain(nodes))
-}
-
-/// Property strings read back parsed. A caller without `Sys.Audit` gets only what the web UI needs.
-fn options(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let fields = &cluster.datacenter_fields;
-    let audits = cluster.may(&call.caller, "/", "Sys.Audit");
-    let visible =
-        cluster.datacenter.iter().filter(|(key, _)| audits || matches!(key.as_str(), "console" | "tag-style"));
-    let read = |key: &str, value: &str| match fields.properties_of(key).and_then(|keys| keys.parse(value).ok()) {
-        Some(parsed) => json!(parsed),
-        None if key == "registered-tags" => split_list(value).collect(),
-        None => fields.to_json(key, value),
-    };
-    let mut options = Value::from_iter(visible.map(|(key, value)| (key, read(key, value))));
-    if audits && !cluster.datacenter.contains_key("mac_prefix") {
-        options["mac_prefix"] = "BC:24:11".into();
-    }
-    data(options)
-}
-
-fn set_options(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let bound = |name| property(call.text("next-id"), name).and_then(|bound| bound.parse::<u32>().ok());
-    if let (Some(lower), Some(upper)) = (bound("lower"), bound("upper")) {
-        refuse_if!(lower > upper, "lower ({lower}) <= upper ({upper}) boundary rule broken");
-    }
-    for (key, value) in call.among(&cluster.datacenter_fields) {
-        cluster.datacenter.insert(key, value);
-    }
-    for key in call.list("delete") {
-        cluster.datacenter.remove(key);
-    }
-    nothing()
 }

@@ -3,11 +3,14 @@
 mod access;
 mod backups;
 mod call;
+mod ceph;
 mod cluster;
+mod datacenter;
 mod firewall;
 mod guests;
 mod ha;
 mod mappings;
+mod metrics;
 mod network;
 mod nodes;
 mod pools;
@@ -20,7 +23,9 @@ mod tasks;
 pub use self::call::{Answer, Call};
 pub use self::ha::manager::catch_up as run_ha_manager;
 pub use self::router::Router;
+pub use self::sections::{SECTIONS, add_built_in_entries};
 
+/// The routes that are not those of a config section.
 fn routes() -> impl Iterator<Item = router::Route> {
     let areas = [
         access::routes,
@@ -30,10 +35,9 @@ fn routes() -> impl Iterator<Item = router::Route> {
         pools::routes,
         storage::routes,
         tasks::routes,
-        backups::routes,
+        ceph::routes,
         firewall::routes,
         ha::routes,
-        mappings::routes,
         network::routes,
         sdn::routes,
     ];

@@ -115,7 +115,7 @@ fn store(cluster: &mut Cluster, call: &Call, mut options: Map) -> Result<Answer>
     );
     interfaces.remove(name);
     check_conflicts(&interfaces, call)?;
-    options.extend(call.among(&cluster.section("interface")));
+    options.extend(call.among(&cluster.option_group("interface")));
     FAMILIES.into_iter().try_for_each(|family| set_address(&mut options, call, family))?;
     drop_unwritten_family(&mut options);
     respell(name, &mut options);

@@ -6,6 +6,7 @@ use crate::sandbox::schema::{Fields, Notation};
 use crate::sandbox::state::Cluster;
 
 type Handler = fn(&mut Cluster, &Call) -> Result<Answer>;
+type BoxedHandler = Box<dyn Fn(&mut Cluster, &Call) -> Result<Answer> + Send + Sync>;
 
 pub struct Route {
     method: &'static str,
@@ -17,23 +18,23 @@ pub struct Route {
     needs_quorum: bool,
     /// The first major version that has it.
     since: u8,
-    handler: Handler,
+    handler: BoxedHandler,
 }
 
 pub fn get(path: &str, handler: Handler) -> Route {
-    Route::new("GET", path, handler).without_quorum()
+    Route::new("GET", path, Box::new(handler)).without_quorum()
 }
 
 pub fn post(path: &str, handler: Handler) -> Route {
-    Route::new("POST", path, handler)
+    Route::new("POST", path, Box::new(handler))
 }
 
 pub fn put(path: &str, handler: Handler) -> Route {
-    Route::new("PUT", path, handler)
+    Route::new("PUT", path, Box::new(handler))
 }
 
 pub fn delete(path: &str, handler: Handler) -> Route {
-    Route::new("DELETE", path, handler)
+    Route::new("DELETE", path, Box::new(handler))
 }
 
 fn placeholder(segment: &str) -> Option<&str> {
@@ -41,7 +42,7 @@ fn placeholder(segment: &str) -> Option<&str> {
 }
 
 impl Route {
-    fn new(method: &'static str, path: &str, handler: Handler) -> Self {
+    pub fn new(method: &'static str, path: &str, handler: BoxedHandler) -> Self {
         let declare = |name| if name == "vmid" { " vmid:vmid".to_owned() } else { format!(" {name}") };
         let parameters = path.split('/').filter_map(placeholder).map(declare).collect();
         let segments = path.split('/').map(Into::into).collect();
@@ -87,7 +88,8 @@ pub struct Router(Vec<(Route, Fields)>);
 
 impl Router {
     pub fn new(notation: &mut Notation) -> Result<Self, String> {
-        let compiled = super::routes().map(|route| notation.read(&route.parameters).map(|fields| (route, fields)));
+        let routes = super::routes().chain(super::sections::routes(notation)?);
+        let compiled = routes.map(|route| notation.read(&route.parameters).map(|fields| (route, fields)));
         compiled.collect::<Result<_, _>>().map(Self)
     }
 

@@ -34,7 +34,10 @@ impl RequestLog {
 
 fn shown(name: &str, value: &str) -> Value {
     if name.contains("password")
-        || matches!(name, "otp" | "tfa-challenge" | "encryption-key" | "keyring" | "keys" | "env")
+        || matches!(
+            name,
+            "otp" | "tfa-challenge" | "encryption-key" | "keyring" | "keys" | "env" | "token" | "otel-headers"
+        )
     {
         MASK.into()
     } else if matches!(name, "url" | "http_proxy") {

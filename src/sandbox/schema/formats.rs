@@ -15,6 +15,11 @@ macro_rules! format_of {
     };
 }
 
+/// Holds a value against the format of this name.
+pub fn check_format(name: &str, value: &str) -> Result<(), String> {
+    named(name).ok_or_else(|| format!("no format is named '{name}'"))?(value)
+}
+
 pub fn named(name: &str) -> Option<Format> {
     Some(match name {
         "vmid" => format_of!(
@@ -40,6 +45,11 @@ pub fn named(name: &str) -> Option<Format> {
         "tag" => format_of!(|v| is_word(v, "_+.-") && !v.starts_with(['+', '.', '-']), "invalid characters in tag"),
         "bridge" => format_of!(|v| is_word(v, "_-."), "invalid bridge id '{v}'"),
         "mac" => format_of!(|v| is_unicast_mac(v), "value does not look like a valid unicast MAC address"),
+        "mac-prefix" => format_of!(|v| is_mac_prefix(v), "value is not a valid unicast MAC address prefix"),
+        "mac-octets" => {
+            format_of!(|v| is_mac_prefix(v) && v.len() % 3 != 1, "value is not a valid unicast MAC address prefix")
+        }
+        "graphite-path" => format_of!(|v| v.split('.').all(is_label), "value does not look like a valid graphite path"),
         "ipv4" => format_of!(|v| v.parse::<Ipv4Addr>().is_ok(), "value does not look like a valid IPv4 address"),
         "ipv6" => format_of!(|v| v.parse::<Ipv6Addr>().is_ok(), "value does not look like a valid IPv6 address"),
         "ip" => format_of!(
@@ -158,4 +168,10 @@ fn is_volume(text: &str) -> bool {
 fn is_unicast_mac(text: &str) -> bool {
     let octets: Option<Vec<_>> = text.split(':').map(|octet| hex::decode(octet).ok()).collect();
     octets.is_some_and(|octets| octets.len() == 6 && octets.iter().all(|o| o.len() == 1) && octets[0][0] & 1 == 0)
+}
+
+/// The start of a unicast MAC: one to three octets, and at most one further digit.
+fn is_mac_prefix(text: &str) -> bool {
+    let completed = "00:00:00:00:00:00".get(text.len()..).map(|rest| format!("{text}{rest}"));
+    (2..=10).contains(&text.len()) && completed.is_some_and(|mac| is_unicast_mac(&mac))
 }

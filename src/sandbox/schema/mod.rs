@@ -13,8 +13,9 @@ use regex::Regex;
 use serde_json::Value;
 
 use self::formats::Format;
+pub use self::formats::check_format;
 pub use self::notation::Notation;
-pub use self::sections::SECTIONS;
+pub use self::sections::OPTION_GROUPS;
 use super::text::{Map, is_digits, split_list, split_slot};
 
 /// What is wrong, by parameter name.
@@ -114,6 +115,16 @@ impl Fields {
             (Some(Shape::Repeated(_)), _) => value.split('\0').collect(),
             _ => value.into(),
         }
+    }
+
+    /// The property string that the field `name` holds, as an object. Only its booleans become numbers.
+    pub fn to_object(&self, name: &str, text: &str) -> Option<Value> {
+        let keys = self.properties_of(name)?;
+        let typed = |(key, value): (String, String)| match keys.field(&key).map(|field| &field.shape) {
+            Some(Shape::Boolean) => (key, Value::from(u8::from(value == "1"))),
+            _ => (key, value.into()),
+        };
+        Some(keys.parse(text).ok()?.into_iter().map(typed).collect())
     }
 
     /// Stored options as they read back.

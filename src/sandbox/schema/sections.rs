@@ -1,10 +1,8 @@
 //! The options of everything but guests, in the notation that `notation` describes.
 
 /// The groups that handlers look up by name, to pick out a call's options and to type them when they are read.
-pub const SECTIONS: [&str; 17] = [
+pub const OPTION_GROUPS: [&str; 10] = [
     "ha-resource",
-    "ha-group",
-    "ha-rule",
     "interface",
     "zones",
     "vnets",
@@ -13,11 +11,6 @@ pub const SECTIONS: [&str; 17] = [
     "cluster-firewall",
     "node-firewall",
     "guest-firewall",
-    "backup",
-    "storage",
-    "pci-mapping",
-    "usb-mapping",
-    "dir-mapping",
     "dhcp-range",
 ];
 
@@ -27,11 +20,6 @@ pub fn group(name: &str) -> Option<&'static str> {
         "ha-resource" => {
             "comment:text(..4096) failback@9:bool group:id max_relocate:int(0..) max_restart:int(0..)
              state:started|stopped|enabled|disabled|ignored"
-        }
-        "ha-group" => "comment:text(..4096) nodes:list(ha-node) nofailback:bool restricted:bool",
-        "ha-rule" => {
-            "affinity:positive|negative comment:text(..4096) disable:bool nodes:list(ha-node)
-             resources:list(ha-resource) strict:bool !type:node-affinity|resource-affinity"
         }
         "interface" => {
             r"address:ipv4 address6:ipv6 autostart:bool bond-primary:iface
@@ -104,9 +92,7 @@ pub fn group(name: &str) -> Option<&'static str> {
               tagged_only:bool username"
         }
         "bandwidth" => "clone:num(0..) default:num(0..) migration:num(0..) move:num(0..) restore:num(0..)",
-        "pci-mapping" => "description:text(..4096) live-migration-capable:bool map:[pci-device] mdev:bool",
-        "usb-mapping" => "description:text(..4096) map:[usb-device]",
-        "dir-mapping" => "description:text(..4096) map:[directory]",
+        "erasure-coding" => "!k:int(2..) !m:int(1..) device-class failure-domain profile",
         "host-device" => "description:text(..4096) !id:re([[:xdigit:]]{4}:[[:xdigit:]]{4}) !node:node",
         "pci-device" => {
             r"+host-device iommugroup:int subsystem-id:re([[:xdigit:]]{4}:[[:xdigit:]]{4})

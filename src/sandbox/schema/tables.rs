@@ -159,17 +159,38 @@ fn container_group(name: &str) -> Option<&'static str> {
 fn datacenter_group(name: &str) -> Option<&'static str> {
     Some(match name {
         "datacenter" => {
-            "+keyboard bwlimit consent-text:text(..65536) console:applet|vv|html5|xtermjs crs description:text(..65536)
-             email_from:email fencing:watchdog|hardware|both ha:{ha-policy} http_proxy:re(http://.*) language
-             mac_prefix:re([[:xdigit:]][02468aceACE](:[[:xdigit:]]{2}){0,2}:?) max_workers:int(1..)
-             migration:{migration} next-id:{next-id} registered-tags:list(tag) tag-style:{tag-style}
-             user-tag-access:{tag-access}"
+            r"+keyboard bwlimit:{bandwidth} consent-text:text(..65536) console:applet|vv|html5|xtermjs crs:{scheduling}
+              description:text(..65536) email_from:email fencing:watchdog|hardware|both ha:{ha-policy}
+              http_proxy:re(http://.*)
+              language:ar|ca|da|de|en|es|eu|fa|fr|hr|he|it|ja|ka|kr|nb|nl|nn|pl|pt_BR|ru|sl|sv|tr|ukr|zh_CN|zh_TW
+              location@9:{location} mac_prefix@8:mac-octets mac_prefix@9:mac-prefix max_workers:int(1..)
+              migration:{migration} migration_unsecure:bool next-id:{next-id} notify:{notify}
+              registered-tags:re(\w[\w+.-]*(;\w[\w+.-]*)*) replication@9:{migration} tag-style:{tag-style} u2f:{u2f}
+              user-tag-access:{tag-access} webauthn:{webauthn}"
         }
         "ha-policy" => "!shutdown_policy:freeze|failover|conditional|migrate",
+        "location" => "!latitude:num(-90..90) !longitude:num(-180..180) name:text(..128)",
         "migration" => "*!type:secure|insecure network:cidr",
-        "next-id" => "lower:int(100..999999999) upper:int(100..1000000000)",
-        "tag-style" => "case-sensitive:bool color-map ordering:config|alphabetical shape:full|circle|dense|none",
-        "tag-access" => "user-allow:none|list|existing|free user-allow-list:list(tag)",
+        // Proxmox's schema misspells the bounds, so they are not enforced.
+        "next-id" => "lower:int upper:int",
+        "notify" => {
+            "fencing:always|never package-updates:auto|always|never replication:always|never target-fencing
+             target-package-updates target-replication"
+        }
+        "scheduling" => {
+            "ha@8:basic|static ha@9:basic|static|dynamic ha-rebalance-on-start:bool ha-auto-rebalance@9:bool
+             ha-auto-rebalance-hold-duration@9>ha-auto-rebalance:num(0..)
+             ha-auto-rebalance-margin@9>ha-auto-rebalance:num(0..100)
+             ha-auto-rebalance-method@9>ha-auto-rebalance:bruteforce|topsis
+             ha-auto-rebalance-threshold@9>ha-auto-rebalance:num(0..100)"
+        }
+        "tag-style" => {
+            r"case-sensitive:bool ordering:config|alphabetical shape:full|circle|dense|none
+              color-map:re(\w[\w+.-]*(:[[:xdigit:]]{6}){1,2}(;\w[\w+.-]*(:[[:xdigit:]]{6}){1,2})*)"
+        }
+        "tag-access" => r"user-allow:none|list|existing|free user-allow-list:re(\w[\w+.-]*(;\w[\w+.-]*)*)",
+        "u2f" => "appid origin",
+        "webauthn" => "allow-subdomains:bool id origin rp",
         _ => return None,
     })
 }

@@ -1,6 +1,7 @@
 //! The simulated cluster: what exists, and the rules that hold whichever call changes it.
 
 pub mod access;
+pub mod datacenter;
 pub mod firewall;
 pub mod guest;
 pub mod ha;
@@ -8,6 +9,7 @@ pub mod listing;
 pub mod node;
 pub mod roles;
 pub mod sdn;
+pub mod sections;
 pub mod storage;
 mod table;
 pub mod tasks;
@@ -26,13 +28,13 @@ use self::ha::Ha;
 use self::listing::Listing;
 use self::node::Node;
 use self::sdn::Sdn;
+use self::sections::Entry;
 use self::storage::Storage;
 use self::table::{Saved, Table};
 use self::tasks::Tasks;
 use self::volumes::Volumes;
 use super::error::{Result, failure};
-use super::generate;
-use super::schema::{Fields, Notation, SECTIONS};
+use super::schema::{Fields, Notation, OPTION_GROUPS};
 use super::text::Map;
 
 pub struct Cluster {
@@ -53,6 +55,8 @@ pub struct Cluster {
     pub mappings: Table<String, Map>,
     /// The options of `/cluster/options`.
     pub datacenter: Table<String, String>,
+    /// The entries of the config sections that have no table of their own, by `SECTION/ID`.
+    pub sections: Table<String, Entry>,
     /// The certificates and the server's key, as PEM.
     pub identity: Table<String, String>,
     /// The stand-in factory's schematics, by ID.
@@ -60,8 +64,7 @@ pub struct Cluster {
     pub listing: Listing,
     pub events: Vec<Event>,
     pub conditions: Conditions,
-    pub datacenter_fields: Arc<Fields>,
-    sections: BTreeMap<&'static str, Arc<Fields>>,
+    option_groups: BTreeMap<&'static str, Arc<Fields>>,
     vm_fields: Arc<Fields>,
     container_fields: Arc<Fields>,
     /// An index of `Guest::pool`.
@@ -102,6 +105,21 @@ pub struct Conditions {
     pub failing_reloads: BTreeSet<String>,
     /// The `lxc.*` lines of containers, which the API shows and cannot write.
     pub lxc_lines: BTreeMap<u32, Vec<(String, String)>>,
+    /// The hosts that refuse the connection test of a metric server.
+    pub down_metric_servers: BTreeSet<String>,
+    /// By node. One that is not listed is ready.
+    pub ceph: BTreeMap<String, CephSetup>,
+    /// The bytes that clients other than Proxmox keep in a Ceph pool, by pool.
+    pub ceph_usage: BTreeMap<String, u64>,
+}
+
+/// How far Ceph has been set up on a node.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CephSetup {
+    NotInstalled,
+    NotInitialized,
+    Ready,
 }
 
 impl Cluster {
@@ -140,9 +158,12 @@ impl Cluster {
                 ha_frozen: false,
                 failing_reloads: BTreeSet::new(),
                 lxc_lines: BTreeMap::new(),
+                down_metric_servers: BTreeSet::new(),
+                ceph: BTreeMap::new(),
+                ceph_usage: BTreeMap::new(),
             },
-            datacenter_fields: notation.group("datacenter")?,
-            sections: SECTIONS
+            sections: Table::default(),
+            option_groups: OPTION_GROUPS
                 .into_iter()
                 .map(|name| Ok((name, notation.group(name)?)))
                 .collect::<Result<_, String>>()?,
@@ -153,7 +174,7 @@ impl Cluster {
     }
 
     /// Everything that is kept on disk.
-    pub fn tables(&mut self) -> [(&'static str, &mut dyn Saved); 22] {
+    pub fn tables(&mut self) -> [(&'static str, &mut dyn Saved); 23] {
         [
             ("node", &mut self.nodes),
             ("guest", &mut self.guests),
@@ -177,6 +198,7 @@ impl Cluster {
             ("firewall", &mut self.firewalls),
             ("backup-job", &mut self.backup_jobs),
             ("mapping", &mut self.mappings),
+            ("section", &mut self.sections),
         ]
     }
 
@@ -209,9 +231,9 @@ impl Cluster {
         }
     }
 
-    /// The options of one of the `SECTIONS`.
-    pub fn section(&self, name: &str) -> Arc<Fields> {
-        self.sections.get(name).cloned().unwrap_or_default()
+    /// The options of one of the `OPTION_GROUPS`.
+    pub fn option_group(&self, name: &str) -> Arc<Fields> {
+        self.option_groups.get(name).cloned().unwrap_or_default()
     }
 
     /// The options that this kind of guest has.
@@ -288,10 +310,6 @@ impl Cluster {
 
     pub fn record(&mut self, event: &'static str, guest: &Guest) {
         self.events.push(Event { event, vmid: guest.vmid, node: guest.node.clone() });
-    }
-
-    pub fn new_mac(&self) -> String {
-        generate::mac(self.datacenter.get("mac_prefix").map_or("BC:24:11", String::as_str))
     }
 
     /// Ends a task with an error, after giving back what it had claimed.

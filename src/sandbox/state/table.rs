@@ -50,13 +50,17 @@ impl<K: Ord + Clone, V> Table<K, V> {
         self.rows.get_mut(key)
     }
 
-    /// Makes the rows those of `other`.
-    pub fn copy_from(&mut self, other: &Self)
-    where
-        V: Clone,
-    {
-        self.changed.extend(self.rows.keys().chain(other.keys()).cloned());
-        self.rows.clone_from(&other.rows);
+    /// Inserts a row, or with `None` removes it.
+    pub fn set(&mut self, key: K, row: Option<V>) {
+        match row {
+            Some(row) => self.insert(key, row),
+            None => self.remove(&key),
+        };
+    }
+
+    pub fn replace_rows(&mut self, rows: BTreeMap<K, V>) {
+        self.changed.extend(self.rows.keys().chain(rows.keys()).cloned());
+        self.rows = rows;
     }
 
     /// Edits every row. `edit` says whether it changed that one.

@@ -5,7 +5,10 @@ use serde_json::json;
 use super::{Options, Sandbox};
 use crate::sandbox::calendar::Schedule;
 
-const WRITES: [&str; 9] = [
+const WRITES: [&str; 12] = [
+    "POST /cluster/metrics/server/influx type=influxdb server=influx.example port=8086 token=correct-horse",
+    "POST /nodes/pve1/ceph/pool name=tank",
+    "PUT /cluster/options keyboard=de",
     "POST /cluster/ha/resources sid=100 state=stopped",
     "POST /cluster/ha/rules rule=home type=node-affinity resources=vm:100 nodes=pve1",
     "POST /nodes/pve2/network iface=vmbr1 type=bridge",

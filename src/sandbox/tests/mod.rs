@@ -5,6 +5,7 @@ mod faults;
 mod guests;
 mod ha;
 mod networks;
+mod sections;
 mod serving;
 
 use std::time::Duration;

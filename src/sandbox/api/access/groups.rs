@@ -2,66 +2,35 @@
 
 use serde_json::json;
 
-use crate::sandbox::api::call::{Answer, Call, data, list, nothing, sparse};
-use crate::sandbox::api::router::{Route, delete, get, post, put};
-use crate::sandbox::error::{Result, failure, refuse_if};
-use crate::sandbox::state::Cluster;
+use crate::sandbox::api::call::sparse;
+use crate::sandbox::api::sections::{Endpoint, Section, Shape, View};
+use crate::sandbox::error::failure;
+use crate::sandbox::state::sections::Store;
 
 const READING: &str = "Sys.Audit|User.Modify|Group.Allocate";
+const WRITE: Endpoint = Endpoint::needs("/access/groups", "Group.Allocate").takes("!groupid:group");
 
-pub fn routes() -> Vec<Route> {
-    let writing = |route: Route| route.takes("!groupid:group").needs("/access/groups", "Group.Allocate");
-    vec![
-        get("/access/groups", index),
-        get("/access/groups/{groupid}", read).needs("/access/groups", READING),
-        writing(post("/access/groups", create).takes("comment")),
-        writing(put("/access/groups/{groupid}", update).takes("comment")),
-        writing(delete("/access/groups/{groupid}", remove)),
-    ]
-}
+pub static GROUPS: Section = Section {
+    options: "comment",
+    list: Endpoint::OPEN.replies(|view| {
+        sparse(json!({ "groupid": view.id, "comment": view.option("comment"), "users": members(view).join(",") }))
+    }),
+    is_listed: |view| view.caller_may("/access/groups", READING),
+    read: Endpoint::needs("/access/groups", READING)
+        .refuses(|id| failure!("group '{id}' does not exist"))
+        .replies(|view| sparse(json!({ "comment": view.option("comment"), "members": members(view) }))),
+    create: WRITE.fails_as("create group").refuses(|id| failure!("group '{id}' already exists")),
+    update: WRITE.fails_as("update group").refuses(|id| failure!("group '{id}' does not exist")),
+    delete: WRITE.fails_as("delete group").refuses(|id| failure!("group '{id}' does not exist")),
+    before_delete: |cluster, _, id| {
+        cluster.access.users.edit_all(|user| user.groups.remove(id));
+        cluster.access.remove_entries(|entry| entry.kind == "group" && entry.subject == id);
+        Ok(())
+    },
+    ..Section::new("/access/groups", Shape::Collection { id: "groupid" }, Store::Groups)
+};
 
-fn members<'a>(cluster: &'a Cluster, group: &str) -> Vec<&'a str> {
-    cluster.access.users.iter().filter(|(_, user)| user.groups.contains(group)).map(|(id, _)| id.as_str()).collect()
-}
-
-fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let groups = cluster.access.groups.iter();
-    let visible = groups.filter(|(id, _)| cluster.may(&call.caller, &format!("/access/groups/{id}"), READING));
-    list(visible.map(|(id, comment)| {
-        sparse(json!({ "groupid": id, "comment": comment, "users": members(cluster, id).join(",") }))
-    }))
-}
-
-fn read(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let id = call.text("groupid");
-    let comment = cluster.access.groups.get(id).ok_or_else(|| failure!("group '{id}' does not exist"))?;
-    data(sparse(json!({ "comment": comment, "members": members(cluster, id) })))
-}
-
-fn create(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let id = call.text("groupid");
-    refuse_if!(cluster.access.groups.contains_key(id), "create group failed: group '{id}' already exists");
-    cluster.access.groups.insert(id.to_owned(), call.text("comment").to_owned());
-    nothing()
-}
-
-fn update(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let id = call.text("groupid");
-    let comment = cluster
-        .access
-        .groups
-        .get_mut(id)
-        .ok_or_else(|| failure!("update group failed: group '{id}' does not exist"))?;
-    if let Some(new) = call.get("comment") {
-        *comment = new.to_owned();
-    }
-    nothing()
-}
-
-fn remove(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let (id, access) = (call.text("groupid"), &mut cluster.access);
-    refuse_if!(access.groups.remove(id).is_none(), "delete group failed: group '{id}' does not exist");
-    access.users.edit_all(|user| user.groups.remove(id));
-    access.remove_entries(|entry| entry.kind == "group" && entry.subject == id);
-    nothing()
+fn members<'a>(view: &View<'a>) -> Vec<&'a str> {
+    let users = view.cluster.access.users.iter();
+    users.filter(|(_, user)| user.groups.contains(view.id)).map(|(id, _)| id.as_str()).collect()
 }

@@ -8,6 +8,8 @@ mod users;
 
 use serde_json::json;
 
+pub use self::groups::GROUPS;
+pub use self::roles::ROLES;
 use super::call::{Answer, Call, data};
 use super::router::{Route, post};
 use crate::sandbox::error::{Error, Result};
@@ -15,7 +17,7 @@ use crate::sandbox::state::Cluster;
 
 pub fn routes() -> Vec<Route> {
     let ticket = post("/access/ticket", log_in).takes("!username:text(..64) !password realm otp new-format:bool");
-    let areas = [acl::routes(), groups::routes(), roles::routes(), tokens::routes(), users::routes()];
+    let areas = [acl::routes(), tokens::routes(), users::routes()];
     areas.into_iter().flatten().chain([ticket.without_quorum()]).collect()
 }
 

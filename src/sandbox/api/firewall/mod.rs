@@ -84,12 +84,12 @@ fn stamped(rows: impl IntoIterator<Item = Value>, content: Value) -> Vec<Value> 
 
 fn options(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let options = load(cluster, call).options;
-    data(merged(cluster.section(scope(call).1).row(&options), json!({ "digest": digest(json!(options)) })))
+    data(merged(cluster.option_group(scope(call).1).row(&options), json!({ "digest": digest(json!(options)) })))
 }
 
 fn set_options(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     change(cluster, call, |cluster, firewall| {
-        let fields = cluster.section(scope(call).1);
+        let fields = cluster.option_group(scope(call).1);
         check_digest(call, &digest(json!(firewall.options)))?;
         for key in call.list("delete") {
             refuse_if!(!fields.contains(key), "no such option '{key}'");

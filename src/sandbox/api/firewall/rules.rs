@@ -31,7 +31,7 @@ fn rules<'a>(firewall: &'a mut Firewall, call: &Call) -> Result<&'a mut Vec<Map>
 }
 
 fn rows(cluster: &Cluster, call: &Call) -> Result<Vec<Value>> {
-    let (mut firewall, fields) = (load(cluster, call), cluster.section("rule"));
+    let (mut firewall, fields) = (load(cluster, call), cluster.option_group("rule"));
     let rules = rules(&mut firewall, call)?;
     let rows = rules.iter().enumerate().map(|(pos, rule)| {
         let version = verify::ip_version(cluster, call, rule).ok().flatten();
@@ -53,7 +53,7 @@ fn read(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 }
 
 fn edited(cluster: &Cluster, call: &Call, mut rule: Map) -> Result<Map> {
-    rule.extend(call.among(&cluster.section("rule")));
+    rule.extend(call.among(&cluster.option_group("rule")));
     for key in call.list("delete") {
         if matches!(key, "type" | "action") {
             return Err(Error::parameter("delete", format!("unable to delete required property '{key}'")));

@@ -68,7 +68,7 @@ pub fn nic(cluster: &Cluster, kind: Kind, key: &str, value: &str, renew: bool) -
 
 /// Lower-cased, without duplicates and sorted, unless the datacenter's `tag-style` says otherwise.
 pub fn tags(cluster: &Cluster, text: &str) -> String {
-    let style = |key| cluster.datacenter.get("tag-style").and_then(|style| property(style, key));
+    let style = |key| property(cluster.datacenter_option("tag-style"), key);
     let keep_case = style("case-sensitive").and_then(parse_boolean) == Some(true);
     let mut tags = Vec::new();
     for tag in split_list(text).map(|tag| if keep_case { tag.to_owned() } else { tag.to_lowercase() }) {

@@ -154,7 +154,7 @@ impl<'a> Rights<'a> {
     pub fn check_tags(&self, old: Option<&str>, new: Option<&str>) -> Result<()> {
         self.require_on(&self.path, "VM.Config.Options")?;
         let [old, new] = [old, new].map(|tags| split_list(tags.unwrap_or_default()).collect::<BTreeSet<_>>());
-        let option = |key: &str| self.cluster.datacenter.get(key).map_or("", String::as_str);
+        let option = |key: &str| self.cluster.datacenter_option(key);
         let lists = |list: &str, tag: &str| split_list(list).any(|listed| listed == tag);
         let policy = |key| property(option("user-tag-access"), key).unwrap_or_default();
         let restricted = |tag: &&str| {

@@ -6,18 +6,23 @@ mod rules;
 
 use serde_json::{Value, json};
 
+pub use self::groups::GROUPS;
+pub use self::rules::RULES;
 use super::call::{Answer, Call, data, list, merged, nothing};
 use super::router::{Route, delete, get, post, put};
-use super::sections::{check_digest, digest, edited, failed};
+use super::sections::{Endpoint, check_digest, digest, edited, failed};
 use crate::sandbox::error::{Result, failure, refuse_if};
 use crate::sandbox::jobs::{Done, Job};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::ha::{Resource, sid_of};
 
+const READ: Endpoint = Endpoint::needs("/", "Sys.Audit");
+const WRITE: Endpoint = Endpoint::needs("/", "Sys.Console");
+
 pub fn routes() -> Vec<Route> {
     let (all, one) = ("/cluster/ha/resources", "/cluster/ha/resources/{sid}");
     let sid = r"!sid:re(((vm|ct):)?\d+)";
-    let own = vec![
+    let routes = [
         get(all, index).takes("type:ct|vm"),
         get(one, read).takes(sid),
         post(all, create).takes(sid).takes("+ha-resource type:ct|vm"),
@@ -27,8 +32,7 @@ pub fn routes() -> Vec<Route> {
         post(&format!("{one}/relocate"), migrate).takes(sid).takes("!node:node"),
         get("/cluster/ha/status/current", status),
     ];
-    let routes = [own, groups::routes(), rules::routes()].into_iter().flatten();
-    routes.map(|route| route.guarded("/", "Sys.Audit", "Sys.Console")).collect()
+    routes.map(|route| route.guarded("/", "Sys.Audit", "Sys.Console")).into()
 }
 
 /// A bare VMID stands for whichever kind of guest has it.
@@ -51,7 +55,7 @@ fn file_digest(cluster: &Cluster) -> String {
 
 fn row(cluster: &Cluster, sid: &str, resource: &Resource, digest: &str) -> Value {
     let names = json!({ "sid": sid, "type": sid.split(':').next(), "digest": digest });
-    merged(cluster.section("ha-resource").row(&resource.options), names)
+    merged(cluster.option_group("ha-resource").row(&resource.options), names)
 }
 
 fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
@@ -71,7 +75,7 @@ fn store(cluster: &mut Cluster, call: &Call, sid: &str, mut resource: Resource) 
         // Only an update checks this.
         refuse_if!(call.method == "PUT" && !cluster.ha.groups.contains_key(group), "HA group '{group}' does not exist");
     }
-    resource.options = edited(resource.options, call, &cluster.section("ha-resource"))?;
+    resource.options = edited(resource.options, call, &cluster.option_group("ha-resource"))?;
     cluster.save_resource(sid, resource);
     nothing()
 }

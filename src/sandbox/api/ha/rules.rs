@@ -2,85 +2,80 @@
 
 use serde_json::{Value, json};
 
-use crate::sandbox::api::call::{Answer, Call, data, list, merged, nothing};
-use crate::sandbox::api::router::{Route, delete, get, post, put};
-use crate::sandbox::api::sections::{check_digest, check_names, digest, edited, failed, sort_lists};
+use super::{READ, WRITE};
+use crate::sandbox::api::call::merged;
+use crate::sandbox::api::sections::{Edit, Section, Shape, Variant, View};
 use crate::sandbox::error::{Error, Result, failure, refuse_if};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::ha::members;
+use crate::sandbox::state::sections::Store;
 use crate::sandbox::text::{Map, join, split_list, value_of};
 
-pub fn routes() -> Vec<Route> {
-    let (all, one) = ("/cluster/ha/rules", "/cluster/ha/rules/{rule}");
-    let routes = [
-        get(all, index).takes("resource type:node-affinity|resource-affinity"),
-        get(one, |cluster, call| data(row(cluster, call.text("rule"), find(cluster, call)?))),
-        post(all, |cluster, call| create(cluster, call).map_err(failed("create ha rule")))
-            .takes("+ha-rule !rule:id !resources:list(ha-resource)"),
-        put(one, |cluster, call| update(cluster, call).map_err(failed("update HA rules"))).takes("+ha-rule +edit"),
-        delete(one, remove),
-    ];
-    routes.map(|route| route.since(9)).into()
+pub static RULES: Section = Section {
+    since: 9,
+    options: "affinity:positive|negative comment:text(..4096) disable:bool nodes:list(ha-node)
+              resources:list(ha-resource) strict:bool !type:node-affinity|resource-affinity",
+    variants: &[
+        Variant {
+            name: "node-affinity",
+            required: "nodes resources",
+            optional: &["affinity comment disable order strict"],
+            fixed: "",
+        },
+        Variant {
+            name: "resource-affinity",
+            required: "affinity resources",
+            optional: &["comment disable order"],
+            fixed: "",
+        },
+    ],
+    sets: &["nodes", "resources"],
+    list: READ.takes("resource type:node-affinity|resource-affinity").replies(row),
+    is_listed: |view| view.call.get("resource").is_none_or(|sid| members(&view.entry.options).any(|own| own == sid)),
+    read: READ.refuses(|id| failure!("no such ha rule '{id}'")).replies(row),
+    create: WRITE
+        .takes("!rule:id !resources:list(ha-resource)")
+        .fails_as("create ha rule")
+        .refuses(|id| failure!("HA rule '{id}' already defined")),
+    update: WRITE.takes("+edit").fails_as("update HA rules").refuses(|id| failure!("HA rule '{id}' does not exist")),
+    delete: WRITE,
+    save,
+    ..Section::new("/cluster/ha/rules", Shape::Collection { id: "rule" }, Store::HaRules)
+};
+
+fn order_of(rule: &Map) -> Option<u32> {
+    value_of(rule, "order").parse().ok()
 }
 
-fn find<'a>(cluster: &'a Cluster, call: &Call) -> Result<&'a Map> {
-    let id = call.text("rule");
-    cluster.ha.rules.get(id).ok_or_else(|| failure!("no such ha rule '{id}'"))
+fn row(view: &View) -> Value {
+    merged(view.row(), json!({ "order": order_of(&view.entry.options) }))
 }
 
-fn row(cluster: &Cluster, id: &str, rule: &Map) -> Value {
-    let order = value_of(rule, "order").parse::<u32>().ok();
-    merged(
-        cluster.section("ha-rule").row(rule),
-        json!({ "rule": id, "order": order, "digest": digest(json!(*cluster.ha.rules)) }),
-    )
-}
-
-fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let wanted = cluster.ha.rules.iter().filter(|(_, rule)| {
-        call.get("type").is_none_or(|kind| kind == value_of(rule, "type"))
-            && call.get("resource").is_none_or(|sid| members(rule).any(|member| member == sid))
-    });
-    list(wanted.map(|(id, rule)| row(cluster, id, rule)))
-}
-
-fn create(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let id = call.text("rule");
-    refuse_if!(cluster.ha.rules.contains_key(id), "HA rule '{id}' already defined");
-    let last = cluster.ha.rules.values().filter_map(|rule| value_of(rule, "order").parse::<u32>().ok()).max();
-    store(cluster, call, Map::from([("order".into(), last.unwrap_or(0).saturating_add(1).to_string())]))
-}
-
-fn update(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    check_digest(call, &digest(json!(*cluster.ha.rules)))?;
-    let rule = find(cluster, call).map_err(|_| failure!("HA rule '{}' does not exist", call.text("rule")))?.clone();
-    refuse_if!(value_of(&rule, "type") != call.text("type"), "cannot change the type of a rule");
-    store(cluster, call, rule)
-}
-
-fn store(cluster: &mut Cluster, call: &Call, rule: Map) -> Result<Answer> {
+fn save(cluster: &mut Cluster, edit: &mut Edit) -> Result<()> {
+    if edit.is_new {
+        let last = cluster.ha.rules.values().filter_map(order_of).max();
+        edit.entry.options.insert("order".into(), last.unwrap_or(0).saturating_add(1).to_string());
+    } else {
+        refuse_if!(edit.option("type") != edit.call.text("type"), "cannot change the type of a rule");
+    }
     refuse_if!(!cluster.uses_ha_rules(), "ha groups have not been migrated yet");
     // Only `delete=disable` enables a rule again.
-    let mut call = call.clone();
-    call.params.retain(|key, value| key != "disable" || value == "1");
-    let mut rule = edited(rule, &call, &cluster.section("ha-rule"))?;
-    sort_lists(&mut rule, &["nodes", "resources"]);
-    match call.text("type") {
-        "node-affinity" => check_names(&rule, "nodes resources", "affinity comment disable order strict")?,
-        _ => check_names(&rule, "affinity resources", "comment disable order")?,
-    }
-    let unmanaged = join(members(&rule).filter(|sid| !cluster.ha.resources.contains_key(*sid)), ", ");
+    edit.set.retain(|key, value| key != "disable" || value == "1");
+    edit.merge()?;
+
+    let rule = &edit.entry.options;
+    let unmanaged = join(members(rule).filter(|sid| !cluster.ha.resources.contains_key(*sid)), ", ");
     refuse_if!(!unmanaged.is_empty(), "cannot use unmanaged resource(s) {unmanaged}.");
-    let nodes = split_list(value_of(&rule, "nodes")).filter_map(|node| node.split(':').next());
+    let nodes = split_list(value_of(rule, "nodes")).filter_map(|node| node.split(':').next());
     let unknown = join(nodes.filter(|node| !cluster.nodes.contains_key(*node)), ", ");
     refuse_if!(!unknown.is_empty(), "cannot use non-existent node(s) {unknown}.");
-    let id = call.text("rule");
-    if let Some(problem) = conflict(cluster, id, &rule).filter(|_| !rule.contains_key("disable")) {
-        return Err(Error { message: format!("Rule '{id}' is invalid."), ..Error::parameter("resources", problem) });
+    if let Some(problem) = conflict(cluster, edit.id, rule).filter(|_| !rule.contains_key("disable")) {
+        let message = format!("Rule '{}' is invalid.", edit.id);
+        return Err(Error { message, ..Error::parameter("resources", problem) });
     }
-    cluster.ha.rules.insert(id.to_owned(), rule);
+    edit.store(cluster);
     cluster.ha.wake_all(cluster.conditions.ha_delay);
-    nothing()
+    Ok(())
 }
 
 /// Empty for a node affinity, whose `affinity` is about its nodes.
@@ -112,9 +107,4 @@ fn conflict(cluster: &Cluster, id: &str, rule: &Map) -> Option<&'static str> {
             _ => None,
         }
     })
-}
-
-fn remove(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    cluster.ha.rules.remove(call.text("rule"));
-    nothing()
 }

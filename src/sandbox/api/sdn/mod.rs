@@ -65,7 +65,7 @@ fn unlock(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 
 fn roll_back(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     check_lock(cluster, call).map_err(failed("rollback"))?;
-    cluster.sdn.staged.copy_from(&cluster.sdn.running);
+    cluster.sdn.staged.replace_rows(cluster.sdn.running.clone());
     release_if_asked(cluster, call);
     nothing()
 }
@@ -73,7 +73,7 @@ fn roll_back(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 /// Commits at once. The task then reloads every node, which applies whatever anyone has staged there.
 fn apply(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     check_lock(cluster, call).map_err(|error| error.prefixed("could not commit SDN config: "))?;
-    cluster.sdn.running.copy_from(&cluster.sdn.staged);
+    cluster.sdn.running.replace_rows(cluster.sdn.staged.clone());
     release_if_asked(cluster, call);
     let job = Job::new(|cluster| {
         // Each node has a task of its own. Neither its failure nor a node out of reach shows in this one's status.

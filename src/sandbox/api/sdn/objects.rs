@@ -119,7 +119,7 @@ fn update(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<()> {
 }
 
 fn store(cluster: &mut Cluster, call: &Call, kind: Kind, id: &str, old: Map) -> Result<()> {
-    let mut options = edited(old, call, &cluster.section(kind.plural()))?;
+    let mut options = edited(old, call, &cluster.option_group(kind.plural()))?;
     sort_lists(&mut options, &["nodes"]);
     match kind {
         Kind::Zone => checks::zone(&options)?,

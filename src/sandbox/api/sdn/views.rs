@@ -35,7 +35,7 @@ fn difference(fields: &Fields, running: Option<&Map>, staged: Option<&Map>) -> O
 /// An object in the view that the call asks for, and its ACL path.
 fn view(cluster: &Cluster, call: &Call, kind: Kind, id: &str, digest: &str) -> Option<(Value, String)> {
     let [running, staged] = [&cluster.sdn.running, &cluster.sdn.staged].map(|all| all.get(&key(kind.plural(), id)));
-    let fields = cluster.section(kind.plural());
+    let fields = cluster.option_group(kind.plural());
     let (mut row, options) = match (call.flag("pending"), call.flag("running")) {
         (true, _) => (difference(&fields, running, staged)?, staged.or(running)?),
         (_, true) => (fields.row(running?), running?),
@@ -43,7 +43,7 @@ fn view(cluster: &Cluster, call: &Call, kind: Kind, id: &str, digest: &str) -> O
     };
     row[kind.name()] = id.into();
     if kind == Kind::Subnet {
-        let ([zone, network, mask], range) = (subnet_parts(id), cluster.section("dhcp-range"));
+        let ([zone, network, mask], range) = (subnet_parts(id), cluster.option_group("dhcp-range"));
         let ranges = row["dhcp-range"].as_array().into_iter().flatten();
         let ranges: Vec<_> = ranges.filter_map(|text| range.parse(text.as_str()?).ok()).collect();
         let parts = json!({

@@ -3,113 +3,86 @@
 use serde_json::{Value, json};
 
 use super::READING;
-use super::types::{NAMES, SECRETS, Type};
-use crate::sandbox::api::call::{Answer, Call, data, list, merged, nothing};
-use crate::sandbox::api::router::{Route, delete, get, post, put};
-use crate::sandbox::api::sections::{self, check_digest, check_names, edited, failed, sort_lists};
+use super::types::{TYPES, can_hold, default_content};
+use crate::sandbox::api::sections::{Edit, Endpoint, Section, Shape, View};
 use crate::sandbox::error::{Result, failure, refuse_if};
-use crate::sandbox::generate::seal;
 use crate::sandbox::state::Cluster;
-use crate::sandbox::state::storage::Storage;
+use crate::sandbox::state::sections::{Entry, Store};
 use crate::sandbox::text::{join, split_list};
 
-pub fn routes() -> Vec<Route> {
-    let fixed = "base:volume datastore export:path path:path resourcegroup share thinpool vgname";
-    vec![
-        get("/storage", index).takes("type"),
-        get("/storage/{storage}", read).needs("/storage/{storage}", "Datastore.Allocate"),
-        post("/storage", create)
-            .takes(&format!("+storage !storage:storage !type:{NAMES} {fixed}"))
-            .needs("/storage", "Datastore.Allocate"),
-        put("/storage/{storage}", |cluster, call| update(cluster, call).map_err(failed("update storage")))
-            .takes("+storage +edit")
-            .needs("/storage", "Datastore.Allocate"),
-        delete("/storage/{storage}", remove).needs("/storage", "Datastore.Allocate"),
-    ]
-}
+const WRITE: Endpoint = Endpoint::needs("/storage", "Datastore.Allocate");
 
-fn digest(cluster: &Cluster) -> String {
-    sections::digest(cluster.storages.iter().map(|(id, storage)| (id, json!(storage.options))).collect())
-}
+pub static DEFINITIONS: Section = Section {
+    options: "+storage",
+    create_only: "!type:cephfs|cifs|dir|drbd|lvm|lvmthin|nfs|pbs|rbd|zfspool
+                  base:volume datastore export:path path:path resourcegroup share thinpool vgname",
+    variants: TYPES,
+    write_only: &["encryption-key", "keyring", "master-pubkey", "password"],
+    sets: &["content", "nodes"],
+    list: Endpoint::OPEN.takes("type").replies(row),
+    is_listed: |view| view.caller_may("/storage", READING),
+    read: Endpoint::needs("/storage/{storage}", "Datastore.Allocate")
+        .refuses(|id| failure!("storage '{id}' does not exist"))
+        .replies(row),
+    create: WRITE
+        .takes("!storage:storage")
+        .refuses(|id| failure!("create storage failed: storage ID '{id}' already defined"))
+        .replies(id_and_type),
+    update: WRITE
+        .takes("+edit")
+        .fails_as("update storage")
+        .refuses(|id| failure!("storage '{id}' does not exist"))
+        .replies(id_and_type),
+    delete: WRITE.fails_as("delete storage").refuses(|id| failure!("storage '{id}' does not exist")),
+    save,
+    // The data stays, and nothing checks whether guests use it.
+    before_delete: |cluster, _, id| {
+        remove_references(cluster, id);
+        Ok(())
+    },
+    ..Section::new("/storage", Shape::Collection { id: "storage" }, Store::Storages)
+};
 
-fn row(cluster: &Cluster, id: &str, storage: &Storage, digest: &str) -> Value {
-    let mut row = cluster.section("storage").row(&storage.options);
-    if storage.is_shared() {
+fn row(view: &View) -> Value {
+    let mut row = view.row();
+    if view.cluster.storages.get(view.id).is_some_and(|storage| storage.is_shared()) {
         row["shared"] = 1.into();
     }
-    if storage.secrets.contains_key("encryption-key") {
+    if view.entry.secrets.contains_key("encryption-key") {
         row["encryption-key"] = "1".into();
     }
-    merged(row, json!({ "storage": id, "digest": digest }))
+    row
 }
 
-fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let digest = digest(cluster);
-    let wanted = cluster.storages.iter().filter(|(id, storage)| {
-        cluster.may(&call.caller, &format!("/storage/{id}"), READING)
-            && call.get("type").is_none_or(|kind| kind == storage.kind())
-    });
-    list(wanted.map(|(id, storage)| row(cluster, id, storage, &digest)))
+fn id_and_type(view: &View) -> Value {
+    json!({ "storage": view.id, "type": view.option("type") })
 }
 
-fn read(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let id = call.text("storage");
-    data(row(cluster, id, cluster.storage(id)?, &digest(cluster)))
-}
-
-fn type_of(storage: &Storage) -> Result<Type> {
-    Type::named(storage.kind()).ok_or_else(|| failure!("unknown storage type '{}'", storage.kind()))
-}
-
-fn store(cluster: &mut Cluster, call: &Call, mut storage: Storage) -> Result<Answer> {
-    let (id, kind) = (call.text("storage"), type_of(&storage)?);
-    let mut options = edited(storage.options, call, &cluster.section("storage"))?;
-    check_names(&options, kind.required, &kind.optional)?;
-    storage.secrets.retain(|key, _| call.list("delete").all(|deleted| deleted != key));
-    storage.secrets.extend(SECRETS.iter().filter_map(|key| Some((key.to_string(), seal(&options.remove(*key)?)))));
-    let anonymous = !options.contains_key("username") || !storage.secrets.contains_key("password");
+fn save(cluster: &mut Cluster, edit: &mut Edit) -> Result<()> {
+    edit.merge()?;
+    let id = edit.id;
+    let storage_type = &*edit.option("type").to_owned();
+    let Entry { options, secrets } = &mut edit.entry;
+    let is_anonymous = !options.contains_key("username") || !secrets.contains_key("password");
     // Only a create activates the storage.
     refuse_if!(
-        kind.name == "pbs" && anonymous && !cluster.storages.contains_key(id),
+        storage_type == "pbs" && is_anonymous && edit.is_new,
         "{id}: error fetching datastores - 401 Unauthorized"
     );
 
     // Content that the type cannot hold is dropped without an error.
-    let content = options.entry("content".into()).or_insert_with(|| kind.default_content.into());
-    *content = join(split_list(content).filter(|item| split_list(kind.content).any(|held| held == *item)), ",");
-    sort_lists(&mut options, &["content", "nodes"]);
+    let content = options.entry("content".into()).or_insert_with(|| default_content(storage_type).into());
+    *content = join(split_list(content).filter(|item| can_hold(storage_type, item)), ",");
     options.retain(|key, value| key != "disable" || value == "1");
-    if matches!(kind.name, "nfs" | "cifs" | "cephfs") {
+    if matches!(storage_type, "nfs" | "cifs" | "cephfs") {
         options.entry("path".into()).or_insert_with(|| format!("/mnt/pve/{id}"));
     }
-    cluster.storages.insert(id.to_owned(), Storage { options, ..storage });
-    data(json!({ "storage": id, "type": kind.name }))
+    edit.store(cluster);
+    Ok(())
 }
 
-fn create(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let id = call.text("storage");
-    refuse_if!(cluster.storages.contains_key(id), "create storage failed: storage ID '{id}' already defined");
-    let mut storage = Storage { options: call.params.clone(), ..Storage::default() };
-    storage.options.remove("storage");
-    store(cluster, call, storage)
-}
-
-fn update(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    check_digest(call, &digest(cluster))?;
-    let storage = cluster.storage(call.text("storage"))?.clone();
-    let kind = type_of(&storage)?;
-    for key in call.params.keys().map(String::as_str).chain(call.list("delete")) {
-        refuse_if!(kind.fixes(key), "can't change value of fixed parameter '{key}'");
-    }
-    store(cluster, call, storage)
-}
-
-/// The data stays, and nothing checks whether guests use it.
-fn remove(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let id = call.text("storage");
-    cluster.storage(id).map_err(|error| error.prefixed("delete storage failed: "))?;
-    cluster.storages.remove(id);
+/// Takes a storage out of the ACL and out of every pool.
+pub fn remove_references(cluster: &mut Cluster, id: &str) {
     cluster.access.acl.remove(&format!("/storage/{id}"));
     cluster.pools.edit_all(|pool| pool.storages.remove(id));
-    nothing()
 }

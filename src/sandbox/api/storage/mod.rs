@@ -7,6 +7,7 @@ mod types;
 
 use serde_json::{Value, json};
 
+pub use self::definitions::{DEFINITIONS, remove_references};
 use super::call::{Answer, Call, data, list};
 use super::router::{Route, get};
 use crate::sandbox::error::{Result, failure, refuse_if};
@@ -22,7 +23,7 @@ pub fn routes() -> Vec<Route> {
             .takes("content:list(content) enabled:bool format:bool storage:storage target:node"),
         get("/nodes/{node}/storage/{storage}/status", status).needs("/storage/{storage}", READING),
     ];
-    [own, content::routes(), definitions::routes(), transfer::routes()].into_iter().flatten().collect()
+    [own, content::routes(), transfer::routes()].into_iter().flatten().collect()
 }
 
 /// A guest's volume is open to whoever may edit that guest's disks, and a file to whoever may read the storage.

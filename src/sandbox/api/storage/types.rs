@@ -1,59 +1,85 @@
 //! The options and content that each type of storage has.
 
-pub struct Type {
-    pub name: &'static str,
-    pub required: &'static str,
-    /// Besides `content`, `disable` and `nodes`.
-    pub optional: String,
-    pub content: &'static str,
-    pub default_content: &'static str,
-}
+use crate::sandbox::api::sections::Variant;
 
-pub const NAMES: &str = "cephfs|cifs|dir|drbd|lvm|lvmthin|nfs|pbs|rbd|zfspool";
-/// Kept apart from the definition, and never read back.
-pub const SECRETS: [&str; 4] = ["encryption-key", "keyring", "master-pubkey", "password"];
-
-const DISKS: &str = "images,rootdir";
-const EVERYTHING: &str = "backup,images,import,iso,none,rootdir,snippets,vztmpl";
+const COMMON: &str = "content disable nodes";
 const BACKUPS: &str = "max-protected-backups maxfiles prune-backups";
 const FILES: &str = "bwlimit content-dirs create-base-path create-subdirs format mkdir path";
 const IMAGES: &str = "preallocation snapshot-as-volume-chain";
 
-impl Type {
-    pub fn named(name: &str) -> Option<Self> {
-        let (required, optional, content, default_content): (_, &[&str], _, _) = match name {
-            "dir" => ("path", &[FILES, BACKUPS, IMAGES, "is_mountpoint shared"], EVERYTHING, DISKS),
-            "nfs" => ("server export", &[FILES, BACKUPS, IMAGES, "options"], EVERYTHING, "images"),
-            "cifs" => {
-                let own = "domain options password smbversion subdir username";
-                ("server share", &[FILES, BACKUPS, IMAGES, own], EVERYTHING, "images")
-            }
-            "cephfs" => {
-                let own = "fs-name fuse keyring monhost options subdir username";
-                ("", &[FILES, BACKUPS, own], "backup,import,iso,snippets,vztmpl", "backup")
-            }
-            "lvm" => {
-                let wiping = "saferemove saferemove-stepsize saferemove_throughput";
-                ("vgname", &[wiping, "base bwlimit shared snapshot-as-volume-chain tagged_only"], DISKS, "images")
-            }
-            "lvmthin" => ("vgname thinpool", &["bwlimit"], DISKS, DISKS),
-            "zfspool" => ("pool", &["blocksize bwlimit mountpoint sparse"], DISKS, DISKS),
-            "rbd" => ("", &["bwlimit data-pool keyring krbd monhost namespace pool username"], DISKS, "images"),
-            // LINSTOR's plugin.
-            "drbd" => ("resourcegroup", &[], DISKS, DISKS),
-            "pbs" => {
-                let own = "encryption-key fingerprint master-pubkey namespace password port username";
-                ("server datastore", &[BACKUPS, own], "backup,none", "backup")
-            }
-            _ => return None,
-        };
-        let (name, optional) = (NAMES.split('|').find(|known| *known == name)?, optional.join(" "));
-        Some(Self { name, required, optional: optional + " content disable nodes", content, default_content })
-    }
+pub const TYPES: &[Variant] = &[
+    Variant {
+        name: "cephfs",
+        required: "",
+        optional: &[COMMON, FILES, BACKUPS, "fs-name fuse keyring monhost options subdir username"],
+        fixed: "",
+    },
+    Variant {
+        name: "cifs",
+        required: "server share",
+        optional: &[COMMON, FILES, BACKUPS, IMAGES, "domain options password smbversion subdir username"],
+        fixed: "server share snapshot-as-volume-chain",
+    },
+    Variant {
+        name: "dir",
+        required: "path",
+        optional: &[COMMON, FILES, BACKUPS, IMAGES, "is_mountpoint shared"],
+        fixed: "path snapshot-as-volume-chain",
+    },
+    // LINSTOR's plugin.
+    Variant { name: "drbd", required: "resourcegroup", optional: &[COMMON], fixed: "resourcegroup" },
+    Variant {
+        name: "lvm",
+        required: "vgname",
+        optional: &[
+            COMMON,
+            "saferemove saferemove-stepsize saferemove_throughput",
+            "base bwlimit shared snapshot-as-volume-chain tagged_only",
+        ],
+        fixed: "vgname",
+    },
+    Variant { name: "lvmthin", required: "vgname thinpool", optional: &[COMMON, "bwlimit"], fixed: "vgname thinpool" },
+    Variant {
+        name: "nfs",
+        required: "server export",
+        optional: &[COMMON, FILES, BACKUPS, IMAGES, "options"],
+        fixed: "server export snapshot-as-volume-chain",
+    },
+    Variant {
+        name: "pbs",
+        required: "server datastore",
+        optional: &[COMMON, BACKUPS, "encryption-key fingerprint master-pubkey namespace password port username"],
+        fixed: "server datastore",
+    },
+    Variant {
+        name: "rbd",
+        required: "",
+        optional: &[COMMON, "bwlimit data-pool keyring krbd monhost namespace pool username"],
+        fixed: "",
+    },
+    Variant {
+        name: "zfspool",
+        required: "pool",
+        optional: &[COMMON, "blocksize bwlimit mountpoint sparse"],
+        fixed: "pool",
+    },
+];
 
-    /// Whether only a create may set the option.
-    pub fn fixes(&self, key: &str) -> bool {
-        self.required.split(' ').any(|required| required == key)
-            || (key == "snapshot-as-volume-chain" && self.name != "lvm")
+/// Whether a storage of this type can hold that content.
+pub fn can_hold(storage_type: &str, content: &str) -> bool {
+    match storage_type {
+        "cifs" | "dir" | "nfs" => true,
+        "cephfs" => matches!(content, "backup" | "import" | "iso" | "snippets" | "vztmpl"),
+        "pbs" => matches!(content, "backup" | "none"),
+        _ => matches!(content, "images" | "rootdir"),
+    }
+}
+
+/// The `content` of a storage that is defined without any.
+pub fn default_content(storage_type: &str) -> &'static str {
+    match storage_type {
+        "dir" | "drbd" | "lvmthin" | "zfspool" => "images,rootdir",
+        "cephfs" | "pbs" => "backup",
+        _ => "images",
     }
 }

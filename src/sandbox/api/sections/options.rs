@@ -3,7 +3,7 @@
 use serde_json::Value;
 use sha1::{Digest, Sha1};
 
-use super::call::Call;
+use crate::sandbox::api::Call;
 use crate::sandbox::error::{Error, Result, refuse_if};
 use crate::sandbox::schema::Fields;
 use crate::sandbox::text::{Map, join, split_list};
@@ -21,16 +21,22 @@ pub fn check_digest(call: &Call, current: &str) -> Result<()> {
     Ok(())
 }
 
-/// The options after the call's `delete` and its new values. Empty values are not kept.
+/// The options after the call's `delete` and its new values.
 pub fn edited(mut options: Map, call: &Call, fields: &Fields) -> Result<Map> {
-    for key in call.list("delete") {
+    apply_changes(&mut options, &call.among(fields), &Vec::from_iter(call.list("delete")), fields)?;
+    Ok(options)
+}
+
+/// Sets and unsets options. Empty values are not kept.
+pub fn apply_changes(options: &mut Map, set: &Map, delete: &[&str], fields: &Fields) -> Result<()> {
+    for &key in delete {
         refuse_if!(!fields.contains(key), "no such option '{key}'");
-        refuse_if!(call.get(key).is_some(), "cannot set and delete property '{key}' at the same time!");
+        refuse_if!(set.contains_key(key), "cannot set and delete property '{key}' at the same time!");
         options.remove(key);
     }
-    options.extend(call.among(fields));
+    options.extend(set.clone());
     options.retain(|_, value| !value.is_empty());
-    Ok(options)
+    Ok(())
 }
 
 /// Respells lists that Proxmox keeps as sets.
