@@ -30,7 +30,6 @@ use console::Console;
 use failure::{Exit, Outcome};
 
 use crate::model::Secrets;
-use crate::pve::WarmUp;
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
@@ -61,7 +60,6 @@ pub fn run() -> ExitCode {
 }
 
 async fn dispatch(console: &Console, command: Command) -> Outcome {
-    let _tls = matches!(command, Command::Plan(_) | Command::Apply(_) | Command::Destroy(_)).then(WarmUp::begin);
     match command {
         Command::Plan(args) => plan::plan(console, args).await,
         Command::Apply(args) => apply::apply(console, args).await,

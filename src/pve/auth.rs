@@ -1,4 +1,4 @@
-//! API tokens, and tickets bought with a password.
+//! API tokens, and the tickets that a password login gives.
 
 use std::time::{Duration, Instant};
 
@@ -11,8 +11,10 @@ use crate::model::Secrets;
 /// A ticket lasts two hours.
 const RENEW_AFTER: Duration = Duration::from_secs(3600);
 
+/// The path of the call that changes a user's password.
 pub const CHANGE_PASSWORD: &str = "/access/password";
 
+/// Who pxctl logs in as, and the secret that proves it.
 #[derive(Clone)]
 pub enum Credentials {
     Token { id: String, secret: SecretString },
@@ -49,7 +51,7 @@ impl Credentials {
     }
 
     /// Everyone but root has to repeat their own password to change one.
-    pub(super) fn confirmed(&self, request: &Request) -> Option<Request> {
+    pub(super) fn with_confirmation(&self, request: &Request) -> Option<Request> {
         let must_confirm =
             request.path == CHANGE_PASSWORD && matches!(self, Self::Password { user, .. } if user != "root@pam");
         must_confirm.then(|| request.clone().with("confirmation-password", self.secret()))
@@ -68,7 +70,7 @@ pub(super) struct Session {
 
 fn headers<const N: usize>(pairs: [(HeaderName, String); N]) -> Result<HeaderMap> {
     let header = |(name, text): (HeaderName, String)| {
-        let mut value = HeaderValue::try_from(text).map_err(|_| Error::other("the credentials are not plain text"))?;
+        let mut value = HeaderValue::try_from(text).map_err(|error| Error::InvalidCredentials(error.into()))?;
         value.set_sensitive(true);
         Ok((name, value))
     };
@@ -82,10 +84,10 @@ impl Session {
 
     pub fn of_login(reply: &Json, secrets: &Secrets) -> Result<Self> {
         if reply.flag("NeedTFA") {
-            return Err(Error::other("this user needs a second factor, which pxctl cannot give: use an API token"));
+            return Err(Error::NeedsSecondFactor);
         }
         let (Some(ticket), Some(csrf)) = (reply.text("ticket"), reply.text("CSRFPreventionToken")) else {
-            return Err(Error::other("the login was answered without a ticket"));
+            return Err(Error::NoTicket);
         };
         secrets.add(ticket);
         let cookie = (COOKIE, format!("PVEAuthCookie={}", escape(ticket)));

@@ -4,22 +4,28 @@ use std::collections::HashMap;
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use url::Url;
 
 use super::auth::Session;
 use super::endpoint::{Endpoint, Endpoints, Reply};
-use super::task::Durations;
-use super::{Credentials, Error, Json, JsonExt, Method, Request, Result, Trust, Upload};
+use super::task::TaskDurations;
+use super::{ApiErrorKind, Credentials, Error, Json, JsonExt, Method, Request, Result, Trust, Upload};
 use crate::model::Secrets;
 
 /// Longer than two of Proxmox's 30 s proxy hops, so that its own verdict arrives first.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(70);
 /// A silent guest agent blocks one of its node's three workers for 3 s. This leaves one for everybody else.
 const AGENT_CALLS_PER_NODE: usize = 2;
-const RETRY_PAUSES: [Duration; 3] = [Duration::from_millis(50), Duration::from_millis(200), Duration::from_millis(600)];
+const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(50))
+    .with_factor(4.0)
+    .with_max_delay(Duration::from_millis(600))
+    .with_max_times(3);
 
+/// How to reach a cluster and log in.
 #[derive(Clone)]
 pub struct Settings {
     /// Nodes of one cluster, tried in turn.
@@ -30,9 +36,10 @@ pub struct Settings {
     pub connections: usize,
 }
 
+/// A connection to one cluster, through any of its endpoints.
 pub struct Client {
     pub(super) endpoints: Endpoints,
-    pub(super) durations: Durations,
+    pub(super) task_durations: TaskDurations,
     credentials: Credentials,
     session: Mutex<Option<Arc<Session>>>,
     agent_calls: std::sync::Mutex<HashMap<String, Arc<Semaphore>>>,
@@ -43,13 +50,19 @@ impl Client {
     pub fn new(settings: Settings, secrets: Secrets) -> Result<Self> {
         let endpoints = Endpoints::new(&settings.endpoints, &settings.trust, settings.connections)?;
         secrets.add(settings.credentials.secret());
-        let (durations, session, agent_calls) = Default::default();
-        Ok(Self { endpoints, durations, credentials: settings.credentials, session, agent_calls, secrets })
+        Ok(Self {
+            endpoints,
+            task_durations: TaskDurations::default(),
+            credentials: settings.credentials,
+            session: Mutex::default(),
+            agent_calls: std::sync::Mutex::default(),
+            secrets,
+        })
     }
 
     /// The endpoint that gets the writes.
     pub fn endpoint(&self) -> &str {
-        &self.endpoints.leader().1.base
+        &self.endpoints.leader().base
     }
 
     /// The user, or the token's full ID.
@@ -62,8 +75,8 @@ impl Client {
     }
 
     /// A request without credentials to the endpoint's own port, outside the API.
-    pub(super) fn beside_api(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
-        let (_, endpoint) = self.endpoints.leader();
+    pub(super) fn request_outside_api(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
+        let endpoint = self.endpoints.leader();
         endpoint.http.request(method, format!("{}{path}", endpoint.base))
     }
 
@@ -78,11 +91,11 @@ impl Client {
 
     /// The whole reply, for the calls that put something beside `data`.
     pub async fn envelope(&self, request: &Request) -> Result<Json> {
-        self.authenticated(request, None).await
+        self.send_authenticated(request, None).await
     }
 
     pub async fn upload(&self, request: &Request, upload: &Upload) -> Result<Json> {
-        self.authenticated(request, Some(upload)).await.map(data)
+        self.send_authenticated(request, Some(upload)).await.map(data)
     }
 
     /// Logs in if need be. Requests that begin together would each try a wrong password.
@@ -91,28 +104,28 @@ impl Client {
     }
 
     /// Tries once, at that endpoint only.
-    pub(super) async fn ask(&self, endpoint: &Endpoint, request: &Request) -> Result<Json> {
-        self.attempt(endpoint, request, None, &self.session(None).await?.headers).await.map(data)
+    pub(super) async fn send_to(&self, endpoint: &Endpoint, request: &Request) -> Result<Json> {
+        self.send_once(endpoint, request, None, &self.session(None).await?.headers).await.map(data)
     }
 
-    async fn agent_turn(&self, request: &Request) -> Option<OwnedSemaphorePermit> {
+    async fn agent_permit(&self, request: &Request) -> Option<OwnedSemaphorePermit> {
         let node = request.node().filter(|_| request.path.split('/').nth(5) == Some("agent"))?;
-        let turns = {
+        let permits = {
             let mut all = self.agent_calls.lock().unwrap_or_else(PoisonError::into_inner);
             all.entry(node.to_owned()).or_insert_with(|| Arc::new(Semaphore::new(AGENT_CALLS_PER_NODE))).clone()
         };
-        turns.acquire_owned().await.ok()
+        permits.acquire_owned().await.ok()
     }
 
-    async fn authenticated(&self, request: &Request, upload: Option<&Upload>) -> Result<Json> {
-        let confirmed = self.credentials.confirmed(request);
+    async fn send_authenticated(&self, request: &Request, upload: Option<&Upload>) -> Result<Json> {
+        let confirmed = self.credentials.with_confirmation(request);
         let request = confirmed.as_ref().unwrap_or(request);
-        let _turn = self.agent_turn(request).await;
+        let _permit = self.agent_permit(request).await;
         let session = self.session(None).await?;
-        match self.persist(request, upload, &session.headers).await {
+        match self.send_with_retries(request, upload, &session.headers).await {
             Err(Error::Unauthorized { .. }) if matches!(self.credentials, Credentials::Password { .. }) => {
                 let session = self.session(Some(&session)).await?;
-                self.persist(request, upload, &session.headers).await
+                self.send_with_retries(request, upload, &session.headers).await
             }
             outcome => outcome,
         }
@@ -128,59 +141,47 @@ impl Client {
         let session = match &self.credentials {
             Credentials::Token { id, .. } => Session::of_token(id, self.credentials.secret())?,
             Credentials::Password { .. } => {
-                let reply = self.persist(&self.credentials.login_request(), None, &HeaderMap::new()).await?;
+                let reply = self.send_with_retries(&self.credentials.login_request(), None, &HeaderMap::new()).await?;
                 Session::of_login(&data(reply), &self.secrets)?
             }
         };
         Ok(slot.insert(Arc::new(session)).clone())
     }
 
-    async fn persist(&self, request: &Request, upload: Option<&Upload>, headers: &HeaderMap) -> Result<Json> {
-        if let Some((index, endpoint)) = self.endpoints.shortcut(request) {
-            match self.attempt(endpoint, request, upload, headers).await {
-                // The ticket has expired, or Proxmox has answered as it would through any node.
-                outcome @ (Ok(_) | Err(Error::Unauthorized { .. } | Error::Api { status: ..595, .. })) => {
-                    return outcome;
-                }
-                Err(error) => {
+    async fn send_with_retries(&self, request: &Request, upload: Option<&Upload>, auth: &HeaderMap) -> Result<Json> {
+        if let Some(endpoint) = self.endpoints.direct(request) {
+            match self.send_once(endpoint, request, upload, auth).await {
+                Err(error) if !error.is_refusal() => {
                     tracing::info!("{} gets no more of the reads: {error}", endpoint.base);
-                    self.endpoints.demote(index);
+                    self.endpoints.demote(endpoint);
                 }
+                outcome => return outcome,
             }
         }
-        let repeatable = request.method == Method::GET || request.path == "/access/ticket";
+        let send = || async {
+            let leader = self.endpoints.leader();
+            let outcome = self.send_once(leader, request, upload, auth).await;
+            if matches!(outcome, Err(Error::Unreachable { .. } | Error::Unanswered { .. })) {
+                self.endpoints.demote(leader);
+            }
+            outcome
+        };
         // Every endpoint gets one try before any pause.
-        let mut pauses = std::iter::repeat_n(Duration::ZERO, self.endpoints.all().len() - 1).chain(RETRY_PAUSES);
-        loop {
-            let (index, endpoint) = self.endpoints.leader();
-            let error = match self.attempt(endpoint, request, upload, headers).await {
-                Ok(envelope) => return Ok(envelope),
-                Err(error) => error,
-            };
-            let silent = matches!(error, Error::Unreachable { .. } | Error::Unanswered { .. });
-            if silent {
-                self.endpoints.demote(index);
-            }
-            let harmless = matches!(error, Error::Unreachable { .. }) || error.is_node_down() || (silent && repeatable);
-            match pauses.next().filter(|_| harmless) {
-                Some(pause) => tokio::time::sleep(pause).await,
-                None => return Err(error),
-            }
-        }
+        let pauses = std::iter::repeat_n(Duration::ZERO, self.endpoints.all().len() - 1).chain(RETRIES.build());
+        send.retry(pauses).when(|error| is_safe_to_repeat(request, error)).await
     }
 
-    async fn attempt(
+    async fn send_once(
         &self,
-        to: &Endpoint,
+        endpoint: &Endpoint,
         request: &Request,
         upload: Option<&Upload>,
         auth: &HeaderMap,
     ) -> Result<Json> {
-        let url = format!("{}/api2/json{}", to.base, request.path);
-        let start = |url: String| to.http.request(request.method.clone(), url).headers(auth.clone());
+        let url = format!("{}/api2/json{}", endpoint.base, request.path);
+        let start = |url: String| endpoint.http.request(request.method.clone(), url).headers(auth.clone());
         let call = if let Some(upload) = upload {
-            let (content_type, length, body) = upload.body(&request.params).await?;
-            start(url).header(CONTENT_TYPE, content_type).header(CONTENT_LENGTH, length).body(body)
+            start(url).multipart(upload.form(&request.params)?)
         } else if matches!(request.method, Method::POST | Method::PUT) {
             let form = request.form();
             let call = start(url).header(CONTENT_TYPE, "application/x-www-form-urlencoded");
@@ -189,18 +190,31 @@ impl Client {
             let url = if request.params.is_empty() { url } else { format!("{url}?{}", request.form()) };
             start(url).timeout(REPLY_TIMEOUT)
         };
-        let Reply { status, phrase, body } = to.exchange(request, call).await?;
+        let Reply { status, phrase, body } = endpoint.exchange(request, call).await?;
         let envelope: Json = serde_json::from_slice(&body).unwrap_or_default();
         if status == 200 {
-            let envelope = Some(envelope).filter(|envelope| envelope.get("data").is_some());
-            return envelope.ok_or_else(|| Error::other(format!("{} does not answer as Proxmox VE does", to.base)));
+            return match envelope.get("data") {
+                Some(_) => Ok(envelope),
+                None => Err(Error::NotProxmox { endpoint: endpoint.base.clone() }),
+            };
         }
-        let message = self.secrets.scrub(&refusal(status, phrase, &envelope));
+        let unscrubbed = error_message(status, phrase, &envelope);
+        let kind = ApiErrorKind::of_reply(status, &unscrubbed);
+        let message = self.secrets.scrub(&unscrubbed);
         Err(match status {
-            401 => Error::Unauthorized { endpoint: to.base.clone(), user: self.user().to_owned() },
+            401 => Error::Unauthorized { endpoint: endpoint.base.clone(), user: self.user().to_owned() },
             502..=504 | 596..=599 => Error::Unanswered { request: request.to_string(), cause: message },
-            _ => Error::Api { request: request.to_string(), status, message },
+            _ => Error::Api { request: request.to_string(), kind, message },
         })
+    }
+}
+
+/// Whether sending `request` again after `error` cannot do anything twice.
+fn is_safe_to_repeat(request: &Request, error: &Error) -> bool {
+    match error {
+        Error::Unreachable { .. } => true,
+        Error::Unanswered { .. } => request.method == Method::GET || request.path == "/access/ticket",
+        _ => error.is_node_down(),
     }
 }
 
@@ -209,7 +223,7 @@ fn data(mut envelope: Json) -> Json {
 }
 
 /// Recent versions put the text in the body, older ones only in the reason phrase.
-fn refusal(status: u16, phrase: Option<String>, envelope: &Json) -> String {
+fn error_message(status: u16, phrase: Option<String>, envelope: &Json) -> String {
     let summary = envelope.text("message").map(str::to_owned).or(phrase).filter(|text| !text.trim().is_empty());
     let mut message = summary.map_or_else(|| format!("HTTP status {status}"), |text| text.trim().to_owned());
     for (name, text) in envelope.get("errors").and_then(Json::as_object).into_iter().flatten() {

@@ -5,6 +5,7 @@ use std::fmt;
 
 use super::{Client, Error, Json, JsonExt, Result};
 
+/// The major and minor version of Proxmox VE.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub u32, pub u32);
 
@@ -14,16 +15,17 @@ impl fmt::Display for Version {
     }
 }
 
-/// A guest's row. Its name and power state are left out, because there they lag by ten seconds.
+/// A guest's row in `/cluster/resources`. Its name and power state are left out, because there they lag by ten seconds.
 #[derive(Clone, Debug)]
 pub struct Listed {
     pub is_container: bool,
     pub node: String,
-    /// Absent too if the caller may not audit the pool.
+    /// `None` too if the caller may not audit the pool.
     pub pool: Option<String>,
     pub under_ha: bool,
 }
 
+/// A storage as one node sees it.
 #[derive(Clone, Debug)]
 pub struct Storage {
     /// `dir`, `lvmthin`, `nfs` and so on.
@@ -41,7 +43,7 @@ impl Storage {
     }
 }
 
-/// What the caller may not audit is silently absent. Only nodes are always there.
+/// The nodes, storages, guests and pools. What the caller may not audit is silently absent, except for nodes.
 #[derive(Clone, Debug, Default)]
 pub struct Cluster {
     pub version: Version,
@@ -117,16 +119,15 @@ impl Client {
         let mut numbers = reply.text("version").unwrap_or_default().split(['.', '-']).map(str::parse);
         let version = match (numbers.next(), numbers.next()) {
             (Some(Ok(major @ 8..)), Some(Ok(minor))) => Version(major, minor),
-            (Some(Ok(old)), _) => {
-                return Err(Error::other(format!("pxctl needs Proxmox VE 8 or later; this is {old}")));
-            }
-            _ => return Err(Error::other(format!("{} does not say which Proxmox VE it is", self.endpoint()))),
+            (Some(Ok(major)), _) => return Err(Error::UnsupportedVersion { major }),
+            _ => return Err(Error::UnknownVersion { endpoint: self.endpoint().to_owned() }),
         };
         // Proxmox's own `repoid` is a commit hash.
         let is_sandbox = reply.text("repoid") == Some("sandbox");
         Ok(Cluster { version, is_sandbox, ..listing? })
     }
 
+    /// A new listing, with the version from the `earlier` one.
     pub async fn relist(&self, earlier: &Cluster) -> Result<Cluster> {
         let mut cluster = Cluster { version: earlier.version, is_sandbox: earlier.is_sandbox, ..Cluster::default() };
         for row in self.get("/cluster/resources").await?.rows() {

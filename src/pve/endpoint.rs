@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use url::Url;
 
 use super::error::root_cause;
-use super::outside::is_loopback;
+use super::external::is_loopback;
 use super::tls::Verifier;
 use super::{Error, Method, Request, Result, Trust};
 
@@ -19,23 +19,28 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Proxmox drops a connection after 5 idle seconds. Reusing one as it closes would lose a write's reply.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// One address of the cluster, with its connections.
 pub(super) struct Endpoint {
+    /// The position among the cluster's endpoints.
+    index: usize,
     /// Without a trailing slash.
     pub base: String,
     pub http: reqwest::Client,
     /// One for each request that may be under way.
-    slots: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     verifier: Arc<Verifier>,
 }
 
+/// An HTTP reply, read whole.
 pub(super) struct Reply {
     pub status: u16,
+    /// The reason phrase of the status line.
     pub phrase: Option<String>,
     pub body: Bytes,
 }
 
 impl Endpoint {
-    fn new(url: &Url, trust: &Trust, connections: usize) -> Result<Self> {
+    fn new(index: usize, url: &Url, trust: &Trust, connections: usize) -> Result<Self> {
         let verifier = Verifier::new(trust)?;
         let mut builder = reqwest::Client::builder()
             .tls_backend_preconfigured(verifier.config()?)
@@ -48,17 +53,17 @@ impl Endpoint {
         if is_loopback(url) {
             builder = builder.no_proxy();
         }
-        let http = builder.build().map_err(|error| Error::other(root_cause(&error)))?;
+        let http = builder.build().map_err(|error| Error::HttpSetup(error.into()))?;
         let base = url.as_str().trim_end_matches('/').to_owned();
-        Ok(Self { base, http, slots: Arc::new(Semaphore::new(connections)), verifier })
+        Ok(Self { index, base, http, permits: Arc::new(Semaphore::new(connections)), verifier })
     }
 
     /// Sends `call` once a connection is free. That happens in a task of its own, so that the next request leaves at
     /// once even while the caller is busy with earlier replies. Dropping this future ends the task.
     pub async fn exchange(&self, request: &Request, call: reqwest::RequestBuilder) -> Result<Reply> {
-        let (slots, mut task) = (self.slots.clone(), JoinSet::new());
+        let (permits, mut task) = (self.permits.clone(), JoinSet::new());
         task.spawn(async move {
-            let _slot = slots.acquire().await;
+            let _permit = permits.acquire().await;
             let began = Instant::now();
             let reply = call.send().await?;
             let phrase = reply.extensions().get::<hyper::ext::ReasonPhrase>();
@@ -93,45 +98,46 @@ pub(super) struct Endpoints {
     all: Vec<Endpoint>,
     leader: AtomicUsize,
     /// By node, the endpoint that is that node.
-    homes: RwLock<HashMap<String, usize>>,
+    by_node: RwLock<HashMap<String, usize>>,
 }
 
 impl Endpoints {
     pub fn new(urls: &[Url], trust: &Trust, connections: usize) -> Result<Self> {
-        let all = urls.iter().map(|url| Endpoint::new(url, trust, connections.max(1))).collect::<Result<Vec<_>>>()?;
+        let endpoint = |(index, url)| Endpoint::new(index, url, trust, connections.max(1));
+        let all = urls.iter().enumerate().map(endpoint).collect::<Result<Vec<_>>>()?;
         if all.is_empty() {
-            return Err(Error::other("no endpoint is given"));
+            return Err(Error::NoEndpoint);
         }
-        Ok(Self { all, leader: AtomicUsize::new(0), homes: RwLock::default() })
+        Ok(Self { all, leader: AtomicUsize::new(0), by_node: RwLock::default() })
     }
 
     pub fn all(&self) -> &[Endpoint] {
         &self.all
     }
 
-    pub fn leader(&self) -> (usize, &Endpoint) {
-        let index = self.leader.load(Ordering::Relaxed);
-        (index, &self.all[index])
+    pub fn leader(&self) -> &Endpoint {
+        &self.all[self.leader.load(Ordering::Relaxed)]
     }
 
-    /// Where to send a read about a node that has an endpoint of its own, unless that one leads.
-    pub fn shortcut(&self, request: &Request) -> Option<(usize, &Endpoint)> {
+    /// The endpoint of the very node that a read is about, unless that endpoint leads.
+    pub fn direct(&self, request: &Request) -> Option<&Endpoint> {
         let node = request.node().filter(|_| request.method == Method::GET)?;
-        let index = *self.homes.read().unwrap_or_else(PoisonError::into_inner).get(node)?;
-        (index != self.leader().0).then(|| (index, &self.all[index]))
+        let index = *self.by_node.read().unwrap_or_else(PoisonError::into_inner).get(node)?;
+        (index != self.leader().index).then(|| &self.all[index])
     }
 
-    /// Notes that an endpoint is that node, and returns how many nodes now have one.
-    pub fn settle(&self, node: &str, index: usize) -> usize {
-        let mut homes = self.homes.write().unwrap_or_else(PoisonError::into_inner);
-        homes.entry(node.to_owned()).or_insert(index);
-        homes.len()
+    /// Notes that `endpoint` is `node`, and returns how many nodes now have an endpoint.
+    pub fn assign(&self, node: &str, endpoint: &Endpoint) -> usize {
+        let mut by_node = self.by_node.write().unwrap_or_else(PoisonError::into_inner);
+        by_node.entry(node.to_owned()).or_insert(endpoint.index);
+        by_node.len()
     }
 
     /// An endpoint that has failed gets no more reads of its own, and hands the lead to the next.
-    pub fn demote(&self, index: usize) {
-        self.homes.write().unwrap_or_else(PoisonError::into_inner).retain(|_, home| *home != index);
+    pub fn demote(&self, failed: &Endpoint) {
+        self.by_node.write().unwrap_or_else(PoisonError::into_inner).retain(|_, index| *index != failed.index);
+        let next = (failed.index + 1) % self.all.len();
         // Of the requests that fail together, only the first moves on.
-        _ = self.leader.compare_exchange(index, (index + 1) % self.all.len(), Ordering::Relaxed, Ordering::Relaxed);
+        _ = self.leader.compare_exchange(failed.index, next, Ordering::Relaxed, Ordering::Relaxed);
     }
 }

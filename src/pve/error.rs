@@ -1,15 +1,24 @@
 //! Failures, sorted by what a caller may conclude from them.
 
+use std::sync::Arc;
+
+use super::ApiErrorKind;
+
+/// The outcome of anything that talks to a server.
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// Why a call failed. Callers branch on the variant or on [`Error::kind`], and never on the text.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// Proxmox answered, and refused.
     #[error("{request}: {message}")]
-    Api { request: String, status: u16, message: String },
+    Api { request: String, kind: ApiErrorKind, message: String },
+    /// Proxmox accepted the request, and its task failed.
+    #[error("{status}")]
+    Task { upid: String, kind: ApiErrorKind, status: String },
     #[error("{endpoint} rejected the credentials of {user}")]
     Unauthorized { endpoint: String, user: String },
-    /// Nothing was sent.
+    /// No connection was made, so the request was not sent.
     #[error("cannot reach {endpoint}: {cause}")]
     Unreachable { endpoint: String, cause: String },
     #[error("the certificate of {endpoint} is not trusted: {cause}")]
@@ -17,8 +26,37 @@ pub enum Error {
     /// The request may or may not have taken effect.
     #[error("{request}: no answer ({cause})")]
     Unanswered { request: String, cause: String },
-    #[error("{status}")]
-    Task { upid: String, status: String },
+
+    #[error("{endpoint} does not answer as Proxmox VE does")]
+    NotProxmox { endpoint: String },
+    #[error("{endpoint} does not say which Proxmox VE it is")]
+    UnknownVersion { endpoint: String },
+    #[error("pxctl needs Proxmox VE 8 or later; this is {major}")]
+    UnsupportedVersion { major: u32 },
+    #[error("no node of the cluster shows its root certificate")]
+    NoRootCertificate,
+    #[error("this user needs a second factor, which pxctl cannot give: use an API token")]
+    NeedsSecondFactor,
+    #[error("the login was answered without a ticket")]
+    NoTicket,
+
+    #[error("no endpoint is given")]
+    NoEndpoint,
+    #[error("the credentials are not plain text")]
+    InvalidCredentials(#[source] Arc<reqwest::header::InvalidHeaderValue>),
+    #[error("the CA file holds no PEM certificate")]
+    InvalidCaFile(#[source] rustls::client::VerifierBuilderError),
+    #[error("cannot set up TLS: {0}")]
+    TlsSetup(#[source] rustls::Error),
+    #[error("cannot set up HTTP: {}", root_cause(.0.as_ref()))]
+    HttpSetup(#[source] Arc<reqwest::Error>),
+    #[error("cannot read the data for {name}: {source}")]
+    UnreadableUpload { name: String, source: Arc<std::io::Error> },
+    /// A server other than the cluster failed. The error leaves out the URL, which may hold credentials.
+    #[error("the request to {host} failed: {cause}")]
+    External { host: String, cause: String },
+
+    /// A failure that a caller of the client has found, in its own words.
     #[error("{0}")]
     Other(String),
 }
@@ -28,55 +66,50 @@ impl Error {
         Self::Other(message.into())
     }
 
-    pub fn status(&self) -> Option<u16> {
+    /// Why Proxmox refused the request or failed its task. Returns `None` for any other failure.
+    pub fn kind(&self) -> Option<&ApiErrorKind> {
         match self {
-            Self::Api { status, .. } => Some(*status),
+            Self::Api { kind, .. } | Self::Task { kind, .. } => Some(kind),
             _ => None,
         }
     }
 
-    /// Proxmox answers 500 for nearly everything, so only the text tells failures apart.
-    fn says(&self, phrases: &[&str]) -> bool {
-        match self {
-            Self::Api { message: text, .. } | Self::Task { status: text, .. } => {
-                phrases.iter().any(|phrase| text.contains(phrase))
-            }
-            _ => false,
-        }
-    }
-
     pub fn is_missing(&self) -> bool {
-        self.says(&["does not exist", "no such ", "No such "])
+        matches!(self.kind(), Some(ApiErrorKind::NotFound | ApiErrorKind::StorageNotDefined(_)))
     }
 
-    /// A storage that is defined and cannot be reached may answer that its folder "does not exist" too.
     pub fn is_undefined_storage(&self, storage: &str) -> bool {
-        self.says(&[&format!("storage '{storage}' does not exist")])
+        matches!(self.kind(), Some(ApiErrorKind::StorageNotDefined(name)) if name == storage)
     }
 
     pub fn is_taken(&self) -> bool {
-        self.says(&["already exists", "already defined", "File exists", "refusing to override"])
+        self.kind() == Some(&ApiErrorKind::Conflict)
     }
 
     pub fn is_stale_digest(&self) -> bool {
-        self.says(&["checksum mismatch (file change", "detected modified configuration"])
+        self.kind() == Some(&ApiErrorKind::StaleDigest)
     }
 
-    /// Something else held a lock, and this request did nothing.
+    /// Whether something else held a lock, so that this request did nothing.
     pub fn is_contended(&self) -> bool {
-        self.says(&["can't lock file", "got lock request timeout", " is locked ("])
+        self.kind() == Some(&ApiErrorKind::Locked)
     }
 
     pub fn is_forbidden(&self) -> bool {
-        self.status() == Some(403)
+        self.kind() == Some(&ApiErrorKind::Forbidden)
     }
 
-    /// The contacted node could not reach the one that the request was for.
+    /// Whether the contacted node could not reach the node that the request was for.
     pub fn is_node_down(&self) -> bool {
-        self.status() == Some(595)
+        self.kind() == Some(&ApiErrorKind::Unavailable)
     }
 
-    /// What the user can do about it.
+    /// Whether Proxmox refused the request or the credentials, as it would through any node and at any time.
+    pub(super) fn is_refusal(&self) -> bool {
+        matches!(self, Self::Api { .. } | Self::Unauthorized { .. }) && !self.is_node_down()
+    }
+
+    /// What the user can do about this error.
     pub fn hint(&self) -> Option<String> {
         Some(match self {
             Self::Unauthorized { user, .. } if user.contains('!') => {
@@ -96,10 +129,12 @@ impl Error {
                 if *pinned { "the certificate was renewed, so put this in" } else { "add this to" }
             ),
             Self::Task { upid, .. } => format!("the log of task {upid} has the details"),
-            _ if self.is_forbidden() => {
+            Self::Api { kind: ApiErrorKind::Forbidden, .. } => {
                 "grant that privilege to the user, and to the token if it is privilege-separated".into()
             }
-            _ if self.says(&["no quorum"]) => "the cluster takes no change until most of its nodes are back".into(),
+            Self::Api { kind: ApiErrorKind::NoQuorum, .. } => {
+                "the cluster takes no change until most of its nodes are back".into()
+            }
             _ => return None,
         })
     }

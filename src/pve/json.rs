@@ -2,14 +2,20 @@
 
 use std::borrow::Cow;
 
+/// A reply, or a part of one.
 pub type Json = serde_json::Value;
 
+/// Reads the values of a reply in whichever type Proxmox has sent them.
 pub trait JsonExt {
     /// A string, number or boolean, as Proxmox would accept it back.
     fn as_text(&self) -> Option<Cow<'_, str>>;
+    /// The string under `key`.
     fn text(&self, key: &str) -> Option<&str>;
+    /// The whole number under `key`, which may be written as a string or a float.
     fn integer(&self, key: &str) -> Option<u64>;
+    /// Whether the value under `key` is present and not 0.
     fn flag(&self, key: &str) -> bool;
+    /// The items of a list. Anything else has none.
     fn rows(&self) -> &[Json];
 }
 

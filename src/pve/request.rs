@@ -20,7 +20,7 @@ macro_rules! route {
 }
 pub(crate) use route;
 
-/// Not `Debug`: its parameters may be secret.
+/// A method, a path below `/api2/json`, and parameters. It is not `Debug`, since the parameters may be secret.
 #[derive(Clone, PartialEq)]
 pub struct Request {
     pub method: Method,
@@ -55,7 +55,10 @@ impl Request {
     }
 
     pub fn with_some(self, name: &str, value: Option<impl ToString>) -> Self {
-        value.into_iter().fold(self, |request, value| request.with(name, value))
+        match value {
+            Some(value) => self.with(name, value),
+            None => self,
+        }
     }
 
     pub fn with_all(mut self, params: impl IntoIterator<Item = (String, String)>) -> Self {
@@ -63,7 +66,7 @@ impl Request {
         self
     }
 
-    /// The node that it is about, if any.
+    /// The node that the request is about, if any.
     pub(super) fn node(&self) -> Option<&str> {
         self.path.strip_prefix("/nodes/")?.split('/').next()
     }

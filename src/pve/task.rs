@@ -5,7 +5,9 @@ use std::fmt;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::{Client, Error, Json, JsonExt, Request, Result, route};
+use backon::Retryable;
+
+use super::{ApiErrorKind, Client, Error, Json, JsonExt, Request, Result, route};
 
 /// How long a task's status may be unreadable before pxctl leaves the task to the next run.
 const SILENCE_LIMIT: Duration = Duration::from_secs(30);
@@ -16,7 +18,7 @@ pub struct Upid {
     text: String,
     pub node: String,
     pub kind: String,
-    /// What it works on, often a VMID. For a clone this is the source.
+    /// What the task works on, often a VMID. For a clone this is the source.
     pub id: String,
     pub user: String,
 }
@@ -40,16 +42,41 @@ impl fmt::Display for Upid {
     }
 }
 
+/// How a task ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TaskOutcome {
+    Succeeded,
+    SucceededWithWarnings,
+    Failed,
+}
+
+impl TaskOutcome {
+    /// Reads the exit status of a task that has stopped.
+    pub fn of(exit_status: &str) -> Self {
+        match exit_status {
+            "OK" => Self::Succeeded,
+            _ if exit_status.starts_with("WARNINGS:") => Self::SucceededWithWarnings,
+            _ => Self::Failed,
+        }
+    }
+}
+
+/// Why a poll gave no exit status.
+enum NoExitStatus {
+    Running,
+    Unreadable(Error),
+}
+
 /// For each type of task, how long the latest one was seen to run.
 #[derive(Default)]
-pub(super) struct Durations(Mutex<HashMap<String, Duration>>);
+pub(super) struct TaskDurations(Mutex<HashMap<String, Duration>>);
 
-impl Durations {
+impl TaskDurations {
     fn of(&self, task: &Upid) -> Duration {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).get(&task.kind).copied().unwrap_or_default()
     }
 
-    fn note(&self, task: &Upid, duration: Duration) {
+    fn record(&self, task: &Upid, duration: Duration) {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(task.kind.clone(), duration);
     }
 }
@@ -63,42 +90,61 @@ fn pause(elapsed: Duration, expected: Duration) -> Duration {
 impl Client {
     /// Waits for as long as the task runs. A task that ends in warnings has succeeded; they are returned.
     pub async fn finish(&self, task: &Upid) -> Result<Vec<String>> {
-        let (began, expected) = (Instant::now(), self.durations.of(task));
-        let mut heard = began;
-        let status = loop {
-            match self.get(route!("/nodes/{}/tasks/{}/status", task.node, task)).await {
-                Ok(reply) if reply.text("status") == Some("stopped") => {
-                    break reply.text("exitstatus").unwrap_or("unexpected status").to_owned();
-                }
-                Ok(_) => heard = Instant::now(),
-                Err(error) if matches!(error, Error::Api { .. }) && !error.is_node_down() => return Err(error),
-                Err(error @ (Error::Unauthorized { .. } | Error::Untrusted { .. })) => return Err(error),
-                Err(error) if heard.elapsed() > SILENCE_LIMIT => {
-                    return Err(Error::Unanswered { request: format!("task {task}"), cause: error.to_string() });
-                }
-                Err(_) => {}
-            }
-            tokio::time::sleep(pause(began.elapsed(), expected)).await;
-        };
-        self.durations.note(task, heard - began);
-        match status.as_str() {
-            "OK" => Ok(Vec::new()),
-            _ if status.starts_with("WARNINGS:") => {
-                let warnings = self.logged(task, "WARN:").await;
+        let status = self.wait_for_exit(task).await?;
+        match TaskOutcome::of(&status) {
+            TaskOutcome::Succeeded => Ok(Vec::new()),
+            TaskOutcome::SucceededWithWarnings => {
+                let warnings = self.log_lines(task, "WARN:").await;
                 Ok(if warnings.is_empty() { vec![format!("task {task} ended with {status}")] } else { warnings })
             }
-            _ => {
+            TaskOutcome::Failed => {
                 // A migration's status says only that it failed.
                 let causes =
-                    if status.starts_with("migration ") { self.logged(task, "ERROR:").await } else { Vec::new() };
+                    if status.starts_with("migration ") { self.log_lines(task, "ERROR:").await } else { Vec::new() };
+                let kind = ApiErrorKind::of_task(causes.first().unwrap_or(&status));
                 let status = causes.into_iter().next().unwrap_or_else(|| self.secrets().scrub(&status));
-                Err(Error::Task { upid: task.to_string(), status })
+                Err(Error::Task { upid: task.to_string(), kind, status })
             }
         }
     }
 
+    /// Polls until the task has stopped, and returns its exit status.
+    async fn wait_for_exit(&self, task: &Upid) -> Result<String> {
+        let began = Instant::now();
+        let expected = self.task_durations.of(task);
+        let pauses = std::iter::repeat_with(move || pause(began.elapsed(), expected));
+        let is_final = |error: &Error| error.is_refusal() || matches!(error, Error::Untrusted { .. });
+        let mut last_seen_running = began;
+        let polling = (|| self.exit_status(task)).retry(pauses).when(|reason| match reason {
+            NoExitStatus::Running => {
+                last_seen_running = Instant::now();
+                true
+            }
+            NoExitStatus::Unreadable(error) => !is_final(error) && last_seen_running.elapsed() <= SILENCE_LIMIT,
+        });
+        let cause = match polling.await {
+            Ok(status) => {
+                self.task_durations.record(task, last_seen_running - began);
+                return Ok(status);
+            }
+            Err(NoExitStatus::Unreadable(error)) if is_final(&error) => return Err(error),
+            Err(NoExitStatus::Unreadable(error)) => error.to_string(),
+            Err(NoExitStatus::Running) => "it is still running".to_owned(),
+        };
+        Err(Error::Unanswered { request: format!("task {task}"), cause })
+    }
+
+    async fn exit_status(&self, task: &Upid) -> std::result::Result<String, NoExitStatus> {
+        let reply = self.get(route!("/nodes/{}/tasks/{}/status", task.node, task)).await;
+        let reply = reply.map_err(NoExitStatus::Unreadable)?;
+        if reply.text("status") != Some("stopped") {
+            return Err(NoExitStatus::Running);
+        }
+        Ok(reply.text("exitstatus").unwrap_or("unexpected status").to_owned())
+    }
+
     /// The lines of a task's log that have `tag`, from there on.
-    async fn logged(&self, task: &Upid, tag: &str) -> Vec<String> {
+    async fn log_lines(&self, task: &Upid, tag: &str) -> Vec<String> {
         let request = Request::get(route!("/nodes/{}/tasks/{}/log", task.node, task)).with("limit", 1000);
         let log = self.send(&request).await.unwrap_or_default();
         let lines = log.rows().iter().filter_map(|row| row.text("t")?.split_once(tag));

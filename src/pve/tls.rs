@@ -1,7 +1,6 @@
 //! Deciding whether to trust a server's certificate.
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::thread::JoinHandle;
 
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -13,6 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Error, Result};
 
+/// Which server certificates to accept.
 #[derive(Clone)]
 pub enum Trust {
     /// The operating system's certificate authorities.
@@ -32,26 +32,9 @@ pub fn parse_fingerprint(text: &str) -> Option<[u8; 32]> {
 }
 
 impl Trust {
-    /// For a connection that is not HTTP.
+    /// The TLS settings for a connection that is not HTTP.
     pub fn client_config(&self) -> Result<ClientConfig> {
         Verifier::new(self)?.config()
-    }
-}
-
-/// The first use of TLS gathers entropy for some 30 ms. This has another thread do that while manifests are read.
-pub struct WarmUp(Option<JoinHandle<()>>);
-
-impl WarmUp {
-    pub fn begin() -> Self {
-        let gather = || _ = rustls::crypto::aws_lc_rs::default_provider().secure_random.fill(&mut [0]);
-        Self(std::thread::Builder::new().spawn(gather).ok())
-    }
-}
-
-/// The library frees its generator when the process exits, so no thread may still be setting it up.
-impl Drop for WarmUp {
-    fn drop(&mut self) {
-        _ = self.0.take().map(JoinHandle::join);
     }
 }
 
@@ -60,19 +43,20 @@ impl Drop for WarmUp {
 pub(super) struct Rejection {
     pub fingerprint: String,
     pub cause: String,
-    /// It was held against fingerprints.
+    /// The certificate was compared with pinned fingerprints.
     pub pinned: bool,
 }
 
 #[derive(Debug)]
 enum Check {
-    /// Or else one of these very certificates: one that signed itself is no valid chain.
+    /// A valid chain, or a certificate with one of these fingerprints, since one that signed itself is no valid chain.
     Chain(Arc<dyn ServerCertVerifier>, Vec<[u8; 32]>),
     Pins(Vec<[u8; 32]>),
     Both(Arc<Verifier>, Arc<Verifier>),
     Nothing,
 }
 
+/// Enforces a [`Trust`], and remembers why it last refused a certificate.
 #[derive(Debug)]
 pub(super) struct Verifier {
     check: Check,
@@ -95,7 +79,7 @@ impl Verifier {
                 roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
                 let verifier = WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider.clone()).build();
                 let own = CertificateDer::pem_slice_iter(pem).flatten().map(|der| Sha256::digest(der).into()).collect();
-                Check::Chain(verifier.map_err(|_| Error::other("the CA file holds no PEM certificate"))?, own)
+                Check::Chain(verifier.map_err(Error::InvalidCaFile)?, own)
             }
         };
         Ok(Arc::new(Self { check, provider, rejection: Mutex::default() }))
@@ -103,7 +87,7 @@ impl Verifier {
 
     pub fn config(self: &Arc<Self>) -> Result<ClientConfig> {
         let builder = ClientConfig::builder_with_provider(self.provider.clone()).with_safe_default_protocol_versions();
-        let builder = builder.map_err(|error| Error::other(format!("cannot set up TLS: {error}")))?;
+        let builder = builder.map_err(Error::TlsSetup)?;
         Ok(builder.dangerous().with_custom_certificate_verifier(self.clone()).with_no_client_auth())
     }
 

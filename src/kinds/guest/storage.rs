@@ -101,7 +101,7 @@ impl Checker<'_> {
         for storage in storages.into_iter().filter(known).collect::<Vec<_>>() {
             // Proxmox activates a storage for any listing, and that of ISOs is the shortest.
             let Err(error) = contents(reader, node, &storage, "iso").await else { continue };
-            if error.status().is_none() {
+            if error.kind().is_none() {
                 return Err(error);
             }
             match Unreachable::of(node, &storage, &error) {

@@ -10,7 +10,7 @@ pub(super) use guest::foresee_move;
 pub(super) use rule::rules_naming;
 
 use crate::model::Key;
-use crate::pve::{Request, Result};
+use crate::pve::{ApiErrorKind, Request, Result};
 use crate::resource::rest::{RestKind, Rows};
 use crate::resource::{Kind, Lock, Reader};
 use crate::schema::Problem;
@@ -64,7 +64,7 @@ impl Placement {
 
     async fn groups(reader: &Reader) -> Result<Option<Rows>> {
         match reader.index(Request::get(GROUPS), "group").await {
-            Err(error) if error.to_string().contains("migrated to rules") => Ok(None),
+            Err(error) if error.kind() == Some(&ApiErrorKind::HaGroupsMigrated) => Ok(None),
             groups => groups.map(Some),
         }
     }

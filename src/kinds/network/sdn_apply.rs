@@ -10,7 +10,7 @@ use super::node::Network;
 use super::sdn_reloads::EarlierReloads;
 use super::{reload, sdn, sdn_check, sdn_impact};
 use crate::model::{Key, Value};
-use crate::pve::{Error, Request, Result};
+use crate::pve::{ApiErrorKind, Error, Request, Result};
 use crate::resource::stage::Edit;
 use crate::resource::{AttributeDiff, Member, Reader, Stage, StageError, StageExecutor, StagedTransaction, Step};
 use crate::schema::{Attributes, FieldMode, Problem};
@@ -26,7 +26,7 @@ const LOCK: &str = "/cluster/sdn/lock";
 pub struct Applies;
 
 fn is_locked(error: &Error) -> bool {
-    matches!(error, Error::Api { message, .. } if message.contains("invalid lock token"))
+    matches!(error, Error::Api { kind: ApiErrorKind::SdnLocked, .. })
 }
 
 async fn pending(reader: &Reader) -> Result<Objects> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::node::Network;
-use crate::pve::{Error, JsonExt, Request, Result, route};
+use crate::pve::{Error, JsonExt, Request, Result, TaskOutcome, route};
 use crate::resource::Reader;
 
 /// The status of each recent reload of the node's network, by task.
@@ -38,7 +38,7 @@ impl EarlierReloads {
             if later.is_empty() {
                 failures.push(format!("{node} was not reloaded"));
             }
-            let failed = later.values().find(|status| *status != "OK" && !status.starts_with("WARNINGS:"));
+            let failed = later.values().find(|status| TaskOutcome::of(status) == TaskOutcome::Failed);
             failures.extend(failed.map(|status| format!("reloading {node} failed: {status}")));
         }
         if failures.is_empty() {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::pve::{Error, Json, Request, Result, route};
+use crate::pve::{ApiErrorKind, Error, Json, Request, Result, route};
 use crate::resource::{Observation, Reader, Step};
 
 /// A storage's content that has one value of a parameter, by volume ID, or why there is none to be had.
@@ -37,7 +37,7 @@ pub async fn listing(
         // The checks at plan name a missing storage, and an earlier step may yet make it.
         Err(error) if error.is_undefined_storage(storage) => Ok(Err(Observation::absent())),
         // It is disabled, not mounted or not answering, which says nothing of what is on it.
-        Err(Error::Api { status: 500.., message, .. }) => Ok(Err(Observation::Unavailable {
+        Err(Error::Api { kind, message, .. }) if kind != ApiErrorKind::Invalid => Ok(Err(Observation::Unavailable {
             reason: format!("storage {storage} cannot be read on {node}: {message}"),
             passing: false,
         })),

@@ -32,6 +32,7 @@ pub(super) fn is_loopback(url: &Url) -> bool {
     }
 }
 
+/// The way to servers other than the cluster, which a sandbox only pretends to contact.
 #[derive(Clone, Default)]
 pub struct ExternalServers {
     /// The cluster is a sandbox, so only loopback is really contacted.
@@ -46,10 +47,10 @@ impl ExternalServers {
 
     /// A client for `url`, which follows redirects but never out of a sandbox.
     pub fn client(&self, url: &Url) -> Result<reqwest::Client> {
-        let outside = self.clone();
+        let servers = self.clone();
         let redirects = Policy::custom(move |attempt| match attempt.url() {
             _ if attempt.previous().len() > MOST_REDIRECTS => attempt.error("too many redirects"),
-            url if outside.simulates(url) => attempt.error("redirected out of the sandbox"),
+            url if servers.simulates(url) => attempt.error("redirected out of the sandbox"),
             _ => attempt.follow(),
         });
         let mut builder = reqwest::Client::builder()
@@ -62,22 +63,25 @@ impl ExternalServers {
         if is_loopback(url) {
             builder = builder.no_proxy();
         }
-        builder.build().map_err(|error| Error::other(root_cause(&error)))
+        builder.build().map_err(|error| Error::HttpSetup(error.into()))
     }
 
     /// The status and body of a reply. A sandbox stands in for any Talos factory, and other servers answer nothing.
     pub async fn exchange(&self, cluster: &Client, exchange: Exchange) -> Result<(u16, String)> {
         let Exchange { method, url, headers, body, timeout } = exchange;
-        let call = match url.path().rfind("/schematics") {
+        let mut call = match url.path().rfind("/schematics") {
             _ if !self.simulates(&url) => self.client(&url)?.request(method, url.clone()),
-            Some(start) => cluster.beside_api(method, &format!("/sandbox/factory{}", &url.path()[start..])),
+            Some(start) => cluster.request_outside_api(method, &format!("/sandbox/factory{}", &url.path()[start..])),
             None => return Ok((200, String::new())),
         };
-        let failed = |cause: String| {
-            Error::other(format!("the request to {} failed: {cause}", url.host_str().unwrap_or_default()))
-        };
-        let call = headers.into_iter().fold(call.timeout(timeout), |call, (name, value)| call.header(name, value));
-        let call = body.into_iter().fold(call, reqwest::RequestBuilder::body);
+        let failed = |cause: String| Error::External { host: url.host_str().unwrap_or_default().to_owned(), cause };
+        call = call.timeout(timeout);
+        for (name, value) in headers {
+            call = call.header(name, value);
+        }
+        if let Some(body) = body {
+            call = call.body(body);
+        }
         let mut reply = call.send().await.map_err(|error| failed(Self::describe(error)))?;
         let mut bytes = Vec::new();
         while let Some(chunk) = reply.chunk().await.map_err(|error| failed(Self::describe(error)))? {
@@ -86,10 +90,8 @@ impl ExternalServers {
                 return Err(failed("the reply is longer than 4 MiB".to_owned()));
             }
         }
-        Ok((
-            reply.status().as_u16(),
-            String::from_utf8(bytes).map_err(|_| failed("the reply is not UTF-8 text".to_owned()))?,
-        ))
+        let text = String::from_utf8(bytes).map_err(|_| failed("the reply is not UTF-8 text".to_owned()))?;
+        Ok((reply.status().as_u16(), text))
     }
 
     /// Why a request failed, without its URL, which may hold credentials.
