@@ -11,6 +11,7 @@ use super::args::{Choices, Target, flatten};
 use super::console::say;
 use super::failure::{Failure, Result};
 use super::location::{as_url, without_password};
+use crate::model::decode_text;
 use crate::plan::{Consent, Id, Options, ReviewedPlan};
 use crate::render::shell_word;
 
@@ -161,7 +162,9 @@ impl Memory {
 
     pub fn read(path: &Path) -> Result<Self> {
         let bytes = std::fs::read(path).map_err(|error| Failure::io("read", path, error))?;
-        let json: serde_json::Value = serde_json::from_slice(&bytes).unwrap_or_default();
+        let text = decode_text(&bytes)
+            .map_err(|error| Failure::new(format!("{} is not a plan that pxctl saved: {error}", path.display())))?;
+        let json: serde_json::Value = serde_json::from_str(&text).unwrap_or_default();
         match json["format_version"].as_u64() {
             Some(version) if version > u64::from(FORMAT) => {
                 Err(Failure::new(format!("{} is from a newer pxctl", path.display())))

@@ -8,14 +8,14 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::duration;
-use crate::model::Value;
+use crate::model::{Value, decode_text};
 use crate::schema::{Attributes, Problem};
 
 const MOST_BYTES: u64 = 16 << 20;
 
 fn text(bytes: Vec<u8>, path: &str) -> Result<Value, Problem> {
-    let text = String::from_utf8(bytes).map_err(|_| Problem::new(path, "the secret is not UTF-8 text"))?;
-    let text = text.strip_prefix('\u{feff}').unwrap_or(&text);
+    let text = decode_text(&bytes).map_err(|error| Problem::new(path, format!("the secret is not text: {error}")))?;
+    let text = text.as_str();
     Ok(text.strip_suffix('\n').map_or(text, |line| line.strip_suffix('\r').unwrap_or(line)).into())
 }
 

@@ -45,7 +45,13 @@ impl Stack {
     /// A file or folder as a root module, with values for its variables.
     pub fn component(source: &Path, variables: &BTreeMap<String, Value>, secrets: Secrets) -> Self {
         let (mut sources, mut diagnostics) = (Sources::default(), Vec::new());
-        let manifest = manifest::load(&[source.to_owned()], &kinds::names(), &mut sources, &mut diagnostics);
+        let manifest = manifest::load(
+            &[source.to_owned()],
+            &manifest::Buffers::default(),
+            &kinds::names(),
+            &mut sources,
+            &mut diagnostics,
+        );
         let span =
             Span::new(sources.add(SourceFile { path: "inputs".into(), text: "".into(), confidential: true }), 0..0);
         for (name, manifest) in variables.keys().filter_map(|name| Some((name, manifest.as_ref()?))) {

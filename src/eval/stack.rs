@@ -9,7 +9,7 @@ use super::{Sandboxed, Values, redaction, stop_on_errors};
 use crate::data::Source;
 use crate::expr::{Expr, Files, Target};
 use crate::kinds;
-use crate::manifest::{self, Manifest};
+use crate::manifest::{self, Buffers, Manifest};
 use crate::model::{Address, Diagnostic, Diagnostics, Key, ModuleStep, Secrets, Selector, Sources, Value};
 use crate::pve::Cluster;
 use crate::resource::{Desired, Identity};
@@ -56,6 +56,7 @@ pub struct Survey {
 fn assign(
     manifest: &Manifest,
     inputs: &Inputs,
+    buffers: &Buffers,
     sources: &mut Sources,
     diagnostics: &mut Diagnostics,
 ) -> HashMap<String, Expr> {
@@ -73,7 +74,7 @@ fn assign(
         );
     }
     for path in &inputs.files {
-        for assignment in manifest::load_variables(path, sources, diagnostics) {
+        for assignment in manifest::load_variables(path, buffers, sources, diagnostics) {
             diagnostics
                 .extend(declared(&assignment.name).is_none().then(|| undeclared(&assignment.name).at(assignment.span)));
             values.insert(assignment.name, assignment.value);
@@ -91,10 +92,17 @@ fn assign(
 }
 
 impl Stack {
+    /// Reads the manifests and the variable files from disk.
     pub fn load(paths: &[PathBuf], inputs: &Inputs, secrets: Secrets) -> Self {
+        Self::load_with_buffers(paths, &Buffers::default(), inputs, secrets)
+    }
+
+    /// Reads the manifests and the variable files, each from its buffer if it has one.
+    pub fn load_with_buffers(paths: &[PathBuf], buffers: &Buffers, inputs: &Inputs, secrets: Secrets) -> Self {
         let (mut sources, mut diagnostics) = (Sources::default(), Vec::new());
-        let manifest = manifest::load(paths, &kinds::names(), &mut sources, &mut diagnostics);
-        let inputs = manifest.as_ref().map(|manifest| assign(manifest, inputs, &mut sources, &mut diagnostics));
+        let manifest = manifest::load(paths, buffers, &kinds::names(), &mut sources, &mut diagnostics);
+        let inputs =
+            manifest.as_ref().map(|manifest| assign(manifest, inputs, buffers, &mut sources, &mut diagnostics));
         let manifest =
             manifest.unwrap_or(Manifest { files: Vec::new(), stack: None, cluster: None, root: Default::default() });
         Self::new(manifest, sources, inputs.unwrap_or_default(), diagnostics, secrets)
@@ -265,5 +273,25 @@ impl Stack {
             .into_iter()
             .map(|name| format!("{name}={}\n", values.evaluate(&self.inputs[name], 0, None).unmarked()))
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stack_and_its_variables_load_from_buffers() {
+        let folder = tempfile::tempdir().unwrap();
+        let manifest = folder.path().join("a.yaml");
+        let values = folder.path().join("a.tfvars");
+        let buffers = Buffers::from_iter([
+            (manifest.clone(), "stack: ${var.name}\nvariables: { name: {} }".to_owned()),
+            (values.clone(), "name = \"unsaved\"".to_owned()),
+        ]);
+        let inputs = Inputs { files: vec![values], ..Inputs::default() };
+        let stack = Stack::load_with_buffers(&[manifest], &buffers, &inputs, Secrets::default());
+        assert_eq!(stack.diagnostics, []);
+        assert_eq!(stack.given(), "name=\"unsaved\"\n");
     }
 }

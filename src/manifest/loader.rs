@@ -1,14 +1,15 @@
 //! Finding and reading the files of a stack and of the modules that it calls.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
+use super::declarations::{Declarations, Level, SectionReader};
 use super::document::sections;
-use super::encoding::read_source;
-use super::lower::{Declarations, Lowering};
-use super::{Format, Manifest, Module};
+use super::source::{FileKind, canonical, read_source};
+use super::{Buffers, Format, Manifest, Module};
 use crate::expr::{Expr, quote};
 use crate::model::{Diagnostic, Diagnostics, Sources};
 
@@ -16,123 +17,154 @@ const MAX_MODULE_DEPTH: usize = 32;
 /// Each call counts all that its module declares, so modules that each call the next twice are refused.
 const MAX_CALLED_DECLARATIONS: usize = 1_000_000;
 
-/// Reads files and folders as one root module.
+/// Reads files and folders as one root module. A file that has a buffer is read from there, and not from disk.
 ///
 /// Gives `None` only if a file could not be read or parsed. After other errors the tree lacks just
 /// the faulty parts, so that the caller can go on to find its own.
 pub fn load(
     paths: &[PathBuf],
+    buffers: &Buffers,
     resource_kinds: &[&str],
     sources: &mut Sources,
     diagnostics: &mut Diagnostics,
 ) -> Option<Manifest> {
-    let mut loader =
-        Loader { resource_kinds, sources, diagnostics, loaded: HashMap::new(), open: Vec::new(), is_complete: true };
+    let mut loader = Loader {
+        buffers,
+        resource_kinds,
+        sources,
+        diagnostics,
+        loaded: HashMap::new(),
+        ancestors: Vec::new(),
+        is_complete: true,
+    };
     let mut files = Vec::new();
     for path in paths {
-        files.extend(manifest_files(path).map_err(|error| loader.give_up(error)).unwrap_or_default());
+        match manifest_files(path, buffers) {
+            Ok(found) => files.extend(found),
+            Err(error) => loader.fail(error),
+        }
     }
     files.sort();
     let mut seen = HashSet::new();
-    files.retain(|file| seen.insert(identity(file)));
-    let mut declarations = loader.declarations(&files, true);
-    loader.open.push(files.iter().map(|file| identity(file)).collect());
-    loader.link(&mut declarations);
+    files.retain(|file| seen.insert(canonical(file)));
+    let mut declarations = loader.declarations(&files, Level::Root);
+    loader.ancestors.push(files.iter().map(|file| canonical(file)).collect());
+    loader.load_calls(&mut declarations);
     let Declarations { stack, cluster, module: root, .. } = declarations;
     loader.is_complete.then_some(Manifest { files, stack, cluster, root })
 }
 
-/// The same for every path that leads to a file.
-fn identity(path: &Path) -> PathBuf {
-    fs::canonicalize(path).unwrap_or_else(|_| path.to_owned())
-}
-
 /// The file itself, or a folder's manifests. Hidden ones are other tools' settings or editors' locks.
-fn manifest_files(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+fn manifest_files(path: &Path, buffers: &Buffers) -> Result<Vec<PathBuf>, Diagnostic> {
     let unreadable = |error: io::Error| Diagnostic::error(format!("cannot read {}: {error}", path.display()));
-    if !fs::metadata(path).map_err(unreadable)?.is_dir() {
+    let mut names: BTreeSet<OsString> = buffers.names_in(path).map(OsString::from).collect();
+    let is_file = match fs::metadata(path) {
+        Ok(metadata) => !metadata.is_dir(),
+        Err(_) if buffers.get(path).is_some() => true,
+        Err(error) if error.kind() == io::ErrorKind::NotFound && !names.is_empty() => false,
+        Err(error) => return Err(unreadable(error)),
+    };
+    if is_file {
         let error = Diagnostic::error(format!("cannot tell whether {} is YAML or HCL", path.display()));
         return Format::of(path).map(|_| vec![path.to_owned()]).ok_or(error.hint("name it *.yaml, *.yml or *.hcl"));
     }
-    let mut files = Vec::new();
-    for entry in fs::read_dir(path).map_err(unreadable)? {
-        let entry = entry.map_err(unreadable)?;
-        let file = entry.path();
-        // A broken link stays in: leaving it out would plan to destroy what it declared.
-        let is_special = fs::metadata(&file).is_ok_and(|metadata| !metadata.is_file());
-        if Format::of(&file).is_some() && !entry.file_name().as_encoded_bytes().starts_with(b".") && !is_special {
-            files.push(file);
+    if names.is_empty() || path.exists() {
+        for entry in fs::read_dir(path).map_err(unreadable)? {
+            let entry = entry.map_err(unreadable)?;
+            // A broken link stays in: leaving it out would plan to destroy what it declared.
+            let is_special = fs::metadata(entry.path()).is_ok_and(|metadata| !metadata.is_file());
+            if !is_special {
+                names.insert(entry.file_name());
+            }
         }
     }
+    let visible = names.iter().filter(|name| !name.as_encoded_bytes().starts_with(b"."));
+    let files: Vec<PathBuf> = visible.map(|name| path.join(name)).filter(|file| Format::of(file).is_some()).collect();
     if files.is_empty() {
         return Err(Diagnostic::error(format!("{} holds no *.yaml, *.yml or *.hcl file", path.display())));
     }
-    files.sort();
     Ok(files)
 }
 
+/// How much a module holds once its calls are expanded.
+#[derive(Clone, Copy, Default)]
+struct Extent {
+    declarations: usize,
+    /// How many levels of modules there are.
+    levels: usize,
+}
+
 #[derive(Clone, Default)]
-struct Loaded {
+struct LoadedModule {
     module: Arc<Module>,
-    /// Its declarations, and those of each of its calls.
-    size: usize,
-    /// How many levels of modules it has.
-    height: usize,
+    extent: Extent,
 }
 
 struct Loader<'a> {
+    buffers: &'a Buffers,
     resource_kinds: &'a [&'a str],
     sources: &'a mut Sources,
     diagnostics: &'a mut Diagnostics,
-    /// By the identity of the source, so that a module's errors are reported once.
-    loaded: HashMap<PathBuf, Loaded>,
+    /// By the canonical path of the source, so that a module's errors are reported once.
+    loaded: HashMap<PathBuf, LoadedModule>,
     /// The files of each module from the root to the one being loaded.
-    open: Vec<HashSet<PathBuf>>,
+    ancestors: Vec<HashSet<PathBuf>>,
     is_complete: bool,
 }
 
 impl Loader<'_> {
-    fn give_up(&mut self, error: Diagnostic) {
+    fn fail(&mut self, error: Diagnostic) {
         self.diagnostics.push(error);
         self.is_complete = false;
     }
 
-    fn declarations(&mut self, files: &[PathBuf], is_root: bool) -> Declarations {
-        let mut into = Declarations::default();
+    fn declarations(&mut self, files: &[PathBuf], level: Level) -> Declarations {
+        let mut declarations = Declarations::default();
         for (path, format) in files.iter().filter_map(|path| Some((path, Format::of(path)?))) {
-            let Ok((file, text)) = read_source(path, false, self.sources).map_err(|error| self.give_up(error)) else {
-                continue;
+            let (file, text) = match read_source(path, FileKind::Manifest, self.buffers, self.sources) {
+                Ok(source) => source,
+                Err(error) => {
+                    self.fail(error);
+                    continue;
+                }
             };
             let entries = sections(&text, file, format, self.diagnostics);
             self.is_complete &= entries.is_some();
-            let (resource_kinds, diagnostics) = (self.resource_kinds, &mut *self.diagnostics);
-            let mut lowering = Lowering { into: &mut into, is_root, format, text: &text, resource_kinds, diagnostics };
-            entries.iter().flatten().for_each(|entry| lowering.section(entry));
+            let mut reader = SectionReader {
+                into: &mut declarations,
+                level,
+                format,
+                text: &text,
+                resource_kinds: self.resource_kinds,
+                diagnostics: self.diagnostics,
+            };
+            entries.iter().flatten().for_each(|entry| reader.section(entry));
         }
-        into
+        declarations
     }
 
-    /// Loads the module of each call. Returns their total size and their greatest height.
-    fn link(&mut self, declarations: &mut Declarations) -> (usize, usize) {
-        let (mut size, mut height) = (0, 0);
+    /// Loads the module of each call. Returns the extent of all of them together.
+    fn load_calls(&mut self, declarations: &mut Declarations) -> Extent {
+        let mut total = Extent::default();
         for (call, source) in declarations.module.calls.iter_mut().zip(&declarations.call_sources) {
             let Some(source) = source else { continue };
             let loaded = self.module(source).unwrap_or_else(|error| {
                 self.diagnostics.push(error.at(source.span));
-                Loaded::default()
+                LoadedModule::default()
             });
-            if size + loaded.size > MAX_CALLED_DECLARATIONS {
+            if total.declarations + loaded.extent.declarations > MAX_CALLED_DECLARATIONS {
                 let error = Diagnostic::error("with this call, the modules expand to more than 1,000,000 declarations");
-                self.give_up(error.at(call.span));
-                return (0, height);
+                self.fail(error.at(call.span));
+                return Extent { declarations: 0, ..total };
             }
-            (size, height) = (size + loaded.size, height.max(loaded.height));
+            total.declarations += loaded.extent.declarations;
+            total.levels = total.levels.max(loaded.extent.levels);
             call.module = loaded.module;
         }
-        (size, height)
+        total
     }
 
-    fn module(&mut self, source: &Expr) -> Result<Loaded, Diagnostic> {
+    fn module(&mut self, source: &Expr) -> Result<LoadedModule, Diagnostic> {
         let written = source.as_str().unwrap_or_default();
         if written.contains("://") || written.contains("::") || written.starts_with("git@") {
             return Err(Diagnostic::error(format!("{} is not a local folder", quote(written))).hint(
@@ -141,27 +173,28 @@ impl Loader<'_> {
         }
         let caller = self.sources.get(source.span.file).and_then(|file| file.path.parent()).unwrap_or(Path::new(""));
         let path: PathBuf = caller.join(written).components().collect();
-        let known = self.loaded.get(&identity(&path)).cloned();
-        if self.open.len() + known.as_ref().map_or(1, |known| known.height) > MAX_MODULE_DEPTH + 1 {
+        let known = self.loaded.get(&canonical(&path)).cloned();
+        if self.ancestors.len() + known.as_ref().map_or(1, |known| known.extent.levels) > MAX_MODULE_DEPTH + 1 {
             return Err(Diagnostic::error(format!("modules are nested more than {MAX_MODULE_DEPTH} levels deep")));
         }
         if let Some(known) = known {
             return Ok(known);
         }
-        let files = manifest_files(&path)?;
-        let identities: HashSet<PathBuf> = files.iter().map(|file| identity(file)).collect();
-        if self.open.iter().any(|open| !open.is_disjoint(&identities)) {
+        let files = manifest_files(&path, self.buffers)?;
+        let canonical_files: HashSet<PathBuf> = files.iter().map(|file| canonical(file)).collect();
+        if self.ancestors.iter().any(|ancestor| !ancestor.is_disjoint(&canonical_files)) {
             return Err(Diagnostic::error(format!("the module {} includes itself", quote(written))));
         }
-        let mut declarations = self.declarations(&files, false);
-        self.open.push(identities);
-        let (called, height) = self.link(&mut declarations);
-        self.open.pop();
+        let mut declarations = self.declarations(&files, Level::Called);
+        self.ancestors.push(canonical_files);
+        let called = self.load_calls(&mut declarations);
+        self.ancestors.pop();
         let Module { variables, locals, resources, data, ephemerals, calls, outputs } = &declarations.module;
         let blocks = resources.len() + data.len() + ephemerals.len();
-        let size = called + blocks + variables.len() + locals.len() + calls.len() + outputs.len();
-        let loaded = Loaded { module: Arc::new(declarations.module), size, height: height + 1 };
-        self.loaded.insert(identity(&path), loaded.clone());
+        let own = blocks + variables.len() + locals.len() + calls.len() + outputs.len();
+        let extent = Extent { declarations: own + called.declarations, levels: called.levels + 1 };
+        let loaded = LoadedModule { module: Arc::new(declarations.module), extent };
+        self.loaded.insert(canonical(&path), loaded.clone());
         Ok(loaded)
     }
 }

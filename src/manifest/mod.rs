@@ -1,12 +1,12 @@
 //! Manifests: YAML and HCL files, read into one tree of modules and blocks.
 
 mod block;
+mod declarations;
 mod document;
-mod encoding;
 mod hcl;
 mod insert;
 mod loader;
-mod lower;
+mod source;
 mod variables;
 
 #[cfg(test)]
@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 pub use insert::{Draft, Section, add_blocks};
 pub use loader::load;
+pub use source::Buffers;
 pub use variables::{load_variables, parse_variable};
 
 use crate::expr::{Expr, Reference, Type};

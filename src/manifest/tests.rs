@@ -29,7 +29,8 @@ fn load_all(files: &[(impl AsRef<Path>, impl AsRef<[u8]>)]) -> Outcome {
         fs::write(path, content).unwrap();
     }
     let (mut sources, mut diagnostics) = (Sources::default(), Vec::new());
-    let manifest = load(&[folder.path().to_owned()], &["vm", "pool"], &mut sources, &mut diagnostics);
+    let manifest =
+        load(&[folder.path().to_owned()], &Buffers::default(), &["vm", "pool"], &mut sources, &mut diagnostics);
     Outcome { manifest, errors: describe(&diagnostics, &sources) }
 }
 
@@ -115,7 +116,7 @@ fn every_format_and_encoding_gives_the_same_tree() {
     for (name, text) in [("a.yaml", YAML), ("a.hcl", HCL)] {
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
         let little: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let big: Vec<u8> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        let big: Vec<u8> = windows.encode_utf16().flat_map(u16::to_be_bytes).collect();
         for bytes in [text.as_bytes(), windows.as_bytes(), &little, &big] {
             let Module { variables, resources, outputs, .. } = root(name, bytes);
             let (variable, block) = (&variables[0], &resources[0]);
@@ -237,6 +238,59 @@ fn what_would_expand_without_bound_is_refused() {
 }
 
 #[test]
+fn utf16_without_a_byte_order_mark_is_refused() {
+    for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+        let outcome = load_all(&[("a.yaml", YAML.encode_utf16().flat_map(unit).collect::<Vec<_>>())]);
+        assert!(outcome.manifest.is_none());
+        assert!(matches!(&outcome.errors[..], [error] if error.contains("byte order mark | save it as UTF-8")));
+    }
+}
+
+/// Loads `path` in a folder that has `a.yaml` and `b.yaml` on disk, and these buffers.
+fn load_buffered(path: &str, buffers: &[(&str, &str)]) -> Outcome {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("a.yaml"), "vm: { saved: {} }").unwrap();
+    fs::write(folder.path().join("b.yaml"), "vm: { other: {} }").unwrap();
+    let buffers = buffers.iter().map(|(name, text)| (folder.path().join(name), (*text).to_owned())).collect();
+    let mut sources = Sources::default();
+    let mut diagnostics = Vec::new();
+    let manifest = load(&[folder.path().join(path)], &buffers, &["vm"], &mut sources, &mut diagnostics);
+    Outcome { manifest, errors: describe(&diagnostics, &sources) }
+}
+
+fn labels(module: &Module) -> Vec<&str> {
+    module.resources.iter().map(|block| block.label.as_str()).collect()
+}
+
+#[test]
+fn a_buffer_replaces_its_file_or_joins_the_folder() {
+    let buffers = [
+        ("gone/../a.yaml", "\u{feff}vm:\r\n  edited: {}"),
+        ("c.hcl", "vm \"new\" {}"),
+        (".hidden.yaml", "["),
+        ("notes.txt", "["),
+        ("below/d.yaml", "["),
+    ];
+    for (path, expected) in [(".", &["edited", "other", "new"][..]), ("a.yaml", &["edited"]), ("c.hcl", &["new"])] {
+        let outcome = load_buffered(path, &buffers);
+        assert_eq!(outcome.errors, [""; 0]);
+        assert_eq!(labels(&outcome.manifest.unwrap().root), expected);
+    }
+    assert!(load_buffered("d.yaml", &buffers).errors[0].contains("cannot read"));
+}
+
+#[test]
+fn a_module_can_exist_only_in_buffers() {
+    let call = ("new/main.yaml", "modules: { m: { source: ../module } }");
+    let outcome = load_buffered("new", &[call, ("module/main.yaml", "vm: { inner: {} }\nvms: {}")]);
+    assert!(matches!(&outcome.errors[..], [error] if error.starts_with("<vms> unknown key")), "{:?}", outcome.errors);
+    assert_eq!(labels(&outcome.manifest.unwrap().root.calls[0].module), ["inner"]);
+
+    let circle = load_buffered("new", &[call, ("module/main.yaml", "modules: { m: { source: ../new } }")]);
+    assert!(circle.errors[0].contains("includes itself"));
+}
+
+#[test]
 fn ten_thousand_blocks_load() {
     let yaml: String =
         (0..10_000).map(|n| format!("  v{n}:\n    name: a-${{var.x}}\n    disks: {{ a: {n} }}\n")).collect();
@@ -251,7 +305,7 @@ fn values_of_variables_are_literal_and_never_quoted() {
     let (folder, mut sources, mut errors) = (tempfile::tempdir().unwrap(), Sources::default(), Vec::new());
     let mut read = |name: &str, text: &str| {
         fs::write(folder.path().join(name), text).unwrap();
-        load_variables(&folder.path().join(name), &mut sources, &mut errors)
+        load_variables(&folder.path().join(name), &Buffers::default(), &mut sources, &mut errors)
     };
     for (name, text) in
         [("a.yaml", "a: ['${b}']"), ("a.json", "{\n\t\"a\":[\"${b}\"]\n}"), ("a.tfvars", r#"a = ["$${b}"]"#)]
@@ -280,19 +334,19 @@ fn damaged_text_never_panics_and_errors_stay_within_it() {
             let end = text.floor_char_boundary(start + random.random_range(0..3));
             text.replace_range(start..end, pieces.choose(&mut random).unwrap());
         }
-        let (mut into, mut diagnostics) = (lower::Declarations::default(), Vec::new());
+        let (mut into, mut diagnostics) = (declarations::Declarations::default(), Vec::new());
         let sections = document::sections(&text, Default::default(), format, &mut diagnostics);
         assert!(sections.is_some() || !diagnostics.is_empty(), "{text}");
         let (text, resource_kinds) = (text.as_str(), &["vm"]);
-        let mut lowering = lower::Lowering {
+        let mut reader = declarations::SectionReader {
             into: &mut into,
-            is_root: true,
+            level: declarations::Level::Root,
             format,
             text,
             resource_kinds,
             diagnostics: &mut diagnostics,
         };
-        sections.iter().flatten().for_each(|entry| lowering.section(entry));
+        sections.iter().flatten().for_each(|entry| reader.section(entry));
         assert!(diagnostics.iter().all(|error| text.get(error.span.unwrap().range()).is_some()), "{text}");
         if let Ok(longer) =
             add_blocks(text.as_bytes(), format, &[("vm".into(), vec![("new".into(), Draft::Map(Vec::new()))])])

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::Format;
 use super::document::fields;
-use super::encoding::{read_source, with_unix_line_ends};
+use super::source::{FileKind, read_source, with_unix_line_ends};
+use super::{Buffers, Format};
 use crate::expr::syntax::{Dialect, Origin, parse_expression, parse_yaml};
 use crate::expr::{Expr, Type, withhold};
 use crate::model::{Diagnostic, Diagnostics, SourceFile, Sources, Span};
@@ -18,9 +18,18 @@ pub struct Assignment {
 }
 
 /// Reads a `.tfvars` or `.hcl` file as HCL, and any other as YAML, of which JSON is a part.
-pub fn load_variables(path: &Path, sources: &mut Sources, diagnostics: &mut Diagnostics) -> Vec<Assignment> {
-    let Ok((file, text)) = read_source(path, true, sources).map_err(|error| diagnostics.push(error)) else {
-        return Vec::new();
+pub fn load_variables(
+    path: &Path,
+    buffers: &Buffers,
+    sources: &mut Sources,
+    diagnostics: &mut Diagnostics,
+) -> Vec<Assignment> {
+    let (file, text) = match read_source(path, FileKind::Variables, buffers, sources) {
+        Ok(source) => source,
+        Err(error) => {
+            diagnostics.push(error);
+            return Vec::new();
+        }
     };
     confidentially(diagnostics, |errors| {
         let is_hcl = Format::of(path) == Some(Format::Hcl) || path.extension().is_some_and(|end| end == "tfvars");

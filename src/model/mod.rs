@@ -6,14 +6,18 @@ mod number;
 mod record;
 mod secrets;
 mod source;
+mod text;
+mod url_credentials;
 mod value;
 
 pub use address::{Address, InstanceKey, ModulePath, ModuleStep, Selector, is_identifier};
 pub use diagnostic::{Diagnostic, Diagnostics, nearest};
 pub use number::Number;
 pub use record::{Acquired, Digests, Facts, Key, Record, RecordedAttribute, Stored, random_id};
-pub use secrets::{Redaction, Secrets, url_credentials};
+pub use secrets::{Redaction, Secrets};
 pub use source::{FileId, SourceFile, Sources, Span};
+pub use text::decode_text;
+pub use url_credentials::url_credentials;
 pub use value::{Data, Marks, Value};
 
 /// Whether `c` could move a terminal's cursor, break a line, or turn the text around it.

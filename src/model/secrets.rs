@@ -2,27 +2,20 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::ops::Range;
-use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+
+use std::sync::{Arc, PoisonError, RwLock};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use regex::Regex;
 
+use super::url_credentials::{query_credentials, user_infos};
 use super::{Data, Span, Value};
 
 /// Shorter text occurs by chance, and hiding it would only garble messages.
 const SHORTEST: usize = 4;
-/// The same for one line of a longer secret, since user data is full of lines such as `users:`.
+/// The shortest line of a longer secret that is hidden by itself, since user data is full of lines such as `users:`.
 const SHORTEST_LINE: usize = 8;
 
-static URL_USER: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"://([^/\s]*)@").ok());
-static URL_QUERY: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r#"://[^\s"'<>?]*(\?[^\s"'<>#]*)"#).ok());
-/// A parameter of a query whose name says that it is a credential, as in `access_token` or `X-Amz-Signature`.
-static CREDENTIAL_PARAMETER: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let endings = "token|key|key_?id|secret|password|passwd|pwd|signature|credentials?|authorization|ticket|jwt|hmac";
-    Regex::new(&format!(r"(?i)[?&;](?:[\w.-]*(?:{endings})|(?:[\w.-]*[_.-])?(?:sig|auth|pass))=([^&]+)")).ok()
-});
-
+/// The secrets of one run. Clones share them.
 #[derive(Clone, Default)]
 pub struct Secrets {
     /// Longest first, so that one secret inside another is hidden whole.
@@ -32,34 +25,11 @@ pub struct Secrets {
 
 type ByLength = (Reverse<usize>, String);
 
-/// What becomes of a part of a manifest when its line is quoted. A later stroke covers an earlier one.
+/// What becomes of a part of a manifest when its line is quoted. A later redaction overrides an earlier one.
 #[derive(Clone, Copy, Debug)]
 pub enum Redaction {
     Hide(Span),
     Show(Span),
-}
-
-/// Where the first group of `pattern` matches within a range of `text`.
-fn groups(pattern: &Option<Regex>, text: &str, within: Range<usize>) -> Vec<Range<usize>> {
-    let matches = pattern.iter().flat_map(|pattern| pattern.captures_iter(&text[within.clone()]));
-    matches
-        .filter_map(|found| found.get(1))
-        .map(|group| within.start + group.start()..within.start + group.end())
-        .collect()
-}
-
-fn url_users(text: &str) -> Vec<Range<usize>> {
-    groups(&URL_USER, text, 0..text.len())
-}
-
-fn query_credentials(text: &str) -> Vec<Range<usize>> {
-    let queries = groups(&URL_QUERY, text, 0..text.len());
-    queries.into_iter().flat_map(|query| groups(&CREDENTIAL_PARAMETER, text, query)).collect()
-}
-
-/// The ranges of `text` that hold the user and password of a URL, or a credential in its query.
-pub fn url_credentials(text: &str) -> impl Iterator<Item = Range<usize>> {
-    url_users(text).into_iter().chain(query_credentials(text))
 }
 
 /// The forms in which a server may repeat a secret, or the part of it that matters.
@@ -67,10 +37,15 @@ fn spellings(secret: &str) -> Vec<String> {
     let quoted = serde_json::Value::from(secret).to_string();
     let escaped = &quoted[1..quoted.len() - 1];
     let lines = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
-    let passwords = url_users(secret).into_iter().filter_map(|range| secret[range].rsplit(':').next());
+    let passwords = user_infos(secret).into_iter().filter_map(|range| secret[range].rsplit(':').next());
     let tokens = query_credentials(secret).into_iter().map(|range| &secret[range]);
     let plain = [secret, secret.trim(), escaped].into_iter().chain(lines).chain(passwords).chain(tokens);
     plain.map(str::to_owned).chain([utf8_percent_encode(secret, NON_ALPHANUMERIC).to_string()]).collect()
+}
+
+/// The items of a list or set, or the values of a map.
+fn members(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_items().into_iter().flatten().chain(value.as_map().into_iter().flat_map(|map| map.values()))
 }
 
 impl Secrets {
@@ -92,17 +67,18 @@ impl Secrets {
 
     /// Adds every marked string within `value`.
     pub fn add_marked(&self, value: &Value) {
-        self.visit(value, false);
+        if value.marks.is_secret() {
+            self.add_all(value);
+        } else {
+            members(value).for_each(|member| self.add_marked(member));
+        }
     }
 
-    fn visit(&self, value: &Value, within_secret: bool) {
-        let secret = within_secret || value.marks.is_secret();
+    fn add_all(&self, value: &Value) {
         match &value.data {
-            Data::String(text) if secret => self.add(text),
-            Data::Number(number) if secret => self.add(&number.to_string()),
-            Data::List(items) | Data::Set(items) => items.iter().for_each(|item| self.visit(item, secret)),
-            Data::Map(entries) => entries.values().for_each(|item| self.visit(item, secret)),
-            _ => {}
+            Data::String(text) => self.add(text),
+            Data::Number(number) => self.add(&number.to_string()),
+            _ => members(value).for_each(|member| self.add_all(member)),
         }
     }
 
@@ -134,7 +110,7 @@ impl Secrets {
                 text = text.replace(secret, "***");
             }
         }
-        for find in [url_users, query_credentials] {
+        for find in [user_infos, query_credentials] {
             for range in find(&text).into_iter().rev() {
                 text.replace_range(range, "***");
             }
@@ -156,6 +132,17 @@ mod tests {
             secrets.scrub("correct horse, correct%20horse at https://me:p@ss@example.net/x"),
             "***, *** at https://***@example.net/x"
         );
+    }
+
+    #[test]
+    fn neither_the_number_nor_the_length_of_secrets_switches_scrubbing_off() {
+        let secrets = Secrets::default();
+        let long = "(a|b)*".repeat(50_000);
+        secrets.add(&long);
+        (0..5000).for_each(|number| secrets.add(&format!("secret-{number}!")));
+        assert_eq!(secrets.scrub("secret-4999! https://me:pw@a.example?sig=1"), "*** https://***@a.example?sig=***");
+        assert_eq!(secrets.scrub(&long), "***");
+        assert_eq!(secrets.mask("secret-0!"), "*********");
     }
 
     #[test]

@@ -7,15 +7,23 @@ use regex::Regex;
 
 use crate::model::{FileId, Redaction, Secrets, url_credentials};
 
-/// A key that suggests a secret, up to its value. A manifest that fails to load has told us none of its secrets.
-static SECRET_KEY: LazyLock<Option<Regex>> = LazyLock::new(|| {
+/// What a secret looks like in a line. A manifest that fails to load has told us none of its secrets.
+struct Patterns {
+    /// A key that suggests a secret, up to its value.
+    secret_key: Regex,
+    /// A quoted value, closed or not, or a plain one that is no reference, collection or block of lines.
+    value: Regex,
+    interpolation: Regex,
+}
+
+static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
     let words = "password|token|secret|user_data|authorization|api[-_]?key|(?<default>default)";
-    Regex::new(&format!(r#"(?i)(?:{words})["']?[ \t]*[:=][ \t]*"#)).ok()
+    Ok(Patterns {
+        secret_key: Regex::new(&format!(r#"(?i)(?:{words})["']?[ \t]*[:=][ \t]*"#))?,
+        value: Regex::new(r#"^(?:"(?:[^"\\]|\\.)*"?|'(?:[^']|'')*'?|(?<plain>[^|>{\[<,}].*))"#)?,
+        interpolation: Regex::new(r#"\$\{[\w .\[\]()]*\}"#)?,
+    })
 });
-/// A quoted value, closed or not, or a plain one that is no reference, collection or block of lines.
-static VALUE: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r#"^(?:"(?:[^"\\]|\\.)*"?|'(?:[^']|'')*'?|(?<plain>[^|>{\[<,}].*))"#).ok());
-static INTERPOLATION: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r#"\$\{[\w .\[\]()]*\}"#).ok());
 
 const ROOTS: [&str; 6] = ["var.", "local.", "ephemeral.", "each.", "data.", "module."];
 
@@ -30,7 +38,9 @@ pub fn masked(file: FileId, text: &str, secrets: &Secrets) -> String {
     }
     let mut start = 0;
     for line in text.split('\n') {
-        suspects(line).for_each(|range| paint(&mut hidden, start + range.start..start + range.end, true));
+        for range in suspects(&PATTERNS, line) {
+            paint(&mut hidden, start + range.start..start + range.end, true);
+        }
         start += line.len() + 1;
     }
     let mut starred = String::with_capacity(text.len());
@@ -55,17 +65,17 @@ fn with_braces(text: &str, Range { start, end }: Range<usize>) -> Range<usize> {
     if opens && closes { start - 2..end + 1 } else { start..end }
 }
 
-/// The parts of a line that look like secrets, without the references among them.
-fn suspects(line: &str) -> impl Iterator<Item = Range<usize>> {
+/// The parts of a line that look like secrets, without the references among them. Without patterns, all of it does.
+fn suspects(patterns: &Result<Patterns, regex::Error>, line: &str) -> Vec<Range<usize>> {
+    let Ok(patterns) = patterns else { return std::iter::once(0..line.len()).collect() };
     let has_sensitive = line.contains("sensitive");
-    let keys = SECRET_KEY.iter().flat_map(|pattern| pattern.captures_iter(line));
-    let keys = keys.filter(move |key| has_sensitive || key.name("default").is_none());
-    let values = keys.filter_map(|key| value_at(line, key.get(0)?.end()));
-    values.chain(url_credentials(line)).flat_map(|range| around_interpolations(line, range))
+    let keys = patterns.secret_key.captures_iter(line).filter(|key| has_sensitive || key.name("default").is_none());
+    let values = keys.filter_map(|key| value_at(patterns, line, key.get(0)?.end()));
+    values.chain(url_credentials(line)).flat_map(|range| around_interpolations(patterns, line, range)).collect()
 }
 
-fn value_at(line: &str, start: usize) -> Option<Range<usize>> {
-    let found = VALUE.as_ref()?.captures(&line[start..])?;
+fn value_at(patterns: &Patterns, line: &str, start: usize) -> Option<Range<usize>> {
+    let found = patterns.value.captures(&line[start..])?;
     let mut value = found.get(0)?.as_str();
     // Only between braces does a plain value end before its line does.
     if found.name("plain").is_some() && line[..start].contains('{') {
@@ -74,9 +84,9 @@ fn value_at(line: &str, start: usize) -> Option<Range<usize>> {
     (!ROOTS.iter().any(|root| value.starts_with(root))).then(|| start..start + value.trim_end().len())
 }
 
-fn around_interpolations(line: &str, range: Range<usize>) -> Vec<Range<usize>> {
+fn around_interpolations(patterns: &Patterns, line: &str, range: Range<usize>) -> Vec<Range<usize>> {
     let (mut parts, mut start) = (Vec::new(), range.start);
-    for found in INTERPOLATION.iter().flat_map(|pattern| pattern.find_iter(&line[range.clone()])) {
+    for found in patterns.interpolation.find_iter(&line[range.clone()]) {
         parts.push(start..range.start + found.start());
         start = range.start + found.end();
     }
@@ -84,4 +94,18 @@ fn around_interpolations(line: &str, range: Range<usize>) -> Vec<Range<usize>> {
     // A quote around a reference is no secret.
     parts.retain(|part| !matches!(&line[part.clone()], "\"" | "'"));
     parts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_that_does_not_compile_hides_the_whole_line() {
+        let line = "password: hunter2";
+        let hidden = |patterns| suspects(patterns, line).into_iter().map(|range| &line[range]).collect::<Vec<_>>();
+        let broken = Err(regex::Error::CompiledTooBig(0));
+        assert_eq!(hidden(&PATTERNS), ["hunter2"]);
+        assert_eq!(hidden(&broken), [line]);
+    }
 }

@@ -149,9 +149,22 @@ fn is_key_blob(word: &str) -> bool {
     parts.len() > 1 && (rest.is_empty() || parts[0].ends_with(b"-cert-v01@openssh.com"))
 }
 
+/// Whether all of `text` matches. A pattern that does not compile accepts nothing.
 fn matches(pattern: &'static str, text: &str) -> bool {
-    static COMPILED: LazyLock<Mutex<HashMap<&'static str, Option<Regex>>>> = LazyLock::new(Mutex::default);
+    static COMPILED: LazyLock<Mutex<HashMap<&'static str, Result<Regex, regex::Error>>>> =
+        LazyLock::new(Mutex::default);
     let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
-    let regex = compiled.entry(pattern).or_insert_with(|| Regex::new(&format!("^(?:{pattern})$")).ok());
-    regex.as_ref().is_some_and(|regex| regex.is_match(text))
+    let regex = compiled.entry(pattern).or_insert_with(|| Regex::new(&format!("^(?:{pattern})$")));
+    regex.as_ref().is_ok_and(|regex| regex.is_match(text))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_that_does_not_compile_accepts_nothing() {
+        assert_eq!(Format::Pattern(".*", "anything").fault("a"), None);
+        assert_eq!(Format::Pattern(".*(", "anything").fault("a").as_deref(), Some("anything"));
+    }
 }

@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 use super::{Answer, Arguments, Body, Fault, Function, TemplateSource, special, whole};
 use crate::expr::budget::STEP;
 use crate::expr::types::set_of;
-use crate::model::Value;
+use crate::model::{Value, decode_text};
 
 pub const FUNCTIONS: &[Function] = &[
     whole("abspath", 1..=1, abspath),
@@ -46,9 +46,9 @@ pub(super) fn read(args: &Arguments) -> Answer<Arc<[u8]>> {
 }
 
 fn read_text(args: &Arguments) -> Answer<Arc<str>> {
-    match str::from_utf8(&read(args)?) {
+    match decode_text(&read(args)?) {
         Ok(text) => Ok(text.into()),
-        Err(_) => Err(unreadable(args, &path(args)?, "it is not UTF-8 text; filebase64() reads any file")),
+        Err(error) => Err(unreadable(args, &path(args)?, format!("{error}; filebase64() reads any file"))),
     }
 }
 

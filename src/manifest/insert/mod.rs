@@ -11,11 +11,13 @@ mod tests;
 
 use std::collections::HashMap;
 
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+
 use super::Format;
 use super::document::sections;
-use super::encoding::{Encoding, with_unix_line_ends};
+use super::source::with_unix_line_ends;
 use crate::expr::{Expr, evaluate_constant};
-use crate::model::{FileId, Number, Value, is_hazardous, is_identifier};
+use crate::model::{FileId, Number, Value, decode_text, is_hazardous, is_identifier};
 
 /// A collection of scalars goes on one line if it is at most this long.
 const INLINE_WIDTH: usize = 90;
@@ -101,9 +103,8 @@ fn add_section(existing: &[u8], format: Format, kind: &str, blocks: &[(String, D
     }
     let wanted: HashMap<String, &Draft> =
         blocks.iter().map(|(label, body)| (format!("{kind}.{label}"), body)).collect();
-    let encoding = Encoding::of(existing);
-    let text = encoding.decode(existing).map_err(|_| "the file is neither UTF-8 nor UTF-16 text")?;
-    let before = reviewed_plan(&text, format)?;
+    let text = decode_text(existing).map_err(|error| error.to_string())?;
+    let before = members(&text, format)?;
     if let Some((address, _)) = before.iter().find(|(name, _)| wanted.contains_key(name)) {
         return Err(format!("the file already declares {address}"));
     }
@@ -118,34 +119,43 @@ fn add_section(existing: &[u8], format: Format, kind: &str, blocks: &[(String, D
     };
     for Insertion { at, text: added } in proposals {
         let (added, (head, tail)) = (added.replace('\n', line_end), text.split_at(at));
-        let Ok(after) = reviewed_plan(&format!("{head}{added}{tail}"), format) else { continue };
+        let Ok(after) = members(&format!("{head}{added}{tail}"), format) else { continue };
         let (new, old): (Vec<_>, Vec<_>) = after.into_iter().partition(|(name, _)| wanted.contains_key(name));
         if old == before && new.len() == blocks.len() && new.iter().all(|(name, expr)| wanted[name].is_said_by(expr)) {
-            let (head, tail) = existing.split_at(existing.len() - encoding.encode(tail).len());
-            return Ok([head, &encoding.encode(&added), tail].concat());
+            let (head, tail) = existing.split_at(existing.len() - encode_like(existing, tail).len());
+            return Ok([head, &encode_like(existing, &added), tail].concat());
         }
     }
     Err(format!("no {kind} can be added to this file without changing what it says"))
 }
 
+/// `text` in the encoding of `file`. The library decodes UTF-16, but has no encoder for it.
+fn encode_like(file: &[u8], text: &str) -> Vec<u8> {
+    match Encoding::for_bom(file) {
+        Some((encoding, _)) if encoding == UTF_16LE => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        Some((encoding, _)) if encoding == UTF_16BE => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        _ => text.as_bytes().to_vec(),
+    }
+}
+
 /// All that a manifest says, as the members of its sections.
-fn reviewed_plan(text: &str, format: Format) -> Result<Vec<(String, Expr)>, String> {
+fn members(text: &str, format: Format) -> Result<Vec<(String, Expr)>, String> {
     let mut errors = Vec::new();
     let sections = sections(&with_unix_line_ends(text), FileId::default(), format, &mut errors);
     if let Some(error) = errors.first() {
         return Err(format!("the file has an error: {}", error.message));
     }
-    let mut reviewed_plan = Vec::new();
+    let mut members = Vec::new();
     for section in sections.into_iter().flatten().filter(|section| !section.value.is_null()) {
         let name = section.key.as_str().unwrap_or_default();
         match section.value.entries() {
-            Some(members) => {
-                reviewed_plan.extend(members.iter().map(|(key, value)| (format!("{name}.{key}"), (*value).clone())))
+            Some(entries) => {
+                members.extend(entries.iter().map(|(key, value)| (format!("{name}.{key}"), (*value).clone())))
             }
-            None => reviewed_plan.push((name.to_owned(), section.value)),
+            None => members.push((name.to_owned(), section.value)),
         }
     }
-    Ok(reviewed_plan)
+    Ok(members)
 }
 
 /// The indentation of the first indented line that is not a comment.
@@ -174,7 +184,7 @@ fn comment_lines(comments: &[String], indent: &str) -> String {
 
 /// Whether `c` must be written as an escape, since parsers or editors would not keep it.
 fn is_unprintable(c: char) -> bool {
-    is_hazardous(c) || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+    is_hazardous(c) || matches!(c, '\u{feff}' | '\u{fffd}'..='\u{ffff}')
 }
 
 /// A string in double quotes, with the escapes that YAML and HCL have in common.

@@ -83,10 +83,16 @@ fn a_block_joins_the_section_that_is_there() {
 }
 
 #[test]
-fn the_encoding_is_kept() {
-    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();
-    let added = add_resource(&utf16("\u{feff}vm:\r\n  é: {}\r\npool:\r\n"), Format::Yaml, "vm", "b", &[]);
-    assert_eq!(added.unwrap(), utf16("\u{feff}vm:\r\n  é: {}\r\n  b: {}\r\npool:\r\n"));
+fn the_encoding_and_its_byte_order_mark_are_kept() {
+    let encodings: [fn(&str) -> Vec<u8>; 3] = [
+        |text| text.into(),
+        |text| text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        |text| text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+    ];
+    for encode in encodings {
+        let added = add_resource(&encode("\u{feff}vm:\r\n  é: {}\r\npool: # 🦀\r\n"), Format::Yaml, "vm", "b", &[]);
+        assert_eq!(added.unwrap(), encode("\u{feff}vm:\r\n  é: {}\r\n  b: {}\r\npool: # 🦀\r\n"));
+    }
 }
 
 #[test]
@@ -124,7 +130,7 @@ proptest! {
         let body = [entry("x", value)];
         for (existing, format) in [("vm:\n  a: {}\n", Format::Yaml), ("vm: {}\n", Format::Yaml), ("stack = 1\r\n", Format::Hcl)] {
             let text = add(existing, format, &body);
-            let (_, block) = reviewed_plan(&text, format).unwrap().pop().unwrap();
+            let (_, block) = members(&text, format).unwrap().pop().unwrap();
             prop_assert_eq!(evaluate_constant(&block, &mut Vec::new()), Draft::Map(body.to_vec()).to_value().unwrap());
         }
     }

@@ -7,6 +7,7 @@ use percent_encoding::percent_decode_str;
 use rustls::ClientConfig;
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
+use url::{Position, Url};
 
 use crate::pve::Trust;
 
@@ -14,6 +15,7 @@ const DEFAULT_SCHEMA: &str = "pxctl";
 /// A connection that says nothing for three times this long is given up, at both ends.
 pub const PROBE: Duration = Duration::from_secs(10);
 
+/// Where a PostgreSQL state is, and how to connect to it.
 #[derive(Clone)]
 pub struct Database {
     pub(super) config: Config,
@@ -21,8 +23,8 @@ pub struct Database {
     /// Whether the server's certificate is checked, and against which file if not the system's authorities.
     verifies: bool,
     root: Option<String>,
-    /// The URL as it was given, without its password.
-    public: String,
+    /// The URL without its password.
+    public: Url,
 }
 
 fn is_local(host: &Host) -> bool {
@@ -33,75 +35,78 @@ fn is_local(host: &Host) -> bool {
     }
 }
 
-/// `postgres://user:password@host/db?a=b` as the part before `?`, and that part without the password.
-fn split_password(text: &str) -> Option<(&str, String)> {
-    let (scheme, rest) = text.split_once("://")?;
-    let base = rest.split('?').next().unwrap_or(rest);
-    let authority = base.split('/').next().unwrap_or(base);
-    // An `@` further on means a password with `/` or `?` in it, part of which would pass for the host.
-    let is_ambiguous = base[authority.len()..].contains('@')
-        || authority.matches('@').count() > 1
-        || !authority.contains('@') && authority.contains(':') && rest.contains('@');
-    let public = match base.split_once('@') {
-        Some((login, place)) => format!("{scheme}://{}@{place}", login.split(':').next().unwrap_or(login)),
-        None => format!("{scheme}://{base}"),
-    };
-    (!is_ambiguous).then(|| (&text[..scheme.len() + 3 + base.len()], public))
+/// Refuses a URL in which part of a password could pass for the host, the database or an option.
+fn parse_url(text: &str) -> Result<Url, String> {
+    const ESCAPES: &str = "write `@`, `/`, `?` and `#` in a user, password or option as %40, %2F, %3F and %23";
+    if !["postgres://", "postgresql://"].iter().any(|scheme| text.starts_with(scheme)) {
+        return Err("a state is a file, or a URL that starts with postgres://".to_owned());
+    }
+    let url = Url::parse(text).map_err(|error| format!("the database's URL is not valid ({error}); {ESCAPES}"))?;
+    if url[Position::BeforePath..].contains(['@', '#']) {
+        return Err(format!("in the database's URL, {ESCAPES}"));
+    }
+    Ok(url)
+}
+
+/// The `NAME=VALUE` options as they are written. `Url::query_pairs` would turn a `+` in a password into a space.
+fn options(url: &Url) -> impl Iterator<Item = &str> {
+    url.query().unwrap_or_default().split('&').filter(|option| !option.is_empty())
+}
+
+/// The decoded value of `option`, if it has this name.
+fn value_of(option: &str, name: &str) -> Option<String> {
+    let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
+    let (key, value) = option.split_once('=').unwrap_or((option, ""));
+    (decoded(key) == name).then(|| decoded(value).into_owned())
+}
+
+fn without_options(url: &Url, names: &[&str]) -> Url {
+    let is_kept = |option: &&str| names.iter().all(|name| value_of(option, name).is_none());
+    let query = options(url).filter(is_kept).collect::<Vec<_>>().join("&");
+    let mut url = url.clone();
+    url.set_query(if query.is_empty() { None } else { Some(&query) });
+    url
 }
 
 impl Database {
-    /// The message never quotes the URL, which may hold a password.
+    /// Reads a `postgres://` URL. An error never quotes it, since it may hold a password.
     pub fn parse(text: &str) -> Result<Self, String> {
-        if !["postgres://", "postgresql://"].iter().any(|scheme| text.starts_with(scheme)) {
-            return Err("a state is a file, or a URL that starts with postgres://".to_owned());
-        }
-        let (base, public) = split_password(text)
-            .ok_or("in the database's URL, write `@`, `/` and `?` in a user or password as %40, %2F and %3F")?;
-        let (mut schema, mut mode, mut root) = (DEFAULT_SCHEMA.to_owned(), None, None);
-        let (mut passed_on, mut shown) = (Vec::new(), Vec::new());
-        for pair in text[base.len()..].trim_start_matches('?').split('&').filter(|pair| !pair.is_empty()) {
-            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
-            let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-            match decoded(name).as_str() {
-                "schema" => schema = decoded(value),
-                "sslmode" => mode = Some(decoded(value)),
-                "sslrootcert" => root = Some(decoded(value)),
-                _ => passed_on.push(pair),
-            }
-            shown.extend((decoded(name) != "password").then_some(pair));
-        }
+        let url = parse_url(text)?;
+        let option = |name| options(&url).filter_map(|option| value_of(option, name)).last();
+        let schema = option("schema").unwrap_or_else(|| DEFAULT_SCHEMA.to_owned());
+        let mode = option("sslmode");
+        let root = option("sslrootcert");
         if schema.is_empty() || schema.len() > 63 || !schema.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
             return Err("the `schema` in the database's URL takes up to 63 letters, digits and `_`".to_owned());
         }
-        let join = |base: &str, pairs: &[&str]| match pairs {
-            [] => base.to_owned(),
-            _ => format!("{base}?{}", pairs.join("&")),
-        };
+        let for_driver = without_options(&url, &["schema", "sslmode", "sslrootcert"]);
         let mut config: Config =
-            join(base, &passed_on).parse().map_err(|error| format!("the database's URL: {}", super::cause(&error)))?;
+            for_driver.as_str().parse().map_err(|error| format!("the database's URL: {}", super::cause(&error)))?;
         if config.get_hosts().is_empty() {
             return Err("the database's URL names no host".to_owned());
         }
-        let is_near =
+        let is_on_this_machine =
             config.get_hosts().iter().all(is_local) && config.get_hostaddrs().iter().all(|ip| ip.is_loopback());
         let (ssl_mode, verifies) = match mode.as_deref() {
-            None if is_near && root.is_none() => (SslMode::Prefer, false),
+            None if is_on_this_machine && root.is_none() => (SslMode::Prefer, false),
             None | Some("verify-full" | "verify-ca") => (SslMode::Require, true),
             Some("require") => (SslMode::Require, root.is_some()),
             Some("prefer" | "allow") => (SslMode::Prefer, false),
             Some("disable") => (SslMode::Disable, false),
             Some(_) => return Err("the `sslmode` is one of verify-full, require, prefer and disable".to_owned()),
         };
-        let patience = config.get_connect_timeout().copied().unwrap_or(PROBE);
-        config.ssl_mode(ssl_mode).connect_timeout(patience).keepalives_idle(PROBE).keepalives_interval(PROBE);
+        let timeout = config.get_connect_timeout().copied().unwrap_or(PROBE);
+        config.ssl_mode(ssl_mode).connect_timeout(timeout).keepalives_idle(PROBE).keepalives_interval(PROBE);
         config.keepalives_retries(2);
-        let (root, public) = (root.filter(|root| root != "system"), join(&public, &shown));
-        Ok(Self { config, schema, verifies, root, public })
+        let mut public = without_options(&url, &["password"]);
+        // This fails only for a URL without a host, which has no place for a password either.
+        _ = public.set_password(None);
+        Ok(Self { config, schema, verifies, root: root.filter(|root| root != "system"), public })
     }
 
     /// The URL without its password.
     pub fn public(&self) -> &str {
-        &self.public
+        self.public.as_str()
     }
 
     pub fn password(&self) -> Option<String> {
@@ -124,12 +129,10 @@ impl Database {
     }
 }
 
-/// Without its user and options.
+/// The URL without its user and options.
 impl fmt::Display for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let base = self.public.split('?').next().unwrap_or_default();
-        let place = base.rsplit_once('@').or(base.split_once("://")).map_or(base, |(_, place)| place);
-        write!(f, "postgres://{place}")?;
+        write!(f, "postgres://{}", &self.public[Position::BeforeHost..Position::AfterPath])?;
         if self.schema == DEFAULT_SCHEMA { Ok(()) } else { write!(f, "?schema={}", self.schema) }
     }
 }
@@ -143,14 +146,42 @@ mod tests {
         for (text, public) in [
             ("postgres://ops:hunter2@db.example/px?sslmode=require", "postgres://ops@db.example/px?sslmode=require"),
             ("postgresql://db.example:5433/px?password=hunter2&user=ops", "postgresql://db.example:5433/px?user=ops"),
+            (
+                "postgres://ops:hunter%32@[::1]/px?sslrootcert=/a/ca.pem",
+                "postgres://ops@[::1]/px?sslrootcert=/a/ca.pem",
+            ),
+            ("postgres:///px?host=/run/pg&pass%77ord=hunter2", "postgres:///px?host=/run/pg"),
         ] {
             let database = Database::parse(text).unwrap();
             assert_eq!((database.public(), database.password().as_deref()), (public, Some("hunter2")));
         }
-        for text in ["ops:a/hunter2@db/px", "ops:a@hunter2@db/px", "ops:1?hunter2@db/px", "ops:hunter2@db:x/px"] {
+        for text in [
+            "ops:a/hunter2@db/px",
+            "ops:1/hunter2@db/px",
+            "ops:1?hunter2=@db/px",
+            "ops:1#hunter2@db/px",
+            "ops:a@b?hunter2=@db/px",
+            "ops:hunter2@db:x/px",
+        ] {
             let error = Database::parse(&format!("postgres://{text}")).err().unwrap();
             assert!(!error.contains("hunter2"), "{error}");
         }
+    }
+
+    #[test]
+    fn a_password_reaches_the_driver_as_it_was_meant() {
+        for (text, password) in [("ops:a@b@db/px", "a@b"), ("ops:a%2F%23@db/px", "a/#"), ("db/px?password=a+b", "a+b")]
+        {
+            let database = Database::parse(&format!("postgres://{text}")).unwrap();
+            assert_eq!(database.password().as_deref(), Some(password));
+            assert_eq!(database.to_string(), "postgres://db/px");
+        }
+    }
+
+    #[test]
+    fn each_of_several_hosts_can_have_a_port() {
+        let database = Database::parse("postgres:///px?host=a&port=1&host=b&port=2").unwrap();
+        assert_eq!((database.config.get_hosts().len(), database.config.get_ports()), (2, &[1, 2][..]));
     }
 
     #[test]

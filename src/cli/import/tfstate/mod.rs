@@ -13,7 +13,7 @@ use serde_json::Value as Json;
 use super::naming::{at, label};
 use super::select::{AT_ONCE, Found, Skipped, look};
 use crate::cli::failure::{Failure, Result};
-use crate::model::{Address, InstanceKey, Key, is_identifier};
+use crate::model::{Address, InstanceKey, Key, decode_text, is_identifier};
 use crate::plan::Records;
 use crate::render::shell_word;
 use crate::resource::Reader;
@@ -94,9 +94,9 @@ impl State {
             Failure::new(format!("{} is not a state that pxctl can read: {why}", path.display()))
                 .hint("`tofu state pull | pxctl import --from-tfstate -` works with any backend, and with encryption")
         };
+        let text = decode_text(&bytes).map_err(|error| unfit(&error.to_string()))?;
         // The parser's message gives a place and never a value, which might be a secret.
-        let json: Json = serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes))
-            .map_err(|error| unfit(&error.to_string()))?;
+        let json: Json = serde_json::from_str(&text).map_err(|error| unfit(&error.to_string()))?;
         let resources = match (json["version"].as_u64(), json["resources"].as_array()) {
             _ if json.get("encrypted_data").is_some() => return Err(unfit("it is encrypted")),
             (Some(4), Some(resources)) => resources,

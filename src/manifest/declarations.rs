@@ -25,17 +25,24 @@ pub struct Declarations {
     seen: HashMap<String, Span>,
 }
 
+/// Whether a module is the stack's own, or one that another calls.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Level {
+    Root,
+    Called,
+}
+
 /// Adds one file to a module's declarations.
-pub struct Lowering<'a> {
+pub struct SectionReader<'a> {
     pub into: &'a mut Declarations,
-    pub is_root: bool,
+    pub level: Level,
     pub format: Format,
     pub text: &'a str,
     pub resource_kinds: &'a [&'a str],
     pub diagnostics: &'a mut Diagnostics,
 }
 
-impl Lowering<'_> {
+impl SectionReader<'_> {
     pub fn section(&mut self, entry: &Entry) {
         let Some(section) = Field::of(entry, self.diagnostics) else { return };
         match section.name {
@@ -76,7 +83,7 @@ impl Lowering<'_> {
     }
 
     fn setting(&mut self, Field { name, span, value }: Field) {
-        if !self.is_root {
+        if self.level == Level::Called {
             let error = Diagnostic::error(format!("a module cannot have `{name}`")).at(span);
             self.diagnostics.push(error.hint("it belongs in the root manifest, and holds for all modules"));
         } else if !value.is_null() && self.is_first(name.to_owned(), span) {
