@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::stage_executor::AreaExecutor;
 use super::{Applier, Stop};
-use crate::model::{Facts, Key, Record};
+use crate::model::{Key, Record, Staging};
 use crate::plan::{Area, Change, Plan, Records};
 use crate::resource::{Member, StageError, StageExecutor, StagedTransaction};
 
@@ -65,11 +65,15 @@ impl<'a> Commits<'a> {
         }
     }
 
-    /// Runs `work` for a change, with the facts that its record has to hold if it is staged.
-    pub async fn stage<T>(&self, index: usize, work: impl AsyncFnOnce(Facts) -> Result<T, Stop>) -> Result<T, Stop> {
+    /// Runs `work` for a change, with what its record has to hold if it is staged.
+    pub async fn stage<T>(
+        &self,
+        index: usize,
+        work: impl AsyncFnOnce(Option<Staging>) -> Result<T, Stop>,
+    ) -> Result<T, Stop> {
         let change = &self.plan.changes[index];
         let area = change.staging().and_then(|(_, name)| self.areas.get_key_value(&name));
-        let Some(((name, area), key)) = area.zip(change.key.as_ref()) else { return work(Facts::new()).await };
+        let Some(((name, area), key)) = area.zip(change.key.as_ref()) else { return work(None).await };
         let mut progress = self.progress.lock().await;
         if self.applier.interrupt.is_cancelled() {
             return Err(Stop::Interrupted);
@@ -81,7 +85,7 @@ impl<'a> Commits<'a> {
             if !progress.open.contains_key(name) {
                 self.open(&mut progress, name, area, index).await?;
             }
-            work(progress.open.get(name).map(|(transaction, _)| transaction.facts_of(key)).unwrap_or_default()).await
+            work(progress.open.get(name).map(|(transaction, _)| transaction.staging_of(key))).await
         };
         let outcome = outcome.await;
         progress.doomed = outcome.is_err().then(|| change.address.to_string());
@@ -180,7 +184,7 @@ impl<'a> Commits<'a> {
     /// Leaves `record` at `key`, or none, with no commit owed.
     async fn settle(&self, key: &Key, record: Option<&Record>) -> crate::state::Result<()> {
         match record {
-            Some(record) => self.applier.store.put([&record.clone().with_staging(&Facts::new())]).await,
+            Some(record) => self.applier.store.put([&record.clone().with_staging(None)]).await,
             None => self.applier.store.remove(key).await,
         }
     }

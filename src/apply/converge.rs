@@ -4,9 +4,9 @@ use super::rollout::Rollout;
 use super::run::Run;
 use super::send::Sent;
 use super::{Applier, Stop, guard};
-use crate::model::{Acquired, Facts, Key, Record, Value};
-use crate::plan::{Action, Change, REPLACING, settled};
-use crate::resource::{Desired, Diff, FRESH, Goal, INHERITED, Identity, Live, Next, Observation, ResourceContext};
+use crate::model::{Acquired, Key, Memory, Record, Staging, Value};
+use crate::plan::{Action, Change, settled};
+use crate::resource::{Desired, Diff, Goal, Identity, Live, Next, Observation, Proof, ResourceContext};
 
 /// How often a guest without a declared VMID may lose the race for one.
 const MOST_RACES: u32 = 20;
@@ -25,7 +25,7 @@ impl Applier<'_> {
         change: &Change,
         desired: &Desired,
         rollout: &Rollout,
-        staging: &Facts,
+        staging: Option<Staging>,
     ) -> Result<Settled, Stop> {
         let key = match &change.key {
             Some(key) => key.clone(),
@@ -56,13 +56,13 @@ impl Run<'_> {
             self.record.deleting = None;
             self.record.confirmed = false;
             self.record.acquired = Some(Acquired::Created);
-            self.record.facts.insert(FRESH.to_owned(), "1".to_owned());
+            self.record.memory.is_new = true;
         }
         let (goal, mut races) = (Goal::Match(desired), 0);
         let takes = matches!(self.change.action, Action::Adopt | Action::Overwrite);
         // An object without a marker is ours only by a create that this run sent, or by the record of an earlier one.
         let mut claimed = false;
-        self.stored &= !creates || self.kind.is_marked();
+        self.stored &= !creates || self.proof() == Proof::Marker;
         loop {
             let observation = self.observe(goal).await?;
             let is_ours = self.is_ours(goal, &observation);
@@ -89,7 +89,7 @@ impl Run<'_> {
             }
             self.seen_ours |= is_ours;
             // What is found as it was requested is ours from now on, whatever the next steps make of it.
-            self.record.confirmed |= is_ours && !self.kind.is_marked();
+            self.record.confirmed |= is_ours && self.proof() == Proof::Record;
             if is_ours {
                 // It has outlived any earlier delete, and the next steps will change it.
                 self.record.deleting = None;
@@ -99,7 +99,7 @@ impl Run<'_> {
             let next = self.decide(goal, &observation, marker.as_ref(), |resource, diff| {
                 if !creates {
                     guard::update(self.change, &diff)?;
-                } else if !self.kind.is_marked() {
+                } else if self.proof() == Proof::Record {
                     guard::members(self.change, &diff)?;
                 }
                 if let Some(problem) = diff.problems.iter().chain(&diff.unchangeable).next() {
@@ -113,7 +113,7 @@ impl Run<'_> {
             })?;
             match next {
                 Ok(next) => match self.advance(next, Some(desired), observation.live().is_some()).await? {
-                    Some(Sent::Taken(_)) if !self.in_doubt => self.stored &= self.kind.is_marked(),
+                    Some(Sent::Taken(_)) if !self.in_doubt => self.stored &= self.proof() == Proof::Marker,
                     sent => claimed |= sent.is_some(),
                 },
                 Err(outcome) => {
@@ -134,10 +134,9 @@ impl Run<'_> {
             )));
         }
         diff.pending_work.clear();
-        let mut record = settled(self.change, resource, &diff, self.record.clone());
-        record.facts.remove(REPLACING);
+        let record = settled(self.change, resource, &diff, self.record.clone());
         let value = self.change.value(desired, Some(live), &diff);
-        let up = live.attributes.text("state") != Some("stopped") || !live.down;
+        let up = !(live.is_stopped && live.down);
         Ok((record, Settled { key: self.record.key.clone(), value, up, awaits_restart: diff.awaits_restart }))
     }
 
@@ -151,7 +150,13 @@ impl Run<'_> {
             return Err(Stop::Refused(format!("{reason}; it was not touched")));
         }
         self.record.key = self.applier.allocate(self.kind).await?;
-        self.record.facts.retain(|name, _| [FRESH, REPLACING].contains(&name.as_str()) || name.starts_with(INHERITED));
+        let Memory { is_new, is_replacement, kind, .. } = &self.record.memory;
+        self.record.memory = Memory {
+            is_new: *is_new,
+            is_replacement: *is_replacement,
+            kind: self.kind.inherit(kind),
+            ..Memory::default()
+        };
         self.taken.clear();
         (self.stored, self.in_doubt, self.rebuffed) = (false, false, false);
         Ok(())

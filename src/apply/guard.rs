@@ -4,7 +4,7 @@ use super::Stop;
 use crate::model::Value;
 use crate::plan::{Change, Consent};
 use crate::resource::{AttributeDiff, Diff, Impact};
-use crate::schema::is_within;
+use crate::schema::{Purpose, is_within};
 
 fn refuse(what: String) -> Result<(), Stop> {
     Err(Stop::Refused(format!("it changed since the plan: {what}")))
@@ -54,7 +54,7 @@ pub fn update(change: &Change, diff: &Diff) -> Result<(), Stop> {
     costs(change, diff)?;
     members(change, diff)?;
     // A stop that the plan approved makes no difference to the impacts that it showed.
-    let stops = change.diff.touches("state") || change.restart;
+    let stops = change.touches(Purpose::Power) || change.restart;
     for attribute in diff.attributes.iter().filter(|attribute| !is_side_effect(change, attribute)) {
         let Some(shown) = change.diff.attribute(&attribute.path) else {
             return refuse(format!("{} would change too", attribute.path));

@@ -201,7 +201,9 @@ impl<'a> Applier<'a> {
 
     async fn allocate(&self, kind: &dyn Kind) -> pve::Result<Key> {
         let mut allocator = self.shared_limits.allocator.lock().await;
-        let key = kind.allocate(&self.reader, allocator.latest.get(kind.name()), &allocator.reserved).await?;
+        let unnamed = || pve::Error::other(format!("a {} needs its name declared", kind.name()));
+        let source = kind.capabilities().allocator.ok_or_else(unnamed)?;
+        let key = source.allocate(&self.reader, allocator.latest.get(kind.name()), &allocator.reserved).await?;
         allocator.reserved.insert(key.clone());
         allocator.latest.insert(kind.name(), key.clone());
         Ok(key)

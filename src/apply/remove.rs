@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::run::Run;
 use super::{Applier, Event, Stop, guard};
-use crate::model::{Facts, Record, Value};
-use crate::plan::{Action, Change, OutgoingObject, REPLACING, triggers_replacement};
-use crate::resource::{Desired, Goal, Live, Next, Observation, Query, ResourceContext, Successor};
+use crate::model::{Memory, Record, Staging, Value};
+use crate::plan::{self, Action, Change, OutgoingObject, triggers_replacement};
+use crate::resource::{Desired, Goal, Live, Next, Observation, Proof, Query, ResourceContext, Successor};
 
 impl Applier<'_> {
     /// Gives an object the marker of `record`, or none, and changes nothing else. `change` says whom to expect.
@@ -19,7 +19,12 @@ impl Applier<'_> {
         live.ok_or_else(|| Stop::Refused(format!("{} is gone, or is no longer the object that it was", run.record.key)))
     }
 
-    pub(super) async fn remove(&self, change: &Change, outgoing: &OutgoingObject, staging: &Facts) -> Result<(), Stop> {
+    pub(super) async fn remove(
+        &self,
+        change: &Change,
+        outgoing: &OutgoingObject,
+        staging: Option<Staging>,
+    ) -> Result<(), Stop> {
         let mut run = Run::new(self, change, None, outgoing.record.clone().with_staging(staging));
         match change.action {
             Action::Forget if outgoing.present => _ = run.mark(false).await?,
@@ -64,7 +69,7 @@ impl Run<'_> {
         loop {
             let observation = self.observe(goal).await?;
             let is_ours = self.is_ours(goal, &observation);
-            self.record.confirmed |= is_ours && !self.kind.is_marked();
+            self.record.confirmed |= is_ours && self.proof() == Proof::Record;
             let observation = match observation {
                 Observation::Present(live) if !approved || !is_ours => {
                     let text = format!(
@@ -86,7 +91,7 @@ impl Run<'_> {
             };
             self.check_costs(goal, &observation).await?;
             // A guest is asked once, and then read again, so that its marker is the last thing read before a write.
-            if self.kind.is_marked() && is_ours && !std::mem::replace(&mut is_weighed, true) {
+            if self.proof() == Proof::Marker && is_ours && !std::mem::replace(&mut is_weighed, true) {
                 self.weigh_again(goal, &observation).await?;
                 continue;
             }
@@ -100,7 +105,7 @@ impl Run<'_> {
             }
             if let (Next::Send(step), Some(live)) = (&next, observation.live())
                 && step.deletes_object()
-                && !self.kind.is_marked()
+                && self.proof() == Proof::Record
             {
                 self.record.deleting = Some(live.content_digest(&self.record));
             }
@@ -140,23 +145,22 @@ impl Run<'_> {
             retain: self.record.retain,
             ..Record::new(self.record.key.clone(), self.change.address.clone())
         };
-        let former = outgoing.record.clone().with_staging(&self.record.staging());
+        let former = outgoing.record.clone().with_staging(self.record.memory.staging.clone());
         let intended = std::mem::replace(&mut self.record, former);
         (self.kind, self.stored) = (outgoing.kind, true);
         self.destroy(self.change.successor(&outgoing.record), outgoing.present).await?;
         self.kind = self.change.kind;
-        let inherited = self.record.inherited();
+        let inherited = self.kind.inherit(&self.record.memory.kind);
         if self.change.action == Action::Replace {
-            successor.facts = self.record.staging();
-            successor.facts.extend(inherited);
-            successor.facts.insert(REPLACING.to_owned(), "1".to_owned());
+            let staging = self.record.memory.staging.clone();
+            successor.memory = Memory { is_replacement: true, staging, kind: inherited, ..Memory::default() };
             self.applier.store.swap(&outgoing.record.key, &successor).await?;
             // Only a marker could tell a newcomer at this key from ours.
-            (self.record, self.stored) = (successor, self.kind.is_marked());
+            (self.record, self.stored) = (successor, self.proof() == Proof::Marker);
         } else {
             self.applier.store.remove(&outgoing.record.key).await?;
             (self.record, self.stored) = (intended, self.change.record.is_some());
-            self.record.facts.extend(inherited);
+            self.record.memory.kind.merge(inherited);
         }
         // The new object goes through the same steps as the old one did.
         self.taken.clear();
@@ -176,7 +180,7 @@ impl Run<'_> {
         let digests = self.applier.digests;
         let resource = ResourceContext::new(Goal::Match(desired), key, &absent, &cluster, digests);
         let mut diff = self.kind.diff(&resource);
-        self.kind.check(&self.applier.reader, &resource, &mut diff).await?;
+        plan::check(self.kind, &self.applier.reader, &resource, &mut diff).await?;
         match diff.problems.into_iter().next() {
             Some(problem) => Err(Stop::Failed {
                 message: format!("it could not be made anew, so it was not destroyed: {}", problem.message),

@@ -7,11 +7,10 @@ use super::locks::Held;
 use super::rollout::Rollout;
 use super::send::{RetryCounts, Sent, failure};
 use super::{Applier, Event, Stop, guard};
-use crate::kinds::lockouts;
 use crate::model::Record;
-use crate::plan::{Action, Change, proven_ownership, weigh};
+use crate::plan::{self, Action, Change, proven_ownership, weigh};
 use crate::pve::{Cluster, Request};
-use crate::resource::{Desired, Diff, Goal, Kind, Marker, Next, Observation, Query, ResourceContext, Step};
+use crate::resource::{Desired, Diff, Goal, Kind, Marker, Next, Observation, Proof, Query, ResourceContext, Step};
 use crate::schema::Attributes;
 
 /// How long a guest may stay locked by someone else's task.
@@ -75,10 +74,13 @@ impl<'a> Run<'a> {
         }
     }
 
+    pub fn proof(&self) -> Proof {
+        self.kind.capabilities().proof()
+    }
+
     pub fn marker(&self) -> Option<Marker> {
-        self.kind
-            .is_marked()
-            .then(|| Marker::new(&self.applier.header.stack, &self.applier.header.lineage, &self.record))
+        let header = self.applier.header;
+        (self.proof() == Proof::Marker).then(|| Marker::new(&header.stack, &header.lineage, &self.record))
     }
 
     /// Reads the object, waiting out any task that has it locked. The answer is never `Unavailable`.
@@ -86,7 +88,7 @@ impl<'a> Run<'a> {
         let mut doubted = false;
         loop {
             let query = Query { key: &self.record.key, goal, record: Some(&self.record) };
-            match self.kind.observe_redacting(&self.applier.reader, &query).await? {
+            match plan::observe(self.kind, &self.applier.reader, &query).await? {
                 Observation::Unavailable { reason, passing: true } => {
                     self.wait(&format!("a task to end: {reason}"), LOCK_PATIENCE).await?
                 }
@@ -133,7 +135,7 @@ impl<'a> Run<'a> {
             return Err(Stop::Refused(format!("{} is still in use by {user}", user.uses.id())));
         }
         // The later steps of an update belong to what its first one began.
-        if self.kind.is_marked() || self.began && !goal.destroys() {
+        if self.proof() == Proof::Marker || self.began && !goal.destroys() {
             return Ok(());
         }
         self.weigh_again(goal, observation).await
@@ -154,7 +156,7 @@ impl<'a> Run<'a> {
             .any(|attribute| attribute.after.as_ref().is_some_and(|it| it.awaits().is_some()))
         {
             let proposals = Vec::from_iter(self.change.proposal(&diff));
-            let lockout = lockouts(reader, &proposals).await?.pop();
+            let lockout = plan::joint_interruptions(reader, &proposals).await?.pop();
             diff.interruption = diff.interruption.or(lockout.map(|(_, why)| why));
         }
         match diff.obstacle.take() {

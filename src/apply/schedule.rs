@@ -13,7 +13,7 @@ use super::rollout::Rollout;
 use super::{Applier, Event, Report, Stop};
 use crate::ephemeral::Leases;
 use crate::eval::{GraphNodeId, InstanceGroup, Item, Values};
-use crate::model::{Address, Facts, InstanceKey, Key, Value};
+use crate::model::{Address, InstanceKey, Key, Staging, Value};
 use crate::plan::{Action, Change, Job, Order, Plan, Records};
 use crate::resource::Desired;
 
@@ -106,7 +106,7 @@ impl Applier<'_> {
                     .get(&group_of(change))
                     .filter(|_| !change.is_removal())
                     .inspect(|rollout| rollout.begin(&change.address));
-                let work = async move |staging: Facts| self.carry_out(change, desired, rollout, &staging).await;
+                let work = async move |staging| self.carry_out(change, desired, rollout, staging).await;
                 running.push(
                     async move { Ended::Change(index, Instant::now(), commits.stage(index, work).await) }.boxed_local(),
                 );
@@ -121,7 +121,7 @@ impl Applier<'_> {
         change: &Change,
         desired: Option<Desired>,
         rollout: Option<&Rollout>,
-        staging: &Facts,
+        staging: Option<Staging>,
     ) -> Result<Option<Settled>, Stop> {
         let outcome = match (desired, rollout, &change.outgoing) {
             _ if self.interrupt.is_cancelled() => Err(Stop::Interrupted),

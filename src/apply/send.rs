@@ -6,9 +6,9 @@ use std::time::Duration;
 use super::locks::Held;
 use super::run::Run;
 use super::{Event, Stop};
-use crate::model::{Facts, Record, RecordedAttribute, Stored};
+use crate::model::{Record, RecordedAttribute, Stored};
 use crate::pve::{Error, ProgressReporter, Upid, Upload};
-use crate::resource::{Desired, FRESH, Lock, Step, UPLOAD_SIZE};
+use crate::resource::{Desired, Lock, Proof, Step};
 use crate::schema::FieldMode;
 use crate::state::StepIntent;
 
@@ -31,15 +31,6 @@ pub enum Sent {
     Taken(Error),
 }
 
-fn edit(facts: &mut Facts, edits: &[(String, Option<String>)]) {
-    for (name, value) in edits {
-        match value {
-            Some(value) => _ = facts.insert(name.clone(), value.clone()),
-            None => _ = facts.remove(name),
-        }
-    }
-}
-
 impl Run<'_> {
     /// Takes the step's locks. If that took time and nothing in the request guards against a change meanwhile,
     /// the answer is false: the locks are kept, and the object has to be read again first.
@@ -54,7 +45,7 @@ impl Run<'_> {
         self.held = Held::default();
         let (held, waited) = self.applier.shared_limits.locks.acquire(&wanted).await;
         self.held = held;
-        !waited || !present || step.request.params.iter().any(|(name, _)| name == "digest")
+        !waited || !(present || step.overwrites) || step.request.params.iter().any(|(name, _)| name == "digest")
     }
 
     pub(super) async fn send(&mut self, step: &Step, desired: Option<&Desired>) -> Result<Sent, Stop> {
@@ -76,17 +67,17 @@ impl Run<'_> {
         };
         self.intend(step, desired);
         applier.reader.note_write(&self.record.key);
-        self.record
-            .facts
-            .extend(upload.as_ref().and_then(Upload::size).map(|size| (UPLOAD_SIZE.to_owned(), size.to_string())));
+        if let Some(size) = upload.as_ref().and_then(Upload::size) {
+            self.record.memory.upload_size = Some(size);
+        }
         let request = step.request.to_string();
         let task = step.task.as_ref().map(|(node, id)| (node.as_str(), id.as_str()));
         let entry = StepIntent { actor: applier.client.user(), step: &step.label, request: &request, task };
         let id = applier.store.begin(&address, &entry, &self.record).await?;
         self.stored = true;
         let reply = match (&upload, &step.external_call) {
-            (_, Some(external_call)) => external_call.run(&applier.reader).await.map(|facts| {
-                self.record.facts.extend(facts);
+            (_, Some(external_call)) => external_call.run(&applier.reader).await.map(|edit| {
+                edit.apply(&mut self.record.memory);
                 Default::default()
             }),
             (Some(upload), _) => applier.client.upload(&step.request, upload).await,
@@ -146,19 +137,19 @@ impl Run<'_> {
             return Some(self.record.clone());
         }
         let mut record = Some(self.record.clone()).filter(|_| error.is_taken() && self.is_unproven())?;
-        record.facts.remove(FRESH);
+        record.memory.is_new = false;
         Some(record)
     }
 
     /// Whether it is creating an object that no marker will prove to be ours.
     fn is_unproven(&self) -> bool {
-        !self.kind.is_marked() && !self.record.confirmed && self.record.facts.contains_key(FRESH)
+        self.proof() == Proof::Record && !self.record.confirmed && self.record.memory.is_new
     }
 
     fn intend(&mut self, step: &Step, desired: Option<&Desired>) {
-        edit(&mut self.record.facts, &step.intent);
+        step.intent.iter().for_each(|edit| edit.apply(&mut self.record.memory));
         // An object without a marker that the user chose to take is ours from the first write on.
-        self.record.confirmed |= !self.kind.is_marked() && !self.record.facts.contains_key(FRESH);
+        self.record.confirmed |= self.proof() == Proof::Record && !self.record.memory.is_new;
         let Some(desired) = desired else {
             // What is left of a secret list that is being emptied no longer fits its digest, and is still ours.
             for (_, kept) in self.record.attributes.iter_mut().filter(|(path, _)| step.writes.contains(path)) {
@@ -180,9 +171,9 @@ impl Run<'_> {
     }
 
     fn conclude(&mut self, step: &Step) {
-        edit(&mut self.record.facts, &step.outcome);
+        step.outcome.iter().for_each(|edit| edit.apply(&mut self.record.memory));
         // Only its marker confirms a guest.
-        self.record.confirmed |= !self.kind.is_marked();
+        self.record.confirmed |= self.proof() == Proof::Record;
         self.assumed.overlay(&step.assumes);
         for (path, value) in step.assumes.iter().filter(|(_, value)| !value.is_null()) {
             self.record.attributes.insert(

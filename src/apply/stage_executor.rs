@@ -85,7 +85,7 @@ impl AreaExecutor<'_> {
         let record = self.records.get(key).cloned();
         record
             .unwrap_or_else(|| Record::new(key.clone(), change.address.clone()))
-            .with_staging(&transaction.facts_of(key))
+            .with_staging(Some(transaction.staging_of(key)))
     }
 }
 

@@ -35,7 +35,7 @@ async fn settle_collisions(console: &Console, plan: &mut Plan) -> Result<bool> {
         for need in change.needs.iter_mut().filter(|need| !need.granted && need.consent.is_for_collision()) {
             let verb = need.consent.flag().trim_start_matches('-').replace('-', " ");
             let (what, answer) = match &change.key {
-                _ if matches!(need.id, crate::plan::Id::Vmid(_)) => ("VMID", need.id.to_string()),
+                _ if matches!(need.id, crate::plan::Id::Number(_)) => ("VMID", need.id.to_string()),
                 Some(key) if !key.id().contains('/') => ("name", key.id().to_owned()),
                 _ => ("address", need.id.to_string()),
             };

@@ -17,7 +17,7 @@ pub async fn history(console: &Console, args: HistoryArgs) -> Outcome {
     Sensitive::of(&workspace, console, &workspace.read(console).await?).conceal_history(&mut history_entries);
     if let Some(id) = &args.id {
         history_entries.retain(|history_entry: &HistoryEntry| match id {
-            Id::Vmid(vmid) => history_entry.key == Some(Key::guest(*vmid)),
+            Id::Number(vmid) => history_entry.key == Some(Key::guest(*vmid)),
             Id::Selector(selector) => {
                 history_entry.from.iter().chain([&history_entry.address]).any(|address| selector.matches(address))
             }

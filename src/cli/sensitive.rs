@@ -8,7 +8,6 @@ use super::console::Console;
 use super::failure::Result;
 use super::session::Ledger;
 use super::workspace::Workspace;
-use crate::eval::places;
 use crate::model::{Address, Digests, Key, Marks, Record, Secrets, Stored, Value};
 use crate::plan::Plan;
 use crate::resource::{Desired, Kind, Live};
@@ -161,7 +160,7 @@ impl<'a> Sensitive<'a> {
         let is_secret = |path: &str, value: &Value| {
             let json = value.to_redacted_json();
             // What names or places an object is never sensitive, so a secret can be part of it only by chance.
-            let names = kind.schema().mode(path) == FieldMode::Setting || places(path);
+            let names = kind.schema().mode(path) == FieldMode::Setting || kind.schema().is_never_sensitive(path);
             let holds_secret = !names && self.secrets.scrub_json(json.clone()) != json;
             !value.marks.is_secret() && (holds_secret || self.is_sensitive(key, path, value))
         };

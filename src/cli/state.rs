@@ -13,7 +13,7 @@ use crate::kinds;
 use crate::model::{Address, Diagnostic, Digests, InstanceKey, Key, Record, Selector, Stored, Value};
 use crate::plan::{Change, Consent, Id, ownership};
 use crate::render::{count, json_line, output_lines, pretty_json, safe};
-use crate::resource::{Goal, Observation, Query, ResourceContext};
+use crate::resource::{Goal, Observation, Proof, Query, ResourceContext};
 use crate::state::{Header, Snapshot, Store};
 
 async fn read(console: &Console, target: &Target) -> Result<Snapshot> {
@@ -187,7 +187,9 @@ async fn remark(
     let (key, digests, cluster) = (&record.key, Digests::new(&header.salt), session.reader.cluster());
     let observation = kind.observe(&session.reader, &Query { key, goal: Goal::Mark, record: Some(record) }).await?;
     match &observation {
-        Observation::Present(live) if kind.is_marked() && ownership(kind, live, Some(record)).is_ours() => {
+        Observation::Present(live)
+            if kind.capabilities().proof() == Proof::Marker && ownership(kind, live, Some(record)).is_ours() =>
+        {
             let mut change =
                 Change::marking(record.address.clone(), kind, key, live, &header.stack, &choices.consents());
             let resource = ResourceContext {
@@ -201,7 +203,9 @@ async fn remark(
                 .mark(&change, successor.clone().unwrap_or(record.clone()), successor.is_some())
                 .await?;
         }
-        Observation::Blocked(reason) | Observation::Unavailable { reason, .. } if kind.is_marked() => {
+        Observation::Blocked(reason) | Observation::Unavailable { reason, .. }
+            if kind.capabilities().proof() == Proof::Marker =>
+        {
             session.console.warn(format!("the marker of {} could not be changed: {reason}", record.address));
         }
         _ => {}
@@ -251,7 +255,7 @@ async fn rename(
 async fn rebuild(session: &Session<'_>, store: &Store, snapshot: &Snapshot, lineage: Option<&str>) -> Result<()> {
     let workspace = session.workspace;
     let mut markers = session.console.interruptible(kinds::markers(&session.reader)).await??;
-    markers.retain(|_, marker| marker.stack == workspace.name && marker.vmid.is_some());
+    markers.retain(|_, marker| marker.stack == workspace.name && marker.issued_for.is_some());
     let mut lineages: BTreeMap<&str, usize> = BTreeMap::new();
     markers.values().for_each(|marker| *lineages.entry(&marker.lineage).or_default() += 1);
     let Some(lineage) = lineage.filter(|lineage| lineages.contains_key(lineage)) else {

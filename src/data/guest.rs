@@ -6,7 +6,7 @@ use super::{Found, Source};
 use crate::kinds::guest::{GuestType, Guests};
 use crate::model::{Key, Value};
 use crate::pve::{Json, JsonExt, Result};
-use crate::resource::{Desired, Goal, Observation, Query, Reader, RequiredPrivileges};
+use crate::resource::{Desired, Goal, Observation, Reader, RequiredPrivileges};
 use crate::schema::{Attributes, Field, FieldMode, Problem, Schema, is_blank};
 
 pub struct Lookup {
@@ -80,7 +80,7 @@ impl Source for Lookup {
                 return Ok(Err(problem.hint("set more; `template: true` leaves out clones, which inherit tags")));
             }
         };
-        Ok(match self.kind.look(reader, &Query { key: &key, goal: Goal::Match(instance), record: None }).await? {
+        Ok(match self.kind.look_up(reader, &key, Goal::Match(instance)).await?.observation {
             Observation::Present(live) => {
                 let mut attributes = live.attributes.clone();
                 attributes.extend(live.attributes.get("hostname").map(|name| ("name".to_owned(), name.clone())));

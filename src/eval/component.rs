@@ -73,7 +73,7 @@ impl Stack {
 fn keys(kind: &dyn Kind, desired: &Desired) -> (Vec<Key>, Vec<Key>) {
     let links = kind.links(desired, &Cluster::default());
     let own = if let Identity::Declared(key) = kind.identity(desired) { Some(key) } else { None };
-    let used: Vec<Key> = [links.uses, links.follows, links.rests_on].concat();
+    let used: Vec<Key> = [links.uses, links.follows, links.dropped_with].concat();
     (own.into_iter().chain(links.provides).filter(|key| !used.contains(key)).collect(), used)
 }
 
@@ -81,7 +81,7 @@ struct Walk<'a, H> {
     host: &'a H,
     values: Values<'a>,
     /// For each node that is done, the resources that its value rests on.
-    rests_on: Vec<Option<Names>>,
+    dropped_with: Vec<Option<Names>>,
     providers: HashMap<Key, Names>,
 }
 
@@ -99,12 +99,12 @@ pub async fn walk(
     let mut walk = Walk {
         host,
         values: Values::new(stack, false),
-        rests_on: vec![None; graph.nodes.len()],
+        dropped_with: vec![None; graph.nodes.len()],
         providers: HashMap::new(),
     };
     let mut left: Vec<GraphNodeId> = graph.waves.concat();
     while !left.is_empty() {
-        let are_done = |nodes: &[GraphNodeId]| nodes.iter().all(|node| walk.rests_on[*node].is_some());
+        let are_done = |nodes: &[GraphNodeId]| nodes.iter().all(|node| walk.dropped_with[*node].is_some());
         let evaluable: Vec<GraphNodeId> =
             left.iter().copied().filter(|node| are_done(&graph.nodes[*node].needs)).collect();
         let unhindered: Vec<GraphNodeId> = evaluable.iter().copied().filter(|node| are_done(&named[*node])).collect();
@@ -112,25 +112,25 @@ pub async fn walk(
         let ready = if unhindered.is_empty() { evaluable } else { unhindered };
         let mut groups = Vec::new();
         for node in ready.iter().copied() {
-            let mut rests_on = walk.union(&graph.nodes[node].needs);
+            let mut dropped_with = walk.union(&graph.nodes[node].needs);
             match stack.item(node) {
                 Item::Resource(..) => groups.extend(walk.values.expand(node)),
-                Item::Data(_, source) => walk.read(node, *source, !rests_on.is_empty()).await?,
+                Item::Data(_, source) => walk.read(node, *source, !dropped_with.is_empty()).await?,
                 Item::Variable(variable) if graph.nodes[node].scope == 0 => {
-                    rests_on.extend(inputs.get(&variable.name).into_iter().flatten().cloned());
+                    dropped_with.extend(inputs.get(&variable.name).into_iter().flatten().cloned());
                     walk.values.compute(node);
                 }
                 _ => walk.values.compute(node),
             }
-            walk.rests_on[node] = Some(if stack.selector(node).is_some() { Names::new() } else { rests_on });
+            walk.dropped_with[node] = Some(if stack.selector(node).is_some() { Names::new() } else { dropped_with });
         }
         stop_on_errors(std::mem::take(&mut walk.values.diagnostics))?;
         walk.register(groups).await?;
-        left.retain(|node| walk.rests_on[*node].is_none());
+        left.retain(|node| walk.dropped_with[*node].is_none());
     }
     let output = |(name, value): (String, Value)| {
-        let rests_on = walk.union(graph.scopes[0].outputs.get(&name).map(std::slice::from_ref).unwrap_or_default());
-        (name, (value, rests_on))
+        let dropped_with = walk.union(graph.scopes[0].outputs.get(&name).map(std::slice::from_ref).unwrap_or_default());
+        (name, (value, dropped_with))
     };
     Ok(walk.values.outputs().into_iter().map(output).collect())
 }
@@ -159,7 +159,7 @@ fn waits_by_name(stack: &Stack) -> Result<Vec<Vec<GraphNodeId>>> {
 
 impl<H: Host> Walk<'_, H> {
     fn union(&self, nodes: &[GraphNodeId]) -> Names {
-        nodes.iter().filter_map(|node| self.rests_on[*node].as_ref()).flatten().cloned().collect()
+        nodes.iter().filter_map(|node| self.dropped_with[*node].as_ref()).flatten().cloned().collect()
     }
 
     /// In a preview, what it would find may be made by a resource that it waits for.
@@ -252,7 +252,7 @@ impl<H: Host> Walk<'_, H> {
             let registered = try_join_all(ready.into_iter().map(register)).await?;
             for (address, (node, provided, (name, value))) in addresses.into_iter().zip(registered) {
                 provided.into_iter().for_each(|key| _ = self.providers.entry(key).or_default().insert(name.clone()));
-                self.rests_on[node].get_or_insert_default().insert(name);
+                self.dropped_with[node].get_or_insert_default().insert(name);
                 values.insert(address, value);
             }
         }

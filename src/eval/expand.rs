@@ -11,7 +11,7 @@ use crate::expr::{Expr, Target};
 use crate::manifest::Repeat;
 use crate::model::{Address, Data, Diagnostic, InstanceKey, Marks, Value};
 use crate::resource::{Desired, Lifecycle};
-use crate::schema::{Attributes, Problem, Schema, decode};
+use crate::schema::{Attributes, Problem, Purpose, Schema, decode};
 
 const MOST_INSTANCES: usize = 100_000;
 const TOO_MANY: &str = "a stack can have 100,000 instances at most";
@@ -136,7 +136,7 @@ impl Values<'_> {
                 let (mut attributes, mut problems) = decode(schema, &value);
                 let mut lifecycle = Lifecycle::extract(schema, &mut attributes, &mut problems);
                 if let (Some(sandbox), Item::Resource(..)) = (&stack.sandbox, item) {
-                    sandbox.confine(&mut attributes, &mut lifecycle);
+                    sandbox.confine(schema, &mut attributes, &mut lifecycle);
                 }
                 problems.extend(complete(item, &address, &mut attributes, problems.is_empty()));
                 sensitive::mark_urls(item, schema, &mut attributes);
@@ -199,7 +199,7 @@ impl Values<'_> {
                     unknown_rest(schema, &Attributes::default(), &format!("ephemeral.{name}")).marked(Marks::EPHEMERAL)
                 }
                 Item::Data(..) => unknown_rest(schema, &Attributes::default(), &format!("data.{name}")),
-                _ => unknown_rest(schema, &member.declared(), &name),
+                _ => unknown_rest(schema, &member.declared(schema), &name),
             }
         };
         self.publish(group, group.members.iter().map(value).collect());
@@ -208,11 +208,12 @@ impl Values<'_> {
 
 impl Desired {
     /// The declared attributes as references see them: one node is its name, and a list of them settles nothing.
-    pub fn declared(&self) -> Attributes {
+    pub fn declared(&self, schema: &Schema) -> Attributes {
         let mut attributes = self.attributes.clone();
-        match self.attributes.get("node").and_then(Value::as_items) {
-            Some([only]) => attributes.set("node", only.clone()),
-            Some(_) => _ = attributes.remove("node"),
+        let Some(path) = schema.path_for(Purpose::Node) else { return attributes };
+        match self.attributes.get(path).and_then(Value::as_items) {
+            Some([only]) => attributes.set(path, only.clone()),
+            Some(_) => _ = attributes.remove(path),
             None => {}
         }
         attributes

@@ -18,7 +18,7 @@ pub use expand::InstanceGroup;
 pub use graph::{GraphNodeId, Item};
 pub use moved::moved_from;
 pub use sandboxed::Sandboxed;
-pub use sensitive::places;
+
 pub use stack::{Inputs, Stack, Survey};
 pub use values::Values;
 

@@ -6,14 +6,12 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::model::Value;
 use crate::resource::Lifecycle;
-use crate::schema::Attributes;
+use crate::schema::{Attributes, Purpose, Schema};
 
 /// What an ephemeral that is not opened awaits. As an unknown value it fits any expression, whatever its real shape.
 const UNOPENED: &str = "a secret that the sandbox does not open";
 /// What an attribute gets in place of such a value.
 const STAND_IN: &str = "pxctl-sandbox-stand-in";
-/// The attribute by which a kind names a local file to write a secret to.
-pub const SECRET_FILE: &str = "secret_file";
 const NOT_IN_FILE_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
 pub struct Sandboxed {
@@ -31,15 +29,17 @@ pub fn is_unopened(value: &Value) -> bool {
 
 impl Sandboxed {
     /// Gives a resource its stand-ins, which are set at creation and never compared, and moves its secret file.
-    pub fn confine(&self, attributes: &mut Attributes, lifecycle: &mut Lifecycle) {
+    pub fn confine(&self, schema: &Schema, attributes: &mut Attributes, lifecycle: &mut Lifecycle) {
         for (path, value) in attributes.iter_mut().filter(|(_, value)| is_unopened(value)) {
             *value = Value::from(STAND_IN).marked(value.marks);
             lifecycle.ignore_changes.push(path.clone());
         }
-        if let Some(declared) = attributes.text(SECRET_FILE) {
+        if let Some(field) = schema.path_for(Purpose::SecretFile)
+            && let Some(declared) = attributes.text(field)
+        {
             let name = utf8_percent_encode(declared.trim_start_matches("./"), NOT_IN_FILE_NAMES).to_string();
             let path = Value::from(self.secret_files.join(name).to_string_lossy().as_ref());
-            attributes.set(SECRET_FILE, path.marked(attributes.value(SECRET_FILE).marks));
+            attributes.set(field, path.marked(attributes.value(field).marks));
         }
     }
 }

@@ -3,7 +3,6 @@
 use url::Url;
 
 use super::Item;
-use super::sandboxed::SECRET_FILE;
 use crate::model::{Key, Marks, Value, url_credentials};
 use crate::pve::Cluster;
 use crate::resource::{Desired, Kind};
@@ -32,16 +31,12 @@ pub fn mark_urls(item: &Item, schema: &Schema, attributes: &mut Attributes) {
     }
 }
 
-/// Whether the attribute at `path` says where an object is, or where its secret goes.
-pub fn places(path: &str) -> bool {
-    matches!(path, "node" | "vmid" | "pool" | "content" | "cloud_init.slot" | SECRET_FILE) || path.ends_with("storage")
-}
-
 /// What names an object, or says where it is, shows in plans, markers and the journal.
 pub fn in_identity(kind: &dyn Kind, desired: &Desired) -> Option<Problem> {
     // An ephemeral value has been refused already.
     let mut sensitive = desired.attributes.iter().filter(|(_, value)| value.marks.sensitive && !value.marks.ephemeral);
-    let (path, _) = sensitive.find(|(path, _)| places(path) || shapes_key(kind, desired, path))?;
+    let (path, _) =
+        sensitive.find(|(path, _)| kind.schema().is_never_sensitive(path) || shapes_key(kind, desired, path))?;
     let problem =
         Problem::new(path, format!("`{path}` cannot be sensitive, because plans and the state have to show it"));
     Some(problem.hint("set it plainly, or wrap it in nonsensitive()"))
@@ -75,10 +70,7 @@ pub fn secretly_named(kind: &dyn Kind, desired: &Desired, cluster: &Cluster) -> 
     if !desired.attributes.values().any(|value| value.marks.is_secret()) {
         return Vec::new();
     }
-    let named = |desired: &Desired| {
-        let links = kind.links(desired, cluster);
-        [links.uses, links.rests_on, links.follows].concat()
-    };
+    let named = |desired: &Desired| -> Vec<Key> { kind.links(desired, cluster).waits_for().cloned().collect() };
     let mut plain = desired.clone();
     plain.attributes.retain(|_, value| !value.marks.is_secret());
     let public = named(&plain);

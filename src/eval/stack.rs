@@ -12,7 +12,7 @@ use crate::kinds;
 use crate::manifest::{self, Buffers, Manifest};
 use crate::model::{Address, Diagnostic, Diagnostics, Key, ModuleStep, Secrets, Selector, Sources, Value};
 use crate::pve::Cluster;
-use crate::resource::{Desired, Identity};
+use crate::resource::{Claim, Desired, Identity, Kind, UniqueValue};
 use crate::schema::Problem;
 
 /// Where variables get their values. Later ones win.
@@ -51,6 +51,34 @@ pub struct Survey {
     pub stand_ins: Vec<Desired>,
     /// Objects that are claimed twice. A plan shows those as conflicts.
     pub duplicates: Diagnostics,
+}
+
+/// Who was the latest to claim each key, and each value that has to be unique.
+#[derive(Default)]
+struct Claimants {
+    keys: HashMap<Key, Address>,
+    values: HashMap<UniqueValue, Address>,
+}
+
+impl Claimants {
+    /// Adds an instance, and returns one problem for each of its attributes that claims what another has.
+    fn add(&mut self, kind: &dyn Kind, desired: &Desired, key: Option<&Key>) -> Vec<Problem> {
+        let address = &desired.address;
+        let mut problems: Vec<Problem> = Vec::new();
+        if let Some(key) = key
+            && let Some(first) = self.keys.insert(key.clone(), address.clone())
+        {
+            let path = kind.schema().identity().last().map_or("", |field| field.name);
+            problems.push(Problem::new(path, format!("{key} is claimed by both {first} and {address}")));
+        }
+        for Claim { value, path } in kind.links(desired, &Cluster::default()).claims {
+            let Some(first) = self.values.insert(value.clone(), address.clone()) else { continue };
+            if problems.iter().all(|problem| problem.path != path) {
+                problems.push(Problem::new(path, format!("{value} is claimed by both {first} and {address}")));
+            }
+        }
+        problems
+    }
 }
 
 fn assign(
@@ -198,7 +226,7 @@ impl Stack {
         let mut values = Values::new(self, lenient);
         values.diagnostics.clone_from(&self.diagnostics);
         let mut survey = Survey::default();
-        let mut claims = HashMap::new();
+        let mut claimants = Claimants::default();
         for node in self.graph.waves.iter().flatten().copied() {
             values.compute(node);
             match node {
@@ -218,19 +246,8 @@ impl Stack {
                 }
                 for desired in group.members {
                     let key = if let Identity::Declared(key) = kind.identity(&desired) { Some(key) } else { None };
-                    let own = key.iter().map(|key| (key.clone(), key.vmid().map_or("name", |_| "vmid").to_owned()));
-                    let mut seen = HashSet::new();
-                    for (claim, path) in own.chain(kind.links(&desired, &Cluster::default()).exclusive) {
-                        if let Some(first) =
-                            claims.insert(claim.clone(), desired.address.clone()).filter(|_| seen.insert(path.clone()))
-                        {
-                            let problem = Problem::new(
-                                path,
-                                format!("{claim} is claimed by both {first} and {}", desired.address),
-                            );
-                            survey.duplicates.push(self.diagnose(node, problem));
-                        }
-                    }
+                    let problems = claimants.add(*kind, &desired, key.as_ref());
+                    survey.duplicates.extend(problems.into_iter().map(|problem| self.diagnose(node, problem)));
                     survey.instances.push((desired, key));
                 }
             }

@@ -2,23 +2,22 @@
 
 use async_trait::async_trait;
 
+use super::names::{GUEST, NODE, POOL, STORAGE};
 use super::pool;
 use super::storage::retention::{self, Retention};
 use crate::model::{Key, Value};
 use crate::pve::{Cluster, Listed, Request, Result};
 use crate::resource::preflight::Preflight;
-use crate::resource::rest::{RestKind, Rows, Table};
-use crate::resource::{Diff, Kind, Lifecycle, Links, Reader, RequiredPrivileges, ResourceContext, Step, row};
-use crate::schema::{Attributes, Field, FieldMode, Format, Problem, Schema, Type, is_blank};
+use crate::resource::rest::{Endpoint, RestContext, Rows, Table};
+use crate::resource::{Diff, Lifecycle, Reader, ResourceContext, Step, row};
+use crate::schema::{Attributes, Cost, Field, Format, Problem, Purpose, Schema, Type, When, is_blank};
 
-pub(super) fn kind() -> Box<dyn Kind> {
-    RestKind::<Jobs>::boxed()
-}
+pub const KIND: &str = "backup_job";
 
-struct Jobs;
+pub struct Jobs;
 
 /// Those that the caller may see.
-pub(super) async fn jobs(reader: &Reader) -> Result<Rows> {
+async fn jobs(reader: &Reader) -> Result<Rows> {
     match Jobs::rows(reader).await {
         Err(error) if error.is_forbidden() => Ok(Rows::default()),
         jobs => jobs,
@@ -27,6 +26,7 @@ pub(super) async fn jobs(reader: &Reader) -> Result<Rows> {
 
 /// A job that was made without an ID has a UUID. One in the old `vzdump.cron` has a `:` in an ID that does not last.
 const JOB_ID: Type = Type::pattern("[A-Za-z0-9][A-Za-z0-9_-]+", "at least two letters, digits, `_` or `-`");
+const FUTURE_BACKUPS: &str = "the backups that it would make from now on";
 const NEED_STORAGE: [&str; 2] = ["notes_template", "protected"];
 
 fn vmids(value: Option<&Value>) -> impl Iterator<Item = u32> {
@@ -111,26 +111,33 @@ async fn effective_retention(reader: &Reader, job: &Attributes) -> Result<Retent
 
 #[async_trait]
 impl Table for Jobs {
-    const COLLECTION: &str = "/cluster/backup";
-    const ID: &str = "id";
-    const PRIVILEGES: (&str, &str) = ("Sys.Audit", "Sys.Modify");
+    const ENDPOINT: Endpoint = Endpoint::new("/cluster/backup", "id");
 
     fn schema() -> Schema {
         let id = |name, doc| Field::new(name, Type::Text(Format::Id), doc);
         let flag = |name, default, doc| Field::new(name, Type::Bool, doc).default(default);
-        let fleecing = vec![flag("enabled", "0", "Use it.").bare(), id("storage", "Where the buffer is kept.")];
+        let fleecing = vec![
+            flag("enabled", "0", "Use it.").bare(),
+            id("storage", "Where the buffer is kept.").refers_to(STORAGE).never_sensitive().may_be_missing(),
+        ];
         let fields = vec![
             Field::new("name", JOB_ID, "The job's ID. That of a new job begins with a letter.")
-                .wire(Self::ID)
-                .mode(FieldMode::Setting),
+                .wire(Self::ENDPOINT.id)
+                .identity(),
             Field::new("schedule", Type::TEXT, "A calendar event, such as `mon..fri 02:30`.").required().kept(),
-            id("storage", "Where the backups go."),
-            Field::new("guests", Type::set(Type::VMID, ','), "Back up these VMIDs.").wire("vmid"),
-            Field::new("pool", pool::name_type(), "Or the guests of this pool."),
+            id("storage", "Where the backups go.")
+                .refers_to(STORAGE)
+                .never_sensitive()
+                .needs_on_target(&["Datastore.Allocate"]),
+            // Proxmox would accept a VMID that nothing has, and the job would then fail every night.
+            Field::new("guests", Type::set(Type::VMID, ','), "Back up these VMIDs.").wire("vmid").dropped_with(GUEST),
+            Field::new("pool", pool::name_type(), "Or the guests of this pool.").refers_to(POOL).never_sensitive(),
             flag("all", "0", "Or every guest."),
-            Field::new("exclude", Type::set(Type::VMID, ','), "With `all`, VMIDs to leave out."),
-            id("node", "Only guests on this node."),
-            flag("enabled", "1", "Whether it runs."),
+            Field::new("exclude", Type::set(Type::VMID, ','), "With `all`, VMIDs to leave out.")
+                .dropped_with(GUEST)
+                .may_be_missing(),
+            id("node", "Only guests on this node.").refers_to(NODE).purpose(Purpose::Node),
+            flag("enabled", "1", "Whether it runs.").on(When::SwitchedOff, Cost::Loses(FUTURE_BACKUPS)),
             Field::new("comment", Type::TEXT, "A description."),
             Field::new("mode", Type::Enum(&["snapshot", "suspend", "stop"]), "How a guest is held still.")
                 .default("snapshot"),
@@ -138,7 +145,8 @@ impl Table for Jobs {
             retention::field(),
             Field::new("notes_template", Type::TEXT, "Each backup's notes, such as `{{guestname}}`.")
                 .wire("notes-template"),
-            flag("protected", "0", "Protect the backups from pruning."),
+            flag("protected", "0", "Protect the backups from pruning.")
+                .on(When::SwitchedOff, Cost::Loses("the protection of its backups from pruning")),
             flag("repeat_missed", "0", "Catch up on a run that was missed.").wire("repeat-missed"),
             Field::new("bwlimit", Type::COUNT, "A limit in KiB/s.").default("0"),
             Field::new("fleecing", Type::Props(fleecing), "Buffer a VM's writes during its backup.").since(8, 2),
@@ -152,9 +160,9 @@ impl Table for Jobs {
             .since(8, 1),
             Field::new("mailto", Type::set(Type::TEXT, ','), "Addresses or users to mail."),
             Field::new("mailnotification", Type::Enum(&["always", "failure"]), "When to mail them.").default("always"),
-            Lifecycle::field(false),
+            Lifecycle::field(),
         ];
-        Schema::new("backup_job", "A backup job. Deleting it leaves its backups.", fields)
+        Schema::new(KIND, "A backup job. Deleting it leaves its backups.", fields).removal_loses(FUTURE_BACKUPS)
     }
 
     fn complete(attributes: &mut Attributes) -> Vec<Problem> {
@@ -174,17 +182,8 @@ impl Table for Jobs {
         })
     }
 
-    fn links(attributes: &Attributes) -> Links {
-        let named = [("storage", "storage"), ("fleecing.storage", "storage"), ("pool", "pool")].into_iter();
-        Links {
-            uses: named.filter_map(|(path, space)| Some(Key::new(space, attributes.text(path)?))).collect(),
-            rests_on: vmids(attributes.get("guests")).chain(vmids(attributes.get("exclude"))).map(Key::guest).collect(),
-            ..Links::default()
-        }
-    }
-
     /// Proxmox cannot unset `enabled`, and takes some options only in a request that names the storage.
-    fn amend(resource: &ResourceContext, step: &mut Step) {
+    fn amend(resource: &RestContext, step: &mut Step) {
         let params = &mut step.request.params;
         let sends = |wanted: &str| params.iter().any(|(name, _)| name == wanted);
         if NEED_STORAGE.iter().any(|path| sends(&path.replace('_', "-"))) && !sends("storage") {
@@ -197,22 +196,12 @@ impl Table for Jobs {
         params.extend((!rest.is_empty()).then(|| ("delete".to_owned(), rest.join(","))));
     }
 
-    async fn consequences(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
-        let Some(before) = resource.live().map(|live| &live.attributes) else { return Ok(()) };
-        if resource.goal.destroys() {
-            diff.lose("the backups that it would make from now on");
-            return Ok(());
-        }
-        let after = &diff.outcome(before);
-        let goes_on =
-            |job: &Attributes| job.flag("enabled") != Some(false) && !job.text("schedule").is_some_and(has_year);
-        if goes_on(before) && !goes_on(after) {
-            diff.lose("the backups that it would make from now on");
-        }
-        let is_protecting =
-            |job: &Attributes| job.flag("protected") == Some(true) || job.value("protected").is_unknown();
-        if is_protecting(before) && !is_protecting(after) {
-            diff.lose("the protection of its backups from pruning");
+    async fn consequences(reader: &Reader, resource: &RestContext<'_>, diff: &mut Diff) -> Result<()> {
+        let Some(live) = resource.live().filter(|_| !resource.goal.destroys()) else { return Ok(()) };
+        let (before, after) = (&live.attributes, &diff.outcome(&live.attributes));
+        let goes_on = |job: &Attributes| !job.text("schedule").is_some_and(has_year);
+        if before.flag("enabled") != Some(false) && goes_on(before) && !goes_on(after) {
+            diff.lose(FUTURE_BACKUPS);
         }
         weigh_coverage(resource.cluster, (before, after), diff);
         if diff.touches("prune_backups") || diff.touches("storage") {
@@ -222,11 +211,11 @@ impl Table for Jobs {
         Ok(())
     }
 
-    fn needs(attributes: &Attributes, needs: &mut RequiredPrivileges<'_>) {
-        needs.below("/storage", (attributes, "storage"), &["Datastore.Allocate"]);
+    fn loss_without_target(job: &Key) -> String {
+        format!("the backups that {job} makes on it")
     }
 
-    async fn check(preflight: &mut Preflight<'_>, resource: &ResourceContext<'_>, diff: &Diff) -> Result<()> {
+    async fn check(preflight: &mut Preflight<'_>, resource: &RestContext<'_>, diff: &Diff) -> Result<()> {
         let Some(desired) = resource.goal.desired().filter(|_| !diff.is_empty()) else { return Ok(()) };
         if resource.live().is_none()
             && resource.key.is_some_and(|key| key.id().starts_with(|c: char| c.is_ascii_digit()))
@@ -234,12 +223,10 @@ impl Table for Jobs {
             let problem = Problem::new("name", "Proxmox makes no job with an ID that begins with a digit");
             preflight.problems.push(problem.hint("set a `name` that begins with a letter"));
         }
-        let changed = |path: &str| desired.attributes.text(path).filter(|_| diff.touches(path));
-        if let Some(storage) = changed("storage") {
-            preflight.defined_storage("storage", storage);
-            preflight.privilege("storage", &[&format!("/storage/{storage}")], &["Datastore.Allocate"]);
-            let node = resource.cluster.storages.get(storage).and_then(|nodes| nodes.keys().next());
-            _ = node.map(|node| preflight.storage("storage", node, storage, "backup"));
+        if let Some(storage) = desired.attributes.text("storage").filter(|_| diff.touches("storage"))
+            && let Some(node) = resource.cluster.storages.get(storage).and_then(|nodes| nodes.keys().next())
+        {
+            preflight.storage("storage", node, storage, "backup");
         }
         let had_storage = resource.live().is_some_and(|live| live.attributes.has("storage"));
         if !diff.attribute("storage").map_or(had_storage, |attribute| attribute.after.is_some()) {
@@ -247,20 +234,6 @@ impl Table for Jobs {
                 .iter()
                 .filter(|path| diff.attribute(path).is_some_and(|attribute| attribute.after.is_some()));
             preflight.problems.extend(written.map(|path| Problem::new(*path, format!("`{path}` needs `storage`"))));
-        }
-        _ = changed("node").map(|node| preflight.node("node", node));
-        _ = changed("pool").map(|name| pool::exists(preflight, "pool", name));
-        // Proxmox would accept a VMID that nothing has, and the job would then fail every night.
-        let Some(attribute) = diff.attribute("guests") else { return Ok(()) };
-        for vmid in
-            vmids(attribute.after.as_ref()).filter(|vmid| vmids(attribute.before.as_ref()).all(|old| old != *vmid))
-        {
-            if !resource.cluster.guests.contains_key(&vmid)
-                && preflight.permissions.allows(&format!("/vms/{vmid}"), "VM.Audit")
-            {
-                let problem = Problem::new("guests", format!("the cluster has no guest with VMID {vmid}"));
-                preflight.problems.push(problem.unless(Key::guest(vmid)));
-            }
         }
         Ok(())
     }

@@ -2,66 +2,62 @@
 
 use async_trait::async_trait;
 
-use super::access::entry::{self, Anchor};
-use super::backup;
+use super::names::{POOL, STORAGE};
 use crate::model::{Key, Value};
-use crate::pve::{JsonExt, Method, Request, Result};
+use crate::pve::{Cluster, JsonExt, Method, Request, Result};
 use crate::resource::preflight::Preflight;
-use crate::resource::rest::{RestKind, Rows, Table};
+use crate::resource::rest::{Endpoint, Privileges, RestContext, Rows, Table};
 use crate::resource::row::Reset;
 use crate::resource::{
-    Dependent, Diff, Kind, Lifecycle, Links, Live, Lock, Query, Reader, RequiredPrivileges, ResourceContext, Step,
+    Dependent, Diff, ImportPolicy, Lifecycle, Links, Live, Lock, Query, Reader, RequiredPrivileges, Step,
 };
-use crate::schema::{Attributes, Field, FieldMode, Format, Schema, Type};
-
-pub(super) fn kind() -> Box<dyn Kind> {
-    RestKind::<Pools>::boxed()
-}
+use crate::schema::{Attributes, Field, Format, Schema, Type};
 
 pub(super) fn name_type() -> Type {
     Type::pattern(r"[A-Za-z0-9_.-]+(/[A-Za-z0-9_.-]+){0,2}", "a pool name, such as team or team/web")
 }
 
-struct Pools;
+pub struct Pools;
 
 #[async_trait]
 impl Table for Pools {
-    const COLLECTION: &str = "/pools";
-    const PRIVILEGES: (&str, &str) = ("Pool.Audit", "Pool.Allocate");
-    const ID: &str = "poolid";
-    const RESET: Reset = Reset::Blank;
-    const IN_CLUSTER_LISTING: bool = true;
-    const SPECIAL: &[&str] = &["storages"];
+    const ENDPOINT: Endpoint = Endpoint {
+        privileges: Privileges { see: "Pool.Audit", change: "Pool.Allocate" },
+        acl: "/pool/{id}",
+        reset: Reset::Blank,
+        special: &["storages"],
+        import: ImportPolicy::EvenWhenFiltered,
+        ..Endpoint::new("/pools", "poolid")
+    };
 
     fn schema() -> Schema {
         let fields = vec![
-            Field::new("name", name_type(), "Nested pools are written `team/web`.")
-                .wire("poolid")
-                .mode(FieldMode::Setting),
+            Field::new("name", name_type(), "Nested pools are written `team/web`.").wire("poolid").identity(),
             Field::new("comment", Type::TEXT, "A description."),
-            Field::new("storages", Type::set(Type::Text(Format::Id), ','), "The storages in the pool."),
-            Lifecycle::field(false),
+            Field::new("storages", Type::set(Type::Text(Format::Id), ','), "The storages in the pool.")
+                .dropped_with(STORAGE)
+                .needs_on_target(&["Datastore.Allocate", "Permissions.Modify"]),
+            Lifecycle::field(),
         ];
         Schema::new("pool", "A resource pool. Guests join it through their own `pool`.", fields)
     }
 
-    fn acl_path(name: &str) -> String {
-        format!("/pool/{name}")
-    }
-
     /// The form with the name in the path cannot name a nested pool.
     fn request(method: Method, name: &str) -> Request {
-        Request::new(method, Self::COLLECTION).with("poolid", name)
+        Request::new(method, Self::ENDPOINT.path).with("poolid", name)
     }
 
     fn locks() -> Vec<Lock> {
         vec![Lock::user_config()]
     }
 
+    fn in_cluster_listing(cluster: &Cluster) -> Option<Vec<&str>> {
+        Some(cluster.pools.iter().map(String::as_str).collect())
+    }
+
     fn links(attributes: &Attributes) -> Links {
-        let storages = attributes.texts("storages").into_iter().map(|storage| Key::new("storage", storage));
-        let parent = attributes.text("name").and_then(parent).map(|parent| Key::new("pool", parent));
-        Links { uses: Vec::from_iter(parent), rests_on: storages.collect(), ..Links::default() }
+        let parent = attributes.text("name").and_then(parent).map(|parent| Key::new(POOL, parent));
+        Links { uses: Vec::from_iter(parent), ..Links::default() }
     }
 
     async fn enrich(reader: &Reader, query: &Query<'_>, rows: &Rows, live: &mut Live) -> Result<()> {
@@ -69,7 +65,7 @@ impl Table for Pools {
         if query.goal.desired().is_some_and(|desired| !desired.attributes.has("storages")) && !recorded {
             return Ok(());
         }
-        let reply = reader.query(Self::COLLECTION, "poolid", query.key.id()).await?;
+        let reply = reader.query(Self::ENDPOINT.path, "poolid", query.key.id()).await?;
         let members = reply.rows().iter().filter_map(|pool| pool.get("members")).flat_map(JsonExt::rows);
         let storages: std::collections::BTreeSet<&str> =
             members.clone().filter_map(|row| row.text("storage")).collect();
@@ -80,18 +76,16 @@ impl Table for Pools {
             return Ok(());
         }
         let user = |key: Key| Dependent::new(key, query.key.clone());
+        // The pool's own listing has the guests that are hidden from the caller too.
         let guests = members.filter_map(|row| Some(Key::guest(row.integer("vmid")?.try_into().ok()?)));
-        let jobs = backup::jobs(reader).await?;
-        let jobs = jobs.iter().filter(|(_, job)| job.text("pool") == Some(query.key.id()));
-        let members = guests.chain(jobs.map(|(id, _)| Key::new("backup_job", id)));
         let children = rows.keys().filter(|name| parent(name) == Some(query.key.id()));
-        live.dependents = members.map(|key| user(key).through("pool")).collect();
-        live.dependents.extend(children.map(|name| user(Key::new("pool", name))));
+        live.dependents = guests.map(|key| user(key).through("pool")).collect();
+        live.dependents.extend(children.map(|name| user(Key::new(POOL, name))));
         Ok(())
     }
 
     /// Storages are added and removed, never set, and only an empty pool can be deleted.
-    fn special(name: &str, resource: &ResourceContext, diff: &Diff) -> Option<Step> {
+    fn special(name: &str, resource: &RestContext, diff: &Diff) -> Option<Step> {
         let present = resource.live()?.attributes.texts("storages");
         let wanted = match resource.goal.desired() {
             Some(desired) => diff.attribute("storages").map(|_| desired.attributes.texts("storages"))?,
@@ -108,27 +102,25 @@ impl Table for Pools {
         Some(Step::new("updating its storages", request).writing("storages"))
     }
 
-    async fn consequences(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
-        let Some(key) = resource.key.filter(|_| resource.goal.destroys()) else { return Ok(()) };
-        entry::weigh_grants(reader, Anchor::Path(&Self::acl_path(key.id())), diff).await
-    }
-
     fn needs(attributes: &Attributes, needs: &mut RequiredPrivileges<'_>) {
         if let Some(parent) = attributes.text("name").and_then(parent) {
-            needs.on(&Self::acl_path(parent), &[Self::PRIVILEGES.0, Self::PRIVILEGES.1]);
+            needs.on(
+                &Self::ENDPOINT.acl_path(parent),
+                &[Self::ENDPOINT.privileges.see, Self::ENDPOINT.privileges.change],
+            );
         }
         for storage in attributes.texts("storages") {
-            needs.on(&format!("/storage/{storage}"), &["Datastore.Audit", "Datastore.Allocate"]);
+            needs.on(&format!("/storage/{storage}"), &["Datastore.Audit"]);
         }
     }
 
-    async fn check(preflight: &mut Preflight<'_>, resource: &ResourceContext<'_>, _: &Diff) -> Result<()> {
-        let Some(desired) = resource.goal.desired() else { return Ok(()) };
-        if let Some(parent) = desired.attributes.text("name").and_then(parent) {
-            exists(preflight, "name", parent);
-        }
-        for storage in desired.attributes.texts("storages") {
-            preflight.defined_storage("storages", storage);
+    async fn check(preflight: &mut Preflight<'_>, resource: &RestContext<'_>, _: &Diff) -> Result<()> {
+        let Some(parent) = resource.goal.desired().and_then(|it| it.attributes.text("name")).and_then(parent) else {
+            return Ok(());
+        };
+        let pools = &resource.cluster.pools;
+        if !pools.contains(parent) && Self::is_visible(&preflight.permissions, parent) {
+            preflight.missing("name", Key::new(POOL, parent), "pool", pools.iter().map(String::as_str));
         }
         Ok(())
     }
@@ -136,12 +128,4 @@ impl Table for Pools {
 
 fn parent(name: &str) -> Option<&str> {
     name.rsplit_once('/').map(|(parent, _)| parent)
-}
-
-/// Checks that a pool which the attribute at `path` names is there.
-pub(super) fn exists(preflight: &mut Preflight, path: &str, name: &str) {
-    let pools = &preflight.cluster.pools;
-    if !pools.contains(name) && preflight.permissions.allows(&Pools::acl_path(name), Pools::PRIVILEGES.0) {
-        preflight.missing(path, Key::new("pool", name), "pool", pools.iter().map(String::as_str));
-    }
 }

@@ -1,22 +1,25 @@
 //! `volume`: a disk that bears a VMID of its own, and so outlives the guests that attach it.
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
 
 use super::guest::index::{Attachment, GuestIndex};
 use super::guest::usage;
-use crate::model::{Address, Digests, Key, Record, Stored, Value};
+use super::names::{NODE, STORAGE};
+use super::storage::content;
+use super::storage::preflight::{local_volid_key, volid_key};
+use crate::model::{Address, Key, Record, Stored, Value};
 use crate::pve::{Cluster, Error, JsonExt, Request, Result, route};
 use crate::resource::compare::compare;
 use crate::resource::permissions::Permissions;
-use crate::resource::preflight::{Preflight, local_volid_key, volid_key};
+use crate::resource::preflight::Preflight;
 use crate::resource::rest::default_name;
 use crate::resource::{
-    Desired, Detail, Diff, Goal, Identity, Kind, Lifecycle, Links, Live, Lock, Next, Observation, Query, Reader,
-    RequiredPrivileges, ResourceContext, SpaceRequest, Step,
+    Capabilities, Claim, ContextOf, Desired, Diff, Goal, Identity, ImportPolicy, KeyChange, KindObservation, KindQuery,
+    Lifecycle, Links, Live, Lock, Next, Observation, Reader, RequiredPrivileges, SpaceRequest, Step, TypedKind,
 };
-use crate::schema::{Attributes, Field, FieldMode, Format, GIB, MIB, Problem, Schema, Type, format_size, parse_size};
+use crate::schema::{
+    Attributes, Field, FieldMode, Format, GIB, MIB, Problem, Purpose, Schema, Type, format_size, parse_size,
+};
 
 const FORMATS: &[&str] = &["raw", "qcow2", "vmdk"];
 
@@ -74,18 +77,19 @@ fn split_format(name: &str) -> (&str, Option<&str>) {
 
 impl Volumes {
     pub fn new() -> Self {
-        let id = |name, doc| Field::new(name, Type::Text(Format::Id), doc).mode(FieldMode::Setting);
+        let id = |name, doc| Field::new(name, Type::Text(Format::Id), doc).identity();
         let fields = vec![
-            id("node", "A node that has the storage.").required(),
-            id("storage", "Where it is kept.").required(),
+            id("node", "A node that has the storage.").required().refers_to(NODE).purpose(Purpose::Node),
+            id("storage", "Where it is kept.").required().refers_to(STORAGE).never_sensitive(),
             Field::new("vmid", Type::VMID, "The VMID that it bears. No guest may have it.")
-                .mode(FieldMode::Setting)
+                .identity()
+                .never_sensitive()
                 .required(),
             id("name", "Proxmox will call it `vm-VMID-NAME`."),
             Field::new("size", Type::Size(GIB), "At least this. A bare number is GiB.").required().kept(),
             Field::new("format", Type::Enum(FORMATS), "On file-based storage.").default("raw").mode(FieldMode::Fixed),
             Field::new("volid", Type::TEXT, "What a guest's disk gives as its `volume`.").mode(FieldMode::Computed),
-            Lifecycle::field(false),
+            Lifecycle::field(),
         ];
         Self(Schema::new("volume", "A disk that outlives guests. It is never deleted while attached.", fields))
     }
@@ -97,13 +101,16 @@ impl Volumes {
 }
 
 #[async_trait]
-impl Kind for Volumes {
+impl TypedKind for Volumes {
+    /// Where it is attached, if it has to grow.
+    type Observed = Option<Attachment>;
+    type Memory = ();
     fn schema(&self) -> &Schema {
         &self.0
     }
 
-    fn is_disposable(&self) -> bool {
-        false
+    fn capabilities(&self) -> Capabilities<'_> {
+        Capabilities { key_change: KeyChange::NeedsConsent, import: ImportPolicy::OnRequest, ..Capabilities::default() }
     }
 
     fn complete(&self, address: &Address, attributes: &mut Attributes) -> Vec<Problem> {
@@ -122,18 +129,14 @@ impl Kind for Volumes {
         problems
     }
 
-    fn identity(&self, Desired { attributes, .. }: &Desired) -> Identity {
-        Identity::of("volume", attributes, &["node", "storage", "vmid", "name"])
-    }
-
     fn links(&self, desired: &Desired, cluster: &Cluster) -> Links {
         let mut links = Links::default();
-        links.uses.extend(desired.attributes.text("storage").map(|storage| Key::new("storage", storage)));
+
         links.avoids.extend(desired.attributes.number("vmid").map(|vmid| (Key::guest(vmid), "vmid".to_owned())));
         if let Some((volid, node)) = self.planned_volid(desired, cluster).zip(desired.attributes.text("node")) {
             let local = local_volid_key(cluster, node, &volid);
             links.provides = vec![volid_key(&volid), local.clone()];
-            links.exclusive.push((local, "name".to_owned()));
+            links.claims.push(Claim::new("volid", local.id(), "name"));
         }
         links
     }
@@ -145,28 +148,21 @@ impl Kind for Volumes {
             let (stem, _) = split_format(volid.rsplit([':', '/']).next()?);
             let (vmid, name) = stem.strip_prefix("vm-")?.split_once('-')?;
             let is_loose = !cluster.guests.contains_key(&vmid.parse().ok()?);
-            is_loose.then(|| Key::new("volume", format!("{node}/{storage}/{vmid}/{name}")))
+            is_loose.then(|| Key::new(self.key_kind(), format!("{node}/{storage}/{vmid}/{name}")))
         };
-        Ok(crate::kinds::storage::content::stored(reader, "images").await?.into_iter().filter_map(key).collect())
+        Ok(content::stored(reader, "images").await?.into_iter().filter_map(key).collect())
     }
 
-    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Observation> {
+    async fn observe(&self, reader: &Reader, query: &KindQuery<'_, ()>) -> Result<KindObservation<Option<Attachment>>> {
         let name = Name::of(query.key)?;
-        let volumes = match crate::kinds::storage::content::listing(
-            reader,
-            name.node,
-            name.storage,
-            ("vmid", name.vmid),
-        )
-        .await?
-        {
+        let volumes = match content::listing(reader, name.node, name.storage, ("vmid", name.vmid)).await? {
             Ok(volumes) => volumes,
-            Err(observation) => return Ok(observation),
+            Err(observation) => return Ok(observation.into()),
         };
         let is_it =
             |volid: &str| volid.rsplit([':', '/']).next().is_some_and(|file| split_format(file).0 == name.stem());
         let Some((volid, row)) = volumes.iter().find(|(volid, _)| is_it(volid)) else {
-            return name.unlisted(reader).await;
+            return Ok(name.unlisted(reader).await?.into());
         };
         let size = row.integer("size").unwrap_or_default();
         let mut live = Live { title: format!("{volid} ({})", format_size(size)), ..Live::default() };
@@ -178,23 +174,23 @@ impl Kind for Volumes {
         live.attributes.set("format", row.text("format").unwrap_or("raw"));
         let grows =
             query.goal.desired().and_then(|desired| desired.attributes.bytes("size")).is_some_and(|to| to > size);
+        let mut attachment = None;
         if query.goal.destroys() {
             live.dependents = match GuestIndex::users_or_doubt(reader, name.node, volid).await? {
                 Ok(users) => users,
-                Err(doubt) => return Ok(doubt),
+                Err(doubt) => return Ok(doubt.into()),
             };
         } else if grows {
             let (guest_index, cluster) = (GuestIndex::take(reader).await?, reader.cluster());
             if let Some(doubt) = guest_index.doubt(&cluster, volid) {
-                return Ok(doubt);
+                return Ok(doubt.into());
             }
-            let attachment = guest_index.attachments(&cluster, name.node, volid).find(|at| at.is_attached()).cloned();
-            live.detail = attachment.map(Detail::new).unwrap_or_default();
+            attachment = guest_index.attachments(&cluster, name.node, volid).find(|at| at.is_attached()).cloned();
         }
-        Ok(Observation::Present(Arc::new(live)))
+        Ok(KindObservation::present(live, attachment))
     }
 
-    fn diff(&self, resource: &ResourceContext) -> Diff {
+    fn diff(&self, resource: &ContextOf<Self>) -> Diff {
         let Some(desired) = resource.goal.desired() else {
             let losses = resource.live().filter(|_| resource.goal.destroys()).map(|live| live.title.clone().into());
             return Diff { losses: losses.into_iter().collect(), ..Diff::default() };
@@ -206,7 +202,7 @@ impl Kind for Volumes {
             return diff;
         };
         if let (Some(wanted), Some(size)) = (desired.attributes.bytes("size"), live.attributes.bytes("size")) {
-            let stuck = wanted > size && resource.detail::<Attachment>().is_none();
+            let stuck = wanted > size && resource.observed.is_none();
             if (wanted < size || stuck) && diff.take("size").is_some() {
                 let why =
                     if stuck { "Proxmox can grow a volume only while it is attached" } else { "it is never shrunk" };
@@ -216,7 +212,7 @@ impl Kind for Volumes {
         diff
     }
 
-    async fn check(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+    async fn check(&self, reader: &Reader, resource: &ContextOf<'_, Self>, diff: &mut Diff) -> Result<()> {
         let Some(name) = resource.key.map(Name::of).transpose()? else { return Ok(()) };
         let mut preflight = Preflight::new(reader, resource.cluster).await?;
         let object = format!("/storage/{}", name.storage);
@@ -250,19 +246,19 @@ impl Kind for Volumes {
         Ok(())
     }
 
-    async fn consequences(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+    async fn consequences(&self, reader: &Reader, resource: &ContextOf<'_, Self>, diff: &mut Diff) -> Result<()> {
         usage::weigh_hidden_guests(reader, resource, diff).await
     }
 
     /// It is never deleted unasked, whoever made it.
-    fn foreign_content(&self, _: &Record, _: &Live, _: &Digests) -> Vec<String> {
+    fn foreign_content(&self, _: &ContextOf<Self>, _: &Record, _: &Live) -> Vec<String> {
         Vec::new()
     }
 
-    fn is_as_requested(&self, record: &Record, live: &Live, desired: Option<&Desired>, _: &Digests) -> bool {
+    fn is_as_requested(&self, resource: &ContextOf<Self>, record: &Record, live: &Live) -> bool {
         let requested = match record.requested.get("size") {
             Some(Stored::Value(size)) => size.as_str().and_then(|size| parse_size(size, 1)),
-            _ => desired.and_then(|desired| desired.attributes.bytes("size")),
+            _ => resource.goal.desired().and_then(|desired| desired.attributes.bytes("size")),
         };
         let fits = |(asked, size): (u64, u64)| (asked..asked + LARGEST_ROUNDING).contains(&size);
         requested.zip(live.attributes.bytes("size")).is_some_and(fits)
@@ -277,10 +273,10 @@ impl Kind for Volumes {
         );
     }
 
-    fn next(&self, resource: &ResourceContext, diff: &Diff) -> Result<Next> {
+    fn next(&self, resource: &ContextOf<Self>, diff: &Diff) -> Result<Next> {
         let Some(name) = resource.key.map(Name::of).transpose()? else { return Ok(Next::Done) };
         let content = route!("/nodes/{}/storage/{}/content", name.node, name.storage);
-        let step = match (resource.goal, resource.live(), resource.detail::<Attachment>()) {
+        let step = match (resource.goal, resource.live(), resource.observed) {
             (Goal::Match(desired), None, _) => {
                 let unseen = || Error::other(format!("node {} shows no storage `{}`", name.node, name.storage));
                 let (file, _) = name.spelling(resource.cluster, &desired.attributes).ok_or_else(unseen)?;
@@ -294,7 +290,7 @@ impl Kind for Volumes {
                 Step::new("growing", request).task(&attachment.node, attachment.vmid).writing("size")
             }
             (Goal::Destroy(_), Some(live), _) => {
-                crate::kinds::storage::content::deletion(name.node, live.attributes.text("volid").unwrap_or_default())
+                content::deletion(name.node, live.attributes.text("volid").unwrap_or_default())
             }
             _ => return Ok(Next::Done),
         };

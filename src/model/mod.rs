@@ -2,6 +2,8 @@
 
 mod address;
 mod diagnostic;
+mod key;
+mod memory;
 mod number;
 mod record;
 mod secrets;
@@ -12,8 +14,10 @@ mod value;
 
 pub use address::{Address, InstanceKey, ModulePath, ModuleStep, Selector, is_identifier};
 pub use diagnostic::{Diagnostic, Diagnostics, nearest};
+pub use key::{Key, KindName};
+pub use memory::{KindMemory, Memory, Parts, RecordedValues, StagedEdit, Staging, TypedMemory, stored_as};
 pub use number::Number;
-pub use record::{Acquired, Digests, Facts, Key, Record, RecordedAttribute, Stored, random_id};
+pub use record::{Acquired, Digests, Record, RecordedAttribute, Stored, random_id};
 pub use secrets::{Redaction, Secrets};
 pub use source::{FileId, SourceFile, Sources, Span};
 pub use text::decode_text;

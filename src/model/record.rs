@@ -1,54 +1,15 @@
 //! What the state remembers about one object.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt;
+
 use std::sync::{Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Address, Marks, Selector, Value};
+use super::{Address, Key, Marks, Memory, Selector, StagedEdit, Staging, Value};
 
-/// An object's name in the cluster, such as `guest/104` or `pool/team`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Key(String);
-
-impl Key {
-    pub fn new(space: &str, id: impl fmt::Display) -> Self {
-        Self(format!("{space}/{id}"))
-    }
-
-    pub fn guest(vmid: u32) -> Self {
-        Self::new("guest", vmid)
-    }
-
-    /// The part after the name space.
-    pub fn id(&self) -> &str {
-        self.0.split_once('/').map_or(&self.0, |(_, id)| id)
-    }
-
-    pub fn vmid(&self) -> Option<u32> {
-        self.0.strip_prefix("guest/")?.parse().ok()
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-/// As a message names it: `VMID 104`, `pool team`.
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.vmid() {
-            Some(vmid) => write!(f, "VMID {vmid}"),
-            None => f.write_str(&self.0.replacen('/', " ", 1)),
-        }
-    }
-}
-
-/// What a kind must remember and cannot read back, including work that it still owes.
-pub type Facts = BTreeMap<String, String>;
-
+/// What the state holds about one object that the stack owns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub key: Key,
@@ -62,7 +23,8 @@ pub struct Record {
     /// The managed attributes, by path.
     #[serde(rename = "leaves")]
     pub attributes: BTreeMap<String, RecordedAttribute>,
-    pub facts: Facts,
+    #[serde(rename = "facts")]
+    pub memory: Memory,
     /// The objects that it names. Removals are ordered by these and by `after`.
     pub uses: Vec<Key>,
     /// The blocks that its block refers to.
@@ -88,6 +50,7 @@ pub enum Acquired {
     Taken,
 }
 
+/// What the state holds about one managed attribute.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RecordedAttribute {
     /// Absent until the write has succeeded.
@@ -97,6 +60,7 @@ pub struct RecordedAttribute {
     pub written: bool,
 }
 
+/// A value as it is kept: whole, or only as a digest if it is secret.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stored {
@@ -129,7 +93,7 @@ impl Record {
             protect: false,
             retain: false,
             attributes: BTreeMap::new(),
-            facts: Facts::new(),
+            memory: Memory::default(),
             uses: Vec::new(),
             after: Vec::new(),
             acquired: Some(Acquired::Taken),
@@ -141,6 +105,25 @@ impl Record {
     /// Whether pxctl made the object.
     pub fn is_created(&self) -> bool {
         self.acquired == Some(Acquired::Created)
+    }
+
+    /// Whether a commit is owed for the object.
+    pub fn is_staged(&self) -> bool {
+        self.memory.staging.is_some()
+    }
+
+    pub fn staged_edit(&self) -> Option<&StagedEdit> {
+        self.memory.staging.as_ref()?.edit.as_ref()
+    }
+
+    /// Whether the object was made by a request that is not known to be in force.
+    pub fn is_only_staged(&self) -> bool {
+        self.staged_edit().is_some_and(|edit| edit.creates() && !edit.deleted)
+    }
+
+    pub fn with_staging(mut self, staging: Option<Staging>) -> Self {
+        self.memory.staging = staging;
+        self
     }
 }
 

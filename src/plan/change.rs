@@ -10,6 +10,7 @@ use crate::eval::GraphNodeId;
 use crate::eval::expand::unknown_rest;
 use crate::model::{Address, Key, Record, Selector, Value};
 use crate::resource::{Dependent, Desired, Diff, Kind, Links, Live, Successor};
+use crate::schema::Purpose;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -222,6 +223,11 @@ impl Change {
         self.action == Action::Conflict || self.missing().any(|need| need.consent.is_for_collision())
     }
 
+    /// Whether it changes the field that has this purpose.
+    pub fn touches(&self, purpose: Purpose) -> bool {
+        self.diff.touches_purpose(self.kind.schema(), purpose)
+    }
+
     pub fn is_removal(&self) -> bool {
         self.desired.is_none()
     }
@@ -241,7 +247,7 @@ impl Change {
     /// The instance as references see it, given what is there and what is still to change.
     pub fn value(&self, desired: &Desired, live: Option<&Live>, diff: &Diff) -> Value {
         let mut attributes = live.map(|live| live.attributes.clone()).unwrap_or_default();
-        for (path, value) in desired.declared().iter() {
+        for (path, value) in desired.declared(self.kind.schema()).iter() {
             // A declared value reads the same before and after it is applied, unless it is left alone.
             if !attributes.contains_key(path) || !desired.lifecycle.ignores(path) || value.marks.is_secret() {
                 attributes.set(path, value.clone());

@@ -44,7 +44,8 @@ impl Consent {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub enum Id {
-    Vmid(u32),
+    /// The number of an object that has one.
+    Number(u32),
     Selector(Selector),
     /// The name of a stack.
     Word(String),
@@ -55,7 +56,7 @@ impl FromStr for Id {
 
     fn from_str(text: &str) -> Result<Self, String> {
         match (text.parse(), text.parse()) {
-            (Ok(vmid), _) => Ok(Self::Vmid(vmid)),
+            (Ok(number), _) => Ok(Self::Number(number)),
             (_, Ok(selector)) => Ok(Self::Selector(selector)),
             (_, Err(why)) if text.is_empty() || text.contains(['[', '*', '/']) => Err(why),
             _ => Ok(Self::Word(text.to_owned())),
@@ -66,7 +67,7 @@ impl FromStr for Id {
 impl fmt::Display for Id {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Vmid(vmid) => vmid.fmt(f),
+            Self::Number(number) => number.fmt(f),
             Self::Selector(selector) => selector.fmt(f),
             Self::Word(word) => word.fmt(f),
         }
@@ -99,17 +100,17 @@ pub struct Subject<'a> {
 impl Id {
     /// The shortest way to name one object.
     pub fn of(address: &Address, key: Option<&Key>) -> Self {
-        key.and_then(Key::vmid).map_or_else(|| Self::Selector(address.clone().into()), Self::Vmid)
+        key.and_then(Key::number).map_or_else(|| Self::Selector(address.clone().into()), Self::Number)
     }
 
     /// Whether it names the subject, alone or among others.
     pub fn covers(&self, subject: Subject) -> bool {
         match self {
-            Self::Vmid(vmid) if subject.keys.iter().flatten().any(|key| key.vmid() == Some(*vmid)) => true,
+            Self::Number(number) if subject.keys.iter().flatten().any(|key| key.number() == Some(*number)) => true,
             Self::Selector(selector) if selector.matches(subject.address) => true,
             // A stack may be called `prod.eu`, which reads as an address.
             Self::Selector(_) | Self::Word(_) => self.to_string() == subject.stack,
-            Self::Vmid(_) => false,
+            Self::Number(_) => false,
         }
     }
 

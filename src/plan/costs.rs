@@ -2,43 +2,44 @@
 
 use std::collections::HashSet;
 
-use super::{Action, Change, Consent, Context, Plan, Waiting};
-use crate::kinds::{self, Proposal};
+use super::{Action, Change, Consent, Context, Plan, Waiting, references};
+use crate::kinds;
+use crate::model::Key;
 use crate::pve::Result;
-use crate::resource::{DataLoss, Diff, Kind, Reader, ResourceContext, Successor};
+use crate::resource::{DataLoss, Diff, Kind, Proposal, Reader, ResourceContext, Successor};
 
 /// Adds to `diff` what making, changing or deleting an object would cost. A plan and an apply both ask this.
 pub async fn weigh(kind: &dyn Kind, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
     if resource.goal.destroys() && resource.live().is_none() {
         return Ok(());
     }
-    // A guest is never destroyed unasked, whoever made it.
-    if let Some((record, live)) =
-        resource.record.zip(resource.live()).filter(|_| resource.goal.destroys() && !kind.is_marked())
-    {
-        diff.losses.extend(kind.foreign_content(record, live, resource.digests).into_iter().map(DataLoss::from));
+    if let Some((record, live)) = resource.record.zip(resource.live()).filter(|_| resource.goal.destroys()) {
+        diff.losses.extend(kind.foreign_content(resource, record, live).into_iter().map(DataLoss::from));
     }
-    kind.consequences(reader, resource, diff).await
+    kind.consequences(reader, resource, diff).await?;
+    references::add_referrer_costs(kind, reader, resource, diff).await
 }
 
 /// A loss that is about one of the stack's own objects needs no second consent: a grant that one of its `acl`
 /// blocks has, or the backup of a guest that this plan destroys.
 pub(super) fn excuse_own_losses(changes: &mut [Change]) {
     let matters = changes.iter().flat_map(|change| &change.diff.losses).any(|loss| loss.about.is_some());
-    let mut own: HashSet<String> = HashSet::new();
+    let mut own: HashSet<Key> = HashSet::new();
     for change in changes.iter().filter(|change| matters && change.action != Action::Forget) {
         let outgoing = change.outgoing.as_ref().map(|outgoing| &outgoing.record);
         own.extend(
             outgoing
                 .filter(|record| change.selected && change.successor(record) != Successor::SameKey)
-                .map(|record| record.key.as_str().to_owned()),
+                .map(|record| record.key.clone()),
         );
-        own.extend(outgoing.or(change.record.as_ref()).into_iter().flat_map(|record| record.facts.keys().cloned()));
+        own.extend(
+            outgoing.or(change.record.as_ref()).into_iter().flat_map(|record| record.memory.parts.keys().cloned()),
+        );
         // What a block declares, it puts back.
-        own.extend(change.links.exclusive.iter().map(|(key, _)| key.as_str().to_owned()));
+        own.extend(change.links.parts.iter().cloned());
     }
     for Change { diff, needs, .. } in changes {
-        let is_own = |loss: &mut DataLoss| loss.about.as_ref().is_some_and(|key| own.contains(key.as_str()));
+        let is_own = |loss: &mut DataLoss| loss.about.as_ref().is_some_and(|key| own.contains(key));
         diff.excused = diff.losses.extract_if(.., is_own).collect();
         diff.detachments.extend(diff.excused.iter().map(ToString::to_string));
         if diff.losses.is_empty() {
@@ -76,12 +77,21 @@ impl Change {
     }
 }
 
+/// The changes that interrupt something when taken together, each by its index in `proposals` and with the reason.
+pub async fn joint_interruptions(reader: &Reader, proposals: &[Proposal<'_>]) -> Result<Vec<(usize, String)>> {
+    let mut found = Vec::new();
+    for kind in kinds::all() {
+        found.extend(kind.joint_interruptions(reader, proposals).await?);
+    }
+    Ok(found)
+}
+
 /// Several changes can shut out together what none of them would alone.
 pub(super) async fn weigh_together(context: &Context<'_>, plan: &mut Plan) -> Result<()> {
     let selected = plan.changes.iter().enumerate().filter(|(_, change)| change.selected);
     let (indices, proposals): (Vec<usize>, Vec<Proposal>) =
         selected.filter_map(|(index, change)| Some((index, change.proposal(&change.diff)?))).unzip();
-    for (position, why) in kinds::lockouts(context.reader, &proposals).await? {
+    for (position, why) in joint_interruptions(context.reader, &proposals).await? {
         let change = &mut plan.changes[indices[position]];
         change.diff.interruption.get_or_insert(why);
         change.need(Consent::Restart, &context.header.stack, &context.options.consents);

@@ -1,10 +1,12 @@
 //! Deciding about one instance, by the table of ownership.
 
 use super::locate::{Located, Lost};
-use super::{Action, Change, Consent, Context, Ownership, REPLACING, proven_ownership, removal, settled, weigh};
+use super::{Action, Change, Consent, Context, Ownership, proven_ownership, references, removal, settled, weigh};
 use crate::model::{Record, Value};
 use crate::pve::Result;
-use crate::resource::{AttributeDiff, Desired, Diff, Goal, Impact, Kind, Live, Marker, Observation, ResourceContext};
+use crate::resource::{
+    AttributeDiff, Desired, Diff, Goal, Impact, Kind, Live, Marker, Observation, Proof, ResourceContext,
+};
 use crate::schema::FieldMode;
 
 /// Why these differences call for a new object, if they do.
@@ -36,7 +38,7 @@ pub async fn decide_instance(
     change.key.clone_from(&located.key);
     change.token.clone_from(&context.options.token);
     change.links = kind.links(desired, &cluster);
-    change.links.uses.extend([&change.links.rests_on, &change.links.follows].into_iter().flatten().cloned());
+
     change.record = located.record.cloned();
     change.restart = context.options.consents.grant(Consent::Restart, change.subject(&context.header.stack));
     change.forced = context.options.consents.grant(Consent::Replace, change.subject(&context.header.stack));
@@ -60,9 +62,10 @@ pub async fn decide_instance(
     }
     change.diff.notes.extend(located.notes);
     let live = located.observation.live().filter(|_| change.action != Action::Replace);
-    let stated_node = desired.declared().text("node").map(str::to_owned);
-    let present_node = located.observation.live().and_then(|live| live.attributes.text("node"));
-    change.node = present_node.or(change.diff.planned.text("node")).map(str::to_owned).or(stated_node);
+    let present = located.observation.live().map(|live| &live.attributes);
+    let declared = desired.declared(kind.schema());
+    let sources = [present, Some(&change.diff.planned), Some(&declared)];
+    change.node = sources.into_iter().find_map(|attributes| kind.schema().node_in(attributes?)).map(str::to_owned);
     let value = if referenced { change.value(desired, live, &change.diff) } else { Value::NULL };
     change.diff.attributes.sort_by_cached_key(|attribute| kind.schema().rank(&attribute.path));
     change.diff.attributes.shrink_to_fit();
@@ -74,7 +77,7 @@ async fn decide(context: &Context<'_>, change: &mut Change, desired: &Desired, l
     let intended = located.key.as_ref().map(|key| change.intended(desired, key));
     let marker = intended
         .as_ref()
-        .filter(|_| kind.is_marked())
+        .filter(|_| kind.capabilities().proof() == Proof::Marker)
         .map(|record| Marker::new(&header.stack, &header.lineage, record));
     let mut resource = ResourceContext {
         goal: Goal::Match(desired),
@@ -108,7 +111,7 @@ async fn decide(context: &Context<'_>, change: &mut Change, desired: &Desired, l
         change.record = updated.filter(|updated| Some(updated) != located.record);
     } else {
         change.diff.problems.append(&mut change.diff.unchangeable);
-        kind.check(context.reader, &resource, &mut change.diff).await?;
+        references::check(kind, context.reader, &resource, &mut change.diff).await?;
         weigh(kind, context.reader, &resource, &mut change.diff).await?;
     }
     let Diff { losses, interruption, foreign, .. } = &change.diff;
@@ -129,7 +132,7 @@ async fn decide(context: &Context<'_>, change: &mut Change, desired: &Desired, l
 /// The row of the table for a key at which there is nothing.
 fn vacant(change: &mut Change, record: Option<&Record>) {
     change.action = Action::Create;
-    change.down = record.is_some_and(|record| record.confirmed || record.facts.contains_key(REPLACING));
+    change.down = record.is_some_and(|record| record.confirmed || record.memory.is_replacement);
     if let Some(record) = record.filter(|record| record.confirmed) {
         change.reasons.push(format!("{} was deleted outside pxctl", record.key));
     }
@@ -139,11 +142,11 @@ fn vacant(change: &mut Change, record: Option<&Record>) {
 fn taken(context: &Context, change: &mut Change, live: &Live, ownership: &Ownership, lost: Option<&Lost>) {
     let (stack, title) = (&context.header.stack, &live.title);
     change.occupant = Some(live.identity());
-    let attempt = change.record.take().filter(|_| change.kind.is_marked());
+    let attempt = change.record.take().filter(|_| change.kind.capabilities().proof() == Proof::Marker);
     change.record = lost.and_then(Lost::record).cloned().or_else(|| attempt?.second_attempt(&change.address));
     change.action = if change.diff.is_empty() { Action::Adopt } else { Action::Overwrite };
     change.reasons.push(match &change.key {
-        Some(key) if change.kind.is_marked() => format!("{key} is taken by {title}, {}", ownership.describe(stack)),
+        Some(key) if key.number().is_some() => format!("{key} is taken by {title}, {}", ownership.describe(stack)),
         _ => format!("there already is {title}, {}", ownership.describe(stack)),
     });
     match lost {
@@ -172,7 +175,7 @@ async fn replace(context: &Context<'_>, change: &mut Change, resource: &Resource
     let (Some(record), Some(desired)) = (resource.record, resource.goal.desired()) else { return Ok(()) };
     let creation = ResourceContext { observation: &Observation::absent(), record: None, ..*resource };
     let differences = std::mem::replace(&mut change.diff, change.kind.diff(&creation)).attributes;
-    change.kind.check(context.reader, &creation, &mut change.diff).await?;
+    references::check(change.kind, context.reader, &creation, &mut change.diff).await?;
     weigh(change.kind, context.reader, &creation, &mut change.diff).await?;
     change.action = Action::Replace;
     change.diff.attributes =

@@ -133,7 +133,9 @@ pub async fn presence(
             .await?
         {
             Observation::Absent(_) => Presence::Gone(format!("{key} was deleted outside pxctl")),
-            Observation::Blocked(reason) if kind.is_displaced(&context.reader.cluster(), key) => Presence::Gone(reason),
+            Observation::Blocked(reason) if kind.capabilities().is_displaced(&context.reader.cluster(), key) => {
+                Presence::Gone(reason)
+            }
             Observation::Blocked(reason) | Observation::Unavailable { reason, .. } => Presence::Unreadable(reason),
             Observation::Present(live) => match ownership(kind, &live, Some(record)) {
                 ownership if !ownership.is_ours() && pinned != Some(&live.identity()) => {

@@ -7,7 +7,7 @@ use crate::eval::{Stack, moved_from};
 use crate::manifest::Block;
 use crate::model::{Key, Record};
 use crate::pve::Result;
-use crate::resource::{Desired, Goal, Identity, Kind, Live, Observation, Query, Search};
+use crate::resource::{Desired, Goal, Identity, KeyChange, Kind, Live, MarkerSearch, Observation, Query, Search};
 
 /// Where an instance's object is, and what was seen there.
 pub struct Located<'a> {
@@ -83,12 +83,13 @@ pub async fn locate<'a>(
     if let Some(key) = &located.key {
         located.record = records.at(key);
         located.declared = own.is_some_and(|own| own.key == *key);
-        located.former = own.filter(|_| !located.declared && !kind.is_disposable());
+        located.former = own.filter(|_| !located.declared && kind.capabilities().key_change == KeyChange::NeedsConsent);
         located.observation = kind
             .observe_redacting(context.reader, &Query { key, goal: Goal::Match(desired), record: located.record })
             .await?;
     }
-    let search = DuplicateSearch { context, kind, desired, own };
+    let Some(markers) = kind.capabilities().markers else { return Ok(located) };
+    let search = DuplicateSearch { context, kind, markers, desired, own };
     if let Some((own, key)) = own.zip(located.key.clone())
         && located.observation.live().is_some_and(|live| search.is_unproven(located.record, live))
     {
@@ -106,6 +107,7 @@ pub async fn locate<'a>(
 struct DuplicateSearch<'a, 'c> {
     context: &'c Context<'a>,
     kind: &'c dyn Kind,
+    markers: &'c dyn MarkerSearch,
     desired: &'c Desired,
     own: Option<&'a Record>,
 }
@@ -122,7 +124,7 @@ impl<'a> DuplicateSearch<'a, '_> {
     }
 
     fn is_listed(&self, key: &Key) -> bool {
-        key.vmid().is_some_and(|vmid| self.context.reader.cluster().guests.contains_key(&vmid))
+        self.markers.is_listed(&self.context.reader.cluster(), key)
     }
 
     async fn restored(&self) -> Result<Option<Key>> {
@@ -132,11 +134,11 @@ impl<'a> DuplicateSearch<'a, '_> {
         }
         let (reader, stack) = (self.context.reader, &self.context.header.stack);
         if let Some(own) = self.own
-            && let Some(key) = self.kind.find_unmarked(reader, own).await?
+            && let Some(key) = self.markers.find_unmarked(reader, own).await?
         {
             return Ok(Some(key));
         }
-        self.kind.find_namesake(reader, stack, self.desired, self.own).await
+        self.markers.find_namesake(reader, stack, self.desired, self.own).await
     }
 
     async fn beside_stated_key(&self, mut located: Located<'a>) -> Result<Located<'a>> {
@@ -155,7 +157,7 @@ impl<'a> DuplicateSearch<'a, '_> {
 
     /// A lost or stale state must not make a second guest for this address.
     async fn by_marker(&self, mut located: Located<'a>) -> Result<Located<'a>> {
-        let Self { context, kind, desired, own } = *self;
+        let Self { context, kind, markers, desired, own } = *self;
         match (&located.observation, own) {
             (Observation::Present(live), Some(own)) if !ownership(kind, live, Some(own)).is_ours() => {
                 if own.confirmed {
@@ -164,11 +166,12 @@ impl<'a> DuplicateSearch<'a, '_> {
                         .push(format!("{} is now {}, another guest, which is left alone", own.key, live.title));
                 }
             }
-            (Observation::Blocked(_), Some(own)) if kind.is_displaced(&context.reader.cluster(), &own.key) => {}
+            (Observation::Blocked(_), Some(own)) if markers.is_displaced(&context.reader.cluster(), &own.key) => {}
             (Observation::Absent(_), _) => {}
             _ => return Ok(located),
         }
-        let Search { mut found, unread } = kind.find(context.reader, &context.header.stack, &desired.address).await?;
+        let Search { mut found, unread } =
+            markers.find(context.reader, &context.header.stack, &desired.address).await?;
         if found.is_none() {
             found = self.restored().await?;
             let rekeyed = |key: &Key| own.map(|own| Record { key: key.clone(), ..own.clone() });

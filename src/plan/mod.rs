@@ -13,6 +13,7 @@ mod order;
 mod ownership;
 mod passes;
 mod records;
+mod references;
 mod removal;
 mod reviewed;
 mod staged;
@@ -24,11 +25,12 @@ use std::sync::Arc;
 pub use approval::Approval;
 pub use change::{Action, Change, Note, OutgoingObject};
 pub use consent::{Consent, Consents, Id, RequiredConsent};
-pub use costs::weigh;
+pub use costs::{joint_interruptions, weigh};
 pub use decide::triggers_replacement;
 pub use order::{Job, Order};
 pub use ownership::{Ownership, ownership, proven_ownership};
 pub use records::{Records, settled};
+pub use references::{check, observe, required_privileges};
 pub use reviewed::ReviewedPlan;
 pub use staged::Area;
 pub use walk::{plan, plan_destruction};
@@ -38,9 +40,6 @@ use crate::eval::{GraphNodeId, Stack, stop_on_errors};
 use crate::model::{Digests, Value};
 use crate::resource::Reader;
 use crate::state::Header;
-
-/// The fact of an object that is being made in place of one that pxctl destroyed.
-pub const REPLACING: &str = "replacing";
 
 /// What a plan is made against.
 pub struct Context<'a> {

@@ -87,13 +87,18 @@ impl Order {
                 continue;
             }
             // A clone may take its source's name, and does not wait for itself.
-            for key in change.key.iter().chain(&change.links.provides).filter(|key| !change.links.uses.contains(key)) {
+            for key in change
+                .key
+                .iter()
+                .chain(&change.links.provides)
+                .filter(|key| change.links.waits_for().all(|used| used != *key))
+            {
                 let join = *made.entry(key).or_insert_with(|| graph.add_node(Job::Join));
                 graph.add_edge(job, join, ());
             }
         }
         for (job, change) in active() {
-            let makers = change.links.uses.iter().filter_map(|key| made.get(key));
+            let makers = change.links.waits_for().filter_map(|key| made.get(key));
             let dependents = change
                 .dependents
                 .iter()

@@ -3,7 +3,7 @@
 use sha2::{Digest, Sha256};
 
 use crate::model::{Record, Stored};
-use crate::resource::{FRESH, Kind, Live, Marker, ResourceContext};
+use crate::resource::{Kind, Live, Marker, Proof, ResourceContext};
 
 pub enum Ownership<'a> {
     Ours,
@@ -15,8 +15,8 @@ pub enum Ownership<'a> {
 /// `record` is the state's record at the object's key.
 pub fn ownership<'a>(kind: &dyn Kind, live: &'a Live, record: Option<&Record>) -> Ownership<'a> {
     match (&live.marker, record) {
-        (_, Some(_)) if !kind.is_marked() => Ownership::Ours,
-        (Some(marker), Some(record)) if marker.token == record.token && marker.vmid == record.key.vmid() => {
+        (_, Some(_)) if kind.capabilities().proof() == Proof::Record => Ownership::Ours,
+        (Some(marker), Some(record)) if marker.token == record.token && marker.issued_for == record.key.number() => {
             Ownership::Ours
         }
         (Some(marker), _) => Ownership::Marked(marker),
@@ -28,16 +28,13 @@ pub fn ownership<'a>(kind: &dyn Kind, live: &'a Live, record: Option<&Record>) -
 /// ours only if that would have made just this, and after a delete only if it is still what it was.
 pub fn proven_ownership<'a>(kind: &dyn Kind, live: &'a Live, resource: &ResourceContext) -> Ownership<'a> {
     let proves = |record: &&Record| match &record.deleting {
-        _ if kind.is_marked() => true,
+        _ if kind.capabilities().proof() == Proof::Marker => true,
         // All that is left of it is a removal that awaits its commit.
         Some(_) if record.is_staged() && live.attributes.is_empty() => true,
         Some(digest) => *digest == live.content_digest(record),
         // Until a staged creation is committed, anyone can discard it and make their own.
         None if record.confirmed && !record.is_only_staged() => true,
-        None => {
-            (record.facts.contains_key(FRESH) || record.is_only_staged())
-                && kind.is_as_requested(record, live, resource.goal.desired(), resource.digests)
-        }
+        None => (record.memory.is_new || record.is_only_staged()) && kind.is_as_requested(resource, record, live),
     };
     ownership(kind, live, resource.record.filter(proves))
 }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::Change;
 use crate::eval::sensitive::secretly_named;
-use crate::model::{Address, InstanceKey, Key, Record, RecordedAttribute};
-use crate::resource::{Diff, FRESH, ResourceContext};
+use crate::model::{Address, InstanceKey, Key, Memory, Record, RecordedAttribute};
+use crate::resource::{Diff, ResourceContext};
 use crate::schema::{FieldMode, is_within};
 
 #[derive(Default)]
@@ -57,8 +57,12 @@ impl Records {
 /// The record for the object of `case`. An attribute that `diff` still lists keeps what was recorded for it.
 pub fn settled(change: &Change, resource: &ResourceContext, diff: &Diff, mut record: Record) -> Record {
     let schema = change.kind.schema();
-    record.facts = change.kind.remember(resource);
-    record.facts.remove(FRESH);
+    record.memory = Memory {
+        kind: change.kind.remember(resource),
+        parts: change.kind.parts(resource),
+        staging: record.memory.staging.take(),
+        ..Memory::default()
+    };
     record.confirmed = true;
     record.requested.clear();
     record.deleting = None;
@@ -68,7 +72,7 @@ pub fn settled(change: &Change, resource: &ResourceContext, diff: &Diff, mut rec
         let (mode, kept) = (schema.mode(path), earlier.remove(path));
         let untracked = mode == FieldMode::Setting && !schema.field(path).is_some_and(|field| field.write_only);
         let kept = match kept {
-            // What it was made from stays what it was made from.
+            // Keeps the recorded origin, such as what it was cloned from, which Proxmox cannot report.
             Some(kept) if mode == FieldMode::Origin && kept.value.is_some() => Some(kept),
             _ if untracked || mode != FieldMode::Origin && desired.lifecycle.ignores(path) => None,
             kept if value.is_unknown() || diff.attribute(path).is_some() => kept,
@@ -82,7 +86,7 @@ pub fn settled(change: &Change, resource: &ResourceContext, diff: &Diff, mut rec
     earlier.retain(|path, _| diff.lingering.iter().any(|pending| is_within(path, pending)));
     record.attributes.append(&mut earlier);
     let secret = secretly_named(change.kind, desired, resource.cluster);
-    record.uses = change.links.uses.iter().filter(|key| !secret.contains(key)).cloned().collect();
+    record.uses = change.links.waits_for().filter(|key| !secret.contains(key)).cloned().collect();
     record.after = change.after.to_vec();
     record
 }

@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::{Action, Change, Consent, Context, OutgoingObject, proven_ownership, weigh};
+use super::{Action, Change, Consent, Context, OutgoingObject, proven_ownership, references, weigh};
 use crate::kinds;
 use crate::model::{Key, Record};
 use crate::pve::{Error, Result};
 use crate::resource::{Diff, Goal, Kind, Live, Observation, Query, ResourceContext, Successor};
+use crate::schema::Shape;
 
 enum Fate {
     /// It is there and ours. The diff says what removing it costs.
@@ -25,12 +26,12 @@ fn kind_of(record: &Record) -> Result<&'static dyn Kind> {
 
 async fn fate(context: &Context<'_>, record: &Record, goal: Goal<'_>) -> Result<Fate> {
     let (kind, key) = (kind_of(record)?, &record.key);
-    let observation = kind.observe_redacting(context.reader, &Query { key, goal, record: Some(record) }).await?;
+    let observation = references::observe(kind, context.reader, &Query { key, goal, record: Some(record) }).await?;
     let (cluster, digests) = (context.reader.cluster(), context.digests);
     let live = match &observation {
         Observation::Present(live) => live,
         Observation::Absent(_) => return Ok(Fate::Gone(format!("{key} is already gone"))),
-        Observation::Blocked(reason) if kind.is_displaced(&cluster, key) => {
+        Observation::Blocked(reason) if kind.capabilities().is_displaced(&cluster, key) => {
             return Ok(Fate::Gone(format!("{reason} now, which is left alone")));
         }
         Observation::Blocked(reason) => return Ok(Fate::Hidden(reason.clone())),
@@ -44,7 +45,7 @@ async fn fate(context: &Context<'_>, record: &Record, goal: Goal<'_>) -> Result<
         return Ok(Fate::NotOurs(live.clone(), reason));
     }
     let mut diff = kind.diff(&resource);
-    kind.check(context.reader, &resource, &mut diff).await?;
+    references::check(kind, context.reader, &resource, &mut diff).await?;
     weigh(kind, context.reader, &resource, &mut diff).await?;
     Ok(match diff.obstacle.take() {
         Some(obstacle) => Fate::Unavailable(obstacle),
@@ -147,13 +148,14 @@ pub async fn retire_former(
 pub async fn remove(context: &Context<'_>, record: &Record, protect: Option<bool>, retain: bool) -> Result<Change> {
     let kind = kind_of(record)?;
     let mut change = Change::new(record.address.clone(), kind, Some(record.key.clone()));
-    let goal = if retain || record.retain { Goal::Mark } else { Goal::Destroy(Successor::None) };
+    let stays = retain || record.retain || kind.schema().shape() == Shape::Singleton;
+    let goal = if stays { Goal::Mark } else { Goal::Destroy(Successor::None) };
     let fate = fate(context, record, goal).await?;
     change.action = Action::Forget;
     change.outgoing = Some(OutgoingObject { record: record.clone(), kind, present: matches!(fate, Fate::Ours(..)) });
     match fate {
         Fate::Ours(live, diff) => {
-            change.node = live.attributes.text("node").map(str::to_owned);
+            change.node = kind.schema().node_in(&live.attributes).map(str::to_owned);
             change.occupant = Some(live.identity());
             if goal.destroys() {
                 change.action = Action::Destroy;
@@ -183,7 +185,8 @@ pub async fn guard_renames(context: &Context<'_>, instances: &[Change], removals
         let is_heir = |change: &&Change| change.action == Action::Create && change.kind.name() == removal.kind.name();
         let Some(OutgoingObject { record, kind, present: false }) = removal.outgoing.clone() else { continue };
         let Some(heir) = instances.iter().find(is_heir).filter(|_| !record.retain) else { continue };
-        if let Some(key) = kind.find_unmarked(context.reader, &record).await?.filter(|key| !claimed.contains(key)) {
+        let Some(markers) = kind.capabilities().markers else { continue };
+        if let Some(key) = markers.find_unmarked(context.reader, &record).await?.filter(|key| !claimed.contains(key)) {
             let address = &record.address;
             removal.conflict(format!("{key} is {address} without its marker, and {} could be its twin", heir.address));
             removal.reasons.push(format!(

@@ -246,7 +246,7 @@ impl ReviewedPlan {
             return Some(format!("it would also lose {loss}"));
         }
         // Of the changes that share a commit, any one may answer for the edits of others.
-        let answering: Vec<&Shown> = match change.kind.stage() {
+        let answering: Vec<&Shown> = match change.kind.capabilities().stage {
             Some(_) => self.changes.iter().collect(),
             None => shown.into_iter().collect(),
         };

@@ -6,7 +6,7 @@ use super::{Action, Change, Consent, Context, Plan, Result};
 use crate::eval::Stack;
 use crate::model::{Address, Key, Record};
 use crate::resource::{Impact, Member, Stage, StagedTransaction};
-use crate::schema::FieldMode;
+use crate::schema::{FieldMode, Purpose};
 
 impl Change {
     fn own_record(&self) -> Option<&Record> {
@@ -15,12 +15,17 @@ impl Change {
 
     /// Where it waits for a commit, if it does.
     pub fn staging(&self) -> Option<(&'static dyn Stage, Key)> {
-        let stage = self.kind.stage().filter(|_| self.selected && self.action.is_work())?;
+        let stage = self.kind.capabilities().stage.filter(|_| self.selected && self.action.is_work())?;
         let edits = matches!(self.action, Action::Create | Action::Replace | Action::Destroy)
             || self.diff.attributes.iter().any(|attribute| !attribute.path.starts_with("lifecycle."))
             || !self.diff.pending_work.is_empty()
             || self.own_record().is_some_and(Record::is_staged);
         self.key.as_ref().filter(|_| edits).map(|key| (stage, stage.area(key)))
+    }
+
+    /// Whether its object is plugged into networks, and so can be cut off.
+    fn is_on_networks(&self) -> bool {
+        self.kind.schema().path_for(Purpose::Network).is_some()
     }
 
     fn interrupt(&mut self, why: String) {
@@ -62,10 +67,10 @@ impl Plan {
     /// The guests that no network change can harm further: this plan destroys them, or moves them with consent.
     fn departing_guests(&self) -> HashSet<Key> {
         let mut guests = HashSet::new();
-        for change in self.shown().filter(|change| change.kind.is_marked()) {
+        for change in self.shown().filter(|change| change.is_on_networks()) {
             if matches!(change.action, Action::Destroy | Action::Replace) {
                 guests.extend(change.outgoing.as_ref().map(|outgoing| outgoing.record.key.clone()));
-            } else if change.restart && change.diff.touches("networks") {
+            } else if change.restart && change.touches(Purpose::Network) {
                 guests.extend(change.key.clone());
             }
         }
@@ -76,10 +81,10 @@ impl Plan {
     /// The present `records` tell which VMIDs the apply has chosen.
     pub fn guests_in_motion<'r>(&self, records: impl Iterator<Item = &'r Record>) -> HashSet<Key> {
         let arrives = |change: &&Change| {
-            let starts = change.diff.touches("state") || change.down && !change.diff.pending_work.is_empty();
-            matches!(change.action, Action::Create | Action::Replace) || starts || change.diff.touches("networks")
+            let starts = change.touches(Purpose::Power) || change.down && !change.diff.pending_work.is_empty();
+            matches!(change.action, Action::Create | Action::Replace) || starts || change.touches(Purpose::Network)
         };
-        let arriving = self.shown().filter(|change| change.kind.is_marked()).filter(arrives);
+        let arriving = self.shown().filter(|change| change.is_on_networks()).filter(arrives);
         let arriving: HashSet<&Address> = arriving.map(|change| &change.address).collect();
         let keys = records.filter(|record| arriving.contains(&record.address)).map(|record| record.key.clone());
         keys.chain(self.departing_guests()).collect()

@@ -183,8 +183,9 @@ impl Walk<'_, '_> {
         });
         let looks = members.map(async |(node, block, kind, desired)| {
             let located = locate(context, stack, kind, block, desired).await?;
-            let host = located.observation.live().and_then(|live| live.attributes.text("node")).map(str::to_owned);
-            let look = match kind.choose_alone(desired, host.as_deref()) {
+            let host =
+                located.observation.live().and_then(|live| kind.schema().node_in(&live.attributes)).map(str::to_owned);
+            let look = match kind.capabilities().placement.is_none_or(|it| it.place_alone(desired, host.as_deref())) {
                 true => Look::Decided(Box::new(decide(node, kind, desired, located).await?)),
                 false => Look::AwaitsChoice(Box::new(located)),
             };
@@ -194,7 +195,9 @@ impl Walk<'_, '_> {
         let mut hosts = looks.iter().map(|(host, _)| host.as_deref());
         for (group, _, kind) in &mut known {
             let mut members: Vec<_> = group.members.iter_mut().zip(hosts.by_ref()).collect();
-            kind.choose(context.reader, &mut members, &mut self.placed).await?;
+            if let Some(placement) = kind.capabilities().placement {
+                placement.place_group(context.reader, &mut members, &mut self.placed).await?;
+            }
         }
         let members = known
             .iter()

@@ -18,10 +18,9 @@ use super::{LARGEST_MESSAGE, PACKAGE, VERSION, log, names};
 use crate::eval::Stack;
 use crate::eval::component::{self, Child, Host, Names};
 use crate::model::{Address, Diagnostic, InstanceKey, Value};
-use crate::plan;
-use crate::pve;
-use crate::resource::Reader;
+use crate::resource::{Proof, Reader};
 use crate::schema::Field;
+use crate::{plan, pve};
 
 struct Parent<'a> {
     call: &'a Call<'a>,
@@ -129,9 +128,11 @@ impl Host for Parent<'_> {
         let registered = registered.map_err(|status| refused(&status))?.into_inner();
         let mut outputs = wire::properties(registered.object.as_ref());
         let is_new = self.is_preview() && registered.id.is_empty();
-        if let (true, Ok(resource), Ok(Some(provider_state))) =
-            (child.kind.is_marked(), Resource::new(&registered.urn, &inputs), ProviderState::of(&outputs))
-        {
+        if let (true, Ok(resource), Ok(Some(provider_state))) = (
+            child.kind.capabilities().proof() == Proof::Marker,
+            Resource::new(&registered.urn, &inputs),
+            ProviderState::of(&outputs),
+        ) {
             self.guests.borrow_mut().push(Member {
                 group: child.desired.address.with_key(InstanceKey::None),
                 resource,

@@ -15,7 +15,7 @@ use super::rpc::CheckFailure;
 use super::wire::Properties;
 use crate::apply::{SharedLimits, await_own_tasks};
 use crate::eval::{catalogue, parse_range};
-use crate::model::{Facts, Key, Secrets, Value};
+use crate::model::{Key, KindMemory, Secrets, Value};
 use crate::plan::given;
 use crate::pve::{self, Client};
 use crate::resource::Reader;
@@ -41,7 +41,7 @@ pub struct Memory {
     /// Each resource that is to be deleted and then made anew: what it is, and what it will be.
     pub replacing: HashMap<String, (ProviderState, Resource)>,
     /// What each guest that was deleted for a replacement leaves to its successor, with its key.
-    pub inheritances: HashMap<String, (Key, Facts)>,
+    pub inheritances: HashMap<String, (Key, KindMemory)>,
     /// Read, and not yet compared.
     pub refreshed: HashSet<String>,
     pub imported: HashSet<String>,

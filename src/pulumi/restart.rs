@@ -8,7 +8,7 @@ use super::resource::{ProviderState, Resource};
 use super::rpc::{self, CallResponse};
 use super::{names, wire};
 use crate::eval::Stack;
-use crate::kinds::RESTART_WANTED;
+use crate::kinds::want_restart;
 use crate::model::{Address, Value};
 use crate::plan::{Action, Consent};
 
@@ -27,7 +27,9 @@ async fn roll(call: &Call<'_>, urn: &str, members: &[&Member], all: bool, previe
     let mut call_session = CallSession::open(call, &first.stack, urn, false).await?;
     for Member { resource, provider_state, .. } in members {
         let mut provider_state = provider_state.clone();
-        provider_state.record.facts.extend(all.then(|| (RESTART_WANTED.to_owned(), "1".to_owned())));
+        if all {
+            want_restart(&mut provider_state.record);
+        }
         call_session.admit(resource, &provider_state).await?;
     }
     // Nothing that is done here could be recorded, so nothing is done but restarting.

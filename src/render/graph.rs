@@ -62,7 +62,7 @@ impl Picture {
         }
         for change @ Change { links, .. } in changes() {
             let removed = change.outgoing.iter().filter(|_| change.is_removal()).map(|outgoing| &outgoing.record);
-            let used = links.uses.iter().chain(&links.follows).chain(&links.rests_on);
+            let used = links.uses.iter().chain(&links.follows).chain(&links.dropped_with);
             let makers = used.chain(removed.clone().flat_map(|it| &it.uses)).filter_map(|key| providers.get(key));
             let earlier = change.after.iter().chain(removed.flat_map(|record| &record.after)).chain(makers.flatten());
             pairs.extend(earlier.map(|earlier| (earlier, change.address.block())));

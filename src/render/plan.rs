@@ -9,7 +9,7 @@ use super::values::{inline, line_diff, long, tabular};
 use crate::model::{Secrets, Value};
 use crate::plan::{Action, Approval, Change, Consent, Plan, RequiredConsent};
 use crate::pve::Version;
-use crate::resource::{AttributeDiff, Impact};
+use crate::resource::{AttributeDiff, Impact, Proof};
 use crate::schema::is_within;
 
 const INDENT: &str = "      ";
@@ -107,11 +107,16 @@ fn body(change: &Change, secrets: &Secrets) -> Vec<String> {
 fn advice(change: &Change, need: &RequiredConsent) -> String {
     let flag = format!("{} {}", need.consent.flag(), shell_word(&need.id));
     let is_taken = matches!(change.action, Action::Adopt | Action::Overwrite);
-    let declared =
-        change.desired.as_ref().is_some_and(|desired| !change.kind.is_marked() || desired.attributes.has("vmid"));
+    let declared = change
+        .desired
+        .as_ref()
+        .is_some_and(|desired| change.kind.capabilities().proof() == Proof::Record || desired.attributes.has("vmid"));
     match need.consent {
         Consent::Adopt | Consent::Overwrite | Consent::TakeOver if is_taken && declared => {
-            format!("Choose another {}, or pass {flag}", if change.kind.is_marked() { "vmid" } else { "name" })
+            format!(
+                "Choose another {}, or pass {flag}",
+                if change.kind.capabilities().proof() == Proof::Marker { "vmid" } else { "name" }
+            )
         }
         _ => format!("Needs {flag}"),
     }

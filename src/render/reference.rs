@@ -5,6 +5,7 @@ use std::fmt::Write;
 use super::explain::{default, traits, type_name};
 use crate::eval::catalogue;
 use crate::kinds;
+use crate::resource::Proof;
 use crate::schema::{Field, Schema};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference.md");
@@ -51,7 +52,9 @@ fn rows(page: &mut String, prefix: &str, parent: &Field) {
 
 fn section(page: &mut String, name: &str, schema: &Schema) {
     writeln!(page, "\n## `{name}`\n\n{}", schema.root().doc).unwrap();
-    if name == schema.name() || kinds::by_name(schema.name()).is_none_or(|kind| !kind.is_marked()) {
+    if name == schema.name()
+        || kinds::by_name(schema.name()).is_none_or(|kind| kind.capabilities().proof() == Proof::Record)
+    {
         page.push_str("\n| Attribute | Type | Default | Meaning |\n|---|---|---|---|\n");
         rows(page, "", schema.root());
     } else {

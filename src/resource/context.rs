@@ -1,17 +1,12 @@
 //! What a kind is given: the object as wanted, as recorded and as seen.
 
-use std::any::Any;
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Lifecycle, Marker};
-use crate::model::{Address, Digests, InstanceKey, Key, Record};
+use super::{Dependent, ErasedObserved, Lifecycle, Marker};
+use crate::model::{Address, Digests, InstanceKey, Key, KindName, Record};
 use crate::pve::Cluster;
-use crate::schema::Attributes;
-
-/// The fact of an object that pxctl began to make and has not finished.
-pub const FRESH: &str = "fresh";
+use crate::schema::{Attributes, Schema};
 
 /// Which of the computed values that cost a request are referenced.
 #[derive(Clone, Copy, Debug, Default)]
@@ -44,6 +39,7 @@ impl Address {
     }
 }
 
+/// Which object an instance stands for.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Identity {
     Declared(Key),
@@ -54,100 +50,22 @@ pub enum Identity {
 }
 
 impl Identity {
-    /// The key whose ID is the attributes at `paths`, joined by slashes.
-    pub fn of(space: &str, attributes: &Attributes, paths: &[&str]) -> Self {
-        Self::joined(space, attributes, paths, "/")
-    }
-
-    pub fn joined(space: &str, attributes: &Attributes, paths: &[&str], separator: &str) -> Self {
+    /// The key whose ID is the values of the identity fields, joined by `separator`.
+    pub fn of(kind: KindName, schema: &Schema, attributes: &Attributes, separator: &str) -> Self {
         let mut parts = Vec::new();
-        for path in paths {
-            match attributes.get(*path).map(|value| (value.awaits(), value.to_text())) {
-                Some((None, Some(text))) => parts.push(text),
-                Some((Some(awaited), _)) => return Self::Unknown(awaited.clone()),
-                _ => return Self::Unknown((*path).into()),
+        for field in schema.identity() {
+            let value = attributes.value(field.name);
+            match (value.awaits(), value.to_text()) {
+                (Some(awaited), _) => return Self::Unknown(awaited.clone()),
+                (None, Some(text)) => parts.push(text),
+                (None, None) => return Self::Unknown(field.name.into()),
             }
         }
-        Self::Declared(Key::new(space, parts.join(separator)))
+        Self::Declared(Key::new(kind, parts.join(separator)))
     }
 }
 
-/// How an instance relates to others by name, without any reference between their blocks.
-#[derive(Clone, Debug, Default)]
-pub struct Links {
-    /// Names by which others can use it, besides its key.
-    pub provides: Vec<Key>,
-    /// It waits for whatever provides these.
-    pub uses: Vec<Key>,
-    /// It comes after whatever provides these, and can do without them.
-    pub follows: Vec<Key>,
-    /// Proxmox drops it, or part of it, with any of these. It waits for them too, and is put back after their replacement.
-    pub rests_on: Vec<Key>,
-    /// Nothing else in the stack may have these, each declared at the path beside it. Another record that has one as
-    /// the name of a fact hands it over.
-    pub exclusive: Vec<(Key, String)>,
-    /// Keys that must stay unclaimed, each declared at the path beside it.
-    pub avoids: Vec<(Key, String)>,
-}
-
-/// Whatever else a kind has read and will need when it decides.
-#[derive(Clone, Default)]
-pub struct Detail(Option<Arc<dyn Any + Send + Sync>>);
-
-impl Detail {
-    pub fn new(detail: impl Any + Send + Sync) -> Self {
-        Self(Some(Arc::new(detail)))
-    }
-
-    pub fn get<T: Any>(&self) -> Option<&T> {
-        self.0.as_ref()?.downcast_ref()
-    }
-}
-
-/// Something that would break if an object were removed.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Dependent {
-    pub key: Key,
-    /// What it uses, as [`Links::uses`] would name it.
-    pub uses: Key,
-    pub hold: Hold,
-}
-
-/// How a user holds on to an object, and so what it takes to let go. Being deleted always does.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Hold {
-    /// Whichever attribute has the object's name in it has to lose that.
-    Name,
-    /// The attribute at this path has to be dropped, or to stop naming the object.
-    Attribute(String),
-    /// The same for a disk of its own, which holds on even once it is detached.
-    Disk(String),
-    /// A snapshot of this name has it, which no manifest can change.
-    Snapshot(String),
-    /// No attribute stands for it.
-    Fixed,
-}
-
-impl Dependent {
-    pub fn new(key: Key, uses: Key) -> Self {
-        Self { key, uses, hold: Hold::Name }
-    }
-
-    pub fn through(self, path: &str) -> Self {
-        Self { hold: Hold::Attribute(path.to_owned()), ..self }
-    }
-}
-
-/// As a message names it: `VMID 104`, `snapshot before of VMID 104`.
-impl fmt::Display for Dependent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.hold {
-            Hold::Snapshot(name) => write!(f, "snapshot {name} of {}", self.key),
-            _ => self.key.fmt(f),
-        }
-    }
-}
-
+/// An object as it is in the cluster.
 #[derive(Clone, Default)]
 pub struct Live {
     /// As a message names it: `"k8s-worker-1" (running)`.
@@ -159,14 +77,18 @@ pub struct Live {
     pub occupant: String,
     /// It should be serving, and is not.
     pub down: bool,
+    /// It is switched off, whether or not it should be.
+    pub is_stopped: bool,
     /// Filled in only when the object is about to be removed.
     pub dependents: Vec<Dependent>,
-    pub detail: Detail,
+    /// Only the kind that made it can read this.
+    pub observed: ErasedObserved,
 }
 
+/// What is at a key.
 #[derive(Clone)]
 pub enum Observation {
-    Absent(Detail),
+    Absent(ErasedObserved),
     /// Taken by something that this block can never manage: a hidden guest, or one of the other kind.
     Blocked(String),
     /// It cannot be read or changed now. With `passing`, a task is at work and waiting will help.
@@ -179,7 +101,7 @@ pub enum Observation {
 
 impl Observation {
     pub fn absent() -> Self {
-        Self::Absent(Detail::default())
+        Self::Absent(ErasedObserved::default())
     }
 
     pub fn offline(node: &str) -> Self {
@@ -202,10 +124,11 @@ pub enum Successor {
     OtherKey,
 }
 
+/// What is to become of an object.
 #[derive(Clone, Copy)]
 pub enum Goal<'a> {
     Match(&'a Desired),
-    /// Give it the case's marker, or none, and change nothing else.
+    /// Give it the context's marker, or none, and change nothing else.
     Mark,
     Destroy(Successor),
 }
@@ -223,18 +146,15 @@ impl<'a> Goal<'a> {
     }
 }
 
+/// Which object to read, and what for, since that decides how much has to be read.
+#[derive(Clone, Copy)]
 pub struct Query<'a> {
     pub key: &'a Key,
     pub goal: Goal<'a>,
     pub record: Option<&'a Record>,
 }
 
-impl Query<'_> {
-    pub fn fact(&self, name: &str) -> Option<&str> {
-        self.record?.facts.get(name).map(String::as_str)
-    }
-}
-
+/// One object as it is wanted, as it is recorded and as it was observed.
 #[derive(Clone, Copy)]
 pub struct ResourceContext<'a> {
     pub goal: Goal<'a>,
@@ -252,7 +172,7 @@ pub struct ResourceContext<'a> {
 }
 
 impl<'a> ResourceContext<'a> {
-    /// The case of an object without a record, a marker or a restart.
+    /// The context of an object without a record, a marker or a restart.
     pub fn new(
         goal: Goal<'a>,
         key: &'a Key,
@@ -267,20 +187,9 @@ impl<'a> ResourceContext<'a> {
         self.observation.live()
     }
 
-    pub fn detail<T: Any>(&self) -> Option<&'a T> {
-        match self.observation {
-            Observation::Absent(detail) => detail.get(),
-            Observation::Present(live) => live.detail.get(),
-            _ => None,
-        }
-    }
-
-    pub fn fact(&self, name: &str) -> Option<&'a str> {
-        self.record?.facts.get(name).map(String::as_str)
-    }
-
+    /// Whether the object has yet to be made, or to be finished.
     pub fn is_fresh(&self) -> bool {
-        self.live().is_none() || self.fact(FRESH).is_some()
+        self.live().is_none() || self.record.is_some_and(|record| record.memory.is_new)
     }
 
     /// Whether pxctl wrote the attribute at `path`.

@@ -5,9 +5,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Attaching;
-use crate::model::{Key, Value};
-use crate::schema::{Attributes, Problem, is_within};
+use crate::model::{Key, Record, Value};
+use crate::schema::{Attributes, Problem, Purpose, Schema, is_within};
 
+/// What it takes for the change of an attribute to take effect.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Impact {
@@ -17,6 +18,7 @@ pub enum Impact {
     DataLoss,
 }
 
+/// The change of one attribute.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AttributeDiff {
     pub path: String,
@@ -94,6 +96,7 @@ impl fmt::Display for DataLoss {
     }
 }
 
+/// All that differs about one object, and what changing it would cost.
 #[derive(Clone, Debug, Default)]
 pub struct Diff {
     pub attributes: Vec<AttributeDiff>,
@@ -153,20 +156,46 @@ impl Diff {
         self.attributes.iter().any(|attribute| is_within(&attribute.path, path))
     }
 
+    /// Whether it changes the field of `schema` that has this purpose.
+    pub fn touches_purpose(&self, schema: &Schema, purpose: Purpose) -> bool {
+        schema.path_for(purpose).is_some_and(|path| self.touches(path))
+    }
+
     pub fn loses(&self, name: &str) -> bool {
         self.losses.iter().chain(&self.excused).any(|loss| loss.name == name)
     }
 
     pub fn lose(&mut self, name: impl Into<String>) {
-        self.losses.push(name.into().into());
+        let name = name.into();
+        if !self.loses(&name) {
+            self.losses.push(name.into());
+        }
     }
 
     pub fn lose_about(&mut self, name: String, about: Key) {
-        self.losses.push(DataLoss { about: Some(about), ..name.into() });
+        if !self.loses(&name) {
+            self.losses.push(DataLoss { about: Some(about), ..name.into() });
+        }
     }
 
     pub fn take(&mut self, path: &str) -> Option<AttributeDiff> {
         let position = self.attributes.iter().position(|attribute| attribute.path == path)?;
         Some(self.attributes.remove(position))
+    }
+}
+
+/// What one change of a plan does to its object, for the checks that judge several changes together.
+#[derive(Clone, Copy)]
+pub enum Proposal<'a> {
+    Edit(&'a Key, &'a [AttributeDiff]),
+    Remove(&'a Record),
+}
+
+impl<'a> Proposal<'a> {
+    pub fn key(self) -> &'a Key {
+        match self {
+            Self::Edit(key, _) => key,
+            Self::Remove(record) => &record.key,
+        }
     }
 }

@@ -137,10 +137,12 @@ impl Block {
 
     /// Stops declaring `path`, unless the block needs it or it names the object. Returns whether anything went.
     pub fn leave_out(&mut self, path: &str, reason: Reason) -> bool {
-        let (kind, schema) = (self.kind, self.kind.schema());
+        let schema = self.kind.schema();
         let is_essential = |attribute: &str| {
             let is_required = !attribute.contains('.') && schema.field(attribute).is_some_and(|field| field.required);
-            is_required || schema.mode(attribute) == FieldMode::Setting || attribute == "name" && !kind.is_marked()
+            is_required
+                || schema.mode(attribute) == FieldMode::Setting
+                || schema.field(attribute).is_some_and(|field| field.is_identity)
         };
         // A fault within a row takes the whole list.
         let is_list_of =

@@ -1,158 +1,179 @@
 //! What a kind of resource has to answer.
 
-use std::collections::{BTreeSet, HashMap};
-
 use async_trait::async_trait;
 
+use super::compare::{compare, worth_declaring};
+use super::export::Omission;
 use super::{
-    Desired, Diff, Identity, Links, Live, Next, Observation, Query, Reader, RequiredPrivileges, ResourceContext, Stage,
-    Step, compare, export, outside_edits,
+    Capabilities, Dependent, Desired, Diff, Existence, Identity, KindContext, KindObservation, KindQuery, Links, Live,
+    Next, Proposal, Reader, RequiredPrivileges, ResourceContext, Step, TargetEvent, outside_edits,
 };
-use crate::model::{Address, Digests, Facts, Key, Record};
-use crate::pve::{Cluster, Error, Result};
+use crate::model::{Address, Key, KindName, Parts, Record, TypedMemory};
+use crate::pve::{Cluster, Result};
 use crate::schema::{Attributes, Problem, Schema};
 
-/// How many objects each node has been given so far in a plan.
-pub type Placed = HashMap<String, usize>;
+/// The context that the methods of the kind `K` get.
+pub type ContextOf<'a, K> = KindContext<'a, <K as TypedKind>::Observed, <K as TypedKind>::Memory>;
 
-#[derive(Default)]
-pub struct Search {
-    pub found: Option<Key>,
-    /// Objects that might be the one, but are on an offline node.
-    pub unread: Vec<Key>,
-}
-
+/// A kind of resource. It only reads: it says what differs and which request comes next, and an apply sends that.
+///
+/// An object that is a row in a listing needs only a [`super::rest::Table`]. Any other kind implements `schema`,
+/// `list`, `observe`, `needs` and `next`. What its fields and [`Capabilities`] declare is derived for it, so the
+/// other methods are only for what cannot be declared.
 #[async_trait]
-pub trait Kind: Send + Sync {
+pub trait TypedKind: Send + Sync + 'static {
+    /// What `observe` reads besides the attributes, for the other methods to decide with.
+    type Observed: Default + Send + Sync + 'static;
+    /// What the state keeps for the kind because the cluster cannot tell it.
+    type Memory: TypedMemory;
+
+    /// The field table, whose name is the kind's.
     fn schema(&self) -> &Schema;
 
-    fn name(&self) -> &'static str {
-        self.schema().name()
+    /// What the engine can do with its objects, beyond reading and writing them.
+    fn capabilities(&self) -> Capabilities<'_> {
+        Capabilities::default()
     }
 
-    /// Whether its objects carry a marker. Others are ours if the state says so.
-    fn is_marked(&self) -> bool {
-        false
+    /// What its keys start with. Kinds whose objects share their IDs share this.
+    fn key_kind(&self) -> KindName {
+        KindName::new(self.schema().name())
     }
 
-    /// Whether one of its objects can be replaced by making the new one first, under another key.
-    fn is_disposable(&self) -> bool {
-        true
+    /// Fills in what follows from the address, and checks what involves several fields. Needs no cluster.
+    fn complete(&self, _address: &Address, _attributes: &mut Attributes) -> Vec<Problem> {
+        Vec::new()
     }
 
-    /// Where its writes wait for a commit that several changes share, if they do not take effect at once.
-    fn stage(&self) -> Option<&'static dyn Stage> {
-        None
-    }
-
-    /// Fills in what follows from the address, and checks what involves several fields.
-    fn complete(&self, address: &Address, attributes: &mut Attributes) -> Vec<Problem>;
-
-    /// The attribute that names it, and what that is for a new object.
-    #[cfg(feature = "pulumi")]
+    /// The attribute that names an object, and the name that a new one gets.
     fn naming(&self, desired: &Desired) -> Option<(&'static str, String)> {
         Some(("name", desired.attributes.text("name")?.to_owned()))
     }
 
-    fn identity(&self, desired: &Desired) -> Identity;
-
-    fn links(&self, desired: &Desired, cluster: &Cluster) -> Links;
-
-    /// Whether an object of another kind has `key`, which proves that one of this kind is gone rather than hidden.
-    fn is_displaced(&self, _cluster: &Cluster, _key: &Key) -> bool {
-        false
+    /// Which object an instance stands for. By default, its identity fields joined by slashes.
+    fn identity(&self, desired: &Desired) -> Identity {
+        Identity::of(self.key_kind(), self.schema(), &desired.attributes, "/")
     }
 
-    /// The key that a command line's `id` means.
+    /// How an instance relates to others, beyond the references that its fields declare.
+    fn links(&self, _desired: &Desired, _cluster: &Cluster) -> Links {
+        Links::default()
+    }
+
+    /// The key that a command line's `id` means, if it is a valid one.
     fn key(&self, id: &str) -> Option<Key> {
-        Some(Key::new(self.name(), id))
+        Some(Key::new(self.key_kind(), id))
     }
 
     /// The objects that the caller can see, in any order, without those that are built in.
     async fn list(&self, reader: &Reader) -> Result<Vec<Key>>;
 
-    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Observation>;
+    /// Reads what is at a key. What cannot be read is blocked or unavailable, and never absent.
+    async fn observe(
+        &self,
+        reader: &Reader,
+        query: &KindQuery<'_, Self::Memory>,
+    ) -> Result<KindObservation<Self::Observed>>;
 
-    /// Pure.
-    fn diff(&self, resource: &ResourceContext) -> Diff;
+    /// What differs between the object and its goal. It reads nothing, and is asked again before every step.
+    fn diff(&self, resource: &ContextOf<Self>) -> Diff {
+        resource.goal.desired().map(|desired| compare(self.schema(), resource, desired)).unwrap_or_default()
+    }
 
-    /// What would make the cluster refuse this change. Asked only when there is one.
-    async fn check(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()>;
-
-    /// Adds the losses and interruptions that only other objects can show. A plan asks this for each change,
-    /// and an apply asks again right before it acts.
-    async fn consequences(&self, _reader: &Reader, _case: &ResourceContext<'_>, _diff: &mut Diff) -> Result<()> {
+    /// Adds to `diff` what would make the cluster refuse the change. Asked only when there is one.
+    async fn check(&self, _reader: &Reader, _resource: &ContextOf<'_, Self>, _diff: &mut Diff) -> Result<()> {
         Ok(())
     }
 
-    /// For an object without a marker: what deleting it would lose, beyond what pxctl itself put there.
-    fn foreign_content(&self, record: &Record, live: &Live, digests: &Digests) -> Vec<String> {
-        outside_edits::foreign_content(self.schema(), record, &self.export(live), digests)
+    /// Adds to `diff` the losses and interruptions that only other objects can show. A plan asks this for each
+    /// change, and an apply asks again right before it acts.
+    async fn consequences(&self, _reader: &Reader, _resource: &ContextOf<'_, Self>, _diff: &mut Diff) -> Result<()> {
+        Ok(())
     }
 
-    /// For an object without a marker whose create was never confirmed: whether it is what that request would have made.
-    fn is_as_requested(&self, record: &Record, live: &Live, desired: Option<&Desired>, digests: &Digests) -> bool {
-        outside_edits::is_as_requested(self.schema(), record, (live, &self.export(live)), desired, digests)
-    }
-
-    /// The privileges that it takes to make, keep and remove this instance.
-    async fn needs(&self, desired: &Desired, needs: &mut RequiredPrivileges<'_>);
-
-    /// Pure.
-    fn next(&self, resource: &ResourceContext, diff: &Diff) -> Result<Next>;
-
-    /// After a failure: the step that puts back in service what this run took out of it.
-    fn restore(&self, _case: &ResourceContext) -> Option<Step> {
-        None
-    }
-
-    /// The facts to keep once there is nothing left to do.
-    fn remember(&self, _case: &ResourceContext) -> Facts {
-        Facts::new()
-    }
-
-    /// The leaves that a manifest for this object should declare.
-    fn export(&self, live: &Live) -> Attributes {
-        compare::worth_declaring(self.schema(), &live.attributes)
-    }
-
-    /// What the object has beyond its exported attributes, and a copy would therefore lack.
-    async fn omissions(&self, _reader: &Reader, _key: &Key, _live: &Live) -> Result<Vec<export::Omission>> {
+    /// Which of a plan's changes, of any kinds, interrupt something only when taken together. Each is given by its
+    /// index in `proposals`, with the reason.
+    async fn joint_interruptions(&self, _reader: &Reader, _proposals: &[Proposal<'_>]) -> Result<Vec<(usize, String)>> {
         Ok(Vec::new())
     }
 
-    /// For an [`Identity::Allocated`]: the object whose marker has this stack and address.
-    async fn find(&self, _reader: &Reader, _stack: &str, _address: &Address) -> Result<Search> {
-        Ok(Search::default())
+    /// What deleting the object would lose beyond what pxctl itself put there.
+    fn foreign_content(&self, resource: &ContextOf<Self>, record: &Record, live: &Live) -> Vec<String> {
+        outside_edits::foreign_content(self.schema(), record, &self.export(live, resource.observed), resource.digests)
     }
 
-    /// Whether an object that lacks this stack's marker may be the one of `record` all the same.
-    fn resembles(&self, _desired: &Desired, _record: &Record, _live: &Live) -> bool {
+    /// For an object without a marker whose create was never confirmed: whether that request would have made just this.
+    fn is_as_requested(&self, resource: &ContextOf<Self>, record: &Record, live: &Live) -> bool {
+        outside_edits::is_as_requested(self.schema(), resource, record, live, &self.export(live, resource.observed))
+    }
+
+    /// For an object that lacks this stack's marker: whether it may be the one of `record` all the same.
+    fn resembles(&self, _desired: &Desired, _record: &Record, _live: &Live, _observed: &Self::Observed) -> bool {
         false
     }
 
-    /// The very object of `record`, wherever it is now, if it has lost its marker.
-    async fn find_unmarked(&self, _reader: &Reader, _record: &Record) -> Result<Option<Key>> {
-        Ok(None)
+    /// Adds the privileges that it takes to make, keep and remove this instance.
+    async fn needs(&self, desired: &Desired, needs: &mut RequiredPrivileges<'_>);
+
+    /// The next step towards the goal, given what still differs. It reads nothing.
+    fn next(&self, resource: &ContextOf<Self>, diff: &Diff) -> Result<Next>;
+
+    /// After a failure: the step that puts back in service what this run took out of it.
+    fn restore(&self, _resource: &ContextOf<Self>) -> Option<Step> {
+        None
     }
 
-    /// An object without a marker of its own that goes by this instance's name, and that a new one would be the twin of.
-    async fn find_namesake(&self, _: &Reader, _stack: &str, _: &Desired, _: Option<&Record>) -> Result<Option<Key>> {
-        Ok(None)
+    /// Brings `memory` up to date once there is nothing left to do.
+    fn remember(&self, _resource: &ContextOf<Self>, _memory: &mut Self::Memory) {}
+
+    /// The parts that the object consists of once there is nothing left to do.
+    fn parts(&self, _resource: &ContextOf<Self>) -> Parts {
+        Parts::new()
     }
 
-    /// For an [`Identity::Allocated`]: a free key after `after` that is not `reserved`.
-    async fn allocate(&self, _reader: &Reader, _after: Option<&Key>, _reserved: &BTreeSet<Key>) -> Result<Key> {
-        Err(Error::other(format!("a {} needs its name declared", self.name())))
+    /// The share of a destroyed object's `memory` that its replacement starts with.
+    fn inherit(&self, _memory: Self::Memory) -> Self::Memory {
+        Self::Memory::default()
     }
 
-    /// Settles what the manifest leaves open, such as a node, if that takes no look at other instances, and says so.
-    fn choose_alone(&self, _: &mut Desired, _node: Option<&str>) -> bool {
-        true
+    /// The attributes that a manifest for this object should declare.
+    fn export(&self, live: &Live, _observed: &Self::Observed) -> Attributes {
+        worth_declaring(self.schema(), &live.attributes)
     }
 
-    /// Settles it for all the members of one group, each given with the node that it is on.
-    async fn choose(&self, _: &Reader, _members: &mut [(&mut Desired, Option<&str>)], _: &mut Placed) -> Result<()> {
+    /// What the object has beyond its exported attributes, and a copy would therefore lack.
+    async fn omissions(&self, _reader: &Reader, _key: &Key, _live: &Live, _: &Self::Observed) -> Result<Vec<Omission>> {
+        Ok(Vec::new())
+    }
+
+    /// As the target of references: the path at which privileges on the object with this ID are granted.
+    fn acl_path(&self, _id: &str) -> Option<String> {
+        None
+    }
+
+    /// As the target of references: whether the object at `key` exists.
+    async fn existence(&self, _reader: &Reader, _key: &Key) -> Result<Existence> {
+        Ok(Existence::Unknown)
+    }
+
+    /// As the source of references: its objects in the cluster that hold on to `target`, an object of any kind.
+    async fn referrers(&self, _reader: &Reader, _target: &Key) -> Result<Vec<Dependent>> {
+        Ok(Vec::new())
+    }
+
+    /// As the source of references: adds to `diff` what its objects lose or suffer through `event`, which befalls
+    /// `target`, an object of any kind.
+    async fn add_referrer_costs(
+        &self,
+        _reader: &Reader,
+        _target: &ResourceContext<'_>,
+        _event: TargetEvent,
+        _diff: &mut Diff,
+    ) -> Result<()> {
         Ok(())
     }
+
+    /// As the source of references: adds the privileges that it takes to see all its objects that hold on to one of
+    /// the kind `target`.
+    fn add_referrer_needs(&self, _target: &KindName, _needs: &mut RequiredPrivileges<'_>) {}
 }

@@ -6,6 +6,7 @@ use crate::schema::{Attributes, Field, FieldMode, Problem, Schema, Type, is_with
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
+/// What makes an object ready after a start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum WaitFor {
     #[default]
@@ -15,6 +16,7 @@ pub enum WaitFor {
     Tcp(u16),
 }
 
+/// The settings of an instance's `lifecycle` block.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lifecycle {
     /// If not set, it stays as recorded.
@@ -35,8 +37,13 @@ impl Default for Lifecycle {
 }
 
 impl Lifecycle {
-    /// The field that every kind's table ends with. Only guests have all of it.
-    pub fn field(for_guest: bool) -> Field {
+    /// The field that every kind's table ends with.
+    pub fn field() -> Field {
+        Self::field_with(Vec::new())
+    }
+
+    /// The same, with the settings of a kind whose objects run, and are restarted in rollouts.
+    pub fn field_with(more: Vec<Field>) -> Field {
         let paths = || Type::list(Type::TEXT, ',');
         let mut fields = vec![
             Field::new("protect", Type::Bool, "Refuse to destroy or replace it, until `protect: false` is declared."),
@@ -45,17 +52,7 @@ impl Lifecycle {
             Field::new("replace_on", paths(), "Attribute paths whose change replaces it."),
             Field::new("moved_from", Type::Any, "The address that it had before, written without `${}`."),
         ];
-        if for_guest {
-            let condition = Type::pattern(r"running|agent|ip|tcp:\d{1,5}", "running, agent, ip or tcp:PORT");
-            fields.extend([
-                Field::new("max_unavailable", Type::POSITIVE, "How many of its group may be down at once.")
-                    .default("1"),
-                Field::new("wait_for", condition, "What makes it ready after a start.").default("running"),
-                Field::new("timeout", Type::TEXT, "How long it may take to shut down, or to be ready.").default("5m"),
-                Field::new("removed_disks", Type::Enum(&["detach", "delete"]), "What becomes of a removed disk.")
-                    .default("detach"),
-            ]);
-        }
+        fields.extend(more);
         Field::new("lifecycle", Type::Object(fields), "How pxctl treats this resource.").mode(FieldMode::Setting)
     }
 

@@ -3,13 +3,16 @@
 //! A kind only reads. It says what differs and which request comes next, and `apply` sends it.
 
 mod attaching;
+mod capabilities;
 pub mod compare;
-pub mod context;
+mod context;
+pub mod costs;
 mod diff;
+mod erased;
 pub mod export;
-mod inheritance;
 mod kind;
 pub mod lifecycle;
+mod links;
 mod marker;
 pub mod outside_edits;
 pub mod permissions;
@@ -19,20 +22,23 @@ pub mod reader;
 mod redaction;
 pub mod rest;
 pub mod row;
-pub mod stage;
-pub mod step;
+mod stage;
+mod step;
+mod typed;
 
 pub use attaching::{Attaching, Holder};
-pub use context::{
-    Dependent, Desired, Detail, FRESH, Goal, Hold, Identity, Links, Live, Observation, Query, ReferencedValues,
-    ResourceContext, Successor,
+pub use capabilities::{
+    Allocator, Capabilities, ImportPolicy, KeyChange, MarkerSearch, Placed, Placement, Proof, Search,
 };
-pub use diff::{AttributeDiff, DataLoss, Diff, Impact, SpaceRequest};
-pub use inheritance::INHERITED;
-pub use kind::{Kind, Placed, Search};
+pub use context::{Desired, Goal, Identity, Live, Observation, Query, ReferencedValues, ResourceContext, Successor};
+pub use diff::{AttributeDiff, DataLoss, Diff, Impact, Proposal, SpaceRequest};
+pub use erased::{ErasedObserved, Kind, erase};
+pub use kind::{ContextOf, TypedKind};
 pub use lifecycle::{Lifecycle, parse_duration};
+pub use links::{Claim, Dependent, Existence, Hold, Links, TargetEvent, UniqueValue};
 pub use marker::Marker;
 pub use privileges::{Grant, RequiredPrivileges};
 pub use reader::Reader;
 pub use stage::{Member, Stage, StageError, StageExecutor, StagedTransaction};
-pub use step::{ExternalCall, Lock, Next, Payload, Receiver, Step, UPLOAD_SIZE};
+pub use step::{ExternalCall, Lock, MemoryEdit, Next, Payload, Receiver, Step};
+pub use typed::{KindContext, KindObservation, KindQuery};

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Desired, Live};
+use super::{Live, ResourceContext};
 use crate::model::{Digests, Record, Stored, Value};
-use crate::schema::{Attributes, Field, FieldMode, Schema};
+use crate::schema::{Attributes, Field, FieldMode, Schema, Shape};
 
 /// What pxctl knows of the value that it gave an attribute.
 enum Known<'a> {
@@ -69,13 +69,13 @@ pub fn foreign_content(schema: &Schema, record: &Record, exported: &Attributes, 
     content
 }
 
-/// Whether the object has each value that the request carried, and no other.
+/// Whether the object has each value that the request carried, and no other of those that are `exported`.
 pub fn is_as_requested(
     schema: &Schema,
+    resource: &ResourceContext,
     record: &Record,
-    (live, exported): (&Live, &Attributes),
-    desired: Option<&Desired>,
-    digests: &Digests,
+    live: &Live,
+    exported: &Attributes,
 ) -> bool {
     let known = known(record);
     let has = |(path, known): (&&str, &Known)| {
@@ -83,13 +83,15 @@ pub fn is_as_requested(
         let present = live.attributes.get(*path);
         match known {
             Known::Value(Stored::Value(json)) => field.satisfied_by(&Value::from_json(json), present),
-            Known::Value(digest) => present.is_some_and(|value| digests.matches(digest, value)),
+            Known::Value(digest) => present.is_some_and(|value| resource.digests.matches(digest, value)),
             // The manifest is the best evidence of what was sent.
             Known::Sent => {
-                let declared = desired.and_then(|desired| desired.attributes.get(*path));
+                let declared = resource.goal.desired().and_then(|desired| desired.attributes.get(*path));
                 declared.is_none_or(|declared| field.satisfied_by(declared, present))
             }
         }
     };
-    known.iter().all(has) && additions(schema, exported, &known, digests).is_empty()
+    // What else a singleton has was there before, and is left alone.
+    let is_all = schema.shape() == Shape::Singleton || additions(schema, exported, &known, resource.digests).is_empty();
+    known.iter().all(has) && is_all
 }

@@ -1,14 +1,14 @@
 //! Checks at plan that several kinds share. What the caller cannot see is unknown, never missing.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::permissions::Permissions;
 use super::{Diff, Reader};
 use crate::model::{Key, nearest};
-use crate::pve::{Cluster, Json, Request, Result, Version, route};
-use crate::schema::{Problem, Schema};
+use crate::pve::{Cluster, Result, Version};
+use crate::schema::{Attributes, Problem, Schema, Variant};
 
+/// Collects what the checks of one change find.
 pub struct Preflight<'a> {
     pub reader: &'a Reader,
     pub cluster: &'a Cluster,
@@ -18,23 +18,6 @@ pub struct Preflight<'a> {
     pub notes: Vec<String>,
     pub interruption: Option<String>,
     pub refusal: Option<String>,
-}
-
-/// The key by which a guest names a file or volume, whichever node has it.
-pub fn volid_key(volid: &str) -> Key {
-    Key::new("volid", volid)
-}
-
-/// The key of a file or volume as one node sees it.
-pub fn local_volid_key(cluster: &Cluster, node: &str, volid: &str) -> Key {
-    let storage = volid.split_once(':').map_or(volid, |(storage, _)| storage);
-    if cluster.is_shared(storage) { volid_key(volid) } else { Key::new("volid", format!("{volid} on {node}")) }
-}
-
-/// The volumes on a storage, by volume ID.
-pub async fn contents(reader: &Reader, node: &str, storage: &str, content: &str) -> Result<Arc<HashMap<String, Json>>> {
-    let request = Request::get(route!("/nodes/{}/storage/{}/content", node, storage)).with("content", content);
-    reader.index(request, "volid").await
 }
 
 /// "did you mean …?", or else the choices.
@@ -50,16 +33,15 @@ pub fn choices<'a>(word: &str, what: &str, known: impl Iterator<Item = &'a str> 
 
 impl<'a> Preflight<'a> {
     pub async fn new(reader: &'a Reader, cluster: &'a Cluster) -> Result<Self> {
-        let (problems, detachments, notes, interruption, refusal) = Default::default();
         Ok(Self {
             reader,
             cluster,
             permissions: Permissions::read(reader).await?,
-            problems,
-            detachments,
-            notes,
-            interruption,
-            refusal,
+            problems: Vec::new(),
+            detachments: Vec::new(),
+            notes: Vec::new(),
+            interruption: None,
+            refusal: None,
         })
     }
 
@@ -111,6 +93,18 @@ impl<'a> Preflight<'a> {
         }
     }
 
+    /// Checks that the cluster has the variant that a new object is of.
+    pub fn variant_version(&mut self, schema: &Schema, attributes: &Attributes) {
+        let Some(variant) = schema.variant_of(attributes) else { return };
+        if let Some(since) =
+            variant.since.map(|(major, minor)| Version(major, minor)).filter(|v| *v > self.cluster.version)
+        {
+            let subject = variant.subject(schema);
+            let message = format!("{subject} needs Proxmox VE {since}, and this cluster runs {}", self.cluster.version);
+            self.problems.push(Problem::new(Variant::FIELD, message));
+        }
+    }
+
     /// Whether the node exists.
     pub fn node(&mut self, path: &str, node: &str) -> bool {
         let exists = self.cluster.nodes.contains_key(node);
@@ -121,75 +115,9 @@ impl<'a> Preflight<'a> {
         exists
     }
 
-    /// Checks that the cluster has the storage on any node.
-    pub fn defined_storage(&mut self, path: &str, storage: &str) {
-        let visible = self.permissions.allows(&format!("/storage/{storage}"), "Datastore.Audit");
-        if visible && !self.cluster.storages.contains_key(storage) {
-            self.missing(
-                path,
-                Key::new("storage", storage),
-                "storage",
-                self.cluster.storages.keys().map(String::as_str),
-            );
-        }
-    }
-
     /// Reports that the object at `key` is not among the `known` ones, unless the manifests make it.
     pub fn missing<'k>(&mut self, path: &str, key: Key, noun: &str, known: impl Iterator<Item = &'k str> + Clone) {
         let problem = Problem::new(path, format!("the cluster has no {noun} `{}`", key.id()));
         self.problems.push(problem.hint(choices(key.id(), &format!("{noun}s"), known)).unless(key));
-    }
-
-    /// Whether the storage is known to be on the node and to take `content`.
-    pub fn storage(&mut self, path: &str, node: &str, storage: &str, content: &str) -> bool {
-        let here = self.cluster.storages.iter().filter_map(|(name, nodes)| Some((name.as_str(), nodes.get(node)?)));
-        let problem = match self.cluster.storage(node, storage) {
-            Some(found) if found.content.iter().any(|kind| kind == content) => return true,
-            Some(_) => {
-                let able = here.filter(|(_, found)| found.content.iter().any(|kind| kind == content));
-                Problem::new(path, format!("storage `{storage}` does not take `{content}` content")).hint(choices(
-                    "",
-                    &format!("storages on {node} that do"),
-                    able.map(|(name, _)| name),
-                ))
-            }
-            None if !self.permissions.allows(&format!("/storage/{storage}"), "Datastore.Audit") => return false,
-            None => Problem::new(path, format!("node {node} has no storage `{storage}`")).hint(choices(
-                storage,
-                "storages",
-                here.map(|(name, _)| name),
-            )),
-        };
-        self.problems.push(problem.unless(Key::new("storage", storage)));
-        false
-    }
-
-    /// Only files, and on version 9 thick LVM, can be anything but raw.
-    pub fn format(&mut self, path: &str, node: &str, storage: &str, format: Option<&str>) {
-        let raw_only =
-            self.cluster.storage(node, storage).filter(|found| !found.holds_files() && found.plugin != "lvm");
-        if let Some((found, format)) = raw_only.zip(format.filter(|format| *format != "raw")) {
-            self.problems.push(Problem::new(
-                path,
-                format!("storage `{storage}` is {}, which cannot hold {format}", found.plugin),
-            ));
-        }
-    }
-
-    /// Checks that an ISO, container template or disk image is there.
-    pub async fn file(&mut self, path: &str, node: &str, volid: &str, content: &str) {
-        let Some((storage, _)) = volid.split_once(':') else { return };
-        if !self.storage(path, node, storage, content) {
-            return;
-        }
-        let Ok(files) = contents(self.reader, node, storage, content).await else { return };
-        // A listing leaves out other guests' volumes unless the caller administers the storage.
-        let complete = !matches!(content, "images" | "rootdir")
-            || self.permissions.allows(&format!("/storage/{storage}"), "Datastore.Allocate");
-        if complete && !files.contains_key(volid) {
-            let hint = choices(volid, &format!("`{content}` files there"), files.keys().map(String::as_str));
-            let problem = Problem::new(path, format!("`{volid}` is not on node {node}")).hint(hint);
-            self.problems.push(problem.unless(local_volid_key(self.cluster, node, volid)));
-        }
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::permissions::Permissions;
-use super::{Desired, Identity, Reader};
+use super::{Desired, Identity, Kind, Reader};
 use crate::model::Key;
-use crate::pve::{Cluster, JsonExt, Request, Result};
+use crate::pve::{Cluster, Result};
 use crate::schema::Attributes;
 
 /// Any one of the privileges, on any one of the paths. The first of each is the one to grant.
@@ -34,41 +34,45 @@ pub struct Grant {
     pub paths: BTreeMap<String, bool>,
 }
 
+/// All the privileges that some manifests take.
 pub struct RequiredPrivileges<'a> {
     /// Absent if the cluster cannot be reached.
     pub reader: Option<&'a Reader>,
     /// What the manifests make themselves.
     made: HashSet<Key>,
-    /// The zone of each vnet.
-    zones: HashMap<String, String>,
+    /// The instances of the manifests, by the name of their kind.
+    declared: HashMap<&'static str, Vec<&'a Desired>>,
     all: BTreeSet<RequiredPrivilege>,
     /// What no role allows, as `ADDRESS.PATH`.
     pub root_only: Vec<String>,
 }
 
 impl<'a> RequiredPrivileges<'a> {
-    pub async fn of(instances: &[&Desired], reader: Option<&'a Reader>) -> Self {
-        let (made, zones, all, root_only) = Default::default();
-        let mut needs = Self { reader, made, zones, all, root_only };
-        if let Some(reader) = reader
-            && let Ok(vnets) = reader.index(Request::get("/cluster/sdn/vnets"), "vnet").await
-        {
-            needs
-                .zones
-                .extend(vnets.iter().filter_map(|(name, row)| Some((name.clone(), row.text("zone")?.to_owned()))));
-        }
-        let kinds =
-            || instances.iter().filter_map(|desired| Some((crate::kinds::by_name(&desired.address.kind)?, *desired)));
-        for (kind, desired @ Desired { attributes, .. }) in kinds() {
+    /// Asks each instance's kind for what it needs.
+    pub async fn of(instances: &[(&dyn Kind, &'a Desired)], reader: Option<&'a Reader>) -> Self {
+        let mut needs = Self {
+            reader,
+            made: HashSet::new(),
+            declared: HashMap::new(),
+            all: BTreeSet::new(),
+            root_only: Vec::new(),
+        };
+        for (kind, desired) in instances {
             needs.made.extend(kind.links(desired, &Cluster::default()).provides);
-            needs.made.extend(if let Identity::Declared(key) = kind.identity(desired) { Some(key) } else { None });
-            let vnet = attributes.text("name").zip(attributes.text("zone")).filter(|_| kind.name() == "sdn_vnet");
-            needs.zones.extend(vnet.map(|(name, zone)| (name.to_owned(), zone.to_owned())));
+            if let Identity::Declared(key) = kind.identity(desired) {
+                needs.made.insert(key);
+            }
+            needs.declared.entry(kind.name()).or_default().push(desired);
         }
-        for (kind, desired) in kinds() {
+        for (kind, desired) in instances {
             kind.needs(desired, &mut needs).await;
         }
         needs
+    }
+
+    /// The instances of one kind that the manifests declare.
+    pub fn declared(&self, kind: &str) -> &[&'a Desired] {
+        self.declared.get(kind).map(Vec::as_slice).unwrap_or_default()
     }
 
     /// What it takes to see guests whole and to mark them.
@@ -103,14 +107,6 @@ impl<'a> RequiredPrivileges<'a> {
             Some(Some(name)) => self.on(&format!("{parent}/{name}"), privileges),
             Some(None) => self.perhaps(parent, privileges),
             None => {}
-        }
-    }
-
-    pub fn bridge(&mut self, name: Option<&str>) {
-        let zone = name.and_then(|name| self.zones.get(name)).map_or("localnetwork", String::as_str);
-        match name {
-            Some(name) => self.on(&format!("/sdn/zones/{zone}/{name}"), &["SDN.Use"]),
-            None => self.perhaps("/sdn/zones", &["SDN.Use"]),
         }
     }
 

@@ -12,7 +12,10 @@ pub fn text(json: &Json) -> Option<String> {
     match json {
         Json::Array(items) => Some(items.iter().filter_map(text).collect::<Vec<_>>().join(",")),
         Json::Object(pairs) => {
-            let pairs = pairs.iter().filter_map(|(key, value)| Some(format!("{key}={}", text(value)?)));
+            // A comma would end the property, so a list within one has semicolons.
+            let property =
+                |value: &Json| if value.is_array() { Some(text(value)?.replace(',', ";")) } else { text(value) };
+            let pairs = pairs.iter().filter_map(|(key, value)| Some(format!("{key}={}", property(value)?)));
             Some(pairs.collect::<Vec<_>>().join(","))
         }
         _ => json.as_text().map(Into::into),

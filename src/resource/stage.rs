@@ -3,92 +3,34 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 
 use super::{AttributeDiff, Diff, Reader, Step};
-use crate::model::{Facts, Key, Record};
+use crate::model::{Key, KindMemory, Record, StagedEdit, Staging};
 use crate::pve::{Error, Json, Result};
 use crate::schema::Problem;
-
-/// The fact of an object whose commit is owed. Its value is the area.
-const STAGED: &str = "staged";
-pub const EDIT: &str = "staged.edit";
-/// Starts the names of a sitting's facts, of which every member's record has a copy.
-const SHARED: &str = "staged:";
-
-/// Attributes as the state can hold them: a secret is a placeholder.
-pub type RecordedValues = BTreeMap<String, Json>;
-
-/// What pxctl has staged for one object. It is recorded before the request, which may never have arrived.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Edit {
-    /// What it was before the first request. Absent if it was not there.
-    pub before: Option<RecordedValues>,
-    /// The attributes written. Null stands for a reset.
-    pub after: RecordedValues,
-    pub deleted: bool,
-}
-
-impl Edit {
-    pub fn of(record: &Record) -> Option<Self> {
-        serde_json::from_str(record.facts.get(EDIT)?).ok()
-    }
-
-    pub fn encode(&self) -> String {
-        serde_json::to_string(self).unwrap_or_default()
-    }
-
-    pub fn creates(&self) -> bool {
-        self.before.is_none()
-    }
-}
-
-impl Record {
-    pub fn is_staged(&self) -> bool {
-        self.facts.contains_key(STAGED)
-    }
-
-    /// Whether its object was made by a request that is not known to be in force.
-    pub fn is_only_staged(&self) -> bool {
-        Edit::of(self).is_some_and(|edit| edit.creates() && !edit.deleted)
-    }
-
-    /// The facts that last until the commit.
-    pub fn staging(&self) -> Facts {
-        self.facts.clone().into_iter().filter(|(name, _)| name.starts_with(STAGED)).collect()
-    }
-
-    pub fn with_staging(mut self, facts: &Facts) -> Self {
-        self.facts.retain(|name, _| !name.starts_with(STAGED));
-        self.facts.extend(facts.clone());
-        self
-    }
-
-    pub fn shared_fact(&self, name: &str) -> Option<&str> {
-        self.facts.get(&format!("{SHARED}{name}")).map(String::as_str)
-    }
-}
 
 /// pxctl's work in one area from the first edit to the commit, which may take several runs.
 #[derive(Clone)]
 pub struct StagedTransaction {
     pub area: Key,
-    pub facts: Facts,
-    pub edits: BTreeMap<Key, Edit>,
+    /// What the stage has to remember, such as the token of its lock.
+    pub memory: KindMemory,
+    pub edits: BTreeMap<Key, StagedEdit>,
 }
 
 impl StagedTransaction {
     /// As the state has it. The edits of objects that are no members count as someone else's.
     pub fn recall<'a>(area: &Key, records: impl Iterator<Item = &'a Record>, is_member: impl Fn(&Key) -> bool) -> Self {
-        let mut transaction = Self { area: area.clone(), facts: Facts::new(), edits: BTreeMap::new() };
-        let mut records: Vec<&Record> =
-            records.filter(|record| record.facts.get(STAGED).is_some_and(|own| own == area.as_str())).collect();
-        records.sort_by_key(|record| is_member(&record.key));
-        for record in records {
-            let shared = record.facts.iter().filter_map(|(name, value)| Some((name.strip_prefix(SHARED)?, value)));
-            transaction.facts.extend(shared.map(|(name, value)| (name.to_owned(), value.clone())));
-            let edit = Edit::of(record).filter(|_| is_member(&record.key));
-            transaction.edits.extend(edit.map(|edit| (record.key.clone(), edit)));
+        let mut transaction = Self { area: area.clone(), memory: KindMemory::default(), edits: BTreeMap::new() };
+        let staged = records.filter_map(|record| Some((&record.key, record.memory.staging.as_ref()?)));
+        let mut staged: Vec<(&Key, &Staging)> = staged.filter(|(_, staging)| staging.area == *area).collect();
+        // A member's copy of the memory is the later one, so it comes last.
+        staged.sort_by_key(|(key, _)| is_member(key));
+        for (key, staging) in staged {
+            transaction.memory.merge(staging.shared.clone());
+            if let Some(edit) = staging.edit.as_ref().filter(|_| is_member(key)) {
+                transaction.edits.insert(key.clone(), edit.clone());
+            }
         }
         transaction
     }
@@ -99,10 +41,8 @@ impl StagedTransaction {
     }
 
     /// What the record of the member at `key` has to hold.
-    pub fn facts_of(&self, key: &Key) -> Facts {
-        let shared = self.facts.iter().map(|(name, value)| (format!("{SHARED}{name}"), value.clone()));
-        let edit = self.edits.get(key).map(|edit| (EDIT.to_owned(), edit.encode()));
-        shared.chain(edit).chain([(STAGED.to_owned(), self.area.as_str().to_owned())]).collect()
+    pub fn staging_of(&self, key: &Key) -> Staging {
+        Staging { area: self.area.clone(), edit: self.edits.get(key).cloned(), shared: self.memory.clone() }
     }
 }
 
@@ -117,6 +57,7 @@ pub struct Member<'a> {
     pub returns: bool,
 }
 
+/// Why a stage cannot go on.
 pub enum StageError {
     Failed(Error),
     /// Going on would need the user's decision.
@@ -132,19 +73,22 @@ impl From<Error> for StageError {
 /// What an apply does on behalf of a [`Stage`], which itself only reads.
 #[async_trait(?Send)]
 pub trait StageExecutor {
+    /// Reads the cluster as it is now.
     fn reader(&self) -> &Reader;
 
-    /// The sittings of the plan's other areas.
+    /// The transactions of the plan's other areas.
     fn others(&self) -> &[StagedTransaction];
 
     /// Refuses unless the plan showed all of `foreign`, and the user consented.
     fn approve(&self, foreign: &[AttributeDiff]) -> std::result::Result<(), StageError>;
 
+    /// Tells the user, in the name of the member that the steps are shown under.
     fn warn(&self, text: &str);
 
+    /// Writes the transaction into the records of its members.
     async fn save(&self, transaction: &StagedTransaction) -> Result<()>;
 
-    /// Saves the sitting, journals the step, sends it and awaits its task.
+    /// Saves the transaction, journals the step, sends it and awaits its task.
     async fn send(&self, transaction: &StagedTransaction, step: Step) -> Result<Json>;
 }
 
@@ -154,6 +98,7 @@ pub trait Stage: Sync {
     /// Families that nothing else orders are committed in the order of their names.
     fn name(&self) -> &'static str;
 
+    /// The area that the object at this key is staged in.
     fn area(&self, object: &Key) -> Key;
 
     /// Someone else's edits, which a commit would put in force.
@@ -185,6 +130,7 @@ pub trait Stage: Sync {
         members: &[Member],
     ) -> std::result::Result<(), StageError>;
 
+    /// Puts in force all that is staged in the area.
     async fn commit(
         &self,
         executor: &dyn StageExecutor,

@@ -6,10 +6,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::Reader;
-use crate::model::Facts;
+use crate::model::{Memory, TypedMemory};
 use crate::pve::{Cluster, ExternalServers, Json, Method, ProgressReporter, Request, Result, Upload};
 use crate::schema::Attributes;
 
+/// What an apply does next for an object.
 pub enum Next {
     Done,
     /// Look again until this stops being the answer. `what` completes "waiting for …".
@@ -43,29 +44,46 @@ impl Lock {
     }
 }
 
-/// The fact that says how many bytes the latest upload was to have.
-pub const UPLOAD_SIZE: &str = "upload_size";
-
 /// A file to upload, which may first have to be fetched or built.
 #[async_trait]
 pub trait Payload: Send + Sync {
+    /// Fetches or builds the file, reporting its progress.
     async fn prepare(&self, outside: &ExternalServers, report_progress: ProgressReporter) -> Result<Upload>;
 }
 
-/// A call to something other than the cluster. It gives facts to record.
+/// A call to something other than the cluster.
 #[async_trait]
 pub trait ExternalCall: Send + Sync {
-    async fn run(&self, reader: &Reader) -> Result<Facts>;
+    /// Makes the call, and returns what to remember of its answer.
+    async fn run(&self, reader: &Reader) -> Result<MemoryEdit>;
 }
 
 /// Takes what a reply holds and no later read would show, such as a token's secret.
 pub trait Receiver: Send + Sync {
+    /// Stores what matters of the reply. The step fails if this does.
     fn receive(&self, reply: &Json) -> Result<()>;
 }
 
-/// A fact to set, or to clear.
-pub type FactEdit = (String, Option<String>);
+/// A change to the memory in an object's record.
+#[derive(Clone)]
+pub struct MemoryEdit(Arc<dyn Fn(&mut Memory) + Send + Sync>);
 
+impl MemoryEdit {
+    pub fn new(edit: impl Fn(&mut Memory) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(edit))
+    }
+
+    /// An edit of the kind's own memory, whose type is `M`.
+    pub fn of_kind<M: TypedMemory>(edit: impl Fn(&mut M) + Send + Sync + 'static) -> Self {
+        Self::new(move |memory| memory.kind.edit(&edit))
+    }
+
+    pub fn apply(&self, memory: &mut Memory) {
+        (self.0)(memory);
+    }
+}
+
+/// One request, with all that an apply needs to send it safely.
 #[derive(Clone)]
 pub struct Step {
     /// What it does, for people: "starting".
@@ -88,12 +106,14 @@ pub struct Step {
     pub patient: bool,
     /// It changes what the cluster's listing says of pools or storages, which later steps go by.
     pub relists: bool,
+    /// It makes an object, and would write over one that someone else has made meanwhile.
+    pub overwrites: bool,
     /// It removes the last part of an object that exists only through its parts.
     pub empties: bool,
     /// Recorded before it is sent.
-    pub intent: Vec<FactEdit>,
+    pub intent: Vec<MemoryEdit>,
     /// Recorded once it has succeeded.
-    pub outcome: Vec<FactEdit>,
+    pub outcome: Vec<MemoryEdit>,
     /// The leaves that it writes.
     pub writes: Vec<String>,
     /// Attributes that it sets and that cannot be read back at once. Null stands for a reset.
@@ -115,6 +135,7 @@ impl Step {
             lagging: false,
             patient: false,
             relists: false,
+            overwrites: false,
             empties: false,
             intent: Vec::new(),
             outcome: Vec::new(),
@@ -138,18 +159,15 @@ impl Step {
         self
     }
 
-    pub fn intend(mut self, fact: impl Into<String>, value: impl Into<String>) -> Self {
-        self.intent.push((fact.into(), Some(value.into())));
+    /// Edits the kind's memory before the request is sent, so that a run which is killed leaves a trace of it.
+    pub fn remember<M: TypedMemory>(mut self, edit: impl Fn(&mut M) + Send + Sync + 'static) -> Self {
+        self.intent.push(MemoryEdit::of_kind(edit));
         self
     }
 
-    pub fn then_set(mut self, fact: impl Into<String>, value: impl Into<String>) -> Self {
-        self.outcome.push((fact.into(), Some(value.into())));
-        self
-    }
-
-    pub fn then_clear(mut self, fact: impl Into<String>) -> Self {
-        self.outcome.push((fact.into(), None));
+    /// Edits the kind's memory once the request has succeeded.
+    pub fn then_remember<M: TypedMemory>(mut self, edit: impl Fn(&mut M) + Send + Sync + 'static) -> Self {
+        self.outcome.push(MemoryEdit::of_kind(edit));
         self
     }
 

@@ -1,8 +1,9 @@
 //! How a field is declared.
 
-use super::Format;
+use super::{Attributes, Cost, Format, Reference, Variant, When};
 use crate::model::Value;
 
+/// The values that a field takes.
 #[derive(Clone)]
 pub enum Type {
     Bool,
@@ -32,6 +33,7 @@ pub enum Type {
     Any,
 }
 
+/// How pxctl treats a field when it compares a block with the cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FieldMode {
     /// Compared with the cluster, and written when it differs.
@@ -63,6 +65,20 @@ pub enum Access {
     Root,
 }
 
+/// What a field means to the engine, which knows no field by its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// The node that the object is on, or the nodes to choose from.
+    Node,
+    /// Changing it starts or stops the object.
+    Power,
+    /// Changing it, or anything within it, changes which networks the object is on.
+    Network,
+    /// A local file that pxctl writes a secret to.
+    SecretFile,
+}
+
+/// The declaration of one attribute.
 #[derive(Clone)]
 pub struct Field {
     pub name: &'static str,
@@ -98,6 +114,13 @@ pub struct Field {
     pub access: Option<Access>,
     /// For a list: whether two members are the same one, where comparing their values would tell them apart.
     pub same_member: Option<fn(&Value, &Value) -> bool>,
+    /// It is part of the object's key.
+    pub is_identity: bool,
+    /// Plans and the state show where an object is, so its value cannot be sensitive.
+    pub never_sensitive: bool,
+    pub purpose: Option<Purpose>,
+    pub reference: Option<Reference>,
+    pub costs: Vec<(When, Cost)>,
 }
 
 macro_rules! setters {
@@ -131,6 +154,11 @@ impl Field {
             effect: None,
             access: None,
             same_member: None,
+            is_identity: false,
+            never_sensitive: false,
+            purpose: None,
+            reference: None,
+            costs: Vec::new(),
         }
     }
 
@@ -153,6 +181,15 @@ impl Field {
         needs(any_of: &'static [&'static str]) => access = Some(Access::Any(any_of));
         members_by(test: fn(&Value, &Value) -> bool) => same_member = Some(test);
         root_only() => access = Some(Access::Root);
+        never_sensitive() => never_sensitive = true;
+        purpose(purpose: Purpose) => purpose = Some(purpose);
+    }
+
+    /// Declares it as part of the object's key. So it cannot be sensitive, another value means another object, and
+    /// an object that has the value already is a collision.
+    pub fn identity(mut self) -> Self {
+        self.is_identity = true;
+        self.mode(FieldMode::Setting)
     }
 
     pub fn answers_to(&self, name: &str) -> bool {
@@ -216,11 +253,38 @@ impl Type {
 /// The fields of one kind of block.
 pub struct Schema {
     root: Field,
+    pub(super) is_singleton: bool,
+    pub variants: Vec<Variant>,
+    /// What deleting an object loses, whoever made it. `{id}` stands for its ID.
+    pub removal_loses: Option<&'static str>,
 }
 
 impl Schema {
     pub fn new(name: &'static str, doc: &'static str, fields: Vec<Field>) -> Self {
-        Self { root: Field::new(name, Type::Object(fields), doc) }
+        let root = Field::new(name, Type::Object(fields), doc);
+        Self { root, is_singleton: false, variants: Vec::new(), removal_loses: None }
+    }
+
+    setters! {
+        singleton() => is_singleton = true;
+        variants(variants: Vec<Variant>) => variants = variants;
+        removal_loses(what: &'static str) => removal_loses = Some(what);
+    }
+
+    /// The path of the top-level field that has this purpose.
+    pub fn path_for(&self, purpose: Purpose) -> Option<&'static str> {
+        self.fields().iter().find(|field| field.purpose == Some(purpose)).map(|field| field.name)
+    }
+
+    /// The node that `attributes` put an object on.
+    pub fn node_in<'a>(&self, attributes: &'a Attributes) -> Option<&'a str> {
+        attributes.text(self.path_for(Purpose::Node)?)
+    }
+
+    /// Whether the attribute at `path` says where an object is, or where its secret goes.
+    pub fn is_never_sensitive(&self, path: &str) -> bool {
+        let locates = |field: &Field| matches!(field.purpose, Some(Purpose::Node | Purpose::SecretFile));
+        self.field(path).is_some_and(|field| field.never_sensitive || locates(field))
     }
 
     pub fn name(&self) -> &'static str {

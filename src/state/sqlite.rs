@@ -299,7 +299,10 @@ mod tests {
         assert_eq!(snapshot.outputs["id"].value, 104);
         assert_eq!(snapshot.unfinished[0].lookup(), Some(("pve1", "104")));
         assert_eq!(record.address.to_string(), r#"module.k8s.vm.node["a"]"#);
-        assert_eq!((record.token.as_str(), record.protect, record.facts["node"].as_str()), ("c0ffee", true, "pve1"));
+        assert_eq!(
+            (record.token.as_str(), record.protect, serde_json::json!(record.memory)),
+            ("c0ffee", true, serde_json::json!({ "node": "pve1" }))
+        );
         let stored = |path: &str| record.attributes[path].value.clone();
         assert_eq!(stored("cores"), Some(Stored::Value(2.into())));
         assert_eq!(stored("cloud_init.password"), Some(Stored::Digest("0123".into())));

@@ -102,7 +102,7 @@ impl Store {
     }
 
     fn encode_records<'a>(&self, records: impl IntoIterator<Item = &'a Record>) -> Result<BTreeMap<String, String>> {
-        records.into_iter().map(|record| Ok((record.key.as_str().to_owned(), self.encode(record)?))).collect()
+        records.into_iter().map(|record| Ok((record.key.to_stored(), self.encode(record)?))).collect()
     }
 
     fn encode_history<'a>(&self, entries: impl IntoIterator<Item = &'a HistoryEntry>) -> Result<BTreeMap<i64, String>> {
@@ -171,12 +171,12 @@ impl Store {
     }
 
     pub async fn remove(&self, key: &Key) -> Result<()> {
-        self.backend.write(Write { remove: Some(key.as_str().to_owned()), ..Write::default() }).await
+        self.backend.write(Write { remove: Some(key.to_stored()), ..Write::default() }).await
     }
 
     /// Replaces the record at `old` in one step, so that an address is never without one.
     pub async fn swap(&self, old: &Key, record: &Record) -> Result<()> {
-        let remove = (*old != record.key).then(|| old.as_str().to_owned());
+        let remove = (*old != record.key).then(|| old.to_stored());
         self.backend.write(Write { remove, put: self.encode_records([record])?, ..Write::default() }).await
     }
 

@@ -156,7 +156,7 @@ async fn examine(console: &Console, workspace: &Workspace, line: &Line<'_>) -> O
     let reader = chart.reader(line, workspace).await?;
     let instances: Vec<&Desired> =
         survey.instances.iter().map(|(desired, _)| desired).chain(&survey.stand_ins).collect();
-    let mut needs = RequiredPrivileges::of(&instances, reader.as_ref()).await;
+    let mut needs = crate::plan::required_privileges(&instances, reader.as_ref()).await;
     workspace.stack.data_sources().for_each(|source| source.needs(&mut needs));
     if instances.is_empty() {
         needs.for_importing();

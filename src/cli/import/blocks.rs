@@ -10,7 +10,7 @@ use crate::model::{Address, InstanceKey, Key};
 use crate::pve::Cluster;
 use crate::render::draft;
 use crate::resource::export::{Block, Omission, Reason};
-use crate::resource::{Desired, Kind, Links};
+use crate::resource::{Claim, Desired, Kind, Links, Proof, UniqueValue};
 use crate::schema::Attributes;
 
 /// An instance that gets a new block, or a place in a group's.
@@ -25,7 +25,7 @@ pub struct Instance {
 pub struct Claims<'a> {
     cluster: &'a Cluster,
     /// What only one may declare, such as an IP address.
-    exclusive: HashMap<Key, Address>,
+    exclusive: HashMap<UniqueValue, Address>,
     /// Their own keys.
     owned: HashMap<Key, Address>,
     /// The keys that none may have, such as the VMID that a volume bears.
@@ -46,7 +46,7 @@ impl<'a> Claims<'a> {
 
     fn add(&mut self, address: &Address, key: Option<&Key>, links: Links) {
         self.owned.extend(key.map(|key| (key.clone(), address.clone())));
-        self.exclusive.extend(links.exclusive.into_iter().map(|(key, _)| (key, address.clone())));
+        self.exclusive.extend(links.claims.into_iter().map(|claim| (claim.value, address.clone())));
         self.avoided.extend(links.avoids.into_iter().map(|(key, _)| (key, address.clone())));
     }
 
@@ -54,23 +54,23 @@ impl<'a> Claims<'a> {
     /// its own undeclared.
     pub fn block(&self, Found { kind, key, live, .. }: &Found, address: &Address) -> Result<Block, String> {
         let mut block = Block::of(*kind, key, live, address, self.cluster)?;
-        let Links { exclusive, avoids, .. } = kind.links(&block.desired, self.cluster);
+        let Links { claims: exclusive, avoids, .. } = kind.links(&block.desired, self.cluster);
         if let Some(other) = self.avoided.get(key) {
             return Err(format!("{other} bears {key}, and would be destroyed with it"));
         }
         if let Some((key, other)) = avoids.iter().find_map(|(key, _)| Some((key, self.owned.get(key)?))) {
             return Err(format!("{key} is that of {other}, so this is part of that guest"));
         }
-        for (key, path) in &exclusive {
+        for Claim { value: key, path } in &exclusive {
             if let Some(other) = self.exclusive.get(key)
-                && !(kind.is_marked() && block.leave_out(path, Reason::Duplicate))
+                && !(kind.capabilities().proof() == Proof::Marker && block.leave_out(path, Reason::Duplicate))
             {
                 return Err(format!("{other} states {key} already"));
             }
         }
         // Two NICs of one guest may have the same address too.
-        for (index, (key, path)) in exclusive.iter().enumerate() {
-            if exclusive[..index].iter().any(|(earlier, _)| earlier == key) {
+        for (index, Claim { value: key, path }) in exclusive.iter().enumerate() {
+            if exclusive[..index].iter().any(|earlier| earlier.value == *key) {
                 block.leave_out(path, Reason::Duplicate);
             }
         }

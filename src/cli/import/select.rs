@@ -15,13 +15,10 @@ use crate::plan::Records;
 use crate::pve::Cluster;
 use crate::render::safe;
 use crate::resource::export::Omission;
-use crate::resource::{Desired, Goal, Kind, Live, Observation, Query, Reader};
-use crate::schema::FieldMode;
+use crate::resource::{Desired, Goal, ImportPolicy, Kind, Live, Observation, Proof, Query, Reader};
+use crate::schema::Shape;
 
-/// A stack that owns these can cut a node off, lose a secret or delete data, so they are taken only when named.
-const ON_REQUEST: [&str; 6] = ["storage", "interface", "firewall", "file", "volume", "api_token"];
-const NO_KIND: &str = "pxctl has no kind for the rest, such as realms, replication jobs, notifications and \
-                       datacenter options.\n";
+const NO_KIND: &str = "pxctl has no kind for the rest, such as realms, replication jobs and notifications.\n";
 /// The client has its own limit on requests. This only bounds memory.
 pub const AT_ONCE: usize = 128;
 
@@ -140,7 +137,7 @@ impl Selection {
         names.iter().try_for_each(|name| kind(name).map(drop))?;
         let kinds: Vec<_> = kinds::all().filter(|kind| names.contains(&kind.name())).collect();
         let key = kinds.first().zip(id).map(|(kind, id)| {
-            kind.key(id).ok_or_else(|| match kind.is_marked() {
+            kind.key(id).ok_or_else(|| match kind.capabilities().proof() == Proof::Marker {
                 true => Failure::new(format!("`{id}` is not a VMID, which is a number from 100")),
                 false => Failure::new(format!("`{id}` is not the ID of any {}", kind.name()))
                     .hint(format!("`pxctl import {} --all` shows their IDs before it asks", kind.name())),
@@ -151,17 +148,19 @@ impl Selection {
 
     fn covers(&self, kind: &dyn Kind) -> bool {
         match &self.kinds[..] {
-            [] if self.filter.narrows() => kind.is_marked() || kind.name() == "pool",
-            [] => !ON_REQUEST.contains(&kind.name()),
+            [] if self.filter.narrows() => kind.capabilities().import == ImportPolicy::EvenWhenFiltered,
+            [] => kind.capabilities().import != ImportPolicy::OnRequest,
             named => named.iter().any(|named| named.name() == kind.name()),
         }
     }
 
     /// A line about what was not looked for, or about finding nothing.
     pub fn remark(&self, found: usize) -> String {
+        let on_request = kinds::all().filter(|kind| kind.capabilities().import == ImportPolicy::OnRequest);
+        let on_request: Vec<&str> = on_request.map(|kind| kind.name()).collect();
         let nothing = if found == 0 { "These credentials see nothing to export.\n" } else { "" };
         match self.kinds.is_empty() && !self.filter.narrows() {
-            true => format!("{nothing}Left out unless named with --kind: {}.\n{NO_KIND}", ON_REQUEST.join(", ")),
+            true => format!("{nothing}Left out unless named with --kind: {}.\n{NO_KIND}", on_request.join(", ")),
             false => nothing.to_owned(),
         }
     }
@@ -191,8 +190,8 @@ impl Selection {
                 },
             };
             // The cluster lists the guests of an offline node, and nothing else that is there.
-            let is_per_node = kind.schema().field("node").is_some_and(|node| node.mode == FieldMode::Setting);
-            if self.covers(kind) && is_per_node && !kind.is_marked() {
+
+            if self.covers(kind) && kind.schema().shape() == Shape::PerNode {
                 let asked = |node: &&String| self.filter.nodes.is_empty() || self.filter.nodes.contains(node);
                 for node in cluster.nodes.keys().filter(|node| cluster.is_offline(node)).filter(asked) {
                     let what = format!("every {} on {node}", kind.name());

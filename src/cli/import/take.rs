@@ -243,7 +243,7 @@ async fn mark(
     let cluster = session.reader.cluster();
     // The record keeps what the object depends on, since that orders the removals once its block is gone.
     let mut links = found.kind.links(desired, &cluster);
-    links.uses.extend(links.rests_on.iter().chain(&links.follows).cloned());
+    links.uses.extend(links.dropped_with.iter().chain(&links.follows).cloned());
     let change = Change { record, links, after, ..change.clone() };
     let observation = Observation::Present(found.live.clone());
     let resource = ResourceContext::new(Goal::Match(desired), key, &observation, &cluster, ledger.digests);

@@ -1,30 +1,28 @@
 //! `acl`: each of some roles for each of some subjects, at one path. It owns only the entries that it declares.
 //!
-//! Proxmox has no name for such a set, so the record holds the entries, each as a fact.
+//! Proxmox has no name for such a set, so the record holds the entries, each as a part.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
 use super::entry::{self, Entries, Entry, SUBJECTS};
-use super::group::Groups;
 use super::rights::{self, Loss};
-use super::role::Roles;
-use super::token::Tokens;
-use super::user::Users;
 use super::{NAME, user_type};
-use crate::model::{Address, Digests, Facts, Key, Record, Stored, Value};
+use crate::kinds::names::{API_TOKEN, GROUP, ROLE, USER};
+use crate::model::{Acquired, Address, Key, Parts, Record, Stored, Value, stored_as};
 use crate::pve::{Cluster, Request, Result};
 use crate::resource::compare::compare;
 use crate::resource::permissions::Permissions;
 use crate::resource::preflight::Preflight;
-use crate::resource::rest::{Table, default_name};
+use crate::resource::rest::default_name;
 use crate::resource::{
-    AttributeDiff, DataLoss, Desired, Detail, Diff, Goal, Identity, Kind, Lifecycle, Links, Live, Lock, Next,
-    Observation, Query, Reader, RequiredPrivileges, ResourceContext, Step,
+    AttributeDiff, Claim, ContextOf, DataLoss, Dependent, Desired, Diff, Goal, KindObservation, KindQuery, Lifecycle,
+    Links, Live, Lock, MemoryEdit, Next, Observation, Reader, RequiredPrivileges, ResourceContext, Step, TargetEvent,
+    TypedKind,
 };
-use crate::schema::{Attributes, Field, FieldMode, Problem, Schema, Type, is_blank};
+use crate::schema::{Attributes, Field, Problem, Schema, Strength, Target, Type, is_blank};
 
 const FIELDS: [&str; 6] = ["path", "roles", "users", "groups", "tokens", "propagate"];
 const PATHS: &str = r"/|/(access(/(groups|realm)(/[\w.-]+)?)?|(nodes|storage)(/[\w.-]+)?|vms(/[1-9]\d{2,})?|(pool|mapping|sdn)(/[\w.-]+){0,4})/?";
@@ -44,24 +42,31 @@ fn declared(attributes: &Attributes) -> Entries {
 }
 
 fn recorded(record: Option<&Record>) -> impl Iterator<Item = Entry> {
-    record.into_iter().flat_map(|record| record.facts.keys()).filter_map(|name| Entry::of_fact(name))
+    record.into_iter().flat_map(|record| record.memory.parts.keys()).filter_map(Entry::of_key)
 }
 
-/// The value of an entry's fact, which says how the block came by it. Any other value leaves that to the record.
-const GRANTED: &str = "granted";
-const TAKEN: &str = "taken";
+stored_as::prefixed!(revoking, "revoking ");
 
-/// The name of the fact that is kept while an entry is being revoked. Its value says whether the entry propagated.
-fn revoking(entry: &Entry) -> String {
-    format!("revoking {entry}")
+#[derive(Default, Serialize, Deserialize)]
+pub struct Revocations {
+    /// The entries that are being revoked, each with whether it propagated.
+    #[serde(flatten, with = "revoking")]
+    revoking: BTreeMap<String, bool>,
 }
+
+type AclContext<'a> = ContextOf<'a, Acls>;
 
 fn was_granted(record: &Record, entry: &Entry) -> bool {
-    match record.facts.get(entry.key().as_str()).map(String::as_str) {
-        Some(GRANTED) => true,
-        Some(TAKEN) => false,
+    match record.memory.parts.get(&entry.key()) {
+        Some(Some(acquired)) => *acquired == Acquired::Created,
         _ => record.is_created(),
     }
+}
+
+/// Records that the block owns `entry`, and how it came to.
+fn own(entry: &Entry, acquired: Acquired) -> MemoryEdit {
+    let key = entry.key();
+    MemoryEdit::new(move |memory| _ = memory.parts.insert(key.clone(), Some(acquired)))
 }
 
 /// The name under which an import takes an entry, along with all others of that path and role.
@@ -97,8 +102,8 @@ fn describe(name: &str, entries: &Entries) -> Attributes {
 }
 
 /// The declared entries that the cluster lacks, and those of ours that it should no longer have.
-fn edits<'a>(resource: &ResourceContext<'a>) -> (Entries, Vec<&'a Entry>) {
-    let present = resource.detail::<Entries>().filter(|_| !matches!(resource.goal, Goal::Mark));
+fn edits<'a>(resource: &AclContext<'a>) -> (Entries, Vec<&'a Entry>) {
+    let present = Some(resource.observed).filter(|_| !matches!(resource.goal, Goal::Mark));
     let mut wanted = resource.goal.desired().map(|desired| declared(&desired.attributes)).unwrap_or_default();
     let ours: BTreeSet<Entry> = recorded(resource.record).collect();
     let surplus =
@@ -109,14 +114,11 @@ fn edits<'a>(resource: &ResourceContext<'a>) -> (Entries, Vec<&'a Entry>) {
 }
 
 /// A block that is adopted or imported takes those of its entries that are there. Any other, it owns by granting it.
-fn taken(resource: &ResourceContext) -> Vec<Entry> {
+fn taken(resource: &AclContext) -> Vec<Entry> {
     let is_taking = !resource.is_fresh() && !resource.record.is_some_and(|record| record.confirmed);
     let declared =
         resource.goal.desired().filter(|_| is_taking).map(|desired| declared(&desired.attributes)).unwrap_or_default();
-    declared
-        .into_keys()
-        .filter(|entry| resource.detail::<Entries>().is_some_and(|all| all.contains_key(entry)))
-        .collect()
+    declared.into_keys().filter(|entry| resource.observed.contains_key(entry)).collect()
 }
 
 /// The worst that a block with unknown values could turn out to grant to the caller.
@@ -139,26 +141,43 @@ fn request(entry: &Entry) -> Request {
     Request::put("/access/acl").with("path", &entry.path).with("roles", &entry.role)
 }
 
+fn revoke(entry: &Entry, propagates: bool) -> Step {
+    let request = request(entry).with(format!("{}s", entry.kind), &entry.subject).with("delete", 1);
+    let (key, name) = (entry.key(), entry.to_string());
+    let mut step = Step::new(format!("revoking {entry}"), request)
+        .remember(move |memory: &mut Revocations| _ = memory.revoking.insert(name.clone(), propagates));
+    step.outcome.push(MemoryEdit::new(move |memory| {
+        memory.parts.remove(&key);
+        memory.kind.edit(|memory: &mut Revocations| _ = memory.revoking.remove(key.id()));
+    }));
+    step
+}
+
 impl Acls {
     pub fn new() -> Self {
         let token = Type::pattern(r"[^\s/:!,;]+@[\w.-]+![\w.-]+", "a token, such as ci@pve!deploy");
         let fields = vec![
-            Field::new("name", Type::TEXT, "What the state calls it. Proxmox never sees it.").mode(FieldMode::Setting),
+            Field::new("name", Type::TEXT, "What the state calls it. Proxmox never sees it.").identity(),
             Field::new("path", Type::pattern(PATHS, "a path such as /, /vms/104 or /pool/team"), "Where it holds.")
-                .required(),
-            Field::new("roles", Type::set(NAME, ','), "The roles that it grants.").required(),
-            Field::new("users", Type::set(user_type(), ','), "Users that get them."),
-            Field::new("groups", Type::set(NAME, ','), "Groups that get them."),
-            Field::new("tokens", Type::set(token, ','), "API tokens that get them."),
+                .required()
+                .reference(Target::Parsed(entry::object_at), Strength::DroppedWith)
+                .may_be_missing(),
+            Field::new("roles", Type::set(NAME, ','), "The roles that it grants.").required().dropped_with(ROLE),
+            Field::new("users", Type::set(user_type(), ','), "Users that get them.").dropped_with(USER),
+            Field::new("groups", Type::set(NAME, ','), "Groups that get them.").dropped_with(GROUP),
+            Field::new("tokens", Type::set(token, ','), "API tokens that get them.").dropped_with(API_TOKEN),
             Field::new("propagate", Type::Bool, "It also holds for the paths below.").default("1"),
-            Lifecycle::field(false),
+            Lifecycle::field(),
         ];
         Self(Schema::new("acl", "Roles granted at a path. Other entries at that path are left alone.", fields))
     }
 }
 
 #[async_trait]
-impl Kind for Acls {
+impl TypedKind for Acls {
+    /// Those of its entries that the cluster has.
+    type Observed = Entries;
+    type Memory = Revocations;
     fn schema(&self) -> &Schema {
         &self.0
     }
@@ -180,37 +199,26 @@ impl Kind for Acls {
         problems
     }
 
-    fn identity(&self, desired: &Desired) -> Identity {
-        Identity::of("acl", &desired.attributes, &["name"])
-    }
-
-    fn links(&self, Desired { attributes, .. }: &Desired, _: &Cluster) -> Links {
-        let spaces = [("roles", "role"), ("users", "user"), ("groups", "group"), ("tokens", "api_token")];
-        let named =
-            spaces.iter().flat_map(|(list, space)| attributes.texts(list).into_iter().map(|id| Key::new(space, id)));
-        let object = match attributes.text("path").and_then(|path| path.strip_prefix('/')?.split_once('/')) {
-            Some(("vms", vmid)) => vmid.parse().ok().map(Key::guest),
-            Some((space @ ("storage" | "pool"), id)) => Some(Key::new(space, id)),
-            _ => None,
-        };
+    fn links(&self, desired: &Desired, _: &Cluster) -> Links {
+        let entries = declared(&desired.attributes);
         Links {
-            rests_on: named.chain(object).collect(),
-            exclusive: declared(attributes).keys().map(|entry| (entry.key(), "roles".to_owned())).collect(),
+            claims: entries.keys().map(|entry| Claim::new("grant", entry, "roles")).collect(),
+            parts: entries.keys().map(Entry::key).collect(),
             ..Links::default()
         }
     }
 
     async fn list(&self, reader: &Reader) -> Result<Vec<Key>> {
         let entries = entry::read(reader).await?;
-        let keys = entries.iter().map(|(entry, deep)| Key::new("acl", import_name(entry, *deep)));
+        let keys = entries.iter().map(|(entry, deep)| Key::new(self.key_kind(), import_name(entry, *deep)));
         Ok(keys.collect::<BTreeSet<Key>>().into_iter().collect())
     }
 
-    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Observation> {
+    async fn observe(&self, reader: &Reader, query: &KindQuery<'_, Revocations>) -> Result<KindObservation<Entries>> {
         let (all, permissions) = (entry::read(reader).await?, Permissions::read(reader).await?);
         // One that differs from what an interrupted run was revoking has been granted by someone else since.
         let is_newcomer = |entry: &Entry| {
-            query.fact(&revoking(entry)).zip(all.get(entry)).is_some_and(|(was, is)| was != is.to_string())
+            query.memory.revoking.get(&entry.to_string()).zip(all.get(entry)).is_some_and(|(was, is)| was != is)
         };
         let mut concerned: BTreeSet<Entry> = recorded(query.record).filter(|entry| !is_newcomer(entry)).collect();
         concerned
@@ -222,7 +230,8 @@ impl Kind for Acls {
             let user = reader.user();
             return Ok(Observation::Blocked(format!(
                 "{user} cannot see the entries at {path}: it lacks Permissions.Modify there"
-            )));
+            ))
+            .into());
         }
         let is_import = query.record.is_none() && matches!(query.goal, Goal::Mark);
         let present: Entries = match is_import {
@@ -233,13 +242,13 @@ impl Kind for Acls {
                 .collect(),
             false => concerned.into_iter().filter_map(|entry| Some((entry.clone(), *all.get(&entry)?))).collect(),
         };
-        let Some(first) = present.keys().next() else { return Ok(Observation::absent()) };
+        let Some(first) = present.keys().next() else { return Ok(Observation::absent().into()) };
         let more = if present.len() > 1 { format!(" and {} more", present.len() - 1) } else { String::new() };
         let (title, attributes) = (format!("the role {first}{more}"), describe(query.key.id(), &present));
-        Ok(Observation::Present(Arc::new(Live { title, attributes, detail: Detail::new(present), ..Live::default() })))
+        Ok(KindObservation::present(Live { title, attributes, ..Live::default() }, present))
     }
 
-    fn diff(&self, resource: &ResourceContext) -> Diff {
+    fn diff(&self, resource: &AclContext) -> Diff {
         let Some(desired) = resource.goal.desired() else { return Diff::default() };
         let (mut diff, (missing, surplus)) = (compare(&self.0, resource, desired), edits(resource));
         // The leaves only sum the entries up, so they can change as steps go by, and can hide a difference.
@@ -255,32 +264,15 @@ impl Kind for Acls {
         diff
     }
 
-    async fn check(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+    async fn check(&self, reader: &Reader, resource: &AclContext<'_>, diff: &mut Diff) -> Result<()> {
         let (mut preflight, (added, removed)) = (Preflight::new(reader, resource.cluster).await?, edits(resource));
         for entry in added.keys().chain(removed.iter().copied()) {
             let mut rights = editing_rights(&entry.path).to_vec();
             rights.dedup();
             preflight.privilege("path", &[&entry.path], &rights);
         }
-        if let Some(desired) = resource.goal.desired().filter(|_| !added.is_empty()) {
-            let sees_subjects = preflight.permissions.allows(Groups::COLLECTION, "Sys.Audit");
-            for (path, space, known) in [
-                ("roles", "role", Roles::rows(reader).await?),
-                ("users", "user", Users::rows(reader).await?),
-                ("groups", "group", Groups::rows(reader).await?),
-                ("tokens", "api_token", Tokens::rows(reader).await?),
-            ] {
-                let named = desired.attributes.texts(path).into_iter().filter(|_| sees_subjects || space == "role");
-                for id in named.filter(|id| !known.contains_key(*id)) {
-                    preflight.missing(path, Key::new(space, id), space, known.keys().map(String::as_str));
-                }
-            }
-        }
-        let (ours, present): (Vec<Entry>, _) =
-            (recorded(resource.record).chain(taken(resource)).collect(), resource.detail::<Entries>());
-        if let Some(entry) =
-            added.keys().find(|it| present.is_some_and(|all| all.contains_key(it)) && !ours.contains(it))
-        {
+        let ours: Vec<Entry> = recorded(resource.record).chain(taken(resource)).collect();
+        if let Some(entry) = added.keys().find(|it| resource.observed.contains_key(it) && !ours.contains(it)) {
             preflight.refusal = Some(format!("someone else has granted {entry}, with another `propagate`"));
         }
         let vague = resource.goal.desired().filter(|_| diff.attributes.iter().any(AttributeDiff::is_unknown));
@@ -306,7 +298,7 @@ impl Kind for Acls {
     }
 
     /// Entries are added before any is removed, so nobody is locked out in between.
-    fn next(&self, resource: &ResourceContext, diff: &Diff) -> Result<Next> {
+    fn next(&self, resource: &AclContext, diff: &Diff) -> Result<Next> {
         let (missing, surplus) = edits(resource);
         let step = match (missing.first_key_value(), surplus.first()) {
             _ if diff.is_empty() && !resource.goal.destroys() => return Ok(Next::Done),
@@ -320,51 +312,68 @@ impl Kind for Acls {
                     step.request = step.request.with_some(list, (!ids.is_empty()).then(|| ids.join(",")));
                 }
                 step.writes = FIELDS.map(str::to_owned).into();
-                let is_new = |entry: &&Entry| !resource.detail::<Entries>().is_some_and(|all| all.contains_key(entry));
-                let step = same_role().filter(is_new).fold(step, |step, it| step.intend(it.key().as_str(), GRANTED));
-                taken(resource).iter().fold(step, |step, entry| step.intend(entry.key().as_str(), TAKEN))
+                let is_new = |entry: &&Entry| !resource.observed.contains_key(entry);
+                step.intent.extend(same_role().filter(is_new).map(|entry| own(entry, Acquired::Created)));
+                step.intent.extend(taken(resource).iter().map(|entry| own(entry, Acquired::Taken)));
+                step
             }
-            (None, Some(entry)) => {
-                let request = request(entry).with(format!("{}s", entry.kind), &entry.subject).with("delete", 1);
-                let propagates = resource.detail::<Entries>().is_some_and(|present| present.get(*entry) == Some(&true));
-                Step::new(format!("revoking {entry}"), request)
-                    .intend(revoking(entry), propagates.to_string())
-                    .then_clear(revoking(entry))
-                    .then_clear(entry.key().as_str())
-            }
+            (None, Some(entry)) => revoke(entry, resource.observed.get(*entry) == Some(&true)),
             (None, None) => return Ok(Next::Done),
         };
         Ok(step.lock(Lock::user_config()).into())
     }
 
-    fn remember(&self, resource: &ResourceContext) -> Facts {
+    fn remember(&self, _: &AclContext, memory: &mut Revocations) {
+        memory.revoking.clear();
+    }
+
+    fn parts(&self, resource: &AclContext) -> Parts {
         let declared = resource.goal.desired().map(|desired| declared(&desired.attributes)).unwrap_or_default();
-        let surplus = edits(resource).1;
-        let mut facts = resource.record.map(|record| record.facts.clone()).unwrap_or_default();
-        facts.retain(|name, _| {
-            Entry::of_fact(name).is_some_and(|it| declared.contains_key(&it) || surplus.contains(&&it))
-        });
-        facts.extend(taken(resource).iter().map(|entry| (entry.key().as_str().to_owned(), TAKEN.to_owned())));
-        facts
+        let (_, surplus) = edits(resource);
+        let mut parts = resource.record.map(|record| record.memory.parts.clone()).unwrap_or_default();
+        parts
+            .retain(|key, _| Entry::of_key(key).is_some_and(|it| declared.contains_key(&it) || surplus.contains(&&it)));
+        parts.extend(taken(resource).iter().map(|entry| (entry.key(), Some(Acquired::Taken))));
+        parts
+    }
+
+    /// Proxmox would delete a role from under the entries that grant it.
+    async fn referrers(&self, reader: &Reader, target: &Key) -> Result<Vec<Dependent>> {
+        if *target.kind() != ROLE {
+            return Ok(Vec::new());
+        }
+        let entries = entry::read(reader).await?;
+        let granting = entries.keys().filter(|entry| entry.role == target.id());
+        Ok(granting.map(|entry| Dependent::new(entry.key(), target.clone())).collect())
+    }
+
+    async fn add_referrer_costs(
+        &self,
+        reader: &Reader,
+        target: &ResourceContext<'_>,
+        event: TargetEvent,
+        diff: &mut Diff,
+    ) -> Result<()> {
+        if event == TargetEvent::Deleted { entry::add_lost_grants(reader, target, diff).await } else { Ok(()) }
     }
 
     /// Each entry answers for itself, when it is revoked.
-    fn foreign_content(&self, _: &Record, _: &Live, _: &Digests) -> Vec<String> {
+    fn foreign_content(&self, _: &AclContext, _: &Record, _: &Live) -> Vec<String> {
         Vec::new()
     }
 
     /// The first request grants one role, and the others' entries may be anyone's.
-    fn is_as_requested(&self, record: &Record, live: &Live, _: Option<&Desired>, _: &Digests) -> bool {
+    fn is_as_requested(&self, resource: &AclContext, record: &Record, _: &Live) -> bool {
         let propagates = record.requested.get("propagate") != Some(&Stored::Value(false.into()));
         let is_unsaid = record.requested.is_empty();
         let fits = |entry: Entry| {
-            let present = live.detail.get::<Entries>().and_then(|present| present.get(&entry));
+            let present = resource.observed.get(&entry);
             present.is_some_and(|deep| is_unsaid || *deep == propagates)
         };
         recorded(Some(record)).any(fits)
     }
 
-    async fn consequences(&self, _: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+    async fn consequences(&self, _: &Reader, resource: &AclContext<'_>, diff: &mut Diff) -> Result<()> {
         let Some(record) = resource.record else { return Ok(()) };
         for entry in edits(resource).1.into_iter().filter(|entry| !was_granted(record, entry)) {
             let name = format!("the role {entry}, which pxctl did not grant");

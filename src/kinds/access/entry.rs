@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::model::Key;
+use crate::kinds::names::{API_TOKEN, GRANT, GROUP, GUEST, POOL, STORAGE, USER};
+use crate::model::{Key, KindName};
 use crate::pve::{Json, JsonExt, Result};
 use crate::resource::permissions::Permissions;
-use crate::resource::{Diff, Reader};
+use crate::resource::{Diff, Reader, ResourceContext};
 
 /// Proxmox's word for each type of subject, and the attribute and parameter that lists them.
 pub const SUBJECTS: [(&str, &str); 3] = [("user", "users"), ("group", "groups"), ("token", "tokens")];
@@ -36,13 +37,13 @@ impl Entry {
         self.kind == kind && self.subject == subject
     }
 
-    /// No two blocks may declare it, and the record of the one that does has a fact of this name.
+    /// The entry as a part of the `acl` that declares it.
     pub fn key(&self) -> Key {
-        Key::new("grant", self)
+        Key::new(GRANT, self)
     }
 
-    pub fn of_fact(name: &str) -> Option<Self> {
-        match name.strip_prefix("grant/")?.split(' ').collect::<Vec<_>>()[..] {
+    pub fn of_key(key: &Key) -> Option<Self> {
+        match key.id().split(' ').collect::<Vec<_>>()[..] {
             [role, "for", kind, subject, "on", path] => {
                 Some(Self { path: path.into(), role: role.into(), kind: kind.into(), subject: subject.into() })
             }
@@ -67,20 +68,40 @@ pub async fn read(reader: &Reader) -> Result<Arc<Entries>> {
 }
 
 /// What Proxmox deletes entries along with.
-#[derive(Clone, Copy)]
-pub enum Anchor<'a> {
+enum Anchor<'a> {
     /// A type of subject, and its name.
     Subject(&'a str, &'a str),
     /// A path, with those below it.
-    Path(&'a str),
+    Path(String),
+}
+
+impl<'a> Anchor<'a> {
+    fn of(key: &'a Key) -> Option<Self> {
+        let subjects = [(USER, "user"), (GROUP, "group"), (API_TOKEN, "token")];
+        if let Some((_, subject)) = subjects.iter().find(|(kind, _)| kind == key.kind()) {
+            return Some(Self::Subject(subject, key.id()));
+        }
+        let (_, folder) = OBJECT_PATHS.iter().find(|(kind, _)| kind == key.kind())?;
+        Some(Self::Path(format!("/{folder}/{}", key.id())))
+    }
+}
+
+/// The kinds whose objects have a path of their own, each with the folder that it is in.
+static OBJECT_PATHS: [(KindName, &str); 3] = [(GUEST, "vms"), (STORAGE, "storage"), (POOL, "pool")];
+
+/// The object that an ACL's path stands for, if Proxmox deletes the entries there along with that.
+pub fn object_at(path: &str) -> Option<Key> {
+    let (folder, id) = path.strip_prefix('/')?.split_once('/')?;
+    OBJECT_PATHS.iter().find(|(_, own)| *own == folder).map(|(kind, _)| Key::new(kind.clone(), id))
 }
 
 /// Lists as lost the entries that go along with an object that is to be deleted.
-pub async fn weigh_grants(reader: &Reader, anchor: Anchor<'_>, diff: &mut Diff) -> Result<()> {
-    let goes = |entry: &&Entry| match anchor {
+pub async fn add_lost_grants(reader: &Reader, target: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+    let Some(anchor) = target.key.and_then(Anchor::of) else { return Ok(()) };
+    let goes = |entry: &&Entry| match &anchor {
         Anchor::Subject(kind, subject) => entry.is_for(kind, subject),
         Anchor::Path(path) => {
-            entry.path.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            entry.path.strip_prefix(path.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         }
     };
     for entry in read(reader).await?.keys().filter(goes) {
@@ -89,7 +110,8 @@ pub async fn weigh_grants(reader: &Reader, anchor: Anchor<'_>, diff: &mut Diff) 
     // Whoever may delete the object at a path sees the entries there.
     let permissions = Permissions::read(reader).await?;
     let sees_all = permissions.allows("/access", "Sys.Audit") || permissions.allows("/any", "Permissions.Modify");
-    if matches!(anchor, Anchor::Subject(..)) && !sees_all {
+    // No one has had the time to grant anything to a subject that is only half-made.
+    if matches!(anchor, Anchor::Subject(..)) && !sees_all && !target.is_fresh() {
         diff.lose(format!("any role of its that {} cannot see, for lack of Sys.Audit on /access", reader.user()));
     }
     Ok(())

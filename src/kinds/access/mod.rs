@@ -1,7 +1,7 @@
 //! Access control: `role`, `group`, `user`, `acl` and `api_token`. They share one file in Proxmox, which has no digest.
 
 mod acl;
-pub(super) mod entry;
+mod entry;
 mod group;
 mod password;
 mod rights;
@@ -9,17 +9,16 @@ mod role;
 mod token;
 mod user;
 
-use crate::resource::Kind;
-use crate::resource::rest::RestKind;
+use crate::resource::{Kind, erase, rest};
 use crate::schema::Type;
 
 pub(super) fn kinds() -> Vec<Box<dyn Kind>> {
     vec![
-        RestKind::<role::Roles>::boxed(),
-        RestKind::<group::Groups>::boxed(),
-        RestKind::<user::Users>::boxed(),
-        RestKind::<token::Tokens>::boxed(),
-        Box::new(acl::Acls::new()),
+        rest::kind(role::Roles),
+        rest::kind(group::Groups),
+        rest::kind(user::Users),
+        rest::kind(token::Tokens),
+        erase(acl::Acls::new()),
     ]
 }
 

@@ -2,15 +2,16 @@
 
 use async_trait::async_trait;
 
+use super::NAME;
 use super::rights::{self, Loss};
-use super::{NAME, entry};
 use crate::model::Key;
 use crate::pve::{Json, JsonExt, Result};
+use crate::resource::permissions::Permissions;
 use crate::resource::preflight::{Preflight, choices};
-use crate::resource::rest::{Rows, Table};
+use crate::resource::rest::{Endpoint, RestContext, Table};
 use crate::resource::row::Reset;
-use crate::resource::{Dependent, Diff, Lifecycle, Live, Lock, Query, Reader, ResourceContext};
-use crate::schema::{Attributes, Field, FieldMode, Problem, Schema, Type};
+use crate::resource::{Diff, Lifecycle, Lock};
+use crate::schema::{Attributes, Field, Problem, Schema, Type};
 
 pub struct Roles;
 
@@ -21,29 +22,26 @@ pub fn privileges(row: &Json) -> impl Iterator<Item = &str> + Clone {
 
 #[async_trait]
 impl Table for Roles {
-    const COLLECTION: &str = "/access/roles";
-    const ID: &str = "roleid";
-    const PRIVILEGES: (&str, &str) = ("Sys.Audit", "Sys.Modify");
-    const RESET: Reset = Reset::Blank;
+    const ENDPOINT: Endpoint =
+        Endpoint { acl: "/access", reset: Reset::Blank, ..Endpoint::new("/access/roles", "roleid") };
 
     fn schema() -> Schema {
         let privilege = Type::pattern(r"[A-Za-z]+(\.[A-Za-z]+)+", "a privilege, such as VM.Audit");
         let fields = vec![
-            Field::new("name", NAME, "Its name, which may not begin with `PVE`.")
-                .wire(Self::ID)
-                .mode(FieldMode::Setting),
+            Field::new("name", NAME, "Its name, which may not begin with `PVE`.").wire(Self::ENDPOINT.id).identity(),
             Field::new("privs", Type::set(privilege, ','), "Its privileges."),
-            Lifecycle::field(false),
+            Lifecycle::field(),
         ];
         Schema::new("role", "A set of privileges that an `acl` can grant.", fields)
     }
 
-    fn acl_path(_: &str) -> String {
-        "/access".to_owned()
+    fn is_built_in(row: &Json) -> bool {
+        row.flag("special")
     }
 
-    fn out_of_reach(row: &Json) -> Option<String> {
-        row.flag("special").then(|| "is built into Proxmox".to_owned())
+    /// Anyone may list the roles.
+    fn is_visible(_: &Permissions, _: &str) -> bool {
+        true
     }
 
     fn locks() -> Vec<Lock> {
@@ -57,16 +55,7 @@ impl Table for Roles {
         )
     }
 
-    async fn enrich(reader: &Reader, query: &Query<'_>, _: &Rows, live: &mut Live) -> Result<()> {
-        if query.goal.destroys() {
-            let entries = entry::read(reader).await?;
-            let granting = entries.keys().filter(|entry| entry.role == query.key.id());
-            live.dependents = granting.map(|entry| Dependent::new(entry.key(), query.key.clone())).collect();
-        }
-        Ok(())
-    }
-
-    async fn check(preflight: &mut Preflight<'_>, resource: &ResourceContext<'_>, diff: &Diff) -> Result<()> {
+    async fn check(preflight: &mut Preflight<'_>, resource: &RestContext<'_>, diff: &Diff) -> Result<()> {
         let name = resource.key.map_or("", Key::id);
         let kept = match resource.goal.desired() {
             Some(desired) if diff.attribute("privs").is_some_and(|attribute| !attribute.is_unknown()) => {

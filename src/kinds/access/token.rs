@@ -5,28 +5,40 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
-use super::entry::{self, Anchor};
 use super::rights::{self, Loss};
 use super::user::Users;
 use super::user_type;
-use crate::model::Key;
-use crate::pve::{Error, Json, JsonExt, Method, Request, Result, route};
+use crate::kinds::names::USER;
+use crate::model::{Key, stored_as};
+use crate::pve::{Error, Json, JsonExt, Result};
+use crate::resource::permissions::Permissions;
 use crate::resource::preflight::Preflight;
-use crate::resource::rest::{Rows, Table};
+use crate::resource::rest::{Create, Endpoint, Parent, RestContext, Rows, Table};
 use crate::resource::row::Reset;
-use crate::resource::{Diff, Lifecycle, Links, Live, Lock, Query, Reader, Receiver, ResourceContext, Step};
-use crate::schema::{Attributes, Field, FieldMode, Problem, Schema, Type};
+use crate::resource::{
+    Claim, Diff, ImportPolicy, Lifecycle, Links, Live, Lock, MemoryEdit, Query, Reader, Receiver, ResourceContext, Step,
+};
+use crate::schema::{Attributes, Field, FieldMode, Problem, Purpose, Schema, Type};
 
-/// Fact: the token was asked for, and its secret is not known to have reached the file.
-const UNDELIVERED: &str = "undelivered";
-/// Fact: the `secret_file` that the secret went to, as it was declared.
-const DELIVERED_TO: &str = "delivered_to";
+/// What became of a token's secret.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Delivery {
+    /// The token was asked for, and its secret is not known to have reached the file.
+    #[serde(with = "stored_as::flag")]
+    undelivered: bool,
+    /// The `secret_file` that the secret went to, as it was declared.
+    delivered_to: Option<String>,
+}
+
+type TokenContext<'a> = RestContext<'a, (), Delivery>;
 
 pub struct Tokens;
 
 /// The full ID and the row of each token in a user's row.
-pub fn of_user(user: &Json) -> impl Iterator<Item = (String, &Json)> {
+fn of_user(user: &Json) -> impl Iterator<Item = (String, &Json)> {
     let tokens = user.get("tokens").map(JsonExt::rows).unwrap_or_default().iter();
     tokens.filter_map(|token| Some((format!("{}!{}", user.text("userid")?, token.text("tokenid")?), token)))
 }
@@ -85,33 +97,34 @@ impl Receiver for SecretFile {
 }
 
 #[async_trait]
-impl Table for Tokens {
-    const COLLECTION: &str = Users::COLLECTION;
-    const ID: &str = "tokenid";
-    const PRIVILEGES: (&str, &str) = Users::PRIVILEGES;
-    const IDENTITY: &[&str] = &["user", "name"];
-    const SEPARATOR: &str = "!";
-    const RESET: Reset = Reset::Blank;
+impl Table<(), Delivery> for Tokens {
+    const ENDPOINT: Endpoint = Endpoint {
+        parent: Parent::InId,
+        separator: "!",
+        privileges: Users::ENDPOINT.privileges,
+        acl: Users::ENDPOINT.acl,
+        create: Create::AtOwnPath,
+        reset: Reset::Blank,
+        import: ImportPolicy::OnRequest,
+        ..Endpoint::new("/access/users/{parent}/token", "tokenid")
+    };
 
     fn schema() -> Schema {
         let name = Type::pattern(r"[A-Za-z][\w.-]+", "a name of at least two characters that begins with a letter");
         let fields = vec![
-            Field::new("user", user_type(), "Whose token it is.").mode(FieldMode::Setting).required(),
-            Field::new("name", name, "What follows the `!`.").wire(Self::ID).mode(FieldMode::Setting),
+            Field::new("user", user_type(), "Whose token it is.").identity().required().refers_to(USER),
+            Field::new("name", name, "What follows the `!`.").wire(Self::ENDPOINT.id).identity(),
             Field::new("comment", Type::TEXT, "A description."),
             Field::new("privsep", Type::Bool, "It has only the rights that are granted both to it and to its user.")
                 .default("1"),
             Field::new("expire", Type::COUNT, "When it ends, in seconds since 1970. 0 is never.").default("0"),
             Field::new("secret_file", Type::TEXT, "Where `user@realm!name=secret` is written, once, with mode 0600.")
-                .mode(FieldMode::Setting),
+                .mode(FieldMode::Setting)
+                .purpose(Purpose::SecretFile),
             Field::new("id", Type::TEXT, "`user@realm!name`, as an `acl` names it.").mode(FieldMode::Computed),
-            Lifecycle::field(false),
+            Lifecycle::field(),
         ];
         Schema::new("api_token", "An API token. `--replace` gives it a new secret.", fields)
-    }
-
-    fn acl_path(id: &str) -> String {
-        Users::acl_path(id)
     }
 
     async fn rows(reader: &Reader) -> Result<Rows> {
@@ -119,9 +132,8 @@ impl Table for Tokens {
         Ok(Arc::new(users.values().flat_map(of_user).map(|(id, row)| (id, row.clone())).collect()))
     }
 
-    fn request(method: Method, id: &str) -> Request {
-        let (user, name) = id.rsplit_once('!').unwrap_or((id, ""));
-        Request::new(method, route!("/access/users/{}/token/{}", user, name))
+    fn is_visible(permissions: &Permissions, id: &str) -> bool {
+        Users::is_visible(permissions, id)
     }
 
     fn secrets(_: &Attributes) -> Vec<&'static str> {
@@ -133,11 +145,11 @@ impl Table for Tokens {
     }
 
     fn links(attributes: &Attributes) -> Links {
-        let file = attributes
-            .text("secret_file")
-            .map(|file| (Key::new("secret_file", file.trim_start_matches("./")), "secret_file".into()));
-        let user = attributes.text("user").map(|user| Key::new("user", user));
-        Links { uses: Vec::from_iter(user), exclusive: Vec::from_iter(file), ..Links::default() }
+        let file = attributes.text("secret_file").map(|file| file.trim_start_matches("./"));
+        Links {
+            claims: Vec::from_iter(file.map(|file| Claim::new("secret_file", file, "secret_file"))),
+            ..Links::default()
+        }
     }
 
     async fn enrich(_: &Reader, query: &Query<'_>, _: &Rows, live: &mut Live) -> Result<()> {
@@ -145,7 +157,7 @@ impl Table for Tokens {
         Ok(())
     }
 
-    fn refine(resource: &ResourceContext, diff: &mut Diff) {
+    fn refine(resource: &TokenContext, diff: &mut Diff) {
         let (Some(desired), Some(key)) = (resource.goal.desired(), resource.key) else { return };
         let (file, address) = (desired.attributes.get("secret_file"), &desired.address);
         diff.planned.set("id", key.id());
@@ -153,12 +165,12 @@ impl Table for Tokens {
             (None, None) => {
                 diff.problems.push(Problem::new("", "a new token needs a `secret_file`, or nobody could use it"))
             }
-            (Some(_), _) if resource.fact(UNDELIVERED).is_some() => {
+            (Some(_), _) if resource.memory.undelivered => {
                 diff.outdated = true;
                 let problem = Problem::new("", "its secret did not reach the file, and Proxmox shows it only once");
                 diff.problems.push(problem.hint("apply again to replace the token"));
             }
-            (Some(_), Some(file)) if file.as_str() != resource.fact(DELIVERED_TO) && !file.is_unknown() => {
+            (Some(_), Some(file)) if file.as_str() != resource.memory.delivered_to.as_deref() && !file.is_unknown() => {
                 diff.notes
                     .push(format!("its secret was never written to {file}; --replace '{address}' makes a new one"));
             }
@@ -166,32 +178,29 @@ impl Table for Tokens {
         }
     }
 
-    fn amend(resource: &ResourceContext, step: &mut Step) {
+    fn amend(resource: &TokenContext, step: &mut Step) {
         let declared = resource.goal.desired().and_then(|desired| desired.attributes.text("secret_file"));
         if let (None, Some(file), Some(declared)) = (resource.live(), SecretFile::of(resource), declared) {
             step.receiver = Some(Arc::new(file));
-            *step = step.clone().intend(UNDELIVERED, "1").then_clear(UNDELIVERED).then_set(DELIVERED_TO, declared);
+            let path = declared.to_owned();
+            step.intent.push(MemoryEdit::of_kind(|delivery: &mut Delivery| delivery.undelivered = true));
+            step.outcome.push(MemoryEdit::of_kind(move |delivery| {
+                *delivery = Delivery { undelivered: false, delivered_to: Some(path.clone()) }
+            }));
         }
     }
 
-    async fn consequences(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
-        let Some(key) = resource.key.filter(|_| resource.goal.destroys()) else { return Ok(()) };
+    async fn consequences(_: &Reader, resource: &TokenContext<'_>, diff: &mut Diff) -> Result<()> {
         // Nobody can have used a token whose secret never arrived.
-        if resource.fact(UNDELIVERED).is_some() {
-            return Ok(());
+        if let Some(key) = resource.key.filter(|_| resource.goal.destroys() && !resource.memory.undelivered) {
+            diff.lose(format!("the secret of {}, which stops working wherever it is used", key.id()));
         }
-        diff.lose(format!("the secret of {}, which stops working wherever it is used", key.id()));
-        entry::weigh_grants(reader, Anchor::Subject("token", key.id()), diff).await
+        Ok(())
     }
 
-    async fn check(preflight: &mut Preflight<'_>, resource: &ResourceContext<'_>, diff: &Diff) -> Result<()> {
+    async fn check(preflight: &mut Preflight<'_>, resource: &TokenContext<'_>, diff: &Diff) -> Result<()> {
         let id = resource.key.map_or("", Key::id);
         if let Some(file) = SecretFile::of(resource).filter(|_| resource.live().is_none()) {
-            let (users, user) =
-                (Users::rows(preflight.reader).await?, id.rsplit_once('!').map_or(id, |(user, _)| user));
-            if !users.contains_key(user) {
-                preflight.missing("user", Key::new("user", user), "user", users.keys().map(String::as_str));
-            }
             let is_successor = resource.record.is_some() || Self::rows(preflight.reader).await?.contains_key(id);
             let problem = |why| Problem::new("secret_file", why).hint("move it away, or name another file");
             preflight.problems.extend(file.obstacle(is_successor).map(problem));

@@ -84,34 +84,38 @@ impl Checksum {
 #[derive(Clone)]
 pub(super) struct Stamp {
     pub sha256: String,
-    observation: String,
+    size_and_time: String,
 }
 
 impl Stamp {
-    pub fn parse(text: &str) -> Option<Self> {
-        text.split_once(' ')
-            .map(|(sha256, observation)| Self { sha256: sha256.to_owned(), observation: observation.to_owned() })
-    }
-
     /// Nothing if the file cannot be read, which is no reason to touch the uploaded copy.
     pub async fn of(path: PathBuf, earlier: Option<Self>) -> Option<Self> {
         let compute = move || {
             let file = readable(&path).ok()?;
             let metadata = file.metadata().ok()?;
             let time = metadata.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?;
-            let observation = format!("{} {}", metadata.len(), time.as_nanos());
-            earlier.filter(|earlier| earlier.observation == observation).or_else(|| {
+            let size_and_time = format!("{} {}", metadata.len(), time.as_nanos());
+            earlier.filter(|earlier| earlier.size_and_time == size_and_time).or_else(|| {
                 let mut tap = Tap::new(file, Some(Box::new(Sha256::new())), Box::new(|_| {}));
-                Some(Self { sha256: tap.finish().ok()?, observation })
+                Some(Self { sha256: tap.finish().ok()?, size_and_time })
             })
         };
         tokio::task::spawn_blocking(compute).await.ok()?
     }
 }
 
+impl std::str::FromStr for Stamp {
+    type Err = ();
+
+    fn from_str(text: &str) -> std::result::Result<Self, ()> {
+        let (sha256, size_and_time) = text.split_once(' ').ok_or(())?;
+        Ok(Self { sha256: sha256.to_owned(), size_and_time: size_and_time.to_owned() })
+    }
+}
+
 impl fmt::Display for Stamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.sha256, self.observation)
+        write!(f, "{} {}", self.sha256, self.size_and_time)
     }
 }
 

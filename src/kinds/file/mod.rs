@@ -9,40 +9,52 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use fetch::{Checksum, Fetch, Origin, Stamp};
 use naming::Compression;
+use serde::{Deserialize, Serialize};
 
 use super::guest::index::GuestIndex;
 use super::guest::usage;
+use super::names::{NODE, STORAGE};
 use super::storage::content::{deletion, listing, stored};
-use crate::model::{Address, Digests, Facts, Key, Record, Stored, Value};
+use super::storage::preflight::{local_volid_key, volid_key};
+use crate::model::{Address, Key, Record, Stored, Value, stored_as};
 use crate::pve::{Cluster, Error, JsonExt, Request, Result, route};
 use crate::resource::export::{Omission, Reason};
 use crate::resource::permissions::Permissions;
-use crate::resource::preflight::{Preflight, local_volid_key, volid_key};
+use crate::resource::preflight::Preflight;
 use crate::resource::{
-    AttributeDiff, Desired, Detail, Diff, Goal, Identity, Kind, Lifecycle, Links, Live, Lock, Next, Observation,
-    Payload, Query, Reader, RequiredPrivileges, ResourceContext, Step, UPLOAD_SIZE,
+    AttributeDiff, Capabilities, Claim, ContextOf, Desired, Diff, Goal, Identity, ImportPolicy, KindObservation,
+    KindQuery, Lifecycle, Links, Live, Lock, Next, Observation, Payload, Reader, RequiredPrivileges, Step, TypedKind,
 };
-use crate::schema::{Attributes, Field, FieldMode, Format, Problem, Schema, Type};
+use crate::schema::{Attributes, Field, FieldMode, Format, Problem, Purpose, Schema, Type};
 
-/// Fact: pxctl put the file there, so deleting it loses nothing that the manifest cannot bring back.
-const FETCHED: &str = "fetched";
-/// Fact: the size and time of the file that pxctl put there.
-const VERSION: &str = "version";
-/// Fact: an upload began and is not known to have ended. Proxmox lists a partial upload like a whole one.
-const UPLOADING: &str = "uploading";
-/// Fact: the [`Stamp`] of the local file that was uploaded.
-const STAMP: &str = "stamp";
 const CONTENTS: &[&str] = &["import", "iso", "vztmpl"];
 const ORIGINS: [&str; 3] = ["url", "source", "checksum"];
 
 pub(super) struct Files(Schema);
 
+/// How the file got there.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Transfer {
+    /// pxctl put the file there, so deleting it loses nothing that the manifest cannot bring back.
+    #[serde(with = "stored_as::flag")]
+    fetched: bool,
+    /// The size and time of the file that pxctl put there.
+    version: Option<String>,
+    /// An upload began and is not known to have ended. Proxmox lists a partial upload like a whole one.
+    #[serde(with = "stored_as::flag")]
+    uploading: bool,
+    /// That of the local file that was uploaded.
+    #[serde(with = "stored_as::text")]
+    stamp: Option<Stamp>,
+}
+
 #[derive(Default)]
-struct Context {
+pub(super) struct Findings {
     node_may_download: bool,
     stamp: Option<Stamp>,
     /// In bytes.
-    size: Option<String>,
+    size: Option<u64>,
     /// Read only after a download that was never confirmed: where the file that is there came from.
     downloaded_from: Option<String>,
 }
@@ -59,13 +71,21 @@ fn volid(key: &Key) -> Option<String> {
 
 impl Files {
     pub fn new() -> Self {
-        let setting = |name, ty, doc| Field::new(name, ty, doc).mode(FieldMode::Setting);
+        let identity = |name, ty, doc| Field::new(name, ty, doc).identity();
         let origin = |name, ty, doc| Field::new(name, ty, doc).mode(FieldMode::Origin);
         let fields = vec![
-            setting("node", Type::Text(Format::Id), "A node that has the storage.").required(),
-            setting("storage", Type::Text(Format::Id), "A file-based storage.").required(),
-            setting("content", Type::Enum(CONTENTS), "A disk image, an ISO or a container template.").required(),
-            setting("name", Type::Text(Format::Id), "Its name there. By default that of the source, once unpacked."),
+            identity("node", Type::Text(Format::Id), "A node that has the storage.")
+                .required()
+                .refers_to(NODE)
+                .purpose(Purpose::Node),
+            identity("storage", Type::Text(Format::Id), "A file-based storage.")
+                .required()
+                .refers_to(STORAGE)
+                .never_sensitive(),
+            identity("content", Type::Enum(CONTENTS), "A disk image, an ISO or a container template.")
+                .required()
+                .never_sensitive(),
+            identity("name", Type::Text(Format::Id), "Its name there. By default that of the source, once unpacked."),
             origin("url", Type::Text(Format::Url), "Where to download it from."),
             origin("source", Type::TEXT, "A local file to upload, relative to the manifest."),
             origin(
@@ -74,7 +94,7 @@ impl Files {
                 "Of the file as published.",
             ),
             Field::new("volid", Type::TEXT, "What guests call it: `local:import/NAME`.").mode(FieldMode::Computed),
-            Lifecycle::field(false),
+            Lifecycle::field(),
         ];
         Self(Schema::new("file", "An ISO, a container template or a disk image to import.", fields))
     }
@@ -91,7 +111,7 @@ impl Files {
         })
     }
 
-    fn transfer(desired: &Desired, key: &Key, context: &Context) -> Result<Step> {
+    fn transfer(desired: &Desired, key: &Key, findings: &Findings) -> Result<Step> {
         let [node, storage, content, name] = parts(key)?;
         let fetch = Self::fetch(desired, key)?;
         let Fetch { origin, checksum, compression, .. } = fetch.clone();
@@ -99,7 +119,7 @@ impl Files {
         // A node unpacks only ISOs, and never xz.
         let node_can_unpack = compression.is_none_or(|compression| content == "iso" && compression != Compression::Xz);
         let mut step = match &origin {
-            Origin::Url(url) if context.node_may_download && node_can_unpack => {
+            Origin::Url(url) if findings.node_may_download && node_can_unpack => {
                 let request = Request::post(format!("{base}/download-url"))
                     .with("content", content)
                     .with("filename", name)
@@ -114,20 +134,28 @@ impl Files {
                 let step = Step::new(format!("uploading {name}"), request).task(node, "");
                 // Each of these may spool a whole image on this machine.
                 Step { payload: Some(Arc::new(fetch)), ..step.lock(Lock::new("uploads", 2)) }
-                    .intend(UPLOADING, "1")
-                    .then_clear(UPLOADING)
+                    .remember(|transfer: &mut Transfer| transfer.uploading = true)
+                    .then_remember(|transfer: &mut Transfer| transfer.uploading = false)
             }
         };
-        step.intent.extend(context.stamp.as_ref().map(|stamp| (STAMP.to_owned(), Some(stamp.to_string()))));
+        if let Some(stamp) = findings.stamp.clone() {
+            step = step.remember(move |transfer: &mut Transfer| transfer.stamp = Some(stamp.clone()));
+        }
         step.writes = ORIGINS.map(str::to_owned).into();
-        Ok(Step { patient: true, ..step.intend(FETCHED, "1") })
+        Ok(Step { patient: true, ..step.remember(|transfer: &mut Transfer| transfer.fetched = true) })
     }
 }
 
 #[async_trait]
-impl Kind for Files {
+impl TypedKind for Files {
+    type Observed = Findings;
+    type Memory = Transfer;
     fn schema(&self) -> &Schema {
         &self.0
+    }
+
+    fn capabilities(&self) -> Capabilities<'_> {
+        Capabilities { import: ImportPolicy::OnRequest, ..Capabilities::default() }
     }
 
     fn complete(&self, _: &Address, attributes: &mut Attributes) -> Vec<Problem> {
@@ -137,23 +165,18 @@ impl Kind for Files {
         naming::complete(attributes)
     }
 
-    fn identity(&self, Desired { attributes, .. }: &Desired) -> Identity {
-        Identity::of("file", attributes, &["node", "storage", "content", "name"])
-    }
-
     fn links(&self, desired: &Desired, cluster: &Cluster) -> Links {
         let Identity::Declared(key) = self.identity(desired) else { return Links::default() };
-        let (Ok([node, storage, ..]), Some(volid)) = (parts(&key), volid(&key)) else { return Links::default() };
+        let (Ok([node, ..]), Some(volid)) = (parts(&key), volid(&key)) else { return Links::default() };
         let local = local_volid_key(cluster, node, &volid);
         Links {
             provides: vec![volid_key(&volid), local.clone()],
-            uses: vec![Key::new("storage", storage)],
-            exclusive: vec![(local, "name".to_owned())],
+            claims: vec![Claim::new("volid", local.id(), "name")],
             ..Links::default()
         }
     }
 
-    async fn omissions(&self, _: &Reader, _: &Key, _: &Live) -> Result<Vec<Omission>> {
+    async fn omissions(&self, _: &Reader, _: &Key, _: &Live, _: &Self::Observed) -> Result<Vec<Omission>> {
         Ok(vec![Omission::new("its url or source", Reason::CreationOnly)])
     }
 
@@ -162,48 +185,46 @@ impl Kind for Files {
         for content in CONTENTS {
             for (node, storage, volid) in stored(reader, content).await? {
                 let name = volid.rsplit('/').next().unwrap_or_default();
-                keys.push(Key::new("file", format!("{node}/{storage}/{content}/{name}")));
+                keys.push(Key::new(self.key_kind(), format!("{node}/{storage}/{content}/{name}")));
             }
         }
         Ok(keys)
     }
 
-    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Observation> {
+    async fn observe(&self, reader: &Reader, query: &KindQuery<'_, Transfer>) -> Result<KindObservation<Findings>> {
         let [node, storage, content, name] = parts(query.key)?;
         let volid = volid(query.key).unwrap_or_default();
         let files = match listing(reader, node, storage, ("content", content)).await? {
             Ok(files) => files,
-            Err(observation) => return Ok(observation),
+            Err(observation) => return Ok(observation.into()),
         };
         let row = files.get(&volid);
-        let size = row.and_then(|row| row.integer("size")).map(|size| size.to_string());
-        if query.fact(UPLOADING).is_some()
-            && size.is_some()
-            && size.as_deref() != query.fact(UPLOAD_SIZE)
-            && !query.goal.destroys()
-        {
+        let size = row.and_then(|row| row.integer("size"));
+        let sent = query.record.and_then(|record| record.memory.upload_size);
+        if query.memory.uploading && size.is_some() && size != sent && !query.goal.destroys() {
             let what = "it is either part of an upload that broke off, or someone else's";
             return Ok(Observation::Blocked(format!(
-                "{volid} on {node} is not the size that pxctl sent: {what}; delete it, or state another `name`"
-            )));
+                "{volid} on {node} is not the size that pxctl sent: {what}; delete it, or set another `name`"
+            ))
+            .into());
         }
-        let mut context = Context { size, ..Context::default() };
+        let mut findings = Findings { size, ..Findings::default() };
         match query.goal.desired().and_then(Origin::of) {
             Some(Origin::Path(path)) if reader.is_applying() || row.is_some() => {
-                context.stamp = Stamp::of(path, query.fact(STAMP).and_then(Stamp::parse)).await;
+                findings.stamp = Stamp::of(path, query.memory.stamp.clone()).await;
             }
             Some(Origin::Url(_)) if row.is_none() => {
                 let permissions = Permissions::read(reader).await?;
-                context.node_may_download = permissions.allows(&format!("/nodes/{node}"), "Sys.AccessNetwork")
+                findings.node_may_download = permissions.allows(&format!("/nodes/{node}"), "Sys.AccessNetwork")
                     || permissions.allows("/", "Sys.Audit") && permissions.allows("/", "Sys.Modify");
             }
             _ => {}
         }
-        let Some(row) = row else { return Ok(Observation::Absent(Detail::new(context))) };
-        if query.record.is_some_and(|record| !record.confirmed) && query.fact(UPLOADING).is_none() {
-            context.downloaded_from = download::source(reader, node, name, row).await?;
+        let Some(row) = row else { return Ok(KindObservation::absent(findings)) };
+        if query.record.is_some_and(|record| !record.confirmed) && !query.memory.uploading {
+            findings.downloaded_from = download::source(reader, node, name, row).await?;
         }
-        let mut live = Live { title: format!("{volid} on {node}"), detail: Detail::new(context), ..Live::default() };
+        let mut live = Live { title: format!("{volid} on {node}"), ..Live::default() };
         live.occupant = format!("{:?} {:?}", row.integer("size"), row.integer("ctime"));
         for (path, text) in
             [("node", node), ("storage", storage), ("content", content), ("name", name), ("volid", &volid)]
@@ -214,13 +235,13 @@ impl Kind for Files {
         if query.goal.destroys() && content == "iso" {
             live.dependents = match GuestIndex::users_or_doubt(reader, node, &volid).await? {
                 Ok(users) => users,
-                Err(doubt) => return Ok(doubt),
+                Err(doubt) => return Ok(doubt.into()),
             };
         }
-        Ok(Observation::Present(Arc::new(live)))
+        Ok(KindObservation::present(live, findings))
     }
 
-    fn diff(&self, resource: &ResourceContext) -> Diff {
+    fn diff(&self, resource: &ContextOf<Self>) -> Diff {
         let mut diff = Diff::default();
         match (resource.goal, resource.live()) {
             (Goal::Match(desired), None) => {
@@ -244,10 +265,7 @@ impl Kind for Files {
                         ));
                     }
                 }
-                let stamps = resource
-                    .fact(STAMP)
-                    .and_then(Stamp::parse)
-                    .zip(resource.detail::<Context>().and_then(|c| c.stamp.as_ref()));
+                let stamps = resource.memory.stamp.as_ref().zip(resource.observed.stamp.as_ref());
                 if stamps.is_some_and(|(was, is)| was.sha256 != is.sha256) && !resource.ignores("source") {
                     let source = desired.attributes.get("source").cloned();
                     let change = AttributeDiff::new("source", source.clone(), source);
@@ -260,7 +278,7 @@ impl Kind for Files {
         diff
     }
 
-    async fn check(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+    async fn check(&self, reader: &Reader, resource: &ContextOf<'_, Self>, diff: &mut Diff) -> Result<()> {
         let Some([node, storage, content, _]) = resource.key.map(parts).transpose()? else { return Ok(()) };
         let mut preflight = Preflight::new(reader, resource.cluster).await?;
         let object = format!("/storage/{storage}");
@@ -286,32 +304,30 @@ impl Kind for Files {
         Ok(())
     }
 
-    async fn consequences(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+    async fn consequences(&self, reader: &Reader, resource: &ContextOf<'_, Self>, diff: &mut Diff) -> Result<()> {
         match resource.live().and_then(|live| live.attributes.text("content")) {
             Some("iso") => usage::weigh_hidden_guests(reader, resource, diff).await,
             _ => Ok(()),
         }
     }
 
-    fn foreign_content(&self, record: &Record, live: &Live, _: &Digests) -> Vec<String> {
-        match (record.facts.get(FETCHED), record.facts.get(VERSION)) {
-            (None, _) => vec![format!("{}, which pxctl did not fetch", live.title)],
-            (_, Some(version)) if *version != live.occupant => {
+    fn foreign_content(&self, resource: &ContextOf<Self>, _: &Record, live: &Live) -> Vec<String> {
+        match resource.memory {
+            Transfer { fetched: false, .. } => vec![format!("{}, which pxctl did not fetch", live.title)],
+            Transfer { version: Some(version), .. } if *version != live.occupant => {
                 vec![format!("{}, which was written over outside pxctl", live.title)]
             }
             _ => Vec::new(),
         }
     }
 
-    fn is_as_requested(&self, record: &Record, live: &Live, _: Option<&Desired>, digests: &Digests) -> bool {
-        let Some(context) = live.detail.get::<Context>() else { return false };
-        if record.facts.contains_key(UPLOADING) {
-            return context.size.as_ref() == record.facts.get(UPLOAD_SIZE);
+    fn is_as_requested(&self, resource: &ContextOf<Self>, record: &Record, _: &Live) -> bool {
+        if resource.memory.uploading {
+            return resource.observed.size == record.memory.upload_size;
         }
-        let requested = record.attributes.get("url").and_then(|kept| kept.value.as_ref());
-        requested
-            .zip(context.downloaded_from.as_deref())
-            .is_some_and(|(url, found)| digests.matches(url, &found.into()))
+        let requested = record.attributes.get("url").and_then(|recorded| recorded.value.as_ref());
+        let found = resource.observed.downloaded_from.as_deref();
+        requested.zip(found).is_some_and(|(url, found)| resource.digests.matches(url, &found.into()))
     }
 
     async fn needs(&self, Desired { attributes, .. }: &Desired, needs: &mut RequiredPrivileges<'_>) {
@@ -329,26 +345,25 @@ impl Kind for Files {
         }
     }
 
-    fn next(&self, resource: &ResourceContext, _: &Diff) -> Result<Next> {
+    fn next(&self, resource: &ContextOf<Self>, _: &Diff) -> Result<Next> {
         Ok(match (resource.goal, resource.live(), resource.key) {
-            (Goal::Match(desired), None, Some(key)) => {
-                Self::transfer(desired, key, resource.detail().unwrap_or(&Context::default()))?.into()
-            }
+            (Goal::Match(desired), None, Some(key)) => Self::transfer(desired, key, resource.observed)?.into(),
             (Goal::Destroy(_), Some(_), Some(key)) => deletion(parts(key)?[0], &volid(key).unwrap_or_default()).into(),
             _ => Next::Done,
         })
     }
 
-    fn remember(&self, resource: &ResourceContext) -> Facts {
-        let recorded = resource.fact(STAMP).and_then(Stamp::parse);
-        let present = resource.detail::<Context>().and_then(|context| context.stamp.clone());
+    fn remember(&self, resource: &ContextOf<Self>, transfer: &mut Transfer) {
+        transfer.uploading = false;
         // A file that was only touched gets its new time recorded, so that it is not read again.
-        let stamp = present.filter(|is| recorded.as_ref().is_none_or(|was| was.sha256 == is.sha256)).or(recorded);
-        let mut facts = Facts::from_iter(stamp.map(|stamp| (STAMP.to_owned(), stamp.to_string())));
-        if let Some((fetched, live)) = resource.fact(FETCHED).zip(resource.live()) {
-            let version = resource.fact(VERSION).filter(|_| !resource.is_fresh()).unwrap_or(&live.occupant);
-            facts.extend([(FETCHED.to_owned(), fetched.to_owned()), (VERSION.to_owned(), version.to_owned())]);
+        let is_unchanged = |stamp: &&Stamp| transfer.stamp.as_ref().is_none_or(|was| was.sha256 == stamp.sha256);
+        if let Some(stamp) = resource.observed.stamp.as_ref().filter(is_unchanged) {
+            transfer.stamp = Some(stamp.clone());
         }
-        facts
+        if let Some(live) = resource.live().filter(|_| transfer.fetched)
+            && (resource.is_fresh() || transfer.version.is_none())
+        {
+            transfer.version = Some(live.occupant.clone());
+        }
     }
 }

@@ -7,8 +7,8 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::host;
 use super::names::{self, ALIAS, CLUSTER, GROUP, SET};
 use super::rule::{self, List};
-use crate::model::Key;
-use crate::pve::{JsonExt, Result, escape, route};
+use crate::model::{Key, KindName};
+use crate::pve::{Cluster, JsonExt, Result, escape, route};
 use crate::resource::{Dependent, Hold, Reader};
 
 /// A list of rules, or of a set's entries.
@@ -86,6 +86,17 @@ async fn survey(reader: &Reader, with_guest_sets: bool) -> Result<HashMap<Key, V
         keys.into_iter().for_each(|key| index.entry(key).or_default().push(holder.clone()));
     }
     Ok(index)
+}
+
+/// Whether rules can name an object of this kind. Proxmox would delete one from under them.
+pub fn is_named_by_rules(kind: &KindName) -> bool {
+    [ALIAS, SET, GROUP].iter().any(|sort| sort.key("").kind() == kind)
+}
+
+/// Why the rules that name an object cannot all be read now.
+pub fn doubt(cluster: &Cluster, key: &Key) -> Option<String> {
+    let node = cluster.nodes.keys().find(|node| cluster.is_offline(node))?;
+    Some(format!("node {node} is offline, and rules there might name {}", key.id()))
 }
 
 /// Those that name the object at `key`.

@@ -3,15 +3,13 @@
 use async_trait::async_trait;
 
 use super::rule::{self, List};
-use super::{Owner, PRIVILEGES, cluster_lock, names, validate, weakening};
+use super::{Owner, cluster_lock, names, validate, weakening};
 use crate::pve::{Method, Request, Result, route};
 use crate::resource::preflight::Preflight;
-use crate::resource::rest::{Rows, Table};
+use crate::resource::rest::{Endpoint, IdCase, RestContext, Rows, Table};
 use crate::resource::row::Reset;
-use crate::resource::{
-    AttributeDiff, Detail, Diff, Lifecycle, Links, Live, Lock, Query, Reader, ResourceContext, Step,
-};
-use crate::schema::{Attributes, Field, FieldMode, Problem, Schema, Type};
+use crate::resource::{AttributeDiff, Diff, Lifecycle, Links, Live, Lock, Query, Reader, Step};
+use crate::schema::{Attributes, Field, Problem, Schema, Type};
 
 pub struct Groups;
 
@@ -20,28 +18,29 @@ fn path(name: &str) -> String {
 }
 
 #[async_trait]
-impl Table for Groups {
-    const COLLECTION: &str = "/cluster/firewall/groups";
-    const ID: &str = "group";
-    const PRIVILEGES: (&str, &str) = PRIVILEGES;
-    const RESET: Reset = Reset::Blank;
-    const SPECIAL: &[&str] = &["rules"];
+impl Table<Option<List>> for Groups {
+    const ENDPOINT: Endpoint = Endpoint {
+        id_case: IdCase::Ignored,
+        reset: Reset::Blank,
+        special: &["rules"],
+        ..Endpoint::new("/cluster/firewall/groups", "group")
+    };
 
     fn schema() -> Schema {
         let name = r"[A-Za-z][A-Za-z0-9_-]{1,17}";
         let name = Type::pattern(name, "2 to 18 letters, digits, `_` and `-`, starting with a letter");
         let fields = vec![
-            Field::new("name", name, "Its case does not count.").wire("group").mode(FieldMode::Setting),
+            Field::new("name", name, "Its case does not count.").wire("group").identity(),
             Field::new("comment", Type::TEXT, "A description."),
             rule::field(),
-            Lifecycle::field(false),
+            Lifecycle::field(),
         ];
         Schema::new("firewall_group", "A security group: rules that a rule of `type: group` includes.", fields)
     }
 
     /// A comment changes by renaming the group to the name that it has.
     fn request(method: Method, name: &str) -> Request {
-        let post = Request::post(Self::COLLECTION).with(Self::ID, name);
+        let post = Request::post(Self::ENDPOINT.path).with(Self::ENDPOINT.id, name);
         match method {
             Method::POST => post,
             Method::PUT => post.with("rename", name),
@@ -61,28 +60,27 @@ impl Table for Groups {
         Links { uses: names::uses(attributes.value("rules")), ..Links::default() }
     }
 
-    async fn enrich(reader: &Reader, query: &Query<'_>, _: &Rows, live: &mut Live) -> Result<()> {
+    async fn enrich(reader: &Reader, query: &Query<'_>, _: &Rows, live: &mut Live) -> Result<Option<List>> {
         let path = path(query.key.id());
         let list = List::new(path.clone(), &reader.get(path).await?);
         list.flatten("rules", query, &mut live.attributes);
-        live.detail = Detail::new(list);
-        Ok(())
+        Ok(Some(list))
     }
 
     /// A group that is deleted is in no list, so only emptying one weakens anything.
-    fn refine(resource: &ResourceContext, diff: &mut Diff) {
+    fn refine(resource: &RestContext<'_, Option<List>>, diff: &mut Diff) {
         if resource.live().is_some() {
             weakening::weigh(("", &[rule::field()]), &diff.attributes.clone(), diff);
         }
     }
 
     /// Only an empty group can be deleted.
-    fn special(_: &str, resource: &ResourceContext, diff: &Diff) -> Option<Step> {
+    fn special(_: &str, resource: &RestContext<'_, Option<List>>, diff: &Diff) -> Option<Step> {
         let emptying = resource.goal.destroys().then(|| AttributeDiff::new("rules", None, None));
-        resource.detail::<List>()?.next(emptying.as_ref().or(diff.attribute("rules"))?, false)
+        resource.observed.extra.as_ref()?.next(emptying.as_ref().or(diff.attribute("rules"))?, false)
     }
 
-    async fn check(preflight: &mut Preflight<'_>, _: &ResourceContext<'_>, diff: &Diff) -> Result<()> {
+    async fn check(preflight: &mut Preflight<'_>, _: &RestContext<'_, Option<List>>, diff: &Diff) -> Result<()> {
         names::check(preflight, diff.attribute("rules"), None).await
     }
 }

@@ -1,29 +1,31 @@
 //! `firewall`: the cluster's, or a node's. Each is always there, so an untouched one counts as absent.
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
 
 use super::names::{self, ALIAS, CLUSTER, SET};
 use super::ruleset::Ruleset;
-use super::{Owner, PRIVILEGES, cluster_lock, options, validate, weakening};
-use crate::model::{Address, Digests, Key, Record, Value};
+use super::{Owner, PRIVILEGES, cluster_lock, dependents, lockout, options, validate, weakening};
+use crate::kinds::guest::usage;
+use crate::kinds::names::{FIREWALL_SWITCH, NODE};
+use crate::model::{Address, Key, KindName, Record, Value};
 use crate::pve::{Cluster, Result, route};
 use crate::resource::compare::compare;
+use crate::resource::export::{Omission, unknown_options};
 use crate::resource::preflight::Preflight;
 use crate::resource::{
-    AttributeDiff, Desired, Detail, Diff, Goal, Identity, Kind, Lifecycle, Links, Live, Next, Observation, Query,
-    Reader, RequiredPrivileges, ResourceContext, Step, Successor, outside_edits,
+    AttributeDiff, Capabilities, ContextOf, Dependent, Desired, Diff, Goal, Identity, ImportPolicy, KindObservation,
+    KindQuery, Lifecycle, Links, Live, Next, Observation, Proposal, Query, Reader, RequiredPrivileges, ResourceContext,
+    Step, Successor, TargetEvent, TypedKind, outside_edits,
 };
-use crate::schema::{Attributes, Field, FieldMode, Format, Problem, Schema, Type};
+use crate::schema::{Attributes, Field, Format, Problem, Purpose, Schema, Type};
 
 pub const KIND: &str = "firewall";
 
 /// The key of a node's firewall, or else of the cluster's.
 pub fn key(node: Option<&str>) -> Key {
     match node {
-        Some("cluster") => Key::new(KIND, "node/cluster"),
-        node => Key::new(KIND, node.unwrap_or("cluster")),
+        Some("cluster") => Key::new(KindName::new(KIND), "node/cluster"),
+        node => Key::new(KindName::new(KIND), node.unwrap_or("cluster")),
     }
 }
 
@@ -51,11 +53,13 @@ impl Firewalls {
         let (cluster, node) = (options::cluster(), options::node());
         let mut fields = vec![
             Field::new("node", Type::Text(Format::Id), "If not set, it is the cluster's firewall.")
-                .mode(FieldMode::Setting),
+                .identity()
+                .refers_to(NODE)
+                .purpose(Purpose::Node),
             Field::new("enable", Type::Bool, "Whether it filters. Unset, the cluster's is off and a node's is on."),
         ];
         fields.extend(cluster.iter().chain(&node).filter(|field| !matches!(field.name, "enable" | "rules")).cloned());
-        fields.extend([super::rule::field(), Lifecycle::field(false)]);
+        fields.extend([super::rule::field(), Lifecycle::field()]);
         let doc = "The firewall of the cluster or of a node. The policies, `ebtables` and `log_ratelimit` are the \
                    cluster's options, and those after them a node's.";
         Self {
@@ -75,9 +79,15 @@ impl Firewalls {
 }
 
 #[async_trait]
-impl Kind for Firewalls {
+impl TypedKind for Firewalls {
+    type Observed = Option<Ruleset>;
+    type Memory = ();
     fn schema(&self) -> &Schema {
         &self.schema
+    }
+
+    fn capabilities(&self) -> Capabilities<'_> {
+        Capabilities { import: ImportPolicy::OnRequest, ..Capabilities::default() }
     }
 
     fn complete(&self, _: &Address, attributes: &mut Attributes) -> Vec<Problem> {
@@ -106,7 +116,7 @@ impl Kind for Firewalls {
     /// two objects that Proxmox's built-in rules name, unless it is being switched off.
     fn links(&self, Desired { attributes, .. }: &Desired, cluster: &Cluster) -> Links {
         let mut links = Links { uses: names::uses(attributes.value("rules")), ..Links::default() };
-        let switched_off = Key::new("firewall_switch", "off");
+        let switched_off = Key::new(FIREWALL_SWITCH, "off");
         if attributes.has("node") {
             links.follows.push(switched_off);
         } else if attributes.flag("enable") == Some(false) {
@@ -121,49 +131,52 @@ impl Kind for Firewalls {
     async fn list(&self, reader: &Reader) -> Result<Vec<Key>> {
         let (cluster, mut keys) = (reader.cluster(), Vec::new());
         for key in [None].into_iter().chain(cluster.online_nodes().map(Some)).map(key) {
-            let observation = self.observe(reader, &Query { key: &key, goal: Goal::Mark, record: None }).await?;
+            let observation = self
+                .observe(reader, &KindQuery { query: Query { key: &key, goal: Goal::Mark, record: None }, memory: &() })
+                .await?
+                .observation;
             keys.extend(observation.live().map(|_| key));
         }
         Ok(keys)
     }
 
-    async fn omissions(&self, reader: &Reader, key: &Key, _: &Live) -> Result<Vec<crate::resource::export::Omission>> {
+    async fn omissions(&self, reader: &Reader, key: &Key, _: &Live, _: &Option<Ruleset>) -> Result<Vec<Omission>> {
         let options = reader.get(base(node_of(key)) + "/options").await?;
-        Ok(crate::resource::export::unknown_options(self.level_of(Some(key)).fields(), &options, &[]))
+        Ok(unknown_options(self.level_of(Some(key)).fields(), &options, &[]))
     }
 
-    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Observation> {
+    async fn observe(&self, reader: &Reader, query: &KindQuery<'_, ()>) -> Result<KindObservation<Option<Ruleset>>> {
         let node = node_of(query.key);
         match node.map(|node| (node, reader.cluster().nodes.get(node).copied())) {
-            Some((_, None)) => return Ok(Observation::absent()),
-            Some((node, Some(false))) => return Ok(Observation::offline(node)),
+            Some((_, None)) => return Ok(Observation::absent().into()),
+            Some((node, Some(false))) => return Ok(Observation::offline(node).into()),
             _ => {}
         }
         let title = node.map_or("the cluster's firewall".to_owned(), |node| format!("the firewall of {node}"));
         let ruleset = match (Ruleset::read(reader, base(node)).await, node) {
-            (Err(error), Some(node)) if error.is_node_down() => return Ok(Observation::offline(node)),
+            (Err(error), Some(node)) if error.is_node_down() => return Ok(Observation::offline(node).into()),
             (Err(error), _) if error.is_forbidden() => {
                 let (user, path) = (reader.user(), acl_path(node));
                 return Ok(Observation::Blocked(format!(
                     "{user} cannot see {title}: it lacks {} on {path}",
-                    PRIVILEGES.0
-                )));
+                    PRIVILEGES.see
+                ))
+                .into());
             }
             (ruleset, _) => ruleset?,
         };
         if ruleset.is_untouched() && !query.record.is_some_and(|record| record.confirmed) {
-            return Ok(Observation::Absent(Detail::new(ruleset)));
+            return Ok(KindObservation::absent(Some(ruleset)));
         }
         let count = ruleset.rule_count();
         let title = format!("{title} ({count} rule{})", if count == 1 { "" } else { "s" });
         let mut live = Live { title, ..Live::default() };
         ruleset.flatten(("", self.level(node.is_some()).fields()), query, &mut live.attributes);
         live.attributes.extend(node.map(|node| ("node".to_owned(), Value::from(node))));
-        live.detail = Detail::new(ruleset);
-        Ok(Observation::Present(Arc::new(live)))
+        Ok(KindObservation::present(live, Some(ruleset)))
     }
 
-    fn diff(&self, resource: &ResourceContext) -> Diff {
+    fn diff(&self, resource: &ContextOf<Self>) -> Diff {
         let layout = ("", self.level_of(resource.key).fields());
         let Some(desired) = resource.goal.desired() else {
             let mut diff = Diff::default();
@@ -192,15 +205,13 @@ impl Kind for Firewalls {
         diff
     }
 
-    async fn check(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+    async fn check(&self, reader: &Reader, resource: &ContextOf<'_, Self>, diff: &mut Diff) -> Result<()> {
         let mut preflight = Preflight::new(reader, resource.cluster).await?;
         let node = resource.key.and_then(node_of);
         if resource.live().is_none() || resource.goal.destroys() || !diff.is_empty() {
-            preflight.privilege("", &[&acl_path(node)], &[PRIVILEGES.1]);
+            preflight.privilege("", &[&acl_path(node)], &[PRIVILEGES.change]);
         }
-        if let Some(node) = node {
-            preflight.node("node", node);
-        }
+
         if matches!(resource.goal, Goal::Destroy(Successor::SameKey)) {
             let problem = Problem::new("", "a firewall cannot be replaced, since it would be open or shut meanwhile");
             preflight.problems.push(problem.hint("a plain apply changes it in place"));
@@ -211,22 +222,53 @@ impl Kind for Firewalls {
         Ok(())
     }
 
-    /// What the block never declared stays.
-    fn foreign_content(&self, record: &Record, live: &Live, digests: &Digests) -> Vec<String> {
-        let mut going = live.attributes.clone();
-        going.retain(|path, _| record.attributes.contains_key(path));
-        outside_edits::foreign_content(&self.schema, record, &going, digests)
+    async fn joint_interruptions(&self, reader: &Reader, proposals: &[Proposal<'_>]) -> Result<Vec<(usize, String)>> {
+        lockout::lockouts(reader, proposals).await
     }
 
-    async fn needs(&self, Desired { attributes, .. }: &Desired, needs: &mut RequiredPrivileges<'_>) {
-        needs.below("/nodes", (attributes, "node"), &[PRIVILEGES.0, PRIVILEGES.1]);
-        if !attributes.has("node") {
-            needs.on("/", &[PRIVILEGES.0, PRIVILEGES.1]);
+    /// It answers for every rule list: the hosts', the guests' and those of security groups.
+    async fn referrers(&self, reader: &Reader, target: &Key) -> Result<Vec<Dependent>> {
+        if !dependents::is_named_by_rules(target.kind()) || dependents::doubt(&reader.cluster(), target).is_some() {
+            return Ok(Vec::new());
+        }
+        dependents::of(reader, target).await
+    }
+
+    async fn add_referrer_costs(
+        &self,
+        reader: &Reader,
+        target: &ResourceContext<'_>,
+        event: TargetEvent,
+        diff: &mut Diff,
+    ) -> Result<()> {
+        let key = target.key.filter(|key| event == TargetEvent::Deleted && dependents::is_named_by_rules(key.kind()));
+        let Some(key) = key else { return Ok(()) };
+        diff.obstacle = diff.obstacle.take().or(dependents::doubt(target.cluster, key));
+        usage::weigh_hidden_guests(reader, target, diff).await
+    }
+
+    fn add_referrer_needs(&self, target: &KindName, needs: &mut RequiredPrivileges<'_>) {
+        if dependents::is_named_by_rules(target) {
+            usage::needs(needs);
         }
     }
 
-    fn next(&self, resource: &ResourceContext, diff: &Diff) -> Result<Next> {
-        let Some(ruleset) = resource.detail::<Ruleset>() else { return Ok(Next::Done) };
+    /// What the block never declared stays.
+    fn foreign_content(&self, resource: &ContextOf<Self>, record: &Record, live: &Live) -> Vec<String> {
+        let mut going = live.attributes.clone();
+        going.retain(|path, _| record.attributes.contains_key(path));
+        outside_edits::foreign_content(&self.schema, record, &going, resource.digests)
+    }
+
+    async fn needs(&self, Desired { attributes, .. }: &Desired, needs: &mut RequiredPrivileges<'_>) {
+        needs.below("/nodes", (attributes, "node"), &[PRIVILEGES.see, PRIVILEGES.change]);
+        if !attributes.has("node") {
+            needs.on("/", &[PRIVILEGES.see, PRIVILEGES.change]);
+        }
+    }
+
+    fn next(&self, resource: &ContextOf<Self>, diff: &Diff) -> Result<Next> {
+        let Some(ruleset) = resource.observed else { return Ok(Next::Done) };
         let layout = ("", self.level_of(resource.key).fields());
         let step = match (resource.goal, resource.live()) {
             // An empty write confirms the record before anything changes, so a half-made firewall is provably ours.

@@ -8,13 +8,13 @@ use async_trait::async_trait;
 use ipnet::IpNet;
 
 use super::alias::Aliases;
-use super::{PRIVILEGES, cluster_lock, dependents, named, names};
+use super::{cluster_lock, dependents, name_field, names};
 use crate::model::Value;
 use crate::pve::{JsonExt, Method, Request, Result, escape, route};
 use crate::resource::preflight::Preflight;
-use crate::resource::rest::{Rows, Table};
+use crate::resource::rest::{Endpoint, IdCase, RestContext, Rows, Table};
 use crate::resource::row::{self, Reset};
-use crate::resource::{Detail, Diff, Lifecycle, Links, Live, Lock, Query, Reader, ResourceContext, Step};
+use crate::resource::{Diff, Lifecycle, Links, Live, Lock, Query, Reader, Step};
 use crate::schema::{Attributes, Field, Format, Problem, Schema, Type};
 
 static ENTRIES: LazyLock<Type> = LazyLock::new(|| {
@@ -29,7 +29,7 @@ static ENTRIES: LazyLock<Type> = LazyLock::new(|| {
 pub(super) type Entries = BTreeMap<String, Value>;
 
 #[derive(Default)]
-struct Content {
+pub struct Content {
     entries: Entries,
     /// Proxmox finds an entry only by its own spelling.
     spellings: BTreeMap<String, String>,
@@ -71,26 +71,27 @@ fn path(name: &str) -> String {
 pub struct Sets;
 
 #[async_trait]
-impl Table for Sets {
-    const COLLECTION: &str = "/cluster/firewall/ipset";
-    const ID: &str = "name";
-    const PRIVILEGES: (&str, &str) = PRIVILEGES;
-    const RESET: Reset = Reset::Blank;
-    const SPECIAL: &[&str] = &["entries"];
+impl Table<Content> for Sets {
+    const ENDPOINT: Endpoint = Endpoint {
+        id_case: IdCase::Ignored,
+        reset: Reset::Blank,
+        special: &["entries"],
+        ..Endpoint::new("/cluster/firewall/ipset", "name")
+    };
 
     fn schema() -> Schema {
         let fields = vec![
-            named::name(),
+            name_field(),
             Field::new("comment", Type::TEXT, "A description."),
             Field::new("entries", ENTRIES.clone(), "All of its entries, by address, network or alias."),
-            Lifecycle::field(false),
+            Lifecycle::field(),
         ];
         Schema::new("firewall_ipset", "A set of addresses, which rules name as `+name`.", fields)
     }
 
     /// A comment changes by renaming the set to the name that it has.
     fn request(method: Method, name: &str) -> Request {
-        let post = Request::post(Self::COLLECTION).with(Self::ID, name);
+        let post = Request::post(Self::ENDPOINT.path).with(Self::ENDPOINT.id, name);
         match method {
             Method::POST => post,
             Method::PUT => post.with("rename", name),
@@ -129,7 +130,7 @@ impl Table for Sets {
         Links { uses: aliases.collect(), ..Links::default() }
     }
 
-    async fn enrich(reader: &Reader, query: &Query<'_>, _: &Rows, live: &mut Live) -> Result<()> {
+    async fn enrich(reader: &Reader, query: &Query<'_>, _: &Rows, live: &mut Live) -> Result<Content> {
         let (reply, mut content) = (reader.get(path(query.key.id())).await?, Content::default());
         for (spelling, json) in reply.rows().iter().filter_map(|json| Some((json.text("cidr")?, json))) {
             content.entries.insert(fold(spelling), row::row(&ENTRIES, json));
@@ -143,11 +144,10 @@ impl Table for Sets {
         if !content.entries.is_empty() {
             live.attributes.set("entries", Value::map(content.entries.clone()));
         }
-        live.detail = Detail::new(content);
-        Ok(())
+        Ok(content)
     }
 
-    async fn consequences(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+    async fn consequences(reader: &Reader, resource: &RestContext<'_, Content>, diff: &mut Diff) -> Result<()> {
         let Some((key, live)) = resource.key.zip(resource.live()).filter(|(_, live)| live.attributes.has("entries"))
         else {
             return Ok(());
@@ -165,8 +165,8 @@ impl Table for Sets {
         Ok(())
     }
 
-    fn special(name: &str, resource: &ResourceContext, diff: &Diff) -> Option<Step> {
-        let (content, none) = (resource.detail::<Content>()?, Entries::new());
+    fn special(name: &str, resource: &RestContext<'_, Content>, diff: &Diff) -> Option<Step> {
+        let (content, none) = (&resource.observed.extra, Entries::new());
         let wanted = diff.attribute("entries")?.after.as_ref().map_or(Some(&none), Value::as_map)?;
         let of_alias = |key: &str| network(content.aliases.get(&names::address(key)?.name)?.text("cidr")?);
         let prefix = |key: &str| network(key).or_else(|| of_alias(key)).map_or(0, |net| net.prefix_len());
@@ -184,7 +184,7 @@ impl Table for Sets {
         Some(Step::new(format!("{verb} {key}"), request).writing("entries"))
     }
 
-    async fn check(preflight: &mut Preflight<'_>, _: &ResourceContext<'_>, diff: &Diff) -> Result<()> {
+    async fn check(preflight: &mut Preflight<'_>, _: &RestContext<'_, Content>, diff: &Diff) -> Result<()> {
         let wanted = diff.attribute("entries").and_then(|attribute| attribute.after.as_ref());
         for alias in wanted.into_iter().flat_map(keys).filter_map(|key| names::address(key)).collect::<Vec<_>>() {
             alias.check(preflight, "entries".to_owned(), None, false).await?;

@@ -10,29 +10,15 @@ use super::names::{self, ALIAS, SET};
 use super::rule::{Params, cell};
 use super::verdict::{API, Connection, Direction, Firewall, Host, SSH, is_for_port};
 use crate::kinds;
-use crate::model::{Key, Record};
+use crate::model::Key;
 use crate::pve::{JsonExt, Request, Result, route};
-use crate::resource::{AttributeDiff, Goal, Observation, Query, Reader};
+use crate::resource::{AttributeDiff, Goal, Observation, Proposal, Query, Reader};
 use crate::schema::Attributes;
 
 /// Stands for anyone at all: an address that is reserved, so that no rule has reason to name it.
 const ANYONE: IpAddr = IpAddr::V4(Ipv4Addr::new(240, 0, 0, 1));
 
-/// What a change does to its object.
-#[derive(Clone, Copy)]
-pub enum Proposal<'a> {
-    Edit(&'a Key, &'a [AttributeDiff]),
-    Remove(&'a Record),
-}
-
-impl<'a> Proposal<'a> {
-    fn key(self) -> &'a Key {
-        match self {
-            Self::Edit(key, _) => key,
-            Self::Remove(record) => &record.key,
-        }
-    }
-
+impl Proposal<'_> {
     fn make(self, firewall: &mut Firewall) {
         let live = firewall.attributes(self.key());
         let attributes = match self {
@@ -51,7 +37,7 @@ impl<'a> Proposal<'a> {
 }
 
 fn kind_of(key: &Key) -> &str {
-    key.as_str().split('/').next().unwrap_or_default()
+    key.kind().as_str()
 }
 
 fn after<'a>(before: &Firewall, proposals: impl IntoIterator<Item = &'a (usize, Proposal<'a>)>) -> Firewall {

@@ -6,8 +6,8 @@ mod edits;
 mod group;
 mod host;
 mod ipset;
-pub(super) mod lockout;
-mod named;
+mod lockout;
+
 pub(super) mod names;
 pub(super) mod options;
 pub(super) mod rule;
@@ -18,9 +18,11 @@ pub(super) mod validate;
 mod verdict;
 pub(super) mod weakening;
 
-use crate::resource::{Kind, Lock};
+use crate::resource::rest::{self, Privileges};
+use crate::resource::{Kind, Lock, erase};
+use crate::schema::{Field, Type};
 
-const PRIVILEGES: (&str, &str) = ("Sys.Audit", "Sys.Modify");
+const PRIVILEGES: Privileges = Privileges::SYSTEM;
 
 /// Whose rules they are, which decides what they may say.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,15 +33,17 @@ pub(super) enum Owner {
 }
 
 pub(super) fn kinds() -> Vec<Box<dyn Kind>> {
-    vec![
-        Box::new(host::Firewalls::new()),
-        named::kind::<group::Groups>(),
-        named::kind::<alias::Aliases>(),
-        named::kind::<ipset::Sets>(),
-    ]
+    vec![erase(host::Firewalls::new()), rest::kind(group::Groups), rest::kind(alias::Aliases), rest::kind(ipset::Sets)]
 }
 
 /// The cluster's firewall and all named objects are one file, whose lock Proxmox waits 10 s for.
 fn cluster_lock() -> Lock {
     Lock::new("cluster.fw", 1)
+}
+
+/// The field `name` of an alias or an IP set.
+fn name_field() -> Field {
+    let ty =
+        Type::pattern(r"[A-Za-z][A-Za-z0-9_-]{1,63}", "2 to 64 letters, digits, `_` and `-`, starting with a letter");
+    Field::new("name", ty, "Its case does not count.").identity()
 }

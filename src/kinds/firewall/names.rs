@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::rule::{self, Params, cell};
-use crate::model::{Key, Value};
+use crate::kinds::names::BRIDGE;
+use crate::model::{Key, KindName, Value};
 use crate::pve::{Request, Result, Version};
 use crate::resource::preflight::{Preflight, choices};
 use crate::resource::{AttributeDiff, Reader};
@@ -30,7 +31,7 @@ const MACRO: Sort = Sort { kind: "firewall_macro", noun: "macro", plural: "macro
 
 impl Sort {
     pub fn key(self, name: &str) -> Key {
-        Key::new(self.kind, name)
+        Key::new(KindName::new(self.kind), name)
     }
 
     /// The names in the firewall at `base`, in lower case. Nothing if the caller may not know.
@@ -122,7 +123,7 @@ impl Named {
 /// The keys of all that a list of rules has to wait for.
 pub fn uses(rules: &Value) -> Vec<Key> {
     let named = rule::all(rules).flat_map(|rule| of_rule(&rule));
-    let keys = named.flat_map(|(_, named)| [named.key(), named.vnet().map(|vnet| Key::new("bridge", vnet))]);
+    let keys = named.flat_map(|(_, named)| [named.key(), named.vnet().map(|vnet| Key::new(BRIDGE, vnet))]);
     Vec::from_iter(keys.flatten().collect::<BTreeSet<_>>())
 }
 

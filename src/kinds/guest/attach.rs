@@ -3,15 +3,13 @@
 use super::config::{Drive, Guest, storage_of};
 use super::index::{GuestIndex, markers};
 use super::observe::is_free;
-use super::{GuestType, disks, slot_name, storage};
-use crate::model::{Key, Record, Value};
+use super::{GuestContext, GuestMemory, GuestQuery, GuestType, disks, slot_name, storage};
+use crate::kinds::names::{AWAITED_VOLUME, SOLE_ATTACHMENT};
+use crate::kinds::storage::preflight::local_volid_key;
+use crate::model::{Key, Value};
 use crate::pve::{Cluster, Error, Result};
-use crate::resource::preflight::local_volid_key;
-use crate::resource::{Attaching, Desired, Diff, Holder, Impact, Links, Observation, Query, Reader, ResourceContext};
+use crate::resource::{Attaching, Desired, Diff, Holder, Impact, Links, Observation, Reader};
 use crate::schema::Problem;
-
-/// The name space of the link by which a guest says that it has a volume to itself.
-pub const SOLE_ATTACHMENT: &str = "attachment";
 
 /// A volume that the manifest puts in a slot, and that the guest does not have attached yet.
 struct Wanted<'a> {
@@ -36,7 +34,7 @@ fn is_multi_attach(desired: &Desired, disk: &str) -> bool {
 fn wanted<'a>(
     guest_type: GuestType,
     desired: &'a Desired,
-    record: Option<&Record>,
+    memory: &GuestMemory,
     guest: Option<&Guest>,
 ) -> Vec<Wanted<'a>> {
     let has = |volume: &str| {
@@ -51,7 +49,7 @@ fn wanted<'a>(
         let comes_back = || {
             let is_empty = |guest: &&Guest| guest.config.get(slot_name(disk)).is_none();
             let guest = guest.filter(is_empty).filter(|_| !desired.attributes.has(&format!("{disk}.cdrom")))?;
-            Some(Value::from(disks::detached(record, guest, disk)?.volume))
+            Some(Value::from(disks::detached(memory, guest, disk)?.volume))
         };
         let Some(volume) = desired.attributes.get(&path).cloned().or_else(comes_back) else { continue };
         if !volume.as_str().is_some_and(|volume| has(volume) || is_bind_mount(guest_type, volume)) {
@@ -72,7 +70,7 @@ fn holders(guest_index: &GuestIndex, cluster: &Cluster, own: Option<u32>, node: 
 
 /// Of two guests that attach one volume in the same apply, the one that says `multi_attach` comes second.
 pub fn link(guest_type: GuestType, desired: &Desired, links: &mut Links) {
-    for Wanted { volume, multi_attach, .. } in wanted(guest_type, desired, None, None) {
+    for Wanted { volume, multi_attach, .. } in wanted(guest_type, desired, &GuestMemory::default(), None) {
         if let Some(volume) = volume.as_str().filter(|_| !volume.marks.is_secret()) {
             let keys = if multi_attach { &mut links.follows } else { &mut links.provides };
             keys.push(Key::new(SOLE_ATTACHMENT, volume));
@@ -84,13 +82,13 @@ pub fn link(guest_type: GuestType, desired: &Desired, links: &mut Links) {
 pub async fn check(
     guest_type: GuestType,
     reader: &Reader,
-    resource: &ResourceContext<'_>,
+    resource: &GuestContext<'_>,
     desired: &Desired,
     node: &str,
     diff: &mut Diff,
 ) -> Result<()> {
     let (cluster, own) = (resource.cluster, resource.key.and_then(Key::vmid));
-    for Wanted { disk, volume, multi_attach } in wanted(guest_type, desired, resource.record, super::guest_of(resource))
+    for Wanted { disk, volume, multi_attach } in wanted(guest_type, desired, resource.memory, super::guest_of(resource))
     {
         let Some(name) = volume.as_str().or(volume.awaits().map(|awaited| &**awaited)) else { continue };
         let mut attaching = Attaching {
@@ -101,7 +99,7 @@ pub async fn check(
             holders: Vec::new(),
         };
         if volume.is_unknown() {
-            attaching.key = Key::new("awaited", name);
+            attaching.key = Key::new(AWAITED_VOLUME, name);
             // Only a guest's disk has an attribute of this name.
             if name.ends_with(".volume") && !multi_attach {
                 let problem = Problem::new(disk, format!("`{disk}` would attach {name}, another guest's disk"));
@@ -136,10 +134,15 @@ async fn hidden_owner(reader: &Reader, own: Option<u32>, node: &str, volume: &st
 }
 
 /// Fails an apply if a volume that is still to be attached has another holder by now.
-pub async fn confirm(guest_type: GuestType, reader: &Reader, query: &Query<'_>, guest: Option<&Guest>) -> Result<()> {
+pub async fn confirm(
+    guest_type: GuestType,
+    reader: &Reader,
+    query: &GuestQuery<'_>,
+    guest: Option<&Guest>,
+) -> Result<()> {
     let Some(desired) = query.goal.desired().filter(|_| reader.is_applying()) else { return Ok(()) };
     let node = desired.choices.text("node").or(guest.map(|guest| guest.node.as_str())).unwrap_or_default();
-    for Wanted { disk, volume, multi_attach } in wanted(guest_type, desired, query.record, guest) {
+    for Wanted { disk, volume, multi_attach } in wanted(guest_type, desired, query.memory, guest) {
         let Some(volume) = volume.as_str().filter(|_| !multi_attach) else { continue };
         let find = |freshness| async move {
             let guest_index = GuestIndex::current(reader, freshness).await?;
@@ -175,7 +178,7 @@ pub fn released(guest: &Guest, diff: &Diff, stops: bool) -> Vec<String> {
 }
 
 /// Proxmox turns every disk of a new template into a base image, whoever owns it, and that cannot be undone.
-pub fn check_template(guest_type: GuestType, desired: &Desired, resource: &ResourceContext, diff: &mut Diff) {
+pub fn check_template(guest_type: GuestType, desired: &Desired, resource: &GuestContext, diff: &mut Diff) {
     if desired.attributes.flag("template") != Some(true) || !diff.touches("template") {
         return;
     }

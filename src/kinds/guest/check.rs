@@ -6,13 +6,14 @@ use super::config::{Guest, static_address, storage_of};
 use super::diff::stays_up;
 use super::fields::{OPTIONS, POWER};
 use super::index::GuestIndex;
-use super::{GuestType, Guests, attach, cloud_init, guest_of, slot_name, storage};
-use crate::kinds::pool;
+use super::{GuestContext, GuestType, Guests, attach, cloud_init, guest_of, slot_name, storage};
+use crate::kinds::names::{BRIDGE, MAPPING};
+use crate::kinds::storage::preflight::contents;
 use crate::model::{Key, Value};
 use crate::pve::{Request, Result, route};
 use crate::resource::lifecycle::WaitFor;
-use crate::resource::preflight::{Preflight, choices, contents};
-use crate::resource::{AttributeDiff, Desired, Diff, Goal, Reader, ResourceContext, SpaceRequest};
+use crate::resource::preflight::{Preflight, choices};
+use crate::resource::{AttributeDiff, Desired, Diff, Goal, Reader, SpaceRequest};
 use crate::schema::{Attributes, Problem};
 
 pub struct Checker<'a> {
@@ -24,12 +25,7 @@ pub struct Checker<'a> {
 }
 
 impl Guests {
-    pub(super) async fn preflight(
-        &self,
-        reader: &Reader,
-        resource: &ResourceContext<'_>,
-        diff: &mut Diff,
-    ) -> Result<()> {
+    pub(super) async fn preflight(&self, reader: &Reader, resource: &GuestContext<'_>, diff: &mut Diff) -> Result<()> {
         let own = resource.key.and_then(Key::vmid).map_or("/vms".to_owned(), |vmid| format!("/vms/{vmid}"));
         let pool = resource
             .goal
@@ -48,8 +44,10 @@ impl Guests {
             (Goal::Destroy(_), Some(guest)) => {
                 checker.needs("", &["VM.Allocate"]);
                 // Proxmox would destroy the guest all the same, and leave its volumes behind.
-                let doomed =
-                    guest.config.volumes().filter(|drive| guest.may_own(drive) || cloud_init::is_seed(&drive.volume));
+                let doomed = guest
+                    .config
+                    .volumes()
+                    .filter(|drive| guest.may_own(drive) || cloud_init::is_own_iso(&drive.volume));
                 let storages: BTreeSet<String> =
                     doomed.filter_map(|drive| drive.storage().map(str::to_owned)).collect();
                 checker.reach(&guest.node, storages, diff).await?;
@@ -79,7 +77,7 @@ impl Checker<'_> {
 
     async fn change(
         &mut self,
-        resource: &ResourceContext<'_>,
+        resource: &GuestContext<'_>,
         desired: &Desired,
         guest: Option<&Guest>,
         diff: &mut Diff,
@@ -130,7 +128,7 @@ impl Checker<'_> {
             resource.live().map(|live| &live.attributes).or(source.as_ref().map(|source| &source.attributes));
         if let Some(node) = node {
             if cloud_init::is_raw(attributes) {
-                self.seed(resource, desired, inherited, node, diff).await?;
+                self.iso(resource, desired, inherited, node, diff).await?;
             }
             self.reach(node, storage::named_by(resource, diff), diff).await?;
         }
@@ -160,7 +158,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn readiness(&mut self, resource: &ResourceContext, desired: &Desired, inherited: Option<&Attributes>) {
+    fn readiness(&mut self, resource: &GuestContext, desired: &Desired, inherited: Option<&Attributes>) {
         let declared = desired
             .attributes
             .get("agent.enabled")
@@ -192,17 +190,11 @@ impl Checker<'_> {
     }
 
     /// Checks the thing that an attribute names.
-    async fn named(
-        &mut self,
-        attribute: &AttributeDiff,
-        name: &str,
-        resource: &ResourceContext<'_>,
-        node: Option<&str>,
-    ) {
+    async fn named(&mut self, attribute: &AttributeDiff, name: &str, resource: &GuestContext<'_>, node: Option<&str>) {
         let path = attribute.path.as_str();
         match (slot_name(path), node) {
             _ if path.starts_with("extra.") => {}
-            ("pool", _) => pool::exists(&mut self.preflight, path, name),
+
             ("storage", _) => {
                 self.preflight.privilege(path, &[&format!("/storage/{name}")], &["Datastore.AllocateSpace"]);
                 if let Some(node) = node {
@@ -227,7 +219,7 @@ impl Checker<'_> {
                 {
                     self.refuse(
                         Problem::new(path, format!("the cluster has no {kind} mapping `{name}`"))
-                            .unless(Key::new("mapping", name)),
+                            .unless(Key::new(MAPPING, name)),
                     );
                 }
             }
@@ -264,7 +256,7 @@ impl Checker<'_> {
         }
     }
 
-    async fn belongs_to_predecessor(&self, resource: &ResourceContext<'_>, volume: &str) -> bool {
+    async fn belongs_to_predecessor(&self, resource: &GuestContext<'_>, volume: &str) -> bool {
         let vmid = resource.key.and_then(Key::vmid).filter(|_| resource.live().is_none());
         let Some(listed) = vmid.and_then(|vmid| resource.cluster.guests.get(&vmid)) else { return false };
         storage::owner_of(self.preflight.reader, &listed.node, volume).await.is_ok_and(|owner| owner == vmid)
@@ -299,12 +291,12 @@ impl Checker<'_> {
             self.refuse(
                 problem
                     .hint(choices(bridge, "bridges", bridges.keys().map(String::as_str)))
-                    .unless(Key::new("bridge", format!("{bridge} on {node}"))),
+                    .unless(Key::new(BRIDGE, format!("{bridge} on {node}"))),
             );
         }
     }
 
-    fn demand(&mut self, attribute: &AttributeDiff, resource: &ResourceContext, desired: &Desired, node: Option<&str>) {
+    fn demand(&mut self, attribute: &AttributeDiff, resource: &GuestContext, desired: &Desired, node: Option<&str>) {
         let Some((disk, key)) = attribute.path.rsplit_once('.').filter(|(disk, _)| disk.starts_with("disks.")) else {
             return;
         };

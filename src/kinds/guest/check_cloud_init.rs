@@ -3,16 +3,16 @@
 use super::check::Checker;
 use super::cloud_init_iso::Resolver;
 use super::cloud_init_storage::{PATH, Placement};
-use super::{cloud_init, guest_of};
+use super::{GuestContext, cloud_init, guest_of};
 use crate::pve::Result;
-use crate::resource::{Desired, Diff, ResourceContext};
+use crate::resource::{Desired, Diff};
 use crate::schema::{Attributes, Problem};
 
 impl Checker<'_> {
     /// `inherited` has the attributes of the VM, or of the guest that a new one clones.
-    pub async fn seed(
+    pub async fn iso(
         &mut self,
-        resource: &ResourceContext<'_>,
+        resource: &GuestContext<'_>,
         desired: &Desired,
         inherited: Option<&Attributes>,
         node: &str,

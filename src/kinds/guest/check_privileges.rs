@@ -2,13 +2,13 @@
 
 use super::check::Checker;
 use super::config::family;
-use super::slot_name;
+use super::{GuestContext, slot_name};
 use crate::model::Value;
-use crate::resource::{AttributeDiff, Desired, ResourceContext};
+use crate::resource::{AttributeDiff, Desired};
 use crate::schema::Access;
 
 impl Checker<'_> {
-    pub fn access(&mut self, attribute: &AttributeDiff, resource: &ResourceContext, desired: &Desired) {
+    pub fn access(&mut self, attribute: &AttributeDiff, resource: &GuestContext, desired: &Desired) {
         let (path, text) =
             (attribute.path.as_str(), attribute.after.as_ref().and_then(Value::as_str).unwrap_or_default());
         let slot = family(path.split('.').nth(1).unwrap_or_default());

@@ -2,33 +2,24 @@
 
 use std::sync::Arc;
 
-use super::cloud_init_iso::Seed;
+use super::cloud_init_iso::Iso;
 use super::cloud_init_storage::{self, Placement};
-use super::config::{Drive, Guest, IdleSeeds, storage_of};
+use super::config::{Drive, Guest, IdleIsos, storage_of};
 use super::index::GuestIndex;
+use super::memory::{IsoFile, IsoState};
 use super::options::Written;
 use super::storage::Unreachable;
-use super::{GuestType, Guests, guest_of, slot_name};
+use super::{GuestContext, GuestMemory, GuestQuery, GuestType, Guests, Observed, guest_of, slot_name};
 use crate::kinds::storage::content;
-use crate::model::{Marks, Record, Value};
+use crate::kinds::storage::preflight::contents;
+use crate::model::{Marks, Value};
 use crate::pve::{Cluster, Request, Result, route};
-use crate::resource::preflight::contents;
-use crate::resource::{AttributeDiff, Desired, Diff, Lock, Query, Reader, ResourceContext, Step};
+use crate::resource::{AttributeDiff, Desired, Diff, Lock, Reader, Step};
 use crate::schema::{Attributes, Problem, is_within};
 
 /// Adding Proxmox's cloud-init drive takes both.
 pub const DRIVE_PRIVILEGES: [&str; 2] = ["VM.Config.CDROM", "VM.Config.Cloudinit"];
 
-/// Prefix of the facts `seed.NODE VOLID`, one for each ISO that may exist. The value is `whole` once uploaded.
-const SEED: &str = "seed.";
-/// Fact: the process of the VM when its cloud-init data last changed. Only a later one has read it.
-const STALE: &str = "cloud_init_stale";
-/// Fact: Proxmox's drive has yet to be rebuilt from changed options.
-const REGENERATE: &str = "cloud_init_regenerate";
-/// Fact: the slot from which the ISO was taken for a migration.
-const SLOT: &str = "cloud_init_slot";
-/// Fact: the name of the ISO that was taken out for a migration.
-const EJECTED: &str = "cloud_init_ejected";
 /// The remark on an ISO that only changes its storage. The guest sees no difference.
 pub const SAME_DATA: &str = "the same cloud-init data";
 pub const RAW: [&str; 3] = ["cloud_init.user_data", "cloud_init.network_config", "cloud_init.vendor_data"];
@@ -38,7 +29,7 @@ pub fn is_raw(attributes: &Attributes) -> bool {
     RAW.iter().any(|path| attributes.has(path))
 }
 
-pub fn is_seed(volume: &str) -> bool {
+pub fn is_own_iso(volume: &str) -> bool {
     volume.split_once(":iso/").is_some_and(|(_, name)| name.starts_with(PREFIX))
 }
 
@@ -53,7 +44,7 @@ pub fn is_replaced(declared: &Attributes, drive: &Drive) -> bool {
     let other_medium = declared
         .get(&format!("disks.{}.cdrom", drive.slot))
         .is_some_and(|medium| medium.as_str() != Some(&drive.volume));
-    other_medium || is_seed(&drive.volume) && declared.keys().any(|path| is_first_boot(path))
+    other_medium || is_own_iso(&drive.volume) && declared.keys().any(|path| is_first_boot(path))
 }
 
 /// The name of an ISO, which holds the instance ID.
@@ -62,19 +53,19 @@ pub fn file_name(volid: &str) -> &str {
 }
 
 /// Whether the guest has had another ISO than this one, or none.
-fn is_news(resource: &ResourceContext, seed: &Seed) -> bool {
+fn is_news(resource: &GuestContext, iso: &Iso) -> bool {
     let present = guest_of(resource).and_then(drive);
-    let last = present.as_ref().map(|drive| file_name(&drive.volume)).or(resource.fact(EJECTED));
-    last != Some(file_name(&seed.volid))
+    let last = present.as_ref().map(|drive| file_name(&drive.volume)).or(resource.memory.cloud_init_ejected.as_deref());
+    last != Some(file_name(&iso.volid))
 }
 
 pub fn drive<'a>(guest: &'a Guest) -> Option<Drive<'a>> {
     let mut drives = guest.config.options.iter().filter_map(|(slot, text)| Drive::parse(slot, text));
-    drives.find(|drive| drive.is_cloud_init() || is_seed(&drive.volume))
+    drives.find(|drive| drive.is_cloud_init() || is_own_iso(&drive.volume))
 }
 
 /// Whether `slot` is where pxctl puts the guest's cloud-init data, or has just taken it from.
-pub fn is_in(resource: &ResourceContext, slot: &str) -> bool {
+pub fn is_in(resource: &GuestContext, slot: &str) -> bool {
     let declared =
         resource.goal.desired().is_some_and(|desired| desired.attributes.keys().any(|path| is_first_boot(path)));
     guest_of(resource).is_some_and(|guest| match drive(guest) {
@@ -84,14 +75,16 @@ pub fn is_in(resource: &ResourceContext, slot: &str) -> bool {
 }
 
 /// The slot that cloud-init data is in, or should go to.
-fn slot<'a>(resource: &ResourceContext<'a>, declared: &'a Attributes) -> Option<&'a str> {
+fn slot<'a>(resource: &GuestContext<'a>, declared: &'a Attributes) -> Option<&'a str> {
     let guest = guest_of(resource);
     // On q35 only ide0 and ide2 are dependable.
     let free = |slot: &&str| {
         !declared.has(&format!("disks.{slot}")) && guest.is_none_or(|guest| guest.config.get(slot).is_none())
     };
     let emptied = resource
-        .fact(SLOT)
+        .memory
+        .cloud_init_slot
+        .as_deref()
         .filter(|slot| guest.and_then(|g| g.config.get(slot)).is_some_and(|text| text.starts_with("none,")));
     let present = guest
         .and_then(drive)
@@ -103,7 +96,7 @@ fn slot<'a>(resource: &ResourceContext<'a>, declared: &'a Attributes) -> Option<
         .or_else(|| ["ide2", "ide0", "ide3", "ide1", "sata5"].into_iter().find(free))
 }
 
-fn drive_storage<'a>(resource: &ResourceContext<'a>, declared: &'a Attributes) -> Option<&'a str> {
+fn drive_storage<'a>(resource: &GuestContext<'a>, declared: &'a Attributes) -> Option<&'a str> {
     let first_disk = |attributes: &'a Attributes| {
         attributes.slots("disks").find_map(|disk| attributes.text(&format!("{disk}.storage")))
     };
@@ -123,7 +116,7 @@ fn drive_storage<'a>(resource: &ResourceContext<'a>, declared: &'a Attributes) -
 }
 
 /// Whether Proxmox's drive is to be added. A guest that was adopted without one is left so until its data changes.
-fn lacks_drive(resource: &ResourceContext, declared: &Attributes, changed: bool) -> bool {
+fn lacks_drive(resource: &GuestContext, declared: &Attributes, changed: bool) -> bool {
     let written = || declared.keys().any(|path| is_first_boot(path) && resource.wrote(path));
     let asked = changed || declared.has("cloud_init.storage") || declared.has("cloud_init.slot") || written();
     let has = guest_of(resource).and_then(drive).is_some_and(|drive| drive.is_cloud_init());
@@ -134,7 +127,7 @@ fn lacks_drive(resource: &ResourceContext, declared: &Attributes, changed: bool)
         && !resource.ignores("cloud_init")
 }
 
-pub fn diff(kind: &Guests, resource: &ResourceContext, desired: &Desired, diff: &mut Diff) {
+pub fn diff(kind: &Guests, resource: &GuestContext, desired: &Desired, diff: &mut Diff) {
     let (declared, guest) = (&desired.attributes, guest_of(resource));
     if kind.guest_type != GuestType::Vm || resource.ignores("cloud_init") {
         return;
@@ -153,7 +146,7 @@ pub fn diff(kind: &Guests, resource: &ResourceContext, desired: &Desired, diff: 
     let before = diff.attributes.len();
     if is_raw(declared) {
         raw_changes(kind, resource, desired, present.as_ref(), diff);
-        if let Some(iso) = present.as_ref().filter(|drive| is_seed(&drive.volume)).and_then(Drive::storage)
+        if let Some(iso) = present.as_ref().filter(|drive| is_own_iso(&drive.volume)).and_then(Drive::storage)
             && diff.attributes.len() == before
             && !cloud_init_storage::joins_ha(diff)
         {
@@ -172,7 +165,7 @@ pub fn diff(kind: &Guests, resource: &ResourceContext, desired: &Desired, diff: 
         diff.attributes.extend(
             drive_storage(resource, declared).map(|storage| AttributeDiff::implied("cloud_init.storage", storage)),
         );
-    } else if present.is_some_and(|drive| is_seed(&drive.volume)) && RAW.iter().any(|path| resource.wrote(path)) {
+    } else if present.is_some_and(|drive| is_own_iso(&drive.volume)) && RAW.iter().any(|path| resource.wrote(path)) {
         diff.attributes.push(AttributeDiff::new(RAW[0], Some(Value::from("").marked(Marks::SENSITIVE)), None));
     }
     if diff.attributes.len() > before
@@ -183,7 +176,7 @@ pub fn diff(kind: &Guests, resource: &ResourceContext, desired: &Desired, diff: 
                 .hint("state a free `cloud_init.slot`"),
         );
     }
-    if guest.is_some() && diff.is_empty() && (leftover(resource).is_some() || resource.fact(REGENERATE).is_some()) {
+    if guest.is_some() && diff.is_empty() && (leftover(resource).is_some() || resource.memory.cloud_init_regenerate) {
         diff.pending_work.push("finish updating its cloud-init data".to_owned());
     }
     if diff.touches("cloud_init") {
@@ -193,7 +186,7 @@ pub fn diff(kind: &Guests, resource: &ResourceContext, desired: &Desired, diff: 
 }
 
 /// Whether some of the raw data is under `ignore_changes`, and nothing else that goes on the ISO changes.
-fn only_ignored_data_differs(resource: &ResourceContext, desired: &Desired, diff: &Diff) -> bool {
+fn only_ignored_data_differs(resource: &GuestContext, desired: &Desired, diff: &Diff) -> bool {
     let is_unchanged = |path: &&str| match (
         resource.record.and_then(|record| record.attributes.get(*path)?.value.as_ref()),
         desired.attributes.get(*path),
@@ -208,17 +201,17 @@ fn only_ignored_data_differs(resource: &ResourceContext, desired: &Desired, diff
         })
 }
 
-fn raw_changes(kind: &Guests, resource: &ResourceContext, desired: &Desired, present: Option<&Drive>, diff: &mut Diff) {
-    let wanted = Seed::of(kind, resource, desired, diff);
-    if wanted.as_ref().zip(present).is_some_and(|(seed, drive)| seed.volid == drive.volume) {
+fn raw_changes(kind: &Guests, resource: &GuestContext, desired: &Desired, present: Option<&Drive>, diff: &mut Diff) {
+    let wanted = Iso::of(kind, resource, desired, diff);
+    if wanted.as_ref().zip(present).is_some_and(|(iso, drive)| iso.volid == drive.volume) {
         return;
     }
-    let stays = |(seed, drive): (&Seed, &Drive)| is_seed(&drive.volume) && drive.storage() == storage_of(&seed.volid);
+    let stays = |(iso, drive): (&Iso, &Drive)| is_own_iso(&drive.volume) && drive.storage() == storage_of(&iso.volid);
     if wanted.as_ref().zip(present).is_some_and(stays) && only_ignored_data_differs(resource, desired, diff) {
         return;
     }
-    if let Some(seed) = wanted.filter(|seed| !is_news(resource, seed)) {
-        let change = AttributeDiff::implied(cloud_init_storage::PATH, storage_of(&seed.volid).unwrap_or_default());
+    if let Some(iso) = wanted.filter(|iso| !is_news(resource, iso)) {
+        let change = AttributeDiff::implied(cloud_init_storage::PATH, storage_of(&iso.volid).unwrap_or_default());
         let before = present.and_then(Drive::storage).map(Value::from);
         return diff.attributes.push(AttributeDiff { before, remark: Some(SAME_DATA), ..change });
     }
@@ -248,7 +241,7 @@ fn raw_changes(kind: &Guests, resource: &ResourceContext, desired: &Desired, pre
 /// Adds Proxmox's drive to a write, or takes an ISO that is no longer wanted out.
 pub fn add_drive(
     kind: &Guests,
-    resource: &ResourceContext,
+    resource: &GuestContext,
     desired: &Desired,
     changes: &[&AttributeDiff],
     written: &mut Written,
@@ -274,56 +267,77 @@ pub fn after_write(guest: &Guest, changes: &[&AttributeDiff], step: Step) -> Ste
     {
         return step;
     }
-    let step = step.intend(STALE, &guest.process);
-    if drive(guest).is_some_and(|drive| drive.is_cloud_init()) { step.intend(REGENERATE, "1") } else { step }
+    let step = outdate(guest, step);
+    if drive(guest).is_some_and(|drive| drive.is_cloud_init()) {
+        return step.remember(|memory: &mut GuestMemory| memory.cloud_init_regenerate = true);
+    }
+    step
+}
+
+/// Records that the guest's present process has not read what `step` writes.
+fn outdate(guest: &Guest, step: Step) -> Step {
+    let process = guest.process.clone();
+    step.remember(move |memory: &mut GuestMemory| memory.cloud_init_stale = Some(process.clone()))
 }
 
 /// Records where the ISO was and which one it was, so that the same data goes back in.
 pub fn after_eject(drive: &Drive, step: Step) -> Step {
-    step.intend(SLOT, drive.slot).intend(EJECTED, file_name(&drive.volume))
+    let (slot, name) = (drive.slot.to_owned(), file_name(&drive.volume).to_owned());
+    step.remember(move |memory: &mut GuestMemory| {
+        memory.cloud_init_slot = Some(slot.clone());
+        memory.cloud_init_ejected = Some(name.clone());
+    })
 }
 
-pub fn awaits_restart(resource: &ResourceContext, guest: &Guest) -> bool {
-    guest.running && resource.fact(STALE) == Some(&guest.process)
+pub fn awaits_restart(resource: &GuestContext, guest: &Guest) -> bool {
+    guest.running && resource.memory.cloud_init_stale.as_ref() == Some(&guest.process)
 }
 
 /// A start rebuilds the drive, and the guest reads it.
 pub fn after_start(step: Step) -> Step {
-    step.then_clear(STALE).then_clear(REGENERATE).then_clear(super::RESTART_WANTED)
+    step.then_remember(|memory: &mut GuestMemory| {
+        memory.cloud_init_stale = None;
+        memory.cloud_init_regenerate = false;
+        memory.restart_wanted = false;
+    })
 }
 
-/// The ISOs that pxctl uploaded and that the guest does not use, each with its fact and a node that has it.
-fn unused<'a>(
-    record: Option<&'a Record>,
-    guest: Option<&Guest>,
-    cluster: &'a Cluster,
-) -> Vec<(&'a str, &'a str, &'a str)> {
-    let facts = record.into_iter().flat_map(|record| record.facts.keys());
-    let seeds = facts
-        .filter_map(|fact| fact.strip_prefix(SEED)?.split_once(' ').map(|(node, volid)| (fact.as_str(), node, volid)));
-    let in_use = |node: &str, volid: &str| {
-        let local = !storage_of(volid).is_some_and(|storage| cluster.is_shared(storage));
+/// Records how far pxctl has got with an ISO. `None` forgets it.
+fn note_iso(file: &IsoFile, state: Option<IsoState>) -> impl Fn(&mut GuestMemory) + use<> {
+    let file = file.clone();
+    move |memory| match state {
+        Some(state) => _ = memory.isos.insert(file.clone(), state),
+        None => _ = memory.isos.remove(&file),
+    }
+}
+
+/// The ISOs that pxctl uploaded and that the guest does not use, each with a node that has it.
+fn unused<'a>(memory: &'a GuestMemory, guest: Option<&Guest>, cluster: &'a Cluster) -> Vec<(&'a IsoFile, &'a str)> {
+    let shared_storage = |file: &'a IsoFile| storage_of(&file.volid).filter(|storage| cluster.is_shared(storage));
+    let is_in_use = |file: &'a IsoFile| {
         guest.is_some_and(|guest| {
-            (!local || guest.node == node) && guest.config.volumes().any(|drive| drive.volume == volid)
+            let is_within_reach = shared_storage(file).is_some() || guest.node == file.node;
+            is_within_reach && guest.config.volumes().any(|drive| drive.volume == file.volid)
         })
     };
     // A shared storage can be reached without the node that the ISO was uploaded through.
-    let reach = |(fact, node, volid): (&'a str, &'a str, &'a str)| {
-        let shared = storage_of(volid).filter(|storage| cluster.is_shared(storage));
-        let other = shared.and_then(|name| cluster.online_nodes().find(|node| cluster.storage(node, name).is_some()));
-        let node = if cluster.nodes.get(node) == Some(&true) { node } else { other.unwrap_or(node) };
-        cluster.nodes.contains_key(node).then_some((fact, node, volid))
+    let reach = |file: &'a IsoFile| {
+        let with_storage = |name| cluster.online_nodes().find(|node| cluster.storage(node, name).is_some());
+        let other = shared_storage(file).and_then(with_storage);
+        let node = if cluster.nodes.get(&file.node) == Some(&true) { &file.node } else { other.unwrap_or(&file.node) };
+        cluster.nodes.contains_key(node).then_some((file, node))
     };
-    seeds.filter(|(_, node, volid)| !in_use(node, volid)).filter_map(reach).collect()
+    memory.isos.keys().filter(|file| !is_in_use(file)).filter_map(reach).collect()
 }
 
 pub async fn idle(
     reader: &Reader,
-    query: &Query<'_>,
+    query: &GuestQuery<'_>,
     guest: Option<&Guest>,
-) -> Result<std::result::Result<IdleSeeds, Unreachable>> {
-    let (mut idle, cluster) = (IdleSeeds::default(), reader.cluster());
-    for (fact, node, volid) in unused(query.record, guest, &cluster) {
+) -> Result<std::result::Result<IdleIsos, Unreachable>> {
+    let (mut idle, cluster) = (IdleIsos::default(), reader.cluster());
+    for (file, node) in unused(query.memory, guest, &cluster) {
+        let volid = file.volid.as_str();
         if cluster.is_offline(node) {
             // It can wait for as long as the guest's record remembers it.
             if guest.is_none() {
@@ -335,11 +349,11 @@ pub async fn idle(
         let listing = contents(reader, node, storage, "iso").await;
         if listing.as_ref().is_err_and(|error| error.is_undefined_storage(storage)) {
             // Nothing can be deleted from a storage that the cluster no longer has.
-            idle.shared.push(fact.to_owned());
+            idle.shared.push(file.clone());
         } else if listing.as_ref().is_ok_and(|files| !files.contains_key(volid)) {
-            idle.missing.push(fact.to_owned());
+            idle.missing.push(file.clone());
         } else if GuestIndex::is_used_by_others(reader, query.key.vmid().unwrap_or_default(), node, volid).await? {
-            idle.shared.push(fact.to_owned());
+            idle.shared.push(file.clone());
         } else if let Some(unreachable) = listing.err().and_then(|error| Unreachable::of(node, storage, &error)) {
             return Ok(Err(unreachable));
         }
@@ -347,56 +361,67 @@ pub async fn idle(
     Ok(Ok(idle))
 }
 
-fn leftover<'a>(resource: &ResourceContext<'a>) -> Option<(&'a str, &'a str, &'a str)> {
-    let idle = guest_of(resource).map(|guest| &guest.idle_seeds).or(resource.detail());
-    let is_shared = |fact: &str| idle.is_some_and(|idle| idle.shared.iter().any(|shared| shared == fact));
-    unused(resource.record, guest_of(resource), resource.cluster)
-        .into_iter()
-        .find(|(fact, node, _)| !is_shared(fact) && !resource.cluster.is_offline(node))
+fn leftover<'a>(resource: &GuestContext<'a>) -> Option<(&'a IsoFile, &'a str)> {
+    let shared: &[IsoFile] = match resource.observed {
+        Observed::Guest(guest) => &guest.idle_isos.shared,
+        Observed::Leftovers(idle) => &idle.shared,
+        _ => &[],
+    };
+    let unused = unused(resource.memory, guest_of(resource), resource.cluster);
+    unused.into_iter().find(|(file, node)| !shared.contains(file) && !resource.cluster.is_offline(node))
 }
 
 /// What is left to do once the data is in place, or the guest is gone.
-pub fn tidy(resource: &ResourceContext) -> Option<Step> {
-    if let Some(guest) = guest_of(resource).filter(|_| resource.fact(REGENERATE).is_some()) {
+pub fn tidy(resource: &GuestContext) -> Option<Step> {
+    if let Some(guest) = guest_of(resource).filter(|_| resource.memory.cloud_init_regenerate) {
         return Some(
-            Step::new("rebuilding its cloud-init drive", Request::put(guest.path("/cloudinit"))).then_clear(REGENERATE),
+            Step::new("rebuilding its cloud-init drive", Request::put(guest.path("/cloudinit")))
+                .then_remember(|memory: &mut GuestMemory| memory.cloud_init_regenerate = false),
         );
     }
-    leftover(resource).map(|(fact, node, volid)| content::deletion(node, volid).intend(fact, "going").then_clear(fact))
+    let (file, node) = leftover(resource)?;
+    let step = content::deletion(node, &file.volid);
+    Some(step.remember(note_iso(file, Some(IsoState::Deleting))).then_remember(note_iso(file, None)))
 }
 
 impl Guests {
     /// Uploads the ISO, and then puts it in the drive.
-    pub(super) fn insert_seed(
+    pub(super) fn insert_iso(
         &self,
-        resource: &ResourceContext,
+        resource: &GuestContext,
         desired: &Desired,
         guest: &Guest,
         diff: &Diff,
     ) -> Option<Step> {
         let declared = &desired.attributes;
-        let seed =
-            Seed::of(self, resource, desired, diff).filter(|_| is_raw(declared) && diff.touches("cloud_init"))?;
-        let (slot, fact) = (slot(resource, declared)?, format!("{SEED}{} {}", guest.node, seed.volid));
-        if drive(guest).is_some_and(|drive| drive.volume == seed.volid) {
+        let iso = Iso::of(self, resource, desired, diff).filter(|_| is_raw(declared) && diff.touches("cloud_init"))?;
+        let slot = slot(resource, declared)?;
+        let file = IsoFile { node: guest.node.clone(), volid: iso.volid.clone() };
+        if drive(guest).is_some_and(|drive| drive.volume == iso.volid) {
             return None;
         }
-        if resource.fact(&fact) != Some("whole") || guest.idle_seeds.missing.contains(&fact) {
-            let request = Request::post(route!("/nodes/{}/storage/{}/upload", guest.node, storage_of(&seed.volid)?))
+        if resource.memory.isos.get(&file) != Some(&IsoState::Whole) || guest.idle_isos.missing.contains(&file) {
+            let request = Request::post(route!("/nodes/{}/storage/{}/upload", guest.node, storage_of(&iso.volid)?))
                 .with("content", "iso");
             let step =
                 Step::new("uploading its cloud-init ISO", request).task(&guest.node, "").lock(Lock::new("seeds", 4));
             return Some(Step {
-                payload: Some(Arc::new(seed)),
-                ..step.intend(&fact, "begun").then_set(&fact, "whole")
+                payload: Some(Arc::new(iso)),
+                ..step
+                    .remember(note_iso(&file, Some(IsoState::Uploading)))
+                    .then_remember(note_iso(&file, Some(IsoState::Whole)))
             });
         }
-        let params = vec![(slot.to_owned(), format!("{},media=cdrom", seed.volid))];
+        let params = vec![(slot.to_owned(), format!("{},media=cdrom", iso.volid))];
         let mut step = self.config_step(guest, "inserting its cloud-init ISO", params, true);
-        step = step.then_clear(SLOT).then_clear(EJECTED).then_clear(cloud_init_storage::DISK_MOVED);
+        step = step.then_remember(|memory: &mut GuestMemory| {
+            memory.cloud_init_slot = None;
+            memory.cloud_init_ejected = None;
+            memory.cloud_init_disk_moved = false;
+        });
         step.writes = RAW.iter().filter(|path| declared.has(path)).map(ToString::to_string).collect();
-        if guest.running && is_news(resource, &seed) {
-            step = step.intend(STALE, &guest.process);
+        if guest.running && is_news(resource, &iso) {
+            step = outdate(guest, step);
         }
         Some(Step { patient: true, ..step })
     }

@@ -11,13 +11,13 @@ use sha2::{Digest, Sha256};
 
 use super::cloud_init::{PREFIX, RAW, file_name, is_raw};
 use super::config::static_address;
-use super::{Guests, cloud_init_storage, guest_of, slot_name};
+use super::{GuestContext, GuestQuery, Guests, cloud_init_storage, guest_of, slot_name};
 use crate::model::Value;
 use crate::pve::{Content, Error, ExternalServers, JsonExt, ProgressReporter, Result, Upload, route};
-use crate::resource::{Desired, Diff, Payload, Query, Reader, ResourceContext};
+use crate::resource::{Desired, Diff, Payload, Reader};
 use crate::schema::{Attributes, is_within};
 
-pub struct Seed {
+pub struct Iso {
     pub volid: String,
     files: Vec<(&'static str, String)>,
 }
@@ -31,7 +31,7 @@ pub struct Resolver {
 
 impl Resolver {
     /// Empty unless an apply may need them. The plan has refused a VM that cannot do without what the caller may not read.
-    pub async fn read(reader: &Reader, query: &Query<'_>, node: &str) -> Result<Self> {
+    pub async fn read(reader: &Reader, query: &GuestQuery<'_>, node: &str) -> Result<Self> {
         let builds =
             query.goal.desired().is_some_and(|desired| is_raw(&desired.attributes) && !desired.attributes.has(RAW[1]));
         if !builds || !reader.is_applying() {
@@ -61,9 +61,9 @@ impl Resolver {
     }
 }
 
-impl Seed {
+impl Iso {
     /// The ISO for the guest as it will be. Nothing while any of its inputs is unknown.
-    pub fn of(kind: &Guests, resource: &ResourceContext, desired: &Desired, diff: &Diff) -> Option<Self> {
+    pub fn of(kind: &Guests, resource: &GuestContext, desired: &Desired, diff: &Diff) -> Option<Self> {
         let (live, guest, declared) = (resource.live()?, guest_of(resource)?, &desired.attributes);
         let mut attributes = live.attributes.clone();
         for change in diff.attributes.iter().filter(|change| kind.option(&change.path).is_some()) {
@@ -132,7 +132,7 @@ fn network_config(attributes: &Attributes, node: &Resolver) -> Option<String> {
 }
 
 #[async_trait]
-impl Payload for Seed {
+impl Payload for Iso {
     async fn prepare(&self, _: &ExternalServers, report_progress: ProgressReporter) -> Result<Upload> {
         let entries = self.files.iter().map(|(name, text)| InputEntry::file(*name, text.as_bytes())).collect();
         let options = IsoFormatOptions {

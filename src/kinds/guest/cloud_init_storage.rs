@@ -3,15 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::config::storage_of;
-use super::{cloud_init, guest_of, placement};
+use super::{GuestContext, cloud_init, guest_of, placement};
 use crate::model::Value;
 use crate::pve::Cluster;
-use crate::resource::{Desired, Diff, ResourceContext};
+use crate::resource::{Desired, Diff};
 use crate::schema::{Attributes, Problem};
 
 pub const PATH: &str = "cloud_init.iso_storage";
-/// Fact: a disk has moved, and the ISO may have to follow it.
-pub const DISK_MOVED: &str = "cloud_init_disk_moved";
 const LOCAL: &str = "local";
 
 /// What the choice of a storage depends on.
@@ -48,12 +46,7 @@ impl<'a> Placement<'a> {
     }
 
     /// For the VM of `case`, as it will be once `diff` is applied.
-    pub fn of(
-        resource: &ResourceContext<'a>,
-        desired: &'a Desired,
-        diff: &Diff,
-        source: Option<&'a Attributes>,
-    ) -> Self {
+    pub fn of(resource: &GuestContext<'a>, desired: &'a Desired, diff: &Diff, source: Option<&'a Attributes>) -> Self {
         let mut placement = Self::of_new(resource.cluster, &desired.attributes, source);
         let guest = guest_of(resource);
         placement.node = placement::destination(resource, desired, guest).or(guest.map(|guest| guest.node.as_str()));
@@ -127,7 +120,7 @@ pub fn joins_ha(diff: &Diff) -> bool {
 
 /// The storage for the ISO called `name`. One that is in the drive stays where it is, unless the manifest says
 /// otherwise, or it is on local storage while the VM's disks move or the VM joins HA.
-pub fn choose(resource: &ResourceContext, desired: &Desired, diff: &Diff, name: &str) -> String {
+pub fn choose(resource: &GuestContext, desired: &Desired, diff: &Diff, name: &str) -> String {
     let placement = Placement::of(resource, desired, diff, None);
     let present =
         guest_of(resource).and_then(cloud_init::drive).filter(|drive| cloud_init::file_name(&drive.volume) == name);
@@ -138,7 +131,7 @@ pub fn choose(resource: &ResourceContext, desired: &Desired, diff: &Diff, name: 
     let moves_disk = diff.attributes.iter().any(|attribute| {
         attribute.is_within("disks") && attribute.path.ends_with(".storage") && attribute.before.is_some()
     });
-    let reconsiders = joins_ha(diff) || moves_disk || resource.fact(DISK_MOVED).is_some();
+    let reconsiders = joins_ha(diff) || moves_disk || resource.memory.cloud_init_disk_moved;
     let frees = !resource.cluster.is_shared(present) && resource.cluster.is_shared(placement.storage());
     if reconsiders && frees { placement.storage() } else { present }.to_owned()
 }

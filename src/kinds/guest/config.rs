@@ -8,6 +8,7 @@ use percent_encoding::percent_decode_str;
 use super::cloud_init_iso::Resolver;
 use super::fields_vm::NIC_MODELS;
 use super::ha::Ha;
+use super::memory::IsoFile;
 use super::{GuestType, Guests, cloud_init};
 use crate::pve::{Cluster, Json, JsonExt, route};
 use crate::resource::{Marker, Successor};
@@ -123,12 +124,12 @@ pub fn owner(volume: &str) -> Option<u32> {
     words.next()?.parse().ok()
 }
 
-/// What is known of the cloud-init ISOs that pxctl uploaded for a guest and that it does not use, by their facts.
+/// What is known of the cloud-init ISOs that pxctl uploaded for a guest and that it does not use.
 #[derive(Default)]
-pub struct IdleSeeds {
+pub struct IdleIsos {
     /// They are left alone: snapshots or other guests use them, as clones do that inherited one.
-    pub shared: Vec<String>,
-    pub missing: Vec<String>,
+    pub shared: Vec<IsoFile>,
+    pub missing: Vec<IsoFile>,
 }
 
 pub struct Guest {
@@ -146,7 +147,7 @@ pub struct Guest {
     pub ha: Ha,
     /// It has a replication job. Read only before a replacement.
     pub replicated: bool,
-    pub idle_seeds: IdleSeeds,
+    pub idle_isos: IdleIsos,
     pub firewall: super::firewall::Observed,
     /// The addresses that it reported, if it was asked.
     pub reported: Vec<IpAddr>,
@@ -278,7 +279,7 @@ impl Guests {
         let own = |option: &str| SERVER_KEYS.contains(&family(option)) || option.starts_with("running");
         for (option, text) in options.iter().filter(|(option, _)| !own(option)) {
             match (self.attribute(option), Drive::parse(option, text)) {
-                (_, Some(drive)) if drive.is_cloud_init() || cloud_init::is_seed(&drive.volume) => {
+                (_, Some(drive)) if drive.is_cloud_init() || cloud_init::is_own_iso(&drive.volume) => {
                     attributes.set("cloud_init.slot", option.as_str());
                     let path = if drive.is_cloud_init() { "cloud_init.storage" } else { "cloud_init.iso_storage" };
                     attributes.set(path, drive.storage().unwrap_or_default());

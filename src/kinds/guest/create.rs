@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::config::Config;
 use super::diff::stays_up;
-use super::{DESTINATION, GuestType, Guests, NODE, OWED_UP, cloud_init, placement};
+use super::{GuestContext, GuestMemory, GuestType, Guests, Observed, cloud_init, memory, placement};
 use crate::pve::{Error, JsonExt, Request, Result, route};
-use crate::resource::{AttributeDiff, Desired, Diff, Lock, Marker, Reader, ResourceContext, Step};
+use crate::resource::{AttributeDiff, Desired, Diff, Lock, Marker, Reader, Step};
 use crate::schema::{Attributes, FieldMode, Problem, parse_size};
 
 /// The guest that is cloned.
@@ -87,10 +87,11 @@ impl Guests {
         Ok(Some((*reader.once(&format!("{} source {key}", self.guest_type.api()), read).await?).clone()))
     }
 
-    pub(super) fn create(&self, resource: &ResourceContext, desired: &Desired, diff: &Diff) -> Result<Step> {
+    pub(super) fn create(&self, resource: &GuestContext, desired: &Desired, diff: &Diff) -> Result<Step> {
         let vmid = resource.key.and_then(|key| key.vmid()).ok_or_else(|| Error::other("no VMID has been chosen"))?;
         let (attributes, destination) = (&desired.attributes, placement::destination(resource, desired, None));
-        let (mut step, destination) = match (attributes.has("clone"), resource.detail::<Source>(), destination) {
+        let source = if let Observed::CloneSource(source) = resource.observed { Some(source) } else { None };
+        let (mut step, destination) = match (attributes.has("clone"), source, destination) {
             (true, Some(source), _) => {
                 let destination = destination.unwrap_or(&source.node);
                 (self.clone_step(resource, desired, source, vmid, destination)?, destination)
@@ -105,13 +106,16 @@ impl Guests {
             step.writes.push("pool".to_owned());
         }
         step.writes.extend(attributes.keys().filter(|path| self.schema.mode(path) == FieldMode::Origin).cloned());
-        step.intent.extend(stays_up(resource, desired).then(|| (OWED_UP.to_owned(), Some("1".to_owned()))));
-        let is_made_there = step.intent.contains(&(NODE.to_owned(), Some(destination.to_owned())));
-        step.intent.push((DESTINATION.to_owned(), (!is_made_there).then(|| destination.to_owned())));
-        Ok(step)
+        if stays_up(resource, desired) {
+            step = step.remember(memory::owe_start);
+        }
+        let destination = Some(destination.to_owned());
+        Ok(step.remember(move |memory: &mut GuestMemory| {
+            memory.destination = if memory.node == destination { None } else { destination.clone() };
+        }))
     }
 
-    fn scratch_step(&self, resource: &ResourceContext, desired: &Desired, diff: &Diff, vmid: u32, node: &str) -> Step {
+    fn scratch_step(&self, resource: &GuestContext, desired: &Desired, diff: &Diff, vmid: u32, node: &str) -> Step {
         let attributes = &desired.attributes;
         let follows = |attribute: &AttributeDiff| match attribute.path.as_str() {
             // A create would store the password unhashed, and protection would block what follows.
@@ -135,12 +139,12 @@ impl Guests {
         }
         let locks = written.locks(resource, node);
         let step = Step { locks, writes: written.paths, patient: true, ..Step::new("creating", request) };
-        step.task(node, vmid).intend(NODE, node).writing("description")
+        step.task(node, vmid).remember(memory::at_node(node)).writing("description")
     }
 
     fn clone_step(
         &self,
-        resource: &ResourceContext,
+        resource: &GuestContext,
         desired: &Desired,
         source: &Source,
         vmid: u32,
@@ -177,7 +181,7 @@ impl Guests {
             step.locks.push(Lock::new(format!("clone of {}", source.vmid), 1));
         }
         step.writes = [self.guest_type.name(), "description"].map(str::to_owned).into();
-        Ok(step.intend(NODE, if direct { destination } else { &source.node }))
+        Ok(step.remember(memory::at_node(if direct { destination } else { &source.node })))
     }
 }
 

@@ -3,14 +3,16 @@
 use std::collections::BTreeSet;
 
 use super::config::{Guest, static_address};
-use super::{GuestType, Guests, attach, cloud_init, disks, guest_of, ha, macs, placement, slot_name};
+use super::{
+    GuestContext, GuestType, Guests, attach, cloud_init, disks, firewall, guest_of, ha, macs, placement, slot_name,
+};
 use crate::model::Value;
 use crate::resource::compare::{compare, needs_replacing};
-use crate::resource::{AttributeDiff, Desired, Diff, Goal, Live, ResourceContext, Successor};
+use crate::resource::{AttributeDiff, Desired, Diff, Goal, Live, Successor};
 use crate::schema::{Attributes, Field, MIB, Problem, is_within, parse_size};
 
 impl Guests {
-    pub(super) fn differences(&self, resource: &ResourceContext) -> Diff {
+    pub(super) fn differences(&self, resource: &GuestContext) -> Diff {
         match (resource.goal, resource.live().zip(guest_of(resource))) {
             (Goal::Match(desired), None) => self.creation(resource, desired),
             (Goal::Match(desired), Some((live, guest))) => self.update(resource, desired, live, guest),
@@ -23,7 +25,7 @@ impl Guests {
         }
     }
 
-    fn creation(&self, resource: &ResourceContext, desired: &Desired) -> Diff {
+    fn creation(&self, resource: &GuestContext, desired: &Desired) -> Diff {
         let mut diff = compare(&self.schema, resource, desired);
         let (attributes, name) = (&desired.attributes, self.guest_type.name());
         if !attributes.has(name) {
@@ -90,7 +92,7 @@ impl Guests {
         }
     }
 
-    fn update(&self, resource: &ResourceContext, desired: &Desired, live: &Live, guest: &Guest) -> Diff {
+    fn update(&self, resource: &GuestContext, desired: &Desired, live: &Live, guest: &Guest) -> Diff {
         let mut diff = compare(&self.schema, resource, desired);
         disks::refine(self, resource, desired, live, guest, &mut diff);
         self.complete_new_slots(desired, &live.attributes, &mut diff);
@@ -127,7 +129,10 @@ impl Guests {
         }
         self.label_impacts(resource, desired, live, guest, &mut diff);
         self.power(resource, desired, live, guest, &mut diff);
-        self.weakenings(resource, live, &mut diff);
+        // What a half-made clone has inherited protects nothing yet.
+        if !resource.is_fresh() {
+            firewall::weigh(&mut diff);
+        }
         if diff.touches("networks") {
             diff.planned.extend(
                 ["ipv4", "ipv6"].map(|attribute| {
@@ -187,7 +192,7 @@ impl Guests {
 }
 
 /// Whether a guest that runs is meant to go on running.
-pub fn stays_up(resource: &ResourceContext, desired: &Desired) -> bool {
+pub fn stays_up(resource: &GuestContext, desired: &Desired) -> bool {
     let declared = |path: &str| desired.attributes.get(path).filter(|_| !resource.ignores(path));
     declared("state").and_then(Value::as_str) != Some("stopped")
         && declared("template").and_then(Value::as_bool) != Some(true)
@@ -198,7 +203,7 @@ fn outcome<'a>(live: &'a Attributes, diff: &'a Diff, path: &str) -> Option<&'a V
     diff.attribute(path).map_or(live.get(path), |attribute| attribute.after.as_ref())
 }
 
-fn offline(resource: &ResourceContext, node: &str) -> Option<String> {
+fn offline(resource: &GuestContext, node: &str) -> Option<String> {
     resource.cluster.is_offline(node).then(|| format!("node {node} is offline"))
 }
 

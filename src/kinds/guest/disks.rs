@@ -1,16 +1,11 @@
 //! Disks: growing, moving, detaching, attaching again and deleting.
 
 use super::config::{Drive, Guest};
-use super::{GuestType, Guests, cloud_init, cloud_init_storage, slot_name};
-use crate::model::{Facts, Record, Value};
+use super::{GuestContext, GuestMemory, GuestQuery, GuestType, Guests, cloud_init, slot_name};
+use crate::model::Value;
 use crate::pve::{Cluster, Request};
-use crate::resource::{AttributeDiff, DataLoss, Desired, Diff, Impact, Live, Lock, Query, ResourceContext, Step};
+use crate::resource::{AttributeDiff, DataLoss, Desired, Diff, Impact, Live, Lock, MemoryEdit, Step};
 use crate::schema::{Attributes, Problem, format_size};
-
-/// Prefix of the facts that say which volume was last in a managed slot.
-const VOLUME: &str = "volume.";
-/// Prefix of the facts that say which size a slot was just grown to.
-pub const GROWN: &str = "grown.";
 
 pub fn describe(drive: &Drive) -> DataLoss {
     let size = drive.size.as_ref().map(|size| format!(", {size}")).unwrap_or_default();
@@ -18,16 +13,17 @@ pub fn describe(drive: &Drive) -> DataLoss {
 }
 
 /// Whether a volume is deleted because its disk has left the manifest.
-pub fn is_deleted(query: &Query, volume: &str) -> bool {
-    let Some((desired, record)) = query.goal.desired().zip(query.record) else { return false };
+pub fn is_deleted(query: &GuestQuery, volume: &str) -> bool {
+    let Some(desired) = query.goal.desired().filter(|desired| desired.lifecycle.delete_removed_disks) else {
+        return false;
+    };
     let has_left = |slot: &str| !desired.attributes.has(&format!("disks.{slot}"));
-    let mut facts = record.facts.iter().filter(|(_, recorded)| *recorded == volume);
-    desired.lifecycle.delete_removed_disks && facts.any(|(name, _)| name.strip_prefix(VOLUME).is_some_and(has_left))
+    query.memory.volumes.iter().any(|(slot, recorded)| recorded == volume && has_left(slot))
 }
 
 /// The guest's own volumes that its goal would delete, by destroying, removing, moving or migrating them,
 /// or would rename, as becoming a template does.
-pub fn endangered(query: &Query, cluster: &Cluster, live: &Attributes, guest: &Guest) -> Vec<String> {
+pub fn endangered(query: &GuestQuery, cluster: &Cluster, live: &Attributes, guest: &Guest) -> Vec<String> {
     let goes = |drive: &Drive| {
         let Some(desired) = query.goal.desired() else { return query.goal.destroys() };
         let (declared, disk) = (&desired.attributes, format!("disks.{}", drive.slot));
@@ -71,8 +67,8 @@ fn is_slot(path: &str) -> bool {
 }
 
 /// The `unusedN` entry that holds the volume which was last in `disk`.
-pub fn detached<'a>(record: Option<&Record>, guest: &'a Guest, disk: &str) -> Option<Drive<'a>> {
-    let volume = record?.facts.get(&format!("{VOLUME}{}", slot_name(disk)))?;
+pub fn detached<'a>(memory: &GuestMemory, guest: &'a Guest, disk: &str) -> Option<Drive<'a>> {
+    let volume = memory.volumes.get(slot_name(disk))?;
     guest.config.volumes().find(|drive| drive.is_unused() && drive.volume == *volume)
 }
 
@@ -82,19 +78,12 @@ fn being_detached<'a>(guest: &'a Guest, disk: &str) -> Option<Drive<'a>> {
 }
 
 /// Corrects the plain comparison, to which a larger disk differs and a detached one is simply gone.
-pub fn refine(
-    kind: &Guests,
-    resource: &ResourceContext,
-    desired: &Desired,
-    live: &Live,
-    guest: &Guest,
-    diff: &mut Diff,
-) {
+pub fn refine(kind: &Guests, resource: &GuestContext, desired: &Desired, live: &Live, guest: &Guest, diff: &mut Diff) {
     let declared = &desired.attributes;
     for disk in declared.slots("disks") {
         let attribute = |key: &str| format!("{disk}.{key}");
         let Some(volume) = live.attributes.text(&attribute("volume")) else {
-            let again = detached(resource.record, guest, disk)
+            let again = detached(resource.memory, guest, disk)
                 .or_else(|| being_detached(guest, disk))
                 .filter(|_| !declared.has(&attribute("volume")) && !declared.has(&attribute("cdrom")));
             if let Some(drive) = again.filter(|_| diff.touches(disk)) {
@@ -160,7 +149,7 @@ pub fn refine(
     }
 }
 
-fn removals(resource: &ResourceContext, desired: &Desired, live: &Live, guest: &Guest, diff: &mut Diff) {
+fn removals(resource: &GuestContext, desired: &Desired, live: &Live, guest: &Guest, diff: &mut Diff) {
     let recorded = resource.record.into_iter().flat_map(|record| record.attributes.keys());
     for disk in recorded.filter(|path| {
         is_slot(path) && resource.wrote(path) && !desired.attributes.has(path) && !resource.ignores(path)
@@ -171,12 +160,12 @@ fn removals(resource: &ResourceContext, desired: &Desired, live: &Live, guest: &
             || being_detached(guest, disk).filter(|_| guest.running && (resource.restart || diff.touches("state")));
         let is_attached = live.attributes.has(disk);
         let Some(drive) =
-            attached.or_else(|| detached(resource.record, guest, disk)).or_else(freed).filter(|drive| !drive.is_cdrom)
+            attached.or_else(|| detached(resource.memory, guest, disk)).or_else(freed).filter(|drive| !drive.is_cdrom)
         else {
             continue;
         };
         // Someone may have put another volume in the slot since, and that one is not pxctl's to delete.
-        let ours = resource.fact(&format!("{VOLUME}{}", slot_name(disk))).is_none_or(|volume| volume == drive.volume);
+        let ours = resource.memory.volumes.get(slot_name(disk)).is_none_or(|volume| *volume == drive.volume);
         let deletes = desired.lifecycle.delete_removed_disks && ours && guest.owns(&drive.volume);
         if !is_attached && !deletes {
             continue;
@@ -196,7 +185,7 @@ impl Guests {
     /// Moves come before growing, and both before options: a pending option would carry the old size.
     pub(super) fn reshape_disk(
         &self,
-        resource: &ResourceContext,
+        resource: &GuestContext,
         desired: &Desired,
         live: &Live,
         guest: &Guest,
@@ -230,18 +219,21 @@ impl Guests {
                     .with("delete", u8::from(guest.config.get("parent").is_none()));
                 let step = Step::new(format!("moving {slot} to {storage}"), request).writing(attribute("storage"));
                 if cloud_init::is_raw(&desired.attributes) {
-                    step.intend(cloud_init_storage::DISK_MOVED, "1")
+                    step.remember(|memory: &mut GuestMemory| memory.cloud_init_disk_moved = true)
                 } else {
                     step
                 }
             } else {
                 let size = diff.attribute(&attribute("size")).and(desired.attributes.text(&attribute("size")))?;
-                if resource.fact(&format!("{GROWN}{slot}")) == Some(size) {
+                if resource.memory.grown.get(slot).is_some_and(|grown| grown == size) {
                     return None;
                 }
                 let request = Request::put(guest.path("/resize")).with("disk", slot).with("size", size);
                 let step = Step::new(format!("growing {slot} to {size}"), request).writing(attribute("size"));
-                Step { patient: true, ..step.then_set(format!("{GROWN}{slot}"), size) }
+                let (slot, size) = (slot.to_owned(), size.to_owned());
+                let step = step
+                    .then_remember(move |memory: &mut GuestMemory| _ = memory.grown.insert(slot.clone(), size.clone()));
+                Step { patient: true, ..step }
             };
             let step = Step { request: step.request.clone().with("digest", guest.digest()), ..step };
             Some(step.task(&guest.node, guest.vmid).lock(Lock::storage(resource.cluster, &guest.node, storage)))
@@ -262,34 +254,36 @@ impl Guests {
 
 /// Whether removed disks are deleted, and yet this one is only detached, because it holds another volume than the
 /// recorded one. Recording that volume would have the next step delete it.
-pub fn is_spared(resource: &ResourceContext, live: &Live, disk: &str) -> bool {
-    let recorded = resource.fact(&format!("{VOLUME}{}", slot_name(disk)));
+pub fn is_spared(resource: &GuestContext, live: &Live, disk: &str) -> bool {
+    let recorded = resource.memory.volumes.get(slot_name(disk));
     resource.goal.desired().is_some_and(|desired| desired.lifecycle.delete_removed_disks)
         && recorded.is_some_and(|volume| live.attributes.text(&format!("{disk}.volume")) != Some(volume))
 }
 
-/// The facts to record before `disk` is detached, so that its volume can be found afterwards.
-pub fn note_volume(live: &Live, disk: &str) -> Option<(String, Option<String>)> {
-    let volume = live.attributes.text(&format!("{disk}.volume"))?;
-    Some((format!("{VOLUME}{}", slot_name(disk)), Some(volume.to_owned())))
+/// What to record before `disk` is detached, so that its volume can be found afterwards.
+pub fn note_volume(live: &Live, disk: &str) -> Option<MemoryEdit> {
+    let volume = live.attributes.text(&format!("{disk}.volume"))?.to_owned();
+    let slot = slot_name(disk).to_owned();
+    Some(MemoryEdit::of_kind(move |memory: &mut GuestMemory| _ = memory.volumes.insert(slot.clone(), volume.clone())))
 }
 
-pub fn remember(resource: &ResourceContext, live: &Live, facts: &mut Facts) {
-    let (Some(desired), Some(guest)) = (resource.goal.desired(), live.detail.get::<Guest>()) else { return };
-    facts.retain(|name, volume| {
-        !name.starts_with(VOLUME) || guest.config.volumes().any(|drive| drive.volume == *volume)
-    });
-    let plain =
-        |disk: &&str| !desired.attributes.get(&format!("{disk}.volume")).is_some_and(|value| value.marks.is_secret());
-    let volumes = desired.attributes.slots("disks").filter(plain).filter_map(|disk| note_volume(live, disk));
-    facts.extend(volumes.filter_map(|(name, volume)| Some((name, volume?))));
+/// Records which volume is in each declared slot, and forgets those that the guest no longer has.
+pub fn remember(desired: &Desired, live: &Live, guest: &Guest, memory: &mut GuestMemory) {
+    memory.volumes.retain(|_, volume| guest.config.volumes().any(|drive| drive.volume == *volume));
+    for disk in desired.attributes.slots("disks") {
+        let path = format!("{disk}.volume");
+        if let Some(volume) = live.attributes.text(&path).filter(|_| !desired.attributes.value(&path).marks.is_secret())
+        {
+            memory.volumes.insert(slot_name(disk).to_owned(), volume.to_owned());
+        }
+    }
 }
 
 /// A guest's own disk is declared by storage and size, and any other by its volume.
-pub fn tidy_export(live: &Live, attributes: &mut Attributes) {
+pub fn tidy_export(live: &Live, guest: Option<&Guest>, attributes: &mut Attributes) {
     for disk in live.attributes.slots("disks") {
         let Some(volume) = live.attributes.text(&format!("{disk}.volume")) else { continue };
-        let own = live.detail.get::<Guest>().is_some_and(|guest| guest.owns(volume));
+        let own = guest.is_some_and(|guest| guest.owns(volume));
         // A new disk would be raw, which on a file-based storage cannot have snapshots.
         if let Some(format) = live.attributes.text(&format!("{disk}.format")).filter(|format| own && *format != "raw") {
             attributes.set(format!("{disk}.format"), format);

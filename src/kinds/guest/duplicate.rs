@@ -6,14 +6,11 @@ use std::sync::Arc;
 
 use super::config::{Config, Guest, family};
 use super::index::GuestIndex;
-use super::{GuestType, Guests};
-use crate::model::{Facts, Key, Record};
+use super::{GuestMemory, GuestType, Guests};
+use crate::model::{Key, Record};
 use crate::pve::{JsonExt, Result, route};
 use crate::resource::{Desired, Live, Marker, Reader};
 use crate::schema::{Attributes, Properties};
-
-/// Fact: the guest's UUID and MACs, with spaces between them. A backup keeps them, and a clone gets others.
-const HARDWARE: &str = "hardware";
 
 fn hardware(config: &Config) -> BTreeSet<String> {
     let uuid = config.get("smbios1").and_then(|text| Some(Properties::parse(text, "").get("uuid")?.to_lowercase()));
@@ -25,18 +22,16 @@ fn hardware(config: &Config) -> BTreeSet<String> {
 }
 
 fn recorded(record: Option<&Record>) -> BTreeSet<String> {
-    let fact = record.and_then(|record| record.facts.get(HARDWARE));
-    fact.into_iter().flat_map(|text| text.split_whitespace()).map(str::to_owned).collect()
+    GuestMemory::of(record).hardware.unwrap_or_default().split_whitespace().map(str::to_owned).collect()
 }
 
-/// Records what the guest can be known by, less what the manifest keeps secret.
-pub fn remember(desired: Option<&Desired>, guest: &Guest, facts: &mut Facts) {
-    let Some(desired) = desired else { return };
+/// What the guest can be known by, less what the manifest keeps secret.
+pub fn hardware_to_remember(desired: &Desired, guest: &Guest) -> String {
     let secrets =
         desired.attributes.values().filter(|value| value.marks.is_secret()).filter_map(|value| value.as_str());
     let secrets: Vec<String> = secrets.map(str::to_lowercase).collect();
     let known: Vec<String> = hardware(&guest.config).into_iter().filter(|id| !secrets.contains(id)).collect();
-    facts.insert(HARDWARE.to_owned(), known.join(" "));
+    known.join(" ")
 }
 
 /// Whether a guest as declared and one that exists would have the same MAC, or the same address on one network.
@@ -70,8 +65,7 @@ impl Candidate {
 impl Guests {
     /// Whether the guest at the record's VMID may still be the record's. Only other hardware and another name
     /// together prove that the VMID was given to a newcomer.
-    pub(super) fn may_be_same(&self, desired: &Desired, record: &Record, live: &Live) -> bool {
-        let Some(guest) = live.detail.get::<Guest>() else { return false };
+    pub(super) fn may_be_same(&self, desired: &Desired, record: &Record, live: &Live, guest: &Guest) -> bool {
         let recorded = recorded(Some(record));
         let cannot_tell = record.confirmed && recorded.is_empty();
         let has_its_name = guest.config.get(self.guest_type.name()) == Some(&self.initial_name(desired));

@@ -8,7 +8,7 @@ use crate::resource::compare::worth_declaring;
 use crate::schema::{Attributes, Field, Type};
 
 impl Guests {
-    pub(super) fn exported(&self, live: &Live) -> Attributes {
+    pub(super) fn exported(&self, live: &Live, guest: Option<&Guest>) -> Attributes {
         let mut attributes = worth_declaring(&self.schema, &live.attributes);
         for field in self.schema.fields() {
             state_absent(field.name, field, &live.attributes, &mut attributes);
@@ -27,12 +27,12 @@ impl Guests {
         };
         attributes
             .extend(live.attributes.below("networks").filter(is_chosen).map(|(path, mac)| (path.clone(), mac.clone())));
-        disks::tidy_export(live, &mut attributes);
+        disks::tidy_export(live, guest, &mut attributes);
         cloud_init::tidy_export(&mut attributes);
         ha::tidy_export(&mut attributes);
         // If not set, the power state is left alone, and so is the node of a guest that HA moves about.
         attributes.remove("state");
-        if live.detail.get::<Guest>().is_some_and(|guest| guest.ha.manages) {
+        if guest.is_some_and(|guest| guest.ha.manages) {
             attributes.remove("node");
         }
         attributes

@@ -1,7 +1,8 @@
 //! The field table of `container`.
 
 use super::fields::{self, CPU, DISK, MEMORY, NETWORK, OPTIONS, choice, flag, shaped, text};
-use crate::schema::{Field, FieldMode, Format, MIB, Schema, Type};
+use crate::kinds::names::VOLUME_ID;
+use crate::schema::{Cost, Field, FieldMode, Format, MIB, Purpose, Schema, Type, When};
 
 #[rustfmt::skip]
 const DISTRIBUTIONS: &[&str] = &[
@@ -31,6 +32,7 @@ pub fn schema() -> Schema {
             (r"[A-Za-z][\w.-]*:.{1,200}|/.{1,254}", "a template as `STORAGE:vztmpl/NAME`"),
             "The template to unpack: `local:vztmpl/NAME`.",
         )
+        .refers_to(VOLUME_ID)
         .mode(FieldMode::Origin),
         Field::new("password", Type::Text(Format::Exact), "root's password.").write_only().mode(FieldMode::Origin),
         Field::new("ssh_keys", fields::ssh_keys(), "root's public keys.")
@@ -49,7 +51,10 @@ pub fn schema() -> Schema {
         Field::new("memory", Type::Size(MIB), "A bare number is MiB.").default("512").kept().live().needs(MEMORY),
         Field::new("swap", Type::Size(MIB), "A bare number is MiB.").default("512").live().needs(MEMORY),
         Field::new("disks", Type::Slots(disks()), "The root file system and mount points.").needs(DISK),
-        Field::new("networks", Type::Slots(vec![nic()]), "Network interfaces, by slot.").live().needs(NETWORK),
+        Field::new("networks", Type::Slots(vec![nic()]), "Network interfaces, by slot.")
+            .purpose(Purpose::Network)
+            .live()
+            .needs(NETWORK),
         Field::new("devices", Type::Slots(vec![device()]), "Device nodes of the host, by slot.").root_only(),
         Field::new("features", Type::Props(features), "What it may do beyond the usual."),
         Field::new("nameserver", Type::list(Type::Text(Format::ScopedIp), ' '), "DNS servers. If not set, the host's.")
@@ -79,14 +84,15 @@ fn disks() -> Vec<Field> {
         Field::new("acl", Type::Bool, "Turn ACLs on or off."),
         Field::new("mountoptions", Type::set(Type::Enum(MOUNT_OPTIONS), ';'), "Options such as noatime."),
         flag("quota", false, "Allow user quotas."),
-        flag("replicate", true, "Include it in replication."),
+        flag("replicate", true, "Include it in replication.")
+            .on(When::SwitchedOff, Cost::Loses("the replication of {slot}")),
         flag("ro", false, "Read-only."),
         flag("shared", false, "Every node has this volume."),
     ];
     let root = [fields::volume("volume"), options].concat();
     let mount = vec![
         Field::new("mp", Type::pattern("/.*", "an absolute path"), "Where it appears in the container.").kept(),
-        flag("backup", false, "Include it in backups."),
+        flag("backup", false, "Include it in backups.").on(When::SwitchedOff, Cost::Loses("future backups of {slot}")),
     ];
     vec![
         Field::new("rootfs", Type::Props(root.clone()), "The root file system.").kept(),

@@ -3,7 +3,8 @@
 use super::fields::{
     self, CPU, DISK, FRACTION, HARDWARE, ID, MEMORY, NETWORK, OPTIONS, POWER, choice, flag, shaped, text,
 };
-use crate::schema::{Field, FieldMode, Format, MIB, Schema, Type};
+use crate::kinds::names::{MAPPING, STORAGE, VOLUME_ID};
+use crate::schema::{Cost, Field, FieldMode, Format, MIB, Purpose, Schema, Type, When};
 
 const CLOUD_INIT: &[&str] = &["VM.Config.Cloudinit", "VM.Config.Network"];
 const OS_TYPES: &[&str] =
@@ -35,7 +36,9 @@ pub fn schema() -> Schema {
     let name = Field::new("name", Type::Text(Format::DnsName), "If not set, it comes from the address.").needs(OPTIONS);
     let maps = vec![
         Field::new("disks", Type::Slots(disks()), "Disks and CD-ROMs, by slot.").needs(DISK),
-        Field::new("networks", Type::Slots(vec![nic()]), "Network interfaces, by slot.").needs(NETWORK),
+        Field::new("networks", Type::Slots(vec![nic()]), "Network interfaces, by slot.")
+            .purpose(Purpose::Network)
+            .needs(NETWORK),
         Field::new("devices", Type::Slots(devices()), "Other devices, by slot.").needs(HARDWARE),
         Field::new("cloud_init", Type::Object(cloud_init()), "First-boot settings.").needs(CLOUD_INIT),
     ];
@@ -158,7 +161,11 @@ fn machine() -> Vec<Field> {
         choice("keyboard", KEYBOARDS, "The VNC keyboard layout.").needs(OPTIONS),
         Field::new("migrate_downtime", FRACTION, "Seconds of pause that a migration may cause.").live().needs(OPTIONS),
         Field::new("migrate_speed", Type::COUNT, "A limit for migrations in MB/s.").default("0").live().needs(OPTIONS),
-        Field::new("vmstatestorage", ID, "Where its memory is saved.").live().needs(DISK),
+        Field::new("vmstatestorage", ID, "Where its memory is saved.")
+            .refers_to(STORAGE)
+            .never_sensitive()
+            .live()
+            .needs(DISK),
         choice("arch", &["x86_64", "aarch64"], "The emulated architecture.").root_only(),
         text("args", "Further arguments for QEMU.").root_only(),
     ]
@@ -167,7 +174,8 @@ fn machine() -> Vec<Field> {
 fn disks() -> Vec<Field> {
     let format = choice("format", &["raw", "qcow2", "vmdk"], "A change converts it.").default("raw").kept().live();
     let import = Field::new("import_from", fields::VOLUME, "An image to start from: `import` content, or a volume.")
-        .wire("import-from");
+        .wire("import-from")
+        .refers_to(VOLUME_ID);
     let stored = [fields::volume("file"), vec![import.mode(FieldMode::Origin), format.generated()]].concat();
     let mut drive = vec![
         shaped(
@@ -175,14 +183,19 @@ fn disks() -> Vec<Field> {
             (r"none|cdrom|[A-Za-z][\w.-]*:.+|/.*", "an ISO as `STORAGE:iso/NAME`, or `none`"),
             "An ISO, or `none` for an empty drive.",
         )
+        .refers_to(VOLUME_ID)
         .kept()
         .live()
         .needs(&["VM.Config.CDROM"]),
         choice("cache", &["none", "writethrough", "writeback", "unsafe", "directsync"], "The host's cache mode."),
         choice("discard", &["on", "ignore"], "Pass trims on to the storage.").default("ignore"),
         choice("aio", &["native", "threads", "io_uring"], "How the host does I/O."),
-        flag("backup", true, "Include it in backups.").live(),
-        flag("replicate", true, "Include it in replication.").live(),
+        flag("backup", true, "Include it in backups.")
+            .on(When::SwitchedOff, Cost::Loses("future backups of {slot}"))
+            .live(),
+        flag("replicate", true, "Include it in replication.")
+            .on(When::SwitchedOff, Cost::Loses("the replication of {slot}"))
+            .live(),
         flag("shared", false, "Every node has this volume.").live(),
         Field::new("detect_zeroes", Type::Bool, "Optimise writes of zeros."),
         shaped(
@@ -259,7 +272,8 @@ fn nic() -> Field {
 }
 
 fn devices() -> Vec<Field> {
-    let mapping = Field::new("mapping", ID, "A resource mapping, which a token can use.");
+    let mapping =
+        Field::new("mapping", ID, "A resource mapping, which a token can use.").refers_to(MAPPING).may_be_missing();
     let address = Type::pattern(
         r"([0-9A-Fa-f]{4,}:)?[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}(\.[0-9A-Fa-f])?",
         "a PCI address such as 0000:01:00.0",
@@ -292,7 +306,7 @@ fn devices() -> Vec<Field> {
         flag("usb3", false, "Use USB 3."),
     ];
     let share = vec![
-        Field::new("dirid", ID, "A directory mapping.").bare().required(),
+        Field::new("dirid", ID, "A directory mapping.").refers_to(MAPPING).may_be_missing().bare().required(),
         choice("cache", &["auto", "always", "metadata", "never"], "The guest's cache policy.").default("auto"),
         flag("direct_io", false, "Honour O_DIRECT.").wire("direct-io"),
         flag("expose_acl", false, "Pass POSIX ACLs through.").wire("expose-acl"),
@@ -337,8 +351,11 @@ fn cloud_init() -> Vec<Field> {
         flag("upgrade", true, "Upgrade packages at first boot.").wire("ciupgrade").since(8, 0),
         choice("type", &["nocloud", "configdrive2", "opennebula"], "The format of the drive.").wire("citype"),
         Field::new("storage", ID, "Where Proxmox's drive is made. By default beside the first disk.")
+            .refers_to(STORAGE)
+            .never_sensitive()
             .mode(FieldMode::Setting),
         Field::new("slot", slot, "Where the drive goes. By default the first free IDE slot from ide2.")
+            .never_sensitive()
             .mode(FieldMode::Setting),
         raw("user_data", "Raw user data, in place of the options above."),
         raw("network_config", "A raw network configuration. By default it comes from `networks`."),
@@ -348,6 +365,8 @@ fn cloud_init() -> Vec<Field> {
             ID,
             "Where the ISO goes. By default a shared storage if the disks are on one, or else `local`.",
         )
+        .refers_to(STORAGE)
+        .never_sensitive()
         .mode(FieldMode::Setting),
     ]
 }

@@ -2,15 +2,15 @@
 
 use std::sync::LazyLock;
 
-use super::GuestType;
 use super::config::Guest;
 use super::fields::NETWORK;
+use super::{GuestContext, GuestQuery, GuestType};
 use crate::kinds::firewall::rule::List;
 use crate::kinds::firewall::ruleset::Ruleset;
 use crate::kinds::firewall::{Owner, names, options, validate, weakening};
 use crate::pve::{JsonExt, Request, Result, route};
 use crate::resource::preflight::Preflight;
-use crate::resource::{Desired, Diff, Goal, Links, Live, Query, Reader, ResourceContext, Step, outside_edits};
+use crate::resource::{Desired, Diff, Goal, Links, Live, Query, Reader, Step, outside_edits};
 use crate::schema::{Attributes, Field, Problem, Schema, Type, is_within};
 
 const PREFIX: &str = "firewall.";
@@ -36,7 +36,7 @@ pub fn links(desired: &Desired, links: &mut Links) {
     links.uses.extend(names::uses(desired.attributes.value(RULES)));
 }
 
-pub async fn observe(reader: &Reader, query: &Query<'_>, guest: &Guest, live: &mut Live) -> Result<Observed> {
+pub async fn observe(reader: &Reader, query: &GuestQuery<'_>, guest: &Guest, live: &mut Live) -> Result<Observed> {
     let is_recorded =
         || query.record.is_some_and(|record| record.attributes.keys().any(|path| is_within(path, "firewall")));
     let matters = match query.goal {
@@ -53,7 +53,7 @@ pub async fn observe(reader: &Reader, query: &Query<'_>, guest: &Guest, live: &m
 }
 
 /// Adds to what comparing attributes has shown, for a guest that is there or is to be made.
-pub fn refine(resource: &ResourceContext, desired: &Desired, diff: &mut Diff) {
+pub fn refine(resource: &GuestContext, desired: &Desired, diff: &mut Diff) {
     if desired.attributes.value("firewall").is_unknown() {
         diff.side_effects.push("firewall".to_owned());
     }
@@ -75,7 +75,7 @@ pub fn weigh(diff: &mut Diff) {
     weakening::weigh((PREFIX, &FIELDS), &diff.attributes.clone(), diff);
 }
 
-pub async fn check(preflight: &mut Preflight<'_>, resource: &ResourceContext<'_>, diff: &Diff) -> Result<()> {
+pub async fn check(preflight: &mut Preflight<'_>, resource: &GuestContext<'_>, diff: &Diff) -> Result<()> {
     let Some((change, desired)) = diff.attribute(RULES).zip(resource.goal.desired()) else { return Ok(()) };
     // Rules may name the guest's own aliases and sets, and a clone gets those of its source.
     let mut vmid =
@@ -96,7 +96,7 @@ pub async fn check(preflight: &mut Preflight<'_>, resource: &ResourceContext<'_>
 }
 
 /// Comes before the guest is started or made a template.
-pub fn step(_: &ResourceContext, _: &Desired, guest: &Guest, diff: &Diff) -> Option<Step> {
+pub fn step(_: &GuestContext, _: &Desired, guest: &Guest, diff: &Diff) -> Option<Step> {
     guest.firewall.0.as_ref()?.step((PREFIX, &FIELDS), &diff.attributes)
 }
 
@@ -104,7 +104,7 @@ pub fn step(_: &ResourceContext, _: &Desired, guest: &Guest, diff: &Diff) -> Opt
 pub async fn weigh_foreign_rules(
     schema: &Schema,
     reader: &Reader,
-    resource: &ResourceContext<'_>,
+    resource: &GuestContext<'_>,
     diff: &mut Diff,
 ) -> Result<()> {
     let (Some(guest), Some(record)) = (super::guest_of(resource), resource.record) else { return Ok(()) };

@@ -3,27 +3,21 @@
 use super::config::{Guest, family};
 use super::diff::stays_up;
 use super::unplug::Unplug;
-use super::{GuestType, Guests, cloud_init};
+use super::{GuestContext, GuestType, Guests, cloud_init};
 use crate::model::Value;
-use crate::resource::{AttributeDiff, Desired, Diff, Impact, Live, ResourceContext};
+use crate::resource::{AttributeDiff, Desired, Diff, Impact, Live};
 use crate::schema::Effect;
 
 impl Guests {
     pub(super) fn label_impacts(
         &self,
-        resource: &ResourceContext,
+        resource: &GuestContext,
         desired: &Desired,
         live: &Live,
         guest: &Guest,
         diff: &mut Diff,
     ) {
-        if !guest.running {
-            return;
-        }
-        if diff.touches("template") && !diff.touches("state") {
-            diff.interruption = Some("it has to be shut down for good to become a template".to_owned());
-        }
-        if !stays_up(resource, desired) {
+        if !guest.running || !stays_up(resource, desired) {
             return;
         }
         let stop = self.must_stop(guest, live, diff);
@@ -57,7 +51,7 @@ impl Guests {
     }
 
     /// What writing these changes takes from the running guest at once.
-    pub(super) fn unplugged(&self, resource: &ResourceContext, live: &Live, guest: &Guest, diff: &Diff) -> Vec<Unplug> {
+    pub(super) fn unplugged(&self, resource: &GuestContext, live: &Live, guest: &Guest, diff: &Diff) -> Vec<Unplug> {
         let at_once = |attribute: &&AttributeDiff| {
             guest.running && self.is_live(live, guest, attribute) && !self.takes_back(resource, guest, attribute)
         };

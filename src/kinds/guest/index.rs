@@ -10,9 +10,9 @@ use serde_json::json;
 use super::config::{Config, Drive, family, owner, storage_of};
 use super::duplicate::Candidate;
 use super::{GuestType, cloud_init};
+use crate::kinds::storage::preflight::volid_key;
 use crate::model::{Address, Key};
 use crate::pve::{Cluster, Json, JsonExt, Request, Result, route};
-use crate::resource::preflight::volid_key;
 use crate::resource::reader::{ALL_GUESTS, Freshness};
 use crate::resource::{Dependent, Hold, Marker, Observation, Reader};
 
@@ -108,7 +108,7 @@ impl Place {
 fn hold(vmid: u32, option: &str, text: &str) -> Option<Hold> {
     Some(match (Drive::parse(option, text), family(option)) {
         (Some(drive), _) if drive.is_unused() => Hold::Fixed,
-        (Some(drive), _) if drive.is_cloud_init() || cloud_init::is_seed(&drive.volume) => {
+        (Some(drive), _) if drive.is_cloud_init() || cloud_init::is_own_iso(&drive.volume) => {
             Hold::Attribute("cloud_init".to_owned())
         }
         (Some(drive), _) if owner(&drive.volume) == Some(vmid) => Hold::Disk(format!("disks.{option}")),

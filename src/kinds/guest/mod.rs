@@ -1,6 +1,7 @@
 //! `vm` and `container`. They differ in their field tables and in a few spellings, and share all else.
 
 mod attach;
+mod capabilities;
 mod check;
 mod check_clone;
 mod check_cloud_init;
@@ -22,13 +23,15 @@ mod ha;
 mod impact;
 pub(super) mod index;
 mod macs;
+mod marker;
+mod memory;
 mod observe;
 mod omissions;
 mod options;
 mod pending;
 mod placement;
 mod privileges;
-mod protection;
+
 mod readiness;
 mod steps;
 mod storage;
@@ -37,37 +40,45 @@ mod unplug;
 pub(super) mod usage;
 mod validate;
 
-use std::collections::BTreeSet;
-
 use async_trait::async_trait;
-#[cfg(feature = "pulumi")]
-pub use attach::SOLE_ATTACHMENT;
-use config::Guest;
-
-#[cfg(feature = "pulumi")]
+use config::{Guest, IdleIsos};
 pub use macs::inheritance;
+pub use memory::{GuestMemory, half_made, want_restart};
 
-use super::access::entry::{self, Anchor};
-use crate::model::{Address, Facts, Key, Record};
+use super::names::{GUEST, GUEST_NAME};
+use crate::model::{Address, Key, KindName, Record};
 use crate::pve::{Cluster, Result};
 use crate::resource::export::Omission;
-use crate::resource::preflight::volid_key;
+use crate::resource::permissions::Permissions;
 use crate::resource::{
-    Desired, Diff, INHERITED, Identity, Kind, Links, Live, Next, Observation, Placed, Query, Reader,
-    RequiredPrivileges, ResourceContext, Search, Step,
+    Capabilities, Claim, ContextOf, Dependent, Desired, Diff, Existence, Identity, ImportPolicy, KeyChange,
+    KindObservation, KindQuery, Links, Live, MarkerSearch, Next, Reader, RequiredPrivileges, ResourceContext, Step,
+    TargetEvent, TypedKind,
 };
 use crate::schema::{Attributes, Format, Problem, Schema};
 
-/// Fact: where the guest was last seen or sent, which is where to look first.
-const NODE: &str = "node";
-/// Fact: the node that a clone has yet to reach, having been made on another.
-const DESTINATION: &str = "destination";
-/// Fact: pxctl stopped or made the guest, and owes it a start and a wait until it is ready.
-const OWED_UP: &str = "owed_up";
+type GuestContext<'a> = ContextOf<'a, Guests>;
+type GuestQuery<'a> = KindQuery<'a, GuestMemory>;
 
-/// Fact: the guest is to be restarted if that is allowed, although nothing is pending.
-pub const RESTART_WANTED: &str = "restart_wanted";
+/// What is read at a VMID besides the attributes.
+#[derive(Default)]
+pub enum Observed {
+    #[default]
+    Nothing,
+    Guest(Box<Guest>),
+    /// No guest is there, and this one is to be cloned.
+    CloneSource(Box<create::Source>),
+    /// The guest is gone, and has left these behind.
+    Leftovers(IdleIsos),
+}
 
+impl Observed {
+    fn guest(&self) -> Option<&Guest> {
+        if let Self::Guest(guest) = self { Some(guest) } else { None }
+    }
+}
+
+/// Whether a guest is a VM or a container.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GuestType {
     Vm,
@@ -119,7 +130,7 @@ impl Guests {
     }
 
     fn name_key(&self, name: &str) -> Key {
-        Key::new("named", format!("{} {name}", self.name()))
+        Key::new(GUEST_NAME, format!("{} {name}", self.schema.name()))
     }
 
     /// The key of the guest that `leaves` clone.
@@ -136,16 +147,10 @@ impl Guests {
         let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         match words.collect::<Vec<_>>().join("-") {
             _ if Format::DnsName.fault(&name).is_none() && !name.contains('_') => name,
-            tidied if tidied.is_empty() => self.name().to_owned(),
+            tidied if tidied.is_empty() => self.schema.name().to_owned(),
             tidied => tidied,
         }
     }
-}
-
-/// The facts of a guest that is known only by its marker to be half-made.
-#[cfg(feature = "pulumi")]
-pub fn half_made() -> Facts {
-    [crate::resource::FRESH, OWED_UP].into_iter().map(|name| (name.to_owned(), "1".to_owned())).collect()
 }
 
 /// The last segment of a path: `scsi0` of `disks.scsi0`.
@@ -153,28 +158,60 @@ fn slot_name(path: &str) -> &str {
     path.rsplit('.').next().unwrap_or(path)
 }
 
-fn guest_of<'a>(resource: &ResourceContext<'a>) -> Option<&'a Guest> {
-    resource.live().and_then(|live| live.detail.get())
+fn guest_of<'a>(resource: &GuestContext<'a>) -> Option<&'a Guest> {
+    resource.observed.guest()
+}
+
+/// The MACs and addresses that no other guest of the stack may have.
+fn claims(attributes: &Attributes) -> Vec<Claim> {
+    let is_template = attributes.flag("template") == Some(true);
+    // Guests on different networks may have the same address.
+    let network = |path: &str| {
+        let nic = path.rsplit_once('.').map_or("", |(nic, _)| nic);
+        let tag = attributes.number::<u32>(&format!("{nic}.tag")).map(|tag| format!(" VLAN {tag}"));
+        attributes.text(&format!("{nic}.bridge")).map(|bridge| format!(" on {bridge}{}", tag.unwrap_or_default()))
+    };
+    let mut claims = Vec::new();
+    for (path, value) in attributes.iter().filter(|(_, value)| !value.marks.is_secret()) {
+        let Some(text) = value.as_str() else { continue };
+        match (slot_name(path), text.split_once('/')) {
+            ("mac", _) => claims.push(Claim::new("MAC", text.to_uppercase(), path)),
+            ("ip" | "ip6", Some((ip, _))) if !is_template => {
+                let address = format!("{}{}", Format::Ip.fold(ip), network(path).unwrap_or_default());
+                claims.push(Claim::new("address", address, path));
+            }
+            _ => {}
+        }
+    }
+    claims
 }
 
 /// Whether the guest is owed a start. One that has become a template meanwhile can never have it.
-fn is_owed_up(resource: &ResourceContext) -> bool {
-    resource.fact(OWED_UP).is_some()
-        && resource.live().is_some_and(|live| live.attributes.flag("template") != Some(true))
+fn is_owed_up(resource: &GuestContext) -> bool {
+    resource.memory.owed_up && resource.live().is_some_and(|live| live.attributes.flag("template") != Some(true))
 }
 
 #[async_trait]
-impl Kind for Guests {
+impl TypedKind for Guests {
+    type Observed = Observed;
+    type Memory = GuestMemory;
     fn schema(&self) -> &Schema {
         &self.schema
     }
 
-    fn is_marked(&self) -> bool {
-        true
+    fn capabilities(&self) -> Capabilities<'_> {
+        Capabilities {
+            markers: Some(self),
+            allocator: Some(self),
+            placement: Some(self),
+            stage: None,
+            key_change: KeyChange::NeedsConsent,
+            import: ImportPolicy::EvenWhenFiltered,
+        }
     }
 
-    fn is_disposable(&self) -> bool {
-        false
+    fn key_kind(&self) -> KindName {
+        GUEST
     }
 
     fn complete(&self, _: &Address, attributes: &mut Attributes) -> Vec<Problem> {
@@ -183,52 +220,30 @@ impl Kind for Guests {
         problems
     }
 
-    #[cfg(feature = "pulumi")]
     fn naming(&self, desired: &Desired) -> Option<(&'static str, String)> {
         Some((self.guest_type.name(), self.initial_name(desired)))
     }
 
     fn identity(&self, Desired { attributes, .. }: &Desired) -> Identity {
-        if attributes.contains_key("vmid") { Identity::of("guest", attributes, &["vmid"]) } else { Identity::Allocated }
+        if attributes.contains_key("vmid") {
+            Identity::of(GUEST, &self.schema, attributes, "")
+        } else {
+            Identity::Allocated
+        }
     }
 
     fn links(&self, desired: &Desired, _: &Cluster) -> Links {
-        let mut links = Links { provides: vec![self.name_key(&self.initial_name(desired))], ..Links::default() };
-        links.uses.extend(self.source_key(&desired.attributes));
+        let mut links = Links {
+            provides: vec![self.name_key(&self.initial_name(desired))],
+            // A clone can outlive its source.
+            follows: Vec::from_iter(self.source_key(&desired.attributes)),
+            claims: claims(&desired.attributes),
+            ..Links::default()
+        };
         ha::link(&desired.attributes, &mut links);
-        let plain = desired.attributes.iter().filter(|(_, value)| !value.marks.is_secret());
-        for (path, text) in plain.filter_map(|(path, value)| Some((path, value.as_str()?))) {
-            // Guests on different networks may have the same address.
-            let network = || {
-                let nic = path.rsplit_once('.').map_or("", |(nic, _)| nic);
-                let tag = desired.attributes.number::<u32>(&format!("{nic}.tag")).map(|tag| format!(" VLAN {tag}"));
-                desired
-                    .attributes
-                    .text(&format!("{nic}.bridge"))
-                    .map(|bridge| format!(" on {bridge}{}", tag.unwrap_or_default()))
-            };
-            let is_template = desired.attributes.flag("template") == Some(true);
-            match (slot_name(path), text.split_once('/')) {
-                (name @ ("pool" | "bridge" | "storage" | "mapping"), _) => links.uses.push(Key::new(name, text)),
-                ("dirid", _) => links.uses.push(Key::new("mapping", text)),
-                ("iso_storage", _) => links.uses.push(Key::new("storage", text)),
-                ("volume" | "cdrom" | "import_from" | "ostemplate", _) => links.uses.push(volid_key(text)),
-                ("mac", _) => links.exclusive.push((Key::new("MAC", text.to_uppercase()), path.clone())),
-                ("ip" | "ip6", Some((ip, _))) if !is_template => {
-                    let ip = format!("{}{}", Format::Ip.fold(ip), network().unwrap_or_default());
-                    links.exclusive.push((Key::new("address", ip), path.clone()));
-                }
-                _ => {}
-            }
-        }
         firewall::links(desired, &mut links);
         attach::link(self.guest_type, desired, &mut links);
         links
-    }
-
-    fn is_displaced(&self, cluster: &Cluster, key: &Key) -> bool {
-        let listed = key.vmid().and_then(|vmid| cluster.guests.get(&vmid));
-        listed.is_some_and(|listed| GuestType::of(listed.is_container) != self.guest_type)
     }
 
     fn key(&self, id: &str) -> Option<Key> {
@@ -241,11 +256,11 @@ impl Kind for Guests {
         Ok(own.map(|(vmid, _)| Key::guest(*vmid)).collect())
     }
 
-    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Observation> {
+    async fn observe(&self, reader: &Reader, query: &GuestQuery<'_>) -> Result<KindObservation<Observed>> {
         self.look(reader, query).await
     }
 
-    fn diff(&self, resource: &ResourceContext) -> Diff {
+    fn diff(&self, resource: &GuestContext) -> Diff {
         let mut diff = self.differences(resource);
         if let Some(desired) = resource.goal.desired() {
             firewall::refine(resource, desired, &mut diff);
@@ -253,15 +268,14 @@ impl Kind for Guests {
         diff
     }
 
-    async fn check(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+    async fn check(&self, reader: &Reader, resource: &GuestContext<'_>, diff: &mut Diff) -> Result<()> {
         self.preflight(reader, resource, diff).await
     }
 
-    async fn consequences(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
-        let Some(key) = resource.key.filter(|_| resource.goal.destroys()) else {
+    async fn consequences(&self, reader: &Reader, resource: &GuestContext<'_>, diff: &mut Diff) -> Result<()> {
+        if !resource.goal.destroys() {
             return super::backup::weigh_move(reader, resource, diff).await;
-        };
-        entry::weigh_grants(reader, Anchor::Path(&format!("/vms/{}", key.id())), diff).await?;
+        }
         firewall::weigh_foreign_rules(&self.schema, reader, resource, diff).await
     }
 
@@ -269,11 +283,11 @@ impl Kind for Guests {
         self.privileges(desired, needs).await;
     }
 
-    fn next(&self, resource: &ResourceContext, diff: &Diff) -> Result<Next> {
+    fn next(&self, resource: &GuestContext, diff: &Diff) -> Result<Next> {
         self.step(resource, diff)
     }
 
-    fn restore(&self, resource: &ResourceContext) -> Option<Step> {
+    fn restore(&self, resource: &GuestContext) -> Option<Step> {
         let guest = guest_of(resource)?;
         if !guest.running && is_owed_up(resource) {
             Some(steps::start(guest))
@@ -282,68 +296,74 @@ impl Kind for Guests {
         }
     }
 
-    fn remember(&self, resource: &ResourceContext) -> Facts {
-        let mut facts = resource.record.map(|record| record.facts.clone()).unwrap_or_default();
-        let (Some(live), Some(guest)) = (resource.live(), guest_of(resource)) else { return facts };
-        if resource.goal.desired().is_some() {
-            let passing = [OWED_UP, DESTINATION, ha::STOPPING, cloud_init_storage::DISK_MOVED];
-            facts.retain(|name, _| !passing.contains(&name.as_str()));
-            facts.retain(|name, _| !name.starts_with(disks::GROWN) && !name.starts_with(INHERITED));
-            self.forget_seen(resource, live, guest, &mut facts);
+    /// A guest is never destroyed unasked, whoever made it.
+    fn foreign_content(&self, _: &GuestContext, _: &Record, _: &Live) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn resembles(&self, desired: &Desired, record: &Record, live: &Live, observed: &Observed) -> bool {
+        observed.guest().is_some_and(|guest| self.may_be_same(desired, record, live, guest))
+    }
+
+    fn remember(&self, resource: &GuestContext, memory: &mut GuestMemory) {
+        let (Some(live), Some(guest)) = (resource.live(), guest_of(resource)) else { return };
+        if let Some(desired) = resource.goal.desired() {
+            memory.owed_up = false;
+            memory.destination = None;
+            memory.ha_stopping = None;
+            memory.cloud_init_disk_moved = false;
+            memory.grown.clear();
+            memory.inherited_macs.clear();
+            let stale = self.stale_paths(resource, live, guest);
+            memory.in_force.retain(|path, _| stale.contains(&path.as_str()));
+            memory.hardware = Some(duplicate::hardware_to_remember(desired, guest));
+            disks::remember(desired, live, guest, memory);
         }
-        facts.insert(NODE.to_owned(), guest.node.clone());
-        facts.extend(["ipv4", "ipv6"].into_iter().filter_map(|name| Some((name.into(), guest.learned(name)?))));
-        disks::remember(resource, live, &mut facts);
-        duplicate::remember(resource.goal.desired(), guest, &mut facts);
-        facts
+        memory.node = Some(guest.node.clone());
+        memory.ipv4 = guest.learned("ipv4").or(memory.ipv4.take());
+        memory.ipv6 = guest.learned("ipv6").or(memory.ipv6.take());
     }
 
-    fn export(&self, live: &Live) -> Attributes {
-        self.exported(live)
+    fn inherit(&self, memory: GuestMemory) -> GuestMemory {
+        GuestMemory { inherited_macs: memory.inherited_macs, ..GuestMemory::default() }
     }
 
-    async fn omissions(&self, reader: &Reader, _: &Key, live: &Live) -> Result<Vec<Omission>> {
-        self.left_out(reader, live).await
+    fn export(&self, live: &Live, observed: &Observed) -> Attributes {
+        self.exported(live, observed.guest())
     }
 
-    async fn find(&self, reader: &Reader, stack: &str, address: &Address) -> Result<Search> {
-        let guest_index = index::GuestIndex::take(reader).await?;
-        let unread = guest_index.unread.iter().copied().map(Key::guest).collect();
-        Ok(Search { found: guest_index.marked(stack, address).map(Key::guest), unread })
+    async fn omissions(&self, reader: &Reader, _: &Key, live: &Live, observed: &Observed) -> Result<Vec<Omission>> {
+        let Some(guest) = observed.guest() else { return Ok(Vec::new()) };
+        self.left_out(reader, live, guest).await
     }
 
-    fn resembles(&self, desired: &Desired, record: &Record, live: &Live) -> bool {
-        self.may_be_same(desired, record, live)
+    async fn existence(&self, reader: &Reader, key: &Key) -> Result<Existence> {
+        if self.is_listed(&reader.cluster(), key) {
+            return Ok(Existence::Found);
+        }
+        if !Permissions::read(reader).await?.allows(&format!("/vms/{}", key.id()), "VM.Audit") {
+            return Ok(Existence::Unknown);
+        }
+        Ok(Existence::Missing(Problem::new("", format!("the cluster has no guest with {key}"))))
     }
 
-    async fn find_unmarked(&self, reader: &Reader, record: &Record) -> Result<Option<Key>> {
-        self.with_hardware_of(reader, record).await
+    async fn referrers(&self, reader: &Reader, target: &Key) -> Result<Vec<Dependent>> {
+        usage::referrers(reader, target).await
     }
 
-    async fn find_namesake(
+    async fn add_referrer_costs(
         &self,
         reader: &Reader,
-        stack: &str,
-        desired: &Desired,
-        record: Option<&Record>,
-    ) -> Result<Option<Key>> {
-        self.namesake(reader, stack, desired, record).await
-    }
-
-    async fn allocate(&self, reader: &Reader, after: Option<&Key>, reserved: &BTreeSet<Key>) -> Result<Key> {
-        placement::free_vmid(reader, after.and_then(Key::vmid), reserved).await.map(Key::guest)
-    }
-
-    fn choose_alone(&self, desired: &mut Desired, node: Option<&str>) -> bool {
-        placement::stay(desired, node).is_some()
-    }
-
-    async fn choose(
-        &self,
-        reader: &Reader,
-        group: &mut [(&mut Desired, Option<&str>)],
-        placed: &mut Placed,
+        target: &ResourceContext<'_>,
+        event: TargetEvent,
+        diff: &mut Diff,
     ) -> Result<()> {
-        self.spread(reader, group, placed).await
+        usage::add_referrer_costs(reader, target, event, diff).await
+    }
+
+    fn add_referrer_needs(&self, target: &KindName, needs: &mut RequiredPrivileges<'_>) {
+        if usage::is_named_in_configs(target) {
+            usage::needs(needs);
+        }
     }
 }

@@ -7,12 +7,12 @@ use super::config::{Config, Guest, static_address};
 use super::ha::{self, Ha};
 use super::index::GuestIndex;
 use super::storage::listed_owners;
-use super::{GuestType, Guests, NODE, OWED_UP, attach, cloud_init, disks};
-use crate::model::{Stored, Value};
+use super::{GuestMemory, GuestQuery, GuestType, Guests, Observed, attach, cloud_init, disks};
+use crate::model::{Key, Stored, Value};
 use crate::pve::{Error, Json, JsonExt, Request, Result, route};
 use crate::resource::lifecycle::WaitFor;
 use crate::resource::permissions::Permissions;
-use crate::resource::{Dependent, Detail, Goal, Hold, Live, Observation, Query, Reader, Successor};
+use crate::resource::{Dependent, Goal, Hold, KindObservation, Live, Observation, Query, Reader, Successor};
 use crate::schema::{Attributes, Properties};
 
 /// A guest that keeps moving or reappearing is given up on after this many listings.
@@ -28,7 +28,13 @@ pub async fn is_free(reader: &Reader, vmid: u32) -> Result<bool> {
 }
 
 impl Guests {
-    pub async fn look(&self, reader: &Reader, query: &Query<'_>) -> Result<Observation> {
+    /// Reads a guest of which the state knows nothing.
+    pub async fn look_up(&self, reader: &Reader, key: &Key, goal: Goal<'_>) -> Result<KindObservation<Observed>> {
+        self.look(reader, &GuestQuery { query: Query { key, goal, record: None }, memory: &GuestMemory::default() })
+            .await
+    }
+
+    pub(super) async fn look(&self, reader: &Reader, query: &GuestQuery<'_>) -> Result<KindObservation<Observed>> {
         let vmid = query.key.vmid().ok_or_else(|| Error::other(format!("{} is no guest", query.key)))?;
         let mut cluster = reader.cluster();
         for look in 0..MOST_LOOKS {
@@ -36,17 +42,17 @@ impl Guests {
             if let Some(other) = listed.map(|guest| GuestType::of(guest.is_container)).filter(|f| *f != self.guest_type)
                 && (look > 0 || !reader.is_applying())
             {
-                return Ok(Observation::Blocked(format!("VMID {vmid} is taken by a {}", other.noun())));
+                return Ok(Observation::Blocked(format!("VMID {vmid} is taken by a {}", other.noun())).into());
             }
             // The listing of an apply is as old as its plan, and the record knows where pxctl has since put the guest.
-            let recorded = query.fact(NODE).filter(|_| look == 0 && reader.is_applying());
+            let recorded = query.memory.node.as_deref().filter(|_| look == 0 && reader.is_applying());
             let recorded = recorded.filter(|node| cluster.nodes.get(*node) == Some(&true));
             if let Some(node) = recorded.or(listed.map(|guest| guest.node.as_str())) {
                 if cluster.is_offline(node) {
-                    return Ok(Observation::offline(node));
+                    return Ok(Observation::offline(node).into());
                 }
                 match self.read(reader, query, node, vmid).await {
-                    Err(error) if error.is_node_down() => return Ok(Observation::offline(node)),
+                    Err(error) if error.is_node_down() => return Ok(Observation::offline(node).into()),
                     Err(error) if error.is_missing() || error.is_forbidden() => {}
                     outcome => return outcome,
                 }
@@ -62,15 +68,16 @@ impl Guests {
         let user = reader.user();
         Ok(Observation::Blocked(format!(
             "VMID {vmid} is taken by a guest that {user} cannot see: it lacks VM.Audit on /vms/{vmid}"
-        )))
+        ))
+        .into())
     }
 
     /// A clone's request depends on its source, so an apply reads that here.
-    async fn vacancy(&self, reader: &Reader, query: &Query<'_>) -> Result<Observation> {
+    async fn vacancy(&self, reader: &Reader, query: &GuestQuery<'_>) -> Result<KindObservation<Observed>> {
         if query.goal.destroys() {
             return Ok(match cloud_init::idle(reader, query, None).await? {
-                Ok(idle) => Observation::Absent(Detail::new(idle)),
-                Err(unreachable) => unreachable.into(),
+                Ok(idle) => KindObservation::absent(Observed::Leftovers(idle)),
+                Err(unreachable) => Observation::from(unreachable).into(),
             });
         }
         attach::confirm(self.guest_type, reader, query, None).await?;
@@ -78,7 +85,8 @@ impl Guests {
             Some(desired) => self.source(reader, &desired.attributes).await?,
             None => None,
         };
-        Ok(Observation::Absent(source.and_then(std::result::Result::ok).map(Detail::new).unwrap_or_default()))
+        let source = source.and_then(std::result::Result::ok).map(Box::new);
+        Ok(KindObservation::absent(source.map_or(Observed::Nothing, Observed::CloneSource)))
     }
 
     /// A guest's row in its node's list, which unlike the cluster's listing is current.
@@ -86,7 +94,13 @@ impl Guests {
         reader.index(Request::get(route!("/nodes/{}/{}", node, self.guest_type.api())), "vmid").await
     }
 
-    async fn read(&self, reader: &Reader, query: &Query<'_>, node: &str, vmid: u32) -> Result<Observation> {
+    async fn read(
+        &self,
+        reader: &Reader,
+        query: &GuestQuery<'_>,
+        node: &str,
+        vmid: u32,
+    ) -> Result<KindObservation<Observed>> {
         let path = route!("/nodes/{}/{}/{}", node, self.guest_type.api(), vmid);
         let pending = || reader.get(format!("{path}/pending"));
         // In an apply the status comes first, so that the marker and the digest are the last things read before a write.
@@ -127,13 +141,14 @@ impl Guests {
                 return Ok(Observation::Unavailable {
                     reason: format!("VMID {vmid} is locked ({lock}) {cause}"),
                     passing: at_work,
-                });
+                }
+                .into());
             }
         }
         // Writing a marker, or starting a guest again after a failure, must not wait for any storage.
         let is_marking = matches!(query.goal, Goal::Mark) && reader.is_applying();
         let listed_owners = match listed_owners(reader, node, &config).await {
-            Err(unreachable) if !is_marking => return Ok(unreachable.into()),
+            Err(unreachable) if !is_marking => return Ok(Observation::from(unreachable).into()),
             owners => owners.unwrap_or_default(),
         };
         let mut guest = Guest {
@@ -147,7 +162,7 @@ impl Guests {
             listed_owners,
             resolver: Resolver::read(reader, query, node).await?,
             replicated: false,
-            idle_seeds: Default::default(),
+            idle_isos: Default::default(),
             firewall: Default::default(),
             reported: Vec::new(),
             unready: None,
@@ -156,16 +171,15 @@ impl Guests {
         attributes.set("vmid", i64::from(vmid));
         attributes.set("node", node);
         attributes.set("state", if guest.running { "running" } else { "stopped" });
-        guest.ha.add_leaves(&self.schema, &mut attributes);
+        guest.ha.add_attributes(&self.schema, &mut attributes);
         attributes.extend(pool(reader, query, vmid).await?.map(|pool| ("pool".to_owned(), pool)));
         if let Some(desired) = query.goal.desired().filter(|_| guest.running) {
-            let awaited = reader.is_applying() && query.fact(OWED_UP).is_some();
+            let awaited = reader.is_applying() && query.memory.owed_up;
             self.probe(reader, desired, &attributes, awaited, &mut guest).await;
         }
-        for attribute in ["ipv4", "ipv6"] {
+        for (attribute, remembered) in [("ipv4", &query.memory.ipv4), ("ipv6", &query.memory.ipv6)] {
             // An agent that is silent now leaves the address as it was, so that nothing changes over it.
-            let learned =
-                guest.learned(attribute).or_else(|| query.fact(attribute).map(str::to_owned)).map(Value::from);
+            let learned = guest.learned(attribute).or_else(|| remembered.clone()).map(Value::from);
             let address = static_address(&attributes, attribute).or(learned);
             attributes.extend(address.map(|ip| (attribute.to_owned(), ip)));
         }
@@ -180,13 +194,15 @@ impl Guests {
         if reader.is_applying() && !endangered.is_empty() {
             let again = Config::parse(&pending().await?, vmid);
             if again.get("digest") != guest.config.get("digest") {
-                return Ok(Observation::Unavailable { reason: format!("VMID {vmid} is being changed"), passing: true });
+                return Ok(
+                    Observation::Unavailable { reason: format!("VMID {vmid} is being changed"), passing: true }.into()
+                );
             }
         }
         guest.firewall = super::firewall::observe(reader, query, &guest, &mut live).await?;
         live.dependents.extend(guest.ha.users(reader, vmid).await?);
-        guest.idle_seeds = match cloud_init::idle(reader, query, Some(&guest)).await? {
-            Err(unreachable) if !matches!(query.goal, Goal::Mark) => return Ok(unreachable.into()),
+        guest.idle_isos = match cloud_init::idle(reader, query, Some(&guest)).await? {
+            Err(unreachable) if !matches!(query.goal, Goal::Mark) => return Ok(Observation::from(unreachable).into()),
             idle => idle.unwrap_or_default(),
         };
         attach::confirm(self.guest_type, reader, query, Some(&guest)).await?;
@@ -196,11 +212,10 @@ impl Guests {
                 .await?;
             guest.replicated = jobs.rows().iter().any(|job| job.integer("guest") == Some(vmid.into()));
         }
-        live.detail = Detail::new(guest);
-        Ok(Observation::Present(Arc::new(live)))
+        Ok(KindObservation::present(live, Observed::Guest(Box::new(guest))))
     }
 
-    fn describe(&self, query: &Query, attributes: Attributes, guest: &Guest) -> Live {
+    fn describe(&self, query: &GuestQuery, attributes: Attributes, guest: &Guest) -> Live {
         let is_template = attributes.flag("template") == Some(true);
         let condition = if is_template { "a template" } else { attributes.text("state").unwrap_or_default() };
         let name = attributes
@@ -209,7 +224,7 @@ impl Guests {
         let meant_off =
             is_template || query.goal.desired().is_some_and(|d| d.attributes.text("state") == Some("stopped"));
         let is_probed = query.goal.desired().is_some_and(|desired| desired.lifecycle.wait_for != WaitFor::Running);
-        let unproven = is_probed && query.fact(OWED_UP).is_some();
+        let unproven = is_probed && query.memory.owed_up;
         // A container has no UUID or creation time, so its generated MACs are the best there is.
         let uuid =
             guest.config.get("smbios1").and_then(|text| Some(Properties::parse(text, "").get("uuid")?.to_owned()));
@@ -221,6 +236,7 @@ impl Guests {
             title: format!("{name} ({condition})"),
             occupant: uuid.unwrap_or_else(traits),
             marker: guest.config.marker.clone(),
+            is_stopped: !guest.running,
             down: !meant_off && (!guest.running || unproven),
             attributes,
             ..Live::default()
@@ -229,7 +245,7 @@ impl Guests {
 }
 
 /// The listing leaves out a pool that the caller may not audit. Then the record is all there is.
-async fn pool(reader: &Reader, query: &Query<'_>, vmid: u32) -> Result<Option<Value>> {
+async fn pool(reader: &Reader, query: &GuestQuery<'_>, vmid: u32) -> Result<Option<Value>> {
     let cluster = reader.cluster();
     let recorded = query.record.and_then(|record| record.attributes.get("pool")?.value.as_ref());
     let recorded = recorded.and_then(|stored| if let Stored::Value(json) = stored { json.as_str() } else { None });

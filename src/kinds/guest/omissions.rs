@@ -10,8 +10,7 @@ use crate::resource::{Live, Reader};
 use crate::schema::Field;
 
 impl Guests {
-    pub(super) async fn left_out(&self, reader: &Reader, live: &Live) -> Result<Vec<Omission>> {
-        let Some(guest) = live.detail.get::<Guest>() else { return Ok(Vec::new()) };
+    pub(super) async fn left_out(&self, reader: &Reader, live: &Live, guest: &Guest) -> Result<Vec<Omission>> {
         let mut omissions = self.left_out_of_config(guest);
         if guest.ha.manages {
             omissions.push(Omission::new("node", Reason::ChosenByHa));
@@ -59,7 +58,7 @@ impl Guests {
                 omissions.push(Omission::new("its snapshots", Reason::NotConfiguration));
             } else if drive.as_ref().is_some_and(Drive::is_unused) {
                 omissions.push(Omission::new(option, Reason::NotConfiguration));
-            } else if drive.as_ref().is_some_and(|drive| cloud_init::is_seed(&drive.volume)) {
+            } else if drive.as_ref().is_some_and(|drive| cloud_init::is_own_iso(&drive.volume)) {
                 omissions.push(Omission::new("cloud_init.user_data", Reason::Secret));
             } else if let Some((path, field)) = self.attribute(&nic_of(option).unwrap_or(option.clone())) {
                 omissions.extend(self.left_out_of_option(&path, field, text));

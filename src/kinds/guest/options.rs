@@ -4,10 +4,10 @@
 use std::collections::BTreeMap;
 
 use super::config::{Guest, family};
-use super::{GuestType, Guests, disks};
+use super::{GuestContext, GuestType, Guests, disks};
 use crate::model::Value;
 use crate::pve::{Method, Request, escape};
-use crate::resource::{AttributeDiff, Desired, Lock, Marker, ResourceContext, Step};
+use crate::resource::{AttributeDiff, Desired, Lock, Marker, Step};
 use crate::schema::{Attributes, Field, GIB, Properties};
 
 pub type Params = Vec<(String, String)>;
@@ -26,7 +26,7 @@ pub struct Written {
 }
 
 impl Written {
-    pub fn locks(&self, resource: &ResourceContext, node: &str) -> Vec<Lock> {
+    pub fn locks(&self, resource: &GuestContext, node: &str) -> Vec<Lock> {
         self.storages.iter().map(|storage| Lock::storage(resource.cluster, node, storage)).collect()
     }
 }
@@ -34,7 +34,7 @@ impl Written {
 impl Guests {
     pub(super) fn options<'a>(
         &self,
-        resource: &ResourceContext,
+        resource: &GuestContext,
         desired: &Desired,
         guest: Option<&Guest>,
         changes: impl Iterator<Item = &'a AttributeDiff>,
@@ -71,7 +71,7 @@ impl Guests {
     /// An option's new text, or nothing to delete it.
     fn compose(
         &self,
-        resource: &ResourceContext,
+        resource: &GuestContext,
         desired: &Desired,
         option: &str,
         present: Option<&str>,
@@ -121,7 +121,7 @@ impl Guests {
     /// Says what is in a slot. `STORAGE:SIZE` allocates, even over a disk, so it is only ever sent to a slot without one.
     fn place_disk(
         &self,
-        resource: &ResourceContext,
+        resource: &GuestContext,
         declared: &Attributes,
         (disk, field): (&str, &Field),
         edits: &[Edit],
@@ -140,11 +140,11 @@ impl Guests {
         }
         // A disk's options do not suit a CD-ROM or the other way round, so what is not declared goes.
         if edited("cdrom").is_some() != has("cdrom") || !resource.live().is_some_and(|live| live.attributes.has(disk)) {
-            let is_stated =
+            let is_declared =
                 |key: &str| field.children().iter().any(|c| c.wire == key && declared.has(&attribute(c.name)));
             let is_edited = |key: &str| edits.iter().any(|(edited, _)| *edited == Some(key));
             let stale: Vec<String> =
-                properties.iter().map(|(key, _)| key.to_owned()).filter(|k| !is_stated(k) && !is_edited(k)).collect();
+                properties.iter().map(|(key, _)| key.to_owned()).filter(|k| !is_declared(k) && !is_edited(k)).collect();
             for key in stale {
                 properties.remove(&key);
             }
@@ -188,7 +188,7 @@ impl Guests {
     /// The one write that carries all ordinary changes.
     pub(super) fn configure(
         &self,
-        resource: &ResourceContext,
+        resource: &GuestContext,
         desired: &Desired,
         guest: &Guest,
         changes: &[&AttributeDiff],

@@ -2,16 +2,16 @@
 
 use super::config::Guest;
 use super::diff::stays_up;
-use super::{GuestType, Guests, attach, cloud_init, disks, ha, is_owed_up};
+use super::{GuestContext, GuestType, Guests, attach, cloud_init, disks, ha, is_owed_up};
 use crate::resource::lifecycle::WaitFor;
-use crate::resource::{AttributeDiff, Desired, Diff, Live, ResourceContext};
+use crate::resource::{AttributeDiff, Desired, Diff, Live};
 use crate::schema::{Attributes, is_within};
 
 impl Guests {
     /// Adds what follows from the guest's power state: pending changes, restarts, and starts that are owed.
     pub(super) fn power(
         &self,
-        resource: &ResourceContext,
+        resource: &GuestContext,
         desired: &Desired,
         live: &Live,
         guest: &Guest,
@@ -29,8 +29,7 @@ impl Guests {
         waiting.extend(cloud_init::awaits_restart(resource, guest).then_some("cloud_init"));
         let keeps_running = guest.running && stays_up(resource, desired);
         let is_due = || !waiting.is_empty() || !foreign.is_empty() || self.leaves_pending(live, guest, diff);
-        let restarts =
-            keeps_running && resource.restart && (is_due() || resource.fact(super::RESTART_WANTED).is_some());
+        let restarts = keeps_running && resource.restart && (is_due() || resource.memory.restart_wanted);
         if restarts {
             let what = if waiting.is_empty() {
                 "the changes take".to_owned()
@@ -49,7 +48,7 @@ impl Guests {
             diff.pending_work.push("wait until it is ready, which an earlier run did not see".to_owned());
         }
         ha::resume_restart(resource, desired, guest, diff);
-        if resource.fact(crate::resource::FRESH).is_some() && diff.is_empty() {
+        if resource.record.is_some_and(|record| record.memory.is_new) && diff.is_empty() {
             diff.pending_work.push("finish creating it".to_owned());
         }
         let writes = !diff.is_empty() || live.marker.as_ref() != resource.marker;
@@ -68,7 +67,7 @@ impl Guests {
     }
 
     /// Whether a restart would put anything in force.
-    pub(super) fn awaits_restart(&self, resource: &ResourceContext, live: &Live, guest: &Guest) -> bool {
+    pub(super) fn awaits_restart(&self, resource: &GuestContext, live: &Live, guest: &Guest) -> bool {
         let (ours, foreign) = self.pending(resource, live, guest);
         let is_stale =
             cloud_init::awaits_restart(resource, guest) || !self.stale_paths(resource, live, guest).is_empty();
@@ -89,7 +88,7 @@ impl Guests {
     /// The changes that are written and not in force: pxctl's own, and those of others.
     pub(super) fn pending(
         &self,
-        resource: &ResourceContext,
+        resource: &GuestContext,
         live: &Live,
         guest: &Guest,
     ) -> (Vec<AttributeDiff>, Vec<AttributeDiff>) {

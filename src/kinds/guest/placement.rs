@@ -4,15 +4,15 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::config::{Guest, storage_of};
 use super::observe::is_free;
-use super::{DESTINATION, Guests, slot_name};
+use super::{GuestContext, Guests, slot_name};
 use crate::model::Key;
 use crate::pve::{Cluster, Error, JsonExt, Result};
-use crate::resource::{Desired, Placed, Reader, ResourceContext};
+use crate::resource::{Desired, Placed, Reader};
 
 const HIGHEST_VMID: u32 = 999_999_999;
 
 /// The node that a guest should be on, unless any that it is on will do.
-pub fn destination<'a>(resource: &ResourceContext<'a>, desired: &'a Desired, guest: Option<&Guest>) -> Option<&'a str> {
+pub fn destination<'a>(resource: &GuestContext<'a>, desired: &'a Desired, guest: Option<&Guest>) -> Option<&'a str> {
     let allowed = desired.attributes.texts("node");
     if guest.is_some_and(|guest| guest.ha.places()) || resource.ignores("node") {
         return None;
@@ -20,8 +20,11 @@ pub fn destination<'a>(resource: &ResourceContext<'a>, desired: &'a Desired, gue
     if let [only] = allowed[..] {
         return Some(only);
     }
-    let unfinished =
-        resource.fact(DESTINATION).filter(|node| guest.is_some() && (allowed.is_empty() || allowed.contains(node)));
+    let unfinished = resource
+        .memory
+        .destination
+        .as_deref()
+        .filter(|node| guest.is_some() && (allowed.is_empty() || allowed.contains(node)));
     let settled = guest.is_some_and(|guest| allowed.is_empty() || allowed.contains(&guest.node.as_str()));
     unfinished.or(desired.choices.text("node").filter(|_| !settled))
 }

@@ -1,10 +1,14 @@
 //! The privileges that a guest takes over its whole life. `access` checks those of one change.
 
+use std::collections::HashMap;
+
 use super::cloud_init_iso::Resolver;
 use super::cloud_init_storage::Placement;
 use super::config::{family, storage_of};
 use super::fields::{NETWORK, OPTIONS, POWER};
 use super::{GuestType, Guests, cloud_init, slot_name};
+use crate::kinds::names::SDN_VNET;
+use crate::pve::{JsonExt, Request};
 use crate::resource::lifecycle::WaitFor;
 use crate::resource::{Desired, RequiredPrivileges};
 use crate::schema::{Access, Attributes, Field, FieldMode};
@@ -34,7 +38,13 @@ impl Guests {
                 needs.any(&own, privileges);
             }
         }
-        attributes.keys().for_each(|path| self.leaf_privileges(desired, path, &own, needs));
+        attributes.keys().for_each(|path| self.attribute_privileges(desired, path, &own, needs));
+        let zones = zones(needs).await;
+        for nic in attributes.slots("networks") {
+            if let Some(name) = attributes.get(&format!("{nic}.bridge")) {
+                bridge(needs, &zones, name.as_str().filter(|_| !name.marks.is_secret()));
+            }
+        }
         if (attributes.has("node") || attributes.has("clone")) && cluster.as_ref().is_none_or(|it| it.nodes.len() > 1) {
             needs.any(&own, &["VM.Migrate"]);
         }
@@ -70,7 +80,7 @@ impl Guests {
         }
     }
 
-    fn leaf_privileges(&self, desired: &Desired, path: &str, own: &[String], needs: &mut RequiredPrivileges<'_>) {
+    fn attribute_privileges(&self, desired: &Desired, path: &str, own: &[String], needs: &mut RequiredPrivileges<'_>) {
         let (attributes, slot) = (&desired.attributes, family(path.split('.').nth(1).unwrap_or_default()));
         let text = attributes.text(path).filter(|_| !attributes.value(path).marks.is_secret());
         let is_host_path = text.is_some_and(|text| text.starts_with('/'));
@@ -84,7 +94,7 @@ impl Guests {
             }
             ("storage", _) => needs.below("/storage", (attributes, path), SPACE),
             ("pool", _) => needs.below("/pool", (attributes, path), &["Pool.Audit"]),
-            ("bridge", _) => needs.bridge(text),
+
             ("dirid", _) => needs.below("/mapping/dir", (attributes, path), &["Mapping.Use"]),
             ("mapping", "hostpci") => needs.below("/mapping/pci", (attributes, path), &["Mapping.Use"]),
             ("mapping", _) => needs.below("/mapping/usb", (attributes, path), &["Mapping.Use"]),
@@ -134,17 +144,41 @@ impl Guests {
             Some(vmid) => needs.on(&format!("/vms/{vmid}"), &["VM.Audit", "VM.Clone"]),
             None => needs.perhaps("/vms", &["VM.Audit", "VM.Clone"]),
         }
+        let zones = zones(needs).await;
         let Some(source) = source else {
             if !attributes.has("clone.storage") {
                 needs.perhaps("/storage", SPACE);
             }
-            return needs.bridge(None);
+            return bridge(needs, &zones, None);
         };
         for (storage, _) in source.disks.iter().filter(|_| !attributes.has("clone.storage")) {
             needs.on(&format!("/storage/{storage}"), SPACE);
         }
         let bridges =
             source.attributes.slots("networks").filter_map(|nic| source.attributes.text(&format!("{nic}.bridge")));
-        bridges.for_each(|bridge| needs.bridge(Some(bridge)));
+        bridges.for_each(|name| bridge(needs, &zones, Some(name)));
     }
+}
+
+/// The zone of each vnet, in the cluster or in the manifests.
+async fn zones(needs: &RequiredPrivileges<'_>) -> HashMap<String, String> {
+    let mut zones = HashMap::new();
+    if let Some(reader) = needs.reader
+        && let Ok(vnets) = reader.index(Request::get("/cluster/sdn/vnets"), "vnet").await
+    {
+        zones.extend(vnets.iter().filter_map(|(name, row)| Some((name.clone(), row.text("zone")?.to_owned()))));
+    }
+    for Desired { attributes, .. } in needs.declared(SDN_VNET.as_str()) {
+        if let Some((name, zone)) = attributes.text("name").zip(attributes.text("zone")) {
+            zones.insert(name.to_owned(), zone.to_owned());
+        }
+    }
+    zones
+}
+
+/// What it takes to plug a guest into the bridge or vnet of this name, or into any.
+fn bridge(needs: &mut RequiredPrivileges<'_>, zones: &HashMap<String, String>, name: Option<&str>) {
+    let Some(name) = name else { return needs.perhaps("/sdn/zones", &["SDN.Use"]) };
+    let zone = zones.get(name).map_or("localnetwork", String::as_str);
+    needs.on(&format!("/sdn/zones/{zone}/{name}"), &["SDN.Use"]);
 }

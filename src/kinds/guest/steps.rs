@@ -5,17 +5,17 @@ use std::time::Duration;
 use super::config::Guest;
 use super::diff::stays_up;
 use super::unplug::Unplug;
-use super::{GuestType, Guests, NODE, OWED_UP, cloud_init, guest_of, ha, is_owed_up, macs, unapplied};
+use super::{
+    GuestContext, GuestMemory, GuestType, Guests, cloud_init, guest_of, ha, is_owed_up, macs, memory, unapplied,
+};
 use crate::model::Value;
 use crate::pve::{Request, Result};
-use crate::resource::{
-    AttributeDiff, Desired, Diff, Goal, Lifecycle, Live, Lock, Marker, Next, ResourceContext, Step, Successor,
-};
+use crate::resource::{AttributeDiff, Desired, Diff, Goal, Lifecycle, Live, Lock, Marker, Next, Step, Successor};
 
 const STARTING: &str = "starting";
 
 impl Guests {
-    pub(super) fn step(&self, resource: &ResourceContext, diff: &Diff) -> Result<Next> {
+    pub(super) fn step(&self, resource: &GuestContext, diff: &Diff) -> Result<Next> {
         let step = match (resource.goal, resource.live().zip(guest_of(resource))) {
             (Goal::Match(desired), None) => Some(self.create(resource, desired, diff)?),
             (Goal::Match(desired), Some((live, guest))) => {
@@ -38,7 +38,7 @@ impl Guests {
 
     fn update_step(
         &self,
-        resource: &ResourceContext,
+        resource: &GuestContext,
         desired: &Desired,
         live: &Live,
         guest: &Guest,
@@ -53,9 +53,8 @@ impl Guests {
         let ends = diff.touches("template") || diff.touches("state") && !stays_up(resource, desired);
         let restart = || {
             let pending = self.awaits_restart(resource, live, guest);
-            let reboot =
-                || Some(unapplied::after_start(resource, ha::steps::reboot(guest, desired.lifecycle.timeout)?));
-            (resource.restart && guest.running && (pending || resource.fact(super::RESTART_WANTED).is_some()))
+            let reboot = || Some(unapplied::after_start(ha::steps::reboot(guest, desired.lifecycle.timeout)?));
+            (resource.restart && guest.running && (pending || resource.memory.restart_wanted))
                 .then(|| reboot().unwrap_or_else(|| shutdown(resource, guest, desired)))
         };
         self.mark(resource, live, guest)
@@ -73,10 +72,10 @@ impl Guests {
                 let unplugged = self.unplugged(resource, live, guest, diff);
                 // A guest that is taken off a network might never become ready again.
                 let comes_back = unplugged.contains(&Unplug::Replug) && !unplugged.contains(&Unplug::Nic);
-                let step = if comes_back { step.intend(OWED_UP, "1") } else { step };
+                let step = if comes_back { step.remember(memory::owe_start) } else { step };
                 Some(Step { disrupts: !unplugged.is_empty(), ..step })
             })
-            .or_else(|| self.insert_seed(resource, desired, guest, diff))
+            .or_else(|| self.insert_iso(resource, desired, guest, diff))
             .or_else(|| self.delete_disk(guest, diff))
             .or_else(|| diff.attribute("pool").map(|change| pool(guest, change)))
             .or_else(|| cloud_init::tidy(resource))
@@ -86,36 +85,35 @@ impl Guests {
             .or_else(|| only(protection))
             .or_else(|| {
                 let wanted = diff.touches("state") || is_owed_up(resource);
-                (!guest.running && wanted && stays_up(resource, desired))
-                    .then(|| unapplied::after_start(resource, start(guest)))
+                (!guest.running && wanted && stays_up(resource, desired)).then(|| unapplied::after_start(start(guest)))
             })
             .or_else(|| ha::steps::join(&self.schema, desired, guest, diff))
     }
 
     /// Writes the marker alone, keeping the notes as they are.
-    fn mark(&self, resource: &ResourceContext, live: &Live, guest: &Guest) -> Option<Step> {
+    fn mark(&self, resource: &GuestContext, live: &Live, guest: &Guest) -> Option<Step> {
         let param = match Marker::join(&guest.config.notes, resource.marker) {
             _ if live.marker.as_ref() == resource.marker => return None,
             text if text.is_empty() => ("delete".to_owned(), "description".to_owned()),
             text => ("description".to_owned(), text),
         };
         let label = if resource.marker.is_some() { "writing its marker" } else { "removing its marker" };
-        Some(self.config_step(guest, label, vec![param], false).intend(NODE, &guest.node))
+        Some(self.config_step(guest, label, vec![param], false).remember(memory::at_node(&guest.node)))
     }
 
     /// Takes out a local ISO that stands in the way of a migration, if the manifest replaces it anyway.
-    fn eject(&self, resource: &ResourceContext, desired: &Desired, guest: &Guest) -> Option<Step> {
+    fn eject(&self, resource: &GuestContext, desired: &Desired, guest: &Guest) -> Option<Step> {
         let drive = guest.config.volumes().find(|drive| {
             drive.is_local_iso(resource.cluster) && cloud_init::is_replaced(&desired.attributes, drive)
         })?;
         let params = vec![(drive.slot.to_owned(), "none,media=cdrom".to_owned())];
         let step = self.config_step(guest, format!("emptying {}", drive.slot), params, guest.running);
-        Some(if cloud_init::is_seed(&drive.volume) { cloud_init::after_eject(&drive, step) } else { step })
+        Some(if cloud_init::is_own_iso(&drive.volume) { cloud_init::after_eject(&drive, step) } else { step })
     }
 
     fn migrate(
         &self,
-        resource: &ResourceContext,
+        resource: &GuestContext,
         desired: &Desired,
         live: &Live,
         guest: &Guest,
@@ -152,7 +150,11 @@ impl Guests {
                 Some(pairs.join(",")).filter(|text| !text.is_empty()),
             );
         let step = Step { locks, ..Step::new(format!("migrating to {target}"), request) };
-        Some(step.task(&guest.node, guest.vmid).then_set(NODE, target).then_clear(super::DESTINATION))
+        Some(
+            step.task(&guest.node, guest.vmid)
+                .then_remember(memory::at_node(target))
+                .then_remember(memory::no_destination),
+        )
     }
 }
 
@@ -163,8 +165,7 @@ fn power(guest: &Guest, label: &str, action: &str) -> Step {
 }
 
 pub fn start(guest: &Guest) -> Step {
-    let mut step = power(guest, STARTING, "start").intend(OWED_UP, "1");
-    step.intent.push((super::DESTINATION.to_owned(), None));
+    let step = power(guest, STARTING, "start").remember(memory::owe_start).remember(memory::no_destination);
     cloud_init::after_start(step)
 }
 
@@ -177,14 +178,14 @@ fn ask_to_stop(guest: &Guest, timeout: Duration) -> Step {
     Step { request: step.request.clone().with("timeout", timeout.as_secs().max(1)), ..step }
 }
 
-fn shutdown(resource: &ResourceContext, guest: &Guest, desired: &Desired) -> Step {
+fn shutdown(resource: &GuestContext, guest: &Guest, desired: &Desired) -> Step {
     let step = ask_to_stop(guest, desired.lifecycle.timeout);
     // If it was to become a template and that is called off, it is owed a start too.
     let for_good = desired.attributes.text("state") == Some("stopped") && !resource.ignores("state");
     Step { disrupts: stays_up(resource, desired), ..if for_good { step } else { ha::steps::for_now(guest, step) } }
 }
 
-fn template(resource: &ResourceContext, guest: &Guest) -> Step {
+fn template(resource: &GuestContext, guest: &Guest) -> Step {
     let mut step =
         Step::new("making it a template", Request::post(guest.path("/template"))).task(&guest.node, guest.vmid);
     let storages =
@@ -209,7 +210,7 @@ fn pool(guest: &Guest, change: &AttributeDiff) -> Step {
     step.lock(Lock::user_config()).writing("pool")
 }
 
-fn destroy(resource: &ResourceContext, live: &Live, guest: &Guest, successor: Successor) -> Step {
+fn destroy(resource: &GuestContext, live: &Live, guest: &Guest, successor: Successor) -> Step {
     let replacing = successor != Successor::None;
     let owned = |drive: &super::config::Drive| guest.owns(&drive.volume);
     // A purge would take it out of everyone's backup jobs.
@@ -231,7 +232,8 @@ fn destroy(resource: &ResourceContext, live: &Live, guest: &Guest, successor: Su
         power(guest, "stopping", "stop")
     };
     if let Some(record) = resource.record.filter(|_| replacing) {
-        step.intent.extend(macs::inheritance(live, record).into_iter().map(|(name, mac)| (name, Some(mac))));
+        let macs = macs::to_inherit(live, record);
+        step = step.remember(move |memory: &mut GuestMemory| memory.inherited_macs.extend(macs.clone()));
     }
     // If the run dies here and the destruction is then called off, the guest is still owed a start.
     Step { disrupts: replacing, ..if guest.running { ha::steps::for_now(guest, step) } else { step } }

@@ -4,11 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::check::Checker;
 use super::config::{Config, Guest, owner, storage_of};
-use super::{is_owed_up, slot_name};
+use super::{GuestContext, is_owed_up, slot_name};
+use crate::kinds::storage::preflight::contents;
 use crate::model::Value;
 use crate::pve::{Error, JsonExt, Request, Result, route};
-use crate::resource::preflight::contents;
-use crate::resource::{Diff, Observation, Reader, ResourceContext};
+use crate::resource::{Diff, Observation, Reader};
 use crate::schema::Problem;
 
 /// A storage that does not answer says nothing about what is on it.
@@ -63,7 +63,7 @@ pub async fn listed_owners(
 }
 
 /// The storages that a change writes to or reads from, on the guest's node.
-pub fn named_by(resource: &ResourceContext, diff: &Diff) -> BTreeSet<String> {
+pub fn named_by(resource: &GuestContext, diff: &Diff) -> BTreeSet<String> {
     let mut storages = BTreeSet::new();
     for attribute in diff.attributes.iter().filter(|attribute| !attribute.is_within("extra")) {
         let after = attribute.after.as_ref().filter(|value| !value.marks.is_secret()).and_then(Value::as_str);
@@ -80,7 +80,7 @@ pub fn named_by(resource: &ResourceContext, diff: &Diff) -> BTreeSet<String> {
 }
 
 /// The storages of the volumes that a change deletes, or of all volumes if it starts, moves or converts the guest.
-pub fn relied_on(resource: &ResourceContext, guest: &Guest, diff: &Diff) -> BTreeSet<String> {
+pub fn relied_on(resource: &GuestContext, guest: &Guest, diff: &Diff) -> BTreeSet<String> {
     let starts = !guest.running && diff.touches("state") || diff.side_effects.iter().any(|path| path == "state");
     let needs_all =
         starts || !guest.running && is_owed_up(resource) || diff.touches("node") || diff.touches("template");

@@ -1,10 +1,11 @@
 //! Which guests name a storage, a mapping or a bridge. Proxmox does not ask before it deletes one.
 
 use super::index::{Device, GuestIndex};
-use crate::model::Key;
+use crate::kinds::names::{MAPPING, STORAGE};
+use crate::model::{Key, KindName};
 use crate::pve::{Error, Result};
 use crate::resource::permissions::Permissions;
-use crate::resource::{Dependent, Diff, Reader, RequiredPrivileges, ResourceContext};
+use crate::resource::{Dependent, Diff, Hold, Reader, RequiredPrivileges, ResourceContext, TargetEvent};
 
 /// The guests with an option for which `names` holds of the option and one of its properties. It may be in force,
 /// pending, or in a snapshot.
@@ -28,9 +29,63 @@ pub async fn guests(reader: &Reader, uses: &Key, names: impl Fn(&str, &str) -> b
     reader.confirmed(find).await
 }
 
-/// Why the users of an object that is to go cannot all be known now.
-pub fn doubt(resource: &ResourceContext) -> Option<String> {
-    unread(resource).filter(|_| resource.goal.destroys())
+/// The guests that have something on a storage, as far as the name of that `counts`.
+pub async fn of_storage(reader: &Reader, key: &Key, counts: impl Fn(&str) -> bool) -> Result<Vec<Dependent>> {
+    let prefix = format!("{}:", key.id());
+    let names = |option: &str, property: &str| {
+        option == "vmstatestorage" && property == key.id() && counts("")
+            || property.rsplit('=').next().and_then(|value| value.strip_prefix(&prefix)).is_some_and(&counts)
+    };
+    guests(reader, key, names).await
+}
+
+/// The guests that have a device of a mapping.
+pub async fn of_mapping(reader: &Reader, key: &Key) -> Result<Vec<Dependent>> {
+    let Some((variant, name)) = key.id().split_once('/') else { return Ok(Vec::new()) };
+    let (slot, prefix) = match variant {
+        "pci" => ("hostpci", "mapping="),
+        "usb" => ("usb", "mapping="),
+        _ => ("virtiofs", "dirid="),
+    };
+    let names = |option: &str, property: &str| {
+        option.starts_with(slot)
+            && (property.strip_prefix(prefix) == Some(name) || variant == "dir" && property == name)
+    };
+    guests(reader, &Key::new(MAPPING, name), names).await
+}
+
+/// Whether only reading every guest's config shows who uses an object of this kind. A pool and an HA group list their
+/// own members.
+pub fn is_named_in_configs(kind: &KindName) -> bool {
+    [STORAGE, MAPPING].contains(kind)
+}
+
+/// The guests whose configs or snapshots hold on to `target`.
+pub async fn referrers(reader: &Reader, target: &Key) -> Result<Vec<Dependent>> {
+    match target.kind() {
+        kind if *kind == STORAGE => of_storage(reader, target, |_| true).await,
+        kind if *kind == MAPPING => of_mapping(reader, target).await,
+        _ => Ok(Vec::new()),
+    }
+}
+
+/// Adds what `event` means for the guests that use its target, and for any that cannot be read.
+pub async fn add_referrer_costs(
+    reader: &Reader,
+    target: &ResourceContext<'_>,
+    event: TargetEvent,
+    diff: &mut Diff,
+) -> Result<()> {
+    let Some(key) = target.key.filter(|key| is_named_in_configs(key.kind())) else { return Ok(()) };
+    if event == TargetEvent::Deleted {
+        diff.obstacle = diff.obstacle.take().or(unread(target));
+        return weigh_hidden_guests(reader, target, diff).await;
+    }
+    let mut affected = referrers(reader, key).await?;
+    affected.retain(|guest| !matches!(guest.hold, Hold::Snapshot(_)));
+    let interruption = interruption(reader, target, &affected, &format!("the {}", key.kind())).await?;
+    diff.interruption = interruption.or(diff.interruption.take());
+    Ok(())
 }
 
 /// Why the users of an object cannot all be known now.

@@ -7,26 +7,24 @@ use super::{GROUPS, PRIVILEGES, Placement, lock, nodes, resources, vmid_of};
 use crate::model::Key;
 use crate::pve::{Cluster, Json, JsonExt, Result};
 use crate::resource::preflight::Preflight;
-use crate::resource::rest::{Rows, Table};
+use crate::resource::rest::{Endpoint, RestContext, Rows, Table};
 use crate::resource::{Dependent, Diff, Lifecycle, Live, Lock, Query, Reader, ResourceContext, Step, row};
-use crate::schema::{Attributes, Field, FieldMode, Problem, Schema, Type};
+use crate::schema::{Attributes, Field, Problem, Schema, Type};
 
 pub struct Groups;
 
 #[async_trait]
 impl Table for Groups {
-    const COLLECTION: &str = GROUPS;
-    const ID: &str = "group";
-    const PRIVILEGES: (&str, &str) = PRIVILEGES;
+    const ENDPOINT: Endpoint = Endpoint { privileges: PRIVILEGES, ..Endpoint::new(GROUPS, "group") };
 
     fn schema() -> Schema {
         let fields = vec![
-            Field::new("name", Type::CONFIG_ID, "What a guest's `ha.group` calls it.").mode(FieldMode::Setting),
+            Field::new("name", Type::CONFIG_ID, "What a guest's `ha.group` calls it.").identity(),
             nodes::field().required(),
             Field::new("restricted", Type::Bool, "Its guests run on no other node.").default("0"),
             Field::new("nofailback", Type::Bool, "Its guests stay put when a preferred node comes back.").default("0"),
             Field::new("comment", Type::TEXT, "A description."),
-            Lifecycle::field(false),
+            Lifecycle::field(),
         ];
         Schema::new("ha_group", "Where HA runs guests, on a cluster that has no HA rules yet.", fields)
     }
@@ -52,15 +50,15 @@ impl Table for Groups {
         Ok(())
     }
 
-    fn amend(resource: &ResourceContext, step: &mut Step) {
+    fn amend(resource: &RestContext, step: &mut Step) {
         nodes::write(resource, step);
     }
 
-    async fn consequences(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+    async fn consequences(reader: &Reader, resource: &RestContext<'_>, diff: &mut Diff) -> Result<()> {
         foresee(reader, resource, diff).await
     }
 
-    async fn check(preflight: &mut Preflight<'_>, resource: &ResourceContext<'_>, diff: &Diff) -> Result<()> {
+    async fn check(preflight: &mut Preflight<'_>, resource: &RestContext<'_>, diff: &Diff) -> Result<()> {
         if resource.live().is_none() && matches!(Placement::read(preflight.reader).await?, Placement::Rules) {
             preflight.problems.push(Placement::no_groups(""));
         }

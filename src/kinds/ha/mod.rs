@@ -9,27 +9,28 @@ mod rule;
 pub(super) use guest::foresee_move;
 pub(super) use rule::rules_naming;
 
+use super::names::{HA_GROUP, HA_RESOURCE};
 use crate::model::Key;
 use crate::pve::{ApiErrorKind, Request, Result};
-use crate::resource::rest::{RestKind, Rows};
+use crate::resource::rest::{self, Privileges, Rows};
 use crate::resource::{Kind, Lock, Reader};
 use crate::schema::Problem;
 
 pub(super) const RESOURCES: &str = "/cluster/ha/resources";
 const GROUPS: &str = "/cluster/ha/groups";
-const PRIVILEGES: (&str, &str) = ("Sys.Audit", "Sys.Console");
+const PRIVILEGES: Privileges = Privileges { see: "Sys.Audit", change: "Sys.Console" };
 
 pub(super) fn kinds() -> Vec<Box<dyn Kind>> {
-    vec![RestKind::<rule::Rules>::boxed(), RestKind::<group::Groups>::boxed()]
+    vec![rest::kind(rule::Rules), rest::kind(group::Groups)]
 }
 
 /// What a guest provides if its manifest puts it under HA.
 pub(super) fn resource_key(vmid: u32) -> Key {
-    Key::new("ha_resource", vmid)
+    Key::new(HA_RESOURCE, vmid)
 }
 
 pub(super) fn group_key(name: &str) -> Key {
-    Key::new("ha_group", name)
+    Key::new(HA_GROUP, name)
 }
 
 /// Proxmox has one lock for all of HA's files.

@@ -6,12 +6,13 @@ use async_trait::async_trait;
 
 use super::moves::{Constraint, Layout};
 use super::{PRIVILEGES, Placement, lock, nodes, resource_key, resources, vmid_of};
+use crate::kinds::names::{GUEST, HA_RULE};
 use crate::model::{Key, Value};
 use crate::pve::{Cluster, Json, JsonExt, Method, Request, Result};
 use crate::resource::preflight::Preflight;
-use crate::resource::rest::{Rows, Table};
-use crate::resource::{Diff, Lifecycle, Links, Live, Lock, Query, Reader, ResourceContext, Step, row};
-use crate::schema::{Attributes, Field, FieldMode, Problem, Schema, Type};
+use crate::resource::rest::{Endpoint, RestContext, Rows, Table};
+use crate::resource::{Claim, Diff, Lifecycle, Links, Live, Lock, Query, Reader, ResourceContext, Step, row};
+use crate::schema::{Attributes, Field, Problem, Schema, Type, Variant};
 
 const NODE_AFFINITY: &str = "node-affinity";
 const RESOURCE_AFFINITY: &str = "resource-affinity";
@@ -23,18 +24,24 @@ pub struct Rules;
 
 #[async_trait]
 impl Table for Rules {
-    const COLLECTION: &str = "/cluster/ha/rules";
-    const ID: &str = "rule";
-    const PRIVILEGES: (&str, &str) = PRIVILEGES;
+    const ENDPOINT: Endpoint = Endpoint { privileges: PRIVILEGES, ..Endpoint::new("/cluster/ha/rules", "rule") };
 
     fn schema() -> Schema {
-        let types = Type::Enum(&[NODE_AFFINITY, RESOURCE_AFFINITY]);
+        let variants = vec![
+            Variant::new(NODE_AFFINITY, "nodes", &["strict affinity"]),
+            Variant::new(RESOURCE_AFFINITY, "affinity", &[]),
+        ];
         let fields = vec![
-            Field::new("name", Type::CONFIG_ID, "The rule's ID.").mode(FieldMode::Setting),
-            Field::new("type", types, "Whether it ties its guests to `nodes` or to each other.")
-                .mode(FieldMode::Fixed)
-                .required(),
-            Field::new("guests", guests_type(), "The VMIDs of guests under HA.").wire("resources").required(),
+            Field::new("name", Type::CONFIG_ID, "The rule's ID.").identity(),
+            Field::variant(
+                &[NODE_AFFINITY, RESOURCE_AFFINITY],
+                "Whether it ties its guests to `nodes` or to each other.",
+            ),
+            Field::new("guests", guests_type(), "The VMIDs of guests under HA.")
+                .wire("resources")
+                .required()
+                .dropped_with(GUEST)
+                .may_be_missing(),
             nodes::field(),
             Field::new("strict", Type::Bool, "Its guests stop rather than run anywhere else.").default("0"),
             Field::new(
@@ -44,9 +51,9 @@ impl Table for Rules {
             ),
             Field::new("disable", Type::Bool, "Keep the rule without applying it.").default("0"),
             Field::new("comment", Type::TEXT, "A description."),
-            Lifecycle::field(false),
+            Lifecycle::field(),
         ];
-        Schema::new("ha_rule", "Where HA runs guests, from Proxmox VE 9 on.", fields)
+        Schema::new("ha_rule", "Where HA runs guests, from Proxmox VE 9 on.", fields).variants(variants)
     }
 
     async fn rows(reader: &Reader) -> Result<Rows> {
@@ -57,7 +64,7 @@ impl Table for Rules {
         if reader.is_applying() {
             reader.relist().await?;
         }
-        reader.index(Request::get(Self::COLLECTION), Self::ID).await
+        reader.index(Request::get(Self::ENDPOINT.path), Self::ENDPOINT.id).await
     }
 
     fn locks() -> Vec<Lock> {
@@ -67,15 +74,6 @@ impl Table for Rules {
     fn complete(attributes: &mut Attributes) -> Vec<Problem> {
         let mut problems = Vec::from_iter(nodes::complete(attributes));
         let Some(ty) = attributes.text("type") else { return problems };
-        let (needed, foreign) = match ty {
-            NODE_AFFINITY => ("nodes", &[][..]),
-            _ => ("affinity", &["nodes", "strict"][..]),
-        };
-        if !attributes.has(needed) {
-            problems.push(Problem::new("type", format!("a {ty} rule needs `{needed}`")));
-        }
-        let declared = foreign.iter().filter(|path| attributes.has(path));
-        problems.extend(declared.map(|path| Problem::new(*path, format!("a {ty} rule has no `{path}`")).in_key()));
         let mut priorities = attributes.value("nodes").as_map().into_iter().flat_map(|nodes| nodes.values());
         if avoids_nodes(attributes) && priorities.any(|priority| priority.as_i64() != Some(0)) {
             let problem = Problem::new("nodes", "the nodes that a negative rule avoids have no priorities");
@@ -90,8 +88,7 @@ impl Table for Rules {
     fn links(attributes: &Attributes) -> Links {
         let pinned = guests(attributes).into_iter().filter(|_| pins(attributes));
         Links {
-            rests_on: guests(attributes).into_iter().map(Key::guest).collect(),
-            exclusive: pinned.map(|vmid| (Key::new("the node affinity of VMID", vmid), "guests".to_owned())).collect(),
+            claims: pinned.map(|vmid| Claim::new("the node affinity of VMID", vmid, "guests")).collect(),
             ..Links::default()
         }
     }
@@ -108,7 +105,7 @@ impl Table for Rules {
         Ok(())
     }
 
-    fn refine(resource: &ResourceContext, diff: &mut Diff) {
+    fn refine(resource: &RestContext, diff: &mut Diff) {
         let Some((desired, live)) = resource.goal.desired().zip(resource.live()) else { return };
         if desired.attributes.has("affinity") || resource.ignores("affinity") {
             return;
@@ -134,7 +131,7 @@ impl Table for Rules {
         }
     }
 
-    fn amend(resource: &ResourceContext, step: &mut Step) {
+    fn amend(resource: &RestContext, step: &mut Step) {
         let Some(desired) = resource.goal.desired() else { return };
         nodes::write(resource, step);
         let (updates, params) = (step.request.method == Method::PUT, &mut step.request.params);
@@ -156,21 +153,21 @@ impl Table for Rules {
         params.extend(ty.map(|ty| ("type".to_owned(), ty.to_owned())));
     }
 
-    async fn consequences(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+    async fn consequences(reader: &Reader, resource: &RestContext<'_>, diff: &mut Diff) -> Result<()> {
         match Placement::read(reader).await? {
             Placement::Rules => foresee(reader, resource, diff).await,
             _ => Ok(()),
         }
     }
 
-    async fn check(preflight: &mut Preflight<'_>, resource: &ResourceContext<'_>, diff: &Diff) -> Result<()> {
+    async fn check(preflight: &mut Preflight<'_>, resource: &RestContext<'_>, diff: &Diff) -> Result<()> {
         let Some(desired) = resource.goal.desired().filter(|_| !diff.is_empty()) else { return Ok(()) };
         match Placement::read(preflight.reader).await? {
             Placement::Rules => {
                 check_guests(preflight, resource, &desired.attributes).await?;
                 check_avoided_nodes(preflight, &desired.attributes).await?;
             }
-            Placement::Unknown => preflight.lacks("", "/", PRIVILEGES.0),
+            Placement::Unknown => preflight.lacks("", "/", PRIVILEGES.see),
             Placement::Groups(_) => {
                 let message = match resource.cluster.version {
                     version if version.0 < 9 => format!("Proxmox VE {version} has HA groups in place of rules"),
@@ -217,9 +214,9 @@ fn members(row: &Json) -> impl Iterator<Item = u32> {
 }
 
 /// A guest that the caller cannot see is what the rule already calls it.
-fn sid(resource: &ResourceContext, vmid: u32) -> String {
+fn sid(resource: &RestContext, vmid: u32) -> String {
     let container = format!("ct:{vmid}");
-    let is_named = || resource.detail::<Json>().is_some_and(|row| sids(row).any(|sid| sid == container));
+    let is_named = || sids(&resource.observed.json).any(|sid| sid == container);
     let is_container = resource.cluster.guests.get(&vmid).map_or_else(is_named, |listed| listed.is_container);
     if is_container { container } else { format!("vm:{vmid}") }
 }
@@ -231,12 +228,12 @@ pub async fn rules_naming(reader: &Reader, vmid: u32) -> Result<BTreeSet<Key>> {
         rules => rules?,
     };
     let naming = rules.iter().filter(|(_, row)| members(row).any(|member| member == vmid));
-    Ok(naming.map(|(name, _)| Key::new("ha_rule", name)).collect())
+    Ok(naming.map(|(name, _)| Key::new(HA_RULE, name)).collect())
 }
 
 /// What the cluster's rules ask for, `except` one of them.
 pub async fn constraints(reader: &Reader, cluster: &Cluster, except: Option<&str>) -> Result<Vec<Constraint>> {
-    let (schema, rows) = (Rules::schema(), reader.index(Request::get(Rules::COLLECTION), Rules::ID).await?);
+    let (schema, rows) = (Rules::schema(), reader.index(Request::get(Rules::ENDPOINT.path), Rules::ENDPOINT.id).await?);
     let constraint = |(_, json): (&String, &Json)| {
         let mut attributes = Attributes::default();
         row::read(&mut attributes, "", schema.fields(), json);

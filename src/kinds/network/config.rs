@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 
 use super::{SUBNET, VNET, ZONE};
-use crate::model::Key;
+use crate::model::{Key, KindName};
 use crate::pve::{Json, JsonExt, Request, Result, route};
 use crate::resource::export::{Omission, unknown_options};
 use crate::resource::{Reader, row};
@@ -41,7 +41,7 @@ pub type Objects = BTreeMap<Key, Object>;
 
 impl Level {
     pub fn of(key: &Key) -> Self {
-        let is_own = |level: &Self| key.as_str().starts_with(level.schema().name());
+        let is_own = |level: &Self| key.kind().as_str() == level.schema().name();
         [Self::Zone, Self::Vnet].into_iter().find(is_own).unwrap_or(Self::Subnet)
     }
 
@@ -59,7 +59,7 @@ impl Level {
     }
 
     pub fn key(self, id: &str) -> Key {
-        Key::new(self.schema().name(), id)
+        Key::new(KindName::new(self.schema().name()), id)
     }
 
     /// Where the objects are listed. Only a subnet needs its `vnet`.

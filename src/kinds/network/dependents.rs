@@ -1,13 +1,14 @@
 //! The guests that are attached to a bridge or a vnet. Those hidden from the caller cannot be counted.
 
 use crate::kinds::guest::usage;
+use crate::kinds::names::BRIDGE;
 use crate::model::Key;
 use crate::pve::Result;
 use crate::resource::{Dependent, Reader};
 
 /// The key by which guests and zones name a bridge or a vnet.
 pub fn bridge_key(name: &str) -> Key {
-    Key::new("bridge", name)
+    Key::new(BRIDGE, name)
 }
 
 /// The same as one node has it, which is what a check for a missing bridge asks for.

@@ -2,21 +2,20 @@
 
 use std::sync::Arc;
 
-use crate::model::{Key, Marks, Record, Stored, Value};
+use crate::model::{Key, Marks, Record, RecordedValues, StagedEdit, Stored, Value};
 use crate::pve::{Error, Json, Result};
 use crate::resource::compare::compare;
-use crate::resource::stage::{EDIT, Edit, RecordedValues};
 use crate::resource::{
-    AttributeDiff, Dependent, Diff, Live, Observation, Query, Reader, ResourceContext, StageExecutor,
+    AttributeDiff, Dependent, Diff, Live, MemoryEdit, Observation, Query, Reader, ResourceContext, StageExecutor,
     StagedTransaction, Step,
 };
 use crate::schema::{Attributes, FieldMode, Schema};
 
-/// The chore of an object that is staged as it should be.
+/// The pending work of an object that is staged as it should be.
 pub const COMMIT: &str = "put in force what is staged for it";
 
 /// An object's attributes as the state may hold them.
-pub fn picture(reader: &Reader, attributes: &Attributes, record: Option<&Record>) -> RecordedValues {
+pub fn recorded_values(reader: &Reader, attributes: &Attributes, record: Option<&Record>) -> RecordedValues {
     let was_secret = |path: &str| {
         record.and_then(|r| r.attributes.get(path)).is_some_and(|k| matches!(k.value, Some(Stored::Digest(_))))
     };
@@ -29,9 +28,9 @@ pub fn picture(reader: &Reader, attributes: &Attributes, record: Option<&Record>
 }
 
 /// Whether an attribute has the value that a picture has for it. A secret fits any.
-pub fn fits(schema: &Schema, path: &str, pictured: Option<&Json>, now: Option<&Value>) -> bool {
+pub fn fits(schema: &Schema, path: &str, recorded: Option<&Json>, now: Option<&Value>) -> bool {
     let is_unset = |value: &Value| schema.field(path).is_some_and(|field| field.is_default(value));
-    match (pictured.filter(|json| !json.is_null()), schema.field(path)) {
+    match (recorded.filter(|json| !json.is_null()), schema.field(path)) {
         (Some(json), _) if json == Value::SENSITIVE_TEXT => true,
         (Some(json), Some(field)) => field.satisfied_by(&Value::from_json(json), now),
         (Some(json), None) => now.is_some_and(|now| now.to_redacted_json() == *json),
@@ -39,7 +38,7 @@ pub fn fits(schema: &Schema, path: &str, pictured: Option<&Json>, now: Option<&V
     }
 }
 
-impl Edit {
+impl StagedEdit {
     /// Whether this edit accounts for the attribute's value.
     pub(super) fn explains(&self, schema: &Schema, path: &str, now: Option<&Value>) -> bool {
         self.after.get(path).is_some_and(|json| fits(schema, path, Some(json), now)) || self.deleted && now.is_none()
@@ -116,15 +115,23 @@ impl Move {
     }
 
     /// Makes `step` record this move before it is sent. `before` is the object as it is now.
-    pub fn record(&self, step: Step, resource: &ResourceContext, before: Option<&RecordedValues>) -> Step {
-        let mut edit =
-            resource.record.and_then(Edit::of).unwrap_or(Edit { before: before.cloned(), ..Edit::default() });
+    pub fn record(&self, mut step: Step, resource: &ResourceContext, before: Option<&RecordedValues>) -> Step {
+        let mut edit = resource
+            .record
+            .and_then(Record::staged_edit)
+            .cloned()
+            .unwrap_or(StagedEdit { before: before.cloned(), ..StagedEdit::default() });
         match self {
             Self::Create(attributes) | Self::Update(attributes) => edit.note(attributes),
             Self::Delete => edit.deleted = true,
             Self::None => {}
         }
-        step.intend(EDIT, edit.encode())
+        step.intent.push(MemoryEdit::new(move |memory| {
+            if let Some(staging) = &mut memory.staging {
+                staging.edit = Some(edit.clone());
+            }
+        }));
+        step
     }
 }
 
@@ -143,7 +150,7 @@ pub async fn vacancy(
 
 /// Whether an object is just what the recorded request would have made. Proxmox fills in the `derived` leaves itself.
 pub fn is_as_requested(schema: &Schema, record: &Record, live: &Live, derived: &[&str]) -> bool {
-    let Some(edit) = Edit::of(record) else { return false };
+    let Some(edit) = record.staged_edit() else { return false };
     let mut compared = schema.fields().iter().filter(|field| field.mode != FieldMode::Setting).map(|field| field.name);
     let is_requested = |path: &str| match edit.after.get(path) {
         None if derived.contains(&path) => true,
@@ -170,7 +177,7 @@ pub fn diff(schema: &Schema, resource: &ResourceContext, dormant: bool) -> Diff 
 pub async fn write_back(
     executor: &dyn StageExecutor,
     transaction: &StagedTransaction,
-    reversal: impl AsyncFn(&Key, &Edit) -> Result<Option<Step>>,
+    reversal: impl AsyncFn(&Key, &StagedEdit) -> Result<Option<Step>>,
 ) -> Result<()> {
     let mut taken = Vec::new();
     loop {

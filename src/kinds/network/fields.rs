@@ -1,7 +1,8 @@
 //! The field tables of interfaces, zones, vnets and subnets.
 
+use crate::kinds::names::{BRIDGE, NODE, SDN_VNET, SDN_ZONE};
 use crate::resource::Lifecycle;
-use crate::schema::{Field, FieldMode, Format, Schema, Type};
+use crate::schema::{Field, FieldMode, Format, Purpose, Schema, Type};
 
 pub const INTERFACE_TYPES: &[&str] = &["bridge", "bond", "vlan"];
 pub const ZONE_TYPES: &[&str] = &["simple", "vlan", "qinq", "vxlan"];
@@ -23,10 +24,15 @@ pub fn interface() -> Schema {
     let vlans = Type::set(Type::pattern(r"\d{1,4}(-\d{1,4})?", "a VLAN ID or a range, such as 100-199"), ' ');
     let policy = Type::Enum(&["layer2", "layer2+3", "layer3+4"]);
     let fields = vec![
+        Field::new("node", Type::Text(Format::Id), "The node that has it.")
+            .required()
+            .identity()
+            .refers_to(NODE)
+            .purpose(Purpose::Node),
         Field::new("name", port(), "A VLAN named `eno2.30` needs no `vlan_id` or `vlan_raw_device`.")
             .wire("iface")
+            .identity()
             .mode(FieldMode::Fixed),
-        Field::new("node", Type::Text(Format::Id), "The node that has it.").required().mode(FieldMode::Setting),
         Field::new("type", Type::Enum(INTERFACE_TYPES), "What it is.").required().mode(FieldMode::Fixed),
         flag("autostart", "Bring it up at boot and at a reload.").initial("1"),
         Field::new("cidr", Type::Text(Format::Ipv4Config(&[])), "The node's IPv4 address on it, with the prefix."),
@@ -44,18 +50,20 @@ pub fn interface() -> Schema {
         Field::new("bond_xmit_hash_policy", policy, "Bond in `balance-xor` or `802.3ad`: what picks the link."),
         Field::new("vlan_id", Type::Int(1, 4094), "VLAN: its tag.").wire("vlan-id").kept(),
         Field::new("vlan_raw_device", port(), "VLAN: the interface beneath it.").wire("vlan-raw-device").kept(),
-        Lifecycle::field(false),
+        Lifecycle::field(),
     ];
     Schema::new("interface", "A bridge, bond or VLAN of one node.", fields)
 }
 
 pub fn zone() -> Schema {
     let fields = vec![
-        Field::new("name", sdn_id(), "The zone's ID.").wire("zone").mode(FieldMode::Setting),
+        Field::new("name", sdn_id(), "The zone's ID.").wire("zone").identity(),
         Field::new("type", Type::Enum(ZONE_TYPES), "How it keeps its vnets apart.").required().mode(FieldMode::Fixed),
         Field::new("nodes", Type::set(Type::Text(Format::Id), ','), "The nodes that have it. If not set, all do."),
         Field::new("mtu", Type::POSITIVE, "The largest packet of its vnets, in bytes."),
-        Field::new("bridge", Type::Text(Format::Id), "VLAN and QinQ: the bridge beneath it on each node.").kept(),
+        Field::new("bridge", Type::Text(Format::Id), "VLAN and QinQ: the bridge beneath it on each node.")
+            .kept()
+            .refers_to(BRIDGE),
         flag("bridge_disable_mac_learning", "VLAN and QinQ: do not learn MAC addresses.")
             .wire("bridge-disable-mac-learning"),
         Field::new("tag", Type::Int(0, 4094), "QinQ: the outer VLAN tag.").kept(),
@@ -69,7 +77,7 @@ pub fn zone() -> Schema {
         Field::new("dns", Type::Text(Format::Id), "The SDN DNS server that registers its guests."),
         Field::new("reversedns", Type::Text(Format::Id), "The same, for reverse records."),
         Field::new("dnszone", Type::Text(Format::DnsName), "The domain that they are registered in."),
-        Lifecycle::field(false),
+        Lifecycle::field(),
     ];
     Schema::new("sdn_zone", "An SDN zone: the technology that carries a set of vnets.", fields)
 }
@@ -77,13 +85,13 @@ pub fn zone() -> Schema {
 pub fn vnet() -> Schema {
     let alias = Type::pattern(r"[(-_a-z ]{0,256}", "up to 256 letters, digits, spaces and `()-_.`");
     let fields = vec![
-        Field::new("name", sdn_id(), "What a guest states as its `bridge`.").wire("vnet").mode(FieldMode::Setting),
-        Field::new("zone", sdn_id(), "The zone that carries it.").required().kept(),
+        Field::new("name", sdn_id(), "What a guest gives as its `bridge`.").wire("vnet").identity(),
+        Field::new("zone", sdn_id(), "The zone that carries it.").required().kept().refers_to(SDN_ZONE),
         Field::new("tag", Type::Int(1, 16_777_215), "Its VLAN or VXLAN ID. A simple zone takes none."),
         Field::new("alias", alias, "A description."),
         flag("vlanaware", "Let guests use VLANs within it. Such a vnet has no subnets."),
         flag("isolate_ports", "Keep the guests of one node from reaching each other.").wire("isolate-ports"),
-        Lifecycle::field(false),
+        Lifecycle::field(),
     ];
     Schema::new("sdn_vnet", "An SDN network, which guests use as a bridge.", fields)
 }
@@ -94,14 +102,18 @@ pub fn subnet() -> Schema {
         Field::new("end", Type::Text(Format::Ip), "The last address.").wire("end-address").required(),
     ];
     let fields = vec![
-        Field::new("vnet", sdn_id(), "The vnet that it is on.").required().mode(FieldMode::Fixed),
-        Field::new("cidr", Type::Text(Format::Cidr), "The network.").required().mode(FieldMode::Fixed),
+        Field::new("vnet", sdn_id(), "The vnet that it is on.")
+            .required()
+            .identity()
+            .refers_to(SDN_VNET)
+            .mode(FieldMode::Fixed),
+        Field::new("cidr", Type::Text(Format::Cidr), "The network.").required().identity().mode(FieldMode::Fixed),
         Field::new("gateway", Type::Text(Format::Ip), "Its gateway. In a simple zone, every node gets this address."),
         flag("snat", "Masquerade what leaves it."),
         Field::new("dhcp_ranges", Type::Rows(range), "The addresses to lease.").wire("dhcp-range"),
         Field::new("dhcp_dns_server", Type::Text(Format::Ip), "The DNS server to announce.").wire("dhcp-dns-server"),
         Field::new("dnszoneprefix", Type::Text(Format::DnsName), "Goes before the zone's `dnszone`."),
-        Lifecycle::field(false),
+        Lifecycle::field(),
     ];
     Schema::new("sdn_subnet", "An address range of a vnet.", fields)
 }

@@ -4,8 +4,7 @@
 //! to pass is first taken from its holder.
 
 use super::node::{self, Network, PORTS};
-use crate::model::{Key, Value};
-use crate::resource::stage::RecordedValues;
+use crate::model::{Key, RecordedValues, Value};
 use crate::resource::{AttributeDiff, Member};
 use crate::schema::{Attributes, Problem};
 

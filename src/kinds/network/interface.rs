@@ -1,7 +1,5 @@
 //! `interface`: a node's bridge, bond or VLAN.
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
 
 use super::config::{Config, Level};
@@ -12,24 +10,23 @@ use super::node::{self, Interface, Network, PORTS, beneath, port_key};
 use super::reload::Reloads;
 use super::{INTERFACE, validate};
 use crate::kinds::guest::usage;
-use crate::model::{Address, Digests, Facts, Key, Record, Value};
+use crate::model::{Address, Key, Record, RecordedValues, Value};
 use crate::pve::{Cluster, Json, Request, Result, route};
 use crate::resource::export::Omission;
 use crate::resource::permissions::Permissions;
 use crate::resource::preflight::{Preflight, choices};
 use crate::resource::rest::default_name;
 use crate::resource::row::{self, Reset};
-use crate::resource::stage::RecordedValues;
 use crate::resource::{
-    AttributeDiff, Dependent, Desired, Detail, Diff, Identity, Kind, Links, Live, Next, Observation, Query, Reader,
-    RequiredPrivileges, ResourceContext, Stage, Step,
+    AttributeDiff, Capabilities, Claim, ContextOf, Dependent, Desired, Diff, ImportPolicy, KindObservation, KindQuery,
+    Links, Live, Next, Observation, Reader, RequiredPrivileges, Step, TypedKind,
 };
 use crate::schema::{Attributes, FieldMode, Problem, Schema};
 
 pub struct Interfaces;
 
-struct Sight {
-    picture: RecordedValues,
+pub struct Staged {
+    recorded_values: RecordedValues,
     dormant: bool,
     /// It has options that pxctl never writes.
     has_other_options: bool,
@@ -125,21 +122,19 @@ pub fn sees_bridge(permissions: &Permissions, name: &str) -> bool {
 }
 
 #[async_trait]
-impl Kind for Interfaces {
+impl TypedKind for Interfaces {
+    type Observed = Option<Staged>;
+    type Memory = ();
     fn schema(&self) -> &Schema {
         &INTERFACE
     }
 
-    fn stage(&self) -> Option<&'static dyn Stage> {
-        Some(&Reloads)
+    fn capabilities(&self) -> Capabilities<'_> {
+        Capabilities { stage: Some(&Reloads), import: ImportPolicy::OnRequest, ..Capabilities::default() }
     }
 
     fn complete(&self, address: &Address, attributes: &mut Attributes) -> Vec<Problem> {
         [default_name(&INTERFACE, address, attributes), validate::interface(attributes)].concat()
-    }
-
-    fn identity(&self, desired: &Desired) -> Identity {
-        Identity::of(self.name(), &desired.attributes, &["node", "name"])
     }
 
     fn links(&self, Desired { attributes, .. }: &Desired, _: &Cluster) -> Links {
@@ -147,13 +142,13 @@ impl Kind for Interfaces {
         let is_bridge = attributes.text("type") == Some("bridge");
         let bridge = [bridge_key(name), local_bridge_key(name, node)].into_iter().filter(|_| is_bridge);
         let ports = PORTS.into_iter().flat_map(|path| attributes.texts(path).into_iter().map(move |port| (path, port)));
-        let ports = ports.map(|(path, port)| (Key::new("port", format!("{port} of {node}")), path.to_owned()));
+        let ports = ports.map(|(path, port)| Claim::new("port", format!("{port} of {node}"), path));
         let gateways = ["gateway", "gateway6"].into_iter().filter(|path| attributes.has(path));
-        let gateways = gateways.map(|path| (Key::new("the", format!("{path} of {node}")), path.to_owned()));
+        let gateways = gateways.map(|path| Claim::new("the", format!("{path} of {node}"), path));
         Links {
             provides: bridge.chain([port_key(node, name)]).collect(),
             uses: beneath(attributes).into_iter().map(|(_, port)| port_key(node, port)).collect(),
-            exclusive: ports.chain(gateways).collect(),
+            claims: ports.chain(gateways).collect(),
             ..Links::default()
         }
     }
@@ -172,13 +167,13 @@ impl Kind for Interfaces {
         Ok(keys)
     }
 
-    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Observation> {
+    async fn observe(&self, reader: &Reader, query: &KindQuery<'_, ()>) -> Result<KindObservation<Option<Staged>>> {
         let (node, name) = node::split(query.key);
         let network = match reader.cluster().nodes.get(node) {
-            None => return Ok(Observation::absent()),
-            Some(false) => return Ok(Observation::offline(node)),
+            None => return Ok(Observation::absent().into()),
+            Some(false) => return Ok(Observation::offline(node).into()),
             Some(true) => match Network::read(reader, node).await {
-                Err(error) if error.is_node_down() => return Ok(Observation::offline(node)),
+                Err(error) if error.is_node_down() => return Ok(Observation::offline(node).into()),
                 network => network?,
             },
         };
@@ -192,36 +187,33 @@ impl Kind for Interfaces {
                 return Ok(Observation::Blocked(format!(
                     "{user} cannot see {}: it lacks SDN.Audit on {path}",
                     query.key
-                )));
+                ))
+                .into());
             }
-            return edit::vacancy(query, dependents::guests(reader, name, Some(node))).await;
+            return Ok(edit::vacancy(query, dependents::guests(reader, name, Some(node))).await?.into());
         };
         if !is_statable(own) {
             let kind = own.attributes.value("type").to_text().unwrap_or_default();
             return Ok(Observation::Blocked(format!(
                 "{name} on {node} is of type {kind}, which pxctl does not manage"
-            )));
+            ))
+            .into());
         }
-        let sight = Sight {
-            picture: edit::picture(reader, &own.attributes, query.record),
+        let staged = Staged {
+            recorded_values: edit::recorded_values(reader, &own.attributes, query.record),
             dormant: network.is_dormant(name),
             has_other_options: !own.omissions().is_empty(),
         };
         let dependents =
             if query.goal.destroys() { users_of(reader, &network, (node, name), own).await? } else { Vec::new() };
         let title = format!("the {} {name} on {node}", own.attributes.text("type").unwrap_or_default());
-        let live = Live {
-            title,
-            attributes: own.attributes.clone(),
-            dependents,
-            detail: Detail::new(sight),
-            ..Live::default()
-        };
-        Ok(Observation::Present(Arc::new(live)))
+        let live = Live { title, attributes: own.attributes.clone(), dependents, ..Live::default() };
+        Ok(KindObservation::present(live, Some(staged)))
     }
 
-    fn diff(&self, resource: &ResourceContext) -> Diff {
-        let mut diff = edit::diff(&INTERFACE, resource, resource.detail::<Sight>().is_some_and(|sight| sight.dormant));
+    fn diff(&self, resource: &ContextOf<Self>) -> Diff {
+        let mut diff =
+            edit::diff(&INTERFACE, resource, resource.observed.as_ref().is_some_and(|staged| staged.dormant));
         if resource.live().is_none()
             && resource.goal.desired().is_some_and(|desired| !desired.attributes.has("autostart"))
         {
@@ -230,7 +222,7 @@ impl Kind for Interfaces {
         diff
     }
 
-    async fn check(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+    async fn check(&self, reader: &Reader, resource: &ContextOf<'_, Self>, diff: &mut Diff) -> Result<()> {
         let Some(place) = resource.key.map(node::split).filter(|_| resource.goal.destroys() || !diff.is_empty()) else {
             return Ok(());
         };
@@ -249,15 +241,15 @@ impl Kind for Interfaces {
         Ok(())
     }
 
-    async fn consequences(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+    async fn consequences(&self, reader: &Reader, resource: &ContextOf<'_, Self>, diff: &mut Diff) -> Result<()> {
         if resource.live().is_some_and(|live| live.attributes.text("type") == Some("bridge")) {
             usage::weigh_hidden_guests(reader, resource, diff).await?;
         }
         Ok(())
     }
 
-    fn is_as_requested(&self, record: &Record, live: &Live, _: Option<&Desired>, _: &Digests) -> bool {
-        !live.detail.get::<Sight>().is_some_and(|sight| sight.has_other_options)
+    fn is_as_requested(&self, resource: &ContextOf<Self>, record: &Record, live: &Live) -> bool {
+        !resource.observed.as_ref().is_some_and(|staged| staged.has_other_options)
             && edit::is_as_requested(&INTERFACE, record, live, &["vlan_id", "vlan_raw_device"])
     }
 
@@ -268,20 +260,16 @@ impl Kind for Interfaces {
         usage::needs(needs);
     }
 
-    fn next(&self, resource: &ResourceContext, diff: &Diff) -> Result<Next> {
+    fn next(&self, resource: &ContextOf<Self>, diff: &Diff) -> Result<Next> {
         let (change, place) = (Move::of(resource, diff), resource.key.map(node::split).unwrap_or_default());
-        let before = resource.detail::<Sight>().map(|sight| &sight.picture);
+        let before = resource.observed.as_ref().map(|staged| &staged.recorded_values);
         let step = step(place, resource.live().map(|live| &live.attributes), &change);
         Ok(step.map_or(Next::Done, |step| change.record(step, resource, before).into()))
     }
 
-    async fn omissions(&self, reader: &Reader, key: &Key, _: &Live) -> Result<Vec<Omission>> {
+    async fn omissions(&self, reader: &Reader, key: &Key, _: &Live, _: &Self::Observed) -> Result<Vec<Omission>> {
         let (node, name) = node::split(key);
         Ok(Network::read(reader, node).await?.interfaces.get(name).map(Interface::omissions).unwrap_or_default())
-    }
-
-    fn remember(&self, resource: &ResourceContext) -> Facts {
-        resource.record.map(Record::staging).unwrap_or_default()
     }
 }
 

@@ -45,7 +45,7 @@ impl Management {
     }
 
     /// Why changing the interface or vnet `name` could cut the node off, if it could.
-    pub fn rests_on(&self, in_force: &InForce, name: &str) -> Option<String> {
+    pub fn dropped_with(&self, in_force: &InForce, name: &str) -> Option<String> {
         let (carrier, what) = self.carriers.iter().find(|(carrier, _)| in_force.stack(carrier).contains(name))?;
         let subject = if carrier == name { name.to_owned() } else { format!("{name} is beneath {carrier}, which") };
         Some(format!("{subject} carries {what} of {}: a mistake here cuts the node off", self.node))

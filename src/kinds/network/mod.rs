@@ -23,7 +23,7 @@ use std::sync::LazyLock;
 
 use config::Level;
 
-use crate::resource::Kind;
+use crate::resource::{Kind, erase};
 use crate::schema::Schema;
 
 static INTERFACE: LazyLock<Schema> = LazyLock::new(fields::interface);
@@ -32,6 +32,6 @@ static VNET: LazyLock<Schema> = LazyLock::new(fields::vnet);
 static SUBNET: LazyLock<Schema> = LazyLock::new(fields::subnet);
 
 pub(super) fn kinds() -> Vec<Box<dyn Kind>> {
-    let sdn = [Level::Zone, Level::Vnet, Level::Subnet].map(|level| Box::new(sdn::Sdn(level)) as Box<dyn Kind>);
-    [Box::new(interface::Interfaces) as Box<dyn Kind>].into_iter().chain(sdn).collect()
+    let sdn = [Level::Zone, Level::Vnet, Level::Subnet].map(|level| erase(sdn::Sdn(level)) as Box<dyn Kind>);
+    [erase(interface::Interfaces) as Box<dyn Kind>].into_iter().chain(sdn).collect()
 }

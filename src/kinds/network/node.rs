@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use sha2::{Digest, Sha256};
 
 use super::INTERFACE;
-use crate::model::{Key, Value};
+use crate::kinds::names::PORT;
+use crate::model::{Key, KindName, Value};
 use crate::pve::{Error, Json, JsonExt, Request, Result, route};
 use crate::resource::export::{Omission, Reason, unknown_options};
 use crate::resource::{AttributeDiff, Reader, row};
@@ -50,7 +51,7 @@ pub struct Network {
 }
 
 pub fn key(node: &str, name: &str) -> Key {
-    Key::new(INTERFACE.name(), format!("{node}/{name}"))
+    Key::new(KindName::new(INTERFACE.name()), format!("{node}/{name}"))
 }
 
 /// The node and the name.
@@ -60,7 +61,7 @@ pub fn split(key: &Key) -> (&str, &str) {
 
 /// The key by which one interface names another.
 pub fn port_key(node: &str, name: &str) -> Key {
-    Key::new(&format!("port on {node}"), name)
+    Key::new(PORT, format!("{name} on {node}"))
 }
 
 /// The interfaces right beneath one, each with the attribute that names it. A port `eno2.30` brings `eno2` along.

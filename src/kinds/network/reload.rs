@@ -6,22 +6,30 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
-use super::edit::{Move, fits, picture, write_back};
+use super::edit::{Move, fits, recorded_values, write_back};
 use super::handover::{claims, returns};
 use super::node::{self, Interface, Network};
 use super::{INTERFACE, interface, reload_impact};
-use crate::model::Key;
+use crate::model::{Key, KindMemory, KindName, RecordedValues, StagedEdit, stored_as};
 use crate::pve::{Error, Json, Request, Result, route};
-use crate::resource::stage::{Edit, RecordedValues};
 use crate::resource::{AttributeDiff, Member, Reader, Stage, StageError, StageExecutor, StagedTransaction, Step};
 use crate::schema::Problem;
 
-/// The pictures from the start of the sitting, by name.
-const BASELINE: &str = "baseline";
-/// The baseline already had someone else's edits staged.
-const MIXED: &str = "mixed";
-/// In a picture, the options that no field covers.
+/// A node's interfaces as they were when a transaction began.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Baseline {
+    /// By name.
+    #[serde(rename = "baseline", with = "stored_as::json")]
+    interfaces: Option<BTreeMap<String, RecordedValues>>,
+    /// Someone else's edits were staged already.
+    #[serde(with = "stored_as::flag")]
+    mixed: bool,
+}
+
+/// Among recorded values, the options that no field covers.
 const REST: &str = "rest";
 /// Proxmox sets or drops these when other options change.
 const FOLLOWERS: &[&str] =
@@ -30,15 +38,15 @@ const FOLLOWERS: &[&str] =
 pub struct Reloads;
 
 pub fn area(node: &str) -> Key {
-    Key::new("network", node)
+    Key::new(KindName::new("network"), node)
 }
 
 /// Whether an interface is as it was, apart from `edit`.
-fn is_explained(was: Option<&RecordedValues>, now: Option<&Interface>, edit: Option<&Edit>) -> bool {
+fn is_explained(was: Option<&RecordedValues>, now: Option<&Interface>, edit: Option<&StagedEdit>) -> bool {
     let Some(now) = now else { return was.is_none() || edit.is_some_and(|edit| edit.deleted) };
     let explained = |path: &str| {
         let value = now.attributes.get(path);
-        let written = |edit: &Edit| {
+        let written = |edit: &StagedEdit| {
             edit.explains(&INTERFACE, path, value) || FOLLOWERS.contains(&path) && !edit.after.contains_key(path)
         };
         // Writing the file starts every port of a bond.
@@ -46,7 +54,8 @@ fn is_explained(was: Option<&RecordedValues>, now: Option<&Interface>, edit: Opt
         follows || fits(&INTERFACE, path, was.and_then(|was| was.get(path)), value) || edit.is_some_and(written)
     };
     // The lines of a stanza go with its address.
-    let drops_stanza = |edit: &Edit| ["cidr", "cidr6"].iter().any(|path| edit.after.get(*path) == Some(&Json::Null));
+    let drops_stanza =
+        |edit: &StagedEdit| ["cidr", "cidr6"].iter().any(|path| edit.after.get(*path) == Some(&Json::Null));
     let is_rest_explained = match edit {
         Some(edit) if edit.creates() || edit.deleted => now.omissions().is_empty(),
         Some(edit) if drops_stanza(edit) => true,
@@ -58,8 +67,7 @@ fn is_explained(was: Option<&RecordedValues>, now: Option<&Interface>, edit: Opt
 
 /// An interface that someone else has edited since the sitting began.
 fn meddled(network: &Network, transaction: &StagedTransaction) -> Option<String> {
-    let baseline: BTreeMap<String, RecordedValues> =
-        transaction.facts.get(BASELINE).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    let baseline = transaction.memory.decode::<Baseline>().interfaces.unwrap_or_default();
     let names: BTreeSet<&String> = baseline.keys().chain(network.interfaces.keys()).collect();
     let edit = |name: &str| transaction.edits.get(&node::key(transaction.area.id(), name));
     let mut names = names.into_iter().filter(|_| !network.changes.is_empty());
@@ -67,7 +75,9 @@ fn meddled(network: &Network, transaction: &StagedTransaction) -> Option<String>
 }
 
 fn is_all_ours(network: &Network, transaction: &StagedTransaction) -> bool {
-    !transaction.edits.is_empty() && !transaction.facts.contains_key(MIXED) && meddled(network, transaction).is_none()
+    !transaction.edits.is_empty()
+        && !transaction.memory.decode::<Baseline>().mixed
+        && meddled(network, transaction).is_none()
 }
 
 /// All that is staged on a node, unless it is all pxctl's.
@@ -135,14 +145,16 @@ impl Stage for Reloads {
             transaction.edits.clear();
         }
         let record = |name: &str| members.iter().find(|member| node::split(member.key).1 == name)?.record;
-        let pictures = network.interfaces.iter().map(|(name, own)| {
-            let mut picture = picture(reader, &own.attributes, record(name));
-            picture.insert(REST.to_owned(), own.rest().into());
-            (name, picture)
+        let recorded = network.interfaces.iter().map(|(name, own)| {
+            let mut values = recorded_values(reader, &own.attributes, record(name));
+            values.insert(REST.to_owned(), own.rest().into());
+            (name, values)
         });
-        let baseline = serde_json::to_string(&pictures.collect::<BTreeMap<_, _>>()).unwrap_or_default();
-        transaction.facts = others.iter().map(|_| (MIXED.to_owned(), "1".to_owned())).collect();
-        transaction.facts.insert(BASELINE.to_owned(), baseline);
+        let baseline = Baseline {
+            interfaces: Some(recorded.map(|(name, values)| (name.clone(), values)).collect()),
+            mixed: !others.is_empty(),
+        };
+        transaction.memory = KindMemory::encode(&baseline);
         executor.save(transaction).await?;
         for _ in 0..claims(&network, members).len() {
             let claims = claims(&network, members);
@@ -152,8 +164,9 @@ impl Stage for Reloads {
             let Some((own, attribute)) = network.interfaces.get(claim.holder).zip(claim.release(&network)) else {
                 break;
             };
-            let before = Some(picture(reader, &own.attributes, holder.record));
-            let edit = transaction.edits.entry(holder.key.clone()).or_insert(Edit { before, ..Edit::default() });
+            let before = Some(recorded_values(reader, &own.attributes, holder.record));
+            let edit =
+                transaction.edits.entry(holder.key.clone()).or_insert(StagedEdit { before, ..StagedEdit::default() });
             edit.note(std::slice::from_ref(&attribute));
             let label = format!("freeing the {} of {}", attribute.path, claim.holder);
             if let Some(step) =
@@ -200,7 +213,7 @@ impl Stage for Reloads {
             executor.send(transaction, Step::new(format!("rolling back the network of {node}"), request)).await?;
             return Ok(true);
         }
-        let giving_back = async |key: &Key, edit: &Edit| {
+        let giving_back = async |key: &Key, edit: &StagedEdit| {
             let (network, place) = (Network::read(reader, node).await?, node::split(key));
             let now = network.interfaces.get(place.1).map(|own| &own.attributes);
             let mut attributes = now.zip(edit.before.as_ref()).map(|(now, was)| returns(now, was)).unwrap_or_default();
@@ -208,7 +221,7 @@ impl Stage for Reloads {
             Ok(interface::step(place, now, &if attributes.is_empty() { Move::None } else { Move::Update(attributes) }))
         };
         write_back(executor, transaction, giving_back).await?;
-        let reversal = async |key: &Key, edit: &Edit| {
+        let reversal = async |key: &Key, edit: &StagedEdit| {
             let (network, place) = (Network::read(reader, node).await?, node::split(key));
             let now = network.interfaces.get(place.1).map(|own| &own.attributes);
             Ok(interface::step(place, now, &edit.reversal(&INTERFACE, now, None)?))

@@ -99,7 +99,7 @@ impl Reload<'_> {
         if is_vital(&transition.after) && !is_vital(&transition.before) {
             return Some(self.management.rival(name));
         }
-        transition.cause(name, &harmful).and_then(|_| self.management.rests_on(&self.in_force, name))
+        transition.cause(name, &harmful).and_then(|_| self.management.dropped_with(&self.in_force, name))
     }
 
     async fn cuts_off(&self, transition: &Transition) -> Result<Option<String>> {

@@ -1,7 +1,5 @@
 //! `sdn_zone`, `sdn_vnet` and `sdn_subnet`.
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
 use ipnet::IpNet;
 
@@ -9,27 +7,26 @@ use super::config::{Config, Level, Object, subnet_parts};
 use super::dependents::{self, bridge_key, local_bridge_key};
 use super::edit::{self, Move};
 use super::fields::ZONE_TYPES;
-use super::sdn_apply::{Applies, TOKEN};
+use super::sdn_apply::{Applies, SdnLock};
 use super::{sdn_check, validate};
 use crate::kinds::guest::usage;
-use crate::model::{Address, Digests, Facts, Key, Record};
+use crate::model::{Address, Key, Record, RecordedValues};
 use crate::pve::{Cluster, Json, Request, Result, escape};
 use crate::resource::export::Omission;
 use crate::resource::permissions::Permissions;
 use crate::resource::rest::default_name;
 use crate::resource::row::{self, Reset};
-use crate::resource::stage::RecordedValues;
 use crate::resource::{
-    Dependent, Desired, Detail, Diff, Identity, Kind, Links, Live, Next, Observation, Query, Reader,
-    RequiredPrivileges, ResourceContext, Stage, Step,
+    Capabilities, Claim, ContextOf, Dependent, Desired, Diff, KindObservation, KindQuery, Links, Live, Next,
+    Observation, Reader, RequiredPrivileges, Step, TypedKind,
 };
 use crate::schema::{Attributes, Problem, Schema};
 
 pub struct Sdn(pub Level);
 
-struct Sight {
+pub struct Staged {
     object: Object,
-    picture: RecordedValues,
+    recorded_values: RecordedValues,
 }
 
 /// The request for a move, under the lock if there is a `token`.
@@ -87,13 +84,15 @@ async fn users_of(reader: &Reader, key: &Key) -> Result<Vec<Dependent>> {
 }
 
 #[async_trait]
-impl Kind for Sdn {
+impl TypedKind for Sdn {
+    type Observed = Option<Staged>;
+    type Memory = ();
     fn schema(&self) -> &Schema {
         self.0.schema()
     }
 
-    fn stage(&self) -> Option<&'static dyn Stage> {
-        Some(&Applies)
+    fn capabilities(&self) -> Capabilities<'_> {
+        Capabilities { stage: Some(&Applies), ..Capabilities::default() }
     }
 
     fn complete(&self, address: &Address, attributes: &mut Attributes) -> Vec<Problem> {
@@ -104,26 +103,14 @@ impl Kind for Sdn {
         }
     }
 
-    fn identity(&self, desired: &Desired) -> Identity {
-        let paths: &[&str] = if self.0 == Level::Subnet { &["vnet", "cidr"] } else { &["name"] };
-        Identity::of(self.name(), &desired.attributes, paths)
-    }
-
     fn links(&self, Desired { attributes, .. }: &Desired, cluster: &Cluster) -> Links {
-        let zone = attributes.text("zone");
-        let uses = [
-            attributes.text("bridge").map(bridge_key),
-            zone.map(|zone| Level::Zone.key(zone)),
-            attributes.text("vnet").map(|vnet| Level::Vnet.key(vnet)),
-        ];
-        let tag = attributes.number::<u32>("tag").zip(zone);
-        let tag = tag.map(|(tag, zone)| (Key::new("tag", format!("{tag} of zone {zone}")), "tag".to_owned()));
+        let tag = attributes.number::<u32>("tag").zip(attributes.text("zone"));
+        let tag = tag.map(|(tag, zone)| Claim::new("tag", format!("{tag} of zone {zone}"), "tag"));
         let vnet = attributes.text("name").filter(|_| self.0 == Level::Vnet);
         let on_nodes = cluster.nodes.keys().filter_map(|node| Some(local_bridge_key(vnet?, node)));
         Links {
             provides: on_nodes.chain(vnet.map(bridge_key)).collect(),
-            uses: uses.into_iter().flatten().collect(),
-            exclusive: Vec::from_iter(tag),
+            claims: Vec::from_iter(tag),
             ..Links::default()
         }
     }
@@ -141,7 +128,7 @@ impl Kind for Sdn {
         Ok(all.filter(|(_, object)| object.staged.is_some()).map(|(key, _)| key).collect())
     }
 
-    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Observation> {
+    async fn observe(&self, reader: &Reader, query: &KindQuery<'_, ()>) -> Result<KindObservation<Option<Staged>>> {
         let key = query.key;
         let object = match Config::object(reader, key).await {
             Err(error) if error.is_forbidden() => Object::default(),
@@ -154,51 +141,48 @@ impl Kind for Sdn {
                 return Ok(Observation::Blocked(format!(
                     "{} cannot see {key}: it lacks SDN.Audit on {path}",
                     reader.user()
-                )));
+                ))
+                .into());
             }
-            return edit::vacancy(query, users_of(reader, key)).await;
+            return Ok(edit::vacancy(query, users_of(reader, key)).await?.into());
         };
         if let Some(kind) = attributes.text("type").filter(|kind| !ZONE_TYPES.contains(kind)) {
             return Ok(Observation::Blocked(format!(
                 "zone {} is of type {kind}, which pxctl does not manage",
                 key.id()
-            )));
+            ))
+            .into());
         }
         let dependents = if query.goal.destroys() { users_of(reader, key).await? } else { Vec::new() };
-        let detail = Detail::new(Sight { picture: edit::picture(reader, &attributes, query.record), object });
-        Ok(Observation::Present(Arc::new(Live {
-            title: format!("the {key}"),
-            attributes,
-            dependents,
-            detail,
-            ..Live::default()
-        })))
+        let staged = Staged { recorded_values: edit::recorded_values(reader, &attributes, query.record), object };
+        let live = Live { title: format!("the {key}"), attributes, dependents, ..Live::default() };
+        Ok(KindObservation::present(live, Some(staged)))
     }
 
-    fn diff(&self, resource: &ResourceContext) -> Diff {
+    fn diff(&self, resource: &ContextOf<Self>) -> Diff {
         // Someone may have staged what the manifest declares, and not applied it.
         let lags = |applied: &Attributes| {
             let declared = resource.goal.desired().into_iter().flat_map(|desired| desired.attributes.keys());
             let staged = |path: &str| resource.live().and_then(|live| live.attributes.get(path));
             declared.filter(|path| !resource.ignores(path)).any(|path| applied.get(path) != staged(path))
         };
-        let object = resource.detail::<Sight>().map(|sight| &sight.object).filter(|object| object.pending);
+        let object = resource.observed.as_ref().map(|staged| &staged.object).filter(|object| object.pending);
         edit::diff(self.schema(), resource, object.is_some_and(|object| object.applied.as_ref().is_none_or(lags)))
     }
 
-    async fn check(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+    async fn check(&self, reader: &Reader, resource: &ContextOf<'_, Self>, diff: &mut Diff) -> Result<()> {
         sdn_check::object(reader, resource, diff).await
     }
 
-    async fn consequences(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+    async fn consequences(&self, reader: &Reader, resource: &ContextOf<'_, Self>, diff: &mut Diff) -> Result<()> {
         if self.0 == Level::Vnet && resource.live().is_some_and(|live| !live.attributes.is_empty()) {
             usage::weigh_hidden_guests(reader, resource, diff).await?;
         }
         Ok(())
     }
 
-    fn is_as_requested(&self, record: &Record, live: &Live, _: Option<&Desired>, _: &Digests) -> bool {
-        live.detail.get::<Sight>().is_none_or(|sight| sight.object.omissions.is_empty())
+    fn is_as_requested(&self, resource: &ContextOf<Self>, record: &Record, live: &Live) -> bool {
+        resource.observed.as_ref().is_none_or(|staged| staged.object.omissions.is_empty())
             && edit::is_as_requested(self.schema(), record, live, &[])
     }
 
@@ -209,18 +193,19 @@ impl Kind for Sdn {
         usage::needs(needs);
     }
 
-    fn next(&self, resource: &ResourceContext, diff: &Diff) -> Result<Next> {
-        let (change, sight, absent) = (Move::of(resource, diff), resource.detail::<Sight>(), Object::default());
-        let token = resource.record.and_then(|record| record.shared_fact(TOKEN));
-        let step = resource.key.and_then(|key| step(key, sight.map_or(&absent, |sight| &sight.object), &change, token));
-        Ok(step.map_or(Next::Done, |step| change.record(step, resource, sight.map(|sight| &sight.picture)).into()))
+    fn next(&self, resource: &ContextOf<Self>, diff: &Diff) -> Result<Next> {
+        let (change, staged, absent) = (Move::of(resource, diff), resource.observed.as_ref(), Object::default());
+        let staging = resource.record.and_then(|record| record.memory.staging.as_ref());
+        let token = staging.and_then(|staging| staging.shared.decode::<SdnLock>().token);
+        let step = resource
+            .key
+            .and_then(|key| step(key, staged.map_or(&absent, |staged| &staged.object), &change, token.as_deref()));
+        Ok(step.map_or(Next::Done, |step| {
+            change.record(step, resource, staged.map(|staged| &staged.recorded_values)).into()
+        }))
     }
 
-    async fn omissions(&self, reader: &Reader, key: &Key, _: &Live) -> Result<Vec<Omission>> {
+    async fn omissions(&self, reader: &Reader, key: &Key, _: &Live, _: &Self::Observed) -> Result<Vec<Omission>> {
         Ok(Config::object(reader, key).await?.omissions)
-    }
-
-    fn remember(&self, resource: &ResourceContext) -> Facts {
-        resource.record.map(Record::staging).unwrap_or_default()
     }
 }

@@ -3,24 +3,39 @@
 use std::collections::{BTreeSet, HashSet};
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
 use super::config::{Config, Level, Object, Objects};
 use super::edit::write_back;
 use super::node::Network;
 use super::sdn_reloads::EarlierReloads;
 use super::{reload, sdn, sdn_check, sdn_impact};
-use crate::model::{Key, Value};
+use crate::model::{Key, KindMemory, KindName, StagedEdit, Value, stored_as};
 use crate::pve::{ApiErrorKind, Error, Request, Result};
-use crate::resource::stage::Edit;
 use crate::resource::{AttributeDiff, Member, Reader, Stage, StageError, StageExecutor, StagedTransaction, Step};
 use crate::schema::{Attributes, FieldMode, Problem};
 
-/// The token of the lock that the sitting holds.
-pub const TOKEN: &str = "lock";
-/// The lock was asked for, and no answer has been recorded.
-const ASKED: &str = "asked";
-/// Proxmox found nothing staged when it granted the lock, not even among what the caller cannot see.
-const CLEAN: &str = "clean";
+/// What a transaction remembers of the lock on the SDN configuration.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SdnLock {
+    /// Present while the transaction holds the lock.
+    #[serde(rename = "lock")]
+    pub token: Option<String>,
+    /// The lock was asked for, and no answer has been recorded.
+    #[serde(with = "stored_as::flag")]
+    asked: bool,
+    /// Proxmox found nothing staged when it granted the lock, not even among what the caller cannot see.
+    #[serde(with = "stored_as::flag")]
+    clean: bool,
+}
+
+impl SdnLock {
+    fn of(transaction: &StagedTransaction) -> Self {
+        transaction.memory.decode()
+    }
+}
+
 const LOCK: &str = "/cluster/sdn/lock";
 
 pub struct Applies;
@@ -38,7 +53,7 @@ async fn pending(reader: &Reader) -> Result<Objects> {
 }
 
 /// How an object's staged form departs from its applied one, apart from `edit`.
-fn departures(key: &Key, object: &Object, edit: Option<&Edit>) -> Vec<AttributeDiff> {
+fn departures(key: &Key, object: &Object, edit: Option<&StagedEdit>) -> Vec<AttributeDiff> {
     let (schema, none) = (Level::of(key).schema(), Attributes::default());
     let Some(staged) = &object.staged else {
         let removal = AttributeDiff::new(key.to_string(), None, None);
@@ -69,12 +84,12 @@ async fn strangers(reader: &Reader, pending: &Objects, transaction: &StagedTrans
 
 /// Releases the lock if the sitting still holds it.
 async fn unlock(executor: &dyn StageExecutor, transaction: &mut StagedTransaction) -> Result<()> {
-    let Some(token) = transaction.facts.get(TOKEN) else { return Ok(()) };
+    let Some(token) = SdnLock::of(transaction).token else { return Ok(()) };
     match executor.send(transaction, Step::new("unlocking SDN", Request::delete(LOCK).with("lock-token", token))).await
     {
         Err(error) if !is_locked(&error) => return Err(error),
-        _ => transaction.facts.remove(TOKEN),
-    };
+        _ => transaction.memory.edit(|lock: &mut SdnLock| lock.token = None),
+    }
     executor.save(transaction).await
 }
 
@@ -90,7 +105,8 @@ async fn lock(
     let request = Request::post(LOCK).with_some("allow-pending", (!clean).then_some(1));
     let mut tries = 0;
     let token = loop {
-        let in_doubt = transaction.facts.insert(ASKED.to_owned(), "1".to_owned()).is_some();
+        let in_doubt = SdnLock::of(transaction).asked;
+        transaction.memory.edit(|lock: &mut SdnLock| lock.asked = true);
         tries += 1;
         match executor.send(transaction, Step::new("locking SDN", request.clone())).await {
             Ok(reply) => break reply.as_str().unwrap_or_default().to_owned(),
@@ -100,11 +116,11 @@ async fn lock(
                 executor
                     .warn("the reply to pxctl's request for the SDN lock was lost, so that lock is released by force");
                 executor.send(transaction, Step::new("unlocking SDN", Request::delete(LOCK).with("force", 1))).await?;
-                transaction.facts.remove(ASKED);
+                transaction.memory.edit(|lock: &mut SdnLock| lock.asked = false);
             }
             Err(error) => {
                 if !matches!(error, Error::Unanswered { .. }) {
-                    transaction.facts.remove(ASKED);
+                    transaction.memory.edit(|lock: &mut SdnLock| lock.asked = false);
                     executor.save(transaction).await?;
                 }
                 let advice = "if they are gone, `pvesh delete /cluster/sdn/lock --force 1` releases it";
@@ -113,8 +129,7 @@ async fn lock(
             }
         }
     };
-    transaction.facts =
-        [(TOKEN.to_owned(), token)].into_iter().chain(clean.then(|| (CLEAN.into(), "1".into()))).collect();
+    transaction.memory = KindMemory::encode(&SdnLock { token: Some(token), asked: false, clean });
     Ok(executor.save(transaction).await?)
 }
 
@@ -125,7 +140,7 @@ impl Stage for Applies {
     }
 
     fn area(&self, _: &Key) -> Key {
-        Key::new("sdn", "cluster")
+        Key::new(KindName::new("sdn"), "cluster")
     }
 
     /// Reading every node also proves that each answers.
@@ -186,11 +201,12 @@ impl Stage for Applies {
         let reader = executor.reader();
         executor.approve(&self.foreign(reader, transaction, executor.others()).await?)?;
         let earlier = EarlierReloads::read(reader).await?;
-        let token = transaction.facts.get(TOKEN);
+        let token = SdnLock::of(transaction).token;
+        let token = token.as_deref();
         let request =
             Request::put("/cluster/sdn").with_some("lock-token", token).with_some("release-lock", token.map(|_| 1));
         match executor.send(transaction, Step::new("applying SDN on every node", request)).await {
-            Ok(_) => transaction.facts.clear(),
+            Ok(_) => transaction.memory = KindMemory::default(),
             Err(Error::Unanswered { .. }) if pending(reader).await?.is_empty() => unlock(executor, transaction).await?,
             Err(error) => return Err(Error::other(format!("applying SDN failed: {error}")).into()),
         }
@@ -204,18 +220,16 @@ impl Stage for Applies {
             if !transaction.edits.keys().any(|key| pending.contains_key(key)) {
                 return Ok(false);
             }
-            let token = transaction.facts.get(TOKEN).map(String::as_str);
-            if token.is_some()
-                && transaction.facts.contains_key(CLEAN)
-                && strangers(reader, &pending, transaction).await?.is_empty()
-            {
+            let lock = SdnLock::of(transaction);
+            let token = lock.token.as_deref();
+            if token.is_some() && lock.clean && strangers(reader, &pending, transaction).await?.is_empty() {
                 let request = Request::post("/cluster/sdn/rollback").with_some("lock-token", token);
                 return executor
                     .send(transaction, Step::new("rolling back SDN", request.with("release-lock", 0)))
                     .await
                     .map(|_| true);
             }
-            let reversal = async |key: &Key, edit: &Edit| {
+            let reversal = async |key: &Key, edit: &StagedEdit| {
                 let object = Config::object(reader, key).await?;
                 let change = edit.reversal(Level::of(key).schema(), object.staged.as_ref(), object.applied.as_ref())?;
                 Ok(sdn::step(key, &object, &change, token))
@@ -224,7 +238,7 @@ impl Stage for Applies {
         };
         let taken_back = taken_back.await;
         unlock(executor, transaction).await?;
-        if transaction.facts.contains_key(ASKED) {
+        if SdnLock::of(transaction).asked {
             return Err(Error::other("the request for the SDN lock got no answer"));
         }
         taken_back

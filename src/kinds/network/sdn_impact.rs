@@ -111,7 +111,7 @@ impl Apply<'_> {
                 return Ok(Some(format!("{cause} may cut off guests on {node}, which is offline")));
             }
             let (management, in_force) = self.management(node).await?;
-            let vital = vnets.iter().find_map(|vnet| management.rests_on(&in_force, vnet));
+            let vital = vnets.iter().find_map(|vnet| management.dropped_with(&in_force, vnet));
             if vital.is_some() && Level::of(key) != Level::Subnet {
                 return Ok(vital);
             }

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{Key, Value};
+use crate::model::{Key, StagedEdit, Value};
 use crate::resource::Member;
-use crate::resource::stage::Edit;
 use crate::schema::{Attributes, FieldMode, Schema};
 
 pub struct Transition {
@@ -25,7 +24,7 @@ impl Transition {
         (key, schema): (&Key, &'static Schema),
         in_force: Option<Attributes>,
         staged: Option<Attributes>,
-        edit: Option<&Edit>,
+        edit: Option<&StagedEdit>,
         member: Option<&Member>,
     ) -> Self {
         let awaits_users = member.is_some_and(|member| member.goes && !member.returns);
@@ -109,7 +108,7 @@ pub fn vlans<'a>(words: impl IntoIterator<Item = &'a str>) -> BTreeSet<u32> {
     words.into_iter().filter_map(range).flatten().collect()
 }
 
-impl Edit {
+impl StagedEdit {
     /// What an object that is now `staged` was before this edit.
     pub(super) fn undone(&self, staged: Option<&Attributes>) -> Option<Attributes> {
         let before = self.before.as_ref()?;

@@ -8,21 +8,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use crate::model::{Address, Facts, Key};
-use crate::pve::{Cluster, Error, Exchange, Json, JsonExt, Method, Request, Result};
+use crate::model::{Address, Key, KindName};
+use crate::pve::{Error, Exchange, Json, JsonExt, Method, Request, Result};
 use crate::resource::compare::compare;
 use crate::resource::{
-    Desired, Diff, ExternalCall, Identity, Kind, Lifecycle, Links, Live, Next, Observation, Query, Reader,
-    RequiredPrivileges, ResourceContext, Step,
+    ContextOf, Desired, Diff, ExternalCall, Identity, KindObservation, KindQuery, Lifecycle, Live, MemoryEdit, Next,
+    Observation, Reader, RequiredPrivileges, Step, TypedKind,
 };
 use crate::schema::{Attributes, Field, FieldMode, Format, Problem, Schema, Type};
 
 const PUBLIC_FACTORY: &str = "https://factory.talos.dev";
-/// Fact: the ID that the factory gave.
-const ID: &str = "id";
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Registered {
+    /// The ID that the factory gave.
+    id: Option<String>,
+}
 
 pub(super) struct Schematics(Schema);
 
@@ -54,14 +58,16 @@ impl Schematics {
             Field::new("overlay", Type::Any, "`image`, `name` and `options` for a single-board computer."),
             Field::new("factory", Type::Text(Format::Url), "The Image Factory.").default(PUBLIC_FACTORY),
             Field::new("id", Type::TEXT, "The ID that image URLs hold.").mode(FieldMode::Computed),
-            Lifecycle::field(false),
+            Lifecycle::field(),
         ];
         Self(Schema::new("talos_schematic", "A Talos image's schematic. A factory cannot delete one.", fields))
     }
 }
 
 #[async_trait]
-impl Kind for Schematics {
+impl TypedKind for Schematics {
+    type Observed = ();
+    type Memory = Registered;
     fn schema(&self) -> &Schema {
         &self.0
     }
@@ -86,13 +92,13 @@ impl Kind for Schematics {
             canonical::document(&desired.attributes).unwrap_or_default()
         );
         Identity::Declared(Key::new(
-            "schematic",
+            self.key_kind(),
             format!("{} of {}", &hex::encode(Sha256::digest(content))[..12], desired.address),
         ))
     }
 
-    fn links(&self, _: &Desired, _: &Cluster) -> Links {
-        Links::default()
+    fn key_kind(&self) -> KindName {
+        KindName::new("schematic")
     }
 
     /// A factory does not say which schematics it has.
@@ -101,15 +107,17 @@ impl Kind for Schematics {
     }
 
     /// A factory never forgets, so the record says all there is to know.
-    async fn observe(&self, _: &Reader, query: &Query<'_>) -> Result<Observation> {
-        let Some((id, desired)) = query.fact(ID).zip(query.goal.desired()) else { return Ok(Observation::absent()) };
+    async fn observe(&self, _: &Reader, query: &KindQuery<'_, Registered>) -> Result<KindObservation<()>> {
+        let Some((id, desired)) = query.memory.id.as_deref().zip(query.goal.desired()) else {
+            return Ok(Observation::absent().into());
+        };
         let mut live =
             Live { title: format!("schematic {id}"), attributes: desired.attributes.clone(), ..Live::default() };
         live.attributes.set("id", id);
-        Ok(Observation::Present(Arc::new(live)))
+        Ok(KindObservation::present(live, ()))
     }
 
-    fn diff(&self, resource: &ResourceContext) -> Diff {
+    fn diff(&self, resource: &ContextOf<Self>) -> Diff {
         let Some(desired) = resource.goal.desired().filter(|_| resource.live().is_none()) else {
             return Diff::default();
         };
@@ -118,13 +126,9 @@ impl Kind for Schematics {
         diff
     }
 
-    async fn check(&self, _: &Reader, _: &ResourceContext<'_>, _: &mut Diff) -> Result<()> {
-        Ok(())
-    }
-
     async fn needs(&self, _: &Desired, _: &mut RequiredPrivileges<'_>) {}
 
-    fn next(&self, resource: &ResourceContext, _: &Diff) -> Result<Next> {
+    fn next(&self, resource: &ContextOf<Self>, _: &Diff) -> Result<Next> {
         let Some(Desired { attributes, .. }) = resource.goal.desired().filter(|_| resource.live().is_none()) else {
             return Ok(Next::Done);
         };
@@ -146,10 +150,6 @@ impl Kind for Schematics {
         }
         .into())
     }
-
-    fn remember(&self, resource: &ResourceContext) -> Facts {
-        resource.record.map(|record| record.facts.clone()).unwrap_or_default()
-    }
 }
 
 struct Registration {
@@ -159,7 +159,7 @@ struct Registration {
 
 #[async_trait]
 impl ExternalCall for Registration {
-    async fn run(&self, reader: &Reader) -> Result<Facts> {
+    async fn run(&self, reader: &Reader) -> Result<MemoryEdit> {
         let (status, body) = reader.exchange(self.exchange.clone()).await?;
         let reply: Json = serde_json::from_str(&body).unwrap_or_default();
         match reply.text("id").filter(|id| (200..300).contains(&status) && id.len() == 64 && hex::decode(id).is_ok()) {
@@ -171,7 +171,10 @@ impl ExternalCall for Registration {
                 "the factory's ID is {id}, and the plan was made with {}",
                 self.expected.as_deref().unwrap_or_default()
             ))),
-            Some(id) => Ok(Facts::from([(ID.to_owned(), id.to_owned())])),
+            Some(id) => {
+                let id = id.to_owned();
+                Ok(MemoryEdit::of_kind(move |memory: &mut Registered| memory.id = Some(id.clone())))
+            }
         }
     }
 }

@@ -2,57 +2,56 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::in_use::mentions;
-use crate::model::{Address, Key, Record, Value};
-use crate::plan::{Action, Change, Context};
+use crate::model::{Address, Key};
+use crate::plan::{Action, Change, Records};
+use crate::schema::Strength;
 
 /// What one instance made and another now declares, such as an ACL's entry, is not the first one's to remove.
-pub fn hand_over(context: &Context, changes: &mut [Change]) {
-    let mut claims: HashMap<String, (usize, Address)> = HashMap::new();
-    for (index, change) in changes.iter().enumerate().filter(|(_, change)| !change.kind.is_marked()) {
-        let claim = (index, change.address.clone());
-        claims.extend(change.links.exclusive.iter().map(|(key, _)| (key.as_str().to_owned(), claim.clone())));
+pub fn hand_over(records: &Records, changes: &mut [Change]) {
+    let mut heirs: HashMap<Key, (usize, Address)> = HashMap::new();
+    for (index, change) in changes.iter().enumerate() {
+        heirs.extend(change.links.parts.iter().map(|part| (part.clone(), (index, change.address.clone()))));
     }
     let mut handed = Vec::new();
-    for (index, change) in changes.iter_mut().enumerate().filter(|(_, it)| !claims.is_empty() && it.action.is_work()) {
+    for (index, change) in changes.iter_mut().enumerate().filter(|(_, change)| change.action.is_work()) {
         let record = change.outgoing.as_mut().map(|outgoing| &mut outgoing.record).or(change.record.as_mut());
-        let Some(Record { facts, .. }) = record else { continue };
-        facts.retain(|name, value| {
-            let Some((heir, address)) = claims.get(name).filter(|(heir, _)| *heir != index) else { return true };
-            let what = name.split_once('/').map_or("", |(_, what)| what);
-            change.diff.notes.push(format!("{what} stays, since {address} states it"));
-            change.diff.losses.retain(|loss| loss.part.as_ref().is_none_or(|part| part.as_str() != name));
-            handed.push((*heir, name.clone(), value.clone()));
+        let Some(record) = record else { continue };
+        record.memory.parts.retain(|part, acquired| {
+            let Some((heir, address)) = heirs.get(part).filter(|(heir, _)| *heir != index) else { return true };
+            change.diff.notes.push(format!("{} stays, since {address} declares it", part.id()));
+            change.diff.losses.retain(|loss| loss.part.as_ref() != Some(part));
+            handed.push((*heir, part.clone(), *acquired));
             false
         });
     }
-    for (heir, name, value) in handed {
+    for (heir, part, acquired) in handed {
         let Change { record, key, action, .. } = &mut changes[heir];
         if record.is_none() && *action == Action::Keep {
-            *record = key.as_ref().and_then(|key| context.records.at(key)).cloned();
+            *record = key.as_ref().and_then(|key| records.at(key)).cloned();
         }
-        record.iter_mut().for_each(|record| _ = record.facts.insert(name.clone(), value.clone()));
+        if let Some(record) = record {
+            record.memory.parts.insert(part, acquired);
+        }
     }
 }
 
 /// What Proxmox drops along with a replaced object is converged again once the new one is there.
-pub fn restorations(context: &Context, changes: &mut [Change]) {
+pub fn restorations(records: &Records, changes: &mut [Change]) {
     let replaced = changes.iter().enumerate().filter(|(_, change)| change.action == Action::Replace);
     let replaced: HashMap<Key, usize> =
         replaced.filter_map(|(index, change)| Some((change.outgoing.as_ref()?.record.key.clone(), index))).collect();
     for change in changes.iter_mut().filter(|change| !replaced.is_empty() && !change.is_removal()) {
-        // While a VMID that it names is unknown, its present value says which guest that is.
-        let vague =
-            change.diff.attributes.iter().filter(|attribute| attribute.after.as_ref().is_some_and(Value::is_unknown));
-        let present = vague.filter(|_| !change.kind.is_marked()).filter_map(|attribute| attribute.before.as_ref());
-        let named =
-            present.flat_map(|value| replaced.keys().filter(|key| key.vmid().is_some() && mentions(value, key.id())));
-        let declared = change.links.rests_on.iter().filter(|key| replaced.contains_key(key));
-        let lost: BTreeSet<Key> = declared.chain(named).cloned().collect();
+        let mut lost: BTreeSet<Key> = change.links.dropped_with.iter().cloned().collect();
+        // While the key that it names is unknown, its present value says which object that is.
+        for attribute in change.diff.attributes.iter().filter(|attribute| attribute.is_unknown()) {
+            let named = attribute.before.iter().flat_map(|value| change.kind.schema().named_by(&attribute.path, value));
+            lost.extend(named.filter(|it| it.reference.strength == Strength::DroppedWith).map(|it| it.key));
+        }
+        lost.retain(|key| replaced.contains_key(key));
         let (Some(first), Some(desired)) = (lost.first(), &change.desired) else { continue };
         match change.action {
             Action::Keep => {
-                change.record = change.key.as_ref().and_then(|key| context.records.at(key)).cloned();
+                change.record = change.key.as_ref().and_then(|key| records.at(key)).cloned();
                 change.action = Action::Update;
             }
             Action::Move => change.action = Action::Update,

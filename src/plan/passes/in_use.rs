@@ -4,19 +4,18 @@ use std::collections::HashMap;
 
 use crate::model::{Key, Value};
 use crate::plan::{Action, Change, Consent};
-use crate::resource::{AttributeDiff, Dependent, Hold, Impact, Links};
-use crate::schema::is_within;
+use crate::resource::{AttributeDiff, Dependent, Hold, Impact};
+use crate::schema::{Purpose, is_within};
 
 const MOST_LISTED: usize = 5;
 
-/// An object that the manifests still name is in use, whatever the cluster says. A clone can outlive its source.
+/// An object that the manifests still name is in use, whatever the cluster says.
 pub fn still_named(changes: &mut [Change]) {
     let doomed = changes.iter().enumerate().filter(|(_, it)| it.action == Action::Destroy);
     let doomed: HashMap<Key, usize> = doomed.filter_map(|(index, it)| Some((it.key.clone()?, index))).collect();
     let mut found = Vec::new();
     for change in changes.iter().filter(|change| !doomed.is_empty() && change.action != Action::Conflict) {
-        let Links { uses, follows, rests_on, .. } = &change.links;
-        let needed = uses.iter().filter(|key| key.vmid().is_none() && !follows.contains(key)).chain(rests_on);
+        let needed = change.links.uses.iter().chain(&change.links.dropped_with);
         found.extend(needed.filter_map(|key| Some((*doomed.get(key)?, change.address.clone()))));
     }
     for (index, address) in found {
@@ -28,7 +27,7 @@ pub fn still_named(changes: &mut [Change]) {
 }
 
 /// Whether `value` names the object called `id`: alone, in a list or row, or after a prefix as in `+dc/admins`.
-pub fn mentions(value: &Value, id: &str) -> bool {
+fn mentions(value: &Value, id: &str) -> bool {
     match (value.to_text(), value.as_map()) {
         (Some(text), _) => {
             text == id || text.split([',', ' ', '/', '+', ':', '=']).any(|word| word.eq_ignore_ascii_case(id))
@@ -47,7 +46,7 @@ fn drops(holder: &Change, dependent: &Dependent) -> bool {
     let removes = |attribute: &AttributeDiff, path: &str| attribute.after.is_none() && is_within(path, &attribute.path);
     // Until a pending change takes effect, the old value is in force.
     let restarts = holder.restart
-        || holder.diff.touches("state")
+        || holder.touches(Purpose::Power)
         || holder.needs.iter().any(|need| need.consent == Consent::Restart);
     let mut effective =
         holder.diff.attributes.iter().filter(|attribute| attribute.impact != Impact::Restart || restarts);
@@ -67,7 +66,7 @@ fn lets_go(change: &Change, holder: &Change, dependent: &Dependent) -> bool {
     match holder.action {
         Action::Destroy | Action::Deferred => true,
         // A replacement happens in place, so there is no "after the others have moved on" for it.
-        _ if change.action == Action::Replace || holder.links.uses.contains(&dependent.uses) => false,
+        _ if change.action == Action::Replace || holder.links.waits_for().any(|key| *key == dependent.uses) => false,
         Action::Replace => true,
         Action::Update | Action::Overwrite => drops(holder, dependent),
         _ => false,
@@ -80,9 +79,8 @@ pub fn objects_in_use(changes: &mut [Change]) {
     for (index, change) in changes.iter().enumerate() {
         let outgoing = change.outgoing.as_ref().map(|outgoing| &outgoing.record);
         by_key.extend(change.key.iter().chain(outgoing.map(|record| &record.key)).map(|key| (key.clone(), index)));
-        let facts = outgoing.or(change.record.as_ref()).into_iter().flat_map(|record| record.facts.keys());
-        let parts = facts.filter_map(|name| name.split_once('/'));
-        by_key.extend(parts.map(|(space, id)| (Key::new(space, id), index)));
+        let parts = outgoing.or(change.record.as_ref()).into_iter().flat_map(|record| record.memory.parts.keys());
+        by_key.extend(parts.map(|part| (part.clone(), index)));
     }
     for index in 0..changes.len() {
         let change = &changes[index];

@@ -12,7 +12,7 @@ use super::{Action, Change, Consent, Context, Error, Id, Order, Plan, Result, Wa
 use crate::eval::{Stack, stop_on_errors};
 use crate::model::{Address, Diagnostic, Diagnostics, Key, Selector, Value};
 use crate::pve::Cluster;
-use crate::resource::{Desired, Identity};
+use crate::resource::{Claim, Desired, Identity, UniqueValue};
 use crate::schema::{Problem, format_size};
 
 /// Storages that set a volume's whole size aside. The others can be promised more than they have.
@@ -31,8 +31,8 @@ pub fn settle(
     in_use::still_named(&mut changes);
     in_use::objects_in_use(&mut changes);
     attachments::attachments(context, &mut changes);
-    handover::hand_over(context, &mut changes);
-    handover::restorations(context, &mut changes);
+    handover::hand_over(context.records, &mut changes);
+    handover::restorations(context.records, &mut changes);
     let order = Order::new(stack, &changes).map_err(|error| Error::Invalid(vec![error]))?;
     defer_dependents(&order, &mut changes, &waiting);
     let mut diagnostics = unmatched(context, stack, &changes, &waiting);
@@ -147,8 +147,9 @@ fn unmatched(context: &Context, stack: &Stack, changes: &[Change], waiting: &[Wa
             consent.map_or_else(|| id.covers(change.subject(name)), |consent| id.grants(consent, change.subject(name)))
         };
         // What a group that is still waiting will hold cannot be known yet.
-        let might =
-            |waiting: &Waiting| matches!(id, Id::Vmid(_)) && consent.is_some() || names_block(stack, id, waiting.node);
+        let might = |waiting: &Waiting| {
+            matches!(id, Id::Number(_)) && consent.is_some() || names_block(stack, id, waiting.node)
+        };
         is_stack || changes.iter().any(applies) || waiting.iter().any(might)
     };
     let error = |(flag, consent, id): (&str, Option<Consent>, &Id)| {
@@ -190,19 +191,19 @@ fn exclusive_values(changes: &mut [Change]) {
     let instances = || changes.iter().filter(|change| !change.is_removal());
     let owners: HashMap<Key, Address> =
         instances().filter_map(|change| Some((change.key.clone()?, change.address.clone()))).collect();
-    let mut holders: HashMap<Key, Address> = HashMap::new();
+    let mut holders: HashMap<UniqueValue, Address> = HashMap::new();
     // What is already in place holds its value, so that the fault is reported at the newcomer.
     let mut indices: Vec<usize> =
         (0..changes.len()).filter(|index| changes[*index].action != Action::Conflict).collect();
     indices.sort_by_key(|index| changes[*index].action != Action::Keep);
     for index in indices {
         let change = &mut changes[index];
-        for (key, path) in &change.links.exclusive {
-            if let Some(first) = holders.insert(key.clone(), change.address.clone()) {
+        for Claim { value, path } in &change.links.claims {
+            if let Some(first) = holders.insert(value.clone(), change.address.clone()) {
                 change
                     .diff
                     .problems
-                    .push(Problem::new(path, format!("{key} is claimed by both {first} and {}", change.address)));
+                    .push(Problem::new(path, format!("{value} is claimed by both {first} and {}", change.address)));
             }
         }
         for (key, path, owner) in

@@ -14,12 +14,12 @@ use super::sitting::{Call, CallSession};
 use super::{ProviderState, Resource};
 use crate::eval::{Survey, Values};
 use crate::kinds;
-use crate::model::{Key, Record, Value, random_id};
+use crate::model::{Key, Memory, Record, Value, random_id};
 use crate::plan::{self, Action, Consent, Plan};
 use crate::pulumi::fault::{Fault, Result};
 use crate::pulumi::rpc::{self, CreateResponse, ErrorResourceInitFailed, UpdateResponse};
 use crate::pulumi::wire::{self, Properties};
-use crate::resource::{Desired, Goal, Live, Query};
+use crate::resource::{Desired, Goal, Live, Proof, Query};
 
 fn has_token(live: &Live, token: &str) -> bool {
     live.marker.as_ref().is_some_and(|marker| marker.token == token)
@@ -38,26 +38,26 @@ impl CallSession<'_> {
     /// The record of the guest that a killed create of this resource has left.
     async fn leftover(&self, resource: &Resource, declared: Option<Key>) -> Result<Option<Record>> {
         let (kind, token) = (resource.kind, resource.provisional_token());
+        let Some(markers) = kind.capabilities().markers else { return Ok(None) };
         let found = match declared {
-            _ if !kind.is_marked() => None,
-            None => kind.find(&self.reader, &resource.stack, &resource.address).await?.found,
+            None => markers.find(&self.reader, &resource.stack, &resource.address).await?.found,
             declared => declared,
         };
         let Some(key) = found else { return Ok(None) };
         let seen = kind.observe(&self.reader, &Query { key: &key, goal: Goal::Mark, record: None }).await?;
-        let record = Record { token, facts: kinds::half_made(), ..Record::new(key, resource.address.clone()) };
+        let record = Record { token, memory: kinds::half_made(), ..Record::new(key, resource.address.clone()) };
         Ok(seen.live().filter(|live| has_token(live, &record.token)).map(|_| record))
     }
 
     /// Keeps what a guest that is about to be deleted leaves to the one that replaces it.
     async fn note_inheritance(&self, resource: &Resource, record: &Record) -> Result<()> {
-        if !resource.kind.is_marked() {
+        if resource.kind.capabilities().proof() == Proof::Record {
             return Ok(());
         }
         let query = Query { key: &record.key, goal: Goal::Mark, record: Some(record) };
         let facts = match resource.kind.observe(&self.reader, &query).await?.live() {
             Some(live) if has_token(live, &record.token) => kinds::inheritance(live, record),
-            _ => record.inherited(),
+            _ => resource.kind.inherit(&record.memory.kind),
         };
         if !facts.is_empty() {
             self.call.provider.memory().inheritances.insert(resource.urn.clone(), (record.key.clone(), facts));
@@ -113,14 +113,18 @@ impl CallSession<'_> {
 }
 
 async fn turn<'a>(call: &Call<'a>, resource: &Resource, preview: bool) -> Option<tokio::sync::MutexGuard<'a, ()>> {
-    if resource.kind.stage().is_some() && !preview { Some(call.provider.staging.lock().await) } else { None }
+    if resource.kind.capabilities().stage.is_some() && !preview {
+        Some(call.provider.staging.lock().await)
+    } else {
+        None
+    }
 }
 
 /// Waits for the other calls that attach one of the volumes which this resource wants to itself.
 async fn claim_volumes(call: &Call<'_>, resource: &Resource, desired: &Desired) -> Vec<OwnedMutexGuard<()>> {
     let links = resource.kind.links(desired, &Default::default());
     let volumes: BTreeSet<Key> =
-        links.provides.into_iter().filter(|key| *key == Key::new(kinds::SOLE_ATTACHMENT, key.id())).collect();
+        links.provides.into_iter().filter(|key| *key == Key::new(kinds::names::SOLE_ATTACHMENT, key.id())).collect();
     let mut claims = Vec::new();
     for volume in volumes {
         let turn = call.provider.memory().attaching.entry(volume).or_default().clone();
@@ -134,10 +138,12 @@ pub async fn create(call: &Call<'_>, request: rpc::CreateRequest) -> Result<Crea
     let (stack, desired, declared) = resource.load(call.provider)?;
     let _turn = turn(call, &resource, request.preview).await;
     let _claims = claim_volumes(call, &resource, &desired).await;
-    let mut call_session = CallSession::open(call, &resource.stack, &resource.urn, resource.kind.is_marked()).await?;
+    let mut call_session =
+        CallSession::open(call, &resource.stack, &resource.urn, resource.kind.capabilities().proof() == Proof::Marker)
+            .await?;
     (call_session.options.foreseen, call_session.options.token) = (request.preview, Some(resource.provisional_token()));
     // A new firewall or interface can shut out or weaken as much as a changed one.
-    if let Some(key) = declared.as_ref().filter(|_| !resource.kind.is_marked()) {
+    if let Some(key) = declared.as_ref().filter(|_| resource.kind.capabilities().proof() == Proof::Record) {
         call_session.grant(&resource, key, &[Consent::Restart]);
     }
     let replacing = call.provider.memory().replacing.remove(&request.urn);
@@ -153,7 +159,13 @@ pub async fn create(call: &Call<'_>, request: rpc::CreateRequest) -> Result<Crea
         call_session.add(record).await?;
     } else if let Some((former, facts)) = inheritance {
         let blank = Record::new(declared.unwrap_or(former), resource.address.clone());
-        call_session.add(Record { token: resource.provisional_token(), facts, ..blank }).await?;
+        call_session
+            .add(Record {
+                token: resource.provisional_token(),
+                memory: Memory { kind: facts, ..Memory::default() },
+                ..blank
+            })
+            .await?;
     }
     let (plan, values) = call_session.plan(&stack).await.map_err(|error| resource.fault(error))?;
     plan.changes.iter().find_map(|change| resource.objection(change)).map_or(Ok(()), Err)?;

@@ -13,7 +13,7 @@ use crate::pulumi::rpc::property_diff::Kind as DiffKind;
 use crate::pulumi::rpc::{self, DiffResponse, PropertyDiff};
 use crate::pulumi::wire::Properties;
 use crate::pulumi::{names, wire};
-use crate::resource::{AttributeDiff, Desired, Impact};
+use crate::resource::{AttributeDiff, Desired, Impact, KeyChange};
 
 impl CallSession<'_> {
     /// Plans a resource that the state has, and fails unless that may be carried out.
@@ -195,7 +195,8 @@ async fn compare(call: &Call<'_>, request: &rpc::DiffRequest) -> Result<DiffResp
             (response.has_detailed_diff, response.detailed_diff) = (false, HashMap::new());
         }
         response.replaces.clone_from(&response.diffs);
-        response.delete_before_replace = is_in_place || !resource.kind.is_disposable();
+        response.delete_before_replace =
+            is_in_place || resource.kind.capabilities().key_change == KeyChange::NeedsConsent;
     }
     if response.delete_before_replace {
         provider.memory().replacing.insert(request.urn.clone(), (provider_state, resource));

@@ -12,7 +12,7 @@ use crate::pulumi::fault::{self, Fault, Result};
 use crate::pulumi::rpc::{self, CheckResponse, InvokeResponse, ReadResponse};
 use crate::pulumi::{names, wire};
 use crate::resource::export::Block;
-use crate::resource::{Goal, Observation, Query, ReferencedValues};
+use crate::resource::{Goal, Observation, Proof, Query, ReferencedValues};
 
 pub async fn check(call: &Call<'_>, request: rpc::CheckRequest) -> Result<CheckResponse> {
     let (provider, mut inputs) = (call.provider, wire::properties(request.news.as_ref()));
@@ -91,9 +91,11 @@ async fn import(call: &Call<'_>, mut resource: Resource, id: &str) -> Result<Rea
         kind.observe(&call_session.reader, &Query { key: &key, goal: Goal::Match(&desired), record: None }).await?;
     let (record, value) =
         given::take_stock(&call_session.context(), kind, &desired, observation.live().unwrap_or(&live), &blank);
-    let mut provider_state =
-        ProviderState::new(Record { confirmed: !kind.is_marked(), ..record }, &call_session.connection.cluster);
-    provider_state.pinned = kind.is_marked().then(|| live.identity());
+    let mut provider_state = ProviderState::new(
+        Record { confirmed: kind.capabilities().proof() == Proof::Record, ..record },
+        &call_session.connection.cluster,
+    );
+    provider_state.pinned = (kind.capabilities().proof() == Proof::Marker).then(|| live.identity());
     provider.memory().imported.insert(resource.urn.clone());
     let (id, outputs) = resource.outputs(&value, Some(&key));
     let inputs = Some(wire::structure(&names::inputs(kind.schema(), &resource.body)));

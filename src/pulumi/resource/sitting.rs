@@ -68,7 +68,7 @@ impl Resource {
     /// Why a change cannot be made as things are.
     pub fn objection(&self, change: &Change) -> Option<Fault> {
         let advice = |need: &plan::RequiredConsent| {
-            let id = if let Id::Vmid(vmid) = need.id { vmid.to_string() } else { self.mention() };
+            let id = if let Id::Number(vmid) = need.id { vmid.to_string() } else { self.mention() };
             let is_taken = matches!(change.action, Action::Adopt | Action::Overwrite);
             match (&change.key, VARIABLES.iter().find(|(consent, _)| *consent == need.consent)) {
                 (Some(key), _) if is_taken => {

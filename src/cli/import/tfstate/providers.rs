@@ -64,7 +64,9 @@ pub fn meaning(resource_type: &str, attributes: &Json) -> Meaning {
         "haresource" => part(has.vmid(&["resource_id"])),
         "lxc_disk" => part(has.vmid(&["container"])),
         "pool_membership" | "firewall_rules" | "firewall_options" if owner.is_some() => part(owner),
-        "pool_membership" => has.first(&["pool_id"]).map(|pool| Meaning::Part(Key::new("pool", pool))),
+        "pool_membership" => {
+            has.first(&["pool_id"]).map(|pool| Meaning::Part(Key::new(crate::kinds::names::POOL, pool)))
+        }
         "firewall_alias" | "firewall_ipset" if owner.is_some() => {
             Some(Meaning::Nothing("pxctl does not manage a guest's own aliases and IP sets"))
         }

@@ -5,17 +5,17 @@ use super::{GROUP, is_wanted, misdirected};
 use crate::kinds::guest::check::Checker;
 use crate::kinds::guest::config::Guest;
 use crate::kinds::guest::diff::stays_up;
-use crate::kinds::guest::is_owed_up;
+use crate::kinds::guest::{GuestContext, is_owed_up};
 use crate::kinds::ha::{Placement, foresee_move, group_key};
 use crate::pve::{JsonExt, Result};
 use crate::resource::preflight::choices;
-use crate::resource::{Desired, Diff, ResourceContext};
+use crate::resource::{Desired, Diff};
 use crate::schema::Problem;
 
 impl Checker<'_> {
     pub async fn ha(
         &mut self,
-        resource: &ResourceContext<'_>,
+        resource: &GuestContext<'_>,
         desired: &Desired,
         guest: Option<&Guest>,
         diff: &mut Diff,

@@ -5,17 +5,16 @@ pub mod steps;
 
 use super::config::Guest;
 use super::diff::stays_up;
-use super::{GuestType, is_owed_up};
-use crate::kinds::ha::{RESOURCES, group_key, resource_key, resources, rules_naming};
+use super::{GuestContext, GuestQuery, GuestType, is_owed_up};
+use crate::kinds::ha::{RESOURCES, resource_key, resources, rules_naming};
+use crate::kinds::names::HA_GROUP;
 use crate::model::{Key, Record, Stored};
 use crate::pve::{Json, JsonExt, Result};
-use crate::resource::{AttributeDiff, Dependent, Desired, Diff, Goal, Links, Live, Query, Reader, ResourceContext};
+use crate::resource::{AttributeDiff, Dependent, Desired, Diff, Goal, Links, Live, Reader};
 use crate::schema::{Attributes, Field, Problem, Schema, Type, is_within};
 
 const ENABLED: &str = "ha.enabled";
 const GROUP: &str = "ha.group";
-/// Fact: the process that HA was asked to stop, although the guest is to run again afterwards.
-pub const STOPPING: &str = "ha_stopping";
 
 pub fn field() -> Field {
     let fields = vec![
@@ -25,7 +24,9 @@ pub fn field() -> Field {
         Field::new("failback", Type::Bool, "Move it when a node that its rule prefers comes back.")
             .default("1")
             .since(9, 0),
-        Field::new("group", Type::CONFIG_ID, "Its `ha_group`, on a cluster that has groups."),
+        Field::new("group", Type::CONFIG_ID, "Its `ha_group`, on a cluster that has groups.")
+            .refers_to(HA_GROUP)
+            .may_be_missing(),
     ];
     Field::new("ha", Type::Props(fields), "Have HA keep it in its `state`: `true`, `false`, or a map.").live()
 }
@@ -45,7 +46,7 @@ pub struct Ha {
 
 impl Ha {
     /// `status` is the guest's own, which says more than the cluster's listing unless it is a row of a node's list.
-    pub async fn read(reader: &Reader, query: &Query<'_>, sid: &str, listed: bool, status: &Json) -> Result<Self> {
+    pub async fn read(reader: &Reader, query: &GuestQuery<'_>, sid: &str, listed: bool, status: &Json) -> Result<Self> {
         let own = status.get("ha");
         let mut ha = Self {
             manages: own.map_or(listed, |ha| ha.flag("managed")),
@@ -56,7 +57,7 @@ impl Ha {
             |record: &Record| record.attributes.iter().any(|(path, kept)| kept.written && is_within(path, "ha"));
         let matters = match query.goal {
             Goal::Match(desired) => {
-                let recorded = query.record.is_some_and(wrote) || query.fact(STOPPING).is_some();
+                let recorded = query.record.is_some_and(wrote) || query.memory.ha_stopping.is_some();
                 is_wanted(&desired.attributes) || ha.manages && (desired.attributes.has("ha") || recorded)
             }
             Goal::Mark => ha.manages,
@@ -98,7 +99,7 @@ impl Ha {
     }
 
     /// Without Sys.Audit there is no entry. That is enough to leave HA, and for all else the check says what lacks.
-    pub fn add_leaves(&self, schema: &Schema, attributes: &mut Attributes) {
+    pub fn add_attributes(&self, schema: &Schema, attributes: &mut Attributes) {
         if self.entry.is_some() || self.leaving {
             attributes.set(ENABLED, self.manages);
         }
@@ -159,7 +160,6 @@ fn no_template() -> Problem {
 pub fn link(declared: &Attributes, links: &mut Links) {
     if is_wanted(declared) {
         links.provides.extend(declared.number("vmid").map(resource_key));
-        links.uses.extend(declared.text(GROUP).filter(|_| !declared.value(GROUP).marks.is_secret()).map(group_key));
     }
 }
 
@@ -172,7 +172,7 @@ pub fn tidy_export(attributes: &mut Attributes) {
     }
 }
 
-pub fn refine(resource: &ResourceContext, desired: &Desired, live: &Live, guest: &Guest, diff: &mut Diff) {
+pub fn refine(resource: &GuestContext, desired: &Desired, live: &Live, guest: &Guest, diff: &mut Diff) {
     if !guest.ha.leaving {
         diff.attributes.retain(|attribute| attribute.path != ENABLED || attribute.after.is_some());
     } else if let Some(group) = live.attributes.get(GROUP).filter(|_| diff.attribute(GROUP).is_none()) {
@@ -197,7 +197,7 @@ fn is_unknown(attribute: &AttributeDiff) -> bool {
 }
 
 /// The state to ask HA for, if the guest is in its declared one and HA has been asked for the other.
-fn misdirected(resource: &ResourceContext, desired: &Desired, guest: &Guest) -> Option<&'static str> {
+fn misdirected(resource: &GuestContext, desired: &Desired, guest: &Guest) -> Option<&'static str> {
     let follows = desired.attributes.flag(ENABLED) == Some(true) && guest.ha.manages && !resource.ignores("state");
     match (desired.attributes.text("state").filter(|_| follows)?, guest.running, guest.ha.requested()?) {
         ("running", true, "stopped" | "disabled") if !is_going_down(resource, desired, guest) => Some("started"),
@@ -207,13 +207,13 @@ fn misdirected(resource: &ResourceContext, desired: &Desired, guest: &Guest) -> 
 }
 
 /// Whether HA still has to carry out a stop that pxctl asked for, after which the guest is owed its start.
-pub fn is_going_down(resource: &ResourceContext, desired: &Desired, guest: &Guest) -> bool {
-    let asked = resource.fact(STOPPING) == Some(&guest.process) && guest.ha.requested() != Some("started");
+pub fn is_going_down(resource: &GuestContext, desired: &Desired, guest: &Guest) -> bool {
+    let asked = resource.memory.ha_stopping.as_ref() == Some(&guest.process) && guest.ha.requested() != Some("started");
     asked && guest.running && guest.ha.places() && is_owed_up(resource) && stays_up(resource, desired)
 }
 
 /// Adds the rest of a restart that HA is in the middle of.
-pub fn resume_restart(resource: &ResourceContext, desired: &Desired, guest: &Guest, diff: &mut Diff) {
+pub fn resume_restart(resource: &GuestContext, desired: &Desired, guest: &Guest, diff: &mut Diff) {
     if !is_going_down(resource, desired, guest) {
         return;
     }

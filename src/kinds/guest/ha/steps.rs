@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::{ENABLED, STOPPING, misdirected, sid};
+use super::{ENABLED, misdirected, sid};
 use crate::kinds::guest::config::Guest;
-use crate::kinds::guest::{GuestType, OWED_UP, cloud_init, is_owed_up, slot_name};
+use crate::kinds::guest::{GuestContext, GuestMemory, GuestType, cloud_init, is_owed_up, memory, slot_name};
 use crate::kinds::ha::{RESOURCES, lock};
 use crate::pve::{Error, Request, Result};
-use crate::resource::{Desired, Diff, Next, ResourceContext, Step};
+use crate::resource::{Desired, Diff, Next, Step};
 use crate::schema::{Schema, is_within};
 
 fn path(guest: &Guest) -> String {
@@ -73,13 +73,7 @@ pub fn leave(guest: &Guest) -> Step {
 }
 
 /// Changes the entry of a guest that is under HA, or removes it.
-pub fn adjust(
-    schema: &Schema,
-    resource: &ResourceContext,
-    desired: &Desired,
-    guest: &Guest,
-    diff: &Diff,
-) -> Option<Step> {
+pub fn adjust(schema: &Schema, resource: &GuestContext, desired: &Desired, guest: &Guest, diff: &Diff) -> Option<Step> {
     if guest.ha.leaving {
         return Some(leave(guest));
     }
@@ -93,23 +87,29 @@ pub fn adjust(
 /// A guest without a disk would ignore it.
 pub fn reboot(guest: &Guest, timeout: Duration) -> Option<Step> {
     let request = Request::post(guest.path("/status/reboot")).with("timeout", timeout.as_secs().max(1));
-    let step = Step::new("rebooting", request).task(&guest.node, guest.vmid).intend(OWED_UP, "1");
+    let step = Step::new("rebooting", request).task(&guest.node, guest.vmid).remember(memory::owe_start);
     (guest.ha.manages && guest.has_disk()).then(|| cloud_init::after_start(Step { disrupts: true, ..step }))
 }
 
 /// Records that a stop is not for good, since under HA it may take effect long after this run has ended.
 pub fn for_now(guest: &Guest, step: Step) -> Step {
-    let step = step.intend(OWED_UP, "1");
-    if guest.ha.manages { step.intend(STOPPING, &guest.process) } else { step }
+    let step = step.remember(memory::owe_start);
+    if !guest.ha.manages {
+        return step;
+    }
+    let process = guest.process.clone();
+    step.remember(move |memory: &mut GuestMemory| memory.ha_stopping = Some(process.clone()))
 }
 
 /// Withdraws a stop that HA has not carried out yet. Proxmox takes no start for a container that runs.
-pub fn call_off(resource: &ResourceContext, guest: &Guest) -> Option<Step> {
+pub fn call_off(resource: &GuestContext, guest: &Guest) -> Option<Step> {
     let request = match guest.guest_type {
         GuestType::Vm => Request::post(guest.path("/status/start")),
         GuestType::Container => Request::put(path(guest)).with("state", "started"),
     };
-    let asked =
-        guest.running && guest.ha.manages && is_owed_up(resource) && resource.fact(STOPPING) == Some(&guest.process);
+    let asked = guest.running
+        && guest.ha.manages
+        && is_owed_up(resource)
+        && resource.memory.ha_stopping.as_ref() == Some(&guest.process);
     asked.then(|| Step::new("asking HA to keep it running", request))
 }

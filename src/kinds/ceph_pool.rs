@@ -1,0 +1,83 @@
+//! `ceph_pool`: a replicated pool of the cluster's own Ceph. Any node that has Ceph serves them all.
+
+use async_trait::async_trait;
+
+use crate::pve::{Json, Result};
+use crate::resource::rest::{Create, Endpoint, OtherColumns, Parent, RestContext, Rows, Table, Writes};
+use crate::resource::row::Reset;
+use crate::resource::{Diff, ImportPolicy, Lifecycle, Live, Query, Reader, Step};
+use crate::schema::{Attributes, Cost, Field, FieldMode, Problem, Schema, Type, When};
+
+pub struct CephPools;
+
+#[async_trait]
+impl Table for CephPools {
+    const ENDPOINT: Endpoint = Endpoint {
+        parent: Parent::AnyNode,
+        id_column: "pool_name",
+        details: Some("/status"),
+        other_columns: OtherColumns::ReadOnly,
+        create: Create::InCollectionOverwriting,
+        writes: Writes::AsTasks,
+        reset: Reset::Blank,
+        import: ImportPolicy::OnRequest,
+        ..Endpoint::new("/nodes/{parent}/ceph/pool", "name")
+    };
+
+    fn schema() -> Schema {
+        let name = Type::pattern(r"[^:/\s.][^:/\s]*", "a name without `:`, `/`, spaces or a leading `.`");
+        let number = |name, range, default, doc| Field::new(name, range, doc).default(default);
+        let choice = |name, words: &'static [_], doc| Field::new(name, Type::Enum(words), doc).default(words[0]).kept();
+        let fewer_copies = Cost::Loses("a copy of all its data");
+        let fields = vec![
+            Field::new("name", name, "Its name.").identity(),
+            number("size", Type::Int(2, 7), "3", "How many copies it keeps.").kept().on(When::Lowered, fewer_copies),
+            number("min_size", Type::Int(1, 7), "2", "With fewer copies than this, it takes no I/O.").kept(),
+            number("pg_num", Type::Int(1, 32768), "128", "Placement groups. Left to the autoscaler if on.").kept(),
+            number("pg_num_min", Type::Int(0, 32768), "0", "The fewest that the autoscaler leaves."),
+            choice("pg_autoscale_mode", &["warn", "on", "off"], "What the autoscaler does."),
+            Field::new("crush_rule", Type::TEXT, "The rule that places its data.").kept(),
+            choice("application", &["rbd", "cephfs", "rgw"], "What it is for.").mode(FieldMode::Fixed),
+            number("target_size", Type::Size(1), "0", "For the autoscaler: what it will hold, such as 500G."),
+            number("target_size_ratio", Type::Number(0.0, f64::MAX), "0", "Or its share of the cluster."),
+            Lifecycle::field(),
+        ];
+        Schema::new("ceph_pool", "A Ceph pool. It is not deleted while a storage uses it.", fields)
+            .removal_loses("all the data in the Ceph pool {id}")
+    }
+
+    fn is_built_in(row: &Json) -> bool {
+        row["pool_name"].as_str().is_some_and(|name| name.starts_with('.'))
+    }
+
+    fn complete(attributes: &mut Attributes) -> Vec<Problem> {
+        let exceeds =
+            |low, high| attributes.number::<u32>(low).zip(attributes.number(high)).is_some_and(|(a, b)| a > b);
+        let faulty = [("min_size", "size"), ("pg_num_min", "pg_num")].into_iter().filter(|(a, b)| exceeds(a, b));
+        faulty.map(|(low, high)| Problem::new(low, format!("`{low}` cannot be more than `{high}`"))).collect()
+    }
+
+    async fn enrich(_: &Reader, query: &Query<'_>, rows: &Rows, live: &mut Live) -> Result<()> {
+        let applications = rows.get(query.key.id()).and_then(|row| row["application_metadata"].as_object());
+        if let Some(application) = applications.and_then(|all| all.keys().next()) {
+            live.attributes.set("application", application.as_str());
+        }
+        Ok(())
+    }
+
+    fn refine(resource: &RestContext, diff: &mut Diff) {
+        let Some(live) = resource.live() else { return };
+        if diff.outcome(&live.attributes).text("pg_autoscale_mode") == Some("on") {
+            diff.take("pg_num");
+        }
+        // Ceph derives a new `min_size` from a new `size`, and a second request puts the declared one back.
+        if diff.touches("size") {
+            diff.side_effects.push("min_size".to_owned());
+        }
+    }
+
+    /// Placement groups go on splitting or merging after the task has ended.
+    fn amend(_: &RestContext, step: &mut Step) {
+        step.lagging = step.writes.iter().any(|path| path == "pg_num");
+    }
+}

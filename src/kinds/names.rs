@@ -1,0 +1,39 @@
+//! The names by which one kind refers to the objects of another.
+
+use crate::model::KindName;
+
+pub const GUEST: KindName = KindName::GUEST;
+pub const NODE: KindName = KindName::NODE;
+pub const API_TOKEN: KindName = KindName::new("api_token");
+pub const CEPH_POOL: KindName = KindName::new("ceph_pool");
+pub const GROUP: KindName = KindName::new("group");
+pub const HA_GROUP: KindName = KindName::new("ha_group");
+pub const HA_RULE: KindName = KindName::new("ha_rule");
+pub const MAPPING: KindName = KindName::new("mapping");
+pub const POOL: KindName = KindName::new("pool");
+pub const ROLE: KindName = KindName::new("role");
+pub const SDN_VNET: KindName = KindName::new("sdn_vnet");
+pub const SDN_ZONE: KindName = KindName::new("sdn_zone");
+pub const STORAGE: KindName = KindName::new("storage");
+pub const USER: KindName = KindName::new("user");
+
+// Objects of several kinds can provide these, besides their own key.
+
+/// A volume that one guest has attached without `multi_attach`.
+pub const SOLE_ATTACHMENT: KindName = KindName::new("attachment");
+/// A volume whose ID is not known yet.
+pub const AWAITED_VOLUME: KindName = KindName::new("awaited");
+/// An interface or a vnet that guests can be plugged into.
+pub const BRIDGE: KindName = KindName::new("bridge");
+/// The switch of the cluster's firewall.
+pub const FIREWALL_SWITCH: KindName = KindName::new("firewall_switch");
+/// One entry of the access control list.
+pub const GRANT: KindName = KindName::new("grant");
+/// A guest that is under HA.
+pub const HA_RESOURCE: KindName = KindName::new("ha_resource");
+/// A guest, by its kind and name.
+pub const GUEST_NAME: KindName = KindName::new("named");
+/// An interface of one node, as another names it.
+pub const PORT: KindName = KindName::new("port");
+/// A file or a volume, by the ID that guests give it.
+pub const VOLUME_ID: KindName = KindName::new("volid");

@@ -1,0 +1,122 @@
+//! What a kind can do beyond being read and written. The engine goes by these, and never by a kind's name.
+
+use std::collections::{BTreeSet, HashMap};
+
+use async_trait::async_trait;
+
+use super::{Desired, Reader, Stage};
+use crate::model::{Address, Key, Record};
+use crate::pve::{Cluster, Result};
+
+/// The capabilities of one kind. The default suits an object with a name of its own that holds no data.
+#[derive(Clone, Copy, Default)]
+pub struct Capabilities<'a> {
+    /// Its objects carry a marker, which proves whose they are.
+    pub markers: Option<&'a dyn MarkerSearch>,
+    /// pxctl can pick the key of a new object.
+    pub allocator: Option<&'a dyn Allocator>,
+    /// pxctl can pick the node of an object.
+    pub placement: Option<&'a dyn Placement>,
+    /// Its writes wait for a commit that several changes share.
+    pub stage: Option<&'static dyn Stage>,
+    pub key_change: KeyChange,
+    pub import: ImportPolicy,
+}
+
+impl Capabilities<'_> {
+    /// See [`MarkerSearch::is_displaced`].
+    pub fn is_displaced(&self, cluster: &Cluster, key: &Key) -> bool {
+        self.markers.is_some_and(|markers| markers.is_displaced(cluster, key))
+    }
+    pub fn proof(&self) -> Proof {
+        if self.markers.is_some() { Proof::Marker } else { Proof::Record }
+    }
+}
+
+/// What proves that an object is the stack's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Proof {
+    /// The object carries the token of the state's record. Its key proves nothing, since keys are reused.
+    Marker,
+    /// The state has a record at its key. So that record must never be written for someone else's object.
+    Record,
+}
+
+/// What happens when a block comes to name another key.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum KeyChange {
+    /// The new object is made, and the old one is removed once nothing uses it.
+    #[default]
+    CreatesFirst,
+    /// The old object holds data, so this is a replacement that the user has to ask for.
+    NeedsConsent,
+}
+
+/// When an import or export of the whole cluster includes a kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ImportPolicy {
+    #[default]
+    Always,
+    /// Also when a filter by pool, node or tag narrows the import, since those apply to it.
+    EvenWhenFiltered,
+    /// Only if the command names the kind. A mistake with it could cut off the cluster, or it takes wide privileges.
+    OnRequest,
+}
+
+/// The outcome of looking for a marker.
+#[derive(Default)]
+pub struct Search {
+    pub found: Option<Key>,
+    /// Objects that might be the one, but are on an offline node.
+    pub unread: Vec<Key>,
+}
+
+/// Finding an instance's object when the state does not say where it is, so that no second one is made.
+#[async_trait]
+pub trait MarkerSearch: Sync {
+    /// The object whose marker has this stack and address.
+    async fn find(&self, reader: &Reader, stack: &str, address: &Address) -> Result<Search>;
+
+    /// The very object of `record`, wherever it is now, if it has lost its marker.
+    async fn find_unmarked(&self, reader: &Reader, record: &Record) -> Result<Option<Key>>;
+
+    /// An object without a marker of its own that has this instance's name, and that a new one would duplicate.
+    async fn find_namesake(
+        &self,
+        reader: &Reader,
+        stack: &str,
+        desired: &Desired,
+        record: Option<&Record>,
+    ) -> Result<Option<Key>>;
+
+    /// Whether the cluster lists any object at `key`.
+    fn is_listed(&self, cluster: &Cluster, key: &Key) -> bool;
+
+    /// Whether an object of another kind has `key`, which proves that one of this kind is gone rather than hidden.
+    fn is_displaced(&self, cluster: &Cluster, key: &Key) -> bool;
+}
+
+/// Picks the keys that manifests leave open.
+#[async_trait]
+pub trait Allocator: Sync {
+    /// A free key after `after` that is not `reserved`.
+    async fn allocate(&self, reader: &Reader, after: Option<&Key>, reserved: &BTreeSet<Key>) -> Result<Key>;
+}
+
+/// How many objects each node has been given so far in a plan.
+pub type Placed = HashMap<String, usize>;
+
+/// Picks the nodes that manifests leave open.
+#[async_trait]
+pub trait Placement: Sync {
+    /// Places an instance that is now on `node`, if that takes no look at other instances. Returns whether it did.
+    fn place_alone(&self, desired: &mut Desired, node: Option<&str>) -> bool;
+
+    /// Places all the members of one group, each given with the node that it is on.
+    async fn place_group(
+        &self,
+        reader: &Reader,
+        members: &mut [(&mut Desired, Option<&str>)],
+        placed: &mut Placed,
+    ) -> Result<()>;
+}

@@ -1,0 +1,269 @@
+//! A kind with its own types hidden, so that one registry holds them all. What its fields declare is added here.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::export::Omission;
+use super::{
+    Capabilities, ContextOf, Dependent, Desired, Diff, Existence, Identity, KindObservation, KindQuery, Links, Live,
+    Next, Observation, Proposal, Query, Reader, RequiredPrivileges, ResourceContext, Step, TargetEvent, TypedKind,
+    costs,
+};
+use crate::model::{Address, Key, KindMemory, KindName, Parts, Record};
+use crate::pve::{Cluster, Result};
+use crate::schema::{Attributes, Problem, Schema};
+
+/// Any kind, as the engine calls it. Each method is the one of [`TypedKind`] with the same name.
+#[async_trait]
+pub trait Kind: Send + Sync {
+    /// What a manifest calls it.
+    fn name(&self) -> &'static str {
+        self.schema().name()
+    }
+
+    /// See [`TypedKind::schema`].
+    fn schema(&self) -> &Schema;
+    /// See [`TypedKind::capabilities`].
+    fn capabilities(&self) -> Capabilities<'_>;
+    /// See [`TypedKind::key_kind`].
+    fn key_kind(&self) -> KindName;
+    /// [`TypedKind::complete`], and the check of the declared variants.
+    fn complete(&self, address: &Address, attributes: &mut Attributes) -> Vec<Problem>;
+    /// See [`TypedKind::naming`].
+    fn naming(&self, desired: &Desired) -> Option<(&'static str, String)>;
+    /// See [`TypedKind::identity`].
+    fn identity(&self, desired: &Desired) -> Identity;
+    /// [`TypedKind::links`], and the declared references.
+    fn links(&self, desired: &Desired, cluster: &Cluster) -> Links;
+    /// See [`TypedKind::key`].
+    fn key(&self, id: &str) -> Option<Key>;
+    /// See [`TypedKind::list`].
+    async fn list(&self, reader: &Reader) -> Result<Vec<Key>>;
+    /// See [`TypedKind::observe`].
+    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Observation>;
+    /// [`TypedKind::diff`], and the declared losses and interruptions.
+    fn diff(&self, resource: &ResourceContext) -> Diff;
+    /// See [`TypedKind::check`].
+    async fn check(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()>;
+    /// See [`TypedKind::consequences`].
+    async fn consequences(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()>;
+    /// See [`TypedKind::joint_interruptions`].
+    async fn joint_interruptions(&self, reader: &Reader, proposals: &[Proposal<'_>]) -> Result<Vec<(usize, String)>>;
+    /// See [`TypedKind::foreign_content`].
+    fn foreign_content(&self, resource: &ResourceContext, record: &Record, live: &Live) -> Vec<String>;
+    /// See [`TypedKind::is_as_requested`].
+    fn is_as_requested(&self, resource: &ResourceContext, record: &Record, live: &Live) -> bool;
+    /// See [`TypedKind::resembles`].
+    fn resembles(&self, desired: &Desired, record: &Record, live: &Live) -> bool;
+    /// See [`TypedKind::needs`].
+    async fn needs(&self, desired: &Desired, needs: &mut RequiredPrivileges<'_>);
+    /// See [`TypedKind::next`].
+    fn next(&self, resource: &ResourceContext, diff: &Diff) -> Result<Next>;
+    /// See [`TypedKind::restore`].
+    fn restore(&self, resource: &ResourceContext) -> Option<Step>;
+    /// The memory as [`TypedKind::remember`] leaves it.
+    fn remember(&self, resource: &ResourceContext) -> KindMemory;
+    /// See [`TypedKind::parts`].
+    fn parts(&self, resource: &ResourceContext) -> Parts;
+    /// See [`TypedKind::inherit`].
+    fn inherit(&self, memory: &KindMemory) -> KindMemory;
+    /// See [`TypedKind::export`].
+    fn export(&self, live: &Live) -> Attributes;
+    /// See [`TypedKind::omissions`].
+    async fn omissions(&self, reader: &Reader, key: &Key, live: &Live) -> Result<Vec<Omission>>;
+    /// See [`TypedKind::acl_path`].
+    fn acl_path(&self, id: &str) -> Option<String>;
+    /// See [`TypedKind::existence`].
+    async fn existence(&self, reader: &Reader, key: &Key) -> Result<Existence>;
+    /// See [`TypedKind::referrers`].
+    async fn referrers(&self, reader: &Reader, target: &Key) -> Result<Vec<Dependent>>;
+    /// See [`TypedKind::add_referrer_costs`].
+    async fn add_referrer_costs(
+        &self,
+        reader: &Reader,
+        target: &ResourceContext<'_>,
+        event: TargetEvent,
+        diff: &mut Diff,
+    ) -> Result<()>;
+    /// See [`TypedKind::add_referrer_needs`].
+    fn add_referrer_needs(&self, target: &KindName, needs: &mut RequiredPrivileges<'_>);
+}
+
+/// Makes a kind fit for the registry.
+pub fn erase<K: TypedKind>(kind: K) -> Box<dyn Kind> {
+    Box::new(Erased { kind, nothing_observed: K::Observed::default() })
+}
+
+/// What a kind observed, as the engine carries it from one of that kind's methods to the next.
+#[derive(Clone, Default)]
+pub struct ErasedObserved(Option<Arc<dyn Any + Send + Sync>>);
+
+struct Erased<K: TypedKind> {
+    kind: K,
+    /// Stands in where the engine makes up an observation, as it does to check a replacement as a creation.
+    nothing_observed: K::Observed,
+}
+
+fn memory_of<K: TypedKind>(record: Option<&Record>) -> K::Memory {
+    record.map(|record| record.memory.kind.decode()).unwrap_or_default()
+}
+
+impl<K: TypedKind> Erased<K> {
+    fn observed<'a>(&'a self, erased: &'a ErasedObserved) -> &'a K::Observed {
+        erased.0.as_ref().and_then(|observed| observed.downcast_ref()).unwrap_or(&self.nothing_observed)
+    }
+
+    fn context<'a>(&'a self, resource: &ResourceContext<'a>, memory: &'a K::Memory) -> ContextOf<'a, K> {
+        let observed = match resource.observation {
+            Observation::Absent(erased) => self.observed(erased),
+            Observation::Present(live) => self.observed(&live.observed),
+            _ => &self.nothing_observed,
+        };
+        super::KindContext { resource: *resource, observed, memory }
+    }
+}
+
+#[async_trait]
+impl<K: TypedKind> Kind for Erased<K> {
+    fn schema(&self) -> &Schema {
+        self.kind.schema()
+    }
+
+    fn capabilities(&self) -> Capabilities<'_> {
+        self.kind.capabilities()
+    }
+
+    fn key_kind(&self) -> KindName {
+        self.kind.key_kind()
+    }
+
+    fn complete(&self, address: &Address, attributes: &mut Attributes) -> Vec<Problem> {
+        let mut problems = self.schema().variant_problems(attributes);
+        problems.extend(self.kind.complete(address, attributes));
+        problems
+    }
+
+    fn naming(&self, desired: &Desired) -> Option<(&'static str, String)> {
+        self.kind.naming(desired)
+    }
+
+    fn identity(&self, desired: &Desired) -> Identity {
+        self.kind.identity(desired)
+    }
+
+    fn links(&self, desired: &Desired, cluster: &Cluster) -> Links {
+        self.kind.links(desired, cluster).with_references(self.schema(), &desired.attributes)
+    }
+
+    fn key(&self, id: &str) -> Option<Key> {
+        self.kind.key(id)
+    }
+
+    async fn list(&self, reader: &Reader) -> Result<Vec<Key>> {
+        self.kind.list(reader).await
+    }
+
+    async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Observation> {
+        let query = KindQuery { query: *query, memory: &memory_of::<K>(query.record) };
+        let KindObservation { mut observation, observed } = self.kind.observe(reader, &query).await?;
+        let observed = ErasedObserved(Some(Arc::new(observed)));
+        match &mut observation {
+            Observation::Absent(slot) => *slot = observed,
+            Observation::Present(live) => Arc::make_mut(live).observed = observed,
+            _ => {}
+        }
+        Ok(observation)
+    }
+
+    fn diff(&self, resource: &ResourceContext) -> Diff {
+        let mut diff = self.kind.diff(&self.context(resource, &memory_of::<K>(resource.record)));
+        costs::add_declared(self.schema(), resource, &mut diff);
+        diff
+    }
+
+    async fn check(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+        self.kind.check(reader, &self.context(resource, &memory_of::<K>(resource.record)), diff).await
+    }
+
+    async fn consequences(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+        self.kind.consequences(reader, &self.context(resource, &memory_of::<K>(resource.record)), diff).await
+    }
+
+    async fn joint_interruptions(&self, reader: &Reader, proposals: &[Proposal<'_>]) -> Result<Vec<(usize, String)>> {
+        self.kind.joint_interruptions(reader, proposals).await
+    }
+
+    fn foreign_content(&self, resource: &ResourceContext, record: &Record, live: &Live) -> Vec<String> {
+        self.kind.foreign_content(&self.context(resource, &memory_of::<K>(Some(record))), record, live)
+    }
+
+    fn is_as_requested(&self, resource: &ResourceContext, record: &Record, live: &Live) -> bool {
+        self.kind.is_as_requested(&self.context(resource, &memory_of::<K>(Some(record))), record, live)
+    }
+
+    fn resembles(&self, desired: &Desired, record: &Record, live: &Live) -> bool {
+        self.kind.resembles(desired, record, live, self.observed(&live.observed))
+    }
+
+    async fn needs(&self, desired: &Desired, needs: &mut RequiredPrivileges<'_>) {
+        self.kind.needs(desired, needs).await;
+    }
+
+    fn next(&self, resource: &ResourceContext, diff: &Diff) -> Result<Next> {
+        self.kind.next(&self.context(resource, &memory_of::<K>(resource.record)), diff)
+    }
+
+    fn restore(&self, resource: &ResourceContext) -> Option<Step> {
+        self.kind.restore(&self.context(resource, &memory_of::<K>(resource.record)))
+    }
+
+    fn remember(&self, resource: &ResourceContext) -> KindMemory {
+        let mut memory = memory_of::<K>(resource.record);
+        self.kind.remember(&self.context(resource, &memory_of::<K>(resource.record)), &mut memory);
+        KindMemory::encode(&memory)
+    }
+
+    fn parts(&self, resource: &ResourceContext) -> Parts {
+        self.kind.parts(&self.context(resource, &memory_of::<K>(resource.record)))
+    }
+
+    fn inherit(&self, memory: &KindMemory) -> KindMemory {
+        KindMemory::encode(&self.kind.inherit(memory.decode()))
+    }
+
+    fn export(&self, live: &Live) -> Attributes {
+        self.kind.export(live, self.observed(&live.observed))
+    }
+
+    async fn omissions(&self, reader: &Reader, key: &Key, live: &Live) -> Result<Vec<Omission>> {
+        self.kind.omissions(reader, key, live, self.observed(&live.observed)).await
+    }
+
+    fn acl_path(&self, id: &str) -> Option<String> {
+        self.kind.acl_path(id)
+    }
+
+    async fn existence(&self, reader: &Reader, key: &Key) -> Result<Existence> {
+        self.kind.existence(reader, key).await
+    }
+
+    async fn referrers(&self, reader: &Reader, target: &Key) -> Result<Vec<Dependent>> {
+        self.kind.referrers(reader, target).await
+    }
+
+    async fn add_referrer_costs(
+        &self,
+        reader: &Reader,
+        target: &ResourceContext<'_>,
+        event: TargetEvent,
+        diff: &mut Diff,
+    ) -> Result<()> {
+        self.kind.add_referrer_costs(reader, target, event, diff).await
+    }
+
+    fn add_referrer_needs(&self, target: &KindName, needs: &mut RequiredPrivileges<'_>) {
+        self.kind.add_referrer_needs(target, needs);
+    }
+}
