@@ -23,7 +23,10 @@ fn values(text: &str, min: u32, max: u32, read: fn(&str) -> Option<u32>) -> Opti
             None => (read(range)?, if step.is_some() { max } else { read(range)? }),
         };
         let step = step.map_or(Some(1), |step| step.parse().ok().filter(|step| *step > 0))?;
-        (min <= first && first <= last && last <= max).then(|| all.extend((first..=last).step_by(step)))?;
+        if first < min || last < first || max < last {
+            return None;
+        }
+        all.extend((first..=last).step_by(step));
     }
     all.sort_unstable();
     all.dedup();

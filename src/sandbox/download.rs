@@ -8,7 +8,7 @@ use reqwest::{Certificate, Client, Response, header, redirect};
 use url::{Host, Url};
 
 use super::error::{Error, Result, failure};
-use super::intake::{Intake, Received};
+use super::inspector::{FileInspector, ReceivedFile};
 use super::text::Map;
 
 const MOST_REDIRECTS: usize = 20;
@@ -17,6 +17,7 @@ const MOST_REDIRECTS: usize = 20;
 const NETWORK_FAILURE: u8 = 4;
 const SERVER_ERROR: u8 = 8;
 
+/// A file to fetch, as a `download-url` call describes it.
 pub struct Download {
     pub url: String,
     pub algorithm: Option<String>,
@@ -26,10 +27,11 @@ pub struct Download {
     pub authority: String,
 }
 
-pub struct Fetched {
+/// A file that has been downloaded.
+pub struct DownloadedFile {
     /// Of the bytes as they were sent, before any decompression.
     pub checksums: Map,
-    pub file: Received,
+    pub file: ReceivedFile,
 }
 
 fn failed(code: u8) -> Error {
@@ -46,8 +48,8 @@ fn is_loopback(url: &Url) -> bool {
 }
 
 impl Download {
-    /// The file, or `None` if it is on another machine and has to be imagined.
-    pub async fn fetch(&self) -> Result<Option<Fetched>> {
+    /// The file, or `None` if it is on another machine and has to be simulated.
+    pub async fn fetch(&self) -> Result<Option<DownloadedFile>> {
         let mut url = Url::parse(&self.url).map_err(|_| failed(NETWORK_FAILURE))?;
         for _ in 0..MOST_REDIRECTS {
             if !is_loopback(&url) {
@@ -75,9 +77,10 @@ impl Download {
         client.build()?.get(url).send().await
     }
 
-    async fn read(&self, mut response: Response) -> Result<Fetched> {
+    async fn read(&self, mut response: Response) -> Result<DownloadedFile> {
         let undecodable = |error: io::Error| failure!("decompression failed: {error}");
-        let (mut sent, mut unpacked) = (Intake::new(self.algorithm.as_deref()), Intake::new(None));
+        let mut sent = FileInspector::new(self.algorithm.as_deref());
+        let mut unpacked = FileInspector::new(None);
         {
             let mut decoder: Box<dyn Write + Send> = match self.compression.as_deref() {
                 None => Box::new(io::sink()),
@@ -87,13 +90,13 @@ impl Download {
                 Some(other) => return Err(failure!("the sandbox cannot decompress '{other}'")),
             };
             while let Some(chunk) = response.chunk().await.map_err(|_| failed(NETWORK_FAILURE))? {
-                sent.take(&chunk);
+                sent.update(&chunk);
                 decoder.write_all(&chunk).map_err(undecodable)?;
             }
             decoder.flush().map_err(undecodable)?;
         }
         let sent = sent.finish();
         let checksums = sent.checksums.clone();
-        Ok(Fetched { checksums, file: if self.compression.is_some() { unpacked.finish() } else { sent } })
+        Ok(DownloadedFile { checksums, file: if self.compression.is_some() { unpacked.finish() } else { sent } })
     }
 }

@@ -9,6 +9,7 @@ use super::state::guest::Guest;
 use super::state::node::Node;
 use super::state::sdn::of_kind;
 use super::state::sections::Store;
+use super::state::volumes::VolumeKey;
 
 pub fn dump(cluster: &Cluster) -> Value {
     let guest = |guest: &Guest| {
@@ -20,10 +21,11 @@ pub fn dump(cluster: &Cluster) -> Value {
         });
         (guest.vmid.to_string(), row)
     };
-    let (mut volumes, mut files) = (Vec::new(), Vec::new());
-    for ((place, owner, _), volume) in cluster.volumes.all() {
+    let mut volumes = Vec::new();
+    let mut files = Vec::new();
+    for (VolumeKey { location, owner, .. }, volume) in cluster.volumes.all() {
         let mut row = json!({
-            "volid": volume.volid, "storage": place.storage, "node": place.node, "content": volume.content,
+            "volid": volume.volid, "storage": location.storage, "node": location.node, "content": volume.content,
             "format": volume.format, "size": volume.size,
         });
         if *owner == 0 {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+/// The outcome of a handler or of a step of a job.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a request or a task failed.

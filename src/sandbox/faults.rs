@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::api::Call;
 use super::error::{Error, Result};
 
+/// What a rule does to a request that it strikes.
 #[derive(Deserialize)]
 #[serde(tag = "effect", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Effect {
@@ -37,13 +38,14 @@ pub enum Effect {
     WarnTask,
     LockTimeout,
     Hold {
-        at: Moment,
+        at: HoldPoint,
     },
 }
 
+/// Where a held request waits: before its handler, after it, or in its task.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Moment {
+pub enum HoldPoint {
     Before,
     After,
     /// Inside the task, with its locks held and before it takes effect.
@@ -60,10 +62,11 @@ struct Selector {
     user: Option<String>,
     #[serde(default)]
     skip: u64,
-    /// 1 if unstated, and 0 for no limit.
+    /// 1 if not set, and 0 for no limit.
     times: Option<u64>,
 }
 
+/// A fault that a test has asked for: which requests it strikes, and how.
 pub struct Rule {
     selector: Selector,
     path: Regex,
@@ -102,37 +105,44 @@ impl Rule {
     }
 }
 
-/// Every rule ever added, with how many requests each has matched. A rule's ID is its position.
+/// A rule, and how many requests it has matched.
+struct CountedRule {
+    rule: Arc<Rule>,
+    matched: u64,
+}
+
+/// Every rule ever added. A rule's ID is its position.
 #[derive(Default)]
-pub struct Faults(Mutex<Vec<(Arc<Rule>, u64)>>);
+pub struct Faults(Mutex<Vec<CountedRule>>);
 
 impl Faults {
-    fn rules(&self) -> MutexGuard<'_, Vec<(Arc<Rule>, u64)>> {
+    fn rules(&self) -> MutexGuard<'_, Vec<CountedRule>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn add(&self, body: serde_json::Map<String, Value>) -> Result<usize> {
         let rule = Rule::parse(body).map_err(|problem| Error::with_status(400, problem))?;
         let mut rules = self.rules();
-        rules.push((Arc::new(rule), 0));
+        rules.push(CountedRule { rule: Arc::new(rule), matched: 0 });
         Ok(rules.len() - 1)
     }
 
     pub fn get(&self, id: &str) -> Result<Arc<Rule>> {
-        let rule = id.parse().ok().and_then(|id: usize| Some(self.rules().get(id)?.0.clone()));
+        let rule = id.parse().ok().and_then(|id: usize| Some(self.rules().get(id)?.rule.clone()));
         rule.ok_or_else(|| Error::with_status(404, format!("no rule has the ID {id}")))
     }
 
     pub fn release_all(&self) {
-        self.rules().iter().for_each(|(rule, _)| rule.release());
+        self.rules().iter().for_each(|counted| counted.rule.release());
     }
 
     /// Counts the request against every rule, and returns those that strike it.
-    pub fn trigger(&self, call: &Call) -> Triggered {
+    pub fn trigger(&self, call: &Call) -> ActiveFaults {
         let mut struck = Vec::new();
-        for (rule, seen) in self.rules().iter_mut().filter(|(rule, _)| rule.matches(call)) {
-            let (turn, times) = (seen.checked_sub(rule.selector.skip), rule.selector.times.unwrap_or(1));
-            *seen += 1;
+        for CountedRule { rule, matched } in self.rules().iter_mut().filter(|counted| counted.rule.matches(call)) {
+            let turn = matched.checked_sub(rule.selector.skip);
+            let times = rule.selector.times.unwrap_or(1);
+            *matched += 1;
             if turn.is_some_and(|turn| times == 0 || turn < times) {
                 if !matches!(rule.effect, Effect::Hold { .. }) {
                     rule.reached.send_modify(|count| *count += 1);
@@ -140,15 +150,22 @@ impl Faults {
                 struck.push(rule.clone());
             }
         }
-        Triggered(struck)
+        ActiveFaults(struck)
     }
+}
+
+/// An error that a rule sends in place of the reply.
+pub struct Refusal {
+    pub error: Error,
+    /// Whether the request takes effect all the same.
+    pub applied: bool,
 }
 
 /// The rules that strike one request.
 #[derive(Clone, Default)]
-pub struct Triggered(Vec<Arc<Rule>>);
+pub struct ActiveFaults(Vec<Arc<Rule>>);
 
-impl Triggered {
+impl ActiveFaults {
     pub fn effects(&self) -> impl Iterator<Item = &Effect> {
         self.0.iter().map(|rule| &rule.effect)
     }
@@ -157,19 +174,25 @@ impl Triggered {
         self.effects().any(wanted)
     }
 
-    /// The error to reply with, and whether the request takes effect all the same.
-    pub fn refusal(&self) -> Option<(Error, bool)> {
+    /// The error that replaces the reply, if a rule asks for one.
+    pub fn refusal(&self) -> Option<Refusal> {
         self.effects().find_map(|effect| match effect {
-            Effect::Unreachable => Some((Error::with_status(595, "Connection refused"), false)),
-            Effect::Timeout { applied } => Some((Error::with_status(596, "Connection timed out"), *applied)),
-            Effect::Status { status, message, applied } => Some((Error::with_status(*status, message), *applied)),
+            Effect::Unreachable => {
+                Some(Refusal { error: Error::with_status(595, "Connection refused"), applied: false })
+            }
+            Effect::Timeout { applied } => {
+                Some(Refusal { error: Error::with_status(596, "Connection timed out"), applied: *applied })
+            }
+            Effect::Status { status, message, applied } => {
+                Some(Refusal { error: Error::with_status(*status, message), applied: *applied })
+            }
             _ => None,
         })
     }
 
-    /// Waits for the release of every hold at this moment.
-    pub async fn hold(&self, moment: Moment) {
-        for rule in self.0.iter().filter(|rule| matches!(rule.effect, Effect::Hold { at } if at == moment)) {
+    /// Waits for the release of every hold at this point.
+    pub async fn hold(&self, point: HoldPoint) {
+        for rule in self.0.iter().filter(|rule| matches!(rule.effect, Effect::Hold { at } if at == point)) {
             rule.reached.send_modify(|count| *count += 1);
             rule.released.cancelled().await;
         }

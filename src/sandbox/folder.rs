@@ -11,13 +11,16 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::state::Cluster;
+use super::state::table::RowSelection;
 
 const HEADER: &str = r#"{"pxctl_sandbox":1}"#;
 const LOG: &str = "cluster.jsonl";
 const LOCK_WAIT: Duration = Duration::from_secs(3);
 
+/// A table's name, a key and a row, as a line of the log spells them.
 type Row = (String, Value, Value);
 
+/// The folder that a cluster is kept in, locked for this process.
 pub struct Folder {
     path: PathBuf,
     log: File,
@@ -57,7 +60,7 @@ impl Folder {
 
     /// Appends what changed since the last call.
     pub fn save(&mut self, cluster: &mut Cluster) -> io::Result<()> {
-        let rows = take_rows(cluster, false)?;
+        let rows = take_rows(cluster, RowSelection::Changed)?;
         if rows.is_empty() {
             return Ok(());
         }
@@ -71,7 +74,7 @@ impl Folder {
         let draft = self.path.join(format!("{LOG}.new"));
         let mut writer = BufWriter::new(private().create(true).write(true).truncate(true).open(&draft)?);
         writeln!(writer, "{HEADER}")?;
-        for row in take_rows(cluster, true)? {
+        for row in take_rows(cluster, RowSelection::All)? {
             serde_json::to_writer(&mut writer, &[row])?;
             writeln!(writer)?;
         }
@@ -90,10 +93,10 @@ fn private() -> OpenOptions {
     options
 }
 
-fn take_rows(cluster: &mut Cluster, all: bool) -> io::Result<Vec<Row>> {
+fn take_rows(cluster: &mut Cluster, selection: RowSelection) -> io::Result<Vec<Row>> {
     let mut rows = Vec::new();
     for (name, table) in cluster.tables() {
-        rows.extend(table.take_rows(all)?.into_iter().map(|(key, row)| (name.to_owned(), key, row)));
+        rows.extend(table.take_rows(selection)?.into_iter().map(|(key, row)| (name.to_owned(), key, row)));
     }
     Ok(rows)
 }

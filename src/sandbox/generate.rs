@@ -29,14 +29,14 @@ pub fn mac(prefix: &str) -> String {
 }
 
 /// A salted hash, so that no secret is kept as it was sent.
-pub fn seal(secret: &str) -> String {
-    seal_with(&random_hex(16), secret)
+pub fn hash_secret(secret: &str) -> String {
+    hash_with_salt(&random_hex(16), secret)
 }
 
-pub fn matches_seal(sealed: &str, secret: &str) -> bool {
-    sealed.split_once('$').is_some_and(|(salt, _)| seal_with(salt, secret) == sealed)
+pub fn verify_secret(stored_hash: &str, secret: &str) -> bool {
+    stored_hash.split_once('$').is_some_and(|(salt, _)| hash_with_salt(salt, secret) == stored_hash)
 }
 
-fn seal_with(salt: &str, secret: &str) -> String {
+fn hash_with_salt(salt: &str, secret: &str) -> String {
     format!("{salt}${}", hex::encode(Sha256::digest(format!("{salt}{secret}"))))
 }

@@ -15,6 +15,7 @@ use super::state::node::Interfaces;
 use super::state::{CephSetup, Cluster};
 use super::text::Map;
 
+/// The body of `POST /sandbox/faults/ID/wait`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Wait {
@@ -22,6 +23,7 @@ struct Wait {
     timeout_ms: Option<u64>,
 }
 
+/// The body of `POST /sandbox/cluster`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ClusterChange {
@@ -55,6 +57,7 @@ struct ClusterChange {
     ceph_usage: BTreeMap<String, u64>,
 }
 
+/// What to do with the statistics behind `/cluster/resources`.
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum ListingChange {
@@ -63,6 +66,7 @@ enum ListingChange {
     Thaw,
 }
 
+/// The body of `POST /sandbox/guests/VMID`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct GuestChange {

@@ -9,25 +9,28 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::error::{Error, Result, failure};
-use super::faults::{Effect, Moment, Triggered};
+use super::faults::{ActiveFaults, Effect, HoldPoint};
 use super::locks::Lock;
 use super::simulation::{Simulation, pause};
 use super::state::Cluster;
 use super::state::tasks::Claims;
-use super::state::volumes::Place;
+use super::state::volumes::Location;
 
+/// A part of a job that has the cluster to itself.
 type Step<T> = Box<dyn FnOnce(&mut Cluster) -> Result<T> + Send>;
 
 /// The step that makes a job take effect.
-pub type Finish = Step<Done>;
+pub type FinalStep = Step<JobOutcome>;
 
+/// What a job that succeeded has to report.
 #[derive(Default)]
-pub struct Done {
+pub struct JobOutcome {
     pub warnings: Vec<String>,
     /// A task that follows on its own, as a start follows a create.
     pub next: Option<Task>,
 }
 
+/// Work that a handler leaves for later: the locks that it needs, and the steps to run under them.
 pub struct Job {
     /// Held throughout.
     lock: Option<Lock>,
@@ -38,8 +41,8 @@ pub struct Job {
     /// What its errors start with, once it has begun.
     prefix: String,
     /// What its task logs first.
-    opening: Option<String>,
-    finish: BoxFuture<'static, Result<Finish>>,
+    first_log_line: Option<String>,
+    finish: BoxFuture<'static, Result<FinalStep>>,
 }
 
 /// A job with the names under which it is listed.
@@ -51,22 +54,31 @@ pub struct Task {
 }
 
 impl Job {
-    pub fn new(finish: impl FnOnce(&mut Cluster) -> Result<Done> + Send + 'static) -> Self {
-        Self::after(async { Ok(Box::new(finish) as Finish) })
+    pub fn new(finish: impl FnOnce(&mut Cluster) -> Result<JobOutcome> + Send + 'static) -> Self {
+        Self::after(async { Ok(Box::new(finish) as FinalStep) })
     }
 
     /// A job that has input or output to do before it can finish.
-    pub fn after(work: impl Future<Output = Result<Finish>> + Send + 'static) -> Self {
-        let (claims, prefix) = Default::default();
-        Self { lock: None, storages: Vec::new(), begin: None, claims, prefix, opening: None, finish: work.boxed() }
+    pub fn after(work: impl Future<Output = Result<FinalStep>> + Send + 'static) -> Self {
+        Self {
+            lock: None,
+            storages: Vec::new(),
+            begin: None,
+            claims: Claims::default(),
+            prefix: String::new(),
+            first_log_line: None,
+            finish: work.boxed(),
+        }
     }
 
+    /// Makes the job hold a lock from start to end.
     pub fn locking(self, lock: Lock) -> Self {
         Self { lock: Some(lock), ..self }
     }
 
-    pub fn using(self, places: impl IntoIterator<Item = Place>) -> Self {
-        Self { storages: places.into_iter().map(Lock::storage).collect(), ..self }
+    /// Makes the job lock each of these storages in turn.
+    pub fn using(self, locations: impl IntoIterator<Item = Location>) -> Self {
+        Self { storages: locations.into_iter().map(Lock::storage).collect(), ..self }
     }
 
     /// A step to run as soon as the lock is held. If there is one, it is what makes the claims.
@@ -74,25 +86,29 @@ impl Job {
         Self { begin: Some(Box::new(begin)), ..self }
     }
 
+    /// Declares what the job must give back if it fails.
     pub fn claiming(self, claims: Claims) -> Self {
         Self { claims, ..self }
     }
 
+    /// Sets what the job's errors start with, once it has made its claims.
     pub fn failing_as(self, prefix: impl Into<String>) -> Self {
         Self { prefix: prefix.into(), ..self }
     }
 
+    /// Sets the first line of the task's log.
     pub fn logging(self, line: String) -> Self {
-        Self { opening: Some(line), ..self }
+        Self { first_log_line: Some(line), ..self }
     }
 
+    /// Makes the job a task, listed on this node under this type and ID.
     pub fn task(self, node: &str, kind: impl Into<String>, id: impl ToString) -> Task {
         Task { node: node.to_owned(), kind: kind.into(), id: id.to_string(), job: self }
     }
 }
 
 /// A task that is on record but has not run yet.
-pub struct Entered {
+pub struct RegisteredTask {
     pub upid: String,
     number: u64,
     user: String,
@@ -100,33 +116,34 @@ pub struct Entered {
 }
 
 /// Puts a task on record. It happens along with the handler's own writes, so no claim is ever without its task.
-pub fn enter(cluster: &mut Cluster, task: Task, user: &str) -> Entered {
+pub fn register(cluster: &mut Cluster, task: Task, user: &str) -> RegisteredTask {
     let mut record = cluster.tasks.draft(&task.node, &task.kind, &task.id, user);
-    record.log.extend(task.job.opening.clone());
+    record.log.extend(task.job.first_log_line.clone());
     if task.job.begin.is_none() {
         record.claims = task.job.claims;
     }
-    let entered = Entered { upid: record.upid(), number: record.number, user: user.to_owned(), job: task.job };
+    let registered =
+        RegisteredTask { upid: record.upid(), number: record.number, user: user.to_owned(), job: task.job };
     cluster.tasks.add(record);
-    entered
+    registered
 }
 
 /// Runs a task. One that has nothing to wait for is over when this returns.
-pub fn launch(simulation: &Arc<Simulation>, entered: Entered, faults: Triggered) {
-    let mut running = tokio::task::unconstrained(supervise(simulation.clone(), entered, faults)).boxed();
+pub fn launch(simulation: &Arc<Simulation>, registered: RegisteredTask, faults: ActiveFaults) {
+    let mut running = tokio::task::unconstrained(supervise(simulation.clone(), registered, faults)).boxed();
     if (&mut running).now_or_never().is_none() {
         simulation.spawn(running);
     }
 }
 
 /// Runs a job that has no task, on behalf of a request that waits for it.
-pub async fn complete(simulation: &Simulation, job: Job, faults: &Triggered) -> Result<()> {
+pub async fn complete(simulation: &Simulation, job: Job, faults: &ActiveFaults) -> Result<()> {
     let (_held, finish) = prepare(simulation, job, None, faults).await?;
     simulation.with(finish).map(drop)
 }
 
-async fn supervise(simulation: Arc<Simulation>, entered: Entered, faults: Triggered) -> Result<()> {
-    let Entered { number, user, job, .. } = entered;
+async fn supervise(simulation: Arc<Simulation>, registered: RegisteredTask, faults: ActiveFaults) -> Result<()> {
+    let RegisteredTask { number, user, job, .. } = registered;
     let prefix = job.prefix.clone();
     let interrupt = simulation.with(|cluster| Ok(cluster.tasks.get(number).map(|task| task.interrupt.clone())))?;
     let prepared =
@@ -144,11 +161,11 @@ async fn supervise(simulation: Arc<Simulation>, entered: Entered, faults: Trigge
             cluster.tasks.get(number).map_or(Ok(()), |task| cluster.reach(&task.node).map(drop))?;
             finish(cluster)
         });
-        Ok(conclude(cluster, number, outcome, &prefix, &faults).map(|next| enter(cluster, next, &user)))
+        Ok(conclude(cluster, number, outcome, &prefix, &faults).map(|next| register(cluster, next, &user)))
     })?;
     drop(held);
     if let Some(next) = next {
-        launch(&simulation, next, Triggered::default());
+        launch(&simulation, next, ActiveFaults::default());
     }
     Ok(())
 }
@@ -157,13 +174,13 @@ async fn supervise(simulation: Arc<Simulation>, entered: Entered, faults: Trigge
 fn conclude(
     cluster: &mut Cluster,
     number: u64,
-    outcome: Result<Done>,
+    outcome: Result<JobOutcome>,
     prefix: &str,
-    faults: &Triggered,
+    faults: &ActiveFaults,
 ) -> Option<Task> {
     let task = cluster.tasks.get_mut(number)?;
     match outcome {
-        Ok(Done { mut warnings, next }) => {
+        Ok(JobOutcome { mut warnings, next }) => {
             if faults.has(|effect| matches!(effect, Effect::WarnTask)) {
                 warnings.push("simulated warning".into());
             }
@@ -186,8 +203,8 @@ async fn prepare(
     simulation: &Simulation,
     job: Job,
     task: Option<u64>,
-    faults: &Triggered,
-) -> Result<(Option<tokio::sync::OwnedSemaphorePermit>, Finish)> {
+    faults: &ActiveFaults,
+) -> Result<(Option<tokio::sync::OwnedSemaphorePermit>, FinalStep)> {
     let (wait, storage_time, task_time) = simulation.with(|cluster| {
         let conditions = &cluster.conditions;
         Ok((conditions.lock_wait, conditions.storage_lock_time, conditions.task_time))
@@ -209,7 +226,7 @@ async fn prepare(
         let _held = simulation.locks.acquire(storage, wait).await?;
         pause(storage_time).await;
     }
-    faults.hold(Moment::Task).await;
+    faults.hold(HoldPoint::Task).await;
     if task.is_some() {
         pause(task_time).await;
     }

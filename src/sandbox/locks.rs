@@ -7,34 +7,36 @@ use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::error::{Error, Result, failure};
-use super::state::guest::{Guest, Kind};
-use super::state::volumes::Place;
+use super::state::guest::{Guest, GuestType};
+use super::state::volumes::Location;
 
 /// A shared holder takes one permit and an exclusive one takes all.
 const PERMITS: u32 = 1 << 20;
 
+/// What a lock protects, by the name that its timeout reports.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Target {
     File { node: String, path: String },
     ClusterWide(String),
 }
 
+/// A lock that a job asks for.
 #[derive(Clone)]
 pub struct Lock {
     target: Target,
     shared: bool,
-    impatient: bool,
+    waits_briefly: bool,
 }
 
 impl Lock {
     fn on(target: Target) -> Self {
-        Self { target, shared: false, impatient: false }
+        Self { target, shared: false, waits_briefly: false }
     }
 
-    pub fn config(kind: Kind, node: &str, vmid: u32) -> Self {
+    pub fn config(kind: GuestType, node: &str, vmid: u32) -> Self {
         let path = match kind {
-            Kind::Vm => format!("/var/lock/qemu-server/lock-{vmid}.conf"),
-            Kind::Container => format!("/run/lock/lxc/pve-config-{vmid}.lock"),
+            GuestType::Vm => format!("/var/lock/qemu-server/lock-{vmid}.conf"),
+            GuestType::Container => format!("/run/lock/lxc/pve-config-{vmid}.lock"),
         };
         Self::on(Target::File { node: node.to_owned(), path })
     }
@@ -45,13 +47,15 @@ impl Lock {
 
     /// A VM's clone waits a tenth as long for its source as others do, and shares it unless the source runs.
     pub fn clone_source(guest: &Guest) -> Self {
-        Self { shared: !guest.is_running(), impatient: true, ..Self::guest(guest) }
+        Self { shared: !guest.is_running(), waits_briefly: true, ..Self::guest(guest) }
     }
 
-    pub fn storage(place: Place) -> Self {
-        Self::on(match place.node {
-            Some(node) => Target::File { node, path: format!("/var/lock/pve-manager/pve-storage-{}", place.storage) },
-            None => Target::ClusterWide(format!("storage-{}", place.storage)),
+    pub fn storage(location: Location) -> Self {
+        Self::on(match location.node {
+            Some(node) => {
+                Target::File { node, path: format!("/var/lock/pve-manager/pve-storage-{}", location.storage) }
+            }
+            None => Target::ClusterWide(format!("storage-{}", location.storage)),
         })
     }
 
@@ -63,6 +67,7 @@ impl Lock {
     }
 }
 
+/// Every lock that has been asked for, with who holds it.
 #[derive(Default)]
 pub struct Locks(Mutex<HashMap<Target, Arc<Semaphore>>>);
 
@@ -73,7 +78,7 @@ impl Locks {
             all.entry(lock.target.clone()).or_insert_with(|| Arc::new(Semaphore::new(PERMITS as usize))).clone()
         };
         let permit = semaphore.acquire_many_owned(if lock.shared { 1 } else { PERMITS });
-        let wait = if lock.impatient { wait / 10 } else { wait };
+        let wait = if lock.waits_briefly { wait / 10 } else { wait };
         tokio::time::timeout(wait, permit).await.ok().and_then(Result::ok).ok_or_else(|| lock.timeout())
     }
 }

@@ -8,13 +8,13 @@ mod calendar;
 mod download;
 mod dump;
 mod error;
-mod factory;
 mod faults;
 mod folder;
 mod generate;
 mod hooks;
 mod http;
-mod intake;
+mod image_factory;
+mod inspector;
 mod jobs;
 mod locks;
 mod schema;
@@ -107,7 +107,7 @@ pub async fn start(options: Options) -> io::Result<Server> {
     cluster.conditions.latency = options.latency;
     cluster.conditions.task_time = options.task_time;
     let token = cluster.access.issue_sandbox_token();
-    let (root_ticket, _) = cluster.access.issue_ticket(state::access::ROOT);
+    let root_ticket = cluster.access.issue_ticket(state::access::ROOT).ticket;
     let (acceptor, fingerprint) = http::tls::set_up(&mut cluster, options.listen.ip())?;
     if let Some(folder) = &mut folder {
         folder.compact(&mut cluster)?;

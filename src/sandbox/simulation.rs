@@ -15,8 +15,9 @@ use super::http::RequestLog;
 use super::locks::Locks;
 use super::state::Cluster;
 
+/// One running sandbox: its cluster, routes, locks and faults.
 pub struct Simulation {
-    store: Mutex<Store>,
+    saved_cluster: Mutex<SavedCluster>,
     pub router: Router,
     pub locks: Locks,
     pub faults: Faults,
@@ -26,7 +27,8 @@ pub struct Simulation {
     stopping: CancellationToken,
 }
 
-struct Store {
+/// The cluster, and the folder that it is saved to if it has one.
+struct SavedCluster {
     cluster: Cluster,
     folder: Option<Folder>,
 }
@@ -39,9 +41,9 @@ impl Simulation {
         log: Option<RequestLog>,
         token: String,
     ) -> Self {
-        let store = Mutex::new(Store { cluster, folder });
+        let saved_cluster = Mutex::new(SavedCluster { cluster, folder });
         Self {
-            store,
+            saved_cluster,
             router,
             locks: Locks::default(),
             faults: Faults::default(),
@@ -53,11 +55,11 @@ impl Simulation {
 
     /// Gives `work` the cluster to itself. What it changed is on disk before anyone can learn of it.
     pub fn with<T>(&self, work: impl FnOnce(&mut Cluster) -> Result<T>) -> Result<T> {
-        let mut store = self.store.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut saved_cluster = self.saved_cluster.lock().unwrap_or_else(PoisonError::into_inner);
         if self.stopping.is_cancelled() {
             return Err(failure!("the sandbox is stopping"));
         }
-        let Store { cluster, folder } = &mut *store;
+        let SavedCluster { cluster, folder } = &mut *saved_cluster;
         cluster.listing.catch_up(&cluster.guests);
         run_ha_manager(cluster);
         let result = work(cluster);
@@ -76,8 +78,8 @@ impl Simulation {
     /// Ends all background work, and lets go of the folder.
     pub fn stop(&self) -> io::Result<()> {
         self.stopping.cancel();
-        let mut store = self.store.lock().unwrap_or_else(PoisonError::into_inner);
-        store.folder.take().map_or(Ok(()), |mut folder| folder.compact(&mut store.cluster))
+        let mut saved_cluster = self.saved_cluster.lock().unwrap_or_else(PoisonError::into_inner);
+        saved_cluster.folder.take().map_or(Ok(()), |mut folder| folder.compact(&mut saved_cluster.cluster))
     }
 }
 

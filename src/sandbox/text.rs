@@ -83,7 +83,7 @@ pub fn map_of<const N: usize>(pairs: [(&str, &str); N]) -> Map {
     pairs.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
 }
 
-/// Empty if absent.
+/// An option, or empty if it is unset.
 pub fn value_of<'a>(options: &'a Map, key: &str) -> &'a str {
     options.get(key).map_or("", String::as_str)
 }

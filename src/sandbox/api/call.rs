@@ -3,12 +3,12 @@
 use serde_json::Value;
 
 use crate::sandbox::error::{Error, Result};
-use crate::sandbox::intake::Received;
+use crate::sandbox::inspector::ReceivedFile;
 use crate::sandbox::jobs::{Job, Task};
 use crate::sandbox::schema::Fields;
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::access::Caller;
-use crate::sandbox::state::guest::{Guest, Kind};
+use crate::sandbox::state::guest::{Guest, GuestType};
 use crate::sandbox::text::{Map, split_list};
 
 /// A request. By the time a handler sees it, its parameters are valid and include those in its path.
@@ -19,11 +19,12 @@ pub struct Call {
     pub path: String,
     pub params: Map,
     pub caller: Caller,
-    pub upload: Option<Received>,
+    pub upload: Option<ReceivedFile>,
     /// The node at whose own port it arrived, if it did not come to the common one.
     pub via: Option<String>,
 }
 
+/// What a handler returns: the reply, or the work that the reply waits for or announces.
 pub enum Answer {
     Data(Value),
     /// The whole reply, for one that has members beside `data`.
@@ -33,11 +34,11 @@ pub enum Answer {
         rows: Vec<Value>,
         total: usize,
     },
-    /// Null, once the job is done.
+    /// The reply is null, and is sent once the job is done.
     After(Job),
-    /// The task's UPID.
+    /// The reply is the task's UPID.
     Task(Task),
-    /// Null, although a task runs.
+    /// The reply is null, although a task runs.
     UnannouncedTask(Task),
 }
 
@@ -84,17 +85,19 @@ impl Call {
         self.params.get(name).map(String::as_str)
     }
 
-    /// Empty if absent.
+    /// A parameter, or empty if it was not sent.
     pub fn text(&self, name: &str) -> &str {
         self.get(name).unwrap_or_default()
     }
 
-    pub fn switch(&self, name: &str) -> Option<bool> {
+    /// A boolean parameter, or `None` if it was not sent.
+    pub fn optional_flag(&self, name: &str) -> Option<bool> {
         self.get(name).map(|value| value == "1")
     }
 
+    /// Whether a boolean parameter was sent and is on.
     pub fn flag(&self, name: &str) -> bool {
-        self.switch(name) == Some(true)
+        self.optional_flag(name) == Some(true)
     }
 
     pub fn number<T: std::str::FromStr>(&self, name: &str) -> Option<T> {
@@ -119,8 +122,8 @@ impl Call {
     }
 
     /// The kind of guest that the path names.
-    pub fn kind(&self) -> Kind {
-        if self.path.split('/').nth(3) == Some("lxc") { Kind::Container } else { Kind::Vm }
+    pub fn kind(&self) -> GuestType {
+        if self.path.split('/').nth(3) == Some("lxc") { GuestType::Container } else { GuestType::Vm }
     }
 
     pub fn guest<'a>(&self, cluster: &'a Cluster) -> Result<&'a Guest> {

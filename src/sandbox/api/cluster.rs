@@ -91,7 +91,8 @@ fn next_id(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 }
 
 fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let (count, quorate) = (cluster.nodes.len(), u8::from(cluster.conditions.quorate));
+    let count = cluster.nodes.len();
+    let quorate = u8::from(cluster.conditions.quorate);
     let whole = json!({
         "id": "cluster", "type": "cluster", "name": "sandbox", "nodes": count, "quorate": quorate, "version": count,
     });
@@ -102,5 +103,5 @@ fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
             "level": "",
         })
     });
-    list((count > 1).then_some(whole).into_iter().chain(nodes))
+    if count > 1 { list([whole].into_iter().chain(nodes)) } else { list(nodes) }
 }

@@ -82,7 +82,7 @@ fn save(cluster: &mut Cluster, edit: &mut Edit) -> Result<()> {
         *tags = sorted_tags(tags);
     }
     if let Some(access) = edit.entry.options.get_mut("user-tag-access") {
-        *access = edit.fields.respell("user-tag-access", access, |keys| {
+        *access = edit.fields.reprint("user-tag-access", access, |keys| {
             keys.entry("user-allow-list".into()).and_modify(|tags| *tags = sorted_tags(tags));
         });
     }

@@ -8,17 +8,29 @@ use similar::TextDiff;
 use super::call::{Answer, Call, data, merged, nothing, sparse};
 use super::router::{Route, delete, get, post, put};
 use crate::sandbox::error::{Error, Result, refuse_if};
-use crate::sandbox::jobs::{Done, Job};
+use crate::sandbox::jobs::{Job, JobOutcome};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::node::{Interfaces, Node};
 use crate::sandbox::text::{Map, is_digits, join, split_list, value_of};
 
-/// The names of each address family's options.
-const FAMILIES: [[&str; 5]; 2] =
-    [["cidr", "address", "netmask", "method", "gateway"], ["cidr6", "address6", "netmask6", "method6", "gateway6"]];
+/// The names of one address family's options.
+struct Family {
+    cidr: &'static str,
+    address: &'static str,
+    netmask: &'static str,
+    method: &'static str,
+    gateway: &'static str,
+}
+
+const IPV4: Family =
+    Family { cidr: "cidr", address: "address", netmask: "netmask", method: "method", gateway: "gateway" };
+const IPV6: Family =
+    Family { cidr: "cidr6", address: "address6", netmask: "netmask6", method: "method6", gateway: "gateway6" };
+const FAMILIES: [Family; 2] = [IPV4, IPV6];
 
 pub fn routes() -> Vec<Route> {
-    let (all, one) = ("/nodes/{node}/network", "/nodes/{node}/network/{iface}");
+    let all = "/nodes/{node}/network";
+    let one = "/nodes/{node}/network/{iface}";
     let types = "bridge|bond|eth|alias|vlan|OVSBridge|OVSBond|OVSPort|OVSIntPort|vnet|any_bridge|any_local_bridge";
     let writing = |route: Route| route.needs("/nodes/{node}", "Sys.Modify").without_quorum();
     vec![
@@ -56,7 +68,8 @@ fn render(interfaces: &Interfaces) -> String {
 }
 
 fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let (node, filter) = (cluster.reach(call.node())?, call.text("type"));
+    let node = cluster.reach(call.node())?;
+    let filter = call.text("type");
     let usable = |name: &str| cluster.may(&call.caller, &cluster.bridge_path(name), "SDN.Audit|SDN.Use");
     let own = node.latest().iter().filter(|(name, options)| {
         let kind = value_of(options, "type");
@@ -74,7 +87,8 @@ fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
             sparse(json!({ "iface": name, "type": "vnet", "active": 1, "comments": vnet.get("alias") }))
         }));
     }
-    let (old, new) = (render(&node.interfaces), render(node.latest()));
+    let old = render(&node.interfaces);
+    let new = render(node.latest());
     let file = "/etc/network/interfaces";
     let changes = TextDiff::from_lines(&old, &new).unified_diff().header(file, &format!("{file}.new")).to_string();
     Ok(Answer::Envelope(sparse(json!({ "data": rows, "changes": changes }))))
@@ -100,7 +114,7 @@ fn update(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let mut options = find(cluster.reach(call.node())?, call)?.clone();
     for key in call.list("delete") {
         options.remove(key);
-        for [_, address, netmask, ..] in FAMILIES.into_iter().filter(|names| names[0] == key) {
+        for Family { address, netmask, .. } in FAMILIES.into_iter().filter(|family| family.cidr == key) {
             options.retain(|key, _| key != address && key != netmask);
         }
     }
@@ -108,7 +122,8 @@ fn update(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 }
 
 fn store(cluster: &mut Cluster, call: &Call, mut options: Map) -> Result<Answer> {
-    let (name, mut interfaces) = (call.text("iface"), cluster.reach(call.node())?.latest().clone());
+    let name = call.text("iface");
+    let mut interfaces = cluster.reach(call.node())?.latest().clone();
     refuse_if!(
         call.text("type").starts_with("OVS"),
         "Open VSwitch is not installed (need package 'openvswitch-switch')"
@@ -118,7 +133,7 @@ fn store(cluster: &mut Cluster, call: &Call, mut options: Map) -> Result<Answer>
     options.extend(call.among(&cluster.option_group("interface")));
     FAMILIES.into_iter().try_for_each(|family| set_address(&mut options, call, family))?;
     drop_unwritten_family(&mut options);
-    respell(name, &mut options);
+    normalize(name, &mut options);
     interfaces.insert(name.to_owned(), options);
     stage(cluster, call, interfaces)
 }
@@ -144,7 +159,8 @@ fn check_conflicts(others: &Interfaces, call: &Call) -> Result<()> {
 }
 
 /// The method follows from the request alone, so an update that leaves out the address turns it off.
-fn set_address(options: &mut Map, call: &Call, [cidr, address, netmask, method, _]: [&str; 5]) -> Result<()> {
+fn set_address(options: &mut Map, call: &Call, family: Family) -> Result<()> {
+    let Family { cidr, address, netmask, method, .. } = family;
     if let Some((host, prefix)) = call.text(cidr).split_once('/') {
         if call.get(address).is_some() {
             return Err(Error::parameter(address, format!("{address} conflicts with {cidr}")));
@@ -157,25 +173,26 @@ fn set_address(options: &mut Map, call: &Call, [cidr, address, netmask, method, 
     }
     let whole = options.get(address).zip(options.get(netmask)).map(|(host, prefix)| format!("{host}/{prefix}"));
     options.insert(cidr.into(), whole.unwrap_or_default());
-    options
-        .insert(method.into(), if call.get(cidr).or(call.get(address)).is_some() { "static" } else { "manual" }.into());
+    let has_address = call.get(cidr).or(call.get(address)).is_some();
+    options.insert(method.into(), if has_address { "static" } else { "manual" }.into());
     Ok(())
 }
 
 /// The file gets a stanza for each family that the request has an address of, or else one for IPv4.
 fn drop_unwritten_family(options: &mut Map) {
-    let unwritten = match FAMILIES.map(|[.., method, _]| value_of(options, method) == "static") {
-        [_, false] => FAMILIES[1],
-        [false, true] => FAMILIES[0],
+    let unwritten = match FAMILIES.map(|family| value_of(options, family.method) == "static") {
+        [_, false] => IPV6,
+        [false, true] => IPV4,
         [true, true] => return,
     };
-    let [cidr, address, netmask, _, gateway] = unwritten;
+    let Family { cidr, address, netmask, gateway, .. } = unwritten;
     options.retain(|key, _| ![cidr, address, netmask, gateway].contains(&key.as_str()));
 }
 
 /// What writing the file and reading it again does to an interface.
-fn respell(name: &str, options: &mut Map) {
-    let (kind, mode) = (value_of(options, "type").to_owned(), value_of(options, "bond_mode").to_owned());
+fn normalize(name: &str, options: &mut Map) {
+    let kind = value_of(options, "type").to_owned();
+    let mode = value_of(options, "bond_mode").to_owned();
     let aware = value_of(options, "bridge_vlan_aware") == "1";
     for (key, value) in options.iter_mut() {
         match key.as_str() {
@@ -193,10 +210,13 @@ fn respell(name: &str, options: &mut Map) {
         _ => true,
     });
     let defaults = match (kind.as_str(), name.rsplit_once('.'), name.strip_prefix("vlan")) {
-        ("bridge", ..) => [("bridge_ports", ""), ("bridge_stp", "off"), ("bridge_fd", "0")]
-            .into_iter()
-            .chain(aware.then_some(("bridge_vids", "2-4094")))
-            .collect(),
+        ("bridge", ..) => {
+            let mut defaults = vec![("bridge_ports", ""), ("bridge_stp", "off"), ("bridge_fd", "0")];
+            if aware {
+                defaults.push(("bridge_vids", "2-4094"));
+            }
+            defaults
+        }
         ("bond", ..) => vec![("bond_miimon", "100"), ("bond_mode", "balance-rr")],
         ("vlan", Some((device, id)), _) => vec![("vlan-id", id), ("vlan-raw-device", device)],
         ("vlan", _, Some(id)) if is_digits(id) => vec![("vlan-id", id)],
@@ -241,7 +261,7 @@ fn reload(_: &mut Cluster, call: &Call) -> Result<Answer> {
     let node = call.node().to_owned();
     let job = Job::new(move |cluster| {
         cluster.reload_network(&node)?;
-        Ok(Done::default())
+        Ok(JobOutcome::default())
     });
     Ok(Answer::Task(job.task(call.node(), "srvreload", "networking")))
 }

@@ -47,7 +47,7 @@ pub fn rows<'a>(cluster: &'a Cluster, caller: &'a Caller) -> impl Iterator<Item 
 }
 
 fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let fingerprint = cluster.identity.get(tls::CERTIFICATE).and_then(|pem| tls::fingerprint(pem));
+    let fingerprint = cluster.certificates.get(tls::CERTIFICATE).and_then(|pem| tls::fingerprint(pem));
     list(rows(cluster, &call.caller).map(|row| merged(row, json!({ "ssl_fingerprint": fingerprint }))))
 }
 
@@ -79,7 +79,7 @@ fn set_dns(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 /// All nodes serve one certificate, but each lists its own name in it, as Proxmox's nodes do.
 fn certificates(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     list([tls::AUTHORITY, tls::CERTIFICATE].into_iter().filter_map(|name| {
-        let pem = cluster.identity.get(name)?;
+        let pem = cluster.certificates.get(name)?;
         let names = (name == tls::CERTIFICATE).then(|| ["127.0.0.1", "localhost", call.node()]);
         Some(sparse(json!({ "filename": name, "fingerprint": tls::fingerprint(pem), "pem": pem, "san": names })))
     }))

@@ -69,7 +69,8 @@ fn update(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 }
 
 fn change_members(cluster: &mut Cluster, call: &Call) -> Result<()> {
-    let (id, leaving) = (call.text("poolid"), call.flag("delete"));
+    let id = call.text("poolid");
+    let leaving = call.flag("delete");
     let mut pool = find(cluster, id)?.clone();
     let mut guests = Vec::new();
     for vmid in call.list("vms").filter_map(|vmid| vmid.parse::<u32>().ok()) {

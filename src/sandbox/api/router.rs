@@ -5,9 +5,11 @@ use crate::sandbox::error::{Error, Result};
 use crate::sandbox::schema::{Fields, Notation};
 use crate::sandbox::state::Cluster;
 
+/// Answers one call, with the cluster to itself.
 type Handler = fn(&mut Cluster, &Call) -> Result<Answer>;
 type BoxedHandler = Box<dyn Fn(&mut Cluster, &Call) -> Result<Answer> + Send + Sync>;
 
+/// One call of the API: its method and path, its parameters and privileges, and its handler.
 pub struct Route {
     method: &'static str,
     /// `{name}` stands for one segment, and a final `{*name}` for all that remain.
@@ -62,7 +64,7 @@ impl Route {
     }
 
     /// Requires one privilege for a read, and another for a write.
-    pub fn guarded(self, path: &'static str, reading: &'static str, writing: &'static str) -> Self {
+    pub fn needs_by_method(self, path: &'static str, reading: &'static str, writing: &'static str) -> Self {
         let any_of = if self.method == "GET" { reading } else { writing };
         self.needs(path, any_of)
     }
@@ -84,6 +86,7 @@ impl Route {
     }
 }
 
+/// Every route, with its parameters compiled for one version of Proxmox.
 pub struct Router(Vec<(Route, Fields)>);
 
 impl Router {

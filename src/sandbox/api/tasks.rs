@@ -7,7 +7,7 @@ use super::router::{Route, delete, get};
 use crate::sandbox::error::{Error, Result};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::access::Caller;
-use crate::sandbox::state::tasks::Task;
+use crate::sandbox::state::tasks::TaskRecord;
 
 const PAGE: usize = 50;
 
@@ -25,12 +25,12 @@ pub fn routes() -> Vec<Route> {
 }
 
 /// A token's tasks are its user's too.
-fn is_own(task: &Task, caller: &Caller) -> bool {
+fn is_own(task: &TaskRecord, caller: &Caller) -> bool {
     task.user == caller.id() || (caller.token.is_none() && Caller::parse(&task.user).user == caller.user)
 }
 
 /// The task that the call names, if it is the caller's own or the caller has the privilege.
-fn find<'a>(cluster: &'a Cluster, call: &Call, privilege: &str) -> Result<&'a Task> {
+fn find<'a>(cluster: &'a Cluster, call: &Call, privilege: &str) -> Result<&'a TaskRecord> {
     let upid = call.text("upid");
     let number = match *upid.split(':').collect::<Vec<_>>() {
         ["UPID", _, number, _, _, _, _, _, ""] => u64::from_str_radix(number, 16).ok(),
@@ -45,7 +45,7 @@ fn find<'a>(cluster: &'a Cluster, call: &Call, privilege: &str) -> Result<&'a Ta
     Ok(task)
 }
 
-fn identity(task: &Task) -> Value {
+fn identity(task: &TaskRecord) -> Value {
     let Caller { user, token } = Caller::parse(&task.user);
     let row = json!({
         "upid": task.upid(), "node": task.node, "pid": task.number, "pstart": task.number, "starttime": task.started,
@@ -55,14 +55,14 @@ fn identity(task: &Task) -> Value {
 }
 
 /// Only a finished task has its token's name split from the user.
-fn row(task: &Task) -> Value {
+fn row(task: &TaskRecord) -> Value {
     match &task.outcome {
         Some((ended, status)) => merged(identity(task), json!({ "endtime": ended, "status": status })),
         None => sparse(merged(identity(task), json!({ "status": "RUNNING", "user": task.user, "tokenid": null }))),
     }
 }
 
-fn verdict(task: &Task) -> &str {
+fn status_class(task: &TaskRecord) -> &str {
     match task.outcome.as_ref().map(|(_, status)| status.as_str()) {
         Some("OK") => "ok",
         Some(status) if status.starts_with("WARNINGS: ") => "warning",
@@ -73,13 +73,14 @@ fn verdict(task: &Task) -> &str {
 
 fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let source = call.get("source").unwrap_or("archive");
-    let candidates: Box<dyn Iterator<Item = &Task>> = match call.get("vmid") {
+    let candidates: Box<dyn Iterator<Item = &TaskRecord>> = match call.get("vmid") {
         Some(vmid) => Box::new(cluster.tasks.with_id(vmid)),
         None if source == "active" => Box::new(cluster.tasks.running()),
         None => Box::new(cluster.tasks.all()),
     };
     let audits = cluster.may(&call.caller, &format!("/nodes/{}", call.node()), "Sys.Audit");
-    let (since, until) = (call.number("since").unwrap_or(0), call.number("until").unwrap_or(u64::MAX));
+    let since = call.number("since").unwrap_or(0);
+    let until = call.number("until").unwrap_or(u64::MAX);
     let matching = candidates.take_while(|task| task.started >= since).filter(|task| {
         task.node == call.node()
             && task.started <= until
@@ -87,16 +88,16 @@ fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
             && (audits || is_own(task, &call.caller))
             && call.get("typefilter").is_none_or(|kind| kind == task.kind)
             && task.user.to_lowercase().contains(&call.text("userfilter").to_lowercase())
-            && !(call.flag("errors") && verdict(task) == "ok")
+            && !(call.flag("errors") && status_class(task) == "ok")
             && (call.get("statusfilter").is_none()
-                || call.list("statusfilter").any(|is| is.eq_ignore_ascii_case(verdict(task))))
+                || call.list("statusfilter").any(|is| is.eq_ignore_ascii_case(status_class(task))))
     });
     let start = call.number("start").unwrap_or(0);
     let rows: Vec<_> = matching.skip(start).take(call.number("limit").unwrap_or(PAGE)).map(row).collect();
     Ok(Answer::Page { total: start.saturating_add(rows.len()), rows })
 }
 
-/// Lossy, as in Proxmox: a token without `Sys.Audit` sees not even its own tasks.
+/// The cluster's recent tasks. As in Proxmox, a token without `Sys.Audit` does not even see its own.
 fn recent(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let audits = cluster.may(&call.caller, "/", "Sys.Audit");
     let finished = cluster.tasks.all().filter(|task| task.outcome.is_some()).take(25);

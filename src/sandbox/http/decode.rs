@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::upload;
 use crate::sandbox::error::{Error, Result, failure};
-use crate::sandbox::intake::Received;
+use crate::sandbox::inspector::ReceivedFile;
 use crate::sandbox::text::{Map, join, percent_decode};
 
 const LARGEST_BODY: usize = 512 * 1024;
@@ -52,7 +52,7 @@ pub async fn read_body(mut body: Incoming) -> Result<Vec<u8>> {
 }
 
 /// The parameters in the body, and the file if it is an upload.
-pub async fn body_parameters(head: &Parts, body: Incoming) -> Result<(Map, Option<Received>)> {
+pub async fn body_parameters(head: &Parts, body: Incoming) -> Result<(Map, Option<ReceivedFile>)> {
     let content_type = header(head, "content-type").unwrap_or_default();
     let media_type = content_type.split(';').next().unwrap_or_default().trim();
     if head.headers.contains_key("transfer-encoding") {

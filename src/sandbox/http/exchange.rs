@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use super::{Reply, decode};
 use crate::sandbox::api::{Answer, Call};
 use crate::sandbox::error::{Error, Result};
-use crate::sandbox::faults::{Effect, Moment, Triggered};
-use crate::sandbox::jobs::{self, Entered, Job};
+use crate::sandbox::faults::{ActiveFaults, Effect, HoldPoint, Refusal};
+use crate::sandbox::jobs::{self, Job, RegisteredTask};
 use crate::sandbox::simulation::{Simulation, pause};
 use crate::sandbox::state::access::{Access, Caller};
 
@@ -24,15 +24,15 @@ pub async fn answer(
 ) -> Option<Reply> {
     let (head, body) = request.into_parts();
     let mut call = Call { via, ..Call::new(head.method.as_str(), path, decode::query(&head)) };
-    let (reply, faults) = match admit(simulation, &head, body, &mut call).await {
+    let (reply, faults) = match decode_and_authenticate(simulation, &head, body, &mut call).await {
         Ok(()) => {
             let faults = simulation.faults.trigger(&call);
             (perform(simulation, &call, &faults).await, faults)
         }
-        Err(error) => (Reply::bare_error(&error), Triggered::default()),
+        Err(error) => (Reply::bare_error(&error), ActiveFaults::default()),
     };
     let logged = simulation.log.as_ref().map_or(Ok(()), |log| log.append(&call, reply.status));
-    faults.hold(Moment::After).await;
+    faults.hold(HoldPoint::After).await;
     if faults.has(|effect| matches!(effect, Effect::LostReply)) {
         return None;
     }
@@ -40,10 +40,11 @@ pub async fn answer(
 }
 
 /// Fills in the call's parameters and its caller.
-async fn admit(simulation: &Simulation, head: &Parts, body: Incoming, call: &mut Call) -> Result<()> {
+async fn decode_and_authenticate(simulation: &Simulation, head: &Parts, body: Incoming, call: &mut Call) -> Result<()> {
     let (mut params, upload) = decode::body_parameters(head, body).await?;
     params.append(&mut call.params);
-    (call.params, call.upload) = (params, upload);
+    call.params = params;
+    call.upload = upload;
     let (latency, caller) =
         simulation.with(|cluster| Ok((cluster.conditions.latency, authenticate(&cluster.access, head, call))))?;
     pause(latency).await;
@@ -68,45 +69,49 @@ fn authenticate(access: &Access, head: &Parts, call: &Call) -> Result<Caller> {
     access.verify_token(&token).ok_or_else(|| refused("Authentication failed!"))
 }
 
-async fn perform(simulation: &Arc<Simulation>, call: &Call, faults: &Triggered) -> Reply {
-    faults.hold(Moment::Before).await;
+async fn perform(simulation: &Arc<Simulation>, call: &Call, faults: &ActiveFaults) -> Reply {
+    faults.hold(HoldPoint::Before).await;
     let outcome = match faults.refusal() {
         None => handle(simulation, call, faults).await,
-        Some((error, false)) => Err(error),
-        Some((error, true)) => handle(simulation, call, faults).await.map_or(Err(error.clone()), |_| Err(error)),
+        Some(Refusal { error, applied: false }) => Err(error),
+        Some(Refusal { error, applied: true }) => {
+            // The client is not to learn how the request went.
+            handle(simulation, call, faults).await.ok();
+            Err(error)
+        }
     };
     outcome.map_or_else(|error| Reply::error(&error), |envelope| Reply::json(200, &envelope))
 }
 
 /// What is left to do once the handler has let go of the cluster.
-enum Sequel {
+enum FollowUp {
     Nothing,
-    Launch(Entered),
+    Launch(RegisteredTask),
     Await(Job),
 }
 
 /// Runs the handler and any job that it asks for, and returns the reply's envelope.
-async fn handle(simulation: &Arc<Simulation>, call: &Call, faults: &Triggered) -> Result<Value> {
+async fn handle(simulation: &Arc<Simulation>, call: &Call, faults: &ActiveFaults) -> Result<Value> {
     let envelope = |data: Value| Value::from_iter([("data", data)]);
-    let (body, sequel) = simulation.with(|cluster| {
+    let (body, follow_up) = simulation.with(|cluster| {
         Ok(match simulation.router.dispatch(cluster, call)? {
-            Answer::Data(data) => (envelope(data), Sequel::Nothing),
-            Answer::Envelope(whole) => (whole, Sequel::Nothing),
-            Answer::Page { rows, total } => (json!({ "data": rows, "total": total }), Sequel::Nothing),
-            Answer::After(job) => (envelope(Value::Null), Sequel::Await(job)),
+            Answer::Data(data) => (envelope(data), FollowUp::Nothing),
+            Answer::Envelope(whole) => (whole, FollowUp::Nothing),
+            Answer::Page { rows, total } => (json!({ "data": rows, "total": total }), FollowUp::Nothing),
+            Answer::After(job) => (envelope(Value::Null), FollowUp::Await(job)),
             Answer::Task(task) => {
-                let entered = jobs::enter(cluster, task, &call.caller.id());
-                (envelope(entered.upid.as_str().into()), Sequel::Launch(entered))
+                let registered = jobs::register(cluster, task, &call.caller.id());
+                (envelope(registered.upid.as_str().into()), FollowUp::Launch(registered))
             }
             Answer::UnannouncedTask(task) => {
-                (envelope(Value::Null), Sequel::Launch(jobs::enter(cluster, task, &call.caller.id())))
+                (envelope(Value::Null), FollowUp::Launch(jobs::register(cluster, task, &call.caller.id())))
             }
         })
     })?;
-    match sequel {
-        Sequel::Nothing => {}
-        Sequel::Launch(entered) => jobs::launch(simulation, entered, faults.clone()),
-        Sequel::Await(job) => jobs::complete(simulation, job, faults).await?,
+    match follow_up {
+        FollowUp::Nothing => {}
+        FollowUp::Launch(registered) => jobs::launch(simulation, registered, faults.clone()),
+        FollowUp::Await(job) => jobs::complete(simulation, job, faults).await?,
     }
     Ok(body)
 }

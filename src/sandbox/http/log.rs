@@ -11,6 +11,7 @@ use crate::sandbox::api::Call;
 use crate::sandbox::error::{Result, failure};
 use crate::sandbox::text::{MASK, without_credentials};
 
+/// The file that gets one line of JSON for each API request, with secrets masked.
 pub struct RequestLog(Mutex<File>);
 
 impl RequestLog {

@@ -27,7 +27,7 @@ pub use self::reply::Reply;
 use super::error::{Error, Result};
 use super::simulation::Simulation;
 use super::text::percent_decode;
-use super::{factory, hooks};
+use super::{hooks, image_factory};
 
 /// Proxmox closes a connection after this many requests, and after any error.
 const REQUESTS_PER_CONNECTION: u32 = 100;
@@ -63,7 +63,9 @@ impl Port {
 pub async fn serve(port: Port, listener: TcpListener) {
     loop {
         match listener.accept().await {
-            Ok((stream, _)) if port.is_up() => drop(port.simulation.spawn(converse(port.clone(), stream))),
+            Ok((stream, _)) if port.is_up() => {
+                port.simulation.spawn(serve_connection(port.clone(), stream));
+            }
             Ok(_) => {}
             // Most likely out of file descriptors, which closing connections will cure.
             Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
@@ -71,7 +73,7 @@ pub async fn serve(port: Port, listener: TcpListener) {
     }
 }
 
-async fn converse(port: Port, stream: TcpStream) -> io::Result<()> {
+async fn serve_connection(port: Port, stream: TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let stream = TokioIo::new(port.acceptor.accept(stream).await?);
     let served = AtomicU32::new(0);
@@ -99,11 +101,15 @@ async fn answer(port: Port, request: Request<Incoming>) -> Option<Reply> {
 
 /// Answers what is not part of Proxmox's API: the factory and the hooks.
 async fn answer_own(port: &Port, path: &str, request: Request<Incoming>) -> Result<Reply> {
-    let (simulation, (head, body)) = (&port.simulation, request.into_parts());
-    let (method, body) = (head.method.as_str(), decode::read_body(body).await?);
+    let simulation = &port.simulation;
+    let (head, body) = request.into_parts();
+    let method = head.method.as_str();
+    let body = decode::read_body(body).await?;
     let segments: Vec<_> = path.split('/').filter(|segment| !segment.is_empty()).collect();
     match segments.as_slice() {
-        ["sandbox", "factory", rest @ ..] => simulation.with(|cluster| factory::answer(cluster, method, rest, &body)),
+        ["sandbox", "factory", rest @ ..] => {
+            simulation.with(|cluster| image_factory::answer(cluster, method, rest, &body))
+        }
         ["sandbox", rest @ ..] if decode::token(&head).as_ref() == Some(&simulation.token) => match (method, rest) {
             ("POST", ["nodes", node, "listen"]) => port.open_for(node),
             _ => hooks::answer(simulation, method, rest, &decode::query(&head), &body).await,

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::sandbox::error::Error;
 
+/// An HTTP response, with the reason phrase in which Proxmox puts its error.
 pub struct Reply {
     pub status: u16,
     reason: Option<String>,

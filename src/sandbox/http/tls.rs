@@ -18,14 +18,14 @@ pub const AUTHORITY: &str = "pve-root-ca.pem";
 pub const CERTIFICATE: &str = "pve-ssl.pem";
 const KEY: &str = "pve-ssl.key";
 
-/// Gives the cluster an identity unless it has one, and returns its acceptor and fingerprint.
+/// Gives the cluster certificates unless it has them, and returns its acceptor and fingerprint.
 pub fn set_up(cluster: &mut Cluster, address: IpAddr) -> io::Result<(TlsAcceptor, String)> {
-    if cluster.identity.is_empty() {
+    if cluster.certificates.is_empty() {
         for (name, pem) in issue(address).map_err(io::Error::other)? {
-            cluster.identity.insert(name.to_owned(), pem);
+            cluster.certificates.insert(name.to_owned(), pem);
         }
     }
-    let pem = |name: &str| cluster.identity.get(name).map_or("", String::as_str);
+    let pem = |name: &str| cluster.certificates.get(name).map_or("", String::as_str);
     let config = configure(pem(CERTIFICATE), pem(KEY)).map_err(|error| {
         io::Error::new(io::ErrorKind::InvalidData, format!("the sandbox's certificate is damaged: {error}"))
     })?;
@@ -53,7 +53,9 @@ fn issue(address: IpAddr) -> Result<[(&'static str, String); 3], rcgen::Error> {
     let authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
 
     let mut names = ["localhost", "127.0.0.1", "::1"].map(String::from).to_vec();
-    names.extend(Some(address.to_string()).filter(|name| !address.is_unspecified() && !names.contains(name)));
+    if !address.is_unspecified() && !names.contains(&address.to_string()) {
+        names.push(address.to_string());
+    }
     let mut server = CertificateParams::new(names)?;
     server.distinguished_name.push(DnType::CommonName, "pxctl sandbox");
     server.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];

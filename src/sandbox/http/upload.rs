@@ -4,7 +4,7 @@ use hyper::body::Incoming;
 
 use super::decode::{next_chunk, read_body};
 use crate::sandbox::error::{Error, Result};
-use crate::sandbox::intake::{Intake, Received};
+use crate::sandbox::inspector::{FileInspector, ReceivedFile};
 use crate::sandbox::text::Map;
 
 /// How much may precede the file.
@@ -24,7 +24,7 @@ fn attribute<'a>(header: &'a str, name: &str) -> Option<&'a str> {
     value.map(|value| value.trim_matches('"'))
 }
 
-pub async fn receive(content_type: &str, mut body: Incoming) -> Result<(Map, Received)> {
+pub async fn receive(content_type: &str, mut body: Incoming) -> Result<(Map, ReceivedFile)> {
     let received = read_parts(content_type, &mut body).await;
     if received.is_err() {
         read_body(body).await.ok();
@@ -32,7 +32,7 @@ pub async fn receive(content_type: &str, mut body: Incoming) -> Result<(Map, Rec
     received
 }
 
-async fn read_parts(content_type: &str, body: &mut Incoming) -> Result<(Map, Received)> {
+async fn read_parts(content_type: &str, body: &mut Incoming) -> Result<(Map, ReceivedFile)> {
     let boundary = attribute(content_type, "boundary").ok_or_else(|| malformed("no boundary"))?;
     let delimiter = format!("\r\n--{boundary}").into_bytes();
     let mut buffer = Vec::new();
@@ -46,23 +46,24 @@ async fn read_parts(content_type: &str, body: &mut Incoming) -> Result<(Map, Rec
     buffer.drain(..start);
 
     // Holding back enough for the closing delimiter spares searching the whole file for it.
-    let mut intake = Intake::new(params.get("checksum-algorithm").map(String::as_str));
+    let mut inspector = FileInspector::new(params.get("checksum-algorithm").map(String::as_str));
     loop {
         let certain = buffer.len().saturating_sub(delimiter.len() + 8);
-        intake.take(&buffer[..certain]);
+        inspector.update(&buffer[..certain]);
         buffer.drain(..certain);
         match next_chunk(body).await? {
             Some(chunk) => buffer.extend_from_slice(&chunk),
             None => break,
         }
     }
-    intake.take(&buffer[..find(&buffer, &delimiter).ok_or_else(|| malformed("no closing boundary"))?]);
-    Ok((params, intake.finish()))
+    inspector.update(&buffer[..find(&buffer, &delimiter).ok_or_else(|| malformed("no closing boundary"))?]);
+    Ok((params, inspector.finish()))
 }
 
 /// The fields and where the file's content starts, or `None` if more must arrive first.
 fn read_fields(buffer: &[u8], delimiter: &[u8]) -> Result<Option<(Map, usize)>> {
-    let (mut params, mut at) = (Map::new(), 0);
+    let mut params = Map::new();
+    let mut at = 0;
     while let Some(length) = find(&buffer[at..], b"\r\n\r\n") {
         let headers = String::from_utf8_lossy(&buffer[at..at + length]);
         let name = attribute(&headers, "name").ok_or_else(|| malformed("a part has no name"))?;

@@ -7,6 +7,7 @@ use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use crate::sandbox::calendar::Schedule;
 use crate::sandbox::text::{is_digits, parse_size, split_list};
 
+/// Checks a value, and returns Proxmox's complaint if it does not fit.
 pub type Format = fn(&str) -> Result<(), String>;
 
 macro_rules! format_of {

@@ -32,12 +32,14 @@ pub struct Fields {
     default_key: Option<String>,
 }
 
+/// One parameter, or one key of a property string.
 struct Field {
     shape: Shape,
     /// Another field that must be present along with this one.
     requires: Option<String>,
 }
 
+/// What a field may hold.
 enum Shape {
     Boolean,
     Integer(Bounds),
@@ -59,6 +61,7 @@ enum Shape {
     },
 }
 
+/// Inclusive limits on a number, or on a text's length.
 #[derive(Clone, Copy, Default)]
 struct Bounds {
     min: Option<f64>,
@@ -71,7 +74,8 @@ impl Fields {
             return Some(field);
         }
         let (family, number) = split_slot(name);
-        let (number, (count, field)) = (number?, self.numbered.get(family)?);
+        let number = number?;
+        let (count, field) = self.numbered.get(family)?;
         (number < *count && name[family.len()..] == number.to_string()).then_some(field)
     }
 

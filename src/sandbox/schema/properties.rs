@@ -48,7 +48,7 @@ impl Fields {
     }
 
     /// Reprints the property string that the field `name` holds, after `edit` has changed its values.
-    pub fn respell(&self, name: &str, text: &str, edit: impl FnOnce(&mut Map)) -> String {
+    pub fn reprint(&self, name: &str, text: &str, edit: impl FnOnce(&mut Map)) -> String {
         match self.properties_of(name).and_then(|fields| Some((fields, fields.parse(text).ok()?))) {
             Some((fields, mut values)) => {
                 edit(&mut values);

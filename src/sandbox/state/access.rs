@@ -8,7 +8,7 @@ use super::Cluster;
 use super::roles::{self, Privileges};
 use super::table::Table;
 use crate::sandbox::error::{Error, Result};
-use crate::sandbox::generate::{matches_seal, now, random_hex, seal, uuid};
+use crate::sandbox::generate::{hash_secret, now, random_hex, uuid, verify_secret};
 use crate::sandbox::text::Map;
 
 pub const ROOT: &str = "root@pam";
@@ -17,6 +17,7 @@ const TICKET_LIFETIME: u64 = 2 * 3600;
 /// Roles or privileges, each with whether it propagates.
 pub type Grants = BTreeMap<String, bool>;
 
+/// Who exists, and what each has been granted.
 pub struct Access {
     pub users: Table<String, User>,
     /// Each group's comment.
@@ -24,32 +25,37 @@ pub struct Access {
     pub roles: Table<String, Privileges>,
     pub built_in_roles: BTreeMap<String, Privileges>,
     /// By path.
-    pub acl: Table<String, Vec<Entry>>,
+    pub acl: Table<String, Vec<AclEntry>>,
     pub tickets: HashMap<String, Ticket>,
 }
 
+/// A user, with its API tokens.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct User {
     pub disabled: bool,
-    /// 0 for never.
+    /// When the account expires, or 0 for never.
     pub expire: u64,
     /// The comment, names, e-mail address and keys.
     pub details: Map,
     pub groups: BTreeSet<String>,
     pub tokens: BTreeMap<String, Token>,
-    pub sealed_password: Option<String>,
+    #[serde(rename = "sealed_password")]
+    pub password_hash: Option<String>,
 }
 
+/// An API token.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Token {
     pub privsep: bool,
     pub expire: u64,
     pub comment: String,
-    pub sealed_secret: String,
+    #[serde(rename = "sealed_secret")]
+    pub secret_hash: String,
 }
 
+/// One role, granted to one user, group or token on an ACL path.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Entry {
+pub struct AclEntry {
     /// `user`, `group` or `token`.
     pub kind: String,
     pub subject: String,
@@ -57,10 +63,17 @@ pub struct Entry {
     pub propagate: bool,
 }
 
+/// A login that is valid for two hours.
 pub struct Ticket {
     pub user: String,
     pub csrf: String,
     issued: u64,
+}
+
+/// What a client gets for logging in.
+pub struct Login {
+    pub ticket: String,
+    pub csrf: String,
 }
 
 /// Who sent a request.
@@ -108,9 +121,9 @@ impl Access {
     /// Gives root a fresh `sandbox` token, and returns it in full. Only its hash is kept, so each start needs one.
     pub fn issue_sandbox_token(&mut self) -> String {
         let secret = uuid();
-        let new_root = || User { sealed_password: Some(seal("sandbox")), ..User::default() };
+        let new_root = || User { password_hash: Some(hash_secret("sandbox")), ..User::default() };
         let mut root = self.users.get(ROOT).cloned().unwrap_or_else(new_root);
-        root.tokens.insert("sandbox".into(), Token { sealed_secret: seal(&secret), ..Token::default() });
+        root.tokens.insert("sandbox".into(), Token { secret_hash: hash_secret(&secret), ..Token::default() });
         self.users.insert(ROOT.into(), root);
         format!("{ROOT}!sandbox={secret}")
     }
@@ -133,7 +146,7 @@ impl Access {
         let caller = Caller::parse(id);
         self.active_user(&caller.user)?;
         let token = self.token(&caller)?;
-        (!has_expired(token.expire) && matches_seal(&token.sealed_secret, secret)).then_some(caller)
+        (!has_expired(token.expire) && verify_secret(&token.secret_hash, secret)).then_some(caller)
     }
 
     pub fn verify_ticket(&self, text: &str) -> Option<&Ticket> {
@@ -141,26 +154,26 @@ impl Access {
         self.active_user(&ticket.user).map(|_| ticket)
     }
 
-    /// Returns a ticket and its CSRF token. A valid ticket serves as the password, which is how one is renewed.
-    pub fn log_in(&mut self, user: &str, password: &str) -> Option<(String, String)> {
-        let known = self.active_user(user)?.sealed_password.as_ref().is_some_and(|seal| matches_seal(seal, password));
+    /// Issues a ticket if the password is right. A valid ticket serves as the password, which is how one is renewed.
+    pub fn log_in(&mut self, user: &str, password: &str) -> Option<Login> {
+        let known = self.active_user(user)?.password_hash.as_ref().is_some_and(|hash| verify_secret(hash, password));
         if !known && self.verify_ticket(password)?.user != user {
             return None;
         }
         Some(self.issue_ticket(user))
     }
 
-    /// Returns a ticket and its CSRF token.
-    pub fn issue_ticket(&mut self, user: &str) -> (String, String) {
+    /// Issues a ticket without asking for a password.
+    pub fn issue_ticket(&mut self, user: &str) -> Login {
         let issued = now();
         let ticket = format!("PVE:{user}:{issued:08X}::{}", random_hex(48).to_uppercase());
         let csrf = format!("{issued:08X}:{}", random_hex(22).to_uppercase());
         self.tickets.insert(ticket.clone(), Ticket { user: user.into(), csrf: csrf.clone(), issued });
-        (ticket, csrf)
+        Login { ticket, csrf }
     }
 
-    pub fn remove_entries(&mut self, doomed: impl Fn(&Entry) -> bool) {
-        self.acl.edit_all(|entries| entries.extract_if(.., |entry| doomed(entry)).count() > 0);
+    pub fn remove_entries(&mut self, is_removed: impl Fn(&AclEntry) -> bool) {
+        self.acl.edit_all(|entries| entries.extract_if(.., |entry| is_removed(entry)).count() > 0);
     }
 
     /// The roles of a user or token at a path. A deeper entry replaces what was inherited, and a user's own
@@ -170,7 +183,7 @@ impl Access {
         let ancestors = path.match_indices('/').map(|(at, _)| &path[..at.max(1)]);
         let mut roles = Grants::new();
         for level in ancestors.chain([path]) {
-            let grants = |applies: &dyn Fn(&Entry) -> bool| -> Grants {
+            let grants = |applies: &dyn Fn(&AclEntry) -> bool| -> Grants {
                 let entries = self.acl.get(level).into_iter().flatten();
                 let entries = entries.filter(|entry| (entry.propagate || level == path) && applies(entry));
                 entries.map(|entry| (entry.role.clone(), entry.propagate)).collect()
@@ -212,7 +225,7 @@ impl Cluster {
         granted
     }
 
-    /// The pools whose rights extend to the guest or storage at this path.
+    /// The pools whose privileges extend to the guest or storage at this path.
     fn pools_holding(&self, path: &str) -> Vec<&str> {
         if let Some(storage) = path.strip_prefix("/storage/") {
             return self

@@ -8,6 +8,7 @@ use crate::sandbox::text::Map;
 
 pub const CLUSTER: &str = "cluster";
 
+/// The content of one firewall's config file.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Firewall {
     pub options: Map,

@@ -11,15 +11,16 @@ use crate::sandbox::text::{MIB, Map, default_property, is_slot, parse_boolean, p
 /// The buses of a VM's drives, in the order that Proxmox looks for one to boot from.
 pub const BUSES: [&str; 4] = ["ide", "scsi", "virtio", "sata"];
 
+/// Whether a guest is a VM or a container.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Kind {
+pub enum GuestType {
     #[serde(rename = "qemu")]
     Vm,
     #[serde(rename = "lxc")]
     Container,
 }
 
-impl Kind {
+impl GuestType {
     /// The first value for a VM, the second for a container.
     pub fn pick<T>(self, vm: T, container: T) -> T {
         match self {
@@ -28,12 +29,12 @@ impl Kind {
         }
     }
 
-    /// Its name in paths and listings.
+    /// The guest type's name in paths and listings.
     pub fn name(self) -> &'static str {
         self.pick("qemu", "lxc")
     }
 
-    /// Its name in messages.
+    /// The guest type's name in messages.
     pub fn label(self) -> &'static str {
         self.pick("VM", "CT")
     }
@@ -60,7 +61,7 @@ impl Kind {
     }
 }
 
-/// The volume of a drive that has been respelled, which puts it first.
+/// The volume of a drive as it is stored, which puts the volume first.
 pub fn volume_of(drive: &str) -> &str {
     drive.split(',').next().unwrap_or(drive)
 }
@@ -80,11 +81,12 @@ pub fn is_removable(drive: &str) -> bool {
     is_cdrom(drive) && !is_cloudinit(drive)
 }
 
+/// A guest: its config file, its node and pool, and its process if it runs.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Guest {
     pub vmid: u32,
     #[serde(rename = "type")]
-    pub kind: Kind,
+    pub kind: GuestType,
     pub node: String,
     pub pool: Option<String>,
     /// The values in force.
@@ -94,10 +96,12 @@ pub struct Guest {
     pub deletions: BTreeMap<String, bool>,
     pub snapshots: BTreeMap<String, Snapshot>,
     /// The options that the cloud-init drive was last built from.
-    pub seeded: Option<Map>,
+    #[serde(rename = "seeded")]
+    pub cloudinit_inputs: Option<Map>,
     pub process: Option<Process>,
 }
 
+/// A guest's config as it was when a snapshot was taken.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Snapshot {
     pub config: Map,
@@ -105,6 +109,7 @@ pub struct Snapshot {
     pub time: u64,
 }
 
+/// The process of a running guest.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Process {
     pub pid: u32,
@@ -112,7 +117,7 @@ pub struct Process {
 }
 
 impl Guest {
-    pub fn new(kind: Kind, node: &str, vmid: u32, config: Map) -> Self {
+    pub fn new(kind: GuestType, node: &str, vmid: u32, config: Map) -> Self {
         Self {
             vmid,
             kind,
@@ -122,7 +127,7 @@ impl Guest {
             pending: Map::new(),
             deletions: BTreeMap::new(),
             snapshots: BTreeMap::new(),
-            seeded: None,
+            cloudinit_inputs: None,
             process: None,
         }
     }
@@ -159,8 +164,8 @@ impl Guest {
 
     pub fn name(&self) -> String {
         match self.kind {
-            Kind::Vm => self.get("name").map_or_else(|| self.title(), Into::into),
-            Kind::Container => self.get("hostname").map_or_else(|| format!("CT{}", self.vmid), Into::into),
+            GuestType::Vm => self.get("name").map_or_else(|| self.title(), Into::into),
+            GuestType::Container => self.get("hostname").map_or_else(|| format!("CT{}", self.vmid), Into::into),
         }
     }
 
@@ -174,7 +179,7 @@ impl Guest {
         memory_in_mib(self.get("memory")).saturating_mul(MIB)
     }
 
-    /// The size of the disk that it boots from.
+    /// The size of the disk that the guest boots from.
     pub fn boot_disk_size(&self) -> u64 {
         let slots = self.kind.pick(boot_order(self.get("boot")), vec!["rootfs"]);
         let mut disks = slots.into_iter().filter_map(|slot| self.get(slot)).filter(|drive| !is_cdrom(drive));
@@ -204,7 +209,7 @@ impl Guest {
         self.config.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
-    /// Every drive that it mentions anywhere: attached, unused, pending or in a snapshot.
+    /// Every drive that the guest mentions anywhere: attached, unused, pending or in a snapshot.
     pub fn mentioned_drives(&self) -> impl Iterator<Item = (&str, &str)> {
         let sections = [&self.config, &self.pending].into_iter().chain(self.snapshots.values().map(|s| &s.config));
         let options = sections.flatten().map(|(key, value)| (key.as_str(), value.as_str()));
@@ -231,7 +236,7 @@ impl Guest {
         self.config.retain(|key, value| split_slot(key).0 != "unused" || !attached.contains(value));
     }
 
-    /// Covers all that Proxmox keeps in the config file, so a lock or a pending value changes it too.
+    /// The config's digest. It covers the whole file, so a lock or a pending value changes it too.
     pub fn digest(&self) -> String {
         let mut text = String::new();
         let snapshots = self.snapshots.values().map(|snapshot| &snapshot.config);

@@ -10,6 +10,7 @@ use super::guest::Guest;
 use super::table::Table;
 use crate::sandbox::text::{Map, join, split_list};
 
+/// The HA configuration, and the manager's queue.
 #[derive(Default)]
 pub struct Ha {
     /// By `vm:100` or `ct:100`.
@@ -20,6 +21,7 @@ pub struct Ha {
     pub due: BTreeMap<String, Instant>,
 }
 
+/// A guest that HA manages.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Resource {
     pub options: Map,
@@ -28,7 +30,8 @@ pub struct Resource {
     /// The node that a migration was requested to.
     pub target: Option<String>,
     /// Whether the requested stop skips the guest's own shutdown.
-    pub abrupt: bool,
+    #[serde(rename = "abrupt")]
+    pub skips_shutdown: bool,
 }
 
 impl Resource {
@@ -52,7 +55,9 @@ pub fn members(rule: &Map) -> impl Iterator<Item = &str> {
 impl Ha {
     /// Has the manager look at a resource after `delay`.
     pub fn wake(&mut self, sid: &str, delay: Duration) {
-        self.due.extend(Instant::now().checked_add(delay).map(|due| (sid.to_owned(), due)));
+        if let Some(due) = Instant::now().checked_add(delay) {
+            self.due.insert(sid.to_owned(), due);
+        }
     }
 
     pub fn wake_all(&mut self, delay: Duration) {

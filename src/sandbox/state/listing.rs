@@ -8,6 +8,7 @@ use crate::sandbox::generate::now;
 
 const CYCLE: Duration = Duration::from_secs(10);
 
+/// What a node broadcasts about one guest.
 pub struct Statistics {
     pub name: String,
     pub status: &'static str,
@@ -32,8 +33,9 @@ impl Statistics {
     }
 }
 
+/// The last broadcast of all nodes.
 #[derive(Default)]
-pub struct Listing {
+pub struct ResourceCache {
     /// Keyed by VMID alone, so a reused ID shows its predecessor's values until the next broadcast.
     pub statistics: HashMap<u32, Statistics>,
     /// The memory of each node's running guests.
@@ -42,7 +44,7 @@ pub struct Listing {
     due: Option<Instant>,
 }
 
-impl Listing {
+impl ResourceCache {
     pub fn refresh(&mut self, guests: &BTreeMap<u32, Guest>) {
         self.statistics = guests.iter().map(|(vmid, guest)| (*vmid, Statistics::of(guest))).collect();
         self.memory.clear();
@@ -53,7 +55,7 @@ impl Listing {
         self.due = Some(Instant::now() + CYCLE);
     }
 
-    /// Called before every look at the cluster. Nothing changed since the broadcast fell due, so no timer is needed.
+    /// Makes a broadcast that is due. It runs before every access to the cluster, so no timer is needed.
     pub fn catch_up(&mut self, guests: &BTreeMap<u32, Guest>) {
         if !self.frozen && self.due.is_none_or(|due| due <= Instant::now()) {
             self.refresh(guests);

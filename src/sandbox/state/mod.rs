@@ -11,7 +11,7 @@ pub mod roles;
 pub mod sdn;
 pub mod sections;
 pub mod storage;
-mod table;
+pub mod table;
 pub mod tasks;
 pub mod volumes;
 
@@ -23,20 +23,21 @@ use serde::{Deserialize, Serialize};
 
 use self::access::Access;
 use self::firewall::Firewall;
-use self::guest::{Guest, Kind, volume_of};
+use self::guest::{Guest, GuestType, volume_of};
 use self::ha::Ha;
-use self::listing::Listing;
+use self::listing::ResourceCache;
 use self::node::Node;
 use self::sdn::Sdn;
 use self::sections::Entry;
 use self::storage::Storage;
-use self::table::{Saved, Table};
+use self::table::{SavedTable, Table};
 use self::tasks::Tasks;
 use self::volumes::Volumes;
 use super::error::{Result, failure};
 use super::schema::{Fields, Notation, OPTION_GROUPS};
 use super::text::Map;
 
+/// Everything that the simulated cluster holds. `tables` names the parts that are saved.
 pub struct Cluster {
     pub major: u8,
     pub nodes: Table<String, Node>,
@@ -58,10 +59,10 @@ pub struct Cluster {
     /// The entries of the config sections that have no table of their own, by `SECTION/ID`.
     pub sections: Table<String, Entry>,
     /// The certificates and the server's key, as PEM.
-    pub identity: Table<String, String>,
+    pub certificates: Table<String, String>,
     /// The stand-in factory's schematics, by ID.
     pub schematics: Table<String, String>,
-    pub listing: Listing,
+    pub listing: ResourceCache,
     pub events: Vec<Event>,
     pub conditions: Conditions,
     option_groups: BTreeMap<&'static str, Arc<Fields>>,
@@ -71,6 +72,7 @@ pub struct Cluster {
     pool_members: BTreeSet<(String, u32)>,
 }
 
+/// A resource pool. Each guest records its own membership.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Pool {
     pub comment: String,
@@ -123,7 +125,7 @@ pub enum CephSetup {
 }
 
 impl Cluster {
-    /// A cluster with nothing in it, ready to be loaded or furnished.
+    /// A cluster with nothing in it, ready to be loaded or given its defaults.
     pub fn new(major: u8, notation: &mut Notation) -> Result<Self, String> {
         Ok(Self {
             major,
@@ -140,9 +142,9 @@ impl Cluster {
             backup_jobs: Table::default(),
             mappings: Table::default(),
             datacenter: Table::default(),
-            identity: Table::default(),
+            certificates: Table::default(),
             schematics: Table::default(),
-            listing: Listing::default(),
+            listing: ResourceCache::default(),
             events: Vec::new(),
             conditions: Conditions {
                 quorate: true,
@@ -174,7 +176,7 @@ impl Cluster {
     }
 
     /// Everything that is kept on disk.
-    pub fn tables(&mut self) -> [(&'static str, &mut dyn Saved); 23] {
+    pub fn tables(&mut self) -> [(&'static str, &mut dyn SavedTable); 23] {
         [
             ("node", &mut self.nodes),
             ("guest", &mut self.guests),
@@ -187,7 +189,7 @@ impl Cluster {
             ("acl", &mut self.access.acl),
             ("task", self.tasks.saved()),
             ("datacenter", &mut self.datacenter),
-            ("identity", &mut self.identity),
+            ("identity", &mut self.certificates),
             ("schematic", &mut self.schematics),
             ("ha-resource", &mut self.ha.resources),
             ("ha-group", &mut self.ha.groups),
@@ -206,7 +208,7 @@ impl Cluster {
         self.tables().into_iter().for_each(|(_, table)| table.forget_changes());
     }
 
-    /// Furnishes a new cluster, or brings a loaded one back to life.
+    /// Gives a new cluster its nodes and storages, and rebuilds the indexes and the pending work of a loaded one.
     pub fn boot(&mut self, nodes: u8) {
         if self.nodes.is_empty() {
             for number in 1..=nodes {
@@ -237,21 +239,21 @@ impl Cluster {
     }
 
     /// The options that this kind of guest has.
-    pub fn fields(&self, kind: Kind) -> &Arc<Fields> {
+    pub fn fields(&self, kind: GuestType) -> &Arc<Fields> {
         match kind {
-            Kind::Vm => &self.vm_fields,
-            Kind::Container => &self.container_fields,
+            GuestType::Vm => &self.vm_fields,
+            GuestType::Container => &self.container_fields,
         }
     }
 
     /// The guest, provided that it is of this kind and on this node.
-    pub fn guest(&self, kind: Kind, node: &str, vmid: u32) -> Result<&Guest> {
+    pub fn guest(&self, kind: GuestType, node: &str, vmid: u32) -> Result<&Guest> {
         let guest = self.guests.get(&vmid).filter(|guest| guest.kind == kind && guest.node == node);
         guest.ok_or_else(|| failure!("Configuration file 'nodes/{node}/{}/{vmid}.conf' does not exist", kind.folder()))
     }
 
     /// Takes a VMID with a config that holds nothing but a lock.
-    pub fn claim(&mut self, kind: Kind, node: &str, vmid: u32, lock: &str) -> Result<()> {
+    pub fn claim(&mut self, kind: GuestType, node: &str, vmid: u32, lock: &str) -> Result<()> {
         if let Some(other) = self.guests.get(&vmid) {
             return Err(failure!("{} {vmid} already exists on node '{}'", other.kind.label(), other.node));
         }
@@ -261,11 +263,14 @@ impl Cluster {
 
     pub fn save(&mut self, mut guest: Guest) {
         guest.drop_attached_unused();
-        let (vmid, pool) = (guest.vmid, guest.pool.clone());
+        let vmid = guest.vmid;
+        let pool = guest.pool.clone();
         if let Some(old) = self.guests.insert(vmid, guest).and_then(|old| old.pool) {
             self.pool_members.remove(&(old, vmid));
         }
-        self.pool_members.extend(pool.map(|pool| (pool, vmid)));
+        if let Some(pool) = pool {
+            self.pool_members.insert((pool, vmid));
+        }
     }
 
     pub fn remove_guest(&mut self, vmid: u32) {

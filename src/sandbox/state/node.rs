@@ -15,11 +15,12 @@ pub const MEMORY: u64 = 256 * GIB;
 /// Options by interface name.
 pub type Interfaces = BTreeMap<String, Map>;
 
+/// A node, with its network configuration.
 #[derive(Serialize, Deserialize)]
 pub struct Node {
     pub number: u8,
     pub booted: u64,
-    /// Those in force.
+    /// The interfaces in force.
     pub interfaces: Interfaces,
     /// What the next reload puts in force.
     pub staged: Option<Interfaces>,

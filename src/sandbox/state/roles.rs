@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+/// The names of the privileges that a role has.
 pub type Privileges = BTreeSet<String>;
 
 /// Per area: the privileges that only `Administrator` has, then those that admins, users and auditors add.

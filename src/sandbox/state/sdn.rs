@@ -11,6 +11,7 @@ use crate::sandbox::text::{Map, split_list, value_of};
 /// Objects by their kind (`zones`, `vnets` or `subnets`) and ID.
 pub type Objects = Table<(String, String), Map>;
 
+/// The SDN configuration: what is staged, what has been applied, and who has locked it.
 #[derive(Default)]
 pub struct Sdn {
     pub staged: Objects,

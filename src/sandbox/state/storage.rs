@@ -8,6 +8,7 @@ use crate::sandbox::text::{Map, is_digits, map_of, split_list};
 
 const ALL_CONTENT: &str = "backup,images,import,iso,rootdir,snippets,vztmpl";
 
+/// A storage's definition.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Storage {
     pub options: Map,
@@ -20,10 +21,10 @@ pub struct Storage {
 pub struct VolumeName<'a> {
     /// `images` for any guest's volume, or else a file's content type.
     pub content: &'a str,
-    /// 0 for a file.
+    /// A VMID, or 0 for a file.
     pub owner: u32,
     /// The name without its owner's folder or a linked clone's base. A file keeps its folder.
-    pub leaf: &'a str,
+    pub short_name: &'a str,
 }
 
 impl Storage {
@@ -75,7 +76,9 @@ impl Storage {
     }
 
     pub fn parse<'a>(&self, name: &'a str) -> Result<VolumeName<'a>> {
-        let image = |owner: &str, leaf| owner.parse().ok().map(|owner| VolumeName { content: "images", owner, leaf });
+        let image = |owner: &str, short_name| {
+            owner.parse().ok().map(|owner| VolumeName { content: "images", owner, short_name })
+        };
         if !self.has_files() {
             let parsed = match *name.splitn(3, '-').collect::<Vec<_>>() {
                 ["vm" | "base", owner, rest] if is_digits(owner) && !rest.is_empty() => image(owner, name),
@@ -85,12 +88,12 @@ impl Storage {
             return parsed.ok_or_else(|| failure!("unable to parse lvm volume name '{name}'"));
         }
         let parsed = match *name.split('/').collect::<Vec<_>>() {
-            [owner, leaf] | [_, _, owner, leaf] if is_digits(owner) => {
-                image_format(leaf)?;
-                image(owner, leaf)
+            [owner, short_name] | [_, _, owner, short_name] if is_digits(owner) => {
+                image_format(short_name)?;
+                image(owner, short_name)
             }
             [content, file] if matches!(content, "snippets" | "backup") || file_format(content, file).is_some() => {
-                Some(VolumeName { content, owner: 0, leaf: name })
+                Some(VolumeName { content, owner: 0, short_name: name })
             }
             _ => None,
         };
@@ -99,22 +102,24 @@ impl Storage {
 
     /// Where a volume is on its node, which several messages quote.
     pub fn path_of(&self, name: &VolumeName) -> String {
-        let (root, leaf) = (self.get("path"), name.leaf);
+        let root = self.get("path");
+        let short_name = name.short_name;
         match name.content {
-            _ if !self.has_files() => format!("/dev/{}/{leaf}", self.get("vgname")),
-            "images" => format!("{root}/images/{}/{leaf}", name.owner),
-            "iso" => format!("{root}/template/{leaf}"),
-            "vztmpl" => format!("{root}/template/{}", leaf.replacen("vztmpl", "cache", 1)),
-            _ => format!("{root}/{leaf}"),
+            _ if !self.has_files() => format!("/dev/{}/{short_name}", self.get("vgname")),
+            "images" => format!("{root}/images/{}/{short_name}", name.owner),
+            "iso" => format!("{root}/template/{short_name}"),
+            "vztmpl" => format!("{root}/template/{}", short_name.replacen("vztmpl", "cache", 1)),
+            _ => format!("{root}/{short_name}"),
         }
     }
 }
 
-/// The format that an image's file name states.
-pub fn image_format(leaf: &str) -> Result<&str> {
-    let format = leaf.rsplit_once('.').map(|(_, extension)| extension);
-    let format = format.filter(|format| matches!(*format, "raw" | "qcow2" | "vmdk") && !leaf.contains([' ', '/']));
-    format.ok_or_else(|| failure!("unable to parse volume filename '{leaf}'"))
+/// The format that an image's file name shows.
+pub fn image_format(short_name: &str) -> Result<&str> {
+    let format = short_name.rsplit_once('.').map(|(_, extension)| extension);
+    let format =
+        format.filter(|format| matches!(*format, "raw" | "qcow2" | "vmdk") && !short_name.contains([' ', '/']));
+    format.ok_or_else(|| failure!("unable to parse volume filename '{short_name}'"))
 }
 
 /// The format that a listing gives for a file, if its name suits that content type.

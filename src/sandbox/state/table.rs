@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+/// Rows by key. Reading goes through `Deref`, and every write notes the key that it changed.
 pub struct Table<K, V> {
     rows: BTreeMap<K, V>,
     changed: BTreeSet<K>,
@@ -65,27 +66,43 @@ impl<K: Ord + Clone, V> Table<K, V> {
 
     /// Edits every row. `edit` says whether it changed that one.
     pub fn edit_all(&mut self, mut edit: impl FnMut(&mut V) -> bool) {
-        self.changed.extend(self.rows.iter_mut().filter_map(|(key, row)| edit(row).then(|| key.clone())));
+        for (key, row) in &mut self.rows {
+            if edit(row) {
+                self.changed.insert(key.clone());
+            }
+        }
     }
 }
 
-/// A table as the folder sees it. A null row is a removed one.
-pub trait Saved {
-    /// The rows changed since the last call, or all of them.
-    fn take_rows(&mut self, all: bool) -> serde_json::Result<Vec<(Value, Value)>>;
+/// Which of a table's rows to save.
+#[derive(Clone, Copy)]
+pub enum RowSelection {
+    All,
+    Changed,
+}
+
+/// A table as the folder sees it: keys and rows as JSON. A null row is a removed one.
+pub trait SavedTable {
+    /// Returns the selected rows with their keys, and counts every row as unchanged from here on.
+    fn take_rows(&mut self, selection: RowSelection) -> serde_json::Result<Vec<(Value, Value)>>;
+    /// Counts every row as unchanged, for a cluster that has no folder.
     fn forget_changes(&mut self);
+    /// Puts back a row that `take_rows` returned.
     fn restore(&mut self, key: Value, row: Value) -> serde_json::Result<()>;
 }
 
-impl<K, V> Saved for Table<K, V>
+impl<K, V> SavedTable for Table<K, V>
 where
     K: Ord + Serialize + DeserializeOwned,
     V: Serialize + DeserializeOwned,
 {
-    fn take_rows(&mut self, all: bool) -> serde_json::Result<Vec<(Value, Value)>> {
+    fn take_rows(&mut self, selection: RowSelection) -> serde_json::Result<Vec<(Value, Value)>> {
         let changed = std::mem::take(&mut self.changed);
         let encode = |key| Ok((serde_json::to_value(key)?, serde_json::to_value(self.rows.get(key))?));
-        if all { self.rows.keys().map(encode).collect() } else { changed.iter().map(encode).collect() }
+        match selection {
+            RowSelection::All => self.rows.keys().map(encode).collect(),
+            RowSelection::Changed => changed.iter().map(encode).collect(),
+        }
     }
 
     fn forget_changes(&mut self) {

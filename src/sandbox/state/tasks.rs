@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize, Serializer};
 use tokio_util::sync::CancellationToken;
 
-use super::table::{Saved, Table};
+use super::table::{SavedTable, Table};
 use crate::sandbox::generate::now;
 use crate::sandbox::text::without_credentials;
 
@@ -13,8 +13,9 @@ use crate::sandbox::text::without_credentials;
 const KEPT: usize = 50_000;
 const KEPT_AT_START: usize = 1_000;
 
+/// A task as the API lists it, running or finished.
 #[derive(Serialize, Deserialize)]
-pub struct Task {
+pub struct TaskRecord {
     /// Counts up across the cluster, and stands in the UPID where Proxmox has a process ID.
     pub number: u64,
     pub node: String,
@@ -47,22 +48,23 @@ pub struct Claims {
     pub locked: Option<u32>,
 }
 
-impl Task {
+impl TaskRecord {
     pub fn upid(&self) -> String {
         let Self { node, number, started, kind, id, user, .. } = self;
         format!("UPID:{node}:{number:08X}:{number:08X}:{started:08X}:{kind}:{id}:{user}:")
     }
 }
 
+/// The tasks of all nodes, with indexes of those that run and of those with each ID.
 #[derive(Default)]
 pub struct Tasks {
-    rows: Table<u64, Task>,
+    rows: Table<u64, TaskRecord>,
     running: BTreeSet<u64>,
     by_id: BTreeSet<(String, u64)>,
 }
 
 impl Tasks {
-    pub fn saved(&mut self) -> &mut dyn Saved {
+    pub fn saved(&mut self) -> &mut dyn SavedTable {
         &mut self.rows
     }
 
@@ -82,8 +84,8 @@ impl Tasks {
         }
     }
 
-    pub fn draft(&self, node: &str, kind: &str, id: &str, user: &str) -> Task {
-        Task {
+    pub fn draft(&self, node: &str, kind: &str, id: &str, user: &str) -> TaskRecord {
+        TaskRecord {
             number: self.rows.last_key_value().map_or(1, |(last, _)| last + 1),
             node: node.to_owned(),
             kind: kind.to_owned(),
@@ -97,7 +99,7 @@ impl Tasks {
         }
     }
 
-    pub fn add(&mut self, task: Task) {
+    pub fn add(&mut self, task: TaskRecord) {
         self.trim(KEPT);
         self.running.insert(task.number);
         self.by_id.insert((task.id.clone(), task.number));
@@ -118,24 +120,24 @@ impl Tasks {
         }
     }
 
-    pub fn get(&self, number: u64) -> Option<&Task> {
+    pub fn get(&self, number: u64) -> Option<&TaskRecord> {
         self.rows.get(&number)
     }
 
-    pub fn get_mut(&mut self, number: u64) -> Option<&mut Task> {
+    pub fn get_mut(&mut self, number: u64) -> Option<&mut TaskRecord> {
         self.rows.get_mut(&number)
     }
 
     /// Newest first, as are the other lists.
-    pub fn all(&self) -> impl Iterator<Item = &Task> {
+    pub fn all(&self) -> impl Iterator<Item = &TaskRecord> {
         self.rows.values().rev()
     }
 
-    pub fn running(&self) -> impl Iterator<Item = &Task> {
+    pub fn running(&self) -> impl Iterator<Item = &TaskRecord> {
         self.running.iter().rev().filter_map(|number| self.rows.get(number))
     }
 
-    pub fn with_id<'a>(&'a self, id: &str) -> impl Iterator<Item = &'a Task> + use<'a> {
+    pub fn with_id<'a>(&'a self, id: &str) -> impl Iterator<Item = &'a TaskRecord> + use<'a> {
         let numbers = self.by_id.range((id.to_owned(), 0)..=(id.to_owned(), u64::MAX));
         numbers.rev().filter_map(|(_, number)| self.rows.get(number))
     }

@@ -22,7 +22,8 @@ const WRITES: [&str; 12] = [
 
 #[tokio::test]
 async fn definitions_survive_a_kill_and_keep_no_secret() {
-    let (first, second) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let first = tempfile::tempdir().unwrap();
+    let second = tempfile::tempdir().unwrap();
     let sandbox = Sandbox::with(Options { folder: Some(first.path().into()), ..Options::default() }).await;
     sandbox.hook("cluster", json!({ "ha_delay_ms": 0 })).await;
     sandbox.ok("POST /nodes/pve1/qemu vmid=100").await;
@@ -38,7 +39,8 @@ async fn definitions_survive_a_kill_and_keep_no_secret() {
     assert!(!saved.contains("correct-horse"));
     std::fs::write(second.path().join("cluster.jsonl"), saved).unwrap();
     let revived = Sandbox::with(Options { folder: Some(second.path().into()), ..Options::default() }).await;
-    let (mut before, mut after) = (sandbox.inspect("dump").await, revived.inspect("dump").await);
+    let mut before = sandbox.inspect("dump").await;
+    let mut after = revived.inspect("dump").await;
     // Each start has its own token.
     (before["access"], after["access"]) = Default::default();
     assert_eq!(before, after);

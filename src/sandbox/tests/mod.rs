@@ -40,7 +40,8 @@ impl Sandbox {
         let params: Vec<_> = words[2..].iter().filter_map(|pair| pair.split_once('=')).collect();
         let request = self.request(words[0], &format!("/api2/json{}", words[1])).query(&params);
         let reply = request.send().await.map_err(|_| "no reply")?;
-        let (status, body) = (reply.status().as_u16(), reply.json::<Value>().await.unwrap_or_default());
+        let status = reply.status().as_u16();
+        let body = reply.json::<Value>().await.unwrap_or_default();
         let message = body["message"].as_str().unwrap_or_default().trim();
         if status == 200 { Ok(body["data"].clone()) } else { Err(format!("{status} {message}")) }
     }

@@ -9,7 +9,8 @@ use super::{Options, Sandbox, start};
 
 #[tokio::test]
 async fn a_folder_survives_a_kill_and_holds_no_secret() {
-    let (first, second) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let first = tempfile::tempdir().unwrap();
+    let second = tempfile::tempdir().unwrap();
     let log = first.path().join("requests");
     let sandbox =
         Sandbox::with(Options { folder: Some(first.path().into()), log: Some(log.clone()), ..Options::default() })

@@ -8,7 +8,7 @@ use crate::sandbox::api::call::{Answer, Call, data, list, nothing};
 use crate::sandbox::api::router::{Route, get, put};
 use crate::sandbox::error::{Error, Result, refuse_if};
 use crate::sandbox::state::Cluster;
-use crate::sandbox::state::access::{Caller, Entry};
+use crate::sandbox::state::access::{AclEntry, Caller};
 use crate::sandbox::text::{is_digits, join};
 
 pub fn routes() -> Vec<Route> {
@@ -38,7 +38,7 @@ fn is_known(path: &str) -> bool {
 }
 
 /// The privileges that allow editing the entries at a path: whoever may allocate there may also delegate.
-fn editing_rights(path: &str) -> &'static str {
+fn editing_privileges(path: &str) -> &'static str {
     match path.split('/').nth(1) {
         Some("vms") => "Permissions.Modify|VM.Allocate",
         Some("storage") => "Permissions.Modify|Datastore.Allocate",
@@ -49,10 +49,13 @@ fn editing_rights(path: &str) -> &'static str {
 
 fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let audits = cluster.may(&call.caller, "/access", "Sys.Audit");
-    let visible =
-        cluster.access.acl.iter().filter(|(path, _)| audits || cluster.may(&call.caller, path, editing_rights(path)));
+    let visible = cluster
+        .access
+        .acl
+        .iter()
+        .filter(|(path, _)| audits || cluster.may(&call.caller, path, editing_privileges(path)));
     list(visible.flat_map(|(path, entries)| {
-        entries.iter().map(move |Entry { kind, subject, role, propagate }| {
+        entries.iter().map(move |AclEntry { kind, subject, role, propagate }| {
             json!({ "path": path, "type": kind, "ugid": subject, "roleid": role, "propagate": u8::from(*propagate) })
         })
     }))
@@ -60,7 +63,7 @@ fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 
 fn update(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let path = normalised(call.text("path"));
-    cluster.require(&call.caller, &path, editing_rights(&path))?;
+    cluster.require(&call.caller, &path, editing_privileges(&path))?;
     let subjects = [("user", "users"), ("group", "groups"), ("token", "tokens")];
     let subjects: Vec<_> =
         subjects.iter().flat_map(|(kind, name)| call.list(name).map(move |id| (*kind, id))).collect();
@@ -70,7 +73,8 @@ fn update(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     if !is_known(&path) && !call.flag("delete") {
         return Err(Error::parameter("path", format!("invalid ACL path '{}'", call.text("path"))));
     }
-    let (access, own) = (&cluster.access, cluster.privileges(&call.caller, &path));
+    let access = &cluster.access;
+    let own = cluster.privileges(&call.caller, &path);
     let mut entries = access.acl.get(&path).cloned().unwrap_or_default();
     for role in call.list("roles") {
         refuse_if!(access.role(role).is_none(), "ACL update failed: role '{role}' does not exist");
@@ -89,8 +93,8 @@ fn update(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
             refuse_if!(!exists, "ACL update failed: {kind} '{subject}' does not exist");
             entries.retain(|entry| (&*entry.kind, &*entry.subject, &*entry.role) != (kind, subject, role));
             if !call.flag("delete") {
-                let propagate = call.switch("propagate").unwrap_or(true);
-                entries.push(Entry { kind: kind.into(), subject: subject.into(), role: role.into(), propagate });
+                let propagate = call.optional_flag("propagate").unwrap_or(true);
+                entries.push(AclEntry { kind: kind.into(), subject: subject.into(), role: role.into(), propagate });
             }
         }
     }

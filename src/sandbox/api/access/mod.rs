@@ -14,6 +14,7 @@ use super::call::{Answer, Call, data};
 use super::router::{Route, post};
 use crate::sandbox::error::{Error, Result};
 use crate::sandbox::state::Cluster;
+use crate::sandbox::state::access::Login;
 
 pub fn routes() -> Vec<Route> {
     let ticket = post("/access/ticket", log_in).takes("!username:text(..64) !password realm otp new-format:bool");
@@ -26,6 +27,6 @@ fn log_in(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let user =
         call.get("realm").filter(|_| !name.contains('@')).map_or(name.to_owned(), |realm| format!("{name}@{realm}"));
     let issued = cluster.access.log_in(&user, call.text("password"));
-    let (ticket, csrf) = issued.ok_or_else(|| Error::with_status(401, "authentication failure"))?;
+    let Login { ticket, csrf } = issued.ok_or_else(|| Error::with_status(401, "authentication failure"))?;
     data(json!({ "username": user, "ticket": ticket, "CSRFPreventionToken": csrf, "cap": {} }))
 }

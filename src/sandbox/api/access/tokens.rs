@@ -6,13 +6,13 @@ use super::users;
 use crate::sandbox::api::call::{Answer, Call, data, list, merged, nothing, sparse};
 use crate::sandbox::api::router::{Route, delete, get, post, put};
 use crate::sandbox::error::{Error, Result, failure};
-use crate::sandbox::generate::{seal, uuid};
+use crate::sandbox::generate::{hash_secret, uuid};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::access::{Token, User};
 
 pub fn routes() -> Vec<Route> {
-    let (path, settings) =
-        ("/access/users/{userid}/token/{tokenid}", r"tokenid:re([A-Za-z][\w.-]+) comment expire:int(0..) privsep:bool");
+    let path = "/access/users/{userid}/token/{tokenid}";
+    let settings = r"tokenid:re([A-Za-z][\w.-]+) comment expire:int(0..) privsep:bool";
     vec![
         get("/access/users/{userid}/token", |cluster, call| list(rows(owner(cluster, call)?))),
         get(path, |cluster, call| data(self::settings(find(cluster, call)?))),
@@ -52,7 +52,7 @@ fn full_id(call: &Call) -> String {
 
 /// Stores the token with the call's settings, and returns those as Proxmox echoes them: as text.
 fn store(cluster: &mut Cluster, call: &Call, mut token: Token) -> Value {
-    token.privsep = call.switch("privsep").unwrap_or(token.privsep);
+    token.privsep = call.optional_flag("privsep").unwrap_or(token.privsep);
     token.expire = call.number("expire").unwrap_or(token.expire);
     token.comment = call.get("comment").map_or(token.comment, Into::into);
     if let Some(user) = cluster.access.users.get_mut(call.text("userid")) {
@@ -66,7 +66,7 @@ fn create(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         return Err(Error::parameter("tokenid", "Token already exists."));
     }
     let secret = uuid();
-    let sent = store(cluster, call, Token { privsep: true, sealed_secret: seal(&secret), ..Token::default() });
+    let sent = store(cluster, call, Token { privsep: true, secret_hash: hash_secret(&secret), ..Token::default() });
     data(json!({ "full-tokenid": full_id(call), "value": secret, "info": merged(json!({ "privsep": 1 }), sent) }))
 }
 
@@ -78,7 +78,7 @@ fn update(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let mut reply = settings(&token);
     if call.flag("regenerate") {
         let secret = uuid();
-        token.sealed_secret = seal(&secret);
+        token.secret_hash = hash_secret(&secret);
         reply = merged(reply, json!({ "full-tokenid": full_id(call), "value": secret }));
     }
     data(merged(reply, store(cluster, call, token)))

@@ -6,7 +6,7 @@ use super::tokens;
 use crate::sandbox::api::call::{Answer, Call, data, list, merged, nothing, sparse};
 use crate::sandbox::api::router::{Route, delete, get, post, put};
 use crate::sandbox::error::{Error, Result, failure, refuse_if};
-use crate::sandbox::generate::{matches_seal, seal};
+use crate::sandbox::generate::{hash_secret, verify_secret};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::access::{Caller, ROOT, User};
 use crate::sandbox::text::join;
@@ -31,7 +31,7 @@ pub fn find<'a>(cluster: &'a Cluster, call: &Call) -> Result<&'a User> {
     cluster.access.users.get(id).ok_or_else(|| failure!("no such user ('{id}')"))
 }
 
-/// Rights over a user come from rights over all groups, or over one that the user is in.
+/// Privileges on a user come from privileges on all groups, or on one that the user is in.
 fn may_manage(cluster: &Cluster, caller: &Caller, user: &str, any_of: &str) -> bool {
     let mut groups = cluster.access.users.get(user).into_iter().flat_map(|user| &user.groups);
     cluster.may(caller, "/access/groups", any_of)
@@ -39,7 +39,7 @@ fn may_manage(cluster: &Cluster, caller: &Caller, user: &str, any_of: &str) -> b
 }
 
 pub fn require_management(cluster: &Cluster, call: &Call, any_of: &str) -> Result<()> {
-    may_manage(cluster, &call.caller, call.text("userid"), any_of).then_some(()).ok_or_else(Error::denied)
+    if may_manage(cluster, &call.caller, call.text("userid"), any_of) { Ok(()) } else { Err(Error::denied()) }
 }
 
 fn realm(user: &str) -> &str {
@@ -60,7 +60,7 @@ fn settings(user: &User) -> Value {
 
 fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let visible = cluster.access.users.iter().filter(|(id, user)| {
-        call.switch("enabled").is_none_or(|enabled| enabled != user.disabled)
+        call.optional_flag("enabled").is_none_or(|enabled| enabled != user.disabled)
             && (**id == call.caller.user || may_manage(cluster, &call.caller, id, READING))
     });
     list(visible.map(|(id, user)| {
@@ -92,9 +92,9 @@ fn store(cluster: &mut Cluster, call: &Call, mut user: User) -> Result<()> {
         user.groups.clear();
     }
     user.groups.extend(call.list("groups").map(Into::into));
-    user.disabled = call.switch("enable").map_or(user.disabled, |enable| !enable);
+    user.disabled = call.optional_flag("enable").map_or(user.disabled, |enable| !enable);
     user.expire = call.number("expire").unwrap_or(user.expire);
-    user.sealed_password = call.get("password").map(seal).or(user.sealed_password);
+    user.password_hash = call.get("password").map(hash_secret).or(user.password_hash);
     let details = ["comment", "email", "firstname", "lastname"].into_iter();
     user.details.extend(details.filter_map(|key| Some((key.to_owned(), call.get(key)?.to_owned()))));
     cluster.access.users.insert(call.text("userid").to_owned(), user);
@@ -149,8 +149,8 @@ fn set_password(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
             return Err(Error::parameter("confirmation-password", "password is required to modify user"));
         };
         let caller = cluster.access.users.get(&call.caller.user);
-        let sealed = caller.and_then(|it| it.sealed_password.as_deref());
-        refuse_if!(!sealed.is_some_and(|sealed| matches_seal(sealed, own)), "invalid credentials");
+        let stored_hash = caller.and_then(|it| it.password_hash.as_deref());
+        refuse_if!(!stored_hash.is_some_and(|hash| verify_secret(hash, own)), "invalid credentials");
         if call.caller.user != call.text("userid") && realm(call.text("userid")) == "pam" {
             return Err(Error::denied());
         }

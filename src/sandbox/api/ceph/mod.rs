@@ -88,7 +88,7 @@ fn erasure_profile(cluster: &Cluster, call: &Call) -> Result<Option<ErasureProfi
 }
 
 fn adds_storage(call: &Call) -> bool {
-    call.switch("add_storages").unwrap_or(call.get("erasure-coding").is_some())
+    call.optional_flag("add_storages").unwrap_or(call.get("erasure-coding").is_some())
 }
 
 fn check_create(cluster: &Cluster, call: &Call) -> Result<()> {
@@ -164,8 +164,8 @@ fn before_delete(cluster: &mut Cluster, call: &Call, pool: &str) -> Result<()> {
     let mut lost_volumes = Vec::new();
     let mut own_storages = Vec::new();
     for (id, storage) in storages_on(cluster, pool) {
-        let place = cluster.place(id, call.node());
-        let volumes: Vec<_> = cluster.volumes.at(&place, None).map(|(key, _)| key.clone()).collect();
+        let location = cluster.location(id, call.node());
+        let volumes: Vec<_> = cluster.volumes.at(&location, None).map(|(key, _)| key.clone()).collect();
         refuse_if!(!volumes.is_empty() && !call.flag("force"), "ceph pool '{pool}' still in use by storage '{id}'");
         if !is_external(storage) {
             lost_volumes.extend(volumes);

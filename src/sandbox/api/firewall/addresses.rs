@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::verify::{alias_version, literal_version};
-use super::{NAME, change, load, stamped};
+use super::{NAME, change, load, with_digest};
 use crate::sandbox::api::call::{Answer, Call, data, list, sparse};
 use crate::sandbox::api::router::{Route, delete, get, post, put};
 use crate::sandbox::api::sections::{check_digest, digest};
@@ -45,7 +45,7 @@ fn alias_row(alias: &Map) -> Value {
 
 fn alias_index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let aliases = load(cluster, call).aliases;
-    list(stamped(aliases.values().map(alias_row), json!(aliases)))
+    list(with_digest(aliases.values().map(alias_row), json!(aliases)))
 }
 
 fn take_alias(firewall: &mut Firewall, call: &Call) -> Result<Map> {
@@ -91,7 +91,7 @@ fn entry_row(entry: &Map) -> Value {
 fn entry_index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let mut firewall = load(cluster, call);
     let entries = entries(&mut firewall, call)?;
-    list(stamped(entries.iter().map(entry_row), json!(entries)))
+    list(with_digest(entries.iter().map(entry_row), json!(entries)))
 }
 
 /// A new entry loses the bits after its prefix. Other calls find it only by that spelling.

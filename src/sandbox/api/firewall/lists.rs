@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{NAME, change, load, stamped};
+use super::{NAME, change, load, with_digest};
 use crate::sandbox::api::call::{Answer, Call, list, sparse};
 use crate::sandbox::api::router::{Route, delete, get, post};
 use crate::sandbox::api::sections::{check_digest, digest};
@@ -22,7 +22,8 @@ pub fn set_routes(base: &str) -> [Route; 3] {
 }
 
 pub fn group_routes(base: &str) -> [Route; 3] {
-    let (all, name) = (format!("{base}/groups"), r"re([A-Za-z][\w-]{1,17})");
+    let all = format!("{base}/groups");
+    let name = r"re([A-Za-z][\w-]{1,17})";
     [
         get(&all, index),
         post(&all, create).takes(&format!("!group:{name} rename:{name} comment digest")),
@@ -30,12 +31,21 @@ pub fn group_routes(base: &str) -> [Route; 3] {
     ]
 }
 
-/// The lists that the path means, the parameter that names one, and what messages call it.
-fn lists<'a>(firewall: &'a mut Firewall, call: &Call) -> (&'a mut BTreeMap<String, List>, &'static str, &'static str) {
+/// A firewall's IP sets, or its security groups.
+struct Lists<'a> {
+    lists: &'a mut BTreeMap<String, List>,
+    /// The parameter that names one.
+    key: &'static str,
+    /// What messages call one.
+    label: &'static str,
+}
+
+/// The lists that the call's path means.
+fn lists<'a>(firewall: &'a mut Firewall, call: &Call) -> Lists<'a> {
     if call.path.starts_with("/cluster/firewall/groups") {
-        (&mut firewall.groups, "group", "Security group")
+        Lists { lists: &mut firewall.groups, key: "group", label: "Security group" }
     } else {
-        (&mut firewall.ipsets, "name", "IPSet")
+        Lists { lists: &mut firewall.ipsets, key: "name", label: "IPSet" }
     }
 }
 
@@ -45,8 +55,8 @@ fn comments(lists: &BTreeMap<String, List>) -> Value {
 
 fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let mut firewall = load(cluster, call);
-    let (lists, key, _) = lists(&mut firewall, call);
-    list(stamped(
+    let Lists { lists, key, .. } = lists(&mut firewall, call);
+    list(with_digest(
         lists.iter().map(|(name, list)| sparse(json!({ key: name, "comment": list.comment }))),
         comments(lists),
     ))
@@ -55,8 +65,9 @@ fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 /// With `rename`, this edits the list of that name, which is also the only way to change a comment.
 fn create(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     change(cluster, call, |_, firewall| {
-        let (lists, key, label) = lists(firewall, call);
-        let (name, mut list) = (call.text(key), List::default());
+        let Lists { lists, key, label } = lists(firewall, call);
+        let name = call.text(key);
+        let mut list = List::default();
         if let Some(old) = call.get("rename") {
             check_digest(call, &digest(comments(lists)))?;
             let found = lists.remove(&old.to_lowercase());
@@ -73,8 +84,9 @@ fn create(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 /// Nothing checks whether a rule still refers to it.
 fn remove(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     change(cluster, call, |_, firewall| {
-        let (lists, key, label) = lists(firewall, call);
-        let (name, removed) = (call.text(key), lists.remove(&call.text(key).to_lowercase()));
+        let Lists { lists, key, label } = lists(firewall, call);
+        let name = call.text(key);
+        let removed = lists.remove(&call.text(key).to_lowercase());
         refuse_if!(removed.is_none(), "no such {} '{name}'", label.replace("Security", "security"));
         let full = removed.is_some_and(|list| !list.entries.is_empty());
         refuse_if!(full && !call.flag("force"), "{label} '{name}' is not empty");

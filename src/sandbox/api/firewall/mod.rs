@@ -5,12 +5,15 @@ mod lists;
 mod rules;
 mod verify;
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::call::{Answer, Call, data, list, merged, nothing};
 use super::router::{Route, get, put};
 use super::sections::{check_digest, digest};
 use crate::sandbox::error::{Result, refuse_if};
+use crate::sandbox::schema::Fields;
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::firewall::{CLUSTER, Firewall, of_guest};
 use crate::sandbox::text::split_list;
@@ -38,7 +41,7 @@ pub fn routes() -> Vec<Route> {
                 lists::group_routes(&base).into_iter().chain(rules::routes(&format!("{base}/groups/{{group}}"))),
             );
         }
-        routes.into_iter().map(move |route| route.guarded(path, reading, writing))
+        routes.into_iter().map(move |route| route.needs_by_method(path, reading, writing))
     });
     routes.chain([get("/cluster/firewall/macros", macros)]).collect()
 }
@@ -47,17 +50,26 @@ fn macros(_: &mut Cluster, _: &Call) -> Result<Answer> {
     list(split_list(verify::MACROS).map(|name| json!({ "macro": name, "descr": name })))
 }
 
-/// Which firewall a call is about, and the name of the options that it has.
-fn scope(call: &Call) -> (String, &'static str) {
+/// The key of the firewall that a call is about.
+fn firewall_key(call: &Call) -> String {
     match (call.get("vmid"), call.get("node")) {
-        (Some(_), _) => (of_guest(call.vmid()), "guest-firewall"),
-        (_, Some(node)) => (format!("nodes/{node}"), "node-firewall"),
-        _ => (CLUSTER.into(), "cluster-firewall"),
+        (Some(_), _) => of_guest(call.vmid()),
+        (_, Some(node)) => format!("nodes/{node}"),
+        _ => CLUSTER.into(),
     }
 }
 
+/// The options of the firewall that a call is about.
+fn option_fields(cluster: &Cluster, call: &Call) -> Arc<Fields> {
+    cluster.option_group(match (call.get("vmid"), call.get("node")) {
+        (Some(_), _) => "guest-firewall",
+        (_, Some(_)) => "node-firewall",
+        _ => "cluster-firewall",
+    })
+}
+
 fn load(cluster: &Cluster, call: &Call) -> Firewall {
-    cluster.firewalls.get(&scope(call).0).cloned().unwrap_or_default()
+    cluster.firewalls.get(&firewall_key(call)).cloned().unwrap_or_default()
 }
 
 /// Edits a copy, so that a refusal changes nothing.
@@ -66,7 +78,8 @@ fn change(
     call: &Call,
     edit: impl FnOnce(&Cluster, &mut Firewall) -> Result<()>,
 ) -> Result<Answer> {
-    let (mut firewall, (key, _)) = (load(cluster, call), scope(call));
+    let mut firewall = load(cluster, call);
+    let key = firewall_key(call);
     edit(cluster, &mut firewall)?;
     if firewall.is_empty() {
         cluster.firewalls.remove(&key);
@@ -76,20 +89,20 @@ fn change(
     nothing()
 }
 
-/// Each row carries the digest of the whole list, so an empty list offers none.
-fn stamped(rows: impl IntoIterator<Item = Value>, content: Value) -> Vec<Value> {
+/// Gives each row the digest of the whole list. An empty list therefore offers none.
+fn with_digest(rows: impl IntoIterator<Item = Value>, content: Value) -> Vec<Value> {
     let stamp = json!({ "digest": digest(content) });
     rows.into_iter().map(|row| merged(row, stamp.clone())).collect()
 }
 
 fn options(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let options = load(cluster, call).options;
-    data(merged(cluster.option_group(scope(call).1).row(&options), json!({ "digest": digest(json!(options)) })))
+    data(merged(option_fields(cluster, call).row(&options), json!({ "digest": digest(json!(options)) })))
 }
 
 fn set_options(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     change(cluster, call, |cluster, firewall| {
-        let fields = cluster.option_group(scope(call).1);
+        let fields = option_fields(cluster, call);
         check_digest(call, &digest(json!(firewall.options)))?;
         for key in call.list("delete") {
             refuse_if!(!fields.contains(key), "no such option '{key}'");

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{change, load, stamped, verify};
+use super::{change, load, verify, with_digest};
 use crate::sandbox::api::call::{Answer, Call, data, list, merged, sparse};
 use crate::sandbox::api::router::{Route, delete, get, post, put};
 use crate::sandbox::api::sections::{check_digest, digest};
@@ -31,13 +31,14 @@ fn rules<'a>(firewall: &'a mut Firewall, call: &Call) -> Result<&'a mut Vec<Map>
 }
 
 fn rows(cluster: &Cluster, call: &Call) -> Result<Vec<Value>> {
-    let (mut firewall, fields) = (load(cluster, call), cluster.option_group("rule"));
+    let mut firewall = load(cluster, call);
+    let fields = cluster.option_group("rule");
     let rules = rules(&mut firewall, call)?;
     let rows = rules.iter().enumerate().map(|(pos, rule)| {
         let version = verify::ip_version(cluster, call, rule).ok().flatten();
         merged(fields.row(rule), sparse(json!({ "pos": pos, "ipversion": version })))
     });
-    Ok(stamped(rows, json!(rules)))
+    Ok(with_digest(rows, json!(rules)))
 }
 
 fn position(call: &Call, count: usize) -> Result<usize> {

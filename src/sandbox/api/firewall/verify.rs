@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::scope;
+use super::firewall_key;
 use crate::sandbox::api::call::Call;
 use crate::sandbox::error::{Error, Result};
 use crate::sandbox::state::Cluster;
@@ -32,13 +32,14 @@ pub fn literal_version(text: &str) -> Option<u8> {
 
 /// Finds a name in the call's own firewall and then the cluster's, or only where `guest/` or `dc/` says.
 fn look_up<T>(cluster: &Cluster, call: &Call, name: &str, find: impl Fn(&Firewall, &str) -> Option<T>) -> Option<T> {
-    let (name, own) = (name.to_lowercase(), scope(call).0);
-    let (places, name) = match name.split_once('/') {
+    let name = name.to_lowercase();
+    let own = firewall_key(call);
+    let (firewalls, name) = match name.split_once('/') {
         Some(("dc", name)) => (vec![CLUSTER], name),
         Some(("guest", name)) if call.get("vmid").is_some() => (vec![own.as_str()], name),
         _ => (vec![own.as_str(), CLUSTER], name.as_str()),
     };
-    places.into_iter().find_map(|place| find(cluster.firewalls.get(place)?, name))
+    firewalls.into_iter().find_map(|key| find(cluster.firewalls.get(key)?, name))
 }
 
 /// The IP version of an alias, if there is one of that name.
@@ -65,7 +66,9 @@ pub fn ip_version(cluster: &Cluster, call: &Call, rule: &Map) -> Result<Option<u
     for (key, text) in ["source", "dest"].into_iter().filter_map(|key| Some((key, rule.get(key)?))) {
         let refusal = |problem: String| Error::parameter(key, problem);
         if let Some(set) = text.strip_prefix('+') {
-            has_set(cluster, call, set).then_some(()).ok_or_else(|| refusal(format!("no such ipset '{set}'")))?;
+            if !has_set(cluster, call, set) {
+                return Err(refusal(format!("no such ipset '{set}'")));
+            }
             continue;
         }
         for item in text.split(',') {
@@ -88,7 +91,8 @@ pub fn rule(cluster: &Cluster, call: &Call, rule: &mut Map) -> Result<()> {
         *name = known.ok_or_else(|| Error::parameter("macro", format!("unknown macro '{name}'")))?.into();
     }
     let [kind, action, proto, iface] = ["type", "action", "proto", "iface"].map(|key| value_of(rule, key));
-    let (in_group, of_guest) = (call.get("group").is_some(), call.get("vmid").is_some());
+    let in_group = call.get("group").is_some();
+    let of_guest = call.get("vmid").is_some();
     let port = ["dport", "sport"].into_iter().find(|key| rule.contains_key(*key));
     let (key, problem) = match (kind, port) {
         ("group", _) if in_group => ("type", "security groups not allowed".into()),

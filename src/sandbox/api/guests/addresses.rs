@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 use crate::sandbox::api::call::{Answer, Call, data, list, nothing, sparse};
 use crate::sandbox::error::{Result, refuse_if};
 use crate::sandbox::state::Cluster;
-use crate::sandbox::state::guest::{Guest, Kind, volume_of};
+use crate::sandbox::state::guest::{Guest, GuestType, volume_of};
 use crate::sandbox::text::{property, split_slot};
 
+/// A network interface as the guest reports it.
 struct Interface {
     name: String,
     mac: String,
@@ -48,10 +49,13 @@ pub fn of_container(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     }
     list(interfaces(container).into_iter().map(|interface| {
         // Of several addresses, these two fields hold the last.
-        let last =
-            |v4: bool| interface.addresses.iter().rfind(|net| net.addr().is_ipv4() == v4).map(ToString::to_string);
+        let last = |is_of_family: fn(&IpAddr) -> bool| {
+            interface.addresses.iter().rfind(|net| is_of_family(&net.addr())).map(ToString::to_string)
+        };
         let mut row = row(&interface, ["inet", "inet6"]);
-        (row["hwaddr"], row["inet"], row["inet6"]) = (json!(interface.mac), json!(last(true)), json!(last(false)));
+        row["hwaddr"] = json!(interface.mac);
+        row["inet"] = json!(last(IpAddr::is_ipv4));
+        row["inet6"] = json!(last(IpAddr::is_ipv6));
         sparse(row)
     }))
 }
@@ -77,11 +81,11 @@ fn interfaces(guest: &Guest) -> Vec<Interface> {
 fn interface(guest: &Guest, key: &str, nic: &str) -> Interface {
     let number = split_slot(key).1.unwrap_or(0);
     let (settings, mac) = match guest.kind {
-        Kind::Vm => {
-            let seeded = guest.seeded.as_ref().and_then(|seeded| seeded.get(&format!("ipconfig{number}")));
-            (seeded.map_or("ip=dhcp", String::as_str), volume_of(nic).split('=').nth(1))
+        GuestType::Vm => {
+            let ipconfig = guest.cloudinit_inputs.as_ref().and_then(|inputs| inputs.get(&format!("ipconfig{number}")));
+            (ipconfig.map_or("ip=dhcp", String::as_str), volume_of(nic).split('=').nth(1))
         }
-        Kind::Container => (nic, property(nic, "hwaddr")),
+        GuestType::Container => (nic, property(nic, "hwaddr")),
     };
     // Leases come from the ranges kept for documentation, and depend only on the VMID and the slot.
     let index = (guest.vmid + number * 127) % 500;

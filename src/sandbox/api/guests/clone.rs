@@ -1,25 +1,32 @@
 //! Cloning. A container's clone claims its VMID before the reply; a VM's does so only inside its task.
 
-use super::rights::Rights;
+use super::privileges::PrivilegeCheck;
 use super::{drives, options};
 use crate::sandbox::api::call::{Answer, Call};
 use crate::sandbox::error::{Result, failure, refuse_if};
 use crate::sandbox::generate::uuid;
-use crate::sandbox::jobs::{Done, Job};
+use crate::sandbox::jobs::{Job, JobOutcome};
 use crate::sandbox::locks::Lock;
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::firewall;
-use crate::sandbox::state::guest::{Guest, Kind, is_cloudinit, is_removable, volume_of};
+use crate::sandbox::state::guest::{Guest, GuestType, is_cloudinit, is_removable, volume_of};
 use crate::sandbox::state::tasks::Claims;
-use crate::sandbox::state::volumes::Place;
+use crate::sandbox::state::volumes::{Location, ParsedVolume};
 use crate::sandbox::text::is_slot;
+
+/// Whether a clone copies its disks, or shares the template's.
+#[derive(Clone, Copy, PartialEq)]
+enum CloneMode {
+    Full,
+    Linked,
+}
 
 /// A clone that has passed its checks.
 struct Plan {
     /// The new guest, so far with the source's volumes and on the source's node.
     guest: Guest,
-    full: bool,
-    places: Vec<Place>,
+    mode: CloneMode,
+    locations: Vec<Location>,
 }
 
 fn new_id(call: &Call) -> u32 {
@@ -31,54 +38,60 @@ fn target(call: &Call) -> Option<&str> {
 }
 
 pub fn clone(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let (kind, node, vmid, newid) = (call.kind(), call.node(), call.vmid(), new_id(call));
-    Rights::over(cluster, call, newid).check_creation()?;
-    if kind == Kind::Vm {
+    let kind = call.kind();
+    let node = call.node();
+    let vmid = call.vmid();
+    let newid = new_id(call);
+    PrivilegeCheck::for_guest(cluster, call, newid).check_creation()?;
+    if kind == GuestType::Vm {
         refuse_if!(call.guest(cluster).is_err(), "unable to find configuration file for VM {vmid} on node '{node}'");
     }
     let mut plan = plan(cluster, call)?;
-    let (own, places) = (call.clone(), std::mem::take(&mut plan.places));
+    let task_call = call.clone();
+    let locations = std::mem::take(&mut plan.locations);
     let job = match kind {
-        Kind::Vm => {
-            let again = call.clone();
-            Job::new(move |cluster| plan_contents(cluster, &own).and_then(|plan| finish(cluster, &own, plan)))
-                .locking(Lock::clone_source(call.guest(cluster)?))
-                .beginning(move |cluster| claim_for_vm(cluster, &again))
+        GuestType::Vm => {
+            let claim_call = call.clone();
+            Job::new(move |cluster| {
+                plan_contents(cluster, &task_call).and_then(|plan| finish(cluster, &task_call, plan))
+            })
+            .locking(Lock::clone_source(call.guest(cluster)?))
+            .beginning(move |cluster| claim_for_vm(cluster, &claim_call))
         }
-        Kind::Container => {
+        GuestType::Container => {
             cluster.claim(kind, node, newid, "create")?;
             cluster.set_lock(vmid, Some("disk"));
-            Job::new(move |cluster| finish(cluster, &own, plan))
+            Job::new(move |cluster| finish(cluster, &task_call, plan))
         }
     };
     let claims = Claims { stub: Some(newid), locked: kind.pick(None, Some(vmid)) };
-    Ok(Answer::Task(job.using(places).claiming(claims).failing_as("clone failed: ").task(
-        node,
-        kind.task("clone"),
-        vmid,
-    )))
+    let job = job.using(locations).claiming(claims).failing_as("clone failed: ");
+    Ok(Answer::Task(job.task(node, kind.task("clone"), vmid)))
 }
 
 fn claim_for_vm(cluster: &mut Cluster, call: &Call) -> Result<()> {
-    let (node, newid) = (call.node(), new_id(call));
+    let node = call.node();
+    let newid = new_id(call);
     plan(cluster, call)?;
     let taken =
         |_| failure!("close (rename) atomic file '/etc/pve/nodes/{node}/qemu-server/{newid}.conf' failed: File exists");
-    cluster.claim(Kind::Vm, node, newid, "clone").map_err(taken)
+    cluster.claim(GuestType::Vm, node, newid, "clone").map_err(taken)
 }
 
 fn plan(cluster: &Cluster, call: &Call) -> Result<Plan> {
     call.unlocked_guest(cluster)?;
-    let (plan, newid) = (plan_contents(cluster, call)?, new_id(call));
+    let plan = plan_contents(cluster, call)?;
+    let newid = new_id(call);
     // Only a VM on this very node is noticed here.
-    let taken = call.kind() == Kind::Vm && cluster.guest(Kind::Vm, call.node(), newid).is_ok();
+    let taken = call.kind() == GuestType::Vm && cluster.guest(GuestType::Vm, call.node(), newid).is_ok();
     refuse_if!(taken, "unable to create VM {newid}: config file already exists");
     Ok(plan)
 }
 
 fn plan_contents(cluster: &Cluster, call: &Call) -> Result<Plan> {
     let source = call.guest(cluster)?;
-    let full = call.switch("full").unwrap_or(!source.flag("template"));
+    let full = call.optional_flag("full").unwrap_or(!source.flag("template"));
+    let mode = if full { CloneMode::Full } else { CloneMode::Linked };
     let mut config = match call.get("snapname") {
         Some(name) => {
             source.snapshots.get(name).ok_or_else(|| failure!("snapshot '{name}' does not exist"))?.config.clone()
@@ -99,20 +112,20 @@ fn plan_contents(cluster: &Cluster, call: &Call) -> Result<Plan> {
         }
     }
     let guest = Guest::new(source.kind, call.node(), new_id(call), config);
-    let rights = Rights::over(cluster, call, guest.vmid);
-    guest.config.iter().try_for_each(|(key, value)| rights.check_attachment(key, value))?;
+    let privileges = PrivilegeCheck::for_guest(cluster, call, guest.vmid);
+    guest.config.iter().try_for_each(|(key, value)| privileges.check_attachment(key, value))?;
 
     let live = source.is_running() && call.get("snapname").is_none();
     refuse_if!(
-        live && full && source.kind == Kind::Container,
+        live && full && source.kind == GuestType::Container,
         "Full clone of a running container is only possible from a snapshot"
     );
-    let mut places = Vec::new();
+    let mut locations = Vec::new();
     for (key, drive) in guest.drives() {
         refuse_if!(live && full && key == "tpmstate0", "cannot clone TPM state while VM is running");
-        places.extend(check_drive(cluster, call, key, drive, full)?);
+        locations.extend(check_drive(cluster, call, key, drive, mode)?);
     }
-    Ok(Plan { guest, full, places })
+    Ok(Plan { guest, mode, locations })
 }
 
 /// Whether a drive gets a copy of its own even in a linked clone.
@@ -121,10 +134,11 @@ fn is_always_copied(key: &str, drive: &str) -> bool {
 }
 
 /// Where the drive's new volume will go, if it gets one.
-fn check_drive(cluster: &Cluster, call: &Call, key: &str, drive: &str, full: bool) -> Result<Option<Place>> {
-    let (kind, volid) = (call.kind(), volume_of(drive));
+fn check_drive(cluster: &Cluster, call: &Call, key: &str, drive: &str, mode: CloneMode) -> Result<Option<Location>> {
+    let kind = call.kind();
+    let volid = volume_of(drive);
     if volid.starts_with('/') && !is_removable(drive) {
-        refuse_if!(kind == Kind::Container, "unable to clone mountpoint '{key}' (type bind)");
+        refuse_if!(kind == GuestType::Container, "unable to clone mountpoint '{key}' (type bind)");
         return Err(failure!("Full clone feature is not supported for drive '{key}'"));
     }
     if let Some(target) = target(call).filter(|_| volid != "none" && !cluster.is_shared(volid)) {
@@ -133,27 +147,27 @@ fn check_drive(cluster: &Cluster, call: &Call, key: &str, drive: &str, full: boo
     if is_removable(drive) {
         return Ok(None);
     }
-    let (own, storage, name) = cluster.parse_volume(volid)?;
-    if !full && !is_always_copied(key, drive) {
-        let linkable = name.leaf.starts_with("base-") && storage.kind() != "lvm";
-        refuse_if!(kind == Kind::Vm && !linkable, "Linked clone feature is not supported for '{volid}' ({key})");
+    let ParsedVolume { storage_id, storage, name } = cluster.parse_volume(volid)?;
+    if mode == CloneMode::Linked && !is_always_copied(key, drive) {
+        let linkable = name.short_name.starts_with("base-") && storage.kind() != "lvm";
+        refuse_if!(kind == GuestType::Vm && !linkable, "Linked clone feature is not supported for '{volid}' ({key})");
         refuse_if!(
-            kind == Kind::Container && (!linkable || storage.has_files()),
+            kind == GuestType::Container && (!linkable || storage.has_files()),
             "Linked clone feature for '{volid}' is not available"
         );
     }
-    let id = call.get("storage").unwrap_or(own);
+    let id = call.get("storage").unwrap_or(storage_id);
     cluster.require(&call.caller, &format!("/storage/{id}"), "Datastore.AllocateSpace")?;
-    Ok(Some(cluster.place(id, call.node())))
+    Ok(Some(cluster.location(id, call.node())))
 }
 
-fn finish(cluster: &mut Cluster, call: &Call, plan: Plan) -> Result<Done> {
-    let Plan { mut guest, full, .. } = plan;
-    cluster.all_or_nothing(|cluster| clone_volumes(cluster, call, &mut guest, full))?;
-    rename(cluster, call, &mut guest);
+fn finish(cluster: &mut Cluster, call: &Call, plan: Plan) -> Result<JobOutcome> {
+    let Plan { mut guest, mode, .. } = plan;
+    cluster.all_or_nothing(|cluster| clone_volumes(cluster, call, &mut guest, mode))?;
+    give_identity(cluster, call, &mut guest);
     guest.pool = call.get("pool").filter(|pool| cluster.pools.contains_key(*pool)).map(Into::into);
     guest.node = target(call).unwrap_or(call.node()).to_owned();
-    if guest.kind == Kind::Container {
+    if guest.kind == GuestType::Container {
         cluster.set_lock(call.vmid(), None);
     }
     if let Some(inherited) = cluster.firewalls.get(&firewall::of_guest(call.vmid())).cloned() {
@@ -161,16 +175,16 @@ fn finish(cluster: &mut Cluster, call: &Call, plan: Plan) -> Result<Done> {
     }
     cluster.record("create", &guest);
     cluster.save(guest);
-    Ok(Done::default())
+    Ok(JobOutcome::default())
 }
 
-fn clone_volumes(cluster: &mut Cluster, call: &Call, guest: &mut Guest, full: bool) -> Result<()> {
+fn clone_volumes(cluster: &mut Cluster, call: &Call, guest: &mut Guest, mode: CloneMode) -> Result<()> {
     let mut originals: Vec<_> = guest.config.clone().into_iter().collect();
     originals.retain(|(key, drive)| guest.kind.is_drive(key) && !is_removable(drive));
     originals.sort_by_key(|(key, _)| key != "rootfs");
     for (key, drive) in originals {
         let volid = volume_of(&drive);
-        let volume = if full || is_always_copied(&key, &drive) {
+        let volume = if mode == CloneMode::Full || is_always_copied(&key, &drive) {
             let original = cluster.volume(&guest.node, volid)?.clone();
             let storage = call.get("storage").unwrap_or(drives::storage_of(volid));
             drives::copy(cluster, &original, guest, storage, call.get("format").filter(|_| key != "tpmstate0"))?
@@ -183,10 +197,10 @@ fn clone_volumes(cluster: &mut Cluster, call: &Call, guest: &mut Guest, full: bo
 }
 
 /// Gives the clone an identity of its own. All else is copied, tags and static addresses included.
-fn rename(cluster: &Cluster, call: &Call, guest: &mut Guest) {
+fn give_identity(cluster: &Cluster, call: &Call, guest: &mut Guest) {
     let kind = guest.kind;
     for (key, nic) in guest.config.iter_mut().filter(|(key, _)| is_slot(key, "net")) {
-        *nic = options::nic(cluster, kind, key, nic, true);
+        *nic = options::nic(cluster, kind, key, nic, options::ExistingMac::Replace);
     }
     let description = options::description(kind, call.text("description"));
     if !description.is_empty() {
@@ -195,14 +209,14 @@ fn rename(cluster: &Cluster, call: &Call, guest: &mut Guest) {
     if let Some(hostname) = call.get("hostname") {
         guest.set("hostname", hostname);
     }
-    if kind == Kind::Vm {
+    if kind == GuestType::Vm {
         let copy = format!("Copy-of-VM-{}", guest.get("name").unwrap_or(call.text("vmid")));
         guest.set("name", call.get("name").map_or(copy, Into::into));
         let smbios = guest.get("smbios1").unwrap_or_default();
-        guest.set(
-            "smbios1",
-            cluster.fields(kind).respell("smbios1", smbios, |smbios| drop(smbios.insert("uuid".into(), uuid()))),
-        );
+        let smbios = cluster.fields(kind).reprint("smbios1", smbios, |smbios| {
+            smbios.insert("uuid".into(), uuid());
+        });
+        guest.set("smbios1", smbios);
         if guest.get("vmgenid").is_some_and(|id| id != "0") {
             guest.set("vmgenid", uuid());
         }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{job, read};
 use crate::sandbox::api::call::{Answer, Call, list, sparse};
 use crate::sandbox::error::Result;
-use crate::sandbox::jobs::Done;
+use crate::sandbox::jobs::JobOutcome;
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::guest::Guest;
 use crate::sandbox::text::{Map, is_slot};
@@ -27,18 +27,20 @@ fn inputs(vm: &Guest) -> Map {
 }
 
 /// Rebuilds the drive.
-pub fn seed(vm: &mut Guest) {
-    vm.seeded = Some(inputs(vm));
+pub fn rebuild_drive(vm: &mut Guest) {
+    vm.cloudinit_inputs = Some(inputs(vm));
 }
 
 pub fn changes(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let vm = call.guest(cluster)?;
     let now = inputs(vm);
-    let seeded = vm.seeded.as_ref().unwrap_or(&now);
-    list(now.keys().chain(seeded.keys()).collect::<BTreeSet<_>>().into_iter().map(|key| {
-        let (old, new) = (seeded.get(key), now.get(key));
+    let built_from = vm.cloudinit_inputs.as_ref().unwrap_or(&now);
+    list(now.keys().chain(built_from.keys()).collect::<BTreeSet<_>>().into_iter().map(|key| {
+        let old = built_from.get(key);
+        let new = now.get(key);
         let show = |value: &String| read::shown(cluster, vm.kind, key, value);
-        let (value, pending) = (old.filter(|_| new.is_some()).map(show), new.filter(|_| old != new).map(show));
+        let value = old.filter(|_| new.is_some()).map(show);
+        let pending = new.filter(|_| old != new).map(show);
         sparse(json!({ "key": key, "value": value, "pending": pending, "delete": new.is_none().then_some(1) }))
     }))
 }
@@ -46,8 +48,8 @@ pub fn changes(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 pub fn regenerate(_: &mut Cluster, call: &Call) -> Result<Answer> {
     Ok(Answer::After(job(call, |cluster, call| {
         let mut vm = call.unlocked_guest(cluster)?.clone();
-        seed(&mut vm);
+        rebuild_drive(&mut vm);
         cluster.save(vm);
-        Ok(Done::default())
+        Ok(JobOutcome::default())
     })))
 }

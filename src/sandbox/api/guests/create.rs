@@ -1,14 +1,14 @@
 //! Creating a guest. Its VMID is claimed before the reply, and its real config is written when the task ends.
 
-use super::rights::Rights;
+use super::privileges::{ContainerMode, PrivilegeCheck};
 use super::{drives, job, options, power, template};
 use crate::sandbox::api::call::{Answer, Call};
 use crate::sandbox::api::storage::check_volume_access;
 use crate::sandbox::error::{Result, refuse_if};
 use crate::sandbox::generate::{now, uuid};
-use crate::sandbox::jobs::Done;
+use crate::sandbox::jobs::JobOutcome;
 use crate::sandbox::state::Cluster;
-use crate::sandbox::state::guest::{BUSES, Guest, Kind, is_cdrom, print_boot_order};
+use crate::sandbox::state::guest::{BUSES, Guest, GuestType, is_cdrom, print_boot_order};
 use crate::sandbox::state::ha::{Resource, sid_of};
 use crate::sandbox::state::tasks::Claims;
 use crate::sandbox::text::{Map, is_slot, map_of, split_slot};
@@ -17,41 +17,42 @@ const DISTRIBUTIONS: [&str; 10] =
     ["debian", "devuan", "ubuntu", "centos", "fedora", "opensuse", "archlinux", "alpine", "gentoo", "nixos"];
 
 pub fn create(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let (kind, vmid) = (call.kind(), call.vmid());
+    let kind = call.kind();
+    let vmid = call.vmid();
     let prefix = format!("unable to create {} {vmid} - ", kind.label());
-    let rights = Rights::over(cluster, call, vmid);
-    rights.check_creation()?;
+    let privileges = PrivilegeCheck::for_guest(cluster, call, vmid);
+    privileges.check_creation()?;
     refuse_if!(call.get("archive").is_some() || call.flag("restore"), "{prefix}the sandbox has no backups to restore");
     if call.flag("ha-managed") {
         cluster.require(&call.caller, "/", "Sys.Console")?;
     }
 
     let mut config = options::sent(cluster, call)?;
-    let unprivileged = call.switch("unprivileged").unwrap_or(cluster.major >= 9);
+    let mode = ContainerMode::from_option(call.optional_flag("unprivileged").unwrap_or(cluster.major >= 9));
     for (key, value) in config.iter().filter(|(key, _)| *key != "unprivileged") {
-        rights.check_option(key, None, Some(value), unprivileged)?;
+        privileges.check_option(key, None, Some(value), mode)?;
     }
-    if kind == Kind::Container {
-        prepare_container(cluster, call, &mut config, unprivileged)?;
+    if kind == GuestType::Container {
+        prepare_container(cluster, call, &mut config, mode)?;
     }
-    let places = drives::check(cluster, call, &config)?;
+    let locations = drives::check(cluster, call, &config)?;
     let claimed = cluster.claim(kind, call.node(), vmid, "create");
     claimed.map_err(|error| error.prefixed(kind.pick(&prefix, "")))?;
 
     let job = job(call, move |cluster, call| cluster.all_or_nothing(|cluster| finish(cluster, call, config)));
-    let job = job.using(places).claiming(Claims { stub: Some(vmid), locked: None }).failing_as(prefix);
+    let job = job.using(locations).claiming(Claims { stub: Some(vmid), locked: None }).failing_as(prefix);
     Ok(Answer::Task(job.task(call.node(), kind.task("create"), vmid)))
 }
 
-fn prepare_container(cluster: &Cluster, call: &Call, config: &mut Map, unprivileged: bool) -> Result<()> {
+fn prepare_container(cluster: &Cluster, call: &Call, config: &mut Map, mode: ContainerMode) -> Result<()> {
     if let Some(tags) = call.get("tags") {
-        Rights::over(cluster, call, call.vmid()).check_tags(None, Some(tags))?;
+        PrivilegeCheck::for_guest(cluster, call, call.vmid()).check_tags(None, Some(tags))?;
     }
-    if !unprivileged && cluster.major >= 9 {
+    if mode == ContainerMode::Privileged && cluster.major >= 9 {
         cluster.require(&call.caller, "/", "Sys.Modify")?;
     }
     let ostemplate = call.text("ostemplate");
-    let misplaced = cluster.parse_volume(ostemplate).is_ok_and(|(_, _, name)| name.content != "vztmpl");
+    let misplaced = cluster.parse_volume(ostemplate).is_ok_and(|volume| volume.name.content != "vztmpl");
     refuse_if!(misplaced, "unable to use volume {ostemplate} - content type needs to be 'vztmpl'");
     check_volume_access(cluster, &call.caller, ostemplate)?;
     options::check_ssh_keys(call.text("ssh-public-keys"))?;
@@ -62,7 +63,9 @@ fn prepare_container(cluster: &Cluster, call: &Call, config: &mut Map, unprivile
     );
 
     config.retain(|key, _| key != "unprivileged" && !is_slot(key, "unused"));
-    config.extend(unprivileged.then(|| ("unprivileged".into(), "1".into())));
+    if mode == ContainerMode::Unprivileged {
+        config.insert("unprivileged".into(), "1".into());
+    }
     let ostype = DISTRIBUTIONS.into_iter().find(|name| ostemplate.contains(name)).unwrap_or("unmanaged");
     for (key, value) in [
         ("rootfs", format!("{}:4", call.get("storage").unwrap_or("local"))),
@@ -77,25 +80,25 @@ fn prepare_container(cluster: &Cluster, call: &Call, config: &mut Map, unprivile
     Ok(())
 }
 
-fn finish(cluster: &mut Cluster, call: &Call, mut config: Map) -> Result<Done> {
+fn finish(cluster: &mut Cluster, call: &Call, mut config: Map) -> Result<JobOutcome> {
     let kind = call.kind();
     config.retain(|_, value| !value.is_empty());
     let mut guest = Guest::new(kind, call.node(), call.vmid(), config);
-    if kind == Kind::Container {
+    if kind == GuestType::Container {
         cluster.volume(call.node(), call.text("ostemplate"))?;
     }
     // Version 8 stores a new VM's tags as they were sent.
-    if let Some(tags) = call.get("tags").filter(|_| kind == Kind::Container || cluster.major >= 9) {
-        Rights::over(cluster, call, guest.vmid).check_tags(None, Some(tags))?;
+    if let Some(tags) = call.get("tags").filter(|_| kind == GuestType::Container || cluster.major >= 9) {
+        PrivilegeCheck::for_guest(cluster, call, guest.vmid).check_tags(None, Some(tags))?;
         guest.set("tags", options::tags(cluster, tags));
     }
     let mut wanted: Vec<_> = guest.drives().map(|(key, drive)| (key.to_owned(), drive.to_owned())).collect();
     wanted.sort_by_key(|(key, _)| key != "rootfs");
     for (key, drive) in wanted {
-        let drive = drives::realise(cluster, &guest, &key, &drive)?;
+        let drive = drives::allocate_or_find(cluster, &guest, &key, &drive)?;
         guest.set(&key, drive);
     }
-    if kind == Kind::Vm {
+    if kind == GuestType::Vm {
         add_generated(cluster, &mut guest);
     }
     if guest.flag("template") {
@@ -109,7 +112,7 @@ fn finish(cluster: &mut Cluster, call: &Call, mut config: Map) -> Result<Done> {
     let next = (call.flag("start") && !call.flag("ha-managed")).then(|| power::start_task(call));
     cluster.record("create", &guest);
     cluster.save(guest);
-    Ok(Done { next, ..Done::default() })
+    Ok(JobOutcome { next, ..JobOutcome::default() })
 }
 
 fn add_generated(cluster: &Cluster, vm: &mut Guest) {
@@ -128,10 +131,12 @@ fn add_generated(cluster: &Cluster, vm: &mut Guest) {
 
 /// The first disk, the first CD-ROM and the first NIC.
 fn default_boot_order(vm: &Guest) -> String {
-    let first = |family, cdrom: bool| {
-        let slots = vm.slots(family).filter(|(_, value)| is_cdrom(value) == cdrom);
+    let first = |family, is_wanted: fn(&str) -> bool| {
+        let slots = vm.slots(family).filter(|(_, value)| is_wanted(value));
         slots.map(|(key, _)| key).min_by_key(|key| split_slot(key).1)
     };
-    let drive = |cdrom| BUSES.into_iter().find_map(|bus| first(bus, cdrom));
-    print_boot_order(&[drive(false), drive(true), first("net", false)].into_iter().flatten().collect::<Vec<_>>())
+    let disk = BUSES.into_iter().find_map(|bus| first(bus, |drive| !is_cdrom(drive)));
+    let cdrom = BUSES.into_iter().find_map(|bus| first(bus, is_cdrom));
+    let nic = first("net", |_| true);
+    print_boot_order(&[disk, cdrom, nic].into_iter().flatten().collect::<Vec<_>>())
 }

@@ -6,51 +6,52 @@ use super::{drives, job, power};
 use crate::sandbox::api::backups;
 use crate::sandbox::api::call::{Answer, Call};
 use crate::sandbox::error::{Result, refuse_if};
-use crate::sandbox::jobs::Done;
+use crate::sandbox::jobs::JobOutcome;
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::firewall;
-use crate::sandbox::state::guest::{Guest, Kind, volume_of};
+use crate::sandbox::state::guest::{Guest, GuestType, volume_of};
 use crate::sandbox::state::ha::sid_of;
 
 pub fn destroy(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let guest = check(cluster, call)?;
-    let places: Vec<_> = doomed(cluster, call, guest)
+    let locations: Vec<_> = volumes_to_free(cluster, call, guest)
         .iter()
-        .map(|volid| cluster.place(drives::storage_of(volid), call.node()))
+        .map(|volid| cluster.location(drives::storage_of(volid), call.node()))
         .collect();
-    Ok(Answer::Task(job(call, finish).using(places).task(call.node(), call.kind().task("destroy"), call.vmid())))
+    Ok(Answer::Task(job(call, finish).using(locations).task(call.node(), call.kind().task("destroy"), call.vmid())))
 }
 
 fn check<'a>(cluster: &'a Cluster, call: &Call) -> Result<&'a Guest> {
     let guest = call.guest(cluster)?;
-    let (title, running) = (guest.title(), guest.is_running() && !call.flag("force"));
+    let title = guest.title();
+    let running = guest.is_running() && !call.flag("force");
     guest.check_unprotected(&format!("can't remove {title}"))?;
     let managed = cluster.ha.resources.contains_key(&sid_of(guest));
     refuse_if!(
         managed && !call.flag("purge"),
         "unable to remove {title} - used in HA resources and purge parameter not set."
     );
-    refuse_if!(running && guest.kind == Kind::Vm, "{title} is running - destroy failed");
+    refuse_if!(running && guest.kind == GuestType::Vm, "{title} is running - destroy failed");
     refuse_if!(running, "unable to destroy {title} - container is running");
     Ok(guest)
 }
 
 /// The volumes that go with the guest.
-fn doomed(cluster: &Cluster, call: &Call, guest: &Guest) -> BTreeSet<String> {
+fn volumes_to_free(cluster: &Cluster, call: &Call, guest: &Guest) -> BTreeSet<String> {
     let owned = guest.mentioned_drives().filter(|(_, drive)| drives::is_owned(cluster, guest, drive));
     let mut volumes: BTreeSet<_> = owned.map(|(_, drive)| volume_of(drive).to_owned()).collect();
     if call.flag("destroy-unreferenced-disks") {
-        for place in cluster.storages.keys().map(|id| cluster.place(id, &guest.node)) {
-            volumes.extend(cluster.volumes.at(&place, Some(guest.vmid)).map(|(_, volume)| volume.volid.clone()));
+        for location in cluster.storages.keys().map(|id| cluster.location(id, &guest.node)) {
+            volumes.extend(cluster.volumes.at(&location, Some(guest.vmid)).map(|(_, volume)| volume.volid.clone()));
         }
     }
     volumes
 }
 
-fn finish(cluster: &mut Cluster, call: &Call) -> Result<Done> {
+fn finish(cluster: &mut Cluster, call: &Call) -> Result<JobOutcome> {
     check(cluster, call)?;
     let mut guest = call.unlocked_guest(cluster)?.clone();
-    let volumes = doomed(cluster, call, &guest);
+    let volumes = volumes_to_free(cluster, call, &guest);
     for volid in &volumes {
         refuse_if!(
             cluster.has_linked_clones(&guest.node, volid),
@@ -70,5 +71,5 @@ fn finish(cluster: &mut Cluster, call: &Call) -> Result<Done> {
         backups::purge(cluster, guest.vmid);
     }
     cluster.record("destroy", &guest);
-    Ok(Done { warnings, next: None })
+    Ok(JobOutcome { warnings, next: None })
 }

@@ -4,9 +4,9 @@ use super::update::check_digest;
 use super::{drives, job, with_config_lock};
 use crate::sandbox::api::call::{Answer, Call};
 use crate::sandbox::error::{Error, Result, failure, refuse_if};
-use crate::sandbox::jobs::Done;
+use crate::sandbox::jobs::JobOutcome;
 use crate::sandbox::state::Cluster;
-use crate::sandbox::state::guest::{Guest, Kind, is_cdrom, is_removable, volume_of};
+use crate::sandbox::state::guest::{Guest, GuestType, is_cdrom, is_removable, volume_of};
 use crate::sandbox::state::volumes::Volume;
 use crate::sandbox::text::parse_size;
 
@@ -27,17 +27,19 @@ fn drive<'a>(guest: &'a Guest, key: &str) -> Result<&'a str> {
 /// A container's resize is checked before the reply, a VM's only in its task.
 pub fn resize(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     slot(cluster, call)?;
-    if call.kind() == Kind::Container {
+    if call.kind() == GuestType::Container {
         new_size(cluster, call)?;
     }
     let job = job(call, |cluster, call| {
-        let (size, key, mut guest) = (new_size(cluster, call)?, slot(cluster, call)?, call.guest(cluster)?.clone());
+        let size = new_size(cluster, call)?;
+        let key = slot(cluster, call)?;
+        let mut guest = call.guest(cluster)?.clone();
         let drive = drive(&guest, key)?.to_owned();
         cluster.grow(&guest.node, volume_of(&drive), size)?;
         let volume = cluster.volume(&guest.node, volume_of(&drive))?;
         guest.set(key, drives::with_volume(cluster, guest.kind, key, &drive, volume));
         cluster.save(guest);
-        Ok(Done::default())
+        Ok(JobOutcome::default())
     });
     Ok(Answer::Task(job.task(call.node(), "resize", call.vmid())))
 }
@@ -61,29 +63,31 @@ fn new_size(cluster: &Cluster, call: &Call) -> Result<u64> {
         "{}",
         guest.kind.pick("shrinking disks is not supported", "unable to shrink disk size")
     );
-    refuse_if!(size == volume.size && guest.kind == Kind::Container, "disk is already at specified size");
+    refuse_if!(size == volume.size && guest.kind == GuestType::Container, "disk is already at specified size");
     Ok(size)
 }
 
 pub fn relocate(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let (kind, storage) = (call.kind(), call.text("storage"));
+    let kind = call.kind();
+    let storage = call.text("storage");
     drives::check_destination(cluster, call, storage, call.node())?;
     check_move(cluster, call)?;
-    let job = job(call, finish_move).using([cluster.place(storage, call.node())]);
-    let job = if kind == Kind::Container { with_config_lock(job, call, "disk") } else { job };
+    let job = job(call, finish_move).using([cluster.location(storage, call.node())]);
+    let job = if kind == GuestType::Container { with_config_lock(job, call, "disk") } else { job };
     Ok(Answer::Task(job.task(call.node(), kind.pick("qmmove", "move_volume"), call.vmid())))
 }
 
 fn check_move(cluster: &Cluster, call: &Call) -> Result<()> {
-    let (guest, key) = (call.unlocked_guest(cluster)?, slot(cluster, call)?);
+    let guest = call.unlocked_guest(cluster)?;
+    let key = slot(cluster, call)?;
     check_digest(call, guest)?;
-    refuse_if!(guest.is_running() && guest.kind == Kind::Container, "cannot move volumes of a running container");
+    refuse_if!(guest.is_running() && guest.kind == GuestType::Container, "cannot move volumes of a running container");
     refuse_if!(guest.is_running() && key == "tpmstate0", "cannot move TPM state while VM is running");
     refuse_if!(is_removable(drive(guest, key)?), "you can't move a cdrom");
     let Volume { volid, format, .. } = cluster.volume(&guest.node, volume_of(drive(guest, key)?))?;
     let same =
         drives::storage_of(volid) == call.text("storage") && call.get("format").is_none_or(|wanted| wanted == format);
-    refuse_if!(same && guest.kind == Kind::Vm, "you can't move to the same storage with same format");
+    refuse_if!(same && guest.kind == GuestType::Vm, "you can't move to the same storage with same format");
     refuse_if!(
         call.flag("delete") && guest.is_in_snapshot(volid),
         "you can't move a {} with snapshots and delete the source",
@@ -92,11 +96,12 @@ fn check_move(cluster: &Cluster, call: &Call) -> Result<()> {
     Ok(())
 }
 
-fn finish_move(cluster: &mut Cluster, call: &Call) -> Result<Done> {
-    if call.kind() == Kind::Vm {
+fn finish_move(cluster: &mut Cluster, call: &Call) -> Result<JobOutcome> {
+    if call.kind() == GuestType::Vm {
         check_move(cluster, call)?;
     }
-    let (key, mut guest) = (slot(cluster, call)?, call.guest(cluster)?.clone());
+    let key = slot(cluster, call)?;
+    let mut guest = call.guest(cluster)?.clone();
     let drive = drive(&guest, key)?.to_owned();
     let original = cluster.volume(&guest.node, volume_of(&drive))?.clone();
     let copy = drives::copy(cluster, &original, &guest, call.text("storage"), call.get("format"))?;
@@ -110,5 +115,5 @@ fn finish_move(cluster: &mut Cluster, call: &Call) -> Result<Done> {
         guest.add_unused(&original.volid);
     }
     cluster.save(guest);
-    Ok(Done::default())
+    Ok(JobOutcome::default())
 }

@@ -4,8 +4,8 @@ use crate::sandbox::api::call::Call;
 use crate::sandbox::api::storage::check_volume_access;
 use crate::sandbox::error::{Error, Result, failure, refuse_if};
 use crate::sandbox::state::Cluster;
-use crate::sandbox::state::guest::{Guest, Kind, is_cdrom, is_cloudinit, is_removable, volume_of};
-use crate::sandbox::state::volumes::{Allocation, Place, Volume};
+use crate::sandbox::state::guest::{Guest, GuestType, is_cdrom, is_cloudinit, is_removable, volume_of};
+use crate::sandbox::state::volumes::{Allocation, Location, ParsedVolume, Volume};
 use crate::sandbox::text::{GIB, KIB, MIB, Map, format_size, is_slot, parse_size, property};
 
 /// What the first part of a drive stands for.
@@ -47,14 +47,16 @@ pub fn check_destination(cluster: &Cluster, call: &Call, id: &str, node: &str) -
     cluster.require(&call.caller, &format!("/storage/{id}"), "Datastore.AllocateSpace")?;
     match (cluster.storage_on(id, node)?.holds(call.kind().content()), call.kind()) {
         (true, _) => Ok(()),
-        (false, Kind::Vm) => Err(Error::parameter("storage", format!("storage '{id}' does not support vm images"))),
-        (false, Kind::Container) => Err(failure!("storage '{id}' does not support container directories")),
+        (false, GuestType::Vm) => {
+            Err(Error::parameter("storage", format!("storage '{id}' does not support vm images")))
+        }
+        (false, GuestType::Container) => Err(failure!("storage '{id}' does not support container directories")),
     }
 }
 
 /// Checks the drives among `options` before any task starts, and returns where each new volume will go.
-pub fn check(cluster: &Cluster, call: &Call, options: &Map) -> Result<Vec<Place>> {
-    let mut places = Vec::new();
+pub fn check(cluster: &Cluster, call: &Call, options: &Map) -> Result<Vec<Location>> {
+    let mut locations = Vec::new();
     for (key, drive) in options.iter().filter(|(key, _)| call.kind().is_drive(key) || is_slot(key, "unused")) {
         let volume = volume_of(drive);
         if let Some(origin) = property(drive, "import-from") {
@@ -66,11 +68,11 @@ pub fn check(cluster: &Cluster, call: &Call, options: &Map) -> Result<Vec<Place>
             Source::HostPath => check_volume_access(cluster, &call.caller, volume)?,
             Source::New { storage, .. } | Source::NewCloudInit { storage } => {
                 check_destination(cluster, call, storage, call.node())?;
-                places.push(cluster.place(storage, call.node()));
+                locations.push(cluster.location(storage, call.node()));
             }
             Source::Existing => {
                 check_volume_access(cluster, &call.caller, volume)?;
-                match cluster.parse_volume(volume)?.2.content {
+                match cluster.parse_volume(volume)?.name.content {
                     "images" => {}
                     "iso" if is_cdrom(drive) => {}
                     "iso" => return Err(Error::parameter(key, "explicit 'media=cdrom' is required for iso images")),
@@ -79,7 +81,7 @@ pub fn check(cluster: &Cluster, call: &Call, options: &Map) -> Result<Vec<Place>
             }
         }
     }
-    Ok(places)
+    Ok(locations)
 }
 
 fn check_import(cluster: &Cluster, call: &Call, key: &str, drive: &str, origin: &str) -> Result<()> {
@@ -90,7 +92,7 @@ fn check_import(cluster: &Cluster, call: &Call, key: &str, drive: &str, origin: 
         ));
     }
     if !origin.starts_with('/') {
-        let (_, _, name) = cluster.parse_volume(origin)?;
+        let name = cluster.parse_volume(origin)?.name;
         match name.content {
             "images" => return cluster.require(&call.caller, &format!("/vms/{}", name.owner), "VM.Clone"),
             "import" => {}
@@ -106,13 +108,13 @@ fn check_import(cluster: &Cluster, call: &Call, key: &str, drive: &str, origin: 
 }
 
 /// Allocates or looks up the drive's volume, and returns the drive as it is stored.
-pub fn realise(cluster: &mut Cluster, guest: &Guest, key: &str, drive: &str) -> Result<String> {
+pub fn allocate_or_find(cluster: &mut Cluster, guest: &Guest, key: &str, drive: &str) -> Result<String> {
     let volume = match source(drive) {
         Source::NoVolume | Source::HostPath => return Ok(drive.to_owned()),
         Source::Existing => cluster.volume(&guest.node, volume_of(drive))?.clone(),
         Source::NewCloudInit { storage } => {
             let volume = allocate_cloudinit(cluster, guest, storage, property(drive, "format"))?;
-            return Ok(cluster.fields(guest.kind).respell(key, drive, |drive| {
+            return Ok(cluster.fields(guest.kind).reprint(key, drive, |drive| {
                 drive.remove("format");
                 drive.extend([("file".into(), volume.volid), ("media".into(), "cdrom".into())]);
             }));
@@ -144,18 +146,18 @@ fn allocate_cloudinit(cluster: &mut Cluster, guest: &Guest, storage: &str, forma
 
 fn image_size(cluster: &Cluster, node: &str, origin: &str) -> Result<u64> {
     refuse_if!(origin.starts_with('/'), "failed to stat '{origin}'");
-    let (_, storage, name) = cluster.parse_volume(origin)?;
+    let ParsedVolume { storage, name, .. } = cluster.parse_volume(origin)?;
     let image = cluster.volumes.get(&cluster.volume_key(node, origin)?);
     let image = image.ok_or_else(|| failure!("failed to stat '{}'", storage.path_of(&name)))?;
     Ok(image.virtual_size.unwrap_or(image.size))
 }
 
 /// The drive with this volume and its real size.
-pub fn with_volume(cluster: &Cluster, kind: Kind, key: &str, drive: &str, volume: &Volume) -> String {
+pub fn with_volume(cluster: &Cluster, kind: GuestType, key: &str, drive: &str, volume: &Volume) -> String {
     if is_slot(key, "unused") {
         return volume.volid.clone();
     }
-    cluster.fields(kind).respell(key, drive, |drive| {
+    cluster.fields(kind).reprint(key, drive, |drive| {
         drive.retain(|name, _| name != "format" && name != "import-from");
         drive.insert(kind.pick("file", "volume").into(), volume.volid.clone());
         drive.insert("size".into(), format_size(volume.size));
@@ -187,8 +189,16 @@ pub fn is_owned(cluster: &Cluster, guest: &Guest, drive: &str) -> bool {
     !is_removable(drive) && cluster.owns(guest.vmid, volume_of(drive))
 }
 
+/// What becomes of a volume whose drive is removed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Disposal {
+    KeepAsUnused,
+    Destroy,
+}
+
 /// Deals with the volume of a drive that has left its slot. Another guest's volume is merely dropped.
-pub fn release(cluster: &mut Cluster, guest: &mut Guest, drive: &str, destroy: bool) -> Result<()> {
+pub fn release(cluster: &mut Cluster, guest: &mut Guest, drive: &str, disposal: Disposal) -> Result<()> {
+    let destroy = disposal == Disposal::Destroy;
     let volid = volume_of(drive);
     if !is_owned(cluster, guest, drive) {
         return Ok(());

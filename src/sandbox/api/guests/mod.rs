@@ -11,8 +11,8 @@ mod migrate;
 mod options;
 mod pending;
 pub mod power;
+mod privileges;
 mod read;
-mod rights;
 mod snapshots;
 mod template;
 mod update;
@@ -20,19 +20,19 @@ mod update;
 use super::call::Call;
 use super::router::{Route, delete, get, post, put};
 use crate::sandbox::error::Result;
-use crate::sandbox::jobs::{Done, Job};
+use crate::sandbox::jobs::{Job, JobOutcome};
 use crate::sandbox::locks::Lock;
 use crate::sandbox::state::Cluster;
-use crate::sandbox::state::guest::Kind;
+use crate::sandbox::state::guest::GuestType;
 use crate::sandbox::state::tasks::Claims;
 
 const GUEST: &str = "/vms/{vmid}";
 
 pub fn routes() -> Vec<Route> {
-    [common_routes(Kind::Vm), common_routes(Kind::Container), own_routes()].into_iter().flatten().collect()
+    [common_routes(GuestType::Vm), common_routes(GuestType::Container), own_routes()].into_iter().flatten().collect()
 }
 
-fn common_routes(kind: Kind) -> Vec<Route> {
+fn common_routes(kind: GuestType) -> Vec<Route> {
     let all = format!("/nodes/{{node}}/{}", kind.name());
     let one = |rest: &str| format!("{all}/{{vmid}}{rest}");
     let power = |verb: &str, handler| post(&one(&format!("/status/{verb}")), handler).needs(GUEST, "VM.PowerMgmt");
@@ -94,7 +94,7 @@ fn common_routes(kind: Kind) -> Vec<Route> {
 fn own_routes() -> Vec<Route> {
     let vm = |rest: &str| format!("/nodes/{{node}}/qemu/{{vmid}}{rest}");
     vec![
-        configuring(Kind::Vm, post(&vm("/config"), update::post))
+        configuring(GuestType::Vm, post(&vm("/config"), update::post))
             .takes("background_delay:int(1..30) import-working-storage:storage"),
         get(&vm("/cloudinit"), cloudinit::changes).needs(GUEST, "VM.Audit"),
         put(&vm("/cloudinit"), cloudinit::regenerate).needs(GUEST, "VM.Config.Cloudinit"),
@@ -104,7 +104,7 @@ fn own_routes() -> Vec<Route> {
     ]
 }
 
-fn configuring(kind: Kind, route: Route) -> Route {
+fn configuring(kind: GuestType, route: Route) -> Route {
     let any_of = kind.pick(
         "VM.Config.Disk|VM.Config.CDROM|VM.Config.CPU|VM.Config.Memory|VM.Config.Network|\
          VM.Config.HWType|VM.Config.Options|VM.Config.Cloudinit",
@@ -115,17 +115,19 @@ fn configuring(kind: Kind, route: Route) -> Route {
 }
 
 /// A job that holds the file lock of the guest that the call names.
-fn job(call: &Call, finish: impl FnOnce(&mut Cluster, &Call) -> Result<Done> + Send + 'static) -> Job {
-    let (own, lock) = (call.clone(), Lock::config(call.kind(), call.node(), call.vmid()));
-    Job::new(move |cluster| finish(cluster, &own)).locking(lock)
+fn job(call: &Call, finish: impl FnOnce(&mut Cluster, &Call) -> Result<JobOutcome> + Send + 'static) -> Job {
+    let task_call = call.clone();
+    let lock = Lock::config(call.kind(), call.node(), call.vmid());
+    Job::new(move |cluster| finish(cluster, &task_call)).locking(lock)
 }
 
 /// Makes a job put a `lock` key in the guest's config for as long as it runs.
 fn with_config_lock(job: Job, call: &Call, lock: &'static str) -> Job {
-    let (own, claims) = (call.clone(), Claims { stub: None, locked: Some(call.vmid()) });
+    let task_call = call.clone();
+    let claims = Claims { stub: None, locked: Some(call.vmid()) };
     job.claiming(claims).beginning(move |cluster| {
-        update::check_digest(&own, own.unlocked_guest(cluster)?)?;
-        cluster.set_lock(own.vmid(), Some(lock));
+        update::check_digest(&task_call, task_call.unlocked_guest(cluster)?)?;
+        cluster.set_lock(task_call.vmid(), Some(lock));
         Ok(())
     })
 }

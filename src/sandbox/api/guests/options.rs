@@ -1,18 +1,19 @@
-//! How Proxmox respells the options that it is sent.
+//! How Proxmox normalizes the options that it is sent.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use crate::sandbox::api::call::Call;
 use crate::sandbox::error::{Result, refuse_if};
-use crate::sandbox::generate::{seal, uuid};
+use crate::sandbox::generate::{hash_secret, uuid};
 use crate::sandbox::state::Cluster;
-use crate::sandbox::state::guest::Kind;
+use crate::sandbox::state::guest::GuestType;
 use crate::sandbox::text::{Map, default_property, is_slot, join, parse_boolean, percent_decode, property, split_list};
 
 /// The guest options among the call's parameters, as they will be stored. Tags are left to `tags`.
 pub fn sent(cluster: &Cluster, call: &Call) -> Result<Map> {
-    let (kind, fields) = (call.kind(), cluster.fields(call.kind()));
+    let kind = call.kind();
+    let fields = cluster.fields(call.kind());
     let mut options = Map::new();
     for (key, value) in call.among(fields) {
         let multiline = matches!(key.as_str(), "description" | "cipassword");
@@ -20,53 +21,64 @@ pub fn sent(cluster: &Cluster, call: &Call) -> Result<Map> {
         let (key, value) = match key.as_str() {
             "cdrom" => (
                 "ide2".into(),
-                fields.respell("ide2", &value, |drive| drop(drive.insert("media".into(), "cdrom".into()))),
+                fields.reprint("ide2", &value, |drive| {
+                    drive.insert("media".into(), "cdrom".into());
+                }),
             ),
             "smp" => ("sockets".into(), value),
-            _ => (key.clone(), respell(cluster, kind, &key, &value)?),
+            _ => (key.clone(), normalize(cluster, kind, &key, &value)?),
         };
         options.insert(key, value);
     }
     Ok(options)
 }
 
-fn respell(cluster: &Cluster, kind: Kind, key: &str, value: &str) -> Result<String> {
+fn normalize(cluster: &Cluster, kind: GuestType, key: &str, value: &str) -> Result<String> {
     Ok(match key {
         "description" => description(kind, value),
-        "cipassword" => seal(value),
+        "cipassword" => hash_secret(value),
         "vmgenid" if value == "1" => uuid(),
         "cpuunits" if value.parse().is_ok_and(|units: u32| units > 10_000) => "10000".into(),
-        "nameserver" | "searchdomain" if kind == Kind::Container => join(split_list(value), " "),
+        "nameserver" | "searchdomain" if kind == GuestType::Container => join(split_list(value), " "),
         "sshkeys" => check_ssh_keys(&percent_decode(value)).map(|()| value.to_owned())?,
-        _ if is_slot(key, "net") => nic(cluster, kind, key, value, false),
-        _ if kind.is_drive(key) || is_slot(key, "unused") => cluster.fields(kind).respell(key, value, |_| {}),
+        _ if is_slot(key, "net") => nic(cluster, kind, key, value, ExistingMac::Keep),
+        _ if kind.is_drive(key) || is_slot(key, "unused") => cluster.fields(kind).reprint(key, value, |_| {}),
         _ if value.trim().is_empty() => " ".into(),
         _ => value.trim().to_owned(),
     })
 }
 
-/// Empty stands for none. A container's ends in a newline.
-pub fn description(kind: Kind, text: &str) -> String {
+/// A description as it is stored, or empty for none. A container's ends in a newline.
+pub fn description(kind: GuestType, text: &str) -> String {
     match kind {
-        Kind::Vm => text.trim_end().to_owned(),
-        Kind::Container => text.trim_end_matches('\n').split_terminator('\n').flat_map(|line| [line, "\n"]).collect(),
+        GuestType::Vm => text.trim_end().to_owned(),
+        GuestType::Container => {
+            text.trim_end_matches('\n').split_terminator('\n').flat_map(|line| [line, "\n"]).collect()
+        }
     }
 }
 
-/// A NIC with a MAC: the one it states, unless it has none or `renew` is set.
-pub fn nic(cluster: &Cluster, kind: Kind, key: &str, value: &str, renew: bool) -> String {
-    cluster.fields(kind).respell(key, value, |nic| {
+/// What becomes of a MAC address that a NIC already has.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ExistingMac {
+    Keep,
+    Replace,
+}
+
+/// A NIC as it is stored. One without a MAC address gets a new one.
+pub fn nic(cluster: &Cluster, kind: GuestType, key: &str, value: &str, existing: ExistingMac) -> String {
+    cluster.fields(kind).reprint(key, value, |nic| {
         let mac = kind.pick("macaddr", "hwaddr");
-        if renew || !nic.contains_key(mac) {
+        if existing == ExistingMac::Replace || !nic.contains_key(mac) {
             nic.insert(mac.into(), cluster.new_mac());
         }
-        if kind == Kind::Container {
+        if kind == GuestType::Container {
             nic.insert("type".into(), "veth".into());
         }
     })
 }
 
-/// Lower-cased, without duplicates and sorted, unless the datacenter's `tag-style` says otherwise.
+/// Tags as they are stored: lower-cased, without duplicates and sorted, unless the datacenter's `tag-style` differs.
 pub fn tags(cluster: &Cluster, text: &str) -> String {
     let style = |key| property(cluster.datacenter_option("tag-style"), key);
     let keep_case = style("case-sensitive").and_then(parse_boolean) == Some(true);
@@ -109,7 +121,7 @@ pub fn pinned_machine(cluster: &Cluster, ostype: &str, machine: Option<&str>) ->
         Some("q35") => "q35",
         Some(_) => return None,
     };
-    Some(cluster.fields(Kind::Vm).respell("machine", machine.unwrap_or_default(), |machine| {
+    Some(cluster.fields(GuestType::Vm).reprint("machine", machine.unwrap_or_default(), |machine| {
         machine.insert("type".into(), format!("pc-{chipset}-{}", qemu_version(cluster)));
     }))
 }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use super::drives::Disposal;
 use super::{cloudinit, drives};
 use crate::sandbox::error::{Error, Result, refuse_if};
 use crate::sandbox::state::Cluster;
-use crate::sandbox::state::guest::{Guest, Kind, is_cdrom, volume_of};
+use crate::sandbox::state::guest::{Guest, GuestType, is_cdrom, volume_of};
 use crate::sandbox::text::{is_slot, property, split_list};
 
 /// Applies the selected pending changes: all of them to a stopped guest, and what can be hot-plugged to a running one.
@@ -14,20 +15,24 @@ pub fn apply(cluster: &mut Cluster, guest: &mut Guest, selected: impl Fn(&str) -
         guest.deletions.keys().chain(guest.pending.keys()).filter(|key| selected(key)).cloned().collect();
     let mut problems = BTreeMap::new();
     for key in keys {
-        match if guest.is_running() { is_live(cluster, guest, &key) } else { Ok(true) } {
+        let applies_now = if guest.is_running() { is_live(cluster, guest, &key) } else { Ok(true) };
+        match applies_now {
             Ok(true) => commit(cluster, guest, &key)?,
             Ok(false) => {}
-            Err(error) => drop(problems.insert(key, format!("hotplug problem - {error}\n"))),
+            Err(error) => {
+                problems.insert(key, format!("hotplug problem - {error}\n"));
+            }
         }
     }
-    if guest.kind == Kind::Vm && guest.is_running() && hotplugs(guest, "cloudinit") {
-        cloudinit::seed(guest);
+    if guest.kind == GuestType::Vm && guest.is_running() && hotplugs(guest, "cloudinit") {
+        cloudinit::rebuild_drive(guest);
     }
     if problems.is_empty() { Ok(()) } else { Err(Error::parameters(problems)) }
 }
 
 fn commit(cluster: &mut Cluster, guest: &mut Guest, key: &str) -> Result<()> {
-    let forced = guest.deletions.remove(key) == Some(true);
+    let is_forced = guest.deletions.remove(key).unwrap_or_default();
+    let disposal = if is_forced { Disposal::Destroy } else { Disposal::KeepAsUnused };
     let old = match guest.pending.remove(key).filter(|value| !value.is_empty()) {
         Some(value) => guest.config.insert(key.to_owned(), value),
         None => guest.config.remove(key),
@@ -38,18 +43,19 @@ fn commit(cluster: &mut Cluster, guest: &mut Guest, key: &str) -> Result<()> {
                 && key != "rootfs"
                 && guest.get(key).map(volume_of) != Some(volume_of(&old)) =>
         {
-            drives::release(cluster, guest, &old, forced)
+            drives::release(cluster, guest, &old, disposal)
         }
         _ => Ok(()),
     }
 }
 
 fn is_live(cluster: &Cluster, guest: &Guest, key: &str) -> Result<bool> {
-    let (old, new) = (guest.get(key), guest.pending.get(key).map(String::as_str));
+    let old = guest.get(key);
+    let new = guest.pending.get(key).map(String::as_str);
     let live = match key {
         "description" | "tags" | "onboot" | "startup" | "protection" | "hookscript" | "lock" | "cpulimit"
         | "cpuunits" => true,
-        _ if guest.kind == Kind::Vm => is_live_on_vm(guest, key, old, new)?,
+        _ if guest.kind == GuestType::Vm => is_live_on_vm(guest, key, old, new)?,
         "hostname" | "cores" | "memory" | "swap" => true,
         _ => is_slot(key, "net") || (is_slot(key, "mp") && old.is_none()),
     };
@@ -87,7 +93,7 @@ fn is_live_on_vm(vm: &Guest, key: &str, old: Option<&str>, new: Option<&str>) ->
         _ if cloudinit::is_option(key) => true,
         _ if key == "tablet" || is_slot(key, "usb") => hotplugs(vm, "usb"),
         _ if is_slot(key, "net") => (same_device && agree(&["queues", "mtu"])) || hotplugs(vm, "network"),
-        _ if !Kind::Vm.is_drive(key) => false,
+        _ if !GuestType::Vm.is_drive(key) => false,
         _ => {
             refuse_if!(old.zip(new).is_some() && old.map(is_cdrom) != new.map(is_cdrom), "unable to change media type");
             if old.is_some_and(is_cdrom) && new.is_some() {

@@ -6,13 +6,13 @@ use crate::sandbox::api::ha::{Request, intercept};
 use crate::sandbox::api::mappings;
 use crate::sandbox::error::{Result, failure, refuse_if};
 use crate::sandbox::generate::now;
-use crate::sandbox::jobs::{Done, Task};
+use crate::sandbox::jobs::{JobOutcome, Task};
 use crate::sandbox::state::Cluster;
-use crate::sandbox::state::guest::{Guest, Kind, Process};
+use crate::sandbox::state::guest::{Guest, GuestType, Process};
 use crate::sandbox::state::node::CPUS;
 use crate::sandbox::text::property;
 
-fn task(call: &Call, verb: &str, finish: fn(&mut Cluster, &Call) -> Result<Done>) -> Task {
+fn task(call: &Call, verb: &str, finish: fn(&mut Cluster, &Call) -> Result<JobOutcome>) -> Task {
     job(call, finish).task(call.node(), call.kind().task(verb), call.vmid())
 }
 
@@ -29,7 +29,7 @@ fn check_stopped(guest: &Guest) -> Result<()> {
 /// A redundant call for a container is refused at once, while a VM's gets a task.
 fn precheck(cluster: &Cluster, call: &Call, check: fn(&Guest) -> Result<()>) -> Result<()> {
     let guest = call.guest(cluster)?;
-    if guest.kind == Kind::Container { check(guest) } else { Ok(()) }
+    if guest.kind == GuestType::Container { check(guest) } else { Ok(()) }
 }
 
 pub fn new_process() -> Process {
@@ -42,8 +42,8 @@ pub fn boot(cluster: &mut Cluster, mut guest: Guest) -> Result<()> {
     check_stopped(&guest)?;
     let started = pending::apply(cluster, &mut guest, |_| true).and_then(|()| check_hardware(cluster, &guest));
     if started.is_ok() {
-        if guest.kind == Kind::Vm {
-            cloudinit::seed(&mut guest);
+        if guest.kind == GuestType::Vm {
+            cloudinit::rebuild_drive(&mut guest);
         }
         guest.process = Some(new_process());
         cluster.record("start", &guest);
@@ -54,7 +54,7 @@ pub fn boot(cluster: &mut Cluster, mut guest: Guest) -> Result<()> {
 
 /// What a config may name freely, but a running guest must really have.
 pub fn check_hardware(cluster: &Cluster, guest: &Guest) -> Result<()> {
-    refuse_if!(guest.kind == Kind::Vm && guest.cpus() > CPUS, "MAX {CPUS} vcpus allowed per VM on this node");
+    refuse_if!(guest.kind == GuestType::Vm && guest.cpus() > CPUS, "MAX {CPUS} vcpus allowed per VM on this node");
     for volid in guest.drives().filter_map(|(_, drive)| drives::stored_volume(drive)) {
         cluster.volume(&guest.node, volid)?;
     }
@@ -94,7 +94,7 @@ fn shut_down(cluster: &mut Cluster, call: &Call) -> Result<()> {
 pub fn start_task(call: &Call) -> Task {
     task(call, "start", |cluster, call| {
         let guest = call.unlocked_guest(cluster)?.clone();
-        boot(cluster, guest).map(|()| Done::default())
+        boot(cluster, guest).map(|()| JobOutcome::default())
     })
 }
 
@@ -118,7 +118,7 @@ pub fn stop(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     }
     Ok(Answer::Task(task(call, "stop", |cluster, call| {
         let mut guest = call.unlocked_guest(cluster)?.clone();
-        halt(cluster, &mut guest, "stop").map(|()| Done::default())
+        halt(cluster, &mut guest, "stop").map(|()| JobOutcome::default())
     })))
 }
 
@@ -127,13 +127,13 @@ pub fn shutdown(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     if let Some(request) = intercept(cluster, call, Request::Shutdown) {
         return Ok(request);
     }
-    Ok(Answer::Task(task(call, "shutdown", |cluster, call| shut_down(cluster, call).map(|()| Done::default()))))
+    Ok(Answer::Task(task(call, "shutdown", |cluster, call| shut_down(cluster, call).map(|()| JobOutcome::default()))))
 }
 
 /// The task covers only the shutdown. A separate one starts the guest again.
 pub fn reboot(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     check_running(call.guest(cluster)?)?;
     Ok(Answer::Task(task(call, "reboot", |cluster, call| {
-        shut_down(cluster, call).map(|()| Done { next: Some(start_task(call)), ..Done::default() })
+        shut_down(cluster, call).map(|()| JobOutcome { next: Some(start_task(call)), ..JobOutcome::default() })
     })))
 }

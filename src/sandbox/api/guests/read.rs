@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use crate::sandbox::api::call::{Answer, Call, data, list, merged, sparse};
 use crate::sandbox::error::{Result, failure};
 use crate::sandbox::state::Cluster;
-use crate::sandbox::state::guest::{Guest, Kind};
+use crate::sandbox::state::guest::{Guest, GuestType};
 use crate::sandbox::state::listing::Statistics;
 
 /// An option's value as the API returns it.
-pub fn shown(cluster: &Cluster, kind: Kind, key: &str, value: &str) -> Value {
+pub fn shown(cluster: &Cluster, kind: GuestType, key: &str, value: &str) -> Value {
     if key == "cipassword" { "**********".into() } else { cluster.fields(kind).to_json(key, value) }
 }
 
@@ -63,7 +63,8 @@ fn summary(guest: &Guest) -> Value {
 }
 
 pub fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let (kind, node) = (call.kind(), call.node());
+    let kind = call.kind();
+    let node = call.node();
     let here = cluster.guests.values().filter(|guest| guest.kind == kind && guest.node == node);
     list(here.filter(|guest| cluster.may(&call.caller, &format!("/vms/{}", guest.vmid), "VM.Audit")).map(summary))
 }

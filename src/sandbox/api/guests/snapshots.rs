@@ -6,7 +6,7 @@ use super::{drives, job, with_config_lock};
 use crate::sandbox::api::call::{Answer, Call, list, merged, sparse};
 use crate::sandbox::error::{Result, refuse_if};
 use crate::sandbox::generate::now;
-use crate::sandbox::jobs::Done;
+use crate::sandbox::jobs::JobOutcome;
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::guest::{Snapshot, is_cdrom};
 use crate::sandbox::text::is_slot;
@@ -32,8 +32,9 @@ pub fn create(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     Ok(Answer::Task(job.task(call.node(), call.kind().task("snapshot"), call.vmid())))
 }
 
-fn finish(cluster: &mut Cluster, call: &Call) -> Result<Done> {
-    let (name, mut guest) = (call.text("snapname"), call.guest(cluster)?.clone());
+fn finish(cluster: &mut Cluster, call: &Call) -> Result<JobOutcome> {
+    let name = call.text("snapname");
+    let mut guest = call.guest(cluster)?.clone();
     refuse_if!(guest.flag("template"), "you can't take a snapshot if it's a template");
     refuse_if!(guest.snapshots.contains_key(name), "snapshot name '{name}' already used");
     for volid in
@@ -48,5 +49,5 @@ fn finish(cluster: &mut Cluster, call: &Call) -> Result<Done> {
     guest.snapshots.insert(name.into(), Snapshot { config, description: call.text("description").into(), time: now() });
     guest.set("parent", name);
     cluster.save(guest);
-    Ok(Done::default())
+    Ok(JobOutcome::default())
 }

@@ -3,9 +3,9 @@
 use super::{drives, job};
 use crate::sandbox::api::call::{Answer, Call};
 use crate::sandbox::error::{Result, refuse_if};
-use crate::sandbox::jobs::Done;
+use crate::sandbox::jobs::JobOutcome;
 use crate::sandbox::state::Cluster;
-use crate::sandbox::state::guest::{Guest, is_cdrom, volume_of};
+use crate::sandbox::state::guest::{Guest, GuestType, is_cdrom, volume_of};
 
 pub fn convert(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     check(cluster, call)?;
@@ -14,14 +14,18 @@ pub fn convert(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         guest.set("template", "1");
         let renamed = make_bases(cluster, &mut guest);
         cluster.save(guest);
-        renamed.map(|()| Done::default())
+        renamed.map(|()| JobOutcome::default())
     });
     let task = job.task(call.node(), call.kind().task("template"), call.vmid());
-    Ok(call.kind().pick::<fn(_) -> _>(Answer::Task, Answer::UnannouncedTask)(task))
+    Ok(match call.kind() {
+        GuestType::Vm => Answer::Task(task),
+        GuestType::Container => Answer::UnannouncedTask(task),
+    })
 }
 
 fn check<'a>(cluster: &'a Cluster, call: &Call) -> Result<&'a Guest> {
-    let (guest, label) = (call.unlocked_guest(cluster)?, call.kind().label());
+    let guest = call.unlocked_guest(cluster)?;
+    let label = call.kind().label();
     refuse_if!(!guest.snapshots.is_empty(), "unable to create template, because {label} contains snapshots");
     refuse_if!(guest.flag("template"), "you can't convert a template to a template");
     refuse_if!(guest.is_running(), "you can't convert a {label} to template if {label} is running");

@@ -1,13 +1,14 @@
 //! Writing a guest's config. Every change is first staged as pending, and then applied where it can be.
 
-use super::rights::Rights;
+use super::drives::Disposal;
+use super::privileges::{ContainerMode, PrivilegeCheck};
 use super::{drives, job, options, pending};
 use crate::sandbox::api::call::{Answer, Call};
 use crate::sandbox::error::{Error, Result, failure, refuse_if};
-use crate::sandbox::jobs::{Done, Job};
+use crate::sandbox::jobs::{Job, JobOutcome};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::guest::{
-    Guest, Kind, boot_order, is_cloudinit, is_removable, memory_in_mib, print_boot_order, volume_of,
+    Guest, GuestType, boot_order, is_cloudinit, is_removable, memory_in_mib, print_boot_order, volume_of,
 };
 use crate::sandbox::text::{Map, is_slot, property};
 
@@ -24,7 +25,7 @@ pub fn post(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 pub fn check_digest(call: &Call, guest: &Guest) -> Result<()> {
     if call.get("digest").is_none_or(|digest| digest.is_empty() || digest == guest.digest()) {
         Ok(())
-    } else if guest.kind == Kind::Vm && !call.path.ends_with("/move_disk") {
+    } else if guest.kind == GuestType::Vm && !call.path.ends_with("/move_disk") {
         Err(failure!("checksum mismatch (file change by other user?)"))
     } else {
         Err(failure!("detected modified configuration - file changed by other user? Try again."))
@@ -41,18 +42,18 @@ fn prepare(cluster: &Cluster, call: &Call) -> Result<Job> {
     check_names(cluster, call, &options)?;
     let guest = check_state(cluster, call, &options)?;
 
-    let rights = Rights::over(cluster, call, guest.vmid);
+    let privileges = PrivilegeCheck::for_guest(cluster, call, guest.vmid);
     let written = options.iter().map(|(key, value)| (key.as_str(), Some(value.as_str())));
     for (key, new) in written.chain(deleted(call).chain(call.list("revert")).map(|key| (key, None))) {
-        rights.check_option(key, guest.latest(key), new, guest.flag("unprivileged"))?;
+        privileges.check_option(key, guest.latest(key), new, ContainerMode::from_option(guest.flag("unprivileged")))?;
         if key == "tags" {
-            rights.check_tags(guest.latest(key), new)?;
+            privileges.check_tags(guest.latest(key), new)?;
         }
     }
-    let mut places = drives::check(cluster, call, &options)?;
+    let mut locations = drives::check(cluster, call, &options)?;
     let freed = deleted(call).filter(|key| is_slot(key, "unused")).filter_map(|key| guest.get(key));
-    places.extend(freed.map(|volid| cluster.place(drives::storage_of(volid), &guest.node)));
-    Ok(job(call, move |cluster, call| finish(cluster, call, options)).using(places))
+    locations.extend(freed.map(|volid| cluster.location(drives::storage_of(volid), &guest.node)));
+    Ok(job(call, move |cluster, call| finish(cluster, call, options)).using(locations))
 }
 
 /// Each option may be named once: to be set, deleted or reverted.
@@ -73,7 +74,7 @@ fn check_names(cluster: &Cluster, call: &Call, options: &Map) -> Result<()> {
     Ok(())
 }
 
-/// What is checked before the reply, and again once the file lock is held.
+/// The checks that run before the reply, and again once the file lock is held.
 fn check_state<'a>(cluster: &'a Cluster, call: &Call, options: &Map) -> Result<&'a Guest> {
     check_digest(call, call.guest(cluster)?)?;
     let guest = call.unlocked_guest(cluster)?;
@@ -88,37 +89,38 @@ fn check_state<'a>(cluster: &'a Cluster, call: &Call, options: &Map) -> Result<&
     Ok(guest)
 }
 
-fn finish(cluster: &mut Cluster, call: &Call, mut options: Map) -> Result<Done> {
+fn finish(cluster: &mut Cluster, call: &Call, mut options: Map) -> Result<JobOutcome> {
     let mut guest = check_state(cluster, call, &options)?.clone();
-    if guest.kind == Kind::Vm
+    if guest.kind == GuestType::Vm
         && let Some(ostype) = call.get("ostype").filter(|_| !options.contains_key("machine"))
         && let Some(machine) = options::pinned_machine(cluster, ostype, guest.latest("machine"))
     {
         options.insert("machine".into(), machine);
     }
     // A VM's write also applies what others left pending. A container's applies only what it names.
-    let selected =
-        |key: &str| call.kind() == Kind::Vm || options.contains_key(key) || deleted(call).any(|named| named == key);
+    let selected = |key: &str| {
+        call.kind() == GuestType::Vm || options.contains_key(key) || deleted(call).any(|named| named == key)
+    };
     let outcome =
         stage(cluster, call, &mut guest, &options).and_then(|()| pending::apply(cluster, &mut guest, selected));
     // Nor is a VM's write atomic: what came before an error stays.
-    if outcome.is_ok() || guest.kind == Kind::Vm {
+    if outcome.is_ok() || guest.kind == GuestType::Vm {
         cluster.save(guest);
     }
-    outcome.map(|()| Done::default())
+    outcome.map(|()| JobOutcome::default())
 }
 
 fn stage(cluster: &mut Cluster, call: &Call, guest: &mut Guest, options: &Map) -> Result<()> {
     for key in call.list("revert") {
-        withdraw(cluster, guest, key)?;
+        revert_pending(cluster, guest, key)?;
     }
     for key in deleted(call) {
-        stage_deletion(cluster, guest, key, call.flag("force"))?;
+        stage_deletion(cluster, call, guest, key)?;
     }
     for (key, value) in options {
         match guest.kind {
-            Kind::Vm => check_vm_value(guest, key, value, options)?,
-            Kind::Container => check_container_value(guest, key)?,
+            GuestType::Vm => check_vm_value(guest, key, value, options)?,
+            GuestType::Container => check_container_value(guest, key)?,
         }
         stage_value(cluster, guest, key, value)?;
     }
@@ -126,11 +128,11 @@ fn stage(cluster: &mut Cluster, call: &Call, guest: &mut Guest, options: &Map) -
 }
 
 /// Drops a pending change. A volume that was allocated for it becomes unused.
-fn withdraw(cluster: &mut Cluster, guest: &mut Guest, key: &str) -> Result<()> {
+fn revert_pending(cluster: &mut Cluster, guest: &mut Guest, key: &str) -> Result<()> {
     guest.deletions.remove(key);
     match guest.pending.remove(key) {
         Some(drive) if guest.kind.is_drive(key) && guest.get(key).map(volume_of) != Some(volume_of(&drive)) => {
-            drives::release(cluster, guest, &drive, false)
+            drives::release(cluster, guest, &drive, Disposal::KeepAsUnused)
         }
         _ => Ok(()),
     }
@@ -145,8 +147,8 @@ fn set_pending(guest: &mut Guest, key: &str, value: String) {
     }
 }
 
-fn stage_deletion(cluster: &mut Cluster, guest: &mut Guest, key: &str, force: bool) -> Result<()> {
-    if guest.kind == Kind::Container {
+fn stage_deletion(cluster: &mut Cluster, call: &Call, guest: &mut Guest, key: &str) -> Result<()> {
+    if guest.kind == GuestType::Container {
         refuse_if!(matches!(key, "memory" | "rootfs" | "ostype"), "unable to delete required option '{key}'");
         refuse_if!(key == "unprivileged", "unable to delete read-only option: '{key}'");
     }
@@ -154,19 +156,19 @@ fn stage_deletion(cluster: &mut Cluster, guest: &mut Guest, key: &str, force: bo
     let unused = is_slot(key, "unused");
     if unused || guest.kind.is_drive(key) {
         guest.check_unprotected(&match guest.kind {
-            Kind::Vm if unused => format!("can't remove unused disk '{value}'"),
-            Kind::Vm => format!("can't remove drive '{key}'"),
-            Kind::Container => format!("can't remove {} drive '{key}'", guest.title()),
+            GuestType::Vm if unused => format!("can't remove unused disk '{value}'"),
+            GuestType::Vm => format!("can't remove drive '{key}'"),
+            GuestType::Container => format!("can't remove {} drive '{key}'", guest.title()),
         })?;
     }
     if unused {
-        drives::release(cluster, guest, &value, true)?;
+        drives::release(cluster, guest, &value, Disposal::Destroy)?;
         guest.config.remove(key);
         return Ok(());
     }
-    withdraw(cluster, guest, key)?;
+    revert_pending(cluster, guest, key)?;
     if guest.config.contains_key(key) {
-        guest.deletions.insert(key.to_owned(), force);
+        guest.deletions.insert(key.to_owned(), call.flag("force"));
     }
     let mut order = boot_order(guest.latest("boot"));
     if order.extract_if(.., |device| *device == key).count() > 0 {
@@ -188,8 +190,8 @@ fn check_vm_value(vm: &Guest, key: &str, value: &str, options: &Map) -> Result<(
         let changed =
             vm.get(key).is_some_and(|old| volume_of(old) == volume_of(value) && version(old) != version(value));
         refuse_if!(changed, "cannot change TPM state version after creation");
-    } else if Kind::Vm.is_drive(key) && is_cloudinit(value) {
-        let mut drives = vm.config.iter().chain(&vm.pending).filter(|(slot, _)| Kind::Vm.is_drive(slot));
+    } else if GuestType::Vm.is_drive(key) && is_cloudinit(value) {
+        let mut drives = vm.config.iter().chain(&vm.pending).filter(|(slot, _)| GuestType::Vm.is_drive(slot));
         let other =
             drives.find(|(slot, drive)| is_cloudinit(drive) && *slot != key && !vm.deletions.contains_key(*slot));
         if let Some((slot, _)) = other {
@@ -201,7 +203,7 @@ fn check_vm_value(vm: &Guest, key: &str, value: &str, options: &Map) -> Result<(
 
 fn check_container_value(container: &Guest, key: &str) -> Result<()> {
     refuse_if!(key == "unprivileged", "unable to modify read-only option: '{key}'");
-    if Kind::Container.is_drive(key) {
+    if GuestType::Container.is_drive(key) {
         container.check_unprotected(&format!("can't update {} drive '{key}'", container.title()))?;
     }
     Ok(())
@@ -210,8 +212,8 @@ fn check_container_value(container: &Guest, key: &str) -> Result<()> {
 fn stage_value(cluster: &mut Cluster, guest: &mut Guest, key: &str, value: &str) -> Result<()> {
     // A container's rootfs is stored as sent: nothing is allocated for it.
     let is_drive = guest.kind.is_drive(key) && key != "rootfs";
-    let value = if is_drive { drives::realise(cluster, guest, key, value)? } else { value.to_owned() };
-    withdraw(cluster, guest, key)?;
+    let value = if is_drive { drives::allocate_or_find(cluster, guest, key, value)? } else { value.to_owned() };
+    revert_pending(cluster, guest, key)?;
     let mut order = boot_order(guest.latest("boot"));
     if is_drive && is_removable(&value) && !order.contains(&key) {
         order.push(key);

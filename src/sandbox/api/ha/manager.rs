@@ -7,11 +7,11 @@ use super::rules::resource_affinity;
 use crate::sandbox::api::guests::power;
 use crate::sandbox::error::Result;
 use crate::sandbox::state::Cluster;
-use crate::sandbox::state::guest::{Guest, Kind, is_removable, volume_of};
+use crate::sandbox::state::guest::{Guest, GuestType, is_removable, volume_of};
 use crate::sandbox::state::ha::{Resource, members};
 use crate::sandbox::text::{split_list, value_of};
 
-/// Called before every look at the cluster. Nobody could have seen the difference, so no timer is needed.
+/// Acts on the resources that are due. It runs before every access to the cluster, so no timer is needed.
 pub fn catch_up(cluster: &mut Cluster) {
     if cluster.ha.due.is_empty() || cluster.conditions.ha_frozen || !cluster.conditions.quorate {
         return;
@@ -25,30 +25,32 @@ pub fn catch_up(cluster: &mut Cluster) {
         if guest.check_unlocked().is_err() {
             cluster.ha.wake(&sid, cluster.conditions.ha_delay);
         } else if resource.state() != "error" || resource.requested() == "disabled" {
-            let outcome = settle(cluster, &sid, &resource, guest.clone());
+            let outcome = reconcile(cluster, &sid, &resource, guest.clone());
             resource.status = Some(outcome.map_or("error", |()| resource.requested()).to_owned());
-            (resource.target, resource.abrupt) = (None, false);
+            resource.target = None;
+            resource.skips_shutdown = false;
             cluster.ha.resources.insert(sid, resource);
         }
     }
 }
 
-fn settle(cluster: &mut Cluster, sid: &str, resource: &Resource, mut guest: Guest) -> Result<()> {
+/// Stops, moves and starts a guest until it is as its resource requests.
+fn reconcile(cluster: &mut Cluster, sid: &str, resource: &Resource, mut guest: Guest) -> Result<()> {
     let wanted = resource.requested() == "started";
     if resource.requested() == "ignored" {
         return Ok(());
     }
-    let stranded = !cluster.is_online(&guest.node);
-    if stranded {
+    let is_node_lost = !cluster.is_online(&guest.node);
+    if is_node_lost {
         // Only a guest that left nothing behind on the lost node can be recovered.
         let portable = guest.drives().all(|(_, drive)| is_removable(drive) || cluster.is_shared(volume_of(drive)));
         if !portable || resource.requested() == "disabled" {
             return Ok(());
         }
     }
-    if stranded || !wanted {
+    if is_node_lost || !wanted {
         // The manager forces off a guest that ignores its shutdown.
-        let gentle = !stranded && !resource.abrupt && power::obeys_shutdown(cluster, &guest);
+        let gentle = !is_node_lost && !resource.skips_shutdown && power::obeys_shutdown(cluster, &guest);
         power::halt(cluster, &mut guest, if gentle { "shutdown" } else { "stop" })?;
     }
     let requested = resource.target.clone().filter(|node| cluster.is_online(node));
@@ -56,7 +58,7 @@ fn settle(cluster: &mut Cluster, sid: &str, resource: &Resource, mut guest: Gues
         // The next round may find that the rules want it elsewhere.
         cluster.ha.wake(sid, cluster.conditions.ha_delay);
     }
-    let target = requested.or_else(|| best_node(cluster, sid, resource, &guest).filter(|_| wanted || stranded));
+    let target = requested.or_else(|| best_node(cluster, sid, resource, &guest).filter(|_| wanted || is_node_lost));
     if let Some(node) = target.filter(|node| *node != guest.node) {
         guest = transfer(cluster, guest, &node)?;
         for (partner, _) in partners(cluster, sid, "positive").into_iter().filter(|(_, own)| *own != guest.node) {
@@ -70,7 +72,7 @@ fn settle(cluster: &mut Cluster, sid: &str, resource: &Resource, mut guest: Gues
 
 /// Migrates a guest, restarting it if it is a running container. If its volumes cannot follow, it stays.
 fn transfer(cluster: &mut Cluster, mut guest: Guest, node: &str) -> Result<Guest> {
-    let restarts = guest.kind == Kind::Container && guest.is_running();
+    let restarts = guest.kind == GuestType::Container && guest.is_running();
     if restarts {
         power::halt(cluster, &mut guest, "shutdown")?;
     }
@@ -94,9 +96,10 @@ fn partners(cluster: &Cluster, sid: &str, affinity: &str) -> Vec<(String, String
 /// The online node that suits a resource best. Among equals, it stays where it is.
 fn best_node(cluster: &Cluster, sid: &str, resource: &Resource, guest: &Guest) -> Option<String> {
     let group = cluster.ha.groups.get(value_of(&resource.options, "group"));
-    let (friends, foes) = (partners(cluster, sid, "positive"), partners(cluster, sid, "negative"));
+    let kept_together = partners(cluster, sid, "positive");
+    let kept_apart = partners(cluster, sid, "negative");
     // Resources that are kept together share a node affinity.
-    let together = [sid].into_iter().chain(friends.iter().map(|(friend, _)| friend.as_str()));
+    let together = [sid].into_iter().chain(kept_together.iter().map(|(partner, _)| partner.as_str()));
     let placement =
         group.or_else(|| together.flat_map(|sid| cluster.ha.rules_of(sid)).find(|rule| rule.contains_key("nodes")));
     let option = |key| placement.map_or("", |placement| value_of(placement, key));
@@ -111,10 +114,10 @@ fn best_node(cluster: &Cluster, sid: &str, resource: &Resource, guest: &Guest) -
     let allowed = cluster
         .nodes
         .keys()
-        .filter(|node| cluster.is_online(node) && (!strict || priority(node).is_some()) && !hosts(&foes, node));
+        .filter(|node| cluster.is_online(node) && (!strict || priority(node).is_some()) && !hosts(&kept_apart, node));
     let best = allowed.max_by_key(|node| {
         let here = **node == guest.node;
-        (sticky && here, priority(node), hosts(&friends, node), here, Reverse(*node))
+        (sticky && here, priority(node), hosts(&kept_together, node), here, Reverse(*node))
     });
     best.cloned()
 }

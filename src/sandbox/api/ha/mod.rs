@@ -12,7 +12,7 @@ use super::call::{Answer, Call, data, list, merged, nothing};
 use super::router::{Route, delete, get, post, put};
 use super::sections::{Endpoint, check_digest, digest, edited, failed};
 use crate::sandbox::error::{Result, failure, refuse_if};
-use crate::sandbox::jobs::{Done, Job};
+use crate::sandbox::jobs::{Job, JobOutcome};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::ha::{Resource, sid_of};
 
@@ -20,7 +20,8 @@ const READ: Endpoint = Endpoint::needs("/", "Sys.Audit");
 const WRITE: Endpoint = Endpoint::needs("/", "Sys.Console");
 
 pub fn routes() -> Vec<Route> {
-    let (all, one) = ("/cluster/ha/resources", "/cluster/ha/resources/{sid}");
+    let all = "/cluster/ha/resources";
+    let one = "/cluster/ha/resources/{sid}";
     let sid = r"!sid:re(((vm|ct):)?\d+)";
     let routes = [
         get(all, index).takes("type:ct|vm"),
@@ -32,7 +33,7 @@ pub fn routes() -> Vec<Route> {
         post(&format!("{one}/relocate"), migrate).takes(sid).takes("!node:node"),
         get("/cluster/ha/status/current", status),
     ];
-    routes.map(|route| route.guarded("/", "Sys.Audit", "Sys.Console")).into()
+    routes.map(|route| route.needs_by_method("/", "Sys.Audit", "Sys.Console")).into()
 }
 
 /// A bare VMID stands for whichever kind of guest has it.
@@ -106,7 +107,7 @@ fn update(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 fn remove(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let sid = sid(cluster, call)?;
     refuse_if!(cluster.ha.resources.remove(&sid).is_none(), "cannot delete service '{sid}', not HA managed!");
-    if call.switch("purge").unwrap_or(true) {
+    if call.optional_flag("purge").unwrap_or(true) {
         cluster.ha.purge(&sid);
     }
     nothing()
@@ -115,7 +116,7 @@ fn remove(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 fn migrate(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let sid = sid(cluster, call)?;
     cluster.check_node_exists(call.node())?;
-    file(cluster, &sid, Request::Migrate(call.node().to_owned()))?;
+    submit_request(cluster, &sid, Request::Migrate(call.node().to_owned()))?;
     data(if cluster.major >= 9 { json!({ "sid": sid, "requested-node": call.node() }) } else { Value::Null })
 }
 
@@ -126,7 +127,8 @@ fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         "status": if quorate { "OK" } else { "No quorum" },
     });
     let services = cluster.ha.resources.iter().filter_map(|(sid, resource)| {
-        let (node, state) = (&cluster.guest_of(sid)?.node, resource.state());
+        let node = &cluster.guest_of(sid)?.node;
+        let state = resource.state();
         Some(json!({
             "id": format!("service:{sid}"), "type": "service", "sid": sid, "node": node, "state": state,
             "crm_state": state, "request_state": resource.requested(), "status": format!("{sid} ({node}, {state})"),
@@ -135,6 +137,7 @@ fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     list([quorum].into_iter().chain(services))
 }
 
+/// What a power or migration call asks the HA manager to do.
 pub enum Request {
     Start,
     Shutdown,
@@ -151,18 +154,22 @@ pub fn intercept(cluster: &Cluster, call: &Call, request: Request) -> Option<Ans
         Request::Shutdown | Request::Stop => "hastop",
         Request::Migrate(_) => "hamigrate",
     };
-    let job = Job::new(move |cluster| file(cluster, &sid, request).map(|()| Done::default()));
+    let job = Job::new(move |cluster| submit_request(cluster, &sid, request).map(|()| JobOutcome::default()));
     Some(Answer::Task(job.task(call.node(), kind, guest.vmid)))
 }
 
-fn file(cluster: &mut Cluster, sid: &str, request: Request) -> Result<()> {
+fn submit_request(cluster: &mut Cluster, sid: &str, request: Request) -> Result<()> {
     let mut resource = find(cluster, sid)?.clone();
     check_healthy(sid, &resource)?;
-    resource.abrupt = matches!(request, Request::Stop);
+    resource.skips_shutdown = matches!(request, Request::Stop);
     match request {
         Request::Migrate(node) => resource.target = Some(node),
-        Request::Start => drop(resource.options.insert("state".into(), "started".into())),
-        Request::Shutdown | Request::Stop => drop(resource.options.insert("state".into(), "stopped".into())),
+        Request::Start => {
+            resource.options.insert("state".into(), "started".into());
+        }
+        Request::Shutdown | Request::Stop => {
+            resource.options.insert("state".into(), "stopped".into());
+        }
     }
     cluster.save_resource(sid, resource);
     Ok(())

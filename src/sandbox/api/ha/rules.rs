@@ -78,14 +78,15 @@ fn save(cluster: &mut Cluster, edit: &mut Edit) -> Result<()> {
     Ok(())
 }
 
-/// Empty for a node affinity, whose `affinity` is about its nodes.
+/// A resource affinity rule's `affinity`. It is empty for a node affinity rule, whose `affinity` is about its nodes.
 pub fn resource_affinity(rule: &Map) -> &str {
     if rule.contains_key("nodes") { "" } else { value_of(rule, "affinity") }
 }
 
 /// Why no placement could satisfy a rule along with the others.
 fn conflict(cluster: &Cluster, id: &str, rule: &Map) -> Option<&'static str> {
-    let (affinity, count) = (resource_affinity(rule), members(rule).count());
+    let affinity = resource_affinity(rule);
+    let count = members(rule).count();
     let names = |node: &String| split_list(value_of(rule, "nodes")).any(|it| it.split(':').next() == Some(node));
     if value_of(rule, "affinity") == "negative" && cluster.nodes.keys().all(names) {
         return Some("a negative node affinity cannot name every node");

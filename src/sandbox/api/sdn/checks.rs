@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::objects::Kind;
+use super::objects::SdnType;
 use crate::sandbox::api::sections::check_names;
 use crate::sandbox::error::{Error, Result, refuse_if};
 use crate::sandbox::state::Cluster;
@@ -12,7 +12,7 @@ use crate::sandbox::state::sdn::{key, of_kind};
 use crate::sandbox::text::{Map, property, value_of};
 
 /// An object that is built on this one.
-pub fn child<'a>(cluster: &'a Cluster, kind: Kind, id: &str) -> Option<&'a str> {
+pub fn child<'a>(cluster: &'a Cluster, kind: SdnType, id: &str) -> Option<&'a str> {
     let mut objects = cluster.sdn.staged.iter();
     objects.find(|(_, options)| value_of(options, kind.name()) == id).map(|(key, _)| key.1.as_str())
 }
@@ -36,10 +36,11 @@ pub fn zone(options: &Map) -> Result<()> {
 }
 
 pub fn vnet(cluster: &Cluster, id: &str, options: &Map) -> Result<()> {
-    let (staged, zone) = (&cluster.sdn.staged, value_of(options, "zone"));
+    let staged = &cluster.sdn.staged;
+    let zone = value_of(options, "zone");
     let type_of = |zone: &str| staged.get(&key("zones", zone)).map(|zone| value_of(zone, "type"));
-    let kind = type_of(zone).ok_or_else(|| Kind::Zone.missing(zone))?;
-    if child(cluster, Kind::Vnet, id).is_some() {
+    let kind = type_of(zone).ok_or_else(|| SdnType::Zone.missing(zone))?;
+    if child(cluster, SdnType::Vnet, id).is_some() {
         if staged.get(&key("vnets", id)).is_some_and(|old| value_of(old, "zone") != zone) {
             return Err(Error::parameter("zone", "can't change zone if subnets exists"));
         }
@@ -66,9 +67,10 @@ pub fn vnet(cluster: &Cluster, id: &str, options: &Map) -> Result<()> {
 }
 
 pub fn subnet(cluster: &Cluster, id: &str, options: &Map) -> Result<()> {
-    let ([zone, address, prefix], name) = (subnet_parts(id), value_of(options, "vnet"));
+    let [zone, address, prefix] = subnet_parts(id);
+    let name = value_of(options, "vnet");
     let vnet = cluster.sdn.staged.get(&key("vnets", name)).filter(|vnet| value_of(vnet, "zone") == zone);
-    if value_of(vnet.ok_or_else(|| Kind::Vnet.missing(name))?, "vlanaware") == "1" {
+    if value_of(vnet.ok_or_else(|| SdnType::Vnet.missing(name))?, "vlanaware") == "1" {
         return Err(Error::parameter("vnet", "you can't add a subnet on a vlanaware vnet"));
     }
     let cidr = format!("{address}/{prefix}");
@@ -78,13 +80,15 @@ pub fn subnet(cluster: &Cluster, id: &str, options: &Map) -> Result<()> {
     if let Some(gateway) = options.get("gateway").filter(|gateway| inside(gateway).is_none() && prefix != "32") {
         return Err(Error::parameter("gateway", format!("{gateway} is not in subnet {cidr}")));
     }
-    let (mut taken, refusal) = (Vec::new(), |problem: String| Error::parameter("dhcp-range", problem));
+    let mut taken = Vec::new();
+    let refusal = |problem: String| Error::parameter("dhcp-range", problem);
     for range in value_of(options, "dhcp-range").split_terminator('\0') {
         let bound = |name| {
             let text = property(range, name).unwrap_or_default();
             inside(text).ok_or_else(|| refusal(format!("{name} {text} is not in subnet {cidr}")))
         };
-        let (start, end) = (bound("start-address")?, bound("end-address")?);
+        let start = bound("start-address")?;
+        let end = bound("end-address")?;
         if start > end {
             return Err(refusal(format!("start-address {start} must be smaller than end-address {end}")));
         }

@@ -11,7 +11,7 @@ use super::router::{Route, delete, get, post, put};
 use super::sections::failed;
 use crate::sandbox::error::{Result, refuse_if};
 use crate::sandbox::generate::uuid;
-use crate::sandbox::jobs::{Done, Job};
+use crate::sandbox::jobs::{Job, JobOutcome};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::sdn::Lock;
 
@@ -84,7 +84,7 @@ fn apply(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
             let status = cluster.reload_network(&node).map_or_else(|error| error.to_string(), |()| "OK".to_owned());
             cluster.tasks.end(number, status);
         }
-        Ok(Done::default())
+        Ok(JobOutcome::default())
     });
     Ok(Answer::Task(job.task(call.contacted_node(cluster), "reloadnetworkall", "")))
 }

@@ -11,14 +11,15 @@ use crate::sandbox::state::Cluster;
 use crate::sandbox::state::sdn::{key, of_kind};
 use crate::sandbox::text::{Map, value_of};
 
+/// The types of SDN object that can be staged.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum SdnType {
     Zone,
     Vnet,
     Subnet,
 }
 
-impl Kind {
+impl SdnType {
     pub fn of(call: &Call) -> Self {
         match *call.path.split('/').skip(3).collect::<Vec<_>>() {
             ["zones", ..] => Self::Zone,
@@ -61,14 +62,16 @@ impl Kind {
 }
 
 pub fn routes() -> Vec<Route> {
-    let (id, types) = ("re([a-zA-Z][a-zA-Z0-9]{1,7})", "qinq|simple|vlan|vxlan");
+    let id = "re([a-zA-Z][a-zA-Z0-9]{1,7})";
+    let types = "qinq|simple|vlan|vxlan";
     let kinds = [
-        (Kind::Zone, "/cluster/sdn/zones", format!("!zone:{id} !type:{types}"), format!("type:{types}")),
-        (Kind::Vnet, "/cluster/sdn/vnets", format!("!vnet:{id} !zone type:vnet|"), String::new()),
-        (Kind::Subnet, "/cluster/sdn/vnets/{vnet}/subnets", "!subnet:cidr !type:subnet|".into(), String::new()),
+        (SdnType::Zone, "/cluster/sdn/zones", format!("!zone:{id} !type:{types}"), format!("type:{types}")),
+        (SdnType::Vnet, "/cluster/sdn/vnets", format!("!vnet:{id} !zone type:vnet|"), String::new()),
+        (SdnType::Subnet, "/cluster/sdn/vnets/{vnet}/subnets", "!subnet:cidr !type:subnet|".into(), String::new()),
     ];
     let routes = kinds.into_iter().flat_map(|(kind, all, names, filter)| {
-        let (one, options) = (format!("{all}/{{{}}}", kind.name()), format!("+{} lock-token@9", kind.plural()));
+        let one = format!("{all}/{{{}}}", kind.name());
+        let options = format!("+{} lock-token@9", kind.plural());
         [
             get(all, views::index).takes("pending:bool running:bool").takes(&filter),
             get(&one, views::read).takes("pending:bool running:bool"),
@@ -80,17 +83,17 @@ pub fn routes() -> Vec<Route> {
     routes.collect()
 }
 
-pub fn file_digest(cluster: &Cluster, kind: Kind) -> String {
+pub fn file_digest(cluster: &Cluster, kind: SdnType) -> String {
     digest(json!(of_kind(&cluster.sdn.staged, kind.plural())))
 }
 
-type Write = fn(&mut Cluster, &Call, Kind) -> Result<()>;
+type Write = fn(&mut Cluster, &Call, SdnType) -> Result<()>;
 
 fn write(cluster: &mut Cluster, call: &Call, verb: &str, change: Write) -> Result<Answer> {
-    let kind = Kind::of(call);
+    let kind = SdnType::of(call);
     let path = match (kind, verb) {
-        (Kind::Zone, "create") => "/sdn/zones".to_owned(),
-        (Kind::Vnet, "create") => format!("/sdn/zones/{}", call.text("zone")),
+        (SdnType::Zone, "create") => "/sdn/zones".to_owned(),
+        (SdnType::Vnet, "create") => format!("/sdn/zones/{}", call.text("zone")),
         _ => kind.path(cluster, call.text(kind.name()), &call.params),
     };
     cluster.require(&call.caller, &path, "SDN.Allocate")?;
@@ -99,42 +102,43 @@ fn write(cluster: &mut Cluster, call: &Call, verb: &str, change: Write) -> Resul
     nothing()
 }
 
-fn find(cluster: &Cluster, kind: Kind, id: &str) -> Result<Map> {
+fn find(cluster: &Cluster, kind: SdnType, id: &str) -> Result<Map> {
     cluster.sdn.staged.get(&key(kind.plural(), id)).cloned().ok_or_else(|| kind.missing(id))
 }
 
-fn create(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<()> {
+fn create(cluster: &mut Cluster, call: &Call, kind: SdnType) -> Result<()> {
     let mut id = call.text(kind.name()).to_owned();
-    if kind == Kind::Subnet {
-        id = format!("{}-{}", value_of(&find(cluster, Kind::Vnet, call.text("vnet"))?, "zone"), id.replace('/', "-"));
+    if kind == SdnType::Subnet {
+        id =
+            format!("{}-{}", value_of(&find(cluster, SdnType::Vnet, call.text("vnet"))?, "zone"), id.replace('/', "-"));
     }
     refuse_if!(find(cluster, kind, &id).is_ok(), "sdn {} object ID '{id}' already defined", kind.name());
     store(cluster, call, kind, &id, Map::from([("type".into(), call.get("type").unwrap_or(kind.name()).into())]))
 }
 
-fn update(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<()> {
+fn update(cluster: &mut Cluster, call: &Call, kind: SdnType) -> Result<()> {
     check_digest(call, &file_digest(cluster, kind))?;
     let id = call.text(kind.name());
     store(cluster, call, kind, id, find(cluster, kind, id)?)
 }
 
-fn store(cluster: &mut Cluster, call: &Call, kind: Kind, id: &str, old: Map) -> Result<()> {
+fn store(cluster: &mut Cluster, call: &Call, kind: SdnType, id: &str, old: Map) -> Result<()> {
     let mut options = edited(old, call, &cluster.option_group(kind.plural()))?;
     sort_lists(&mut options, &["nodes"]);
     match kind {
-        Kind::Zone => checks::zone(&options)?,
-        Kind::Vnet => checks::vnet(cluster, id, &options)?,
-        Kind::Subnet => checks::subnet(cluster, id, &options)?,
+        SdnType::Zone => checks::zone(&options)?,
+        SdnType::Vnet => checks::vnet(cluster, id, &options)?,
+        SdnType::Subnet => checks::subnet(cluster, id, &options)?,
     }
     cluster.sdn.staged.insert(key(kind.plural(), id), options);
     Ok(())
 }
 
-fn remove(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<()> {
+fn remove(cluster: &mut Cluster, call: &Call, kind: SdnType) -> Result<()> {
     let id = call.text(kind.name());
     find(cluster, kind, id)?;
     match (kind, checks::child(cluster, kind, id)) {
-        (Kind::Zone, Some(vnet)) => return Err(failure!("zone {id} is used by vnet {vnet}")),
+        (SdnType::Zone, Some(vnet)) => return Err(failure!("zone {id} is used by vnet {vnet}")),
         (_, Some(_)) => return Err(Error::parameter("vnet", "Can't delete vnet if subnets exists")),
         _ => cluster.sdn.staged.remove(&key(kind.plural(), id)),
     };

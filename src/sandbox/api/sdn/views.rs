@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::checks::subnet_parts;
-use super::objects::{Kind, file_digest};
+use super::objects::{SdnType, file_digest};
 use crate::sandbox::api::call::{Answer, Call, data, list, merged};
 use crate::sandbox::error::Result;
 use crate::sandbox::schema::Fields;
@@ -18,7 +18,8 @@ const READING: &str = "SDN.Audit|SDN.Allocate";
 /// The running values, with the staged ones that differ under `pending`.
 fn difference(fields: &Fields, running: Option<&Map>, staged: Option<&Map>) -> Option<Value> {
     let none = Map::new();
-    let (old, mut row) = (running.unwrap_or(&none), fields.row(running.unwrap_or(&none)));
+    let old = running.unwrap_or(&none);
+    let mut row = fields.row(running.unwrap_or(&none));
     let Some(new) = staged else {
         return running.map(|_| merged(row, json!({ "state": "deleted", "pending": {} })));
     };
@@ -33,7 +34,7 @@ fn difference(fields: &Fields, running: Option<&Map>, staged: Option<&Map>) -> O
 }
 
 /// An object in the view that the call asks for, and its ACL path.
-fn view(cluster: &Cluster, call: &Call, kind: Kind, id: &str, digest: &str) -> Option<(Value, String)> {
+fn view(cluster: &Cluster, call: &Call, kind: SdnType, id: &str, digest: &str) -> Option<(Value, String)> {
     let [running, staged] = [&cluster.sdn.running, &cluster.sdn.staged].map(|all| all.get(&key(kind.plural(), id)));
     let fields = cluster.option_group(kind.plural());
     let (mut row, options) = match (call.flag("pending"), call.flag("running")) {
@@ -42,8 +43,9 @@ fn view(cluster: &Cluster, call: &Call, kind: Kind, id: &str, digest: &str) -> O
         _ => (merged(fields.row(staged?), json!({ "digest": digest })), staged?),
     };
     row[kind.name()] = id.into();
-    if kind == Kind::Subnet {
-        let ([zone, network, mask], range) = (subnet_parts(id), cluster.option_group("dhcp-range"));
+    if kind == SdnType::Subnet {
+        let [zone, network, mask] = subnet_parts(id);
+        let range = cluster.option_group("dhcp-range");
         let ranges = row["dhcp-range"].as_array().into_iter().flatten();
         let ranges: Vec<_> = ranges.filter_map(|text| range.parse(text.as_str()?).ok()).collect();
         let parts = json!({
@@ -52,12 +54,13 @@ fn view(cluster: &Cluster, call: &Call, kind: Kind, id: &str, digest: &str) -> O
         });
         row = merged(row, parts);
     }
-    let wanted = kind != Kind::Subnet || value_of(options, "vnet") == call.text("vnet");
+    let wanted = kind != SdnType::Subnet || value_of(options, "vnet") == call.text("vnet");
     wanted.then(|| (row, kind.path(cluster, id, options)))
 }
 
 pub fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let (kind, sdn) = (Kind::of(call), &cluster.sdn);
+    let kind = SdnType::of(call);
+    let sdn = &cluster.sdn;
     let ids: BTreeSet<_> =
         [&sdn.running, &sdn.staged].into_iter().flat_map(|all| of_kind(all, kind.plural()).into_keys()).collect();
     let digest = file_digest(cluster, kind);
@@ -67,9 +70,9 @@ pub fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 }
 
 pub fn read(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let kind = Kind::of(call);
+    let kind = SdnType::of(call);
     let id = call.text(kind.name());
     let (row, path) = view(cluster, call, kind, id, &file_digest(cluster, kind)).ok_or_else(|| kind.missing(id))?;
-    cluster.require(&call.caller, &path, if kind == Kind::Zone { "SDN.Allocate" } else { READING })?;
+    cluster.require(&call.caller, &path, if kind == SdnType::Zone { "SDN.Allocate" } else { READING })?;
     data(row)
 }

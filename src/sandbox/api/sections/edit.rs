@@ -4,7 +4,7 @@ use super::options::apply_changes;
 use super::{Section, Variant, check_names, sort_lists};
 use crate::sandbox::api::Call;
 use crate::sandbox::error::{Result, refuse_if};
-use crate::sandbox::generate::seal;
+use crate::sandbox::generate::hash_secret;
 use crate::sandbox::schema::Fields;
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::sections::Entry;
@@ -55,7 +55,7 @@ impl Edit<'_> {
         secrets.retain(|key, _| !self.delete.contains(&key.as_str()));
         for &key in self.section.write_only {
             if let Some(secret) = options.remove(key) {
-                secrets.insert(key.into(), seal(&secret));
+                secrets.insert(key.into(), hash_secret(&secret));
             }
         }
         sort_lists(options, self.section.sets);

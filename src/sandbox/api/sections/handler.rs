@@ -9,11 +9,12 @@ use crate::sandbox::api::call::{Answer, Call, data, list, nothing};
 use crate::sandbox::api::router::Route;
 use crate::sandbox::error::Result;
 use crate::sandbox::generate::uuid;
-use crate::sandbox::jobs::{Done, Job};
+use crate::sandbox::jobs::{Job, JobOutcome};
 use crate::sandbox::schema::{Fields, Notation};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::sections::Entry;
 
+/// The calls that a section can have.
 #[derive(Clone, Copy, PartialEq)]
 enum Operation {
     List,
@@ -152,7 +153,7 @@ impl Handler {
         let handler = self.clone();
         let task_call = call.clone();
         let task_id = id.to_owned();
-        let job = Job::new(move |cluster| handler.write(cluster, &task_call, &task_id).map(|()| Done::default()));
+        let job = Job::new(move |cluster| handler.write(cluster, &task_call, &task_id).map(|()| JobOutcome::default()));
         Answer::Task(job.task(call.node(), kind, id))
     }
 

@@ -39,7 +39,7 @@ pub fn apply_changes(options: &mut Map, set: &Map, delete: &[&str], fields: &Fie
     Ok(())
 }
 
-/// Respells lists that Proxmox keeps as sets.
+/// Sorts the lists that Proxmox keeps as sets.
 pub fn sort_lists(options: &mut Map, keys: &[&str]) {
     for (_, list) in options.iter_mut().filter(|(key, _)| keys.contains(&key.as_str())) {
         *list = join(split_list(list).collect::<std::collections::BTreeSet<_>>(), ",");

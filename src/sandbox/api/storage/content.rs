@@ -6,15 +6,16 @@ use super::{READING, check_volume_access};
 use crate::sandbox::api::call::{Answer, Call, data, list, sparse};
 use crate::sandbox::api::router::{Route, delete, get, post};
 use crate::sandbox::error::{Error, Result};
-use crate::sandbox::jobs::{Done, Job};
+use crate::sandbox::jobs::{Job, JobOutcome};
 use crate::sandbox::state::Cluster;
-use crate::sandbox::state::guest::Kind;
+use crate::sandbox::state::guest::GuestType;
 use crate::sandbox::state::storage::image_format;
-use crate::sandbox::state::volumes::Allocation;
+use crate::sandbox::state::volumes::{Allocation, ParsedVolume, VolumeKey};
 use crate::sandbox::text::{KIB, parse_size};
 
 pub fn routes() -> Vec<Route> {
-    let (all, one) = ("/nodes/{node}/storage/{storage}/content", "/nodes/{node}/storage/{storage}/content/{*volume}");
+    let all = "/nodes/{node}/storage/{storage}/content";
+    let one = "/nodes/{node}/storage/{storage}/content/{*volume}";
     vec![
         get(all, index).takes("content:content vmid:vmid").needs("/storage/{storage}", READING),
         post(all, allocate)
@@ -27,10 +28,11 @@ pub fn routes() -> Vec<Route> {
 
 fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let id = call.text("storage");
-    let (storage, place) = (cluster.storage_on(id, call.node())?, cluster.place(id, call.node()));
+    let storage = cluster.storage_on(id, call.node())?;
+    let location = cluster.location(id, call.node());
     let files_only = call.get("content").is_some_and(|content| !matches!(content, "images" | "rootdir"));
     let owner = if files_only { Some(0) } else { call.number("vmid") };
-    list(cluster.volumes.at(&place, owner).filter_map(|((_, owner, _), volume)| {
+    list(cluster.volumes.at(&location, owner).filter_map(|(VolumeKey { owner, .. }, volume)| {
         // A guest's volume has the content type that suits whichever guest now has its VMID.
         let orphaned = if *owner == 0 { volume.content.as_str() } else { "images" };
         let content = cluster.guests.get(owner).map_or(orphaned, |guest| guest.kind.content());
@@ -47,21 +49,24 @@ fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 }
 
 fn allocate(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let (name, node, storage) = (call.text("filename"), call.node(), call.text("storage"));
+    let name = call.text("filename");
+    let node = call.node();
+    let storage = call.text("storage");
     let format = match (call.get("format"), image_format(name).ok()) {
-        (Some(stated), Some(named)) if stated != named => {
-            return Err(Error::parameter("format", format!("different storage formats ({stated} != {named})")));
+        (Some(sent), Some(named)) if sent != named => {
+            return Err(Error::parameter("format", format!("different storage formats ({sent} != {named})")));
         }
-        (stated, named) => stated.or(named).unwrap_or("raw"),
+        (sent, named) => sent.or(named).unwrap_or("raw"),
     };
     let size = parse_size(call.text("size"), KIB).unwrap_or_default();
-    let wanted = Allocation { node, storage, kind: Kind::Vm, owner: call.vmid(), name: Some(name), format, size };
+    let wanted = Allocation { node, storage, kind: GuestType::Vm, owner: call.vmid(), name: Some(name), format, size };
     data(cluster.allocate(wanted)?.volid)
 }
 
 /// The path may name the volume with or without its storage.
 fn volume_id(call: &Call) -> Result<String> {
-    let (storage, volume) = (call.text("storage"), call.text("volume"));
+    let storage = call.text("storage");
+    let volume = call.text("volume");
     match volume.split_once(':') {
         None => Ok(format!("{storage}:{volume}")),
         Some((named, _)) if named == storage => Ok(volume.to_owned()),
@@ -72,18 +77,20 @@ fn volume_id(call: &Call) -> Result<String> {
 fn read(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let volid = volume_id(call)?;
     check_volume_access(cluster, &call.caller, &volid)?;
-    let ((_, storage, name), volume) = (cluster.parse_volume(&volid)?, cluster.volume(call.node(), &volid)?);
+    let ParsedVolume { storage, name, .. } = cluster.parse_volume(&volid)?;
+    let volume = cluster.volume(call.node(), &volid)?;
     let size = volume.virtual_size.unwrap_or(volume.size);
     data(json!({ "path": storage.path_of(&name), "format": volume.format, "size": size, "used": volume.size }))
 }
 
 fn remove(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let (volid, node) = (volume_id(call)?, call.node().to_owned());
+    let volid = volume_id(call)?;
+    let node = call.node().to_owned();
     cluster.require(&call.caller, &format!("/storage/{}", call.text("storage")), "Datastore.Allocate")?;
-    let (place, owner, _) = cluster.volume_key(&node, &volid)?;
-    let id = if owner == 0 { place.storage.clone() } else { format!("{owner}@{}", place.storage) };
-    let job = Job::new(move |cluster| cluster.free(&node, &volid).map(|()| Done::default()));
-    let job = job.using([place]);
+    let VolumeKey { location, owner, .. } = cluster.volume_key(&node, &volid)?;
+    let id = if owner == 0 { location.storage.clone() } else { format!("{owner}@{}", location.storage) };
+    let job = Job::new(move |cluster| cluster.free(&node, &volid).map(|()| JobOutcome::default()));
+    let job = job.using([location]);
     let waits = call.number("delay").is_some_and(|delay| cluster.conditions.task_time.as_secs() < delay);
     Ok(if waits { Answer::After(job) } else { Answer::Task(job.task(call.node(), "imgdel", id)) })
 }

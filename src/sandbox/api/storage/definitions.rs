@@ -61,7 +61,7 @@ fn id_and_type(view: &View) -> Value {
 fn save(cluster: &mut Cluster, edit: &mut Edit) -> Result<()> {
     edit.merge()?;
     let id = edit.id;
-    let storage_type = &*edit.option("type").to_owned();
+    let storage_type = edit.variant().map_or("", |variant| variant.name);
     let Entry { options, secrets } = &mut edit.entry;
     let is_anonymous = !options.contains_key("username") || !secrets.contains_key("password");
     // Only a create activates the storage.

@@ -14,6 +14,7 @@ use crate::sandbox::error::{Result, failure, refuse_if};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::access::Caller;
 use crate::sandbox::state::storage::Storage;
+use crate::sandbox::state::volumes::ParsedVolume;
 
 const READING: &str = "Datastore.Audit|Datastore.AllocateSpace";
 
@@ -32,7 +33,7 @@ pub fn check_volume_access(cluster: &Cluster, caller: &Caller, volid: &str) -> R
         refuse_if!(!caller.is_root(), "Only root can pass arbitrary filesystem paths.");
         return Ok(());
     }
-    let (id, _, name) = cluster.parse_volume(volid)?;
+    let ParsedVolume { storage_id: id, name, .. } = cluster.parse_volume(volid)?;
     let path = format!("/storage/{id}");
     match name.content {
         _ if cluster.may(caller, &path, "Datastore.Allocate") => Ok(()),
@@ -47,18 +48,20 @@ pub fn check_volume_access(cluster: &Cluster, caller: &Caller, volid: &str) -> R
 
 /// A storage as cluster-wide lists show it, if that node has it.
 pub fn resource_row(cluster: &Cluster, id: &str, node: &str) -> Option<Value> {
-    let (storage, place) = (cluster.storage_on(id, node).ok()?, cluster.place(id, node));
+    let storage = cluster.storage_on(id, node).ok()?;
+    let location = cluster.location(id, node);
     Some(json!({
         "id": format!("storage/{node}/{id}"), "type": "storage", "storage": id, "node": node,
         "status": if cluster.is_online(node) { "available" } else { "unknown" }, "plugintype": storage.kind(),
         "content": storage.get("content"), "shared": u8::from(storage.is_shared()),
-        "maxdisk": cluster.capacity(&place), "disk": cluster.volumes.used(&place),
+        "maxdisk": cluster.capacity(&location), "disk": cluster.volumes.used(&location),
     }))
 }
 
 fn row(cluster: &Cluster, id: &str, storage: &Storage, node: &str) -> Value {
-    let (place, usable) = (cluster.place(id, node), cluster.storage_on(id, node).is_ok());
-    let (total, used) = if usable { (cluster.capacity(&place), cluster.volumes.used(&place)) } else { (0, 0) };
+    let location = cluster.location(id, node);
+    let usable = cluster.storage_on(id, node).is_ok();
+    let (total, used) = if usable { (cluster.capacity(&location), cluster.volumes.used(&location)) } else { (0, 0) };
     json!({
         "storage": id, "type": storage.kind(), "content": storage.get("content"),
         "shared": u8::from(storage.is_shared()), "active": u8::from(usable), "enabled": u8::from(usable),

@@ -2,19 +2,19 @@
 
 use crate::sandbox::api::call::{Answer, Call};
 use crate::sandbox::api::router::{Route, post};
-use crate::sandbox::download::{Download, Fetched};
+use crate::sandbox::download::{Download, DownloadedFile};
 use crate::sandbox::error::{Error, Result, refuse_if};
 use crate::sandbox::generate::now;
 use crate::sandbox::http::tls;
-use crate::sandbox::intake::Received;
-use crate::sandbox::jobs::{Done, Finish, Job};
+use crate::sandbox::inspector::ReceivedFile;
+use crate::sandbox::jobs::{FinalStep, Job, JobOutcome};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::storage::file_format;
-use crate::sandbox::state::volumes::{Key, Volume};
+use crate::sandbox::state::volumes::{Volume, VolumeKey};
 use crate::sandbox::text::{MIB, Map};
 
 /// The size of a file whose URL is not on this machine.
-const IMAGINED_SIZE: u64 = 256 * MIB;
+const SIMULATED_SIZE: u64 = 256 * MIB;
 
 pub fn routes() -> Vec<Route> {
     let transfer = |route: Route| {
@@ -31,18 +31,24 @@ pub fn routes() -> Vec<Route> {
 
 /// Where a file is to go, and what is expected of it.
 struct Destination {
-    key: Key,
+    key: VolumeKey,
     name: String,
     path: String,
     content: String,
     format: &'static str,
-    /// The algorithm and the checksum.
-    expected: Option<(String, String)>,
+    expected: Option<Checksum>,
+}
+
+/// A checksum that the call declares.
+struct Checksum {
+    algorithm: String,
+    value: String,
 }
 
 impl Destination {
     fn of(cluster: &Cluster, call: &Call) -> Result<Self> {
-        let (id, content) = (call.text("storage"), call.text("content"));
+        let id = call.text("storage");
+        let content = call.text("content");
         let storage = cluster.storage_on(id, call.node())?;
         refuse_if!(
             !storage.has_files(),
@@ -55,11 +61,13 @@ impl Destination {
         let problem = if content == "import" { "invalid filename or wrong extension" } else { "wrong file extension" };
         let format = file_format(content, &name).filter(|format| *format != "tar" || cluster.major >= 9);
         let format = format.ok_or_else(|| Error::parameter("filename", problem))?;
-        let leaf = format!("{content}/{name}");
-        let path = storage.path_of(&storage.parse(&leaf)?);
-        let expected = call.get("checksum").map(|sum| (call.text("checksum-algorithm").to_owned(), sum.to_lowercase()));
+        let short_name = format!("{content}/{name}");
+        let path = storage.path_of(&storage.parse(&short_name)?);
+        let expected = call
+            .get("checksum")
+            .map(|sum| Checksum { algorithm: call.text("checksum-algorithm").to_owned(), value: sum.to_lowercase() });
         Ok(Self {
-            key: (cluster.place(id, call.node()), 0, leaf),
+            key: VolumeKey { location: cluster.location(id, call.node()), owner: 0, short_name },
             name,
             path,
             content: content.into(),
@@ -68,9 +76,9 @@ impl Destination {
         })
     }
 
-    /// Passes if there is nothing to compare, as for a file that was only imagined.
+    /// Passes if there is nothing to compare, as for a file that is only simulated.
     fn verify(&self, checksums: &Map) -> Result<()> {
-        if let Some((algorithm, expected)) = &self.expected
+        if let Some(Checksum { algorithm, value: expected }) = &self.expected
             && let Some(got) = checksums.get(algorithm)
         {
             refuse_if!(got != expected, "checksum mismatch: got '{got}' != expect '{expected}'");
@@ -78,22 +86,26 @@ impl Destination {
         Ok(())
     }
 
-    fn imagine(&self) -> Fetched {
-        let checksums: Map = self.expected.clone().into_iter().collect();
-        let file =
-            Received { size: IMAGINED_SIZE, format: self.format, checksums: checksums.clone(), ..Received::default() };
-        Fetched { checksums, file }
+    fn simulate_download(&self) -> DownloadedFile {
+        let checksums: Map = self.expected.iter().map(|sum| (sum.algorithm.clone(), sum.value.clone())).collect();
+        let file = ReceivedFile {
+            size: SIMULATED_SIZE,
+            format: self.format,
+            checksums: checksums.clone(),
+            ..ReceivedFile::default()
+        };
+        DownloadedFile { checksums, file }
     }
 
-    fn store(self, cluster: &mut Cluster, file: Received) -> Result<Done> {
+    fn store(self, cluster: &mut Cluster, file: ReceivedFile) -> Result<JobOutcome> {
         let Self { key, content, format, path, .. } = self;
         refuse_if!(
             matches!(format, "qcow2" | "vmdk") && file.format != format,
             "Could not open '{path}': Image is not in {format} format"
         );
-        cluster.check_room(&key.0, file.size)?;
+        cluster.check_room(&key.location, file.size)?;
         let volume = Volume {
-            volid: format!("{}:{}", key.0.storage, key.2),
+            volid: format!("{}:{}", key.location.storage, key.short_name),
             format: format.into(),
             size: file.size,
             virtual_size: file.virtual_size.filter(|_| file.format == format),
@@ -104,7 +116,7 @@ impl Destination {
             content,
         };
         cluster.volumes.insert(key, volume);
-        Ok(Done::default())
+        Ok(JobOutcome::default())
     }
 }
 
@@ -132,21 +144,21 @@ fn download(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         url: call.text("url").to_owned(),
         algorithm: call.get("checksum-algorithm").map(Into::into),
         compression: call.get("compression").map(Into::into),
-        verify_certificates: call.switch("verify-certificates").unwrap_or(true),
-        authority: cluster.identity.get(tls::AUTHORITY).cloned().unwrap_or_default(),
+        verify_certificates: call.optional_flag("verify-certificates").unwrap_or(true),
+        authority: cluster.certificates.get(tls::AUTHORITY).cloned().unwrap_or_default(),
     };
-    let opening = format!("downloading {} to {}", download.url, destination.path);
+    let first_log_line = format!("downloading {} to {}", download.url, destination.path);
     let job = Job::after(async move {
         let Destination { content, path, expected, .. } = &destination;
         refuse_if!(download.compression.is_some() && content != "iso", "decompression not supported for {content}");
         if let Some(checksums) = existing {
             refuse_if!(expected.is_none(), "refusing to override existing file '{path}'");
             destination.verify(&checksums)?;
-            return Ok(Box::new(|_: &mut Cluster| Ok(Done::default())) as Finish);
+            return Ok(Box::new(|_: &mut Cluster| Ok(JobOutcome::default())) as FinalStep);
         }
-        let fetched = download.fetch().await?.unwrap_or_else(|| destination.imagine());
+        let fetched = download.fetch().await?.unwrap_or_else(|| destination.simulate_download());
         destination.verify(&fetched.checksums)?;
-        Ok(Box::new(move |cluster: &mut Cluster| destination.store(cluster, fetched.file)) as Finish)
+        Ok(Box::new(move |cluster: &mut Cluster| destination.store(cluster, fetched.file)) as FinalStep)
     });
-    Ok(Answer::Task(job.logging(opening).task(call.node(), "download", name)))
+    Ok(Answer::Task(job.logging(first_log_line).task(call.node(), "download", name)))
 }

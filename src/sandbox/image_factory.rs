@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::error::{Error, Result};
 use super::http::Reply;
-use super::intake::qcow2_header;
+use super::inspector::qcow2_header;
 use super::state::Cluster;
 use super::text::GIB;
 

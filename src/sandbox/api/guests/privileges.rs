@@ -5,18 +5,32 @@ use std::collections::BTreeSet;
 use crate::sandbox::api::call::Call;
 use crate::sandbox::error::{Error, Result, failure, refuse_if};
 use crate::sandbox::state::Cluster;
-use crate::sandbox::state::guest::{Kind, is_cdrom, is_cloudinit, volume_of};
+use crate::sandbox::state::guest::{GuestType, is_cdrom, is_cloudinit, volume_of};
 use crate::sandbox::text::{default_property, is_slot, property, split_list, split_slot};
 
-/// The caller's rights over one guest.
-pub struct Rights<'a> {
+/// Whether a container runs in a user namespace. It makes no difference for a VM.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ContainerMode {
+    Privileged,
+    Unprivileged,
+}
+
+impl ContainerMode {
+    /// The mode that a value of the option `unprivileged` selects.
+    pub fn from_option(unprivileged: bool) -> Self {
+        if unprivileged { Self::Unprivileged } else { Self::Privileged }
+    }
+}
+
+/// Checks the caller's privileges on one guest.
+pub struct PrivilegeCheck<'a> {
     cluster: &'a Cluster,
     call: &'a Call,
     path: String,
 }
 
-impl<'a> Rights<'a> {
-    pub fn over(cluster: &'a Cluster, call: &'a Call, vmid: u32) -> Self {
+impl<'a> PrivilegeCheck<'a> {
+    pub fn for_guest(cluster: &'a Cluster, call: &'a Call, vmid: u32) -> Self {
         Self { cluster, call, path: format!("/vms/{vmid}") }
     }
 
@@ -41,14 +55,14 @@ impl<'a> Rights<'a> {
     }
 
     /// Checks a change from `old` to `new`. Either may be absent.
-    pub fn check_option(&self, key: &str, old: Option<&str>, new: Option<&str>, unprivileged: bool) -> Result<()> {
+    pub fn check_option(&self, key: &str, old: Option<&str>, new: Option<&str>, mode: ContainerMode) -> Result<()> {
         if self.call.caller.is_root() {
             return Ok(());
         }
         match self.call.kind() {
-            Kind::Vm if old.or(new).is_none() => self.check_vm_option(key, "")?,
-            Kind::Vm => [old, new].into_iter().flatten().try_for_each(|value| self.check_vm_option(key, value))?,
-            Kind::Container => self.check_container_option(key, old, new, unprivileged)?,
+            GuestType::Vm if old.or(new).is_none() => self.check_vm_option(key, "")?,
+            GuestType::Vm => [old, new].into_iter().flatten().try_for_each(|value| self.check_vm_option(key, value))?,
+            GuestType::Container => self.check_container_option(key, old, new, mode)?,
         }
         if key == "startup" {
             self.require_on("/", "Sys.Modify")?;
@@ -87,12 +101,12 @@ impl<'a> Rights<'a> {
             "freeze" => "VM.PowerMgmt",
             "boot" | "bootdisk" | "vmstatestorage" => "VM.Config.Disk",
             _ if super::cloudinit::is_option(key) => "VM.Config.Cloudinit|VM.Config.Network",
-            _ if Kind::Vm.is_drive(key) && is_cloudinit(value) => {
+            _ if GuestType::Vm.is_drive(key) && is_cloudinit(value) => {
                 self.require("VM.Config.Cloudinit")?;
                 "VM.Config.CDROM"
             }
-            _ if Kind::Vm.is_drive(key) && is_cdrom(value) => "VM.Config.CDROM",
-            _ if Kind::Vm.is_drive(key) => "VM.Config.Disk",
+            _ if GuestType::Vm.is_drive(key) && is_cdrom(value) => "VM.Config.CDROM",
+            _ if GuestType::Vm.is_drive(key) => "VM.Config.Disk",
             _ => match split_slot(key).0 {
                 "unused" => "VM.Config.Disk",
                 "numa" => "VM.Config.CPU",
@@ -119,7 +133,7 @@ impl<'a> Rights<'a> {
         key: &str,
         old: Option<&str>,
         new: Option<&str>,
-        unprivileged: bool,
+        mode: ContainerMode,
     ) -> Result<()> {
         let root_only = |what: &str| Err(Error::forbidden(format_args!("{what} is only allowed for root@pam")));
         let privilege = match key {
@@ -128,14 +142,16 @@ impl<'a> Rights<'a> {
             "memory" | "swap" => "VM.Config.Memory",
             "hostname" | "nameserver" | "searchdomain" => "VM.Config.Network",
             "hookscript" => return root_only("changing the hookscript"),
-            "features" if !unprivileged => return root_only("changing feature flags for privileged container"),
-            "features" if self.guarded_features(old) != self.guarded_features(new) => {
+            "features" if mode == ContainerMode::Privileged => {
+                return root_only("changing feature flags for privileged container");
+            }
+            "features" if self.root_only_features(old) != self.root_only_features(new) => {
                 return root_only("changing feature flags (except nesting)");
             }
             "features" => "VM.Allocate",
             _ if is_slot(key, "net") => "VM.Config.Network",
             _ if is_slot(key, "dev") => return root_only("configuring device passthrough"),
-            _ if Kind::Container.is_drive(key) => match new.map(volume_of) {
+            _ if GuestType::Container.is_drive(key) => match new.map(volume_of) {
                 Some(path) if path.starts_with("/dev/") => return root_only("mount point type device"),
                 Some(path) if path.starts_with('/') => return root_only("mount point type bind"),
                 _ => "VM.Config.Disk",
@@ -145,12 +161,14 @@ impl<'a> Rights<'a> {
         self.require(privilege)
     }
 
-    fn guarded_features(&self, features: Option<&str>) -> String {
-        let fields = self.cluster.fields(Kind::Container);
-        fields.respell("features", features.unwrap_or_default(), |features| drop(features.remove("nesting")))
+    fn root_only_features(&self, features: Option<&str>) -> String {
+        let fields = self.cluster.fields(GuestType::Container);
+        fields.reprint("features", features.unwrap_or_default(), |features| {
+            features.remove("nesting");
+        })
     }
 
-    /// Tags are checked on the guest's own path, so rights on a pool do not help before it is a member.
+    /// Tags are checked on the guest's own path, so privileges on a pool do not help before it is a member.
     pub fn check_tags(&self, old: Option<&str>, new: Option<&str>) -> Result<()> {
         self.require_on(&self.path, "VM.Config.Options")?;
         let [old, new] = [old, new].map(|tags| split_list(tags.unwrap_or_default()).collect::<BTreeSet<_>>());

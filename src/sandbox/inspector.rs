@@ -8,12 +8,12 @@ use sha2::digest::DynDigest;
 use super::text::{MIB, Map};
 
 /// Up to this size a file is kept, and hashed with every algorithm.
-const SMALL: u64 = 4 * MIB;
+const LARGEST_KEPT: u64 = 4 * MIB;
 const QCOW2_MAGIC: &[u8] = b"QFI\xfb";
 
 /// A file that has arrived.
 #[derive(Clone, Default)]
-pub struct Received {
+pub struct ReceivedFile {
     pub size: u64,
     /// By algorithm.
     pub checksums: Map,
@@ -24,14 +24,15 @@ pub struct Received {
     pub bytes: Option<Bytes>,
 }
 
-pub struct Intake {
+/// Takes a file's bytes chunk by chunk, and finds its size, checksums and image format.
+pub struct FileInspector {
     size: u64,
     start: Vec<u8>,
     hashers: Vec<(&'static str, Box<dyn DynDigest + Send>)>,
     wanted: String,
 }
 
-impl Intake {
+impl FileInspector {
     /// A large file is hashed only with SHA-256 and the algorithm that the request names.
     pub fn new(algorithm: Option<&str>) -> Self {
         let hashers: Vec<(_, Box<dyn DynDigest + Send>)> = vec![
@@ -45,17 +46,17 @@ impl Intake {
         Self { size: 0, start: Vec::new(), hashers, wanted: algorithm.unwrap_or_default().to_owned() }
     }
 
-    pub fn take(&mut self, chunk: &[u8]) {
-        let room = (SMALL as usize).saturating_sub(self.start.len());
+    pub fn update(&mut self, chunk: &[u8]) {
+        let room = (LARGEST_KEPT as usize).saturating_sub(self.start.len());
         self.start.extend_from_slice(&chunk[..chunk.len().min(room)]);
         self.size += chunk.len() as u64;
-        if self.size > SMALL {
+        if self.size > LARGEST_KEPT {
             self.hashers.retain(|(name, _)| *name == "sha256" || *name == self.wanted);
         }
         self.hashers.iter_mut().for_each(|(_, hasher)| hasher.update(chunk));
     }
 
-    pub fn finish(self) -> Received {
+    pub fn finish(self) -> ReceivedFile {
         let field = |at: usize| self.start.get(at..at + 8).and_then(|bytes| <[u8; 8]>::try_from(bytes).ok());
         let (format, virtual_size) = if self.start.starts_with(QCOW2_MAGIC) {
             ("qcow2", field(24).map(u64::from_be_bytes))
@@ -69,19 +70,19 @@ impl Intake {
             hasher.finalize_into_reset(&mut sum).ok().map(|()| (name.to_owned(), hex::encode(sum)))
         };
         let checksums = self.hashers.into_iter().filter_map(checksum).collect();
-        Received {
+        ReceivedFile {
             size: self.size,
             checksums,
             format,
             virtual_size,
-            bytes: (self.size <= SMALL).then(|| self.start.into()),
+            bytes: (self.size <= LARGEST_KEPT).then(|| self.start.into()),
         }
     }
 }
 
-impl Write for Intake {
+impl Write for FileInspector {
     fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
-        self.take(chunk);
+        self.update(chunk);
         Ok(chunk.len())
     }
 
@@ -90,7 +91,7 @@ impl Write for Intake {
     }
 }
 
-/// The start of a qcow2 image: enough for `Intake` to recognise one of this size.
+/// The start of a qcow2 image: enough for `FileInspector` to recognise one of this size.
 pub fn qcow2_header(virtual_size: u64) -> Vec<u8> {
     [QCOW2_MAGIC, &3u32.to_be_bytes(), &[0; 12], &16u32.to_be_bytes(), &virtual_size.to_be_bytes()].concat()
 }
