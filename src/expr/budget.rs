@@ -16,15 +16,15 @@ const MAX_VALUE_DEPTH: usize = 128;
 
 /// Work is counted in units of looking at one value, or at this many bytes.
 const BYTES_PER_UNIT: usize = 8;
-/// What evaluating one node, or making one value, costs.
+/// The cost of evaluating one node, or of making one value.
 pub const STEP: usize = 8;
 const UNITS: usize = 4_000_000 * STEP;
 
 /// The limit that was passed. Unlike other errors, `try()` and `can()` do not catch it.
 #[derive(Clone, Copy, Debug)]
-pub struct Exceeded(pub &'static str);
+pub struct LimitExceeded(pub &'static str);
 
-impl Exceeded {
+impl LimitExceeded {
     pub const WORK: Self = Self("this expression takes more than 4,000,000 steps to evaluate");
     pub const STRING: Self = Self("this makes a string longer than 16 MiB");
     pub const VALUES: Self = Self("this makes a collection of more than 1,000,000 values");
@@ -36,9 +36,9 @@ impl Exceeded {
 /// The work left for one evaluation.
 pub struct Budget(Cell<usize>);
 
-/// What a walk over whole values found.
+/// The marks, the first unknown and the size of some values, at all depths.
 #[derive(Default)]
-pub struct Survey {
+pub struct Summary {
     pub marks: Marks,
     pub awaits: Option<Arc<str>>,
     pub values: usize,
@@ -50,33 +50,33 @@ impl Budget {
         Self(Cell::new(UNITS))
     }
 
-    pub fn spend(&self, units: usize) -> Result<(), Exceeded> {
-        self.0.set(self.0.get().checked_sub(units).ok_or(Exceeded::WORK)?);
+    pub fn spend(&self, units: usize) -> Result<(), LimitExceeded> {
+        self.0.set(self.0.get().checked_sub(units).ok_or(LimitExceeded::WORK)?);
         Ok(())
     }
 
-    pub fn spend_bytes(&self, bytes: usize) -> Result<(), Exceeded> {
+    pub fn spend_bytes(&self, bytes: usize) -> Result<(), LimitExceeded> {
         self.spend(bytes / BYTES_PER_UNIT)
     }
 
     /// Members are shared, so a value can be exponentially larger than its memory. Anything that
-    /// walks a whole value must survey it first: this walk alone stops at the limits.
-    pub fn survey<'a>(&self, values: impl IntoIterator<Item = &'a Value>) -> Result<Survey, Exceeded> {
-        let mut survey = Survey::default();
-        values.into_iter().try_for_each(|value| survey.add(value, 0))?;
-        self.spend(survey.values)?;
-        self.spend_bytes(survey.bytes)?;
-        Ok(survey)
+    /// walks a whole value must summarize it first: this walk alone stops at the limits.
+    pub fn summarize<'a>(&self, values: impl IntoIterator<Item = &'a Value>) -> Result<Summary, LimitExceeded> {
+        let mut summary = Summary::default();
+        values.into_iter().try_for_each(|value| summary.add(value, 0))?;
+        self.spend(summary.values)?;
+        self.spend_bytes(summary.bytes)?;
+        Ok(summary)
     }
 }
 
-impl Survey {
-    fn add(&mut self, value: &Value, depth: usize) -> Result<(), Exceeded> {
+impl Summary {
+    fn add(&mut self, value: &Value, depth: usize) -> Result<(), LimitExceeded> {
         self.marks = self.marks | value.marks;
         self.values += 1;
         match &value.data {
-            _ if depth > MAX_VALUE_DEPTH => return Err(Exceeded::DEPTH),
-            _ if self.values > MAX_VALUES => return Err(Exceeded::VALUES),
+            _ if depth > MAX_VALUE_DEPTH => return Err(LimitExceeded::DEPTH),
+            _ if self.values > MAX_VALUES => return Err(LimitExceeded::VALUES),
             Data::Unknown(name) if self.awaits.is_none() => self.awaits = Some(name.clone()),
             Data::String(text) => {
                 check_length(text.len())?;
@@ -92,20 +92,20 @@ impl Survey {
             }
             _ => {}
         }
-        if self.bytes > MAX_TOTAL_BYTES { Err(Exceeded::TEXT) } else { Ok(()) }
+        if self.bytes > MAX_TOTAL_BYTES { Err(LimitExceeded::TEXT) } else { Ok(()) }
     }
 }
 
-pub fn check_length(bytes: usize) -> Result<(), Exceeded> {
-    if bytes > MAX_BYTES { Err(Exceeded::STRING) } else { Ok(()) }
+pub fn check_length(bytes: usize) -> Result<(), LimitExceeded> {
+    if bytes > MAX_BYTES { Err(LimitExceeded::STRING) } else { Ok(()) }
 }
 
-pub fn check_count(values: usize) -> Result<(), Exceeded> {
-    if values > MAX_VALUES { Err(Exceeded::VALUES) } else { Ok(()) }
+pub fn check_count(values: usize) -> Result<(), LimitExceeded> {
+    if values > MAX_VALUES { Err(LimitExceeded::VALUES) } else { Ok(()) }
 }
 
 /// Appends to a string that must stay within the limit.
-pub fn append(text: &mut String, more: &str) -> Result<(), Exceeded> {
+pub fn append(text: &mut String, more: &str) -> Result<(), LimitExceeded> {
     check_length(text.len() + more.len())?;
     text.push_str(more);
     Ok(())

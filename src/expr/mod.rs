@@ -7,7 +7,7 @@ mod budget;
 mod eval;
 mod files;
 mod functions;
-mod literals;
+mod redaction;
 mod reference;
 pub mod syntax;
 mod tree;

@@ -19,6 +19,7 @@ pub enum Target {
     CountIndex,
 }
 
+/// A use of a variable, a local, a block or the like, such as `vm.web.name`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference {
     pub target: Target,
@@ -82,8 +83,10 @@ impl Expr {
         match &*self.kind {
             Kind::Call(call) if matches!(call.function.name, "try" | "can") => return found,
             Kind::Traversal(base, steps) => {
-                if let (Kind::Reference(target), [member, Step::Attribute(name), ..]) = (&*base.kind, &steps[..]) {
-                    found.extend(member.key().map(|_| (target, name)));
+                if let (Kind::Reference(target), [member, Step::Attribute(name), ..]) = (&*base.kind, &steps[..])
+                    && member.key().is_some()
+                {
+                    found.push((target, name));
                 }
             }
             _ => {}

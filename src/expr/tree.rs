@@ -23,6 +23,7 @@ impl PartialEq for Expr {
     }
 }
 
+/// The forms that an expression can have.
 #[derive(Debug, PartialEq)]
 pub(super) enum Kind {
     /// Stands for text whose error has been reported.
@@ -48,12 +49,14 @@ pub(super) enum Kind {
     For(Box<For>),
 }
 
+/// A key and its value in an object literal.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub key: Expr,
     pub value: Expr,
 }
 
+/// An object literal, with its entries in source order.
 #[derive(Debug)]
 pub(super) struct Object {
     pub entries: Vec<Entry>,
@@ -67,6 +70,7 @@ impl PartialEq for Object {
     }
 }
 
+/// One step from a value to a part of it.
 #[derive(Debug, PartialEq)]
 pub(super) enum Step {
     /// `.name`; holds a string literal.
@@ -80,6 +84,7 @@ pub(super) enum Step {
     DottedSplat,
 }
 
+/// A call of a built-in function.
 #[derive(Debug, PartialEq)]
 pub(super) struct Call {
     pub function: &'static Function,
@@ -88,6 +93,7 @@ pub(super) struct Call {
     pub expand: bool,
 }
 
+/// A `for` expression or directive.
 #[derive(Debug, PartialEq)]
 pub(super) struct For {
     pub key_name: Option<String>,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::model::{Data, Marks, Number, Value, nearest};
 
+/// The type constraint of a variable.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Type {
     Any,
@@ -18,6 +19,7 @@ pub enum Type {
     Object(BTreeMap<String, Attribute>),
 }
 
+/// An attribute of an object type.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Attribute {
     pub ty: Type,

@@ -8,7 +8,11 @@ use crate::model::{Diagnostic, Diagnostics, InstanceKey};
 
 /// `source` is the text of the file that `declared` stands in.
 pub fn block(kind: &str, declared: Field, source: &str, diagnostics: &mut Diagnostics) -> Block {
-    let (mut count, mut for_each, mut depends_on, mut moved_from, mut body) = (None, None, None, None, Vec::new());
+    let mut count = None;
+    let mut for_each = None;
+    let mut depends_on = None;
+    let mut moved_from = None;
+    let mut body = Vec::new();
     for entry in entries(declared.value, &format!("{kind}.{}", declared.name), diagnostics) {
         match (entry.key.as_str(), entry.value.as_object()) {
             (Some("count"), _) => count = Some(&entry.value),
@@ -40,10 +44,10 @@ pub fn repeat(count: Option<&Expr>, for_each: Option<&Expr>, diagnostics: &mut D
         [None, None] => Repeat::Once,
         [Some(count), None] => Repeat::Count(count.clone()),
         [count, Some(for_each)] => {
-            diagnostics.extend(count.map(|count| {
+            if let Some(count) = count {
                 let error = Diagnostic::error("count and for_each cannot be used together").at(count.span);
-                error.see(for_each.span, "for_each is given here").hint("remove one of them")
-            }));
+                diagnostics.push(error.see(for_each.span, "for_each is given here").hint("remove one of them"));
+            }
             Repeat::ForEach(for_each.clone())
         }
     }

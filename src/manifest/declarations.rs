@@ -76,7 +76,10 @@ impl SectionReader<'_> {
     }
 
     fn is_first(&mut self, address: String, span: Span) -> bool {
-        let Some(first) = self.into.seen.get(&address) else { return self.into.seen.insert(address, span).is_none() };
+        let Some(first) = self.into.seen.get(&address) else {
+            self.into.seen.insert(address, span);
+            return true;
+        };
         let error = Diagnostic::error(format!("{} is declared twice", quote(&address)));
         self.diagnostics.push(error.at(span).see(*first, "first declared here"));
         false

@@ -15,7 +15,7 @@ const MAX_DEPTH: usize = 64;
 /// Where a value stands. In some places bare words are names rather than references, and are turned
 /// into the strings that YAML has there.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum Position {
     Resource,
     Variable,
     Lifecycle,
@@ -24,7 +24,7 @@ enum Place {
     Other,
 }
 
-impl Place {
+impl Position {
     fn of_member(self, key: Option<&str>) -> Self {
         match (self, key) {
             (Self::Resource, Some("lifecycle")) => Self::Lifecycle,
@@ -40,7 +40,7 @@ pub fn sections(text: &str, file: FileId, diagnostics: &mut Diagnostics) -> Opti
     let body = reader.parsed(parser::parse_body(text))?;
     // The parser's tree is large, so each part is dropped as soon as it has been read.
     let sections = body.into_iter().filter_map(|structure| match structure {
-        Structure::Attribute(found) => Some(attribute(&mut reader, &found, Place::Other)),
+        Structure::Attribute(found) => Some(attribute(&mut reader, &found, Position::Other)),
         Structure::Block(block) => section(&mut reader, &block),
     });
     Some(sections.collect())
@@ -50,44 +50,45 @@ pub fn sections(text: &str, file: FileId, diagnostics: &mut Diagnostics) -> Opti
 pub fn assignments(text: &str, file: FileId, diagnostics: &mut Diagnostics) -> Option<Expr> {
     let mut reader = Reader::new(text, Origin::At(file, 0), diagnostics);
     let tree = reader.parsed(parser::parse_body(text))?;
-    Some(body(&mut reader, &tree, Span::new(file, 0..0), Place::Other, 0))
+    Some(body(&mut reader, &tree, Span::new(file, 0..0), Position::Other, 0))
 }
 
 fn section(reader: &mut Reader, block: &Block) -> Option<Entry> {
-    let (keyword, span) = (block.ident.as_str(), reader.span(&block.ident));
-    let (name, labels, place) = match keyword {
-        "cluster" | "locals" => (keyword, "", Place::Other),
-        "variable" => ("variables", " \"NAME\"", Place::Variable),
-        "output" => ("outputs", " \"NAME\"", Place::Other),
-        "module" => ("modules", " \"NAME\"", Place::Other),
-        "data" | "ephemeral" => (keyword, " \"KIND\" \"NAME\"", Place::Resource),
+    let keyword = block.ident.as_str();
+    let span = reader.span(&block.ident);
+    let (name, labels, position) = match keyword {
+        "cluster" | "locals" => (keyword, "", Position::Other),
+        "variable" => ("variables", " \"NAME\"", Position::Variable),
+        "output" => ("outputs", " \"NAME\"", Position::Other),
+        "module" => ("modules", " \"NAME\"", Position::Other),
+        "data" | "ephemeral" => (keyword, " \"KIND\" \"NAME\"", Position::Resource),
         "variables" | "outputs" | "modules" => {
             let error = Diagnostic::error(format!("in HCL, {keyword} are declared one by one")).at(span);
             reader.diagnostics.push(error.hint(format!("write `{} \"NAME\" {{ … }}`", keyword.trim_end_matches('s'))));
             return None;
         }
-        _ => (keyword, " \"NAME\"", Place::Resource),
+        _ => (keyword, " \"NAME\"", Position::Resource),
     };
-    let error = terraform_habit(block).or_else(|| {
+    let error = terraform_only_block(block).or_else(|| {
         let error = Diagnostic::error(format!("this {} block has the wrong number of labels", quote(keyword)));
         let error = error.hint(format!("write `{keyword}{labels} {{ … }}`"));
         // Without labels it may as well be a misspelt `cluster`; it is reported once kinds are known.
-        let is_deferred = block.labels.is_empty() && labels == " \"NAME\"" && place == Place::Resource;
+        let is_deferred = block.labels.is_empty() && labels == " \"NAME\"" && position == Position::Resource;
         (block.labels.len() != labels.matches(' ').count() && !is_deferred).then_some(error)
     });
     if let Some(error) = error {
         reader.diagnostics.push(error.at(span));
         return None;
     }
-    let value = if block.labels.is_empty() && place == Place::Resource {
+    let value = if block.labels.is_empty() && position == Position::Resource {
         Expr::string("", span)
     } else {
-        labelled_body(reader, block, place, 1)
+        labelled_body(reader, block, position, 1)
     };
     Some(Entry { key: Expr::string(name, span), value })
 }
 
-fn terraform_habit(block: &Block) -> Option<Diagnostic> {
+fn terraform_only_block(block: &Block) -> Option<Diagnostic> {
     let hint = match block.ident.as_str() {
         "resource" => {
             let label = |at: usize, otherwise| block.labels.get(at).map_or(otherwise, |label| label.as_str());
@@ -110,30 +111,31 @@ fn terraform_habit(block: &Block) -> Option<Diagnostic> {
 }
 
 /// The body, inside one map for each label.
-fn labelled_body(reader: &mut Reader, block: &Block, place: Place, depth: usize) -> Expr {
-    let (span, depth) = (reader.span(block), depth + block.labels.len());
+fn labelled_body(reader: &mut Reader, block: &Block, position: Position, depth: usize) -> Expr {
+    let span = reader.span(block);
+    let depth = depth + block.labels.len();
     if depth > MAX_DEPTH {
         reader
             .diagnostics
             .push(Diagnostic::error(format!("this is nested more than {MAX_DEPTH} levels deep")).at(span));
         return Expr::invalid(span);
     }
-    let inner = body(reader, &block.body, span, place, depth);
+    let inner = body(reader, &block.body, span, position, depth);
     block.labels.iter().rev().fold(inner, |value, label| {
         Expr::object(vec![Entry { key: Expr::string(label.as_str(), reader.span(label)), value }], span)
     })
 }
 
-fn body(reader: &mut Reader, body: &Body, span: Span, place: Place, depth: usize) -> Expr {
+fn body(reader: &mut Reader, body: &Body, span: Span, position: Position, depth: usize) -> Expr {
     let mut groups: HashMap<&str, Vec<&Block>> = HashMap::new();
     body.blocks().for_each(|block| groups.entry(block.ident.as_str()).or_default().push(block));
     let mut entries = Vec::new();
     for structure in body {
         match structure {
-            Structure::Attribute(found) => entries.push(attribute(reader, found, place)),
+            Structure::Attribute(found) => entries.push(attribute(reader, found, position)),
             Structure::Block(block) => {
                 let group = groups.remove(block.ident.as_str());
-                entries.extend(group.and_then(|group| nested_blocks(reader, &group, place, depth + 1)));
+                entries.extend(group.and_then(|group| nested_blocks(reader, &group, position, depth + 1)));
             }
         }
     }
@@ -141,8 +143,9 @@ fn body(reader: &mut Reader, body: &Body, span: Span, place: Place, depth: usize
 }
 
 /// Blocks of one name: one is a map, several are a list, and with labels they are a map of maps.
-fn nested_blocks(reader: &mut Reader, group: &[&Block], place: Place, depth: usize) -> Option<Entry> {
-    let (name, name_span) = (group[0].ident.as_str(), reader.span(&group[0].ident));
+fn nested_blocks(reader: &mut Reader, group: &[&Block], position: Position, depth: usize) -> Option<Entry> {
+    let name = group[0].ident.as_str();
+    let name_span = reader.span(&group[0].ident);
     let is_labelled = group[0].is_labeled();
     let error = match group.iter().find(|block| block.is_labeled() != is_labelled) {
         _ if name == "dynamic" => Diagnostic::error("pxctl has no `dynamic` blocks")
@@ -151,8 +154,9 @@ fn nested_blocks(reader: &mut Reader, group: &[&Block], place: Place, depth: usi
         Some(odd) => Diagnostic::error(format!("either all {} blocks have a label, or none", quote(name)))
             .at(reader.span(&odd.ident)),
         None => {
-            let place = place.of_member(Some(name));
-            let mut values: Vec<Expr> = group.iter().map(|block| labelled_body(reader, block, place, depth)).collect();
+            let position = position.of_member(Some(name));
+            let mut values: Vec<Expr> =
+                group.iter().map(|block| labelled_body(reader, block, position, depth)).collect();
             let span = Span { end: values[values.len() - 1].span.end, ..values[0].span };
             let value = if is_labelled {
                 let entries = values.iter().filter_map(Expr::as_object).flatten().cloned().collect();
@@ -169,26 +173,26 @@ fn nested_blocks(reader: &mut Reader, group: &[&Block], place: Place, depth: usi
     None
 }
 
-fn attribute(reader: &mut Reader, attribute: &Attribute, place: Place) -> Entry {
+fn attribute(reader: &mut Reader, attribute: &Attribute, position: Position) -> Entry {
     let name = attribute.key.as_str();
     let key = Expr::string(name, reader.span(&attribute.key));
-    Entry { key, value: value(reader, &attribute.value, place.of_member(Some(name))) }
+    Entry { key, value: value(reader, &attribute.value, position.of_member(Some(name))) }
 }
 
-fn value(reader: &mut Reader, node: &Expression, place: Place) -> Expr {
+fn value(reader: &mut Reader, node: &Expression, position: Position) -> Expr {
     let is_bare_name = || {
         let mut root = node.as_traversal().map_or(node, |traversal| &traversal.expr).as_variable().into_iter();
         root.any(|root| !matches!(root.as_str(), "var" | "local" | "each"))
     };
-    match (place, node) {
-        (Place::Other, _) | (_, Expression::String(_)) => reader.expression(node),
-        (Place::Type, _) => Expr::string(reader.source(node), reader.span(node)),
-        (Place::Names, _) if is_bare_name() => Expr::string(reader.source(node), reader.span(node)),
-        (Place::Names, Expression::Array(items)) => {
-            Expr::list(items.iter().map(|item| value(reader, item, place)).collect(), reader.span(node))
+    match (position, node) {
+        (Position::Other, _) | (_, Expression::String(_)) => reader.expression(node),
+        (Position::Type, _) => Expr::string(reader.source(node), reader.span(node)),
+        (Position::Names, _) if is_bare_name() => Expr::string(reader.source(node), reader.span(node)),
+        (Position::Names, Expression::Array(items)) => {
+            Expr::list(items.iter().map(|item| value(reader, item, position)).collect(), reader.span(node))
         }
         (_, Expression::Object(object)) => {
-            reader.object(object, &mut |reader, key, member| value(reader, member, place.of_member(key)))
+            reader.object(object, &mut |reader, key, member| value(reader, member, position.of_member(key)))
         }
         _ => reader.expression(node),
     }

@@ -23,6 +23,7 @@ pub use variables::{load_variables, parse_variable};
 use crate::expr::{Expr, Reference, Type};
 use crate::model::{Address, InstanceKey, Span};
 
+/// The language that a manifest is written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Yaml,
@@ -40,6 +41,7 @@ impl Format {
     }
 }
 
+/// All that a stack's files declare, before anything is evaluated.
 #[derive(Clone, Debug)]
 pub struct Manifest {
     /// The root module's files, with folders expanded, sorted.
@@ -50,7 +52,7 @@ pub struct Manifest {
     pub root: Module,
 }
 
-/// Each list is in source order, and no name occurs in it twice.
+/// The declarations of one module. Each list is in source order, and no name occurs in it twice.
 #[derive(Clone, Debug, Default)]
 pub struct Module {
     pub variables: Vec<Variable>,
@@ -62,6 +64,7 @@ pub struct Module {
     pub outputs: Vec<Output>,
 }
 
+/// An input of a module.
 #[derive(Clone, Debug)]
 pub struct Variable {
     pub name: String,
@@ -74,12 +77,14 @@ pub struct Variable {
     pub validations: Vec<Validation>,
 }
 
+/// A condition on a variable's value, and the error to show if it fails.
 #[derive(Clone, Debug)]
 pub struct Validation {
     pub condition: Expr,
     pub error_message: Expr,
 }
 
+/// A named expression within a module.
 #[derive(Clone, Debug)]
 pub struct Local {
     pub name: String,
@@ -87,6 +92,7 @@ pub struct Local {
     pub value: Expr,
 }
 
+/// A value that a module gives to its caller, or the stack to the user.
 #[derive(Clone, Debug)]
 pub struct Output {
     pub name: String,
@@ -95,6 +101,7 @@ pub struct Output {
     pub sensitive: bool,
 }
 
+/// How many instances a block or a module call has.
 #[derive(Clone, Debug)]
 pub enum Repeat {
     Once,
@@ -116,6 +123,7 @@ pub struct Block {
     pub body: Expr,
 }
 
+/// One entry of `lifecycle.moved_from`.
 #[derive(Clone, Debug)]
 pub struct Move {
     /// Relative to the block's module.

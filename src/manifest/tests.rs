@@ -28,7 +28,8 @@ fn load_all(files: &[(impl AsRef<Path>, impl AsRef<[u8]>)]) -> Outcome {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
     }
-    let (mut sources, mut diagnostics) = (Sources::default(), Vec::new());
+    let mut sources = Sources::default();
+    let mut diagnostics = Vec::new();
     let manifest =
         load(&[folder.path().to_owned()], &Buffers::default(), &["vm", "pool"], &mut sources, &mut diagnostics);
     Outcome { manifest, errors: describe(&diagnostics, &sources) }
@@ -119,7 +120,8 @@ fn every_format_and_encoding_gives_the_same_tree() {
         let big: Vec<u8> = windows.encode_utf16().flat_map(u16::to_be_bytes).collect();
         for bytes in [text.as_bytes(), windows.as_bytes(), &little, &big] {
             let Module { variables, resources, outputs, .. } = root(name, bytes);
-            let (variable, block) = (&variables[0], &resources[0]);
+            let variable = &variables[0];
+            let block = &resources[0];
             assert_eq!(block.body, reference.resources[0].body);
             assert_eq!((&variable.ty, variable.sensitive), (&reference.variables[0].ty, true));
             assert_eq!(variable.validations[0].condition, reference.variables[0].validations[0].condition);
@@ -302,7 +304,9 @@ fn ten_thousand_blocks_load() {
 
 #[test]
 fn values_of_variables_are_literal_and_never_quoted() {
-    let (folder, mut sources, mut errors) = (tempfile::tempdir().unwrap(), Sources::default(), Vec::new());
+    let folder = tempfile::tempdir().unwrap();
+    let mut sources = Sources::default();
+    let mut errors = Vec::new();
     let mut read = |name: &str, text: &str| {
         fs::write(folder.path().join(name), text).unwrap();
         load_variables(&folder.path().join(name), &Buffers::default(), &mut sources, &mut errors)
@@ -334,10 +338,12 @@ fn damaged_text_never_panics_and_errors_stay_within_it() {
             let end = text.floor_char_boundary(start + random.random_range(0..3));
             text.replace_range(start..end, pieces.choose(&mut random).unwrap());
         }
-        let (mut into, mut diagnostics) = (declarations::Declarations::default(), Vec::new());
+        let mut into = declarations::Declarations::default();
+        let mut diagnostics = Vec::new();
         let sections = document::sections(&text, Default::default(), format, &mut diagnostics);
         assert!(sections.is_some() || !diagnostics.is_empty(), "{text}");
-        let (text, resource_kinds) = (text.as_str(), &["vm"]);
+        let text = text.as_str();
+        let resource_kinds = &["vm"];
         let mut reader = declarations::SectionReader {
             into: &mut into,
             level: declarations::Level::Root,

@@ -9,6 +9,7 @@ use crate::expr::syntax::{Dialect, Origin, parse_expression, parse_yaml};
 use crate::expr::{Expr, Type, withhold};
 use crate::model::{Diagnostic, Diagnostics, SourceFile, Sources, Span};
 
+/// The value that a variable file gives to one variable.
 #[derive(Clone, Debug)]
 pub struct Assignment {
     pub name: String,

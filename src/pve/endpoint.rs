@@ -61,7 +61,8 @@ impl Endpoint {
     /// Sends `call` once a connection is free. That happens in a task of its own, so that the next request leaves at
     /// once even while the caller is busy with earlier replies. Dropping this future ends the task.
     pub async fn exchange(&self, request: &Request, call: reqwest::RequestBuilder) -> Result<Reply> {
-        let (permits, mut task) = (self.permits.clone(), JoinSet::new());
+        let permits = self.permits.clone();
+        let mut task = JoinSet::new();
         task.spawn(async move {
             let _permit = permits.acquire().await;
             let began = Instant::now();
@@ -79,7 +80,8 @@ impl Endpoint {
     }
 
     fn failure(&self, request: &Request, error: &reqwest::Error) -> Error {
-        let (endpoint, cause) = (self.base.clone(), root_cause(error));
+        let endpoint = self.base.clone();
+        let cause = root_cause(error);
         match self.verifier.rejection() {
             _ if !error.is_connect() => Error::Unanswered { request: request.to_string(), cause },
             None => Error::Unreachable { endpoint, cause },

@@ -3,9 +3,9 @@
 
 use std::path::PathBuf;
 
-use super::{At, Evaluator, Outcome, Stop, folder_of};
+use super::{Abort, At, Evaluator, Outcome, folder_of};
 use crate::expr::budget::STEP;
-use crate::expr::functions::{Arguments, Body, Fault, TemplateSource};
+use crate::expr::functions::{Arguments, CallError, Implementation, TemplateSource};
 use crate::expr::syntax::parse_template;
 use crate::expr::tree::{Call, Expr};
 use crate::expr::types::unmarked;
@@ -16,9 +16,9 @@ const TEMPLATE_DEPTH: usize = 6;
 
 impl Evaluator<'_> {
     pub(super) fn call(&mut self, call: &Call, span: Span) -> Outcome {
-        match call.function.body {
-            Body::Try => self.first_success(&call.arguments, span),
-            Body::Can => self.succeeds(&call.arguments[0]),
+        match call.function.implementation {
+            Implementation::Try => self.first_success(&call.arguments, span),
+            Implementation::Can => self.succeeds(&call.arguments[0]),
             _ => self.eval_all(&call.arguments).and_then(|values| self.apply(call, values, span)),
         }
     }
@@ -30,23 +30,23 @@ impl Evaluator<'_> {
             marks = last.marks;
             match self.expect(&last, span, "a list before the ...", |last| last.as_items().map(<[Value]>::to_vec)) {
                 Ok(items) => values.extend(items.into_iter().map(|item| item.marked(marks))),
-                Err(unknown) => return Ok(unknown.marked(self.budget.survey(&values).at(span)?.marks)),
+                Err(unknown) => return Ok(unknown.marked(self.budget.summarize(&values).at(span)?.marks)),
             }
             self.budget.spend(values.len()).at(span)?;
             if let Err(message) = function.check_arity(values.len()) {
                 return Ok(self.fail(Diagnostic::error(message).at(span), marks));
             }
         }
-        let unknown = match function.body {
-            Body::Whole(_) => {
-                let survey = self.budget.survey(&values).at(span)?;
-                marks = marks | survey.marks;
+        let unknown = match function.implementation {
+            Implementation::Whole(_) => {
+                let summary = self.budget.summarize(&values).at(span)?;
+                marks = marks | summary.marks;
                 if marks.is_secret() {
                     values = values.iter().map(unmarked).collect();
                 }
-                survey.awaits.map(Value::unknown)
+                summary.awaits.map(Value::unknown)
             }
-            Body::Raw(_) => None,
+            Implementation::Raw(_) => None,
             _ => {
                 marks = values.iter().fold(marks, |marks, value| marks | value.marks);
                 values.iter().find(|value| value.is_unknown()).cloned()
@@ -59,36 +59,45 @@ impl Evaluator<'_> {
             files: self.context.files,
             folder: folder_of(self.context.sources.get(span.file)),
         };
-        let result = match (unknown, function.body) {
-            (Some(unknown), _) => Err(Fault::Awaits(unknown)),
-            (None, Body::Whole(run)) => run(&arguments).and_then(|value| {
-                self.budget.spend(self.budget.survey([&value])?.values * STEP)?;
+        let result = match (unknown, function.implementation) {
+            (Some(unknown), _) => Err(CallError::Awaits(unknown)),
+            (None, Implementation::Whole(run)) => run(&arguments).and_then(|value| {
+                self.budget.spend(self.budget.summarize([&value])?.values * STEP)?;
                 Ok(value)
             }),
-            (None, Body::Shape(run) | Body::Provisional(run) | Body::Raw(run)) => run(&arguments),
-            (None, Body::Template(load)) => match load(&arguments) {
+            (None, Implementation::Shape(run) | Implementation::Provisional(run) | Implementation::Raw(run)) => {
+                run(&arguments)
+            }
+            (None, Implementation::Template(load)) => match load(&arguments) {
                 Ok(source) => return self.render(&source, &values, marks, span),
-                Err(fault) => Err(fault),
+                Err(error) => Err(error),
             },
-            (None, Body::Try | Body::Can) => unreachable!("`call` evaluates these itself"),
+            (None, Implementation::Try | Implementation::Can) => unreachable!("`call` evaluates these itself"),
         };
-        if let (Body::Provisional(_), Ok(value)) = (function.body, &result)
+        if let (Implementation::Provisional(_), Ok(value)) = (function.implementation, &result)
             && let Some(unknown) = members(value).find(|member| member.is_unknown())
         {
             self.postpone(unknown, marks | self.marks_within(value, span)?);
         }
         match result {
             Ok(value) => Ok(value.marked(marks)),
-            Err(fault) => self.fault(fault, call, &values, marks, span),
+            Err(error) => self.report_call_error(error, call, &values, marks, span),
         }
     }
 
-    fn fault(&mut self, fault: Fault, call: &Call, values: &[Value], marks: Marks, span: Span) -> Outcome {
-        let marks = marks | self.budget.survey(values).at(span)?.marks;
-        match fault {
-            Fault::Limit(limit) => Err(Stop(limit, span)),
-            Fault::Awaits(unknown) => Ok(self.postpone(&unknown, marks)),
-            Fault::Invalid(argument, message) => {
+    fn report_call_error(
+        &mut self,
+        error: CallError,
+        call: &Call,
+        values: &[Value],
+        marks: Marks,
+        span: Span,
+    ) -> Outcome {
+        let marks = marks | self.budget.summarize(values).at(span)?.marks;
+        match error {
+            CallError::Limit(limit) => Err(Abort(limit, span)),
+            CallError::Awaits(unknown) => Ok(self.postpone(&unknown, marks)),
+            CallError::Invalid(argument, message) => {
                 let place = argument.and_then(|at| call.arguments.get(at)).map_or(span, |argument| argument.span);
                 Ok(self.fail(Diagnostic::error(format!("{}(): {message}", call.function.name)).at(place), marks))
             }
@@ -135,15 +144,18 @@ impl Evaluator<'_> {
         let (value, errors) = match parsed {
             Err(errors) => (Value::NULL, errors),
             Ok(template) => {
-                self.budget.survey(values).at(span)?;
+                self.budget.summarize(values).at(span)?;
                 let variables = values[1].as_map().into_iter().flatten();
                 let variables = variables.map(|(name, value)| (name.clone(), value.clone().marked(marks))).collect();
-                let outer = (std::mem::replace(&mut self.names, variables), self.errors.len(), self.depth);
+                let outer_names = std::mem::replace(&mut self.names, variables);
+                let earlier_errors = self.errors.len();
+                let outer_depth = self.depth;
                 self.depth = (self.depth + TEMPLATE_DEPTH).min(super::MAX_RECURSION);
                 let outcome = self.eval(&template);
-                let errors = self.errors.split_off(outer.1);
-                (self.names, _, self.depth) = outer;
-                (outcome.map_err(|Stop(limit, _)| Stop(limit, span))?, errors)
+                let errors = self.errors.split_off(earlier_errors);
+                self.names = outer_names;
+                self.depth = outer_depth;
+                (outcome.map_err(|Abort(limit, _)| Abort(limit, span))?, errors)
             }
         };
         let mut result = value;

@@ -11,21 +11,23 @@ mod traversal;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::budget::{self, Budget, Exceeded, STEP};
+use super::budget::{self, Budget, LimitExceeded, STEP};
 use super::tree::{Entry, Expr, Kind};
 use super::{Files, Target, quote, withhold};
 use crate::model::{Data, Diagnostic, Diagnostics, Marks, SourceFile, Sources, Span, Value};
 
 /// Above what the parser lets through, and low enough for a 2 MiB stack in a debug build.
 const MAX_RECURSION: usize = 256;
-/// What the unknown that stands for a failed expression awaits.
+/// The cause that is named by the unknown value which stands for a failed expression.
 const INVALID: &str = "an invalid expression";
 
 /// Gives the values that references stand for.
 pub trait Scope {
+    /// The value of `target`, or an error at `span`, the place of the reference.
     fn lookup(&self, target: &Target, span: Span) -> Result<Value, Diagnostic>;
 }
 
+/// What an expression can reach while it is evaluated.
 pub struct Context<'a> {
     pub scope: &'a dyn Scope,
     /// Relative paths start from the folder of the expression's own file.
@@ -33,8 +35,8 @@ pub struct Context<'a> {
     pub files: &'a Files,
 }
 
-/// A part that fails adds an error and becomes unknown, so that its siblings' errors are reported
-/// too and none follows from another.
+/// Evaluates an expression. A part that fails adds an error and becomes unknown, so that its siblings' errors
+/// are reported too and none follows from another.
 pub fn evaluate(expr: &Expr, context: &Context, diagnostics: &mut Diagnostics) -> Value {
     let mut evaluator = Evaluator {
         context,
@@ -46,7 +48,7 @@ pub fn evaluate(expr: &Expr, context: &Context, diagnostics: &mut Diagnostics) -
         postponed: None,
     };
     let result = evaluator.eval(expr).and_then(|value| evaluator.marks_within(&value, expr.span).map(|_| value));
-    let value = result.unwrap_or_else(|Stop(limit, span)| {
+    let value = result.unwrap_or_else(|Abort(limit, span)| {
         evaluator.errors.push(Diagnostic::error(limit.0).at(span));
         Value::unknown(INVALID)
     });
@@ -70,18 +72,18 @@ pub fn evaluate_constant(expr: &Expr, diagnostics: &mut Diagnostics) -> Value {
     evaluate(expr, &Context { scope: &Nothing, sources: &Sources::default(), files: &Files::default() }, diagnostics)
 }
 
-/// Ends the whole evaluation.
-struct Stop(Exceeded, Span);
+/// A limit that was exceeded, and where. It ends the whole evaluation.
+struct Abort(LimitExceeded, Span);
 
-type Outcome<T = Value> = Result<T, Stop>;
+type Outcome<T = Value> = Result<T, Abort>;
 
 trait At<T> {
     fn at(self, span: Span) -> Outcome<T>;
 }
 
-impl<T> At<T> for Result<T, Exceeded> {
+impl<T> At<T> for Result<T, LimitExceeded> {
     fn at(self, span: Span) -> Outcome<T> {
-        self.map_err(|limit| Stop(limit, span))
+        self.map_err(|limit| Abort(limit, span))
     }
 }
 
@@ -98,7 +100,7 @@ struct Evaluator<'a> {
     postponed: Option<Value>,
 }
 
-/// What came of an expression whose errors are held back.
+/// The result of an expression whose errors are held back.
 struct Attempt {
     value: Value,
     errors: Diagnostics,
@@ -114,7 +116,7 @@ impl Evaluator<'_> {
     fn nested(&mut self, span: Span, work: impl FnOnce(&mut Self) -> Outcome) -> Outcome {
         self.budget.spend(STEP).at(span)?;
         if self.depth == MAX_RECURSION {
-            return Err(Stop(Exceeded::RECURSION, span));
+            return Err(Abort(LimitExceeded::RECURSION, span));
         }
         self.depth += 1;
         let outcome = work(self);
@@ -140,7 +142,7 @@ impl Evaluator<'_> {
             Kind::Unary(operator, operand) => self.unary(*operator, operand),
             Kind::Binary(operator, left, right) => self.binary(*operator, left, right, span),
             Kind::Conditional(condition, yes, no) => self.conditional(condition, yes, no),
-            Kind::For(each) => self.each(each, span),
+            Kind::For(each) => self.for_expression(each, span),
         }
     }
 
@@ -158,7 +160,7 @@ impl Evaluator<'_> {
         Value::unknown(INVALID).marked(marks)
     }
 
-    fn mistyped(&mut self, expected: &str, found: &Value, span: Span) -> Value {
+    fn type_error(&mut self, expected: &str, found: &Value, span: Span) -> Value {
         self.fail(Diagnostic::error(format!("expected {expected}, found {}", found.type_name())).at(span), found.marks)
     }
 
@@ -180,11 +182,11 @@ impl Evaluator<'_> {
         if value.is_unknown() {
             return Err(self.postpone(value, Marks::NONE));
         }
-        convert(value).ok_or_else(|| self.mistyped(expected, value, span))
+        convert(value).ok_or_else(|| self.type_error(expected, value, span))
     }
 
     fn marks_within(&self, value: &Value, span: Span) -> Outcome<Marks> {
-        Ok(self.budget.survey([value]).at(span)?.marks)
+        Ok(self.budget.summarize([value]).at(span)?.marks)
     }
 
     fn attempt(&mut self, expr: &Expr) -> Outcome<Attempt> {
@@ -236,7 +238,9 @@ impl Evaluator<'_> {
     }
 
     fn concatenate<'v>(&mut self, parts: impl Iterator<Item = (&'v Value, Span)>, span: Span) -> Outcome {
-        let (mut text, mut marks, mut unknown) = (String::new(), Marks::NONE, None);
+        let mut text = String::new();
+        let mut marks = Marks::NONE;
+        let mut unknown = None;
         for (value, place) in parts {
             marks = marks | value.marks;
             match self.expect(value, place, "a string, number or boolean to put in the text", Value::to_text) {
@@ -254,9 +258,12 @@ impl Evaluator<'_> {
     }
 
     fn object(&mut self, entries: &[Entry], span: Span) -> Outcome {
-        let (mut map, mut marks, mut unknown) = (BTreeMap::new(), Marks::NONE, None);
+        let mut map = BTreeMap::new();
+        let mut marks = Marks::NONE;
+        let mut unknown = None;
         for entry in entries {
-            let (key, value) = (self.eval(&entry.key)?, self.eval(&entry.value)?);
+            let key = self.eval(&entry.key)?;
+            let value = self.eval(&entry.value)?;
             marks = marks | key.marks;
             let problem = match self.key(&key, entry.key.span)? {
                 Ok(name) if map.contains_key(&name) => self.fail(repeated_key(&key, marks, entry.key.span), marks),

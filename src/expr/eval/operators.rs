@@ -24,18 +24,20 @@ impl Evaluator<'_> {
 
     pub(super) fn binary(&mut self, operator: Binary, left: &Expr, right: &Expr, span: Span) -> Outcome {
         if matches!(operator, Binary::And | Binary::Or) {
-            return self.logic(operator == Binary::Or, left, right);
+            return self.logic(operator, left, right);
         }
-        let (first, second) = (self.eval(left)?, self.eval(right)?);
+        let first = self.eval(left)?;
+        let second = self.eval(right)?;
         let result = match operator {
-            Binary::Eq | Binary::NotEq => self.equality(operator == Binary::Eq, &first, &second, span),
+            Binary::Eq | Binary::NotEq => self.equality(operator, &first, &second, span),
             _ => self.arithmetic(operator, [(&first, left.span), (&second, right.span)]),
         };
         Ok(result?.marked(first.marks | second.marks))
     }
 
-    /// `decisive` is the value with which one operand settles the result: true for `||`.
-    fn logic(&mut self, decisive: bool, left: &Expr, right: &Expr) -> Outcome {
+    fn logic(&mut self, operator: Binary, left: &Expr, right: &Expr) -> Outcome {
+        // One operand with this value decides the result.
+        let decisive = operator == Binary::Or;
         let first = self.eval(left)?;
         let result = match self.truth(&first, left.span) {
             Ok(truth) if truth == decisive => decisive.into(),
@@ -52,18 +54,19 @@ impl Evaluator<'_> {
         Ok(result.marked(first.marks))
     }
 
-    fn equality(&mut self, wanted: bool, left: &Value, right: &Value, span: Span) -> Outcome {
+    fn equality(&mut self, operator: Binary, left: &Value, right: &Value, span: Span) -> Outcome {
+        let wanted = operator == Binary::Eq;
         // Whether a collection is null does not depend on its members.
         if (left.is_null() || right.is_null()) && !left.is_unknown() && !right.is_unknown() {
             return Ok(((left.is_null() == right.is_null()) == wanted).into());
         }
-        let survey = self.budget.survey([left, right]).at(span)?;
-        let result = match survey.awaits {
+        let summary = self.budget.summarize([left, right]).at(span)?;
+        let result = match summary.awaits {
             Some(name) => Value::unknown(name),
-            None if survey.marks.is_secret() => ((unmarked(left) == unmarked(right)) == wanted).into(),
+            None if summary.marks.is_secret() => ((unmarked(left) == unmarked(right)) == wanted).into(),
             None => ((left == right) == wanted).into(),
         };
-        Ok(result.marked(survey.marks))
+        Ok(result.marked(summary.marks))
     }
 
     fn arithmetic(&mut self, operator: Binary, operands: [(&Value, Span); 2]) -> Outcome {

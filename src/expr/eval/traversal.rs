@@ -15,7 +15,7 @@ impl Evaluator<'_> {
             steps = rest;
             if let Some(key) = step.key() {
                 let name = self.eval(key)?;
-                value = self.member(&value, &name, matches!(step, Step::Attribute(_)), key.span)?;
+                value = self.member(&value, &name, step, key.span)?;
                 continue;
             }
             let is_applied = |later: &&Step| {
@@ -50,7 +50,8 @@ impl Evaluator<'_> {
         Ok(Value::list(results).marked(value.marks))
     }
 
-    fn member(&mut self, value: &Value, key: &Value, dotted: bool, span: Span) -> Outcome {
+    fn member(&mut self, value: &Value, key: &Value, step: &Step, span: Span) -> Outcome {
+        let dotted = matches!(step, Step::Attribute(_));
         let marks = value.marks | key.marks;
         if value.is_unknown() {
             return Ok(self.postpone(value, marks));
@@ -83,7 +84,7 @@ impl Evaluator<'_> {
             }
             Data::List(items) => {
                 let Some(index) = to_number(key) else {
-                    return Ok(self.mistyped("a number as the index of a list", key, span).marked(marks));
+                    return Ok(self.type_error("a number as the index of a list", key, span).marked(marks));
                 };
                 if let Some(item) = index.as_i64().and_then(|index| items.get(usize::try_from(index).ok()?)) {
                     return Ok(item.clone().marked(marks));

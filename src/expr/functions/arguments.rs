@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::Path;
 
-use super::Answer;
-use crate::expr::budget::{Budget, Exceeded, STEP, check_count};
+use super::CallResult;
+use crate::expr::budget::{Budget, LimitExceeded, STEP, check_count};
 use crate::expr::types::to_number;
 use crate::expr::{Files, quote};
 use crate::model::{Data, Number, Value};
 
+/// The evaluated arguments of a call, and what a function needs besides.
 pub struct Arguments<'a> {
     /// As many as the function's arity allows.
     pub values: &'a [Value],
@@ -22,21 +23,22 @@ pub struct Arguments<'a> {
     pub folder: &'a Path,
 }
 
-pub enum Fault {
+/// Why a function gave no value.
+pub enum CallError {
     /// A message, and the argument that it is about.
     Invalid(Option<usize>, String),
     /// The result depends on this unknown member of an argument.
     Awaits(Value),
-    Limit(Exceeded),
+    Limit(LimitExceeded),
 }
 
-impl From<Exceeded> for Fault {
-    fn from(limit: Exceeded) -> Self {
+impl From<LimitExceeded> for CallError {
+    fn from(limit: LimitExceeded) -> Self {
         Self::Limit(limit)
     }
 }
 
-impl Fault {
+impl CallError {
     pub fn at(argument: usize, message: impl Into<String>) -> Self {
         Self::Invalid(Some(argument), message.into())
     }
@@ -54,56 +56,56 @@ impl Fault {
     }
 }
 
-pub fn text_of(argument: usize, value: &Value) -> Answer<Cow<'_, str>> {
+pub fn text_of(argument: usize, value: &Value) -> CallResult<Cow<'_, str>> {
     let text = value.as_str().map(Cow::from).or_else(|| value.to_text().map(Cow::from));
-    text.ok_or_else(|| Fault::expected(argument, "a string", value))
+    text.ok_or_else(|| CallError::expected(argument, "a string", value))
 }
 
-pub fn number_of(argument: usize, value: &Value) -> Answer<Number> {
-    to_number(value).ok_or_else(|| Fault::expected(argument, "a number", value))
+pub fn number_of(argument: usize, value: &Value) -> CallResult<Number> {
+    to_number(value).ok_or_else(|| CallError::expected(argument, "a number", value))
 }
 
 impl<'a> Arguments<'a> {
-    pub fn text(&self, at: usize) -> Answer<Cow<'a, str>> {
+    pub fn text(&self, at: usize) -> CallResult<Cow<'a, str>> {
         text_of(at, &self.values[at])
     }
 
-    pub fn number(&self, at: usize) -> Answer<Number> {
+    pub fn number(&self, at: usize) -> CallResult<Number> {
         number_of(at, &self.values[at])
     }
 
-    pub fn integer(&self, at: usize) -> Answer<i64> {
-        self.number(at)?.as_i64().ok_or_else(|| Fault::at(at, "expected a whole number that fits in 64 bits"))
+    pub fn integer(&self, at: usize) -> CallResult<i64> {
+        self.number(at)?.as_i64().ok_or_else(|| CallError::at(at, "expected a whole number that fits in 64 bits"))
     }
 
-    pub fn natural(&self, at: usize) -> Answer<usize> {
-        usize::try_from(self.integer(at)?).map_err(|_| Fault::at(at, "this must not be negative"))
+    pub fn natural(&self, at: usize) -> CallResult<usize> {
+        usize::try_from(self.integer(at)?).map_err(|_| CallError::at(at, "this must not be negative"))
     }
 
     /// The members of a list or set.
-    pub fn items(&self, at: usize) -> Answer<&'a [Value]> {
-        self.values[at].as_items().ok_or_else(|| Fault::expected(at, "a list", &self.values[at]))
+    pub fn items(&self, at: usize) -> CallResult<&'a [Value]> {
+        self.values[at].as_items().ok_or_else(|| CallError::expected(at, "a list", &self.values[at]))
     }
 
     /// The members of a list, where their positions matter.
-    pub fn list(&self, at: usize) -> Answer<&'a [Value]> {
+    pub fn list(&self, at: usize) -> CallResult<&'a [Value]> {
         match &self.values[at].data {
             Data::List(items) => Ok(items),
-            _ => Err(Fault::expected(at, "a list", &self.values[at])),
+            _ => Err(CallError::expected(at, "a list", &self.values[at])),
         }
     }
 
-    pub fn map(&self, at: usize) -> Answer<&'a BTreeMap<String, Value>> {
-        self.values[at].as_map().ok_or_else(|| Fault::expected(at, "a map", &self.values[at]))
+    pub fn map(&self, at: usize) -> CallResult<&'a BTreeMap<String, Value>> {
+        self.values[at].as_map().ok_or_else(|| CallError::expected(at, "a map", &self.values[at]))
     }
 
     /// Reads every argument with `read`.
-    pub fn each<T>(&self, read: impl Fn(&Self, usize) -> Answer<T>) -> Answer<Vec<T>> {
+    pub fn each<T>(&self, read: impl Fn(&Self, usize) -> CallResult<T>) -> CallResult<Vec<T>> {
         (0..self.values.len()).map(|at| read(self, at)).collect()
     }
 
     /// Pays for making a collection of `count` values, before it is made.
-    pub fn reserve(&self, count: usize) -> Answer<()> {
+    pub fn reserve(&self, count: usize) -> CallResult<()> {
         check_count(count)?;
         Ok(self.budget.spend(count * STEP)?)
     }
@@ -114,7 +116,7 @@ impl<'a> Arguments<'a> {
     }
 
     /// An error with a library's explanation, which may quote an argument.
-    pub fn because(&self, at: usize, message: &str, reason: impl Display) -> Fault {
-        Fault::at(at, format!("{message}: {}", self.show(&reason.to_string())))
+    pub fn because(&self, at: usize, message: &str, reason: impl Display) -> CallError {
+        CallError::at(at, format!("{message}: {}", self.show(&reason.to_string())))
     }
 }

@@ -10,7 +10,7 @@ use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use super::{Answer, Arguments, Fault, Function, whole, yaml};
+use super::{Arguments, CallError, CallResult, Function, whole, yaml};
 use crate::expr::budget::{MAX_BYTES, check_count, check_length};
 use crate::model::{Data, Value};
 
@@ -34,46 +34,48 @@ pub const FUNCTIONS: &[Function] = &[
     whole("yamlencode", 1..=1, yaml::encode),
 ];
 
-fn utf8(bytes: Vec<u8>) -> Answer {
-    String::from_utf8(bytes).map(Value::from).map_err(|_| Fault::at(0, "the result is not UTF-8 text"))
+fn utf8(bytes: Vec<u8>) -> CallResult {
+    String::from_utf8(bytes).map(Value::from).map_err(|_| CallError::at(0, "the result is not UTF-8 text"))
 }
 
-fn from_base64(args: &Arguments) -> Answer<Vec<u8>> {
-    BASE64.decode(args.text(0)?.replace(['\r', '\n'], "")).map_err(|_| Fault::at(0, "this is not Base64"))
+fn from_base64(args: &Arguments) -> CallResult<Vec<u8>> {
+    BASE64.decode(args.text(0)?.replace(['\r', '\n'], "")).map_err(|_| CallError::at(0, "this is not Base64"))
 }
 
-fn base64gzip(args: &Arguments) -> Answer {
-    let (text, mut encoder) = (args.text(0)?, GzEncoder::new(Vec::new(), Compression::default()));
+fn base64gzip(args: &Arguments) -> CallResult {
+    let text = args.text(0)?;
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
     args.budget.spend(text.len() + 1000)?;
     let bytes = encoder.write_all(text.as_bytes()).and_then(|()| encoder.finish());
-    Ok(BASE64.encode(bytes.map_err(|error| Fault::whole(error.to_string()))?).into())
+    Ok(BASE64.encode(bytes.map_err(|error| CallError::whole(error.to_string()))?).into())
 }
 
-fn base64gunzip(args: &Arguments) -> Answer {
-    let (compressed, mut bytes) = (from_base64(args)?, Vec::new());
+fn base64gunzip(args: &Arguments) -> CallResult {
+    let compressed = from_base64(args)?;
+    let mut bytes = Vec::new();
     let outcome = MultiGzDecoder::new(compressed.as_slice()).take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes);
     args.budget.spend_bytes(bytes.len())?;
-    check_length(outcome.map_err(|_| Fault::at(0, "this is not gzip data"))?)?;
+    check_length(outcome.map_err(|_| CallError::at(0, "this is not gzip data"))?)?;
     utf8(bytes)
 }
 
-fn csvdecode(args: &Arguments) -> Answer {
+fn csvdecode(args: &Arguments) -> CallResult {
     let text = args.text(0)?;
     let invalid = |error| args.because(0, "invalid CSV", error);
     let mut reader = csv::Reader::from_reader(text.as_bytes());
     let header = reader.headers().map_err(invalid)?.clone();
     if header.is_empty() || header.iter().collect::<HashSet<_>>().len() < header.len() {
-        return Err(Fault::at(0, "the first line must name each column, and each differently"));
+        return Err(CallError::at(0, "the first line must name each column, and each differently"));
     }
     let rows = reader.records().map(|row| {
         args.reserve(header.len())?;
         args.budget.spend_bytes(header.as_slice().len())?;
         Ok(Value::map(header.iter().zip(row.map_err(invalid)?.iter().map(Value::from))))
     });
-    Ok(Value::list(rows.collect::<Answer<Vec<_>>>()?))
+    Ok(Value::list(rows.collect::<CallResult<Vec<_>>>()?))
 }
 
-fn jsondecode(args: &Arguments) -> Answer {
+fn jsondecode(args: &Arguments) -> CallResult {
     let text = args.text(0)?;
     args.budget.spend(text.len())?;
     // Every value but the first follows a comma or a bracket, so this bounds what parsing allocates.
@@ -97,7 +99,9 @@ pub(super) fn to_json(value: &Value) -> String {
             Data::List(items) | Data::Set(items) => {
                 json.push('[');
                 for (at, item) in items.iter().enumerate() {
-                    json.extend((at > 0).then_some(','));
+                    if at > 0 {
+                        json.push(',');
+                    }
                     write(item, json);
                 }
                 json.push(']');
@@ -105,7 +109,9 @@ pub(super) fn to_json(value: &Value) -> String {
             Data::Map(entries) => {
                 json.push('{');
                 for (at, (key, member)) in entries.iter().enumerate() {
-                    json.extend((at > 0).then_some(','));
+                    if at > 0 {
+                        json.push(',');
+                    }
                     string(key, json);
                     json.push(':');
                     write(member, json);
@@ -130,7 +136,7 @@ enum Charset {
     Bytes(u8),
 }
 
-fn charset(args: &Arguments) -> Answer<Charset> {
+fn charset(args: &Arguments) -> CallResult<Charset> {
     Ok(match args.text(1)?.to_ascii_uppercase().as_str() {
         "UTF-8" => Charset::Utf8,
         "UTF-16" => Charset::Utf16 { big_endian: true, marked: true },
@@ -138,11 +144,16 @@ fn charset(args: &Arguments) -> Answer<Charset> {
         "UTF-16LE" => Charset::Utf16 { big_endian: false, marked: false },
         "ISO-8859-1" | "LATIN1" => Charset::Bytes(0xff),
         "US-ASCII" => Charset::Bytes(0x7f),
-        _ => return Err(Fault::at(1, "the encodings are UTF-8, UTF-16, UTF-16LE, UTF-16BE, ISO-8859-1 and US-ASCII")),
+        _ => {
+            return Err(CallError::at(
+                1,
+                "the encodings are UTF-8, UTF-16, UTF-16LE, UTF-16BE, ISO-8859-1 and US-ASCII",
+            ));
+        }
     })
 }
 
-fn textencodebase64(args: &Arguments) -> Answer {
+fn textencodebase64(args: &Arguments) -> CallResult {
     let text = args.text(0)?;
     let bytes: Option<Vec<u8>> = match charset(args)? {
         Charset::Utf8 => Some(text.as_bytes().to_vec()),
@@ -152,10 +163,10 @@ fn textencodebase64(args: &Arguments) -> Answer {
         }
         Charset::Bytes(last) => text.chars().map(|c| u8::try_from(c).ok().filter(|byte| *byte <= last)).collect(),
     };
-    Ok(BASE64.encode(bytes.ok_or_else(|| Fault::at(0, "that encoding lacks a character of this text"))?).into())
+    Ok(BASE64.encode(bytes.ok_or_else(|| CallError::at(0, "that encoding lacks a character of this text"))?).into())
 }
 
-fn textdecodebase64(args: &Arguments) -> Answer {
+fn textdecodebase64(args: &Arguments) -> CallResult {
     let bytes = from_base64(args)?;
     let text = match charset(args)? {
         Charset::Utf8 => return utf8(bytes),
@@ -171,17 +182,17 @@ fn textdecodebase64(args: &Arguments) -> Answer {
         }
         Charset::Bytes(last) => bytes.iter().map(|byte| (*byte <= last).then(|| char::from(*byte))).collect(),
     };
-    text.map(Value::from).ok_or_else(|| Fault::at(0, "this is not text in that encoding"))
+    text.map(Value::from).ok_or_else(|| CallError::at(0, "this is not text in that encoding"))
 }
 
-fn urlencode(args: &Arguments) -> Answer {
+fn urlencode(args: &Arguments) -> CallResult {
     Ok(utf8_percent_encode(&args.text(0)?, URL_ESCAPED).to_string().replace(' ', "+").into())
 }
 
-fn urldecode(args: &Arguments) -> Answer {
+fn urldecode(args: &Arguments) -> CallResult {
     let text = args.text(0)?.replace('+', " ");
     if text.split('%').skip(1).any(|after| after.bytes().take(2).filter(u8::is_ascii_hexdigit).count() < 2) {
-        return Err(Fault::at(0, "a % must be followed by two hexadecimal digits"));
+        return Err(CallError::at(0, "a % must be followed by two hexadecimal digits"));
     }
     utf8(percent_decode_str(&text).collect())
 }

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use globset::GlobBuilder;
 use walkdir::WalkDir;
 
-use super::{Answer, Arguments, Body, Fault, Function, TemplateSource, special, whole};
+use super::{Arguments, CallError, CallResult, Function, Implementation, TemplateSource, special, whole};
 use crate::expr::budget::STEP;
 use crate::expr::types::set_of;
 use crate::model::{Value, decode_text};
@@ -21,43 +21,43 @@ pub const FUNCTIONS: &[Function] = &[
     whole("filebase64", 1..=1, |args| Ok(BASE64_STANDARD.encode(read(args)?).into())),
     whole("fileexists", 1..=1, fileexists),
     whole("fileset", 2..=2, fileset),
-    special("templatefile", 2..=2, Body::Template(template_file)),
-    special("templatestring", 2..=2, Body::Template(template_string)),
+    special("templatefile", 2..=2, Implementation::Template(template_file)),
+    special("templatestring", 2..=2, Implementation::Template(template_string)),
 ];
 
 /// The file that the first argument names.
-fn path(args: &Arguments) -> Answer<PathBuf> {
+fn path(args: &Arguments) -> CallResult<PathBuf> {
     let text = args.text(0)?;
     if text == "~" || text.starts_with("~/") {
-        return Err(Fault::at(0, "~ is not expanded, as it differs between users; pass the path in as a variable"));
+        return Err(CallError::at(0, "~ is not expanded, as it differs between users; pass the path in as a variable"));
     }
     Ok(args.folder.join(&*text))
 }
 
-fn unreadable(args: &Arguments, path: &Path, reason: impl std::fmt::Display) -> Fault {
-    Fault::at(0, format!("cannot read {}: {reason}", args.show(&path.to_string_lossy())))
+fn unreadable(args: &Arguments, path: &Path, reason: impl std::fmt::Display) -> CallError {
+    CallError::at(0, format!("cannot read {}: {reason}", args.show(&path.to_string_lossy())))
 }
 
-pub(super) fn read(args: &Arguments) -> Answer<Arc<[u8]>> {
+pub(super) fn read(args: &Arguments) -> CallResult<Arc<[u8]>> {
     let path = path(args)?;
     let bytes = args.files.read(&path).map_err(|error| unreadable(args, &path, error))?;
     args.budget.spend_bytes(bytes.len())?;
     Ok(bytes)
 }
 
-fn read_text(args: &Arguments) -> Answer<Arc<str>> {
+fn read_text(args: &Arguments) -> CallResult<Arc<str>> {
     match decode_text(&read(args)?) {
         Ok(text) => Ok(text.into()),
         Err(error) => Err(unreadable(args, &path(args)?, format!("{error}; filebase64() reads any file"))),
     }
 }
 
-fn template_file(args: &Arguments) -> Answer<TemplateSource> {
+fn template_file(args: &Arguments) -> CallResult<TemplateSource> {
     args.map(1)?;
     Ok(TemplateSource { text: read_text(args)?, path: Some(path(args)?) })
 }
 
-fn template_string(args: &Arguments) -> Answer<TemplateSource> {
+fn template_string(args: &Arguments) -> CallResult<TemplateSource> {
     args.map(1)?;
     Ok(TemplateSource { text: args.text(0)?.into(), path: None })
 }
@@ -75,22 +75,22 @@ fn cleaned(path: &Path) -> Value {
     if parts.is_empty() { ".".into() } else { parts.iter().collect::<PathBuf>().to_string_lossy().as_ref().into() }
 }
 
-fn abspath(args: &Arguments) -> Answer {
+fn abspath(args: &Arguments) -> CallResult {
     let path = Path::new(".").join(path(args)?);
     Ok(cleaned(&std::path::absolute(&path).map_err(|error| unreadable(args, &path, error))?))
 }
 
-fn basename(args: &Arguments) -> Answer {
+fn basename(args: &Arguments) -> CallResult {
     let path = args.text(0)?;
     Ok(path.rsplit('/').find(|part| !part.is_empty()).unwrap_or(if path.is_empty() { "." } else { "/" }).into())
 }
 
-fn dirname(args: &Arguments) -> Answer {
+fn dirname(args: &Arguments) -> CallResult {
     let path = args.text(0)?;
     Ok(cleaned(Path::new(&path[..path.rfind('/').map_or(0, |at| at + 1)])))
 }
 
-fn fileexists(args: &Arguments) -> Answer {
+fn fileexists(args: &Arguments) -> CallResult {
     let path = path(args)?;
     args.budget.spend(32 * STEP)?;
     match path.metadata() {
@@ -101,20 +101,22 @@ fn fileexists(args: &Arguments) -> Answer {
     }
 }
 
-fn fileset(args: &Arguments) -> Answer {
-    let (root, pattern) = (Path::new(".").join(path(args)?), args.text(1)?);
+fn fileset(args: &Arguments) -> CallResult {
+    let root = Path::new(".").join(path(args)?);
+    let pattern = args.text(1)?;
     let pattern = pattern.trim_start_matches("./");
     // Only what is below the folders that the pattern spells out needs to be walked.
     let spelt = &pattern[..pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len())];
     let (prefix, rest) = pattern.split_at(spelt.rfind('/').map_or(0, |at| at + 1));
     if rest.len() > 1000 || rest.matches('{').count() > 32 {
-        return Err(Fault::at(1, "the pattern is too long"));
+        return Err(CallError::at(1, "the pattern is too long"));
     }
     args.budget.spend(500 * STEP)?;
     let glob = GlobBuilder::new(rest).literal_separator(true).empty_alternates(true).build();
     let matcher = glob.map_err(|error| args.because(1, "invalid pattern", error.kind()))?.compile_matcher();
     let depth = if rest.contains("**") { usize::MAX } else { rest.matches('/').count() + 1 };
-    let (start, mut found) = (root.join(prefix.trim_start_matches('/')), Vec::new());
+    let start = root.join(prefix.trim_start_matches('/'));
+    let mut found = Vec::new();
     for entry in WalkDir::new(&start).follow_links(true).min_depth(1).max_depth(depth) {
         args.budget.spend(32 * STEP)?;
         match entry.map_err(walkdir::Error::into_io_error) {

@@ -7,7 +7,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::arguments::{number_of, text_of};
 use super::encoding::to_json;
-use super::{Answer, Arguments, Fault, Function, MANY, whole};
+use super::{Arguments, CallError, CallResult, Function, MANY, whole};
 use crate::expr::budget::{STEP, append, check_length};
 use crate::expr::types::to_bool;
 use crate::model::{Data, Number, Value};
@@ -41,7 +41,8 @@ impl<'a> Verb<'a> {
         let mut rest = text.trim_start_matches(['0', '#', '-', '+', ' ']);
         let flags = &text[..text.len() - rest.len()];
         let width = take_number(&mut rest).unwrap_or(0);
-        let (mut precision, mut argument) = (None, None);
+        let mut precision = None;
+        let mut argument = None;
         if let Some(after) = rest.strip_prefix('.') {
             rest = after;
             precision = Some(take_number(&mut rest).unwrap_or(0));
@@ -55,7 +56,7 @@ impl<'a> Verb<'a> {
         Some((Self { flags, width, precision, argument, letter }, &rest[1..]))
     }
 
-    fn apply(&self, at: usize, value: &Value) -> Answer<String> {
+    fn apply(&self, at: usize, value: &Value) -> CallResult<String> {
         match (self.letter, &value.data) {
             ('v', Data::String(text)) if !self.flags.contains('#') => Ok(self.pad(text)),
             ('v', Data::Number(number)) if !self.flags.contains('#') => {
@@ -63,18 +64,18 @@ impl<'a> Verb<'a> {
                 Ok(self.pad(&format!("{sign}{}", general(&number.to_ratio().abs(), None))))
             }
             ('v', _) => Ok(self.pad(&to_json(value))),
-            ('t', _) => {
-                to_bool(value).map(|truth| truth.to_string()).ok_or_else(|| Fault::expected(at, "true or false", value))
-            }
+            ('t', _) => to_bool(value)
+                .map(|truth| truth.to_string())
+                .ok_or_else(|| CallError::expected(at, "true or false", value)),
             ('s' | 'q', _) => {
                 let length = self.precision.filter(|length| *length > 0).unwrap_or(usize::MAX);
                 let text: String = text_of(at, value)?.graphemes(true).take(length).collect();
                 Ok(self.pad(&if self.letter == 'q' { to_json(&text.into()) } else { text }))
             }
-            _ if self.precision > Some(MAX_PRECISION) => Err(Fault::at(0, "a number's precision is at most 1,000")),
+            _ if self.precision > Some(MAX_PRECISION) => Err(CallError::at(0, "a number's precision is at most 1,000")),
             ('d' | 'b' | 'o' | 'x' | 'X', _) => self.integer(at, &number_of(at, value)?),
             ('e' | 'E' | 'f' | 'g' | 'G', _) => Ok(self.float(&number_of(at, value)?)),
-            _ => Err(Fault::at(0, "the verbs are %v, %s, %q, %t, %d, %b, %o, %x, %X, %e, %E, %f, %g and %G")),
+            _ => Err(CallError::at(0, "the verbs are %v, %s, %q, %t, %d, %b, %o, %x, %X, %e, %E, %f, %g and %G")),
         }
     }
 
@@ -85,8 +86,14 @@ impl<'a> Verb<'a> {
     }
 
     /// Zeros go between the sign and the digits.
-    fn pad_number(&self, is_negative: bool, prefix: &str, digits: &str, with_zeros: bool) -> String {
-        let sign = if is_negative { Some("-") } else { ["+", " "].into_iter().find(|flag| self.flags.contains(flag)) };
+    fn pad_number(&self, number: &BigRational, prefix: &str, digits: &str) -> String {
+        // An integer with a precision has its zeros already.
+        let with_zeros = self.precision.is_none() || !matches!(self.letter, 'b' | 'd' | 'o' | 'x' | 'X');
+        let sign = if number.is_negative() {
+            Some("-")
+        } else {
+            ["+", " "].into_iter().find(|flag| self.flags.contains(flag))
+        };
         let prefix = format!("{}{prefix}", sign.unwrap_or_default());
         let missing = self.width.saturating_sub(prefix.len() + digits.len());
         match (self.flags.contains('-'), with_zeros && self.flags.contains('0')) {
@@ -96,10 +103,10 @@ impl<'a> Verb<'a> {
         }
     }
 
-    fn integer(&self, at: usize, number: &Number) -> Answer<String> {
+    fn integer(&self, at: usize, number: &Number) -> CallResult<String> {
         let number = number.to_ratio();
         if !number.is_integer() {
-            return Err(Fault::at(at, "expected a whole number"));
+            return Err(CallError::at(at, "expected a whole number"));
         }
         let (radix, prefix) = match self.letter {
             'b' => (2, "0b"),
@@ -109,12 +116,13 @@ impl<'a> Verb<'a> {
         };
         let digits = format!("{:0>1$}", number.numer().magnitude().to_str_radix(radix), self.precision.unwrap_or(0));
         let prefix = if self.flags.contains('#') { prefix } else { "" };
-        let text = self.pad_number(number.is_negative(), prefix, &digits, self.precision.is_none());
+        let text = self.pad_number(&number, prefix, &digits);
         Ok(if self.letter == 'X' { text.to_uppercase() } else { text })
     }
 
     fn float(&self, number: &Number) -> String {
-        let (magnitude, places) = (number.to_ratio().abs(), self.precision.unwrap_or(6));
+        let magnitude = number.to_ratio().abs();
+        let places = self.precision.unwrap_or(6);
         let digits = match self.letter {
             'f' => with_point(&rounded(&magnitude, places.cast_signed()).to_string(), places),
             'e' | 'E' => {
@@ -123,7 +131,7 @@ impl<'a> Verb<'a> {
             }
             _ => general(&magnitude, self.precision),
         };
-        let text = self.pad_number(number.to_ratio().is_negative(), "", &digits, true);
+        let text = self.pad_number(&number.to_ratio(), "", &digits);
         if self.letter.is_uppercase() { text.to_uppercase() } else { text }
     }
 }
@@ -131,10 +139,12 @@ impl<'a> Verb<'a> {
 /// `magnitude` times ten to the `shift`, rounded half to even.
 fn rounded(magnitude: &BigRational, shift: isize) -> BigInt {
     let scale = num_traits::pow(BigInt::from(10), shift.unsigned_abs());
-    let (numerator, denominator) = (magnitude.numer().clone(), magnitude.denom().clone());
+    let numerator = magnitude.numer().clone();
+    let denominator = magnitude.denom().clone();
     let (numerator, denominator) =
         if shift < 0 { (numerator, denominator * scale) } else { (numerator * scale, denominator) };
-    let (whole, twice_rest) = (&numerator / &denominator, numerator % &denominator * 2);
+    let whole = &numerator / &denominator;
+    let twice_rest = numerator % &denominator * 2;
     let is_up = twice_rest > denominator || (twice_rest == denominator && whole.bit(0));
     whole + u8::from(is_up)
 }
@@ -181,9 +191,12 @@ fn general(magnitude: &BigRational, precision: Option<usize>) -> String {
 }
 
 /// `values` are numbered as the arguments are, so the first is the format.
-fn render(args: &Arguments, values: &[&Value]) -> Answer {
+fn render(args: &Arguments, values: &[&Value]) -> CallResult {
     let format = args.text(0)?;
-    let (mut result, mut rest, mut next, mut highest) = (String::new(), &*format, 1, 0);
+    let mut result = String::new();
+    let mut rest = &*format;
+    let mut next = 1;
+    let mut highest = 0;
     while let Some((before, after)) = rest.split_once('%') {
         append(&mut result, before)?;
         if let Some(after) = after.strip_prefix('%') {
@@ -191,30 +204,30 @@ fn render(args: &Arguments, values: &[&Value]) -> Answer {
             rest = after;
             continue;
         }
-        let (verb, after) =
-            Verb::parse(after).ok_or_else(|| Fault::at(0, "a % must start a verb such as %s; %% is a percent sign"))?;
+        let (verb, after) = Verb::parse(after)
+            .ok_or_else(|| CallError::at(0, "a % must start a verb such as %s; %% is a percent sign"))?;
         let at = verb.argument.unwrap_or(next);
-        let value = values.get(at).ok_or_else(|| Fault::whole("the format needs more arguments"))?;
+        let value = values.get(at).ok_or_else(|| CallError::whole("the format needs more arguments"))?;
         check_length(verb.width)?;
-        args.budget.survey([*value])?;
+        args.budget.summarize([*value])?;
         args.budget.spend(STEP + verb.precision.unwrap_or(0).min(MAX_PRECISION))?;
         append(&mut result, &verb.apply(at, value)?)?;
         (rest, next, highest) = (after, at + 1, highest.max(at));
     }
     if highest + 1 < values.len() {
-        return Err(Fault::at(highest + 1, "the format does not use this argument"));
+        return Err(CallError::at(highest + 1, "the format does not use this argument"));
     }
     append(&mut result, rest)?;
     args.budget.spend_bytes(format.len() + result.len())?;
     Ok(result.into())
 }
 
-fn formatlist(args: &Arguments) -> Answer {
+fn formatlist(args: &Arguments) -> CallResult {
     let mut lengths = args.values.iter().filter_map(Value::as_items).map(<[Value]>::len);
     let rows = lengths.next().unwrap_or(1);
     if lengths.any(|length| length != rows) {
-        return Err(Fault::whole("the lists must all have the same length"));
+        return Err(CallError::whole("the lists must all have the same length"));
     }
     let row = |row: usize| args.values.iter().map(move |value| value.as_items().map_or(value, |items| &items[row]));
-    Ok(Value::list((0..rows).map(|at| render(args, &row(at).collect::<Vec<_>>())).collect::<Answer<Vec<_>>>()?))
+    Ok(Value::list((0..rows).map(|at| render(args, &row(at).collect::<Vec<_>>())).collect::<CallResult<Vec<_>>>()?))
 }

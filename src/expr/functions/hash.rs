@@ -6,7 +6,7 @@ use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha512};
 
 use super::file::read;
-use super::{Answer, Arguments, Fault, Function, whole};
+use super::{Arguments, CallError, CallResult, Function, whole};
 
 pub const FUNCTIONS: &[Function] = &[
     whole("base64sha256", 1..=1, |args| in_base64::<Sha256>(args.text(0)?.as_bytes())),
@@ -24,22 +24,22 @@ pub const FUNCTIONS: &[Function] = &[
     whole("uuidv5", 2..=2, uuidv5),
 ];
 
-fn in_hex<Hash: Digest>(bytes: &[u8]) -> Answer {
+fn in_hex<Hash: Digest>(bytes: &[u8]) -> CallResult {
     Ok(hex::encode(Hash::digest(bytes)).into())
 }
 
-fn in_base64<Hash: Digest>(bytes: &[u8]) -> Answer {
+fn in_base64<Hash: Digest>(bytes: &[u8]) -> CallResult {
     Ok(BASE64_STANDARD.encode(Hash::digest(bytes)).into())
 }
 
-fn uuidv5(args: &Arguments) -> Answer {
+fn uuidv5(args: &Arguments) -> CallResult {
     use uuid::Uuid;
     let namespace = match &*args.text(0)? {
         "dns" => Uuid::NAMESPACE_DNS,
         "url" => Uuid::NAMESPACE_URL,
         "oid" => Uuid::NAMESPACE_OID,
         "x500" => Uuid::NAMESPACE_X500,
-        other => other.parse().map_err(|_| Fault::at(0, "the namespace is dns, url, oid, x500 or a UUID"))?,
+        other => other.parse().map_err(|_| CallError::at(0, "the namespace is dns, url, oid, x500 or a UUID"))?,
     };
     let digest = Sha1::new_with_prefix(namespace).chain_update(&*args.text(1)?).finalize();
     Ok(uuid::Builder::from_sha1_bytes(std::array::from_fn(|at| digest[at])).as_uuid().to_string().into())

@@ -21,7 +21,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
-pub use arguments::{Arguments, Fault};
+pub use arguments::{Arguments, CallError};
 
 use super::quote;
 use crate::model::{Diagnostic, Value};
@@ -42,60 +42,62 @@ const FAMILIES: &[&[Function]] = &[
 ];
 
 /// OpenTofu has these, but with them a second plan would never be empty.
-const UNREPEATABLE: [&str; 4] = ["timestamp", "plantimestamp", "uuid", "bcrypt"];
+const NONDETERMINISTIC: [&str; 4] = ["timestamp", "plantimestamp", "uuid", "bcrypt"];
 /// The rest of OpenTofu's functions that are missing here, and what to do without them.
-const LEFT_OUT: [(&str, &str); 2] = [
+const UNSUPPORTED: [(&str, &str); 2] = [
     ("pathexpand", "the home folder differs between users; pass the path in as a variable"),
     ("rsadecrypt", "decrypt secrets with an ephemeral block, such as sops or command"),
 ];
 /// The end of the range of a function that takes any number of arguments.
 const MANY: usize = usize::MAX;
 
-type Answer<T = Value> = Result<T, Fault>;
-type Run = fn(&Arguments) -> Answer;
+type CallResult<T = Value> = Result<T, CallError>;
+type Run = fn(&Arguments) -> CallResult;
 
+/// A built-in function.
 pub struct Function {
     pub name: &'static str,
     arity: RangeInclusive<usize>,
-    pub body: Body,
+    pub implementation: Implementation,
 }
 
 /// How much of its arguments a function looks at, which settles what unknowns and marks do to it.
 #[derive(Clone, Copy)]
-pub enum Body {
-    /// All of them. It runs only on wholly known values, and its result gets every mark in them.
+pub enum Implementation {
+    /// The function reads its arguments whole. It runs only on known values, and its result gets all their marks.
     Whole(Run),
-    /// Their outermost level. It moves members around as they are, unknown or marked.
+    /// The function reads only the outermost level, and moves members around as they are, unknown or marked.
     Shape(Run),
     /// As `Shape`, but it may still fail once unknown members are known.
     Provisional(Run),
-    /// It deals with unknowns and marks itself.
+    /// The function deals with unknowns and marks itself.
     Raw(Run),
     /// Finds the template that the evaluator then renders with the second argument.
-    Template(fn(&Arguments) -> Answer<TemplateSource>),
+    Template(fn(&Arguments) -> CallResult<TemplateSource>),
     Try,
     Can,
 }
 
+/// The text of a template, and its file if it has one.
 pub struct TemplateSource {
     pub path: Option<PathBuf>,
     pub text: Arc<str>,
 }
 
 const fn whole(name: &'static str, arity: RangeInclusive<usize>, run: Run) -> Function {
-    Function { name, arity, body: Body::Whole(run) }
+    Function { name, arity, implementation: Implementation::Whole(run) }
 }
 
 const fn shape(name: &'static str, arity: RangeInclusive<usize>, run: Run) -> Function {
-    Function { name, arity, body: Body::Shape(run) }
+    Function { name, arity, implementation: Implementation::Shape(run) }
 }
 
 const fn raw(name: &'static str, arity: RangeInclusive<usize>, run: Run) -> Function {
-    Function { name, arity, body: Body::Raw(run) }
+    Function { name, arity, implementation: Implementation::Raw(run) }
 }
 
-const fn special(name: &'static str, arity: RangeInclusive<usize>, body: Body) -> Function {
-    Function { name, arity, body }
+const fn special(name: &'static str, arity: RangeInclusive<usize>, implementation: Implementation) -> Function {
+    Function { name, arity, implementation }
 }
 
 pub fn all() -> impl Iterator<Item = &'static Function> {
@@ -106,10 +108,10 @@ pub fn find(name: &str) -> Result<&'static Function, Diagnostic> {
     static BY_NAME: LazyLock<HashMap<&str, &Function>> =
         LazyLock::new(|| all().map(|function| (function.name, function)).collect());
     BY_NAME.get(name).copied().ok_or_else(|| {
-        if UNREPEATABLE.contains(&name) {
+        if NONDETERMINISTIC.contains(&name) {
             Diagnostic::error(format!("{name}() is not available: its result changes on every run"))
                 .hint("a plan with it would never be empty; pass the value in as a variable")
-        } else if let Some((_, instead)) = LEFT_OUT.iter().find(|(left_out, _)| *left_out == name) {
+        } else if let Some((_, instead)) = UNSUPPORTED.iter().find(|(unsupported, _)| *unsupported == name) {
             Diagnostic::error(format!("{name}() is not available")).hint(*instead)
         } else {
             Diagnostic::error(format!("unknown function {}", quote(name))).suggest(name, all().map(|known| known.name))

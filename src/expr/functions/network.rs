@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use ipnet::IpNet;
 use num_traits::{Signed, ToPrimitive};
 
-use super::{Answer, Arguments, Fault, Function, MANY, whole};
+use super::{Arguments, CallError, CallResult, Function, MANY, whole};
 use crate::model::Value;
 
 pub const FUNCTIONS: &[Function] = &[
@@ -16,9 +16,9 @@ pub const FUNCTIONS: &[Function] = &[
     whole("cidrsubnets", 1..=MANY, cidrsubnets),
 ];
 
-fn prefix(args: &Arguments, at: usize) -> Answer<IpNet> {
+fn prefix(args: &Arguments, at: usize) -> CallResult<IpNet> {
     let text = args.text(at)?;
-    let invalid = |_| Fault::at(at, format!("{} is not a prefix such as 192.0.2.0/24", args.show(&text)));
+    let invalid = |_| CallError::at(at, format!("{} is not a prefix such as 192.0.2.0/24", args.show(&text)));
     text.parse().map_err(invalid)
 }
 
@@ -40,61 +40,67 @@ fn address(net: IpNet, offset: u128) -> IpAddr {
 }
 
 /// The bits that the argument adds to the prefix.
-fn new_bits(args: &Arguments, at: usize, net: IpNet) -> Answer<u8> {
+fn new_bits(args: &Arguments, at: usize, net: IpNet) -> CallResult<u8> {
     let bits = u8::try_from(args.natural(at)?).ok().filter(|bits| *bits <= host_bits(net));
-    bits.ok_or_else(|| Fault::at(at, "the prefix cannot be extended by that many bits"))
+    bits.ok_or_else(|| CallError::at(at, "the prefix cannot be extended by that many bits"))
 }
 
 fn subnet(net: IpNet, bits: u8, offset: u128) -> Value {
     format!("{}/{}", address(net, offset), net.prefix_len() + bits).into()
 }
 
-fn cidrcontains(args: &Arguments) -> Answer {
+fn cidrcontains(args: &Arguments) -> CallResult {
     let outer = prefix(args, 0)?;
     let inner = args.text(1)?.parse::<IpAddr>().map(IpNet::from).or_else(|_| prefix(args, 1))?;
     if outer.max_prefix_len() != inner.max_prefix_len() {
-        return Err(Fault::whole("IPv4 and IPv6 cannot be compared"));
+        return Err(CallError::whole("IPv4 and IPv6 cannot be compared"));
     }
     Ok(outer.contains(&inner).into())
 }
 
 /// A negative number counts back from the end.
-fn cidrhost(args: &Arguments) -> Answer {
-    let (net, number) = (prefix(args, 0)?, args.number(1)?.to_ratio().into_owned());
+fn cidrhost(args: &Arguments) -> CallResult {
+    let net = prefix(args, 0)?;
+    let number = args.number(1)?.to_ratio().into_owned();
     let last = low_bits(host_bits(net));
     let offset = match number.numer() {
         _ if !number.is_integer() => None,
         host if host.is_negative() => (host + last + 1_u8).to_u128(),
         host => host.to_u128().filter(|host| *host <= last),
     };
-    Ok(address(net, offset.ok_or_else(|| Fault::at(1, "the prefix has no host with this number"))?).to_string().into())
+    Ok(address(net, offset.ok_or_else(|| CallError::at(1, "the prefix has no host with this number"))?)
+        .to_string()
+        .into())
 }
 
-fn cidrnetmask(args: &Arguments) -> Answer {
+fn cidrnetmask(args: &Arguments) -> CallResult {
     match prefix(args, 0)? {
         IpNet::V4(net) => Ok(net.netmask().to_string().into()),
-        IpNet::V6(_) => Err(Fault::at(0, "only IPv4 has netmasks")),
+        IpNet::V6(_) => Err(CallError::at(0, "only IPv4 has netmasks")),
     }
 }
 
-fn cidrsubnet(args: &Arguments) -> Answer {
+fn cidrsubnet(args: &Arguments) -> CallResult {
     let net = prefix(args, 0)?;
-    let (bits, number) = (new_bits(args, 1, net)?, args.number(2)?.to_ratio().into_owned());
+    let bits = new_bits(args, 1, net)?;
+    let number = args.number(2)?.to_ratio().into_owned();
     let number = number.numer().to_u128().filter(|index| number.is_integer() && *index <= low_bits(bits));
-    let number = number.ok_or_else(|| Fault::at(2, "this number does not fit in the new bits"))?;
+    let number = number.ok_or_else(|| CallError::at(2, "this number does not fit in the new bits"))?;
     Ok(subnet(net, bits, number.checked_shl(u32::from(host_bits(net) - bits)).unwrap_or(0)))
 }
 
 /// Each subnet starts at the first free address that suits its size.
-fn cidrsubnets(args: &Arguments) -> Answer {
-    let (net, mut free, mut subnets) = (prefix(args, 0)?, Some(0_u128), Vec::new());
+fn cidrsubnets(args: &Arguments) -> CallResult {
+    let net = prefix(args, 0)?;
+    let mut free = Some(0_u128);
+    let mut subnets = Vec::new();
     for at in 1..args.values.len() {
         let bits = Some(new_bits(args, at, net)?).filter(|bits| *bits > 0);
-        let bits = bits.ok_or_else(|| Fault::at(at, "the prefix must be extended by at least one bit"))?;
+        let bits = bits.ok_or_else(|| CallError::at(at, "the prefix must be extended by at least one bit"))?;
         let size = low_bits(host_bits(net) - bits) + 1;
         let start = free.and_then(|free| free.checked_next_multiple_of(size));
         let start = start.filter(|start| *start <= low_bits(host_bits(net)));
-        let start = start.ok_or_else(|| Fault::at(at, "the prefix has no room left for this subnet"))?;
+        let start = start.ok_or_else(|| CallError::at(at, "the prefix has no room left for this subnet"))?;
         subnets.push(subnet(net, bits, start));
         free = start.checked_add(size);
     }

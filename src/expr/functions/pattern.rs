@@ -5,8 +5,8 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use regex::{Captures, Regex, RegexBuilder};
 
-use super::{Answer, Arguments, Fault, Function, whole};
-use crate::expr::budget::{Exceeded, STEP, append, check_length};
+use super::{Arguments, CallError, CallResult, Function, whole};
+use crate::expr::budget::{LimitExceeded, STEP, append, check_length};
 use crate::model::Value;
 
 const LONGEST_PATTERN: usize = 10_000;
@@ -18,7 +18,9 @@ pub const FUNCTIONS: &[Function] = &[whole("regex", 2..=2, regex), whole("regexa
 /// The same pattern in the regex crate's syntax. In Go, `\d`, `\w`, `\s` and `\b` know only ASCII,
 /// classes do not nest, and a brace that starts no repetition is literal.
 fn translated(pattern: &str) -> String {
-    let (mut result, mut rest, mut in_class) = (String::new(), pattern, false);
+    let mut result = String::new();
+    let mut rest = pattern;
+    let mut in_class = false;
     while let Some(first) = rest.chars().next() {
         let until = |end: &str| rest.find(end).map_or(rest.len(), |at| at + end.len());
         let (length, replacement) = match (in_class, rest.as_bytes()) {
@@ -69,10 +71,10 @@ fn is_repetition(after_brace: &str) -> bool {
 }
 
 /// Compiling costs far more than matching, and each instance of a group uses the same patterns.
-fn compiled(args: &Arguments, at: usize, pattern: &str) -> Answer<Arc<Regex>> {
+fn compiled(args: &Arguments, at: usize, pattern: &str) -> CallResult<Arc<Regex>> {
     static CACHE: LazyLock<Mutex<HashMap<String, Arc<Regex>>>> = LazyLock::new(Mutex::default);
     if pattern.len() > LONGEST_PATTERN {
-        return Err(Fault::at(at, "the pattern is longer than 10,000 bytes"));
+        return Err(CallError::at(at, "the pattern is longer than 10,000 bytes"));
     }
     // Charged even for a cached pattern, so that a result never depends on what ran before.
     args.budget.spend((32 + pattern.len()) * STEP)?;
@@ -83,7 +85,7 @@ fn compiled(args: &Arguments, at: usize, pattern: &str) -> Answer<Arc<Regex>> {
     let regex = RegexBuilder::new(&translated(pattern)).size_limit(MAX_COMPILED_BYTES).nest_limit(64).build();
     let regex = Arc::new(regex.map_err(|error| {
         if matches!(error, regex::Error::CompiledTooBig(_)) {
-            return Exceeded("this pattern needs more than 2 MiB once compiled").into();
+            return LimitExceeded("this pattern needs more than 2 MiB once compiled").into();
         }
         let reason = error.to_string();
         args.because(at, "invalid pattern", reason.rsplit("error: ").next().unwrap_or_default())
@@ -95,17 +97,17 @@ fn compiled(args: &Arguments, at: usize, pattern: &str) -> Answer<Arc<Regex>> {
     Ok(regex)
 }
 
-fn searcher(args: &Arguments) -> Answer<Arc<Regex>> {
+fn searcher(args: &Arguments) -> CallResult<Arc<Regex>> {
     let regex = compiled(args, 0, &args.text(0)?)?;
     let named = regex.capture_names().flatten().count();
     if named != 0 && named != regex.captures_len() - 1 {
-        return Err(Fault::at(0, "either all groups have a name, or none"));
+        return Err(CallError::at(0, "either all groups have a name, or none"));
     }
     Ok(regex)
 }
 
 /// The match if the pattern has no groups, and otherwise a list or map of them.
-fn found(args: &Arguments, regex: &Regex, captures: &Captures) -> Answer {
+fn found(args: &Arguments, regex: &Regex, captures: &Captures) -> CallResult {
     args.reserve(captures.len())?;
     args.budget.spend_bytes(captures.iter().flatten().map(|group| group.len()).sum())?;
     let groups = captures.iter().skip(1).map(|group| group.map_or(Value::NULL, |group| group.as_str().into()));
@@ -116,20 +118,28 @@ fn found(args: &Arguments, regex: &Regex, captures: &Captures) -> Answer {
     })
 }
 
-fn regex(args: &Arguments) -> Answer {
-    let (regex, text) = (searcher(args)?, args.text(1)?);
-    found(args, &regex, &regex.captures(&text).ok_or_else(|| Fault::whole("the pattern does not match the string"))?)
+fn regex(args: &Arguments) -> CallResult {
+    let regex = searcher(args)?;
+    let text = args.text(1)?;
+    found(
+        args,
+        &regex,
+        &regex.captures(&text).ok_or_else(|| CallError::whole("the pattern does not match the string"))?,
+    )
 }
 
-fn regexall(args: &Arguments) -> Answer {
-    let (regex, text) = (searcher(args)?, args.text(1)?);
+fn regexall(args: &Arguments) -> CallResult {
+    let regex = searcher(args)?;
+    let text = args.text(1)?;
     let matches = regex.captures_iter(&text).map(|captures| found(args, &regex, &captures));
-    Ok(Value::list(matches.collect::<Answer<Vec<_>>>()?))
+    Ok(Value::list(matches.collect::<CallResult<Vec<_>>>()?))
 }
 
-pub(super) fn replace(args: &Arguments, pattern: &str, text: &str, replacement: &str) -> Answer {
+pub(super) fn replace(args: &Arguments, pattern: &str, text: &str, replacement: &str) -> CallResult {
     let regex = compiled(args, 1, pattern)?;
-    let (mut result, mut end, group_uses) = (String::new(), 0, replacement.matches('$').count());
+    let mut result = String::new();
+    let mut end = 0;
+    let group_uses = replacement.matches('$').count();
     for captures in regex.captures_iter(text) {
         let matched = captures.get_match();
         args.budget.spend(STEP + replacement.len())?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::collection::unified;
-use super::{Answer, Arguments, Function, MANY, whole};
+use super::{Arguments, CallResult, Function, MANY, whole};
 use crate::expr::types::set_of;
 use crate::model::{Data, Value};
 
@@ -15,7 +15,7 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 /// Folds the arguments, after giving all their members one type.
-fn combine(args: &Arguments, fold: fn(&mut BTreeSet<Value>, BTreeSet<Value>)) -> Answer {
+fn combine(args: &Arguments, fold: fn(&mut BTreeSet<Value>, BTreeSet<Value>)) -> CallResult {
     let lists = args.each(Arguments::items)?;
     let mut members = unified(0, &lists.concat())?.into_iter();
     let sets = lists.iter().map(|list| members.by_ref().take(list.len()).collect::<BTreeSet<_>>());
@@ -27,7 +27,7 @@ fn combine(args: &Arguments, fold: fn(&mut BTreeSet<Value>, BTreeSet<Value>)) ->
 }
 
 /// A list if every argument is one, and otherwise a set.
-fn setproduct(args: &Arguments) -> Answer {
+fn setproduct(args: &Arguments) -> CallResult {
     let lists = args.each(|args, at| unified(at, args.items(at)?))?;
     let rows = lists.iter().fold(1_usize, |rows, list| rows.saturating_mul(list.len()));
     args.reserve(rows.saturating_mul(lists.len()))?;
@@ -42,6 +42,6 @@ fn setproduct(args: &Arguments) -> Answer {
     if args.values.iter().all(|value| matches!(value.data, Data::List(_))) {
         return Ok(product);
     }
-    args.budget.survey([&product])?;
+    args.budget.summarize([&product])?;
     Ok(set_of(product.as_items().unwrap_or_default().to_vec()))
 }

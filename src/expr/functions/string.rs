@@ -3,7 +3,7 @@
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::arguments::text_of;
-use super::{Answer, Arguments, Function, MANY, pattern, whole};
+use super::{Arguments, CallResult, Function, MANY, pattern, whole};
 use crate::expr::budget::{append, check_length};
 use crate::model::Value;
 
@@ -27,7 +27,7 @@ pub const FUNCTIONS: &[Function] = &[
     whole("upper", 1..=1, |args| Ok(args.text(0)?.chars().map(upper).collect::<String>().into())),
 ];
 
-fn pair(args: &Arguments, run: fn(&str, &str) -> Value) -> Answer {
+fn pair(args: &Arguments, run: fn(&str, &str) -> Value) -> CallResult {
     Ok(run(&args.text(0)?, &args.text(1)?))
 }
 
@@ -46,21 +46,23 @@ fn trim(text: &str, characters: &str) -> Value {
     text.trim_matches(|c| characters.contains(&c)).into()
 }
 
-fn replace_all(text: &str, from: &str, to: &str) -> Answer {
+fn replace_all(text: &str, from: &str, to: &str) -> CallResult {
     let count = text.matches(from).count();
     check_length((text.len() - count * from.len()).saturating_add(count.saturating_mul(to.len())))?;
     Ok(text.replace(from, to).into())
 }
 
-fn indent(args: &Arguments) -> Answer {
+fn indent(args: &Arguments) -> CallResult {
     let width = args.natural(0)?;
     check_length(width)?;
     args.budget.spend_bytes(width)?;
     replace_all(&args.text(1)?, "\n", &format!("\n{}", " ".repeat(width)))
 }
 
-fn join(args: &Arguments) -> Answer {
-    let (separator, mut joined, mut is_first) = (args.text(0)?, String::new(), true);
+fn join(args: &Arguments) -> CallResult {
+    let separator = args.text(0)?;
+    let mut joined = String::new();
+    let mut is_first = true;
     for at in 1..args.values.len() {
         for item in args.items(at)? {
             append(&mut joined, if std::mem::take(&mut is_first) { "" } else { &separator })?;
@@ -70,31 +72,36 @@ fn join(args: &Arguments) -> Answer {
     Ok(joined.into())
 }
 
-fn replace(args: &Arguments) -> Answer {
-    let (text, from, to) = (args.text(0)?, args.text(1)?, args.text(2)?);
+fn replace(args: &Arguments) -> CallResult {
+    let text = args.text(0)?;
+    let from = args.text(1)?;
+    let to = args.text(2)?;
     match from.strip_prefix('/').and_then(|from| from.strip_suffix('/')) {
         Some(pattern) => pattern::replace(args, pattern, &text, &to),
         None => replace_all(&text, &from, &to),
     }
 }
 
-fn split(args: &Arguments) -> Answer {
-    let (separator, text) = (args.text(0)?, args.text(1)?);
+fn split(args: &Arguments) -> CallResult {
+    let separator = args.text(0)?;
+    let text = args.text(1)?;
     let parts = text.split(&*separator).filter(|part| !separator.is_empty() || !part.is_empty());
     args.reserve(parts.clone().count())?;
     Ok(Value::list(parts.map(Value::from)))
 }
 
 /// A negative offset counts from the end, and a negative length reaches it.
-fn substr(args: &Arguments) -> Answer {
-    let (text, offset, length) = (args.text(0)?, args.integer(1)?, args.integer(2)?);
+fn substr(args: &Arguments) -> CallResult {
+    let text = args.text(0)?;
+    let offset = args.integer(1)?;
+    let length = args.integer(2)?;
     args.budget.spend(text.len())?;
     let distance = usize::try_from(offset.unsigned_abs()).unwrap_or(usize::MAX);
     let start = if offset < 0 { text.graphemes(true).count().saturating_sub(distance) } else { distance };
     Ok(text.graphemes(true).skip(start).take(usize::try_from(length).unwrap_or(usize::MAX)).collect::<String>().into())
 }
 
-fn title(args: &Arguments) -> Answer {
+fn title(args: &Arguments) -> CallResult {
     let separates = |c: char| if c.is_ascii() { !c.is_ascii_alphanumeric() && c != '_' } else { c.is_whitespace() };
     let mut previous = ' ';
     let capitalise = |c| if separates(std::mem::replace(&mut previous, c)) { upper(c) } else { c };

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Datelike, FixedOffset, SecondsFormat, TimeDelta};
 
-use super::{Answer, Arguments, Fault, Function, whole};
+use super::{Arguments, CallError, CallResult, Function, whole};
 use crate::model::Number;
 
 pub const FUNCTIONS: &[Function] = &[
@@ -11,9 +11,9 @@ pub const FUNCTIONS: &[Function] = &[
     whole("timecmp", 2..=2, |args| Ok((time(args, 0)?.cmp(&time(args, 1)?) as i64).into())),
 ];
 
-fn time(args: &Arguments, at: usize) -> Answer<DateTime<FixedOffset>> {
+fn time(args: &Arguments, at: usize) -> CallResult<DateTime<FixedOffset>> {
     let text = args.text(at)?;
-    let invalid = |_| Fault::at(at, format!("{} is not a time such as 2026-01-31T23:00:00Z", args.show(&text)));
+    let invalid = |_| CallError::at(at, format!("{} is not a time such as 2026-01-31T23:00:00Z", args.show(&text)));
     DateTime::parse_from_rfc3339(&text).map_err(invalid)
 }
 
@@ -41,10 +41,14 @@ fn duration(text: &str) -> Option<TimeDelta> {
     Some(TimeDelta::nanoseconds(if text.starts_with('-') { -nanoseconds } else { nanoseconds }))
 }
 
-fn timeadd(args: &Arguments) -> Answer {
-    let delta = duration(&args.text(1)?).ok_or_else(|| Fault::at(1, "expected a duration such as 90s or -1h30m"))?;
+fn timeadd(args: &Arguments) -> CallResult {
+    let delta =
+        duration(&args.text(1)?).ok_or_else(|| CallError::at(1, "expected a duration such as 90s or -1h30m"))?;
     let sum = time(args, 0)?.checked_add_signed(delta).filter(|sum| (0..=9999).contains(&sum.year()));
-    Ok(sum.ok_or_else(|| Fault::whole("the result is out of range"))?.to_rfc3339_opts(SecondsFormat::Secs, true).into())
+    Ok(sum
+        .ok_or_else(|| CallError::whole("the result is out of range"))?
+        .to_rfc3339_opts(SecondsFormat::Secs, true)
+        .into())
 }
 
 /// The `strftime` spelling of a run of letters.
@@ -78,10 +82,13 @@ fn field(letters: &str, is_utc: bool) -> Option<&'static str> {
     })
 }
 
-fn formatdate(args: &Arguments) -> Answer {
-    let (format, time) = (args.text(0)?, time(args, 1)?);
+fn formatdate(args: &Arguments) -> CallResult {
+    let format = args.text(0)?;
+    let time = time(args, 1)?;
     args.budget.spend(format.len())?;
-    let (mut result, mut rest, mut is_quoted) = (String::new(), &*format, false);
+    let mut result = String::new();
+    let mut rest = &*format;
+    let mut is_quoted = false;
     while let Some(first) = rest.chars().next() {
         let mut length = first.len_utf8();
         if rest.starts_with("''") {
@@ -94,11 +101,11 @@ fn formatdate(args: &Arguments) -> Answer {
         } else {
             length = rest.len() - rest.trim_start_matches(first).len();
             let unknown =
-                || Fault::at(0, format!("{} is no field of a date; quote text with '", args.show(&rest[..length])));
+                || CallError::at(0, format!("{} is no field of a date; quote text with '", args.show(&rest[..length])));
             let field = field(&rest[..length], time.offset().local_minus_utc() == 0).ok_or_else(unknown)?;
             result.push_str(&time.format(field).to_string());
         }
         rest = &rest[length..];
     }
-    if is_quoted { Err(Fault::at(0, "a ' is never closed")) } else { Ok(result.into()) }
+    if is_quoted { Err(CallError::at(0, "a ' is never closed")) } else { Ok(result.into()) }
 }

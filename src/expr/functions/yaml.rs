@@ -3,7 +3,7 @@
 //! The encoder gives OpenTofu's text byte for byte, which no YAML crate does. That text is often
 //! hashed or uploaded, where any difference is a change.
 
-use super::{Answer, Arguments, Fault};
+use super::{Arguments, CallError, CallResult};
 use crate::expr::budget::{STEP, check_length};
 use crate::expr::evaluate_constant;
 use crate::expr::syntax::{Dialect, parse_yaml};
@@ -12,13 +12,14 @@ use crate::model::{Data, FileId, Value};
 /// A quoted string is folded at the first space beyond this column.
 const WIDTH: usize = 80;
 
-pub(super) fn decode(args: &Arguments) -> Answer {
-    let (text, mut errors) = (args.text(0)?, Vec::new());
+pub(super) fn decode(args: &Arguments) -> CallResult {
+    let text = args.text(0)?;
+    let mut errors = Vec::new();
     args.budget.spend(text.len() + 32 * STEP)?;
     let text = text.trim_start_matches('\u{feff}');
     let value = match parse_yaml(text, FileId::default(), Dialect::Decoded, &mut errors).as_deref() {
         Some([document]) => evaluate_constant(document, &mut errors),
-        Some([_, _, ..]) => return Err(Fault::at(0, "expected one YAML document, found several")),
+        Some([_, _, ..]) => return Err(CallError::at(0, "expected one YAML document, found several")),
         _ => Value::NULL,
     };
     let Some(error) = errors.first() else { return Ok(value) };
@@ -26,8 +27,9 @@ pub(super) fn decode(args: &Arguments) -> Answer {
     Err(args.because(0, "cannot be decoded", format!("line {}: {}", before.split('\n').count(), error.message)))
 }
 
-pub(super) fn encode(args: &Arguments) -> Answer {
-    let (value, mut writer) = (&args.values[0], Writer::default());
+pub(super) fn encode(args: &Arguments) -> CallResult {
+    let value = &args.values[0];
+    let mut writer = Writer::default();
     writer.value(value, 0)?;
     writer.line(0);
     if matches!(value.data, Data::Null | Data::Bool(_) | Data::Number(_)) {
@@ -44,7 +46,7 @@ struct Writer {
     is_fresh: bool,
 }
 
-/// What the encoder writes without an escape.
+/// Whether the encoder writes `c` without an escape.
 fn is_printable(c: char) -> bool {
     matches!(c, ' '..='~' | '\u{a0}'..='\u{fffd}') && !matches!(c, '\u{feff}' | '\u{2028}' | '\u{2029}')
 }
@@ -69,7 +71,7 @@ impl Writer {
         self.column = 0;
     }
 
-    fn value(&mut self, value: &Value, indent: usize) -> Answer<()> {
+    fn value(&mut self, value: &Value, indent: usize) -> CallResult<()> {
         check_length(self.text.len())?;
         match &value.data {
             Data::List(items) | Data::Set(items) if !items.is_empty() => {
@@ -103,7 +105,7 @@ impl Writer {
         Ok(())
     }
 
-    fn string(&mut self, text: &str, indent: usize) -> Answer<()> {
+    fn string(&mut self, text: &str, indent: usize) -> CallResult<()> {
         let is_plain = |line: &str| !line.ends_with(' ') && line.chars().all(is_printable);
         if !text.contains('\n') || !text.split('\n').all(is_plain) {
             return self.quoted(text, Some(indent));
@@ -129,7 +131,7 @@ impl Writer {
     }
 
     /// Folds long text if given the indentation to go on at.
-    fn quoted(&mut self, text: &str, indent: Option<usize>) -> Answer<()> {
+    fn quoted(&mut self, text: &str, indent: Option<usize>) -> CallResult<()> {
         self.push("\"");
         for (at, c) in text.char_indices() {
             let may_fold = c == ' ' && at > 0 && at + 1 < text.len() && !text[..at].ends_with(' ');

@@ -3,7 +3,7 @@
 use hcl_edit::expr::{self as ast, Expression, ObjectKey, TraversalOperator};
 
 use super::{Reader, without_repeats};
-use crate::expr::functions::{self, Body};
+use crate::expr::functions::{self, Implementation};
 use crate::expr::tree::{Call, Entry, Expr, For, Kind, Step};
 use crate::expr::{Target, quote};
 use crate::model::{Diagnostic, Number, Span, Value};
@@ -27,7 +27,7 @@ impl Reader<'_> {
             Expression::UnaryOp(unary) => self.unary(unary, span),
             Expression::BinaryOp(binary) => self.binary(binary, span),
             Expression::Conditional(conditional) => self.conditional(conditional, span),
-            Expression::ForExpr(each) => self.each(each, span),
+            Expression::ForExpr(each) => self.for_expression(each, span),
         }
     }
 
@@ -50,13 +50,15 @@ impl Reader<'_> {
     }
 
     fn binary(&mut self, node: &ast::BinaryOp, span: Span) -> Expr {
-        let (left, right) = (self.expression(&node.lhs_expr), self.expression(&node.rhs_expr));
+        let left = self.expression(&node.lhs_expr);
+        let right = self.expression(&node.rhs_expr);
         Expr::new(Kind::Binary(*node.operator.value(), left, right), span)
     }
 
     fn conditional(&mut self, node: &ast::Conditional, span: Span) -> Expr {
         let condition = self.expression(&node.cond_expr);
-        let (yes, no) = (self.expression(&node.true_expr), self.expression(&node.false_expr));
+        let yes = self.expression(&node.true_expr);
+        let no = self.expression(&node.false_expr);
         Expr::new(Kind::Conditional(condition, yes, no), span)
     }
 
@@ -156,8 +158,8 @@ impl Reader<'_> {
             Ok(function) => function,
             Err(error) => return self.reject(error, span),
         };
-        let checked = match function.body {
-            Body::Try | Body::Can if expand => Err(format!("{name}() does not take ...")),
+        let checked = match function.implementation {
+            Implementation::Try | Implementation::Can if expand => Err(format!("{name}() does not take ...")),
             _ if expand => Ok(()),
             _ => function.check_arity(arguments.len()),
         };
@@ -167,7 +169,7 @@ impl Reader<'_> {
         }
     }
 
-    fn each(&mut self, node: &ast::ForExpr, span: Span) -> Expr {
+    fn for_expression(&mut self, node: &ast::ForExpr, span: Span) -> Expr {
         let key_name = node.intro.key_var.as_ref().map(|name| name.as_str().to_owned());
         let value_name = node.intro.value_var.as_str().to_owned();
         let collection = self.expression(&node.intro.collection_expr);

@@ -1,11 +1,11 @@
 //! From text to [`Expr`]: HCL's expressions, templates and types, and YAML's nodes.
 
-mod embedded;
 mod expression;
+mod interpolation;
 mod template;
 mod types;
 mod yaml;
-mod yaml_traps;
+mod yaml_hints;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -126,7 +126,7 @@ pub fn parse_type(text: &str, origin: Origin, diagnostics: &mut Diagnostics) -> 
 pub(super) fn parse_template(text: &str, caller: FileId) -> Result<Expr, Diagnostics> {
     let mut diagnostics = Vec::new();
     let mut reader = Reader { standalone: true, ..Reader::new(text, Origin::At(caller, 0), &mut diagnostics) };
-    let template = reader.unquoted_template(false);
+    let template = reader.unquoted_template(template::Indentation::Keep);
     if diagnostics.is_empty() { Ok(template) } else { Err(diagnostics) }
 }
 

@@ -21,16 +21,30 @@ enum Token<'t> {
     End,
 }
 
+/// How literal text is cut into tokens, which decides how far `~` trims.
+#[derive(Clone, Copy, PartialEq)]
+enum Split {
+    Whole,
+    ByLine,
+}
+
+/// What becomes of the indentation that a template's lines share.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Indentation {
+    Keep,
+    Remove,
+}
+
 struct Tokens<'t> {
     list: Vec<Token<'t>>,
-    by_line: bool,
+    split: Split,
     /// The last token ended in `~}`.
     trim_next: bool,
 }
 
 impl<'t> Tokens<'t> {
-    fn of(template: &'t Template, by_line: bool) -> Vec<Token<'t>> {
-        let mut tokens = Self { list: Vec::new(), by_line, trim_next: false };
+    fn of(template: &'t Template, split: Split) -> Vec<Token<'t>> {
+        let mut tokens = Self { list: Vec::new(), split, trim_next: false };
         tokens.flatten(template);
         tokens.list
     }
@@ -38,7 +52,9 @@ impl<'t> Tokens<'t> {
     fn flatten(&mut self, template: &'t Template) {
         for element in template {
             match element {
-                Element::Literal(text) if self.by_line => text.split_inclusive('\n').for_each(|line| self.text(line)),
+                Element::Literal(text) if self.split == Split::ByLine => {
+                    text.split_inclusive('\n').for_each(|line| self.text(line))
+                }
                 Element::Literal(text) => self.text(text),
                 Element::Interpolation(value) => self.control(Token::Value(&value.expr), value.strip),
                 Element::Directive(directive) => self.directive(directive),
@@ -71,7 +87,9 @@ impl<'t> Tokens<'t> {
     }
 
     fn control(&mut self, token: Token<'t>, strip: Strip) {
-        if let (true, Some(Token::Text(before))) = (strip.strip_start(), self.list.last_mut()) {
+        if strip.strip_start()
+            && let Some(Token::Text(before)) = self.list.last_mut()
+        {
             before.truncate(before.trim_end().len());
         }
         self.trim_next = strip.strip_end();
@@ -81,7 +99,9 @@ impl<'t> Tokens<'t> {
 
 /// Removes the indentation that all lines share. Blank lines neither count nor change.
 fn dedent(tokens: &mut [Token]) {
-    let (mut shared, mut starts_line, mut indented) = (usize::MAX, true, Vec::new());
+    let mut shared = usize::MAX;
+    let mut starts_line = true;
+    let mut indented = Vec::new();
     for token in tokens {
         let ends_line = matches!(token, Token::Text(text) if text.ends_with('\n'));
         match token {
@@ -117,27 +137,30 @@ pub(super) fn concatenation(parts: Vec<Expr>, span: Span) -> Expr {
 
 impl Reader<'_> {
     pub(super) fn quoted_template(&mut self, template: &Template, span: Span) -> Expr {
-        self.whole_template(Tokens::of(template, false), span)
+        self.whole_template(Tokens::of(template, Split::Whole), span)
     }
 
     /// The parser has dedented a `<<-` heredoc already, but not within directives. So the body is
     /// parsed again from the source.
     pub(super) fn heredoc(&mut self, heredoc: &HeredocTemplate, span: Span) -> Expr {
         let range = heredoc.template.span().unwrap_or_default();
-        let flush = self.source(heredoc).starts_with("<<-");
-        let outer = (self.text, self.origin);
-        (self.text, self.origin) = (self.source(&heredoc.template), self.origin.advanced(range.start));
-        let body = self.unquoted_template(flush);
-        (self.text, self.origin) = outer;
+        let indentation = if self.source(heredoc).starts_with("<<-") { Indentation::Remove } else { Indentation::Keep };
+        let inner = self.source(&heredoc.template);
+        let outer_text = std::mem::replace(&mut self.text, inner);
+        let outer_origin = self.origin;
+        self.origin = outer_origin.advanced(range.start);
+        let body = self.unquoted_template(indentation);
+        self.text = outer_text;
+        self.origin = outer_origin;
         Expr { span, ..body }
     }
 
     /// Reads the reader's whole text as a template.
-    pub(super) fn unquoted_template(&mut self, flush: bool) -> Expr {
+    pub(super) fn unquoted_template(&mut self, indentation: Indentation) -> Expr {
         let span = self.origin.span(0..self.text.len());
         let Some(template) = self.parsed(parser::parse_template(self.text)) else { return Expr::invalid(span) };
-        let mut tokens = Tokens::of(&template, true);
-        if flush {
+        let mut tokens = Tokens::of(&template, Split::ByLine);
+        if indentation == Indentation::Remove {
             dedent(&mut tokens);
         }
         self.whole_template(tokens, span)
@@ -163,13 +186,13 @@ impl Reader<'_> {
                     let no = if has_else { self.section(tokens, span).0 } else { Expr::string("", span) };
                     Expr::new(Kind::Conditional(condition, yes, no), span)
                 }
-                Some(Token::For(each)) => self.repetition(each, tokens, span),
+                Some(Token::For(each)) => self.for_directive(each, tokens, span),
                 last => return (concatenation(parts, span), matches!(last, Some(Token::Else))),
             });
         }
     }
 
-    fn repetition(&mut self, node: &ForTemplateExpr, tokens: &mut std::vec::IntoIter<Token>, span: Span) -> Expr {
+    fn for_directive(&mut self, node: &ForTemplateExpr, tokens: &mut std::vec::IntoIter<Token>, span: Span) -> Expr {
         let key_name = node.key_var.as_ref().map(|name| name.as_str().to_owned());
         let value_name = node.value_var.as_str().to_owned();
         let collection = self.expression(&node.collection_expr);

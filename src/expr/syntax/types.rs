@@ -51,7 +51,8 @@ impl Reader<'_> {
     fn object_type(&mut self, object: &Object) -> Type {
         let mut attributes = std::collections::BTreeMap::new();
         for (key, value) in object {
-            let (key, attribute) = (self.key(key), self.attribute(value.expr()));
+            let key = self.key(key);
+            let attribute = self.attribute(value.expr());
             if let Some(name) = key.as_str() {
                 attributes.insert(name.to_owned(), attribute);
             } else if !key.is_invalid() {
@@ -66,7 +67,8 @@ impl Reader<'_> {
         match (name, arguments.as_slice()) {
             ("optional", [ty]) => Attribute { ty: self.ty(ty), default: Some(Value::NULL) },
             ("optional", [ty, default]) => {
-                let (ty, default) = (self.ty(ty), self.expression(default));
+                let ty = self.ty(ty);
+                let default = self.expression(default);
                 let value = ty.convert(evaluate_constant(&default, self.diagnostics)).unwrap_or_else(|mismatches| {
                     for mismatch in mismatches {
                         let error = Diagnostic::error(format!("the default does not fit: {}", mismatch.message));
@@ -75,7 +77,7 @@ impl Reader<'_> {
                     Value::NULL
                 });
                 // Defaults that hold defaults multiply.
-                let within_limits = Budget::new().survey([&value]).map_err(|limit| Diagnostic::error(limit.0));
+                let within_limits = Budget::new().summarize([&value]).map_err(|limit| Diagnostic::error(limit.0));
                 let is_accepted = within_limits.map_err(|error| self.reject(error, default.span)).is_ok();
                 Attribute { ty, default: Some(if is_accepted { value } else { Value::NULL }) }
             }

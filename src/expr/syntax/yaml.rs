@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, StructureStyle, Tag};
 
-use super::embedded::interpolate;
+use super::interpolation::interpolate;
 use super::without_repeats;
-use super::yaml_traps::{line_with, quoted, quoted_line, untabbed_line};
+use super::yaml_hints::{line_with, quoted, quoted_line, untabbed_line};
 use crate::expr::{Entry, Expr, quote};
 use crate::model::{Diagnostic, Diagnostics, FileId, Number, Span, Value, is_identifier};
 
@@ -16,11 +16,12 @@ const ALIAS_BUDGET: usize = 2_000_000;
 /// Text counts as one value per this many bytes.
 const BYTES_PER_VALUE: usize = 32;
 
+/// What a YAML text is for, which decides how its scalars are read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
     /// Strings may hold `${…}`. A plain scalar stays text unless nothing is lost by typing it.
     Manifest,
-    /// The same, without interpolation.
+    /// As `Manifest`, without interpolation.
     Values,
     /// Plain scalars are typed as OpenTofu's `yamldecode()` types them.
     Decoded,
@@ -166,7 +167,9 @@ impl<'t> Builder<'_, 't> {
     }
 
     fn sequence(&mut self, start: Span, depth: usize) -> Parsed<Node> {
-        let (mut items, mut size, mut height) = (Vec::new(), 1, 0);
+        let mut items = Vec::new();
+        let mut size = 1;
+        let mut height = 0;
         loop {
             let (event, span) = self.next()?;
             if matches!(event, Event::SequenceEnd { .. }) {
@@ -174,22 +177,26 @@ impl<'t> Builder<'_, 't> {
                 return Ok(Node { expr: Expr::list(items, span), size, height: height + 1 });
             }
             let item = self.node(event, span, depth)?;
-            (size, height) = (size + item.size, height.max(item.height));
+            size += item.size;
+            height = height.max(item.height);
             items.push(item.expr);
         }
     }
 
     fn mapping(&mut self, style: StructureStyle, start: Span, depth: usize) -> Parsed<Node> {
-        let (mut entries, mut merged, mut size, mut height) = (Vec::<Entry>::new(), Vec::new(), 1, 0);
+        let mut entries = Vec::<Entry>::new();
+        let mut merged = Vec::new();
+        let mut size = 1;
+        let mut height = 0;
         // Keys without a colon, which are the rest of the value before them.
-        let mut strays: Option<Span> = None;
+        let mut bare_keys: Option<Span> = None;
         loop {
             let (event, span) = self.next()?;
             let is_end = matches!(event, Event::MappingEnd { .. });
-            let is_stray =
-                style == StructureStyle::Flow && self.dialect != Dialect::Decoded && self.is_stray(&event, span);
-            if let Some(strays) = strays.take_if(|_| !is_stray) {
-                self.report_strays(strays, entries.last_mut());
+            let lacks_colon =
+                style == StructureStyle::Flow && self.dialect != Dialect::Decoded && self.lacks_colon(&event, span);
+            if let Some(bare_keys) = bare_keys.take_if(|_| !lacks_colon) {
+                self.report_bare_keys(bare_keys, entries.last_mut());
             }
             if is_end {
                 let span = self.extent(start, entries.last().map(|entry| &entry.value), span);
@@ -203,9 +210,10 @@ impl<'t> Builder<'_, 't> {
                 matches!(style, ScalarStyle::Plain { .. }) && (text.is_empty() || value_span.start == value_span.end)
             });
             let value = self.node(event, if is_omitted { span } else { value_span }, depth)?;
-            (size, height) = (size + key.size + value.size, height.max(value.height));
-            if is_stray {
-                strays = Some(Span { end: span.end, ..strays.unwrap_or(span) });
+            size += key.size + value.size;
+            height = height.max(value.height);
+            if lacks_colon {
+                bare_keys = Some(Span { end: span.end, ..bare_keys.unwrap_or(span) });
             } else if is_merge {
                 merged.push(value.expr);
             } else {
@@ -214,27 +222,27 @@ impl<'t> Builder<'_, 't> {
         }
     }
 
-    fn is_stray(&self, key: &Event, span: Span) -> bool {
+    fn lacks_colon(&self, key: &Event, span: Span) -> bool {
         let after = self.text.get(span.range().end..).unwrap_or_default();
         key.scalar().is_some() && after.trim_start().starts_with([',', '}'])
     }
 
-    fn report_strays(&mut self, strays: Span, previous: Option<&mut Entry>) {
-        let written = self.text.get(strays.range()).unwrap_or_default();
-        let mut error = Diagnostic::error(format!("{} is read as a key without a value", quote(written))).at(strays);
+    fn report_bare_keys(&mut self, bare_keys: Span, previous: Option<&mut Entry>) {
+        let written = self.text.get(bare_keys.range()).unwrap_or_default();
+        let mut error = Diagnostic::error(format!("{} is read as a key without a value", quote(written))).at(bare_keys);
         let previous =
-            previous.filter(|entry| entry.value.as_literal().is_some() && entry.value.span.end <= strays.start);
+            previous.filter(|entry| entry.value.as_literal().is_some() && entry.value.span.end <= bare_keys.start);
         if let Some(entry) =
             previous.filter(|_| !written.starts_with(char::is_alphabetic) || !written.contains([':', '=']))
         {
-            let whole = entry.value.span.range().start..strays.range().end;
+            let whole = entry.value.span.range().start..bare_keys.range().end;
             let line = self.text.get(whole.clone()).and_then(|value| line_with(self.text, whole, &quoted(value)));
             error
                 .hints
                 .extend(line.map(|line| format!("between braces a comma ends the value, so quote it: `{line}`")));
             entry.value = Expr::invalid(entry.value.span);
         } else if let Some((key, value)) = written.split_once([':', '=']) {
-            let line = line_with(self.text, strays.range(), &format!("{}: {}", key.trim(), value.trim()));
+            let line = line_with(self.text, bare_keys.range(), &format!("{}: {}", key.trim(), value.trim()));
             error.hints.extend(line.map(|line| format!("a key needs a colon and a space: `{line}`")));
         }
         if is_identifier(written) {

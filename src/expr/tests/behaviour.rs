@@ -73,7 +73,8 @@ fn references_skip_loop_variables() {
 #[test]
 fn a_path_is_located_as_far_as_literals_go() {
     let text = format!("{{ {} a = [0, {{ b = var.x }}] }}", (0..20).map(|n| format!("k{n} = 0, ")).collect::<String>());
-    let (expr, path) = (parse(&text), ["a", "1", "b", "c"].map(String::from));
+    let expr = parse(&text);
+    let path = ["a", "1", "b", "c"].map(String::from);
     assert_eq!((&text[expr.locate(&path).range()], &text[expr.locate_key(&path).range()]), ("var.x", "b"));
 }
 
@@ -126,7 +127,9 @@ fn depth_never_overflows_a_small_stack() {
 
 #[test]
 fn files_are_read_once_from_the_manifests_folder() {
-    let (folder, mut sources, files) = (tempfile::tempdir().unwrap(), Sources::default(), Files::default());
+    let folder = tempfile::tempdir().unwrap();
+    let mut sources = Sources::default();
+    let files = Files::default();
     sources.add(SourceFile { path: folder.path().join("a.hcl"), text: "".into(), confidential: false });
     let context = Context { scope: &Variables(&[]), sources: &sources, files: &files };
     for content in ["first\n${x.y}", "second"] {

@@ -33,7 +33,8 @@ fn parse(text: &str) -> Expr {
 
 /// Evaluates `text` as if it stood in a manifest in the data folder.
 fn run(text: &str, variables: &[(&str, Value)]) -> (Value, Diagnostics) {
-    let (mut sources, mut errors) = (Sources::default(), Vec::new());
+    let mut sources = Sources::default();
+    let mut errors = Vec::new();
     let file = sources.add(SourceFile { path: data_folder().join("test.hcl"), text: text.into(), confidential: false });
     let expr = parse_expression(text, Origin::At(file, 0), &mut errors);
     let context = Context { scope: &Variables(variables), sources: &sources, files: &Files::default() };

@@ -17,7 +17,8 @@ pub(super) struct Case {
 }
 
 pub(super) fn cases() -> Vec<Case> {
-    let (mut cases, mut lines) = (Vec::<Case>::new(), Vec::new());
+    let mut cases = Vec::<Case>::new();
+    let mut lines = Vec::new();
     for line in RECORDED.lines() {
         if let Some(answer) = line.strip_prefix("=> ") {
             cases.push(Case { expression: std::mem::take(&mut lines).join("\n"), opentofu: answer, ours: answer });
@@ -55,7 +56,8 @@ fn every_function_is_recorded_and_documented() {
 #[test]
 #[ignore = "needs OpenTofu, named by PXCTL_TEST_TOFU"]
 fn opentofu_still_gives_the_recorded_answers() {
-    let (cases, folder) = (cases(), tempfile::tempdir().unwrap());
+    let cases = cases();
+    let folder = tempfile::tempdir().unwrap();
     for entry in walkdir::WalkDir::new(data_folder()).min_depth(1) {
         let entry = entry.unwrap();
         let copy = folder.path().join(entry.path().strip_prefix(data_folder()).unwrap());

@@ -30,7 +30,8 @@ impl Writer<'_> {
     }
 
     fn value(&self, value: &Draft, indent: &str) -> String {
-        let (line, inner) = (inline(value), format!("{indent}{}", self.unit));
+        let line = inline(value);
+        let inner = format!("{indent}{}", self.unit);
         match value {
             _ if value.is_innermost() && line.len() <= INLINE_WIDTH => line,
             Draft::Map(entries) => self.map(entries, indent),

@@ -38,14 +38,14 @@ pub enum Draft {
 }
 
 impl Draft {
-    /// Whether `expr`, as it was parsed, says this.
-    fn is_said_by(&self, expr: &Expr) -> bool {
+    /// Whether `expr`, as it was parsed, has the meaning of this draft.
+    fn matches(&self, expr: &Expr) -> bool {
         match (self, self.to_value(), expr.entries()) {
-            (Self::Commented(_, body), ..) => body.is_said_by(expr),
+            (Self::Commented(_, body), ..) => body.matches(expr),
             (_, Some(value), _) => evaluate_constant(expr, &mut Vec::new()) == value,
             (Self::Map(ours), _, Some(theirs)) => {
                 let agree = |((key, draft), (name, expr)): (&(String, Self), &(&str, &Expr))| {
-                    key == name && draft.is_said_by(expr)
+                    key == name && draft.matches(expr)
                 };
                 ours.len() == theirs.len() && ours.iter().zip(&theirs).all(agree)
             }
@@ -53,7 +53,7 @@ impl Draft {
         }
     }
 
-    /// Nothing if it holds an expression.
+    /// Returns `None` if the draft holds an expression.
     fn to_value(&self) -> Option<Value> {
         Some(match self {
             Self::Null => Value::NULL,
@@ -69,7 +69,7 @@ impl Draft {
         })
     }
 
-    /// Whether it holds no maps and no text of several lines, and so may go on one line.
+    /// Whether the draft holds no maps and no text of several lines, and so may go on one line.
     fn is_innermost(&self) -> bool {
         let is_simple = |member: &Self| !matches!(member, Self::Map(_)) && member.is_innermost();
         match self {
@@ -121,7 +121,7 @@ fn add_section(existing: &[u8], format: Format, kind: &str, blocks: &[(String, D
         let (added, (head, tail)) = (added.replace('\n', line_end), text.split_at(at));
         let Ok(after) = members(&format!("{head}{added}{tail}"), format) else { continue };
         let (new, old): (Vec<_>, Vec<_>) = after.into_iter().partition(|(name, _)| wanted.contains_key(name));
-        if old == before && new.len() == blocks.len() && new.iter().all(|(name, expr)| wanted[name].is_said_by(expr)) {
+        if old == before && new.len() == blocks.len() && new.iter().all(|(name, expr)| wanted[name].matches(expr)) {
             let (head, tail) = existing.split_at(existing.len() - encode_like(existing, tail).len());
             return Ok([head, &encode_like(existing, &added), tail].concat());
         }
@@ -168,7 +168,7 @@ fn indentation_unit(text: &str) -> &str {
     lines.next().unwrap_or("  ")
 }
 
-/// What sets a new top-level block off from `head`: the end of its last line, and an empty one.
+/// The line ends that set a new top-level block off from `head` by one empty line.
 fn paragraph_break(head: &str) -> &'static str {
     let head = with_unix_line_ends(&head[head.floor_char_boundary(head.len().saturating_sub(4))..]);
     match head.as_bytes() {

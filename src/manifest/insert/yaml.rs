@@ -70,7 +70,8 @@ impl Editor<'_> {
         let indent = self.indent_at(range.start);
         let lines = self.entries(added, indent, open);
         // The map ends at the first line of content that is indented less.
-        let (mut after_content, mut end) = (self.next_line(range.start), self.next_line(range.start));
+        let mut after_content = self.next_line(range.start);
+        let mut end = self.next_line(range.start);
         while end < self.text.len() {
             let line = &self.text[end..self.next_line(end)];
             let is_blank = line.trim().is_empty();
@@ -98,11 +99,12 @@ impl Editor<'_> {
 
     /// What follows a colon or dash, to the end of its last line.
     fn value(&self, value: &Draft, indent: &str, open: usize) -> String {
-        let line = inline(value, false);
+        let line = inline(value, Style::Block);
         let is_short = open == 0 && value.is_innermost() && line.len() <= INLINE_WIDTH;
         match value {
             Draft::Commented(comments, body) => {
-                let (comments, body) = (comment_lines(comments, indent), self.value(body, indent, open));
+                let comments = comment_lines(comments, indent);
+                let body = self.value(body, indent, open);
                 match body.strip_prefix('\n') {
                     Some(lines) => format!("\n{comments}{lines}"),
                     None => format!("\n{comments}{indent}{}", body.trim_start()),
@@ -137,20 +139,27 @@ fn escaped(text: &str) -> String {
     text.replace("${", "$${")
 }
 
-fn inline(value: &Draft, in_flow: bool) -> String {
+/// The style of the collection around a value. In flow style, commas and braces belong to YAML.
+#[derive(Clone, Copy, PartialEq)]
+enum Style {
+    Block,
+    Flow,
+}
+
+fn inline(value: &Draft, style: Style) -> String {
     match value {
         Draft::Null => "null".to_owned(),
         Draft::Commented(comments, body) => {
             let indent = "      ";
-            format!("\n{}{indent}{}", comment_lines(comments, indent), inline(body, in_flow))
+            format!("\n{}{indent}{}", comment_lines(comments, indent), inline(body, style))
         }
-        Draft::Expr(source) if in_flow => format!("\"${{{source}}}\""),
+        Draft::Expr(source) if style == Style::Flow => format!("\"${{{source}}}\""),
         Draft::Expr(source) => format!("${{{source}}}"),
         Draft::Bool(value) => value.to_string(),
         Draft::Number(number) => number.to_string(),
-        Draft::Text(text) => string(text, in_flow),
+        Draft::Text(text) => string(text, style),
         Draft::List(items) => {
-            format!("[{}]", items.iter().map(|item| inline(item, true)).collect::<Vec<_>>().join(", "))
+            format!("[{}]", items.iter().map(|item| inline(item, Style::Flow)).collect::<Vec<_>>().join(", "))
         }
         Draft::Map(entries) if entries.is_empty() => "{}".to_owned(),
         Draft::Map(entries) => format!("{{ {} }}", flow_entries(entries)),
@@ -158,16 +167,20 @@ fn inline(value: &Draft, in_flow: bool) -> String {
 }
 
 fn flow_entries(entries: &[(String, Draft)]) -> String {
-    entries.iter().map(|(name, value)| format!("{}: {}", key(name), inline(value, true))).collect::<Vec<_>>().join(", ")
+    entries
+        .iter()
+        .map(|(name, value)| format!("{}: {}", key(name), inline(value, Style::Flow)))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn key(name: &str) -> String {
-    string(name, true)
+    string(name, Style::Flow)
 }
 
 /// Quotes whatever this or another YAML reader could take for anything but the same text.
-fn string(text: &str, in_flow: bool) -> String {
-    let is_safe = |c: char| c.is_alphanumeric() || " _-+./@=:()".contains(c) || (c == ',' && !in_flow);
+fn string(text: &str, style: Style) -> String {
+    let is_safe = |c: char| c.is_alphanumeric() || " _-+./@=:()".contains(c) || (c == ',' && style == Style::Block);
     let is_plain = text.starts_with(|c: char| c.is_alphanumeric() || "_/+".contains(c))
         && text.chars().all(is_safe)
         && !text.ends_with([' ', ':'])

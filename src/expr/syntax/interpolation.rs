@@ -4,7 +4,7 @@ use hcl_edit::parser;
 use hcl_edit::template::Element;
 
 use super::template::concatenation;
-use super::yaml_traps::{escaped_line, quoted_line};
+use super::yaml_hints::{escaped_line, quoted_line};
 use super::{Origin, Reader};
 use crate::expr::Expr;
 use crate::model::{Diagnostic, Diagnostics, Span};
@@ -42,9 +42,11 @@ pub(super) fn interpolate(text: &str, span: Span, source: &str, diagnostics: &mu
     // Escapes and folding shift offsets, but the nth `${` of the value is the nth that was written.
     let written = source.get(span.range()).unwrap_or_default();
     let mut openings = written.match_indices("${").map(|(at, _)| span.range().start + at);
-    let (mut parts, mut rest) = (Vec::new(), text);
+    let mut parts = Vec::new();
+    let mut rest = text;
     while let Some(at) = rest.find("${") {
-        let (before, opening) = (&rest[..at], openings.next());
+        let before = &rest[..at];
+        let opening = openings.next();
         if let Some(before) = before.strip_suffix('$') {
             parts.push(Expr::string(&format!("{before}${{"), span));
             rest = &rest[at + 2..];

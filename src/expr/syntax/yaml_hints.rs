@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::embedded::interpolation_length;
+use super::interpolation::interpolation_length;
 
 /// A longer line makes no useful hint, and searching it for each error would be quadratic.
 const LONGEST_LINE: usize = 400;
@@ -18,7 +18,8 @@ fn line_around(source: &str, offset: usize) -> Option<Range<usize>> {
 /// The line of `range`, with `range` replaced.
 pub(super) fn line_with(source: &str, range: Range<usize>, replacement: &str) -> Option<String> {
     let line = line_around(source, range.start)?;
-    let (before, after) = (source.get(line.start..range.start)?, source.get(range.end..line.end)?);
+    let before = source.get(line.start..range.start)?;
+    let after = source.get(range.end..line.end)?;
     Some(format!("{before}{replacement}{after}").trim().to_owned())
 }
 
@@ -44,7 +45,8 @@ pub(super) fn quoted(text: &str) -> String {
 /// `{ ip: ${x}/24 }`, the colon in `${a ? b : c}` or the inner quotes in `"${file("a")}"`.
 pub(super) fn quoted_line(source: &str, offset: usize) -> Option<String> {
     let line = source[line_around(source, offset)?].trim();
-    let (mut corrected, mut rest) = (String::new(), line);
+    let mut corrected = String::new();
+    let mut rest = line;
     // A line that ends in a comma is in a flow collection that began on an earlier one.
     let mut depth = usize::from(line.ends_with(','));
     while let Some(first) = rest.chars().next() {
@@ -70,7 +72,8 @@ pub(super) fn quoted_line(source: &str, offset: usize) -> Option<String> {
 fn scalar_length(text: &str, in_flow: bool) -> usize {
     let bytes = text.as_bytes();
     let quote = bytes.first().copied().filter(|first| matches!(first, b'"' | b'\''));
-    let (mut at, mut parentheses) = (usize::from(quote.is_some()), 0_usize);
+    let mut at = usize::from(quote.is_some());
+    let mut parentheses = 0_usize;
     while at < bytes.len() {
         match (quote, &bytes[at..]) {
             (_, [b'$', b'{', ..]) => at += interpolation_length(&text[at..]).unwrap_or(2) - 1,
