@@ -8,6 +8,9 @@ mod data;
 mod ephemeral;
 mod eval;
 mod expr;
+#[cfg(any(test, feature = "fuzz"))]
+#[doc(hidden)]
+pub mod fuzz;
 mod kinds;
 mod manifest;
 mod model;
@@ -20,6 +23,8 @@ mod resource;
 mod sandbox;
 mod schema;
 mod state;
+#[doc(hidden)]
+pub mod testing;
 
 pub use cli::run;
 #[cfg(feature = "pulumi")]

@@ -85,14 +85,40 @@ fn candidates(attribute: &Attribute) -> Vec<&str> {
     }
 }
 
+/// Whether the plan refuses the manifest. A plan that fails in any other way fails the test.
+fn plan_refuses(lab: &Lab) -> bool {
+    let plan = lab.pxctl("plan --format json --restart cluster");
+    plan.writes_nothing();
+    match plan.code {
+        // A refusal names its place in the manifest. An error from Proxmox, the network or the state has none.
+        Some(1) => {
+            let errors = plan.stderr.lines().filter(|line| line.starts_with("error")).count();
+            let places = plan.stderr.matches("--> cluster.yaml:").count();
+            plan.check(errors > 0 && places >= errors, "the plan failed, and not over the manifest");
+            true
+        }
+        Some(0 | 3) => {
+            let json = plan.json();
+            let lacks_consent = json["changes"].as_array().unwrap().iter().any(|change| change["needs"] != json!([]));
+            let is_refused = lacks_consent || plan.code == Some(3);
+            if is_refused {
+                lab.refuses("--restart cluster");
+            }
+            is_refused
+        }
+        _ => panic!("the plan neither passed nor refused\n{plan}"),
+    }
+}
+
 /// Whether the plan took the manifest. If so, the apply has to succeed and to settle.
 fn settles(lab: &Lab, manifest: &Value) -> bool {
     lab.manifest(manifest.to_string());
-    let (before, run) = (lab.dump(), lab.apply("--restart cluster"));
-    if run.code != Some(0) {
-        run.writes_nothing();
+    if plan_refuses(lab) {
         return false;
     }
+    let before = lab.dump();
+    let run = lab.apply("--restart cluster");
+    run.exits(0);
     // Only a creation may write without a trace: that of a firewall with nothing declared.
     let is_needless = run.requests.iter().any(Request::is_write) && lab.dump() == before;
     assert!(!is_needless || run.stdout.contains("Applied: 1 created."), "{manifest}");
@@ -129,6 +155,14 @@ fn walk(major: u8, stride: usize) -> usize {
         set
     });
     counts.into_iter().sum()
+}
+
+#[test]
+#[should_panic(expected = "the plan failed, and not over the manifest")]
+fn a_failure_of_the_cluster_does_not_pass_for_a_refusal() {
+    let lab = Lab::new();
+    lab.fault("GET /cluster/resources", json!({ "effect": "status", "status": 500, "message": "out of memory" }));
+    settles(&lab, &json!({ "pool": { "it": {} } }));
 }
 
 #[test]

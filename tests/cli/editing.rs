@@ -28,7 +28,7 @@ fn the_schema_accepts_every_example_and_export_and_refuses_mistakes() {
     lab.copy_from(&root.join("examples/manifests/datacenter"));
     lab.select("-f .");
     lab.converge();
-    manifests.push(lab.run(&format!("export --kind {}", lab.kinds().join(","))).succeeds().stdout.clone());
+    manifests.push(lab.run(&format!("export --kind {}", kind_names().join(","))).succeeds().stdout.clone());
     assert!(manifests.len() > 15);
     for manifest in manifests {
         let faults: Vec<String> =
@@ -50,7 +50,7 @@ fn the_schema_accepts_every_example_and_export_and_refuses_mistakes() {
     ] {
         assert!(!validator.is_valid(&as_json(mistake)), "{mistake}");
     }
-    assert!(lab.kinds().iter().all(|kind| schema["properties"][kind]["description"].is_string()));
+    assert!(kind_names().iter().all(|kind| schema["properties"][kind]["description"].is_string()));
 }
 
 #[test]

@@ -104,14 +104,14 @@ fn a_whole_datacenter_is_built_in_one_run_and_destroyed_without_a_trace() {
         let lab = examples(major, &format!("-f datacenter --var ha_groups={}", major == 8));
         let untouched = lab.dump();
         let plan = lab.plan().json();
-        let planned = |kind: &String| {
+        let planned = |kind: &str| {
             plan["changes"]
                 .as_array()
                 .unwrap()
                 .iter()
                 .any(|change| change["address"].as_str().unwrap().starts_with(&format!("{kind}.")))
         };
-        let unused: Vec<String> = lab.kinds().into_iter().filter(|kind| !planned(kind)).collect();
+        let unused: Vec<&str> = kind_names().into_iter().filter(|kind| !planned(kind)).collect();
         assert_eq!(unused, [if major == 8 { "ha_rule" } else { "ha_group" }]);
 
         lab.converge().never_says("round 2");

@@ -31,6 +31,25 @@ fn every_way_to_write_a_manifest_gives_the_same_plan() {
 }
 
 #[test]
+fn utf16_is_read_by_its_byte_order_mark_and_refused_without_one() {
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();
+    let lab = Lab::with("pool: { team: { comment: '${file(\"comment.txt\")}' } }");
+    lab.write("comment.txt", utf16("\u{feff}Grüße"));
+    lab.pxctl("plan --out saved.json").succeeds().says("Grüße");
+    lab.write("saved.json", utf16(&format!("\u{feff}{}", lab.read("saved.json"))));
+    lab.run("apply saved.json").succeeds();
+    assert_eq!(lab.admin("GET /pools")[0]["comment"], "Grüße");
+
+    lab.write("comment.txt", b"one\nGr\xfc\xdfe");
+    lab.rejects_at("file(").says("comment.txt").says("line 2 is neither UTF-8 nor UTF-16");
+    lab.write("cluster.yaml", utf16("pool: { team: {} }"));
+    lab.apply("").exits(1).writes_nothing().says("cluster.yaml:1:2").says("byte order mark").says("save it as UTF-8");
+    lab.write("old.tfstate", utf16("{}"));
+    lab.manifest("pool: { team: {} }");
+    lab.pxctl("import --from-tfstate old.tfstate").exits(1).says("old.tfstate").says("byte order mark");
+}
+
+#[test]
 fn a_mistake_is_reported_at_its_place_with_a_hint() {
     let lab = Lab::new();
     for (line, hint) in [

@@ -79,7 +79,7 @@ const SAMPLES: &[Sample] = &[
         kind: "file",
         body: "node: pve1, storage: local, content: iso, name: a.iso, url: 'https://example.net/first.iso'",
         drift: (&["DELETE /nodes/pve1/storage/local/content/local:iso%2Fa.iso"], "create"),
-        probe: ("GET /nodes/pve1/storage/local/content", "a.iso", "a.iso"),
+        probe: ("GET /nodes/pve1/storage/local/content", "first.iso", "second.iso"),
         id: "pve1/local/iso/a.iso",
         identity: &["node", "storage", "content", "name"],
         rival: &["POST /nodes/pve1/storage/local/download-url content=iso filename=a.iso url=URL"],
@@ -279,14 +279,14 @@ const SAMPLES: &[Sample] = &[
 /// It lives in a factory, which can neither change, list nor delete one. `talos.rs` tests what there is to test.
 pub const OUTSIDE_THE_CLUSTER: &str = "talos_schematic";
 
-/// The sample of each kind in the binary's registry.
+/// The sample of each kind in the registry.
 pub fn every_sample() -> Vec<&'static Sample> {
-    let kinds = Lab::new().kinds();
+    let kinds = kind_names();
     assert!(kinds.len() > SAMPLES.len(), "the registry lacks a kind that has a sample");
-    let sample = |kind: &String| {
+    let sample = |kind: &str| {
         SAMPLES.iter().find(|sample| sample.kind == kind).unwrap_or_else(|| panic!("{kind} needs a sample"))
     };
-    kinds.iter().filter(|kind| *kind != OUTSIDE_THE_CLUSTER).map(sample).collect()
+    kinds.into_iter().filter(|kind| *kind != OUTSIDE_THE_CLUSTER).map(sample).collect()
 }
 
 impl Sample {
@@ -295,6 +295,16 @@ impl Sample {
         self.given.iter().for_each(|call| _ = lab.admin(call));
         if self.given == HA_GUEST {
             crate::ha::eventually(|| lab.dump()["ha"]["resources"]["vm:300"]["status"] == "stopped");
+        }
+    }
+
+    /// Whether the cluster shows this text for the object.
+    fn shows(&self, lab: &Lab, text: &str) -> bool {
+        let reply = lab.admin(self.probe.0).to_string();
+        match self.kind {
+            // A listing names the file. Only the log of its download says which file it is.
+            "file" => reply.contains("local:iso/a.iso") && latest_download_log(lab).contains(text),
+            _ => reply.contains(text),
         }
     }
 
@@ -315,11 +325,16 @@ impl Sample {
     }
 }
 
+fn latest_download_log(lab: &Lab) -> String {
+    let tasks = lab.admin("GET /nodes/pve1/tasks source=all typefilter=download");
+    lab.admin(&format!("GET /nodes/pve1/tasks/{}/log", tasks[0]["upid"].as_str().unwrap())).to_string()
+}
+
 fn live_through(sample: Sample) {
-    let Sample { kind, body, edit: (old, new), probe: (probe, created, edited), id, .. } = sample;
+    let Sample { kind, body, edit: (old, new), probe: (_, created, edited), id, .. } = sample;
     let (lab, address) = (Lab::on(sample.major), format!("{kind}.it"));
     let plans = |action: &str| _ = lab.plan().is(&[&format!("{action} {address}")]);
-    let shows = |text: &str| lab.admin(probe).to_string().contains(text);
+    let shows = |text: &str| sample.shows(&lab, text);
     sample.provide(&lab);
     let untouched = lab.dump();
 
@@ -334,6 +349,7 @@ fn live_through(sample: Sample) {
     lab.pxctl("plan").says("outside pxctl");
     lab.converge();
     assert!(shows(created), "{kind} was not fixed");
+    assert!(!shows(edited), "the probe of {kind} cannot tell whether it was edited");
 
     lab.edit(old, new);
     lab.plan_with(sample.flags_for_edit())
@@ -342,7 +358,7 @@ fn live_through(sample: Sample) {
     assert!(shows(edited), "{kind} was not updated");
 
     lab.pxctl(&format!("state rm {address}")).succeeds();
-    let released = lab.dump();
+    let unmanaged = lab.dump();
     plans("adopt");
     lab.refuses("").says("--adopt");
     if !["file", "volume"].contains(&kind) {
@@ -350,7 +366,7 @@ fn live_through(sample: Sample) {
         plans("overwrite");
         lab.refuses(&format!("--adopt {address}")).says("--overwrite");
     }
-    assert_eq!(lab.dump(), released);
+    assert_eq!(lab.dump(), unmanaged);
 
     lab.manifest("");
     lab.pxctl(&format!("import {kind} {id} --as it")).succeeds();
@@ -364,13 +380,13 @@ fn live_through(sample: Sample) {
 }
 
 fn live_on_the_smallest_role(sample: Sample) {
-    let Sample { kind, body, edit: (old, new), probe: (probe, created, _), .. } = sample;
+    let Sample { kind, body, edit: (old, new), probe: (_, created, _), .. } = sample;
     let lab = Lab::on(sample.major);
     sample.provide(&lab);
     lab.manifest(format!("{kind}:\n  it: {{ {body} }}"));
     crate::doctor::follow_advice(&lab);
     lab.converge();
-    assert!(lab.admin(probe).to_string().contains(created), "{kind} was not created");
+    assert!(sample.shows(&lab, created), "{kind} was not created");
     if kind != "volume" {
         lab.edit(old, new);
         lab.converge();
@@ -385,7 +401,7 @@ fn every_kind_lives_on_the_role_that_doctor_prints() {
 }
 
 #[test]
-fn every_kind_is_created_mended_updated_refused_imported_and_destroyed() {
+fn every_kind_is_created_fixed_updated_refused_imported_and_destroyed() {
     std::thread::scope(|scope| {
         for sample in every_sample() {
             let thread = std::thread::Builder::new().name(sample.kind.to_owned());

@@ -124,7 +124,7 @@ fn the_states_hold_all_24_kinds_of_the_release() {
     for lab in [restore("every-kind"), restore_on(8, "ha-group")] {
         let list = lab.pxctl("state list").succeeds().stdout.clone();
         kinds.extend(
-            lab.kinds().into_iter().filter(|kind| list.lines().any(|line| line.starts_with(&format!("{kind}.")))),
+            kind_names().into_iter().filter(|kind| list.lines().any(|line| line.starts_with(&format!("{kind}.")))),
         );
     }
     assert_eq!(kinds.len(), 24, "{kinds:?}");

@@ -315,13 +315,6 @@ impl Lab {
         self.apply("").exits(1).writes_nothing().says(&self.place_of(text)).clone()
     }
 
-    /// Every kind in the binary's registry.
-    pub fn kinds(&self) -> Vec<String> {
-        let refusal = self.run("import nothing 1").exits(1).to_string();
-        let list = refusal.split("the kinds are ").nth(1).unwrap().lines().next().unwrap();
-        list.split(", ").map(str::to_owned).collect()
-    }
-
     #[track_caller]
     pub fn outputs(&self) -> Value {
         self.pxctl("output --format json").succeeds().json()

@@ -16,6 +16,7 @@ pub use database::Database;
 pub use lab::Lab;
 pub use manifests::*;
 pub use process::{Run, Running, in_parallel, is_installed, poll};
+pub use pxctl::testing::kind_names;
 pub use reference::{Attribute, attributes_of};
 pub use relay::Relay;
 pub use serde_json::{Value, json};
