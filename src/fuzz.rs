@@ -91,7 +91,7 @@ fn marker(text: &str) {
     let (notes, _) = Marker::split(text, 104);
     assert_eq!(Marker::split(&notes, 104), (notes.clone(), None));
     let (stack, address) = text.split_once('\n').unwrap_or((text, text));
-    let marker = Marker { stack: stack.into(), address: address.into(), vmid: Some(104), ..Marker::default() };
+    let marker = Marker { stack: stack.into(), address: address.into(), issued_for: Some(104), ..Marker::default() };
     assert_eq!(Marker::split(&Marker::join(&notes, Some(&marker)), 104), (notes, Some(marker)));
 }
 
