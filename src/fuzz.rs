@@ -38,7 +38,7 @@ fn manifest(text: &str) {
     }
     for path in ["a.yaml", "a.hcl"].map(PathBuf::from) {
         let buffers = Buffers::from_iter([(path.clone(), text.to_owned())]);
-        let stack = Stack::load_with_buffers(&[path], &buffers, &Inputs::default(), Secrets::default());
+        let stack = Stack::load(&[path], &buffers, &Inputs::default(), Secrets::default());
         if let Err(eval::Error::Invalid(errors)) = stack.survey(true) {
             assert!(!errors.is_empty());
             render::diagnostics(&errors, &stack.sources, &stack.secrets);

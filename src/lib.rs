@@ -2,9 +2,13 @@
 //!
 //! It is a command-line tool and a Pulumi provider, and this library is only their body. `docs/architecture.md` maps the modules.
 
+// Some of the engine, and of what it calls, serves only the provider.
+#![cfg_attr(not(feature = "pulumi"), allow(dead_code, unused_imports))]
+
 mod apply;
 mod cli;
 mod data;
+mod engine;
 mod ephemeral;
 mod eval;
 mod expr;

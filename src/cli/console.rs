@@ -1,4 +1,4 @@
-//! The terminal, the environment and signals.
+//! The terminal and the environment.
 
 use std::collections::HashMap;
 use std::io::{ErrorKind, IsTerminal, Write};
@@ -11,21 +11,24 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use super::failure::{Exit, Failure, Outcome, Result};
+use super::failure::{Exit, Failure, Outcome};
+use crate::engine::{Error, Result};
 use crate::model::{Diagnostic, Secrets, Sources};
 use crate::render;
 
+/// The process's streams and environment. A clone is the same console.
+#[derive(Clone)]
 pub struct Console {
-    pub environment: HashMap<String, String>,
+    pub environment: Arc<HashMap<String, String>>,
     pub secrets: Secrets,
     /// Cancelled by the first Ctrl-C: nothing new starts.
     pub interrupt: CancellationToken,
     /// Cancelled by the second: nothing is waited for.
     pub abort: CancellationToken,
-    sources: Mutex<Sources>,
+    sources: Arc<Mutex<Sources>>,
     stdout: Stdout,
     /// Stdout has an event on each line, and nothing else.
-    streaming: AtomicBool,
+    streaming: Arc<AtomicBool>,
 }
 
 /// Remembers why a result could not be written.
@@ -74,9 +77,15 @@ impl Console {
         _ = tracing_subscriber::registry().with(lines).with(Targets::new().with_target("pxctl", level)).try_init();
         let readable =
             std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        let (interrupt, abort) = (CancellationToken::new(), CancellationToken::new());
-        let (sources, stdout, streaming) = Default::default();
-        Self { environment: readable.collect(), secrets, interrupt, abort, sources, stdout, streaming }
+        Self {
+            environment: Arc::new(readable.collect()),
+            secrets,
+            interrupt: CancellationToken::new(),
+            abort: CancellationToken::new(),
+            sources: Arc::default(),
+            stdout: Stdout::default(),
+            streaming: Arc::default(),
+        }
     }
 
     /// Writes a result to stdout.
@@ -130,64 +139,15 @@ impl Console {
         std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
     }
 
-    /// Runs something that only reads, and so can be dropped at a Ctrl-C.
-    pub async fn interruptible<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        self.interrupt.run_until_cancelled(work).await.ok_or_else(Failure::interrupted)
-    }
-
     /// The line that the user types, trimmed.
     pub async fn ask(&self, question: &str) -> Result<String> {
         _ = write!(anstream::stderr(), "{question} ");
         let read = tokio::task::spawn_blocking(|| std::io::stdin().lines().next().and_then(|line| line.ok()));
-        Ok(self.interruptible(read).await?.ok().flatten().unwrap_or_default().trim().to_owned())
+        let line = self.interrupt.run_until_cancelled(read).await.ok_or(Error::Interrupted)?;
+        Ok(line.ok().flatten().unwrap_or_default().trim().to_owned())
     }
 
     pub async fn confirm(&self, question: &str) -> Result<bool> {
         Ok(matches!(self.ask(&format!("{question} [y/N]")).await?.to_lowercase().as_str(), "y" | "yes"))
     }
-
-    /// From here on, Ctrl-C and SIGTERM cancel `interrupt`, and then `abort`.
-    pub fn catch_signals(&self) {
-        #[cfg(unix)]
-        self.catch_hangups();
-        let tokens = [self.interrupt.clone(), self.abort.clone()];
-        #[cfg(unix)]
-        let signals = {
-            use tokio::signal::unix::{SignalKind, signal};
-            signal(SignalKind::interrupt()).and_then(|interrupt| Ok((interrupt, signal(SignalKind::terminate())?)))
-        };
-        #[cfg(windows)]
-        let signals = tokio::signal::windows::ctrl_c().and_then(|c| Ok((c, tokio::signal::windows::ctrl_break()?)));
-        let Ok((mut one, mut other)) = signals else { return };
-        tokio::spawn(async move {
-            for token in tokens {
-                tokio::select! { _ = one.recv() => {}, _ = other.recv() => {} }
-                token.cancel();
-            }
-        });
-    }
-
-    /// A terminal that closes sends several, so no number of them cancels `abort`.
-    #[cfg(unix)]
-    fn catch_hangups(&self) {
-        use tokio::signal::unix::{SignalKind, signal};
-        if ignores_hangups() {
-            return;
-        }
-        let Ok(mut hangups) = signal(SignalKind::hangup()) else { return };
-        let interrupt = self.interrupt.clone();
-        tokio::spawn(async move {
-            hangups.recv().await;
-            interrupt.cancel();
-        });
-    }
-}
-
-/// Whether pxctl was started by `nohup`, to run on after its terminal has closed. Only Linux tells.
-#[cfg(unix)]
-fn ignores_hangups() -> bool {
-    const SIGHUP_BIT: u64 = 1;
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    mask.is_some_and(|mask| mask & SIGHUP_BIT != 0)
 }

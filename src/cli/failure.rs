@@ -2,9 +2,14 @@
 
 use std::process::ExitCode;
 
+use crate::engine::Error;
 use crate::model::{Diagnostic, Diagnostics};
-use crate::{apply, plan, pve, state};
+use crate::plan::Change;
+use crate::render::shell_word;
 
+const MOST_FLAGS_LISTED: usize = 10;
+
+/// The process's exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Done = 0,
@@ -22,6 +27,7 @@ impl From<Exit> for ExitCode {
     }
 }
 
+/// A command that did not succeed, and what it says about that.
 pub struct Failure {
     pub exit: Exit,
     pub diagnostics: Diagnostics,
@@ -39,62 +45,44 @@ impl Failure {
         Self { exit: Exit::Undecided, ..Self::new(message) }
     }
 
-    pub fn interrupted() -> Self {
-        Self { exit: Exit::Interrupted, ..Self::new("interrupted") }
-    }
-
-    pub fn io(action: &str, path: &std::path::Path, error: impl std::fmt::Display) -> Self {
-        Self::new(format!("cannot {action} {}: {error}", path.display()))
-    }
-
-    pub fn hint(self, hint: impl Into<String>) -> Self {
-        self.hints([hint.into()])
-    }
-
-    pub fn hints(mut self, hints: impl IntoIterator<Item = String>) -> Self {
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
         if let Some(last) = self.diagnostics.last_mut() {
-            last.hints.extend(hints);
+            last.hints.push(hint.into());
         }
         self
     }
 }
 
-/// Its messages and hints, one on each line.
-impl std::fmt::Display for Failure {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let lines = self.diagnostics.iter().flat_map(|it| [&it.message].into_iter().chain(&it.hints));
-        f.write_str(&lines.map(String::as_str).collect::<Vec<_>>().join("\n"))
+impl From<Diagnostic> for Failure {
+    fn from(error: Diagnostic) -> Self {
+        Self { exit: Exit::Error, diagnostics: vec![error] }
     }
 }
 
-impl From<pve::Error> for Failure {
-    fn from(error: pve::Error) -> Self {
-        Self::new(error.to_string()).hints(error.hint())
+/// The flags that give the consents which these changes lack, if they lack any.
+fn consent_flags(changes: &[Change]) -> Option<String> {
+    let missing = changes.iter().flat_map(Change::missing);
+    let flags: Vec<String> = missing.map(|need| format!("{} {}", need.consent.flag(), shell_word(&need.id))).collect();
+    match flags.len() {
+        0 => None,
+        1..=MOST_FLAGS_LISTED => Some(flags.join(" ")),
+        all => Some(format!("{}, and {} more", flags[..MOST_FLAGS_LISTED].join(" "), all - MOST_FLAGS_LISTED)),
     }
 }
 
-impl From<state::Error> for Failure {
-    fn from(error: state::Error) -> Self {
-        Self::new(error.to_string()).hints(error.hint().map(str::to_owned))
-    }
-}
-
-impl From<plan::Error> for Failure {
-    fn from(error: plan::Error) -> Self {
-        match error {
-            plan::Error::Invalid(diagnostics) => Self { exit: Exit::Error, diagnostics },
-            plan::Error::Cluster(error) => error.into(),
-        }
-    }
-}
-
-impl From<apply::Stop> for Failure {
-    fn from(stop: apply::Stop) -> Self {
-        match stop {
-            apply::Stop::Failed { message, hint } => Self::new(message).hints(hint),
-            apply::Stop::Refused(why) => Self::refusal(why),
-            apply::Stop::Deferred(why) | apply::Stop::Skipped(why) => Self::new(why),
-            apply::Stop::Interrupted => Self::interrupted(),
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let exit = match error {
+            Error::Interrupted | Error::InterruptedPartway(_) => Exit::Interrupted,
+            _ if error.is_refusal() => Exit::Undecided,
+            _ => Exit::Error,
+        };
+        let failure = Self { exit, diagnostics: error.diagnostics() };
+        match &error {
+            Error::Blocked(changes) if let Some(flags) = consent_flags(changes) => {
+                failure.hint(format!("if that is what you want, pass {flags}"))
+            }
+            _ => failure,
         }
     }
 }

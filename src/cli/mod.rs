@@ -1,33 +1,26 @@
-//! The command line: the only code that prints, prompts or reads the environment.
+//! The command line. It turns arguments into calls of the engine, and what those report into text and exit codes.
 
-mod apply;
-mod approve;
 mod args;
+mod commands;
 mod console;
-mod doctor;
 mod failure;
-mod help;
-mod history;
-mod import;
-mod limit;
-mod location;
-mod memory;
-mod plan;
+mod object_filter;
 mod progress;
-mod rounds;
-mod sensitive;
-mod serve;
-mod session;
-mod state;
-mod transfer;
-mod workspace;
+mod prompts;
+mod reporter;
+mod saved_run;
+mod signals;
+mod simulator;
+mod stack_flags;
+mod state_location;
+mod terraform;
 
 use std::process::ExitCode;
 
-use args::{Cli, Command, SandboxCommand};
+use args::Cli;
 use clap::Parser;
 use console::Console;
-use failure::{Exit, Outcome};
+use failure::Exit;
 
 use crate::model::Secrets;
 
@@ -51,31 +44,10 @@ pub fn run() -> ExitCode {
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build();
     let outcome =
         runtime.map_err(|error| failure::Failure::new(format!("cannot start: {error}"))).and_then(|runtime| {
-            let outcome = runtime.block_on(dispatch(&console, cli.command));
+            let outcome = runtime.block_on(commands::run(&console, cli.command));
             // A prompt may still be waiting for a line.
             runtime.shutdown_background();
             outcome
         });
     console.conclude(outcome).into()
-}
-
-async fn dispatch(console: &Console, command: Command) -> Outcome {
-    match command {
-        Command::Plan(args) => plan::plan(console, args).await,
-        Command::Apply(args) => apply::apply(console, args).await,
-        Command::Destroy(args) => apply::destroy(console, args).await,
-        Command::Import(args) => import::import(console, args).await,
-        Command::Export(args) => import::export(console, args).await,
-        Command::Doctor(target) => doctor::doctor(console, target).await,
-        Command::Graph(args) => plan::graph(console, args).await,
-        Command::History(args) => history::history(console, args).await,
-        Command::Explain { path } => help::explain(console, path.as_deref()),
-        Command::Schema => Ok(help::schema(console)),
-        Command::Completions { shell } => Ok(help::completions(console, shell)),
-        Command::Man { folder } => help::man(console, folder.as_deref()),
-        Command::Validate(target) => plan::validate(console, target),
-        Command::Output(args) => state::output(console, args).await,
-        Command::State(command) => state::run(console, command).await,
-        Command::Sandbox(SandboxCommand::Serve(args)) => serve::serve(console, args).await,
-    }
 }

@@ -10,7 +10,7 @@ use anstream::{AutoStream, ColorChoice};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::console::{Stdout, say};
-use crate::apply::{Event, Watcher};
+use crate::apply::Event;
 use crate::model::{Address, Secrets};
 use crate::render::{event_line, events, safe};
 
@@ -18,6 +18,7 @@ const STEP: &str = "{spinner} {prefix}: {wide_msg} {elapsed}";
 const TRANSFER: &str = "{spinner} {prefix}: {msg} [{wide_bar}] {bytes}/{total_bytes} {bytes_per_sec}";
 const STREAM: &str = "{spinner} {prefix}: {wide_msg} {bytes} {bytes_per_sec}";
 
+/// Shows the steps of an apply.
 pub struct Progress {
     /// Absent in a log.
     screen: Option<MultiProgress>,
@@ -48,10 +49,8 @@ impl Progress {
             _ => screen.println(line),
         };
     }
-}
 
-impl Watcher for Progress {
-    fn notice(&self, event: Event) {
+    pub fn show(&self, event: Event) {
         let mut bars = self.bars.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((stdout, line)) =
             self.events.as_ref().and_then(|to| Some((to, events::step(&event, &self.secrets)?)))

@@ -9,6 +9,7 @@ use crate::pve::{Json, JsonExt, Result};
 use crate::resource::{Desired, Goal, Observation, Reader, RequiredPrivileges};
 use crate::schema::{Attributes, Field, FieldMode, Problem, Schema, is_blank};
 
+/// Finds the one guest of a type that has the given attributes.
 pub struct Lookup {
     kind: Guests,
     schema: Schema,
@@ -65,7 +66,8 @@ impl Source for Lookup {
     }
 
     async fn read(&self, reader: &Reader, instance: &Desired) -> Found {
-        let (wanted, noun) = (&instance.attributes, self.kind.guest_type.noun());
+        let wanted = &instance.attributes;
+        let noun = self.kind.guest_type.noun();
         let criteria = wanted.iter().map(|(path, value)| format!("{path} {value}")).collect::<Vec<_>>().join(" and ");
         let key = match self.matches(reader, wanted).await?[..] {
             [vmid] => Key::guest(vmid),

@@ -1,4 +1,4 @@
-//! A module whose resources another engine manages: pxctl evaluates it, and hands over each instance in turn.
+//! A module whose resources another program manages: pxctl evaluates it, and hands over each instance in turn.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
@@ -16,35 +16,43 @@ use crate::model::{Address, Diagnostic, Key, Secrets, Selector, SourceFile, Sour
 use crate::pve::Cluster;
 use crate::resource::{Desired, Identity, Kind, Reader};
 
-/// The other engine's names for resources.
+/// The other program's names for resources.
 pub type Names = BTreeSet<String>;
 
+/// One instance, as it is handed over.
 pub struct Child<'a> {
     pub kind: &'static dyn Kind,
     pub desired: &'a Desired,
-    /// Its attributes as the module states them.
+    /// Its attributes as the module declares them.
     pub body: Value,
+    /// The addresses that it had before.
     pub former: Vec<Address>,
+    /// The resources that it waits for.
     pub after: Names,
     /// What each attribute is computed from.
     pub sources: BTreeMap<String, Names>,
 }
 
+/// The program that manages the resources.
 pub trait Host {
-    /// Gives the child's name, and its value as references see it.
+    /// Hands over a child. Returns its name, and its value as references see it.
     async fn register(&self, child: Child<'_>) -> Result<(String, Value)>;
 
+    /// Access to the cluster, for a data source.
     async fn reader(&self) -> crate::pve::Result<Reader>;
 
+    /// Whether nothing is being made, so that values may stay unknown.
     fn is_preview(&self) -> bool;
 
+    /// Shows the user a warning about the module as a whole.
     fn warn(&self, text: &str);
 }
 
 impl Stack {
     /// A file or folder as a root module, with values for its variables.
     pub fn component(source: &Path, variables: &BTreeMap<String, Value>, secrets: Secrets) -> Self {
-        let (mut sources, mut diagnostics) = (Sources::default(), Vec::new());
+        let mut sources = Sources::default();
+        let mut diagnostics = Vec::new();
         let manifest = manifest::load(
             &[source.to_owned()],
             &manifest::Buffers::default(),
@@ -62,36 +70,50 @@ impl Stack {
                 diagnostics.push(Diagnostic { attribute: Some(format!("var.{name}")), ..error });
             }
         }
-        // The other engine names the stack and reaches the cluster.
+        // The other program names the stack and reaches the cluster.
         let (files, root) = manifest.map(|manifest| (manifest.files, manifest.root)).unwrap_or_default();
         let inputs = variables.iter().map(|(name, value)| (name.clone(), Expr::literal(value.clone(), span))).collect();
         Self::new(Manifest { files, stack: None, cluster: None, root }, sources, inputs, diagnostics, secrets)
     }
 }
 
-/// The keys by which others can use an instance, and those that it uses.
-fn keys(kind: &dyn Kind, desired: &Desired) -> (Vec<Key>, Vec<Key>) {
+/// How an instance is tied to others by name.
+struct Keys {
+    /// Those by which others can use it.
+    provided: Vec<Key>,
+    used: Vec<Key>,
+}
+
+/// A child that has yet to be registered.
+struct Pending<'a> {
+    node: GraphNodeId,
+    keys: Keys,
+    child: Child<'a>,
+}
+
+fn keys(kind: &dyn Kind, desired: &Desired) -> Keys {
     let links = kind.links(desired, &Cluster::default());
     let own = if let Identity::Declared(key) = kind.identity(desired) { Some(key) } else { None };
     let used: Vec<Key> = [links.uses, links.follows, links.dropped_with].concat();
-    (own.into_iter().chain(links.provides).filter(|key| !used.contains(key)).collect(), used)
+    Keys { provided: own.into_iter().chain(links.provides).filter(|key| !used.contains(key)).collect(), used }
 }
 
 struct Walk<'a, H> {
     host: &'a H,
     values: Values<'a>,
-    /// For each node that is done, the resources that its value rests on.
-    dropped_with: Vec<Option<Names>>,
+    /// For each node that is done, the resources that its value depends on.
+    depends_on: Vec<Option<Names>>,
     providers: HashMap<Key, Names>,
 }
 
-/// Registers every instance after all that it waits for. Gives each output with the resources that it rests on.
+/// Registers every instance after all that it waits for. Gives each output with the resources that it depends on.
 pub async fn walk(
     stack: &Stack,
     inputs: &BTreeMap<String, Names>,
     host: &impl Host,
 ) -> Result<BTreeMap<String, (Value, Names)>> {
-    let (graph, named) = (&stack.graph, waits_by_name(stack)?);
+    let graph = &stack.graph;
+    let named = waits_by_name(stack)?;
     if let Some(node) = graph.nodes.iter().find(|node| matches!(node.item, Item::Ephemeral(..))) {
         let error = Diagnostic::error(format!("{} would be stored with the resources that use it", node.name));
         return Err(Error::Invalid(vec![Diagnostic { span: node.span, ..error.hint("pass the secret as an input") }]));
@@ -99,12 +121,12 @@ pub async fn walk(
     let mut walk = Walk {
         host,
         values: Values::new(stack, false),
-        dropped_with: vec![None; graph.nodes.len()],
+        depends_on: vec![None; graph.nodes.len()],
         providers: HashMap::new(),
     };
     let mut left: Vec<GraphNodeId> = graph.waves.concat();
     while !left.is_empty() {
-        let are_done = |nodes: &[GraphNodeId]| nodes.iter().all(|node| walk.dropped_with[*node].is_some());
+        let are_done = |nodes: &[GraphNodeId]| nodes.iter().all(|node| walk.depends_on[*node].is_some());
         let evaluable: Vec<GraphNodeId> =
             left.iter().copied().filter(|node| are_done(&graph.nodes[*node].needs)).collect();
         let unhindered: Vec<GraphNodeId> = evaluable.iter().copied().filter(|node| are_done(&named[*node])).collect();
@@ -112,32 +134,33 @@ pub async fn walk(
         let ready = if unhindered.is_empty() { evaluable } else { unhindered };
         let mut groups = Vec::new();
         for node in ready.iter().copied() {
-            let mut dropped_with = walk.union(&graph.nodes[node].needs);
+            let mut depends_on = walk.union(&graph.nodes[node].needs);
             match stack.item(node) {
                 Item::Resource(..) => groups.extend(walk.values.expand(node)),
-                Item::Data(_, source) => walk.read(node, *source, !dropped_with.is_empty()).await?,
+                Item::Data(_, source) => walk.read(node, *source, &depends_on).await?,
                 Item::Variable(variable) if graph.nodes[node].scope == 0 => {
-                    dropped_with.extend(inputs.get(&variable.name).into_iter().flatten().cloned());
+                    depends_on.extend(inputs.get(&variable.name).into_iter().flatten().cloned());
                     walk.values.compute(node);
                 }
                 _ => walk.values.compute(node),
             }
-            walk.dropped_with[node] = Some(if stack.selector(node).is_some() { Names::new() } else { dropped_with });
+            walk.depends_on[node] = Some(if stack.selector(node).is_some() { Names::new() } else { depends_on });
         }
         stop_on_errors(std::mem::take(&mut walk.values.diagnostics))?;
         walk.register(groups).await?;
-        left.retain(|node| walk.dropped_with[*node].is_none());
+        left.retain(|node| walk.depends_on[*node].is_none());
     }
     let output = |(name, value): (String, Value)| {
-        let dropped_with = walk.union(graph.scopes[0].outputs.get(&name).map(std::slice::from_ref).unwrap_or_default());
-        (name, (value, dropped_with))
+        let depends_on = walk.union(graph.scopes[0].outputs.get(&name).map(std::slice::from_ref).unwrap_or_default());
+        (name, (value, depends_on))
     };
     Ok(walk.values.outputs().into_iter().map(output).collect())
 }
 
 /// For each node, the other blocks that make what its instances name, as far as that is known beforehand.
 fn waits_by_name(stack: &Stack) -> Result<Vec<Vec<GraphNodeId>>> {
-    let (survey, count) = (stack.survey(false)?, stack.graph.nodes.len());
+    let survey = stack.survey(false)?;
+    let count = stack.graph.nodes.len();
     stop_on_errors(survey.duplicates)?;
     let nodes: HashMap<Selector, GraphNodeId> =
         (0..count).filter_map(|node| Some((stack.selector(node)?, node))).collect();
@@ -147,11 +170,11 @@ fn waits_by_name(stack: &Stack) -> Result<Vec<Vec<GraphNodeId>>> {
     let instances: Vec<_> =
         survey.instances.iter().map(|(it, _)| it).chain(&survey.stand_ins).filter_map(linked).collect();
     let mut makers: HashMap<&Key, BTreeSet<GraphNodeId>> = HashMap::new();
-    for (node, (provided, _)) in &instances {
+    for (node, Keys { provided, .. }) in &instances {
         provided.iter().for_each(|key| _ = makers.entry(key).or_default().insert(*node));
     }
     let mut waits = vec![BTreeSet::new(); count];
-    for (node, (_, used)) in &instances {
+    for (node, Keys { used, .. }) in &instances {
         waits[*node].extend(used.iter().filter_map(|key| makers.get(key)).flatten().filter(|maker| *maker != node));
     }
     Ok(waits.into_iter().map(Vec::from_iter).collect())
@@ -159,11 +182,11 @@ fn waits_by_name(stack: &Stack) -> Result<Vec<Vec<GraphNodeId>>> {
 
 impl<H: Host> Walk<'_, H> {
     fn union(&self, nodes: &[GraphNodeId]) -> Names {
-        nodes.iter().filter_map(|node| self.dropped_with[*node].as_ref()).flatten().cloned().collect()
+        nodes.iter().filter_map(|node| self.depends_on[*node].as_ref()).flatten().cloned().collect()
     }
 
     /// In a preview, what it would find may be made by a resource that it waits for.
-    async fn read(&mut self, node: GraphNodeId, source: &dyn Source, waits: bool) -> Result<()> {
+    async fn read(&mut self, node: GraphNodeId, source: &dyn Source, depends_on: &Names) -> Result<()> {
         for group in self.values.expand(node) {
             stop_on_errors(std::mem::take(&mut self.values.diagnostics))?;
             let is_unknown =
@@ -176,7 +199,7 @@ impl<H: Host> Walk<'_, H> {
             let found = try_join_all(group.members.iter().map(|member| source.read(&reader, member))).await?;
             match found.into_iter().collect::<std::result::Result<Vec<Value>, _>>() {
                 Ok(found) => self.values.publish(&group, found),
-                Err(_) if waits && self.host.is_preview() => self.values.publish_unknown(&group),
+                Err(_) if !depends_on.is_empty() && self.host.is_preview() => self.values.publish_unknown(&group),
                 Err(problem) => return Err(Error::Invalid(vec![self.values.stack.diagnose(node, problem)])),
             }
         }
@@ -200,9 +223,11 @@ impl<H: Host> Walk<'_, H> {
     }
 
     fn children<'g>(&mut self, group: &'g InstanceGroup) -> Vec<Child<'g>> {
-        let (stack, node) = (self.values.stack, group.node);
+        let stack = self.values.stack;
+        let node = group.node;
         let Item::Resource(block, kind) = stack.item(node) else { return Vec::new() };
-        let (after, sources) = (self.union(&stack.graph.nodes[node].needs), self.sources(node, block));
+        let after = self.union(&stack.graph.nodes[node].needs);
+        let sources = self.sources(node, block);
         let repetitions = self.values.repetitions(node, &block.repeat, group.frame);
         let child = |(desired, each): (&'g Desired, _)| {
             let body = self.values.evaluate(&block.body, group.frame, Some((&each, &block.repeat)));
@@ -217,8 +242,8 @@ impl<H: Host> Walk<'_, H> {
         let (known, waiting): (Vec<&InstanceGroup>, Vec<&InstanceGroup>) =
             groups.iter().partition(|group| group.awaits.is_none());
         for group in waiting {
-            let (name, awaits) =
-                (&self.values.stack.graph.nodes[group.node].name, group.awaits.clone().unwrap_or_default());
+            let name = &self.values.stack.graph.nodes[group.node].name;
+            let awaits = group.awaits.clone().unwrap_or_default();
             let text = format!("the keys of {name} await {awaits}");
             if !self.host.is_preview() {
                 return Err(Error::Invalid(vec![Diagnostic::error(text)]));
@@ -228,31 +253,32 @@ impl<H: Host> Walk<'_, H> {
         }
         let mut left: Vec<_> = Vec::new();
         for group in &known {
-            left.extend(
-                self.children(group).into_iter().map(|child| (group.node, keys(child.kind, child.desired), child)),
-            );
+            left.extend(self.children(group).into_iter().map(|child| Pending {
+                node: group.node,
+                keys: keys(child.kind, child.desired),
+                child,
+            }));
         }
         let mut values: HashMap<&Address, Value> = HashMap::new();
         while !left.is_empty() {
-            let coming: BTreeSet<Key> = left.iter().flat_map(|(_, (provided, _), _)| provided).cloned().collect();
+            let coming: BTreeSet<Key> = left.iter().flat_map(|pending| &pending.keys.provided).cloned().collect();
             let ready: Vec<_> =
-                left.extract_if(.., |(_, (_, used), _)| !used.iter().any(|key| coming.contains(key))).collect();
+                left.extract_if(.., |pending| !pending.keys.used.iter().any(|key| coming.contains(key))).collect();
             if ready.is_empty() {
                 let names: Vec<String> =
-                    left.iter().take(4).map(|(.., child)| child.desired.address.to_string()).collect();
+                    left.iter().take(4).map(|Pending { child, .. }| child.desired.address.to_string()).collect();
                 let error = Diagnostic::error(format!("these wait for each other by name: {}", names.join(", ")));
                 return Err(Error::Invalid(vec![error]));
             }
-            let register =
-                async |(node, (provided, used), mut child): (GraphNodeId, (Vec<Key>, Vec<Key>), Child<'_>)| {
-                    child.after.extend(used.iter().filter_map(|key| self.providers.get(key)).flatten().cloned());
-                    self.host.register(child).await.map(|registered| (node, provided, registered))
-                };
-            let addresses: Vec<&Address> = ready.iter().map(|(.., child)| &child.desired.address).collect();
+            let register = async |Pending { node, keys: Keys { provided, used }, mut child }: Pending<'_>| {
+                child.after.extend(used.iter().filter_map(|key| self.providers.get(key)).flatten().cloned());
+                self.host.register(child).await.map(|registered| (node, provided, registered))
+            };
+            let addresses: Vec<&Address> = ready.iter().map(|Pending { child, .. }| &child.desired.address).collect();
             let registered = try_join_all(ready.into_iter().map(register)).await?;
             for (address, (node, provided, (name, value))) in addresses.into_iter().zip(registered) {
                 provided.into_iter().for_each(|key| _ = self.providers.entry(key).or_default().insert(name.clone()));
-                self.dropped_with[node].get_or_insert_default().insert(name);
+                self.depends_on[node].get_or_insert_default().insert(name);
                 values.insert(address, value);
             }
         }

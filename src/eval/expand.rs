@@ -6,7 +6,6 @@ use std::sync::Arc;
 use super::graph::{GraphNodeId, Item};
 use super::sensitive;
 use super::values::{Each, FrameId, Values};
-use crate::ephemeral;
 use crate::expr::{Expr, Target};
 use crate::manifest::Repeat;
 use crate::model::{Address, Data, Diagnostic, InstanceKey, Marks, Value};
@@ -249,7 +248,7 @@ fn complete(item: &Item, address: &Address, attributes: &mut Attributes, decoded
     match item {
         Item::Resource(_, kind) => kind.complete(address, attributes),
         Item::Data(_, source) if decoded => source.complete(attributes),
-        Item::Ephemeral(..) if decoded => ephemeral::faults(&address.kind, attributes),
+        Item::Ephemeral(_, source) if decoded => source.check(attributes),
         _ => Vec::new(),
     }
 }

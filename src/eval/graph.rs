@@ -28,7 +28,7 @@ pub enum Item {
     Output(Output),
     Resource(Block, &'static dyn Kind),
     Data(Block, &'static dyn Source),
-    Ephemeral(Block, &'static Schema),
+    Ephemeral(Block, &'static dyn ephemeral::Source),
     /// Decides which instances a module has, whose blocks are in the given scope.
     Expansion(Call, ScopeId),
     /// Comes after everything in a module, for `depends_on`.
@@ -97,7 +97,7 @@ impl Item {
         match self {
             Self::Resource(_, kind) => Some(kind.schema()),
             Self::Data(_, source) => Some(source.schema()),
-            Self::Ephemeral(_, schema) => Some(schema),
+            Self::Ephemeral(_, source) => Some(source.schema()),
             _ => None,
         }
     }
@@ -193,9 +193,10 @@ impl Graph {
             declare(Target::Data { kind: kind.clone(), label: label.clone() }, block, item, "data source", known);
         }
         for block @ Block { kind, label, .. } in &module.ephemerals {
-            let item =
-                ephemeral::schemas().find(|schema| schema.name() == kind).map(|s| Item::Ephemeral(block.clone(), s));
-            let known = ephemeral::schemas().map(Schema::name).collect();
+            let item = ephemeral::sources()
+                .find(|source| source.schema().name() == kind)
+                .map(|s| Item::Ephemeral(block.clone(), s));
+            let known = ephemeral::sources().map(|source| source.schema().name()).collect();
             declare(Target::Ephemeral { kind: kind.clone(), label: label.clone() }, block, item, "ephemeral", known);
         }
         for call in &module.calls {

@@ -1,8 +1,8 @@
 //! From manifests to instances: the graph of blocks, their values, and where each value came from.
 
 pub mod cluster_block;
-#[cfg(feature = "pulumi")]
 pub mod component;
+mod ephemerals;
 pub mod expand;
 pub mod graph;
 mod moved;
@@ -48,7 +48,7 @@ pub fn catalogue() -> impl Iterator<Item = (String, &'static Schema)> {
     let sources = data::sources().map(|source| source.schema()).map(under("data."));
     resources
         .chain(sources)
-        .chain(ephemeral::schemas().map(under("ephemeral.")))
+        .chain(ephemeral::sources().map(|source| source.schema()).map(under("ephemeral.")))
         .chain([under("")(&cluster_block::SCHEMA)])
 }
 

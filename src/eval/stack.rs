@@ -120,13 +120,8 @@ fn assign(
 }
 
 impl Stack {
-    /// Reads the manifests and the variable files from disk.
-    pub fn load(paths: &[PathBuf], inputs: &Inputs, secrets: Secrets) -> Self {
-        Self::load_with_buffers(paths, &Buffers::default(), inputs, secrets)
-    }
-
     /// Reads the manifests and the variable files, each from its buffer if it has one.
-    pub fn load_with_buffers(paths: &[PathBuf], buffers: &Buffers, inputs: &Inputs, secrets: Secrets) -> Self {
+    pub fn load(paths: &[PathBuf], buffers: &Buffers, inputs: &Inputs, secrets: Secrets) -> Self {
         let (mut sources, mut diagnostics) = (Sources::default(), Vec::new());
         let manifest = manifest::load(paths, buffers, &kinds::names(), &mut sources, &mut diagnostics);
         let inputs =
@@ -144,7 +139,7 @@ impl Stack {
         secrets: Secrets,
     ) -> Self {
         let graph = Graph::new(&manifest, &mut diagnostics);
-        secrets.add_places(redaction::redactions(&graph));
+        secrets.set_places(redaction::redactions(&graph));
         let (manifests, files_read) = (manifest.files, Files::default());
         Self { sources, secrets, manifests, files_read, sandbox: None, graph, inputs, diagnostics }
     }
@@ -307,7 +302,7 @@ mod tests {
             (values.clone(), "name = \"unsaved\"".to_owned()),
         ]);
         let inputs = Inputs { files: vec![values], ..Inputs::default() };
-        let stack = Stack::load_with_buffers(&[manifest], &buffers, &inputs, Secrets::default());
+        let stack = Stack::load(&[manifest], &buffers, &inputs, Secrets::default());
         assert_eq!(stack.diagnostics, []);
         assert_eq!(stack.given(), "name=\"unsaved\"\n");
     }

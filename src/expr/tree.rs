@@ -142,7 +142,6 @@ impl Expr {
         Self::new(Kind::Invalid, span)
     }
 
-    #[cfg(feature = "pulumi")]
     pub fn each_value(span: Span) -> Self {
         Self::new(Kind::Reference(Target::EachValue), span)
     }

@@ -19,8 +19,9 @@ mod volume;
 
 use std::sync::LazyLock;
 
-pub use guest::index::markers;
-pub use guest::{half_made, inheritance, want_restart};
+pub use access::concerns_account;
+pub use guest::index::issued_markers;
+pub use guest::{CREATION_TASKS, half_made, inheritance, want_restart};
 
 use crate::model::KindName;
 use crate::resource::{Kind, erase, rest};

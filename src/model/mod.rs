@@ -29,3 +29,14 @@ pub fn is_hazardous(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
+
+/// One line in which no control character can move the cursor or turn the text around.
+pub fn safe(text: impl std::fmt::Display) -> String {
+    let shown = |c: char| if is_hazardous(c) { c.escape_default().to_string() } else { c.to_string() };
+    text.to_string().chars().map(shown).collect()
+}
+
+/// A number with its noun: `1 guest`, `2 guests`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

@@ -57,8 +57,9 @@ impl Secrets {
         }
     }
 
-    pub fn add_places(&self, redactions: Vec<Redaction>) {
-        self.places.write().unwrap_or_else(PoisonError::into_inner).extend(redactions);
+    /// Places point into the files of one stack, so those of the stack that was loaded last replace any others.
+    pub fn set_places(&self, redactions: Vec<Redaction>) {
+        *self.places.write().unwrap_or_else(PoisonError::into_inner) = redactions;
     }
 
     pub fn places(&self) -> Vec<Redaction> {

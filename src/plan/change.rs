@@ -108,7 +108,7 @@ pub struct Change {
 }
 
 impl Change {
-    pub(super) fn new(address: Address, kind: &'static dyn Kind, key: Option<Key>) -> Self {
+    pub fn new(address: Address, kind: &'static dyn Kind, key: Option<Key>) -> Self {
         Self {
             address,
             kind,

@@ -6,8 +6,7 @@ mod commits;
 mod consent;
 mod costs;
 mod decide;
-#[cfg(feature = "pulumi")]
-pub mod given;
+
 mod locate;
 mod order;
 mod ownership;

@@ -24,7 +24,6 @@ impl Records {
         Self { by_key, by_address }
     }
 
-    #[cfg(feature = "pulumi")]
     pub fn insert(&mut self, record: Record) {
         self.by_address.entry(record.address.clone()).or_default().push(record.key.clone());
         self.by_key.insert(record.key.clone(), record);

@@ -6,22 +6,24 @@ use std::path::Path;
 
 use tonic::transport::Channel;
 
-use super::fault::{Fault, Result, sentence};
-use super::resource::sitting::Call;
-use super::resource::{FOLDER, ProviderState, Resource, WANTS};
+use super::error::{CallError, Result};
+use super::provider::Call;
+use super::resource::{FOLDER, Resource, WANTS, state};
 use super::restart::Member;
 use super::rpc::register_resource_request::{CustomTimeouts, PropertyDependencies};
 use super::rpc::resource_monitor_client::ResourceMonitorClient;
 use super::rpc::{self, Alias, CheckFailure, ConstructResponse, RegisterResourceRequest, alias, construct_response};
 use super::wire::{self, Properties};
+use super::wording::sentence;
 use super::{LARGEST_MESSAGE, PACKAGE, VERSION, log, names};
 use crate::eval::Stack;
 use crate::eval::component::{self, Child, Host, Names};
 use crate::model::{Address, Diagnostic, InstanceKey, Value};
 use crate::resource::{Proof, Reader};
 use crate::schema::Field;
-use crate::{plan, pve};
+use crate::{engine, eval, pve};
 
+/// A component whose children are being registered.
 struct Parent<'a> {
     call: &'a Call<'a>,
     request: &'a rpc::ConstructRequest,
@@ -41,8 +43,8 @@ fn child_name(component: &str, address: &Address) -> String {
     component.to_owned() + &steps.map(step).collect::<String>()
 }
 
-fn refused(status: &tonic::Status) -> plan::Error {
-    plan::Error::Cluster(pve::Error::other(status.message()))
+fn refused(status: &tonic::Status) -> eval::Error {
+    eval::Error::Cluster(pve::Error::other(status.message()))
 }
 
 /// `value` with every field that it lacks as null or as unknown, so that any reference to one finds something.
@@ -73,7 +75,9 @@ impl Parent<'_> {
             .into_iter()
             .filter(|(_, wanted)| *wanted);
         let wanted: Vec<Value> = wanted.map(|(name, _)| name.into()).collect();
-        inputs.extend((!wanted.is_empty()).then(|| (WANTS.to_owned(), Value::list(wanted))));
+        if !wanted.is_empty() {
+            inputs.insert(WANTS.to_owned(), Value::list(wanted));
+        }
         inputs
     }
 
@@ -122,22 +126,19 @@ fn options(request: &rpc::ConstructRequest) -> RegisterResourceRequest {
 }
 
 impl Host for Parent<'_> {
-    async fn register(&self, child: Child<'_>) -> plan::Result<(String, Value)> {
-        let (schema, inputs) = (child.kind.schema(), Self::inputs(&child));
+    async fn register(&self, child: Child<'_>) -> eval::Result<(String, Value)> {
+        let schema = child.kind.schema();
+        let inputs = Self::inputs(&child);
         let registered = self.monitor.clone().register_resource(self.registration(&child, &inputs)).await;
         let registered = registered.map_err(|status| refused(&status))?.into_inner();
         let mut outputs = wire::properties(registered.object.as_ref());
         let is_new = self.is_preview() && registered.id.is_empty();
-        if let (true, Ok(resource), Ok(Some(provider_state))) = (
-            child.kind.capabilities().proof() == Proof::Marker,
-            Resource::new(&registered.urn, &inputs),
-            ProviderState::of(&outputs),
-        ) {
-            self.guests.borrow_mut().push(Member {
-                group: child.desired.address.with_key(InstanceKey::None),
-                resource,
-                provider_state,
-            });
+        if child.kind.capabilities().proof() == Proof::Marker
+            && let Ok(resource) = Resource::new(self.call.provider, &registered.urn, &inputs)
+            && let Ok(Some(state)) = state::read(&outputs)
+        {
+            let group = child.desired.address.with_key(InstanceKey::None);
+            self.guests.borrow_mut().push(Member { group, resource, state });
         }
         outputs.insert("id".to_owned(), if is_new { wire::unknown() } else { registered.id.into() });
         outputs.retain(|name, _| name != "id" || schema.field(name).is_some());
@@ -146,7 +147,7 @@ impl Host for Parent<'_> {
     }
 
     async fn reader(&self) -> pve::Result<Reader> {
-        self.call.provider.connection().await?.reader().await
+        self.call.engine(&self.urn).reader().await
     }
 
     fn is_preview(&self) -> bool {
@@ -159,7 +160,7 @@ impl Host for Parent<'_> {
 }
 
 /// A fault in a variable's value is that input's, and any other the module's.
-fn fault(stack: &Stack, error: plan::Error) -> Fault {
+fn module_error(stack: &Stack, error: eval::Error) -> CallError {
     let failure = |diagnostic: &Diagnostic| {
         let variable = diagnostic.attribute.as_deref().and_then(|path| path.strip_prefix("var."));
         let file =
@@ -171,9 +172,9 @@ fn fault(stack: &Stack, error: plan::Error) -> Fault {
         }
     };
     match error {
-        plan::Error::Cluster(error) => error.into(),
-        plan::Error::Invalid(diagnostics) => {
-            Fault::Inputs(diagnostics.iter().filter(|it| it.is_error()).map(failure).collect())
+        eval::Error::Cluster(error) => engine::Error::from(error).into(),
+        eval::Error::Invalid(diagnostics) => {
+            CallError::Inputs(diagnostics.iter().filter(|it| it.is_error()).map(failure).collect())
         }
     }
 }
@@ -182,33 +183,33 @@ fn load(call: &Call, inputs: &Properties) -> Result<Stack> {
     if let Some(name) =
         inputs.keys().find(|name| !["source", "inputs"].contains(&name.as_str()) && !name.starts_with("__"))
     {
-        return Err(Fault::input(name, format!("a module has no `{name}`; its variables go in `inputs`")));
+        return Err(CallError::input(name, format!("a module has no `{name}`; its variables go in `inputs`")));
     }
     let source = inputs.get("source").and_then(Value::as_str);
     let source =
-        source.ok_or_else(|| Fault::input("source", "a module needs a `source` that is known in a preview"))?;
+        source.ok_or_else(|| CallError::input("source", "a module needs a `source` that is known in a preview"))?;
     let variables = match inputs.get("inputs").filter(|value| !value.is_null()) {
         None => Properties::new(),
         Some(given) => {
-            let entries = given
-                .as_map()
-                .ok_or_else(|| Fault::input("inputs", "`inputs` must be a map whose keys are known in a preview"))?;
+            let entries = given.as_map().ok_or_else(|| {
+                CallError::input("inputs", "`inputs` must be a map whose keys are known in a preview")
+            })?;
             entries.iter().map(|(name, value)| (name.clone(), value.clone().marked(given.marks))).collect()
         }
     };
     let stack = Stack::component(Path::new(source), &variables, call.provider.secrets.clone());
-    stack.survey(false).map_err(|error| fault(&stack, error))?;
+    stack.survey(false).map_err(|error| module_error(&stack, error))?;
     Ok(stack)
 }
 
 pub async fn construct(call: &Call<'_>, request: rpc::ConstructRequest) -> Result<ConstructResponse> {
     if request.r#type != names::MODULE {
-        return Err(Fault::failed(format!("there is no component `{}`", request.r#type)));
+        return Err(CallError::failed(format!("there is no component `{}`", request.r#type)));
     }
     let inputs = wire::properties(request.inputs.as_ref());
     let stack = load(call, &inputs)?;
-    let channel =
-        log::channel(&request.monitor_endpoint).ok_or_else(|| Fault::failed("the engine named no resource monitor"))?;
+    let channel = log::channel(&request.monitor_endpoint)
+        .ok_or_else(|| CallError::failed("the engine named no resource monitor"))?;
     let mut monitor = ResourceMonitorClient::new(channel)
         .max_decoding_message_size(LARGEST_MESSAGE)
         .max_encoding_message_size(LARGEST_MESSAGE);
@@ -221,7 +222,8 @@ pub async fn construct(call: &Call<'_>, request: rpc::ConstructRequest) -> Resul
         aliases: request.aliases.clone(),
         ..options(&request)
     };
-    let urn = monitor.register_resource(own).await.map_err(|status| Fault::failed(status.message()))?.into_inner().urn;
+    let urn =
+        monitor.register_resource(own).await.map_err(|status| CallError::failed(status.message()))?.into_inner().urn;
 
     let apart = request.inputs.as_ref().and_then(|inputs| wire::member_dependencies(inputs.fields.get("inputs")?));
     let dependencies = apart.unwrap_or_else(|| {
@@ -236,16 +238,17 @@ pub async fn construct(call: &Call<'_>, request: rpc::ConstructRequest) -> Resul
     });
     let parent =
         Parent { call, request: &request, monitor: monitor.clone(), urn: urn.clone(), guests: RefCell::default() };
-    let outputs = component::walk(&stack, &dependencies, &parent).await.map_err(|error| fault(&stack, error))?;
-    call.provider.memory().guests.insert(urn.clone(), parent.guests.take());
+    let outputs = component::walk(&stack, &dependencies, &parent).await.map_err(|error| module_error(&stack, error))?;
+    call.provider.earlier_calls().guests.insert(urn.clone(), parent.guests.take());
 
     let values: Properties = outputs.iter().map(|(name, (value, _))| (name.clone(), value.clone())).collect();
     let registered = Properties::from([("outputs".to_owned(), Value::map(values))]);
     let done = rpc::RegisterResourceOutputsRequest { urn: urn.clone(), outputs: Some(wire::structure(&registered)) };
-    monitor.register_resource_outputs(done).await.map_err(|status| Fault::failed(status.message()))?;
+    monitor.register_resource_outputs(done).await.map_err(|status| CallError::failed(status.message()))?;
 
     // Each output also stands by itself, since the protocol has dependencies only for whole properties.
-    let (mut state, mut state_dependencies) = (wire::structure(&registered), HashMap::new());
+    let mut state = wire::structure(&registered);
+    let mut state_dependencies = HashMap::new();
     let listed = |urns: Names| construct_response::PropertyDependencies { urns: Vec::from_iter(urns) };
     for (name, (value, urns)) in outputs.iter().filter(|(name, _)| !["urn", "id", "outputs"].contains(&name.as_str())) {
         state.fields.insert(name.clone(), wire::write(value));

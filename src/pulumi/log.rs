@@ -1,4 +1,4 @@
-//! Messages for the user. They go through the engine's log, since it takes anything on stderr for a fault.
+//! Messages for the user. They go through Pulumi's log, since it takes anything on stderr for a fault.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -7,26 +7,28 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 use tonic::transport::{Channel, Endpoint};
 
-use super::fault::wording;
 use super::rpc::engine_client::EngineClient;
 use super::rpc::{LogRequest, LogSeverity};
-use crate::apply::{Event, Watcher};
+use super::wording::wording;
+use crate::apply;
+use crate::engine::{Event, Listener};
 use crate::model::Secrets;
 
-/// An engine that does not take a message in this time holds nothing up any longer.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// If Pulumi does not take a message in this time, it holds nothing up any longer.
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 enum Item {
     Message(LogRequest),
     Barrier(oneshot::Sender<()>),
 }
 
+/// Sends messages to Pulumi in their order, without making the sender wait.
 pub struct Log {
     queue: mpsc::UnboundedSender<Item>,
     address: Arc<OnceLock<String>>,
     secrets: Secrets,
     /// Each call plans anew, and would repeat what the one before it has said.
-    said: Mutex<HashSet<(String, String)>>,
+    logged: Mutex<HashSet<(String, String)>>,
 }
 
 /// A connection that is made when it is first used.
@@ -36,70 +38,79 @@ pub fn channel(address: &str) -> Option<Channel> {
 
 impl Log {
     pub fn new(secrets: Secrets) -> Self {
-        let ((queue, mut items), address) = (mpsc::unbounded_channel(), Arc::new(OnceLock::<String>::new()));
+        let (queue, mut items) = mpsc::unbounded_channel();
+        let address = Arc::new(OnceLock::<String>::new());
         let known = address.clone();
         tokio::spawn(async move {
-            let mut engine = None;
+            let mut pulumi = None;
             while let Some(item) = items.recv().await {
-                engine = engine.or_else(|| channel(known.get()?).map(EngineClient::new));
-                match (item, &mut engine) {
-                    (Item::Message(message), Some(engine)) => {
-                        _ = tokio::time::timeout(PATIENCE, engine.log(message)).await
+                pulumi = pulumi.or_else(|| channel(known.get()?).map(EngineClient::new));
+                match (item, &mut pulumi) {
+                    (Item::Message(message), Some(pulumi)) => {
+                        _ = tokio::time::timeout(TIMEOUT, pulumi.log(message)).await
                     }
                     (Item::Message(_), None) => {}
                     (Item::Barrier(passed), _) => _ = passed.send(()),
                 }
             }
         });
-        Self { queue, address, secrets, said: Mutex::default() }
+        Self { queue, address, secrets, logged: Mutex::default() }
     }
 
     pub fn attach(&self, address: String) {
         _ = self.address.set(address);
     }
 
-    fn send(&self, severity: LogSeverity, urn: &str, text: &str, ephemeral: bool) {
-        let (message, urn) = (wording(text, &self.secrets), urn.to_owned());
-        if ephemeral || self.said.lock().unwrap_or_else(PoisonError::into_inner).insert((urn.clone(), message.clone()))
-        {
-            _ = self.queue.send(Item::Message(LogRequest {
-                severity: severity.into(),
-                message,
-                urn,
-                stream_id: 0,
-                ephemeral,
-            }));
+    fn request(&self, severity: LogSeverity, urn: &str, text: &str) -> LogRequest {
+        let message = wording(text, &self.secrets);
+        LogRequest { severity: severity.into(), message, urn: urn.to_owned(), stream_id: 0, ephemeral: false }
+    }
+
+    fn send_once(&self, request: LogRequest) {
+        let entry = (request.urn.clone(), request.message.clone());
+        if self.logged.lock().unwrap_or_else(PoisonError::into_inner).insert(entry) {
+            _ = self.queue.send(Item::Message(request));
         }
     }
 
     pub fn note(&self, urn: &str, text: &str) {
-        self.send(LogSeverity::Info, urn, text, false);
+        self.send_once(self.request(LogSeverity::Info, urn, text));
     }
 
     pub fn warn(&self, urn: &str, text: &str) {
-        self.send(LogSeverity::Warning, urn, text, false);
+        self.send_once(self.request(LogSeverity::Warning, urn, text));
     }
 
-    /// Waits until all that has been said is with the engine.
+    /// Shows what is being done to a resource, until the next such message.
+    fn status(&self, urn: &str, text: &str) {
+        _ = self
+            .queue
+            .send(Item::Message(LogRequest { ephemeral: true, ..self.request(LogSeverity::Info, urn, text) }));
+    }
+
+    /// Waits until all that has been said is with Pulumi.
     pub async fn flush(&self) {
         let (barrier, passed) = oneshot::channel();
         _ = self.queue.send(Item::Barrier(barrier));
-        _ = tokio::time::timeout(PATIENCE, passed).await;
+        _ = tokio::time::timeout(TIMEOUT, passed).await;
     }
 }
 
-/// Shows an apply's steps as the status of one resource.
-pub struct Status {
+/// Logs the engine's events in the name of one resource.
+pub struct ResourceLog {
     pub log: Arc<Log>,
     pub urn: String,
 }
 
-impl Watcher for Status {
+impl Listener for ResourceLog {
     fn notice(&self, event: Event) {
+        let Self { log, urn } = self;
         match event {
-            Event::Doing { what, .. } => self.log.send(LogSeverity::Info, &self.urn, what, true),
-            Event::Warning { text, .. } => self.log.warn(&self.urn, text),
-            Event::Progress { .. } | Event::Done { .. } | Event::Stopped { .. } => {}
+            Event::Step(apply::Event::Doing { what, .. }) => log.status(urn, what),
+            Event::Step(apply::Event::Warning { text, .. }) => log.warn(urn, text),
+            Event::Warning(warning) => log.warn(urn, &warning.message),
+            Event::Note(text) => log.note(urn, text),
+            _ => {}
         }
     }
 }

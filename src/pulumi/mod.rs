@@ -1,7 +1,10 @@
-//! The Pulumi provider. It is a front end only: each call is a stack of one resource, planned and applied as ever.
+//! The Pulumi provider. It turns the protocol into calls of [`crate::engine::objects`].
+//!
+//! In this folder, "Pulumi" is the program that calls the provider, and "the engine" is pxctl's own.
 
 mod component;
-mod fault;
+mod consents;
+mod error;
 mod log;
 mod names;
 mod provider;
@@ -10,6 +13,7 @@ mod restart;
 mod schema;
 mod service;
 mod wire;
+mod wording;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -21,11 +25,11 @@ use tonic::transport::server::{Server, TcpIncoming};
 
 const PACKAGE: &str = "pxctl";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// What Pulumi's engine allows.
+/// What Pulumi allows.
 const LARGEST_MESSAGE: usize = 400 << 20;
 
-/// The engine's address is the one argument that is neither a flag nor the value of `--tracing`.
-fn engine_address() -> Option<String> {
+/// Pulumi's address is the one argument that is neither a flag nor the value of `--tracing`.
+fn pulumi_address() -> Option<String> {
     let arguments: Vec<String> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
     let is_it = |pair: &&[String]| !pair[1].starts_with('-') && pair[0].trim_start_matches('-') != "tracing";
     arguments.windows(2).find(is_it).map(|pair| pair[1].clone())
@@ -34,9 +38,9 @@ fn engine_address() -> Option<String> {
 async fn serve() -> Result<(), Box<dyn std::error::Error>> {
     let readable =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    let provider = Arc::new(provider::Provider::new(engine_address(), readable.collect()));
+    let provider = Arc::new(provider::Provider::new(pulumi_address(), readable.collect()));
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
-    // A terminal's Ctrl-C reaches this process too. The engine decides what follows, and says so with `Cancel`.
+    // A terminal's Ctrl-C reaches this process too. Pulumi decides what follows, and says so with `Cancel`.
     tokio::spawn(async { while tokio::signal::ctrl_c().await.is_ok() {} });
     writeln!(std::io::stdout(), "{}", listener.local_addr()?.port())?;
     let service = ResourceProviderServer::new(service::Service(provider))

@@ -41,24 +41,28 @@ fn member<'a>(fields: &'a [Field], key: &str) -> Option<(&'a Field, String)> {
     Some((field, if field.slots.is_some() { key } else { field.name }.to_owned()))
 }
 
+/// Whose names a value is converted to.
 #[derive(Clone, Copy, PartialEq)]
-enum Way {
+enum Spelling {
     /// To a manifest's names.
-    In,
+    Manifest,
     /// To Pulumi's, as they were given.
     Inputs,
     /// To Pulumi's, in the very shapes that the schema promises.
     Outputs,
 }
 
-fn entries(fields: &[Field], value: &Value, way: Way) -> Value {
+fn entries(fields: &[Field], value: &Value, spelling: Spelling) -> Value {
     let entry = |(key, item): (&String, &Value)| match member(fields, key) {
-        Some((field, name)) => (if way == Way::In { name } else { camel(&name) }, convert(field, item, way)),
+        Some((field, name)) => {
+            (if spelling == Spelling::Manifest { name } else { camel(&name) }, convert(field, item, spelling))
+        }
         None => (key.clone(), item.clone()),
     };
     match value.as_map() {
         Some(map) => {
-            Value::map(map.iter().map(entry).filter(|(_, item)| way == Way::In || !item.is_null())).marked(value.marks)
+            Value::map(map.iter().map(entry).filter(|(_, item)| spelling == Spelling::Manifest || !item.is_null()))
+                .marked(value.marks)
         }
         None => value.clone(),
     }
@@ -69,45 +73,46 @@ pub fn is_choice_of_node(field: &Field) -> bool {
     field.name == "node" && matches!(field.ty, Type::List(..) | Type::Set(..))
 }
 
-fn convert(field: &Field, value: &Value, way: Way) -> Value {
+fn convert(field: &Field, value: &Value, spelling: Spelling) -> Value {
     let is_list = matches!(field.ty, Type::List(..) | Type::Set(..)) && !is_choice_of_node(field);
     let converted = match (&field.ty, &value.data) {
         (_, Data::Null | Data::Unknown(_)) => value.clone(),
-        (Type::Rows(columns), Data::List(rows)) => Value::list(rows.iter().map(|row| entries(columns, row, way))),
+        (Type::Rows(columns), Data::List(rows)) => Value::list(rows.iter().map(|row| entries(columns, row, spelling))),
         (Type::Keyed(_, columns), Data::Map(rows)) => {
-            Value::map(rows.iter().map(|(key, row)| (key, entries(columns, row, way))))
+            Value::map(rows.iter().map(|(key, row)| (key, entries(columns, row, spelling))))
         }
-        (ty, Data::Map(_)) if !fields(ty).is_empty() => entries(fields(ty), value, way),
+        (ty, Data::Map(_)) if !fields(ty).is_empty() => entries(fields(ty), value, spelling),
         (Type::Open, Data::Map(_)) => value.clone(),
-        _ if way == Way::Outputs && field.is_branch() => Value::NULL,
-        _ if way == Way::Outputs && is_list && value.as_items().is_none() => Value::list([value.clone()]),
+        _ if spelling == Spelling::Outputs && field.is_branch() => Value::NULL,
+        _ if spelling == Spelling::Outputs && is_list && value.as_items().is_none() => Value::list([value.clone()]),
         _ => value.clone(),
     };
     let is_secret = field.write_only && !converted.is_null();
     converted.marked(value.marks).marked(if is_secret { Marks::SENSITIVE } else { Marks::NONE })
 }
 
-fn whole(schema: &Schema, value: &Value, way: Way) -> Properties {
-    entries(schema.fields(), value, way).as_map().cloned().unwrap_or_default()
+fn whole(schema: &Schema, value: &Value, spelling: Spelling) -> Properties {
+    entries(schema.fields(), value, spelling).as_map().cloned().unwrap_or_default()
 }
 
-/// A block's body. Keys that start with `__` are the engine's and the provider's own.
+/// A block's body. Keys that start with `__` are Pulumi's and the provider's own.
 pub fn body(schema: &Schema, properties: &Properties) -> Value {
     let declared = properties.iter().filter(|(key, _)| !key.starts_with("__")).map(|(key, value)| (key, value.clone()));
-    entries(schema.fields(), &Value::map(declared), Way::In)
+    entries(schema.fields(), &Value::map(declared), Spelling::Manifest)
 }
 
 pub fn inputs(schema: &Schema, body: &Value) -> Properties {
-    whole(schema, body, Way::Inputs)
+    whole(schema, body, Spelling::Inputs)
 }
 
 pub fn outputs(schema: &Schema, value: &Value) -> Properties {
-    whole(schema, value, Way::Outputs)
+    whole(schema, value, Spelling::Outputs)
 }
 
 /// An attribute's path as Pulumi spells it: `cloudInit.user`, `firewall.rules[0]`, `extra["a-b"]`.
 pub fn property_path(schema: &Schema, path: &str) -> String {
-    let (mut spelt, mut known) = (String::new(), schema.fields());
+    let mut spelt = String::new();
+    let mut known = schema.fields();
     for part in path.split('.') {
         match member(known, part) {
             Some((field, name)) => {
@@ -124,8 +129,9 @@ pub fn property_path(schema: &Schema, path: &str) -> String {
 }
 
 /// The attribute or branch that one of Pulumi's paths lies in.
-pub fn leaf_path(schema: &Schema, path: &str) -> Option<String> {
-    let (mut names, mut parent) = (Vec::new(), schema.root());
+pub fn attribute_path(schema: &Schema, path: &str) -> Option<String> {
+    let mut names = Vec::new();
+    let mut parent = schema.root();
     for part in path.split(['.', '[', ']', '"']).filter(|part| !part.is_empty()) {
         match member(parent.children(), part) {
             Some((field, name)) => {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use tonic::{Request, Response, Status};
 
-use super::fault::Result;
-use super::provider::{self, Provider};
-use super::resource::sitting::Call;
+use super::error::Result;
+use super::provider::{self, Call, Provider};
+
 use super::resource::{change, diff, inspect};
 use super::rpc::diff_response::DiffChanges;
 use super::rpc::resource_provider_server::ResourceProvider;
@@ -14,11 +14,12 @@ use super::{VERSION, component, restart, rpc, schema, wire};
 
 type Reply<T> = std::result::Result<Response<T>, Status>;
 
+/// The provider, as tonic serves it.
 pub struct Service(pub Arc<Provider>);
 
 impl Service {
     fn reply<T>(&self, outcome: Result<T>) -> Reply<T> {
-        outcome.map(Response::new).map_err(|fault| fault.into_status(&self.0.secrets))
+        outcome.map(Response::new).map_err(|error| error.into_status(&self.0.secrets))
     }
 
     /// Planning and applying stay on one thread, so each call gets its own, and none waits for another.
@@ -27,8 +28,9 @@ impl Service {
         request: Request<Q>,
         work: impl AsyncFnOnce(&Call<'_>, Q) -> Result<R> + Send + 'static,
     ) -> Reply<R> {
-        let (provider, interrupt) = (self.0.clone(), self.0.cancelled.child_token());
-        // If the engine is gone, no further step starts.
+        let provider = self.0.clone();
+        let interrupt = provider.cancelled.child_token();
+        // If Pulumi is gone, no further step starts.
         let _waiting = interrupt.clone().drop_guard();
         let outcome = tokio::task::spawn_blocking(move || {
             let call = Call { provider: &provider, interrupt };
@@ -41,9 +43,9 @@ impl Service {
 
     fn checked_config(&self, request: &rpc::CheckRequest) -> Result<rpc::CheckResponse> {
         let news = wire::properties(request.news.as_ref());
-        let failures =
-            provider::settings(&news).map_or_else(|fault| fault.into_failures(&self.0.secrets), |_| Ok(Vec::new()))?;
-        Ok(rpc::CheckResponse { inputs: Some(wire::structure(&provider::concealed(&news)?)), failures })
+        let failures = provider::check_configuration(&news)
+            .map_or_else(|error| error.into_failures(&self.0.secrets), |()| Ok(Vec::new()))?;
+        Ok(rpc::CheckResponse { inputs: Some(wire::structure(&provider::concealed(&news))), failures })
     }
 }
 
@@ -54,11 +56,11 @@ impl ResourceProvider for Service {
         request: Request<rpc::ProviderHandshakeRequest>,
     ) -> Reply<rpc::ProviderHandshakeResponse> {
         self.0.log.attach(request.into_inner().engine_address);
-        let (accept_secrets, accept_resources, accept_outputs) = (true, true, true);
+
         Ok(Response::new(rpc::ProviderHandshakeResponse {
-            accept_secrets,
-            accept_resources,
-            accept_outputs,
+            accept_secrets: true,
+            accept_resources: true,
+            accept_outputs: true,
             ..Default::default()
         }))
     }
@@ -94,12 +96,11 @@ impl ResourceProvider for Service {
     }
 
     async fn configure(&self, request: Request<rpc::ConfigureRequest>) -> Reply<rpc::ConfigureResponse> {
-        let (accept_secrets, supports_preview, accept_resources, accept_outputs) = (true, true, true, true);
         let response = rpc::ConfigureResponse {
-            accept_secrets,
-            supports_preview,
-            accept_resources,
-            accept_outputs,
+            accept_secrets: true,
+            supports_preview: true,
+            accept_resources: true,
+            accept_outputs: true,
             ..Default::default()
         };
         self.reply(self.0.configure(&wire::properties(request.get_ref().args.as_ref())).map(|()| response))

@@ -2,7 +2,7 @@
 //! codes for the caller to keep or strip.
 
 mod diagnostics;
-mod draft;
+
 pub mod events;
 mod explain;
 mod graph;
@@ -19,7 +19,7 @@ mod style;
 mod values;
 
 pub use diagnostics::diagnostics;
-pub use draft::draft;
+
 pub use explain::{contents, explain};
 pub use graph::Picture;
 pub use history::{history_json, history_text};

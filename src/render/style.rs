@@ -4,6 +4,7 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
 use crate::model::is_hazardous;
+pub use crate::model::{count, safe};
 use crate::plan::Action;
 
 pub const BOLD: Style = Style::new().bold();
@@ -30,12 +31,6 @@ pub fn look(action: Action) -> (char, Style) {
         Action::Overwrite | Action::Conflict => ('!', RED.bold()),
         Action::Deferred | Action::Keep => ('?', DIM),
     }
-}
-
-/// One line in which no control character can move the cursor or turn the text around.
-pub fn safe(text: impl std::fmt::Display) -> String {
-    let shown = |c: char| if is_hazardous(c) { c.escape_default().to_string() } else { c.to_string() };
-    text.to_string().chars().map(shown).collect()
 }
 
 /// JSON itself escapes only the first 32 control characters. The others can occur nowhere but in a string.
@@ -79,10 +74,6 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Str
         cells.map(|(cell, width)| format!("  {cell:width$}")).collect::<String>().trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
-}
-
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// `text` as it has to be typed in a shell.

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use super::{Desired, Reader, Stage};
 use crate::model::{Address, Key, Record};
 use crate::pve::{Cluster, Result};
+use crate::schema::Attributes;
 
 /// The capabilities of one kind. The default suits an object with a name of its own that holds no data.
 #[derive(Clone, Copy, Default)]
@@ -21,6 +22,8 @@ pub struct Capabilities<'a> {
     pub stage: Option<&'static dyn Stage>,
     pub key_change: KeyChange,
     pub import: ImportPolicy,
+    /// The attribute that holds the name which people know an object by, if that is not `name`.
+    pub name_attribute: Option<&'static str>,
 }
 
 impl Capabilities<'_> {
@@ -28,6 +31,11 @@ impl Capabilities<'_> {
     pub fn is_displaced(&self, cluster: &Cluster, key: &Key) -> bool {
         self.markers.is_some_and(|markers| markers.is_displaced(cluster, key))
     }
+    /// The name which people know an object with these attributes by.
+    pub fn name_in<'v>(&self, attributes: &'v Attributes) -> Option<&'v str> {
+        attributes.text(self.name_attribute.unwrap_or("name"))
+    }
+
     pub fn proof(&self) -> Proof {
         if self.markers.is_some() { Proof::Marker } else { Proof::Record }
     }

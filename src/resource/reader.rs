@@ -72,7 +72,6 @@ impl Reader {
     }
 
     /// The same, sharing with `other` its one reading of every guest.
-    #[cfg(feature = "pulumi")]
     pub fn with_guest_index_of(self, other: &Self) -> Self {
         let name = ALL_GUESTS;
         let memo =

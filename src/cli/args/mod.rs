@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, ArgGroup, Args, Parser, Subcommand, ValueEnum};
-pub use shared::{Choices, Execution, Filter, Target, flatten};
+pub use shared::{ExecutionArgs, FilterArgs, SelectorArgs, StackArgs};
 
 use crate::model::{Address, Selector};
 use crate::plan::Id;
@@ -33,15 +33,15 @@ pub enum Command {
     /// Plan, ask, and make the changes
     Apply(ApplyArgs),
     /// Remove everything that the stack owns
-    Destroy(Execution),
+    Destroy(ExecutionArgs),
     /// Take existing objects into the stack, and add their blocks to the manifest
     Import(ImportArgs),
     /// Print existing objects as a manifest. Takes nothing
     Export(ExportArgs),
     /// Check the connection and the privileges, and print the role that the manifests need
-    Doctor(Target),
+    Doctor(StackArgs),
     /// Check the manifests, without a cluster
-    Validate(Target),
+    Validate(StackArgs),
     /// Print the outputs of the last apply
     Output(OutputArgs),
     /// Draw what waits for what, with the planned actions coloured
@@ -90,7 +90,7 @@ pub enum Syntax {
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
-pub enum Drawing {
+pub enum GraphFormat {
     #[default]
     Dot,
     Mermaid,
@@ -114,9 +114,9 @@ pub struct PlanArgs {
     #[arg(long, value_name = "CODE")]
     pub approve: Option<String>,
     #[command(flatten)]
-    pub place: Target,
+    pub stack_args: StackArgs,
     #[command(flatten)]
-    pub choices: Choices,
+    pub selectors: SelectorArgs,
 }
 
 #[derive(Args)]
@@ -125,7 +125,7 @@ pub struct ApplyArgs {
     #[arg(value_name = "FILE", conflicts_with_all = ["files", "target", "exclude", "stack", "sandbox"])]
     pub saved: Option<PathBuf>,
     #[command(flatten)]
-    pub execution: Execution,
+    pub execution: ExecutionArgs,
 }
 
 #[derive(Args)]
@@ -152,11 +152,11 @@ pub struct ImportArgs {
     #[arg(short, long, visible_alias = "auto-approve")]
     pub yes: bool,
     #[command(flatten)]
-    pub filter: Filter,
+    pub filter: FilterArgs,
     #[command(flatten)]
-    pub place: Target,
+    pub stack_args: StackArgs,
     #[command(flatten)]
-    pub choices: Choices,
+    pub selectors: SelectorArgs,
 }
 
 #[derive(Args)]
@@ -170,20 +170,20 @@ pub struct ExportArgs {
     #[arg(long, value_enum, default_value_t)]
     pub format: Syntax,
     #[command(flatten)]
-    pub filter: Filter,
+    pub filter: FilterArgs,
     #[command(flatten)]
-    pub place: Target,
+    pub stack_args: StackArgs,
 }
 
 #[derive(Args)]
 pub struct GraphArgs {
     /// The language to write
     #[arg(long, value_enum, default_value_t)]
-    pub format: Drawing,
+    pub format: GraphFormat,
     #[command(flatten)]
-    pub place: Target,
+    pub stack_args: StackArgs,
     #[command(flatten)]
-    pub choices: Choices,
+    pub selectors: SelectorArgs,
 }
 
 #[derive(Args)]
@@ -197,7 +197,7 @@ pub struct HistoryArgs {
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
     #[command(flatten)]
-    pub place: Target,
+    pub stack_args: StackArgs,
 }
 
 #[derive(Args)]
@@ -208,7 +208,7 @@ pub struct TransferArgs {
     #[arg(long)]
     pub force: bool,
     #[command(flatten)]
-    pub place: Target,
+    pub stack_args: StackArgs,
 }
 
 #[derive(Args)]
@@ -219,44 +219,44 @@ pub struct OutputArgs {
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
     #[command(flatten)]
-    pub place: Target,
+    pub stack_args: StackArgs,
 }
 
 #[derive(Subcommand)]
 pub enum StateCommand {
     /// List the objects that the stack owns
-    List(Target),
+    List(StackArgs),
     /// Show what is recorded about one
     Show {
         address: Address,
         #[command(flatten)]
-        place: Target,
+        stack_args: StackArgs,
     },
     /// Give an object, or a whole group, another address
     Mv {
         from: Address,
         to: Address,
         #[command(flatten)]
-        place: Target,
+        stack_args: StackArgs,
         #[command(flatten)]
-        choices: Choices,
+        selectors: SelectorArgs,
     },
-    /// Release an object, group or module: it stays as it is, and loses its marker
+    /// Stop managing an object, group or module: it stays as it is, and loses its marker
     Rm {
         address: Selector,
         #[command(flatten)]
-        place: Target,
+        stack_args: StackArgs,
         #[command(flatten)]
-        choices: Choices,
+        selectors: SelectorArgs,
     },
     /// Say that this folder, these files and this cluster are the stack's, after a move
-    Claim(Target),
+    Claim(StackArgs),
     /// Restore a lost state from the guests' markers
     Rebuild {
         /// As a plan names it. Without it, the lineages that there are are listed
         lineage: Option<String>,
         #[command(flatten)]
-        place: Target,
+        stack_args: StackArgs,
     },
     /// Copy the state from its file to PostgreSQL
     Push(TransferArgs),

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use clap::{Args, ValueHint};
 
 use super::Format;
+use crate::engine::{DEFAULT_PARALLELISM, PlanRequest, Selection};
 use crate::plan::{Consent, Consents, Id};
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Stack")]
-pub struct Target {
+pub struct StackArgs {
     /// A manifest, or a folder of them [default: those last used here, else cluster.yaml or cluster.hcl]
     #[arg(short = 'f', long = "file", value_name = "PATH")]
     pub files: Vec<PathBuf>,
@@ -29,7 +30,7 @@ pub struct Target {
     #[arg(long)]
     pub sandbox: bool,
     /// How many steps, and requests to each endpoint, may be under way at once
-    #[arg(long, value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_PARALLELISM, value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub parallelism: u16,
 }
 
@@ -47,13 +48,13 @@ fn ids(text: &str) -> Result<Ids, String> {
     parts.map(|part| part.trim().parse()).collect::<Result<_, _>>().map(Ids)
 }
 
-pub fn flatten(uses: &[Ids]) -> Vec<Id> {
+fn flatten(uses: &[Ids]) -> Vec<Id> {
     uses.iter().flat_map(|ids| ids.0.iter().cloned()).collect()
 }
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Selectors and consents (ID is a VMID or an address; repeat the flag, or use commas)")]
-pub struct Choices {
+pub struct SelectorArgs {
     /// Change only this, and what it depends on
     #[arg(long, value_name = "ID", value_parser = ids)]
     pub target: Vec<Ids>,
@@ -80,7 +81,22 @@ pub struct Choices {
     restart: Vec<Ids>,
 }
 
-impl Choices {
+impl SelectorArgs {
+    /// What the selectors pick, for a plan that follows the manifests.
+    pub fn selection(&self) -> Selection {
+        Selection {
+            targets: flatten(&self.target),
+            excludes: flatten(&self.exclude),
+            replace: flatten(&self.replace),
+            destroy: false,
+        }
+    }
+
+    /// A request for `selection`, with the consents of these flags.
+    pub fn request(&self, selection: Selection, approval_code: Option<String>) -> PlanRequest {
+        PlanRequest { selection, consents: self.consents(), approval_code }
+    }
+
     /// All but `--replace`, which is remembered with the selectors.
     pub fn consents(&self) -> Consents {
         let flags = [
@@ -100,7 +116,7 @@ impl Choices {
 }
 
 #[derive(Args)]
-pub struct Execution {
+pub struct ExecutionArgs {
     /// Do not ask. This is never consent to a collision, a loss of data or a restart
     #[arg(short, long, visible_alias = "auto-approve")]
     pub yes: bool,
@@ -111,15 +127,15 @@ pub struct Execution {
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
     #[command(flatten)]
-    pub place: Target,
+    pub stack_args: StackArgs,
     #[command(flatten)]
-    pub choices: Choices,
+    pub selectors: SelectorArgs,
 }
 
 #[derive(Args, Clone, Default)]
 #[group(id = "filter", multiple = true)]
 #[command(next_help_heading = "Filters (repeat the flag, or use commas)")]
-pub struct Filter {
+pub struct FilterArgs {
     /// Only these kinds [default: all but storage, interface, firewall, file, volume and api_token]
     #[arg(long = "kind", value_name = "KIND", value_delimiter = ',')]
     pub kinds: Vec<String>,

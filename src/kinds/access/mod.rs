@@ -9,7 +9,8 @@ mod role;
 mod token;
 mod user;
 
-use crate::resource::{Kind, erase, rest};
+use crate::model::Key;
+use crate::resource::{Kind, Live, erase, rest};
 use crate::schema::Type;
 
 pub(super) fn kinds() -> Vec<Box<dyn Kind>> {
@@ -27,3 +28,12 @@ fn user_type() -> Type {
 }
 
 const NAME: Type = Type::pattern("[A-Za-z0-9_.-]+", "a name of letters, digits, `_`, `.` and `-`");
+
+/// Whether an object is a user, token or role whose name `matters`, or grants rights to or with one.
+pub fn concerns_account(kind: &dyn Kind, key: &Key, live: &Live, matters: impl Fn(&str) -> bool) -> bool {
+    match kind.name() {
+        "user" | "role" | "api_token" => matters(key.id()),
+        "acl" => ["roles", "users", "tokens"].iter().flat_map(|path| live.attributes.texts(path)).any(matters),
+        _ => false,
+    }
+}

@@ -121,8 +121,15 @@ fn hold(vmid: u32, option: &str, text: &str) -> Option<Hold> {
 }
 
 /// Every guest's marker, by VMID.
-pub async fn markers(reader: &Reader) -> Result<BTreeMap<u32, Marker>> {
+pub(super) async fn markers(reader: &Reader) -> Result<BTreeMap<u32, Marker>> {
     Ok(GuestIndex::take(reader).await?.markers.clone())
+}
+
+/// Every marker that was issued for the guest that has it, with that guest's key.
+pub async fn issued_markers(reader: &Reader) -> Result<Vec<(Key, Marker)>> {
+    let index = GuestIndex::take(reader).await?;
+    let issued = index.markers.iter().filter(|(_, marker)| marker.issued_for.is_some());
+    Ok(issued.map(|(vmid, marker)| (Key::guest(*vmid), marker.clone())).collect())
 }
 
 /// The base of a linked clone's volume: `local:200/base-200-disk-0.qcow2` of `…qcow2/201/vm-201-disk-0.qcow2`.

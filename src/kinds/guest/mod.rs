@@ -153,6 +153,9 @@ impl Guests {
     }
 }
 
+/// The types of the tasks that make a guest. It has no marker until they end.
+pub const CREATION_TASKS: [&str; 4] = ["qmcreate", "qmclone", "vzcreate", "vzclone"];
+
 /// The last segment of a path: `scsi0` of `disks.scsi0`.
 fn slot_name(path: &str) -> &str {
     path.rsplit('.').next().unwrap_or(path)
@@ -207,6 +210,7 @@ impl TypedKind for Guests {
             stage: None,
             key_change: KeyChange::NeedsConsent,
             import: ImportPolicy::EvenWhenFiltered,
+            name_attribute: Some(self.guest_type.name()),
         }
     }
 

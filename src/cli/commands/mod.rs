@@ -1,0 +1,43 @@
+//! One file for each command.
+
+mod apply;
+mod completions;
+mod destroy;
+mod doctor;
+mod explain;
+mod export;
+mod graph;
+mod history;
+mod import;
+mod man;
+mod output;
+mod plan;
+mod sandbox;
+mod schema;
+mod state;
+mod validate;
+
+use super::args::{Command, SandboxCommand};
+use super::console::Console;
+use super::failure::Outcome;
+
+pub async fn run(console: &Console, command: Command) -> Outcome {
+    match command {
+        Command::Plan(args) => plan::run(console, args).await,
+        Command::Apply(args) => apply::run(console, args).await,
+        Command::Destroy(args) => destroy::run(console, args).await,
+        Command::Import(args) => import::run(console, args).await,
+        Command::Export(args) => export::run(console, args).await,
+        Command::Doctor(args) => doctor::run(console, &args).await,
+        Command::Graph(args) => graph::run(console, args).await,
+        Command::History(args) => history::run(console, args).await,
+        Command::Explain { path } => explain::run(console, path.as_deref()),
+        Command::Schema => schema::run(console),
+        Command::Completions { shell } => completions::run(console, shell),
+        Command::Man { folder } => man::run(console, folder.as_deref()),
+        Command::Validate(args) => validate::run(console, &args),
+        Command::Output(args) => output::run(console, args).await,
+        Command::State(command) => state::run(console, command).await,
+        Command::Sandbox(SandboxCommand::Serve(args)) => sandbox::serve(console, args).await,
+    }
+}

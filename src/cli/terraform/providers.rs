@@ -1,0 +1,109 @@
+//! What the resources of the bpg and Telmate providers stand for.
+
+use serde_json::Value as Json;
+
+use crate::engine::import::Meaning;
+use crate::kinds;
+use crate::model::Key;
+
+struct TerraformAttributes<'a>(&'a Json);
+
+impl TerraformAttributes<'_> {
+    /// The first of these that has a value. A name may be a path, as in `initialization/0/hostname`.
+    fn first(&self, names: &[&str]) -> Option<String> {
+        let text = |name: &&str| match self.0.pointer(&format!("/{name}"))? {
+            Json::String(text) => Some(text.clone()).filter(|text| !text.is_empty()),
+            other => other.as_u64().filter(|number| *number > 0).map(|number| number.to_string()),
+        };
+        names.iter().find_map(text)
+    }
+
+    fn joined(&self, names: &[&str]) -> Option<String> {
+        Some(names.iter().map(|name| self.first(&[name])).collect::<Option<Vec<_>>>()?.join("/"))
+    }
+
+    /// From a number, or from the end of an ID such as `pve1/qemu/104` or `vm:104`.
+    fn vmid(&self, names: &[&str]) -> Option<String> {
+        Some(self.first(names)?.rsplit(['/', ':']).next()?.to_owned())
+    }
+}
+
+fn object(kind: &str, id: Option<String>, name: Option<String>) -> Option<Meaning> {
+    let kind = kinds::by_name(kind)?;
+    Some(Meaning::Object { kind, key: kind.key(&id?)?, name })
+}
+
+fn part(vmid: Option<String>) -> Option<Meaning> {
+    Some(Meaning::Part(Key::guest(vmid?.parse().ok()?)))
+}
+
+/// What an instance of this type of resource, with these attributes, stands for.
+pub fn meaning(resource_type: &str, attributes: &Json) -> Meaning {
+    let Some(name) = resource_type.strip_prefix("proxmox_") else {
+        return Meaning::Nothing("it is not of a Proxmox provider");
+    };
+    let name = name.trim_start_matches("virtual_environment_");
+    let has = TerraformAttributes(attributes);
+    let named = |kind: &str, names: &[&str]| object(kind, has.first(names), None);
+    let owner = has.first(&["vm_id", "container_id"]);
+    let node = has.first(&["node_name"]);
+    let meaning = match name {
+        "vm" | "vm2" | "cloned_vm" | "vm_qemu" => {
+            object("vm", has.vmid(&["id", "vm_id", "vmid"]), attributes["name"].as_str().map(str::to_owned))
+        }
+        "container" | "lxc" | "lxc_guest" => {
+            let hostname = has.first(&["initialization/0/hostname", "hostname", "name"]);
+            object("container", has.vmid(&["id", "vm_id", "vmid"]), hostname)
+        }
+        "haresource" => part(has.vmid(&["resource_id"])),
+        "lxc_disk" => part(has.vmid(&["container"])),
+        "pool_membership" | "firewall_rules" | "firewall_options" if owner.is_some() => part(owner),
+        "pool_membership" => {
+            has.first(&["pool_id"]).map(|pool| Meaning::Part(Key::new(crate::kinds::names::POOL, pool)))
+        }
+        "firewall_alias" | "firewall_ipset" if owner.is_some() => {
+            Some(Meaning::Nothing("pxctl does not manage a guest's own aliases and IP sets"))
+        }
+        "firewall_alias" | "firewall_ipset" => named(name, &["name"]),
+        "cluster_firewall_security_group" => named("firewall_group", &["name"]),
+        "cluster_firewall" | "node_firewall" | "firewall_rules" => {
+            object("firewall", node.or(Some("cluster".into())), None)
+        }
+        "pool" => named("pool", &["pool_id", "poolid"]),
+        "role" | "group" | "user" => named(name, &[&format!("{name}_id")]),
+        "user_token" => named("api_token", &["id"]),
+        "acl" => {
+            let here = if attributes["propagate"] == false { ":here" } else { "" };
+            let id =
+                has.first(&["path"]).zip(has.first(&["role_id"])).map(|(path, role)| format!("{path}:{role}{here}"));
+            object("acl", id, None)
+        }
+        "hagroup" => named("ha_group", &["group"]),
+        "harule" => named("ha_rule", &["rule"]),
+        "download_file" | "file"
+            if has.first(&["content_type"]).is_some_and(|it| ["snippets", "backup"].contains(&&*it)) =>
+        {
+            Some(Meaning::Nothing("Proxmox's API cannot upload snippets or backups; it stays where it is"))
+        }
+        "download_file" | "file" => {
+            object("file", has.joined(&["node_name", "datastore_id", "content_type", "file_name"]), None)
+        }
+        "storage_iso" => {
+            let id = has.joined(&["pve_node", "storage"]).zip(has.first(&["filename"]));
+            object("file", id.map(|(place, name)| format!("{place}/iso/{name}")), None)
+        }
+        "network_linux_bridge" | "network_linux_bond" | "network_linux_vlan" => {
+            object("interface", has.joined(&["node_name", "name"]), None)
+        }
+        "sdn_zone_simple" | "sdn_zone_vlan" | "sdn_zone_qinq" | "sdn_zone_vxlan" => named("sdn_zone", &["id"]),
+        "sdn_vnet" | "backup_job" => named(name, &["id"]),
+        "sdn_subnet" => object(name, has.joined(&["vnet", "cidr"]), None),
+        "sdn_applier" => Some(Meaning::Nothing("pxctl applies SDN by itself")),
+        _ if name.starts_with("storage_") => named("storage", &["id"]),
+        _ if let Some(kind) = name.strip_prefix("hardware_mapping_") => {
+            object("mapping", has.first(&["name"]).map(|name| format!("{kind}/{name}")), None)
+        }
+        _ => Some(Meaning::Nothing("pxctl has no such kind")),
+    };
+    meaning.unwrap_or(Meaning::Nothing("the state does not say which object it is"))
+}

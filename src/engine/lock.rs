@@ -1,0 +1,125 @@
+//! Getting at a stack's state: reading it, or locking it and recovering from the run before.
+
+use std::collections::BTreeMap;
+
+use super::session::Session;
+use super::writer::Writer;
+use super::{Error, Event, Result, Workspace, make_folder};
+use crate::model::{Diagnostic, Digests, Key, Record};
+use crate::plan::{Context, Options, Records};
+use crate::resource::Reader;
+use crate::state::{Header, Location, Snapshot, Store};
+
+/// What a plan needs of the state.
+pub struct StackState {
+    pub header: Header,
+    pub records: Records,
+    pub digests: Digests,
+}
+
+impl StackState {
+    pub fn new(header: Header, records: BTreeMap<Key, Record>) -> Self {
+        Self { digests: Digests::new(&header.salt), records: Records::new(records), header }
+    }
+
+    pub fn plan_context<'a>(&'a self, reader: &'a Reader, options: &'a Options) -> Context<'a> {
+        Context { reader, header: &self.header, records: &self.records, digests: &self.digests, options }
+    }
+}
+
+/// A stack whose state is locked, is known to be its own, and has no step left in doubt.
+pub struct LockedStack<'a> {
+    pub session: Session<'a>,
+    pub store: &'a Store,
+    pub state: StackState,
+    /// The header in the store, which may be absent or behind that of `state`.
+    pub stored_header: Option<Header>,
+}
+
+impl LockedStack<'_> {
+    pub fn writer(&self) -> Writer<'_> {
+        let Session { workspace, connection, .. } = &self.session;
+        Writer::new(&workspace.frontend, connection, self.store, &self.state, Default::default())
+    }
+
+    /// Stores the header, as has to be done before the first marker is written.
+    pub async fn save_header(&mut self) -> Result<()> {
+        if self.stored_header.as_ref() != Some(&self.state.header) {
+            self.store.set_header(&self.state.header).await?;
+            self.stored_header = Some(self.state.header.clone());
+        }
+        Ok(())
+    }
+}
+
+impl Workspace {
+    /// Connects, locks the state, waits for what an earlier run left running, and runs `work`. Every use case that
+    /// writes to the cluster goes through this.
+    ///
+    /// `work` is dropped if the lock is lost. That is no worse than a kill, which the next run recovers from.
+    pub(super) async fn with_lock<T>(&self, work: impl AsyncFnOnce(&mut LockedStack) -> Result<T>) -> Result<T> {
+        self.with_session(async |session| {
+            let store = self.lock(&self.state).await?;
+            let locked_work = async { work(&mut self.recover(session, &store).await?).await };
+            tokio::select! {
+                biased;
+                error = store.lock_lost() => Err(error.into()),
+                outcome = Box::pin(locked_work) => outcome,
+            }
+        })
+        .await
+    }
+
+    async fn recover<'a>(&self, session: Session<'a>, store: &'a Store) -> Result<LockedStack<'a>> {
+        let snapshot = store.snapshot().await?;
+        // A file that was pushed is no longer the stack's.
+        if let Some(database) = &snapshot.pushed_to {
+            let state = &self.state;
+            return Err(Error::refused(format!("nothing was changed: the state {state} was pushed to {database}"))
+                .hint("name that in PXCTL_STATE or --state, or bring the stack back here with `pxctl state pull`")
+                .hint("if that database is gone, `pxctl state claim` makes this file the stack's again"));
+        }
+        self.warn_of_other_copy(&snapshot).await;
+        let state = StackState::new(self.header(&snapshot, &session.connection.fingerprint)?, snapshot.records);
+        let mut locked = LockedStack { session, store, state, stored_header: snapshot.header };
+        locked.writer().recover(&snapshot.unfinished).await?;
+        // Another run may have changed the cluster between the listing and the lock.
+        locked.session.refresh().await?;
+        Ok(locked)
+    }
+
+    /// Locks a state, creating it if need be, and checks nothing about it.
+    pub(super) async fn lock(&self, state: &Location) -> Result<Store> {
+        if state.path().is_some_and(|path| path.starts_with(&self.folder)) {
+            make_folder(&self.folder).map_err(|error| Error::io("create", &self.folder, error))?;
+        }
+        Ok(Store::open(state, &self.frontend.person).await?)
+    }
+
+    /// Reads the state without locking it.
+    pub(super) async fn read_state(&self) -> Result<Snapshot> {
+        let snapshot = self.frontend.interruptible(Store::read(&self.state)).await?;
+        self.warn_of_other_copy(&snapshot).await;
+        Ok(snapshot)
+    }
+
+    /// Someone who has just named a database may not have copied the stack there, and someone who has may forget to
+    /// name it.
+    async fn warn_of_other_copy(&self, snapshot: &Snapshot) {
+        let state = &self.state;
+        if let Some(database) = &snapshot.pushed_to {
+            let warning = Diagnostic::warning(format!("the state {state} was pushed to {database}, and may be behind"))
+                .hint("name that in PXCTL_STATE or --state; `pxctl state pull` brings the stack back here");
+            self.frontend.notice(Event::Warning(&warning));
+        }
+        if snapshot.header.is_none()
+            && state.path().is_none()
+            && let Ok(local) = Store::read(&Location::File(self.state_file.clone())).await
+            && !local.records.is_empty()
+        {
+            let file = self.state_file.display();
+            self.frontend
+                .warn(format!("the state {state} is empty, and {file} is not; `pxctl state push` copies it there"));
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! The use cases that every front end shares.
+//!
+//! A front end lends the engine a [`Frontend`], opens a [`Workspace`], and calls one use case on it. The engine asks
+//! through an [`Approver`] and reports through [`Event`]s. It takes the state's lock, recovers from a run that was
+//! killed, and holds an apply to its consents and to the plan that was reviewed, whatever the front end does.
+//!
+//! [`objects`] has the same for a front end that keeps the state itself.
+
+mod apply;
+mod approval;
+mod connection;
+pub mod doctor;
+mod error;
+mod files;
+mod frontend;
+mod header;
+pub mod import;
+mod lock;
+mod login;
+pub mod objects;
+mod plan;
+mod saved_plan;
+mod sensitive;
+mod session;
+mod simulator;
+mod state_edits;
+mod state_reads;
+#[cfg(test)]
+mod tests;
+mod transfer;
+mod workspace;
+mod writer;
+
+pub use apply::{ApplyOutcome, ApplyRequest, ApplyStatus};
+pub use approval::{Approver, Decision};
+pub use error::{Error, Result};
+pub use files::{make_folder, write_atomically};
+pub use frontend::{Event, Frontend, Listener};
+pub use plan::{PlanOutcome, PlanRequest, Proposal, Selection};
+pub use saved_plan::{EarlierPlan, SavedPlan};
+pub use simulator::{Simulation, Simulator};
+pub use state_reads::records_matching;
+pub use transfer::{Direction, Overwrite};
+pub use workspace::{Manifests, StackSpec, StateSpec, Variables, Workspace, validate};
+
+/// How many steps, and requests to each endpoint, may be under way at once unless the user says otherwise.
+pub const DEFAULT_PARALLELISM: u16 = 16;

@@ -1,0 +1,131 @@
+//! Connecting a workspace to its cluster, opening whatever that takes, and closing it all again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::connection::Connection;
+use super::workspace::SANDBOX;
+use super::{Error, Result, Simulation, Workspace, login, make_folder};
+use crate::ephemeral::{Connector, Environment, Leases};
+use crate::eval::Values;
+use crate::pve::Client;
+use crate::schema::Attributes;
+
+/// How long closing ephemerals may take. What is left open is closed by the next run.
+const CLOSING_TIME: Duration = Duration::from_secs(15);
+
+/// A workspace that is connected to its cluster.
+pub struct Session<'a> {
+    pub workspace: &'a Workspace,
+    pub leases: &'a Leases,
+    pub connection: Connection,
+}
+
+impl Session<'_> {
+    /// Forgets all that has been read of the cluster.
+    pub async fn refresh(&mut self) -> Result<()> {
+        self.connection = self.workspace.frontend.interruptible(self.connection.refreshed()).await?;
+        Ok(())
+    }
+}
+
+/// A workspace with all that it needs to connect.
+pub struct Access<'a> {
+    workspace: &'a Workspace,
+    leases: &'a Leases,
+    connect: Connector,
+    /// The `cluster` block that leads to the simulated cluster, if there is one.
+    simulated: Option<Attributes>,
+}
+
+impl<'a> Access<'a> {
+    /// The attributes of the `cluster` block, or those that lead to the simulated cluster.
+    pub async fn cluster_block(&self) -> Result<Attributes> {
+        let mut block = Values::new(&self.workspace.stack, true).connection(self.leases).await?;
+        if let Some(mut simulated) = self.simulated.clone() {
+            simulated.extend(block.remove_entry("vmid_range"));
+            return Ok(simulated);
+        }
+        match block.values().find_map(|value| value.awaits()) {
+            Some(awaits) => Err(Error::failed(format!("the `cluster` block needs {awaits}, which has no value"))),
+            None => Ok(block),
+        }
+    }
+
+    async fn connect(&self) -> Result<Session<'a>> {
+        let Self { workspace, leases, .. } = *self;
+        let block = self.cluster_block().await?;
+        let connection = Connection::open((self.connect)(&block)?, &block, workspace.spec.parallelism).await?;
+        for failure in leases.sweep().await {
+            workspace.frontend.warn(failure);
+        }
+        Ok(Session { workspace, leases, connection })
+    }
+}
+
+impl Workspace {
+    /// Connects, runs `work`, and closes what was opened, however that ends.
+    pub(super) async fn with_session<T>(&self, work: impl AsyncFnOnce(Session) -> Result<T>) -> Result<T> {
+        self.with_access(async |access| work(self.frontend.interruptible(access.connect()).await?).await).await
+    }
+
+    /// The same for `work` that connects by itself.
+    pub(super) async fn with_access<T>(&self, work: impl AsyncFnOnce(&Access) -> Result<T>) -> Result<T> {
+        let simulation = self.start_simulation().await?;
+        let simulated = simulation.as_ref().map(Simulation::cluster_block);
+        let connect = self.connector(simulated.clone());
+        let leases = self.leases(connect.clone());
+        let access = Access { workspace: self, leases: &leases, connect, simulated };
+        let outcome = self.frontend.abort.run_until_cancelled(Box::pin(work(&access))).await;
+        self.close(&leases).await;
+        if let Some(simulation) = simulation {
+            simulation.stop.await.map_err(|error| Error::io("save the sandbox in", &self.folder, error))?;
+        }
+        outcome.unwrap_or(Err(Error::Interrupted))
+    }
+
+    async fn start_simulation(&self) -> Result<Option<Simulation>> {
+        let Some(simulator) = &self.spec.simulator else { return Ok(None) };
+        let folder = self.folder.join(SANDBOX);
+        let failed = |error| Error::io("start the sandbox in", &folder, error);
+        make_folder(&self.folder).map_err(failed)?;
+        if let Some(sandboxed) = &self.stack.sandbox {
+            std::fs::create_dir_all(&sandboxed.secret_files).map_err(failed)?;
+        }
+        simulator.start(&folder).await.map(Some).map_err(failed)
+    }
+
+    /// With a simulated cluster, every block leads there.
+    fn connector(&self, simulated: Option<Attributes>) -> Connector {
+        let environment = self.frontend.environment.clone();
+        let secrets = self.frontend.secrets.clone();
+        let parallelism = self.spec.parallelism;
+        Arc::new(move |block| {
+            let settings = login::settings(simulated.as_ref().unwrap_or(block), &environment, parallelism)?;
+            Client::new(settings, secrets.clone())
+        })
+    }
+
+    fn leases(&self, connect: Connector) -> Leases {
+        let variables = self.frontend.environment.clone();
+        Leases::new(Environment {
+            login_variables: &login::SECRETS,
+            withheld_variables: login::reserved_variables(&variables),
+            variables,
+            folder: self.state_file.with_added_extension("leases"),
+            connect,
+        })
+    }
+
+    async fn close(&self, leases: &Leases) {
+        if !leases.are_open() {
+            return;
+        }
+        let frontend = &self.frontend;
+        match frontend.abort.run_until_cancelled(tokio::time::timeout(CLOSING_TIME, leases.close())).await {
+            Some(Ok(failures)) => failures.into_iter().for_each(|failure| frontend.warn(failure)),
+            Some(Err(_)) => frontend.warn("closing the ephemerals took too long; the next run closes what is left"),
+            None => frontend.warn("closing the ephemerals was cut short; the next run closes what is left"),
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! A stack on this machine: its manifests, its name, and where its state is.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::{Error, Event, Frontend, Result, Simulator};
+use crate::eval::{Inputs, Sandboxed, Stack, Survey};
+use crate::manifest::Buffers;
+use crate::state::{Database, Location};
+
+/// Within `.pxctl`, the folder of everything that a stack writes when its cluster is simulated.
+pub(super) const SANDBOX: &str = "sandbox";
+
+/// Whether a use case needs every variable to have a value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Variables {
+    Required,
+    Optional,
+}
+
+/// The manifests to load, and the values of their variables.
+#[derive(Clone)]
+pub struct Manifests {
+    /// Files, or folders of them.
+    pub paths: Vec<PathBuf>,
+    /// Texts that stand in for files, as an editor has them.
+    pub buffers: Buffers,
+    pub inputs: Inputs,
+    pub variables: Variables,
+}
+
+/// Where a stack's state is to be kept.
+#[derive(Clone)]
+pub enum StateSpec {
+    /// In `.pxctl`, beside the first manifest.
+    Default,
+    File(PathBuf),
+    Database(Box<Database>),
+}
+
+/// All that says which stack is meant.
+#[derive(Clone)]
+pub struct StackSpec {
+    pub manifests: Manifests,
+    /// Overrides the name that the manifests have or imply.
+    pub name: Option<String>,
+    /// Not used with a `simulator`, since whatever state it names may be a real one.
+    pub state: StateSpec,
+    pub simulator: Option<Rc<dyn Simulator>>,
+    pub parallelism: usize,
+}
+
+/// Manifests that have been read and evaluated without a cluster.
+pub struct Loaded {
+    pub stack: Stack,
+    pub survey: Survey,
+}
+
+/// A stack that is open. Its methods are the use cases, and it holds no connection and no lock between them.
+pub struct Workspace {
+    pub(super) frontend: Frontend,
+    pub(super) spec: StackSpec,
+    pub stack: Stack,
+    pub survey: Survey,
+    pub name: String,
+    /// `.pxctl` beside the manifest.
+    pub(super) folder: PathBuf,
+    pub state: Location,
+    /// Where the state is, or would be if it were kept in a file.
+    pub state_file: PathBuf,
+}
+
+fn load(frontend: &Frontend, manifests: &Manifests) -> Result<Loaded> {
+    let stack = Stack::load(&manifests.paths, &manifests.buffers, &manifests.inputs, frontend.secrets.clone());
+    frontend.notice(Event::Loaded(&stack.sources));
+    let survey = stack.survey(manifests.variables == Variables::Optional)?;
+    Ok(Loaded { stack, survey })
+}
+
+/// Checks manifests without a cluster or a state.
+pub fn validate(frontend: &Frontend, manifests: &Manifests) -> Result<Loaded> {
+    let loaded = load(frontend, manifests)?;
+    if loaded.survey.duplicates.is_empty() { Ok(loaded) } else { Err(Error::Invalid(loaded.survey.duplicates)) }
+}
+
+fn stack_name(spec: &StackSpec, survey: &Survey) -> Result<String> {
+    let implied = match &spec.manifests.paths[..] {
+        [path] if path.is_dir() => {
+            path.canonicalize().ok().and_then(|path| Some(path.file_name()?.to_string_lossy().into_owned()))
+        }
+        [path] => path.file_stem().map(|stem| stem.to_string_lossy().into_owned()),
+        _ => None,
+    };
+    let name = spec.name.clone().or(survey.name.clone()).or(implied.filter(|_| !survey.name_is_unknown));
+    let fix = "set `stack:` in a manifest, give any variable in it a value, or pass --stack";
+    match name {
+        Some(name) if Stack::is_valid_name(&name) => Ok(name),
+        Some(name) => Err(Error::failed(format!("`{name}` cannot name a stack: {}", Stack::NAME_RULE)).hint(fix)),
+        None => Err(Error::failed("the stack has no name").hint(fix)),
+    }
+}
+
+impl Workspace {
+    /// Loads the manifests. It reads neither the cluster nor the state.
+    pub fn open(frontend: &Frontend, spec: StackSpec) -> Result<Self> {
+        let Loaded { mut stack, survey } = load(frontend, &spec.manifests)?;
+        let name = stack_name(&spec, &survey)?;
+        let first = spec.manifests.paths.first().map_or(Path::new(""), PathBuf::as_path);
+        let folder = if first.is_dir() { first } else { first.parent().unwrap_or(Path::new("")) }.join(".pxctl");
+        let is_simulated = spec.simulator.is_some();
+        if is_simulated {
+            let secret_files = std::path::absolute(folder.join(SANDBOX).join("secrets"));
+            let secret_files = secret_files.map_err(|error| Error::io("find", &folder, error))?;
+            stack.sandbox = Some(Sandboxed { secret_files });
+        }
+        let file_name = format!("{name}.db");
+        let state_file = match &spec.state {
+            _ if is_simulated => folder.join(SANDBOX).join("states").join(file_name),
+            StateSpec::File(path) => path.clone(),
+            StateSpec::Default | StateSpec::Database(_) => folder.join(file_name),
+        };
+        let state = match &spec.state {
+            StateSpec::Database(database) if !is_simulated => {
+                Location::Postgres { database: database.clone(), stack: name.clone() }
+            }
+            _ => Location::File(state_file.clone()),
+        };
+        Ok(Self { frontend: frontend.clone(), spec, stack, survey, name, folder, state, state_file })
+    }
+
+    /// The same stack, from its manifests as they are now.
+    pub fn reopen(&self) -> Result<Self> {
+        Self::open(&self.frontend, self.spec.clone())
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        self.spec.simulator.is_some()
+    }
+
+    /// Refuses to write a result over one of the files that the stack is made of.
+    pub fn refuse_overwriting(&self, path: &Path) -> Result<()> {
+        let Ok(resolved) = path.canonicalize() else { return Ok(()) };
+        let mut own = self.stack.sources.iter().map(|file| &file.path).chain([&self.state_file]);
+        if own.any(|file| file.canonicalize().is_ok_and(|file| file == resolved)) {
+            let name = &self.name;
+            return Err(Error::failed(format!("{} is part of stack {name}, and would be overwritten", path.display())));
+        }
+        Ok(())
+    }
+
+    /// The manifest's folder.
+    pub(super) fn home(&self) -> &Path {
+        self.folder.parent().unwrap_or(Path::new(""))
+    }
+}
