@@ -77,6 +77,7 @@ mod sandboxed;
 mod sdn;
 mod second_thoughts;
 mod secrets;
+mod snapshots;
 mod state;
 mod sweep;
 mod talos;
