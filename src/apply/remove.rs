@@ -65,7 +65,7 @@ impl Run<'_> {
 
     /// Destroys the object if it is `approved` and still provably ours, and removes what it leaves behind.
     async fn destroy(&mut self, successor: Successor, approved: bool) -> Result<(), Stop> {
-        let (goal, mut is_weighed) = (Goal::Destroy(successor), false);
+        let (goal, mut costs_are_checked) = (Goal::Destroy(successor), false);
         loop {
             let observation = self.observe(goal).await?;
             let is_ours = self.is_ours(goal, &observation);
@@ -91,8 +91,8 @@ impl Run<'_> {
             };
             self.check_costs(goal, &observation).await?;
             // A guest is asked once, and then read again, so that its marker is the last thing read before a write.
-            if self.proof() == Proof::Marker && is_ours && !std::mem::replace(&mut is_weighed, true) {
-                self.weigh_again(goal, &observation).await?;
+            if self.proof() == Proof::Marker && is_ours && !std::mem::replace(&mut costs_are_checked, true) {
+                self.recheck_costs(goal, &observation).await?;
                 continue;
             }
             let next = self.decide(goal, &observation, None, |resource, diff| {

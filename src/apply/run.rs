@@ -8,7 +8,7 @@ use super::rollout::Rollout;
 use super::send::{RetryCounts, Sent, failure};
 use super::{Applier, Event, Stop, guard};
 use crate::model::Record;
-use crate::plan::{self, Action, Change, proven_ownership, weigh};
+use crate::plan::{self, Action, Change, add_costs, proven_ownership};
 use crate::pve::{Cluster, Request};
 use crate::resource::{Desired, Diff, Goal, Kind, Marker, Next, Observation, Proof, Query, ResourceContext, Step};
 use crate::schema::Attributes;
@@ -138,15 +138,15 @@ impl<'a> Run<'a> {
         if self.proof() == Proof::Marker || self.began && !goal.destroys() {
             return Ok(());
         }
-        self.weigh_again(goal, observation).await
+        self.recheck_costs(goal, observation).await
     }
 
     /// The part of that which takes further reads.
-    pub async fn weigh_again(&self, goal: Goal<'_>, observation: &Observation) -> Result<(), Stop> {
+    pub async fn recheck_costs(&self, goal: Goal<'_>, observation: &Observation) -> Result<(), Stop> {
         let (reader, cluster) = (&self.applier.reader, self.applier.reader.cluster());
         let resource = self.resource(goal, observation, &cluster);
         let mut diff = self.kind.diff(&resource);
-        weigh(self.kind, reader, &resource, &mut diff).await?;
+        add_costs(self.kind, reader, &resource, &mut diff).await?;
         // The plan could not tell what a value that it did not know would shut out.
         if self
             .change
@@ -161,7 +161,7 @@ impl<'a> Run<'a> {
         }
         match diff.obstacle.take() {
             Some(obstacle) => Err(Stop::Deferred(obstacle)),
-            None => guard::costs(self.change, &diff),
+            None => Ok(guard::costs(self.change, &diff)?),
         }
     }
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::console::{Console, say};
 use super::progress::Progress;
-use crate::engine::doctor::{Finding, Verdict};
 use crate::engine::{Event, Frontend, Listener, Proposal};
-use crate::render::{Heading, Tone, safe};
+use crate::engine::doctor::{Finding, Verdict};
+use crate::render::{CommandLine, Heading, Tone, note_text, reason_lines, safe};
 
 struct Reporter {
     console: Console,
@@ -52,7 +52,9 @@ impl Listener for Reporter {
             Event::Loaded(sources) => console.quote_from(sources),
             Event::Warning(warning) => console.report(std::slice::from_ref(warning)),
             Event::Note(text) => say(&safe(console.secrets.scrub(text))),
-            Event::Step(step) => self.progress.show(step),
+            Event::PlanNote(note) => self.notice(Event::Note(&note_text(note, &CommandLine))),
+Event::Forgotten(reason) => self.notice(Event::Note(&reason_lines(reason, &CommandLine).join("; "))),
+Event::Step(step) => self.progress.show(step),
             Event::Interrupting => {
                 self.progress.say("Interrupted: finishing the steps under way. Press Ctrl-C again to leave at once.");
             }

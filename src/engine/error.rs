@@ -4,8 +4,8 @@ use std::fmt;
 use std::path::Path;
 
 use crate::apply::Stop;
-use crate::model::{Diagnostic, Diagnostics, Key, count};
-use crate::plan::Change;
+use crate::model::{Diagnostic, Diagnostics, Key, Remedy, count};
+use crate::plan::{Change, Reason, Stranger};
 use crate::{eval, pve, state};
 
 /// A variant with data rather than text is one whose way forward each front end words for itself.
@@ -17,6 +17,8 @@ pub enum Error {
     Refused(Diagnostics),
     /// These changes are conflicts or lack a consent, so nothing was changed.
     Blocked(Vec<Change>),
+    /// The change cannot be made now, for these reasons.
+    Deferred(Vec<Reason>),
     /// An object's record is from a cluster with another root CA.
     OtherCluster {
         key: Key,
@@ -67,6 +69,14 @@ impl Error {
         self
     }
 
+    /// The object of `stranger` is not taken, because another stack has marked it.
+    pub(super) fn owned_elsewhere(Stranger { key, title, owner }: Stranger, remedy: Option<Remedy>) -> Self {
+        Self::Refused(vec![Diagnostic {
+            remedy: remedy.map(Box::new),
+            ..Diagnostic::error(format!("{key} is {title}, {owner}"))
+        }])
+    }
+
     /// Whether it takes the user's decision to go on, as opposed to a fix.
     pub fn is_refusal(&self) -> bool {
         matches!(self, Self::Refused(_) | Self::Blocked(_) | Self::OtherCluster { .. } | Self::Outdated(_))
@@ -82,6 +92,7 @@ impl Error {
                 return diagnostics.clone();
             }
             Self::Blocked(changes) => (format!("nothing was changed: {}", obstacle(changes)), None),
+            Self::Deferred(_) => ("it cannot be changed now".to_owned(), None),
             Self::OtherCluster { key, recorded, actual } => {
                 (format!("{key} is on another cluster: its root CA is {recorded}, and this one's is {actual}"), None)
             }

@@ -9,6 +9,8 @@ use super::doctor::Finding;
 use super::{Error, Result};
 use crate::apply;
 use crate::model::{Address, Diagnostic, Key, Secrets, Sources};
+use crate::plan::Reason;
+use crate::resource::Note;
 
 /// What happens during a use case, for a front end to show. No text in it has been scrubbed of secrets.
 pub enum Event<'a> {
@@ -17,6 +19,10 @@ pub enum Event<'a> {
     Warning(&'a Diagnostic),
     /// Something worth knowing that needs no action.
     Note(&'a str),
+    /// A note of a plan that the front end is not given to show.
+    PlanNote(&'a Note),
+    /// An object that was to be deleted is only dropped from the state, for this reason.
+    Forgotten(&'a Reason),
     /// The work on one object has moved on.
     Step(apply::Event<'a>),
     /// An apply has been interrupted, and is finishing the steps under way.

@@ -140,9 +140,14 @@ impl Values<'_> {
                 problems.extend(complete(item, &address, &mut attributes, problems.is_empty()));
                 sensitive::mark_urls(item, schema, &mut attributes);
                 attributes.values().for_each(|value| stack.secrets.add_marked(value));
-                let (choices, referenced_values) = (Attributes::default(), stack.graph.nodes[node].referenced_values);
-                let member =
-                    Desired { address, attributes, lifecycle, choices, referenced_values, folder: folder.clone() };
+                let member = Desired {
+                    address,
+                    attributes,
+                    lifecycle,
+                    choices: Attributes::default(),
+                    referenced_values: stack.graph.nodes[node].referenced_values.clone(),
+                    folder: folder.clone(),
+                };
                 if let Item::Resource(_, kind) = item {
                     problems.extend(sensitive::in_identity(*kind, &member));
                 }

@@ -138,9 +138,11 @@ impl Graph {
                 .iter()
                 .any(|node| passed(node) || node.item.expressions().iter().any(|expr| expr.mentions(name)))
         };
-        let anywhere = ReferencedValues { ipv4: mentioned("ipv4"), ipv6: mentioned("ipv6") };
+        let costly = kinds::all().flat_map(|kind| kind.schema().fields()).filter(|field| field.is_costly);
+        let mut anywhere: ReferencedValues = costly.map(|field| field.name).collect();
+        anywhere.retain(|name| mentioned(name));
         for id in 0..graph.nodes.len() {
-            graph.connect(id, anywhere, diagnostics);
+            graph.connect(id, &anywhere, diagnostics);
             diagnostics.extend(graph.misspelt_attributes(id));
         }
         graph.sort(diagnostics);
@@ -249,7 +251,7 @@ impl Graph {
         Some(one.map_or_else(|| outputs.values().copied().chain([id]).collect(), |output| vec![*output]))
     }
 
-    fn connect(&mut self, id: GraphNodeId, anywhere: ReferencedValues, diagnostics: &mut Diagnostics) {
+    fn connect(&mut self, id: GraphNodeId, anywhere: &ReferencedValues, diagnostics: &mut Diagnostics) {
         let (node, mut needs) = (&self.nodes[id], BTreeSet::new());
         needs.extend(node.needs.iter().copied().chain(self.scopes[node.scope].call));
         needs.extend(matches!(node.item, Item::Resource(..) | Item::Data(..)).then_some(CLUSTER));
@@ -282,8 +284,8 @@ impl Graph {
         self.nodes[id].needs = needs.into_iter().collect();
     }
 
-    /// A reference to a whole guest may end in its address anywhere, and one to another attribute does not.
-    fn note_use(&mut self, id: GraphNodeId, reference: &Reference, anywhere: ReferencedValues) {
+    /// A reference to a whole object may end in a costly attribute anywhere, and one to another attribute does not.
+    fn note_use(&mut self, id: GraphNodeId, reference: &Reference, anywhere: &ReferencedValues) {
         let node = &mut self.nodes[id];
         node.referenced = true;
         let schema = match &node.item {
@@ -292,8 +294,11 @@ impl Graph {
             _ => return,
         };
         let attribute = reference.attributes.iter().find(|name| schema.field(name).is_some());
-        node.referenced_values.ipv4 |= attribute.map_or(anywhere.ipv4, |name| name == "ipv4");
-        node.referenced_values.ipv6 |= attribute.map_or(anywhere.ipv6, |name| name == "ipv6");
+        for field in schema.fields().iter().filter(|field| field.is_costly) {
+            if attribute.map_or(anywhere.contains(field.name), |name| name == field.name) {
+                node.referenced_values.insert(field.name);
+            }
+        }
     }
 
     /// Evaluation finds these too, but not before a group's keys are known, which may be halfway through an apply.

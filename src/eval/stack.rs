@@ -211,6 +211,7 @@ impl Stack {
         Diagnostic {
             span: within.or(node.span),
             hints: Vec::from_iter(problem.hint),
+            remedy: problem.remedy,
             attribute: Some(problem.path),
             ..Diagnostic::error(problem.message)
         }

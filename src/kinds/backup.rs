@@ -56,7 +56,7 @@ impl Coverage<'_> {
 }
 
 /// Lists the guests that the job would no longer back up.
-fn weigh_coverage(cluster: &Cluster, (before, after): (&Attributes, &Attributes), diff: &mut Diff) {
+fn add_dropped_guests(cluster: &Cluster, (before, after): (&Attributes, &Attributes), diff: &mut Diff) {
     let is_dropped =
         |(vmid, guest): &(&u32, &Listed)| Coverage(before).has(**vmid, guest) && !Coverage(after).has(**vmid, guest);
     let changes = |path: &str| diff.attribute(path).is_some_and(|attribute| !attribute.is_unknown());
@@ -73,7 +73,7 @@ fn weigh_coverage(cluster: &Cluster, (before, after): (&Attributes, &Attributes)
 }
 
 /// A guest that leaves a pool or a node may leave the last job that backs it up.
-pub(super) async fn weigh_move(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+pub(super) async fn add_lost_coverage(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
     let listed = resource.key.and_then(Key::vmid).and_then(|vmid| Some((vmid, resource.cluster.guests.get(&vmid)?)));
     let moves = ["pool", "node"].map(|path| diff.attribute(path).filter(|attribute| !attribute.is_unknown()));
     let Some((vmid, before)) = listed.filter(|_| moves.iter().any(Option::is_some)) else { return Ok(()) };
@@ -203,7 +203,7 @@ impl Table for Jobs {
         if before.flag("enabled") != Some(false) && goes_on(before) && !goes_on(after) {
             diff.lose(FUTURE_BACKUPS);
         }
-        weigh_coverage(resource.cluster, (before, after), diff);
+        add_dropped_guests(resource.cluster, (before, after), diff);
         if diff.touches("prune_backups") || diff.touches("storage") {
             let (was, is) = (effective_retention(reader, before).await?, effective_retention(reader, after).await?);
             diff.losses.extend(was.pruned_by(is).map(Into::into));

@@ -20,6 +20,7 @@ impl Table for CephPools {
         create: Create::InCollectionOverwriting,
         writes: Writes::AsTasks,
         reset: Reset::Blank,
+        choices: &[("crush_rule", "/nodes/{parent}/ceph/rules")],
         import: ImportPolicy::OnRequest,
         ..Endpoint::new("/nodes/{parent}/ceph/pool", "name")
     };
@@ -50,13 +51,6 @@ impl Table for CephPools {
         row["pool_name"].as_str().is_some_and(|name| name.starts_with('.'))
     }
 
-    fn complete(attributes: &mut Attributes) -> Vec<Problem> {
-        let exceeds =
-            |low, high| attributes.number::<u32>(low).zip(attributes.number(high)).is_some_and(|(a, b)| a > b);
-        let faulty = [("min_size", "size"), ("pg_num_min", "pg_num")].into_iter().filter(|(a, b)| exceeds(a, b));
-        faulty.map(|(low, high)| Problem::new(low, format!("`{low}` cannot be more than `{high}`"))).collect()
-    }
-
     async fn enrich(_: &Reader, query: &Query<'_>, rows: &Rows, live: &mut Live) -> Result<()> {
         let applications = rows.get(query.key.id()).and_then(|row| row["application_metadata"].as_object());
         if let Some(application) = applications.and_then(|all| all.keys().next()) {
@@ -66,8 +60,15 @@ impl Table for CephPools {
     }
 
     fn refine(resource: &RestContext, diff: &mut Diff) {
-        let Some(live) = resource.live() else { return };
-        if diff.outcome(&live.attributes).text("pg_autoscale_mode") == Some("on") {
+        let after = diff.outcome(resource.live().map_or(&Attributes::default(), |live| &live.attributes));
+        for (low, high, default) in [("min_size", "size", 3), ("pg_num_min", "pg_num", 128)] {
+            let is_declared = resource.goal.desired().is_some_and(|desired| desired.attributes.has(low));
+            let limit = if after.has(high) { after.number(high) } else { Some(default) };
+            if is_declared && after.number::<u32>(low).zip(limit).is_some_and(|(value, limit)| value > limit) {
+                diff.problems.push(Problem::new(low, format!("`{low}` cannot be more than `{high}`")));
+            }
+        }
+        if resource.live().is_some() && after.text("pg_autoscale_mode") == Some("on") {
             diff.take("pg_num");
         }
         // Ceph derives a new `min_size` from a new `size`, and a second request puts the declared one back.

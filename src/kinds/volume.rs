@@ -206,7 +206,7 @@ impl TypedKind for Volumes {
             if (wanted < size || stuck) && diff.take("size").is_some() {
                 let why =
                     if stuck { "Proxmox can grow a volume only while it is attached" } else { "it is never shrunk" };
-                diff.notes.push(format!("it is {}, not {}: {why}", format_size(size), format_size(wanted)));
+                diff.note(format!("it is {}, not {}: {why}", format_size(size), format_size(wanted)));
             }
         }
         diff
@@ -247,7 +247,7 @@ impl TypedKind for Volumes {
     }
 
     async fn consequences(&self, reader: &Reader, resource: &ContextOf<'_, Self>, diff: &mut Diff) -> Result<()> {
-        usage::weigh_hidden_guests(reader, resource, diff).await
+        usage::add_hidden_guests(reader, resource, diff).await
     }
 
     /// It is never deleted unasked, whoever made it.

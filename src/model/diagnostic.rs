@@ -1,6 +1,6 @@
 //! Problems to report, with their places.
 
-use super::Span;
+use super::{Remedy, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
@@ -16,6 +16,8 @@ pub struct Diagnostic {
     /// Other places that explain it, each with a label.
     pub related: Vec<(Span, String)>,
     pub hints: Vec<String>,
+    /// A last hint, which each front end words in its own way.
+    pub remedy: Option<Box<Remedy>>,
     /// The path of the attribute or variable at fault, for a caller that has no files to point into.
     pub attribute: Option<String>,
 }
@@ -24,8 +26,15 @@ pub type Diagnostics = Vec<Diagnostic>;
 
 impl Diagnostic {
     pub fn error(message: impl Into<String>) -> Self {
-        let (span, related, hints, attribute) = Default::default();
-        Self { span, severity: Severity::Error, message: message.into(), related, hints, attribute }
+        Self {
+            span: None,
+            severity: Severity::Error,
+            message: message.into(),
+            related: Vec::new(),
+            hints: Vec::new(),
+            remedy: None,
+            attribute: None,
+        }
     }
 
     pub fn warning(message: impl Into<String>) -> Self {

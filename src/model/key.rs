@@ -18,6 +18,11 @@ impl KindName {
         Self(Cow::Borrowed(name))
     }
 
+    /// The same sort as one node has it, for names that are unique only there.
+    pub fn on_node(&self, node: &str) -> Self {
+        Self(format!("{self} on {node}").into())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::consent::Subject;
-use super::{Consent, Consents, Id, RequiredConsent};
+use super::{Consent, Consents, Id, Reason, RequiredConsent};
 use crate::eval::GraphNodeId;
 use crate::eval::expand::unknown_rest;
-use crate::model::{Address, Key, Record, Selector, Value};
+use crate::model::{Address, Key, Record, Remedy, Selector, Value};
 use crate::resource::{Dependent, Desired, Diff, Kind, Links, Live, Successor};
 use crate::schema::Purpose;
 
+/// What a plan does with one instance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
@@ -52,11 +53,6 @@ impl Action {
     }
 }
 
-pub struct Note<'a> {
-    pub address: &'a Address,
-    pub text: &'a str,
-}
-
 /// The object that a change destroys or lets go of.
 #[derive(Clone)]
 pub struct OutgoingObject {
@@ -66,6 +62,7 @@ pub struct OutgoingObject {
     pub present: bool,
 }
 
+/// All that a plan has decided about one instance, or about one object that left the manifests.
 #[derive(Clone)]
 pub struct Change {
     pub address: Address,
@@ -77,7 +74,9 @@ pub struct Change {
     /// Absent while it has not been allocated.
     pub key: Option<Key>,
     pub node: Option<String>,
-    pub reasons: Vec<String>,
+    pub reasons: Vec<Reason>,
+    /// A way forward besides those that go with the reasons.
+    pub remedy: Option<Remedy>,
     pub needs: Vec<RequiredConsent>,
     pub diff: Diff,
     /// Absent for a removal.
@@ -117,6 +116,7 @@ impl Change {
             key,
             node: None,
             reasons: Vec::new(),
+            remedy: None,
             needs: Vec::new(),
             diff: Diff::default(),
             desired: None,
@@ -191,17 +191,18 @@ impl Change {
     }
 
     /// Makes it a conflict that no flag settles.
-    pub(super) fn conflict(&mut self, reason: impl Into<String>) {
-        self.halt(Action::Conflict, reason.into());
+    pub(super) fn conflict(&mut self, reason: Reason) {
+        self.halt(Action::Conflict, reason);
     }
 
-    pub(super) fn defer(&mut self, reason: impl Into<String>) {
-        self.halt(Action::Deferred, reason.into());
+    pub(super) fn defer(&mut self, reason: Reason) {
+        self.halt(Action::Deferred, reason);
     }
 
-    fn halt(&mut self, action: Action, reason: String) {
+    fn halt(&mut self, action: Action, reason: Reason) {
         if self.action != action {
             self.reasons.clear();
+            self.remedy = None;
         }
         self.action = action;
         self.reasons.push(reason);
@@ -217,6 +218,15 @@ impl Change {
     pub fn shown_action(&self) -> Action {
         let unsettled = self.missing().any(|need| matches!(need.consent, Consent::TakeOver | Consent::Replace));
         if unsettled { Action::Conflict } else { self.action }
+    }
+
+    /// The code of its first reason, which may be only work that is pending or an interruption.
+    pub fn code(&self) -> Option<&'static str> {
+        match self.reasons.first() {
+            Some(reason) => Some(reason.code()),
+            None if !self.diff.pending_work.is_empty() => Some("pending_work"),
+            None => self.diff.interruption.as_ref().map(|_| "interruption"),
+        }
     }
 
     pub fn is_collision(&self) -> bool {

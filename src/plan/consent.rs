@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Address, Key, Selector};
 
+/// One thing that the user can allow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Consent {
     Adopt,
@@ -125,6 +126,7 @@ impl Id {
     }
 }
 
+/// All that the user has allowed, each with the objects that it is for.
 #[derive(Clone, Debug, Default)]
 pub struct Consents(pub Vec<(Consent, Id)>);
 
@@ -148,5 +150,57 @@ pub struct RequiredConsent {
 impl fmt::Display for RequiredConsent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.consent.flag(), self.id)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Consent::*;
+    use crate::plan::Action;
+    use crate::plan::testing::{STACK, change, consents, key};
+
+    #[test]
+    fn a_consent_reaches_as_far_as_its_sort_allows() {
+        let member = change(Action::Update, "module.k8s.vm.node[0]", "guest/104");
+        for (given, id, wanted, is_granted) in [
+            (Overwrite, "104", Overwrite, true),
+            (Overwrite, "105", Overwrite, false),
+            (Overwrite, "module.k8s.vm.node[0]", Overwrite, true),
+            (Overwrite, "module.k8s.vm.node", Overwrite, false),
+            (Adopt, "module.k8s", Adopt, false),
+            (TakeOver, STACK, TakeOver, false),
+            (Overwrite, "104", Adopt, true),
+            (Adopt, "104", Overwrite, false),
+            (Overwrite, "104", TakeOver, false),
+            (Replace, "module.k8s.vm.node", Replace, true),
+            (Replace, STACK, Replace, false),
+            (Replace, "104", AllowDestroy, false),
+            (AllowDestroy, "module.k8s", AllowDestroy, true),
+            (AllowDestroy, STACK, AllowDestroy, true),
+            (AllowDestroy, "other", AllowDestroy, false),
+            (AllowDestroy, "vm.node", AllowDestroy, false),
+            (Restart, STACK, Restart, true),
+            (AllowDestroy, STACK, Restart, false),
+        ] {
+            let granted = consents(&[(given, id)]).grant(wanted, member.subject(STACK));
+            assert_eq!(granted, is_granted, "{} {id} for {wanted:?}", given.flag());
+        }
+    }
+
+    #[test]
+    fn only_the_old_number_consents_to_losing_a_replaced_object() {
+        for (id, is_granted) in [("104", true), ("105", false), ("vm.web", true)] {
+            let mut replacement = change(Action::Replace, "vm.web", "guest/104");
+            replacement.key = Some(key("guest/105"));
+            replacement.need(AllowDestroy, STACK, &consents(&[(AllowDestroy, id)]));
+            assert_eq!(replacement.is_granted(AllowDestroy), is_granted, "{id}");
+            assert_eq!(replacement.needs[0].to_string(), "--allow-destroy 104");
+        }
+    }
+
+    #[test]
+    fn a_number_names_no_object_that_merely_is_called_so() {
+        let pool = change(Action::Destroy, "pool.odd", "pool/104");
+        assert!(!consents(&[(AllowDestroy, "104")]).grant(AllowDestroy, pool.subject(STACK)));
     }
 }

@@ -1,7 +1,9 @@
 //! Deciding about one instance, by the table of ownership.
 
-use super::locate::{Located, Lost};
-use super::{Action, Change, Consent, Context, Ownership, proven_ownership, references, removal, settled, weigh};
+use super::locate::{Doubt, Located, Lost};
+use super::{
+    Action, Change, Consent, Context, Ownership, Reason, add_costs, proven_ownership, references, removal, settled,
+};
 use crate::model::{Record, Value};
 use crate::pve::Result;
 use crate::resource::{
@@ -10,7 +12,7 @@ use crate::resource::{
 use crate::schema::FieldMode;
 
 /// Why these differences call for a new object, if they do.
-pub fn triggers_replacement(kind: &dyn Kind, resource: &ResourceContext, diff: &Diff) -> Option<String> {
+pub fn triggers_replacement(kind: &dyn Kind, resource: &ResourceContext, diff: &Diff) -> Option<Reason> {
     let lifecycle = &resource.goal.desired()?.lifecycle;
     // What a half-made object still lacks is no change, but what it was made from is.
     let counts = |attribute: &AttributeDiff| {
@@ -21,8 +23,8 @@ pub fn triggers_replacement(kind: &dyn Kind, resource: &ResourceContext, diff: &
         .iter()
         .find(|attribute| !attribute.implied && counts(attribute) && lifecycle.replaces_on(&attribute.path))
     {
-        Some(attribute) => Some(format!("{} changed, which lifecycle.replace_on names", attribute.path)),
-        None => diff.outdated.then(|| "it can only be made anew".to_owned()),
+        Some(attribute) => Some(Reason::ReplaceOn(attribute.path.clone())),
+        None => diff.outdated.then_some(Reason::Outdated),
     }
 }
 
@@ -42,25 +44,33 @@ pub async fn decide_instance(
     change.record = located.record.cloned();
     change.restart = context.options.consents.grant(Consent::Restart, change.subject(&context.header.stack));
     change.forced = context.options.consents.grant(Consent::Replace, change.subject(&context.header.stack));
-    match (&located.awaits, &located.observation) {
-        (Some(awaits), _) => {
+    match (&located.awaits, &located.doubt, &located.observation) {
+        (Some(awaits), ..) => {
             change.awaits_value = true;
-            change.defer(format!("it awaits {awaits}"));
+            change.defer(Reason::AwaitsValue(awaits.clone()));
         }
-        (_, Observation::Blocked(reason)) => change.conflict(reason),
-        (_, Observation::Unavailable { reason, .. }) => {
+        (_, Some(Doubt::Restored { key, is_recorded }), _) => {
+            let address = change.address.clone();
+            change.conflict(Reason::RestoredElsewhere { address, key: key.clone(), is_recorded: *is_recorded });
+        }
+        (_, Some(Doubt::Unread(key)), _) => {
             change.down = true;
-            change.defer(reason);
+            change.defer(Reason::MightExist(key.clone()));
+        }
+        (.., Observation::Blocked(why)) => change.conflict(Reason::Blocked(why.clone())),
+        (.., Observation::Unavailable { reason, .. }) => {
+            change.down = true;
+            change.defer(Reason::Unavailable(reason.clone()));
         }
         _ => decide(context, &mut change, desired, &located).await?,
     }
     if let Some(refusal) = change.diff.refusal.take() {
-        change.conflict(refusal);
+        change.conflict(Reason::Refused(refusal));
     }
     if let Some(obstacle) = change.diff.obstacle.take().filter(|_| !change.is_collision()) {
-        change.defer(obstacle);
+        change.defer(Reason::Unavailable(obstacle));
     }
-    change.diff.notes.extend(located.notes);
+    change.diff.notes.extend(located.notes.into_iter().map(Into::into));
     let live = located.observation.live().filter(|_| change.action != Action::Replace);
     let present = located.observation.live().map(|live| &live.attributes);
     let declared = desired.declared(kind.schema());
@@ -98,7 +108,7 @@ async fn decide(context: &Context<'_>, change: &mut Change, desired: &Desired, l
         None => vacant(change, resource.record),
         Some((live, Ownership::Ours)) => {
             ours(context, change, located, live, resource.marker);
-            let asked = change.forced.then(|| "--replace names it".to_owned());
+            let asked = change.forced.then_some(Reason::ReplaceRequested);
             if let Some(reason) = triggers_replacement(kind, &resource, &change.diff).or(asked) {
                 change.reasons.push(reason);
                 return replace(context, change, &resource).await;
@@ -112,7 +122,7 @@ async fn decide(context: &Context<'_>, change: &mut Change, desired: &Desired, l
     } else {
         change.diff.problems.append(&mut change.diff.unchangeable);
         references::check(kind, context.reader, &resource, &mut change.diff).await?;
-        weigh(kind, context.reader, &resource, &mut change.diff).await?;
+        add_costs(kind, context.reader, &resource, &mut change.diff).await?;
     }
     let Diff { losses, interruption, foreign, .. } = &change.diff;
     let costs = [
@@ -121,10 +131,10 @@ async fn decide(context: &Context<'_>, change: &mut Change, desired: &Desired, l
         (!foreign.is_empty(), Consent::Overwrite),
     ];
     for (_, consent) in costs.into_iter().filter(|(applies, _)| *applies) {
-        change.need(consent, &header.stack, &context.options.consents);
+        context.require(change, consent);
     }
     match located.former {
-        Some(former) => removal::retire_former(context, change, former, desired.lifecycle.protect).await,
+        Some(former) => removal::destroy_former(context, change, former, desired.lifecycle.protect).await,
         None => Ok(()),
     }
 }
@@ -134,32 +144,21 @@ fn vacant(change: &mut Change, record: Option<&Record>) {
     change.action = Action::Create;
     change.down = record.is_some_and(|record| record.confirmed || record.memory.is_replacement);
     if let Some(record) = record.filter(|record| record.confirmed) {
-        change.reasons.push(format!("{} was deleted outside pxctl", record.key));
+        change.reasons.push(Reason::DeletedOutside(record.key.clone()));
     }
 }
 
 /// The rows of the table for an object that is not ours.
 fn taken(context: &Context, change: &mut Change, live: &Live, ownership: &Ownership, lost: Option<&Lost>) {
-    let (stack, title) = (&context.header.stack, &live.title);
     change.occupant = Some(live.identity());
     let attempt = change.record.take().filter(|_| change.kind.capabilities().proof() == Proof::Marker);
     change.record = lost.and_then(Lost::record).cloned().or_else(|| attempt?.second_attempt(&change.address));
     change.action = if change.diff.is_empty() { Action::Adopt } else { Action::Overwrite };
-    change.reasons.push(match &change.key {
-        Some(key) if key.number().is_some() => format!("{key} is taken by {title}, {}", ownership.describe(stack)),
-        _ => format!("there already is {title}, {}", ownership.describe(stack)),
-    });
+    let stranger = change.key.as_ref().and_then(|key| ownership.stranger(&context.header.stack, key, live));
+    change.reasons.extend(stranger.map(Reason::Taken));
     match lost {
-        Some(Lost::Marker(_)) => change.reasons.push(format!(
-            "it seems to be {0} without its marker, so making that again would start a twin; \
-             if it is another guest, run `pxctl state rm {0}`",
-            change.address
-        )),
-        Some(Lost::Restored(_)) => change.reasons.push(format!(
-            "it seems to be {0}, perhaps back from a backup, so making that again would start a twin; \
-             to make a new one beside it, rename that one and run `pxctl state rm {0}`",
-            change.address
-        )),
+        Some(Lost::Marker(_)) => change.reasons.push(Reason::MarkerLost(change.address.clone())),
+        Some(Lost::Restored(_)) => change.reasons.push(Reason::Restored(change.address.clone())),
         None => {}
     }
     let consent = match (ownership, change.action) {
@@ -167,7 +166,7 @@ fn taken(context: &Context, change: &mut Change, live: &Live, ownership: &Owners
         (_, Action::Adopt) => Consent::Adopt,
         _ => Consent::Overwrite,
     };
-    change.need(consent, stack, &context.options.consents);
+    context.require(change, consent);
 }
 
 /// A replacement is checked as a creation, and shows what differs from the object that it destroys.
@@ -176,26 +175,32 @@ async fn replace(context: &Context<'_>, change: &mut Change, resource: &Resource
     let creation = ResourceContext { observation: &Observation::absent(), record: None, ..*resource };
     let differences = std::mem::replace(&mut change.diff, change.kind.diff(&creation)).attributes;
     references::check(change.kind, context.reader, &creation, &mut change.diff).await?;
-    weigh(change.kind, context.reader, &creation, &mut change.diff).await?;
+    add_costs(change.kind, context.reader, &creation, &mut change.diff).await?;
     change.action = Action::Replace;
     change.diff.attributes =
         differences.into_iter().map(|attribute| AttributeDiff { impact: Impact::DataLoss, ..attribute }).collect();
-    removal::retire(context, change, record, desired.lifecycle.protect).await
+    removal::destroy_replaced(context, change, record, desired.lifecycle.protect).await
 }
 
 /// The rows of the table for an object that is ours.
 fn ours(context: &Context, change: &mut Change, located: &Located, live: &Live, marker: Option<&Marker>) {
     let (Some(record), Some(desired)) = (located.record, change.desired.clone()) else { return };
-    (change.occupant, change.down, change.dependents) = (Some(live.identity()), live.down, live.dependents.clone());
+    change.occupant = Some(live.identity());
+    change.down = live.down;
+    change.dependents.clone_from(&live.dependents);
     let differs = !change.diff.attributes.is_empty();
     let intended = change.intended(&desired, &record.key);
     for (name, was, is) in [("protect", record.protect, intended.protect), ("retain", record.retain, intended.retain)] {
-        change.diff.attributes.extend(
-            (was != is).then(|| AttributeDiff::new(format!("lifecycle.{name}"), Some(was.into()), Some(is.into()))),
-        );
+        if was != is {
+            change.diff.attributes.push(AttributeDiff::new(
+                format!("lifecycle.{name}"),
+                Some(was.into()),
+                Some(is.into()),
+            ));
+        }
     }
     if record.protect && desired.lifecycle.protect.is_none() {
-        change.diff.notes.push("it stays protected until the manifest declares `lifecycle.protect: false`".to_owned());
+        change.diff.note("it stays protected until the manifest declares `lifecycle.protect: false`".to_owned());
     }
     change.from = Some(record.address.clone()).filter(|from| *from != change.address);
     if change.diff.is_empty() && change.from.is_none() && live.marker.as_ref() != marker {
@@ -203,11 +208,12 @@ fn ours(context: &Context, change: &mut Change, located: &Located, live: &Live, 
     }
     change.action = match &change.from {
         Some(from) if differs && !located.declared => {
-            change
-                .reasons
-                .push(format!("{} is {}, which was {from} and differs from this block", record.key, live.title));
-            change.reasons.push(format!("if it is the same one, set `lifecycle.moved_from: {from}`"));
-            change.need(Consent::Overwrite, &context.header.stack, &context.options.consents);
+            change.reasons.push(Reason::OtherAddress {
+                key: record.key.clone(),
+                title: live.title.clone(),
+                from: from.clone(),
+            });
+            context.require(change, Consent::Overwrite);
             Action::Overwrite
         }
         _ if !change.diff.is_empty() => Action::Update,

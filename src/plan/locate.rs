@@ -23,6 +23,16 @@ pub struct Located<'a> {
     pub lost: Option<Lost>,
     pub notes: Vec<String>,
     pub awaits: Option<Arc<str>>,
+    /// Why nothing may be made for the instance, although its key is free.
+    pub doubt: Option<Doubt>,
+}
+
+/// A sign that an instance's object exists elsewhere.
+pub enum Doubt {
+    /// It seems to be at this key.
+    Restored { key: Key, is_recorded: bool },
+    /// It might be the object at this key, which cannot be read.
+    Unread(Key),
 }
 
 /// How an instance's object came to be without its marker.
@@ -70,6 +80,7 @@ pub async fn locate<'a>(
         lost: None,
         notes: Vec::new(),
         awaits: None,
+        doubt: None,
     };
     located.awaits = if let Identity::Unknown(awaits) = &identity {
         Some(awaits.clone())
@@ -99,7 +110,7 @@ pub async fn locate<'a>(
     }
     match identity {
         Identity::Allocated => search.by_marker(located).await,
-        _ => search.beside_stated_key(located).await,
+        _ => search.beside_declared_key(located).await,
     }
 }
 
@@ -141,16 +152,11 @@ impl<'a> DuplicateSearch<'a, '_> {
         self.markers.find_namesake(reader, stack, self.desired, self.own).await
     }
 
-    async fn beside_stated_key(&self, mut located: Located<'a>) -> Result<Located<'a>> {
+    async fn beside_declared_key(&self, mut located: Located<'a>) -> Result<Located<'a>> {
         let is_gone = matches!(located.observation, Observation::Absent(_))
             && self.own.is_none_or(|own| located.declared || !self.is_listed(&own.key));
         if is_gone && let Some(key) = self.restored().await? {
-            let (address, id) = (&self.desired.address, key.id());
-            let forget = self.own.map(|_| format!(" and run `pxctl state rm {address}`")).unwrap_or_default();
-            located.observation = Observation::Blocked(format!(
-                "{address} seems to exist as {key}, perhaps back from a backup, and making it again would start a twin; \
-                 to take that one back, set `vmid: {id}`, and to make a new one beside it, rename that one{forget}"
-            ));
+            located.doubt = Some(Doubt::Restored { key, is_recorded: self.own.is_some() });
         }
         Ok(located)
     }
@@ -179,9 +185,8 @@ impl<'a> DuplicateSearch<'a, '_> {
         }
         if let Some(stranger) = unread.iter().find(|key| context.records.at(key).is_none()).filter(|_| found.is_none())
         {
-            let reason =
-                format!("{stranger} is on an offline node, and might be this guest already; set a `vmid` to go ahead");
-            located.observation = Observation::Unavailable { reason, passing: false };
+            located.doubt = Some(Doubt::Unread(stranger.clone()));
+            located.observation = Observation::absent();
             return Ok(located);
         }
         if found.is_some() || !matches!(located.observation, Observation::Absent(_)) {

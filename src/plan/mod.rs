@@ -11,23 +11,27 @@ mod locate;
 mod order;
 mod ownership;
 mod passes;
+mod reason;
 mod records;
 mod references;
 mod removal;
 mod reviewed;
 mod staged;
+#[cfg(test)]
+pub mod testing;
 mod walk;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use approval::Approval;
-pub use change::{Action, Change, Note, OutgoingObject};
+pub use change::{Action, Change, OutgoingObject};
 pub use consent::{Consent, Consents, Id, RequiredConsent};
-pub use costs::{joint_interruptions, weigh};
+pub use costs::{add_costs, joint_interruptions};
 pub use decide::triggers_replacement;
 pub use order::{Job, Order};
 pub use ownership::{Ownership, ownership, proven_ownership};
+pub use reason::{Owner, Reason, Stranger, VolumeHolder};
 pub use records::{Records, settled};
 pub use references::{check, observe, required_privileges};
 pub use reviewed::ReviewedPlan;
@@ -36,8 +40,8 @@ pub use walk::{plan, plan_destruction};
 
 pub use crate::eval::{Error, Result};
 use crate::eval::{GraphNodeId, Stack, stop_on_errors};
-use crate::model::{Digests, Value};
-use crate::resource::Reader;
+use crate::model::{Address, Digests, Value};
+use crate::resource::{Note, Reader};
 use crate::state::Header;
 
 /// What a plan is made against.
@@ -49,6 +53,14 @@ pub struct Context<'a> {
     pub options: &'a Options,
 }
 
+impl Context<'_> {
+    /// Has `change` need a consent, which the options may have granted.
+    fn require(&self, change: &mut Change, consent: Consent) {
+        change.need(consent, &self.header.stack, &self.options.consents);
+    }
+}
+
+/// What the user has asked of a plan.
 #[derive(Clone, Default)]
 pub struct Options {
     pub targets: Vec<Id>,
@@ -62,6 +74,7 @@ pub struct Options {
     pub token: Option<String>,
 }
 
+/// What an apply would do, and in which order.
 pub struct Plan {
     pub stack: String,
     /// Every instance and removal, unchanged ones too.
@@ -92,9 +105,9 @@ impl Plan {
         self.waiting.iter().filter(|waiting| waiting.selected)
     }
 
-    pub fn notes(&self) -> impl Iterator<Item = Note<'_>> {
+    pub fn notes(&self) -> impl Iterator<Item = (&Address, &Note)> {
         let selected = self.changes.iter().filter(|change| change.selected);
-        selected.flat_map(|change| change.diff.notes.iter().map(|text| Note { address: &change.address, text }))
+        selected.flat_map(|change| change.diff.notes.iter().map(|note| (&change.address, note)))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -2,9 +2,12 @@
 
 use sha2::{Digest, Sha256};
 
-use crate::model::{Record, Stored};
+use super::{Owner, Stranger};
+use crate::eval::Stack;
+use crate::model::{Key, Record, Stored};
 use crate::resource::{Kind, Live, Marker, Proof, ResourceContext};
 
+/// Whose a live object is.
 pub enum Ownership<'a> {
     Ours,
     Unowned,
@@ -44,19 +47,25 @@ impl Ownership<'_> {
         matches!(self, Self::Ours)
     }
 
-    /// Completes "VMID 104 is taken by "web" (running), …".
-    pub fn describe(&self, stack: &str) -> String {
-        match self {
-            Self::Ours => "which this stack owns".to_owned(),
-            Self::Unowned => "which this stack does not own".to_owned(),
-            Self::Marked(marker) if marker.stack.is_empty() => "whose pxctl marker cannot be read".to_owned(),
-            Self::Marked(marker) if marker.stack == stack && crate::eval::Stack::is_valid_name(stack) => format!(
-                "which is {} of a stack that is also called {stack}, but is not in this state; \
-                 if that state was lost, `pxctl state rebuild {}` restores it",
-                marker.address, marker.lineage
-            ),
-            Self::Marked(marker) => format!("which stack {} owns as {}", marker.stack, marker.address),
-        }
+    /// Whose the object is, as the stack called `stack` sees it. `None` if it is that stack's own.
+    pub fn other_owner(&self, stack: &str) -> Option<Owner> {
+        let marker = match self {
+            Self::Ours => return None,
+            Self::Unowned => return Some(Owner::Nobody),
+            Self::Marked(marker) => (*marker).clone(),
+        };
+        Some(if marker.stack.is_empty() {
+            Owner::Unknown
+        } else if marker.stack == stack && Stack::is_valid_name(stack) {
+            Owner::Namesake { stack: marker.stack, address: marker.address, lineage: marker.lineage }
+        } else {
+            Owner::Other { stack: marker.stack, address: marker.address }
+        })
+    }
+
+    /// The same, with the object `live` at `key`.
+    pub fn stranger(&self, stack: &str, key: &Key, live: &Live) -> Option<Stranger> {
+        Some(Stranger { key: key.clone(), title: live.title.clone(), owner: self.other_owner(stack)? })
     }
 }
 

@@ -1,20 +1,24 @@
 //! Deciding about objects that are to go: those that left the manifest, and those that are replaced.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use super::{Action, Change, Consent, Context, OutgoingObject, proven_ownership, references, weigh};
+use super::{
+    Action, Change, Consent, Context, OutgoingObject, Reason, Stranger, add_costs, proven_ownership, references,
+};
 use crate::kinds;
-use crate::model::{Key, Record};
+use crate::model::{Key, Record, Remedy};
 use crate::pve::{Error, Result};
 use crate::resource::{Diff, Goal, Kind, Live, Observation, Query, ResourceContext, Successor};
 use crate::schema::Shape;
 
+/// What has become of the object of a record.
 enum Fate {
     /// It is there and ours. The diff says what removing it costs.
-    Ours(std::sync::Arc<Live>, Box<Diff>),
-    /// Something is there that is not provably ours, for this reason.
-    NotOurs(std::sync::Arc<Live>, String),
-    Gone(String),
+    Ours(Arc<Live>, Box<Diff>),
+    /// Something is there that is not provably ours.
+    NotOurs(Arc<Live>, Stranger),
+    Gone(Reason),
     Hidden(String),
     Unavailable(String),
 }
@@ -30,23 +34,21 @@ async fn fate(context: &Context<'_>, record: &Record, goal: Goal<'_>) -> Result<
     let (cluster, digests) = (context.reader.cluster(), context.digests);
     let live = match &observation {
         Observation::Present(live) => live,
-        Observation::Absent(_) => return Ok(Fate::Gone(format!("{key} is already gone"))),
+        Observation::Absent(_) => return Ok(Fate::Gone(Reason::AlreadyGone(key.clone()))),
         Observation::Blocked(reason) if kind.capabilities().is_displaced(&cluster, key) => {
-            return Ok(Fate::Gone(format!("{reason} now, which is left alone")));
+            return Ok(Fate::Gone(Reason::Displaced(reason.clone())));
         }
         Observation::Blocked(reason) => return Ok(Fate::Hidden(reason.clone())),
         Observation::Unavailable { reason, .. } => return Ok(Fate::Unavailable(reason.clone())),
     };
     let resource =
         ResourceContext { record: Some(record), ..ResourceContext::new(goal, key, &observation, &cluster, digests) };
-    let ownership = proven_ownership(kind, live, &resource);
-    if !ownership.is_ours() {
-        let reason = format!("{key} is now {}, {}", live.title, ownership.describe(&context.header.stack));
-        return Ok(Fate::NotOurs(live.clone(), reason));
+    if let Some(stranger) = proven_ownership(kind, live, &resource).stranger(&context.header.stack, key, live) {
+        return Ok(Fate::NotOurs(live.clone(), stranger));
     }
     let mut diff = kind.diff(&resource);
     references::check(kind, context.reader, &resource, &mut diff).await?;
-    weigh(kind, context.reader, &resource, &mut diff).await?;
+    add_costs(kind, context.reader, &resource, &mut diff).await?;
     Ok(match diff.obstacle.take() {
         Some(obstacle) => Fate::Unavailable(obstacle),
         None => Fate::Ours(live.clone(), Box::new(diff)),
@@ -56,70 +58,73 @@ async fn fate(context: &Context<'_>, record: &Record, goal: Goal<'_>) -> Result<
 /// Makes `change` destroy the object of `record`. `protect` is what the manifest declares, if anything.
 fn destroy(context: &Context, change: &mut Change, record: &Record, live: &Live, diff: Diff, protect: Option<bool>) {
     if protect.unwrap_or(record.protect || live.marker.as_ref().is_some_and(|marker| marker.protect)) {
-        change.conflict(format!(
-            "{} is protected, so it cannot be {}",
-            live.title,
-            if change.is_removal() { "destroyed" } else { "replaced" }
-        ));
-        return change.reasons.push(format!("to lift that, apply {} with `lifecycle.protect: false`", record.address));
+        let (title, address) = (live.title.clone(), record.address.clone());
+        return change.conflict(if change.is_removal() {
+            Reason::ProtectedFromDestroy { title, address }
+        } else {
+            Reason::ProtectedFromReplace { title, address }
+        });
     }
     if let Some(refusal) = diff.refusal {
-        return change.conflict(refusal);
+        return change.conflict(Reason::Refused(refusal));
     }
     change.diff.problems.extend(diff.problems);
-    (change.diff.losses, change.diff.detachments) = (diff.losses, diff.detachments);
+    change.diff.losses = diff.losses;
+    change.diff.detachments = diff.detachments;
     change.dependents.clone_from(&live.dependents);
     if !change.diff.losses.is_empty() {
-        change.need(Consent::AllowDestroy, &context.header.stack, &context.options.consents);
+        context.require(change, Consent::AllowDestroy);
     }
     if let Some(why) = diff.interruption {
         change.diff.interruption = Some(why);
-        change.need(Consent::Restart, &context.header.stack, &context.options.consents);
+        context.require(change, Consent::Restart);
     }
 }
 
 /// Adds the destruction of the old object to a replacement.
-pub async fn retire(context: &Context<'_>, change: &mut Change, record: &Record, protect: Option<bool>) -> Result<()> {
+pub async fn destroy_replaced(
+    context: &Context<'_>,
+    change: &mut Change,
+    record: &Record,
+    protect: Option<bool>,
+) -> Result<()> {
     let (kind, successor) = (kind_of(record)?, change.successor(record));
     let fate = fate(context, record, Goal::Destroy(successor)).await?;
     change.outgoing = Some(OutgoingObject { record: record.clone(), kind, present: matches!(fate, Fate::Ours(..)) });
     match fate {
         Fate::Ours(live, diff) => {
             if successor == Successor::OtherKey {
-                change.reasons.push(format!(
-                    "{} is {}, {}, and the manifest now names another",
-                    record.address, record.key, live.title
-                ));
+                change.reasons.push(Reason::KeyChanged {
+                    address: record.address.clone(),
+                    key: record.key.clone(),
+                    title: live.title.clone(),
+                });
                 change.down = live.down;
             }
             destroy(context, change, record, &live, *diff, protect);
         }
-        Fate::NotOurs(live, reason)
+        Fate::NotOurs(live, stranger)
             if successor == Successor::OtherKey
                 && change.desired.as_ref().is_some_and(|desired| kind.resembles(desired, record, &live)) =>
         {
-            let address = &record.address;
-            change.conflict(format!("{reason}; it seems to be {address} without its marker"));
-            change.reasons.push(format!(
-                "a new one would be its twin: put its ID back to take it back first, or run `pxctl state rm {address}`"
-            ));
+            change.conflict(Reason::FormerUnmarked { stranger, address: record.address.clone() });
         }
         Fate::NotOurs(..) | Fate::Gone(_) => {}
-        Fate::Hidden(reason) => change.conflict(reason),
-        Fate::Unavailable(reason) => change.defer(reason),
+        Fate::Hidden(why) => change.conflict(Reason::Blocked(why)),
+        Fate::Unavailable(why) => change.defer(Reason::Unavailable(why)),
     }
     Ok(())
 }
 
 /// The same, when the manifest has given the address another key. That alone is never reason enough.
-pub async fn retire_former(
+pub async fn destroy_former(
     context: &Context<'_>,
     change: &mut Change,
     former: &Record,
     protect: Option<bool>,
 ) -> Result<()> {
     let creates = change.action == Action::Create;
-    retire(context, change, former, protect).await?;
+    destroy_replaced(context, change, former, protect).await?;
     if !change.outgoing.as_ref().is_some_and(|outgoing| outgoing.present)
         || matches!(change.action, Action::Conflict | Action::Deferred)
     {
@@ -127,19 +132,13 @@ pub async fn retire_former(
     }
     if creates {
         change.action = Action::Replace;
-        change.need(Consent::Replace, &context.header.stack, &context.options.consents);
+        context.require(change, Consent::Replace);
         change.needs.rotate_right(1);
     } else {
-        change.conflict(format!(
-            "{} is {}, and the manifest now names another that exists too",
-            former.address, former.key
-        ));
+        change.conflict(Reason::BothExist { address: former.address.clone(), key: former.key.clone() });
     }
     if change.is_collision() {
-        change.reasons.push(format!(
-            "to keep {}, put its ID back, or give it a block with `lifecycle.moved_from: {}`",
-            former.key, former.address
-        ));
+        change.remedy = Some(Remedy::KeepFormer { key: former.key.clone(), address: former.address.clone() });
     }
     Ok(())
 }
@@ -148,8 +147,8 @@ pub async fn retire_former(
 pub async fn remove(context: &Context<'_>, record: &Record, protect: Option<bool>, retain: bool) -> Result<Change> {
     let kind = kind_of(record)?;
     let mut change = Change::new(record.address.clone(), kind, Some(record.key.clone()));
-    let stays = retain || record.retain || kind.schema().shape() == Shape::Singleton;
-    let goal = if stays { Goal::Mark } else { Goal::Destroy(Successor::None) };
+    let is_singleton = kind.schema().shape() == Shape::Singleton;
+    let goal = if retain || record.retain || is_singleton { Goal::Mark } else { Goal::Destroy(Successor::None) };
     let fate = fate(context, record, goal).await?;
     change.action = Action::Forget;
     change.outgoing = Some(OutgoingObject { record: record.clone(), kind, present: matches!(fate, Fate::Ours(..)) });
@@ -159,20 +158,25 @@ pub async fn remove(context: &Context<'_>, record: &Record, protect: Option<bool
             change.occupant = Some(live.identity());
             if goal.destroys() {
                 change.action = Action::Destroy;
-                change.reasons.push(live.title.clone());
+                change.reasons.push(Reason::Removed { title: live.title.clone() });
                 destroy(context, &mut change, record, &live, *diff, protect.filter(|on| *on));
             } else {
-                change.reasons.push(format!("{} is retained: it stays as it is, and is no longer managed", live.title));
+                let title = live.title.clone();
+                change.reasons.push(if is_singleton {
+                    Reason::LeftAsItIs { title }
+                } else {
+                    Reason::Retained { title }
+                });
                 change.diff = *diff;
                 if !change.diff.foreign.is_empty() {
-                    change.need(Consent::Overwrite, &context.header.stack, &context.options.consents);
+                    context.require(&mut change, Consent::Overwrite);
                 }
             }
         }
-        Fate::NotOurs(_, reason) => change.reasons.push(format!("{reason}; it is left alone")),
+        Fate::NotOurs(_, stranger) => change.reasons.push(Reason::NoLongerOurs(stranger)),
         Fate::Gone(reason) => change.reasons.push(reason),
-        Fate::Hidden(reason) => change.conflict(reason),
-        Fate::Unavailable(reason) => change.defer(reason),
+        Fate::Hidden(why) => change.conflict(Reason::Blocked(why)),
+        Fate::Unavailable(why) => change.defer(Reason::Unavailable(why)),
     }
     Ok(change)
 }
@@ -187,11 +191,7 @@ pub async fn guard_renames(context: &Context<'_>, instances: &[Change], removals
         let Some(heir) = instances.iter().find(is_heir).filter(|_| !record.retain) else { continue };
         let Some(markers) = kind.capabilities().markers else { continue };
         if let Some(key) = markers.find_unmarked(context.reader, &record).await?.filter(|key| !claimed.contains(key)) {
-            let address = &record.address;
-            removal.conflict(format!("{key} is {address} without its marker, and {} could be its twin", heir.address));
-            removal.reasons.push(format!(
-                "if that is its new name, set `lifecycle.moved_from: {address}`; if not, run `pxctl state rm {address}`"
-            ));
+            removal.conflict(Reason::RenamedUnmarked { key, address: record.address, heir: heir.address.clone() });
         }
     }
     Ok(())

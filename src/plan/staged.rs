@@ -103,7 +103,7 @@ impl Plan {
 }
 
 /// Adds what each commit would run into. One member answers for the edits of others, so one consent is enough.
-pub async fn survey(context: &Context<'_>, stack: &Stack, mut plan: Plan) -> Result<Plan> {
+pub async fn check_commits(context: &Context<'_>, stack: &Stack, mut plan: Plan) -> Result<Plan> {
     let (areas, name, consents) = (plan.areas(), &context.header.stack, &context.options.consents);
     let recall =
         |(key, area): (&Key, &Area)| StagedTransaction::recall(key, context.records.iter(), |key| area.has(key));

@@ -66,9 +66,9 @@ pub async fn plan(context: &Context<'_>, values: &mut Values<'_>, leases: &Lease
     }
     let Walk { mut changes, waiting, values, .. } = walk;
     changes.extend(removals(context, stack, &changes, &waiting).await?);
-    let mut plan = passes::settle(context, stack, changes, waiting, values.outputs())?;
-    costs::weigh_together(context, &mut plan).await?;
-    staged::survey(context, stack, plan).await
+    let mut plan = passes::run(context, stack, changes, waiting, values.outputs())?;
+    costs::add_joint_interruptions(context, &mut plan).await?;
+    staged::check_commits(context, stack, plan).await
 }
 
 /// Plans the removal of all that the stack owns.
@@ -81,9 +81,9 @@ pub async fn plan_destruction(context: &Context<'_>, stack: &Stack, survey: &Sur
     };
     let removals =
         context.records.iter().map(|record| removal::remove(context, record, remove(record).0, remove(record).1));
-    let mut plan = passes::settle(context, stack, all(removals).await?, Vec::new(), Default::default())?;
-    costs::weigh_together(context, &mut plan).await?;
-    staged::survey(context, stack, plan).await
+    let mut plan = passes::run(context, stack, all(removals).await?, Vec::new(), Default::default())?;
+    costs::add_joint_interruptions(context, &mut plan).await?;
+    staged::check_commits(context, stack, plan).await
 }
 
 /// The records that no instance has, unless an instance that is not known yet might.

@@ -71,10 +71,7 @@ impl Parent<'_> {
         if ["source", "secret_file"].iter().any(|path| desired.attributes.has(path)) {
             inputs.insert(FOLDER.to_owned(), desired.folder.to_string_lossy().as_ref().into());
         }
-        let wanted = [("ipv4", desired.referenced_values.ipv4), ("ipv6", desired.referenced_values.ipv6)]
-            .into_iter()
-            .filter(|(_, wanted)| *wanted);
-        let wanted: Vec<Value> = wanted.map(|(name, _)| name.into()).collect();
+        let wanted: Vec<Value> = desired.referenced_values.iter().map(|name| Value::from(*name)).collect();
         if !wanted.is_empty() {
             inputs.insert(WANTS.to_owned(), Value::list(wanted));
         }

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use super::names;
 use super::resource::Resource;
-use crate::model::Address;
+use super::wording::Pulumi;
+use crate::model::{Address, InstanceKey};
 use crate::plan::{Action, Change, Consent, Consents, Id, RequiredConsent};
-use crate::render::shell_word;
+use crate::render::{explanation, shell_word};
 
 /// The variables that give consents, for one run. Each lists VMIDs, or resources as `Interface:vmbr1`.
 const VARIABLES: [(Consent, &str); 4] = [
@@ -19,6 +20,17 @@ const VARIABLES: [(Consent, &str); 4] = [
 /// How a variable names a resource. Its name alone could mean resources of several kinds.
 fn qualified_name(kind: &str, name: &str) -> String {
     format!("{}:{name}", names::pascal(kind))
+}
+
+/// How a variable names the resource at `address`.
+pub fn name_of(address: &Address) -> String {
+    let name = if let InstanceKey::Name(name) = &address.key { name } else { &address.label };
+qualified_name(&address.kind, name)
+}
+
+/// The variable that gives a consent.
+pub fn variable(consent: Consent) -> &'static str {
+    VARIABLES.iter().find(|(own, _)| *own == consent).map_or("", |(_, name)| name)
 }
 
 /// The consents that may be about the resource with this name and address.
@@ -43,7 +55,7 @@ fn advice(resource: &Resource, change: &Change, need: &RequiredConsent) -> Strin
     let kind = resource.declaration.kind;
     let id =
         if let Id::Number(vmid) = need.id { vmid.to_string() } else { qualified_name(kind.name(), &resource.name) };
-    let variable = VARIABLES.iter().find(|(consent, _)| *consent == need.consent).map_or("", |(_, name)| name);
+    let variable = variable(need.consent);
     match &change.key {
         Some(key) if matches!(change.action, Action::Adopt | Action::Overwrite) => {
             let attribute = if key.vmid().is_some() { "vmid" } else { "name" };
@@ -58,7 +70,8 @@ fn advice(resource: &Resource, change: &Change, need: &RequiredConsent) -> Strin
 
 /// Why a change that is a conflict or lacks a consent cannot be made, and what to do about that.
 pub fn explain_block(resource: &Resource, change: &Change) -> String {
-    let mut lines: Vec<String> = change.reasons.iter().chain(&change.diff.interruption).cloned().collect();
+    let mut lines: Vec<String> = explanation(change, &Pulumi);
+    lines.extend(change.diff.interruption.clone());
     for attribute in &change.diff.foreign {
         lines.push(format!("someone's pending change of {} would take effect", attribute.path));
     }

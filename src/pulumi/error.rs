@@ -6,7 +6,7 @@ use tonic::{Code, Status};
 
 use super::names;
 use super::rpc::{CheckFailure, ErrorResourceInitFailed};
-use super::wording::{cluster_hint, sentence, wording};
+use super::wording::{cluster_hint, reasons, sentence, wording};
 use crate::engine::Error;
 use crate::model::{Diagnostic, Secrets};
 use crate::render::safe;
@@ -107,6 +107,8 @@ impl From<Error> for CallError {
                 "{error}\ncheck the endpoint; if it is the same cluster, run `pulumi refresh` with PXCTL_CLAIM={actual}"
             ),
             Error::Outdated(how) => format!("{how}; run `pulumi up` again"),
+            Error::Deferred(why) => format!("{error}: {}", reasons(why)),
+            Error::Refused(diagnostics) => diagnostics.iter().map(sentence).collect::<Vec<_>>().join("\n"),
             _ => error.to_string(),
         })
     }

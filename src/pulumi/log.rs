@@ -9,10 +9,11 @@ use tonic::transport::{Channel, Endpoint};
 
 use super::rpc::engine_client::EngineClient;
 use super::rpc::{LogRequest, LogSeverity};
-use super::wording::wording;
+use super::wording::{Pulumi, reasons, wording};
 use crate::apply;
 use crate::engine::{Event, Listener};
 use crate::model::Secrets;
+use crate::render::note_text;
 
 /// If Pulumi does not take a message in this time, it holds nothing up any longer.
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -110,6 +111,8 @@ impl Listener for ResourceLog {
             Event::Step(apply::Event::Warning { text, .. }) => log.warn(urn, text),
             Event::Warning(warning) => log.warn(urn, &warning.message),
             Event::Note(text) => log.note(urn, text),
+            Event::PlanNote(note) => log.note(urn, &note_text(note, &Pulumi)),
+            Event::Forgotten(reason) => log.warn(urn, &reasons([reason])),
             _ => {}
         }
     }

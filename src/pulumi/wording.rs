@@ -1,27 +1,44 @@
-//! pxctl's messages, put for a user of Pulumi. Every rewrite of their text is here.
+//! pxctl's messages, put for a user of Pulumi.
 
-use std::sync::LazyLock;
-
-use regex::{Captures, Regex};
-
-use crate::model::{Diagnostic, Secrets};
+use super::consents;
+use crate::model::{Address, Diagnostic, Secrets};
+use crate::plan::{Consent, Id, Reason};
 use crate::pve;
-use crate::render::safe;
+use crate::render::{Phrases, reason_lines, remedy_text, safe, shell_word};
 
-static FLAG: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r"pass --(restart|overwrite|take-over|replace) ").ok());
+/// Variables in place of flags, and Pulumi's commands in place of pxctl's.
+pub struct Pulumi;
 
-/// Text for a user of Pulumi: without secrets and control characters, and with variables in place of flags.
-pub fn wording(text: &str, secrets: &Secrets) -> String {
-    let variable = |found: &Captures| format!("set PXCTL_{}=", found[1].to_uppercase().replace('-', "_"));
-    let text = FLAG.as_ref().map_or(text.into(), |flag| flag.replace_all(text, variable));
-    // Pulumi reads `<{%…%}>` as a colour.
-    secrets.scrub(&text).replace("<{%", "<{ %").lines().map(safe).collect::<Vec<_>>().join("\n")
+impl Phrases for Pulumi {
+    fn give(&self, consent: Consent, id: &Id) -> String {
+        let id = match id {
+            Id::Selector(selector) if let Some(address) = selector.to_address() => consents::name_of(&address),
+            other => other.to_string(),
+        };
+        format!("set {}={}", consents::variable(consent), shell_word(id))
+    }
+
+    fn forget(&self, _: &Address) -> String {
+        "run `pulumi state delete` on it".to_owned()
+    }
 }
 
-/// A diagnostic's message and hints.
+/// Text that is fit to show: without secrets and control characters.
+pub fn wording(text: &str, secrets: &Secrets) -> String {
+    // Pulumi reads `<{%…%}>` as a colour.
+    secrets.scrub(text).replace("<{%", "<{ %").lines().map(safe).collect::<Vec<_>>().join("\n")
+}
+
+/// A diagnostic's message, hints and remedy.
 pub fn sentence(diagnostic: &Diagnostic) -> String {
-    [&diagnostic.message].into_iter().chain(&diagnostic.hints).map(String::as_str).collect::<Vec<_>>().join("; ")
+    let remedy = diagnostic.remedy.as_ref().map(|remedy| remedy_text(remedy, &Pulumi));
+    let parts = [&diagnostic.message].into_iter().chain(&diagnostic.hints).chain(&remedy);
+    parts.map(String::as_str).collect::<Vec<_>>().join("; ")
+}
+
+/// Reasons, each with its remedy.
+pub fn reasons<'a>(reasons: impl IntoIterator<Item = &'a Reason>) -> String {
+    reasons.into_iter().flat_map(|reason| reason_lines(reason, &Pulumi)).collect::<Vec<_>>().join("; ")
 }
 
 /// The way forward from an error of the cluster's.

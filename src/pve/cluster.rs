@@ -37,6 +37,11 @@ pub struct Storage {
 }
 
 impl Storage {
+    /// Whether it sets a volume's whole size aside. The others can be promised more than they have.
+    pub fn is_thick(&self) -> bool {
+        matches!(self.plugin.as_str(), "lvm" | "iscsi")
+    }
+
     /// Whether a volume on it is a file, in a folder named after its VMID.
     pub fn holds_files(&self) -> bool {
         ["dir", "nfs", "cifs", "glusterfs", "btrfs"].contains(&self.plugin.as_str())

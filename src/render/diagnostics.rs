@@ -6,6 +6,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 
 use super::masking::masked;
 use super::style::{count, safe};
+use super::{CommandLine, remedy_text};
 use crate::model::{Diagnostic, FileId, Secrets, Sources, Span};
 
 const MOST_SHOWN: usize = 50;
@@ -62,7 +63,8 @@ fn one(diagnostic: &Diagnostic, sources: &Sources, secrets: &Secrets, texts: &mu
     // A hint may end in the corrected line, whose secrets can no longer be told by their place.
     let hints =
         diagnostic.hints.iter().map(|hint| hint.split_once(": `").filter(|_| is_masked).map_or(&hint[..], |cut| cut.0));
-    let group = group.elements(hints.map(|hint| Level::HELP.message(clean(hint))));
+    let remedy = diagnostic.remedy.as_ref().map(|remedy| remedy_text(remedy, &CommandLine));
+    let group = group.elements(hints.chain(remedy.as_deref()).map(|hint| Level::HELP.message(clean(hint))));
     let rendered = Renderer::styled().render(&[group]);
     // Without a snippet, the gutter between the title and its hints leads nowhere.
     let is_gutter = |line: &&str| by_file.is_empty() && anstream::adapter::strip_str(line).to_string().trim() == "|";

@@ -3,8 +3,9 @@
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
+use super::{CommandLine, explanation, note_text, reason_lines};
 use crate::model::{Secrets, Value};
-use crate::plan::{Action, Approval, Change, Plan};
+use crate::plan::{Action, Approval, Change, Plan, Reason};
 use crate::resource::{AttributeDiff, Impact};
 
 #[derive(Serialize)]
@@ -31,6 +32,8 @@ struct Entry {
     node: Option<String>,
     #[serde(skip_serializing_if = "String::is_empty")]
     reason: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    code: Option<&'static str>,
     needs: Vec<String>,
     attributes: Vec<Attribute>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -77,8 +80,8 @@ fn entry(change: &Change, secrets: &Secrets) -> Entry {
             .map(attribute)
             .collect()
     };
-    let reasons: Vec<&str> =
-        change.reasons.iter().chain(&diff.pending_work).chain(&diff.interruption).map(String::as_str).collect();
+    let mut reasons = explanation(change, &CommandLine);
+    reasons.extend(diff.pending_work.iter().chain(&diff.interruption).cloned());
     Entry {
         address: change.address.to_string(),
         action: Some(change.shown_action()),
@@ -86,6 +89,7 @@ fn entry(change: &Change, secrets: &Secrets) -> Entry {
         vmid: change.key.as_ref().and_then(|key| key.vmid()),
         node: change.node.clone(),
         reason: secrets.scrub(&reasons.join("; ")),
+        code: change.code(),
         needs: change.missing().map(ToString::to_string).collect(),
         attributes: attributes(&diff.attributes),
         loses: diff.losses.iter().map(|loss| secrets.scrub(&loss.to_string())).collect(),
@@ -99,11 +103,15 @@ pub fn plan_json(plan: &Plan, approval: Option<&Approval>, secrets: &Secrets) ->
 }
 
 pub(super) fn document<'a>(plan: &'a Plan, approval: Option<&Approval>, secrets: &Secrets) -> impl Serialize + use<'a> {
-    let waiting = plan.shown_waiting().map(|waiting| Entry {
-        address: waiting.name.clone(),
-        action: Some(Action::Deferred),
-        reason: format!("it awaits {}", waiting.awaits),
-        ..Entry::default()
+    let waiting = plan.shown_waiting().map(|waiting| {
+        let reason = Reason::AwaitsValue(waiting.awaits.clone());
+        Entry {
+            address: waiting.name.clone(),
+            action: Some(Action::Deferred),
+            reason: reason_lines(&reason, &CommandLine).join("; "),
+            code: Some(reason.code()),
+            ..Entry::default()
+        }
     });
     Document {
         format_version: 1,
@@ -113,7 +121,10 @@ pub(super) fn document<'a>(plan: &'a Plan, approval: Option<&Approval>, secrets:
         changes: plan.shown().map(|change| entry(change, secrets)).chain(waiting).collect(),
         notes: plan
             .notes()
-            .map(|note| Note { address: note.address.to_string(), text: secrets.scrub(note.text) })
+            .map(|(address, note)| Note {
+                address: address.to_string(),
+                text: secrets.scrub(&note_text(note, &CommandLine)),
+            })
             .collect(),
         outputs: plan.outputs.iter().map(|(name, value)| (name.clone(), value.to_redacted_json())).collect(),
     }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::explain::described;
 use crate::eval::catalogue;
-use crate::schema::{Field, FieldMode, Type};
+use crate::schema::{Field, FieldMode, Schema, Type, Variant};
 
 /// How many of each numbered option an editor offers. All are accepted.
 const SLOTS_OFFERED: u32 = 4;
@@ -123,6 +123,16 @@ impl Builder {
     }
 }
 
+/// What a block of this variant needs, and may not have. An expression may turn out null, so it passes.
+fn variant(schema: &Schema, variant: &Variant) -> Json {
+    let foreign: Map<String, Json> =
+        schema.foreign_to(variant).map(|field| (field.name.to_owned(), reference("expression"))).collect();
+    json!({
+        "if": { "properties": { Variant::FIELD: { "const": variant.name } }, "required": [Variant::FIELD] },
+        "then": { "required": variant.required, "properties": foreign },
+    })
+}
+
 /// `properties` with those that every block and module takes.
 fn repeatable(mut properties: Json) -> Json {
     let addresses = json!({ "type": ["array", "string", "null"], "items": { "type": "string" } });
@@ -152,6 +162,9 @@ pub fn json_schema() -> Json {
     for (name, schema) in catalogue() {
         let mut block = builder.object(&name, schema.fields());
         block["type"] = json!(["object", "null"]);
+        if !schema.variants.is_empty() {
+            block["allOf"] = schema.variants.iter().map(|it| variant(schema, it)).collect();
+        }
         if name != "cluster" {
             block["properties"] = repeatable(block["properties"].take());
             block = map_of(block);

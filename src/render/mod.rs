@@ -13,6 +13,7 @@ mod markdown;
 mod masking;
 mod plan;
 mod progress;
+mod reason;
 #[cfg(test)]
 mod reference;
 mod style;
@@ -28,5 +29,6 @@ pub use json_schema::json_schema;
 pub use markdown::plan_markdown;
 pub use plan::{Heading, plan_text};
 pub use progress::{event_line, report_line};
+pub use reason::{CommandLine, Phrases, explanation, note_text, reason_lines, remedy_text};
 pub use style::{Tone, count, json_line, pretty_json, safe, shell_word, table};
 pub use values::output_lines;

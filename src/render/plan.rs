@@ -6,6 +6,7 @@ use comfy_table::{CellAlignment, Table, presets};
 
 use super::style::{BOLD, CYAN, DIM, RED, YELLOW, count, look, paint, safe, shell_word};
 use super::values::{inline, line_diff, long, tabular};
+use super::{CommandLine, explanation, note_text};
 use crate::model::{Secrets, Value};
 use crate::plan::{Action, Approval, Change, Consent, Plan, RequiredConsent};
 use crate::pve::Version;
@@ -68,9 +69,10 @@ pub(super) fn details(plan: &Plan, secrets: &Secrets) -> String {
         text += &title(Action::Deferred, &waiting.name, width, "");
         text += &format!("{INDENT}it awaits {}, and is planned once that is known\n", safe(&waiting.awaits));
     }
-    for (index, note) in plan.notes().enumerate() {
+    for (index, (address, note)) in plan.notes().enumerate() {
+        let note = secrets.scrub(&note_text(note, &CommandLine));
         let gap = if index == 0 { "\n" } else { "" };
-        text += &format!("{gap}  {} {}: {}\n", paint(CYAN, "note"), safe(note.address), safe(secrets.scrub(note.text)));
+        text += &format!("{gap}  {} {}: {}\n", paint(CYAN, "note"), safe(address), safe(note));
     }
     text
 }
@@ -90,7 +92,7 @@ fn body(change: &Change, secrets: &Secrets) -> Vec<String> {
     let prose = |text: &str| safe(secrets.scrub(text));
     let diff = &change.diff;
     let mut lines: Vec<String> = change.from.iter().map(|from| format!("was {}", safe(from))).collect();
-    lines.extend(change.reasons.iter().map(|reason| prose(reason)));
+    lines.extend(explanation(change, &CommandLine).iter().map(|line| prose(line)));
     lines.extend(aligned(rows(change, &diff.attributes, secrets)));
     lines.extend(diff.pending_work.iter().map(|work| prose(work)));
     lines.extend(diff.losses.iter().map(|loss| format!("{} {}", paint(RED, "loses"), prose(&loss.to_string()))));
@@ -107,16 +109,13 @@ fn body(change: &Change, secrets: &Secrets) -> Vec<String> {
 fn advice(change: &Change, need: &RequiredConsent) -> String {
     let flag = format!("{} {}", need.consent.flag(), shell_word(&need.id));
     let is_taken = matches!(change.action, Action::Adopt | Action::Overwrite);
-    let declared = change
-        .desired
-        .as_ref()
-        .is_some_and(|desired| change.kind.capabilities().proof() == Proof::Record || desired.attributes.has("vmid"));
-    match need.consent {
-        Consent::Adopt | Consent::Overwrite | Consent::TakeOver if is_taken && declared => {
-            format!(
-                "Choose another {}, or pass {flag}",
-                if change.kind.capabilities().proof() == Proof::Marker { "vmid" } else { "name" }
-            )
+    let schema = change.kind.schema();
+    // The last field of an identity is the object's own name or number.
+    let own_name = schema.identity().last().map(|field| field.name);
+    let own_name = own_name.filter(|name| change.desired.as_ref().is_some_and(|desired| desired.attributes.has(name)));
+    match (need.consent, own_name) {
+        (Consent::Adopt | Consent::Overwrite | Consent::TakeOver, Some(name)) if is_taken => {
+            format!("Choose another {name}, or pass {flag}")
         }
         _ => format!("Needs {flag}"),
     }

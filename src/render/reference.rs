@@ -57,6 +57,14 @@ fn section(page: &mut String, name: &str, schema: &Schema) {
     {
         page.push_str("\n| Attribute | Type | Default | Meaning |\n|---|---|---|---|\n");
         rows(page, "", schema.root());
+        if !schema.variants.is_empty() {
+            page.push_str("\n| With `type` | It needs | It may have, besides what all types have |\n|---|---|---|\n");
+        }
+        for variant in &schema.variants {
+            let [required, optional] = [&variant.required, &variant.optional]
+                .map(|names| names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", "));
+            writeln!(page, "| `{}` | {required} | {optional} |", variant.name).unwrap();
+        }
     } else {
         page.push_str("It has the attributes of the resource.\n");
     }

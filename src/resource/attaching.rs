@@ -2,6 +2,7 @@
 
 use crate::model::Key;
 
+/// One volume, and the slot that it goes into.
 #[derive(Clone, Debug)]
 pub struct Attaching {
     /// The slot that it goes into.
@@ -9,16 +10,13 @@ pub struct Attaching {
     pub volume: String,
     /// Tells it from a volume of the same name on another node.
     pub key: Key,
-    pub multi_attach: bool,
-    /// The other guests that have it attached now. Not looked for if it is `multi_attach`.
+    /// The manifest says that several guests may have it attached.
+    pub is_shared: bool,
+    /// The other guests that have it attached now. Not looked for if it is shared.
     pub holders: Vec<Holder>,
 }
 
-impl Attaching {
-    pub const HINT: &str =
-        "two guests that write to one disk corrupt it; if they share it safely, set `multi_attach: true`";
-}
-
+/// A guest that has the volume attached now.
 #[derive(Clone, Debug)]
 pub struct Holder {
     pub key: Key,

@@ -1,7 +1,7 @@
 //! The per-attribute comparison that every kind starts from.
 
 use super::{AttributeDiff, Desired, Diff, ResourceContext};
-use crate::model::{Marks, RecordedAttribute, Stored, Value};
+use crate::model::{Marks, RecordedAttribute, Remedy, Stored, Value};
 use crate::schema::{Attributes, Field, FieldMode, Problem, Schema, is_blank, is_within};
 
 /// Declared leaves that differ, and leaves that pxctl wrote and the manifest no longer declares.
@@ -36,7 +36,7 @@ pub fn compare(schema: &Schema, resource: &ResourceContext, desired: &Desired) -
 pub fn needs_replacing(desired: &Desired, path: &str) -> Problem {
     let address = &desired.address;
     Problem::new(path, format!("`{path}` of {address} cannot be changed in place"))
-        .hint(format!("put the old value back, or pass --replace '{address}' to destroy it and make it anew"))
+        .remedy(Remedy::RevertOrReplace(address.clone()))
 }
 
 fn parent_is_there(live: &Attributes, path: &str) -> bool {
@@ -114,17 +114,13 @@ fn origin(
         field.grants_access && (was.marks.is_secret() || !field.members_beyond(&was, &[&wanted.unmarked()]).is_empty());
     if (field.write_only || revokes) && wanted.awaits().is_none() {
         let problem = Problem::new(path, format!("`{path}` of {} can be set only at creation", desired.address));
-        diff.unchangeable.push(problem.hint(format!(
-            "change it by hand and add `{path}` to lifecycle.ignore_changes, or pass --replace '{}' to make it anew",
-            desired.address
-        )));
+        diff.unchangeable
+            .push(problem.remedy(Remedy::IgnoreOrReplace { path: path.to_owned(), address: desired.address.clone() }));
         return Some(AttributeDiff::new(path, Some(was), Some(wanted.clone())));
     }
     if !wanted.is_unknown() {
-        diff.notes.push(format!(
-            "{path} changed from {was} to {wanted}, which matters only at creation; \
-             --replace or lifecycle.replace_on would rebuild it"
-        ));
+        let text = format!("{path} changed from {was} to {wanted}, which matters only at creation");
+        diff.note_with(text, Remedy::ReplaceToRebuild(desired.address.clone()));
     }
     None
 }

@@ -1,5 +1,6 @@
 //! What a kind is given: the object as wanted, as recorded and as seen.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,12 +9,8 @@ use crate::model::{Address, Digests, InstanceKey, Key, KindName, Record};
 use crate::pve::Cluster;
 use crate::schema::{Attributes, Schema};
 
-/// Which of the computed values that cost a request are referenced.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct ReferencedValues {
-    pub ipv4: bool,
-    pub ipv6: bool,
-}
+/// The names of the [costly](crate::schema::Field::is_costly) attributes that something refers to.
+pub type ReferencedValues = BTreeSet<&'static str>;
 
 /// An instance as its manifest declares it.
 #[derive(Clone)]

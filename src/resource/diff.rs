@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Attaching;
-use crate::model::{Key, Record, Value};
+use crate::model::{Key, Record, Remedy, Value};
 use crate::schema::{Attributes, Problem, Purpose, Schema, is_within};
 
 /// What it takes for the change of an attribute to take effect.
@@ -96,13 +96,26 @@ impl fmt::Display for DataLoss {
     }
 }
 
+/// Something worth knowing that stops nothing.
+#[derive(Clone, Debug)]
+pub struct Note {
+    pub text: String,
+    pub remedy: Option<Remedy>,
+}
+
+impl From<String> for Note {
+    fn from(text: String) -> Self {
+        Self { text, remedy: None }
+    }
+}
+
 /// All that differs about one object, and what changing it would cost.
 #[derive(Clone, Debug, Default)]
 pub struct Diff {
     pub attributes: Vec<AttributeDiff>,
     /// Work that is no change of a value, such as starting a guest that an interrupted run left down.
     pub pending_work: Vec<String>,
-    pub notes: Vec<String>,
+    pub notes: Vec<Note>,
     /// Faults in the manifest that only the cluster could show.
     pub problems: Vec<Problem>,
     /// Faults unless the object is replaced.
@@ -163,6 +176,14 @@ impl Diff {
 
     pub fn loses(&self, name: &str) -> bool {
         self.losses.iter().chain(&self.excused).any(|loss| loss.name == name)
+    }
+
+    pub fn note(&mut self, text: impl Into<String>) {
+        self.notes.push(text.into().into());
+    }
+
+    pub fn note_with(&mut self, text: String, remedy: Remedy) {
+        self.notes.push(Note { text, remedy: Some(remedy) });
     }
 
     pub fn lose(&mut self, name: impl Into<String>) {

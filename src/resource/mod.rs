@@ -31,7 +31,7 @@ pub use capabilities::{
     Allocator, Capabilities, ImportPolicy, KeyChange, MarkerSearch, Placed, Placement, Proof, Search,
 };
 pub use context::{Desired, Goal, Identity, Live, Observation, Query, ReferencedValues, ResourceContext, Successor};
-pub use diff::{AttributeDiff, DataLoss, Diff, Impact, Proposal, SpaceRequest};
+pub use diff::{AttributeDiff, DataLoss, Diff, Impact, Note, Proposal, SpaceRequest};
 pub use erased::{ErasedObserved, Kind, erase};
 pub use kind::{ContextOf, TypedKind};
 pub use lifecycle::{Lifecycle, parse_duration};

@@ -48,7 +48,7 @@ impl<'a> Preflight<'a> {
     pub fn finish(self, diff: &mut Diff) {
         diff.problems.extend(self.problems);
         diff.detachments.extend(self.detachments);
-        diff.notes.extend(self.notes);
+        diff.notes.extend(self.notes.into_iter().map(Into::into));
         diff.interruption = diff.interruption.take().or(self.interruption);
         diff.refusal = diff.refusal.take().or(self.refusal);
     }

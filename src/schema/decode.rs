@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Attributes, Field, FieldMode, Schema, Type, is_blank};
-use crate::model::{Data, Key, Marks, Value, nearest};
+use crate::model::{Data, Key, Marks, Remedy, Value, nearest};
 
 /// A fault in a block, placed by attribute path. The caller finds the line.
 #[derive(Clone, Debug, Default)]
@@ -11,10 +11,12 @@ pub struct Problem {
     pub path: String,
     pub message: String,
     pub hint: Option<String>,
+    /// A hint that each front end words in its own way.
+    pub remedy: Option<Box<Remedy>>,
     /// The key is at fault rather than its value.
     pub in_key: bool,
     /// It is no fault if the manifests make this object.
-    pub unless: Option<Key>,
+    pub unless: Option<Box<Key>>,
 }
 
 impl Problem {
@@ -27,8 +29,13 @@ impl Problem {
         self
     }
 
+    pub fn remedy(mut self, remedy: Remedy) -> Self {
+        self.remedy = Some(Box::new(remedy));
+        self
+    }
+
     pub fn unless(mut self, key: Key) -> Self {
-        self.unless = Some(key);
+        self.unless = Some(Box::new(key));
         self
     }
 

@@ -114,6 +114,8 @@ pub struct Field {
     pub access: Option<Access>,
     /// For a list: whether two members are the same one, where comparing their values would tell them apart.
     pub same_member: Option<fn(&Value, &Value) -> bool>,
+    /// Reading it takes a request or a wait, so it is read only if something refers to it.
+    pub is_costly: bool,
     /// It is part of the object's key.
     pub is_identity: bool,
     /// Plans and the state show where an object is, so its value cannot be sensitive.
@@ -154,6 +156,7 @@ impl Field {
             effect: None,
             access: None,
             same_member: None,
+            is_costly: false,
             is_identity: false,
             never_sensitive: false,
             purpose: None,
@@ -181,6 +184,7 @@ impl Field {
         needs(any_of: &'static [&'static str]) => access = Some(Access::Any(any_of));
         members_by(test: fn(&Value, &Value) -> bool) => same_member = Some(test);
         root_only() => access = Some(Access::Root);
+        costly() => is_costly = true;
         never_sensitive() => never_sensitive = true;
         purpose(purpose: Purpose) => purpose = Some(purpose);
     }

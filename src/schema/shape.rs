@@ -91,7 +91,7 @@ impl Schema {
         let Some(variant) = self.variant_of(attributes) else { return Vec::new() };
         let subject = variant.subject(self);
         let lacking = variant.required.iter().filter(|name| !attributes.has(name));
-        let lacking = lacking.map(|name| Problem::new("", format!("{subject} needs `{name}`")));
+        let lacking = lacking.map(|name| Problem::new(Variant::FIELD, format!("{subject} needs `{name}`")));
         let foreign = self.foreign_to(variant).map(|field| field.name).filter(|name| attributes.has(name));
         lacking.chain(foreign.map(|name| Problem::new(name, format!("{subject} has no `{name}`")).in_key())).collect()
     }

@@ -112,7 +112,8 @@ fn a_whole_datacenter_is_built_in_one_run_and_destroyed_without_a_trace() {
                 .any(|change| change["address"].as_str().unwrap().starts_with(&format!("{kind}.")))
         };
         let unused: Vec<&str> = kind_names().into_iter().filter(|kind| !planned(kind)).collect();
-        assert_eq!(unused, [if major == 8 { "ha_rule" } else { "ha_group" }]);
+        // The example of integrations has the last two.
+        assert_eq!(unused, [if major == 8 { "ha_rule" } else { "ha_group" }, "metric_server", "ceph_pool"]);
 
         lab.converge().never_says("round 2");
         assert_eq!([501, 502, 510, 520].map(|vmid| lab.status(vmid)), ["running"; 4]);
@@ -121,6 +122,20 @@ fn a_whole_datacenter_is_built_in_one_run_and_destroyed_without_a_trace() {
         assert_eq!(lab.outputs()["web"], json!(["203.0.113.11", "203.0.113.12"]));
         lab.converge().writes_nothing();
 
+        lab.pxctl("destroy --yes").succeeds();
+        assert_eq!(lab.dump()["datacenter"]["keyboard"], "en-us");
+        lab.admin("PUT /cluster/options delete=keyboard,migration,tag-style");
+        assert_eq!(lab.dump(), untouched);
+    }
+}
+
+#[test]
+fn the_integrations_are_built_and_destroyed_without_a_trace() {
+    for major in [8, 9] {
+        let lab = examples(major, "-f integrations.yaml");
+        let untouched = lab.dump();
+        lab.plan().is(&["create ceph_pool.guests", "create metric_server.graphite", "create storage.ceph"]);
+        lab.converge();
         lab.pxctl("destroy --yes").succeeds();
         assert_eq!(lab.dump(), untouched);
     }

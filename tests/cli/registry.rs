@@ -274,6 +274,33 @@ const SAMPLES: &[Sample] = &[
         rival: &["POST /cluster/mapping/usb id=it map=node=pve2,id=1a86:7523"],
         ..USUAL
     },
+    Sample {
+        kind: "metric_server",
+        body: "type: influxdb, server: influx.example, port: 8086, influxdbproto: http, bucket: first",
+        drift: updated(&["PUT /cluster/metrics/server/it server=influx.example port=8086 bucket=other"]),
+        probe: commented("GET /cluster/metrics/server/it"),
+        rival: &["POST /cluster/metrics/server/it type=graphite server=theirs.example port=2003"],
+        ..USUAL
+    },
+    Sample {
+        kind: "ceph_pool",
+        body: "pg_num: 32, crush_rule: replicated_ssd",
+        edit: ("32", "64"),
+        drift: updated(&["PUT /nodes/pve1/ceph/pool/it pg_num=16"]),
+        probe: ("GET /nodes/pve1/ceph/pool/it/status", r#""pg_num":32"#, r#""pg_num":64"#),
+        rival: &["POST /nodes/pve1/ceph/pool name=it pg_num=8"],
+        ..USUAL
+    },
+    Sample {
+        kind: "datacenter",
+        body: "description: first",
+        drift: updated(&["PUT /cluster/options description=other"]),
+        probe: commented("GET /cluster/options"),
+        id: "cluster",
+        identity: &[],
+        rival: &["PUT /cluster/options description=theirs"],
+        ..USUAL
+    },
 ];
 
 /// It lives in a factory, which can neither change, list nor delete one. `talos.rs` tests what there is to test.
@@ -306,6 +333,11 @@ impl Sample {
             "file" => reply.contains("local:iso/a.iso") && latest_download_log(lab).contains(text),
             _ => reply.contains(text),
         }
+    }
+
+    /// Whether it is always there, so that nothing identifies it and no plan destroys it.
+    pub fn is_singleton(&self) -> bool {
+        self.identity.is_empty()
     }
 
     /// Proxmox cannot change a file, nor a volume that no guest has. Only the volume has to be told to be replaced.
@@ -374,6 +406,12 @@ fn live_through(sample: Sample) {
     assert!(shows(edited), "{kind} was changed by its import");
 
     lab.manifest(NOTHING);
+    if sample.is_singleton() {
+        let before = lab.dump();
+        plans("forget");
+        lab.converge();
+        return assert_eq!(lab.dump(), before, "{kind} was not left alone");
+    }
     plans("destroy");
     lab.converge_with(&format!("--allow-destroy {address}"));
     assert_eq!(lab.dump(), untouched, "{kind} left a trace");

@@ -13,7 +13,7 @@ use crate::engine::lock::LockedStack;
 use crate::engine::writer::require_consent_to_mark;
 use crate::engine::{Error, Result};
 use crate::model::{Address, InstanceKey, Record, Selector};
-use crate::plan::{Change, Consent, Id, Ownership, ownership};
+use crate::plan::{Change, Consent, Id, Owner, Ownership, ownership};
 use crate::resource::export::Omission;
 use crate::resource::{Goal, Observation, Query, ResourceContext};
 
@@ -43,11 +43,14 @@ impl LockedStack<'_> {
     async fn obstacle_to_marking(&self, found: &Found, change: &mut Change) -> Result<Option<Error>> {
         let Found { kind, key, live, .. } = found;
         let ownership = ownership(*kind, live, self.state.records.at(key));
-        if matches!(ownership, Ownership::Marked(_)) && !change.is_granted(Consent::TakeOver) {
-            let whose = ownership.describe(&self.state.header.stack);
+        if let Some(stranger) = ownership.stranger(&self.state.header.stack, key, live)
+            && stranger.owner != Owner::Nobody
+            && !change.is_granted(Consent::TakeOver)
+        {
             let id = Id::of(&change.address, Some(key));
             let hint = format!("stop managing it there with `pxctl state rm`, or pass --take-over {id}");
-            return Ok(Some(Error::refused(format!("{key} is {}, {whose}", live.title)).hint(hint)));
+            let remedy = stranger.owner.remedy();
+            return Ok(Some(Error::owned_elsewhere(stranger, remedy).hint(hint)));
         }
         let reader = &self.session.connection.reader;
         let cluster = reader.cluster();

@@ -52,7 +52,7 @@ impl Declaration {
 
     /// A block of resources with this one's surroundings.
     pub(super) fn block<'a>(&'a self, instances: Vec<(&'a Address, &'a Value)>) -> GivenBlock<'a> {
-        let referenced_values = self.referenced_values;
+        let referenced_values = self.referenced_values.clone();
         GivenBlock { section: Section::Resources, instances, folder: &self.folder, referenced_values }
     }
 
@@ -120,7 +120,7 @@ impl GivenBlock<'_> {
         let mut stack = Stack::new(manifest, sources, HashMap::new(), Vec::new(), secrets.clone());
         if let Some(node) = stack.graph.nodes.get_mut(BLOCK) {
             node.referenced = true;
-            node.referenced_values = self.referenced_values;
+            node.referenced_values.clone_from(&self.referenced_values);
         }
         stack
     }

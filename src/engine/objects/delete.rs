@@ -4,7 +4,7 @@ use super::cluster::Replacement;
 use super::session::{ObjectSession, has_token};
 use super::{Declaration, Mode, ObjectEngine, ObjectState};
 use crate::engine::writer::require_consents;
-use crate::engine::{Error, Result};
+use crate::engine::{Error, Event, Result};
 use crate::eval::{Survey, Values};
 use crate::kinds;
 use crate::model::{KindMemory, Record};
@@ -38,7 +38,7 @@ impl ObjectEngine<'_> {
         let plan = plan::plan_destruction(&session.context(), &stack, &Survey::default()).await?;
         require_consents(&plan.changes)?;
         for why in plan.changes.iter().filter(|change| change.action == Action::Forget).flat_map(|it| &it.reasons) {
-            self.frontend.warn(why);
+            self.frontend.notice(Event::Forgotten(why));
         }
         let outcome = session.apply(&plan, &mut Values::for_destruction(&stack)).await;
         self.cluster.forget_guest_index();

@@ -7,8 +7,8 @@ use super::session::ObjectSession;
 use super::{Declaration, ObjectEngine, ObjectState};
 use crate::data::Source;
 use crate::engine::{Error, Result};
-use crate::model::{Address, InstanceKey, Record, Value};
-use crate::plan::{Change, Consent, Ownership, ownership, settled};
+use crate::model::{Address, InstanceKey, Record, Remedy, Value};
+use crate::plan::{Change, Consent, Owner, Ownership, Reason, ownership, settled};
 use crate::resource::export::Block;
 use crate::resource::{Desired, Diff, Goal, Kind, Live, Observation, Proof, Query, ReferencedValues, ResourceContext};
 use crate::schema::{Attributes, is_within};
@@ -16,7 +16,7 @@ use crate::schema::{Attributes, is_within};
 /// What has become of an object that the front end's state has.
 pub enum Refreshed {
     /// It is not there, or is no longer ours, for this reason.
-    Gone(String),
+    Gone(Reason),
     Unreadable(String),
     /// Its attributes as they are, rather than as they are declared.
     Present(Value),
@@ -43,18 +43,19 @@ impl ObjectEngine<'_> {
         let reader = &session.connection.reader;
         let query = Query { key, goal: Goal::Match(&desired), record: Some(record) };
         Ok(match kind.observe_redacting(reader, &query).await? {
-            Observation::Absent(_) => Refreshed::Gone(format!("{key} was deleted outside pxctl")),
+            Observation::Absent(_) => Refreshed::Gone(Reason::DeletedOutside(key.clone())),
             Observation::Blocked(reason) if kind.capabilities().is_displaced(&reader.cluster(), key) => {
-                Refreshed::Gone(reason)
+                Refreshed::Gone(Reason::Displaced(reason))
             }
             Observation::Blocked(reason) | Observation::Unavailable { reason, .. } => Refreshed::Unreadable(reason),
-            Observation::Present(live) => match ownership(kind, &live, Some(record)) {
-                ownership if !ownership.is_ours() && *pinned != Some(live.identity()) => {
-                    let whose = ownership.describe(&declaration.stack);
-                    Refreshed::Gone(format!("{key} is now {}, {whose}; it is left alone", live.title))
+            Observation::Present(live) => {
+                match ownership(kind, &live, Some(record)).stranger(&declaration.stack, key, &live) {
+                    Some(stranger) if *pinned != Some(live.identity()) => {
+                        Refreshed::Gone(Reason::NoLongerOurs(stranger))
+                    }
+                    _ => Refreshed::Present(session.describe(kind, &desired, &live, record).1),
                 }
-                _ => Refreshed::Present(session.describe(kind, &desired, &live, record).1),
-            },
+            }
         })
     }
 
@@ -73,10 +74,11 @@ impl ObjectEngine<'_> {
                 return Err(Error::failed(reason));
             }
         };
-        let ownership = ownership(*kind, &live, None);
-        if matches!(ownership, Ownership::Marked(_)) && !declaration.allows(Consent::TakeOver, &key) {
-            return Err(Error::refused(format!("{key} is {}, {}", live.title, ownership.describe(stack)))
-                .hint(format!("stop managing it there, or pass --take-over {}", key.id())));
+        if let Some(stranger) = ownership(*kind, &live, None).stranger(stack, &key, &live)
+            && stranger.owner != Owner::Nobody
+            && !declaration.allows(Consent::TakeOver, &key)
+        {
+            return Err(Error::owned_elsewhere(stranger, Some(Remedy::TakeOver(key))));
         }
         let block = Block::of(*kind, &key, &live, address, &reader.cluster());
         let attributes = block.map_err(|why| Error::failed(format!("{key}: {why}")))?.attributes;

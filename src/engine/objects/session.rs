@@ -122,8 +122,8 @@ impl<'a> ObjectSession<'a> {
     pub async fn plan<'s>(&self, stack: &'s Stack) -> Result<(Plan, Values<'s>)> {
         let mut values = Values::new(stack, false);
         let plan = plan::plan(&self.context(), &mut values, &Leases::none()).await?;
-        for note in plan.notes() {
-            self.engine.frontend.notice(Event::Note(note.text));
+        for (_, note) in plan.notes() {
+            self.engine.frontend.notice(Event::PlanNote(note));
         }
         Ok((plan, values))
     }
@@ -131,7 +131,7 @@ impl<'a> ObjectSession<'a> {
     /// Fails unless all of the plan is carried out.
     pub async fn apply(&self, plan: &Plan, values: &mut Values<'_>) -> Result<()> {
         if let Some(change) = plan.shown().find(|change| change.action == Action::Deferred) {
-            return Err(Error::failed(format!("it cannot be changed now: {}", change.reasons.join("; "))));
+            return Err(Error::Deferred(change.reasons.clone()));
         }
         let report = self.writer().apply(plan, values, &Leases::none()).await?;
         let mut diagnostics = Vec::new();

@@ -21,7 +21,7 @@ pub fn refine(resource: &ResourceContext, diff: &mut Diff) {
     if requested.zip(declared).is_some_and(|(sent, declared)| resource.digests.matches(sent, declared)) {
         diff.take(PATH);
     } else if is_being_taken(resource) && diff.take(PATH).is_some() {
-        diff.notes.push("its password is left as it is; a later change of `password` is applied".to_owned());
+        diff.note("its password is left as it is; a later change of `password` is applied".to_owned());
     }
 }
 

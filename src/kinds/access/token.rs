@@ -11,7 +11,7 @@ use super::rights::{self, Loss};
 use super::user::Users;
 use super::user_type;
 use crate::kinds::names::USER;
-use crate::model::{Key, stored_as};
+use crate::model::{Key, Remedy, stored_as};
 use crate::pve::{Error, Json, JsonExt, Result};
 use crate::resource::permissions::Permissions;
 use crate::resource::preflight::Preflight;
@@ -171,8 +171,10 @@ impl Table<(), Delivery> for Tokens {
                 diff.problems.push(problem.hint("apply again to replace the token"));
             }
             (Some(_), Some(file)) if file.as_str() != resource.memory.delivered_to.as_deref() && !file.is_unknown() => {
-                diff.notes
-                    .push(format!("its secret was never written to {file}; --replace '{address}' makes a new one"));
+                diff.note_with(
+                    format!("its secret was never written to {file}"),
+                    Remedy::ReplaceForSecret(address.clone()),
+                );
             }
             _ => {}
         }

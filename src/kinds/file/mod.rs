@@ -306,7 +306,7 @@ impl TypedKind for Files {
 
     async fn consequences(&self, reader: &Reader, resource: &ContextOf<'_, Self>, diff: &mut Diff) -> Result<()> {
         match resource.live().and_then(|live| live.attributes.text("content")) {
-            Some("iso") => usage::weigh_hidden_guests(reader, resource, diff).await,
+            Some("iso") => usage::add_hidden_guests(reader, resource, diff).await,
             _ => Ok(()),
         }
     }

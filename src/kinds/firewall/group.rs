@@ -70,7 +70,7 @@ impl Table<Option<List>> for Groups {
     /// A group that is deleted is in no list, so only emptying one weakens anything.
     fn refine(resource: &RestContext<'_, Option<List>>, diff: &mut Diff) {
         if resource.live().is_some() {
-            weakening::weigh(("", &[rule::field()]), &diff.attributes.clone(), diff);
+            weakening::add_losses(("", &[rule::field()]), &diff.attributes.clone(), diff);
         }
     }
 

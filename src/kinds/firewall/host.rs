@@ -181,7 +181,7 @@ impl TypedKind for Firewalls {
         let Some(desired) = resource.goal.desired() else {
             let mut diff = Diff::default();
             if let Some((record, live)) = resource.record.zip(resource.live()).filter(|_| resource.goal.destroys()) {
-                weakening::weigh(layout, &resets(record, &live.attributes), &mut diff);
+                weakening::add_losses(layout, &resets(record, &live.attributes), &mut diff);
             }
             return diff;
         };
@@ -189,14 +189,14 @@ impl TypedKind for Firewalls {
         let mut diff = compare(self.level(is_node), resource, desired);
         // Even an untouched one has a policy, and a node's is on, but there is no protection to lose until it filters.
         if !resource.is_fresh() || is_node {
-            weakening::weigh(layout, &diff.attributes.clone(), &mut diff);
+            weakening::add_losses(layout, &diff.attributes.clone(), &mut diff);
         }
         if !is_node
             && diff
                 .attribute("enable")
                 .is_some_and(|attribute| attribute.after.as_ref().and_then(Value::as_bool) == Some(true))
         {
-            diff.notes.push(
+            diff.note(
                 "this switches on filtering for every node, and for every guest whose firewall is enabled; without a \
                  rule, only the cluster's network and the IP set `management` may reach the API and SSH"
                     .to_owned(),
@@ -244,7 +244,7 @@ impl TypedKind for Firewalls {
         let key = target.key.filter(|key| event == TargetEvent::Deleted && dependents::is_named_by_rules(key.kind()));
         let Some(key) = key else { return Ok(()) };
         diff.obstacle = diff.obstacle.take().or(dependents::doubt(target.cluster, key));
-        usage::weigh_hidden_guests(reader, target, diff).await
+        usage::add_hidden_guests(reader, target, diff).await
     }
 
     fn add_referrer_needs(&self, target: &KindName, needs: &mut RequiredPrivileges<'_>) {

@@ -115,7 +115,7 @@ impl Named {
         let shown = if is_secret { "of that name".to_owned() } else { format!("`{name}`") };
         let hint = (!is_secret).then(|| choices(name, sort.plural, known.iter().map(String::as_str)));
         let problem = Problem::new(path, format!("the {owner} has no {} {shown}", sort.noun));
-        preflight.problems.push(Problem { hint, unless: self.key(), ..problem });
+        preflight.problems.push(Problem { hint, unless: self.key().map(Box::new), ..problem });
         Ok(())
     }
 }

@@ -39,6 +39,6 @@ fn losses((prefix, fields): Layout, changes: &[AttributeDiff]) -> Vec<String> {
 }
 
 /// Adds to `diff` the protections that `changes` give up.
-pub fn weigh(layout: Layout, changes: &[AttributeDiff], diff: &mut Diff) {
+pub fn add_losses(layout: Layout, changes: &[AttributeDiff], diff: &mut Diff) {
     losses(layout, changes).into_iter().for_each(|loss| diff.lose(loss));
 }

@@ -6,7 +6,7 @@ use super::observe::is_free;
 use super::{GuestContext, GuestMemory, GuestQuery, GuestType, disks, slot_name, storage};
 use crate::kinds::names::{AWAITED_VOLUME, SOLE_ATTACHMENT};
 use crate::kinds::storage::preflight::local_volid_key;
-use crate::model::{Key, Value};
+use crate::model::{Key, Remedy, Value};
 use crate::pve::{Cluster, Error, Result};
 use crate::resource::{Attaching, Desired, Diff, Holder, Impact, Links, Observation, Reader};
 use crate::schema::Problem;
@@ -95,7 +95,7 @@ pub async fn check(
             path: disk.to_owned(),
             volume: name.to_owned(),
             key: local_volid_key(cluster, node, name),
-            multi_attach,
+            is_shared: multi_attach,
             holders: Vec::new(),
         };
         if volume.is_unknown() {
@@ -103,7 +103,7 @@ pub async fn check(
             // Only a guest's disk has an attribute of this name.
             if name.ends_with(".volume") && !multi_attach {
                 let problem = Problem::new(disk, format!("`{disk}` would attach {name}, another guest's disk"));
-                diff.problems.push(problem.hint(Attaching::HINT));
+                diff.problems.push(problem.remedy(Remedy::DeclareShared));
             }
         } else if !multi_attach {
             let guest_index = GuestIndex::take(reader).await?;

@@ -153,7 +153,7 @@ impl Checker<'_> {
                 self.kept_bridges(desired, inherited, node).await;
             }
             let missing = self.missing_volumes(guest).await;
-            diff.notes.extend(missing);
+            diff.notes.extend(missing.into_iter().map(Into::into));
         }
         Ok(())
     }

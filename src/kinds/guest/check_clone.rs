@@ -32,7 +32,7 @@ impl Checker<'_> {
         let key = self.kind.source_key(attributes).filter(|_| !source.is_template);
         self.preflight
             .problems
-            .extend(unclonable(desired, &source, node).map(|problem| Problem { unless: key, ..problem }));
+            .extend(unclonable(desired, &source, node).map(|problem| Problem { unless: key.map(Box::new), ..problem }));
         if node.is_some_and(|node| node != source.node) && !source.is_shared {
             self.needs("node", &["VM.Migrate"]);
         }
@@ -57,7 +57,7 @@ impl Checker<'_> {
                     slot_name(disk)
                 );
                 self.refuse(Problem {
-                    unless: self.kind.source_key(attributes),
+                    unless: self.kind.source_key(attributes).map(Box::new),
                     ..Problem::new(disk, message).in_key()
                 });
             }
@@ -106,7 +106,7 @@ impl Checker<'_> {
         }
         for (path, fault) in faults {
             self.refuse(Problem {
-                unless: self.kind.source_key(attributes),
+                unless: self.kind.source_key(attributes).map(Box::new),
                 ..Problem::new(path, format!("VMID {} {fault}", source.vmid))
             });
         }

@@ -136,8 +136,7 @@ pub fn diff(kind: &Guests, resource: &GuestContext, desired: &Desired, diff: &mu
     if let Some((drive, wanted)) =
         present.as_ref().zip(declared.text("cloud_init.slot")).filter(|(drive, slot)| drive.slot != *slot)
     {
-        diff.notes
-            .push(format!("the cloud-init drive is in {}, and stays there instead of moving to {wanted}", drive.slot));
+        diff.note(format!("the cloud-init drive is in {}, and stays there instead of moving to {wanted}", drive.slot));
     }
     let occupant = slot(resource, declared)
         .filter(|_| present.is_none())
@@ -151,7 +150,7 @@ pub fn diff(kind: &Guests, resource: &GuestContext, desired: &Desired, diff: &mu
             && !cloud_init_storage::joins_ha(diff)
         {
             if Placement::of(resource, desired, diff, None).breaks_ha(iso) {
-                diff.notes.push(format!(
+                diff.note(format!(
                     "{}; state a shared `{}`",
                     cloud_init_storage::pinned(iso),
                     cloud_init_storage::PATH

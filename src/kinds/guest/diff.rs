@@ -131,7 +131,7 @@ impl Guests {
         self.power(resource, desired, live, guest, &mut diff);
         // What a half-made clone has inherited protects nothing yet.
         if !resource.is_fresh() {
-            firewall::weigh(&mut diff);
+            firewall::add_losses(&mut diff);
         }
         if diff.touches("networks") {
             diff.planned.extend(

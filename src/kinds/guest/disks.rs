@@ -103,7 +103,7 @@ pub fn refine(kind: &Guests, resource: &GuestContext, desired: &Desired, live: &
             && wanted < size
             && diff.take(&attribute("size")).is_some()
         {
-            diff.notes.push(format!(
+            diff.note(format!(
                 "{disk} is {}, more than the {} declared; a disk is never shrunk",
                 format_size(size),
                 format_size(wanted)

@@ -93,8 +93,8 @@ pub fn tail() -> Vec<Field> {
         .live()
         .root_only(),
         Field::new("extra", Type::Open, "Any other Proxmox option, as text."),
-        text("ipv4", "Its declared IPv4 address, or else the one that it reports.").mode(FieldMode::Computed),
-        text("ipv6", "Its declared IPv6 address, or else the one that it reports.").mode(FieldMode::Computed),
+        text("ipv4", "Its declared IPv4 address, or else the one that it reports.").costly().mode(FieldMode::Computed),
+        text("ipv6", "Its declared IPv6 address, or else the one that it reports.").costly().mode(FieldMode::Computed),
         lifecycle(),
     ]);
     fields

@@ -66,13 +66,13 @@ pub fn refine(resource: &GuestContext, desired: &Desired, diff: &mut Diff) {
     attributes.overlay(&desired.attributes);
     let may_filter = |path: &str| attributes.value(path).is_unknown() || attributes.flag(path) == Some(true);
     if !may_filter("networks") && !attributes.slots("networks").any(|nic| may_filter(&format!("{nic}.firewall"))) {
-        diff.notes.push("its firewall filters nothing until a NIC states `firewall: true`".to_owned());
+        diff.note("its firewall filters nothing until a NIC states `firewall: true`".to_owned());
     }
 }
 
 /// Adds the protections that the changes of its firewall give up.
-pub fn weigh(diff: &mut Diff) {
-    weakening::weigh((PREFIX, &FIELDS), &diff.attributes.clone(), diff);
+pub fn add_losses(diff: &mut Diff) {
+    weakening::add_losses((PREFIX, &FIELDS), &diff.attributes.clone(), diff);
 }
 
 pub async fn check(preflight: &mut Preflight<'_>, resource: &GuestContext<'_>, diff: &Diff) -> Result<()> {
@@ -101,7 +101,7 @@ pub fn step(_: &GuestContext, _: &Desired, guest: &Guest, diff: &Diff) -> Option
 }
 
 /// Lists as lost the rules that go with a guest and that its manifest never had.
-pub async fn weigh_foreign_rules(
+pub async fn add_foreign_rules(
     schema: &Schema,
     reader: &Reader,
     resource: &GuestContext<'_>,

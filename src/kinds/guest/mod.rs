@@ -278,9 +278,9 @@ impl TypedKind for Guests {
 
     async fn consequences(&self, reader: &Reader, resource: &GuestContext<'_>, diff: &mut Diff) -> Result<()> {
         if !resource.goal.destroys() {
-            return super::backup::weigh_move(reader, resource, diff).await;
+            return super::backup::add_lost_coverage(reader, resource, diff).await;
         }
-        firewall::weigh_foreign_rules(&self.schema, reader, resource, diff).await
+        firewall::add_foreign_rules(&self.schema, reader, resource, diff).await
     }
 
     async fn needs(&self, desired: &Desired, needs: &mut RequiredPrivileges<'_>) {

@@ -3,6 +3,7 @@
 use super::config::Guest;
 use super::diff::stays_up;
 use super::{GuestContext, GuestType, Guests, attach, cloud_init, disks, ha, is_owed_up};
+use crate::model::{Key, Remedy};
 use crate::resource::lifecycle::WaitFor;
 use crate::resource::{AttributeDiff, Desired, Diff, Live};
 use crate::schema::{Attributes, is_within};
@@ -39,7 +40,10 @@ impl Guests {
             diff.pending_work.push(format!("restart it, so that {what} effect"));
         } else if keeps_running && !waiting.is_empty() {
             diff.awaits_restart = true;
-            diff.notes.push(format!("awaiting a restart: {}; pass --restart {}", waiting.join(", "), guest.vmid));
+            diff.note_with(
+                format!("awaiting a restart: {}", waiting.join(", ")),
+                Remedy::Restart(Key::guest(guest.vmid)),
+            );
         }
         let owed = is_owed_up(resource) && stays_up(resource, desired);
         if owed && !guest.running && !diff.touches("state") {

@@ -69,8 +69,8 @@ impl Guests {
             GuestType::Container => needs.any(&own, NETWORK),
         }
         let asks_agent = desired.lifecycle.wait_for != WaitFor::Running
-            || desired.referenced_values.ipv4
-            || desired.referenced_values.ipv6;
+            || desired.referenced_values.contains("ipv4")
+            || desired.referenced_values.contains("ipv6");
         if self.guest_type == GuestType::Vm && asks_agent {
             needs
                 .any(&own, if is_8 { &["VM.Monitor"] } else { &["VM.GuestAgent.Audit", "VM.GuestAgent.Unrestricted"] });

@@ -24,8 +24,8 @@ impl Guests {
             |attribute: &str| static_address(attributes, attribute).and_then(|ip| ip.as_str()?.parse::<IpAddr>().ok());
         let fixed = declared("ipv4").or_else(|| declared("ipv6"));
         let can_tell = self.guest_type == GuestType::Container || attributes.flag("agent.enabled") == Some(true);
-        let needs_ipv4 = can_tell && desired.referenced_values.ipv4 && declared("ipv4").is_none();
-        let needs_ipv6 = can_tell && desired.referenced_values.ipv6 && declared("ipv6").is_none();
+        let needs_ipv4 = can_tell && desired.referenced_values.contains("ipv4") && declared("ipv4").is_none();
+        let needs_ipv6 = can_tell && desired.referenced_values.contains("ipv6") && declared("ipv6").is_none();
         let asks = match condition {
             WaitFor::Running => false,
             WaitFor::Agent | WaitFor::Ip => true,

@@ -79,7 +79,7 @@ pub async fn add_referrer_costs(
     let Some(key) = target.key.filter(|key| is_named_in_configs(key.kind())) else { return Ok(()) };
     if event == TargetEvent::Deleted {
         diff.obstacle = diff.obstacle.take().or(unread(target));
-        return weigh_hidden_guests(reader, target, diff).await;
+        return add_hidden_guests(reader, target, diff).await;
     }
     let mut affected = referrers(reader, key).await?;
     affected.retain(|guest| !matches!(guest.hold, Hold::Snapshot(_)));
@@ -95,7 +95,7 @@ fn unread(resource: &ResourceContext) -> Option<String> {
 }
 
 /// Guests that the caller cannot see may be using an object that is to go, and only the user can rule that out.
-pub async fn weigh_hidden_guests(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+pub async fn add_hidden_guests(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
     if resource.goal.destroys() && !sees_all_guests(reader).await? {
         diff.lose(format!("its use by any guest that {} cannot see, for lack of VM.Audit on /vms", reader.user()));
     }

@@ -172,6 +172,8 @@ impl<'a> Layout<'a> {
         let restarts = restarts.map(|list| format!("HA may restart container {list} on another node"));
         diff.interruption = diff.interruption.take().or(stops).or(restarts);
         let migrations = list(Fate::Moves, |guest| !guest.is_container);
-        diff.notes.extend(migrations.map(|list| format!("HA may migrate VM {list} to another node")));
+        if let Some(list) = migrations {
+            diff.note(format!("HA may migrate VM {list} to another node"));
+        }
     }
 }

@@ -78,7 +78,7 @@ impl Claim<'_> {
             Some(port) => format!("{port} on {node} is already used by {holder}"),
             None => format!("{node} already has its `{}` on {holder}", self.path),
         };
-        let hint = format!("to move it, let the manifest state {holder} without it; `pxctl import` adds its block");
+        let hint = format!("to move it, let the manifest declare {holder} without it; `pxctl import` adds its block");
         (self.taker.clone(), Problem::new(self.path, message).hint(hint))
     }
 

@@ -243,7 +243,7 @@ impl TypedKind for Interfaces {
 
     async fn consequences(&self, reader: &Reader, resource: &ContextOf<'_, Self>, diff: &mut Diff) -> Result<()> {
         if resource.live().is_some_and(|live| live.attributes.text("type") == Some("bridge")) {
-            usage::weigh_hidden_guests(reader, resource, diff).await?;
+            usage::add_hidden_guests(reader, resource, diff).await?;
         }
         Ok(())
     }

@@ -61,7 +61,7 @@ pub fn split(key: &Key) -> (&str, &str) {
 
 /// The key by which one interface names another.
 pub fn port_key(node: &str, name: &str) -> Key {
-    Key::new(PORT, format!("{name} on {node}"))
+    Key::new(PORT.on_node(node), name)
 }
 
 /// The interfaces right beneath one, each with the attribute that names it. A port `eno2.30` brings `eno2` along.

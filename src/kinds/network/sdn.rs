@@ -176,7 +176,7 @@ impl TypedKind for Sdn {
 
     async fn consequences(&self, reader: &Reader, resource: &ContextOf<'_, Self>, diff: &mut Diff) -> Result<()> {
         if self.0 == Level::Vnet && resource.live().is_some_and(|live| !live.attributes.is_empty()) {
-            usage::weigh_hidden_guests(reader, resource, diff).await?;
+            usage::add_hidden_guests(reader, resource, diff).await?;
         }
         Ok(())
     }

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use crate::model::Key;
-use crate::plan::{Action, Change, Context};
+use crate::plan::{Action, Change, Context, Options, Reason, VolumeHolder};
 use crate::resource::{Attaching, Dependent, Hold, Holder};
 
 /// Refuses what would attach a volume twice, and has each taker wait for the guest that lets go.
-pub fn attachments(context: &Context, changes: &mut [Change]) {
+pub fn check(own_stack: &str, options: &Options, changes: &mut [Change]) {
     let takers: Vec<(usize, Attaching)> = changes
         .iter()
         .enumerate()
@@ -25,26 +25,26 @@ pub fn attachments(context: &Context, changes: &mut [Change]) {
         deleters.extend(change.diff.losses.iter().map(|loss| (loss.name.clone(), index)));
     }
     let mut sole_takers: HashMap<&Key, usize> = HashMap::new();
-    let mut refusals: Vec<(usize, String)> = Vec::new();
+    let mut refusals: Vec<(usize, Reason)> = Vec::new();
     let mut handovers: Vec<(usize, usize)> = Vec::new();
     for (index, attaching) in &takers {
         let (index, path) = (*index, &attaching.path);
-        let mut refuse = |why: String| refusals.push((index, format!("`{path}` would attach a volume that {why}")));
+        let mut refuse = |by: VolumeHolder| refusals.push((index, Reason::VolumeTaken { path: path.clone(), by }));
         if let Some(deleter) = deleters.get(&attaching.volume).filter(|deleter| **deleter != index) {
-            refuse(format!("this plan deletes with {}", changes[*deleter].address));
+            refuse(VolumeHolder::Deleter(changes[*deleter].address.clone()));
         }
-        if attaching.multi_attach {
+        if attaching.is_shared {
             continue;
         }
         let first = *sole_takers.entry(&attaching.key).or_insert(index);
         if first != index {
-            refuse(format!("{} attaches too; {}", changes[first].address, Attaching::HINT));
+            refuse(VolumeHolder::Rival(changes[first].address.clone()));
         }
         for Holder { key, stack } in &attaching.holders {
             match by_key.get(key).copied() {
                 Some(holder) if holder == index => {}
                 Some(holder) if handovers.contains(&(index, holder)) => {
-                    refuse(format!("is attached to {key}, which takes one in return; detach both first"));
+                    refuse(VolumeHolder::Swapper(key.clone()));
                 }
                 Some(holder) if lets_go(&changes[holder], &attaching.volume) => {
                     handovers.push((holder, index));
@@ -55,10 +55,10 @@ pub fn attachments(context: &Context, changes: &mut [Change]) {
                     });
                 }
                 // Pulumi plans each resource alone, so it may have the holder let go before this one's turn.
-                None if context.options.foreseen && stack.as_ref() == Some(&context.header.stack) => {
-                    changes[index].diff.notes.push(format!("`{path}` is attached to {key}, which has to let go first"));
+                None if options.foreseen && stack.as_deref() == Some(own_stack) => {
+                    changes[index].diff.note(format!("`{path}` is attached to {key}, which has to let go first"));
                 }
-                _ => refuse(format!("is attached to {key}; {}", Attaching::HINT)),
+                _ => refuse(VolumeHolder::Keeper(key.clone())),
             }
         }
     }

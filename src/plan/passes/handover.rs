@@ -18,7 +18,7 @@ pub fn hand_over(records: &Records, changes: &mut [Change]) {
         let Some(record) = record else { continue };
         record.memory.parts.retain(|part, acquired| {
             let Some((heir, address)) = heirs.get(part).filter(|(heir, _)| *heir != index) else { return true };
-            change.diff.notes.push(format!("{} stays, since {address} declares it", part.id()));
+            change.diff.note(format!("{} stays, since {address} declares it", part.id()));
             change.diff.losses.retain(|loss| loss.part.as_ref() != Some(part));
             handed.push((*heir, part.clone(), *acquired));
             false
@@ -36,7 +36,7 @@ pub fn hand_over(records: &Records, changes: &mut [Change]) {
 }
 
 /// What Proxmox drops along with a replaced object is converged again once the new one is there.
-pub fn restorations(records: &Records, changes: &mut [Change]) {
+pub fn restore_dropped(records: &Records, changes: &mut [Change]) {
     let replaced = changes.iter().enumerate().filter(|(_, change)| change.action == Action::Replace);
     let replaced: HashMap<Key, usize> =
         replaced.filter_map(|(index, change)| Some((change.outgoing.as_ref()?.record.key.clone(), index))).collect();

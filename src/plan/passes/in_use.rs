@@ -3,14 +3,12 @@
 use std::collections::HashMap;
 
 use crate::model::{Key, Value};
-use crate::plan::{Action, Change, Consent};
+use crate::plan::{Action, Change, Consent, Reason};
 use crate::resource::{AttributeDiff, Dependent, Hold, Impact};
 use crate::schema::{Purpose, is_within};
 
-const MOST_LISTED: usize = 5;
-
 /// An object that the manifests still name is in use, whatever the cluster says.
-pub fn still_named(changes: &mut [Change]) {
+pub fn refuse_still_named(changes: &mut [Change]) {
     let doomed = changes.iter().enumerate().filter(|(_, it)| it.action == Action::Destroy);
     let doomed: HashMap<Key, usize> = doomed.filter_map(|(index, it)| Some((it.key.clone()?, index))).collect();
     let mut found = Vec::new();
@@ -20,7 +18,7 @@ pub fn still_named(changes: &mut [Change]) {
     }
     for (index, address) in found {
         if changes[index].action == Action::Destroy {
-            changes[index].conflict(format!("it cannot be deleted: it is in use by {address}, which names it"));
+            changes[index].conflict(Reason::StillNamed(address));
             changes[index].dependents.clear();
         }
     }
@@ -74,7 +72,7 @@ fn lets_go(change: &Change, holder: &Change, dependent: &Dependent) -> bool {
 }
 
 /// Makes a conflict of each change that deletes what the cluster still uses.
-pub fn objects_in_use(changes: &mut [Change]) {
+pub fn refuse_in_use(changes: &mut [Change]) {
     let mut by_key: HashMap<Key, usize> = HashMap::new();
     for (index, change) in changes.iter().enumerate() {
         let outgoing = change.outgoing.as_ref().map(|outgoing| &outgoing.record);
@@ -87,18 +85,11 @@ pub fn objects_in_use(changes: &mut [Change]) {
         let holds = |dependent: &&Dependent| {
             !by_key.get(&dependent.key).is_some_and(|other| lets_go(change, &changes[*other], dependent))
         };
-        let describe = |dependent: &Dependent| format!("{} is in use by {dependent}", dependent.uses.id());
-        let mut holders: Vec<String> = change.dependents.iter().filter(holds).map(describe).collect();
-        holders.dedup();
+        let holders: Vec<Dependent> = change.dependents.iter().filter(holds).cloned().collect();
         if holders.is_empty() || !change.action.is_work() {
             continue;
         }
-        let more = match holders.len().saturating_sub(MOST_LISTED) {
-            0 => String::new(),
-            more => format!(", and {more} more"),
-        };
-        holders.truncate(MOST_LISTED);
-        changes[index].conflict(format!("it cannot be deleted: {}{more}", holders.join("; ")));
+        changes[index].conflict(Reason::InUse(holders));
         changes[index].dependents.clear();
     }
 }

@@ -12,7 +12,9 @@ use crate::pulumi::rpc::diff_response::DiffChanges;
 use crate::pulumi::rpc::property_diff::Kind as DiffKind;
 use crate::pulumi::rpc::{self, DiffResponse, PropertyDiff};
 use crate::pulumi::wire::Properties;
+use crate::pulumi::wording::{Pulumi, reasons};
 use crate::pulumi::{names, wire};
+use crate::render::explanation;
 use crate::resource::{AttributeDiff, Desired, Impact, KeyChange};
 
 /// Whether only unknown values call for a replacement. Before it deletes one resource, Pulumi asks its dependents
@@ -36,8 +38,8 @@ fn is_behind(change: &Change, desired: &Desired, recorded: &Record, olds: &Prope
     };
     let wanted = [
         ("node", desired.attributes.texts("node").len() == 1),
-        ("ipv4", desired.referenced_values.ipv4),
-        ("ipv6", desired.referenced_values.ipv6),
+        ("ipv4", desired.referenced_values.contains("ipv4")),
+        ("ipv6", desired.referenced_values.contains("ipv6")),
     ];
     let is_new = |name: &str| news.get(name).is_some_and(|value| !value.is_unknown() && olds.get(name) != Some(value));
     change.record.as_ref().is_some_and(forgets) || wanted.into_iter().any(|(name, wanted)| wanted && is_new(name))
@@ -69,11 +71,10 @@ fn explain(call: &Call, urn: &str, plan: &Plan) {
     for change in &plan.changes {
         match change.action {
             Action::Adopt | Action::Overwrite => log.note(urn, "it was imported, and gets its marker with this update"),
-            _ => change
-                .reasons
+            _ if change.is_removal() => {}
+            _ => explanation(change, &Pulumi)
                 .iter()
                 .chain(&change.diff.pending_work)
-                .filter(|_| !change.is_removal())
                 .for_each(|text| log.note(urn, text)),
         }
         change.diff.losses.iter().for_each(|loss| log.warn(urn, &format!("loses {loss}")));
@@ -118,7 +119,9 @@ async fn compare(call: &Call<'_>, request: &rpc::DiffRequest) -> Result<DiffResp
     match change.action {
         // Pulumi then goes by the inputs.
         Action::Deferred => {
-            change.reasons.iter().filter(|_| !change.awaits_value).for_each(|why| provider.log.warn(urn, why));
+            if !change.awaits_value {
+                provider.log.warn(urn, &reasons(&change.reasons));
+            }
             return Ok(verdict(DiffChanges::DiffUnknown));
         }
         Action::Keep if !is_behind(change, &desired, record, &olds, &news) => {

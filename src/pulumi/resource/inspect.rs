@@ -4,10 +4,11 @@ use super::{Resource, state};
 use crate::data;
 use crate::engine::Error;
 use crate::engine::objects::{Adopted, Refreshed};
+use crate::pulumi::{names, wire};
 use crate::pulumi::error::{CallError, Result};
 use crate::pulumi::provider::Call;
-use crate::pulumi::rpc::{self, CheckResponse, InvokeResponse, ReadResponse};
-use crate::pulumi::{names, wire};
+use crate::pulumi::rpc::{CheckResponse, InvokeResponse, ReadResponse, self};
+use crate::pulumi::wording::reasons;
 use crate::resource::ReferencedValues;
 
 pub async fn check(call: &Call<'_>, request: rpc::CheckRequest) -> Result<CheckResponse> {
@@ -40,7 +41,7 @@ pub async fn read(call: &Call<'_>, request: rpc::ReadRequest) -> Result<ReadResp
             olds
         }
         Ok(Refreshed::Gone(why)) => {
-            provider.log.warn(urn, &why);
+            provider.log.warn(urn, &reasons([&why]));
             return Ok(ReadResponse::default());
         }
         // What a program only gets has no inputs.
@@ -70,7 +71,7 @@ pub async fn invoke(call: &Call<'_>, request: rpc::InvokeRequest) -> Result<Invo
     let source = source.ok_or_else(|| CallError::failed(format!("there is no function `{}`", request.tok)))?;
     let schema = source.schema();
     let body = names::body(schema, &wire::properties(request.args.as_ref()));
-    Ok(match call.engine("").read_data(source, &body, ReferencedValues { ipv4: true, ipv6: false }).await {
+    Ok(match call.engine("").read_data(source, &body, ReferencedValues::from(["ipv4"])).await {
         Ok(value) => {
             InvokeResponse { r#return: Some(wire::structure(&names::outputs(schema, &value))), failures: Vec::new() }
         }

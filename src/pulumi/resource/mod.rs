@@ -49,15 +49,15 @@ impl Resource {
             |name: &str| inputs.get(WANTS).and_then(Value::as_items).is_some_and(|all| all.contains(&name.into()));
         let condition = body.as_map().and_then(|body| body.get("lifecycle")?.as_map()?.get("wait_for")?.as_str());
         let address = Address { module: Vec::new(), kind: kind.name().to_owned(), label, key };
+        let costly = kind.schema().fields().iter().filter(|field| field.is_costly).map(|field| field.name);
         let declaration = Declaration {
             id: urn.to_owned(),
             stack: format!("pulumi:{project}/{stack}"),
             kind,
             folder: inputs.get(FOLDER).and_then(Value::as_str).unwrap_or_default().into(),
-            referenced_values: ReferencedValues {
-                ipv4: wanted("ipv4") || condition == Some("ip"),
-                ipv6: wanted("ipv6"),
-            },
+            referenced_values: costly
+                .filter(|name| wanted(name) || *name == "ipv4" && condition == Some("ip"))
+                .collect(),
             consents: consents::given(&provider.environment, name, &address),
             address,
             body,

@@ -37,6 +37,8 @@ pub struct Endpoint {
     pub resent: &'static [&'static str],
     /// Fields that [`super::Table::special`] writes.
     pub special: &'static [&'static str],
+    /// Fields whose value has to be a `name` in another listing, each with the path of that, which may have `{parent}`.
+    pub choices: &'static [(&'static str, &'static str)],
     pub import: ImportPolicy,
 }
 
@@ -123,6 +125,7 @@ impl Endpoint {
             digest: Digest::Sent,
             resent: &[],
             special: &[],
+            choices: &[],
             import: ImportPolicy::Always,
         }
     }
@@ -171,7 +174,7 @@ impl Endpoint {
     }
 
     /// The first online node that answers the listing. Some may lack what serves it.
-    pub(super) async fn answering_node(&self, reader: &Reader) -> Result<Arc<String>> {
+    async fn answering_node(&self, reader: &Reader) -> Result<Arc<String>> {
         let find = async {
             let cluster = reader.cluster();
             let mut first_failure = None;
@@ -184,6 +187,14 @@ impl Endpoint {
             Err(first_failure.unwrap_or_else(|| Error::other("no node is online")))
         };
         reader.once(&format!("the node for {}", self.path), find).await
+    }
+
+    /// The node that requests go to, if the endpoint takes any that answers.
+    pub(super) async fn node_to_ask(&self, reader: &Reader) -> Result<Option<String>> {
+        match self.parent {
+            Parent::AnyNode => Ok(Some(self.answering_node(reader).await?.to_string())),
+            _ => Ok(None),
+        }
     }
 
     /// All the rows that the caller may see.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::reading::{self, SINGLETON_ID};
-use super::{IdCase, OtherColumns, Parent, RestContext, Row, Rows, Table, default_name, writing};
+use super::{IdCase, OtherColumns, RestContext, Row, Rows, Table, default_name, writing};
 use crate::model::{Address, Key, TypedMemory, Value};
 use crate::pve::{Cluster, Json, Result};
 use crate::resource::compare::{compare, worth_declaring};
@@ -107,10 +107,7 @@ impl<T: Table<E, M>, E: Default + Send + Sync + 'static, M: TypedMemory> TypedKi
             Err(error) if error.is_forbidden() => return Ok(reading::hidden(endpoint, reader, key).into()),
             Err(error) => return Err(error),
         };
-        let node = match endpoint.parent {
-            Parent::AnyNode => Some(endpoint.answering_node(reader).await?.to_string()),
-            _ => None,
-        };
+        let node = endpoint.node_to_ask(reader).await?;
         let row = match rows.get(key.id()) {
             Some(row) => reading::with_details(endpoint, reader, key.id(), node.as_deref(), row).await?,
             None => None,
@@ -155,6 +152,7 @@ impl<T: Table<E, M>, E: Default + Send + Sync + 'static, M: TypedMemory> TypedKi
             preflight.variant_version(&self.schema, &desired.attributes);
         }
         preflight.versions(&self.schema, diff);
+        preflight.problems.extend(reading::unlisted_choices(&T::ENDPOINT, reader, diff).await?);
         T::check(&mut preflight, resource, diff).await?;
         preflight.finish(diff);
         Ok(())

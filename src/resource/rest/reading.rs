@@ -2,10 +2,11 @@
 
 use super::{Endpoint, Parent, Rows};
 use crate::model::{Key, Marks, Record, Value};
-use crate::pve::{Json, JsonExt, Result};
+use crate::pve::{Json, JsonExt, Request, Result};
 use crate::resource::permissions::Permissions;
-use crate::resource::{Dependent, Live, Observation, Query, Reader, row};
-use crate::schema::{Attributes, Field, Schema, Shape, Strength, Variant};
+use crate::resource::preflight::choices;
+use crate::resource::{Dependent, Diff, Live, Observation, Query, Reader, row};
+use crate::schema::{Attributes, Field, Problem, Schema, Shape, Strength, Variant};
 
 /// The ID in the key of a singleton.
 pub const SINGLETON_ID: &str = "cluster";
@@ -121,4 +122,21 @@ pub fn referrers(endpoint: &Endpoint, schema: &Schema, rows: &Rows, target: &Key
     }
     found.sort();
     found
+}
+
+/// A problem for each changed field whose value is not among the choices that the cluster lists for it.
+pub async fn unlisted_choices(endpoint: &Endpoint, reader: &Reader, diff: &Diff) -> Result<Vec<Problem>> {
+    let mut problems = Vec::new();
+    for (path, listing) in endpoint.choices {
+        let Some(chosen) = diff.attribute(path).and_then(|attribute| attribute.after.as_ref()?.as_str()) else {
+            continue;
+        };
+        let node = endpoint.node_to_ask(reader).await?;
+        let known = reader.index(Request::get(Endpoint::below(listing, node.as_deref())), "name").await?;
+        if !known.contains_key(chosen) {
+            let hint = choices(chosen, "choices", known.keys().map(String::as_str));
+            problems.push(Problem::new(*path, format!("the cluster has no {path} `{chosen}`")).hint(hint));
+        }
+    }
+    Ok(problems)
 }

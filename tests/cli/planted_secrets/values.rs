@@ -37,6 +37,14 @@ const CHECKSUM: &str = "sha256:7a7b7c7d7e7f0000000000000000000000000000000000000
 /// By the end of `KIND.ATTRIBUTE`; the first that matches counts. Any other attribute gets a plain word.
 const SECRETS: &[(&[&str], Secret)] = &[
     (&["firewall_group.rules[].action"], whole("REJECT")),
+    (&["crush_rule"], whole("replicated_ssd")),
+    (&["metric_server.path"], word("zq7k")),
+    (&["otel_path"], word("/zq7k")),
+    (&["email_from"], word("zq7k@example.net")),
+    (&["http_proxy"], word("http://me:zq7k@proxy.example")),
+    (&["mac_prefix"], marked("02:7A:7B", "02:7a:7b")),
+    (&["migration.network", "replication.network"], marked("198.18.77.0/24", "198[.]18[.]77")),
+    (&["color_map"], word("zq7k:FFFFFF")),
     (&["sdn_subnet.gateway"], whole("203.0.113.171")),
     (&["vmid"], whole("479131313")),
     (&["container.clone.name"], word("zq7k-origin")),
@@ -188,6 +196,9 @@ pub const SPECIAL_STARTS: &[SpecialStart] = &[
     start("talos_schematic", &[], "factory: 'https://factory.example'"),
     start("file", &["source"], "node: pve1, storage: local, content: iso, name: a.iso, source: ../a.iso"),
     start("mapping", &["type"], "type: usb, map: [{ node: pve1, id: '10c4:ea60' }]"),
+    start("metric_server", &["otel_"], "type: opentelemetry, server: otel.example, port: 4318"),
+    start("metric_server", &["path"], "type: graphite, server: graphite.example, port: 2003"),
+    start("datacenter", &["migration.", "replication."], "migration: { type: secure }, replication: { type: secure }"),
     start("interface", &["vlan_raw"], "node: pve2, name: vlan7, type: vlan, vlan_id: 7"),
     start(
         "interface",

@@ -42,7 +42,7 @@ impl Checker<'_> {
             if writes || diff.touches("state") || diff.interruption.is_some() || is_owed_up(resource) {
                 diff.obstacle = Some(in_error(guest));
             } else {
-                diff.notes.push(in_error(guest));
+                diff.note(in_error(guest));
             }
         }
         if let Some(guest) = guest.filter(|guest| guest.running && writes && stays_up(resource, desired)) {

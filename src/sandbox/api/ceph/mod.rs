@@ -5,8 +5,8 @@ mod views;
 
 use serde_json::json;
 
-use self::monitor::{ErasureProfile, create_pool, set_pool, unrecognized_pool};
-use super::call::{Call, data};
+use self::monitor::{CRUSH_RULES, ErasureProfile, create_pool, set_pool, unrecognized_pool};
+use super::call::{Answer, Call, data};
 use super::router::{Route, get};
 use super::sections::{BuiltIn, Edit, Endpoint, Section, Shape};
 use super::storage;
@@ -63,7 +63,15 @@ pub static POOLS: Section = Section {
 
 /// A pool's own path is only an index, which answers whether or not the pool exists.
 pub fn routes() -> Vec<Route> {
-    vec![get("/nodes/{node}/ceph/pool/{name}", |_, _| data(json!([{ "name": "status" }]))).needs("/", READING)]
+    vec![
+        get("/nodes/{node}/ceph/pool/{name}", |_, _| data(json!([{ "name": "status" }]))).needs("/", READING),
+        get("/nodes/{node}/ceph/rules", rules).needs("/", READING),
+    ]
+}
+
+fn rules(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    check_ceph(cluster, call)?;
+    data(json!(CRUSH_RULES.map(|name| json!({ "name": name }))))
 }
 
 fn check_ceph(cluster: &Cluster, call: &Call) -> Result<()> {
