@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::eval::Variables;
 use crate::eval::{self, Inputs, Stack};
 use crate::expr::syntax::{Origin, parse_expression};
 use crate::manifest::Buffers;
@@ -39,7 +40,7 @@ fn manifest(text: &str) {
     for path in ["a.yaml", "a.hcl"].map(PathBuf::from) {
         let buffers = Buffers::from_iter([(path.clone(), text.to_owned())]);
         let stack = Stack::load(&[path], &buffers, &Inputs::default(), Secrets::default());
-        if let Err(eval::Error::Invalid(errors)) = stack.survey(true) {
+        if let Err(eval::Error::Invalid(errors)) = stack.survey(Variables::Optional) {
             assert!(!errors.is_empty());
             render::diagnostics(&errors, &stack.sources, &stack.secrets);
         }

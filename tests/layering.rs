@@ -1,4 +1,5 @@
-//! The folders of `src/` import only from the layers above them, and only front ends talk to the user.
+//! The folders of `src/` import only from the layers above them, only front ends talk to the user, and the
+//! engine knows no kind.
 
 use std::fs;
 use std::path::Path;
@@ -10,15 +11,27 @@ use walkdir::WalkDir;
 const LAYERS: &[&[&str]] = &[
     &["model"],
     &["schema", "expr", "pve"],
-    &["manifest", "kinds", "state"],
+    &["resource"],
+    &["kinds"],
+    &["data", "ephemeral"],
+    &["manifest", "state"],
+    &["eval"],
     &["plan"],
     &["apply"],
+    &["engine"],
     &["render"],
     FRONT_ENDS,
 ];
 const FRONT_ENDS: &[&str] = &["cli", "pulumi"];
 /// Stands apart, so that its mistakes cannot cancel the client's.
 const SANDBOX: &str = "sandbox";
+
+/// These go by what kinds declare, and never by their names or attributes.
+const ENGINE: &[&str] = &["resource", "eval", "plan", "apply", "engine"];
+/// All that the engine may take from `kinds`.
+const REGISTRY: &[&str] = &["all", "by_name", "for_keys", "marker_searches", "names", "one_per_key_kind"];
+/// Attributes that kinds of any sort have, and that the framework therefore knows.
+const COMMON_ATTRIBUTES: &[&str] = &["name", "lifecycle"];
 
 fn layer(folder: &str) -> Option<usize> {
     LAYERS.iter().position(|folders| folders.contains(&folder))
@@ -28,7 +41,7 @@ fn may_import(folder: &str, other: &str) -> bool {
     match (layer(folder), layer(other)) {
         _ if folder == other => true,
         (Some(own), Some(theirs)) => theirs < own,
-        _ => folder == "cli" && other == SANDBOX,
+        _ => ["cli", "engine"].contains(&folder) && other == SANDBOX,
     }
 }
 
@@ -51,6 +64,22 @@ fn first_names(paths: &str) -> Vec<&str> {
     names
 }
 
+/// Where code names a kind or a guest's attribute: in a string, or by reaching past the registry.
+fn mentions_of_kinds(code: &str) -> Vec<String> {
+    let mut words = [pxctl::testing::kind_names(), pxctl::testing::guest_attributes()].concat();
+    words.retain(|word| !COMMON_ATTRIBUTES.contains(word));
+    let named = format!(r#""({})("|\.[a-z_{{])|\.vmid\b|Key::guest\b|KindName::GUEST\b|\.guests\b"#, words.join("|"));
+    let mut found: Vec<String> = Regex::new(&named).unwrap().find_iter(code).map(|it| it.as_str().to_owned()).collect();
+    for prefix in Regex::new(r"\bkinds::").unwrap().find_iter(code) {
+        let rest = &code[prefix.end()..];
+        let is_allowed = |name: &&str| REGISTRY.contains(name) && !rest.starts_with("names::");
+        found.extend(
+            first_names(rest).into_iter().filter(|name| !is_allowed(name)).map(|name| format!("kinds::{name}")),
+        );
+    }
+    found
+}
+
 /// What is wrong with the file at this path below `src/`.
 fn violations(path: &str, text: &str) -> Vec<String> {
     let Some((folder, _)) = path.split_once('/') else { return Vec::new() };
@@ -68,7 +97,14 @@ fn violations(path: &str, text: &str) -> Vec<String> {
         }
     }
 
-    let is_test = path.contains("/tests/") || path.ends_with("/tests.rs");
+    let is_test = path.contains("/tests/") || path.ends_with("/tests.rs") || path.ends_with("/testing.rs");
+    if ENGINE.contains(&folder) && !is_test {
+        let product = code.split("#[cfg(test)]\nmod tests {").next().unwrap_or_default();
+        found.extend(mentions_of_kinds(product).iter().map(|mention| format!("{path}: {folder} names {mention}")));
+    }
+    if !FRONT_ENDS.contains(&folder) && code.contains(r#"feature = "pulumi""#) {
+        found.push(format!("{path}: {folder} depends on the feature pulumi"));
+    }
     if !FRONT_ENDS.contains(&folder) && !is_test {
         let user = Regex::new(r"\b(e?print(ln)?!|dbg!|std(in|out|err)\(\)|env::(vars?|args)(_os)?\b)").unwrap();
         found.extend(user.find_iter(&code).map(|call| format!("{path}: {folder} uses {}", call.as_str())));
@@ -100,6 +136,16 @@ fn a_violation_is_caught() {
         ("pulumi/mod.rs", "use super::sandbox;", "pulumi imports sandbox"),
         ("render/text.rs", "eprintln!(\"hello\");", "render uses eprintln!"),
         ("pve/auth.rs", "std::env::var_os(\"HOME\")", "pve uses env::var_os"),
+        ("resource/diff.rs", "use crate::kinds;", "resource imports kinds"),
+        ("apply/mod.rs", "use crate::engine::Event;", "apply imports engine"),
+        ("plan/mod.rs", r#"if kind.name() == "vm" {}"#, r#"plan names "vm""#),
+        ("engine/mod.rs", r#"kinds::by_name("ceph_pool")"#, r#"engine names "ceph_pool""#),
+        ("apply/run.rs", r#"live.text("vmid")"#, r#"apply names "vmid""#),
+        ("eval/mod.rs", r#"path.starts_with("disks.scsi")"#, r#"eval names "disks.s"#),
+        ("plan/mod.rs", "key.vmid()", "plan names .vmid"),
+        ("engine/mod.rs", "use crate::kinds::{all, guest::Guests};", "engine names kinds::guest"),
+        ("engine/mod.rs", "kinds::names::POOL", "engine names kinds::names"),
+        ("plan/mod.rs", r#"#[cfg(feature = "pulumi")]"#, "plan depends on the feature pulumi"),
         ("util/mod.rs", "", "util has no layer"),
     ] {
         assert_eq!(violations(path, text), [format!("{path}: {complaint}")]);
@@ -111,6 +157,7 @@ fn what_is_allowed_passes() {
     for (path, text) in [
         ("cli/mod.rs", "use crate::{apply, sandbox}; println!();"),
         ("apply/mod.rs", "use crate::{model::{plan, render}, plan::Plan};\n// See crate::cli."),
+        ("plan/mod.rs", r#"kinds::all().map(|kind| kind.text("name"))"#),
         ("sandbox/api/mod.rs", "use super::state; use crate::sandbox::schema;"),
     ] {
         assert_eq!(violations(path, text), [""; 0]);

@@ -21,16 +21,23 @@ pub struct Commits<'a> {
 
 #[derive(Default)]
 struct Progress {
-    /// Each open sitting, and the member that opened it.
+    /// Each open transaction, and the member that opened it.
     open: BTreeMap<Key, (StagedTransaction, usize)>,
-    /// The member whose failure has doomed the open sittings.
-    doomed: Option<String>,
+    /// The member whose failure rules out the open transactions.
+    failed: Option<String>,
     /// The members of earlier commits.
     through: HashSet<usize>,
 }
 
+/// What is done with an open transaction.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Closing {
+    Commit,
+    RollBack,
+}
+
 /// How one member fared in its commit.
-pub type Verdict = (usize, Result<(), Stop>);
+pub type MemberOutcome = (usize, Result<(), Stop>);
 
 impl From<StageError> for Stop {
     fn from(error: StageError) -> Self {
@@ -61,7 +68,7 @@ impl<'a> Commits<'a> {
             journal_owner,
             records,
             others,
-            unheard: Default::default(),
+            unfinished_task: Default::default(),
         }
     }
 
@@ -78,7 +85,7 @@ impl<'a> Commits<'a> {
         if self.applier.interrupt.is_cancelled() {
             return Err(Stop::Interrupted);
         }
-        if let Some(cause) = &progress.doomed {
+        if let Some(cause) = &progress.failed {
             return Err(Stop::Skipped(format!("it takes effect together with {cause}")));
         }
         let outcome = async {
@@ -88,7 +95,7 @@ impl<'a> Commits<'a> {
             work(progress.open.get(name).map(|(transaction, _)| transaction.staging_of(key))).await
         };
         let outcome = outcome.await;
-        progress.doomed = outcome.is_err().then(|| change.address.to_string());
+        progress.failed = outcome.is_err().then(|| change.address.to_string());
         outcome
     }
 
@@ -103,14 +110,15 @@ impl<'a> Commits<'a> {
     }
 
     /// Commits the open areas one at a time. From the first failure on, or if `blocked`, it rolls them back.
-    pub async fn close(&self, members: &[usize], blocked: Option<String>) -> Vec<Verdict> {
+    pub async fn close(&self, members: &[usize], blocked: Option<String>) -> Vec<MemberOutcome> {
         let mut progress = self.progress.lock().await;
-        let (mut cause, mut verdicts) = (progress.doomed.take().or(blocked), Vec::new());
+        let (mut cause, mut outcomes) = (progress.failed.take().or(blocked), Vec::new());
         for (name, (mut transaction, journal_owner)) in std::mem::take(&mut progress.open) {
             let Some(area) = self.areas.get(&name) else { continue };
             let coming: Vec<usize> = area.members.iter().copied().filter(|i| !progress.through.contains(i)).collect();
-            let commits = cause.is_none() && !self.applier.interrupt.is_cancelled();
-            let outcome = self.close_area(area, &mut transaction, journal_owner, (&coming, members), commits).await;
+            let is_clear = cause.is_none() && !self.applier.interrupt.is_cancelled();
+            let closing = if is_clear { Closing::Commit } else { Closing::RollBack };
+            let outcome = self.close_area(area, &mut transaction, journal_owner, &coming, members, closing).await;
             let (mut failure, fate) = outcome.unwrap_or_else(|stop| (Some(stop), Some(LEFT)));
             if failure.is_some() {
                 cause.get_or_insert_with(|| self.plan.changes[journal_owner].address.to_string());
@@ -121,11 +129,11 @@ impl<'a> Commits<'a> {
                     (None, Some(cause)) => Stop::Skipped(format!("it {fate}, since {cause} did not succeed")),
                     (None, None) => Stop::Interrupted,
                 });
-                verdicts.push((index, stop.map_or(Ok(()), Err)));
+                outcomes.push((index, stop.map_or(Ok(()), Err)));
             }
         }
         progress.through.extend(members);
-        verdicts
+        outcomes
     }
 
     /// Gives the commit's failure, and what became of the edits unless they are in force. Of the members that
@@ -135,9 +143,11 @@ impl<'a> Commits<'a> {
         area: &Area,
         transaction: &mut StagedTransaction,
         journal_owner: usize,
-        (coming, due): (&[usize], &[usize]),
-        commits: bool,
+        coming: &[usize],
+        due: &[usize],
+        closing: Closing,
     ) -> Result<(Option<Stop>, Option<&'static str>), Stop> {
+        let commits = closing == Closing::Commit;
         let store = self.applier.store;
         let records = store.snapshot().await?.records;
         transaction.edits = StagedTransaction::recall(&transaction.area, records.values(), |key| area.has(key)).edits;
@@ -146,7 +156,7 @@ impl<'a> Commits<'a> {
         let changes = changes.filter_map(|(index, change)| Some((index, change, change.key.as_ref()?)));
         let failure = match commits {
             true => match executor.commit(transaction).await {
-                Ok(()) => executor.hear_out().await.err().map(Stop::from),
+                Ok(()) => executor.await_unfinished_task().await.err().map(Stop::from),
                 Err(error) => Some(error.into()),
             },
             false => None,
@@ -154,7 +164,7 @@ impl<'a> Commits<'a> {
         if commits && failure.is_none() {
             let kept = |index: &usize, change: &Change| !(change.is_removal() && due.contains(index));
             for (index, change, key) in changes {
-                self.settle(key, records.get(key).filter(|_| kept(index, change))).await?;
+                self.store_unstaged(key, records.get(key).filter(|_| kept(index, change))).await?;
             }
             return Ok((None, None));
         }
@@ -168,21 +178,21 @@ impl<'a> Commits<'a> {
             }
         };
         for (_, _, key) in changes {
-            let unborn =
+            let never_existed =
                 |record: &Record| record.is_staged() && transaction.edits.get(key).is_some_and(|e| e.creates());
             let record = match records.get(key) {
                 // Someone else has applied or discarded its edit, and the next plan sees which.
                 Some(record) if !was_staged && record.confirmed => Some(record),
-                Some(_) => self.earlier.at(key).filter(|record| !unborn(record)),
+                Some(_) => self.earlier.at(key).filter(|record| !never_existed(record)),
                 None => None,
             };
-            self.settle(key, record).await?;
+            self.store_unstaged(key, record).await?;
         }
         Ok((failure, Some("was rolled back")))
     }
 
     /// Leaves `record` at `key`, or none, with no commit owed.
-    async fn settle(&self, key: &Key, record: Option<&Record>) -> crate::state::Result<()> {
+    async fn store_unstaged(&self, key: &Key, record: Option<&Record>) -> crate::state::Result<()> {
         match record {
             Some(record) => self.applier.store.put([&record.clone().with_staging(None)]).await,
             None => self.applier.store.remove(key).await,

@@ -8,15 +8,29 @@ use crate::model::{Acquired, Key, Memory, Record, Staging, Value};
 use crate::plan::{Action, Change, settled};
 use crate::resource::{Desired, Diff, Goal, Identity, Live, Next, Observation, Proof, ResourceContext};
 
-/// How often a guest without a declared VMID may lose the race for one.
+/// How often an object without a declared key may lose the race for one.
 const MOST_RACES: u32 = 20;
 
 /// How an instance ended up.
-pub struct Settled {
+pub struct Converged {
     pub key: Key,
     pub value: Value,
     pub up: bool,
     pub awaits_restart: bool,
+}
+
+/// What the loop expects to find when it begins.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Start {
+    Absent,
+    Present,
+}
+
+/// What follows from one look at the object.
+enum Decision {
+    Continue(Next),
+    /// Nothing is left to do but store this record.
+    Finish(Box<Record>, Converged),
 }
 
 impl Applier<'_> {
@@ -26,19 +40,20 @@ impl Applier<'_> {
         desired: &Desired,
         rollout: &Rollout,
         staging: Option<Staging>,
-    ) -> Result<Settled, Stop> {
+    ) -> Result<Converged, Stop> {
         let key = match &change.key {
             Some(key) => key.clone(),
             None => self.allocate(change.kind).await?,
         };
         let mut run = Run::new(self, change, Some(rollout), change.intended(desired, &key).with_staging(staging));
-        run.stored = change.record.is_some();
+        run.is_stored = change.record.is_some();
         let outcome = async {
             let replaced = match &change.outgoing {
                 Some(outgoing) => run.replace(desired, outgoing).await?,
                 None => false,
             };
-            run.build(desired, replaced || change.action == Action::Create).await
+            let start = if replaced || change.action == Action::Create { Start::Absent } else { Start::Present };
+            run.build(desired, start).await
         };
         let outcome = outcome.await;
         if outcome.is_err() {
@@ -48,8 +63,13 @@ impl Applier<'_> {
     }
 }
 
+fn untouched(reason: &str) -> Stop {
+    Stop::Refused(format!("{reason}; it was not touched"))
+}
+
 impl Run<'_> {
-    async fn build(&mut self, desired: &Desired, creates: bool) -> Result<Settled, Stop> {
+    async fn build(&mut self, desired: &Desired, start: Start) -> Result<Converged, Stop> {
+        let creates = start == Start::Absent;
         if creates {
             self.record.attributes.clear();
             self.record.requested.clear();
@@ -58,18 +78,19 @@ impl Run<'_> {
             self.record.acquired = Some(Acquired::Created);
             self.record.memory.is_new = true;
         }
-        let (goal, mut races) = (Goal::Match(desired), 0);
+        let goal = Goal::Match(desired);
+        let mut races = 0;
         let takes = matches!(self.change.action, Action::Adopt | Action::Overwrite);
         // An object without a marker is ours only by a create that this run sent, or by the record of an earlier one.
         let mut claimed = false;
-        self.stored &= !creates || self.proof() == Proof::Marker;
+        self.is_stored &= !creates || self.proof() == Proof::Marker;
         loop {
             let observation = self.observe(goal).await?;
             let is_ours = self.is_ours(goal, &observation);
             let stranger = match &observation {
                 Observation::Present(_) if is_ours => None,
                 Observation::Present(live)
-                    if takes && !self.seen_ours && self.change.occupant == Some(live.identity()) =>
+                    if takes && !self.progress.was_seen_ours && self.change.occupant == Some(live.identity()) =>
                 {
                     None
                 }
@@ -77,17 +98,20 @@ impl Run<'_> {
                     Some(format!("{} is now {}, which is not this stack's", self.record.key, live.title))
                 }
                 Observation::Blocked(reason) => Some(reason.clone()),
-                _ if (creates || self.change.restores.is_some()) && !self.seen_ours => None,
+                _ if (creates || self.change.restores.is_some()) && !self.progress.was_seen_ours => None,
                 _ => return Err(Stop::Refused(format!("{} was deleted since the plan", self.record.key))),
             };
             if let Some(reason) = stranger {
                 races += 1;
                 let may_be_ours = claimed && matches!(observation, Observation::Blocked(_));
-                self.give_way(desired, reason, creates && !may_be_ours, races).await?;
+                if !creates || may_be_ours || self.progress.was_seen_ours {
+                    return Err(untouched(&reason));
+                }
+                self.give_way(desired, &reason, races).await?;
                 claimed = false;
                 continue;
             }
-            self.seen_ours |= is_ours;
+            self.progress.was_seen_ours |= is_ours;
             // What is found as it was requested is ours from now on, whatever the next steps make of it.
             self.record.confirmed |= is_ours && self.proof() == Proof::Record;
             if is_ours {
@@ -96,7 +120,7 @@ impl Run<'_> {
             }
             self.check_costs(goal, &observation).await?;
             let marker = self.marker();
-            let next = self.decide(goal, &observation, marker.as_ref(), |resource, diff| {
+            let decision = self.decide(goal, &observation, marker.as_ref(), |resource, diff| {
                 if !creates {
                     guard::update(self.change, &diff)?;
                 } else if self.proof() == Proof::Record {
@@ -105,27 +129,28 @@ impl Run<'_> {
                 if let Some(problem) = diff.problems.iter().chain(&diff.unchangeable).next() {
                     return Err(Stop::Failed { message: problem.message.clone(), hint: problem.hint.clone() });
                 }
-                Ok(match (self.kind.next(resource, &diff)?, resource.live()) {
-                    (Next::Done, Some(live)) => Err(self.finish(resource, live, diff)),
-                    (Next::Done, None) => return Err(Stop::failed("it is not there, and nothing would make it")),
-                    (next, _) => Ok(next),
-                })
+                match (self.kind.next(resource, &diff)?, resource.live()) {
+                    (Next::Done, Some(live)) => self.finish(resource, live, diff),
+                    (Next::Done, None) => Err(Stop::failed("it is not there, and nothing would make it")),
+                    (next, _) => Ok(Decision::Continue(next)),
+                }
             })?;
-            match next {
-                Ok(next) => match self.advance(next, Some(desired), observation.live().is_some()).await? {
-                    Some(Sent::Taken(_)) if !self.in_doubt => self.stored &= self.proof() == Proof::Marker,
+            match decision {
+                Decision::Continue(next) => match self.advance(next, Some(desired), observation.live()).await? {
+                    Some(Sent::Taken(_)) if !self.progress.is_in_doubt => {
+                        self.is_stored &= self.proof() == Proof::Marker
+                    }
                     sent => claimed |= sent.is_some(),
                 },
-                Err(outcome) => {
-                    let (record, settled) = outcome?;
-                    self.applier.store.put([&record]).await?;
-                    return Ok(settled);
+                Decision::Finish(record, converged) => {
+                    self.applier.store.put([&*record]).await?;
+                    return Ok(converged);
                 }
             }
         }
     }
 
-    fn finish(&self, resource: &ResourceContext, live: &Live, mut diff: Diff) -> Result<(Record, Settled), Stop> {
+    fn finish(&self, resource: &ResourceContext, live: &Live, mut diff: Diff) -> Result<Decision, Stop> {
         let desired = resource.goal.desired().ok_or_else(|| Stop::failed("there is nothing to finish"))?;
         if let Some(attribute) = diff.attributes.first() {
             return Err(Stop::failed(format!(
@@ -137,17 +162,15 @@ impl Run<'_> {
         let record = settled(self.change, resource, &diff, self.record.clone());
         let value = self.change.value(desired, Some(live), &diff);
         let up = !(live.is_stopped && live.down);
-        Ok((record, Settled { key: self.record.key.clone(), value, up, awaits_restart: diff.awaits_restart }))
+        let converged = Converged { key: self.record.key.clone(), value, up, awaits_restart: diff.awaits_restart };
+        Ok(Decision::Finish(Box::new(record), converged))
     }
 
     /// Someone else has the key. If the manifest left the choice to pxctl it takes another, and otherwise stops.
-    async fn give_way(&mut self, desired: &Desired, reason: String, never_ours: bool, races: u32) -> Result<(), Stop> {
-        let movable = never_ours && !self.seen_ours;
-        if movable {
-            self.applier.store.remove(&self.record.key).await?;
-        }
-        if !movable || self.kind.identity(desired) != Identity::Allocated || races > MOST_RACES {
-            return Err(Stop::Refused(format!("{reason}; it was not touched")));
+    async fn give_way(&mut self, desired: &Desired, reason: &str, races: u32) -> Result<(), Stop> {
+        self.applier.store.remove(&self.record.key).await?;
+        if self.kind.identity(desired) != Identity::Allocated || races > MOST_RACES {
+            return Err(untouched(reason));
         }
         self.record.key = self.applier.allocate(self.kind).await?;
         let Memory { is_new, is_replacement, kind, .. } = &self.record.memory;
@@ -157,27 +180,31 @@ impl Run<'_> {
             kind: self.kind.inherit(kind),
             ..Memory::default()
         };
-        self.taken.clear();
-        (self.stored, self.in_doubt, self.rebuffed) = (false, false, false);
+        self.progress.succeeded.clear();
+        self.is_stored = false;
+        self.progress.is_in_doubt = false;
+        self.progress.name_was_taken = false;
         Ok(())
     }
 
     /// After a failure: forgets an object that never came to be, and starts a guest that this run took down.
     /// If that fails too, the record already tells the next run what is owed.
     async fn clean_up(&mut self) {
-        let unborn =
-            self.change.action == Action::Create && self.change.record.is_none() && !self.seen_ours && !self.in_doubt;
-        let taken_down = self.disrupted && self.record.confirmed;
-        if !unborn && !taken_down {
+        let never_existed = self.change.action == Action::Create
+            && self.change.record.is_none()
+            && !self.progress.was_seen_ours
+            && !self.progress.is_in_doubt;
+        let taken_down = self.progress.is_admitted && self.record.confirmed;
+        if !never_existed && !taken_down {
             return;
         }
         match self.observe(Goal::Mark).await {
-            Ok(Observation::Absent(_)) if unborn => _ = self.applier.store.remove(&self.record.key).await,
+            Ok(Observation::Absent(_)) if never_existed => _ = self.applier.store.remove(&self.record.key).await,
             Ok(observation) if taken_down && self.is_ours(Goal::Mark, &observation) => {
                 if let Ok(Some(step)) =
                     self.decide(Goal::Mark, &observation, None, |resource, _| Ok(self.kind.restore(resource)))
                 {
-                    _ = self.advance(step.into(), None, false).await;
+                    _ = self.advance(step.into(), None, None).await;
                 }
             }
             _ => {}

@@ -16,12 +16,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use remove::MarkerEdit;
 use tokio_util::sync::CancellationToken;
 
 use crate::model::{Address, Digests, Key};
 use crate::plan::Action;
 use crate::pve::{self, Client, Upid};
-use crate::resource::{Kind, Reader};
+use crate::resource::{AnyKind, Reader};
 use crate::state::{self, Header, JournalEntry, Store};
 
 /// What happens during an apply, for a front end to show.
@@ -53,7 +54,9 @@ pub enum Event<'a> {
     },
 }
 
+/// Whoever shows the progress of an apply.
 pub trait Watcher: Send + Sync {
+    /// Takes one event. It must not block.
     fn notice(&self, event: Event);
 }
 
@@ -108,6 +111,7 @@ impl From<state::Error> for Stop {
     }
 }
 
+/// How an apply ended for each object.
 #[derive(Default)]
 pub struct Report {
     pub done: Vec<(Address, Action)>,
@@ -118,6 +122,7 @@ pub struct Report {
     pub diagnostics: crate::model::Diagnostics,
 }
 
+/// Carries out plans on one cluster, for one stack.
 pub struct Applier<'a> {
     client: &'a Client,
     reader: Reader,
@@ -131,7 +136,7 @@ pub struct Applier<'a> {
     shared_limits: Arc<SharedLimits>,
 }
 
-/// What engines that work on one cluster at the same time have to share.
+/// What appliers that work on one cluster at the same time have to share.
 #[derive(Default)]
 pub struct SharedLimits {
     locks: locks::Locks,
@@ -183,7 +188,7 @@ impl<'a> Applier<'a> {
             inputs;
         Self {
             client,
-            reader: reader.renewed(true),
+            reader: reader.for_apply(),
             store,
             header,
             digests,
@@ -194,12 +199,12 @@ impl<'a> Applier<'a> {
         }
     }
 
-    /// The same engine, telling no one of its steps.
+    /// The same applier, telling no one of its steps.
     pub fn silent(self) -> Self {
         Self { watcher: Arc::new(Nobody), ..self }
     }
 
-    async fn allocate(&self, kind: &dyn Kind) -> pve::Result<Key> {
+    async fn allocate(&self, kind: &dyn AnyKind) -> pve::Result<Key> {
         let mut allocator = self.shared_limits.allocator.lock().await;
         let unnamed = || pve::Error::other(format!("a {} needs its name declared", kind.name()));
         let source = kind.capabilities().allocator.ok_or_else(unnamed)?;

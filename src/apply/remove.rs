@@ -1,4 +1,4 @@
-//! Letting go of an object: releasing it, destroying it, or destroying it to make room for its successor.
+//! Letting go of an object: taking its marker off, destroying it, or destroying it to make room for its successor.
 
 use std::sync::Arc;
 
@@ -8,12 +8,28 @@ use crate::model::{Memory, Record, Staging, Value};
 use crate::plan::{self, Action, Change, OutgoingObject, triggers_replacement};
 use crate::resource::{Desired, Goal, Live, Next, Observation, Proof, Query, ResourceContext, Successor};
 
+/// What becomes of an object's marker.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum MarkerEdit {
+    Write,
+    Remove,
+}
+
+/// What the plan showed of a removal.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Removal {
+    /// The object is destroyed.
+    Object,
+    /// The object is gone or someone else's, and only what it left behind is removed.
+    Leftovers,
+}
+
 impl Applier<'_> {
     /// Gives an object the marker of `record`, or none, and changes nothing else. `change` says whom to expect.
-    pub async fn mark(&self, change: &Change, record: Record, keep: bool) -> Result<Arc<Live>, Stop> {
+    pub async fn mark(&self, change: &Change, record: Record, edit: MarkerEdit) -> Result<Arc<Live>, Stop> {
         let mut run = Run::new(self, change, None, record);
-        let live = run.mark(keep).await?;
-        if !keep {
+        let live = run.mark(edit).await?;
+        if edit == MarkerEdit::Remove {
             self.store.remove(&run.record.key).await?;
         }
         live.ok_or_else(|| Stop::Refused(format!("{} is gone, or is no longer the object that it was", run.record.key)))
@@ -27,31 +43,36 @@ impl Applier<'_> {
     ) -> Result<(), Stop> {
         let mut run = Run::new(self, change, None, outgoing.record.clone().with_staging(staging));
         match change.action {
-            Action::Forget if outgoing.present => _ = run.mark(false).await?,
-            _ => run.destroy(Successor::None, change.action == Action::Destroy).await?,
+            Action::Forget if outgoing.present => _ = run.mark(MarkerEdit::Remove).await?,
+            Action::Destroy => run.destroy(Successor::None, Removal::Object).await?,
+            _ => run.destroy(Successor::None, Removal::Leftovers).await?,
         }
         // A staged removal keeps its record until the commit.
-        Ok(if run.record.is_staged() {
-            self.store.put([&run.record]).await
+        if run.record.is_staged() {
+            self.store.put([&run.record]).await?;
         } else {
-            self.store.remove(&run.record.key).await
-        }?)
+            self.store.remove(&run.record.key).await?;
+        }
+        Ok(())
     }
 }
 
 impl Run<'_> {
-    /// Writes or removes the marker. Nothing if the object is gone or is someone else's.
-    async fn mark(&mut self, keep: bool) -> Result<Option<Arc<Live>>, Stop> {
+    /// Writes or removes the marker. Returns `None` if the object is gone or is someone else's.
+    async fn mark(&mut self, edit: MarkerEdit) -> Result<Option<Arc<Live>>, Stop> {
         loop {
             let observation = self.observe(Goal::Mark).await?;
             let Observation::Present(live) = &observation else { return Ok(None) };
-            let released = !keep && live.marker.is_none() && self.seen_ours;
+            let is_unmarked = edit == MarkerEdit::Remove && live.marker.is_none() && self.progress.was_seen_ours;
             let is_ours = self.is_ours(Goal::Mark, &observation);
-            self.seen_ours |= is_ours;
-            if !is_ours && !released && (self.seen_ours || self.change.occupant != Some(live.identity())) {
+            self.progress.was_seen_ours |= is_ours;
+            if !is_ours
+                && !is_unmarked
+                && (self.progress.was_seen_ours || self.change.occupant != Some(live.identity()))
+            {
                 return Ok(None);
             }
-            let marker = self.marker().filter(|_| keep);
+            let marker = self.marker().filter(|_| edit == MarkerEdit::Write);
             let next = self.decide(Goal::Mark, &observation, marker.as_ref(), |resource, diff| {
                 guard::costs(self.change, &diff)?;
                 Ok(self.kind.next(resource, &diff)?)
@@ -59,13 +80,15 @@ impl Run<'_> {
             if matches!(next, Next::Done) {
                 return Ok(Some(live.clone()));
             }
-            self.advance(next, None, true).await?;
+            self.advance(next, None, Some(live)).await?;
         }
     }
 
-    /// Destroys the object if it is `approved` and still provably ours, and removes what it leaves behind.
-    async fn destroy(&mut self, successor: Successor, approved: bool) -> Result<(), Stop> {
-        let (goal, mut costs_are_checked) = (Goal::Destroy(successor), false);
+    /// Destroys the object if the plan showed that and it is still provably ours, and removes what it leaves behind.
+    async fn destroy(&mut self, successor: Successor, removal: Removal) -> Result<(), Stop> {
+        let goal = Goal::Destroy(successor);
+        let approved = removal == Removal::Object;
+        let mut costs_are_checked = false;
         loop {
             let observation = self.observe(goal).await?;
             let is_ours = self.is_ours(goal, &observation);
@@ -83,7 +106,9 @@ impl Run<'_> {
                     }
                     return Ok(());
                 }
-                Observation::Blocked(reason) if approved && self.taken.is_empty() => return Err(Stop::Refused(reason)),
+                Observation::Blocked(reason) if approved && self.progress.succeeded.is_empty() => {
+                    return Err(Stop::Refused(reason));
+                }
                 // To a token that is confined to a pool, a guest that it has just destroyed may look hidden.
                 Observation::Blocked(_) if approved => Observation::absent(),
                 Observation::Blocked(_) => return Ok(()),
@@ -109,7 +134,7 @@ impl Run<'_> {
             {
                 self.record.deleting = Some(live.content_digest(&self.record));
             }
-            if self.advance(next, None, observation.live().is_some()).await?.is_none() {
+            if self.advance(next, None, observation.live()).await?.is_none() {
                 self.record.deleting = None;
             }
         }
@@ -119,15 +144,8 @@ impl Run<'_> {
     pub async fn replace(&mut self, desired: &Desired, outgoing: &OutgoingObject) -> Result<bool, Stop> {
         let in_place = outgoing.record.key == self.record.key;
         // The plan had to assume the worst of an unknown value, which may have turned out as it was.
-        if in_place
-            && self
-                .change
-                .diff
-                .attributes
-                .iter()
-                .any(|attribute| attribute.after.as_ref().is_some_and(Value::is_unknown))
-            && !self.change.forced
-        {
+        let mut planned = self.change.diff.attributes.iter().filter_map(|attribute| attribute.after.as_ref());
+        if in_place && !self.change.forced && planned.any(Value::is_unknown) {
             let (observation, marker) = (self.observe(Goal::Match(desired)).await?, self.marker());
             if observation.live().is_some()
                 && self.decide(Goal::Match(desired), &observation, marker.as_ref(), |resource, diff| {
@@ -147,8 +165,10 @@ impl Run<'_> {
         };
         let former = outgoing.record.clone().with_staging(self.record.memory.staging.clone());
         let intended = std::mem::replace(&mut self.record, former);
-        (self.kind, self.stored) = (outgoing.kind, true);
-        self.destroy(self.change.successor(&outgoing.record), outgoing.present).await?;
+        self.kind = outgoing.kind;
+        self.is_stored = true;
+        let removal = if outgoing.present { Removal::Object } else { Removal::Leftovers };
+        self.destroy(self.change.successor(&outgoing.record), removal).await?;
         self.kind = self.change.kind;
         let inherited = self.kind.inherit(&self.record.memory.kind);
         if self.change.action == Action::Replace {
@@ -156,14 +176,16 @@ impl Run<'_> {
             successor.memory = Memory { is_replacement: true, staging, kind: inherited, ..Memory::default() };
             self.applier.store.swap(&outgoing.record.key, &successor).await?;
             // Only a marker could tell a newcomer at this key from ours.
-            (self.record, self.stored) = (successor, self.proof() == Proof::Marker);
+            self.record = successor;
+            self.is_stored = self.proof() == Proof::Marker;
         } else {
             self.applier.store.remove(&outgoing.record.key).await?;
-            (self.record, self.stored) = (intended, self.change.record.is_some());
+            self.record = intended;
+            self.is_stored = self.change.record.is_some();
             self.record.memory.kind.merge(inherited);
         }
         // The new object goes through the same steps as the old one did.
-        self.taken.clear();
+        self.progress.succeeded.clear();
         Ok(self.change.action == Action::Replace)
     }
 

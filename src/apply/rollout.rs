@@ -15,6 +15,16 @@ struct Members {
     failed: Option<Address>,
 }
 
+/// How the work on a member ended.
+#[derive(Clone, Copy)]
+pub enum Ending {
+    Up,
+    /// It succeeded, and the member does not serve.
+    Down,
+    Failed,
+}
+
+/// The members of one group, as an apply takes them down and brings them back.
 pub struct Rollout(watch::Sender<Members>);
 
 impl Rollout {
@@ -55,13 +65,14 @@ impl Rollout {
         }
     }
 
-    /// `up` is whether the member ended up serving, if its work succeeded.
-    pub fn end(&self, member: &Address, up: Option<bool>) {
+    pub fn end(&self, member: &Address, ending: Ending) {
         self.0.send_modify(|members| {
             members.busy.remove(member);
-            match up {
-                Some(true) => _ = members.down.remove(member),
-                None if members.down.contains(member) => _ = members.failed.get_or_insert_with(|| member.clone()),
+            match ending {
+                Ending::Up => _ = members.down.remove(member),
+                Ending::Failed if members.down.contains(member) => {
+                    _ = members.failed.get_or_insert_with(|| member.clone())
+                }
                 _ => {}
             }
         });

@@ -7,10 +7,11 @@ use super::locks::Held;
 use super::rollout::Rollout;
 use super::send::{RetryCounts, Sent, failure};
 use super::{Applier, Event, Stop, guard};
-use crate::model::Record;
+use crate::model::{Record, Value};
 use crate::plan::{self, Action, Change, add_costs, proven_ownership};
 use crate::pve::{Cluster, Request};
-use crate::resource::{Desired, Diff, Goal, Kind, Marker, Next, Observation, Proof, Query, ResourceContext, Step};
+use crate::resource::Live;
+use crate::resource::{AnyKind, Desired, Diff, Goal, Marker, Next, Observation, Proof, Query, ResourceContext, Step};
 use crate::schema::Attributes;
 
 /// How long a guest may stay locked by someone else's task.
@@ -19,57 +20,66 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(1800);
 /// The work on one object.
 pub struct Run<'a> {
     pub applier: &'a Applier<'a>,
-    pub kind: &'static dyn Kind,
+    pub kind: &'static dyn AnyKind,
     pub change: &'a Change,
     rollout: Option<&'a Rollout>,
     pub record: Record,
     /// The record is in the state.
-    pub stored: bool,
+    pub is_stored: bool,
     /// What was written and cannot be read back yet.
     pub assumed: Attributes,
     pub held: Held,
     pub retries: RetryCounts,
-    /// A request went unanswered, so what exists may be our own doing.
-    pub in_doubt: bool,
-    pub seen_ours: bool,
-    /// It has its place in the rollout, and is finished even after an interrupt.
-    pub disrupted: bool,
-    /// It has sent a step to any object.
-    pub began: bool,
-    /// The name that it tried to claim was taken, although nothing was seen there.
-    pub rebuffed: bool,
-    /// The steps that succeeded. One that comes up again has made no progress.
-    pub taken: Vec<Request>,
+    pub progress: Progress,
+    /// What it is waiting for, and since when.
     waiting: Option<(String, Instant)>,
 }
 
-/// A request without its digest, which differs every time.
-fn essence(step: &Step) -> Request {
-    let mut request = step.request.clone();
-    request.params.retain(|(name, _)| name != "digest");
-    request.with("", &step.label)
+/// What has happened to the object so far in this run.
+#[derive(Default)]
+pub struct Progress {
+    /// A request went unanswered, so what exists may be our own doing.
+    pub is_in_doubt: bool,
+    pub was_seen_ours: bool,
+    /// The rollout has let it go down, so it is finished even after an interrupt.
+    pub is_admitted: bool,
+    /// A step has succeeded, for this object or for the one that it replaces.
+    pub has_sent: bool,
+    /// The name that it tried to claim was taken, although nothing was seen there.
+    pub name_was_taken: bool,
+    /// The steps that succeeded. One that comes up again has made no progress.
+    pub succeeded: Vec<SentStep>,
+}
+
+/// What tells one step from another.
+#[derive(PartialEq)]
+pub struct SentStep {
+    label: String,
+    /// Without its digest, which differs every time.
+    request: Request,
+}
+
+impl SentStep {
+    fn of(step: &Step) -> Self {
+        let mut request = step.request.clone();
+        request.params.retain(|(name, _)| name != "digest");
+        Self { label: step.label.clone(), request }
+    }
 }
 
 impl<'a> Run<'a> {
     pub fn new(applier: &'a Applier<'a>, change: &'a Change, rollout: Option<&'a Rollout>, record: Record) -> Self {
-        let (assumed, held, retries, taken) = Default::default();
-        let (stored, in_doubt, seen_ours, disrupted) = (true, false, false, false);
         Self {
             applier,
             kind: change.kind,
             change,
             rollout,
             record,
-            stored,
-            assumed,
-            held,
-            retries,
-            in_doubt,
-            seen_ours,
-            disrupted,
-            began: false,
-            rebuffed: false,
-            taken,
+            is_stored: true,
+            assumed: Attributes::default(),
+            held: Held::default(),
+            retries: RetryCounts::default(),
+            progress: Progress::default(),
             waiting: None,
         }
     }
@@ -110,11 +120,11 @@ impl<'a> Run<'a> {
     pub fn is_ours(&self, goal: Goal, observation: &Observation) -> bool {
         let cluster = self.applier.reader.cluster();
         let resource = ResourceContext {
-            record: Some(&self.record).filter(|_| self.stored),
+            record: Some(&self.record).filter(|_| self.is_stored),
             ..self.resource(goal, observation, &cluster)
         };
         // What this run has just staged needs no proof. The commit notices any edit by someone else.
-        let has_staged_it = self.began && self.record.confirmed && self.record.is_only_staged();
+        let has_staged_it = self.progress.has_sent && self.record.confirmed && self.record.is_only_staged();
         observation.live().is_some_and(|live| has_staged_it || proven_ownership(self.kind, live, &resource).is_ours())
     }
 
@@ -135,7 +145,7 @@ impl<'a> Run<'a> {
             return Err(Stop::Refused(format!("{} is still in use by {user}", user.uses.id())));
         }
         // The later steps of an update belong to what its first one began.
-        if self.proof() == Proof::Marker || self.began && !goal.destroys() {
+        if self.proof() == Proof::Marker || self.progress.has_sent && !goal.destroys() {
             return Ok(());
         }
         self.recheck_costs(goal, observation).await
@@ -148,13 +158,8 @@ impl<'a> Run<'a> {
         let mut diff = self.kind.diff(&resource);
         add_costs(self.kind, reader, &resource, &mut diff).await?;
         // The plan could not tell what a value that it did not know would shut out.
-        if self
-            .change
-            .diff
-            .attributes
-            .iter()
-            .any(|attribute| attribute.after.as_ref().is_some_and(|it| it.awaits().is_some()))
-        {
+        let planned = self.change.diff.attributes.iter().filter_map(|attribute| attribute.after.as_ref());
+        if planned.filter_map(Value::awaits).next().is_some() {
             let proposals = Vec::from_iter(self.change.proposal(&diff));
             let lockout = plan::joint_interruptions(reader, &proposals).await?.pop();
             diff.interruption = diff.interruption.or(lockout.map(|(_, why)| why));
@@ -184,12 +189,12 @@ impl<'a> Run<'a> {
         self.applier.interrupt.run_until_cancelled(pause).await.ok_or(Stop::Interrupted)
     }
 
-    /// Carries out `next`. Nothing means that the object has to be read again.
+    /// Carries out `next`. `seen` is the object as it was last read. Returns `None` if it has to be read again.
     pub async fn advance(
         &mut self,
         next: Next,
         desired: Option<&Desired>,
-        present: bool,
+        seen: Option<&Live>,
     ) -> Result<Option<Sent>, Stop> {
         let step = match next {
             Next::Done => return Ok(None),
@@ -197,7 +202,7 @@ impl<'a> Run<'a> {
             Next::Send(step) => step,
         };
         let lifecycle = self.change.desired.as_ref().map(|desired| desired.lifecycle.clone()).unwrap_or_default();
-        if self.taken.contains(&essence(&step)) {
+        if self.progress.succeeded.contains(&SentStep::of(&step)) {
             if step.lagging {
                 return self
                     .wait(&format!("the cluster to finish {}", step.label), lifecycle.timeout)
@@ -206,37 +211,35 @@ impl<'a> Run<'a> {
             }
             return Err(Stop::failed(format!("{} succeeded and yet had no lasting effect", step.label)));
         }
-        if let Some(rollout) = self.rollout.filter(|_| step.disrupts && !self.disrupted) {
+        if let Some(rollout) = self.rollout.filter(|_| step.disrupts && !self.progress.is_admitted) {
             self.held = Held::default();
             let admission = rollout.admit(&self.change.address, lifecycle.max_unavailable);
             self.applier.interrupt.run_until_cancelled(admission).await.ok_or(Stop::Interrupted)??;
-            self.disrupted = true;
+            self.progress.is_admitted = true;
             return Ok(None);
         }
-        if !self.lock(&step, present).await {
+        if !self.lock(&step, seen).await {
             return Ok(None);
         }
-        if self.applier.interrupt.is_cancelled() && !(self.disrupted && self.began) {
+        if self.applier.interrupt.is_cancelled() && !(self.progress.is_admitted && self.progress.has_sent) {
             return Err(Stop::Interrupted);
         }
         let sent = self.send(&step, desired).await?;
         match &sent {
             Sent::Done => {
-                let is_undone =
-                    |taken: &Request| taken.params.last().is_some_and(|(_, label)| step.undoes == Some(label));
-                self.taken.retain(|taken| !is_undone(taken));
-                self.taken.push(essence(&step));
-                self.began = true;
+                self.progress.succeeded.retain(|earlier| step.undoes != Some(&earlier.label));
+                self.progress.succeeded.push(SentStep::of(&step));
+                self.progress.has_sent = true;
             }
             // A name that is taken and yet not to be seen will not become free by trying again.
-            Sent::Taken(error) if self.rebuffed => return Err(failure(&step, error)),
-            Sent::Taken(_) => self.rebuffed = true,
+            Sent::Taken(error) if self.progress.name_was_taken => return Err(failure(&step, error)),
+            Sent::Taken(_) => self.progress.name_was_taken = true,
             Sent::LookAgain => {}
         }
         Ok(Some(sent))
     }
 
-    /// Hands `then` the case of the object as seen, and its diff.
+    /// Hands `then` the context of the object as observed, and its diff.
     pub fn decide<T>(
         &self,
         goal: Goal,

@@ -7,9 +7,9 @@ use std::time::Instant;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 
-use super::commit::{Commits, Verdict};
-use super::converge::Settled;
-use super::rollout::Rollout;
+use super::commit::{Commits, MemberOutcome};
+use super::converge::Converged;
+use super::rollout::{Ending, Rollout};
 use super::{Applier, Event, Report, Stop};
 use crate::ephemeral::Leases;
 use crate::eval::{GraphNodeId, InstanceGroup, Item, Values};
@@ -45,8 +45,8 @@ struct Schedule<'a, 'v> {
 }
 
 enum Ended {
-    Change(usize, Instant, Result<Option<Settled>, Stop>),
-    Commit(usize, Vec<Verdict>),
+    Change(usize, Instant, Result<Option<Converged>, Stop>),
+    Commit(usize, Vec<MemberOutcome>),
 }
 
 fn group_of(change: &Change) -> Address {
@@ -75,7 +75,8 @@ impl Applier<'_> {
         }
         let rollouts: HashMap<Address, Rollout> =
             down.into_iter().map(|(group, down)| (group, Rollout::new(down))).collect();
-        let ((order, members), commits) = (plan.order_with_commits(), &Commits::new(self, plan, records));
+        let (order, members) = plan.order_with_commits();
+        let commits = &Commits::new(self, plan, records);
         let mut schedule = Schedule::new(plan, &order, values);
         let mut running = FuturesUnordered::new();
         loop {
@@ -83,8 +84,8 @@ impl Applier<'_> {
                 schedule.begin(job, self, leases).await;
             }
             while let Some((job, commit)) = schedule.closable.pop_front() {
-                let verdicts = commits.close(&members[commit], schedule.blocked[job].as_deref().map(str::to_owned));
-                running.push(verdicts.map(move |verdicts| Ended::Commit(job, verdicts)).boxed_local());
+                let outcomes = commits.close(&members[commit], schedule.blocked[job].as_deref().map(str::to_owned));
+                running.push(outcomes.map(move |outcomes| Ended::Commit(job, outcomes)).boxed_local());
             }
             while running.len() < self.parallelism * OBJECTS_PER_STEP
                 && let Some(index) = schedule.startable.pop_front()
@@ -122,7 +123,7 @@ impl Applier<'_> {
         desired: Option<Desired>,
         rollout: Option<&Rollout>,
         staging: Option<Staging>,
-    ) -> Result<Option<Settled>, Stop> {
+    ) -> Result<Option<Converged>, Stop> {
         let outcome = match (desired, rollout, &change.outgoing) {
             _ if self.interrupt.is_cancelled() => Err(Stop::Interrupted),
             (Some(desired), Some(rollout), _) => {
@@ -132,7 +133,12 @@ impl Applier<'_> {
             _ => Err(Stop::failed("its block no longer yields this instance")),
         };
         if let Some(rollout) = rollout {
-            rollout.end(&change.address, outcome.as_ref().ok().map(|settled| settled.as_ref().is_some_and(|s| s.up)));
+            let ending = match &outcome {
+                Ok(Some(Converged { up: true, .. })) => Ending::Up,
+                Ok(_) => Ending::Down,
+                Err(_) => Ending::Failed,
+            };
+            rollout.end(&change.address, ending);
         }
         outcome
     }
@@ -142,7 +148,6 @@ impl<'a, 'v> Schedule<'a, 'v> {
     fn new(plan: &'a Plan, order: &'a Order, values: &'a mut Values<'v>) -> Self {
         let pending: Vec<usize> = order.jobs().enumerate().map(|(job, _)| order.before(job).count()).collect();
         let ready = (0..pending.len()).filter(|job| pending[*job] == 0).collect();
-        let (startable, closable, staged, history_entries, groups, desired, results) = Default::default();
         let awaiting = plan.changes.iter().filter(|change| change.selected && change.diff.awaits_restart);
         let report = Report { awaiting_restart: awaiting.map(|it| it.address.clone()).collect(), ..Report::default() };
         Self {
@@ -152,13 +157,13 @@ impl<'a, 'v> Schedule<'a, 'v> {
             blocked: vec![None; pending.len()],
             pending,
             ready,
-            startable,
-            closable,
-            staged,
-            history_entries,
-            groups,
-            desired,
-            results,
+            startable: VecDeque::new(),
+            closable: VecDeque::new(),
+            staged: HashMap::new(),
+            history_entries: HashMap::new(),
+            groups: HashMap::new(),
+            desired: HashMap::new(),
+            results: HashMap::new(),
             report,
         }
     }
@@ -204,14 +209,14 @@ impl<'a, 'v> Schedule<'a, 'v> {
     async fn end(&mut self, ended: Ended, applier: &Applier<'_>) {
         match ended {
             Ended::Change(index, _, Err(why)) => self.stop(index, why, applier).await,
-            Ended::Change(index, began, Ok(settled)) => {
+            Ended::Change(index, began, Ok(converged)) => {
                 let change = &self.plan.changes[index];
-                if settled.as_ref().is_some_and(|settled| settled.awaits_restart) {
+                if converged.as_ref().is_some_and(|converged| converged.awaits_restart) {
                     self.report.awaiting_restart.insert(change.address.clone());
                 } else {
                     self.report.awaiting_restart.remove(&change.address);
                 }
-                let (key, value) = settled.map_or((change.key.clone(), None), |it| (Some(it.key), Some(it.value)));
+                let (key, value) = converged.map_or((change.key.clone(), None), |it| (Some(it.key), Some(it.value)));
                 match change.staging() {
                     Some(_) => _ = self.staged.insert(index, began),
                     None => self.report_done(index, key.as_ref(), began, applier).await,
@@ -220,9 +225,9 @@ impl<'a, 'v> Schedule<'a, 'v> {
                 self.results.extend(value.filter(|_| referenced).map(|value| (&change.address, value)));
                 self.complete(index);
             }
-            Ended::Commit(job, verdicts) => {
-                for (index, verdict) in verdicts {
-                    match (self.staged.remove(&index), verdict) {
+            Ended::Commit(job, outcomes) => {
+                for (index, outcome) in outcomes {
+                    match (self.staged.remove(&index), outcome) {
                         (Some(began), Ok(())) => self.report_done(index, None, began, applier).await,
                         (Some(_), Err(why)) => self.report_stop(index, job, why, applier).await,
                         (None, _) => {}

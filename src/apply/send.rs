@@ -8,7 +8,7 @@ use super::run::Run;
 use super::{Event, Stop};
 use crate::model::{Record, RecordedAttribute, Stored};
 use crate::pve::{Error, ProgressReporter, Upid, Upload};
-use crate::resource::{Desired, Lock, Proof, Step};
+use crate::resource::{Desired, Live, Lock, Proof, Step};
 use crate::schema::FieldMode;
 use crate::state::StepIntent;
 
@@ -34,7 +34,7 @@ pub enum Sent {
 impl Run<'_> {
     /// Takes the step's locks. If that took time and nothing in the request guards against a change meanwhile,
     /// the answer is false: the locks are kept, and the object has to be read again first.
-    pub(super) async fn lock(&mut self, step: &Step, present: bool) -> bool {
+    pub(super) async fn lock(&mut self, step: &Step, seen: Option<&Live>) -> bool {
         let mut wanted = step.locks.clone();
         wanted.sort();
         wanted.dedup();
@@ -45,7 +45,9 @@ impl Run<'_> {
         self.held = Held::default();
         let (held, waited) = self.applier.shared_limits.locks.acquire(&wanted).await;
         self.held = held;
-        !waited || !(present || step.overwrites) || step.request.params.iter().any(|(name, _)| name == "digest")
+        let could_overwrite = seen.is_some() || step.overwrites;
+        let has_digest = step.request.params.iter().any(|(name, _)| name == "digest");
+        !waited || !could_overwrite || has_digest
     }
 
     pub(super) async fn send(&mut self, step: &Step, desired: Option<&Desired>) -> Result<Sent, Stop> {
@@ -74,7 +76,7 @@ impl Run<'_> {
         let task = step.task.as_ref().map(|(node, id)| (node.as_str(), id.as_str()));
         let entry = StepIntent { actor: applier.client.user(), step: &step.label, request: &request, task };
         let id = applier.store.begin(&address, &entry, &self.record).await?;
-        self.stored = true;
+        self.is_stored = true;
         let reply = match (&upload, &step.external_call) {
             (_, Some(external_call)) => external_call.run(&applier.reader).await.map(|edit| {
                 edit.apply(&mut self.record.memory);
@@ -91,7 +93,7 @@ impl Run<'_> {
                     outcome @ (Ok(_) | Err(Error::Task { .. })) => outcome,
                     // It may still be running. The entry stays open, so that the next run waits for it.
                     Err(error) => {
-                        self.in_doubt = true;
+                        self.progress.is_in_doubt = true;
                         return Err(failure(step, &error));
                     }
                 }
@@ -130,7 +132,7 @@ impl Run<'_> {
     /// The record to store if Proxmox has plainly refused a create or a delete, which then says nothing of whose the
     /// object is.
     fn record_after_refusal(&mut self, error: &Error) -> Option<Record> {
-        if self.in_doubt || !matches!(error, Error::Api { .. } | Error::Task { .. }) {
+        if self.progress.is_in_doubt || !matches!(error, Error::Api { .. } | Error::Task { .. }) {
             return None;
         }
         if self.record.deleting.take().is_some() {
@@ -187,11 +189,11 @@ impl Run<'_> {
     async fn retry_or_fail(&mut self, step: &Step, error: Error) -> Result<Sent, Stop> {
         let retries = &mut self.retries;
         let (count, most, unit) = match &error {
-            _ if error.is_taken() && !self.seen_ours => return Ok(Sent::Taken(error)),
+            _ if error.is_taken() && !self.progress.was_seen_ours => return Ok(Sent::Taken(error)),
             _ if error.is_stale_digest() => (&mut retries.contentions, MOST_CONTENTIONS, 5),
             _ if error.is_contended() => (&mut retries.contentions, MOST_CONTENTIONS, 100),
             Error::Unanswered { .. } => {
-                self.in_doubt = true;
+                self.progress.is_in_doubt = true;
                 (&mut retries.doubts, MOST_DOUBTS, 125)
             }
             _ if step.patient && error.is_missing() => (&mut retries.absences, MOST_DOUBTS, 125),

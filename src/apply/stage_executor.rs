@@ -22,7 +22,7 @@ pub struct AreaExecutor<'a> {
     pub records: &'a BTreeMap<Key, Record>,
     pub others: Vec<StagedTransaction>,
     /// The journal entry of a task whose end was not heard, and that task.
-    pub unheard: Cell<Option<(i64, Upid)>>,
+    pub unfinished_task: Cell<Option<(i64, Upid)>>,
 }
 
 fn stored<T>(outcome: state::Result<T>) -> Result<T> {
@@ -42,13 +42,13 @@ impl AreaExecutor<'_> {
             }
             // It may still be running. The entry stays open, so that the next run waits for it.
             Err(error) => {
-                self.unheard.set(Some((id, task)));
+                self.unfinished_task.set(Some((id, task)));
                 Err(error)
             }
         }
     }
 
-    /// Puts the sitting's edits in force, unless that would now cut off someone whom the plan did not reckon with.
+    /// Puts the transaction's edits in force, unless that would now cut off someone whom the plan did not reckon with.
     pub async fn commit(&self, transaction: &mut StagedTransaction) -> std::result::Result<(), StageError> {
         for (key, why) in self.interruptions(transaction).await? {
             let mut members = self.area.members.iter().map(|index| &self.plan.changes[*index]);
@@ -75,12 +75,12 @@ impl AreaExecutor<'_> {
     }
 
     /// Asks again for a task whose end was not heard. A reload that fails may leave nothing staged either.
-    pub async fn hear_out(&self) -> Result<()> {
-        let Some((id, task)) = self.unheard.take() else { return Ok(()) };
+    pub async fn await_unfinished_task(&self) -> Result<()> {
+        let Some((id, task)) = self.unfinished_task.take() else { return Ok(()) };
         self.follow(id, task).await
     }
 
-    /// The record of `change` with the sitting's facts.
+    /// The record of `change` with the transaction's facts.
     fn record(&self, change: &Change, key: &Key, transaction: &StagedTransaction) -> Record {
         let record = self.records.get(key).cloned();
         record

@@ -9,7 +9,7 @@ use crate::kinds;
 use crate::model::{Diagnostic, Key};
 use crate::pve::Cluster;
 use crate::render::safe;
-use crate::resource::{Kind, Live, Proof};
+use crate::resource::{AnyKind, Live, Proof};
 
 /// `kind` and `id` are the positional arguments.
 pub fn scope(kind: Option<&str>, id: Option<&str>, filter: &FilterArgs) -> Result<Scope> {
@@ -27,7 +27,7 @@ pub fn scope(kind: Option<&str>, id: Option<&str>, filter: &FilterArgs) -> Resul
     Ok(Scope::Search(Search { kinds, filter: narrows.then(|| Box::new(filter.clone()) as Box<dyn Filter>) }))
 }
 
-fn invalid_id(kind: &dyn Kind, id: &str) -> Failure {
+fn invalid_id(kind: &dyn AnyKind, id: &str) -> Failure {
     let name = kind.name();
     match kind.capabilities().proof() {
         Proof::Marker => Failure::new(format!("`{id}` is not a VMID, which is a number from 100")),
@@ -45,7 +45,7 @@ impl Filter for FilterArgs {
         listed.is_some_and(|it| misses(&self.nodes, Some(&it.node)) || misses(&self.pools, it.pool.as_ref()))
     }
 
-    fn admits(&self, kind: &dyn Kind, live: &Live) -> bool {
+    fn admits(&self, kind: &dyn AnyKind, live: &Live) -> bool {
         let has = |wanted: &[String], path: &str| {
             let mut values = live.attributes.texts(path).into_iter().chain(live.attributes.text(path));
             wanted.is_empty()

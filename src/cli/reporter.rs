@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::console::{Console, say};
 use super::progress::Progress;
-use crate::engine::{Event, Frontend, Listener, Proposal};
 use crate::engine::doctor::{Finding, Verdict};
+use crate::engine::{Event, Frontend, Listener, Proposal};
 use crate::render::{CommandLine, Heading, Tone, note_text, reason_lines, safe};
 
 struct Reporter {
@@ -53,13 +53,13 @@ impl Listener for Reporter {
             Event::Warning(warning) => console.report(std::slice::from_ref(warning)),
             Event::Note(text) => say(&safe(console.secrets.scrub(text))),
             Event::PlanNote(note) => self.notice(Event::Note(&note_text(note, &CommandLine))),
-Event::Forgotten(reason) => self.notice(Event::Note(&reason_lines(reason, &CommandLine).join("; "))),
-Event::Step(step) => self.progress.show(step),
+            Event::Forgotten(reason) => self.notice(Event::Note(&reason_lines(reason, &CommandLine).join("; "))),
+            Event::Step(step) => self.progress.show(step),
             Event::Interrupting => {
                 self.progress.say("Interrupted: finishing the steps under way. Press Ctrl-C again to leave at once.");
             }
             Event::Moved { from, to } => console.print(&format!("Moved {} to {}.\n", safe(from), safe(to))),
-            Event::Released { address, key } => {
+            Event::NoLongerManaged { address, key } => {
                 console.print(&format!("{} ({}) is no longer managed; it stays as it is.\n", safe(address), safe(key)));
             }
             Event::Finding(finding) => self.print_finding(finding),

@@ -11,7 +11,8 @@ use super::console::{Console, say};
 use super::failure::{Failure, Result};
 use super::stack_flags::StackFlags;
 use super::state_location::as_url;
-use crate::engine::{self, Error, SavedPlan, Variables, Workspace, make_folder, write_atomically};
+use crate::engine::{self, Error, SavedPlan, Workspace, make_folder, write_atomically};
+use crate::eval::Variables;
 use crate::model::decode_text;
 
 const LAST: &str = ".pxctl/last.json";

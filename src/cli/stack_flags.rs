@@ -11,8 +11,9 @@ use super::console::Console;
 use super::failure::{Failure, Result};
 use super::simulator::Sandbox;
 use super::state_location::{as_url, without_password};
-use crate::engine::{Manifests, Simulator, StackSpec, StateSpec, Variables, Workspace};
+use crate::engine::{Manifests, Simulator, StackSpec, StateSpec, Workspace};
 use crate::eval::Inputs;
+use crate::eval::Variables;
 use crate::manifest::Buffers;
 use crate::render::shell_word;
 

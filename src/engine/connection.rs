@@ -31,7 +31,7 @@ impl Connection {
         self.reader.relist().await?;
         Ok(Self {
             client: self.client.clone(),
-            reader: self.reader.renewed(false),
+            reader: self.reader.renewed(),
             fingerprint: self.fingerprint.clone(),
             parallelism: self.parallelism,
         })

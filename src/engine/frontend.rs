@@ -33,7 +33,7 @@ pub enum Event<'a> {
         to: &'a Address,
     },
     /// An object is no longer managed.
-    Released {
+    NoLongerManaged {
         address: &'a Address,
         key: &'a Key,
     },

@@ -41,7 +41,7 @@ pub use saved_plan::{EarlierPlan, SavedPlan};
 pub use simulator::{Simulation, Simulator};
 pub use state_reads::records_matching;
 pub use transfer::{Direction, Overwrite};
-pub use workspace::{Manifests, StackSpec, StateSpec, Variables, Workspace, validate};
+pub use workspace::{Manifests, StackSpec, StateSpec, Workspace, validate};
 
 /// How many steps, and requests to each endpoint, may be under way at once unless the user says otherwise.
 pub const DEFAULT_PARALLELISM: u16 = 16;

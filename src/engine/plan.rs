@@ -6,6 +6,7 @@ use super::lock::StackState;
 use super::session::Session;
 use super::{Error, Result, SavedPlan, Workspace};
 use crate::eval::Values;
+use crate::eval::Variables;
 use crate::model::safe;
 use crate::plan::{self, Approval, Consent, Consents, Id, Options, Plan, ReviewedPlan};
 use crate::pve::Version;
@@ -101,7 +102,8 @@ impl<'a> Session<'a> {
     ) -> Result<(Plan, Values<'a>)> {
         let Workspace { frontend, stack, survey, .. } = self.workspace;
         let context = state.plan_context(&self.connection.reader, options);
-        let mut values = if selection.destroy { Values::for_destruction(stack) } else { Values::new(stack, false) };
+        let mut values =
+            if selection.destroy { Values::for_destruction(stack) } else { Values::new(stack, Variables::Required) };
         let plan = if selection.destroy {
             frontend.interruptible(plan::plan_destruction(&context, stack, survey)).await?
         } else {

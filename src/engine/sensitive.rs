@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::{Result, Workspace};
 use crate::model::{Address, Digests, Key, Marks, Record, Secrets, Stored, Value};
 use crate::plan::{Plan, Records};
-use crate::resource::{Desired, Kind, Live};
+use crate::resource::{AnyKind, Desired, Live};
 use crate::schema::FieldMode;
 use crate::state::{HistoryEntry, Snapshot, Store};
 
@@ -155,7 +155,7 @@ impl<'a> Sensitive<'a> {
     }
 
     /// Takes the sensitive attributes out of a live object, and returns their paths.
-    pub fn withhold(&self, kind: &dyn Kind, key: &Key, live: &mut Live) -> Vec<String> {
+    pub fn withhold(&self, kind: &dyn AnyKind, key: &Key, live: &mut Live) -> Vec<String> {
         let is_secret = |path: &str, value: &Value| {
             let json = value.to_redacted_json();
             // What names or places an object is never sensitive, so a secret can be part of it only by chance.

@@ -8,6 +8,7 @@ use super::workspace::SANDBOX;
 use super::{Error, Result, Simulation, Workspace, login, make_folder};
 use crate::ephemeral::{Connector, Environment, Leases};
 use crate::eval::Values;
+use crate::eval::Variables;
 use crate::pve::Client;
 use crate::schema::Attributes;
 
@@ -41,7 +42,7 @@ pub struct Access<'a> {
 impl<'a> Access<'a> {
     /// The attributes of the `cluster` block, or those that lead to the simulated cluster.
     pub async fn cluster_block(&self) -> Result<Attributes> {
-        let mut block = Values::new(&self.workspace.stack, true).connection(self.leases).await?;
+        let mut block = Values::new(&self.workspace.stack, Variables::Optional).connection(self.leases).await?;
         if let Some(mut simulated) = self.simulated.clone() {
             simulated.extend(block.remove_entry("vmid_range"));
             return Ok(simulated);

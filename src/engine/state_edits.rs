@@ -40,7 +40,7 @@ impl Workspace {
                 }
                 locked.store.remove(&record.key).await?;
                 locked.writer().add_to_history("release", &record.address, &record.key, None).await;
-                self.frontend.notice(Event::Released { address: &record.address, key: &record.key });
+                self.frontend.notice(Event::NoLongerManaged { address: &record.address, key: &record.key });
             }
             Ok(())
         })
@@ -123,7 +123,10 @@ impl LockedStack<'_> {
 
     async fn rebuild(&mut self, lineage: Option<&str>) -> Result<usize> {
         let Workspace { frontend, name, .. } = self.session.workspace;
-        let mut markers = frontend.interruptible(kinds::issued_markers(&self.session.connection.reader)).await?;
+        let mut markers = Vec::new();
+        for search in kinds::marker_searches() {
+            markers.extend(frontend.interruptible(search.issued(&self.session.connection.reader)).await?);
+        }
         markers.retain(|(_, marker)| marker.stack == *name);
         let mut lineages: BTreeMap<&str, usize> = BTreeMap::new();
         for (_, marker) in &markers {

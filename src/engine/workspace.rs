@@ -4,19 +4,13 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::{Error, Event, Frontend, Result, Simulator};
+use crate::eval::Variables;
 use crate::eval::{Inputs, Sandboxed, Stack, Survey};
 use crate::manifest::Buffers;
 use crate::state::{Database, Location};
 
 /// Within `.pxctl`, the folder of everything that a stack writes when its cluster is simulated.
 pub(super) const SANDBOX: &str = "sandbox";
-
-/// Whether a use case needs every variable to have a value.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Variables {
-    Required,
-    Optional,
-}
 
 /// The manifests to load, and the values of their variables.
 #[derive(Clone)]
@@ -73,7 +67,7 @@ pub struct Workspace {
 fn load(frontend: &Frontend, manifests: &Manifests) -> Result<Loaded> {
     let stack = Stack::load(&manifests.paths, &manifests.buffers, &manifests.inputs, frontend.secrets.clone());
     frontend.notice(Event::Loaded(&stack.sources));
-    let survey = stack.survey(manifests.variables == Variables::Optional)?;
+    let survey = stack.survey(manifests.variables)?;
     Ok(Loaded { stack, survey })
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::connection::Connection;
 use super::lock::StackState;
 use super::{Error, Frontend, Result};
+use crate::apply::MarkerEdit;
 use crate::apply::{Applier, ApplierInputs, Report, SharedLimits};
 use crate::ephemeral::Leases;
 use crate::eval::Values;
@@ -81,14 +82,14 @@ impl<'a> Writer<'a> {
     /// Gives an object the marker of `record`, and changes nothing else. `change` says whom to expect.
     pub async fn mark(&self, change: &Change, record: Record) -> Result<()> {
         require_consent_to_mark(change)?;
-        self.applier.mark(change, record, true).await?;
+        self.applier.mark(change, record, MarkerEdit::Write).await?;
         Ok(())
     }
 
     /// Removes an object's marker and its record, and changes nothing else.
     pub async fn unmark(&self, change: &Change, record: Record) -> Result<()> {
         require_consent_to_mark(change)?;
-        self.applier.mark(change, record, false).await?;
+        self.applier.mark(change, record, MarkerEdit::Remove).await?;
         Ok(())
     }
 

@@ -9,19 +9,20 @@ use super::expand::InstanceGroup;
 use super::graph::{GraphNodeId, Item};
 use super::{Error, Result, Stack, Values, stop_on_errors};
 use crate::data::Source;
+use crate::eval::Variables;
 use crate::expr::{Expr, Target};
 use crate::kinds;
 use crate::manifest::{self, Block, Manifest};
 use crate::model::{Address, Diagnostic, Key, Secrets, Selector, SourceFile, Sources, Span, Value};
 use crate::pve::Cluster;
-use crate::resource::{Desired, Identity, Kind, Reader};
+use crate::resource::{AnyKind, Desired, Identity, Reader};
 
 /// The other program's names for resources.
 pub type Names = BTreeSet<String>;
 
 /// One instance, as it is handed over.
 pub struct Child<'a> {
-    pub kind: &'static dyn Kind,
+    pub kind: &'static dyn AnyKind,
     pub desired: &'a Desired,
     /// Its attributes as the module declares them.
     pub body: Value,
@@ -91,7 +92,7 @@ struct Pending<'a> {
     child: Child<'a>,
 }
 
-fn keys(kind: &dyn Kind, desired: &Desired) -> Keys {
+fn keys(kind: &dyn AnyKind, desired: &Desired) -> Keys {
     let links = kind.links(desired, &Cluster::default());
     let own = if let Identity::Declared(key) = kind.identity(desired) { Some(key) } else { None };
     let used: Vec<Key> = [links.uses, links.follows, links.dropped_with].concat();
@@ -120,7 +121,7 @@ pub async fn walk(
     }
     let mut walk = Walk {
         host,
-        values: Values::new(stack, false),
+        values: Values::new(stack, Variables::Required),
         depends_on: vec![None; graph.nodes.len()],
         providers: HashMap::new(),
     };
@@ -159,7 +160,7 @@ pub async fn walk(
 
 /// For each node, the other blocks that make what its instances name, as far as that is known beforehand.
 fn waits_by_name(stack: &Stack) -> Result<Vec<Vec<GraphNodeId>>> {
-    let survey = stack.survey(false)?;
+    let survey = stack.survey(Variables::Required)?;
     let count = stack.graph.nodes.len();
     stop_on_errors(survey.duplicates)?;
     let nodes: HashMap<Selector, GraphNodeId> =

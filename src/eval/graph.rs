@@ -10,7 +10,7 @@ use crate::data::Source;
 use crate::expr::{Expr, Reference, Target, quote};
 use crate::manifest::{Block, Call, Local, Manifest, Module, Output, Repeat, Variable};
 use crate::model::{Diagnostic, Diagnostics, InstanceKey, ModuleStep, Selector, Span};
-use crate::resource::{Kind, ReferencedValues};
+use crate::resource::{AnyKind, ReferencedValues};
 use crate::schema::Schema;
 use crate::{ephemeral, kinds};
 
@@ -26,7 +26,7 @@ pub enum Item {
     Variable(Variable),
     Local(Local),
     Output(Output),
-    Resource(Block, &'static dyn Kind),
+    Resource(Block, &'static dyn AnyKind),
     Data(Block, &'static dyn Source),
     Ephemeral(Block, &'static dyn ephemeral::Source),
     /// Decides which instances a module has, whose blocks are in the given scope.

@@ -56,3 +56,10 @@ pub fn catalogue() -> impl Iterator<Item = (String, &'static Schema)> {
 pub fn stop_on_errors(diagnostics: Diagnostics) -> Result<()> {
     if diagnostics.iter().any(crate::model::Diagnostic::is_error) { Err(Error::Invalid(diagnostics)) } else { Ok(()) }
 }
+
+/// Whether a use case needs every variable to have a value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Variables {
+    Required,
+    Optional,
+}

@@ -5,7 +5,7 @@ use url::Url;
 use super::Item;
 use crate::model::{Key, Marks, Value, url_credentials};
 use crate::pve::Cluster;
-use crate::resource::{Desired, Kind};
+use crate::resource::{AnyKind, Desired};
 use crate::schema::{Attributes, Format, Problem, Schema, Type};
 
 /// A run of this many letters and digits is no word.
@@ -32,7 +32,7 @@ pub fn mark_urls(item: &Item, schema: &Schema, attributes: &mut Attributes) {
 }
 
 /// What names an object, or says where it is, shows in plans, markers and the journal.
-pub fn in_identity(kind: &dyn Kind, desired: &Desired) -> Option<Problem> {
+pub fn in_identity(kind: &dyn AnyKind, desired: &Desired) -> Option<Problem> {
     // An ephemeral value has been refused already.
     let mut sensitive = desired.attributes.iter().filter(|(_, value)| value.marks.sensitive && !value.marks.ephemeral);
     let (path, _) =
@@ -43,7 +43,7 @@ pub fn in_identity(kind: &dyn Kind, desired: &Desired) -> Option<Problem> {
 }
 
 /// Whether the object's key would be another if the attribute at `path` had another value.
-fn shapes_key(kind: &dyn Kind, desired: &Desired, path: &str) -> bool {
+fn shapes_key(kind: &dyn AnyKind, desired: &Desired, path: &str) -> bool {
     let mut probe = desired.clone();
     // While any part of a key is unknown, no other part shows in it.
     for value in probe.attributes.values_mut().filter(|value| value.awaits().is_some()) {
@@ -66,7 +66,7 @@ fn shapes_key(kind: &dyn Kind, desired: &Desired, path: &str) -> bool {
 }
 
 /// The objects that only a secret attribute names. A record must not list them among those that it uses.
-pub fn secretly_named(kind: &dyn Kind, desired: &Desired, cluster: &Cluster) -> Vec<Key> {
+pub fn secretly_named(kind: &dyn AnyKind, desired: &Desired, cluster: &Cluster) -> Vec<Key> {
     if !desired.attributes.values().any(|value| value.marks.is_secret()) {
         return Vec::new();
     }

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use super::graph::{CLUSTER, Graph, GraphNodeId, Item, STACK};
 use super::{Sandboxed, Values, redaction, stop_on_errors};
 use crate::data::Source;
+use crate::eval::Variables;
 use crate::expr::{Expr, Files, Target};
 use crate::kinds;
 use crate::manifest::{self, Buffers, Manifest};
 use crate::model::{Address, Diagnostic, Diagnostics, Key, ModuleStep, Secrets, Selector, Sources, Value};
 use crate::pve::Cluster;
-use crate::resource::{Claim, Desired, Identity, Kind, UniqueValue};
+use crate::resource::{AnyKind, Claim, Desired, Identity, UniqueValue};
 use crate::schema::Problem;
 
 /// Where variables get their values. Later ones win.
@@ -62,7 +63,7 @@ struct Claimants {
 
 impl Claimants {
     /// Adds an instance, and returns one problem for each of its attributes that claims what another has.
-    fn add(&mut self, kind: &dyn Kind, desired: &Desired, key: Option<&Key>) -> Vec<Problem> {
+    fn add(&mut self, kind: &dyn AnyKind, desired: &Desired, key: Option<&Key>) -> Vec<Problem> {
         let address = &desired.address;
         let mut problems: Vec<Problem> = Vec::new();
         if let Some(key) = key
@@ -217,9 +218,9 @@ impl Stack {
         }
     }
 
-    /// Evaluates everything and reports every fault. With `lenient`, variables need no values.
-    pub fn survey(&self, lenient: bool) -> super::Result<Survey> {
-        let mut values = Values::new(self, lenient);
+    /// Evaluates everything and reports every fault.
+    pub fn survey(&self, variables: Variables) -> super::Result<Survey> {
+        let mut values = Values::new(self, variables);
         values.diagnostics.clone_from(&self.diagnostics);
         let mut survey = Survey::default();
         let mut claimants = Claimants::default();
@@ -281,7 +282,7 @@ impl Stack {
     pub fn given(&self) -> String {
         let mut names: Vec<&String> = self.inputs.keys().collect();
         names.sort();
-        let mut values = Values::new(self, true);
+        let mut values = Values::new(self, Variables::Optional);
         names
             .into_iter()
             .map(|name| format!("{name}={}\n", values.evaluate(&self.inputs[name], 0, None).unmarked()))

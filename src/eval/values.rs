@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::graph::{self, GraphNodeId, Item, ScopeId};
 use super::{Stack, expand};
+use crate::eval::Variables;
 use crate::expr::{self, Expr, Target};
 use crate::manifest::{Call, Repeat, Variable};
 use crate::model::{Diagnostic, Diagnostics, InstanceKey, Marks, ModulePath, ModuleStep, Span, Value};
@@ -39,8 +40,7 @@ pub struct Values<'a> {
     pub stack: &'a Stack,
     pub frames: Vec<Frame>,
     by_scope: Vec<Vec<FrameId>>,
-    /// A variable without a value is unknown instead of an error.
-    lenient: bool,
+    variables: Variables,
     wanted: Vec<bool>,
     /// How many instances each node has, to hold their sum to a limit.
     pub instances: HashMap<GraphNodeId, usize>,
@@ -91,14 +91,14 @@ impl expr::Scope for Lookup<'_> {
 }
 
 impl<'a> Values<'a> {
-    pub fn new(stack: &'a Stack, lenient: bool) -> Self {
+    pub fn new(stack: &'a Stack, variables: Variables) -> Self {
         let mut by_scope = vec![Vec::new(); stack.graph.scopes.len()];
         by_scope[0].push(0);
         let (frames, instances) = (vec![Frame::default()], HashMap::new());
         let wanted = stack
             .graph
             .ancestry((0..stack.graph.nodes.len()).filter(|node| matches!(stack.item(*node), Item::Resource(..))));
-        Self { stack, frames, by_scope, lenient, wanted, instances, total: 0, diagnostics: Vec::new() }
+        Self { stack, frames, by_scope, variables, wanted, instances, total: 0, diagnostics: Vec::new() }
     }
 
     pub fn frames_of(&self, node: GraphNodeId) -> Vec<FrameId> {
@@ -137,7 +137,7 @@ impl<'a> Values<'a> {
 
     /// Removing resources takes none of their attributes, so it must not depend on their secrets being at hand.
     pub fn for_destruction(stack: &'a Stack) -> Self {
-        Self { wanted: vec![false; stack.graph.nodes.len()], ..Self::new(stack, true) }
+        Self { wanted: vec![false; stack.graph.nodes.len()], ..Self::new(stack, Variables::Optional) }
     }
 
     fn set(&mut self, frame: FrameId, target: Target, value: Value) {
@@ -284,7 +284,7 @@ impl<'a> Values<'a> {
                     Some((call, _)) => {
                         self.diagnostics.push(error.see(call.span, "this use of the module gives it none"))
                     }
-                    None if self.lenient => {}
+                    None if self.variables == Variables::Optional => {}
                     None => self
                         .diagnostics
                         .push(error.hint(format!("pass --var {name}=…, --var-file, or set PXCTL_VAR_{name}"))),

@@ -30,6 +30,7 @@ pub fn withhold(diagnostic: &mut Diagnostic) {
         let end = diagnostic.message.rfind('`').filter(|end| *end > start);
         diagnostic.message.replace_range(start..end.map_or(diagnostic.message.len(), |end| end + 1), "(withheld)");
     }
+    diagnostic.remedy = None;
     diagnostic.hints.retain(|hint| !hint.contains('`'));
 }
 

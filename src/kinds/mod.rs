@@ -19,14 +19,10 @@ mod volume;
 
 use std::sync::LazyLock;
 
-pub use access::concerns_account;
-pub use guest::index::issued_markers;
-pub use guest::{CREATION_TASKS, half_made, inheritance, want_restart};
-
 use crate::model::KindName;
-use crate::resource::{Kind, erase, rest};
+use crate::resource::{AnyKind, MarkerSearch, erase, rest};
 
-static REGISTRY: LazyLock<Vec<Box<dyn Kind>>> = LazyLock::new(|| {
+static REGISTRY: LazyLock<Vec<Box<dyn AnyKind>>> = LazyLock::new(|| {
     let mut kinds = vec![
         erase(guest::Guests::vms()),
         erase(guest::Guests::containers()),
@@ -47,25 +43,32 @@ static REGISTRY: LazyLock<Vec<Box<dyn Kind>>> = LazyLock::new(|| {
     kinds
 });
 
-pub fn all() -> impl Iterator<Item = &'static dyn Kind> {
+/// Every kind.
+pub fn all() -> impl Iterator<Item = &'static dyn AnyKind> {
     REGISTRY.iter().map(Box::as_ref)
 }
 
 /// The kind that a manifest calls `name`.
-pub fn by_name(name: &str) -> Option<&'static dyn Kind> {
+pub fn by_name(name: &str) -> Option<&'static dyn AnyKind> {
     all().find(|kind| kind.name() == name)
 }
 
 /// The kind that answers for the keys of this sort. Where several share them, that is the first.
-pub fn for_keys(name: &KindName) -> Option<&'static dyn Kind> {
+pub fn for_keys(name: &KindName) -> Option<&'static dyn AnyKind> {
     all().find(|kind| kind.key_kind() == *name)
 }
 
 /// Every kind that answers for a sort of key.
-pub fn one_per_key_kind() -> impl Iterator<Item = &'static dyn Kind> {
+pub fn one_per_key_kind() -> impl Iterator<Item = &'static dyn AnyKind> {
     all().filter(|kind| for_keys(&kind.key_kind()).is_some_and(|first| first.name() == kind.name()))
 }
 
+/// The marker search of each kind that has markers. Kinds that share their keys share one.
+pub fn marker_searches() -> impl Iterator<Item = &'static dyn MarkerSearch> {
+    one_per_key_kind().filter_map(|kind| kind.capabilities().markers)
+}
+
+/// What manifests call the kinds.
 pub fn names() -> Vec<&'static str> {
-    all().map(Kind::name).collect()
+    all().map(AnyKind::name).collect()
 }

@@ -14,8 +14,8 @@ use crate::resource::permissions::Permissions;
 use crate::resource::preflight::Preflight;
 use crate::resource::rest::default_name;
 use crate::resource::{
-    Capabilities, Claim, ContextOf, Desired, Diff, Goal, Identity, ImportPolicy, KeyChange, KindObservation, KindQuery,
-    Lifecycle, Links, Live, Lock, Next, Observation, Reader, RequiredPrivileges, SpaceRequest, Step, TypedKind,
+    Capabilities, Claim, ContextOf, Desired, Diff, Goal, Identity, ImportPolicy, KeyChange, Kind, KindObservation,
+    KindQuery, Lifecycle, Links, Live, Lock, Next, Observation, Reader, RequiredPrivileges, SpaceRequest, Step,
 };
 use crate::schema::{
     Attributes, Field, FieldMode, Format, GIB, MIB, Problem, Purpose, Schema, Type, format_size, parse_size,
@@ -101,7 +101,7 @@ impl Volumes {
 }
 
 #[async_trait]
-impl TypedKind for Volumes {
+impl Kind for Volumes {
     /// Where it is attached, if it has to grow.
     type Observed = Option<Attachment>;
     type Memory = ();

@@ -16,7 +16,7 @@ fn describe(diagnostics: &Diagnostics, sources: &Sources) -> Vec<String> {
     let text = |span: Span| &sources.get(span.file).unwrap().text[span.range()];
     diagnostics
         .iter()
-        .map(|d| format!("<{}> {} | {}", d.span.map_or("", text), d.message, d.hints.join(" | ")))
+        .map(|d| format!("<{}> {} | {}", d.span.map_or("", text), d.message, d.advice().join(" | ")))
         .collect()
 }
 

@@ -67,6 +67,7 @@ pub fn parse_variable(
     confidentially(diagnostics, |errors| {
         let value = without_references(parse_expression(&source, Origin::At(file, 0), errors), errors);
         if let Some(first) = errors.first_mut() {
+            first.remedy = None;
             first.hints = vec![r#"a list or map is written in HCL, such as ["a", "b"] or { size = 2 }"#.to_owned()];
         }
         errors.is_empty().then_some(value)

@@ -64,6 +64,16 @@ impl Diagnostic {
         }
     }
 
+    /// Its hints, and the corrected line if it has one.
+    #[cfg(test)]
+    pub fn advice(&self) -> Vec<String> {
+        let mut advice = self.hints.clone();
+        if let Some(Remedy::Rewrite { advice: how, line }) = self.remedy.as_deref() {
+            advice.push(format!("{how}: `{line}`"));
+        }
+        advice
+    }
+
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }

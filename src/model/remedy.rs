@@ -43,4 +43,6 @@ pub enum Remedy {
     DeclareShared,
     /// Detach the volumes in one apply, and attach them in the next.
     DetachFirst,
+    /// Write a line of the manifest thus. The line may hold secrets that only their place gives away.
+    Rewrite { advice: &'static str, line: String },
 }

@@ -9,7 +9,7 @@ use super::{Consent, Consents, Id, Reason, RequiredConsent};
 use crate::eval::GraphNodeId;
 use crate::eval::expand::unknown_rest;
 use crate::model::{Address, Key, Record, Remedy, Selector, Value};
-use crate::resource::{Dependent, Desired, Diff, Kind, Links, Live, Successor};
+use crate::resource::{AnyKind, Dependent, Desired, Diff, Links, Live, Successor};
 use crate::schema::Purpose;
 
 /// What a plan does with one instance.
@@ -57,7 +57,7 @@ impl Action {
 #[derive(Clone)]
 pub struct OutgoingObject {
     pub record: Record,
-    pub kind: &'static dyn Kind,
+    pub kind: &'static dyn AnyKind,
     /// It is there and ours, so there is more to do than dropping its record.
     pub present: bool,
 }
@@ -66,7 +66,7 @@ pub struct OutgoingObject {
 #[derive(Clone)]
 pub struct Change {
     pub address: Address,
-    pub kind: &'static dyn Kind,
+    pub kind: &'static dyn AnyKind,
     /// What an apply does once every need is granted.
     pub action: Action,
     /// The address that the object had before.
@@ -107,7 +107,7 @@ pub struct Change {
 }
 
 impl Change {
-    pub fn new(address: Address, kind: &'static dyn Kind, key: Option<Key>) -> Self {
+    pub fn new(address: Address, kind: &'static dyn AnyKind, key: Option<Key>) -> Self {
         Self {
             address,
             kind,
@@ -140,7 +140,7 @@ impl Change {
     /// For a command that only writes or removes the marker of `live`. Its needs say what the flags allow.
     pub fn marking(
         address: Address,
-        kind: &'static dyn Kind,
+        kind: &'static dyn AnyKind,
         key: &Key,
         live: &Live,
         stack: &str,

@@ -6,11 +6,11 @@ use super::{Action, Change, Consent, Context, Plan, Waiting, references};
 use crate::kinds;
 use crate::model::Key;
 use crate::pve::Result;
-use crate::resource::{DataLoss, Diff, Kind, Proposal, Reader, ResourceContext, Successor};
+use crate::resource::{AnyKind, DataLoss, Diff, Proposal, Reader, ResourceContext, Successor};
 
 /// Adds to `diff` what making, changing or deleting an object would cost. A plan and an apply both ask this.
 pub async fn add_costs(
-    kind: &dyn Kind,
+    kind: &dyn AnyKind,
     reader: &Reader,
     resource: &ResourceContext<'_>,
     diff: &mut Diff,

@@ -7,12 +7,12 @@ use super::{
 use crate::model::{Record, Value};
 use crate::pve::Result;
 use crate::resource::{
-    AttributeDiff, Desired, Diff, Goal, Impact, Kind, Live, Marker, Observation, Proof, ResourceContext,
+    AnyKind, AttributeDiff, Desired, Diff, Goal, Impact, Live, Marker, Observation, Proof, ResourceContext,
 };
 use crate::schema::FieldMode;
 
 /// Why these differences call for a new object, if they do.
-pub fn triggers_replacement(kind: &dyn Kind, resource: &ResourceContext, diff: &Diff) -> Option<Reason> {
+pub fn triggers_replacement(kind: &dyn AnyKind, resource: &ResourceContext, diff: &Diff) -> Option<Reason> {
     let lifecycle = &resource.goal.desired()?.lifecycle;
     // What a half-made object still lacks is no change, but what it was made from is.
     let counts = |attribute: &AttributeDiff| {

@@ -7,7 +7,7 @@ use crate::eval::{Stack, moved_from};
 use crate::manifest::Block;
 use crate::model::{Key, Record};
 use crate::pve::Result;
-use crate::resource::{Desired, Goal, Identity, KeyChange, Kind, Live, MarkerSearch, Observation, Query, Search};
+use crate::resource::{AnyKind, Desired, Goal, Identity, KeyChange, Live, MarkerSearch, Observation, Query, Search};
 
 /// Where an instance's object is, and what was seen there.
 pub struct Located<'a> {
@@ -55,7 +55,7 @@ impl Lost {
 pub async fn locate<'a>(
     context: &Context<'a>,
     stack: &Stack,
-    kind: &dyn Kind,
+    kind: &dyn AnyKind,
     block: &Block,
     desired: &Desired,
 ) -> Result<Located<'a>> {
@@ -117,7 +117,7 @@ pub async fn locate<'a>(
 /// Looking for an instance's object elsewhere than where it should be, so that no second one is made.
 struct DuplicateSearch<'a, 'c> {
     context: &'c Context<'a>,
-    kind: &'c dyn Kind,
+    kind: &'c dyn AnyKind,
     markers: &'c dyn MarkerSearch,
     desired: &'c Desired,
     own: Option<&'a Record>,

@@ -27,12 +27,19 @@ pub enum Job {
 #[derive(Clone)]
 pub struct Order(pub(super) DiGraph<Job, ()>);
 
+/// Which dependencies an order keeps to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Dependencies {
+    Declared,
+    AlsoRecorded,
+}
+
 impl Order {
     pub(super) fn new(stack: &Stack, changes: &[Change]) -> Result<Self, Diagnostic> {
         // What a record remembers of its dependencies may be stale, and gives way if it closes a cycle.
-        let mut order = Self::build(stack, changes, true);
+        let mut order = Self::build(stack, changes, Dependencies::AlsoRecorded);
         if is_cyclic(&order.0) {
-            order = Self::build(stack, changes, false);
+            order = Self::build(stack, changes, Dependencies::Declared);
         }
         let Some(cycle) = is_cyclic(&order.0).then(|| cycles(&order.0).into_iter().next()).flatten() else {
             return Ok(order);
@@ -45,7 +52,7 @@ impl Order {
         Err(error.hint("a resource also waits for whatever makes the pool, template or file that it names"))
     }
 
-    fn build(stack: &Stack, changes: &[Change], remembered: bool) -> Self {
+    fn build(stack: &Stack, changes: &[Change], dependencies: Dependencies) -> Self {
         let mut graph = DiGraph::new();
         for index in 0..changes.len() {
             graph.add_node(Job::Change(index));
@@ -108,7 +115,7 @@ impl Order {
                 graph.add_edge(*earlier, job, ());
             }
             let record = change.outgoing.as_ref().map(|outgoing| &outgoing.record).or(change.record.as_ref());
-            for record in record.into_iter().filter(|_| remembered) {
+            for record in record.into_iter().filter(|_| dependencies == Dependencies::AlsoRecorded) {
                 let used = record.uses.iter().filter_map(|key| removed.get(key));
                 for later in used.chain(record.after.iter().filter_map(|block| emptied.get(block))) {
                     graph.add_edge(job, *later, ());

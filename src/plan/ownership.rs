@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 use super::{Owner, Stranger};
 use crate::eval::Stack;
 use crate::model::{Key, Record, Stored};
-use crate::resource::{Kind, Live, Marker, Proof, ResourceContext};
+use crate::resource::{AnyKind, Live, Marker, Proof, ResourceContext};
 
 /// Whose a live object is.
 pub enum Ownership<'a> {
@@ -16,7 +16,7 @@ pub enum Ownership<'a> {
 }
 
 /// `record` is the state's record at the object's key.
-pub fn ownership<'a>(kind: &dyn Kind, live: &'a Live, record: Option<&Record>) -> Ownership<'a> {
+pub fn ownership<'a>(kind: &dyn AnyKind, live: &'a Live, record: Option<&Record>) -> Ownership<'a> {
     match (&live.marker, record) {
         (_, Some(_)) if kind.capabilities().proof() == Proof::Record => Ownership::Ours,
         (Some(marker), Some(record)) if marker.token == record.token && marker.issued_for == record.key.number() => {
@@ -29,7 +29,7 @@ pub fn ownership<'a>(kind: &dyn Kind, live: &'a Live, record: Option<&Record>) -
 
 /// The same, holding an object without a marker against a request whose outcome was never heard. After a create it is
 /// ours only if that would have made just this, and after a delete only if it is still what it was.
-pub fn proven_ownership<'a>(kind: &dyn Kind, live: &'a Live, resource: &ResourceContext) -> Ownership<'a> {
+pub fn proven_ownership<'a>(kind: &dyn AnyKind, live: &'a Live, resource: &ResourceContext) -> Ownership<'a> {
     let proves = |record: &&Record| match &record.deleting {
         _ if kind.capabilities().proof() == Proof::Marker => true,
         // All that is left of it is a removal that awaits its commit.

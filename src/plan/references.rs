@@ -9,12 +9,12 @@ use crate::model::{Key, KindName};
 use crate::pve::Result;
 use crate::resource::preflight::Preflight;
 use crate::resource::{
-    Desired, Diff, Existence, Kind, Observation, Query, Reader, RequiredPrivileges, ResourceContext, costs,
+    AnyKind, Desired, Diff, Existence, Observation, Query, Reader, RequiredPrivileges, ResourceContext, costs,
 };
 use crate::schema::{Named, Target};
 
 /// Observes an object. If it is about to go, that includes all that holds on to it.
-pub async fn observe(kind: &dyn Kind, reader: &Reader, query: &Query<'_>) -> Result<Observation> {
+pub async fn observe(kind: &dyn AnyKind, reader: &Reader, query: &Query<'_>) -> Result<Observation> {
     let mut observation = kind.observe_redacting(reader, query).await?;
     if let Observation::Present(live) = &mut observation
         && query.goal.destroys()
@@ -29,7 +29,7 @@ pub async fn observe(kind: &dyn Kind, reader: &Reader, query: &Query<'_>) -> Res
 }
 
 /// Adds to `diff` what would make the cluster refuse the change: its kind's checks, and those of its references.
-pub async fn check(kind: &dyn Kind, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
+pub async fn check(kind: &dyn AnyKind, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
     kind.check(reader, resource, diff).await?;
     let Some(desired) = resource.goal.desired() else { return Ok(()) };
     let named: Vec<Named> = newly_named(kind, resource, desired, diff).collect();
@@ -60,7 +60,7 @@ pub async fn check(kind: &dyn Kind, reader: &Reader, resource: &ResourceContext<
 
 /// The objects that a change comes to name. What the object names already is no concern of this change.
 fn newly_named<'a>(
-    kind: &'a dyn Kind,
+    kind: &'a dyn AnyKind,
     resource: &ResourceContext,
     desired: &'a Desired,
     diff: &Diff,
@@ -77,7 +77,7 @@ fn newly_named<'a>(
 
 /// Adds to `diff` what deleting, disabling or repointing the object does to those that refer to it.
 pub async fn add_referrer_costs(
-    kind: &dyn Kind,
+    kind: &dyn AnyKind,
     reader: &Reader,
     resource: &ResourceContext<'_>,
     diff: &mut Diff,
@@ -92,7 +92,7 @@ pub async fn add_referrer_costs(
 /// The privileges that it takes to make, keep and remove these instances.
 pub async fn required_privileges<'a>(instances: &[&'a Desired], reader: Option<&'a Reader>) -> RequiredPrivileges<'a> {
     let with_kind = |desired: &&'a Desired| Some((kinds::by_name(&desired.address.kind)?, *desired));
-    let instances: Vec<(&dyn Kind, &Desired)> = instances.iter().filter_map(with_kind).collect();
+    let instances: Vec<(&dyn AnyKind, &Desired)> = instances.iter().filter_map(with_kind).collect();
     let mut needs = RequiredPrivileges::of(&instances, reader).await;
     for (kind, desired) in instances {
         kinds::all().for_each(|source| source.add_referrer_needs(&kind.key_kind(), &mut needs));
@@ -102,7 +102,7 @@ pub async fn required_privileges<'a>(instances: &[&'a Desired], reader: Option<&
 }
 
 /// Adds the privileges that an instance's references take on their targets.
-fn add_target_needs(kind: &dyn Kind, desired: &Desired, needs: &mut RequiredPrivileges<'_>) {
+fn add_target_needs(kind: &dyn AnyKind, desired: &Desired, needs: &mut RequiredPrivileges<'_>) {
     for (path, value) in desired.attributes.iter() {
         let Some(reference) = kind.schema().field(path).and_then(|field| field.reference.as_ref()) else { continue };
         let (Target::Kind(name), [to_grant, ..]) = (&reference.target, reference.privileges) else { continue };

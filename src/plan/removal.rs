@@ -9,7 +9,8 @@ use super::{
 use crate::kinds;
 use crate::model::{Key, Record, Remedy};
 use crate::pve::{Error, Result};
-use crate::resource::{Diff, Goal, Kind, Live, Observation, Query, ResourceContext, Successor};
+use crate::resource::Lifecycle;
+use crate::resource::{AnyKind, Diff, Goal, Live, Observation, Query, ResourceContext, Successor};
 use crate::schema::Shape;
 
 /// What has become of the object of a record.
@@ -23,7 +24,7 @@ enum Fate {
     Unavailable(String),
 }
 
-fn kind_of(record: &Record) -> Result<&'static dyn Kind> {
+fn kind_of(record: &Record) -> Result<&'static dyn AnyKind> {
     let unknown = || Error::other(format!("the state holds {}, a kind that this pxctl does not know", record.address));
     kinds::by_name(&record.address.kind).ok_or_else(unknown)
 }
@@ -143,8 +144,10 @@ pub async fn destroy_former(
     Ok(())
 }
 
-/// Decides about a record that no instance has. `protect` and `retain` are declared ones that may not be recorded yet.
-pub async fn remove(context: &Context<'_>, record: &Record, protect: Option<bool>, retain: bool) -> Result<Change> {
+/// Decides about a record that no instance has. `declared` is what its block says, which may not be recorded yet.
+pub async fn remove(context: &Context<'_>, record: &Record, declared: Option<&Lifecycle>) -> Result<Change> {
+    let protect = declared.and_then(|lifecycle| lifecycle.protect);
+    let retain = declared.is_some_and(|lifecycle| lifecycle.retain);
     let kind = kind_of(record)?;
     let mut change = Change::new(record.address.clone(), kind, Some(record.key.clone()));
     let is_singleton = kind.schema().shape() == Shape::Singleton;
@@ -182,7 +185,7 @@ pub async fn remove(context: &Context<'_>, record: &Record, protect: Option<bool
 }
 
 /// A block that was renamed looks like one removal and one creation. If the object that is being forgotten has only
-/// lost its marker, the new one would be its twin.
+/// lost its marker, the new one would be its duplicate.
 pub async fn guard_renames(context: &Context<'_>, instances: &[Change], removals: &mut [Change]) -> Result<()> {
     let claimed: HashSet<&Key> = instances.iter().filter_map(|change| change.key.as_ref()).collect();
     for removal in removals.iter_mut().filter(|change| change.action == Action::Forget) {

@@ -16,7 +16,7 @@ use crate::eval::graph::{GraphNodeId, Item};
 use crate::eval::{Stack, Survey, Values, stop_on_errors};
 use crate::manifest::Block;
 use crate::model::{Address, InstanceKey, Key, Selector, Value};
-use crate::resource::{Desired, Kind, Placed};
+use crate::resource::{AnyKind, Desired, Placed};
 use crate::schema::Problem;
 
 /// How many instances are observed ahead of the oldest unfinished one. The client bounds the connections.
@@ -75,12 +75,9 @@ pub async fn plan(context: &Context<'_>, values: &mut Values<'_>, leases: &Lease
 pub async fn plan_destruction(context: &Context<'_>, stack: &Stack, survey: &Survey) -> Result<Plan> {
     let declared: HashMap<&Address, &Desired> =
         survey.instances.iter().map(|(desired, _)| (&desired.address, desired)).collect();
-    let remove = |record: &'_ crate::model::Record| {
-        let lifecycle = declared.get(&record.address).map(|desired| &desired.lifecycle);
-        (lifecycle.and_then(|lifecycle| lifecycle.protect), lifecycle.is_some_and(|lifecycle| lifecycle.retain))
-    };
-    let removals =
-        context.records.iter().map(|record| removal::remove(context, record, remove(record).0, remove(record).1));
+    let removals = context.records.iter().map(|record| {
+        removal::remove(context, record, declared.get(&record.address).map(|desired| &desired.lifecycle))
+    });
     let mut plan = passes::run(context, stack, all(removals).await?, Vec::new(), Default::default())?;
     costs::add_joint_interruptions(context, &mut plan).await?;
     staged::check_commits(context, stack, plan).await
@@ -109,7 +106,7 @@ async fn removals(
             && !stalled.contains(&record.address)
             && !blocks.contains(&record.address.block())
     });
-    let mut removals = all(left.map(|record| removal::remove(context, record, None, false))).await?;
+    let mut removals = all(left.map(|record| removal::remove(context, record, None))).await?;
     removal::guard_renames(context, changes, &mut removals).await?;
     Ok(removals)
 }
@@ -172,7 +169,7 @@ impl Walk<'_, '_> {
             }
         }
         let upstream = &self.upstream;
-        let decide = async |node: GraphNodeId, kind: &'static dyn Kind, desired: &Desired, located| {
+        let decide = async |node: GraphNodeId, kind: &'static dyn AnyKind, desired: &Desired, located| {
             let mut change = Change::new(desired.address.clone(), kind, None);
             (change.desired, change.block, change.after) =
                 (Some(Arc::new(desired.clone())), Some(node), upstream[node].clone());

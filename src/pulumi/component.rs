@@ -17,6 +17,7 @@ use super::wire::{self, Properties};
 use super::wording::sentence;
 use super::{LARGEST_MESSAGE, PACKAGE, VERSION, log, names};
 use crate::eval::Stack;
+use crate::eval::Variables;
 use crate::eval::component::{self, Child, Host, Names};
 use crate::model::{Address, Diagnostic, InstanceKey, Value};
 use crate::resource::{Proof, Reader};
@@ -195,7 +196,7 @@ fn load(call: &Call, inputs: &Properties) -> Result<Stack> {
         }
     };
     let stack = Stack::component(Path::new(source), &variables, call.provider.secrets.clone());
-    stack.survey(false).map_err(|error| module_error(&stack, error))?;
+    stack.survey(Variables::Required).map_err(|error| module_error(&stack, error))?;
     Ok(stack)
 }
 

@@ -25,7 +25,7 @@ fn qualified_name(kind: &str, name: &str) -> String {
 /// How a variable names the resource at `address`.
 pub fn name_of(address: &Address) -> String {
     let name = if let InstanceKey::Name(name) = &address.key { name } else { &address.label };
-qualified_name(&address.kind, name)
+    qualified_name(&address.kind, name)
 }
 
 /// The variable that gives a consent.

@@ -45,6 +45,9 @@ pub fn reasons<'a>(reasons: impl IntoIterator<Item = &'a Reason>) -> String {
 pub fn cluster_hint(error: &pve::Error) -> Option<String> {
     match error {
         pve::Error::Unreachable { .. } => Some("check the provider's `endpoint`, or PXCTL_ENDPOINT".to_owned()),
-        other => other.hint().map(|hint| hint.replace("the `cluster` block", "the provider's configuration")),
+        pve::Error::Untrusted { fingerprint, pinned, .. } => {
+            Some(pve::trust_hint(fingerprint, *pinned, "the provider's configuration"))
+        }
+        other => other.hint(),
     }
 }

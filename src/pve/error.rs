@@ -121,13 +121,7 @@ impl Error {
             Self::Unreachable { .. } => "check `cluster.endpoint` or PXCTL_ENDPOINT (Proxmox listens on port 8006), \
                                          or try pxctl without a cluster by passing --sandbox"
                 .into(),
-            Self::Untrusted { fingerprint, pinned, .. } => format!(
-                "its SHA-256 fingerprint is {fingerprint}\n\
-                 compare that with System > Certificates on the node; if it is right, {} the `cluster` block:\n    \
-                 fingerprint: \"{fingerprint}\"\n\
-                 PXCTL_FINGERPRINT or PXCTL_CA_FILE, if one is set, has to accept it too",
-                if *pinned { "the certificate was renewed, so put this in" } else { "add this to" }
-            ),
+            Self::Untrusted { fingerprint, pinned, .. } => trust_hint(fingerprint, *pinned, "the `cluster` block"),
             Self::Task { upid, .. } => format!("the log of task {upid} has the details"),
             Self::Api { kind: ApiErrorKind::Forbidden, .. } => {
                 "grant that privilege to the user, and to the token if it is privilege-separated".into()
@@ -138,6 +132,17 @@ impl Error {
             _ => return None,
         })
     }
+}
+
+/// How to trust a certificate. `settings` is where the user says how to connect.
+pub fn trust_hint(fingerprint: &str, is_pinned: bool, settings: &str) -> String {
+    let put = if is_pinned { "the certificate was renewed, so put this in" } else { "add this to" };
+    format!(
+        "its SHA-256 fingerprint is {fingerprint}\n\
+         compare that with System > Certificates on the node; if it is right, {put} {settings}:\n    \
+         fingerprint: \"{fingerprint}\"\n\
+         PXCTL_FINGERPRINT or PXCTL_CA_FILE, if one is set, has to accept it too"
+    )
 }
 
 /// The innermost cause of a transport error, which is the one that says what happened.

@@ -16,8 +16,8 @@ mod upload;
 
 pub use auth::{CHANGE_PASSWORD, Credentials};
 pub use client::{Client, Settings};
-pub use cluster::{Cluster, Listed, Version};
-pub use error::{Error, Result};
+pub use cluster::{Cluster, Listed, Storage, Version};
+pub use error::{Error, Result, trust_hint};
 pub use error_kind::ApiErrorKind;
 pub use external::{Exchange, ExternalServers};
 pub use json::{Json, JsonExt};

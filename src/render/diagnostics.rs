@@ -7,6 +7,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 use super::masking::masked;
 use super::style::{count, safe};
 use super::{CommandLine, remedy_text};
+use crate::model::Remedy;
 use crate::model::{Diagnostic, FileId, Secrets, Sources, Span};
 
 const MOST_SHOWN: usize = 50;
@@ -60,11 +61,11 @@ fn one(diagnostic: &Diagnostic, sources: &Sources, secrets: &Secrets, texts: &mu
         group = group.element(Snippet::source(text).path(path).annotations(annotations));
     }
     let is_masked = diagnostic.span.is_some_and(|span| line_is_masked(span, sources, texts));
-    // A hint may end in the corrected line, whose secrets can no longer be told by their place.
-    let hints =
-        diagnostic.hints.iter().map(|hint| hint.split_once(": `").filter(|_| is_masked).map_or(&hint[..], |cut| cut.0));
-    let remedy = diagnostic.remedy.as_ref().map(|remedy| remedy_text(remedy, &CommandLine));
-    let group = group.elements(hints.chain(remedy.as_deref()).map(|hint| Level::HELP.message(clean(hint))));
+    let remedy = diagnostic.remedy.as_deref().map(|remedy| match remedy {
+        Remedy::Rewrite { advice, .. } if is_masked => (*advice).to_owned(),
+        remedy => remedy_text(remedy, &CommandLine),
+    });
+    let group = group.elements(diagnostic.hints.iter().chain(&remedy).map(|hint| Level::HELP.message(clean(hint))));
     let rendered = Renderer::styled().render(&[group]);
     // Without a snippet, the gutter between the title and its hints leads nowhere.
     let is_gutter = |line: &&str| by_file.is_empty() && anstream::adapter::strip_str(line).to_string().trim() == "|";

@@ -79,6 +79,7 @@ pub fn remedy_text(remedy: &Remedy, phrases: &dyn Phrases) -> String {
         Remedy::DeclareShared => {
             "two guests that write to one disk corrupt it; if they share it safely, set `multi_attach: true`".to_owned()
         }
+        Remedy::Rewrite { advice, line } => format!("{advice}: `{line}`"),
         Remedy::DetachFirst => "detach both first".to_owned(),
     }
 }

@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use async_trait::async_trait;
 
-use super::{Desired, Reader, Stage};
-use crate::model::{Address, Key, Record};
-use crate::pve::{Cluster, Result};
+use super::{Desired, Marker, Reader, Stage};
+use crate::model::{Address, Key, KindMemory, Record};
+use crate::pve::{Cluster, Result, Upid};
 use crate::schema::Attributes;
 
 /// The capabilities of one kind. The default suits an object with a name of its own that holds no data.
@@ -18,6 +18,8 @@ pub struct Capabilities<'a> {
     pub allocator: Option<&'a dyn Allocator>,
     /// pxctl can pick the node of an object.
     pub placement: Option<&'a dyn Placement>,
+    /// Its objects run, and can be restarted on request.
+    pub restarts: Option<&'a dyn Restarts>,
     /// Its writes wait for a commit that several changes share.
     pub stage: Option<&'static dyn Stage>,
     pub key_change: KeyChange,
@@ -31,6 +33,7 @@ impl Capabilities<'_> {
     pub fn is_displaced(&self, cluster: &Cluster, key: &Key) -> bool {
         self.markers.is_some_and(|markers| markers.is_displaced(cluster, key))
     }
+
     /// The name which people know an object with these attributes by.
     pub fn name_in<'v>(&self, attributes: &'v Attributes) -> Option<&'v str> {
         attributes.text(self.name_attribute.unwrap_or("name"))
@@ -97,11 +100,26 @@ pub trait MarkerSearch: Sync {
         record: Option<&Record>,
     ) -> Result<Option<Key>>;
 
+    /// Every marker that was issued for the object that has it, with that object's key.
+    async fn issued(&self, reader: &Reader) -> Result<Vec<(Key, Marker)>>;
+
+    /// Whether this task makes an object, which has no marker to be found by until it ends.
+    fn is_creation(&self, task: &Upid) -> bool;
+
+    /// What to remember of an object that only its marker shows to be half-made.
+    fn half_made(&self) -> KindMemory;
+
     /// Whether the cluster lists any object at `key`.
     fn is_listed(&self, cluster: &Cluster, key: &Key) -> bool;
 
     /// Whether an object of another kind has `key`, which proves that one of this kind is gone rather than hidden.
     fn is_displaced(&self, cluster: &Cluster, key: &Key) -> bool;
+}
+
+/// Restarting an object that has nothing pending.
+pub trait Restarts: Sync {
+    /// Notes in an object's memory that it is to be restarted, if that is allowed.
+    fn request(&self, memory: &mut KindMemory);
 }
 
 /// Picks the keys that manifests leave open.

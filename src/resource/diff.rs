@@ -148,7 +148,7 @@ pub struct Diff {
     /// The volumes that it attaches and that exist already.
     pub attaches: Vec<Attaching>,
     /// The volumes that it no longer has attached afterwards.
-    pub releases: Vec<String>,
+    pub detached_volumes: Vec<String>,
 }
 
 impl Diff {

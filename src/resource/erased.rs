@@ -7,79 +7,82 @@ use async_trait::async_trait;
 
 use super::export::Omission;
 use super::{
-    Capabilities, ContextOf, Dependent, Desired, Diff, Existence, Identity, KindObservation, KindQuery, Links, Live,
-    Next, Observation, Proposal, Query, Reader, RequiredPrivileges, ResourceContext, Step, TargetEvent, TypedKind,
-    costs,
+    Capabilities, ContextOf, Dependent, Desired, Diff, Existence, Identity, Kind, KindObservation, KindQuery, Links,
+    Live, Next, Observation, Proposal, Query, Reader, RequiredPrivileges, ResourceContext, Step, TargetEvent, costs,
 };
 use crate::model::{Address, Key, KindMemory, KindName, Parts, Record};
 use crate::pve::{Cluster, Result};
 use crate::schema::{Attributes, Problem, Schema};
 
-/// Any kind, as the engine calls it. Each method is the one of [`TypedKind`] with the same name.
+/// Any kind, as the engine calls it. Each method is the one of [`Kind`] with the same name.
 #[async_trait]
-pub trait Kind: Send + Sync {
+pub trait AnyKind: Send + Sync {
     /// What a manifest calls it.
     fn name(&self) -> &'static str {
         self.schema().name()
     }
 
-    /// See [`TypedKind::schema`].
+    /// See [`Kind::schema`].
     fn schema(&self) -> &Schema;
-    /// See [`TypedKind::capabilities`].
+    /// See [`Kind::capabilities`].
     fn capabilities(&self) -> Capabilities<'_>;
-    /// See [`TypedKind::key_kind`].
+    /// See [`Kind::key_kind`].
     fn key_kind(&self) -> KindName;
-    /// [`TypedKind::complete`], and the check of the declared variants.
+    /// [`Kind::complete`], and the check of the declared variants.
     fn complete(&self, address: &Address, attributes: &mut Attributes) -> Vec<Problem>;
-    /// See [`TypedKind::naming`].
+    /// See [`Kind::naming`].
     fn naming(&self, desired: &Desired) -> Option<(&'static str, String)>;
-    /// See [`TypedKind::identity`].
+    /// See [`Kind::identity`].
     fn identity(&self, desired: &Desired) -> Identity;
-    /// [`TypedKind::links`], and the declared references.
+    /// [`Kind::links`], and the declared references.
     fn links(&self, desired: &Desired, cluster: &Cluster) -> Links;
-    /// See [`TypedKind::key`].
+    /// See [`Kind::key`].
     fn key(&self, id: &str) -> Option<Key>;
-    /// See [`TypedKind::list`].
+    /// See [`Kind::list`].
     async fn list(&self, reader: &Reader) -> Result<Vec<Key>>;
-    /// See [`TypedKind::observe`].
+    /// See [`Kind::observe`].
     async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Observation>;
-    /// [`TypedKind::diff`], and the declared losses and interruptions.
+    /// [`Kind::diff`], and the declared losses and interruptions.
     fn diff(&self, resource: &ResourceContext) -> Diff;
-    /// See [`TypedKind::check`].
+    /// See [`Kind::check`].
     async fn check(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()>;
-    /// See [`TypedKind::consequences`].
+    /// See [`Kind::consequences`].
     async fn consequences(&self, reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()>;
-    /// See [`TypedKind::joint_interruptions`].
+    /// See [`Kind::joint_interruptions`].
     async fn joint_interruptions(&self, reader: &Reader, proposals: &[Proposal<'_>]) -> Result<Vec<(usize, String)>>;
-    /// See [`TypedKind::foreign_content`].
+    /// See [`Kind::foreign_content`].
     fn foreign_content(&self, resource: &ResourceContext, record: &Record, live: &Live) -> Vec<String>;
-    /// See [`TypedKind::is_as_requested`].
+    /// See [`Kind::is_as_requested`].
     fn is_as_requested(&self, resource: &ResourceContext, record: &Record, live: &Live) -> bool;
-    /// See [`TypedKind::resembles`].
+    /// See [`Kind::resembles`].
     fn resembles(&self, desired: &Desired, record: &Record, live: &Live) -> bool;
-    /// See [`TypedKind::needs`].
+    /// See [`Kind::needs`].
     async fn needs(&self, desired: &Desired, needs: &mut RequiredPrivileges<'_>);
-    /// See [`TypedKind::next`].
+    /// See [`Kind::next`].
     fn next(&self, resource: &ResourceContext, diff: &Diff) -> Result<Next>;
-    /// See [`TypedKind::restore`].
+    /// See [`Kind::restore`].
     fn restore(&self, resource: &ResourceContext) -> Option<Step>;
-    /// The memory as [`TypedKind::remember`] leaves it.
+    /// The memory as [`Kind::remember`] leaves it.
     fn remember(&self, resource: &ResourceContext) -> KindMemory;
-    /// See [`TypedKind::parts`].
+    /// See [`Kind::parts`].
     fn parts(&self, resource: &ResourceContext) -> Parts;
-    /// See [`TypedKind::inherit`].
+    /// See [`Kind::inherit`].
     fn inherit(&self, memory: &KindMemory) -> KindMemory;
-    /// See [`TypedKind::export`].
+    /// See [`Kind::successor_memory`].
+    fn successor_memory(&self, live: &Live, record: &Record) -> KindMemory;
+    /// See [`Kind::accounts`].
+    fn accounts(&self, key: &Key, live: &Live) -> Vec<String>;
+    /// See [`Kind::export`].
     fn export(&self, live: &Live) -> Attributes;
-    /// See [`TypedKind::omissions`].
+    /// See [`Kind::omissions`].
     async fn omissions(&self, reader: &Reader, key: &Key, live: &Live) -> Result<Vec<Omission>>;
-    /// See [`TypedKind::acl_path`].
+    /// See [`Kind::acl_path`].
     fn acl_path(&self, id: &str) -> Option<String>;
-    /// See [`TypedKind::existence`].
+    /// See [`Kind::existence`].
     async fn existence(&self, reader: &Reader, key: &Key) -> Result<Existence>;
-    /// See [`TypedKind::referrers`].
+    /// See [`Kind::referrers`].
     async fn referrers(&self, reader: &Reader, target: &Key) -> Result<Vec<Dependent>>;
-    /// See [`TypedKind::add_referrer_costs`].
+    /// See [`Kind::add_referrer_costs`].
     async fn add_referrer_costs(
         &self,
         reader: &Reader,
@@ -87,12 +90,12 @@ pub trait Kind: Send + Sync {
         event: TargetEvent,
         diff: &mut Diff,
     ) -> Result<()>;
-    /// See [`TypedKind::add_referrer_needs`].
+    /// See [`Kind::add_referrer_needs`].
     fn add_referrer_needs(&self, target: &KindName, needs: &mut RequiredPrivileges<'_>);
 }
 
 /// Makes a kind fit for the registry.
-pub fn erase<K: TypedKind>(kind: K) -> Box<dyn Kind> {
+pub fn erase<K: Kind>(kind: K) -> Box<dyn AnyKind> {
     Box::new(Erased { kind, nothing_observed: K::Observed::default() })
 }
 
@@ -100,17 +103,17 @@ pub fn erase<K: TypedKind>(kind: K) -> Box<dyn Kind> {
 #[derive(Clone, Default)]
 pub struct ErasedObserved(Option<Arc<dyn Any + Send + Sync>>);
 
-struct Erased<K: TypedKind> {
+struct Erased<K: Kind> {
     kind: K,
     /// Stands in where the engine makes up an observation, as it does to check a replacement as a creation.
     nothing_observed: K::Observed,
 }
 
-fn memory_of<K: TypedKind>(record: Option<&Record>) -> K::Memory {
+fn memory_of<K: Kind>(record: Option<&Record>) -> K::Memory {
     record.map(|record| record.memory.kind.decode()).unwrap_or_default()
 }
 
-impl<K: TypedKind> Erased<K> {
+impl<K: Kind> Erased<K> {
     fn observed<'a>(&'a self, erased: &'a ErasedObserved) -> &'a K::Observed {
         erased.0.as_ref().and_then(|observed| observed.downcast_ref()).unwrap_or(&self.nothing_observed)
     }
@@ -126,7 +129,7 @@ impl<K: TypedKind> Erased<K> {
 }
 
 #[async_trait]
-impl<K: TypedKind> Kind for Erased<K> {
+impl<K: Kind> AnyKind for Erased<K> {
     fn schema(&self) -> &Schema {
         self.kind.schema()
     }
@@ -231,6 +234,14 @@ impl<K: TypedKind> Kind for Erased<K> {
 
     fn inherit(&self, memory: &KindMemory) -> KindMemory {
         KindMemory::encode(&self.kind.inherit(memory.decode()))
+    }
+
+    fn successor_memory(&self, live: &Live, record: &Record) -> KindMemory {
+        KindMemory::encode(&self.kind.successor_memory(live, record))
+    }
+
+    fn accounts(&self, key: &Key, live: &Live) -> Vec<String> {
+        self.kind.accounts(key, live)
     }
 
     fn export(&self, live: &Live) -> Attributes {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Desired, Goal, Identity, Kind, Live, Observation, ResourceContext, row};
+use super::{AnyKind, Desired, Goal, Identity, Live, Observation, ResourceContext, row};
 use crate::model::{Address, Digests, Key, Value};
 use crate::pve::{Cluster, Json, JsonExt};
 use crate::schema::{Attributes, Field, FieldMode, Problem, Properties, Type, decode, is_within};
@@ -24,7 +24,7 @@ pub enum Reason {
     Sensitive,
     /// It was used at creation, and Proxmox has no record of it.
     CreationOnly,
-    /// Another block of the stack states the same value, which only one may.
+    /// Another block of the stack declares the same value, which only one may.
     Duplicate,
     /// It is state or data rather than configuration.
     NotConfiguration,
@@ -76,7 +76,7 @@ pub fn unknown_properties(path: &str, fields: &[Field], properties: &Properties)
 
 /// A block that names a live object and states nothing that differs from it.
 pub struct Block {
-    kind: &'static dyn Kind,
+    kind: &'static dyn AnyKind,
     /// What is written.
     pub attributes: Attributes,
     /// The same, as a plan will read it.
@@ -90,7 +90,7 @@ impl Block {
     /// Leaves out what no manifest could declare, such as a value from a newer Proxmox. That stays unmanaged.
     /// Fails with the reason if the rest is no valid block, or would name another object.
     pub fn of(
-        kind: &'static dyn Kind,
+        kind: &'static dyn AnyKind,
         key: &Key,
         live: &Live,
         address: &Address,

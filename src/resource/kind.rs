@@ -13,7 +13,7 @@ use crate::pve::{Cluster, Result};
 use crate::schema::{Attributes, Problem, Schema};
 
 /// The context that the methods of the kind `K` get.
-pub type ContextOf<'a, K> = KindContext<'a, <K as TypedKind>::Observed, <K as TypedKind>::Memory>;
+pub type ContextOf<'a, K> = KindContext<'a, <K as Kind>::Observed, <K as Kind>::Memory>;
 
 /// A kind of resource. It only reads: it says what differs and which request comes next, and an apply sends that.
 ///
@@ -21,7 +21,7 @@ pub type ContextOf<'a, K> = KindContext<'a, <K as TypedKind>::Observed, <K as Ty
 /// `list`, `observe`, `needs` and `next`. What its fields and [`Capabilities`] declare is derived for it, so the
 /// other methods are only for what cannot be declared.
 #[async_trait]
-pub trait TypedKind: Send + Sync + 'static {
+pub trait Kind: Send + Sync + 'static {
     /// What `observe` reads besides the attributes, for the other methods to decide with.
     type Observed: Default + Send + Sync + 'static;
     /// What the state keeps for the kind because the cluster cannot tell it.
@@ -134,6 +134,16 @@ pub trait TypedKind: Send + Sync + 'static {
     /// The share of a destroyed object's `memory` that its replacement starts with.
     fn inherit(&self, _memory: Self::Memory) -> Self::Memory {
         Self::Memory::default()
+    }
+
+    /// The same for an object that is about to be destroyed, where that is not done by a step of the replacement.
+    fn successor_memory(&self, _live: &Live, _record: &Record) -> Self::Memory {
+        Self::Memory::default()
+    }
+
+    /// The users, tokens and roles that the object is, or that it grants rights to or with.
+    fn accounts(&self, _key: &Key, _live: &Live) -> Vec<String> {
+        Vec::new()
     }
 
     /// The attributes that a manifest for this object should declare.

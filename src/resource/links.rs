@@ -17,6 +17,9 @@ pub struct Links {
     pub follows: Vec<Key>,
     /// Proxmox drops it, or part of it, with any of these. It waits for them too, and is put back after their replacement.
     pub dropped_with: Vec<Key>,
+    /// What it must have to itself, so that two objects which want it are never made at the same time.
+    pub exclusive: Vec<Key>,
+    /// Its values that no other instance may have.
     pub claims: Vec<Claim>,
     /// The parts that it consists of. Another instance that has one in its record hands that over.
     pub parts: Vec<Key>,

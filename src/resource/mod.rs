@@ -28,12 +28,12 @@ mod typed;
 
 pub use attaching::{Attaching, Holder};
 pub use capabilities::{
-    Allocator, Capabilities, ImportPolicy, KeyChange, MarkerSearch, Placed, Placement, Proof, Search,
+    Allocator, Capabilities, ImportPolicy, KeyChange, MarkerSearch, Placed, Placement, Proof, Restarts, Search,
 };
 pub use context::{Desired, Goal, Identity, Live, Observation, Query, ReferencedValues, ResourceContext, Successor};
 pub use diff::{AttributeDiff, DataLoss, Diff, Impact, Note, Proposal, SpaceRequest};
-pub use erased::{ErasedObserved, Kind, erase};
-pub use kind::{ContextOf, TypedKind};
+pub use erased::{AnyKind, ErasedObserved, erase};
+pub use kind::{ContextOf, Kind};
 pub use lifecycle::{Lifecycle, parse_duration};
 pub use links::{Claim, Dependent, Existence, Hold, Links, TargetEvent, UniqueValue};
 pub use marker::Marker;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::permissions::Permissions;
-use super::{Desired, Identity, Kind, Reader};
+use super::{AnyKind, Desired, Identity, Reader};
 use crate::model::Key;
 use crate::pve::{Cluster, Result};
 use crate::schema::Attributes;
@@ -49,7 +49,7 @@ pub struct RequiredPrivileges<'a> {
 
 impl<'a> RequiredPrivileges<'a> {
     /// Asks each instance's kind for what it needs.
-    pub async fn of(instances: &[(&dyn Kind, &'a Desired)], reader: Option<&'a Reader>) -> Self {
+    pub async fn of(instances: &[(&dyn AnyKind, &'a Desired)], reader: Option<&'a Reader>) -> Self {
         let mut needs = Self {
             reader,
             made: HashSet::new(),

@@ -67,8 +67,13 @@ impl Reader {
     }
 
     /// A reader that has forgotten all but the cluster's listing.
-    pub fn renewed(&self, applying: bool) -> Self {
-        Self { applying, ..Self::new(self.client.clone(), self.cluster(), self.vmid_range.clone()) }
+    pub fn renewed(&self) -> Self {
+        Self::new(self.client.clone(), self.cluster(), self.vmid_range.clone())
+    }
+
+    /// The same for an apply, which reads each listing afresh.
+    pub fn for_apply(&self) -> Self {
+        Self { applying: true, ..self.renewed() }
     }
 
     /// The same, sharing with `other` its one reading of every guest.

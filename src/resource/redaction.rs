@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Kind, Observation, Query, Reader};
+use super::{AnyKind, Observation, Query, Reader};
 use crate::model::{Marks, Stored, Value};
 use crate::pve::Result;
 
-impl dyn Kind + '_ {
+impl dyn AnyKind + '_ {
     /// Observes an object, and has the run scrub whatever that holds in an attribute which the manifest marks as
     /// sensitive or the state keeps as a digest. Use it wherever something may be said about the object.
     pub async fn observe_redacting(&self, reader: &Reader, query: &Query<'_>) -> Result<Observation> {

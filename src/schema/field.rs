@@ -94,7 +94,7 @@ pub struct Field {
     /// What the web UI gives a new object, as Proxmox spells it.
     pub initial: Option<&'static str>,
     pub required: bool,
-    /// Cannot be absent, so leaving the manifest releases it instead of resetting it.
+    /// Cannot be absent, so once it leaves the manifest it is no longer managed, and is not reset.
     pub kept: bool,
     /// A property string may give its value without its key.
     pub bare: bool,

@@ -8,7 +8,8 @@ use crate::cli::failure::{Exit, Failure, Outcome, Result};
 use crate::cli::prompts::{Asking, Prompts};
 use crate::cli::saved_run::SavedRun;
 use crate::cli::stack_flags::StackFlags;
-use crate::engine::{ApplyOutcome, ApplyRequest, ApplyStatus, EarlierPlan, SavedPlan, Selection, Variables, Workspace};
+use crate::engine::{ApplyOutcome, ApplyRequest, ApplyStatus, EarlierPlan, SavedPlan, Selection, Workspace};
+use crate::eval::Variables;
 use crate::plan::ReviewedPlan;
 use crate::render::{events, output_lines, report_line, shell_word};
 

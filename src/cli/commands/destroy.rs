@@ -6,7 +6,8 @@ use crate::cli::console::Console;
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::prompts::Asking;
 use crate::cli::saved_run::SavedRun;
-use crate::engine::{ApplyRequest, Selection, Variables};
+use crate::engine::{ApplyRequest, Selection};
+use crate::eval::Variables;
 use crate::plan::{Consent, Id};
 
 pub async fn run(console: &Console, args: ExecutionArgs) -> Outcome {

@@ -4,7 +4,7 @@ use crate::cli::args::{GraphArgs, GraphFormat};
 use crate::cli::console::Console;
 use crate::cli::failure::{Exit, Outcome};
 use crate::cli::saved_run::open_stack;
-use crate::engine::Variables;
+use crate::eval::Variables;
 use crate::render::Picture;
 
 pub async fn run(console: &Console, args: GraphArgs) -> Outcome {

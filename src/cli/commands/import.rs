@@ -14,7 +14,8 @@ use crate::engine::import::{
     Candidate, ImportApprover, ImportOutcome, ImportProposal, ImportRequest, Instance, Scope, Skipped, Source, import,
     omission_phrases,
 };
-use crate::engine::{self, Decision, Error, Variables};
+use crate::engine::{self, Decision, Error};
+use crate::eval::Variables;
 use crate::kinds;
 use crate::render::{count, safe, table};
 use crate::resource::Proof;

@@ -4,7 +4,7 @@ use crate::cli::args::{Format, OutputArgs};
 use crate::cli::console::Console;
 use crate::cli::failure::{Exit, Failure, Outcome};
 use crate::cli::saved_run::open_stack;
-use crate::engine::Variables;
+use crate::eval::Variables;
 use crate::model::Diagnostic;
 use crate::render::{json_line, output_lines, pretty_json, safe};
 

@@ -5,7 +5,8 @@ use crate::cli::console::Console;
 use crate::cli::failure::{Exit, Outcome};
 use crate::cli::reporter::heading;
 use crate::cli::saved_run::SavedRun;
-use crate::engine::{PlanOutcome, Proposal, SavedPlan, Selection, Variables};
+use crate::engine::{PlanOutcome, Proposal, SavedPlan, Selection};
+use crate::eval::Variables;
 use crate::model::random_id;
 use crate::render::{plan_json, plan_markdown, plan_text};
 

@@ -4,7 +4,8 @@ use crate::cli::args::StackArgs;
 use crate::cli::console::Console;
 use crate::cli::failure::{Exit, Outcome};
 use crate::cli::saved_run::SavedRun;
-use crate::engine::{self, Variables};
+use crate::engine::{self};
+use crate::eval::Variables;
 use crate::render::count;
 
 pub fn run(console: &Console, args: &StackArgs) -> Outcome {

@@ -7,14 +7,14 @@ use super::omissions;
 use crate::kinds;
 use crate::manifest::{Draft, Section};
 use crate::model::{Address, InstanceKey};
-use crate::resource::Kind;
+use crate::resource::AnyKind;
 use crate::resource::export::Omission;
 use crate::schema::{Attributes, Schema, Type};
 
 /// An instance that gets a new block, or a place in a group's.
 pub struct Instance {
     pub address: Address,
-    pub kind: &'static dyn Kind,
+    pub kind: &'static dyn AnyKind,
     pub attributes: Attributes,
     pub omissions: Vec<Omission>,
 }

@@ -14,7 +14,7 @@ use crate::model::{Address, Key};
 use crate::plan::Records;
 use crate::pve::Cluster;
 use crate::resource::export::Omission;
-use crate::resource::{Desired, Goal, ImportPolicy, Kind, Live, Observation, Query, Reader};
+use crate::resource::{AnyKind, Desired, Goal, ImportPolicy, Live, Observation, Query, Reader};
 use crate::schema::Shape;
 
 /// How many objects are read at once. The client has its own limit on requests, so this only bounds memory.
@@ -23,14 +23,14 @@ const MOST_IDS_LISTED: usize = 12;
 
 /// Which of a cluster's objects are meant.
 pub enum Scope {
-    Object { kind: &'static dyn Kind, key: Key },
+    Object { kind: &'static dyn AnyKind, key: Key },
     Search(Search),
 }
 
 /// Every object of some kinds that passes a filter.
 pub struct Search {
     /// If none is named, each kind's [`ImportPolicy`] decides.
-    pub kinds: Vec<&'static dyn Kind>,
+    pub kinds: Vec<&'static dyn AnyKind>,
     pub filter: Option<Box<dyn Filter>>,
 }
 
@@ -40,7 +40,7 @@ pub trait Filter: fmt::Display {
     fn rules_out(&self, cluster: &Cluster, key: &Key) -> bool;
 
     /// Whether an object passes.
-    fn admits(&self, kind: &dyn Kind, live: &Live) -> bool;
+    fn admits(&self, kind: &dyn AnyKind, live: &Live) -> bool;
 
     /// Whether anything on this node could pass.
     fn admits_node(&self, node: &str) -> bool;
@@ -48,7 +48,7 @@ pub trait Filter: fmt::Display {
 
 /// An object that has been read.
 pub struct Found {
-    pub kind: &'static dyn Kind,
+    pub kind: &'static dyn AnyKind,
     pub key: Key,
     pub live: Arc<Live>,
     /// The addresses that it should get, best first, if it comes with a name.
@@ -77,7 +77,7 @@ impl Found {
     fn is_own_access(&self, caller: &str) -> bool {
         let user = caller.split('!').next().unwrap_or(caller);
         let is_ours = |name: &str| name == caller || name == user || name.starts_with(ADVISED_PREFIX);
-        kinds::concerns_account(self.kind, &self.key, &self.live, is_ours)
+        self.kind.accounts(&self.key, &self.live).iter().any(|name| is_ours(name))
     }
 }
 
@@ -107,7 +107,7 @@ pub enum Lookup {
     Absent,
 }
 
-pub async fn look_up(reader: &Reader, records: &Records, kind: &'static dyn Kind, key: &Key) -> Result<Lookup> {
+pub async fn look_up(reader: &Reader, records: &Records, kind: &'static dyn AnyKind, key: &Key) -> Result<Lookup> {
     Ok(match kind.observe(reader, &Query { key, goal: Goal::Mark, record: records.at(key) }).await? {
         Observation::Present(live) => {
             Lookup::Found(Found { kind, key: key.clone(), live, preferred: Vec::new(), withheld: Vec::new() })
@@ -160,7 +160,7 @@ impl Search {
     }
 
     /// Whether it lists the objects of `kind`.
-    pub fn covers(&self, kind: &dyn Kind) -> bool {
+    pub fn covers(&self, kind: &dyn AnyKind) -> bool {
         match &self.kinds[..] {
             [] if self.filter.is_some() => kind.capabilities().import == ImportPolicy::EvenWhenFiltered,
             [] => kind.capabilities().import != ImportPolicy::OnRequest,
@@ -169,7 +169,7 @@ impl Search {
     }
 
     /// The keys of a kind that it covers. What cannot be listed goes into `skipped`.
-    async fn list(&self, kind: &dyn Kind, reader: &Reader, skipped: &mut Vec<Skipped>) -> Result<Vec<Key>> {
+    async fn list(&self, kind: &dyn AnyKind, reader: &Reader, skipped: &mut Vec<Skipped>) -> Result<Vec<Key>> {
         let keys = match kind.list(reader).await {
             Err(error) if self.kinds.is_empty() && error.is_forbidden() => {
                 skipped.push(Skipped { what: format!("every {}", kind.name()), why: error.to_string() });

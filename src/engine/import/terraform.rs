@@ -9,12 +9,12 @@ use super::naming::{at, label};
 use crate::engine::Result;
 use crate::model::{Address, InstanceKey, Key, is_identifier};
 use crate::plan::Records;
-use crate::resource::{Kind, Reader};
+use crate::resource::{AnyKind, Reader};
 
 /// What an instance in Terraform's state stands for.
 pub enum Meaning {
     /// `name` is the one that a guest should still have.
-    Object { kind: &'static dyn Kind, key: Key, name: Option<String> },
+    Object { kind: &'static dyn AnyKind, key: Key, name: Option<String> },
     /// Something that a manifest declares within this object's block.
     Part(Key),
     /// Why it is skipped.

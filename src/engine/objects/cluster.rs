@@ -92,7 +92,9 @@ impl SharedCluster {
             Client::new(login::settings(block, &frontend.environment, parallelism)?, frontend.secrets.clone())?;
         let connection = Connection::open(client, block, parallelism).await?;
         // There is no journal to say what a killed run has left running.
-        let is_creation = |task: &pve::Upid| kinds::CREATION_TASKS.contains(&task.kind.as_str());
+        let is_creation = |task: &pve::Upid| {
+            kinds::all().filter_map(|kind| kind.capabilities().markers).any(|markers| markers.is_creation(task))
+        };
         for node in connection.reader.cluster().online_nodes() {
             match await_own_tasks(&connection.client, node, is_creation).await {
                 Err(error) if !error.is_node_down() => return Err(error),
@@ -109,8 +111,7 @@ impl SharedCluster {
 
     /// The same connection, with the reading of every guest that all creates share.
     pub(super) fn share_guest_index(&self, connection: Connection) -> Connection {
-        let holder =
-            locked(&self.guest_index).get_or_insert_with(|| Arc::new(connection.reader.renewed(false))).clone();
+        let holder = locked(&self.guest_index).get_or_insert_with(|| Arc::new(connection.reader.renewed())).clone();
         Connection { reader: connection.reader.with_guest_index_of(&holder), ..connection }
     }
 
@@ -131,8 +132,7 @@ impl SharedCluster {
 
     /// Waits for the other calls that attach one of the volumes which this resource wants to itself.
     pub(super) async fn attaching_turns(&self, declaration: &Declaration, desired: &Desired) -> Vec<Turn> {
-        let provided = declaration.kind.links(desired, &Cluster::default()).provides.into_iter();
-        let volumes: BTreeSet<Key> = provided.filter(|key| *key.kind() == kinds::names::SOLE_ATTACHMENT).collect();
+        let volumes = BTreeSet::from_iter(declaration.kind.links(desired, &Cluster::default()).exclusive);
         let mut turns = Vec::new();
         for volume in volumes {
             turns.push(self.queue_for(volume).lock_owned().await);

@@ -10,7 +10,6 @@ use super::session::{ObjectSession, has_token};
 use super::{Declaration, Mode, ObjectEngine, ObjectOutcome};
 use crate::engine::writer::require_consents;
 use crate::engine::{Event, Result};
-use crate::kinds;
 use crate::model::{Key, Memory, Record};
 use crate::plan::Consent;
 use crate::resource::{Goal, Proof, Query};
@@ -75,7 +74,8 @@ impl ObjectSession<'_> {
         let Some(key) = found else { return Ok(None) };
         let observation = kind.observe(reader, &Query { key: &key, goal: Goal::Mark, record: None }).await?;
         let token = declaration.provisional_token();
-        let record = Record { token, memory: kinds::half_made(), ..Record::new(key, address.clone()) };
+        let memory = Memory { is_new: true, kind: markers.half_made(), ..Memory::default() };
+        let record = Record { token, memory, ..Record::new(key, address.clone()) };
         Ok(observation.live().filter(|live| has_token(live, &record.token)).map(|_| record))
     }
 }

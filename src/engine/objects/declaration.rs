@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 use crate::engine::{Error, Result};
+use crate::eval::Variables;
 use crate::eval::{GraphNodeId, Stack, Values};
 use crate::expr::{Expr, Target};
 use crate::manifest::{Block, Manifest, Module, Repeat};
 use crate::model::{Address, InstanceKey, Key, Secrets, SourceFile, Sources, Span, Value};
 use crate::plan::{Consent, Consents, Id};
-use crate::resource::{Desired, Kind, ReferencedValues};
+use crate::resource::{AnyKind, Desired, ReferencedValues};
 
 /// The block comes after `stack` and `cluster`.
 const BLOCK: GraphNodeId = 2;
@@ -23,7 +24,7 @@ pub struct Declaration {
     pub id: String,
     /// The stack, as markers name it.
     pub stack: String,
-    pub kind: &'static dyn Kind,
+    pub kind: &'static dyn AnyKind,
     pub address: Address,
     /// Its attributes, as a manifest would spell them.
     pub body: Value,
@@ -45,7 +46,7 @@ pub(super) struct Evaluated {
 impl Declaration {
     pub(super) fn evaluate(&self, secrets: &Secrets) -> Result<Evaluated> {
         let stack = self.block(vec![(&self.address, &self.body)]).into_stack(secrets);
-        let instance = stack.survey(false)?.instances.pop();
+        let instance = stack.survey(Variables::Required)?.instances.pop();
         let (desired, key) = instance.ok_or_else(|| Error::failed("it has no attributes that can be read"))?;
         Ok(Evaluated { stack, desired, key })
     }

@@ -6,10 +6,9 @@ use super::{Declaration, Mode, ObjectEngine, ObjectState};
 use crate::engine::writer::require_consents;
 use crate::engine::{Error, Event, Result};
 use crate::eval::{Survey, Values};
-use crate::kinds;
 use crate::model::{KindMemory, Record};
 use crate::plan::{self, Action};
-use crate::resource::{Goal, Kind, Proof, Query};
+use crate::resource::{AnyKind, Goal, Proof, Query};
 
 impl ObjectEngine<'_> {
     /// Says that the object of `former` will be deleted, and `successor` then created. The delete is refused if that
@@ -48,13 +47,13 @@ impl ObjectEngine<'_> {
 
 impl ObjectSession<'_> {
     /// What an object that is about to be deleted leaves to the one that replaces it, if anything.
-    async fn inheritance(&self, kind: &dyn Kind, record: &Record) -> Result<Option<KindMemory>> {
+    async fn inheritance(&self, kind: &dyn AnyKind, record: &Record) -> Result<Option<KindMemory>> {
         if kind.capabilities().proof() == Proof::Record {
             return Ok(None);
         }
         let query = Query { key: &record.key, goal: Goal::Mark, record: Some(record) };
         let memory = match kind.observe(&self.connection.reader, &query).await?.live() {
-            Some(live) if has_token(live, &record.token) => kinds::inheritance(live, record),
+            Some(live) if has_token(live, &record.token) => kind.successor_memory(live, record),
             _ => kind.inherit(&record.memory.kind),
         };
         Ok(Some(memory).filter(|memory| !memory.is_empty()))

@@ -7,10 +7,13 @@ use super::session::ObjectSession;
 use super::{Declaration, ObjectEngine, ObjectState};
 use crate::data::Source;
 use crate::engine::{Error, Result};
+use crate::eval::Variables;
 use crate::model::{Address, InstanceKey, Record, Remedy, Value};
 use crate::plan::{Change, Consent, Owner, Ownership, Reason, ownership, settled};
 use crate::resource::export::Block;
-use crate::resource::{Desired, Diff, Goal, Kind, Live, Observation, Proof, Query, ReferencedValues, ResourceContext};
+use crate::resource::{
+    AnyKind, Desired, Diff, Goal, Live, Observation, Proof, Query, ReferencedValues, ResourceContext,
+};
 use crate::schema::{Attributes, is_within};
 
 /// What has become of an object that the front end's state has.
@@ -114,7 +117,7 @@ impl ObjectEngine<'_> {
             referenced_values,
         };
         let stack = block.into_stack(&self.frontend.secrets);
-        stack.survey(false)?;
+        stack.survey(Variables::Required)?;
         let (_, values) = ObjectSession::open(self, "").await?.plan(&stack).await?;
         Ok(value_of(&values, &address))
     }
@@ -122,7 +125,7 @@ impl ObjectEngine<'_> {
 
 impl ObjectSession<'_> {
     /// Compares a live object with its block. Returns the record that it would have, and its value as it is.
-    fn describe(&self, kind: &'static dyn Kind, desired: &Desired, live: &Live, record: &Record) -> (Record, Value) {
+    fn describe(&self, kind: &'static dyn AnyKind, desired: &Desired, live: &Live, record: &Record) -> (Record, Value) {
         let cluster = self.connection.reader.cluster();
         let observation = Observation::Present(live.clone().into());
         let resource = ResourceContext {

@@ -4,7 +4,6 @@ use super::session::ObjectSession;
 use super::{Declaration, Mode, ObjectEngine, ObjectState};
 use crate::engine::writer::require_consents;
 use crate::engine::{Error, Result};
-use crate::kinds::want_restart;
 use crate::model::Key;
 use crate::plan::{Action, Change, Consent};
 
@@ -38,8 +37,8 @@ impl ObjectEngine<'_> {
         let mut session = ObjectSession::open(self, &first.stack).await?;
         for (declaration, state) in members {
             let mut state = (*state).clone();
-            if scope == RestartScope::All {
-                want_restart(&mut state.record);
+            if let Some(restarts) = declaration.kind.capabilities().restarts.filter(|_| scope == RestartScope::All) {
+                restarts.request(&mut state.record.memory.kind);
             }
             session.admit(declaration, &state).await?;
         }

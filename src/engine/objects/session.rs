@@ -9,6 +9,7 @@ use crate::engine::lock::StackState;
 use crate::engine::writer::Writer;
 use crate::engine::{Error, Event, Result};
 use crate::ephemeral::Leases;
+use crate::eval::Variables;
 use crate::eval::{Stack, Values};
 use crate::model::{Key, Record, Value, random_id};
 use crate::plan::{self, Action, Change, Consent, Consents, Context, Id, Options, Plan};
@@ -120,7 +121,7 @@ impl<'a> ObjectSession<'a> {
     }
 
     pub async fn plan<'s>(&self, stack: &'s Stack) -> Result<(Plan, Values<'s>)> {
-        let mut values = Values::new(stack, false);
+        let mut values = Values::new(stack, Variables::Required);
         let plan = plan::plan(&self.context(), &mut values, &Leases::none()).await?;
         for (_, note) in plan.notes() {
             self.engine.frontend.notice(Event::PlanNote(note));
@@ -194,7 +195,7 @@ impl<'a> ObjectSession<'a> {
     ) -> Result<bool> {
         let Declaration { address, kind, stack, .. } = declaration;
         let key = &record.key;
-        let reader = self.engine.reader().await?.renewed(true);
+        let reader = self.engine.reader().await?.for_apply();
         let observation = kind.observe(&reader, &Query { key, goal: Goal::Mark, record: Some(record) }).await?;
         let Some(live) = observation.live().filter(|live| is_it(live)) else { return Ok(false) };
         let change = Change::marking(address.clone(), *kind, key, live, stack, &Consents::default());

@@ -14,6 +14,7 @@ use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
 use super::*;
+use crate::eval::Variables;
 use crate::plan::{Consents, Plan};
 use crate::sandbox::{self, Server};
 

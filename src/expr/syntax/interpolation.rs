@@ -55,7 +55,7 @@ pub(super) fn interpolate(text: &str, span: Span, source: &str, diagnostics: &mu
         let start = opening.unwrap_or(span.range().start);
         let Some(length) = interpolation_length(&rest[at..]) else {
             let mut error = Diagnostic::error("this ${ is never closed").at(Span::new(span.file, start..start + 2));
-            error.hints.extend(quoted_line(source, start).or_else(|| escaped_line(source, start)));
+            error.remedy = quoted_line(source, start).or_else(|| escaped_line(source, start));
             diagnostics.push(error);
             return Expr::invalid(span);
         };
@@ -68,7 +68,7 @@ pub(super) fn interpolate(text: &str, span: Span, source: &str, diagnostics: &mu
         let reported = diagnostics.len();
         let value = interpolation(code, origin, diagnostics);
         if let Some(error) = diagnostics.get_mut(reported).filter(|_| looks_like_shell(code)) {
-            error.hints.splice(0..0, escaped_line(source, start));
+            error.remedy = escaped_line(source, start);
         }
         if length == text.len() {
             return value;

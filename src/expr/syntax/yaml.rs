@@ -6,7 +6,7 @@ use granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, S
 
 use super::interpolation::interpolate;
 use super::without_repeats;
-use super::yaml_hints::{line_with, quoted, quoted_line, untabbed_line};
+use super::yaml_hints::{line_with, quoted, quoted_line, rewrite, untabbed_line};
 use crate::expr::{Entry, Expr, quote};
 use crate::model::{Diagnostic, Diagnostics, FileId, Number, Span, Value, is_identifier};
 
@@ -84,8 +84,11 @@ impl<'t> Builder<'_, 't> {
     fn syntax_error(&self, error: &ScanError) -> Diagnostic {
         let start = self.text.floor_char_boundary(error.marker().byte_offset().unwrap_or_default());
         let span = Span::new(self.file, start..self.text.ceil_char_boundary(start + 1));
-        if let Some(hint) = untabbed_line(self.text, start).filter(|_| error.info().contains("tab")) {
-            return Diagnostic::error("YAML does not allow tabs for indentation").at(span).hint(hint);
+        if let Some(remedy) = untabbed_line(self.text, start).filter(|_| error.info().contains("tab")) {
+            return Diagnostic {
+                remedy: Some(remedy),
+                ..Diagnostic::error("YAML does not allow tabs for indentation").at(span)
+            };
         }
         let mut diagnostic = match error.kind() {
             ErrorKind::RecursionLimitExceeded => return too_deep(span),
@@ -94,7 +97,7 @@ impl<'t> Builder<'_, 't> {
             }
             _ => Diagnostic::error(format!("invalid YAML: {}", error.info())),
         };
-        diagnostic.hints.extend(quoted_line(self.text, start).or_else(|| untabbed_line(self.text, start)));
+        diagnostic.remedy = quoted_line(self.text, start).or_else(|| untabbed_line(self.text, start));
         diagnostic.at(span)
     }
 
@@ -237,16 +240,14 @@ impl<'t> Builder<'_, 't> {
         {
             let whole = entry.value.span.range().start..bare_keys.range().end;
             let line = self.text.get(whole.clone()).and_then(|value| line_with(self.text, whole, &quoted(value)));
-            error
-                .hints
-                .extend(line.map(|line| format!("between braces a comma ends the value, so quote it: `{line}`")));
+            error.remedy = line.map(|line| rewrite("between braces a comma ends the value, so quote it", line));
             entry.value = Expr::invalid(entry.value.span);
         } else if let Some((key, value)) = written.split_once([':', '=']) {
             let line = line_with(self.text, bare_keys.range(), &format!("{}: {}", key.trim(), value.trim()));
-            error.hints.extend(line.map(|line| format!("a key needs a colon and a space: `{line}`")));
+            error.remedy = line.map(|line| rewrite("a key needs a colon and a space", line));
         }
         if is_identifier(written) {
-            error.hints.insert(0, format!("if it is a key, give it a value: `{written}: …`"));
+            error = error.hint("if it is a key, give it a value");
         }
         self.diagnostics.push(error);
     }

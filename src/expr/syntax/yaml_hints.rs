@@ -3,9 +3,14 @@
 use std::ops::Range;
 
 use super::interpolation::interpolation_length;
+use crate::model::Remedy;
 
 /// A longer line makes no useful hint, and searching it for each error would be quadratic.
 const LONGEST_LINE: usize = 400;
+
+pub(super) fn rewrite(advice: &'static str, line: String) -> Box<Remedy> {
+    Box::new(Remedy::Rewrite { advice, line })
+}
 
 fn line_around(source: &str, offset: usize) -> Option<Range<usize>> {
     let bytes = source.as_bytes();
@@ -24,17 +29,17 @@ pub(super) fn line_with(source: &str, range: Range<usize>, replacement: &str) ->
 }
 
 /// For a `${` at `offset` that was meant for a shell.
-pub(super) fn escaped_line(source: &str, offset: usize) -> Option<String> {
+pub(super) fn escaped_line(source: &str, offset: usize) -> Option<Box<Remedy>> {
     let line = line_with(source, offset..offset, "$").filter(|_| source[offset..].starts_with("${"))?;
-    Some(format!("to keep ${{ as it is, double the dollar sign: `{line}`"))
+    Some(rewrite("to keep ${ as it is, double the dollar sign", line))
 }
 
 /// For a line that is indented with tabs.
-pub(super) fn untabbed_line(source: &str, offset: usize) -> Option<String> {
+pub(super) fn untabbed_line(source: &str, offset: usize) -> Option<Box<Remedy>> {
     let line = &source[line_around(source, offset)?];
     let indentation = &line[..line.len() - line.trim_start().len()];
     let corrected = format!("{}{}", indentation.replace('\t', "  "), line.trim());
-    indentation.contains('\t').then(|| format!("indent with spaces: `{corrected}`"))
+    indentation.contains('\t').then(|| rewrite("indent with spaces", corrected))
 }
 
 pub(super) fn quoted(text: &str) -> String {
@@ -43,7 +48,7 @@ pub(super) fn quoted(text: &str) -> String {
 
 /// For a line whose expressions hold characters that YAML takes for its own, such as the braces in
 /// `{ ip: ${x}/24 }`, the colon in `${a ? b : c}` or the inner quotes in `"${file("a")}"`.
-pub(super) fn quoted_line(source: &str, offset: usize) -> Option<String> {
+pub(super) fn quoted_line(source: &str, offset: usize) -> Option<Box<Remedy>> {
     let line = source[line_around(source, offset)?].trim();
     let mut corrected = String::new();
     let mut rest = line;
@@ -65,7 +70,7 @@ pub(super) fn quoted_line(source: &str, offset: usize) -> Option<String> {
         corrected.push_str(&requoted(token, depth > 0).unwrap_or_else(|| token.to_owned()));
         rest = after;
     }
-    (corrected != line).then(|| format!("put the value in quotes: `{corrected}`"))
+    (corrected != line).then(|| rewrite("put the value in quotes", corrected))
 }
 
 /// How far the scalar at the start of `text` was meant to reach.

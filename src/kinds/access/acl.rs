@@ -18,9 +18,9 @@ use crate::resource::permissions::Permissions;
 use crate::resource::preflight::Preflight;
 use crate::resource::rest::default_name;
 use crate::resource::{
-    AttributeDiff, Claim, ContextOf, DataLoss, Dependent, Desired, Diff, Goal, KindObservation, KindQuery, Lifecycle,
-    Links, Live, Lock, MemoryEdit, Next, Observation, Reader, RequiredPrivileges, ResourceContext, Step, TargetEvent,
-    TypedKind,
+    AttributeDiff, Claim, ContextOf, DataLoss, Dependent, Desired, Diff, Goal, Kind, KindObservation, KindQuery,
+    Lifecycle, Links, Live, Lock, MemoryEdit, Next, Observation, Reader, RequiredPrivileges, ResourceContext, Step,
+    TargetEvent,
 };
 use crate::schema::{Attributes, Field, Problem, Schema, Strength, Target, Type, is_blank};
 
@@ -174,7 +174,7 @@ impl Acls {
 }
 
 #[async_trait]
-impl TypedKind for Acls {
+impl Kind for Acls {
     /// Those of its entries that the cluster has.
     type Observed = Entries;
     type Memory = Revocations;
@@ -206,6 +206,10 @@ impl TypedKind for Acls {
             parts: entries.keys().map(Entry::key).collect(),
             ..Links::default()
         }
+    }
+
+    fn accounts(&self, _: &Key, live: &Live) -> Vec<String> {
+        ["roles", "users", "tokens"].iter().flat_map(|path| live.attributes.texts(path)).map(str::to_owned).collect()
     }
 
     async fn list(&self, reader: &Reader) -> Result<Vec<Key>> {

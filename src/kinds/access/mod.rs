@@ -9,11 +9,10 @@ mod role;
 mod token;
 mod user;
 
-use crate::model::Key;
-use crate::resource::{Kind, Live, erase, rest};
+use crate::resource::{AnyKind, erase, rest};
 use crate::schema::Type;
 
-pub(super) fn kinds() -> Vec<Box<dyn Kind>> {
+pub(super) fn kinds() -> Vec<Box<dyn AnyKind>> {
     vec![
         rest::kind(role::Roles),
         rest::kind(group::Groups),
@@ -28,12 +27,3 @@ fn user_type() -> Type {
 }
 
 const NAME: Type = Type::pattern("[A-Za-z0-9_.-]+", "a name of letters, digits, `_`, `.` and `-`");
-
-/// Whether an object is a user, token or role whose name `matters`, or grants rights to or with one.
-pub fn concerns_account(kind: &dyn Kind, key: &Key, live: &Live, matters: impl Fn(&str) -> bool) -> bool {
-    match kind.name() {
-        "user" | "role" | "api_token" => matters(key.id()),
-        "acl" => ["roles", "users", "tokens"].iter().flat_map(|path| live.attributes.texts(path)).any(matters),
-        _ => false,
-    }
-}

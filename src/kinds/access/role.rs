@@ -25,6 +25,8 @@ impl Table for Roles {
     const ENDPOINT: Endpoint =
         Endpoint { acl: "/access", reset: Reset::Blank, ..Endpoint::new("/access/roles", "roleid") };
 
+    const IS_ACCOUNT: bool = true;
+
     fn schema() -> Schema {
         let privilege = Type::pattern(r"[A-Za-z]+(\.[A-Za-z]+)+", "a privilege, such as VM.Audit");
         let fields = vec![

@@ -109,6 +109,8 @@ impl Table<(), Delivery> for Tokens {
         ..Endpoint::new("/access/users/{parent}/token", "tokenid")
     };
 
+    const IS_ACCOUNT: bool = true;
+
     fn schema() -> Schema {
         let name = Type::pattern(r"[A-Za-z][\w.-]+", "a name of at least two characters that begins with a letter");
         let fields = vec![

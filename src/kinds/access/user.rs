@@ -30,6 +30,8 @@ impl Table for Users {
         ..Endpoint::new("/access/users", "userid")
     };
 
+    const IS_ACCOUNT: bool = true;
+
     fn schema() -> Schema {
         let fields = vec![
             Field::new("name", user_type(), "Its name and realm: `ci@pve`.").wire(Self::ENDPOINT.id).identity(),

@@ -22,8 +22,8 @@ use crate::resource::export::{Omission, Reason};
 use crate::resource::permissions::Permissions;
 use crate::resource::preflight::Preflight;
 use crate::resource::{
-    AttributeDiff, Capabilities, Claim, ContextOf, Desired, Diff, Goal, Identity, ImportPolicy, KindObservation,
-    KindQuery, Lifecycle, Links, Live, Lock, Next, Observation, Payload, Reader, RequiredPrivileges, Step, TypedKind,
+    AttributeDiff, Capabilities, Claim, ContextOf, Desired, Diff, Goal, Identity, ImportPolicy, Kind, KindObservation,
+    KindQuery, Lifecycle, Links, Live, Lock, Next, Observation, Payload, Reader, RequiredPrivileges, Step,
 };
 use crate::schema::{Attributes, Field, FieldMode, Format, Problem, Purpose, Schema, Type};
 
@@ -147,7 +147,7 @@ impl Files {
 }
 
 #[async_trait]
-impl TypedKind for Files {
+impl Kind for Files {
     type Observed = Findings;
     type Memory = Transfer;
     fn schema(&self) -> &Schema {

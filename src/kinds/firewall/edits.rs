@@ -107,9 +107,9 @@ pub fn extend(have: &[Line], want: &[Line]) -> Option<Edit> {
 /// Takes the lowest surplus rule out of force. Below it the list is already the wanted one.
 fn prune(have: &[Line], want: &[Line]) -> Option<Edit> {
     let at = *Alignment::of_enabled(have, want).spare.last()?;
-    let twin = have[at].disabled();
-    let present = have.iter().filter(|line| **line == twin).count();
-    let wanted = (0..want.len()).filter(|rule| want[*rule] == twin).nth(present);
+    let counterpart = have[at].disabled();
+    let present = have.iter().filter(|line| **line == counterpart).count();
+    let wanted = (0..want.len()).filter(|rule| want[*rule] == counterpart).nth(present);
     Some(wanted.map_or(Edit::Remove { at }, |rule| Edit::Rewrite { rule, at }))
 }
 

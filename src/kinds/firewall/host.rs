@@ -13,9 +13,9 @@ use crate::resource::compare::compare;
 use crate::resource::export::{Omission, unknown_options};
 use crate::resource::preflight::Preflight;
 use crate::resource::{
-    AttributeDiff, Capabilities, ContextOf, Dependent, Desired, Diff, Goal, Identity, ImportPolicy, KindObservation,
-    KindQuery, Lifecycle, Links, Live, Next, Observation, Proposal, Query, Reader, RequiredPrivileges, ResourceContext,
-    Step, Successor, TargetEvent, TypedKind, outside_edits,
+    AttributeDiff, Capabilities, ContextOf, Dependent, Desired, Diff, Goal, Identity, ImportPolicy, Kind,
+    KindObservation, KindQuery, Lifecycle, Links, Live, Next, Observation, Proposal, Query, Reader, RequiredPrivileges,
+    ResourceContext, Step, Successor, TargetEvent, outside_edits,
 };
 use crate::schema::{Attributes, Field, Format, Problem, Purpose, Schema, Type};
 
@@ -79,7 +79,7 @@ impl Firewalls {
 }
 
 #[async_trait]
-impl TypedKind for Firewalls {
+impl Kind for Firewalls {
     type Observed = Option<Ruleset>;
     type Memory = ();
     fn schema(&self) -> &Schema {

@@ -19,7 +19,7 @@ mod verdict;
 pub(super) mod weakening;
 
 use crate::resource::rest::{self, Privileges};
-use crate::resource::{Kind, Lock, erase};
+use crate::resource::{AnyKind, Lock, erase};
 use crate::schema::{Field, Type};
 
 const PRIVILEGES: Privileges = Privileges::SYSTEM;
@@ -32,7 +32,7 @@ pub(super) enum Owner {
     Group,
 }
 
-pub(super) fn kinds() -> Vec<Box<dyn Kind>> {
+pub(super) fn kinds() -> Vec<Box<dyn AnyKind>> {
     vec![erase(host::Firewalls::new()), rest::kind(group::Groups), rest::kind(alias::Aliases), rest::kind(ipset::Sets)]
 }
 

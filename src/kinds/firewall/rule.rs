@@ -145,8 +145,8 @@ impl List {
         let spellings: HashMap<Params, &Value> = known.map(|rule| (meaning(rule), rule)).collect();
         let respell = |(at, rule): (usize, &Value)| {
             let own = meaning(rule);
-            let twin = declared.get(at).filter(|twin| meaning(twin) == own);
-            twin.or(spellings.get(&own).copied()).unwrap_or(rule).clone()
+            let counterpart = declared.get(at).filter(|counterpart| meaning(counterpart) == own);
+            counterpart.or(spellings.get(&own).copied()).unwrap_or(rule).clone()
         };
         if !self.rules.is_empty() {
             attributes.set(path, Value::list(self.rules.iter().enumerate().map(respell)));

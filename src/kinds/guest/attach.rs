@@ -72,8 +72,13 @@ fn holders(guest_index: &GuestIndex, cluster: &Cluster, own: Option<u32>, node: 
 pub fn link(guest_type: GuestType, desired: &Desired, links: &mut Links) {
     for Wanted { volume, multi_attach, .. } in wanted(guest_type, desired, &GuestMemory::default(), None) {
         if let Some(volume) = volume.as_str().filter(|_| !volume.marks.is_secret()) {
-            let keys = if multi_attach { &mut links.follows } else { &mut links.provides };
-            keys.push(Key::new(SOLE_ATTACHMENT, volume));
+            let key = Key::new(SOLE_ATTACHMENT, volume);
+            if multi_attach {
+                links.follows.push(key);
+            } else {
+                links.provides.push(key.clone());
+                links.exclusive.push(key);
+            }
         }
     }
 }
@@ -157,7 +162,7 @@ pub async fn confirm(
 
 /// The volumes that the guest has attached now, and will not have once the change is made.
 /// With `stops`, changes that wait for a restart take effect too.
-pub fn released(guest: &Guest, diff: &Diff, stops: bool) -> Vec<String> {
+pub fn detached(guest: &Guest, diff: &Diff, stops: bool) -> Vec<String> {
     let goes = |drive: &Drive| {
         let disk = format!("disks.{}", drive.slot);
         let removal = diff.attribute(&disk).filter(|attribute| attribute.after.is_none());

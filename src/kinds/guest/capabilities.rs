@@ -1,14 +1,14 @@
-//! What the engine can do with guests: find them by their markers, and pick their VMIDs and nodes.
+//! What the engine can do with guests: find them by their markers, restart them, and pick their VMIDs and nodes.
 
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 
 use super::index::GuestIndex;
-use super::{GuestType, Guests, placement};
-use crate::model::{Address, Key, Record};
-use crate::pve::{Cluster, Result};
-use crate::resource::{Allocator, Desired, MarkerSearch, Placed, Placement, Reader, Search};
+use super::{GuestMemory, GuestType, Guests, placement};
+use crate::model::{Address, Key, KindMemory, Record};
+use crate::pve::{Cluster, Result, Upid};
+use crate::resource::{Allocator, Desired, Marker, MarkerSearch, Placed, Placement, Reader, Restarts, Search};
 
 #[async_trait]
 impl MarkerSearch for Guests {
@@ -32,6 +32,20 @@ impl MarkerSearch for Guests {
         self.namesake(reader, stack, desired, record).await
     }
 
+    async fn issued(&self, reader: &Reader) -> Result<Vec<(Key, Marker)>> {
+        let index = GuestIndex::take(reader).await?;
+        let issued = index.markers.iter().filter(|(_, marker)| marker.issued_for.is_some());
+        Ok(issued.map(|(vmid, marker)| (Key::guest(*vmid), marker.clone())).collect())
+    }
+
+    fn is_creation(&self, task: &Upid) -> bool {
+        self.guest_type.pick(["qmcreate", "qmclone"], ["vzcreate", "vzclone"]).contains(&task.kind.as_str())
+    }
+
+    fn half_made(&self) -> KindMemory {
+        KindMemory::encode(&GuestMemory { owed_up: true, ..GuestMemory::default() })
+    }
+
     fn is_listed(&self, cluster: &Cluster, key: &Key) -> bool {
         key.vmid().is_some_and(|vmid| cluster.guests.contains_key(&vmid))
     }
@@ -39,6 +53,12 @@ impl MarkerSearch for Guests {
     fn is_displaced(&self, cluster: &Cluster, key: &Key) -> bool {
         let listed = key.vmid().and_then(|vmid| cluster.guests.get(&vmid));
         listed.is_some_and(|listed| GuestType::of(listed.is_container) != self.guest_type)
+    }
+}
+
+impl Restarts for Guests {
+    fn request(&self, memory: &mut KindMemory) {
+        memory.edit(|memory: &mut GuestMemory| memory.restart_wanted = true);
     }
 }
 

@@ -1,5 +1,5 @@
 //! Recognising a guest that no longer proves whose it is: its notes were replaced, or it came back from a backup
-//! under another VMID. Making it again would start a twin with the same addresses and data volumes.
+//! under another VMID. Making it again would start a duplicate with the same addresses and data volumes.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;

@@ -53,7 +53,7 @@ pub struct Device {
 
 #[derive(Default)]
 pub struct GuestIndex {
-    markers: BTreeMap<u32, Marker>,
+    pub(super) markers: BTreeMap<u32, Marker>,
     by_address: HashMap<(String, String), u32>,
     by_volume: HashMap<String, Vec<Attachment>>,
     pub devices: Vec<Device>,
@@ -63,7 +63,7 @@ pub struct GuestIndex {
     pub unread: Vec<u32>,
 }
 
-/// Which configs of each guest a census reads.
+/// Which configs of each guest an index reads.
 #[derive(Clone, Copy)]
 enum View {
     Current,
@@ -125,13 +125,6 @@ pub(super) async fn markers(reader: &Reader) -> Result<BTreeMap<u32, Marker>> {
     Ok(GuestIndex::take(reader).await?.markers.clone())
 }
 
-/// Every marker that was issued for the guest that has it, with that guest's key.
-pub async fn issued_markers(reader: &Reader) -> Result<Vec<(Key, Marker)>> {
-    let index = GuestIndex::take(reader).await?;
-    let issued = index.markers.iter().filter(|(_, marker)| marker.issued_for.is_some());
-    Ok(issued.map(|(vmid, marker)| (Key::guest(*vmid), marker.clone())).collect())
-}
-
 /// The base of a linked clone's volume: `local:200/base-200-disk-0.qcow2` of `…qcow2/201/vm-201-disk-0.qcow2`.
 fn base_of(volume: &str) -> Option<&str> {
     let base = volume.find("/base").or_else(|| volume.find(":base"))? + 1;
@@ -158,7 +151,7 @@ impl GuestIndex {
     async fn of(reader: &Reader, view: View, freshness: Freshness) -> Result<Arc<Self>> {
         let name = match view {
             View::Current => ALL_GUESTS,
-            View::Snapshots => "census of snapshots",
+            View::Snapshots => "all snapshots",
         };
         reader.of_all_guests(name, freshness, Self::read(reader, view)).await
     }
@@ -259,7 +252,7 @@ impl GuestIndex {
 
     /// Whether anything needs a volume that the guest `vmid` no longer has: another guest, or anyone's snapshot.
     pub async fn is_used_by_others(reader: &Reader, vmid: u32, node: &str, volid: &str) -> Result<bool> {
-        // Its own snapshots keep one for long, and asking them spares each plan a census.
+        // Its own snapshots keep one for long, and asking them spares each plan a read of every guest.
         if Self::in_snapshots_of(reader, vmid).await.is_ok_and(|volumes| volumes.iter().any(|it| it == volid)) {
             return Ok(true);
         }

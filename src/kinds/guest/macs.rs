@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{GuestContext, GuestMemory, slot_name};
-use crate::model::{KindMemory, Record, Stored};
+use crate::model::{Record, Stored};
 use crate::resource::{AttributeDiff, Desired, Diff, Live};
 
 /// By slot, the MACs that a guest which is about to be replaced leaves to its successor.
@@ -18,11 +18,6 @@ pub fn to_inherit(live: &Live, record: &Record) -> BTreeMap<String, String> {
         }
     }
     macs
-}
-
-/// The same, as the memory that the successor starts with.
-pub fn inheritance(live: &Live, record: &Record) -> KindMemory {
-    KindMemory::encode(&GuestMemory { inherited_macs: to_inherit(live, record), ..GuestMemory::default() })
 }
 
 /// Gives the NICs of a guest that is being made the addresses that it inherits. A clone gets them in its first update.

@@ -84,17 +84,6 @@ pub fn owe_start(memory: &mut GuestMemory) {
     memory.owed_up = true;
 }
 
-/// The memory of a guest that is known only by its marker to be half-made.
-pub fn half_made() -> Memory {
-    let kind = KindMemory::encode(&GuestMemory { owed_up: true, ..GuestMemory::default() });
-    Memory { is_new: true, kind, ..Memory::default() }
-}
-
-/// Has the guest of `record` restarted if that is allowed, although nothing is pending.
-pub fn want_restart(record: &mut Record) {
-    record.memory.kind.edit(|memory: &mut GuestMemory| memory.restart_wanted = true);
-}
-
 /// A value that one process of a guest has. It may be secret, so only its digest is kept.
 #[derive(Clone, PartialEq, Eq)]
 pub struct ValueInForce {

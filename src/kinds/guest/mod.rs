@@ -31,7 +31,6 @@ mod options;
 mod pending;
 mod placement;
 mod privileges;
-
 mod readiness;
 mod steps;
 mod storage;
@@ -42,8 +41,7 @@ mod validate;
 
 use async_trait::async_trait;
 use config::{Guest, IdleIsos};
-pub use macs::inheritance;
-pub use memory::{GuestMemory, half_made, want_restart};
+pub use memory::GuestMemory;
 
 use super::names::{GUEST, GUEST_NAME};
 use crate::model::{Address, Key, KindName, Record};
@@ -51,9 +49,9 @@ use crate::pve::{Cluster, Result};
 use crate::resource::export::Omission;
 use crate::resource::permissions::Permissions;
 use crate::resource::{
-    Capabilities, Claim, ContextOf, Dependent, Desired, Diff, Existence, Identity, ImportPolicy, KeyChange,
+    Capabilities, Claim, ContextOf, Dependent, Desired, Diff, Existence, Identity, ImportPolicy, KeyChange, Kind,
     KindObservation, KindQuery, Links, Live, MarkerSearch, Next, Reader, RequiredPrivileges, ResourceContext, Step,
-    TargetEvent, TypedKind,
+    TargetEvent,
 };
 use crate::schema::{Attributes, Format, Problem, Schema};
 
@@ -133,7 +131,7 @@ impl Guests {
         Key::new(GUEST_NAME, format!("{} {name}", self.schema.name()))
     }
 
-    /// The key of the guest that `leaves` clone.
+    /// The key of the guest that `attributes` clone.
     fn source_key(&self, attributes: &Attributes) -> Option<Key> {
         attributes.number("clone.vmid").map(Key::guest).or_else(|| Some(self.name_key(attributes.text("clone.name")?)))
     }
@@ -152,9 +150,6 @@ impl Guests {
         }
     }
 }
-
-/// The types of the tasks that make a guest. It has no marker until they end.
-pub const CREATION_TASKS: [&str; 4] = ["qmcreate", "qmclone", "vzcreate", "vzclone"];
 
 /// The last segment of a path: `scsi0` of `disks.scsi0`.
 fn slot_name(path: &str) -> &str {
@@ -195,9 +190,10 @@ fn is_owed_up(resource: &GuestContext) -> bool {
 }
 
 #[async_trait]
-impl TypedKind for Guests {
+impl Kind for Guests {
     type Observed = Observed;
     type Memory = GuestMemory;
+
     fn schema(&self) -> &Schema {
         &self.schema
     }
@@ -207,6 +203,7 @@ impl TypedKind for Guests {
             markers: Some(self),
             allocator: Some(self),
             placement: Some(self),
+            restarts: Some(self),
             stage: None,
             key_change: KeyChange::NeedsConsent,
             import: ImportPolicy::EvenWhenFiltered,
@@ -330,6 +327,10 @@ impl TypedKind for Guests {
 
     fn inherit(&self, memory: GuestMemory) -> GuestMemory {
         GuestMemory { inherited_macs: memory.inherited_macs, ..GuestMemory::default() }
+    }
+
+    fn successor_memory(&self, live: &Live, record: &Record) -> GuestMemory {
+        GuestMemory { inherited_macs: macs::to_inherit(live, record), ..GuestMemory::default() }
     }
 
     fn export(&self, live: &Live, observed: &Observed) -> Attributes {

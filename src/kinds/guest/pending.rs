@@ -61,7 +61,7 @@ impl Guests {
             || diff.touches("state")
             || owed && !guest.running
             || self.must_stop(guest, live, diff).is_some();
-        diff.releases = attach::released(guest, diff, cycles);
+        diff.detached_volumes = attach::detached(guest, diff, cycles);
         if cycles && keeps_running {
             diff.side_effects.push("state".to_owned());
         }

@@ -13,14 +13,14 @@ use super::names::{HA_GROUP, HA_RESOURCE};
 use crate::model::Key;
 use crate::pve::{ApiErrorKind, Request, Result};
 use crate::resource::rest::{self, Privileges, Rows};
-use crate::resource::{Kind, Lock, Reader};
+use crate::resource::{AnyKind, Lock, Reader};
 use crate::schema::Problem;
 
 pub(super) const RESOURCES: &str = "/cluster/ha/resources";
 const GROUPS: &str = "/cluster/ha/groups";
 const PRIVILEGES: Privileges = Privileges { see: "Sys.Audit", change: "Sys.Console" };
 
-pub(super) fn kinds() -> Vec<Box<dyn Kind>> {
+pub(super) fn kinds() -> Vec<Box<dyn AnyKind>> {
     vec![rest::kind(rule::Rules), rest::kind(group::Groups)]
 }
 

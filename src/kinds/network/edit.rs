@@ -172,7 +172,7 @@ pub fn diff(schema: &Schema, resource: &ResourceContext, dormant: bool) -> Diff 
     diff
 }
 
-/// Takes the sitting's edits back one request at a time, where discarding all that is staged would hit others.
+/// Takes the transaction's edits back one request at a time, where discarding all that is staged would hit others.
 /// Proxmox refuses a step that comes too early, so what it refuses is tried again for as long as anything succeeds.
 pub async fn write_back(
     executor: &dyn StageExecutor,

@@ -13,7 +13,7 @@ const GATEWAYS: [&str; 2] = ["gateway", "gateway6"];
 /// Something that a member is to get and another interface has.
 pub struct Claim<'a> {
     taker: &'a Key,
-    /// Where the taker states it.
+    /// Where the taker declares it.
     path: &'a str,
     pub holder: &'a str,
     /// Where the holder has it.

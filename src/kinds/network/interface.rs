@@ -18,8 +18,8 @@ use crate::resource::preflight::{Preflight, choices};
 use crate::resource::rest::default_name;
 use crate::resource::row::{self, Reset};
 use crate::resource::{
-    AttributeDiff, Capabilities, Claim, ContextOf, Dependent, Desired, Diff, ImportPolicy, KindObservation, KindQuery,
-    Links, Live, Next, Observation, Reader, RequiredPrivileges, Step, TypedKind,
+    AttributeDiff, Capabilities, Claim, ContextOf, Dependent, Desired, Diff, ImportPolicy, Kind, KindObservation,
+    KindQuery, Links, Live, Next, Observation, Reader, RequiredPrivileges, Step,
 };
 use crate::schema::{Attributes, FieldMode, Problem, Schema};
 
@@ -122,7 +122,7 @@ pub fn sees_bridge(permissions: &Permissions, name: &str) -> bool {
 }
 
 #[async_trait]
-impl TypedKind for Interfaces {
+impl Kind for Interfaces {
     type Observed = Option<Staged>;
     type Memory = ();
     fn schema(&self) -> &Schema {

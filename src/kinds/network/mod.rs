@@ -23,7 +23,7 @@ use std::sync::LazyLock;
 
 use config::Level;
 
-use crate::resource::{Kind, erase};
+use crate::resource::{AnyKind, erase};
 use crate::schema::Schema;
 
 static INTERFACE: LazyLock<Schema> = LazyLock::new(fields::interface);
@@ -31,7 +31,7 @@ static ZONE: LazyLock<Schema> = LazyLock::new(fields::zone);
 static VNET: LazyLock<Schema> = LazyLock::new(fields::vnet);
 static SUBNET: LazyLock<Schema> = LazyLock::new(fields::subnet);
 
-pub(super) fn kinds() -> Vec<Box<dyn Kind>> {
-    let sdn = [Level::Zone, Level::Vnet, Level::Subnet].map(|level| erase(sdn::Sdn(level)) as Box<dyn Kind>);
-    [erase(interface::Interfaces) as Box<dyn Kind>].into_iter().chain(sdn).collect()
+pub(super) fn kinds() -> Vec<Box<dyn AnyKind>> {
+    let sdn = [Level::Zone, Level::Vnet, Level::Subnet].map(|level| erase(sdn::Sdn(level)) as Box<dyn AnyKind>);
+    [erase(interface::Interfaces) as Box<dyn AnyKind>].into_iter().chain(sdn).collect()
 }

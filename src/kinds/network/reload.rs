@@ -1,6 +1,6 @@
 //! Committing a node's staged interfaces, and telling pxctl's edits there from those of others.
 //!
-//! Proxmox says only whether anything is staged, not by whom. So a sitting begins with a picture of every
+//! Proxmox says only whether anything is staged, not by whom. So a transaction begins with a picture of every
 //! interface, and whatever departs from that and from pxctl's recorded edits is someone else's.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -65,7 +65,7 @@ fn is_explained(was: Option<&RecordedValues>, now: Option<&Interface>, edit: Opt
     (same_rest || is_rest_explained) && INTERFACE.fields().iter().all(|field| explained(field.name))
 }
 
-/// An interface that someone else has edited since the sitting began.
+/// An interface that someone else has edited since the transaction began.
 fn meddled(network: &Network, transaction: &StagedTransaction) -> Option<String> {
     let baseline = transaction.memory.decode::<Baseline>().interfaces.unwrap_or_default();
     let names: BTreeSet<&String> = baseline.keys().chain(network.interfaces.keys()).collect();

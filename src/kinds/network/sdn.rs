@@ -17,8 +17,8 @@ use crate::resource::permissions::Permissions;
 use crate::resource::rest::default_name;
 use crate::resource::row::{self, Reset};
 use crate::resource::{
-    Capabilities, Claim, ContextOf, Dependent, Desired, Diff, KindObservation, KindQuery, Links, Live, Next,
-    Observation, Reader, RequiredPrivileges, Step, TypedKind,
+    Capabilities, Claim, ContextOf, Dependent, Desired, Diff, Kind, KindObservation, KindQuery, Links, Live, Next,
+    Observation, Reader, RequiredPrivileges, Step,
 };
 use crate::schema::{Attributes, Problem, Schema};
 
@@ -84,7 +84,7 @@ async fn users_of(reader: &Reader, key: &Key) -> Result<Vec<Dependent>> {
 }
 
 #[async_trait]
-impl TypedKind for Sdn {
+impl Kind for Sdn {
     type Observed = Option<Staged>;
     type Memory = ();
     fn schema(&self) -> &Schema {

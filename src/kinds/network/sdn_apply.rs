@@ -82,7 +82,7 @@ async fn strangers(reader: &Reader, pending: &Objects, transaction: &StagedTrans
         .collect())
 }
 
-/// Releases the lock if the sitting still holds it.
+/// Releases the lock if the transaction still holds it.
 async fn unlock(executor: &dyn StageExecutor, transaction: &mut StagedTransaction) -> Result<()> {
     let Some(token) = SdnLock::of(transaction).token else { return Ok(()) };
     match executor.send(transaction, Step::new("unlocking SDN", Request::delete(LOCK).with("lock-token", token))).await

@@ -16,8 +16,8 @@ use crate::model::{Address, Key, KindName};
 use crate::pve::{Error, Exchange, Json, JsonExt, Method, Request, Result};
 use crate::resource::compare::compare;
 use crate::resource::{
-    ContextOf, Desired, Diff, ExternalCall, Identity, KindObservation, KindQuery, Lifecycle, Live, MemoryEdit, Next,
-    Observation, Reader, RequiredPrivileges, Step, TypedKind,
+    ContextOf, Desired, Diff, ExternalCall, Identity, Kind, KindObservation, KindQuery, Lifecycle, Live, MemoryEdit,
+    Next, Observation, Reader, RequiredPrivileges, Step,
 };
 use crate::schema::{Attributes, Field, FieldMode, Format, Problem, Schema, Type};
 
@@ -65,7 +65,7 @@ impl Schematics {
 }
 
 #[async_trait]
-impl TypedKind for Schematics {
+impl Kind for Schematics {
     type Observed = ();
     type Memory = Registered;
     fn schema(&self) -> &Schema {

@@ -72,6 +72,6 @@ pub fn check(own_stack: &str, options: &Options, changes: &mut [Change]) {
 fn lets_go(holder: &Change, volume: &str) -> bool {
     match holder.action {
         Action::Destroy | Action::Replace | Action::Deferred => true,
-        _ => holder.diff.releases.iter().any(|released| released == volume),
+        _ => holder.diff.detached_volumes.iter().any(|detached| detached == volume),
     }
 }

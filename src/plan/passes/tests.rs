@@ -113,7 +113,7 @@ fn a_volume_is_attached_once_unless_it_is_shared() {
             holders: vec![Holder { key: key("guest/104"), stack: Some(STACK.into()) }],
         });
         if releases {
-            changes[1].diff.releases.push("tank:data".into());
+            changes[1].diff.detached_volumes.push("tank:data".into());
         }
         attachments::check(STACK, &Options::default(), &mut changes);
         let expected = if is_attached { (Update, None) } else { (Conflict, Some("volume_attached")) };

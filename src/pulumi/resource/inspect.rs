@@ -4,11 +4,11 @@ use super::{Resource, state};
 use crate::data;
 use crate::engine::Error;
 use crate::engine::objects::{Adopted, Refreshed};
-use crate::pulumi::{names, wire};
 use crate::pulumi::error::{CallError, Result};
 use crate::pulumi::provider::Call;
-use crate::pulumi::rpc::{CheckResponse, InvokeResponse, ReadResponse, self};
+use crate::pulumi::rpc::{self, CheckResponse, InvokeResponse, ReadResponse};
 use crate::pulumi::wording::reasons;
+use crate::pulumi::{names, wire};
 use crate::resource::ReferencedValues;
 
 pub async fn check(call: &Call<'_>, request: rpc::CheckRequest) -> Result<CheckResponse> {

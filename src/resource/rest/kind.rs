@@ -14,13 +14,13 @@ use crate::resource::export::{Omission, Reason, unknown_options};
 use crate::resource::permissions::Permissions;
 use crate::resource::preflight::Preflight;
 use crate::resource::{
-    Capabilities, Dependent, Desired, Diff, Existence, Goal, Identity, Kind, KindObservation, KindQuery, Links, Live,
-    Next, Observation, Reader, RequiredPrivileges, ResourceContext, Step, Successor, TargetEvent, TypedKind, erase,
+    AnyKind, Capabilities, Dependent, Desired, Diff, Existence, Goal, Identity, Kind, KindObservation, KindQuery,
+    Links, Live, Next, Observation, Reader, RequiredPrivileges, ResourceContext, Step, Successor, TargetEvent, erase,
 };
 use crate::schema::{Attributes, Problem, Schema, Shape};
 
 /// The kind that a table describes, fit for the registry.
-pub fn kind<T: Table<E, M>, E: Default + Send + Sync + 'static, M: TypedMemory>(_table: T) -> Box<dyn Kind> {
+pub fn kind<T: Table<E, M>, E: Default + Send + Sync + 'static, M: TypedMemory>(_table: T) -> Box<dyn AnyKind> {
     erase(RestKind::<T, E, M> { schema: T::schema(), table: PhantomData })
 }
 
@@ -51,7 +51,7 @@ impl<T: Table<E, M>, E: Default + Send + Sync + 'static, M: TypedMemory> RestKin
 }
 
 #[async_trait]
-impl<T: Table<E, M>, E: Default + Send + Sync + 'static, M: TypedMemory> TypedKind for RestKind<T, E, M> {
+impl<T: Table<E, M>, E: Default + Send + Sync + 'static, M: TypedMemory> Kind for RestKind<T, E, M> {
     type Observed = Row<E>;
     type Memory = M;
 
@@ -184,6 +184,10 @@ impl<T: Table<E, M>, E: Default + Send + Sync + 'static, M: TypedMemory> TypedKi
         let Some(step) = special.or_else(ordinary) else { return Ok(Next::Done) };
         let step = Step { locks: T::locks(), relists: T::in_cluster_listing(&Cluster::default()).is_some(), ..step };
         Ok(writing::route(&T::ENDPOINT, id, row.node.as_deref(), step).into())
+    }
+
+    fn accounts(&self, key: &Key, _: &Live) -> Vec<String> {
+        if T::IS_ACCOUNT { vec![key.id().to_owned()] } else { Vec::new() }
     }
 
     fn export(&self, live: &Live, _: &Row<E>) -> Attributes {

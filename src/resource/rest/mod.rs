@@ -46,6 +46,9 @@ pub trait Table<E: Default + Send + Sync + 'static = (), M: TypedMemory = ()>: S
     /// Where the objects are, and how they are written.
     const ENDPOINT: Endpoint;
 
+    /// Its objects are users, tokens or roles, which an import leaves out if they are pxctl's own.
+    const IS_ACCOUNT: bool = false;
+
     /// The field table, whose name is the kind's.
     fn schema() -> Schema;
 
