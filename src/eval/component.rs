@@ -68,7 +68,7 @@ impl Stack {
             if !known().any(|known| known == name) {
                 let error =
                     Diagnostic::error(format!("the module declares no variable `{name}`")).suggest(name, known());
-                diagnostics.push(Diagnostic { attribute: Some(format!("var.{name}")), ..error });
+                diagnostics.push(Diagnostic { attribute: Some(format!("var.{name}").into()), ..error });
             }
         }
         // The other program names the stack and reaches the cluster.

@@ -371,7 +371,7 @@ impl Graph {
                 .related
                 .extend(span.map(|span| (span, format!("{} needs {}", self.nodes[*id].name, self.nodes[*next].name))));
         }
-        error.hint("remove one of these references, or state that value in a local which both use")
+        error.hint("remove one of these references, or set that value in a local which both use")
     }
 
     /// Marks `roots` and all that they need, not counting what they need only to reach the cluster.

@@ -213,7 +213,7 @@ impl Stack {
             span: within.or(node.span),
             hints: Vec::from_iter(problem.hint),
             remedy: problem.remedy,
-            attribute: Some(problem.path),
+            attribute: Some(problem.path.into()),
             ..Diagnostic::error(problem.message)
         }
     }

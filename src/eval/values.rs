@@ -273,7 +273,7 @@ impl<'a> Values<'a> {
                         expr::withhold(&mut error);
                     }
                     error.message = format!("variable `{name}`: {}", error.message);
-                    error.attribute = (frame == 0).then(|| format!("var.{name}"));
+                    error.attribute = (frame == 0).then(|| format!("var.{name}").into());
                     self.report(origin, expr, error.see(variable.span, "declared here"));
                 }
                 unknown

@@ -19,7 +19,7 @@ pub struct Diagnostic {
     /// A last hint, which each front end words in its own way.
     pub remedy: Option<Box<Remedy>>,
     /// The path of the attribute or variable at fault, for a caller that has no files to point into.
-    pub attribute: Option<String>,
+    pub attribute: Option<Box<str>>,
 }
 
 pub type Diagnostics = Vec<Diagnostic>;

@@ -1,12 +1,9 @@
 //! What a plan loses and interrupts, beyond what each kind's own comparison shows.
 
-use std::collections::HashSet;
-
-use super::{Action, Change, Consent, Context, Plan, Waiting, references};
+use super::{Action, Change, Consent, Context, Plan, references};
 use crate::kinds;
-use crate::model::Key;
 use crate::pve::Result;
-use crate::resource::{AnyKind, DataLoss, Diff, Proposal, Reader, ResourceContext, Successor};
+use crate::resource::{AnyKind, DataLoss, Diff, Proposal, Reader, ResourceContext};
 
 /// Adds to `diff` what making, changing or deleting an object would cost. A plan and an apply both ask this.
 pub async fn add_costs(

@@ -111,7 +111,7 @@ fn dependencies(wire: &Wire) -> BTreeSet<String> {
     }
 }
 
-/// Those of each member of a map. Nothing if the map holds no outputs, or is one as a whole.
+/// Those of each member of a map. Returns `None` if the map holds no outputs, or is one as a whole.
 pub fn member_dependencies(wire: &Wire) -> Option<BTreeMap<String, BTreeSet<String>>> {
     let fields = members(wire).filter(|fields| !fields.contains_key(SIGNATURE) && !dependencies(wire).is_empty())?;
     Some(fields.iter().map(|(name, wire)| (name.clone(), dependencies(wire))).collect())

@@ -16,7 +16,9 @@ mod upload;
 
 pub use auth::{CHANGE_PASSWORD, Credentials};
 pub use client::{Client, Settings};
-pub use cluster::{Cluster, Listed, Storage, Version};
+#[cfg(test)]
+pub use cluster::Storage;
+pub use cluster::{Cluster, Listed, Version};
 pub use error::{Error, Result, trust_hint};
 pub use error_kind::ApiErrorKind;
 pub use external::{Exchange, ExternalServers};

@@ -10,7 +10,7 @@ use super::{CommandLine, explanation, note_text};
 use crate::model::{Secrets, Value};
 use crate::plan::{Action, Approval, Change, Consent, Plan, RequiredConsent};
 use crate::pve::Version;
-use crate::resource::{AttributeDiff, Impact, Proof};
+use crate::resource::{AttributeDiff, Impact};
 use crate::schema::is_within;
 
 const INDENT: &str = "      ";

@@ -2,7 +2,7 @@
 
 use super::style::shell_word;
 use crate::model::{Address, Key, Remedy};
-use crate::plan::{Change, Consent, Id, Owner, Reason, Stranger, VolumeHolder};
+use crate::plan::{Change, Consent, Id, Reason, Stranger, VolumeHolder};
 use crate::resource::Note;
 
 /// How many objects a reason lists before it only counts the rest.

@@ -126,7 +126,7 @@ impl Block {
         }
     }
 
-    /// Brings `desired` up to date with `leaves`, and returns what a manifest would be refused for.
+    /// Brings `desired` up to date with `attributes`, and returns what a manifest would be refused for.
     fn decode(&mut self) -> Vec<Problem> {
         let schema = self.kind.schema();
         let (mut decoded, mut problems) = decode(schema, &self.attributes.to_value(schema, &|_| Value::NULL));

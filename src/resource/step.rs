@@ -114,7 +114,7 @@ pub struct Step {
     pub intent: Vec<MemoryEdit>,
     /// Recorded once it has succeeded.
     pub outcome: Vec<MemoryEdit>,
-    /// The leaves that it writes.
+    /// The attributes that it writes.
     pub writes: Vec<String>,
     /// Attributes that it sets and that cannot be read back at once. Null stands for a reset.
     pub assumes: Attributes,

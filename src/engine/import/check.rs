@@ -13,7 +13,7 @@ use crate::engine::lock::LockedStack;
 use crate::engine::writer::require_consent_to_mark;
 use crate::engine::{Error, Result};
 use crate::model::{Address, InstanceKey, Record, Selector};
-use crate::plan::{Change, Consent, Id, Owner, Ownership, ownership};
+use crate::plan::{Change, Consent, Id, Owner, ownership};
 use crate::resource::export::Omission;
 use crate::resource::{Goal, Observation, Query, ResourceContext};
 

@@ -55,7 +55,7 @@ pub fn cluster_settings(body: &Value) -> Result<Attributes> {
     let (attributes, mut problems) = decode(&cluster_block::SCHEMA, body);
     problems.extend(cluster_block::faults(&attributes));
     let diagnostic = |problem: Problem| Diagnostic {
-        attribute: Some(problem.path),
+        attribute: Some(problem.path.into()),
         hints: Vec::from_iter(problem.hint),
         ..Diagnostic::error(problem.message)
     };

@@ -9,7 +9,7 @@ use crate::data::Source;
 use crate::engine::{Error, Result};
 use crate::eval::Variables;
 use crate::model::{Address, InstanceKey, Record, Remedy, Value};
-use crate::plan::{Change, Consent, Owner, Ownership, Reason, ownership, settled};
+use crate::plan::{Change, Consent, Owner, Reason, ownership, settled};
 use crate::resource::export::Block;
 use crate::resource::{
     AnyKind, Desired, Diff, Goal, Live, Observation, Proof, Query, ReferencedValues, ResourceContext,
@@ -19,7 +19,7 @@ use crate::schema::{Attributes, is_within};
 /// What has become of an object that the front end's state has.
 pub enum Refreshed {
     /// It is not there, or is no longer ours, for this reason.
-    Gone(Reason),
+    Gone(Box<Reason>),
     Unreadable(String),
     /// Its attributes as they are, rather than as they are declared.
     Present(Value),
@@ -46,15 +46,15 @@ impl ObjectEngine<'_> {
         let reader = &session.connection.reader;
         let query = Query { key, goal: Goal::Match(&desired), record: Some(record) };
         Ok(match kind.observe_redacting(reader, &query).await? {
-            Observation::Absent(_) => Refreshed::Gone(Reason::DeletedOutside(key.clone())),
+            Observation::Absent(_) => Refreshed::Gone(Box::new(Reason::DeletedOutside(key.clone()))),
             Observation::Blocked(reason) if kind.capabilities().is_displaced(&reader.cluster(), key) => {
-                Refreshed::Gone(Reason::Displaced(reason))
+                Refreshed::Gone(Box::new(Reason::Displaced(reason)))
             }
             Observation::Blocked(reason) | Observation::Unavailable { reason, .. } => Refreshed::Unreadable(reason),
             Observation::Present(live) => {
                 match ownership(kind, &live, Some(record)).stranger(&declaration.stack, key, &live) {
                     Some(stranger) if *pinned != Some(live.identity()) => {
-                        Refreshed::Gone(Reason::NoLongerOurs(stranger))
+                        Refreshed::Gone(Box::new(Reason::NoLongerOurs(stranger)))
                     }
                     _ => Refreshed::Present(session.describe(kind, &desired, &live, record).1),
                 }

@@ -255,7 +255,7 @@ impl Kind for Acls {
     fn diff(&self, resource: &AclContext) -> Diff {
         let Some(desired) = resource.goal.desired() else { return Diff::default() };
         let (mut diff, (missing, surplus)) = (compare(&self.0, resource, desired), edits(resource));
-        // The leaves only sum the entries up, so they can change as steps go by, and can hide a difference.
+        // The attributes only sum the entries up, so they can change as steps go by, and can hide a difference.
         diff.side_effects = FIELDS.map(str::to_owned).into();
         if !desired.lifecycle.ignore_changes.is_empty() {
             let message = "an entry is all of an ACL's attributes at once, so none can be ignored";

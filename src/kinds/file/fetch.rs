@@ -88,7 +88,7 @@ pub(super) struct Stamp {
 }
 
 impl Stamp {
-    /// Nothing if the file cannot be read, which is no reason to touch the uploaded copy.
+    /// Returns `None` if the file cannot be read, which is no reason to touch the uploaded copy.
     pub async fn of(path: PathBuf, earlier: Option<Self>) -> Option<Self> {
         let compute = move || {
             let file = readable(&path).ok()?;

@@ -34,7 +34,7 @@ impl Sort {
         Key::new(KindName::new(self.kind), name)
     }
 
-    /// The names in the firewall at `base`, in lower case. Nothing if the caller may not know.
+    /// The names in the firewall at `base`, in lower case. Returns `None` if the caller may not know.
     pub async fn list(self, reader: &Reader, base: &str) -> Result<Option<BTreeSet<String>>> {
         match reader.index(Request::get(format!("{base}/{}", self.listing.0)), self.listing.1).await {
             Ok(rows) => Ok(Some(rows.keys().map(|name| name.to_lowercase()).collect())),

@@ -338,7 +338,7 @@ impl Checker<'_> {
                 _ if local && !keeps_snapshots && in_snapshots.contains(&drive.volume) => {
                     "in a snapshot, which its local storage cannot send along; delete the snapshot first"
                 }
-                None if !redirected => "on a storage that the target lacks; state another `storage` for it",
+                None if !redirected => "on a storage that the target lacks; set another `storage` for it",
                 _ => continue,
             };
             self.refuse(Problem::new("node", format!("it cannot migrate to {target}: {slot} is {obstacle}")));

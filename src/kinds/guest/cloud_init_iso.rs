@@ -99,7 +99,7 @@ impl Iso {
     }
 }
 
-/// The NICs' addresses as cloud-init's network configuration, version 1. Nothing if there are none.
+/// The NICs' addresses as cloud-init's network configuration, version 1. Returns `None` if there are none.
 fn network_config(attributes: &Attributes, node: &Resolver) -> Option<String> {
     let mut entries = Vec::new();
     for nic in attributes.slots("networks") {

@@ -24,7 +24,7 @@ pub struct Source {
 }
 
 impl Guests {
-    /// Nothing if `leaves` clone nothing, or something unknown.
+    /// Returns `None` if `attributes` clone nothing, or something unknown.
     pub(super) async fn source(
         &self,
         reader: &Reader,

@@ -23,7 +23,7 @@ static FIELDS: LazyLock<Vec<Field>> = LazyLock::new(options::guest);
 pub struct Observed(Option<Ruleset>);
 
 pub fn fields() -> Vec<Field> {
-    let doc = "Its firewall, which filters the NICs that state `firewall: true`. In place before its first start.";
+    let doc = "Its firewall, which filters the NICs that have `firewall: true`. In place before its first start.";
     vec![Field::new("firewall", Type::Object(FIELDS.clone()), doc).live().needs(NETWORK)]
 }
 
@@ -66,7 +66,7 @@ pub fn refine(resource: &GuestContext, desired: &Desired, diff: &mut Diff) {
     attributes.overlay(&desired.attributes);
     let may_filter = |path: &str| attributes.value(path).is_unknown() || attributes.flag(path) == Some(true);
     if !may_filter("networks") && !attributes.slots("networks").any(|nic| may_filter(&format!("{nic}.firewall"))) {
-        diff.note("its firewall filters nothing until a NIC states `firewall: true`".to_owned());
+        diff.note("its firewall filters nothing until a NIC has `firewall: true`".to_owned());
     }
 }
 

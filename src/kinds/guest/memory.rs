@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{KindMemory, Memory, Record, stored_as};
+use crate::model::{Record, stored_as};
 
 stored_as::prefixed!(volumes, "volume.");
 stored_as::prefixed!(grown, "grown.");

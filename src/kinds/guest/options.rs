@@ -1,4 +1,4 @@
-//! From changed leaves to the options of a request. A property string is replaced whole, so each is rebuilt from
+//! From changed attributes to the options of a request. A property string is replaced whole, so each is rebuilt from
 //! the one that the guest has.
 
 use std::collections::BTreeMap;

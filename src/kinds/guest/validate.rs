@@ -21,7 +21,7 @@ const RESERVED: &[&str] = &[
 pub fn misplaced_addresses(declared: &Attributes, present: &Attributes) -> Vec<Problem> {
     let problem = |(path, _): (&String, _)| {
         let nic = Some(format!("networks.{}", nic_of(slot_name(path))?)).filter(|nic| present.has(nic))?;
-        Some(Problem::new(path, format!("state these addresses as `ip` and `gw` of `{nic}`")).in_key())
+        Some(Problem::new(path, format!("set these addresses as `ip` and `gw` of `{nic}`")).in_key())
     };
     declared.below("extra").filter_map(problem).collect()
 }

@@ -148,7 +148,7 @@ pub async fn vacancy(
     Ok(Observation::Present(Arc::new(Live { title, dependents: dependents.await?, ..Live::default() })))
 }
 
-/// Whether an object is just what the recorded request would have made. Proxmox fills in the `derived` leaves itself.
+/// Whether an object is just what the recorded request would have made. Proxmox fills in the `derived` attributes itself.
 pub fn is_as_requested(schema: &Schema, record: &Record, live: &Live, derived: &[&str]) -> bool {
     let Some(edit) = record.staged_edit() else { return false };
     let mut compared = schema.fields().iter().filter(|field| field.mode != FieldMode::Setting).map(|field| field.name);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::model::Key;
-use crate::plan::{Action, Change, Context, Options, Reason, VolumeHolder};
+use crate::plan::{Action, Change, Options, Reason, VolumeHolder};
 use crate::resource::{Attaching, Dependent, Hold, Holder};
 
 /// Refuses what would attach a volume twice, and has each taker wait for the guest that lets go.

@@ -3,14 +3,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use petgraph::Direction;
-
-use crate::eval::Stack;
-use crate::model::{Address, Diagnostic, Diagnostics, InstanceKey, Key, ModuleStep, Remedy, Selector};
-use crate::plan::{Action, Change, Consent, Context, Id, Order, Reason, Waiting};
-use crate::pve::Cluster;
+use crate::model::{Address, Key, Remedy};
+use crate::plan::{Action, Change, Reason};
 use crate::resource::{Claim, Desired, Identity, UniqueValue};
-use crate::schema::{Problem, format_size};
+use crate::schema::Problem;
 
 /// An instance whose object is gone, or is no longer ours, leaves its key to any other instance that wants it.
 pub fn release_stale_keys(changes: &mut [Change]) {

@@ -1,16 +1,12 @@
 //! What has to wait because something else does.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
+use std::collections::HashMap;
 
 use petgraph::Direction;
 
 use crate::eval::Stack;
-use crate::model::{Address, Diagnostic, Diagnostics, InstanceKey, Key, ModuleStep, Remedy, Selector};
-use crate::plan::{Action, Change, Consent, Context, Id, Order, Reason, Waiting};
-use crate::pve::Cluster;
-use crate::resource::{Claim, Desired, Identity, UniqueValue};
-use crate::schema::{Problem, format_size};
+use crate::model::Selector;
+use crate::plan::{Action, Change, Order, Reason, Waiting};
 
 /// An address has not left the manifest while its group's keys are unknown.
 pub fn defer_premature_moves(stack: &Stack, changes: &mut [Change], waiting: &[Waiting]) {

@@ -1,16 +1,10 @@
 //! Which losses need a consent, judged with the whole plan in view.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
+use std::collections::HashSet;
 
-use petgraph::Direction;
-
-use crate::eval::Stack;
-use crate::model::{Address, Diagnostic, Diagnostics, InstanceKey, Key, ModuleStep, Remedy, Selector};
-use crate::plan::{Action, Change, Consent, Consents, Context, Id, Order, Reason, Waiting};
-use crate::pve::Cluster;
-use crate::resource::{Claim, DataLoss, Desired, Identity, Successor, UniqueValue};
-use crate::schema::{Problem, format_size};
+use crate::model::Key;
+use crate::plan::{Action, Change, Consent, Consents, Reason, Waiting};
+use crate::resource::{DataLoss, Successor};
 
 /// A loss that is about one of the stack's own objects needs no second consent: a grant that one of its `acl`
 /// blocks has, or the backup of a guest that this plan destroys.

@@ -11,16 +11,12 @@ mod space;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
-use petgraph::Direction;
-
-use super::{Action, Change, Consent, Context, Error, Id, Order, Plan, Result, Waiting, costs};
+use super::{Action, Change, Context, Error, Order, Plan, Result, Waiting};
 use crate::eval::{Stack, stop_on_errors};
-use crate::model::{Address, Diagnostic, Diagnostics, Key, Selector, Value};
-use crate::pve::Cluster;
-use crate::resource::{Claim, Desired, Identity, UniqueValue};
-use crate::schema::{Problem, format_size};
+use crate::model::{Diagnostic, Diagnostics, Key, Value};
+use crate::schema::Problem;
 
 /// Runs every pass, and makes a plan of the changes.
 pub fn run(

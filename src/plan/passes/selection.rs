@@ -1,16 +1,10 @@
 //! Which changes the command line names.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
-
 use petgraph::Direction;
 
 use crate::eval::Stack;
-use crate::model::{Address, Diagnostic, Diagnostics, InstanceKey, Key, ModuleStep, Remedy, Selector};
-use crate::plan::{Action, Change, Consent, Context, Id, Order, Reason, Waiting};
-use crate::pve::Cluster;
-use crate::resource::{Claim, Desired, Identity, UniqueValue};
-use crate::schema::{Problem, format_size};
+use crate::model::{Diagnostic, Diagnostics, InstanceKey, ModuleStep, Selector};
+use crate::plan::{Change, Consent, Context, Id, Order, Waiting};
 
 /// Whether `id` names a block or module of the manifests, even one without instances.
 fn names_block(stack: &Stack, id: &Id, node: usize) -> bool {

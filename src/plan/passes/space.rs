@@ -1,15 +1,9 @@
 //! Whether the storages have room for all that a plan puts on them.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
 
-use petgraph::Direction;
-
-use crate::eval::Stack;
-use crate::model::{Address, Diagnostic, Diagnostics, InstanceKey, Key, ModuleStep, Remedy, Selector};
-use crate::plan::{Action, Change, Consent, Context, Id, Order, Reason, Waiting};
+use crate::plan::{Action, Change};
 use crate::pve::Cluster;
-use crate::resource::{Claim, Desired, Identity, UniqueValue};
 use crate::schema::{Problem, format_size};
 
 /// Adds a problem, or a note where a storage can be overcommitted, to each change that does not fit.

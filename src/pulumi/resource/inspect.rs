@@ -41,7 +41,7 @@ pub async fn read(call: &Call<'_>, request: rpc::ReadRequest) -> Result<ReadResp
             olds
         }
         Ok(Refreshed::Gone(why)) => {
-            provider.log.warn(urn, &reasons([&why]));
+            provider.log.warn(urn, &reasons([&*why]));
             return Ok(ReadResponse::default());
         }
         // What a program only gets has no inputs.

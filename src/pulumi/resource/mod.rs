@@ -13,7 +13,6 @@ use crate::engine::Error;
 use crate::engine::objects::{Declaration, ObjectState};
 use crate::kinds;
 use crate::model::{Address, InstanceKey, Value, is_identifier};
-use crate::resource::ReferencedValues;
 
 /// Inputs that a module gives its children: its folder, and which addresses of a guest it refers to.
 pub const FOLDER: &str = "__folder";

@@ -32,7 +32,7 @@ pub fn ordinary(
             let mut step = carrying("updating", Method::PUT);
             for option in endpoint.resent {
                 if !step.request.params.iter().any(|(name, _)| name == option) {
-                    step.request = step.request.with_some(*option, present.get(option).and_then(row::text));
+                    step.request = step.request.with_some(option, present.get(option).and_then(row::text));
                 }
             }
             let digest = present.text("digest").filter(|_| endpoint.digest == Digest::Sent);
