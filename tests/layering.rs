@@ -32,6 +32,20 @@ const ENGINE: &[&str] = &["resource", "eval", "plan", "apply", "engine"];
 const REGISTRY: &[&str] = &["all", "by_name", "for_keys", "marker_searches", "names", "one_per_key_kind"];
 /// Attributes that kinds of any sort have, and that the framework therefore knows.
 const COMMON_ATTRIBUTES: &[&str] = &["name", "lifecycle"];
+/// In the files that begin thus, the text means something else than a kind or a guest's attribute.
+const HOMONYMS: &[(&str, &str)] = &[
+    // The login to the cluster.
+    ("eval/cluster_block.rs", r#""password""#),
+    ("engine/login.rs", r#""password""#),
+    ("engine/simulator.rs", r#""password""#),
+    ("engine/objects/cluster.rs", r#""password""#),
+    // pxctl's own state, as the doctor titles its check.
+    ("engine/doctor/", r#""state""#),
+    // A value of `lifecycle.wait_for`.
+    ("resource/lifecycle.rs", r#""agent""#),
+    // Proxmox's file.
+    ("resource/step.rs", r#""user.cfg""#),
+];
 
 fn layer(folder: &str) -> Option<usize> {
     LAYERS.iter().position(|folders| folders.contains(&folder))
@@ -100,7 +114,9 @@ fn violations(path: &str, text: &str) -> Vec<String> {
     let is_test = path.contains("/tests/") || path.ends_with("/tests.rs") || path.ends_with("/testing.rs");
     if ENGINE.contains(&folder) && !is_test {
         let product = code.split("#[cfg(test)]\nmod tests {").next().unwrap_or_default();
-        found.extend(mentions_of_kinds(product).iter().map(|mention| format!("{path}: {folder} names {mention}")));
+        let homonyms = HOMONYMS.iter().filter(|(file, _)| path.starts_with(file));
+        let product = homonyms.fold(product.to_owned(), |code, (_, text)| code.replace(text, ""));
+        found.extend(mentions_of_kinds(&product).iter().map(|mention| format!("{path}: {folder} names {mention}")));
     }
     if !FRONT_ENDS.contains(&folder) && code.contains(r#"feature = "pulumi""#) {
         found.push(format!("{path}: {folder} depends on the feature pulumi"));

@@ -159,7 +159,8 @@ fn yaml_mistakes_get_their_place_and_a_correction() {
             ("vm:\n  a: { x: 1, size:4G }\n", "`a: { x: 1, size: 4G }`"),
             (
                 "locals:\n  a: |\n    é ${1}\n    cd ${HOME}\n",
-                "<HOME> unknown name `HOME` | to keep ${ as it is, double the dollar sign: `cd $${HOME}`",
+                "<HOME> unknown name `HOME` | a reference has the form var.NAME, local.NAME or KIND.LABEL, and text needs \
+                 double quotes | to keep ${ as it is, double the dollar sign: `cd $${HOME}`",
             ),
             ("locals:\n  a: echo ${A:-b}\n", "`a: echo $${A:-b}`"),
             ("locals:\n  a: ${true ? 1 : 2}\n", r#"`a: "${true ? 1 : 2}"`"#),

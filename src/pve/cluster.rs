@@ -67,6 +67,10 @@ impl Cluster {
         self.nodes.get(node) == Some(&false)
     }
 
+    pub fn guest_count(&self) -> usize {
+        self.guests.len()
+    }
+
     pub fn online_nodes(&self) -> impl Iterator<Item = &str> {
         self.nodes.iter().filter(|(_, online)| **online).map(|(name, _)| name.as_str())
     }

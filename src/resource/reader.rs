@@ -218,7 +218,7 @@ impl Reader {
     }
 
     fn is_large(&self) -> bool {
-        self.cluster().guests.len() > MOST_GUESTS_READ_EACH_TIME
+        self.cluster().guest_count() > MOST_GUESTS_READ_EACH_TIME
     }
 
     /// The rows of a listing, by the value of their `column`.
