@@ -3,7 +3,9 @@
 use super::style::{BOLD, paint, table};
 use super::values::inline;
 use crate::eval::catalogue;
+use crate::kinds;
 use crate::model::Diagnostic;
+use crate::schema::Variant;
 use crate::schema::{Access, Field, FieldMode, Type};
 
 /// The keys that are in no field table.
@@ -111,6 +113,12 @@ fn facts(field: &Field) -> Vec<[String; 2]> {
     facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?])).collect()
 }
 
+fn variant_row(variant: &Variant) -> [String; 2] {
+    let required = variant.required.iter().map(|name| format!("{name} (required)"));
+    let names: Vec<String> = required.chain(variant.optional.iter().map(ToString::to_string)).collect();
+    [variant.name.to_owned(), names.join(", ")]
+}
+
 pub fn explain(path: &str) -> Result<String, Diagnostic> {
     let last = path.rsplit('.').next().unwrap_or(path);
     if let Some((_, doc)) = COMMON.iter().find(|(name, _)| *name == last).filter(|_| find(path).is_err()) {
@@ -140,6 +148,10 @@ pub fn explain(path: &str) -> Result<String, Diagnostic> {
     };
     if members(field).next().is_some() {
         text += &format!("\n{}", table(members(field).map(row)));
+    }
+    if let Some(schema) = kinds::by_name(path).map(|kind| kind.schema()).filter(|it| !it.variants.is_empty()) {
+        text +=
+            &format!("\nBy `type`, besides what all types have:\n{}", table(schema.variants.iter().map(variant_row)));
     }
     if let Some(first) = members(field).find(|member| members(member).next().is_some()) {
         let name = first.slots.map_or(first.name.to_owned(), |_| format!("{}0", first.name));

@@ -97,7 +97,7 @@ fn a_storage_in_use_is_not_removed() {
 #[test]
 fn a_storage_is_checked_against_its_type() {
     for (attributes, at, says) in [
-        (["type: lvmthin", "vgname: data"], "one:", "needs `thinpool`"),
+        (["type: lvmthin", "vgname: data"], "type:", "needs `thinpool`"),
         (["type: rbd", "export: /x"], "export", "a rbd storage has no `export`"),
         (["type: rbd", "content: [iso]"], "content", "cannot hold `iso`"),
         (["type: rbd", "nodes: [pve9]"], "nodes", "no node `pve9`"),

@@ -32,7 +32,7 @@ fn a_guest_whose_notes_were_replaced_is_taken_back_as_it_is() {
     let lab = Lab::applied(DB);
     let before = lab.guest(400);
     lab.describe(400, "Production database");
-    lab.needs_consent(&["--adopt 400"]).says("twin");
+    lab.needs_consent(&["--adopt 400"]).says("duplicate");
     assert_eq!(lab.vmids(), [400]);
     assert!(lab.config(400, "description").starts_with("Production database"));
     assert_eq!(lab.marker(400, "protect").as_deref(), Some("1"));
@@ -106,11 +106,11 @@ fn a_declared_vmid_is_not_filled_again_while_its_guest_runs_under_another() {
 }
 
 #[test]
-fn a_new_vmid_makes_no_twin_of_a_guest_without_its_marker() {
+fn a_new_vmid_makes_no_duplicate_of_a_guest_without_its_marker() {
     let lab = plain("vmid: 400,");
     lab.describe(400, "");
     lab.edit("vmid: 400", "vmid: 401");
-    lab.refuses("").says("twin");
+    lab.refuses("").says("duplicate");
 }
 
 #[test]
@@ -142,7 +142,7 @@ fn another_stacks_namesake_at_the_vmid_is_another_guest_and_the_one_that_it_took
     lab.manifest(theirs);
     lab.converge_with("--take-over 400");
     lab.cd("project");
-    lab.refuses("").says("twin").says("--take-over 400");
+    lab.refuses("").says("duplicate").says("--take-over 400");
     lab.delete(400);
     lab.cd("other");
     lab.converge();
@@ -152,7 +152,7 @@ fn another_stacks_namesake_at_the_vmid_is_another_guest_and_the_one_that_it_took
 }
 
 #[test]
-fn renaming_the_block_of_a_guest_without_its_marker_makes_no_twin() {
+fn renaming_the_block_of_a_guest_without_its_marker_makes_no_duplicate() {
     for restored in [false, true] {
         let lab = plain("");
         lab.describe(400, "");
@@ -160,7 +160,7 @@ fn renaming_the_block_of_a_guest_without_its_marker_makes_no_twin() {
             restore(&lab, 400, 450, false);
         }
         lab.edit("db: {", "store: {");
-        lab.refuses("").says("could be its twin").says("moved_from: vm.db");
+        lab.refuses("").says("could be a duplicate of it").says("moved_from: vm.db");
         lab.edit("store: {", "store: { lifecycle: { moved_from: vm.db },");
         let vmid = if restored { 450 } else { 400 };
         lab.needs_consent(&[&format!("--adopt {vmid}")]);
@@ -173,7 +173,7 @@ fn without_any_record_a_guest_is_known_by_its_name_and_address() {
     let lab = Lab::applied(DB);
     lab.describe(400, "");
     lab.lose_state();
-    lab.refuses("").says("VMID 400").says("twin");
+    lab.refuses("").says("VMID 400").says("duplicate");
     lab.edit("192.0.2.7", "192.0.2.8");
     lab.converge().leaves_alone(400);
 }

@@ -53,6 +53,7 @@ fn headers_that_proxmox_returns_in_clear_are_never_shown() {
     lab.run("export metric_server").succeeds().says("otel_headers").never_says(theirs);
     lab.needs_consent(&["--overwrite metric_server.it"]).never_says(theirs).never_says(ours);
     assert_eq!(lab.admin("GET /cluster/metrics/server/it")["otel-headers"], ours);
+    lab.manifest("stack: cluster");
     lab.assert_not_stored(theirs);
     lab.assert_not_stored(ours);
 }
