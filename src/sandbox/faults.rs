@@ -34,6 +34,8 @@ pub enum Effect {
     FailTask {
         message: Option<String>,
     },
+    /// The handler runs, and its task does not start.
+    NoWorker,
     KillTask,
     WarnTask,
     LockTimeout,

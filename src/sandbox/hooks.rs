@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::dump::dump;
-use super::error::{Error, Result};
+use super::error::{Error, Result, refuse_if};
 use super::http::Reply;
 use super::simulation::Simulation;
 use super::state::node::Interfaces;
@@ -28,8 +28,16 @@ struct Wait {
 #[serde(deny_unknown_fields)]
 struct ClusterChange {
     quorate: Option<bool>,
+    version: Option<String>,
     #[serde(default)]
     online: BTreeMap<String, bool>,
+    /// A node to take out of the cluster. The configs of its guests stay.
+    remove_node: Option<String>,
+    /// By storage.
+    #[serde(default)]
+    storage_online: BTreeMap<String, bool>,
+    #[serde(default)]
+    cpu_models: Vec<String>,
     listing: Option<ListingChange>,
     #[serde(default)]
     expire_tickets: bool,
@@ -130,11 +138,23 @@ fn set_member<T: Ord>(set: &mut BTreeSet<T>, member: T, present: Option<bool>) {
 
 fn change_cluster(cluster: &mut Cluster, change: ClusterChange) -> Result<()> {
     change.online.keys().chain(change.ceph.keys()).try_for_each(|node| cluster.check_node_exists(node))?;
-    change.capacity.keys().try_for_each(|storage| cluster.storage(storage).map(drop))?;
+    change
+        .capacity
+        .keys()
+        .chain(change.storage_online.keys())
+        .try_for_each(|storage| cluster.storage(storage).map(drop))?;
     for (node, interfaces) in change.interfaces {
         cluster.nodes.get_mut(&node).ok_or_else(|| missing("node"))?.interfaces.extend(interfaces);
     }
+    if let Some(node) = change.remove_node {
+        refuse_if!(cluster.nodes.len() == 1, "the last node cannot be removed");
+        cluster.nodes.remove(&node).ok_or_else(|| missing("node"))?;
+    }
     let conditions = &mut cluster.conditions;
+    conditions.cpu_models.extend(change.cpu_models);
+    for (storage, online) in change.storage_online {
+        set_member(&mut conditions.offline_storages, storage, Some(!online));
+    }
     for (node, fails) in change.failing_reload {
         set_member(&mut conditions.failing_reloads, node, Some(fails));
     }
@@ -143,6 +163,7 @@ fn change_cluster(cluster: &mut Cluster, change: ClusterChange) -> Result<()> {
     }
     conditions.ceph.extend(change.ceph);
     conditions.ceph_usage.extend(change.ceph_usage);
+    conditions.version = change.version.or(conditions.version.take());
     conditions.quorate = change.quorate.unwrap_or(conditions.quorate);
     conditions.capacities.extend(change.capacity);
     conditions.ha_frozen = change.ha_frozen.unwrap_or(conditions.ha_frozen);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use chrono::DateTime;
 use url::Url;
 
 /// Options by name, as text: a config, a request's parameters or a parsed property string.
@@ -100,4 +101,20 @@ pub fn without_credentials(text: &str) -> String {
         url.set_query(Some(MASK));
     }
     url.into()
+}
+
+/// Text as it comes back from a file that Proxmox does not encode: as it was if it fits Latin-1, or else as its bytes.
+pub fn written_unencoded(text: &str) -> String {
+    if text.chars().all(|c| u8::try_from(c).is_ok()) { text.to_owned() } else { as_latin1(text.as_bytes()) }
+}
+
+/// Reads each byte as a character.
+pub fn as_latin1(bytes: &[u8]) -> String {
+    bytes.iter().copied().map(char::from).collect()
+}
+
+/// Prints a Unix time in UTC, by a pattern such as `%F`.
+pub fn format_time(seconds: u64, pattern: &str) -> String {
+    let time = i64::try_from(seconds).ok().and_then(|seconds| DateTime::from_timestamp(seconds, 0));
+    time.unwrap_or_default().format(pattern).to_string()
 }

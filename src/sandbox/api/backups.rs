@@ -7,9 +7,10 @@ use super::sections::{Edit, Endpoint, Section, Shape, View};
 use crate::sandbox::calendar::Schedule;
 use crate::sandbox::error::{Error, Result, failure};
 use crate::sandbox::generate::now;
+use crate::sandbox::schema::keeps_some;
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::sections::Store;
-use crate::sandbox::text::{Map, join, split_list, value_of};
+use crate::sandbox::text::{Map, join, map_of, property, split_list, value_of, written_unencoded};
 
 /// The ways to choose guests, each of which displaces the others.
 const SELECTIONS: [&str; 3] = ["vmid", "all", "pool"];
@@ -20,10 +21,10 @@ const WRITE: Endpoint = Endpoint::needs("/", "Sys.Modify");
 pub static BACKUP_JOBS: Section = Section {
     options: "+backup",
     list: READ,
-    read: READ.refuses(no_such_job),
+    read: READ.takes("id:text(..50)").refuses(no_such_job),
     create: WRITE.takes("id:id").refuses(|id| failure!("Job '{id}' already exists")),
-    update: WRITE.takes("delete:list(id)").refuses(|_| failure!("no such vzdump job")),
-    delete: WRITE.refuses(no_such_job),
+    update: WRITE.takes("id:text(..50) delete:list(id)").refuses(|_| failure!("no such vzdump job")),
+    delete: WRITE.takes("id:text(..50)").refuses(no_such_job),
     save,
     ..Section::new("/cluster/backup", Shape::Collection { id: "id" }, Store::BackupJobs)
 };
@@ -53,11 +54,52 @@ fn check_privileges(cluster: &Cluster, call: &Call, job: &Map) -> Result<()> {
     for storage in old_storage.into_iter().chain([new_storage]) {
         cluster.require(&call.caller, &format!("/storage/{storage}"), "Datastore.Allocate")?;
     }
+    if let Some(storage) = property(call.text("fleecing"), "storage") {
+        cluster.require(&call.caller, &format!("/storage/{storage}"), "Datastore.AllocateSpace")?;
+    }
     if let Some(pool) = call.get("pool") {
         if !cluster.pools.contains_key(pool) {
             return Err(Error::forbidden(format_args!("pool '{pool}' does not exist")));
         }
         cluster.require(&call.caller, &format!("/pool/{pool}"), "VM.Backup")?;
+    }
+    Ok(())
+}
+
+/// The first escape or variable in a template for notes that Proxmox does not know.
+fn unknown_in_template(template: &str) -> Option<String> {
+    let mut characters = template.chars();
+    while characters.any(|character| character == '\\') {
+        if let Some(other) = characters.next().filter(|next| !matches!(next, 'n' | '\\')) {
+            return Some(format!("escape sequence '\\{other}'"));
+        }
+    }
+    let names = template.split("{{").skip(1).filter_map(|rest| Some(rest.split_once("}}")?.0.trim_start_matches('{')));
+    let mut names = names.filter(|name| !name.is_empty() && !name.contains([' ', '\t', '{', '}']));
+    names
+        .find(|name| !matches!(*name, "cluster" | "guestname" | "node" | "vmid"))
+        .map(|name| format!("variable '{name}'"))
+}
+
+fn normalize(edit: &mut Edit) -> Result<()> {
+    if let Some(template) = edit.set.get_mut("notes-template") {
+        let problem = match unknown_in_template(template) {
+            _ if template.contains('\n') => Some("contains a line feed".to_owned()),
+            unknown => unknown.map(|unknown| format!("found unknown: {unknown}")),
+        };
+        // It is raised inside a lock, which turns it into a 500.
+        if let Some(problem) = problem {
+            return Err(failure!("400 Parameter verification failed.\nnotes-template: {problem}"));
+        }
+        *template = written_unencoded(template);
+    }
+    if let Some(retention) = edit.set.get_mut("prune-backups") {
+        *retention = edit.fields.reprint("prune-backups", retention, |counts| {
+            counts.remove("keep-all");
+            if !keeps_some(counts) {
+                *counts = map_of([("keep-all", "1")]);
+            }
+        });
     }
     Ok(())
 }
@@ -75,6 +117,7 @@ fn save(cluster: &mut Cluster, edit: &mut Edit) -> Result<()> {
         [one] => job.retain(|key, _| !SELECTIONS.contains(&key.as_str()) && (key != "exclude" || one == "all")),
         [] => {}
     }
+    normalize(edit)?;
     edit.merge()?;
 
     let job = &mut edit.entry.options;

@@ -25,7 +25,9 @@ pub fn routes() -> Vec<Route> {
 }
 
 fn version(cluster: &mut Cluster, _: &Call) -> Result<Answer> {
-    let (release, version) = if cluster.major == 8 { ("8.4", "8.4.21") } else { ("9.2", "9.2.11") };
+    let newest = if cluster.major == 8 { "8.4.21" } else { "9.2.11" };
+    let version = cluster.conditions.version.as_deref().unwrap_or(newest);
+    let release = version.rsplit_once('.').map_or(version, |(release, _)| release);
     data(json!({ "release": release, "version": version, "repoid": "sandbox" }))
 }
 
@@ -69,7 +71,9 @@ pub fn guest_row(cluster: &Cluster, guest: &Guest) -> Value {
     let Guest { vmid, kind, node, .. } = guest;
     let id = format!("{}/{vmid}", kind.name());
     let row = json!({ "id": id, "vmid": vmid, "type": kind, "node": node, "status": "unknown" });
-    let Some(last) = cluster.listing.statistics.get(vmid) else { return row };
+    let Some(last) = cluster.listing.statistics.get(vmid).filter(|_| cluster.nodes.contains_key(node)) else {
+        return row;
+    };
     let statistics = json!({
         "name": last.name, "status": last.status, "template": u8::from(last.template), "maxcpu": last.cpus.min(CPUS),
         "maxmem": last.memory, "maxdisk": last.disk, "uptime": last.uptime, "cpu": 0, "mem": 0, "disk": 0,

@@ -73,7 +73,7 @@ impl Route {
         Self { since: major, ..self }
     }
 
-    /// Marks a call that does not write to the cluster's file system.
+    /// Marks a call that neither asks for quorum nor takes a cluster-wide lock.
     pub fn without_quorum(self) -> Self {
         Self { needs_quorum: false, ..self }
     }
@@ -83,6 +83,15 @@ impl Route {
         (segments.len() == self.segments.len() || (open_ended && segments.len() > self.segments.len()))
             && self.method == method
             && self.segments.iter().zip(segments).rev().all(|(own, sent)| own == sent || own.starts_with('{'))
+    }
+}
+
+/// These files get a comment only if Perl takes it for true, which `0` is not.
+fn drop_false_comment(call: &mut Call) {
+    let areas = ["/access/", "/pools", "/cluster/backup", "/cluster/ha/"];
+    let drops = areas.iter().any(|area| call.path.starts_with(area)) || call.path.contains("/firewall/");
+    if let Some(comment) = call.params.get_mut("comment").filter(|comment| drops && *comment == "0") {
+        comment.clear();
     }
 }
 
@@ -129,8 +138,9 @@ impl Router {
             return Err(Error::parameters(problems));
         }
         call.reserve_for_root(&["skiplock"])?;
+        drop_false_comment(&mut call);
         if route.needs_quorum {
-            cluster.check_quorum()?;
+            cluster.check_quorum(method, path)?;
         }
         (route.handler)(cluster, &call)
     }

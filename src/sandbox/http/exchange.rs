@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Reply, decode};
 use crate::sandbox::api::{Answer, Call};
-use crate::sandbox::error::{Error, Result};
+use crate::sandbox::error::{Error, Result, refuse_if};
 use crate::sandbox::faults::{ActiveFaults, Effect, HoldPoint, Refusal};
 use crate::sandbox::jobs::{self, Job, RegisteredTask};
 use crate::sandbox::simulation::{Simulation, pause};
@@ -90,11 +90,25 @@ enum FollowUp {
     Await(Job),
 }
 
+/// A call that is told to wait for its task has one too.
+fn needs_worker(call: &Call, answer: &Answer) -> bool {
+    match answer {
+        Answer::Task(_) | Answer::UnannouncedTask(_) => true,
+        Answer::After(_) => call.get("background_delay").or(call.get("delay")).is_some(),
+        _ => false,
+    }
+}
+
 /// Runs the handler and any job that it asks for, and returns the reply's envelope.
 async fn handle(simulation: &Arc<Simulation>, call: &Call, faults: &ActiveFaults) -> Result<Value> {
     let envelope = |data: Value| Value::from_iter([("data", data)]);
     let (body, follow_up) = simulation.with(|cluster| {
-        Ok(match simulation.router.dispatch(cluster, call)? {
+        let answer = simulation.router.dispatch(cluster, call)?;
+        refuse_if!(
+            needs_worker(call, &answer) && faults.has(|effect| matches!(effect, Effect::NoWorker)),
+            "got no worker upid - start worker failed"
+        );
+        Ok(match answer {
             Answer::Data(data) => (envelope(data), FollowUp::Nothing),
             Answer::Envelope(whole) => (whole, FollowUp::Nothing),
             Answer::Page { rows, total } => (json!({ "data": rows, "total": total }), FollowUp::Nothing),

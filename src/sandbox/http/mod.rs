@@ -18,6 +18,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use percent_encoding::percent_decode_str;
 use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
@@ -26,7 +27,7 @@ pub use self::log::RequestLog;
 pub use self::reply::Reply;
 use super::error::{Error, Result};
 use super::simulation::Simulation;
-use super::text::percent_decode;
+use super::text::as_latin1;
 use super::{hooks, image_factory};
 
 /// Proxmox closes a connection after this many requests, and after any error.
@@ -91,7 +92,8 @@ async fn serve_connection(port: Port, stream: TcpStream) -> io::Result<()> {
 
 /// The reply, or `None` to hang up without one.
 async fn answer(port: Port, request: Request<Incoming>) -> Option<Reply> {
-    let path = percent_decode(request.uri().path());
+    // Unlike a parameter, a path is not taken for UTF-8.
+    let path = as_latin1(&Vec::from_iter(percent_decode_str(request.uri().path())));
     match path.strip_prefix("/api2/json") {
         _ if !port.is_up() => None,
         Some(path) => exchange::answer(&port.simulation, port.node, path, request).await,

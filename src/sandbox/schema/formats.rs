@@ -119,6 +119,14 @@ pub fn named(name: &str) -> Option<Format> {
             "invalid port '{v}'"
         ),
         "path" => format_of!(|v| v.starts_with('/'), "value does not look like a valid absolute path"),
+        "time-zone" => format_of!(
+            |v| matches!(v, "host" | "UTC") || split_list(include_str!("time_zones.txt")).any(|zone| zone == v),
+            "invalid time zone '{v}'"
+        ),
+        "address-bits" => format_of!(
+            |v| v == "host" || matches!(v.parse(), Ok(8..=64_u8)),
+            "value must be an integer between 8 and 64 or 'host'"
+        ),
         "calendar" => format_of!(|v| Schedule::parse(v).is_some(), "invalid calendar event '{v}'"),
         "ha-node" => format_of!(
             |v| v.split_once(':').map_or(is_label(v), |(node, priority)| is_label(node) && is_digits(priority)),

@@ -1,8 +1,10 @@
 //! What each parameter may hold, and Proxmox's words for a value that does not fit.
 
+mod cpus;
 mod formats;
 mod notation;
 mod properties;
+mod rules;
 mod sections;
 mod tables;
 
@@ -12,9 +14,12 @@ use std::sync::{Arc, OnceLock};
 use regex::Regex;
 use serde_json::Value;
 
+pub use self::cpus::{ABSTRACT_CPU_MODELS, cpu_models};
 use self::formats::Format;
 pub use self::formats::check_format;
 pub use self::notation::Notation;
+use self::rules::Rule;
+pub use self::rules::keeps_some;
 pub use self::sections::OPTION_GROUPS;
 use super::text::{Map, is_digits, split_list, split_slot};
 
@@ -30,6 +35,7 @@ pub struct Fields {
     /// Sorted, since printing follows this order.
     required: Vec<String>,
     default_key: Option<String>,
+    rule: Option<Rule>,
 }
 
 /// One parameter, or one key of a property string.
@@ -165,10 +171,14 @@ impl Shape {
             Self::Format(format) => format(value).map_err(invalid),
             Self::List(format) => split_list(value).try_for_each(format).map_err(invalid),
             Self::Properties(fields) => {
-                let problems = fields.check(&fields.parse(value).map_err(invalid)?);
+                let values = fields.parse(value).map_err(invalid)?;
+                let problems = fields.check(&values);
                 let lines: String =
                     problems.iter().map(|(key, problem)| format!("\n{name}.{key}: {problem}")).collect();
-                if lines.is_empty() { Ok(()) } else { Err(invalid(format!("format error{lines}"))) }
+                if !lines.is_empty() {
+                    return Err(invalid(format!("format error{lines}")));
+                }
+                fields.rule.map_or(Ok(()), |rule| rule(&values).map_err(invalid))
             }
             Self::Repeated(fields) => {
                 value.split('\0').try_for_each(|item| Self::Properties(fields.clone()).check(name, item))

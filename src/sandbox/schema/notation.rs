@@ -12,7 +12,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use super::{Bounds, Field, Fields, Shape, formats, sections, tables};
+use super::{Bounds, Field, Fields, Shape, formats, rules, sections, tables};
 
 /// Reads declarations for one major version of Proxmox.
 pub struct Notation {
@@ -29,13 +29,10 @@ impl Notation {
         if let Some(fields) = self.groups.get(name) {
             return Ok(fields.clone());
         }
-        let fields = Arc::new(
-            self.read(
-                tables::group(name)
-                    .or_else(|| sections::group(name))
-                    .ok_or_else(|| format!("no group is named '{name}'"))?,
-            )?,
-        );
+        let declaration = tables::group(name)
+            .or_else(|| sections::group(name))
+            .ok_or_else(|| format!("no group is named '{name}'"))?;
+        let fields = Arc::new(Fields { rule: rules::of_group(name), ..self.read(declaration)? });
         self.groups.insert(name.to_owned(), fields.clone());
         Ok(fields)
     }

@@ -85,7 +85,8 @@ pub fn group(name: &str) -> Option<&'static str> {
               create-subdirs:bool data-pool disable:bool domain:text(..256) encryption-key
               fingerprint:re(([[:xdigit:]]{2}:){31}[[:xdigit:]]{2}) format:raw|qcow2|subvol|vmdk fs-name:id fuse:bool
               is_mountpoint keyring krbd:bool master-pubkey max-protected-backups:int(-1..) maxfiles@8:int(0..)
-              mkdir:bool monhost mountpoint:path namespace nodes:list(node) options password:text(..256) pool
+              mkdir:bool monhost mountpoint:path namespace nocow:bool nodes:list(node) options
+              password:text(..256) pool
               port:int(1..65535) preallocation:off|metadata|falloc|full prune-backups:{retention} saferemove:bool
               saferemove-stepsize@9:1|2|4|8|16|32 saferemove_throughput server:address shared:bool
               smbversion:default|2.0|2.1|3|3.0|3.11 snapshot-as-volume-chain@9:bool sparse:bool subdir:path

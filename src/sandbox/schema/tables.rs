@@ -43,7 +43,7 @@ fn vm_group(name: &str) -> Option<&'static str> {
         "cicustom" => "meta:volume network:volume user:volume vendor:volume",
         "cpu" => {
             r"*cputype flags:re([+-][\w.-]+(;[+-][\w.-]+)*) guest-phys-bits@9:int(32..64) hidden:bool
-              hv-vendor-id:re([a-zA-Z0-9]{1,12}) level@9:int(0..) phys-bits:re(host|\d{1,2}) reported-model"
+              hv-vendor-id:re([a-zA-Z0-9]{1,12}) level@9:int(0..) phys-bits:address-bits reported-model"
         }
         "hostpci" => {
             r"*host:re(([[:xdigit:]]{4,}:)?[[:xdigit:]]{2}:[[:xdigit:]]{2}(\.[[:xdigit:]])?(;[[:xdigit:]:.]+)*)
@@ -74,7 +74,9 @@ fn vm_group(name: &str) -> Option<&'static str> {
         "rng" => "*!source:/dev/urandom|/dev/random|/dev/hwrng max_bytes:int period:int",
         "sev" => "*!type:std|es|snp allow-smt:bool kernel-hashes:bool no-debug:bool no-key-sharing:bool",
         "smbios" => {
-            "base64:bool family manufacturer product serial sku version
+            "base64:bool family:re([[:alnum:]+/]+={0,2}) manufacturer:re([[:alnum:]+/]+={0,2})
+             product:re([[:alnum:]+/]+={0,2}) serial:re([[:alnum:]+/]+={0,2}) sku:re([[:alnum:]+/]+={0,2})
+             version:re([[:alnum:]+/]+={0,2})
              uuid:re([[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12})"
         }
         "spice" => "foldersharing:bool videostreaming:off|all|filter",
@@ -130,18 +132,19 @@ fn container_group(name: &str) -> Option<&'static str> {
         "container" => {
             r"+guest arch:amd64|i386|arm64|armhf|riscv32|riscv64 cmode:shell|console|tty console:bool
               cores:int(1..8192) cpulimit:num(0..8192) cpuunits:int(0..500000) debug:bool dev#256:{device}
-              entrypoint@9:re([^\x00-\x08\x0a-\x1F\x7F]+) env@9:re(\w+=[^\x01-\x08\x0a-\x1F\x7F]*)
-              features:{features} hostname:dns
+              entrypoint@9:re([^\x00-\x08\x0a-\x1F\x7F]+) features:{features} hostname:dns
+              env@9:re(\w+=[^\x00-\x08\x0a-\x1F\x7F]*(\x00\w+=[^\x00-\x08\x0a-\x1F\x7F]*)*)
               lock:backup|create|destroyed|disk|fstrim|migrate|mounted|rollback|snapshot|snapshot-delete
               memory:int(16..) mp#256:{mount} nameserver:list(ip) net#32:{container-net}
               ostype:debian|devuan|ubuntu|centos|fedora|opensuse|archlinux|alpine|gentoo|nixos|unmanaged
-              rootfs:{rootfs} searchdomain:list(dns) swap:int(0..) timezone:re([\w+-]+(/[\w+-]+)*) tty:int(0..6)
+              rootfs:{rootfs} searchdomain:list(dns) swap:int(0..) timezone:time-zone tty:int(0..6)
               unprivileged:bool unused#256:{container-unused}"
         }
         "device" => "*path:re(/dev/.+) deny-write:bool gid:int(0..) mode:re(0[0-7]{3}) uid:int(0..)",
         "features" => r"force_rw_sys:bool fuse:bool keyctl:bool mknod:bool mount:re([\w;\x20]+) nesting:bool",
         "rootfs" => {
-            r"*!volume:ct-path acl:bool idmap@9:re(passthrough|[ug](:\d+){3}(;[ug](:\d+){3})*) quota:bool
+            r"*!volume:ct-path acl:bool quota:bool
+              idmap@9:re(passthrough|[ug]:\d+:\d+:[1-9]\d*(;[ug]:\d+:\d+:[1-9]\d*)*)
               mountoptions:re(((discard|lazytime|noatime|nodev|noexec|nosuid)(;|$))+) replicate:bool ro:bool
               shared:bool size:size"
         }

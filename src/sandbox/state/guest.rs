@@ -59,6 +59,11 @@ impl GuestType {
             Self::Container => key == "rootfs" || is_slot(key, "mp"),
         }
     }
+
+    /// Whether the option names a volume, attached or not.
+    pub fn names_volume(self, key: &str) -> bool {
+        self.is_drive(key) || is_slot(key, "unused") || key == "vmstate"
+    }
 }
 
 /// The volume of a drive as it is stored, which puts the volume first.
@@ -114,6 +119,19 @@ pub struct Snapshot {
 pub struct Process {
     pub pid: u32,
     pub started: u64,
+    #[serde(default)]
+    pub state: RunState,
+}
+
+/// Whether a VM's process executes the guest.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunState {
+    #[default]
+    Running,
+    Paused,
+    /// Started with `freeze`, and not yet resumed.
+    Prelaunch,
 }
 
 impl Guest {
@@ -162,6 +180,39 @@ impl Guest {
         if self.is_running() { "running" } else { "stopped" }
     }
 
+    /// The status as QEMU tells it, which knows of pauses.
+    pub fn qmp_status(&self) -> &'static str {
+        match self.process.map(|process| process.state) {
+            Some(RunState::Paused) => "paused",
+            Some(RunState::Prelaunch) => "prelaunch",
+            _ => self.status(),
+        }
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.process.is_some_and(|process| process.state != RunState::Running)
+    }
+
+    pub fn is_hibernated(&self) -> bool {
+        self.get("lock") == Some("suspended")
+    }
+
+    pub fn is_windows(&self) -> bool {
+        self.get("ostype").is_some_and(|ostype| ostype.starts_with('w'))
+    }
+
+    /// Whether the VM gets the USB controller that has more than five ports and can hot-plug.
+    pub fn has_modern_usb(&self) -> bool {
+        matches!(self.get("ostype"), Some("l26" | "win8" | "win10" | "win11"))
+    }
+
+    /// The CPUs that a VM has room for, whatever its `vcpus`.
+    pub fn most_cpus(&self) -> u64 {
+        let count = |key| self.get(key).and_then(|value| value.parse::<u64>().ok());
+        let cores = count("cores").unwrap_or(self.kind.pick(1, super::node::CPUS));
+        cores.saturating_mul(count("sockets").unwrap_or(1))
+    }
+
     pub fn name(&self) -> String {
         match self.kind {
             GuestType::Vm => self.get("name").map_or_else(|| self.title(), Into::into),
@@ -170,9 +221,7 @@ impl Guest {
     }
 
     pub fn cpus(&self) -> u64 {
-        let count = |key| self.get(key).and_then(|value| value.parse::<u64>().ok());
-        let cores = count("cores").unwrap_or(self.kind.pick(1, super::node::CPUS));
-        count("vcpus").unwrap_or(cores.saturating_mul(count("sockets").unwrap_or(1)))
+        self.get("vcpus").and_then(|count| count.parse().ok()).unwrap_or(self.most_cpus())
     }
 
     pub fn memory(&self) -> u64 {
@@ -209,11 +258,11 @@ impl Guest {
         self.config.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
-    /// Every drive that the guest mentions anywhere: attached, unused, pending or in a snapshot.
+    /// Every drive that the guest mentions anywhere: attached, unused, pending, in a snapshot, or its saved memory.
     pub fn mentioned_drives(&self) -> impl Iterator<Item = (&str, &str)> {
         let sections = [&self.config, &self.pending].into_iter().chain(self.snapshots.values().map(|s| &s.config));
         let options = sections.flatten().map(|(key, value)| (key.as_str(), value.as_str()));
-        options.filter(|(key, _)| self.kind.is_drive(key) || is_slot(key, "unused"))
+        options.filter(|(key, _)| self.kind.names_volume(key))
     }
 
     pub fn is_in_snapshot(&self, volid: &str) -> bool {

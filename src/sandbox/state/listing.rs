@@ -23,7 +23,7 @@ impl Statistics {
     pub fn of(guest: &Guest) -> Self {
         Self {
             name: guest.name(),
-            status: guest.status(),
+            status: guest.qmp_status(),
             template: guest.flag("template"),
             cpus: guest.cpus(),
             memory: guest.memory(),

@@ -7,6 +7,8 @@ pub mod guest;
 pub mod ha;
 pub mod listing;
 pub mod node;
+pub mod plugins;
+mod quorum;
 pub mod roles;
 pub mod sdn;
 pub mod sections;
@@ -90,7 +92,13 @@ pub struct Event {
 /// The circumstances that tests set through the hooks. They last as long as the process.
 pub struct Conditions {
     pub quorate: bool,
+    /// What `/version` says in place of the newest release.
+    pub version: Option<String>,
     pub offline: BTreeSet<String>,
+    /// The storages whose server does not answer.
+    pub offline_storages: BTreeSet<String>,
+    /// The custom CPU models, without their `custom-` prefix.
+    pub cpu_models: BTreeSet<String>,
     pub silent_agents: BTreeSet<u32>,
     pub ignoring_shutdown: BTreeSet<u32>,
     /// Bytes, by storage.
@@ -148,7 +156,10 @@ impl Cluster {
             events: Vec::new(),
             conditions: Conditions {
                 quorate: true,
+                version: None,
                 offline: BTreeSet::new(),
+                offline_storages: BTreeSet::new(),
+                cpu_models: BTreeSet::new(),
                 silent_agents: BTreeSet::new(),
                 ignoring_shutdown: BTreeSet::new(),
                 capacities: BTreeMap::new(),

@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Cluster;
+use super::sdn::key;
 use crate::sandbox::error::{Error, Result, failure, refuse_if};
 use crate::sandbox::generate::now;
 use crate::sandbox::text::{GIB, Map, map_of};
 
 pub const CPUS: u64 = 64;
+pub const DEFAULT_MTU: u32 = 1500;
 pub const MEMORY: u64 = 256 * GIB;
 
 /// Options by interface name.
@@ -71,7 +73,7 @@ impl Node {
 
 impl Cluster {
     pub fn is_online(&self, node: &str) -> bool {
-        !self.conditions.offline.contains(node)
+        self.nodes.contains_key(node) && !self.conditions.offline.contains(node)
     }
 
     /// The node that clients are taken to be talking to.
@@ -94,11 +96,6 @@ impl Cluster {
         Ok(())
     }
 
-    pub fn check_quorum(&self) -> Result<()> {
-        refuse_if!(!self.conditions.quorate, "cluster not ready - no quorum?");
-        Ok(())
-    }
-
     /// The staged file replaces the other first, so a reload that fails leaves nothing staged either.
     pub fn reload_network(&mut self, name: &str) -> Result<()> {
         if let Some(node) = self.nodes.get_mut(name)
@@ -108,6 +105,14 @@ impl Cluster {
         }
         refuse_if!(self.conditions.failing_reloads.contains(name), "command 'ifreload -a' failed: exit code 1");
         Ok(())
+    }
+
+    /// The MTU of a bridge or a vnet that is in force.
+    pub fn bridge_mtu(&self, node: &str, bridge: &str) -> Result<u32> {
+        self.check_bridge(node, bridge)?;
+        let interface = self.nodes.get(node).and_then(|node| node.interfaces.get(bridge));
+        let zone = || self.sdn.running.get(&key("zones", self.sdn.running.get(&key("vnets", bridge))?.get("zone")?));
+        Ok(interface.or_else(zone).and_then(|options| options.get("mtu")?.parse().ok()).unwrap_or(DEFAULT_MTU))
     }
 
     /// A guest can attach to a bridge or a vnet only once that has been applied.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Cluster;
+use super::plugins::Plugin;
 use crate::sandbox::error::{Result, failure, refuse_if};
 use crate::sandbox::text::{Map, is_digits, map_of, split_list};
 
@@ -25,6 +26,15 @@ pub struct VolumeName<'a> {
     pub owner: u32,
     /// The name without its owner's folder or a linked clone's base. A file keeps its folder.
     pub short_name: &'a str,
+    /// A guest's volume's format. For a disk inside an OVA it is `ova`, and for any other file empty.
+    pub format: &'a str,
+}
+
+impl VolumeName<'_> {
+    /// Whether it is a template's volume.
+    pub fn is_base(&self) -> bool {
+        self.short_name.starts_with("base-") || self.short_name.starts_with("basevol-")
+    }
 }
 
 impl Storage {
@@ -55,10 +65,6 @@ impl Storage {
         self.get("shared") == "1" || matches!(self.kind(), "nfs" | "cifs" | "cephfs" | "drbd" | "rbd" | "pbs" | "iscsi")
     }
 
-    pub fn has_files(&self) -> bool {
-        matches!(self.kind(), "dir" | "nfs" | "cifs" | "cephfs" | "btrfs")
-    }
-
     pub fn holds(&self, content: &str) -> bool {
         split_list(self.get("content")).any(|held| held == content)
     }
@@ -71,40 +77,54 @@ impl Storage {
         self.get("disable") != "1"
     }
 
-    pub fn supports(&self, format: &str) -> bool {
-        format == "raw" || (self.has_files() && matches!(format, "qcow2" | "vmdk"))
+    pub fn parse<'a>(&self, name: &'a str) -> Result<VolumeName<'a>> {
+        let (parsed, family) = match self.plugin() {
+            Plugin::Files | Plugin::Btrfs => (parse_file(name)?, "directory"),
+            Plugin::Zfs => (self.parse_device(name), "zfs"),
+            Plugin::Rbd => (self.parse_device(name), "rbd"),
+            _ => (self.parse_device(name), "lvm"),
+        };
+        parsed.ok_or_else(|| failure!("unable to parse {family} volume name '{name}'"))
     }
 
-    pub fn parse<'a>(&self, name: &'a str) -> Result<VolumeName<'a>> {
-        let image = |owner: &str, short_name| {
-            owner.parse().ok().map(|owner| VolumeName { content: "images", owner, short_name })
+    /// The name of a volume on a storage that has no folders.
+    fn parse_device<'a>(&self, name: &'a str) -> Option<VolumeName<'a>> {
+        let plugin = self.plugin();
+        let short_name = match name.split_once('/') {
+            Some((base, own)) if base.starts_with("base") && matches!(plugin, Plugin::Zfs | Plugin::Rbd) => own,
+            Some(_) => return None,
+            None => name,
         };
-        if !self.has_files() {
-            let parsed = match *name.splitn(3, '-').collect::<Vec<_>>() {
-                ["vm" | "base", owner, rest] if is_digits(owner) && !rest.is_empty() => image(owner, name),
-                ["pm", rest] if self.kind() == "drbd" => rest.split_once('_').and_then(|(_, owner)| image(owner, name)),
-                _ => None,
-            };
-            return parsed.ok_or_else(|| failure!("unable to parse lvm volume name '{name}'"));
-        }
-        let parsed = match *name.split('/').collect::<Vec<_>>() {
-            [owner, short_name] | [_, _, owner, short_name] if is_digits(owner) => {
-                image_format(short_name)?;
-                image(owner, short_name)
-            }
-            [content, file] if matches!(content, "snippets" | "backup") || file_format(content, file).is_some() => {
-                Some(VolumeName { content, owner: 0, short_name: name })
-            }
-            _ => None,
+        let (owner, format) = match *short_name.splitn(3, '-').collect::<Vec<_>>() {
+            [_, _, rest] if rest.is_empty() || rest.contains(char::is_whitespace) => return None,
+            ["vm", owner, rest] if plugin == Plugin::Lvm && rest.ends_with(".qcow2") => (owner, "qcow2"),
+            ["vm" | "base", owner, _] => (owner, "raw"),
+            ["subvol" | "basevol", owner, _] if plugin == Plugin::Zfs => (owner, "subvol"),
+            ["pm", rest] if self.kind() == "drbd" => (rest.split_once('_')?.1, "raw"),
+            _ => return None,
         };
-        parsed.ok_or_else(|| failure!("unable to parse directory volume name '{name}'"))
+        guest_volume(owner, short_name, format)
+    }
+
+    /// The file or device name that a guest's volume of this format has here.
+    pub fn with_extension(&self, stem: &str, format: &str) -> String {
+        if self.has_files() || format == "qcow2" { format!("{stem}.{format}") } else { stem.to_owned() }
+    }
+
+    /// What follows the storage's ID in the ID of a guest's volume.
+    pub fn volume_name(&self, owner: u32, short_name: &str) -> String {
+        if self.has_files() { format!("{owner}/{short_name}") } else { short_name.to_owned() }
     }
 
     /// Where a volume is on its node, which several messages quote.
     pub fn path_of(&self, name: &VolumeName) -> String {
         let root = self.get("path");
+        let pool = self.get("pool");
         let short_name = name.short_name;
         match name.content {
+            _ if self.plugin() == Plugin::Zfs && name.format == "subvol" => format!("/{pool}/{short_name}"),
+            _ if self.plugin() == Plugin::Zfs => format!("/dev/zvol/{pool}/{short_name}"),
+            _ if self.plugin() == Plugin::Rbd => format!("rbd:{pool}/{short_name}"),
             _ if !self.has_files() => format!("/dev/{}/{short_name}", self.get("vgname")),
             "images" => format!("{root}/images/{}/{short_name}", name.owner),
             "iso" => format!("{root}/template/{short_name}"),
@@ -114,11 +134,32 @@ impl Storage {
     }
 }
 
+fn guest_volume<'a>(owner: &str, short_name: &'a str, format: &'a str) -> Option<VolumeName<'a>> {
+    let owner = owner.parse().ok().filter(|_| is_digits(owner))?;
+    Some(VolumeName { content: "images", owner, short_name, format })
+}
+
+fn parse_file(name: &str) -> Result<Option<VolumeName<'_>>> {
+    Ok(match *name.split('/').collect::<Vec<_>>() {
+        [owner, short_name] | [_, _, owner, short_name] if is_digits(owner) => {
+            guest_volume(owner, short_name, image_format(short_name)?)
+        }
+        [content, file] if matches!(content, "snippets" | "backup") || file_format(content, file).is_some() => {
+            Some(VolumeName { content, owner: 0, short_name: name, format: "" })
+        }
+        ["import", archive, disk] if archive.ends_with(".ova") && image_format(disk).is_ok() => {
+            let short_name = name.rsplit_once('/').map_or(name, |(archive, _)| archive);
+            Some(VolumeName { content: "import", owner: 0, short_name, format: "ova" })
+        }
+        _ => None,
+    })
+}
+
 /// The format that an image's file name shows.
 pub fn image_format(short_name: &str) -> Result<&str> {
     let format = short_name.rsplit_once('.').map(|(_, extension)| extension);
-    let format =
-        format.filter(|format| matches!(*format, "raw" | "qcow2" | "vmdk") && !short_name.contains([' ', '/']));
+    let format = format
+        .filter(|format| matches!(*format, "raw" | "qcow2" | "vmdk" | "subvol") && !short_name.contains([' ', '/']));
     format.ok_or_else(|| failure!("unable to parse volume filename '{short_name}'"))
 }
 
@@ -146,6 +187,13 @@ impl Cluster {
         let storage = self.storage(id)?;
         refuse_if!(!storage.is_enabled(), "storage '{id}' is disabled");
         refuse_if!(!storage.is_on(node), "storage '{id}' is not available on node '{node}'");
+        Ok(storage)
+    }
+
+    /// The storage, provided that this node can use it and its server answers.
+    pub fn active_storage(&self, id: &str, node: &str) -> Result<&Storage> {
+        let storage = self.storage_on(id, node)?;
+        refuse_if!(self.conditions.offline_storages.contains(id), "storage '{id}' is not online");
         Ok(storage)
     }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Cluster;
 use super::guest::GuestType;
+use super::plugins::{Feature, Plugin};
 use super::storage::{Storage, VolumeName, image_format};
 use super::table::{SavedTable, Table};
 use crate::sandbox::error::{Result, failure, refuse_if};
@@ -59,6 +60,7 @@ pub struct ParsedVolume<'a> {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Volume {
     pub volid: String,
+    /// For a guest's volume, `rootdir` if it was made for a container and so has a file system.
     pub content: String,
     pub format: String,
     pub size: u64,
@@ -169,7 +171,7 @@ impl Cluster {
 
     pub fn volume_key(&self, node: &str, volid: &str) -> Result<VolumeKey> {
         let ParsedVolume { storage_id: id, name, .. } = self.parse_volume(volid)?;
-        self.storage_on(id, node)?;
+        self.active_storage(id, node)?;
         Ok(VolumeKey { location: self.location(id, node), owner: name.owner, short_name: name.short_name.to_owned() })
     }
 
@@ -180,6 +182,11 @@ impl Cluster {
     /// Whether the volume's name bears this VMID, which is all that ownership means to Proxmox.
     pub fn owns(&self, vmid: u32, volid: &str) -> bool {
         self.parse_volume(volid).is_ok_and(|volume| volume.name.owner == vmid)
+    }
+
+    /// A host's path or device has no features.
+    pub fn has_feature(&self, volid: &str, feature: Feature) -> bool {
+        self.parse_volume(volid).is_ok_and(|volume| volume.storage.has_feature(feature, &volume.name))
     }
 
     pub fn has_linked_clones(&self, node: &str, volid: &str) -> bool {
@@ -216,22 +223,11 @@ impl Cluster {
 
     pub fn allocate(&mut self, wanted: Allocation) -> Result<Volume> {
         let Allocation { owner, format, .. } = wanted;
-        let storage = self.storage_on(wanted.storage, wanted.node)?;
-        refuse_if!(!storage.supports(format), "unsupported format '{format}'");
+        let storage = self.active_storage(wanted.storage, wanted.node)?;
         let location = self.location(wanted.storage, wanted.node);
         let short_name = wanted.name.map_or_else(|| self.free_name(&location, owner, storage, format), Into::into);
-        let name = if storage.has_files() { format!("{owner}/{short_name}") } else { short_name.clone() };
-        if storage.has_files() {
-            refuse_if!(
-                image_format(&short_name)? != format,
-                "illegal name '{short_name}' - wrong extension for format ('{format}')"
-            );
-        } else if wanted.name.is_some() {
-            refuse_if!(
-                !short_name.starts_with(&format!("vm-{owner}-")),
-                "illegal name '{short_name}' - should be 'vm-{owner}-*'"
-            );
-        }
+        check_allocation(storage, &wanted, &short_name)?;
+        let name = storage.volume_name(owner, &short_name);
         let path = storage.path_of(&storage.parse(&name)?);
         let size = rounded(storage, wanted.size);
         let key = VolumeKey { location, owner, short_name };
@@ -265,21 +261,39 @@ impl Cluster {
         let taken: Vec<_> =
             self.volumes.at(location, Some(owner)).filter_map(|(key, _)| number_of(&key.short_name)).collect();
         let number = (0..taken.len()).find(|number| !taken.contains(number)).unwrap_or(taken.len());
-        let extension = if storage.has_files() { format!(".{format}") } else { String::new() };
-        format!("vm-{owner}-disk-{number}{extension}")
+        let prefix = if format == "subvol" { "subvol" } else { "vm" };
+        storage.with_extension(&format!("{prefix}-{owner}-disk-{number}"), format)
     }
 
-    /// Makes a linked clone. A thin volume does not depend on its origin; an image file does.
+    /// Puts a volume that was sent from another node on a storage. It keeps its name if that is free.
+    pub fn receive(&mut self, volume: &Volume, node: &str, id: &str) -> Result<Volume> {
+        let storage = self.active_storage(id, node)?;
+        let VolumeName { owner, short_name, format, .. } = self.parse_volume(&volume.volid)?.name;
+        let stem = short_name.strip_suffix(&format!(".{format}")).unwrap_or(short_name);
+        let mut key =
+            VolumeKey { location: self.location(id, node), owner, short_name: storage.with_extension(stem, format) };
+        if self.volumes.get(&key).is_some() {
+            key.short_name = self.free_name(&key.location, owner, storage, format);
+        }
+        let volid = format!("{id}:{}", storage.volume_name(owner, &key.short_name));
+        let received = Volume { volid, size: rounded(storage, volume.size), ..volume.clone() };
+        self.add_volume(key, received.clone()).map(|()| received)
+    }
+
+    /// Makes a linked clone. On files, ZFS and RBD it depends on its base, and has that in its ID.
     pub fn link(&mut self, kind: GuestType, node: &str, base: &str, owner: u32) -> Result<Volume> {
-        let size = self.volume(node, base)?.size;
-        let parsed = self.parse_volume(base)?;
-        let id = &parsed.storage_id.to_owned();
-        let has_files = parsed.storage.has_files();
-        let format = if has_files { "qcow2" } else { "raw" };
+        let original = self.volume(node, base)?.clone();
+        let ParsedVolume { storage_id, storage, name } = self.parse_volume(base)?;
+        let plugin = storage.plugin();
+        let depends = name.is_base() && matches!(plugin, Plugin::Files | Plugin::Zfs | Plugin::Rbd);
+        let prefix = format!("{storage_id}:{}", storage.volume_name(name.owner, name.short_name));
+        let id = &storage_id.to_owned();
+        let format = if plugin == Plugin::Files { "qcow2" } else { &original.format };
+        let size = original.size;
         let mut volume = self.allocate(Allocation { node, storage: id, kind, owner, name: None, format, size })?;
-        if has_files {
+        if depends {
             let key = self.volume_key(node, &volume.volid)?;
-            volume.volid = format!("{base}/{owner}/{}", key.short_name);
+            volume.volid = format!("{prefix}/{}", self.storage(id)?.volume_name(owner, &key.short_name));
             volume.base = Some(base.to_owned());
             self.volumes.insert(key, volume.clone());
         }
@@ -290,18 +304,26 @@ impl Cluster {
     pub fn make_base(&mut self, node: &str, volid: &str) -> Result<String> {
         let key = self.volume_key(node, volid)?;
         let mut volume = self.volume(node, volid)?.clone();
-        let Some(rest) = key.short_name.strip_prefix("vm-") else { return Ok(volid.to_owned()) };
-        let short_name = format!("base-{rest}");
+        let plugin = self.storage(&key.location.storage)?.plugin();
+        refuse_if!(plugin == Plugin::Lvm, "can't create base images in lvm storage");
+        let short_name = match key.short_name.split_once('-') {
+            Some(("subvol", rest)) if plugin == Plugin::Zfs => format!("basevol-{rest}"),
+            Some(("subvol", rest)) if plugin == Plugin::Btrfs => format!("base-{rest}"),
+            Some(("vm", rest)) => format!("base-{rest}"),
+            _ => return Ok(volid.to_owned()),
+        };
         volume.volid = format!("{}{short_name}", volid.strip_suffix(&key.short_name).unwrap_or_default());
         self.volumes.remove(&key);
-        self.volumes.insert(VolumeKey { short_name, ..key }, volume.clone());
-        Ok(volume.volid)
+        let volid = volume.volid.clone();
+        self.add_volume(VolumeKey { short_name, ..key }, volume).map(|()| volid)
     }
 
     pub fn grow(&mut self, node: &str, volid: &str, size: u64) -> Result<()> {
         let key = self.volume_key(node, volid)?;
         let mut volume = self.volume(node, volid)?.clone();
-        let size = rounded(self.storage(&key.location.storage)?, size);
+        let ParsedVolume { storage, name, .. } = self.parse_volume(volid)?;
+        let size = rounded(storage, size);
+        check_growth(storage, &name, size)?;
         self.check_room(&key.location, size.saturating_sub(volume.size))?;
         volume.size = size;
         self.volumes.insert(key, volume);
@@ -316,8 +338,59 @@ impl Cluster {
     }
 }
 
-/// LVM rounds up to whole extents.
+/// What a plugin refuses to allocate.
+fn check_allocation(storage: &Storage, wanted: &Allocation, name: &str) -> Result<()> {
+    let Allocation { owner, format, size, .. } = *wanted;
+    let plugin = storage.plugin();
+    if storage.has_files() {
+        let named = image_format(name)?;
+        refuse_if!(named != format, "illegal name '{name}' - wrong extension for format ('{named} != '{format}')");
+        let has_quota = format == "subvol" && size != 0;
+        refuse_if!(has_quota && plugin == Plugin::Files, "storage does not support subvol quotas");
+        refuse_if!(has_quota, "btrfs quotas are currently not supported, use an unsized subvolume or a raw file");
+        return Ok(());
+    }
+    if plugin == Plugin::Lvm && matches!(format, "raw" | "qcow2") {
+        let suggestion = storage.with_extension(name.rsplit_once('.').map_or(name, |(stem, _)| stem), format);
+        refuse_if!(
+            storage.parse(name)?.format != format,
+            "volume name '{name}' does not match requested format '{format}' (did you mean '{suggestion}'?)"
+        );
+        refuse_if!(!storage.supports(format), "snapshot-as-volume-chain option need to be enabled to use qcow2 format");
+    }
+    refuse_if!(!storage.supports(format), "unsupported format '{format}'");
+    let prefix = if format == "subvol" { format!("subvol-{owner}-") } else { format!("vm-{owner}-") };
+    refuse_if!(wanted.name.is_some() && !name.starts_with(&prefix), "illegal name '{name}' - should be '{prefix}*'");
+    refuse_if!(size == 0 && matches!(plugin, Plugin::Lvm | Plugin::LvmThin), "lvcreate error: --size may not be zero.");
+    Ok(())
+}
+
+/// What a plugin refuses to resize. A template's image file is read-only.
+fn check_growth(storage: &Storage, name: &VolumeName, size: u64) -> Result<()> {
+    let format = name.format;
+    match storage.plugin() {
+        Plugin::Btrfs => {
+            refuse_if!(format == "subvol", "cannot resize subvolume - btrfs quotas are currently not supported");
+        }
+        Plugin::Files => {
+            refuse_if!(!matches!(format, "raw" | "qcow2"), "can't resize this image format");
+            refuse_if!(
+                name.is_base(),
+                "command '/usr/bin/qemu-img resize '--preallocation=off' -f {format} {} {size}' failed: exit code 1",
+                storage.path_of(name)
+            );
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// LVM rounds up to whole extents, and ZFS to whole MiB.
 fn rounded(storage: &Storage, size: u64) -> u64 {
-    let unit = if storage.kind().starts_with("lvm") { 4 * MIB } else { KIB };
+    let unit = match storage.plugin() {
+        Plugin::Lvm | Plugin::LvmThin => 4 * MIB,
+        Plugin::Zfs => MIB,
+        _ => KIB,
+    };
     size.div_ceil(unit).saturating_mul(unit)
 }

@@ -86,3 +86,44 @@ async fn the_cluster_can_lag_and_lose_nodes_and_quorum() {
     sandbox.fails("GET /nodes/pve2/qemu/100/config", "595").await;
     sandbox.fails("POST /nodes/pve1/qemu vmid=101", "no quorum").await;
 }
+
+#[tokio::test]
+async fn a_worker_that_does_not_start_leaves_only_what_its_handler_wrote() {
+    let sandbox = Sandbox::new().await;
+    sandbox.create_container(100).await;
+    sandbox.ok("POST /nodes/pve1/qemu vmid=101").await;
+    sandbox.hook("faults", json!({ "path": "", "method": "POST", "effect": "no_worker", "times": 3 })).await;
+    for call in ["qemu vmid=102 name=new", "qemu/101/clone newid=103", "lxc/100/clone newid=104"] {
+        sandbox.fails(&format!("POST /nodes/pve1/{call}"), "500 got no worker upid - start worker failed").await;
+    }
+    assert_eq!(sandbox.guest(102).await["config"], json!({ "lock": "create" }));
+    assert!(sandbox.guest(103).await.is_null());
+    assert_eq!(sandbox.guest(100).await["config"]["lock"], "disk");
+    sandbox.fails("DELETE /nodes/pve1/qemu/102", "VM is locked (create)").await;
+    sandbox.fails("PUT /nodes/pve1/qemu/102/config delete=lock", "only root can set 'lock' config").await;
+    sandbox.fails("DELETE /nodes/pve1/lxc/104", "500 CT is locked (create)").await;
+}
+
+#[tokio::test]
+async fn without_quorum_each_write_fails_in_its_own_way() {
+    let sandbox = Sandbox::new().await;
+    sandbox.ok("POST /nodes/pve1/qemu vmid=100 scsi0=local-lvm:1 start=1").await;
+    sandbox.hook("cluster", json!({ "quorate": false })).await;
+    assert_eq!(sandbox.get("/cluster/status").await[0]["quorate"], 0);
+    sandbox.fails("PUT /nodes/pve1/qemu/100/config cores=2", "Permission denied").await;
+    sandbox.fails("POST /pools poolid=team", "cfs-lock 'file-user_cfg' error: no quorum!").await;
+    sandbox.ok("POST /nodes/pve1/qemu/100/status/stop").await;
+    sandbox.fails("DELETE /nodes/pve1/qemu/100", "Permission denied").await;
+    assert!(sandbox.guest(100).await.is_object() && sandbox.volumes().await.is_empty());
+}
+
+#[tokio::test]
+async fn a_removed_node_leaves_its_guests_and_an_offline_storage_hides_its_volumes() {
+    let sandbox = Sandbox::new().await;
+    sandbox.ok("POST /nodes/pve3/qemu vmid=100").await;
+    sandbox.hook("cluster", json!({ "remove_node": "pve3", "storage_online": { "shared": false } })).await;
+    assert_eq!(sandbox.get("/cluster/resources type=vm").await[0]["status"], "unknown");
+    sandbox.fails("GET /nodes/pve3/qemu/100/config", "500 hostname lookup 'pve3' failed").await;
+    sandbox.fails("GET /nodes/pve1/storage/shared/content", "storage 'shared' is not online").await;
+    assert_eq!(sandbox.get("/nodes/pve1/storage/shared/status").await["active"], 0);
+}

@@ -29,7 +29,7 @@ async fn rules_place_started_guests() {
     }
     let add = "POST /cluster/ha/rules";
     sandbox.ok(&format!("{add} rule=pair type=resource-affinity affinity=positive resources=vm:100,vm:101")).await;
-    sandbox.ok(&format!("{add} rule=home type=node-affinity resources=vm:100 nodes=pve2:1,pve3:2")).await;
+    sandbox.ok(&format!("{add} rule=home type=node-affinity resources=vm:100 nodes=pve3")).await;
     sandbox.ok(&format!("{add} rule=apart type=resource-affinity affinity=negative resources=vm:100,vm:102")).await;
     sandbox
         .fails(&format!("{add} rule=no type=resource-affinity affinity=negative resources=vm:100,vm:101"), "invalid")
@@ -42,6 +42,28 @@ async fn rules_place_started_guests() {
     sandbox.hook("cluster", json!({ "online": { "pve3": false } })).await;
     let recovered = sandbox.guest(100).await;
     assert_eq!((&recovered["node"], &recovered["status"]), (&json!("pve2"), &json!("running")));
+}
+
+#[tokio::test]
+async fn rules_are_held_against_each_other() {
+    let sandbox = Sandbox::with_prompt_ha(9).await;
+    for vmid in 100..104 {
+        sandbox.ok(&format!("POST /nodes/pve1/qemu vmid={vmid} ha-managed=1 start=1")).await;
+    }
+    let place = "POST /cluster/ha/rules type=node-affinity";
+    let tie = "POST /cluster/ha/rules type=resource-affinity";
+    sandbox.ok(&format!("{tie} rule=pair affinity=positive resources=vm:100,vm:101")).await;
+    sandbox.fails(&format!("{place} rule=aa resources=vm:100 nodes=pve1:2,pve2:1"), "multiple priorities").await;
+    sandbox.ok(&format!("{place} rule=aa resources=vm:100 nodes=pve1")).await;
+    sandbox.fails(&format!("{place} rule=bb resources=vm:101 nodes=pve1"), "other node affinity rule").await;
+    sandbox.ok(&format!("{place} rule=bb resources=vm:102 nodes=pve1")).await;
+    sandbox.fails(&format!("{tie} rule=apart affinity=negative resources=vm:100,vm:102"), "less nodes").await;
+
+    sandbox.ok("POST /nodes/pve1/qemu/103/migrate target=pve2 online=1").await;
+    sandbox.ok(&format!("{tie} rule=apart affinity=negative resources=vm:100,vm:103")).await;
+    let blocking = &sandbox.get("/nodes/pve2/qemu/103/migrate").await["not_allowed_nodes"]["pve1"];
+    assert_eq!(blocking["blocking-ha-resources"][0]["sid"], "vm:100");
+    sandbox.fails("POST /nodes/pve2/qemu/103/migrate target=pve1 online=1", "exit code 2").await;
 }
 
 #[tokio::test]

@@ -5,8 +5,10 @@ mod faults;
 mod guests;
 mod ha;
 mod networks;
+mod power;
 mod sections;
 mod serving;
+mod storages;
 
 use std::time::Duration;
 
@@ -76,6 +78,14 @@ impl Sandbox {
     async fn fails(&self, line: &str, expected: &str) {
         let outcome = self.outcome(line).await;
         assert!(outcome.contains(expected), "{line}: {outcome}");
+    }
+
+    /// Asserts that a task fails, and that its log says why.
+    async fn logs(&self, line: &str, expected: &str) {
+        let upid = self.send(line).await.unwrap().as_str().unwrap().to_owned();
+        assert_ne!(self.exit_status(&upid).await, "OK", "{line}");
+        let log = self.get(&format!("/nodes/{}/tasks/{upid}/log", upid.split(':').nth(1).unwrap())).await.to_string();
+        assert!(log.contains(expected), "{line}: {log}");
     }
 
     /// A sandbox whose HA manager has acted by the time of the next request.

@@ -27,7 +27,7 @@ async fn an_interface_needs_those_that_it_is_built_on() {
     let sandbox = Sandbox::new().await;
     sandbox.fails("POST /nodes/pve1/network iface=vmbr1 type=bridge bridge_ports=bond0", "unable to find").await;
     sandbox.ok("POST /nodes/pve1/network iface=bond0 type=bond slaves=eno2").await;
-    sandbox.ok("POST /nodes/pve1/network iface=vmbr1 type=bridge bridge_ports=bond0.7 cidr6=2001:db8::2/64").await;
+    sandbox.ok("POST /nodes/pve1/network iface=vmbr1 type=bridge bridge_ports=bond0 cidr6=fd00::2/64").await;
     assert_eq!(sandbox.get("/nodes/pve1/network/vmbr1").await["families"], json!(["inet6"]));
     sandbox.fails("DELETE /nodes/pve1/network/bond0", "unable to find bridge port").await;
 }
@@ -50,7 +50,7 @@ async fn version_8_has_subnets_but_no_lock() {
 #[tokio::test]
 async fn each_firewall_is_its_own_and_sees_the_clusters_names() {
     let sandbox = Sandbox::new().await;
-    sandbox.ok("POST /cluster/firewall/aliases name=office cidr=2001:db8::/32").await;
+    sandbox.ok("POST /cluster/firewall/aliases name=office cidr=fd00::/32").await;
     sandbox.ok("POST /nodes/pve2/firewall/rules type=in action=ACCEPT source=dc/office").await;
     sandbox.fails("POST /nodes/pve2/firewall/rules type=in action=ACCEPT source=office proto=icmp", "400").await;
     assert_eq!(sandbox.get("/nodes/pve2/firewall/rules/0").await["ipversion"], 6);
@@ -65,4 +65,50 @@ async fn each_firewall_is_its_own_and_sees_the_clusters_names() {
     assert_eq!(sandbox.get("/cluster/firewall/ipset/admins").await[0]["nomatch"], 1);
     sandbox.ok("DELETE /cluster/firewall/ipset/admins/10.0.0.0/8").await;
     sandbox.ok("DELETE /cluster/firewall/ipset/admins").await;
+}
+
+#[tokio::test]
+async fn every_write_checks_the_mtus_and_a_bond_is_known_by_its_name() {
+    let sandbox = Sandbox::new().await;
+    let network = "/nodes/pve1/network";
+    sandbox
+        .fails(&format!("POST {network} iface=vmbr1 type=bridge bridge_ports=eno2 mtu=9000"), "mtu 1500 is lower")
+        .await;
+    sandbox.ok(&format!("POST {network} iface=bond0 type=bond slaves=eno2 mtu=9000")).await;
+    sandbox.ok(&format!("POST {network} iface=vmbr1 type=bridge bridge_ports=bond0 mtu=9000")).await;
+    sandbox.fails(&format!("PUT {network}/bond0 type=bond mtu=1500"), "is lower than 'vmbr1'").await;
+    sandbox.ok(&format!("PUT {network}/vmbr1 type=bridge mtu=1500")).await;
+    sandbox.ok(&format!("PUT {network}/bond0 type=bond mtu=1500")).await;
+    sandbox.fails(&format!("PUT {network}/vmbr1 type=bridge cidr6=2001:db8::1/64"), "400").await;
+
+    sandbox.ok("POST /nodes/pve2/network iface=uplink type=bond slaves=eno2").await;
+    assert_eq!(sandbox.get("/nodes/pve2/network/uplink").await["type"], "unknown");
+}
+
+#[tokio::test]
+async fn a_zone_needs_its_dns_server_and_a_subnet_outlasts_its_guests() {
+    let sandbox = Sandbox::new().await;
+    let zone = "POST /cluster/sdn/zones zone=lab type=simple ipam=pve dhcp=dnsmasq dnszone=lab.example";
+    sandbox.fails(zone, "missing dns server").await;
+    sandbox.fails(&format!("{zone} dns=names"), "names don't exist").await;
+    sandbox.ok("POST /cluster/sdn/dns dns=names type=powerdns key=k url=https://dns.invalid").await;
+    sandbox.ok(&format!("{zone} dns=names")).await;
+    sandbox.ok("POST /cluster/sdn/vnets vnet=inner zone=lab").await;
+    sandbox.ok("POST /cluster/sdn/vnets/inner/subnets type=subnet subnet=10.0.0.0/24 gateway=10.0.0.1").await;
+    sandbox.ok("PUT /cluster/sdn").await;
+    sandbox.ok("POST /nodes/pve1/qemu vmid=100 net0=virtio,bridge=inner").await;
+    assert_eq!(sandbox.get("/cluster/sdn/ipams/pve/status").await[1]["ip"], "10.0.0.2");
+    sandbox.fails("PUT /cluster/sdn/zones/lab delete=ipam", "can't change ipam").await;
+    let delete = "DELETE /cluster/sdn/vnets/inner/subnets/lab-10.0.0.0-24";
+    sandbox.fails(delete, "not empty").await;
+    sandbox.ok("DELETE /nodes/pve1/qemu/100").await;
+    sandbox.ok(delete).await;
+}
+
+#[tokio::test]
+async fn a_rule_may_not_contradict_its_macro() {
+    let sandbox = Sandbox::new().await;
+    let rule = "POST /cluster/firewall/rules type=in action=ACCEPT macro=SSH proto=tcp";
+    sandbox.fails(&format!("{rule} dport=2222"), "400").await;
+    sandbox.ok(&format!("{rule} dport=22")).await;
 }

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod lists;
+mod macros;
 mod rules;
 mod verify;
 
@@ -16,7 +17,6 @@ use crate::sandbox::error::{Result, refuse_if};
 use crate::sandbox::schema::Fields;
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::firewall::{CLUSTER, Firewall, of_guest};
-use crate::sandbox::text::split_list;
 
 const NAME: &str = r"re([A-Za-z][\w-]{1,63})";
 
@@ -47,7 +47,7 @@ pub fn routes() -> Vec<Route> {
 }
 
 fn macros(_: &mut Cluster, _: &Call) -> Result<Answer> {
-    list(split_list(verify::MACROS).map(|name| json!({ "macro": name, "descr": name })))
+    list(macros::names().map(|name| json!({ "macro": name, "descr": name })))
 }
 
 /// The key of the firewall that a call is about.

@@ -2,20 +2,14 @@
 
 use std::net::IpAddr;
 
-use super::firewall_key;
+use super::{firewall_key, macros};
 use crate::sandbox::api::call::Call;
 use crate::sandbox::error::{Error, Result};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::firewall::{CLUSTER, Firewall};
 use crate::sandbox::state::sdn::key;
-use crate::sandbox::text::{Map, is_slot, split_list, value_of};
+use crate::sandbox::text::{Map, is_slot, value_of};
 
-pub const MACROS: &str =
-    "Amanda Auth BGP BitTorrent BitTorrent32 CVS Ceph Citrix DAAP DCC DHCPfwd DHCPv6 DNS Distcc FTP
-    Finger GNUnet GRE Git HKP HTTP HTTPS ICPV2 ICQ IMAP IMAPS IPIP IPsec IPsecah IPsecnat IRC Jetdirect L2TP LDAP LDAPS
-    MDNS MSNP MSSQL Mail Munin MySQL NNTP NNTPS NTP NeighborDiscovery OSPF OpenVPN PCA PMG POP3 POP3S PPtP Ping
-    PostgreSQL Printer RDP RIP RNDC Razor Rdate Rsync SANE SMB SMBswat SMTP SMTPS SNMP SPAMD SPICEproxy SSH SVN SixXS
-    Squid Submission Syslog TFTP Telnet Telnets Time Trcrt VNC VNCL Web Webcache Webmin Whois";
 const WITH_PORTS: [&str; 10] = ["tcp", "udp", "udplite", "dccp", "sctp", "6", "17", "136", "33", "132"];
 
 /// The IP version of an address, a network or a range.
@@ -87,7 +81,7 @@ pub fn ip_version(cluster: &Cluster, call: &Call, rule: &Map) -> Result<Option<u
 /// Checks a rule, and gives its macro the spelling that it reads back with.
 pub fn rule(cluster: &Cluster, call: &Call, rule: &mut Map) -> Result<()> {
     if let Some(name) = rule.get_mut("macro") {
-        let known = split_list(MACROS).find(|known| known.eq_ignore_ascii_case(name));
+        let known = macros::names().find(|known| known.eq_ignore_ascii_case(name));
         *name = known.ok_or_else(|| Error::parameter("macro", format!("unknown macro '{name}'")))?.into();
     }
     let [kind, action, proto, iface] = ["type", "action", "proto", "iface"].map(|key| value_of(rule, key));
@@ -114,7 +108,7 @@ pub fn rule(cluster: &Cluster, call: &Call, rule: &mut Map) -> Result<()> {
         _ if rule.contains_key("icmp-type") && !proto.contains("icmp") => {
             ("proto", "missing property - 'icmp-type' requires this property".into())
         }
-        _ => return ip_version(cluster, call, rule).map(drop),
+        _ => return ip_version(cluster, call, rule).and_then(|_| macros::check(rule)),
     };
     Err(Error::parameter(key, problem))
 }

@@ -26,7 +26,7 @@ fn reach_agent<'a>(cluster: &'a Cluster, call: &Call) -> Result<&'a Guest> {
     refuse_if!(!vm.has_agent(), "No QEMU guest agent configured");
     refuse_if!(!vm.is_running(), "{} is not running", vm.title());
     refuse_if!(
-        !vm.has_operating_system() || cluster.conditions.silent_agents.contains(&vm.vmid),
+        !vm.has_operating_system() || vm.is_paused() || cluster.conditions.silent_agents.contains(&vm.vmid),
         "QEMU guest agent is not running"
     );
     Ok(vm)

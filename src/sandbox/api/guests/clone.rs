@@ -1,7 +1,7 @@
 //! Cloning. A container's clone claims its VMID before the reply; a VM's does so only inside its task.
 
 use super::privileges::PrivilegeCheck;
-use super::{drives, options};
+use super::{checks, drives, options};
 use crate::sandbox::api::call::{Answer, Call};
 use crate::sandbox::error::{Result, failure, refuse_if};
 use crate::sandbox::generate::uuid;
@@ -10,6 +10,7 @@ use crate::sandbox::locks::Lock;
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::firewall;
 use crate::sandbox::state::guest::{Guest, GuestType, is_cloudinit, is_removable, volume_of};
+use crate::sandbox::state::plugins::{Feature, Plugin};
 use crate::sandbox::state::tasks::Claims;
 use crate::sandbox::state::volumes::{Location, ParsedVolume};
 use crate::sandbox::text::is_slot;
@@ -61,6 +62,12 @@ pub fn clone(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         GuestType::Container => {
             cluster.claim(kind, node, newid, "create")?;
             cluster.set_lock(vmid, Some("disk"));
+            give_identity(cluster, call, &mut plan.guest);
+            // Until it is done, the clone has all of its config but its volumes.
+            let mut stub = plan.guest.clone();
+            stub.config.retain(|key, _| !kind.is_drive(key));
+            stub.set("lock", "create");
+            cluster.save(stub);
             Job::new(move |cluster| finish(cluster, &task_call, plan))
         }
     };
@@ -114,6 +121,7 @@ fn plan_contents(cluster: &Cluster, call: &Call) -> Result<Plan> {
     let guest = Guest::new(source.kind, call.node(), new_id(call), config);
     let privileges = PrivilegeCheck::for_guest(cluster, call, guest.vmid);
     guest.config.iter().try_for_each(|(key, value)| privileges.check_attachment(key, value))?;
+    checks::cpu_model(cluster, call, None, guest.get("cpu"))?;
 
     let live = source.is_running() && call.get("snapname").is_none();
     refuse_if!(
@@ -137,24 +145,33 @@ fn is_always_copied(key: &str, drive: &str) -> bool {
 fn check_drive(cluster: &Cluster, call: &Call, key: &str, drive: &str, mode: CloneMode) -> Result<Option<Location>> {
     let kind = call.kind();
     let volid = volume_of(drive);
-    if volid.starts_with('/') && !is_removable(drive) {
-        refuse_if!(kind == GuestType::Container, "unable to clone mountpoint '{key}' (type bind)");
-        return Err(failure!("Full clone feature is not supported for drive '{key}'"));
-    }
-    if let Some(target) = target(call).filter(|_| volid != "none" && !cluster.is_shared(volid)) {
+    let is_host_path = volid.starts_with('/') && !is_removable(drive);
+    refuse_if!(is_host_path && kind == GuestType::Container, "unable to clone mountpoint '{key}' (type bind)");
+    refuse_if!(is_host_path, "unable to parse volume ID '{volid}'");
+    // A VM's own volumes have to be shared. Of a container's, the copies do.
+    let is_shared = cluster.is_shared(volid) || (kind == GuestType::Container && call.get("storage").is_some());
+    if let Some(target) = target(call).filter(|_| !matches!(volid, "none" | "cdrom") && !is_shared) {
         return Err(failure!("can't clone {0} to node '{target}' ({0} uses local storage)", kind.label()));
     }
     if is_removable(drive) {
         return Ok(None);
     }
     let ParsedVolume { storage_id, storage, name } = cluster.parse_volume(volid)?;
-    if mode == CloneMode::Linked && !is_always_copied(key, drive) {
-        let linkable = name.short_name.starts_with("base-") && storage.kind() != "lvm";
-        refuse_if!(kind == GuestType::Vm && !linkable, "Linked clone feature is not supported for '{volid}' ({key})");
-        refuse_if!(
-            kind == GuestType::Container && (!linkable || storage.has_files()),
+    let is_linked = mode == CloneMode::Linked && !is_always_copied(key, drive);
+    let (feature, what) = match call.get("snapname") {
+        Some(_) if is_linked => (Feature::LinkToSnapshot, "Linked clone feature is not supported for a snapshot of"),
+        Some(_) => (Feature::CopyOfSnapshot, "Full clone feature is not supported for a snapshot of"),
+        None if is_linked => (Feature::Link, "Linked clone feature is not supported for"),
+        None => (Feature::Copy, "Full clone feature is not supported for"),
+    };
+    let is_able = storage.has_feature(feature, &name);
+    match kind {
+        GuestType::Vm => refuse_if!(!is_able, "{what} '{volid}' ({key})"),
+        // A linked image file would be qcow2, which a container cannot mount.
+        GuestType::Container => refuse_if!(
+            is_linked && (!is_able || storage.plugin() == Plugin::Files),
             "Linked clone feature for '{volid}' is not available"
-        );
+        ),
     }
     let id = call.get("storage").unwrap_or(storage_id);
     cluster.require(&call.caller, &format!("/storage/{id}"), "Datastore.AllocateSpace")?;
@@ -164,7 +181,9 @@ fn check_drive(cluster: &Cluster, call: &Call, key: &str, drive: &str, mode: Clo
 fn finish(cluster: &mut Cluster, call: &Call, plan: Plan) -> Result<JobOutcome> {
     let Plan { mut guest, mode, .. } = plan;
     cluster.all_or_nothing(|cluster| clone_volumes(cluster, call, &mut guest, mode))?;
-    give_identity(cluster, call, &mut guest);
+    if guest.kind == GuestType::Vm {
+        give_identity(cluster, call, &mut guest);
+    }
     guest.pool = call.get("pool").filter(|pool| cluster.pools.contains_key(*pool)).map(Into::into);
     guest.node = target(call).unwrap_or(call.node()).to_owned();
     if guest.kind == GuestType::Container {
@@ -186,6 +205,9 @@ fn clone_volumes(cluster: &mut Cluster, call: &Call, guest: &mut Guest, mode: Cl
         let volid = volume_of(&drive);
         let volume = if mode == CloneMode::Full || is_always_copied(&key, &drive) {
             let original = cluster.volume(&guest.node, volid)?.clone();
+            if guest.kind == GuestType::Container {
+                drives::check_mountable(&original)?;
+            }
             let storage = call.get("storage").unwrap_or(drives::storage_of(volid));
             drives::copy(cluster, &original, guest, storage, call.get("format").filter(|_| key != "tpmstate0"))?
         } else {

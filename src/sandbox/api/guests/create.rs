@@ -1,7 +1,8 @@
 //! Creating a guest. Its VMID is claimed before the reply, and its real config is written when the task ends.
 
+use super::capabilities::qemu_version;
 use super::privileges::{ContainerMode, PrivilegeCheck};
-use super::{drives, job, options, power, template};
+use super::{checks, drives, job, options, power};
 use crate::sandbox::api::call::{Answer, Call};
 use crate::sandbox::api::storage::check_volume_access;
 use crate::sandbox::error::{Result, refuse_if};
@@ -36,6 +37,7 @@ pub fn create(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         prepare_container(cluster, call, &mut config, mode)?;
     }
     let locations = drives::check(cluster, call, &config)?;
+    checks::cpu_model(cluster, call, None, call.get("cpu"))?;
     let claimed = cluster.claim(kind, call.node(), vmid, "create");
     claimed.map_err(|error| error.prefixed(kind.pick(&prefix, "")))?;
 
@@ -61,6 +63,8 @@ fn prepare_container(cluster: &Cluster, call: &Call, config: &mut Map, mode: Con
         has_mounts && !config.contains_key("rootfs"),
         "mount points configured, but 'rootfs' not set - aborting"
     );
+    let empty = Guest::new(GuestType::Container, call.node(), call.vmid(), Map::new());
+    config.iter().try_for_each(|(key, value)| checks::option(cluster, &empty, key, value))?;
 
     config.retain(|key, _| key != "unprivileged" && !is_slot(key, "unused"));
     if mode == ContainerMode::Unprivileged {
@@ -94,15 +98,18 @@ fn finish(cluster: &mut Cluster, call: &Call, mut config: Map) -> Result<JobOutc
     }
     let mut wanted: Vec<_> = guest.drives().map(|(key, drive)| (key.to_owned(), drive.to_owned())).collect();
     wanted.sort_by_key(|(key, _)| key != "rootfs");
+    if kind == GuestType::Vm {
+        guest.config.iter().try_for_each(|(key, value)| checks::option(cluster, &guest, key, value))?;
+    }
     for (key, drive) in wanted {
         let drive = drives::allocate_or_find(cluster, &guest, &key, &drive)?;
+        if let Some(volid) = drives::stored_volume(&drive).filter(|_| kind == GuestType::Container) {
+            drives::check_mountable(cluster.volume(&guest.node, volid)?)?;
+        }
         guest.set(&key, drive);
     }
     if kind == GuestType::Vm {
         add_generated(cluster, &mut guest);
-    }
-    if guest.flag("template") {
-        template::make_bases(cluster, &mut guest)?;
     }
     guest.pool = call.get("pool").filter(|pool| cluster.pools.contains_key(*pool)).map(Into::into);
     if call.flag("ha-managed") {
@@ -119,11 +126,12 @@ fn add_generated(cluster: &Cluster, vm: &mut Guest) {
     if let Some(machine) = options::pinned_machine(cluster, vm.get("ostype").unwrap_or_default(), vm.get("machine")) {
         vm.set("machine", machine);
     }
+    let (major, minor) = qemu_version(cluster);
     for (key, value) in [
         ("boot", default_boot_order(vm)),
         ("smbios1", format!("uuid={}", uuid())),
         ("vmgenid", uuid()),
-        ("meta", format!("creation-qemu={}.0,ctime={}", options::qemu_version(cluster), now())),
+        ("meta", format!("creation-qemu={major}.{minor}.0,ctime={}", now())),
     ] {
         vm.config.entry(key.into()).or_insert(value);
     }

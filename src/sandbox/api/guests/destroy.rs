@@ -26,6 +26,9 @@ fn check<'a>(cluster: &'a Cluster, call: &Call) -> Result<&'a Guest> {
     let title = guest.title();
     let running = guest.is_running() && !call.flag("force");
     guest.check_unprotected(&format!("can't remove {title}"))?;
+    if guest.kind == GuestType::Container {
+        guest.check_unlocked()?;
+    }
     let managed = cluster.ha.resources.contains_key(&sid_of(guest));
     refuse_if!(
         managed && !call.flag("purge"),
@@ -49,20 +52,26 @@ fn volumes_to_free(cluster: &Cluster, call: &Call, guest: &Guest) -> BTreeSet<St
 }
 
 fn finish(cluster: &mut Cluster, call: &Call) -> Result<JobOutcome> {
-    check(cluster, call)?;
-    let mut guest = call.unlocked_guest(cluster)?.clone();
+    let mut guest = check(cluster, call)?.clone();
+    if !guest.is_hibernated() {
+        call.unlocked_guest(cluster)?;
+    }
     let volumes = volumes_to_free(cluster, call, &guest);
-    for volid in &volumes {
+    for volid in volumes.iter().filter(|_| guest.kind == GuestType::Vm) {
         refuse_if!(
             cluster.has_linked_clones(&guest.node, volid),
             "base volume '{volid}' is still in use by linked cloned"
         );
     }
-    power::halt(cluster, &mut guest, "stop")?;
+    power::halt(cluster, &mut guest, "stop");
     let free = |volid: &String| {
-        cluster.free(&guest.node, volid).err().map(|error| format!("Could not remove disk '{volid}': {error}"))
+        let freed =
+            cluster.check_storage_writable(drives::storage_of(volid)).and_then(|()| cluster.free(&guest.node, volid));
+        freed.err().map(|error| format!("Could not remove disk '{volid}', check manually: {error}"))
     };
     let warnings = volumes.iter().filter_map(free).collect();
+    // Without quorum the local disks are gone by now, and the config stays.
+    cluster.check_config_writable(&guest)?;
     cluster.remove_guest(guest.vmid);
     cluster.access.acl.remove(&format!("/vms/{}", guest.vmid));
     cluster.firewalls.remove(&firewall::of_guest(guest.vmid));

@@ -1,12 +1,14 @@
 //! Growing a guest's disk, and moving it to another storage.
 
 use super::update::check_digest;
-use super::{drives, job, with_config_lock};
+use super::{drives, job};
 use crate::sandbox::api::call::{Answer, Call};
 use crate::sandbox::error::{Error, Result, failure, refuse_if};
 use crate::sandbox::jobs::JobOutcome;
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::guest::{Guest, GuestType, is_cdrom, is_removable, volume_of};
+use crate::sandbox::state::plugins::Feature;
+use crate::sandbox::state::tasks::Claims;
 use crate::sandbox::state::volumes::Volume;
 use crate::sandbox::text::parse_size;
 
@@ -35,9 +37,13 @@ pub fn resize(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         let key = slot(cluster, call)?;
         let mut guest = call.guest(cluster)?.clone();
         let drive = drive(&guest, key)?.to_owned();
-        cluster.grow(&guest.node, volume_of(&drive), size)?;
-        let volume = cluster.volume(&guest.node, volume_of(&drive))?;
-        guest.set(key, drives::with_volume(cluster, guest.kind, key, &drive, volume));
+        let volume = cluster.volume(&guest.node, volume_of(&drive))?.clone();
+        if size == volume.size {
+            return Ok(JobOutcome::default());
+        }
+        cluster.grow(&guest.node, &volume.volid, size)?;
+        cluster.check_config_writable(&guest)?;
+        guest.set(key, drives::with_volume(cluster, guest.kind, key, &drive, &Volume { size, ..volume }));
         cluster.save(guest);
         Ok(JobOutcome::default())
     });
@@ -49,6 +55,11 @@ fn new_size(cluster: &Cluster, call: &Call) -> Result<u64> {
     let guest = call.unlocked_guest(cluster)?;
     let drive = drive(guest, slot(cluster, call)?)?;
     refuse_if!(is_cdrom(drive), "you can't resize a cdrom");
+    let owner = cluster.parse_volume(volume_of(drive))?.name.owner;
+    refuse_if!(
+        guest.kind == GuestType::Container && owner != guest.vmid,
+        "can't resize mount point owned by another container ({owner})"
+    );
     let volume = cluster.volume(&guest.node, volume_of(drive))?;
     cluster.require(
         &call.caller,
@@ -72,8 +83,13 @@ pub fn relocate(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let storage = call.text("storage");
     drives::check_destination(cluster, call, storage, call.node())?;
     check_move(cluster, call)?;
-    let job = job(call, finish_move).using([cluster.location(storage, call.node())]);
-    let job = if kind == GuestType::Container { with_config_lock(job, call, "disk") } else { job };
+    let mut job = job(call, finish_move).using([cluster.location(storage, call.node())]);
+    // A container is locked before its task starts.
+    if kind == GuestType::Container {
+        cluster.check_config_writable(call.guest(cluster)?)?;
+        cluster.set_lock(call.vmid(), Some("disk"));
+        job = job.claiming(Claims { stub: None, locked: Some(call.vmid()) });
+    }
     Ok(Answer::Task(job.task(call.node(), kind.pick("qmmove", "move_volume"), call.vmid())))
 }
 
@@ -104,12 +120,21 @@ fn finish_move(cluster: &mut Cluster, call: &Call) -> Result<JobOutcome> {
     let mut guest = call.guest(cluster)?.clone();
     let drive = drive(&guest, key)?.to_owned();
     let original = cluster.volume(&guest.node, volume_of(&drive))?.clone();
-    let copy = drives::copy(cluster, &original, &guest, call.text("storage"), call.get("format"))?;
+    cluster.check_config_writable(&guest)?;
+    let copy = cluster.all_or_nothing(|cluster| {
+        if guest.kind == GuestType::Container {
+            drives::check_mountable(&original)?;
+        }
+        let mut copy = drives::copy(cluster, &original, &guest, call.text("storage"), call.get("format"))?;
+        // A VM's copy stays as it is on a storage that has no bases, where a container's move fails.
+        let can_be_base = guest.kind == GuestType::Container || cluster.has_feature(&copy.volid, Feature::Template);
+        if guest.flag("template") && can_be_base && !is_cdrom(&drive) {
+            copy.volid = cluster.make_base(&guest.node, &copy.volid)?;
+        }
+        Ok(copy)
+    })?;
     guest.set(key, drives::with_volume(cluster, guest.kind, key, &drive, &copy));
     guest.config.remove("lock");
-    if guest.flag("template") {
-        super::template::make_bases(cluster, &mut guest)?;
-    }
     let kept = !call.flag("delete") || cluster.free(&guest.node, &original.volid).is_err();
     if kept {
         guest.add_unused(&original.volid);

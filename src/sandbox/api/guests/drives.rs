@@ -71,7 +71,9 @@ pub fn check(cluster: &Cluster, call: &Call, options: &Map) -> Result<Vec<Locati
                 locations.push(cluster.location(storage, call.node()));
             }
             Source::Existing => {
-                check_volume_access(cluster, &call.caller, volume)?;
+                if !cluster.owns(call.vmid(), volume) {
+                    check_volume_access(cluster, &call.caller, volume)?;
+                }
                 match cluster.parse_volume(volume)?.name.content {
                     "images" => {}
                     "iso" if is_cdrom(drive) => {}
@@ -91,9 +93,18 @@ fn check_import(cluster: &Cluster, call: &Call, key: &str, drive: &str, origin: 
             "'import-from' requires special syntax - use <storage ID>:0,import-from=<source>",
         ));
     }
+    let required: &[&str] = match key {
+        "efidisk0" => &["efitype", "pre-enrolled-keys"],
+        "tpmstate0" => &["version"],
+        _ => &[],
+    };
+    if let Some(name) = required.iter().find(|name| property(drive, name).is_none()) {
+        return Err(Error::parameter(key, format!("need to specify '{name}' when using 'import-from'")));
+    }
     if !origin.starts_with('/') {
         let name = cluster.parse_volume(origin)?.name;
         match name.content {
+            "import" if name.format == "ova" => check_extraction(cluster, call, key, origin)?,
             "images" => return cluster.require(&call.caller, &format!("/vms/{}", name.owner), "VM.Clone"),
             "import" => {}
             other => {
@@ -107,41 +118,111 @@ fn check_import(cluster: &Cluster, call: &Call, key: &str, drive: &str, origin: 
     check_volume_access(cluster, &call.caller, origin)
 }
 
+/// A disk inside an OVA is first unpacked, beside the archive unless the call names another storage.
+fn check_extraction(cluster: &Cluster, call: &Call, key: &str, origin: &str) -> Result<()> {
+    let parameter = "import-working-storage";
+    let (blamed, id) = call.get(parameter).map_or((key, storage_of(origin)), |id| (parameter, id));
+    let storage = cluster.storage(id)?;
+    if !storage.holds("images") || !storage.has_files() {
+        let problem =
+            format!("import working storage '{id}' does not support 'images' content type or is not file based.");
+        return Err(Error::parameter(blamed, problem));
+    }
+    cluster.require(&call.caller, &format!("/storage/{id}"), "Datastore.AllocateSpace")
+}
+
 /// Allocates or looks up the drive's volume, and returns the drive as it is stored.
 pub fn allocate_or_find(cluster: &mut Cluster, guest: &Guest, key: &str, drive: &str) -> Result<String> {
+    let format = property(drive, "format");
     let volume = match source(drive) {
         Source::NoVolume | Source::HostPath => return Ok(drive.to_owned()),
-        Source::Existing => cluster.volume(&guest.node, volume_of(drive))?.clone(),
+        Source::Existing => {
+            let volume = cluster.volume(&guest.node, volume_of(drive))?;
+            let Volume { volid, format: actual, .. } = volume;
+            if let Some(format) = format.filter(|format| format != actual && !is_cdrom(drive)) {
+                return Err(failure!(
+                    "drive '{key}' - volume '{volid}' - 'format={format}' option different from storage \
+                     format '{actual}'"
+                ));
+            }
+            volume.clone()
+        }
         Source::NewCloudInit { storage } => {
-            let volume = allocate_cloudinit(cluster, guest, storage, property(drive, "format"))?;
+            let kind = cluster.storage(storage)?;
+            let default = if kind.has_files() || kind.has_volume_chains() { "qcow2" } else { "raw" };
+            let format = format.unwrap_or(default);
+            let name = kind.with_extension(&format!("vm-{}-cloudinit", guest.vmid), format);
+            let volume = allocate_cloudinit(cluster, guest, storage, &name, format)?;
             return Ok(cluster.fields(guest.kind).reprint(key, drive, |drive| {
                 drive.remove("format");
                 drive.extend([("file".into(), volume.volid), ("media".into(), "cdrom".into())]);
             }));
         }
-        Source::New { storage, size } => {
-            let size = match (property(drive, "import-from"), key) {
-                (Some(origin), _) => image_size(cluster, &guest.node, origin)?,
-                (None, "efidisk0") if property(drive, "efitype") == Some("4m") => 528 * KIB,
-                (None, "efidisk0") => 128 * KIB,
-                (None, "tpmstate0") => 4 * MIB,
-                (None, _) => size,
-            };
-            cluster.allocate(allocation(guest, storage, property(drive, "format").unwrap_or("raw"), size))?
-        }
+        Source::New { storage, size } => match property(drive, "import-from") {
+            Some(origin) => {
+                let size = image_size(cluster, &guest.node, origin)?;
+                let format = cluster.storage(storage)?.nearest_format(format.unwrap_or_default());
+                cluster.allocate(allocation(guest, storage, format, size))?
+            }
+            None => return allocate_blank(cluster, guest, key, drive, storage, size),
+        },
     };
     Ok(with_volume(cluster, guest.kind, key, drive, &volume))
 }
 
-fn allocation<'a>(guest: &'a Guest, storage: &'a str, format: &'a str, size: u64) -> Allocation<'a> {
+/// The drive shows the size that was asked for, even where the storage rounds it up.
+fn allocate_blank(cluster: &mut Cluster, guest: &Guest, key: &str, drive: &str, id: &str, size: u64) -> Result<String> {
+    let size = match key {
+        "efidisk0" if property(drive, "efitype") == Some("4m") => 528 * KIB,
+        "efidisk0" => 128 * KIB,
+        "tpmstate0" => 4 * MIB,
+        _ => guest.kind.pick(size.next_multiple_of(KIB), size - size % MIB),
+    };
+    let storage = cluster.storage(id)?;
+    let format = match guest.kind {
+        GuestType::Vm if key == "tpmstate0" && cluster.major == 8 => "raw",
+        GuestType::Vm => property(drive, "format").unwrap_or(storage.default_format()),
+        GuestType::Container => storage.container_format(size),
+    };
+    let mut volume = cluster.allocate(allocation(guest, id, format, size))?;
+    if guest.kind == GuestType::Vm && guest.flag("template") {
+        volume.volid = cluster.make_base(&guest.node, &volume.volid)?;
+    }
+    if key != "efidisk0" {
+        return Ok(with_volume(cluster, guest.kind, key, drive, &Volume { size, ..volume }));
+    }
+    let drive = with_volume(cluster, guest.kind, key, drive, &volume);
+    let has_keys = property(&drive, "pre-enrolled-keys") == Some("1");
+    Ok(if has_keys && cluster.major >= 9 { with_enrolled_certificates(cluster, &drive) } else { drive })
+}
+
+/// An EFI disk's `ms-cert` tells what is enrolled, whatever was asked for. Only one with keys gets the newest.
+pub fn with_enrolled_certificates(cluster: &Cluster, drive: &str) -> String {
+    let has_keys = property(drive, "pre-enrolled-keys") == Some("1") && property(drive, "efitype") == Some("4m");
+    cluster.fields(GuestType::Vm).reprint("efidisk0", drive, |drive| {
+        drive.remove("ms-cert");
+        if has_keys {
+            drive.insert("ms-cert".into(), "2023k".into());
+        }
+    })
+}
+
+pub fn allocation<'a>(guest: &'a Guest, storage: &'a str, format: &'a str, size: u64) -> Allocation<'a> {
     Allocation { node: &guest.node, storage, kind: guest.kind, owner: guest.vmid, name: None, format, size }
 }
 
-fn allocate_cloudinit(cluster: &mut Cluster, guest: &Guest, storage: &str, format: Option<&str>) -> Result<Volume> {
-    let has_files = cluster.storage(storage)?.has_files();
-    let format = if has_files { format.unwrap_or("qcow2") } else { "raw" };
-    let name = format!("vm-{}-cloudinit{}", guest.vmid, if has_files { format!(".{format}") } else { String::new() });
-    cluster.allocate(Allocation { name: Some(&name), ..allocation(guest, storage, format, 4 * MIB) })
+fn allocate_cloudinit(cluster: &mut Cluster, guest: &Guest, storage: &str, name: &str, format: &str) -> Result<Volume> {
+    cluster.allocate(Allocation { name: Some(name), ..allocation(guest, storage, format, 4 * MIB) })
+}
+
+/// Only a volume that was allocated for a container has a file system.
+pub fn check_mountable(volume: &Volume) -> Result<()> {
+    refuse_if!(!matches!(volume.format.as_str(), "raw" | "subvol"), "unsupported image format '{}'", volume.format);
+    refuse_if!(
+        volume.format == "raw" && volume.content != "rootdir",
+        "command 'mount /dev/loop0' failed: exit code 32"
+    );
+    Ok(())
 }
 
 fn image_size(cluster: &Cluster, node: &str, origin: &str) -> Result<u64> {
@@ -164,7 +245,7 @@ pub fn with_volume(cluster: &Cluster, kind: GuestType, key: &str, drive: &str, v
     })
 }
 
-/// Copies a volume for `owner`, on that guest's node. A format that the storage lacks falls back to raw.
+/// Copies a volume for `owner`, on that guest's node. A format that the storage lacks falls back to its default.
 pub fn copy(
     cluster: &mut Cluster,
     original: &Volume,
@@ -172,10 +253,16 @@ pub fn copy(
     storage: &str,
     format: Option<&str>,
 ) -> Result<Volume> {
-    let format = format.unwrap_or(&original.format);
-    let format = if cluster.storage(storage)?.supports(format) { format } else { "raw" };
+    let target = cluster.storage(storage)?;
+    let format = match owner.kind {
+        GuestType::Vm => target.nearest_format(format.unwrap_or(&original.format)),
+        GuestType::Container => target.container_format(original.size),
+    };
     if is_cloudinit(&original.volid) {
-        return allocate_cloudinit(cluster, owner, storage, Some(format));
+        // Only a file gets an extension here, which is why a volume chain refuses the copy.
+        let stem = format!("vm-{}-cloudinit", owner.vmid);
+        let name = if target.has_files() { target.with_extension(&stem, format) } else { stem };
+        return allocate_cloudinit(cluster, owner, storage, &name, format);
     }
     cluster.allocate(allocation(owner, storage, format, original.size))
 }

@@ -1,19 +1,25 @@
 //! VMs and containers. One handler serves both wherever they behave alike.
 
 mod addresses;
+mod capabilities;
+mod checks;
 mod clone;
 mod cloudinit;
 mod create;
 mod destroy;
+mod devices;
 mod disks;
 mod drives;
+mod hardware;
 mod migrate;
 mod options;
 mod pending;
 pub mod power;
+mod preconditions;
 mod privileges;
 mod read;
 mod snapshots;
+mod suspend;
 mod template;
 mod update;
 
@@ -29,7 +35,10 @@ use crate::sandbox::state::tasks::Claims;
 const GUEST: &str = "/vms/{vmid}";
 
 pub fn routes() -> Vec<Route> {
-    [common_routes(GuestType::Vm), common_routes(GuestType::Container), own_routes()].into_iter().flatten().collect()
+    [common_routes(GuestType::Vm), common_routes(GuestType::Container), own_routes(), capabilities::routes()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn common_routes(kind: GuestType) -> Vec<Route> {
@@ -52,21 +61,24 @@ fn common_routes(kind: GuestType) -> Vec<Route> {
         delete(&one(""), destroy::destroy)
             .takes("destroy-unreferenced-disks:bool purge:bool")
             .takes(kind.pick("skiplock:bool", "force:bool"))
+            .without_quorum()
             .needs(GUEST, "VM.Allocate"),
         power("start", power::start).takes(kind.pick("skiplock:bool timeout:int(0..)", "skiplock:bool debug:bool")),
         power("stop", power::stop)
             .takes("overrule-shutdown:bool skiplock:bool")
-            .takes(kind.pick("keepActive:bool timeout:int(0..)", "")),
+            .takes(kind.pick("keepActive:bool timeout:int(0..)", ""))
+            .without_quorum(),
         power("shutdown", power::shutdown)
             .takes("forceStop:bool timeout:int(0..)")
-            .takes(kind.pick("keepActive:bool skiplock:bool", "")),
+            .takes(kind.pick("keepActive:bool skiplock:bool", ""))
+            .without_quorum(),
         power("reboot", power::reboot).takes("timeout:int(0..)"),
         post(&one("/clone"), clone::clone)
             .takes("!newid:vmid bwlimit:num(0..) description full:bool pool:pool snapname:id")
             .takes("storage:storage target:node")
             .takes(kind.pick("name:dns format:raw|qcow2|vmdk", "hostname:dns"))
             .needs(GUEST, "VM.Clone"),
-        post(&one("/template"), template::convert).needs(GUEST, "VM.Allocate"),
+        post(&one("/template"), template::convert).needs(GUEST, "VM.Allocate").without_quorum(),
         post(&one("/migrate"), migrate::migrate)
             .takes("!target:node bwlimit:num(0..) online:bool")
             .takes(kind.pick(
@@ -78,16 +90,19 @@ fn common_routes(kind: GuestType) -> Vec<Route> {
         put(&one("/resize"), disks::resize)
             .takes(r"!disk !size:re(\+?\d+(\.\d+)?[KMGT]?) digest:text(..40)")
             .takes(kind.pick("skiplock:bool", ""))
-            .needs(GUEST, "VM.Config.Disk"),
+            .needs(GUEST, "VM.Config.Disk")
+            .without_quorum(),
         post(&one(kind.pick("/move_disk", "/move_volume")), disks::relocate)
             .takes("!storage:storage bwlimit:num(0..) delete:bool digest:text(..40)")
             .takes(kind.pick("!disk format:raw|qcow2|vmdk", "!volume"))
-            .needs(GUEST, "VM.Config.Disk"),
+            .needs(GUEST, "VM.Config.Disk")
+            .without_quorum(),
         get(&one("/snapshot"), snapshots::index).needs(GUEST, "VM.Audit"),
         post(&one("/snapshot"), snapshots::create)
             .takes("!snapname:id description")
             .takes(kind.pick("vmstate:bool", ""))
-            .needs(GUEST, "VM.Snapshot"),
+            .needs(GUEST, "VM.Snapshot")
+            .without_quorum(),
     ]
 }
 
@@ -96,6 +111,15 @@ fn own_routes() -> Vec<Route> {
     vec![
         configuring(GuestType::Vm, post(&vm("/config"), update::post))
             .takes("background_delay:int(1..30) import-working-storage:storage"),
+        get(&vm("/migrate"), preconditions::read).takes("target:node").needs(GUEST, "VM.Migrate"),
+        post(&vm("/status/suspend"), suspend::suspend)
+            .takes("skiplock:bool statestorage>todisk:storage todisk:bool")
+            .needs(GUEST, "VM.PowerMgmt")
+            .without_quorum(),
+        post(&vm("/status/resume"), suspend::resume)
+            .takes("skiplock:bool")
+            .needs(GUEST, "VM.PowerMgmt")
+            .without_quorum(),
         get(&vm("/cloudinit"), cloudinit::changes).needs(GUEST, "VM.Audit"),
         put(&vm("/cloudinit"), cloudinit::regenerate).needs(GUEST, "VM.Config.Cloudinit"),
         post(&vm("/agent/ping"), addresses::ping).without_quorum(),
@@ -111,7 +135,7 @@ fn configuring(kind: GuestType, route: Route) -> Route {
         "VM.Config.Disk|VM.Config.CPU|VM.Config.Memory|VM.Config.Network|VM.Config.Options",
     );
     let route = route.takes("delete:list(id) revert:list(id) digest:text(..40)");
-    route.takes(kind.pick("+vm force>delete:bool skiplock:bool", "+container")).needs(GUEST, any_of)
+    route.takes(kind.pick("+vm force>delete:bool skiplock:bool", "+container")).needs(GUEST, any_of).without_quorum()
 }
 
 /// A job that holds the file lock of the guest that the call names.
@@ -127,6 +151,7 @@ fn with_config_lock(job: Job, call: &Call, lock: &'static str) -> Job {
     let claims = Claims { stub: None, locked: Some(call.vmid()) };
     job.claiming(claims).beginning(move |cluster| {
         update::check_digest(&task_call, task_call.unlocked_guest(cluster)?)?;
+        cluster.check_config_writable(task_call.guest(cluster)?)?;
         cluster.set_lock(task_call.vmid(), Some(lock));
         Ok(())
     })

@@ -3,8 +3,9 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
+use super::capabilities::qemu_version;
 use crate::sandbox::api::call::Call;
-use crate::sandbox::error::{Result, refuse_if};
+use crate::sandbox::error::{Error, Result, refuse_if};
 use crate::sandbox::generate::{hash_secret, uuid};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::guest::GuestType;
@@ -42,10 +43,43 @@ fn normalize(cluster: &Cluster, kind: GuestType, key: &str, value: &str) -> Resu
         "nameserver" | "searchdomain" if kind == GuestType::Container => join(split_list(value), " "),
         "sshkeys" => check_ssh_keys(&percent_decode(value)).map(|()| value.to_owned())?,
         _ if is_slot(key, "net") => nic(cluster, kind, key, value, ExistingMac::Keep),
+        _ if GuestType::Vm.is_drive(key) => vm_drive(cluster, key, value)?,
         _ if kind.is_drive(key) || is_slot(key, "unused") => cluster.fields(kind).reprint(key, value, |_| {}),
         _ if value.trim().is_empty() => " ".into(),
         _ => value.trim().to_owned(),
     })
+}
+
+/// A VM's drive as it is stored. A limit in bytes turns into none at all, whatever its value.
+fn vm_drive(cluster: &Cluster, key: &str, value: &str) -> Result<String> {
+    let mut is_valid = true;
+    let drive = cluster.fields(GuestType::Vm).reprint(key, value, |drive| {
+        for name in ["bps", "bps_rd", "bps_wr"] {
+            if drive.remove(name).is_some() {
+                is_valid &= drive.insert(format!("m{name}"), "0.000".into()).is_none();
+            }
+        }
+        is_valid &= is_consistent(key, drive);
+    });
+    if is_valid { Ok(drive) } else { Err(Error::parameter(key, "unable to parse drive options")) }
+}
+
+fn is_consistent(key: &str, drive: &Map) -> bool {
+    let has = |name: &str| drive.get(name).is_some_and(|value| value != "0");
+    for part in ["", "_rd", "_wr"] {
+        let requirements = [
+            (format!("mbps{part}_max"), format!("mbps{part}")),
+            (format!("bps{part}_max_length"), format!("mbps{part}_max")),
+            (format!("iops{part}_max_length"), format!("iops{part}_max")),
+        ];
+        let is_unmet = requirements.iter().any(|(name, required)| has(name) && !has(required));
+        let is_twice = ["mbps", "iops"].iter().any(|total| has(total) && has(&format!("{total}{part}")));
+        if is_unmet || (is_twice && !part.is_empty()) {
+            return false;
+        }
+    }
+    let is_cdrom = drive.get("media").is_some_and(|media| media == "cdrom");
+    !is_cdrom || !(has("snapshot") || has("format") || is_slot(key, "virtio"))
 }
 
 /// A description as it is stored, or empty for none. A container's ends in a newline.
@@ -109,10 +143,6 @@ pub fn check_ssh_keys(text: &str) -> Result<()> {
     Ok(())
 }
 
-pub fn qemu_version(cluster: &Cluster) -> &'static str {
-    if cluster.major == 8 { "9.2" } else { "10.1" }
-}
-
 /// The machine with its version pinned, if this is Windows and it has none yet.
 pub fn pinned_machine(cluster: &Cluster, ostype: &str, machine: Option<&str>) -> Option<String> {
     let chipset = match machine.and_then(|machine| default_property(machine, "type")) {
@@ -121,7 +151,8 @@ pub fn pinned_machine(cluster: &Cluster, ostype: &str, machine: Option<&str>) ->
         Some("q35") => "q35",
         Some(_) => return None,
     };
+    let (major, minor) = qemu_version(cluster);
     Some(cluster.fields(GuestType::Vm).reprint("machine", machine.unwrap_or_default(), |machine| {
-        machine.insert("type".into(), format!("pc-{chipset}-{}", qemu_version(cluster)));
+        machine.insert("type".into(), format!("pc-{chipset}-{major}.{minor}"));
     }))
 }

@@ -1,22 +1,19 @@
 //! Starting and stopping guests.
 
-use super::{cloudinit, drives, job, pending};
+use super::{cloudinit, hardware, job, pending, suspend};
 use crate::sandbox::api::call::{Answer, Call};
 use crate::sandbox::api::ha::{Request, intercept};
-use crate::sandbox::api::mappings;
-use crate::sandbox::error::{Result, failure, refuse_if};
+use crate::sandbox::error::{Error, Result, failure, refuse_if};
 use crate::sandbox::generate::now;
 use crate::sandbox::jobs::{JobOutcome, Task};
 use crate::sandbox::state::Cluster;
-use crate::sandbox::state::guest::{Guest, GuestType, Process};
-use crate::sandbox::state::node::CPUS;
-use crate::sandbox::text::property;
+use crate::sandbox::state::guest::{Guest, GuestType, Process, RunState};
 
 fn task(call: &Call, verb: &str, finish: fn(&mut Cluster, &Call) -> Result<JobOutcome>) -> Task {
     job(call, finish).task(call.node(), call.kind().task(verb), call.vmid())
 }
 
-fn check_running(guest: &Guest) -> Result<()> {
+pub fn check_running(guest: &Guest) -> Result<()> {
     refuse_if!(!guest.is_running(), "{} not running", guest.title());
     Ok(())
 }
@@ -33,54 +30,60 @@ fn precheck(cluster: &Cluster, call: &Call, check: fn(&Guest) -> Result<()>) -> 
 }
 
 pub fn new_process() -> Process {
-    Process { pid: rand::random_range(1_000..4_000_000), started: now() }
+    Process { pid: rand::random_range(1_000..4_000_000), started: now(), state: RunState::Running }
 }
 
-/// Starts a guest, which first puts its pending changes in force.
+/// Starts a guest, which first puts its pending changes in force. A hibernated one goes on as it was.
 pub fn boot(cluster: &mut Cluster, mut guest: Guest) -> Result<()> {
     refuse_if!(guest.flag("template"), "you can't start a {} if it's a template", guest.kind.pick("vm", "CT"));
     check_stopped(&guest)?;
-    let started = pending::apply(cluster, &mut guest, |_| true).and_then(|()| check_hardware(cluster, &guest));
+    let resumes = guest.is_hibernated();
+    if !resumes {
+        pending::apply_all(cluster, &mut guest);
+    }
+    let started = hardware::check(cluster, &guest).and_then(|()| suspend::discard_state(cluster, &mut guest));
     if started.is_ok() {
         if guest.kind == GuestType::Vm {
             cloudinit::rebuild_drive(&mut guest);
         }
-        guest.process = Some(new_process());
+        let state = if guest.flag("freeze") && !resumes { RunState::Prelaunch } else { RunState::Running };
+        guest.process = Some(Process { state, ..new_process() });
         cluster.record("start", &guest);
     }
     cluster.save(guest);
     started
 }
 
-/// What a config may name freely, but a running guest must really have.
-pub fn check_hardware(cluster: &Cluster, guest: &Guest) -> Result<()> {
-    refuse_if!(guest.kind == GuestType::Vm && guest.cpus() > CPUS, "MAX {CPUS} vcpus allowed per VM on this node");
-    for volid in guest.drives().filter_map(|(_, drive)| drives::stored_volume(drive)) {
-        cluster.volume(&guest.node, volid)?;
-    }
-    mappings::check_present(cluster, guest)?;
-    let mut bridges = guest.slots("net").filter_map(|(_, nic)| property(nic, "bridge"));
-    bridges.try_for_each(|bridge| cluster.check_bridge(&guest.node, bridge))
-}
-
 /// Ends a guest's process, if it has one, and puts its pending changes in force.
-pub fn halt(cluster: &mut Cluster, guest: &mut Guest, event: &'static str) -> Result<()> {
+pub fn halt(cluster: &mut Cluster, guest: &mut Guest, event: &'static str) {
     if guest.process.take().is_none() {
-        return Ok(());
+        return;
     }
     cluster.record(event, guest);
-    let applied = pending::apply(cluster, guest, |_| true);
+    if cluster.check_config_writable(guest).is_ok() {
+        pending::apply_all(cluster, guest);
+    }
     cluster.save(guest.clone());
-    applied
 }
 
 pub fn obeys_shutdown(cluster: &Cluster, guest: &Guest) -> bool {
-    guest.has_operating_system() && !cluster.conditions.ignoring_shutdown.contains(&guest.vmid)
+    guest.has_operating_system() && !guest.is_paused() && !cluster.conditions.ignoring_shutdown.contains(&guest.vmid)
+}
+
+/// The guest that a call is to stop. One that does not run needs no stopping, whatever its lock.
+fn guest_to_stop(cluster: &Cluster, call: &Call) -> Result<Guest> {
+    let guest = call.guest(cluster)?;
+    if guest.is_running() { call.unlocked_guest(cluster).cloned() } else { Ok(guest.clone()) }
+}
+
+fn check_unpaused(guest: &Guest) -> Result<()> {
+    refuse_if!(guest.is_paused(), "VM is paused - cannot shutdown");
+    Ok(())
 }
 
 /// Asks the guest to shut down. One that does not is stopped if the call says `forceStop`.
 fn shut_down(cluster: &mut Cluster, call: &Call) -> Result<()> {
-    let mut guest = call.unlocked_guest(cluster)?.clone();
+    let mut guest = guest_to_stop(cluster, call)?;
     let obeys = obeys_shutdown(cluster, &guest);
     if guest.is_running() && !obeys && !call.flag("forceStop") {
         return Err(failure!(
@@ -88,12 +91,16 @@ fn shut_down(cluster: &mut Cluster, call: &Call) -> Result<()> {
             guest.kind.pick("VM quit/powerdown failed - got timeout", "container did not stop")
         ));
     }
-    halt(cluster, &mut guest, if obeys { "shutdown" } else { "stop" })
+    halt(cluster, &mut guest, if obeys { "shutdown" } else { "stop" });
+    Ok(())
 }
 
 pub fn start_task(call: &Call) -> Task {
     task(call, "start", |cluster, call| {
-        let guest = call.unlocked_guest(cluster)?.clone();
+        let guest = call.guest(cluster)?.clone();
+        if !guest.is_hibernated() {
+            call.unlocked_guest(cluster)?;
+        }
         boot(cluster, guest).map(|()| JobOutcome::default())
     })
 }
@@ -109,6 +116,9 @@ pub fn start(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 pub fn stop(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     precheck(cluster, call, check_running)?;
     if let Some(request) = intercept(cluster, call, Request::Stop) {
+        if call.flag("overrule-shutdown") {
+            return Err(Error::parameter("overrule-shutdown", "Not applicable for HA resources."));
+        }
         return Ok(request);
     }
     if call.flag("overrule-shutdown") {
@@ -117,13 +127,17 @@ pub fn stop(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         shutdowns.for_each(|task| task.interrupt.cancel());
     }
     Ok(Answer::Task(task(call, "stop", |cluster, call| {
-        let mut guest = call.unlocked_guest(cluster)?.clone();
-        halt(cluster, &mut guest, "stop").map(|()| JobOutcome::default())
+        let mut guest = guest_to_stop(cluster, call)?;
+        halt(cluster, &mut guest, "stop");
+        Ok(JobOutcome::default())
     })))
 }
 
 pub fn shutdown(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     precheck(cluster, call, check_running)?;
+    if !call.flag("forceStop") {
+        check_unpaused(call.guest(cluster)?)?;
+    }
     if let Some(request) = intercept(cluster, call, Request::Shutdown) {
         return Ok(request);
     }
@@ -132,6 +146,7 @@ pub fn shutdown(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 
 /// The task covers only the shutdown. A separate one starts the guest again.
 pub fn reboot(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    check_unpaused(call.guest(cluster)?)?;
     check_running(call.guest(cluster)?)?;
     Ok(Answer::Task(task(call, "reboot", |cluster, call| {
         shut_down(cluster, call).map(|()| JobOutcome { next: Some(start_task(call)), ..JobOutcome::default() })

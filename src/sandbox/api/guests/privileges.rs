@@ -51,6 +51,10 @@ impl<'a> PrivilegeCheck<'a> {
         if let Some(pool) = self.call.get("pool").filter(|pool| !self.cluster.pools.contains_key(*pool)) {
             return Err(Error::forbidden(format_args!("pool '{pool}' does not exist")));
         }
+        let starts_vm = self.call.flag("start") && self.call.kind() == GuestType::Vm;
+        if starts_vm && self.cluster.major >= 9 {
+            self.require("VM.PowerMgmt")?;
+        }
         self.require("VM.Allocate").map_err(|_| Error::denied())
     }
 
@@ -99,6 +103,10 @@ impl<'a> PrivilegeCheck<'a> {
             | "migrate_speed" | "name" | "onboot" | "ostype" | "protection" | "reboot" | "startdate" | "startup"
             | "tdf" | "template" => "VM.Config.Options",
             "freeze" => "VM.PowerMgmt",
+            "vmstate" => {
+                self.require("VM.Config.Disk")?;
+                "VM.PowerMgmt"
+            }
             "boot" | "bootdisk" | "vmstatestorage" => "VM.Config.Disk",
             _ if super::cloudinit::is_option(key) => "VM.Config.Cloudinit|VM.Config.Network",
             _ if GuestType::Vm.is_drive(key) && is_cloudinit(value) => {

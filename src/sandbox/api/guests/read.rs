@@ -55,7 +55,7 @@ pub fn pending(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 fn summary(guest: &Guest) -> Value {
     let now = Statistics::of(guest);
     sparse(json!({
-        "vmid": guest.vmid, "name": now.name, "status": now.status, "cpus": now.cpus, "maxmem": now.memory,
+        "vmid": guest.vmid, "name": now.name, "status": guest.status(), "cpus": now.cpus, "maxmem": now.memory,
         "maxdisk": now.disk, "uptime": now.uptime, "pid": guest.process.map(|process| process.pid),
         "template": now.template.then_some(1), "tags": guest.get("tags"), "lock": guest.get("lock"),
         "type": guest.kind.pick(None, Some("lxc")), "cpu": 0, "mem": 0,
@@ -66,12 +66,15 @@ pub fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let kind = call.kind();
     let node = call.node();
     let here = cluster.guests.values().filter(|guest| guest.kind == kind && guest.node == node);
-    list(here.filter(|guest| cluster.may(&call.caller, &format!("/vms/{}", guest.vmid), "VM.Audit")).map(summary))
+    let visible = here.filter(|guest| cluster.may(&call.caller, &format!("/vms/{}", guest.vmid), "VM.Audit"));
+    list(visible.map(|guest| {
+        merged(summary(guest), sparse(json!({ "qmpstatus": call.flag("full").then(|| guest.qmp_status()) })))
+    }))
 }
 
 pub fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let guest = call.guest(cluster)?;
-    let qmp = guest.kind.pick(Some(guest.status()), None);
+    let qmp = guest.kind.pick(Some(guest.qmp_status()), None);
     let ha = cluster.managed(guest).map_or(json!({ "managed": 0 }), |resource| {
         sparse(json!({ "managed": 1, "state": resource.state(), "group": resource.options.get("group") }))
     });

@@ -2,13 +2,14 @@
 
 use serde_json::json;
 
-use super::{drives, job, with_config_lock};
+use super::{job, with_config_lock};
 use crate::sandbox::api::call::{Answer, Call, list, merged, sparse};
 use crate::sandbox::error::{Result, refuse_if};
 use crate::sandbox::generate::now;
 use crate::sandbox::jobs::JobOutcome;
 use crate::sandbox::state::Cluster;
-use crate::sandbox::state::guest::{Snapshot, is_cdrom};
+use crate::sandbox::state::guest::{Snapshot, is_cdrom, volume_of};
+use crate::sandbox::state::plugins::Feature;
 use crate::sandbox::text::is_slot;
 
 pub fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
@@ -37,11 +38,8 @@ fn finish(cluster: &mut Cluster, call: &Call) -> Result<JobOutcome> {
     let mut guest = call.guest(cluster)?.clone();
     refuse_if!(guest.flag("template"), "you can't take a snapshot if it's a template");
     refuse_if!(guest.snapshots.contains_key(name), "snapshot name '{name}' already used");
-    for volid in
-        guest.drives().filter(|(_, drive)| !is_cdrom(drive)).filter_map(|(_, drive)| drives::stored_volume(drive))
-    {
-        let thin = matches!(cluster.storage(drives::storage_of(volid))?.kind(), "lvmthin" | "zfspool" | "rbd");
-        refuse_if!(!thin && cluster.volume(&guest.node, volid)?.format != "qcow2", "snapshot feature is not available");
+    for (_, drive) in guest.drives().filter(|(_, drive)| !is_cdrom(drive)) {
+        refuse_if!(!cluster.has_feature(volume_of(drive), Feature::Snapshot), "snapshot feature is not available");
     }
     guest.config.remove("lock");
     let mut config = guest.config.clone();

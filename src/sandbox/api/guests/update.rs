@@ -2,15 +2,15 @@
 
 use super::drives::Disposal;
 use super::privileges::{ContainerMode, PrivilegeCheck};
-use super::{drives, job, options, pending};
+use super::{checks, drives, hardware, job, options, pending, suspend};
 use crate::sandbox::api::call::{Answer, Call};
 use crate::sandbox::error::{Error, Result, failure, refuse_if};
 use crate::sandbox::jobs::{Job, JobOutcome};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::guest::{
-    Guest, GuestType, boot_order, is_cloudinit, is_removable, memory_in_mib, print_boot_order, volume_of,
+    Guest, GuestType, boot_order, is_removable, memory_in_mib, print_boot_order, volume_of,
 };
-use crate::sandbox::text::{Map, is_slot, property};
+use crate::sandbox::text::{Map, is_slot};
 
 pub fn put(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     prepare(cluster, call).map(Answer::After)
@@ -40,7 +40,11 @@ fn prepare(cluster: &Cluster, call: &Call) -> Result<Job> {
     let mut options = options::sent(cluster, call)?;
     options.entry("tags".into()).and_modify(|tags| *tags = options::tags(cluster, tags));
     check_names(cluster, call, &options)?;
-    let guest = check_state(cluster, call, &options)?;
+    let guest = call.guest(cluster)?;
+    // A VM's privileges are checked before its lock, and a container's after.
+    if guest.kind == GuestType::Container {
+        check_state(cluster, call, &options)?;
+    }
 
     let privileges = PrivilegeCheck::for_guest(cluster, call, guest.vmid);
     let written = options.iter().map(|(key, value)| (key.as_str(), Some(value.as_str())));
@@ -51,6 +55,8 @@ fn prepare(cluster: &Cluster, call: &Call) -> Result<Job> {
         }
     }
     let mut locations = drives::check(cluster, call, &options)?;
+    checks::cpu_model(cluster, call, guest.get("cpu"), call.get("cpu"))?;
+    check_state(cluster, call, &options)?;
     let freed = deleted(call).filter(|key| is_slot(key, "unused")).filter_map(|key| guest.get(key));
     locations.extend(freed.map(|volid| cluster.location(drives::storage_of(volid), &guest.node)));
     Ok(job(call, move |cluster, call| finish(cluster, call, options)).using(locations))
@@ -60,15 +66,16 @@ fn prepare(cluster: &Cluster, call: &Call) -> Result<Job> {
 fn check_names(cluster: &Cluster, call: &Call, options: &Map) -> Result<()> {
     refuse_if!(options.is_empty() && deleted(call).chain(call.list("revert")).next().is_none(), "no options specified");
     for (role, key) in deleted(call).map(|key| ("delete", key)).chain(call.list("revert").map(|key| ("revert", key))) {
-        let problem = if !cluster.fields(call.kind()).contains(key) {
-            format!("unknown option '{key}'")
-        } else if options.contains_key(key) {
-            format!("you can't use '-{key}' and -{role} {key}' at the same time")
-        } else if role == "delete" && call.list("revert").any(|reverted| reverted == key) {
-            format!("you can't use '-delete {key}' and '-revert {key}' at the same time")
-        } else {
-            continue;
-        };
+        let problem =
+            if !cluster.fields(call.kind()).contains(key) && (key != "vmstate" || call.kind() != GuestType::Vm) {
+                format!("unknown option '{key}'")
+            } else if options.contains_key(key) {
+                format!("you can't use '-{key}' and -{role} {key}' at the same time")
+            } else if role == "delete" && call.list("revert").any(|reverted| reverted == key) {
+                format!("you can't use '-delete {key}' and '-revert {key}' at the same time")
+            } else {
+                continue;
+            };
         return Err(Error::parameter(role, problem));
     }
     Ok(())
@@ -76,8 +83,11 @@ fn check_names(cluster: &Cluster, call: &Call, options: &Map) -> Result<()> {
 
 /// The checks that run before the reply, and again once the file lock is held.
 fn check_state<'a>(cluster: &'a Cluster, call: &Call, options: &Map) -> Result<&'a Guest> {
-    check_digest(call, call.guest(cluster)?)?;
-    let guest = call.unlocked_guest(cluster)?;
+    let guest = call.guest(cluster)?;
+    check_digest(call, guest)?;
+    if !guest.is_hibernated() || !deleted(call).any(|key| key == "vmstate") {
+        call.unlocked_guest(cluster)?;
+    }
     if options.contains_key("memory") || options.contains_key("balloon") {
         let value = |key| options.get(key).map(String::as_str).or(guest.latest(key));
         let balloon = value("balloon").and_then(|balloon| balloon.parse().ok()).unwrap_or(0);
@@ -91,38 +101,62 @@ fn check_state<'a>(cluster: &'a Cluster, call: &Call, options: &Map) -> Result<&
 
 fn finish(cluster: &mut Cluster, call: &Call, mut options: Map) -> Result<JobOutcome> {
     let mut guest = check_state(cluster, call, &options)?.clone();
+    cluster.check_config_writable(&guest)?;
     if guest.kind == GuestType::Vm
+        && !guest.pending.contains_key("machine")
+        && !deleted(call).any(|key| key == "machine")
         && let Some(ostype) = call.get("ostype").filter(|_| !options.contains_key("machine"))
         && let Some(machine) = options::pinned_machine(cluster, ostype, guest.latest("machine"))
     {
         options.insert("machine".into(), machine);
     }
-    // A VM's write also applies what others left pending. A container's applies only what it names.
-    let selected = |key: &str| {
-        call.kind() == GuestType::Vm || options.contains_key(key) || deleted(call).any(|named| named == key)
-    };
+    // A write to a stopped VM also applies what others left pending. Any other applies only what it names.
+    let applies_all = guest.kind == GuestType::Vm && !guest.is_running();
+    let selected = |key: &str| applies_all || options.contains_key(key) || deleted(call).any(|named| named == key);
     let outcome =
         stage(cluster, call, &mut guest, &options).and_then(|()| pending::apply(cluster, &mut guest, selected));
     // Nor is a VM's write atomic: what came before an error stays.
     if outcome.is_ok() || guest.kind == GuestType::Vm {
-        cluster.save(guest);
+        cluster.save(guest.clone());
     }
-    outcome.map(|()| JobOutcome::default())
+    outcome?;
+    // Only after its config is written does a container turn out to have a NIC that cannot work.
+    for (key, nic) in guest.slots("net").filter(|_| guest.kind == GuestType::Container) {
+        hardware::check_nic(cluster, &guest, key, nic)?;
+    }
+    Ok(JobOutcome::default())
 }
 
 fn stage(cluster: &mut Cluster, call: &Call, guest: &mut Guest, options: &Map) -> Result<()> {
-    for key in call.list("revert") {
+    // Drives that come and go edit the boot order that is in force, and what they make of it replaces a pending one.
+    let in_force = guest.get("boot").map(str::to_owned);
+    let mut order = boot_order(in_force.as_deref());
+    let is_vm = guest.kind == GuestType::Vm;
+    let (added, changed): (Vec<_>, Vec<_>) = call.list("revert").partition(|key| is_vm && guest.get(key).is_none());
+    for key in changed {
         revert_pending(cluster, guest, key)?;
     }
-    for key in deleted(call) {
+    for key in deleted(call).chain(added) {
+        let existed = guest.latest(key).is_some();
         stage_deletion(cluster, call, guest, key)?;
+        if existed && order.extract_if(.., |device| *device == key).count() > 0 {
+            set_pending(guest, "boot", print_boot_order(&order));
+        }
     }
     for (key, value) in options {
-        match guest.kind {
-            GuestType::Vm => check_vm_value(guest, key, value, options)?,
-            GuestType::Container => check_container_value(guest, key)?,
+        if is_vm && guest.pending.get(key) == Some(value) {
+            continue;
         }
-        stage_value(cluster, guest, key, value)?;
+        checks::option(cluster, guest, key, value)?;
+        match guest.kind {
+            GuestType::Vm if key == "boot" => stage_boot(call, guest, value, options)?,
+            GuestType::Vm => stage_vm_value(cluster, guest, key, value)?,
+            GuestType::Container => stage_container_value(cluster, guest, key, value)?,
+        }
+        if guest.kind.is_drive(key) && is_removable(value) && !order.is_empty() && !order.contains(&key.as_str()) {
+            order.push(key);
+            set_pending(guest, "boot", print_boot_order(&order));
+        }
     }
     Ok(())
 }
@@ -131,7 +165,7 @@ fn stage(cluster: &mut Cluster, call: &Call, guest: &mut Guest, options: &Map) -
 fn revert_pending(cluster: &mut Cluster, guest: &mut Guest, key: &str) -> Result<()> {
     guest.deletions.remove(key);
     match guest.pending.remove(key) {
-        Some(drive) if guest.kind.is_drive(key) && guest.get(key).map(volume_of) != Some(volume_of(&drive)) => {
+        Some(drive) if GuestType::Vm.is_drive(key) && guest.get(key).map(volume_of) != Some(volume_of(&drive)) => {
             drives::release(cluster, guest, &drive, Disposal::KeepAsUnused)
         }
         _ => Ok(()),
@@ -161,65 +195,67 @@ fn stage_deletion(cluster: &mut Cluster, call: &Call, guest: &mut Guest, key: &s
             GuestType::Container => format!("can't remove {} drive '{key}'", guest.title()),
         })?;
     }
+    if key == "vmstate" {
+        guest.check_unprotected(&format!("can't remove vmstate '{value}'"))?;
+        return suspend::discard_state(cluster, guest);
+    }
     if unused {
-        drives::release(cluster, guest, &value, Disposal::Destroy)?;
+        // A container lets go of a volume that a snapshot needs, where a VM refuses.
+        if guest.kind == GuestType::Vm || !guest.is_in_snapshot(&value) {
+            drives::release(cluster, guest, &value, Disposal::Destroy)?;
+        }
         guest.config.remove(key);
         return Ok(());
     }
-    revert_pending(cluster, guest, key)?;
+    // A container's pending value outlasts a delete.
+    if guest.kind == GuestType::Vm {
+        revert_pending(cluster, guest, key)?;
+    }
     if guest.config.contains_key(key) {
         guest.deletions.insert(key.to_owned(), call.flag("force"));
     }
-    let mut order = boot_order(guest.latest("boot"));
-    if order.extract_if(.., |device| *device == key).count() > 0 {
-        let order = print_boot_order(&order);
-        set_pending(guest, "boot", order);
-    }
     Ok(())
 }
 
-fn check_vm_value(vm: &Guest, key: &str, value: &str, options: &Map) -> Result<()> {
-    if key == "boot" {
-        for device in boot_order(Some(value)) {
-            let exists =
-                options.contains_key(device) || (vm.latest(device).is_some() && !vm.deletions.contains_key(device));
-            refuse_if!(!exists, "invalid bootorder: device '{device}' does not exist'");
-        }
-    } else if key == "tpmstate0" {
-        let version = |drive| property(drive, "version").unwrap_or("v1.2");
-        let changed =
-            vm.get(key).is_some_and(|old| volume_of(old) == volume_of(value) && version(old) != version(value));
-        refuse_if!(changed, "cannot change TPM state version after creation");
-    } else if GuestType::Vm.is_drive(key) && is_cloudinit(value) {
-        let mut drives = vm.config.iter().chain(&vm.pending).filter(|(slot, _)| GuestType::Vm.is_drive(slot));
-        let other =
-            drives.find(|(slot, drive)| is_cloudinit(drive) && *slot != key && !vm.deletions.contains_key(*slot));
-        if let Some((slot, _)) = other {
-            return Err(failure!("{key} - cloud-init drive is already attached at '{slot}'"));
-        }
+/// An order replaces the legacy settings.
+fn stage_boot(call: &Call, vm: &mut Guest, boot: &str, options: &Map) -> Result<()> {
+    let order = boot_order(Some(boot));
+    for device in &order {
+        let exists = options.contains_key(*device) || vm.latest(device).is_some();
+        refuse_if!(
+            !exists || deleted(call).any(|key| key == *device),
+            "invalid bootorder: device '{device}' does not exist'"
+        );
     }
+    if !order.is_empty() && vm.config.contains_key("bootdisk") {
+        vm.deletions.insert("bootdisk".into(), false);
+    }
+    vm.deletions.remove("boot");
+    set_pending(vm, "boot", if order.is_empty() { boot.to_owned() } else { print_boot_order(&order) });
     Ok(())
 }
 
-fn check_container_value(container: &Guest, key: &str) -> Result<()> {
+fn stage_vm_value(cluster: &mut Cluster, vm: &mut Guest, key: &str, value: &str) -> Result<()> {
+    let value =
+        if vm.kind.is_drive(key) { drives::allocate_or_find(cluster, vm, key, value)? } else { value.to_owned() };
+    revert_pending(cluster, vm, key)?;
+    set_pending(vm, key, value);
+    Ok(())
+}
+
+/// A mount point is staged as it was sent, and a rootfs stays so: nothing is allocated for it.
+fn stage_container_value(cluster: &Cluster, container: &mut Guest, key: &str, value: &str) -> Result<()> {
     refuse_if!(key == "unprivileged", "unable to modify read-only option: '{key}'");
-    if GuestType::Container.is_drive(key) {
+    if container.kind.is_drive(key) {
         container.check_unprotected(&format!("can't update {} drive '{key}'", container.title()))?;
+        let id = drives::storage_of(value);
+        refuse_if!(
+            !value.starts_with('/') && !cluster.storage(id)?.holds("rootdir"),
+            "storage '{id}' does not allow content type 'rootdir' (Container)"
+        );
+        checks::id_map(value)?;
     }
-    Ok(())
-}
-
-fn stage_value(cluster: &mut Cluster, guest: &mut Guest, key: &str, value: &str) -> Result<()> {
-    // A container's rootfs is stored as sent: nothing is allocated for it.
-    let is_drive = guest.kind.is_drive(key) && key != "rootfs";
-    let value = if is_drive { drives::allocate_or_find(cluster, guest, key, value)? } else { value.to_owned() };
-    revert_pending(cluster, guest, key)?;
-    let mut order = boot_order(guest.latest("boot"));
-    if is_drive && is_removable(&value) && !order.contains(&key) {
-        order.push(key);
-        let order = print_boot_order(&order);
-        set_pending(guest, "boot", order);
-    }
-    set_pending(guest, key, value);
+    container.deletions.remove(key);
+    set_pending(container, key, value.to_owned());
     Ok(())
 }

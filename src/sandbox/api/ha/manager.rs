@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::time::Instant;
 
-use super::rules::resource_affinity;
+use super::affinity::resource_affinity;
 use crate::sandbox::api::guests::power;
 use crate::sandbox::error::Result;
 use crate::sandbox::state::Cluster;
@@ -51,7 +51,7 @@ fn reconcile(cluster: &mut Cluster, sid: &str, resource: &Resource, mut guest: G
     if is_node_lost || !wanted {
         // The manager forces off a guest that ignores its shutdown.
         let gentle = !is_node_lost && !resource.skips_shutdown && power::obeys_shutdown(cluster, &guest);
-        power::halt(cluster, &mut guest, if gentle { "shutdown" } else { "stop" })?;
+        power::halt(cluster, &mut guest, if gentle { "shutdown" } else { "stop" });
     }
     let requested = resource.target.clone().filter(|node| cluster.is_online(node));
     if requested.is_some() {
@@ -74,7 +74,7 @@ fn reconcile(cluster: &mut Cluster, sid: &str, resource: &Resource, mut guest: G
 fn transfer(cluster: &mut Cluster, mut guest: Guest, node: &str) -> Result<Guest> {
     let restarts = guest.kind == GuestType::Container && guest.is_running();
     if restarts {
-        power::halt(cluster, &mut guest, "shutdown")?;
+        power::halt(cluster, &mut guest, "shutdown");
     }
     if cluster.relocate(guest.clone(), node.to_owned()).is_ok() {
         guest.node = node.to_owned();

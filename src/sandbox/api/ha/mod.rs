@@ -1,5 +1,6 @@
 //! High availability: its resources, and the requests that power and migration calls turn into.
 
+pub mod affinity;
 mod groups;
 pub mod manager;
 mod rules;
@@ -11,7 +12,7 @@ pub use self::rules::RULES;
 use super::call::{Answer, Call, data, list, merged, nothing};
 use super::router::{Route, delete, get, post, put};
 use super::sections::{Endpoint, check_digest, digest, edited, failed};
-use crate::sandbox::error::{Result, failure, refuse_if};
+use crate::sandbox::error::{Error, Result, failure, refuse_if};
 use crate::sandbox::jobs::{Job, JobOutcome};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::ha::{Resource, sid_of};
@@ -32,6 +33,7 @@ pub fn routes() -> Vec<Route> {
         post(&format!("{one}/migrate"), migrate).takes(sid).takes("!node:node"),
         post(&format!("{one}/relocate"), migrate).takes(sid).takes("!node:node"),
         get("/cluster/ha/status/current", status),
+        get("/cluster/ha/status/manager_status", manager_status),
     ];
     routes.map(|route| route.needs_by_method("/", "Sys.Audit", "Sys.Console")).into()
 }
@@ -137,6 +139,17 @@ fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     list([quorum].into_iter().chain(services))
 }
 
+/// The manager knows of no nodes until it has a resource to manage.
+fn manager_status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let known = cluster.nodes.keys().filter(|_| !cluster.ha.resources.is_empty());
+    let nodes = known.map(|node| (node, if cluster.is_online(node) { "online" } else { "unknown" }));
+    let quorate = u8::from(cluster.conditions.quorate).to_string();
+    data(json!({
+        "quorum": { "node": call.contacted_node(cluster), "quorate": quorate },
+        "manager_status": { "node_status": Value::from_iter(nodes) },
+    }))
+}
+
 /// What a power or migration call asks the HA manager to do.
 pub enum Request {
     Start,
@@ -154,7 +167,20 @@ pub fn intercept(cluster: &Cluster, call: &Call, request: Request) -> Option<Ans
         Request::Shutdown | Request::Stop => "hastop",
         Request::Migrate(_) => "hamigrate",
     };
-    let job = Job::new(move |cluster| submit_request(cluster, &sid, request).map(|()| JobOutcome::default()));
+    let job = Job::new(move |cluster| {
+        cluster.check_quorum("PUT", "/cluster/ha")?;
+        if let Request::Migrate(node) = &request {
+            let rivals = affinity::rivals_on(cluster, &sid, node);
+            if let Some(rival) = rivals.first() {
+                let log = vec![
+                    format!("cannot migrate resource '{sid}' to node '{node}':"),
+                    format!("- resource '{rival}' on target node '{node}' in negative affinity with resource '{sid}'"),
+                ];
+                return Err(Error { log, ..failure!("command 'ha-manager migrate {sid} {node}' failed: exit code 2") });
+            }
+        }
+        submit_request(cluster, &sid, request).map(|()| JobOutcome::default())
+    });
     Some(Answer::Task(job.task(call.node(), kind, guest.vmid)))
 }
 

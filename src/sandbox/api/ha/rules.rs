@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::affinity::conflict;
 use super::{READ, WRITE};
 use crate::sandbox::api::call::merged;
 use crate::sandbox::api::sections::{Edit, Section, Shape, Variant, View};
@@ -76,36 +77,4 @@ fn save(cluster: &mut Cluster, edit: &mut Edit) -> Result<()> {
     edit.store(cluster);
     cluster.ha.wake_all(cluster.conditions.ha_delay);
     Ok(())
-}
-
-/// A resource affinity rule's `affinity`. It is empty for a node affinity rule, whose `affinity` is about its nodes.
-pub fn resource_affinity(rule: &Map) -> &str {
-    if rule.contains_key("nodes") { "" } else { value_of(rule, "affinity") }
-}
-
-/// Why no placement could satisfy a rule along with the others.
-fn conflict(cluster: &Cluster, id: &str, rule: &Map) -> Option<&'static str> {
-    let affinity = resource_affinity(rule);
-    let count = members(rule).count();
-    let names = |node: &String| split_list(value_of(rule, "nodes")).any(|it| it.split(':').next() == Some(node));
-    if value_of(rule, "affinity") == "negative" && cluster.nodes.keys().all(names) {
-        return Some("a negative node affinity cannot name every node");
-    }
-    if !affinity.is_empty() && count < 2 {
-        return Some("a resource affinity needs at least two resources");
-    }
-    if affinity == "negative" && count > cluster.nodes.len() {
-        return Some("there are more resources than nodes to keep them apart on");
-    }
-    let mut others = cluster.ha.rules.iter().filter(|(other, rule)| *other != id && !rule.contains_key("disable"));
-    others.find_map(|(_, other)| {
-        let shared = members(other).filter(|sid| members(rule).any(|own| own == *sid)).count();
-        match (affinity, resource_affinity(other)) {
-            ("", "") if shared > 0 => Some("a resource is already used in another node affinity rule"),
-            ("positive", "negative") | ("negative", "positive") if shared > 1 => {
-                Some("another rule has the opposite affinity for two of the resources")
-            }
-            _ => None,
-        }
-    })
 }

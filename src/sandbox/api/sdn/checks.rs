@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use super::DNS_SERVERS;
 use super::objects::SdnType;
 use crate::sandbox::api::sections::check_names;
 use crate::sandbox::error::{Error, Result, refuse_if};
@@ -23,7 +24,7 @@ pub fn subnet_parts(id: &str) -> [&str; 3] {
     [(); 3].map(|()| parts.next().unwrap_or_default())
 }
 
-pub fn zone(options: &Map) -> Result<()> {
+pub fn zone(cluster: &Cluster, options: &Map) -> Result<()> {
     let (required, own) = match value_of(options, "type") {
         "vlan" => ("bridge", "bridge-disable-mac-learning"),
         "qinq" => ("bridge tag", "bridge-disable-mac-learning vlan-protocol"),
@@ -31,8 +32,21 @@ pub fn zone(options: &Map) -> Result<()> {
         _ => ("", "dhcp"),
     };
     check_names(options, required, &format!("{own} dns dnszone ipam mtu nodes reversedns"))?;
+    for (key, server) in ["dns", "reversedns"].into_iter().filter_map(|key| options.get_key_value(key)) {
+        if DNS_SERVERS.store.get(cluster, server).is_none() {
+            return Err(Error::parameter(key, format!("{server} don't exist")));
+        }
+    }
     let ipam = value_of(options, "ipam");
     if matches!(ipam, "" | "pve") { Ok(()) } else { Err(Error::parameter("ipam", format!("{ipam} not existing"))) }
+}
+
+/// A zone that has subnets keeps its IPAM.
+pub fn no_subnets(cluster: &Cluster, zone: &str) -> Result<()> {
+    if of_kind(&cluster.sdn.staged, "subnets").keys().any(|id| subnet_parts(id)[0] == zone) {
+        return Err(Error::parameter("ipam", "can't change ipam if a subnet is already defined in this zone"));
+    }
+    Ok(())
 }
 
 pub fn vnet(cluster: &Cluster, id: &str, options: &Map) -> Result<()> {

@@ -1,11 +1,14 @@
 //! Software-defined networks: applying what is staged, and the lock that version 9 has for it.
 
 mod checks;
+mod dns;
+mod ipam;
 mod objects;
 mod views;
 
 use serde_json::json;
 
+pub use self::dns::SERVERS as DNS_SERVERS;
 use super::call::{Answer, Call, data, nothing};
 use super::router::{Route, delete, get, post, put};
 use super::sections::failed;
@@ -29,7 +32,16 @@ pub fn routes() -> Vec<Route> {
         get("/cluster/sdn/controllers", |_, _| data(json!([]))).takes(views).takes("type:bgp|evpn|faucet|isis"),
         get("/cluster/sdn/fabrics/all", |_, _| data(json!({ "fabrics": [], "nodes": [] }))).takes(views).since(9),
     ];
-    own.into_iter().map(|route| route.needs("/sdn", "SDN.Allocate")).chain(empty).chain(objects::routes()).collect()
+    let ipams = [
+        get("/cluster/sdn/ipams", ipam::index).takes("type:netbox|phpipam|pve"),
+        get("/cluster/sdn/ipams/{ipam}/status", ipam::status),
+    ];
+    own.into_iter()
+        .map(|route| route.needs("/sdn", "SDN.Allocate"))
+        .chain(empty)
+        .chain(ipams)
+        .chain(objects::routes())
+        .collect()
 }
 
 fn check_lock(cluster: &Cluster, call: &Call) -> Result<()> {

@@ -123,10 +123,20 @@ fn update(cluster: &mut Cluster, call: &Call, kind: SdnType) -> Result<()> {
 }
 
 fn store(cluster: &mut Cluster, call: &Call, kind: SdnType, id: &str, old: Map) -> Result<()> {
+    let old_ipam = old.get("ipam").cloned();
     let mut options = edited(old, call, &cluster.option_group(kind.plural()))?;
     sort_lists(&mut options, &["nodes"]);
     match kind {
-        SdnType::Zone => checks::zone(&options)?,
+        SdnType::Zone => {
+            checks::zone(cluster, &options)?;
+            if options.get("ipam") != old_ipam.as_ref() {
+                checks::no_subnets(cluster, id)?;
+            }
+            // The DNS server has to come in the same request, even if the zone has one.
+            if call.get("dnszone").is_some() && call.get("dns").is_none() {
+                return Err(Error::parameter("dnszone", "missing dns server"));
+            }
+        }
         SdnType::Vnet => checks::vnet(cluster, id, &options)?,
         SdnType::Subnet => checks::subnet(cluster, id, &options)?,
     }
@@ -137,6 +147,9 @@ fn store(cluster: &mut Cluster, call: &Call, kind: SdnType, id: &str, old: Map) 
 fn remove(cluster: &mut Cluster, call: &Call, kind: SdnType) -> Result<()> {
     let id = call.text(kind.name());
     find(cluster, kind, id)?;
+    if kind == SdnType::Subnet {
+        super::ipam::check_empty(cluster, id)?;
+    }
     match (kind, checks::child(cluster, kind, id)) {
         (SdnType::Zone, Some(vnet)) => return Err(failure!("zone {id} is used by vnet {vnet}")),
         (_, Some(_)) => return Err(Error::parameter("vnet", "Can't delete vnet if subnets exists")),

@@ -13,7 +13,7 @@ pub use self::edit::Edit;
 pub use self::handler::routes;
 pub use self::options::{check_digest, check_names, digest, edited, failed, sort_lists};
 pub use self::view::View;
-use super::{access, backups, ceph, datacenter, ha, mappings, metrics, storage};
+use super::{access, backups, ceph, datacenter, ha, mappings, metrics, sdn, storage};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::text::Map;
 
@@ -29,6 +29,7 @@ pub static SECTIONS: &[&Section] = &[
     &mappings::PCI_DEVICES,
     &mappings::USB_DEVICES,
     &metrics::SERVERS,
+    &sdn::DNS_SERVERS,
     &storage::DEFINITIONS,
 ];
 

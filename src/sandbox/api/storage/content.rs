@@ -20,15 +20,16 @@ pub fn routes() -> Vec<Route> {
         get(all, index).takes("content:content vmid:vmid").needs("/storage/{storage}", READING),
         post(all, allocate)
             .takes(r"!filename !size:re(\d+[MG]?) !vmid:vmid format:raw|qcow2|subvol|vmdk")
-            .needs("/storage/{storage}", "Datastore.AllocateSpace"),
+            .needs("/storage/{storage}", "Datastore.AllocateSpace")
+            .without_quorum(),
         get(one, read),
-        delete(one, remove).takes("delay:int(1..30)"),
+        delete(one, remove).takes("delay:int(1..30)").without_quorum(),
     ]
 }
 
 fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let id = call.text("storage");
-    let storage = cluster.storage_on(id, call.node())?;
+    let storage = cluster.active_storage(id, call.node())?;
     let location = cluster.location(id, call.node());
     let files_only = call.get("content").is_some_and(|content| !matches!(content, "images" | "rootdir"));
     let owner = if files_only { Some(0) } else { call.number("vmid") };
@@ -52,12 +53,13 @@ fn allocate(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let name = call.text("filename");
     let node = call.node();
     let storage = call.text("storage");
-    let format = match (call.get("format"), image_format(name).ok()) {
+    let format = match (call.get("format"), image_format(name).ok().filter(|format| *format != "subvol")) {
         (Some(sent), Some(named)) if sent != named => {
             return Err(Error::parameter("format", format!("different storage formats ({sent} != {named})")));
         }
-        (sent, named) => sent.or(named).unwrap_or("raw"),
+        (sent, named) => sent.or(named).unwrap_or(cluster.storage(storage)?.default_format()),
     };
+    cluster.check_storage_writable(storage)?;
     let size = parse_size(call.text("size"), KIB).unwrap_or_default();
     let wanted = Allocation { node, storage, kind: GuestType::Vm, owner: call.vmid(), name: Some(name), format, size };
     data(cluster.allocate(wanted)?.volid)
@@ -89,7 +91,11 @@ fn remove(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     cluster.require(&call.caller, &format!("/storage/{}", call.text("storage")), "Datastore.Allocate")?;
     let VolumeKey { location, owner, .. } = cluster.volume_key(&node, &volid)?;
     let id = if owner == 0 { location.storage.clone() } else { format!("{owner}@{}", location.storage) };
-    let job = Job::new(move |cluster| cluster.free(&node, &volid).map(|()| JobOutcome::default()));
+    let storage = location.storage.clone();
+    let job = Job::new(move |cluster| {
+        cluster.check_storage_writable(&storage)?;
+        cluster.free(&node, &volid).map(|()| JobOutcome::default())
+    });
     let job = job.using([location]);
     let waits = call.number("delay").is_some_and(|delay| cluster.conditions.task_time.as_secs() < delay);
     Ok(if waits { Answer::After(job) } else { Answer::Task(job.task(call.node(), "imgdel", id)) })

@@ -14,7 +14,7 @@ const WRITE: Endpoint = Endpoint::needs("/storage", "Datastore.Allocate");
 
 pub static DEFINITIONS: Section = Section {
     options: "+storage",
-    create_only: "!type:cephfs|cifs|dir|drbd|lvm|lvmthin|nfs|pbs|rbd|zfspool
+    create_only: "!type:btrfs|cephfs|cifs|dir|drbd|lvm|lvmthin|nfs|pbs|rbd|zfspool
                   base:volume datastore export:path path:path resourcegroup share thinpool vgname",
     variants: TYPES,
     write_only: &["encryption-key", "keyring", "master-pubkey", "password"],
@@ -51,6 +51,9 @@ fn row(view: &View) -> Value {
     if view.entry.secrets.contains_key("encryption-key") {
         row["encryption-key"] = "1".into();
     }
+    if let Some(folders) = view.entry.options.get("content-dirs") {
+        row["content-dirs"] = split_list(folders).filter_map(|folder| folder.split_once('=')).collect();
+    }
     row
 }
 
@@ -73,6 +76,11 @@ fn save(cluster: &mut Cluster, edit: &mut Edit) -> Result<()> {
     // Content that the type cannot hold is dropped without an error.
     let content = options.entry("content".into()).or_insert_with(|| default_content(storage_type).into());
     *content = join(split_list(content).filter(|item| can_hold(storage_type, item)), ",");
+    refuse_if!(content.is_empty() && !can_hold(storage_type, "none"), "storage does not support content type 'none'");
+    refuse_if!(content.contains("none") && content != "none", "unable to combine 'none' with other content types");
+    if let Some(path) = options.get_mut("path").filter(|_| storage_type == "dir") {
+        *path = format!("/{}", join(path.split('/').filter(|part| !matches!(*part, "" | ".")), "/"));
+    }
     options.retain(|key, value| key != "disable" || value == "1");
     if matches!(storage_type, "nfs" | "cifs" | "cephfs") {
         options.entry("path".into()).or_insert_with(|| format!("/mnt/pve/{id}"));

@@ -8,7 +8,7 @@ mod types;
 use serde_json::{Value, json};
 
 pub use self::definitions::{DEFINITIONS, remove_references};
-use super::call::{Answer, Call, data, list};
+use super::call::{Answer, Call, data, list, merged, sparse};
 use super::router::{Route, get};
 use crate::sandbox::error::{Result, failure, refuse_if};
 use crate::sandbox::state::Cluster;
@@ -49,10 +49,11 @@ pub fn check_volume_access(cluster: &Cluster, caller: &Caller, volid: &str) -> R
 /// A storage as cluster-wide lists show it, if that node has it.
 pub fn resource_row(cluster: &Cluster, id: &str, node: &str) -> Option<Value> {
     let storage = cluster.storage_on(id, node).ok()?;
+    let is_active = cluster.is_online(node) && cluster.active_storage(id, node).is_ok();
     let location = cluster.location(id, node);
     Some(json!({
         "id": format!("storage/{node}/{id}"), "type": "storage", "storage": id, "node": node,
-        "status": if cluster.is_online(node) { "available" } else { "unknown" }, "plugintype": storage.kind(),
+        "status": if is_active { "available" } else { "unknown" }, "plugintype": storage.kind(),
         "content": storage.get("content"), "shared": u8::from(storage.is_shared()),
         "maxdisk": cluster.capacity(&location), "disk": cluster.volumes.used(&location),
     }))
@@ -60,11 +61,12 @@ pub fn resource_row(cluster: &Cluster, id: &str, node: &str) -> Option<Value> {
 
 fn row(cluster: &Cluster, id: &str, storage: &Storage, node: &str) -> Value {
     let location = cluster.location(id, node);
-    let usable = cluster.storage_on(id, node).is_ok();
+    let enabled = cluster.storage_on(id, node).is_ok();
+    let usable = cluster.active_storage(id, node).is_ok();
     let (total, used) = if usable { (cluster.capacity(&location), cluster.volumes.used(&location)) } else { (0, 0) };
     json!({
         "storage": id, "type": storage.kind(), "content": storage.get("content"),
-        "shared": u8::from(storage.is_shared()), "active": u8::from(usable), "enabled": u8::from(usable),
+        "shared": u8::from(storage.is_shared()), "active": u8::from(usable), "enabled": u8::from(enabled),
         "total": total, "used": used,
         "avail": total.saturating_sub(used), "used_fraction": used as f64 / total.max(1) as f64,
     })
@@ -79,7 +81,17 @@ fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
             && (!call.flag("enabled") || cluster.storage_on(id, call.node()).is_ok())
             && target.is_none_or(|target| storage.is_shared() && storage.is_on(target))
     });
-    list(wanted.map(|(id, storage)| row(cluster, id, storage, call.node())))
+    list(wanted.map(|(id, storage)| {
+        let row = row(cluster, id, storage, call.node());
+        if call.flag("format") { merged(row, formats(cluster, storage)) } else { row }
+    }))
+}
+
+fn formats(cluster: &Cluster, storage: &Storage) -> Value {
+    let default = storage.default_format();
+    let valid = Value::from_iter(storage.formats().iter().map(|format| (*format, 1)));
+    let described = (cluster.major >= 9).then(|| json!({ "supported": storage.formats(), "default": default }));
+    sparse(json!({ "format": [valid, default], "formats": described }))
 }
 
 fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {

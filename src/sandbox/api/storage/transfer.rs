@@ -49,7 +49,7 @@ impl Destination {
     fn of(cluster: &Cluster, call: &Call) -> Result<Self> {
         let id = call.text("storage");
         let content = call.text("content");
-        let storage = cluster.storage_on(id, call.node())?;
+        let storage = cluster.active_storage(id, call.node())?;
         refuse_if!(
             !storage.has_files(),
             "can't upload to storage type '{}', not a file based storage!",

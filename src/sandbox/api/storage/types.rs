@@ -9,6 +9,16 @@ const IMAGES: &str = "preallocation snapshot-as-volume-chain";
 
 pub const TYPES: &[Variant] = &[
     Variant {
+        name: "btrfs",
+        required: "path",
+        optional: &[
+            COMMON,
+            BACKUPS,
+            "create-base-path create-subdirs format is_mountpoint mkdir nocow preallocation shared",
+        ],
+        fixed: "path",
+    },
+    Variant {
         name: "cephfs",
         required: "",
         optional: &[COMMON, FILES, BACKUPS, "fs-name fuse keyring monhost options subdir username"],
@@ -68,7 +78,7 @@ pub const TYPES: &[Variant] = &[
 /// Whether a storage of this type can hold that content.
 pub fn can_hold(storage_type: &str, content: &str) -> bool {
     match storage_type {
-        "cifs" | "dir" | "nfs" => true,
+        "btrfs" | "cifs" | "dir" | "nfs" => true,
         "cephfs" => matches!(content, "backup" | "import" | "iso" | "snippets" | "vztmpl"),
         "pbs" => matches!(content, "backup" | "none"),
         _ => matches!(content, "images" | "rootdir"),
@@ -78,7 +88,7 @@ pub fn can_hold(storage_type: &str, content: &str) -> bool {
 /// The `content` of a storage that is defined without any.
 pub fn default_content(storage_type: &str) -> &'static str {
     match storage_type {
-        "dir" | "drbd" | "lvmthin" | "zfspool" => "images,rootdir",
+        "btrfs" | "dir" | "drbd" | "lvmthin" | "zfspool" => "images,rootdir",
         "cephfs" | "pbs" => "backup",
         _ => "images",
     }

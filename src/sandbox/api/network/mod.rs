@@ -1,6 +1,9 @@
 //! A node's interfaces. Edits go to one staging area that all users share, until someone reloads or reverts.
 
-use std::net::Ipv4Addr;
+mod stacking;
+
+use std::collections::BTreeSet;
+use std::net::{Ipv4Addr, Ipv6Addr};
 
 use serde_json::{Value, json};
 use similar::TextDiff;
@@ -11,7 +14,7 @@ use crate::sandbox::error::{Error, Result, refuse_if};
 use crate::sandbox::jobs::{Job, JobOutcome};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::node::{Interfaces, Node};
-use crate::sandbox::text::{Map, is_digits, join, split_list, value_of};
+use crate::sandbox::text::{Map, is_digits, is_slot, join, split_list, value_of};
 
 /// The names of one address family's options.
 struct Family {
@@ -50,6 +53,10 @@ fn row(node: &Node, name: &str, options: &Map) -> Value {
     let mut row = Value::from_iter(options.iter().map(|(key, value)| (key, typed(key, value))));
     let [v4, v6] = ["method", "method6"].map(|key| value_of(options, key) == "static");
     row["families"] = [(v4 || !v6).then_some("inet"), v6.then_some("inet6")].into_iter().flatten().collect();
+    // A stanza that names no family, as ifupdown2 allows.
+    if options.contains_key("families") {
+        row["families"] = json!([null]);
+    }
     row["method6"] = options.get("method6").map_or("manual", String::as_str).into();
     let active = node.interfaces.contains_key(name).then_some(1);
     if matches!(value_of(options, "type"), "eth" | "vlan") {
@@ -129,7 +136,9 @@ fn store(cluster: &mut Cluster, call: &Call, mut options: Map) -> Result<Answer>
         "Open VSwitch is not installed (need package 'openvswitch-switch')"
     );
     interfaces.remove(name);
+    options.remove("families");
     check_conflicts(&interfaces, call)?;
+    check_host_address(call)?;
     options.extend(call.among(&cluster.option_group("interface")));
     FAMILIES.into_iter().try_for_each(|family| set_address(&mut options, call, family))?;
     drop_unwritten_family(&mut options);
@@ -156,6 +165,22 @@ fn check_conflicts(others: &Interfaces, call: &Call) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// An IPv6 address has to be a global, a unique local or a link-local one, and not one for documentation.
+fn check_host_address(call: &Call) -> Result<()> {
+    let text = call.get("cidr6").or(call.get("address6")).and_then(|text| text.split('/').next());
+    let Some(address) = text.and_then(|text| text.parse::<Ipv6Addr>().ok()) else { return Ok(()) };
+    let kind = match address.segments() {
+        [0x2001, 0xdb8, ..] => "DOCUMENTATION",
+        [0x2002, ..] => "6TO4",
+        [0x2000..=0x3fff, ..] => return Ok(()),
+        _ if address.is_unique_local() || address.is_unicast_link_local() => return Ok(()),
+        _ if address.is_multicast() => "MULTICAST",
+        _ if address.is_loopback() => "LOOPBACK",
+        _ => "RESERVED",
+    };
+    Err(Error::parameter("address", format!("{address} with type '{kind}', cannot be used as host IPv6 address.")))
 }
 
 /// The method follows from the request alone, so an update that leaves out the address turns it off.
@@ -196,7 +221,8 @@ fn normalize(name: &str, options: &mut Map) {
     let aware = value_of(options, "bridge_vlan_aware") == "1";
     for (key, value) in options.iter_mut() {
         match key.as_str() {
-            "bridge_ports" | "bridge_vids" | "slaves" => *value = join(split_list(value), " "),
+            "bridge_ports" | "slaves" => *value = join(split_list(value).collect::<BTreeSet<_>>(), " "),
+            "bridge_vids" => *value = join(split_list(value), " "),
             "comments" | "comments6" => *value = value.lines().flat_map(|line| [line, "\n"]).collect(),
             _ => {}
         }
@@ -227,18 +253,19 @@ fn normalize(name: &str, options: &mut Map) {
     }
 }
 
-/// Stages a node's interfaces, provided that each finds those that it is built on.
-fn stage(cluster: &mut Cluster, call: &Call, interfaces: Interfaces) -> Result<Answer> {
-    let exists = |port: &str| interfaces.contains_key(port.split('.').next().unwrap_or(port));
-    for (name, options) in &interfaces {
-        let kind = value_of(options, "type");
-        let role = if kind == "bond" { "slave" } else { "bridge port" };
-        for port in ports(options) {
-            refuse_if!(!exists(port), "{kind} '{name}' - unable to find {role} '{port}'");
+/// Stages a node's interfaces, provided that each fits those that it is built on.
+fn stage(cluster: &mut Cluster, call: &Call, mut interfaces: Interfaces) -> Result<Answer> {
+    stacking::check(&interfaces)?;
+    let slaves = interfaces.values().flat_map(|options| split_list(value_of(options, "slaves")));
+    let slaves: BTreeSet<String> = slaves.map(Into::into).collect();
+    for (name, options) in &mut interfaces {
+        if slaves.contains(name) {
+            options.insert("autostart".into(), "1".into());
         }
-        let parent = value_of(options, "vlan-raw-device");
-        let found = exists(parent) || cluster.vnets_on(call.node()).contains_key(parent);
-        refuse_if!(kind == "vlan" && !found, "vlan '{name}' - unable to find parent '{parent}'");
+        // The file does not say what is a bond. Only the name does.
+        if value_of(options, "type") == "bond" && !is_slot(name, "bond") {
+            options.insert("type".into(), "unknown".into());
+        }
     }
     if let Some(node) = cluster.nodes.get_mut(call.node()) {
         node.staged = Some(interfaces);
