@@ -15,6 +15,10 @@ pub struct Locks(Mutex<HashMap<String, (Arc<Semaphore>, usize)>>);
 pub struct Held(Vec<(Lock, OwnedSemaphorePermit)>);
 
 impl Held {
+    pub fn release(&mut self, lock: &Lock) {
+        self.0.retain(|(held, _)| held != lock);
+    }
+
     pub fn is_exactly(&self, locks: &[Lock]) -> bool {
         self.0.iter().map(|(lock, _)| lock).eq(locks)
     }

@@ -39,6 +39,7 @@ impl Run<'_> {
         wanted.sort();
         wanted.dedup();
         wanted.push(Lock { name: "steps".to_owned(), capacity: self.applier.parallelism });
+        wanted.extend(step.task_start_lock());
         if self.held.is_exactly(&wanted) {
             return true;
         }
@@ -82,9 +83,22 @@ impl Run<'_> {
                 edit.apply(&mut self.record.memory);
                 Default::default()
             }),
-            (Some(upload), _) => applier.client.upload(&step.request, upload).await,
+            (Some(upload), _) => {
+                let uploading = applier.client.upload(&step.request, upload);
+                // The journal's entry stays open, as after a kill. A guest that was taken down is brought back first.
+                if self.progress.is_admitted {
+                    uploading.await
+                } else {
+                    let reply = applier.interrupt.run_until_cancelled(uploading).await;
+                    self.progress.is_in_doubt |= reply.is_none();
+                    reply.ok_or(Stop::Interrupted)?
+                }
+            }
             (None, _) => applier.client.send(&step.request).await,
         };
+        if let Some(lock) = step.task_start_lock() {
+            self.held.release(&lock);
+        }
         let reply = reply.and_then(|data| step.receiver.as_ref().map_or(Ok(()), |to| to.receive(&data)).map(|()| data));
         let outcome = match reply.map(|data| Upid::of_reply(&data)) {
             Ok(Some(task)) => {
@@ -117,7 +131,7 @@ impl Run<'_> {
                 Ok(Sent::Done)
             }
             Err(error) => {
-                let record = self.record_after_refusal(&error);
+                let record = self.record_after_refusal(step, &error);
                 applier.store.end(id, &error.to_string(), record.as_ref()).await?;
                 if error.is_contended() {
                     applier.shared_limits.locks.narrow(held, &step.locks);
@@ -131,7 +145,11 @@ impl Run<'_> {
 
     /// The record to store if Proxmox has plainly refused a create or a delete, which then says nothing of whose the
     /// object is.
-    fn record_after_refusal(&mut self, error: &Error) -> Option<Record> {
+    fn record_after_refusal(&mut self, step: &Step, error: &Error) -> Option<Record> {
+        if let Some(edit) = step.if_not_started.as_ref().filter(|_| error.is_task_not_started()) {
+            edit.apply(&mut self.record.memory);
+            return Some(self.record.clone());
+        }
         if self.progress.is_in_doubt || !matches!(error, Error::Api { .. } | Error::Task { .. }) {
             return None;
         }
@@ -191,7 +209,9 @@ impl Run<'_> {
         let (count, most, unit) = match &error {
             _ if error.is_taken() && !self.progress.was_seen_ours => return Ok(Sent::Taken(error)),
             _ if error.is_stale_digest() => (&mut retries.contentions, MOST_CONTENTIONS, 5),
-            _ if error.is_contended() => (&mut retries.contentions, MOST_CONTENTIONS, 100),
+            _ if error.is_contended() || error.is_task_not_started() => {
+                (&mut retries.contentions, MOST_CONTENTIONS, 100)
+            }
             Error::Unanswered { .. } => {
                 self.progress.is_in_doubt = true;
                 (&mut retries.doubts, MOST_DOUBTS, 125)

@@ -2,8 +2,10 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use async_trait::async_trait;
+use backon::{ConstantBuilder, Retryable};
 
 use super::{Applier, Event};
 use crate::model::{Key, Record};
@@ -11,6 +13,9 @@ use crate::plan::{Area, Change, Consent, Plan};
 use crate::pve::{Error, Json, Result, Upid};
 use crate::resource::{AttributeDiff, Reader, StageError, StageExecutor, StagedTransaction, Step};
 use crate::state::{self, StepIntent};
+
+/// For a task that Proxmox has failed to start.
+const RESTARTS: ConstantBuilder = ConstantBuilder::new().with_delay(Duration::from_millis(200)).with_max_times(5);
 
 pub struct AreaExecutor<'a> {
     pub applier: &'a Applier<'a>,
@@ -136,7 +141,8 @@ impl StageExecutor for AreaExecutor<'_> {
         let entry = StepIntent { actor: applier.client.user(), step: &step.label, request: &request, task };
         let id =
             stored(applier.store.begin(address, &entry, &self.record(self.journal_owner, key, transaction)).await)?;
-        let outcome = applier.client.send(&step.request).await;
+        let send = || applier.client.send(&step.request);
+        let outcome = send.retry(RESTARTS).when(Error::is_task_not_started).await;
         if let Some(task) = outcome.as_ref().ok().and_then(Upid::of_reply) {
             stored(applier.store.note_task(id, &task.to_string()).await)?;
             return self.follow(id, task).await.and(outcome);

@@ -57,7 +57,7 @@ impl Source for Storages {
         Ok(Ok(Value::map([
             ("name", name.as_str().into()),
             ("node", node.as_str().into()),
-            ("type", storage.plugin.as_str().into()),
+            ("type", storage.plugin_name.as_str().into()),
             ("shared", storage.shared.into()),
             ("content", names(content.into_iter())),
             ("nodes", names(nodes.map(|(node, _)| node.as_str()))),

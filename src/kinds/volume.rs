@@ -8,7 +8,7 @@ use super::names::{NODE, STORAGE};
 use super::storage::content;
 use super::storage::preflight::{local_volid_key, volid_key};
 use crate::model::{Address, Key, Record, Stored, Value};
-use crate::pve::{Cluster, Error, JsonExt, Request, Result, route};
+use crate::pve::{Cluster, Error, JsonExt, Plugin, Request, Result, route};
 use crate::resource::compare::compare;
 use crate::resource::permissions::Permissions;
 use crate::resource::preflight::Preflight;
@@ -21,7 +21,9 @@ use crate::schema::{
     Attributes, Field, FieldMode, Format, GIB, MIB, Problem, Purpose, Schema, Type, format_size, parse_size,
 };
 
-const FORMATS: &[&str] = &["raw", "qcow2", "vmdk"];
+const FORMATS: &[&str] = &["raw", "qcow2", "vmdk", SUBVOLUME];
+/// The format that a container can mount at once. Proxmox makes no file system in any other.
+const SUBVOLUME: &str = "subvol";
 
 /// LVM rounds a size up to whole extents, which are 4 MiB by default, and ZFS to 1 MiB.
 const LARGEST_ROUNDING: u64 = 4 * MIB;
@@ -45,8 +47,9 @@ impl<'a> Name<'a> {
         }
     }
 
-    fn stem(&self) -> String {
-        format!("vm-{}-{}", self.vmid, self.name)
+    /// What Proxmox calls it in this format, without any extension.
+    fn stem(&self, format: &str) -> String {
+        format!("{}-{}-{}", if format == SUBVOLUME { SUBVOLUME } else { "vm" }, self.vmid, self.name)
     }
 
     /// A listing leaves out the volumes that the caller may not use.
@@ -63,12 +66,19 @@ impl<'a> Name<'a> {
     /// The file name and volume ID that a new volume gets, if the caller can see what kind of storage it is.
     fn spelling(&self, cluster: &Cluster, attributes: &Attributes) -> Option<(String, String)> {
         let Self { storage, vmid, .. } = self;
-        if !cluster.storage(self.node, storage)?.holds_files() {
-            return Some((self.stem(), format!("{storage}:{}", self.stem())));
-        }
-        let file = format!("{}.{}", self.stem(), attributes.text("format").unwrap_or("raw"));
-        Some((file.clone(), format!("{storage}:{vmid}/{file}")))
+        let format = format_of(attributes);
+        let stem = self.stem(format);
+        let file = format!("{stem}.{format}");
+        Some(match cluster.storage(self.node, storage)?.plugin() {
+            plugin if plugin.holds_files() => (file.clone(), format!("{storage}:{vmid}/{file}")),
+            Plugin::Lvm if format != "raw" => (file.clone(), format!("{storage}:{file}")),
+            _ => (stem.clone(), format!("{storage}:{stem}")),
+        })
     }
+}
+
+fn format_of(attributes: &Attributes) -> &str {
+    attributes.text("format").unwrap_or("raw")
 }
 
 fn split_format(name: &str) -> (&str, Option<&str>) {
@@ -87,7 +97,9 @@ impl Volumes {
                 .required(),
             id("name", "Proxmox will call it `vm-VMID-NAME`."),
             Field::new("size", Type::Size(GIB), "At least this. A bare number is GiB.").required().kept(),
-            Field::new("format", Type::Enum(FORMATS), "On file-based storage.").default("raw").mode(FieldMode::Fixed),
+            Field::new("format", Type::Enum(FORMATS), "`qcow2` and `vmdk` need files. `subvol` is for containers.")
+                .default("raw")
+                .mode(FieldMode::Fixed),
             Field::new("volid", Type::TEXT, "What a guest's disk gives as its `volume`.").mode(FieldMode::Computed),
             Lifecycle::field(),
         ];
@@ -131,7 +143,6 @@ impl Kind for Volumes {
 
     fn links(&self, desired: &Desired, cluster: &Cluster) -> Links {
         let mut links = Links::default();
-
         links.avoids.extend(desired.attributes.number("vmid").map(|vmid| (Key::guest(vmid), "vmid".to_owned())));
         if let Some((volid, node)) = self.planned_volid(desired, cluster).zip(desired.attributes.text("node")) {
             let local = local_volid_key(cluster, node, &volid);
@@ -146,7 +157,7 @@ impl Kind for Volumes {
         let cluster = reader.cluster();
         let key = |(node, storage, volid): (String, String, String)| {
             let (stem, _) = split_format(volid.rsplit([':', '/']).next()?);
-            let (vmid, name) = stem.strip_prefix("vm-")?.split_once('-')?;
+            let (vmid, name) = stem.strip_prefix("vm-").or_else(|| stem.strip_prefix("subvol-"))?.split_once('-')?;
             let is_loose = !cluster.guests.contains_key(&vmid.parse().ok()?);
             is_loose.then(|| Key::new(self.key_kind(), format!("{node}/{storage}/{vmid}/{name}")))
         };
@@ -159,8 +170,12 @@ impl Kind for Volumes {
             Ok(volumes) => volumes,
             Err(observation) => return Ok(observation.into()),
         };
-        let is_it =
-            |volid: &str| volid.rsplit([':', '/']).next().is_some_and(|file| split_format(file).0 == name.stem());
+        let is_it = |volid: &str| {
+            volid
+                .rsplit([':', '/'])
+                .next()
+                .is_some_and(|file| FORMATS.iter().any(|it| split_format(file).0 == name.stem(it)))
+        };
         let Some((volid, row)) = volumes.iter().find(|(volid, _)| is_it(volid)) else {
             return Ok(name.unlisted(reader).await?.into());
         };
@@ -220,7 +235,20 @@ impl Kind for Volumes {
             (Goal::Destroy(_), _) => preflight.privilege("", &[&object], &["Datastore.Allocate"]),
             (Goal::Match(desired), None) if preflight.node("node", name.node) => {
                 preflight.storage("storage", name.node, name.storage, "images");
-                preflight.format("format", name.node, name.storage, desired.attributes.text("format"));
+                let format = format_of(&desired.attributes);
+                preflight.format("format", name.node, name.storage, format).await;
+                let is_folder = format == SUBVOLUME && resource.cluster.plugin(name.storage) == Plugin::Directory;
+                match desired.attributes.bytes("size") {
+                    Some(0) if format != SUBVOLUME => {
+                        preflight.problems.push(Problem::new("size", "a disk cannot be empty"))
+                    }
+                    Some(1..) if is_folder => {
+                        let problem =
+                            Problem::new("size", "a subvolume on a directory storage has no limit on its size");
+                        preflight.problems.push(problem.hint("set `size: 0`"));
+                    }
+                    _ => {}
+                }
                 preflight.privilege("storage", &[&object], &["Datastore.AllocateSpace"]);
                 preflight.privilege("storage", &[&object], &["Datastore.Audit"]);
                 if name.vmid.parse().is_ok_and(|vmid| resource.cluster.guests.contains_key(&vmid)) {
@@ -283,6 +311,8 @@ impl Kind for Volumes {
                 let kibibytes = desired.attributes.bytes("size").unwrap_or_default() / 1024;
                 let request =
                     Request::post(content).with("vmid", name.vmid).with("filename", file).with("size", kibibytes);
+                // The storage's own default may be another.
+                let request = request.with("format", format_of(&desired.attributes));
                 Step { patient: true, ..Step::new("allocating", request).writing("size") }
             }
             (Goal::Match(desired), Some(_), Some(attachment)) if diff.touches("size") => {

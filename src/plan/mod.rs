@@ -11,6 +11,7 @@ mod locate;
 mod order;
 mod ownership;
 mod passes;
+mod quorum;
 mod reason;
 mod records;
 mod references;

@@ -107,6 +107,7 @@ pub enum Reason {
     Unavailable(String),
     /// This object cannot be read, and might be the instance's.
     MightExist(Key),
+    NoQuorum,
     AwaitsValue(Arc<str>),
     /// Its object still belongs to a group whose keys are not known.
     GroupAwaitsValue {
@@ -181,6 +182,7 @@ impl Reason {
             Self::Refused(_) => "refused",
             Self::Unavailable(_) | Self::MightExist(_) => "unavailable",
             Self::AwaitsValue(_) | Self::GroupAwaitsValue { .. } => "awaits_value",
+            Self::NoQuorum => "no_quorum",
             Self::AfterDeferred(_) => "after_deferred",
         }
     }

@@ -8,7 +8,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::decide::decide_instance;
 use super::locate::{Located, locate};
-use super::{Action, Change, Context, Plan, Result, Waiting, costs, passes, removal, staged};
+use super::{Action, Change, Context, Plan, Result, Waiting, costs, passes, quorum, removal, staged};
 use crate::data::Source;
 use crate::ephemeral::Leases;
 use crate::eval::expand::InstanceGroup;
@@ -66,6 +66,7 @@ pub async fn plan(context: &Context<'_>, values: &mut Values<'_>, leases: &Lease
     }
     let Walk { mut changes, waiting, values, .. } = walk;
     changes.extend(removals(context, stack, &changes, &waiting).await?);
+    quorum::defer_if_lost(context, &mut changes).await;
     let mut plan = passes::run(context, stack, changes, waiting, values.outputs())?;
     costs::add_joint_interruptions(context, &mut plan).await?;
     staged::check_commits(context, stack, plan).await
@@ -78,7 +79,9 @@ pub async fn plan_destruction(context: &Context<'_>, stack: &Stack, survey: &Sur
     let removals = context.records.iter().map(|record| {
         removal::remove(context, record, declared.get(&record.address).map(|desired| &desired.lifecycle))
     });
-    let mut plan = passes::run(context, stack, all(removals).await?, Vec::new(), Default::default())?;
+    let mut changes = all(removals).await?;
+    quorum::defer_if_lost(context, &mut changes).await;
+    let mut plan = passes::run(context, stack, changes, Vec::new(), Default::default())?;
     costs::add_joint_interruptions(context, &mut plan).await?;
     staged::check_commits(context, stack, plan).await
 }

@@ -1,8 +1,8 @@
-//! Sending requests: failover, bounded retries, and turning replies into typed errors.
+//! Sending requests: logins, failover and bounded retries.
 
 use std::collections::HashMap;
 use std::sync::{Arc, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap};
@@ -10,9 +10,10 @@ use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use url::Url;
 
 use super::auth::Session;
-use super::endpoint::{Endpoint, Endpoints, Reply};
+use super::endpoint::{Endpoint, Endpoints};
+use super::silence::{SLOW_FAILURE, SilentNodes};
 use super::task::TaskDurations;
-use super::{ApiErrorKind, Credentials, Error, Json, JsonExt, Method, Request, Result, Trust, Upload};
+use super::{Credentials, Error, Json, Method, Request, Result, Trust, Upload};
 use crate::model::Secrets;
 
 /// Longer than two of Proxmox's 30 s proxy hops, so that its own verdict arrives first.
@@ -43,6 +44,7 @@ pub struct Client {
     credentials: Credentials,
     session: Mutex<Option<Arc<Session>>>,
     agent_calls: std::sync::Mutex<HashMap<String, Arc<Semaphore>>>,
+    silent_nodes: SilentNodes,
     secrets: Secrets,
 }
 
@@ -56,6 +58,7 @@ impl Client {
             credentials: settings.credentials,
             session: Mutex::default(),
             agent_calls: std::sync::Mutex::default(),
+            silent_nodes: SilentNodes::default(),
             secrets,
         })
     }
@@ -122,7 +125,7 @@ impl Client {
         let request = confirmed.as_ref().unwrap_or(request);
         let _permit = self.agent_permit(request).await;
         let session = self.session(None).await?;
-        match self.send_with_retries(request, upload, &session.headers).await {
+        match self.silent_nodes.watch(request, self.send_with_retries(request, upload, &session.headers)).await {
             Err(Error::Unauthorized { .. }) if matches!(self.credentials, Credentials::Password { .. }) => {
                 let session = self.session(Some(&session)).await?;
                 self.send_with_retries(request, upload, &session.headers).await
@@ -168,7 +171,22 @@ impl Client {
         };
         // Every endpoint gets one try before any pause.
         let pauses = std::iter::repeat_n(Duration::ZERO, self.endpoints.all().len() - 1).chain(RETRIES.build());
-        send.retry(pauses).when(|error| is_safe_to_repeat(request, error)).await
+        let mut began = Instant::now();
+        let mut other_endpoints = self.endpoints.all().len() - 1;
+        let is_worth_repeating = |error: &Error| {
+            let took = std::mem::replace(&mut began, Instant::now()).elapsed();
+            match error {
+                _ if !is_safe_to_repeat(request, error) => false,
+                // The node would be no quicker to answer through another endpoint.
+                _ if error.is_node_down() => took < SLOW_FAILURE,
+                // An endpoint that has stalled for that long is not asked again.
+                _ if took >= REPLY_TIMEOUT => {
+                    other_endpoints.checked_sub(1).map(|left| other_endpoints = left).is_some()
+                }
+                _ => true,
+            }
+        };
+        send.retry(pauses).when(is_worth_repeating).await
     }
 
     async fn send_once(
@@ -180,32 +198,28 @@ impl Client {
     ) -> Result<Json> {
         let url = format!("{}/api2/json{}", endpoint.base, request.path);
         let start = |url: String| endpoint.http.request(request.method.clone(), url).headers(auth.clone());
-        let call = if let Some(upload) = upload {
-            start(url).multipart(upload.form(&request.params)?)
-        } else if matches!(request.method, Method::POST | Method::PUT) {
-            let form = request.form();
-            let call = start(url).header(CONTENT_TYPE, "application/x-www-form-urlencoded");
-            call.header(CONTENT_LENGTH, form.len()).body(form).timeout(REPLY_TIMEOUT)
-        } else {
-            let url = if request.params.is_empty() { url } else { format!("{url}?{}", request.form()) };
-            start(url).timeout(REPLY_TIMEOUT)
-        };
-        let Reply { status, phrase, body } = endpoint.exchange(request, call).await?;
-        let envelope: Json = serde_json::from_slice(&body).unwrap_or_default();
-        if status == 200 {
-            return match envelope.get("data") {
-                Some(_) => Ok(envelope),
-                None => Err(Error::NotProxmox { endpoint: endpoint.base.clone() }),
+        if let Some(upload) = upload {
+            let (form, activity) = upload.form(&request.params)?;
+            return tokio::select! {
+                reply = endpoint.exchange(request, start(url).multipart(form)) => {
+                    self.interpret(&endpoint.base, request, reply?)
+                }
+                () = activity.stalled_for(REPLY_TIMEOUT) => {
+                    Err(Error::Unanswered { request: request.to_string(), cause: "the upload has stalled".to_owned() })
+                }
             };
         }
-        let unscrubbed = error_message(status, phrase, &envelope);
-        let kind = ApiErrorKind::of_reply(status, &unscrubbed);
-        let message = self.secrets.scrub(&unscrubbed);
-        Err(match status {
-            401 => Error::Unauthorized { endpoint: endpoint.base.clone(), user: self.user().to_owned() },
-            502..=504 | 596..=599 => Error::Unanswered { request: request.to_string(), cause: message },
-            _ => Error::Api { request: request.to_string(), kind, message },
-        })
+        let call = if matches!(request.method, Method::POST | Method::PUT) {
+            let form = request.form();
+            let call = start(url).header(CONTENT_TYPE, "application/x-www-form-urlencoded");
+            call.header(CONTENT_LENGTH, form.len()).body(form)
+        } else if request.params.is_empty() {
+            start(url)
+        } else {
+            start(format!("{url}?{}", request.form()))
+        };
+        let reply = endpoint.exchange(request, call.timeout(REPLY_TIMEOUT)).await?;
+        self.interpret(&endpoint.base, request, reply)
     }
 }
 
@@ -220,15 +234,4 @@ fn is_safe_to_repeat(request: &Request, error: &Error) -> bool {
 
 fn data(mut envelope: Json) -> Json {
     envelope.get_mut("data").map(Json::take).unwrap_or_default()
-}
-
-/// Recent versions put the text in the body, older ones only in the reason phrase.
-fn error_message(status: u16, phrase: Option<String>, envelope: &Json) -> String {
-    let summary = envelope.text("message").map(str::to_owned).or(phrase).filter(|text| !text.trim().is_empty());
-    let mut message = summary.map_or_else(|| format!("HTTP status {status}"), |text| text.trim().to_owned());
-    for (name, text) in envelope.get("errors").and_then(Json::as_object).into_iter().flatten() {
-        let text = text.as_text().unwrap_or_default();
-        message += &format!(" {name}: {}.", text.split_whitespace().collect::<Vec<_>>().join(" "));
-    }
-    message
 }

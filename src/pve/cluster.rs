@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::{Client, Error, Json, JsonExt, Result};
+use super::{Client, Error, Json, JsonExt, Plugin, Result, Storage};
 
 /// The major and minor version of Proxmox VE.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,29 +25,6 @@ pub struct Listed {
     pub under_ha: bool,
 }
 
-/// A storage as one node sees it.
-#[derive(Clone, Debug)]
-pub struct Storage {
-    /// `dir`, `lvmthin`, `nfs` and so on.
-    pub plugin: String,
-    pub shared: bool,
-    pub content: Vec<String>,
-    pub total: u64,
-    pub used: u64,
-}
-
-impl Storage {
-    /// Whether it sets a volume's whole size aside. The others can be promised more than they have.
-    pub fn is_thick(&self) -> bool {
-        matches!(self.plugin.as_str(), "lvm" | "iscsi")
-    }
-
-    /// Whether a volume on it is a file, in a folder named after its VMID.
-    pub fn holds_files(&self) -> bool {
-        ["dir", "nfs", "cifs", "glusterfs", "btrfs"].contains(&self.plugin.as_str())
-    }
-}
-
 /// The nodes, storages, guests and pools. What the caller may not audit is silently absent, except for nodes.
 #[derive(Clone, Debug, Default)]
 pub struct Cluster {
@@ -56,6 +33,8 @@ pub struct Cluster {
     pub is_sandbox: bool,
     /// Whether each node is online.
     pub nodes: BTreeMap<String, bool>,
+    /// Nodes that have left the cluster, and still have a guest's config. They count as offline.
+    pub removed_nodes: BTreeSet<String>,
     /// By storage, then by node.
     pub storages: BTreeMap<String, BTreeMap<String, Storage>>,
     pub guests: BTreeMap<u32, Listed>,
@@ -64,7 +43,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn is_offline(&self, node: &str) -> bool {
-        self.nodes.get(node) == Some(&false)
+        self.nodes.get(node) == Some(&false) || self.removed_nodes.contains(node)
     }
 
     pub fn guest_count(&self) -> usize {
@@ -77,6 +56,12 @@ impl Cluster {
 
     pub fn storage(&self, node: &str, storage: &str) -> Option<&Storage> {
         self.storages.get(storage)?.get(node)
+    }
+
+    /// The plugin of a storage. One that the caller cannot see counts as unknown.
+    pub fn plugin(&self, storage: &str) -> Plugin {
+        let any = self.storages.get(storage).and_then(|nodes| nodes.values().next());
+        any.map_or(Plugin::Unknown, Storage::plugin)
     }
 
     pub fn is_shared(&self, storage: &str) -> bool {
@@ -95,7 +80,7 @@ impl Cluster {
             "pool" => _ = self.pools.insert(text("pool")?),
             "storage" => {
                 let storage = Storage {
-                    plugin: text("plugintype").unwrap_or_default(),
+                    plugin_name: text("plugintype").unwrap_or_default(),
                     shared: row.flag("shared"),
                     content: row.text("content").unwrap_or_default().split(',').map(str::to_owned).collect(),
                     total: row.integer("maxdisk").unwrap_or_default(),
@@ -142,6 +127,8 @@ impl Client {
         for row in self.get("/cluster/resources").await?.rows() {
             cluster.add(row);
         }
+        let homes = cluster.guests.values().map(|guest| &guest.node);
+        cluster.removed_nodes = homes.filter(|node| !cluster.nodes.contains_key(*node)).cloned().collect();
         Ok(cluster)
     }
 }

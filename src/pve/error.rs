@@ -27,6 +27,9 @@ pub enum Error {
     #[error("{request}: no answer ({cause})")]
     Unanswered { request: String, cause: String },
 
+    /// The reply is a web page, so it is not Proxmox's and says nothing about any object.
+    #[error("{request}: something between pxctl and Proxmox answered with a web page, status {status}")]
+    Intercepted { request: String, status: u16 },
     #[error("{endpoint} does not answer as Proxmox VE does")]
     NotProxmox { endpoint: String },
     #[error("{endpoint} does not say which Proxmox VE it is")]
@@ -95,6 +98,10 @@ impl Error {
         self.kind() == Some(&ApiErrorKind::Locked)
     }
 
+    pub fn is_task_not_started(&self) -> bool {
+        self.kind() == Some(&ApiErrorKind::TaskNotStarted)
+    }
+
     pub fn is_forbidden(&self) -> bool {
         self.kind() == Some(&ApiErrorKind::Forbidden)
     }
@@ -122,6 +129,7 @@ impl Error {
                                          or try pxctl without a cluster by passing --sandbox"
                 .into(),
             Self::Untrusted { fingerprint, pinned, .. } => trust_hint(fingerprint, *pinned, "the `cluster` block"),
+            Self::Intercepted { .. } => "check the proxy or gateway in front of the endpoint".into(),
             Self::Task { upid, .. } => format!("the log of task {upid} has the details"),
             Self::Api { kind: ApiErrorKind::Forbidden, .. } => {
                 "grant that privilege to the user, and to the token if it is privilege-separated".into()

@@ -13,6 +13,8 @@ pub enum ApiErrorKind {
     StaleDigest,
     /// Something else held a lock, and the request did nothing.
     Locked,
+    /// Proxmox failed to start the task, which is a race of its own. Only what precedes the task has happened.
+    TaskNotStarted,
     /// SDN is locked under another token than the request's.
     SdnLocked,
     /// The cluster has HA rules, and so no longer has HA groups.
@@ -31,6 +33,7 @@ pub enum ApiErrorKind {
 
 /// Proxmox answers 500 for nearly everything, so only the text tells those failures apart. The first match wins.
 const PHRASES: &[(&str, ApiErrorKind)] = &[
+    ("start worker failed", ApiErrorKind::TaskNotStarted),
     ("already exists", ApiErrorKind::Conflict),
     ("already defined", ApiErrorKind::Conflict),
     ("File exists", ApiErrorKind::Conflict),
@@ -67,6 +70,10 @@ impl ApiErrorKind {
     }
 
     fn of_text(text: &str) -> Option<Self> {
+        // The cluster's file system turns read-only without quorum.
+        if text.contains("'/etc/pve/") && text.contains("Permission denied") {
+            return Some(Self::NoQuorum);
+        }
         let (_, kind) = PHRASES.iter().find(|(phrase, _)| text.contains(phrase))?;
         match undefined_storage(text) {
             Some(storage) if *kind == Self::NotFound => Some(Self::StorageNotDefined(storage.to_owned())),
@@ -105,6 +112,8 @@ mod tests {
             (500, "update sdn vnet object failed: invalid lock token provided!", SdnLocked),
             (500, "cannot index groups: ha groups have been migrated to rules", HaGroupsMigrated),
             (500, "cluster not ready - no quorum?", NoQuorum),
+            (500, "unable to open file '/etc/pve/user.cfg.tmp.912' - Permission denied", NoQuorum),
+            (500, "got no worker upid - start worker failed", TaskNotStarted),
             (403, "Permission check failed (/vms/200, VM.Audit)", Forbidden),
             (595, "No route to host", Unavailable),
             (400, "Parameter verification failed. cores: type check ('integer') failed.", Invalid),

@@ -9,15 +9,16 @@ mod error_kind;
 mod external;
 mod identity;
 mod json;
+mod reply;
 mod request;
+mod silence;
+mod storage;
 mod task;
 mod tls;
 mod upload;
 
 pub use auth::{CHANGE_PASSWORD, Credentials};
 pub use client::{Client, Settings};
-#[cfg(test)]
-pub use cluster::Storage;
 pub use cluster::{Cluster, Listed, Version};
 pub use error::{Error, Result, trust_hint};
 pub use error_kind::ApiErrorKind;
@@ -25,6 +26,7 @@ pub use external::{Exchange, ExternalServers};
 pub use json::{Json, JsonExt};
 pub(crate) use request::route;
 pub use request::{Method, Request, escape};
+pub use storage::{Plugin, Storage, VolumeFormat};
 pub use task::{TaskOutcome, Upid};
 pub use tls::{Trust, parse_fingerprint};
 pub use upload::{Content, ProgressReporter, Upload};

@@ -100,12 +100,19 @@ impl Client {
             TaskOutcome::Failed => {
                 // A migration's status says only that it failed.
                 let causes =
-                    if status.starts_with("migration ") { self.log_lines(task, "ERROR:").await } else { Vec::new() };
+                    if status.starts_with("migration ") { self.migration_errors(task).await } else { Vec::new() };
                 let kind = ApiErrorKind::of_task(causes.first().unwrap_or(&status));
                 let status = causes.into_iter().next().unwrap_or_else(|| self.secrets().scrub(&status));
                 Err(Error::Task { upid: task.to_string(), kind, status })
             }
         }
+    }
+
+    /// Why a migration failed. A volume that cannot go is only a warning, and the error then says to check the log.
+    async fn migration_errors(&self, task: &Upid) -> Vec<String> {
+        let volumes = self.log_lines(task, "can't migrate local ").await;
+        let volumes = volumes.into_iter().map(|rest| format!("cannot migrate local {rest}"));
+        volumes.chain(self.log_lines(task, "ERROR:").await).collect()
     }
 
     /// Polls until the task has stopped, and returns its exit status.

@@ -4,12 +4,14 @@ use std::fs::File;
 use std::io::{self, Seek};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use reqwest::Body;
 use reqwest::multipart::{Form, Part};
 use tokio::io::AsyncReadExt;
+use tokio::sync::Notify;
 use tokio_util::io::ReaderStream;
 
 use super::{Error, Result};
@@ -33,6 +35,17 @@ pub struct Upload {
     pub report_progress: ProgressReporter,
 }
 
+/// Tells whether an upload is getting anywhere. It may take any time as long as it does.
+#[derive(Clone, Default)]
+pub(super) struct Activity(Arc<Notify>);
+
+impl Activity {
+    /// Ends once no bytes have been sent for `limit`. The wait for the reply counts.
+    pub async fn stalled_for(&self, limit: Duration) {
+        while tokio::time::timeout(limit, self.0.notified()).await.is_ok() {}
+    }
+}
+
 impl Upload {
     pub fn size(&self) -> Option<u64> {
         match &self.content {
@@ -43,19 +56,22 @@ impl Upload {
     }
 
     /// The request's body. Proxmox reads the fields in the order of `params`, and wants the file after them.
-    pub(super) fn form(&self, params: &[(String, String)]) -> Result<Form> {
+    pub(super) fn form(&self, params: &[(String, String)]) -> Result<(Form, Activity)> {
         let unreadable = |error: io::Error| Error::UnreadableUpload { name: self.name.clone(), source: error.into() };
         let (size, chunks) = self.open().map_err(unreadable)?;
         let report_progress = self.report_progress.clone();
         let mut sent = 0;
+        let activity = Activity::default();
+        let moved = activity.clone();
         let chunks = chunks.inspect(move |chunk| {
             sent += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
+            moved.0.notify_one();
             report_progress("uploading", sent, Some(size));
         });
         let file = Part::stream_with_length(Body::wrap_stream(chunks), size).file_name(self.name.clone());
         let file = file.mime_str("application/octet-stream").map_err(|error| Error::HttpSetup(error.into()))?;
         let fields = params.iter().cloned().fold(Form::new(), |form, (name, value)| form.text(name, value));
-        Ok(fields.part("filename", file))
+        Ok((fields.part("filename", file), activity))
     }
 
     /// The content's size, and a stream of no more bytes than that.
@@ -83,7 +99,7 @@ mod tests {
         let content = Content::Memory("data".into());
         let upload = Upload { name: "a-1.iso".into(), content, report_progress: Arc::new(|_, _, _| {}) };
         let params = [("content", "iso"), ("checksum-algorithm", "md5"), ("checksum", "8d77")];
-        let form = upload.form(&params.map(|(name, value)| (name.to_owned(), value.to_owned()))).unwrap();
+        let (form, _) = upload.form(&params.map(|(name, value)| (name.to_owned(), value.to_owned()))).unwrap();
         let boundary = form.boundary().to_owned();
         let client = reqwest::Client::builder().tls_danger_accept_invalid_certs(true).build().unwrap();
         let mut request = client.post("https://pve.invalid").multipart(form).build().unwrap();

@@ -168,6 +168,9 @@ fn cause(reason: &Reason) -> String {
         }
         Reason::Blocked(text) | Reason::Refused(text) | Reason::Unavailable(text) => text.clone(),
         Reason::MightExist(key) => format!("{key} is on an offline node, and might be this guest already"),
+        Reason::NoQuorum => {
+            "the cluster has no quorum, and takes no change until most of its nodes are back".to_owned()
+        }
         Reason::AwaitsValue(awaits) => format!("it awaits {awaits}"),
         Reason::GroupAwaitsValue { group, awaits } => {
             format!("its object is still one of {group}, which awaits {awaits}")

@@ -4,7 +4,7 @@ use super::{AttributeDiff, Desired, Diff, ResourceContext};
 use crate::model::{Marks, RecordedAttribute, Remedy, Stored, Value};
 use crate::schema::{Attributes, Field, FieldMode, Problem, Schema, is_blank, is_within};
 
-/// Declared leaves that differ, and leaves that pxctl wrote and the manifest no longer declares.
+/// Declared attributes that differ, and those that pxctl wrote and the manifest no longer declares.
 pub fn compare(schema: &Schema, resource: &ResourceContext, desired: &Desired) -> Diff {
     let mut diff = Diff::default();
     for (path, wanted) in desired.attributes.iter().filter(|(path, _)| !resource.ignores(path)) {

@@ -38,6 +38,11 @@ impl Lock {
         Self::new(format!("storage {}", cluster.place(node, storage)), 4)
     }
 
+    /// Held only until the reply comes. Proxmox now and then fails to start tasks that are asked for side by side.
+    pub fn task_start(node: &str) -> Self {
+        Self::new(format!("starting a task on {node}"), 1)
+    }
+
     /// Pools and access control share one file, which has no digest.
     pub fn user_config() -> Self {
         Self::new("user.cfg", 1)
@@ -114,6 +119,8 @@ pub struct Step {
     pub intent: Vec<MemoryEdit>,
     /// Recorded once it has succeeded.
     pub outcome: Vec<MemoryEdit>,
+    /// Recorded if Proxmox fails to start its task.
+    pub if_not_started: Option<MemoryEdit>,
     /// The attributes that it writes.
     pub writes: Vec<String>,
     /// Attributes that it sets and that cannot be read back at once. Null stands for a reset.
@@ -139,6 +146,7 @@ impl Step {
             empties: false,
             intent: Vec::new(),
             outcome: Vec::new(),
+            if_not_started: None,
             writes: Vec::new(),
             assumes: Attributes::default(),
         }
@@ -147,6 +155,13 @@ impl Step {
     /// Whether it deletes its object, rather than a part of it.
     pub fn deletes_object(&self) -> bool {
         self.empties || self.request.method == Method::DELETE && self.writes.is_empty()
+    }
+
+    /// The lock for starting its task, if it starts one. A PUT is answered without, and an upload takes too long.
+    pub fn task_start_lock(&self) -> Option<Lock> {
+        let is_quick = self.payload.is_none();
+        let starts_task = self.request.method != Method::PUT || self.request.path.ends_with("/resize");
+        self.task.as_ref().filter(|_| is_quick && starts_task).map(|(node, _)| Lock::task_start(node))
     }
 
     pub fn task(mut self, node: &str, id: impl ToString) -> Self {

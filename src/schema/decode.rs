@@ -147,8 +147,9 @@ impl Decoder {
             Ok(accepted) => accepted,
             Err((expected, nearest)) => return self.mismatch(path, &expected, value, marks, nearest),
         };
-        // A property string has no quoting: a comma would start another option.
-        if in_props && field.mode == FieldMode::Managed && field.ty.write(&accepted).contains(',') {
+        // A property string has no quoting: a comma would start another option. Exact text is encoded.
+        let is_encoded = matches!(field.ty, Type::Text(super::Format::Exact));
+        if in_props && !is_encoded && field.mode == FieldMode::Managed && field.ty.write(&accepted).contains(',') {
             return self.mismatch(path, "a value without a comma", value, marks, None);
         }
         if field.required && is_blank(&accepted) {

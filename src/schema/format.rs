@@ -36,6 +36,8 @@ pub enum Format {
     Ipv4Config(&'static [&'static str]),
     Ipv6Config(&'static [&'static str]),
     SshKey,
+    /// `NAME=value`, kept exactly.
+    Variable,
     Url,
 }
 
@@ -43,7 +45,7 @@ impl Format {
     /// The text as it is sent.
     pub fn tidy(self, text: &str) -> &str {
         match self {
-            Self::Exact => text,
+            Self::Exact | Self::Variable => text,
             Self::Lines => text.trim_end(),
             _ => text.trim(),
         }
@@ -86,6 +88,9 @@ impl Format {
                 !text.contains('\n') && text.split_whitespace().skip(1).any(is_key_blob),
                 "a whole OpenSSH public key, such as `ssh-ed25519 AAAA… comment`".into(),
             ),
+            Self::Variable => {
+                (matches(r"[A-Za-z0-9_]+=[^\x00-\x08\x0a-\x1F\x7F]*", text), "NAME=value, on one line".into())
+            }
             Self::Url => (
                 url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https")),
                 "an http:// or https:// URL".into(),

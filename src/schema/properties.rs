@@ -39,6 +39,11 @@ impl Properties {
         Some(self.pairs.remove(position).1)
     }
 
+    /// The same pairs, written with every key.
+    pub fn with_all_keys(self) -> Self {
+        Self { bare: "", ..self }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.pairs.is_empty()
     }

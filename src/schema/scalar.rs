@@ -26,6 +26,7 @@ fn split<'a>(text: &'a str, item: &Type) -> Vec<&'a str> {
         Type::Text(Format::SshKey) => {
             text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).collect()
         }
+        Type::Text(Format::Variable) => text.split('\0').filter(|variable| !variable.is_empty()).collect(),
         _ => text.split([',', ';', ' ', '\t', '\n', '\0']).filter(|word| !word.is_empty()).collect(),
     }
 }
@@ -97,12 +98,21 @@ impl Type {
         }
     }
 
-    fn collect(&self, mut items: Vec<Value>) -> Value {
-        if let Self::Set(item, _) = self {
-            items.sort_by_cached_key(|value| item.folded(value));
-            items.dedup_by_key(|value| item.folded(value));
+    fn collect(&self, items: Vec<Value>) -> Value {
+        match self {
+            // Whether their order and case count is a setting of the cluster, so they stay as they are written.
+            Self::Set(item, _) if matches!(**item, Self::Text(Format::Tag)) => Value::list(items),
+            Self::Set(item, _) => Value::list(item.distinct(&items).into_iter().cloned()),
+            _ => Value::list(items),
         }
-        Value::list(items)
+    }
+
+    /// Values of this type in order, and each once however it is spelt.
+    fn distinct<'a>(&self, items: &'a [Value]) -> Vec<&'a Value> {
+        let mut items: Vec<&Value> = items.iter().collect();
+        items.sort_by_cached_key(|value| self.folded(value));
+        items.dedup_by_key(|value| self.folded(value));
+        items
     }
 
     fn folded(&self, value: &Value) -> Value {
@@ -148,7 +158,11 @@ impl Type {
             (_, Data::Unknown(_), _) => false,
             (Self::Text(format), Data::String(desired), Data::String(live)) => format.satisfied_by(desired, live),
             (Self::Open, Data::String(desired), Data::String(live)) => loose(desired) == loose(live),
-            (Self::Set(item, _) | Self::List(item, _), Data::List(desired), Data::List(live)) => {
+            (Self::Set(item, _), Data::List(desired), Data::List(live)) => {
+                let (desired, live) = (item.distinct(desired), item.distinct(live));
+                desired.len() == live.len() && desired.iter().zip(live).all(|(a, b)| item.satisfied_by(a, b))
+            }
+            (Self::List(item, _), Data::List(desired), Data::List(live)) => {
                 desired.len() == live.len() && desired.iter().zip(live.iter()).all(|(a, b)| item.satisfied_by(a, b))
             }
             (Self::Rows(_), Data::List(desired), Data::List(live)) => {

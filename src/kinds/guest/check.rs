@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use super::check_host::mapping_type;
 use super::config::{Guest, static_address, storage_of};
+use super::consistency::{self, Power};
 use super::diff::stays_up;
 use super::fields::{OPTIONS, POWER};
-use super::index::GuestIndex;
-use super::{GuestContext, GuestType, Guests, attach, cloud_init, guest_of, slot_name, storage};
+use super::{GuestContext, GuestType, Guests, attach, cloud_init, guest_of, is_owed_up, sleep, slot_name, storage};
 use crate::kinds::names::{BRIDGE, MAPPING};
-use crate::kinds::storage::preflight::contents;
+use crate::kinds::storage::preflight::guest_volumes;
 use crate::model::{Key, Value};
 use crate::pve::{Request, Result, route};
 use crate::resource::lifecycle::WaitFor;
@@ -66,6 +67,16 @@ impl Guests {
     }
 }
 
+fn power(resource: &GuestContext, desired: &Desired, guest: Option<&Guest>, diff: &Diff) -> Power {
+    let restarts = diff.side_effects.iter().any(|path| path == "state");
+    match guest {
+        _ if !stays_up(resource, desired) => Power::StaysOff,
+        Some(guest) if guest.running && !restarts => Power::StaysOn,
+        Some(guest) if !guest.running && !diff.touches("state") && !is_owed_up(resource) => Power::StaysOff,
+        _ => Power::Starts,
+    }
+}
+
 impl Checker<'_> {
     pub fn needs(&mut self, path: &str, any_of: &[&str]) {
         self.preflight.privilege(path, &self.objects.iter().map(String::as_str).collect::<Vec<_>>(), any_of);
@@ -100,7 +111,8 @@ impl Checker<'_> {
         }
         // A hot unplug interrupts the guest without any power call.
         let stops = diff.touches("template") || diff.side_effects.iter().any(|path| path == "state");
-        if diff.interruption.is_some() && stops || !diff.pending_work.is_empty() && resource.restart {
+        let resumes = guest.is_some_and(|guest| guest.sleep.is_some()) && sleep::is_wanted_awake(resource.goal);
+        if resumes || diff.interruption.is_some() && stops || !diff.pending_work.is_empty() && resource.restart {
             self.needs("", POWER);
         }
         let listed = attributes
@@ -111,7 +123,7 @@ impl Checker<'_> {
             diff.obstacle = Some(format!("the guest to clone is on node {}, which is offline", source.node));
         }
         let source = match guest {
-            None => self.source(desired, node).await?,
+            None => self.source(resource, desired, node).await?,
             Some(_) => None,
         };
         for attribute in &diff.attributes {
@@ -147,9 +159,22 @@ impl Checker<'_> {
         if inherited.is_some() || !attributes.has("clone") {
             self.readiness(resource, desired, inherited);
         }
+        let after = diff.outcome(inherited.unwrap_or(&Attributes::default()));
+        // What a clone will have is not known until its source is.
+        if inherited.is_some() || !attributes.has("clone") {
+            let power = power(resource, desired, guest, diff);
+            self.preflight.problems.extend(consistency::faults(self.kind.guest_type, &after, diff, power));
+            self.volumes(resource, guest, &after, diff).await;
+            if let Some(node) = node {
+                self.host(&after, diff, node, power).await;
+            }
+        }
+        if let Some(change) = diff.attribute("tags") {
+            self.tags(change).await;
+        }
         if let Some((guest, node)) = guest.zip(node) {
             if diff.touches("node") {
-                self.migration(desired, guest, node, diff).await?;
+                self.migration(resource, desired, guest, &after, diff).await?;
                 self.kept_bridges(desired, inherited, node).await;
             }
             let missing = self.missing_volumes(guest).await;
@@ -194,21 +219,14 @@ impl Checker<'_> {
         let path = attribute.path.as_str();
         match (slot_name(path), node) {
             _ if path.starts_with("extra.") => {}
-
             ("storage", _) => {
                 self.preflight.privilege(path, &[&format!("/storage/{name}")], &["Datastore.AllocateSpace"]);
                 if let Some(node) = node {
                     self.preflight.storage(path, node, name, self.kind.guest_type.content());
                 }
             }
-            (key @ ("mapping" | "dirid"), _) => {
-                let kind = if key == "dirid" {
-                    "dir"
-                } else if path.contains("hostpci") {
-                    "pci"
-                } else {
-                    "usb"
-                };
+            ("mapping" | "dirid", _) => {
+                let kind = mapping_type(path);
                 self.preflight.privilege(path, &[&format!("/mapping/{kind}/{name}")], &["Mapping.Use"]);
                 if self
                     .preflight
@@ -228,7 +246,7 @@ impl Checker<'_> {
                 let storage = path.replace(".format", ".storage");
                 let declared = resource.goal.desired().and_then(|desired| desired.attributes.text(&storage));
                 if let Some(storage) = declared.or(resource.live().and_then(|live| live.attributes.text(&storage))) {
-                    self.preflight.format(path, node, storage, Some(name));
+                    self.preflight.format(path, node, storage, name).await;
                 }
             }
             // The guest that is there now is the one that a replacement destroys.
@@ -239,19 +257,14 @@ impl Checker<'_> {
             }
             ("ostemplate", Some(node)) => self.preflight.file(path, node, name, "vztmpl").await,
             ("cdrom", Some(node)) => self.preflight.file(path, node, name, "iso").await,
-            // A disk inside an OVA is not listed by itself.
-            ("import_from", Some(_)) if name.contains(".ova/") => {}
-            ("import_from", Some(_)) if name.contains(":iso/") => {
-                self.refuse(
-                    Problem::new(path, "Proxmox imports no `iso` content").hint("give the file `content: import`"),
-                );
+            ("hookscript", Some(node)) => self.preflight.file(path, node, name, "snippets").await,
+            ("vmstatestorage", _) => {
+                self.preflight.privilege(path, &[&format!("/storage/{name}")], &["Datastore.AllocateSpace"]);
             }
-            ("import_from", Some(node)) => {
-                self.preflight.file(path, node, name, if name.contains(":import/") { "import" } else { "images" }).await
+            ("import_from", Some(node)) if let Some(desired) = resource.goal.desired() => {
+                self.import(attribute, name, &desired.attributes, node).await;
             }
-            ("volume", Some(node)) if !attribute.implied => {
-                self.preflight.file(path, node, name, self.kind.guest_type.content()).await
-            }
+            ("volume", Some(node)) if !attribute.implied => self.attached_volume(path, name, node).await,
             _ => {}
         }
     }
@@ -277,12 +290,12 @@ impl Checker<'_> {
     }
 
     /// A node's listing leaves out the bridges that the caller may not use.
-    fn sees_bridge(&self, bridge: &str) -> bool {
+    pub fn sees_bridge(&self, bridge: &str) -> bool {
         self.preflight.permissions.allows(&format!("/sdn/zones/localnetwork/{bridge}"), "SDN.Use")
     }
 
     /// Proxmox accepts a bridge that is not there, and then fails to start the guest.
-    async fn bridge(&mut self, path: &str, bridge: &str, node: &str) {
+    pub async fn bridge(&mut self, path: &str, bridge: &str, node: &str) {
         let request = Request::get(route!("/nodes/{}/network", node)).with("type", "any_bridge");
         if let Ok(bridges) = self.preflight.reader.index(request, "iface").await
             && !bridges.contains_key(bridge)
@@ -318,34 +331,6 @@ impl Checker<'_> {
         }
     }
 
-    async fn migration(&mut self, desired: &Desired, guest: &Guest, target: &str, diff: &Diff) -> Result<()> {
-        let cluster = self.preflight.cluster;
-        let in_snapshots = GuestIndex::in_snapshots_of(self.preflight.reader, guest.vmid).await?;
-        for drive in guest.config.volumes().filter(|drive| !cloud_init::is_replaced(&desired.attributes, drive)) {
-            let Some(storage) = drive.storage().filter(|name| cluster.storages.contains_key(*name)) else { continue };
-            let (slot, local) = (drive.slot, !cluster.is_shared(storage));
-            let redirected = diff.touches(&format!("disks.{slot}.storage")) || desired.attributes.has("clone.storage");
-            let keeps_snapshots = drive.volume.ends_with(".qcow2")
-                || cluster.storage(&guest.node, storage).is_some_and(|it| ["zfspool", "btrfs"].contains(&&*it.plugin));
-            let obstacle = match cluster.storage(target, storage) {
-                _ if drive.is_local_iso(cluster) => "an ISO on local storage; empty that drive first",
-                _ if local && drive.volume.contains("base-") && drive.volume.contains("/vm-") => {
-                    "a linked clone on local storage"
-                }
-                _ if local && guest.owner(&drive.volume).is_some_and(|vmid| vmid != guest.vmid) => {
-                    "another VMID's volume on local storage"
-                }
-                _ if local && !keeps_snapshots && in_snapshots.contains(&drive.volume) => {
-                    "in a snapshot, which its local storage cannot send along; delete the snapshot first"
-                }
-                None if !redirected => "on a storage that the target lacks; set another `storage` for it",
-                _ => continue,
-            };
-            self.refuse(Problem::new("node", format!("it cannot migrate to {target}: {slot} is {obstacle}")));
-        }
-        Ok(())
-    }
-
     /// Disks that the config names and the storage lacks. That blocks nothing, but the guest will not start.
     async fn missing_volumes(&self, guest: &Guest) -> Vec<String> {
         let mut notes = Vec::new();
@@ -353,9 +338,8 @@ impl Checker<'_> {
             let sees_all =
                 |name: &&str| self.preflight.permissions.allows(&format!("/storage/{name}"), "Datastore.Allocate");
             if let Some(storage) = storage_of(&drive.volume).filter(sees_all)
-                && let Ok(volumes) =
-                    contents(self.preflight.reader, &guest.node, storage, self.kind.guest_type.content()).await
-                && !volumes.contains_key(&drive.volume)
+                && let Ok(volumes) = guest_volumes(self.preflight.reader, &guest.node, storage).await
+                && !volumes.contains(&drive.volume)
             {
                 notes.push(format!("drift: {} of disks.{} is not on its storage", drive.volume, drive.slot));
             }

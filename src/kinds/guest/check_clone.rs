@@ -1,15 +1,23 @@
 //! What would make a clone fail.
 
 use super::check::Checker;
+use super::check_migration::Cargo;
+use super::config::{Drive, family};
 use super::create::{Source, unclonable};
+use super::migration::{Binding, bindings, storage_map};
 use super::observe::is_free;
-use super::{GuestType, cloud_init, slot_name};
-use crate::pve::{JsonExt, Result, route};
+use super::{GuestContext, GuestType, cloud_init, slot_name};
+use crate::pve::{JsonExt, Plugin, Result, VolumeFormat, route};
 use crate::resource::{Desired, SpaceRequest};
 use crate::schema::Problem;
 
 impl Checker<'_> {
-    pub async fn source(&mut self, desired: &Desired, node: Option<&str>) -> Result<Option<Source>> {
+    pub async fn source(
+        &mut self,
+        resource: &GuestContext<'_>,
+        desired: &Desired,
+        node: Option<&str>,
+    ) -> Result<Option<Source>> {
         let (reader, attributes) = (self.preflight.reader, &desired.attributes);
         let source = match self.kind.source(reader, attributes).await? {
             None => return Ok(None),
@@ -49,6 +57,9 @@ impl Checker<'_> {
             }
         }
         self.cloning(desired, &source, node).await;
+        if let Some(node) = node.filter(|node| *node != source.node) {
+            self.onward_migration(resource, desired, &source, node);
+        }
         for disk in attributes.slots("disks").filter(|disk| !source.attributes.has(disk)) {
             if !["storage", "volume", "cdrom"].iter().any(|key| attributes.has(&format!("{disk}.{key}"))) {
                 let message = format!(
@@ -65,10 +76,43 @@ impl Checker<'_> {
         Ok(Some(source))
     }
 
+    /// A clone for another node is made beside its source and then migrated, unless all its disks are shared.
+    fn onward_migration(&mut self, resource: &GuestContext, desired: &Desired, source: &Source, node: &str) {
+        let (attributes, cluster) = (&desired.attributes, self.preflight.cluster);
+        let on_source = attributes.text("clone.storage").filter(|name| cluster.storage(&source.node, name).is_some());
+        let drives: Vec<Drive> =
+            source.config.volumes().filter(|it| !it.is_unused() && (!it.is_cdrom || it.is_cloud_init())).collect();
+        let made = || drives.iter().filter_map(|drive| Some((drive, on_source.or(drive.storage())?)));
+        let map = storage_map(resource, attributes, made().map(|(drive, storage)| (drive.slot, storage)), node);
+        let mut faults = Vec::new();
+        for (drive, from) in made().filter(|(_, storage)| cluster.storages.contains_key(*storage)) {
+            let original = VolumeFormat::of(&drive.volume);
+            let format = if cluster.plugin(from).allocates(original) { original } else { VolumeFormat::Raw };
+            let to = map.get(from).copied().unwrap_or(from);
+            let cargo = Cargo { name: drive.slot, from, to, format, is_mirrored: false };
+            faults.extend(self.transfer(&cargo, self.kind.guest_type.content(), node));
+        }
+        let is_direct = source.is_shared && map.is_empty();
+        for (path, _) in bindings(&source.attributes).into_iter().filter(|(_, it)| *it == Binding::Host && !is_direct) {
+            if !attributes.has(&format!("{path}.mapping")) {
+                faults.push(format!("`{path}` is hardware of {}", source.node));
+            }
+        }
+        for fault in faults {
+            let message =
+                format!("a clone of VMID {} could not migrate from {} to {node}: {fault}", source.vmid, source.node);
+            self.refuse(Problem {
+                unless: self.kind.source_key(attributes).map(Box::new),
+                ..Problem::new("clone", message)
+            });
+        }
+    }
+
     /// What the source itself rules out. The manifests may be about to change a source that they make.
     async fn cloning(&mut self, desired: &Desired, source: &Source, node: Option<&str>) {
         let (attributes, reader, cluster) = (&desired.attributes, self.preflight.reader, self.preflight.cluster);
         let path = route!("/nodes/{}/{}/{}", source.node, self.kind.guest_type.api(), source.vmid);
+        let is_container = self.kind.guest_type == GuestType::Container;
         let mut faults = Vec::new();
         if let Some(name) = attributes.text("clone.snapshot") {
             let snapshots = reader.get(format!("{path}/snapshot")).await;
@@ -76,7 +120,7 @@ impl Checker<'_> {
             faults.extend(
                 missing.then(|| ("clone.snapshot", format!("has no snapshot {}", attributes.value("clone.snapshot")))),
             );
-        } else if self.kind.guest_type == GuestType::Container && !source.is_template {
+        } else if !source.is_template && (is_container || source.config.get("tpmstate0").is_some()) {
             let runs = reader
                 .get(format!("{path}/status/current"))
                 .await
@@ -85,11 +129,10 @@ impl Checker<'_> {
         }
         let migrates = node.is_some_and(|node| node != source.node);
         for drive in source.config.volumes().filter(|drive| !drive.is_unused()) {
-            let storage = drive.storage().and_then(|name| cluster.storage(&source.node, name));
-            let links = storage.is_none_or(|found| match found.plugin.as_str() {
-                "lvm" | "iscsi" => false,
-                plugin => self.kind.guest_type == GuestType::Vm || !found.holds_files() || plugin == "btrfs",
-            });
+            let plugin = drive.storage().map_or(Plugin::Unknown, |storage| cluster.plugin(storage));
+            let links = if is_container { plugin.links_container_volumes() } else { plugin.makes_base_images() };
+            // A container is copied from a mounted snapshot, which needs nothing of its storage.
+            let copies = is_container || plugin.copies_snapshots(VolumeFormat::of(&drive.volume));
             let fault = match drive.slot {
                 slot if drive.volume.starts_with('/') => format!("has a host path in {slot}, which cannot be cloned"),
                 slot if migrates && drive.is_local_iso(cluster) && !cloud_init::is_replaced(attributes, &drive) => {
@@ -100,9 +143,17 @@ impl Checker<'_> {
                 slot if !links && !drive.is_cdrom && attributes.flag("clone.full") == Some(false) => {
                     format!("has {slot} on a storage that cannot make linked clones")
                 }
+                slot if !copies && !drive.is_cdrom && attributes.has("clone.snapshot") => {
+                    format!("has {slot} on a storage that cannot copy from a snapshot")
+                }
                 _ => continue,
             };
             faults.push(("clone", fault));
+        }
+        for (path, binding) in bindings(&source.attributes).into_iter().filter(|_| !self.preflight.is_root()) {
+            if binding == Binding::Host && ["hostpci", "usb"].contains(&family(slot_name(path))) {
+                faults.push(("clone", format!("has hardware of its host in `{path}`, so only root@pam can clone it")));
+            }
         }
         for (path, fault) in faults {
             self.refuse(Problem {

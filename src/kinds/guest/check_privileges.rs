@@ -1,8 +1,9 @@
 //! The privileges that a change to a guest takes.
 
 use super::check::Checker;
-use super::config::family;
-use super::{GuestContext, slot_name};
+use super::config::{ADDRESS_KEYS, family, storage_of};
+use super::migration::{Binding, bindings};
+use super::{GuestContext, guest_of, slot_name};
 use crate::model::Value;
 use crate::resource::{AttributeDiff, Desired};
 use crate::schema::Access;
@@ -16,7 +17,12 @@ impl Checker<'_> {
             let declared = desired.attributes.flag("unprivileged");
             declared.or(resource.live().map(|live| live.attributes.flag("unprivileged") == Some(true))) == Some(false)
         };
+        self.present_slot(attribute, resource);
         match (slot_name(path), slot) {
+            ("cdrom", _) if text == "cdrom" => self.preflight.privilege(path, &["/"], &["Sys.Console"]),
+            ("source", "rng") if text == "/dev/hwrng" => {
+                self.preflight.privilege(path, &["/mapping/hwrng"], &["Mapping.Use"]);
+            }
             ("host", "hostpci" | "usb") if text != "spice" => {
                 self.preflight
                     .root_only(path, "make a resource mapping (Datacenter > Resource Mappings), and set `mapping`");
@@ -58,6 +64,33 @@ impl Checker<'_> {
         }
         if path.starts_with("startup") {
             self.preflight.privilege(path, &["/"], &["Sys.Modify"]);
+        }
+    }
+
+    /// A slot is written whole, so changing any of it takes the rights to what it holds now.
+    fn present_slot(&mut self, attribute: &AttributeDiff, resource: &GuestContext) {
+        let (Some(live), Some(guest)) = (resource.live(), guest_of(resource)) else { return };
+        let path = attribute.path.as_str();
+        let slot = path.split('.').take(2).collect::<Vec<_>>().join(".");
+        let text = |key: &str| live.attributes.text(&format!("{slot}.{key}"));
+        let is_host_device =
+            slot.starts_with("devices.") && bindings(&live.attributes).contains(&(&slot, Binding::Host));
+        let is_rewritten = path != slot && !["volume", "cdrom", "size", "storage", "format"].contains(&slot_name(path));
+        match text("volume").or(text("cdrom")).filter(|_| is_rewritten) {
+            _ if is_host_device => self.preflight.root_only(path, "the slot holds hardware of the host"),
+            Some(volume) if volume.starts_with('/') => {
+                self.preflight.root_only(path, "the slot holds a path on the host")
+            }
+            Some(volume) if let Some((storage, vmid)) = storage_of(volume).zip(guest.owner(volume)) => {
+                let permissions = &self.preflight.permissions;
+                if vmid != guest.vmid && !permissions.allows(&format!("/vms/{vmid}"), "VM.Config.Disk") {
+                    self.preflight.privilege(path, &[&format!("/storage/{storage}")], &["Datastore.Allocate"]);
+                }
+            }
+            _ => {}
+        }
+        if let Some(bridge) = text("bridge").filter(|_| !ADDRESS_KEYS.contains(&slot_name(path))) {
+            self.may_use_bridge(path, bridge);
         }
     }
 

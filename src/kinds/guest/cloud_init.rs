@@ -127,16 +127,39 @@ fn lacks_drive(resource: &GuestContext, declared: &Attributes, changed: bool) ->
         && !resource.ignores("cloud_init")
 }
 
+/// The guest's cloud-init drive and the declared slot, if it is in another.
+fn misplaced<'a>(guest: &'a Guest, declared: &'a Attributes) -> Option<(Drive<'a>, &'a str)> {
+    drive(guest).zip(declared.text("cloud_init.slot")).filter(|(drive, slot)| drive.slot != *slot)
+}
+
+/// Only a clone that has yet to boot gives up the drive that it inherited.
+fn may_move(resource: &GuestContext, guest: &Guest) -> bool {
+    resource.is_fresh() && !guest.running && !resource.ignores("cloud_init")
+}
+
+/// Removes an inherited drive from its slot. The next write makes it in the declared one.
+pub fn vacate(kind: &Guests, resource: &GuestContext, desired: &Desired, guest: &Guest) -> Option<Step> {
+    let (drive, _) = misplaced(guest, &desired.attributes).filter(|_| may_move(resource, guest))?;
+    let params = vec![("delete".to_owned(), drive.slot.to_owned())];
+    Some(kind.config_step(guest, format!("removing the cloud-init drive from {}", drive.slot), params, true))
+}
+
 pub fn diff(kind: &Guests, resource: &GuestContext, desired: &Desired, diff: &mut Diff) {
     let (declared, guest) = (&desired.attributes, guest_of(resource));
     if kind.guest_type != GuestType::Vm || resource.ignores("cloud_init") {
         return;
     }
     let present = guest.and_then(drive);
-    if let Some((drive, wanted)) =
-        present.as_ref().zip(declared.text("cloud_init.slot")).filter(|(drive, slot)| drive.slot != *slot)
-    {
-        diff.note(format!("the cloud-init drive is in {}, and stays there instead of moving to {wanted}", drive.slot));
+    if let Some((drive, wanted)) = guest.and_then(|guest| misplaced(guest, declared)) {
+        if guest.is_some_and(|guest| may_move(resource, guest)) {
+            diff.pending_work.push(format!("move its cloud-init drive from {} to {wanted}", drive.slot));
+            diff.side_effects.push("cloud_init".to_owned());
+        } else {
+            diff.note(format!(
+                "the cloud-init drive is in {}, and stays there instead of moving to {wanted}",
+                drive.slot
+            ));
+        }
     }
     let occupant = slot(resource, declared)
         .filter(|_| present.is_none())
@@ -150,11 +173,7 @@ pub fn diff(kind: &Guests, resource: &GuestContext, desired: &Desired, diff: &mu
             && !cloud_init_storage::joins_ha(diff)
         {
             if Placement::of(resource, desired, diff, None).breaks_ha(iso) {
-                diff.note(format!(
-                    "{}; state a shared `{}`",
-                    cloud_init_storage::pinned(iso),
-                    cloud_init_storage::PATH
-                ));
+                diff.note(format!("{}; set a shared `{}`", cloud_init_storage::pinned(iso), cloud_init_storage::PATH));
             }
         } else if guest.is_some() {
             diff.problems.extend(Placement::of(resource, desired, diff, None).ha_problem());
@@ -172,7 +191,7 @@ pub fn diff(kind: &Guests, resource: &GuestContext, desired: &Desired, diff: &mu
     {
         diff.problems.push(
             Problem::new("cloud_init", "there is no free slot for the cloud-init drive")
-                .hint("state a free `cloud_init.slot`"),
+                .hint("set a free `cloud_init.slot`"),
         );
     }
     if guest.is_some() && diff.is_empty() && (leftover(resource).is_some() || resource.memory.cloud_init_regenerate) {

@@ -6,6 +6,7 @@ use super::config::storage_of;
 use super::{GuestContext, cloud_init, guest_of, placement};
 use crate::model::Value;
 use crate::pve::Cluster;
+use crate::pve::Plugin;
 use crate::resource::{Desired, Diff};
 use crate::schema::{Attributes, Problem};
 
@@ -88,7 +89,7 @@ impl<'a> Placement<'a> {
         // ZFS volumes are replicated to the other nodes.
         let can_follow = |name: &&str| {
             let mut nodes = cluster.storages.get(*name).into_iter().flat_map(|nodes| nodes.values());
-            nodes.any(|storage| storage.shared || storage.plugin == "zfspool")
+            nodes.any(|storage| storage.shared || storage.plugin() == Plugin::Zfs)
         };
         let is_local = cluster.storages.contains_key(storage) && !cluster.is_shared(storage);
         self.under_ha && is_local && cluster.nodes.len() > 1 && self.disks.iter().all(can_follow)

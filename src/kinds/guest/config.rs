@@ -9,7 +9,9 @@ use super::cloud_init_iso::Resolver;
 use super::fields_vm::NIC_MODELS;
 use super::ha::Ha;
 use super::memory::IsoFile;
-use super::{GuestType, Guests, cloud_init};
+use super::sleep::Sleep;
+use super::tags::TagStyle;
+use super::{GuestType, Guests, cloud_init, smbios};
 use crate::pve::{Cluster, Json, JsonExt, route};
 use crate::resource::{Marker, Successor};
 use crate::schema::{Attributes, Field, FieldMode, Properties};
@@ -22,7 +24,7 @@ const SERVER_KEYS: &[&str] =
     &["digest", "meta", "lock", "parent", "unused", "vmstate", "vmgenid", "snaptime", "snapstate", "lxc", "cloudinit"];
 /// Attributes that are no option of the guest's config.
 const NOT_OPTIONS: &[&str] = &["state", "pool", "ha", "disks", "networks", "devices", "cloud_init", "extra"];
-const ADDRESS_KEYS: [&str; 4] = ["ip", "gw", "ip6", "gw6"];
+pub const ADDRESS_KEYS: [&str; 4] = ["ip", "gw", "ip6", "gw6"];
 
 pub struct Config {
     /// With pending changes merged in.
@@ -47,6 +49,16 @@ impl Config {
         Self { in_force: any_pending.then(|| view(&|row| text(row, "value"))), options, notes, marker }
     }
 
+    /// The options that a running guest has.
+    pub fn current(&self) -> &Options {
+        self.in_force.as_ref().unwrap_or(&self.options)
+    }
+
+    /// Whether it has nothing but a lock, if that.
+    pub fn is_empty(&self) -> bool {
+        self.options.keys().all(|option| ["digest", "lock"].contains(&option.as_str()))
+    }
+
     pub fn get(&self, option: &str) -> Option<&str> {
         self.options.get(option).map(String::as_str)
     }
@@ -64,6 +76,8 @@ pub struct Drive<'a> {
     pub volume: String,
     pub is_cdrom: bool,
     pub size: Option<String>,
+    /// It says that every node has the volume.
+    pub is_shared: bool,
 }
 
 impl<'a> Drive<'a> {
@@ -75,7 +89,8 @@ impl<'a> Drive<'a> {
         let properties = Properties::parse(text, "file");
         let volume = properties.get("file").or_else(|| properties.get("volume"))?.to_owned();
         let size = properties.get("size").map(str::to_owned);
-        Some(Self { slot, volume, is_cdrom: properties.get("media") == Some("cdrom"), size })
+        let is_shared = matches!(properties.get("shared"), Some("1" | "on" | "yes" | "true"));
+        Some(Self { slot, volume, is_cdrom: properties.get("media") == Some("cdrom"), size, is_shared })
     }
 
     pub fn storage(&self) -> Option<&str> {
@@ -89,6 +104,11 @@ impl<'a> Drive<'a> {
     /// Proxmox migrates no VM that has such a medium in a drive.
     pub fn is_local_iso(&self, cluster: &Cluster) -> bool {
         self.is_cdrom && !self.is_cloud_init() && self.storage().is_some_and(|name| !cluster.is_shared(name))
+    }
+
+    /// A path on the host, or its own CD drive.
+    pub fn is_host_path(&self) -> bool {
+        self.volume.starts_with('/') || self.volume == "cdrom"
     }
 
     pub fn is_unused(&self) -> bool {
@@ -141,7 +161,15 @@ pub struct Guest {
     pub listed_owners: HashMap<String, u32>,
     /// The DNS settings of its node. Read only by an apply that may build a cloud-init ISO.
     pub resolver: Resolver,
+    /// It runs, is paused, or is hibernated and about to be resumed.
     pub running: bool,
+    pub sleep: Option<Sleep>,
+    /// The cluster's. Read only if that could make a difference.
+    pub tag_style: TagStyle,
+    /// The boot order to put back, after Proxmox has added a CD drive to it.
+    pub boot_repair: Option<String>,
+    /// A live migration can take its firewall's connections along. Read only by an apply that migrates it.
+    pub migrates_connections: bool,
     /// Changes when it is restarted.
     pub process: String,
     pub ha: Ha,
@@ -184,7 +212,16 @@ impl Guest {
     }
 
     pub fn hotplugs(&self, feature: &str) -> bool {
-        match self.config.in_force.as_ref().unwrap_or(&self.config.options).get("hotplug").map(String::as_str) {
+        let ostype = self.config.current().get("ostype").map(String::as_str);
+        if feature == "usb" && !matches!(ostype, Some("l26" | "win8" | "win10" | "win11")) {
+            return false;
+        }
+        self.has_hotplug_feature(feature)
+    }
+
+    /// Whether its `hotplug` has this word. For a USB device that is not enough.
+    pub fn has_hotplug_feature(&self, feature: &str) -> bool {
+        match self.config.current().get("hotplug").map(String::as_str) {
             None | Some("1") => ["network", "disk", "usb"].contains(&feature),
             Some(features) => features.split([',', ';', ' ']).any(|word| word == feature),
         }
@@ -288,6 +325,7 @@ impl Guests {
                     match option.as_str() {
                         "description" => attributes.read(&path, field, notes),
                         "sshkeys" => attributes.read(&path, field, &percent_decode_str(text).decode_utf8_lossy()),
+                        "smbios1" => attributes.read_properties(&path, field, &smbios::decoded(text)),
                         _ if field.is_branch() => {
                             attributes.read_properties(&path, field, &self.properties(field, text))
                         }

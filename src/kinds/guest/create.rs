@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::check_volumes::{WORKING_STORAGE, working_storage};
 use super::config::Config;
 use super::diff::stays_up;
 use super::{GuestContext, GuestMemory, GuestType, Guests, Observed, cloud_init, memory, placement};
 use crate::pve::{Error, JsonExt, Request, Result, route};
-use crate::resource::{AttributeDiff, Desired, Diff, Lock, Marker, Reader, Step};
+use crate::resource::{AttributeDiff, Desired, Diff, Lock, Marker, MemoryEdit, Reader, Step};
 use crate::schema::{Attributes, FieldMode, Problem, parse_size};
 
 /// The guest that is cloned.
@@ -80,7 +81,7 @@ impl Guests {
                 is_template: config.get("template") == Some("1"),
                 is_shared: drives().all(|drive| drive.storage().is_none_or(|storage| cluster.is_shared(storage))),
                 disks: drives().filter(|drive| !drive.is_cdrom).filter_map(disk).collect(),
-                attributes: self.flatten(config.in_force.as_ref().unwrap_or(&config.options), &config.notes),
+                attributes: self.flatten(config.current(), &config.notes),
                 config: config.clone(),
             }))
         };
@@ -109,6 +110,8 @@ impl Guests {
         if stays_up(resource, desired) {
             step = step.remember(memory::owe_start);
         }
+        step.if_not_started = Some(MemoryEdit::of_kind(|memory: &mut GuestMemory| memory.left_stub = true));
+        step.undoes = Some(super::lock::REMOVING_STUB);
         let destination = Some(destination.to_owned());
         Ok(step.remember(move |memory: &mut GuestMemory| {
             memory.destination = if memory.node == destination { None } else { destination.clone() };
@@ -131,6 +134,7 @@ impl Guests {
             .with("vmid", vmid)
             .with("description", Marker::join(attributes.text("description").unwrap_or_default(), resource.marker))
             .with_all(written.params.clone());
+        request = request.with_some(WORKING_STORAGE, working_storage(resource.cluster, node, attributes, &changes));
         for field in self.schema.fields().iter().filter(|field| field.mode == FieldMode::Origin) {
             request = request.with_some(
                 field.wire,

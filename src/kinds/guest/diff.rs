@@ -94,6 +94,7 @@ impl Guests {
 
     fn update(&self, resource: &GuestContext, desired: &Desired, live: &Live, guest: &Guest) -> Diff {
         let mut diff = compare(&self.schema, resource, desired);
+        guest.tag_style.refine(desired, live, &mut diff);
         disks::refine(self, resource, desired, live, guest, &mut diff);
         self.complete_new_slots(desired, &live.attributes, &mut diff);
         macs::inherit(resource, desired, &mut diff);
@@ -129,6 +130,10 @@ impl Guests {
         }
         self.label_impacts(resource, desired, live, guest, &mut diff);
         self.power(resource, desired, live, guest, &mut diff);
+        if guest.boot_repair.is_some() && diff.is_empty() {
+            diff.pending_work.push("put its boot order back".to_owned());
+        }
+        super::sleep::refine(resource, live, guest, &mut diff);
         // What a half-made clone has inherited protects nothing yet.
         if !resource.is_fresh() {
             firewall::add_losses(&mut diff);
@@ -176,6 +181,11 @@ impl Guests {
     }
 
     fn check_boot_order(&self, desired: &Desired, live: &Live, diff: &mut Diff) {
+        let sets_legacy = diff.attribute("boot.legacy").is_some_and(|legacy| legacy.after.is_some());
+        if sets_legacy && outcome(&live.attributes, diff, "boot.order").is_some() {
+            let problem = Problem::new("boot.legacy", "the VM has a boot `order`, so Proxmox would drop `legacy`");
+            diff.problems.push(problem.hint("set `boot` to a list of slots"));
+        }
         for device in desired.attributes.texts("boot.order") {
             let Some((path, _)) = self.attribute(device) else { continue };
             let removed = diff.attribute(&path).is_some_and(|attribute| attribute.after.is_none());
@@ -235,6 +245,9 @@ fn destruction(live: &Live, guest: &Guest, successor: Successor) -> Diff {
         } else {
             diff.detachments.push(volume.to_string());
         }
+    }
+    if guest.sleep == Some(super::sleep::Sleep::Hibernated) {
+        diff.lose("the memory that it was hibernated with");
     }
     if let Some(name) = guest.config.get("parent") {
         diff.lose(format!("its snapshots, the latest being {name}"));

@@ -1,11 +1,11 @@
 //! Disks: growing, moving, detaching, attaching again and deleting.
 
-use super::config::{Drive, Guest};
+use super::config::{Drive, Guest, Options};
 use super::{GuestContext, GuestMemory, GuestQuery, GuestType, Guests, cloud_init, slot_name};
 use crate::model::Value;
-use crate::pve::{Cluster, Request};
+use crate::pve::{Cluster, Request, VolumeFormat};
 use crate::resource::{AttributeDiff, DataLoss, Desired, Diff, Impact, Live, Lock, MemoryEdit, Step};
-use crate::schema::{Attributes, Problem, format_size};
+use crate::schema::{Attributes, Problem, format_size, parse_size};
 
 pub fn describe(drive: &Drive) -> DataLoss {
     let size = drive.size.as_ref().map(|size| format!(", {size}")).unwrap_or_default();
@@ -44,13 +44,27 @@ pub fn endangered(query: &GuestQuery, cluster: &Cluster, live: &Attributes, gues
     guest.config.volumes().filter(|drive| guest.may_own(drive) && goes(drive)).map(|drive| drive.volume).collect()
 }
 
+/// A pending option carries the size of the moment when it was written, so the size in force is the true one.
+pub fn read_sizes_in_force(in_force: &Options, attributes: &mut Attributes) {
+    for drive in in_force.iter().filter_map(|(slot, text)| Drive::parse(slot, text)) {
+        let is_same = attributes.text(&format!("disks.{}.volume", drive.slot)) == Some(&drive.volume);
+        if let Some(bytes) = drive.size.and_then(|size| parse_size(&size, 1)).filter(|_| is_same) {
+            attributes.set(format!("disks.{}.size", drive.slot), format_size(bytes));
+        }
+    }
+}
+
 /// A move leaves a pending value pointing at the old volume. Ours is reverted first and written again afterwards.
 pub fn guard_moves(ours: &[AttributeDiff], foreign: &[AttributeDiff], diff: &mut Diff) {
     let moving = |attribute: &&AttributeDiff| {
         let disk = attribute.path.split('.').take(2).collect::<Vec<_>>().join(".");
         ["storage", "format"].iter().any(|key| diff.attribute(&format!("{disk}.{key}")).is_some())
     };
-    let rewritten: Vec<String> = ours.iter().filter(moving).map(|attribute| attribute.path.clone()).collect();
+    let growing = |attribute: &&AttributeDiff| {
+        attribute.path.rsplit_once('.').is_some_and(|(disk, _)| diff.attribute(&format!("{disk}.size")).is_some())
+    };
+    let rewritten: Vec<String> =
+        ours.iter().filter(|it| moving(it) || growing(it)).map(|attribute| attribute.path.clone()).collect();
     let blocked = foreign.iter().find(moving).map(|attribute| {
         let problem = Problem::new(
             &attribute.path,
@@ -201,16 +215,19 @@ impl Guests {
                 .attribute(&attribute("storage"))
                 .and(desired.attributes.text(&attribute("storage")))
                 .unwrap_or(present);
-            let step = if diff.touches(&attribute("storage")) || diff.touches(&attribute("format")) {
-                if guest.config.in_force.as_ref().is_some_and(|now| now.get(slot) != guest.config.options.get(slot)) {
-                    let params = vec![("revert".to_owned(), slot.to_owned())];
-                    return Some(self.config_step(
-                        guest,
-                        format!("setting aside the pending options of {slot}"),
-                        params,
-                        false,
-                    ));
-                }
+            let moves = diff.touches(&attribute("storage")) || diff.touches(&attribute("format"));
+            let is_pending = guest.config.current().get(slot) != guest.config.options.get(slot);
+            let is_ours = || self.pending(resource, live, guest).1.iter().all(|foreign| !foreign.is_within(disk));
+            if is_pending && (moves || diff.touches(&attribute("size")) && is_ours()) {
+                let params = vec![("revert".to_owned(), slot.to_owned())];
+                return Some(self.config_step(
+                    guest,
+                    format!("setting aside the pending options of {slot}"),
+                    params,
+                    false,
+                ));
+            }
+            let step = if moves {
                 let request = Request::post(guest.path(self.guest_type.pick("/move_disk", "/move_volume")))
                     .with(self.guest_type.pick("disk", "volume"), slot)
                     .with("storage", storage)
@@ -288,8 +305,9 @@ pub fn tidy_export(live: &Live, guest: Option<&Guest>, attributes: &mut Attribut
         if let Some(format) = live.attributes.text(&format!("{disk}.format")).filter(|format| own && *format != "raw") {
             attributes.set(format!("{disk}.format"), format);
         }
+        let is_subvolume = VolumeFormat::of(volume) == VolumeFormat::Subvolume;
         let sizeless = ["efidisk0", "tpmstate0"].contains(&slot_name(disk))
-            || live.attributes.bytes(&format!("{disk}.size")) == Some(0);
+            || !is_subvolume && live.attributes.bytes(&format!("{disk}.size")) == Some(0);
         let dropped: &[&str] = match (own, sizeless) {
             (true, false) => &["volume"],
             (true, true) => &["volume", "size"],

@@ -1,4 +1,4 @@
-//! The leaves that a manifest has to declare to get a guest like this one.
+//! The attributes that a manifest has to declare to get a guest like this one.
 
 use super::config::Guest;
 use super::{Guests, cloud_init, disks, ha};
@@ -11,7 +11,7 @@ impl Guests {
     pub(super) fn exported(&self, live: &Live, guest: Option<&Guest>) -> Attributes {
         let mut attributes = worth_declaring(&self.schema, &live.attributes);
         for field in self.schema.fields() {
-            state_absent(field.name, field, &live.attributes, &mut attributes);
+            declare_absent(field.name, field, &live.attributes, &mut attributes);
         }
         // Another architecture has another default CPU.
         if live.attributes.text("arch") == Some("aarch64") && !live.attributes.has("cpu.cputype") {
@@ -39,20 +39,20 @@ impl Guests {
     }
 }
 
-/// States Proxmox's default for each option that the guest lacks and that a new guest would get another value for.
-fn state_absent(path: &str, field: &Field, live: &Attributes, attributes: &mut Attributes) {
+/// Declares Proxmox's default for each option that the guest lacks and that a new guest would get another value for.
+fn declare_absent(path: &str, field: &Field, live: &Attributes, attributes: &mut Attributes) {
     if let Some(default) = field.default.filter(|_| field.initial.is_some() && !live.has(path)) {
         attributes.set(path, field.ty.read(default));
     }
     if matches!(field.ty, Type::Slots(_)) {
         for slot in live.slots(path) {
             if let Some(child) = field.child(super::slot_name(slot)) {
-                state_absent(slot, child, live, attributes);
+                declare_absent(slot, child, live, attributes);
             }
         }
     } else {
         for child in field.children() {
-            state_absent(&format!("{path}.{}", child.name), child, live, attributes);
+            declare_absent(&format!("{path}.{}", child.name), child, live, attributes);
         }
     }
 }

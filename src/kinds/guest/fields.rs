@@ -64,9 +64,13 @@ pub fn head(name: Field) -> Vec<Field> {
         Field::new("pool", pool::name_type(), "The pool that it is in.").live().refers_to(POOL).never_sensitive(),
         super::ha::field(),
         Field::new("description", Type::Text(Format::Lines), "Its notes in the web UI.").live().needs(OPTIONS),
-        Field::new("tags", Type::set(Type::Text(Format::Tag), ';'), "Order and case do not count.")
-            .live()
-            .needs(OPTIONS),
+        Field::new(
+            "tags",
+            Type::set(Type::Text(Format::Tag), ';'),
+            "Order and case count only if the cluster's tag style says so.",
+        )
+        .live()
+        .needs(OPTIONS),
     ]
 }
 

@@ -75,14 +75,23 @@ pub fn schema() -> Schema {
         choice("cmode", &["tty", "console", "shell"], "What the console attaches to.").default("tty").needs(OPTIONS),
         Field::new("tty", Type::Int(0, 6), "The number of terminals.").default("2").needs(OPTIONS),
         text("entrypoint", "The command that it runs as init.").since(9, 1).needs(OPTIONS),
+        Field::new(
+            "env",
+            Type::list(Type::Text(Format::Variable), '\0'),
+            "The environment of that command, as `NAME=value`.",
+        )
+        .since(9, 1)
+        .needs(OPTIONS),
     ];
     Schema::new("container", "An LXC container.", [fields::head(hostname.needs(NETWORK)), own, fields::tail()].concat())
 }
 
 fn disks() -> Vec<Field> {
+    let ids = Type::pattern(r"passthrough|[ug]:\d+:\d+:[1-9]\d*", "`passthrough`, or a range such as u:1000:2000:1");
     let options = vec![
         Field::new("acl", Type::Bool, "Turn ACLs on or off."),
         Field::new("mountoptions", Type::set(Type::Enum(MOUNT_OPTIONS), ';'), "Options such as noatime."),
+        Field::new("idmap", Type::list(ids, ';'), "Maps its owners to those on the disk.").since(9, 2),
         flag("quota", false, "Allow user quotas."),
         flag("replicate", true, "Include it in replication.")
             .on(When::SwitchedOff, Cost::Loses("the replication of {slot}")),
@@ -92,6 +101,7 @@ fn disks() -> Vec<Field> {
     let root = [fields::volume("volume"), options].concat();
     let mount = vec![
         Field::new("mp", Type::pattern("/.*", "an absolute path"), "Where it appears in the container.").kept(),
+        flag("keepattrs", false, "Give it the owner and mode of the folder that it covers.").since(9, 1),
         flag("backup", false, "Include it in backups.").on(When::SwitchedOff, Cost::Loses("future backups of {slot}")),
     ];
     vec![

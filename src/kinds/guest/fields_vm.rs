@@ -3,6 +3,7 @@
 use super::fields::{
     self, CPU, DISK, FRACTION, HARDWARE, ID, MEMORY, NETWORK, OPTIONS, POWER, choice, flag, shaped, text,
 };
+use super::smbios;
 use crate::kinds::names::{MAPPING, STORAGE, VOLUME_ID};
 use crate::schema::{Cost, Field, FieldMode, Format, MIB, Purpose, Schema, Type, When};
 
@@ -32,6 +33,8 @@ const OPERATION_LIMITS: &[&str] = &[
 ];
 const RATE_LIMITS: &[&str] = &["mbps", "mbps_rd", "mbps_wr", "mbps_max", "mbps_rd_max", "mbps_wr_max"];
 
+const PCI_ID: (&str, &str) = ("0x[0-9A-Fa-f]{4}", "`0x` and four hexadecimal digits");
+
 pub fn schema() -> Schema {
     let name = Field::new("name", Type::Text(Format::DnsName), "If not set, it comes from the address.").needs(OPTIONS);
     let maps = vec![
@@ -50,7 +53,10 @@ pub fn schema() -> Schema {
 }
 
 fn compute() -> Vec<Field> {
-    let cpu_flag = Type::pattern(r"[+-][\w.-]+", "a flag such as +aes or -pcid");
+    let cpu_flag = Type::pattern(
+        "[+-](aes|amd-no-ssb|amd-ssbd|hv-evmcs|hv-tlbflush|ibpb|md-clear|nested-virt|pcid|pdpe1gb|spec-ctrl|ssbd|virt-ssbd)",
+        "a flag that Proxmox lets a VM set, such as +aes, -pcid, +spec-ctrl, +pdpe1gb or +nested-virt",
+    );
     let cpu = vec![
         text("cputype", "The CPU model.").bare().default("kvm64").initial("x86-64-v2-AES"),
         Field::new("flags", Type::set(cpu_flag, ';'), "Features to add or remove."),
@@ -62,7 +68,7 @@ fn compute() -> Vec<Field> {
         Field::new("guest_phys_bits", Type::Int(32, 64), "Address bits open to the guest.")
             .wire("guest-phys-bits")
             .since(9, 0),
-        text("reported_model", "The model that a custom CPU reports.").wire("reported-model"),
+        Field::new("level", Type::Int(0, u32::MAX.into()), "The highest basic CPUID leaf that it reports.").since(9, 2),
     ];
     vec![
         Field::new("cores", Type::POSITIVE, "Cores per socket.").default("1").needs(CPU),
@@ -98,7 +104,7 @@ fn machine() -> Vec<Field> {
     let agent = vec![
         flag("enabled", false, "Talk to the guest agent.").bare(),
         flag("fstrim_cloned_disks", false, "Trim after a disk move or a migration.").live(),
-        flag("freeze_fs_on_backup", true, "Freeze its file systems for a backup.").wire("freeze-fs-on-backup").live(),
+        flag("freeze_fs_on_backup", true, "Freeze its file systems for a backup.").wire("freeze-fs-on-backup"),
         choice("type", &["virtio", "isa"], "The agent's channel.").default("virtio"),
     ];
     let device = Type::pattern(r"(ide|sata|scsi|virtio|net|hostpci|usb)\d+", "a slot such as scsi0 or net0");
@@ -109,24 +115,23 @@ fn machine() -> Vec<Field> {
     ];
     let machine = vec![
         Field::new("type", Type::Text(Format::Machine), "`q35` accepts any `pc-q35-N`.").bare().default("pc"),
-        choice("viommu", &["intel", "virtio"], "A virtual IOMMU."),
+        choice("viommu", &["intel", "virtio"], "A virtual IOMMU.").since(8, 2),
+        Field::new("aw_bits", Type::Int(32, 64), "The address width of that IOMMU.").wire("aw-bits").since(9, 1),
         Field::new("enable_s3", Type::Bool, "Allow suspending to memory.").wire("enable-s3"),
         Field::new("enable_s4", Type::Bool, "Allow suspending to disk.").wire("enable-s4"),
     ];
     let vga = vec![
         choice("type", DISPLAYS, "The graphics card.").bare().default("std"),
         Field::new("memory", Type::Int(4, 512), "Video memory in MiB."),
-        choice("clipboard", &["vnc"], "Share the clipboard over VNC."),
+        choice("clipboard", &["vnc"], "Share the clipboard over VNC.").since(8, 1),
     ];
     let mut smbios = vec![
         shaped("uuid", ("[0-9A-Fa-f]{8}(-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}", "a UUID"), "The system's UUID.")
             .kept()
             .generated(),
-        flag("base64", false, "The texts are Base64."),
+        flag("base64", false, "The texts are given as Base64. Plain text needs no flag."),
     ];
-    smbios.extend(
-        ["manufacturer", "product", "version", "serial", "sku", "family"].map(|name| text(name, "An SMBIOS text.")),
-    );
+    smbios.extend(smbios::TEXTS.map(|name| Field::new(name, Type::Text(Format::Exact), "An SMBIOS text.")));
     let watchdog = vec![
         choice("model", &["i6300esb", "ib700"], "The emulated card.").bare(),
         choice("action", &["reset", "shutdown", "poweroff", "pause", "debug", "none"], "What it does when it fires."),
@@ -233,6 +238,11 @@ fn disks() -> Vec<Field> {
         flag("pre_enrolled_keys", false, "Start with Secure Boot keys.")
             .wire("pre-enrolled-keys")
             .mode(FieldMode::Fixed),
+        choice("ms_cert", &["2011", "2023", "2023w", "2023k"], "The newest Microsoft certificates that it has.")
+            .wire("ms-cert")
+            .kept()
+            .generated()
+            .since(9, 1),
     ];
     let tpm = vec![
         choice("version", &["v1.2", "v2.0"], "The TPM's version.")
@@ -259,7 +269,7 @@ fn nic() -> Field {
         choice("model", NIC_MODELS, "The emulated card.").bare().kept().initial("virtio"),
         Field::new("mtu", Type::Int(1, 65_520), "1 takes the bridge's."),
         Field::new("queues", Type::Int(0, 64), "The number of packet queues."),
-        Field::new("host_tunnel", Type::Bool, "Offload UDP tunnels to the host.").wire("host-tunnel").since(9, 1),
+        Field::new("host_tunnel", Type::Bool, "Offload UDP tunnels to the host.").wire("host-tunnel").since(9, 2),
     ];
     let addresses = fields::addresses(&["dhcp"], &["dhcp", "auto"]).into_iter().map(|field| field.needs(CLOUD_INIT));
     let parts = [
@@ -283,14 +293,15 @@ fn devices() -> Vec<Field> {
         mapping.clone(),
         flag("pcie", false, "Plug it into PCI Express."),
         flag("rombar", true, "Show its ROM."),
-        text("romfile", "A ROM file on the host.").root_only(),
+        shaped("romfile", ("[^,;]+", "a file name without `;`"), "A ROM file on the host.").root_only(),
         flag("x_vga", false, "Make it the primary GPU.").wire("x-vga"),
         flag("legacy_igd", false, "Pass Intel graphics through in legacy mode.").wire("legacy-igd"),
-        text("mdev", "The type of mediated device."),
-        text("vendor_id", "The vendor ID that the guest sees.").wire("vendor-id"),
-        text("device_id", "The device ID that the guest sees.").wire("device-id"),
-        text("sub_vendor_id", "The subsystem vendor ID that the guest sees.").wire("sub-vendor-id"),
-        text("sub_device_id", "The subsystem device ID that the guest sees.").wire("sub-device-id"),
+        choice("driver", &["vfio", "keep"], "`keep` leaves the host's driver bound.").default("vfio").since(9, 1),
+        shaped("mdev", (r"[^/.:]+", "a type without `/`, `.` or `:`"), "The type of mediated device."),
+        shaped("vendor_id", PCI_ID, "The vendor ID that the guest sees.").wire("vendor-id"),
+        shaped("device_id", PCI_ID, "The device ID that the guest sees.").wire("device-id"),
+        shaped("sub_vendor_id", PCI_ID, "The subsystem vendor ID that the guest sees.").wire("sub-vendor-id"),
+        shaped("sub_device_id", PCI_ID, "The subsystem device ID that the guest sees.").wire("sub-device-id"),
     ];
     let usb = vec![
         shaped(

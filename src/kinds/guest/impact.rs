@@ -1,9 +1,9 @@
 //! Whether a change reaches a running guest at once, by Proxmox's hotplug rules.
 
-use super::config::{Guest, family};
+use super::config::{Drive, Guest, family};
 use super::diff::stays_up;
 use super::unplug::Unplug;
-use super::{GuestContext, GuestType, Guests, cloud_init};
+use super::{GuestContext, GuestType, Guests, cloud_init, migration};
 use crate::model::Value;
 use crate::resource::{AttributeDiff, Desired, Diff, Impact, Live};
 use crate::schema::Effect;
@@ -60,16 +60,29 @@ impl Guests {
 
     /// The change that Proxmox makes only to a stopped guest, and why.
     pub(super) fn must_stop(&self, guest: &Guest, live: &Live, diff: &Diff) -> Option<(String, &'static str)> {
-        let bound_to_host = live.attributes.slots("devices").any(|slot| {
-            let passed = ["devices.hostpci", "devices.usb", "devices.virtiofs"].contains(&family(slot));
-            passed && live.attributes.text(&format!("{slot}.host")) != Some("spice")
-        });
+        let is_bound = || {
+            migration::rules_out_live(&live.attributes) || migration::rules_out_live(&self.attributes_in_force(guest))
+        };
+        let changes_medium = |slot: &str, key: &str| {
+            let in_force = guest.config.current().get(slot).and_then(|text| Drive::parse(slot, text));
+            in_force.is_some_and(|drive| drive.is_cdrom != (key == "cdrom"))
+        };
         let reason = |attribute: &AttributeDiff| match (
             attribute.path.split('.').collect::<Vec<_>>().as_slice(),
             self.guest_type,
         ) {
             (["node"], GuestType::Container) => Some("a container has to be shut down to migrate"),
-            (["node"], GuestType::Vm) if bound_to_host => Some("a VM with host devices has to be shut down to migrate"),
+            (["node"], GuestType::Vm) if is_bound() => Some("a VM with host devices has to be shut down to migrate"),
+            (["disks", slot], GuestType::Vm)
+                if diff.touches("node") && attribute.after.is_none() && is_borrowed(guest, slot) =>
+            {
+                Some("it has to be shut down to leave that drive behind")
+            }
+            (["disks", slot, key @ ("cdrom" | "volume" | "storage")], GuestType::Vm)
+                if attribute.after.is_some() && changes_medium(slot, key) =>
+            {
+                Some("a drive cannot change between disk and CD-ROM while it runs")
+            }
             (["disks", _, "storage"], GuestType::Container) | (["disks", "tpmstate0", "storage"], _)
                 if attribute.before.is_some() =>
             {
@@ -111,8 +124,10 @@ impl Guests {
             (GuestType::Container, ["disks", slot, ..]) if comes_or_goes("disks", slot) => attribute.after.is_some(),
             (GuestType::Vm, ["balloon"]) => is_off(&attribute.before) == is_off(&attribute.after),
             (GuestType::Vm, ["hotplug"]) => {
-                ["cpu", "memory"].iter().all(|word| has(&attribute.before, word) == has(&attribute.after, word))
+                !["cpu", "memory"].iter().any(|word| guest.hotplugs(word) || has(&attribute.after, word))
             }
+            (GuestType::Vm, ["tablet"]) => guest.has_hotplug_feature("usb"),
+            (GuestType::Vm, ["agent", "fstrim_cloned_disks"]) => guest.config.current().contains_key("agent"),
             _ => match self.schema.chain(&attribute.path).filter_map(|field| field.effect).last() {
                 Some(Effect::Live) => true,
                 Some(Effect::Hotplug(feature)) => guest.hotplugs(feature),
@@ -120,4 +135,9 @@ impl Guests {
             },
         }
     }
+}
+
+/// Whether a slot holds something that is not the guest's own disk.
+fn is_borrowed(guest: &Guest, slot: &str) -> bool {
+    guest.config.volumes().any(|drive| drive.slot == slot && drive.volume != "none" && !guest.may_own(&drive))
 }

@@ -126,7 +126,7 @@ pub(super) async fn markers(reader: &Reader) -> Result<BTreeMap<u32, Marker>> {
 }
 
 /// The base of a linked clone's volume: `local:200/base-200-disk-0.qcow2` of `…qcow2/201/vm-201-disk-0.qcow2`.
-fn base_of(volume: &str) -> Option<&str> {
+pub(super) fn base_of(volume: &str) -> Option<&str> {
     let base = volume.find("/base").or_else(|| volume.find(":base"))? + 1;
     Some(&volume[..base + volume[base..].find('/')?])
 }

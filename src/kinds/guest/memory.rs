@@ -28,6 +28,11 @@ pub struct GuestMemory {
     /// The guest is to be restarted if that is allowed, although nothing is pending.
     #[serde(with = "stored_as::flag")]
     pub restart_wanted: bool,
+    /// Proxmox failed to start the task that was to make the guest, and may have left an empty, locked config.
+    #[serde(with = "stored_as::flag")]
+    pub left_stub: bool,
+    /// The CD drives that Proxmox is about to add to the boot order, with spaces between them.
+    pub kept_from_boot: Option<String>,
     /// The process that HA was asked to stop for a while.
     pub ha_stopping: Option<String>,
     /// The addresses that the guest last reported.

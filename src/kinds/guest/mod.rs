@@ -1,15 +1,20 @@
 //! `vm` and `container`. They differ in their field tables and in a few spellings, and share all else.
 
 mod attach;
+mod boot_order;
 mod capabilities;
 mod check;
 mod check_clone;
 mod check_cloud_init;
+mod check_host;
+mod check_migration;
 mod check_privileges;
+mod check_volumes;
 mod cloud_init;
 mod cloud_init_iso;
 mod cloud_init_storage;
 mod config;
+mod consistency;
 mod create;
 mod diff;
 mod disks;
@@ -22,9 +27,11 @@ mod firewall;
 mod ha;
 mod impact;
 pub(super) mod index;
+mod lock;
 mod macs;
 mod marker;
 mod memory;
+mod migration;
 mod observe;
 mod omissions;
 mod options;
@@ -32,8 +39,11 @@ mod pending;
 mod placement;
 mod privileges;
 mod readiness;
+mod sleep;
+mod smbios;
 mod steps;
 mod storage;
+mod tags;
 mod unapplied;
 mod unplug;
 pub(super) mod usage;
@@ -68,6 +78,8 @@ pub enum Observed {
     CloneSource(Box<create::Source>),
     /// The guest is gone, and has left these behind.
     Leftovers(IdleIsos),
+    /// Only the empty config that a create of ours has left.
+    Stub(lock::Stub),
 }
 
 impl Observed {
@@ -313,6 +325,8 @@ impl Kind for Guests {
             memory.destination = None;
             memory.ha_stopping = None;
             memory.cloud_init_disk_moved = false;
+            memory.left_stub = false;
+            memory.kept_from_boot = None;
             memory.grown.clear();
             memory.inherited_macs.clear();
             let stale = self.stale_paths(resource, live, guest);

@@ -6,8 +6,11 @@ use super::cloud_init_iso::Resolver;
 use super::config::{Config, Guest, static_address};
 use super::ha::{self, Ha};
 use super::index::GuestIndex;
+use super::lock::{self, Place, Stub};
+use super::sleep::{self, Sleep};
 use super::storage::listed_owners;
-use super::{GuestMemory, GuestQuery, GuestType, Guests, Observed, attach, cloud_init, disks};
+use super::tags::TagStyle;
+use super::{GuestMemory, GuestQuery, GuestType, Guests, Observed, attach, boot_order, cloud_init, disks, migration};
 use crate::model::{Key, Stored, Value};
 use crate::pve::{Error, Json, JsonExt, Request, Result, route};
 use crate::resource::lifecycle::WaitFor;
@@ -25,6 +28,14 @@ pub async fn is_free(reader: &Reader, vmid: u32) -> Result<bool> {
         Err(error) if error.is_taken() => Ok(false),
         Err(error) => Err(error),
     }
+}
+
+/// The nodes that a guest is replicated to, as far as the caller can see.
+pub async fn replication_targets(reader: &Reader, vmid: u32) -> Vec<String> {
+    let read = async { Ok(reader.get("/cluster/replication").await.unwrap_or_default()) };
+    let jobs = reader.once("replication", read).await.unwrap_or_default();
+    let own = jobs.rows().iter().filter(|job| job.integer("guest") == Some(vmid.into()));
+    own.map(|job| job.text("target").unwrap_or_default().to_owned()).collect()
 }
 
 impl Guests {
@@ -65,6 +76,9 @@ impl Guests {
             }
             cluster = reader.relist().await?;
         }
+        if query.memory.left_stub {
+            return Ok(lock::hidden_stub(self.guest_type, vmid).into());
+        }
         let user = reader.user();
         Ok(Observation::Blocked(format!(
             "VMID {vmid} is taken by a guest that {user} cannot see: it lacks VM.Audit on /vms/{vmid}"
@@ -91,7 +105,9 @@ impl Guests {
 
     /// A guest's row in its node's list, which unlike the cluster's listing is current.
     pub async fn node_list(&self, reader: &Reader, node: &str) -> Result<Arc<std::collections::HashMap<String, Json>>> {
-        reader.index(Request::get(route!("/nodes/{}/{}", node, self.guest_type.api())), "vmid").await
+        let request = Request::get(route!("/nodes/{}/{}", node, self.guest_type.api()));
+        // Only the full list says that a VM is paused.
+        reader.index(request.with_some("full", self.guest_type.pick(Some(1), None)), "vmid").await
     }
 
     async fn read(
@@ -123,27 +139,18 @@ impl Guests {
             None => pending().await?,
         };
         let config = Config::parse(&rows, vmid);
-        if let Some(lock) = config.get("lock") {
-            // HA may have brought it here from the node that has the task.
-            let at_work = ha.is_moving()
-                || reader.active_tasks(node).await?.iter().any(|task| match lock {
-                    _ if task.id == vmid.to_string() => true,
-                    "backup" => task.kind == "vzdump",
-                    _ => matches!(lock, "clone" | "create") && task.kind.ends_with("clone"),
-                });
-            // While a guest is being made, it may not yet show whose it is.
-            if !at_work || reader.is_applying() || matches!(lock, "create" | "clone") {
-                let cause = if at_work {
-                    "by a running task"
-                } else {
-                    "and no task is at work; root can unlock it on the node"
-                };
-                return Ok(Observation::Unavailable {
-                    reason: format!("VMID {vmid} is locked ({lock}) {cause}"),
-                    passing: at_work,
-                }
-                .into());
-            }
+        let place = Place { guest_type: self.guest_type, node: node.to_owned(), vmid };
+        if let Some(stub) = Stub::find(reader, query, &place, &config).await? {
+            return Ok(KindObservation::absent(Observed::Stub(stub)));
+        }
+        // HA may have brought it here from the node that has the task.
+        if let Some(obstacle) = lock::obstacle(reader, query, &place, &config, ha.is_moving()).await? {
+            return Ok(obstacle.into());
+        }
+        let sleep = Sleep::of(&status, &config);
+        let wakes = sleep::is_wanted_awake(query.goal);
+        if sleep == Some(Sleep::Hibernated) && reader.is_applying() && !wakes && !query.goal.destroys() {
+            return Ok(Observation::Unavailable { reason: sleep::hibernated(vmid), passing: false }.into());
         }
         // Writing a marker, or starting a guest again after a failure, must not wait for any storage.
         let is_marking = matches!(query.goal, Goal::Mark) && reader.is_applying();
@@ -155,7 +162,11 @@ impl Guests {
             guest_type: self.guest_type,
             vmid,
             node: node.to_owned(),
-            running: status.text("status") == Some("running"),
+            running: status.text("status") == Some("running") || sleep.is_some() && wakes,
+            sleep,
+            tag_style: TagStyle::read(reader, query.goal, &config).await?,
+            boot_repair: boot_order::repair(reader, query, &config).await?,
+            migrates_connections: false,
             process: status.integer("pid").unwrap_or_default().to_string(),
             ha,
             config,
@@ -167,13 +178,15 @@ impl Guests {
             reported: Vec::new(),
             unready: None,
         };
+        guest.migrates_connections = migration::carries_connections(reader, query, &guest).await;
         let mut attributes = self.flatten(&guest.config.options, &guest.config.notes);
+        disks::read_sizes_in_force(guest.config.current(), &mut attributes);
         attributes.set("vmid", i64::from(vmid));
         attributes.set("node", node);
         attributes.set("state", if guest.running { "running" } else { "stopped" });
         guest.ha.add_attributes(&self.schema, &mut attributes);
         attributes.extend(pool(reader, query, vmid).await?.map(|pool| ("pool".to_owned(), pool)));
-        if let Some(desired) = query.goal.desired().filter(|_| guest.running) {
+        if let Some(desired) = query.goal.desired().filter(|_| guest.running && guest.sleep.is_none()) {
             let awaited = reader.is_applying() && query.memory.owed_up;
             self.probe(reader, desired, &attributes, awaited, &mut guest).await;
         }
@@ -207,17 +220,15 @@ impl Guests {
         };
         attach::confirm(self.guest_type, reader, query, Some(&guest)).await?;
         if matches!(query.goal, Goal::Destroy(Successor::SameKey)) {
-            let jobs = reader
-                .once("replication", async { Ok(reader.get("/cluster/replication").await.unwrap_or_default()) })
-                .await?;
-            guest.replicated = jobs.rows().iter().any(|job| job.integer("guest") == Some(vmid.into()));
+            guest.replicated = !replication_targets(reader, vmid).await.is_empty();
         }
         Ok(KindObservation::present(live, Observed::Guest(Box::new(guest))))
     }
 
     fn describe(&self, query: &GuestQuery, attributes: Attributes, guest: &Guest) -> Live {
         let is_template = attributes.flag("template") == Some(true);
-        let condition = if is_template { "a template" } else { attributes.text("state").unwrap_or_default() };
+        let power = guest.sleep.map_or(attributes.text("state").unwrap_or_default(), |sleep| sleep.word());
+        let condition = if is_template { "a template" } else { power };
         let name = attributes
             .get(self.guest_type.name())
             .map_or(format!("an unnamed {}", self.guest_type.noun()), Value::to_string);
@@ -237,7 +248,7 @@ impl Guests {
             occupant: uuid.unwrap_or_else(traits),
             marker: guest.config.marker.clone(),
             is_stopped: !guest.running,
-            down: !meant_off && (!guest.running || unproven),
+            down: !meant_off && (!guest.running || guest.sleep.is_some() || unproven),
             attributes,
             ..Live::default()
         }

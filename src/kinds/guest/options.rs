@@ -3,8 +3,9 @@
 
 use std::collections::BTreeMap;
 
+use super::check_volumes::{WORKING_STORAGE, working_storage};
 use super::config::{Guest, family};
-use super::{GuestContext, GuestType, Guests, disks};
+use super::{GuestContext, GuestType, Guests, boot_order, disks, smbios};
 use crate::model::Value;
 use crate::pve::{Method, Request, escape};
 use crate::resource::{AttributeDiff, Desired, Lock, Marker, Step};
@@ -48,11 +49,17 @@ impl Guests {
             }
         }
         let mut deleted = Vec::new();
+        let mut reverted = Vec::new();
+        let is_only_pending = |option: &str| guest.is_some_and(|guest| !guest.config.current().contains_key(option));
         for (option, edits) in &by_option {
             let present = guest.and_then(|guest| guest.config.get(option));
             match self.compose(resource, desired, option, present, edits, &mut written.storages) {
                 Some(text) => written.params.push((option.clone(), text)),
                 None if present.is_none() => {}
+                // Deleting a container's option that is only pending does nothing.
+                None if self.guest_type == GuestType::Container && is_only_pending(option) => {
+                    reverted.push(option.clone())
+                }
                 None => {
                     deleted.push(option.clone());
                     // A NIC's addresses would otherwise come back with the next NIC in that slot.
@@ -62,8 +69,13 @@ impl Guests {
                 }
             }
         }
-        if !deleted.is_empty() {
-            written.params.push(("delete".to_owned(), deleted.join(",")));
+        if !by_option.contains_key("boot") && guest.is_some_and(|it| boot_order::is_taken_back(&it.config, &deleted)) {
+            reverted.push("boot".to_owned());
+        }
+        for (parameter, options) in [("delete", deleted), ("revert", reverted)] {
+            if !options.is_empty() {
+                written.params.push((parameter.to_owned(), options.join(",")));
+            }
         }
         written
     }
@@ -91,6 +103,11 @@ impl Guests {
                 _ => {}
             }
         }
+        if option == "smbios1" {
+            let edits = edits.iter().filter_map(|(key, change)| Some(((*key)?, text(change))));
+            let seed = resource.marker.filter(|_| resource.live().is_none()).map(|marker| marker.token.as_str());
+            return smbios::edited(present, edits, seed);
+        }
         let mut properties = match &attribute {
             Some((_, field)) => self.properties(field, present.unwrap_or_default()),
             None => Properties::parse(present.unwrap_or_default(), ""),
@@ -112,6 +129,11 @@ impl Guests {
         }
         match option {
             "agent" if !properties.is_empty() && properties.get("enabled").is_none() => properties.set("enabled", "0"),
+            "cpu" if !properties.is_empty() && properties.get("cputype").is_none() => {
+                properties.set("cputype", "kvm64")
+            }
+            // The web UI's dialogs for these read no value without its key.
+            _ if ["startup", "rng", "usb"].contains(&family(option)) => properties = properties.with_all_keys(),
             "boot" if properties.get("order").is_some() => _ = properties.remove("legacy"),
             _ => {}
         }
@@ -168,6 +190,10 @@ impl Guests {
                 properties.set(volume_key, format!("{storage}:{gibibytes}"));
                 if let Some(image) = image {
                     properties.set("import-from", image);
+                    // Proxmox wants to be told what the image has.
+                    if field.name == "efidisk" && properties.get("pre-enrolled-keys").is_none() {
+                        properties.set("pre-enrolled-keys", "0");
+                    }
                 }
                 if let Some(format) = declared.text(&attribute("format")) {
                     properties.set("format", format);
@@ -181,8 +207,9 @@ impl Guests {
     /// plain PUT could outlast Proxmox's proxy.
     pub(super) fn config_step(&self, guest: &Guest, label: impl Into<String>, params: Params, slow: bool) -> Step {
         let method = if slow && self.guest_type == GuestType::Vm { Method::POST } else { Method::PUT };
-        let request = Request::new(method, guest.path("/config")).with_all(params).with("digest", guest.digest());
-        Step::new(label, request).task(&guest.node, guest.vmid)
+        let request =
+            Request::new(method, guest.path("/config")).with_all(params.clone()).with("digest", guest.digest());
+        boot_order::note_swaps(guest, &params, Step::new(label, request).task(&guest.node, guest.vmid))
     }
 
     /// The one write that carries all ordinary changes.
@@ -212,6 +239,8 @@ impl Guests {
         };
         let slow = !written.storages.is_empty() || guest.running && !written.params.iter().all(quick);
         let mut step = self.config_step(guest, "configuring", written.params.clone(), slow);
+        let unpack_in = working_storage(resource.cluster, &guest.node, &desired.attributes, changes);
+        step.request = step.request.with_some(WORKING_STORAGE, unpack_in);
         step.locks = written.locks(resource, &guest.node);
         for change in changes {
             if self.schema.field(&change.path).is_some_and(|field| field.write_only)

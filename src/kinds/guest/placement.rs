@@ -94,8 +94,9 @@ impl Guests {
                         nodes.retain(|node| *node == source.node)
                     }
                     Some(Ok(_)) => {}
-                    // The source is yet to be made, and the clone will be made beside it.
-                    _ => continue,
+                    // The source is yet to be made, and the clone will be made beside it unless told where.
+                    _ if allowed.is_empty() => continue,
+                    _ => {}
                 }
             }
             let count = |counts: &HashMap<String, usize>, node: &str| counts.get(node).copied().unwrap_or_default();

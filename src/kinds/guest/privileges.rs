@@ -56,7 +56,7 @@ impl Guests {
             needs.on("/", &["Sys.Modify"]);
         }
         if cloud_init::is_raw(attributes) {
-            self.seed_privileges(attributes, needs).await;
+            self.iso_privileges(attributes, needs).await;
         }
         let has_address = attributes.below("networks").any(|(path, _)| ["ip", "ip6"].contains(&slot_name(path)));
         match self.guest_type {
@@ -94,7 +94,13 @@ impl Guests {
             }
             ("storage", _) => needs.below("/storage", (attributes, path), SPACE),
             ("pool", _) => needs.below("/pool", (attributes, path), &["Pool.Audit"]),
-
+            ("vmstatestorage", _) => needs.below("/storage", (attributes, path), SPACE),
+            ("cputype", _) if let Some(model) = text.and_then(|text| text.strip_prefix("custom-")) => {
+                needs.on(&format!("/mapping/cpu/{model}"), &["Mapping.Use"]);
+                needs.on("/nodes", &["Sys.Audit"]);
+            }
+            ("source", "rng") if text == Some("/dev/hwrng") => needs.on("/mapping/hwrng", &["Mapping.Use"]),
+            ("cdrom", _) if text == Some("cdrom") => needs.on("/", &["Sys.Console"]),
             ("dirid", _) => needs.below("/mapping/dir", (attributes, path), &["Mapping.Use"]),
             ("mapping", "hostpci") => needs.below("/mapping/pci", (attributes, path), &["Mapping.Use"]),
             ("mapping", _) => needs.below("/mapping/usb", (attributes, path), &["Mapping.Use"]),
@@ -117,7 +123,7 @@ impl Guests {
         }
     }
 
-    async fn seed_privileges(&self, attributes: &Attributes, needs: &mut RequiredPrivileges<'_>) {
+    async fn iso_privileges(&self, attributes: &Attributes, needs: &mut RequiredPrivileges<'_>) {
         let cluster = needs.reader.map(|reader| reader.cluster()).unwrap_or_default();
         let source = match needs.reader {
             Some(reader) => self.source(reader, attributes).await.ok().flatten().and_then(Result::ok),

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use super::config::Guest;
 use super::diff::stays_up;
+use super::sleep::Sleep;
 use super::unplug::Unplug;
 use super::{
-    GuestContext, GuestMemory, GuestType, Guests, cloud_init, guest_of, ha, is_owed_up, macs, memory, unapplied,
+    GuestContext, GuestMemory, GuestType, Guests, Observed, cloud_init, guest_of, ha, is_owed_up, macs, memory, sleep,
+    unapplied,
 };
 use crate::model::Value;
 use crate::pve::{Request, Result};
@@ -16,6 +18,9 @@ const STARTING: &str = "starting";
 
 impl Guests {
     pub(super) fn step(&self, resource: &GuestContext, diff: &Diff) -> Result<Next> {
+        if let Observed::Stub(stub) = resource.observed {
+            return Ok(if matches!(resource.goal, Goal::Mark) { Next::Done } else { stub.removal().into() });
+        }
         let step = match (resource.goal, resource.live().zip(guest_of(resource))) {
             (Goal::Match(desired), None) => Some(self.create(resource, desired, diff)?),
             (Goal::Match(desired), Some((live, guest))) => {
@@ -57,6 +62,9 @@ impl Guests {
             (resource.restart && guest.running && (pending || resource.memory.restart_wanted))
                 .then(|| reboot().unwrap_or_else(|| shutdown(resource, guest, desired)))
         };
+        if guest.sleep.is_some() && sleep::is_wanted_awake(resource.goal) {
+            return Some(sleep::resume(guest));
+        }
         self.mark(resource, live, guest)
             .or_else(|| only(protection.filter(|_| !protects)))
             .or_else(|| ha::steps::adjust(&self.schema, resource, desired, guest, diff))
@@ -65,8 +73,9 @@ impl Guests {
                     ends || self.must_stop(guest, live, diff).is_some() || ha::is_going_down(resource, desired, guest);
                 (guest.running && stops).then(|| Step { undoes: Some(STARTING), ..shutdown(resource, guest, desired) })
             })
-            .or_else(|| self.migrate(resource, desired, live, guest, diff))
+            .or_else(|| self.migrate(resource, desired, guest, diff))
             .or_else(|| self.reshape_disk(resource, desired, live, guest, diff))
+            .or_else(|| cloud_init::vacate(self, resource, desired, guest))
             .or_else(|| {
                 let step = self.configure(resource, desired, guest, &ordinary)?;
                 let unplugged = self.unplugged(resource, live, guest, diff);
@@ -76,6 +85,11 @@ impl Guests {
                 Some(Step { disrupts: !unplugged.is_empty(), ..step })
             })
             .or_else(|| self.insert_iso(resource, desired, guest, diff))
+            .or_else(|| {
+                let params = vec![("boot".to_owned(), guest.boot_repair.clone()?)];
+                let step = self.config_step(guest, "putting its boot order back", params, false);
+                Some(step.then_remember(|memory: &mut GuestMemory| memory.kept_from_boot = None))
+            })
             .or_else(|| self.delete_disk(guest, diff))
             .or_else(|| diff.attribute("pool").map(|change| pool(guest, change)))
             .or_else(|| cloud_init::tidy(resource))
@@ -100,62 +114,6 @@ impl Guests {
         let label = if resource.marker.is_some() { "writing its marker" } else { "removing its marker" };
         Some(self.config_step(guest, label, vec![param], false).remember(memory::at_node(&guest.node)))
     }
-
-    /// Takes out a local ISO that stands in the way of a migration, if the manifest replaces it anyway.
-    fn eject(&self, resource: &GuestContext, desired: &Desired, guest: &Guest) -> Option<Step> {
-        let drive = guest.config.volumes().find(|drive| {
-            drive.is_local_iso(resource.cluster) && cloud_init::is_replaced(&desired.attributes, drive)
-        })?;
-        let params = vec![(drive.slot.to_owned(), "none,media=cdrom".to_owned())];
-        let step = self.config_step(guest, format!("emptying {}", drive.slot), params, guest.running);
-        Some(if cloud_init::is_own_iso(&drive.volume) { cloud_init::after_eject(&drive, step) } else { step })
-    }
-
-    fn migrate(
-        &self,
-        resource: &GuestContext,
-        desired: &Desired,
-        live: &Live,
-        guest: &Guest,
-        diff: &Diff,
-    ) -> Option<Step> {
-        let target = diff.attribute("node")?.after.as_ref()?.as_str()?;
-        if let Some(step) = self.eject(resource, desired, guest) {
-            return Some(step);
-        }
-        // A disk whose storage the target lacks goes straight to the one that the manifest names.
-        let mut mapping = std::collections::BTreeMap::new();
-        let mut locks = vec![Lock::new(format!("migrations from {}", guest.node), 4)];
-        for disk in live.attributes.slots("disks") {
-            let Some(from) =
-                live.attributes.text(&format!("{disk}.storage")).filter(|name| !resource.cluster.is_shared(name))
-            else {
-                continue;
-            };
-            let declared =
-                desired.attributes.text(&format!("{disk}.storage")).or(desired.attributes.text("clone.storage"));
-            let to = declared.filter(|_| resource.cluster.storage(target, from).is_none()).unwrap_or(from);
-            locks.push(Lock::storage(resource.cluster, target, to));
-            mapping.entry(from).or_insert(to);
-        }
-        let pairs: Vec<String> =
-            mapping.iter().filter(|(from, to)| from != to).map(|(from, to)| format!("{from}:{to}")).collect();
-        let live_vm = (self.guest_type == GuestType::Vm && guest.running).then_some(1);
-        let request = Request::post(guest.path("/migrate"))
-            .with("target", target)
-            .with_some("online", live_vm)
-            .with_some("with-local-disks", live_vm)
-            .with_some(
-                self.guest_type.pick("targetstorage", "target-storage"),
-                Some(pairs.join(",")).filter(|text| !text.is_empty()),
-            );
-        let step = Step { locks, ..Step::new(format!("migrating to {target}"), request) };
-        Some(
-            step.task(&guest.node, guest.vmid)
-                .then_remember(memory::at_node(target))
-                .then_remember(memory::no_destination),
-        )
-    }
 }
 
 /// Under HA a power call only files a request.
@@ -173,6 +131,9 @@ pub fn start(guest: &Guest) -> Step {
 fn ask_to_stop(guest: &Guest, timeout: Duration) -> Step {
     if !guest.has_disk() {
         return power(guest, "stopping", "stop");
+    }
+    if guest.sleep == Some(Sleep::Paused) {
+        return sleep::resume(guest);
     }
     let step = power(guest, "shutting down", "shutdown");
     Step { request: step.request.clone().with("timeout", timeout.as_secs().max(1)), ..step }

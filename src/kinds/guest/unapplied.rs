@@ -23,8 +23,8 @@ impl Guests {
         ValueInForce { process: guest.process.clone(), digest: resource.digests.of_value(&value) }
     }
 
-    fn attributes_in_force(&self, guest: &Guest) -> Attributes {
-        self.flatten(guest.config.in_force.as_ref().unwrap_or(&guest.config.options), &guest.config.notes)
+    pub(super) fn attributes_in_force(&self, guest: &Guest) -> Attributes {
+        self.flatten(guest.config.current(), &guest.config.notes)
     }
 
     /// Whether a change merely puts back the value that the running guest has.

@@ -1,6 +1,7 @@
 //! Faults that involve several of a guest's fields, and need no cluster to be found.
 
 use super::config::{family, nic_of};
+use super::fields::FRACTION;
 use super::{GuestType, Guests, cloud_init, slot_name};
 use crate::model::Value;
 use crate::resource::Marker;
@@ -14,7 +15,7 @@ const RESERVED: &[&str] = &[
     "vmid", "node", "pool", "start", "storage", "force", "delete", "revert", "digest", "skiplock", "lock", "archive",
     "restore", "live-restore", "unique", "background_delay", "unused", "cdrom", "smp", "template",
     "ostemplate", "password", "cipassword", "ssh-public-keys", "sshkeys", "description", "ha-managed", "meta", "parent",
-    "vmstate", "vmgenid", "bwlimit",
+    "vmstate", "vmgenid", "bwlimit", "import-working-storage",
 ];
 
 /// Each declared `extra.ipconfigN` whose NIC is among the attributes `present`.
@@ -26,10 +27,37 @@ pub fn misplaced_addresses(declared: &Attributes, present: &Attributes) -> Vec<P
     declared.below("extra").filter_map(problem).collect()
 }
 
+fn is_time_zone(name: &str) -> bool {
+    let zones = include_str!("time_zones.txt").lines().skip(1).flat_map(str::split_whitespace);
+    ["host", "UTC"].into_iter().chain(zones).any(|zone| zone == name)
+}
+
+/// Turns each limit in bytes into one in MB/s. Proxmox would do that too, and get 0 whatever the limit.
+fn convert_byte_rates(attributes: &mut Attributes) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    let disks: Vec<String> = attributes.slots("disks").map(str::to_owned).collect();
+    for (disk, key) in disks.iter().flat_map(|disk| ["bps", "bps_rd", "bps_wr"].map(|key| (disk, key))) {
+        let (path, converted) = (format!("{disk}.{key}"), format!("{disk}.m{key}"));
+        let bytes = attributes.number::<u64>(&path);
+        let Some(value) = attributes.remove(&path) else { continue };
+        if attributes.has(&converted) {
+            problems.push(Problem::new(path, format!("`{disk}` has `m{key}`, so it cannot have `{key}` too")));
+            continue;
+        }
+        // Rounding down could make it 0, which is no limit.
+        let rate = bytes.map(|bytes| (bytes as f64 * 1000.0 / MIB as f64).ceil() / 1000.0);
+        attributes
+            .set(converted, rate.map_or(value.clone(), |rate| FRACTION.read(&rate.to_string()).marked(value.marks)));
+    }
+    problems
+}
+
 impl Guests {
     pub(super) fn validate(&self, attributes: &mut Attributes) -> Vec<Problem> {
         let mut problems = self.absorb_extra(attributes);
         problems.extend(super::ha::complete(attributes));
+        problems.extend(super::smbios::complete(attributes));
+        problems.extend(convert_byte_rates(attributes));
         problems.extend(misplaced_addresses(attributes, attributes));
         let mut refuse = |path: &str, message: &str| problems.push(Problem::new(path, message));
         let description = attributes.text("description").unwrap_or_default();
@@ -50,6 +78,12 @@ impl Guests {
         }
         if attributes.text("password").is_some_and(|password| password.chars().count() < 5) {
             refuse("password", "Proxmox wants a password of at least 5 characters");
+        }
+        if attributes.text("timezone").is_some_and(|zone| !is_time_zone(zone)) {
+            refuse("timezone", "Proxmox knows no such time zone; it takes one such as Europe/Oslo, `UTC` or `host`");
+        }
+        if attributes.has("boot.legacy") && attributes.has("boot.order") {
+            refuse("boot.legacy", "`boot` has an `order`, so Proxmox would drop `legacy`");
         }
         if attributes.get("node").is_some_and(crate::schema::is_blank) {
             refuse("node", "`node` names no node");
@@ -87,7 +121,7 @@ impl Guests {
                     "that is no existing volume; set `storage` and `size` for a new disk, or use `cloud_init`",
                 );
             }
-            if attributes.bytes(&format!("{disk}.size")) == Some(0) {
+            if self.guest_type == GuestType::Vm && attributes.bytes(&format!("{disk}.size")) == Some(0) {
                 refuse(&format!("{disk}.size"), "a disk cannot be empty");
             }
             if attributes.text("cloud_init.slot") == Some(slot_name(disk)) {

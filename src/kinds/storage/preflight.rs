@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::kinds::names::{STORAGE, VOLUME_ID};
 use crate::model::Key;
-use crate::pve::{Cluster, Json, Request, Result, route};
+use crate::pve::{Cluster, Json, JsonExt, Plugin, Request, Result, VolumeFormat, route};
 use crate::resource::Reader;
 use crate::resource::preflight::{Preflight, choices};
 use crate::schema::Problem;
@@ -25,6 +25,19 @@ pub fn local_volid_key(cluster: &Cluster, node: &str, volid: &str) -> Key {
 pub async fn contents(reader: &Reader, node: &str, storage: &str, content: &str) -> Result<Arc<HashMap<String, Json>>> {
     let request = Request::get(route!("/nodes/{}/storage/{}/content", node, storage)).with("content", content);
     reader.index(request, "volid").await
+}
+
+/// The disks on a storage. Proxmox lists one as `rootdir` only while a container has its VMID, and else as `images`.
+pub async fn guest_volumes(reader: &Reader, node: &str, storage: &str) -> Result<Vec<String>> {
+    let (images, roots) =
+        tokio::try_join!(contents(reader, node, storage, "images"), contents(reader, node, storage, "rootdir"))?;
+    Ok(images.keys().chain(roots.keys()).cloned().collect())
+}
+
+/// Whether a storage keeps snapshots as a chain of qcow2 volumes, if the caller can see that.
+pub async fn chains_snapshots(reader: &Reader, storage: &str) -> Option<bool> {
+    let definitions = reader.index(Request::get("/storage"), "storage").await.ok()?;
+    Some(definitions.get(storage)?.flag("snapshot-as-volume-chain"))
 }
 
 impl Preflight<'_> {
@@ -52,29 +65,45 @@ impl Preflight<'_> {
         false
     }
 
-    /// Only files, and on version 9 thick LVM, can be anything but raw.
-    pub fn format(&mut self, path: &str, node: &str, storage: &str, format: Option<&str>) {
-        let raw_only =
-            self.cluster.storage(node, storage).filter(|found| !found.holds_files() && found.plugin != "lvm");
-        if let Some((found, format)) = raw_only.zip(format.filter(|format| *format != "raw")) {
-            self.problems.push(Problem::new(
-                path,
-                format!("storage `{storage}` is {}, which cannot hold {format}", found.plugin),
-            ));
+    /// Checks that the storage can make a volume of the format that Proxmox calls `name`.
+    pub async fn format(&mut self, path: &str, node: &str, storage: &str, name: &str) {
+        let Some((found, format)) = self.cluster.storage(node, storage).zip(VolumeFormat::named(name)) else { return };
+        let is_possible = match (found.plugin(), format) {
+            (Plugin::Lvm, VolumeFormat::Qcow2) => chains_snapshots(self.reader, storage).await != Some(false),
+            (plugin, format) => plugin.allocates(format),
+        };
+        if !is_possible {
+            let message = format!("storage `{storage}` is {}, which cannot hold {name}", found.plugin_name);
+            self.problems.push(Problem::new(path, message));
         }
     }
 
-    /// Checks that an ISO, container template or disk image is there.
+    /// Checks that a guest's volume is there. `content` is what its storage has to take.
+    /// Returns the problem of a missing one, which the caller reports.
+    pub async fn missing_volume(&mut self, path: &str, node: &str, volid: &str, content: &str) -> Option<Problem> {
+        let (storage, _) = volid.split_once(':')?;
+        // A listing leaves out other guests' volumes unless the caller administers the storage.
+        let sees_all = self.permissions.allows(&format!("/storage/{storage}"), "Datastore.Allocate");
+        if !self.storage(path, node, storage, content) || !sees_all {
+            return None;
+        }
+        let volumes = guest_volumes(self.reader, node, storage).await.ok()?;
+        if volumes.iter().any(|it| it == volid) {
+            return None;
+        }
+        let hint = choices(volid, "volumes there", volumes.iter().map(String::as_str));
+        let problem = Problem::new(path, format!("`{volid}` is not on node {node}")).hint(hint);
+        Some(problem.unless(local_volid_key(self.cluster, node, volid)))
+    }
+
+    /// Checks that an ISO, a container template, a snippet or an image to import is there.
     pub async fn file(&mut self, path: &str, node: &str, volid: &str, content: &str) {
         let Some((storage, _)) = volid.split_once(':') else { return };
         if !self.storage(path, node, storage, content) {
             return;
         }
         let Ok(files) = contents(self.reader, node, storage, content).await else { return };
-        // A listing leaves out other guests' volumes unless the caller administers the storage.
-        let complete = !matches!(content, "images" | "rootdir")
-            || self.permissions.allows(&format!("/storage/{storage}"), "Datastore.Allocate");
-        if complete && !files.contains_key(volid) {
+        if !files.contains_key(volid) {
             let hint = choices(volid, &format!("`{content}` files there"), files.keys().map(String::as_str));
             let problem = Problem::new(path, format!("`{volid}` is not on node {node}")).hint(hint);
             self.problems.push(problem.unless(local_volid_key(self.cluster, node, volid)));

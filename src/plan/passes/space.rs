@@ -27,7 +27,7 @@ pub fn check(cluster: &Cluster, changes: &mut [Change]) {
                 rounded(free),
                 rounded(request.bytes.max(*sum))
             );
-            if *sum > free && storage.is_thick() || request.bytes > storage.total {
+            if *sum > free && storage.plugin().is_thick() || request.bytes > storage.total {
                 change.diff.problems.push(Problem::new(request.path, text));
             } else if *sum > storage.total {
                 let hint =

@@ -170,8 +170,13 @@ fn only_thin_storage_can_be_promised_more_than_is_free() {
     for (plugin, gibibytes, problems, notes) in
         [("lvm", 20, 0, 0), ("lvm", 30, 1, 0), ("lvmthin", 30, 0, 1), ("lvmthin", 60, 1, 1)]
     {
-        let storage =
-            Storage { plugin: plugin.into(), shared: false, content: Vec::new(), total: 100 * GIB, used: 50 * GIB };
+        let storage = Storage {
+            plugin_name: plugin.into(),
+            shared: false,
+            content: Vec::new(),
+            total: 100 * GIB,
+            used: 50 * GIB,
+        };
         let storages = [("tank".to_owned(), [("pve1".to_owned(), storage)].into())].into();
         let mut changes = [change(Create, "vm.a", "guest/104"), change(Create, "vm.b", "guest/105")];
         for change in &mut changes {

@@ -117,6 +117,13 @@ impl Lab {
         self.set_env("PXCTL_FINGERPRINT", &cluster.access.fingerprint);
     }
 
+    /// Logs in with root's password, which some options take.
+    pub fn log_in_as_root(&self) {
+        self.unset_env("PXCTL_TOKEN");
+        self.set_env("PXCTL_USERNAME", "root@pam");
+        self.set_env("PXCTL_PASSWORD", "sandbox");
+    }
+
     pub fn set_env(&self, name: &str, value: &str) {
         self.environment.borrow_mut().insert(name.into(), value.into());
     }
