@@ -6,6 +6,8 @@
 #![cfg(unix)]
 #![allow(clippy::print_stderr)]
 
+#[path = "../common/mod.rs"]
+mod common;
 mod support;
 
 mod access;

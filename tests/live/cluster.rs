@@ -1,106 +1,99 @@
 //! The cluster under test, as its administrator reaches it.
 
-use std::ops::RangeInclusive;
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
-use reqwest::blocking::Client;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{DigitallySignedStruct, Error, SignatureScheme};
+use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
+
+use crate::bounds::Bounds;
+use crate::tls::pinned_client;
 
 /// The value of `PXCTL_LIVE_NAME`, by NAME.
-pub type Settings = std::collections::HashMap<String, String>;
+pub type Settings = HashMap<String, String>;
 
-#[derive(Debug)]
-struct Pin(Vec<u8>, WebPkiSupportedAlgorithms);
-
-type Signed = Result<HandshakeSignatureValid, Error>;
-
-impl ServerCertVerifier for Pin {
-    fn verify_server_cert(
-        &self,
-        leaf: &CertificateDer,
-        _: &[CertificateDer],
-        _: &ServerName,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        let is_pinned = Sha256::digest(leaf)[..] == self.0[..];
-        is_pinned.then(ServerCertVerified::assertion).ok_or(Error::General("another fingerprint".into()))
+/// Repeats a probe until it has an answer. The limit only turns a hang into a failure.
+pub fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
+    let start = Instant::now();
+    while start.elapsed() < Duration::from_secs(600) {
+        if let Some(answer) = probe() {
+            return Some(answer);
+        }
+        std::thread::sleep((start.elapsed() / 4).clamp(Duration::from_millis(10), Duration::from_secs(1)));
     }
-
-    fn verify_tls12_signature(&self, message: &[u8], leaf: &CertificateDer, by: &DigitallySignedStruct) -> Signed {
-        verify_tls12_signature(message, leaf, by, &self.1)
-    }
-
-    fn verify_tls13_signature(&self, message: &[u8], leaf: &CertificateDer, by: &DigitallySignedStruct) -> Signed {
-        verify_tls13_signature(message, leaf, by, &self.1)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.1.supported_schemes()
-    }
+    None
 }
 
+pub fn upid(data: &Value) -> Option<&str> {
+    data.as_str().filter(|text| text.starts_with("UPID:"))
+}
+
+#[derive(Clone)]
 pub struct Cluster {
     pub settings: Settings,
-    pub vmids: RangeInclusive<u32>,
-    pub prefix: String,
+    pub bounds: Bounds,
     client: Client,
 }
 
 impl Cluster {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(mut settings: Settings) -> Self {
+        settings.entry("BRIDGE".into()).or_insert("vmbr0".into());
         let need = |name: &str| settings.get(name).unwrap_or_else(|| panic!("PXCTL_LIVE_{name} is not set")).as_str();
         ["ENDPOINT", "TOKEN", "STORAGE"].into_iter().for_each(|name| _ = need(name));
-        let vmids = need("VMIDS").split_once('-').and_then(|(low, high)| Some(low.parse().ok()?..=high.parse().ok()?));
-        let vmids = vmids
-            .filter(|vmids| vmids.clone().count() >= 4)
-            .expect("PXCTL_LIVE_VMIDS: expected 4 or more, as in 9100-9109");
-        let prefix = need("PREFIX").to_owned();
-        let fits = (3..=5).contains(&prefix.len())
-            && prefix.chars().all(|c| c.is_ascii_lowercase())
-            && !prefix.starts_with("pve");
-        assert!(fits, "PXCTL_LIVE_PREFIX: expected 3 to 5 lower-case letters that do not begin with pve");
-
-        let provider = Arc::new(aws_lc_rs::default_provider());
-        let fingerprint =
-            hex::decode(need("FINGERPRINT").replace(':', "")).expect("PXCTL_LIVE_FINGERPRINT is no fingerprint");
-        let pin = Pin(fingerprint, provider.signature_verification_algorithms);
-        let tls = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
-        let tls = tls.dangerous().with_custom_certificate_verifier(Arc::new(pin)).with_no_client_auth();
-        // Proxmox drops idle connections.
-        let client =
-            Client::builder().no_proxy().pool_max_idle_per_host(0).tls_backend_preconfigured(tls).build().unwrap();
-        Self { settings, vmids, prefix, client }
+        let (bounds, client) = (Bounds::parse(need("VMIDS"), need("PREFIX")), pinned_client(need("FINGERPRINT")));
+        Self { settings, bounds, client }
     }
 
-    /// Sends `METHOD PATH key=value …`, and waits for its task.
+    pub fn setting(&self, name: &str) -> Option<&str> {
+        self.settings.get(name).map(String::as_str)
+    }
+
+    /// A request without credentials, for a path from the server's root.
+    pub fn request(&self, method: &str, path: &str) -> RequestBuilder {
+        let url = format!("{}{path}", self.settings["ENDPOINT"].trim_end_matches('/'));
+        self.client.request(method.parse().unwrap(), url)
+    }
+
+    pub fn with_token(&self, request: RequestBuilder) -> RequestBuilder {
+        request.header("Authorization", format!("PVEAPIToken={}", self.settings["TOKEN"]))
+    }
+
+    /// A call of the API without credentials.
+    pub fn api_request(&self, method: &str, path: &str, params: &[(&str, &str)]) -> RequestBuilder {
+        let request = self.request(method, &format!("/api2/json{path}"));
+        if matches!(method, "POST" | "PUT") { request.form(params) } else { request.query(params) }
+    }
+
+    /// Sends a call, and waits for its task.
+    pub fn send(&self, method: &str, path: &str, params: &[(&str, &str)]) -> Result<Value, String> {
+        let failed = |why: String| format!("{method} {path} {params:?}: {why}");
+        let reply = self.with_token(self.api_request(method, path, params)).send();
+        let reply = reply.map_err(|error| failed(format!("{error:?}")))?;
+        if reply.status() != 200 {
+            return Err(failed(format!("{} {}", reply.status(), reply.text().unwrap_or_default())));
+        }
+        let data = reply.json::<Value>().map_err(|error| failed(error.to_string()))?["data"].take();
+        match upid(&data).map(|upid| self.await_task(upid)) {
+            Some(status) if status != "OK" && !status.starts_with("WARNINGS") => Err(failed(status)),
+            _ => Ok(data),
+        }
+    }
+
+    /// The same for `METHOD PATH key=value …`.
     pub fn try_call(&self, line: &str) -> Result<Value, String> {
         let words: Vec<&str> = line.split_whitespace().collect();
         let params: Vec<_> = words[2..].iter().map(|pair| pair.split_once('=').unwrap()).collect();
-        let url = format!("{}/api2/json{}", self.settings["ENDPOINT"].trim_end_matches('/'), words[1]);
-        let request = self.client.request(words[0].parse().unwrap(), url);
-        let request = if matches!(words[0], "POST" | "PUT") { request.form(&params) } else { request.query(&params) };
-        let reply = request.header("Authorization", format!("PVEAPIToken={}", self.settings["TOKEN"])).send();
-        let reply = reply.map_err(|error| format!("{line}: {error:?}"))?;
-        if reply.status() != 200 {
-            return Err(format!("{line}: {} {}", reply.status(), reply.text().unwrap_or_default()));
-        }
-        let data = reply.json::<Value>().map_err(|error| error.to_string())?["data"].take();
-        while let Some(upid) = data.as_str().filter(|text| text.starts_with("UPID:")) {
-            let task = self.try_call(&format!("GET /nodes/{}/tasks/{upid}/status", upid.split(':').nth(1).unwrap()))?;
-            match task["exitstatus"].as_str() {
-                None => std::thread::sleep(Duration::from_millis(200)),
-                Some("OK") => break,
-                Some(failure) => return Err(format!("{line}: {failure}")),
-            }
-        }
-        Ok(data)
+        self.send(words[0], words[1], &params)
+    }
+
+    /// The task's exit status, or else why there is none.
+    pub fn await_task(&self, upid: &str) -> String {
+        let path = format!("/nodes/{}/tasks/{upid}/status", upid.split(':').nth(1).unwrap());
+        let status = poll(|| match self.send("GET", &path, &[]) {
+            Ok(task) => task["exitstatus"].as_str().map(str::to_owned),
+            Err(error) => Some(error),
+        });
+        status.unwrap_or("the task never ended".into())
     }
 
     #[track_caller]
@@ -115,28 +108,18 @@ impl Cluster {
         nodes
     }
 
-    /// What there is in the range of VMIDs or under the prefix.
-    pub fn occupants(&self) -> Vec<String> {
-        let taken =
-            self.vmids.clone().filter(|vmid| self.try_call(&format!("GET /cluster/nextid vmid={vmid}")).is_err());
-        let mut found: Vec<String> = taken.map(|vmid| format!("VMID {vmid}")).collect();
-        let listings = [
-            ("/pools", "poolid"),
-            ("/access/roles", "roleid"),
-            ("/access/groups", "groupid"),
-            ("/access/users", "userid"),
-            ("/cluster/backup", "id"),
-            ("/cluster/sdn/zones", "zone"),
-            ("/cluster/sdn/vnets", "vnet"),
-            ("/cluster/firewall/aliases", "name"),
-            ("/cluster/firewall/groups", "group"),
-        ];
-        let interfaces = self.online_nodes().into_iter().map(|node| (format!("/nodes/{node}/network"), "iface"));
-        for (path, id) in listings.map(|(path, id)| (path.to_owned(), id)).into_iter().chain(interfaces) {
-            let rows = self.rows(&format!("GET {path}"));
-            let names = rows.iter().filter_map(|row| row[id].as_str()).filter(|name| name.starts_with(&self.prefix));
-            found.extend(names.map(|name| format!("{path}/{name}")));
-        }
-        found
+    /// The major version of Proxmox VE.
+    pub fn major(&self) -> u8 {
+        let version = self.try_call("GET /version").unwrap();
+        version["version"].as_str().unwrap().split('.').next().unwrap().parse().unwrap()
+    }
+
+    /// The storages that the settings name.
+    pub fn storages(&self) -> Vec<&str> {
+        let named = ["STORAGE", "SECOND_STORAGE", "FILES", "IMAGE", "TEMPLATE"].map(|name| self.setting(name));
+        let mut storages: Vec<_> = named.into_iter().flatten().filter_map(|value| value.split(':').next()).collect();
+        storages.sort_unstable();
+        storages.dedup();
+        storages
     }
 }

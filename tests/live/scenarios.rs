@@ -1,15 +1,10 @@
-//! What is tried on the cluster. No guest needs to boot, and none has KVM, so a nested cluster will do.
+//! What is tried on one node. No guest needs to boot, and none has KVM, so a nested cluster will do.
 
+use crate::occupants::is_guest;
+use crate::suite::{Outcome, Written, named};
 use crate::trial::{Skip, Trial};
 
-type Outcome = Result<(), Skip>;
-type Scenario = fn(&Trial) -> Outcome;
-
-macro_rules! named {
-    ($($scenario:ident),*) => { &[$((stringify!($scenario), $scenario)),*] };
-}
-
-pub const ALL: &[(&str, Scenario)] = named![
+pub const ALL: &[Written] = named![
     life_of_a_vm,
     collision_and_import,
     restart,
@@ -18,7 +13,6 @@ pub const ALL: &[(&str, Scenario)] = named![
     full_clone,
     linked_clone,
     disk_move,
-    migration,
     cloud_image,
     download,
     container,
@@ -32,9 +26,9 @@ pub const ALL: &[(&str, Scenario)] = named![
 ];
 
 const CONFIG: &str = "/nodes/%NODE/qemu/%A/config";
-const DISK: &str = "disks: { scsi0: { storage: %STORAGE, size: 1G } }";
+pub const DISK: &str = "disks: { scsi0: { storage: %STORAGE, size: 1G } }";
 
-fn vm(state: &str, more: &str) -> String {
+pub fn vm(state: &str, more: &str) -> String {
     format!("vm:\n  a: {{ vmid: %A, name: %P-a, node: %NODE, memory: 128M, kvm: false, state: {state}, {more} }}\n")
 }
 
@@ -53,7 +47,7 @@ fn life_of_a_vm(trial: &Trial) -> Outcome {
 }
 
 fn collision_and_import(trial: &Trial) -> Outcome {
-    trial.make_vm_by_hand("%A", "memory=256 scsi0=%STORAGE:1");
+    trial.provide(&["POST /nodes/%NODE/qemu vmid=%A name=%P-by-hand memory=256 scsi0=%STORAGE:1".into()]);
     let before = trial.call(&format!("GET {CONFIG}"));
     trial.manifest(&vm("stopped", ""));
     assert!(trial.exits("apply --yes", 3).contains("--overwrite"));
@@ -85,7 +79,7 @@ fn killed_apply(trial: &Trial) -> Outcome {
     ));
     trial.kill_at("created");
     trial.converge("");
-    assert_eq!(trial.cluster.occupants().len(), 3);
+    assert_eq!(trial.cluster.occupants().iter().filter(|path| is_guest(path)).count(), 3);
     Ok(())
 }
 
@@ -133,18 +127,6 @@ fn disk_move(trial: &Trial) -> Outcome {
     trial.converge("");
     trial.shows(CONFIG, r#""scsi0":"%SECOND_STORAGE:"#);
     assert!(trial.call(&format!("GET {CONFIG}")).get("unused0").is_none());
-    Ok(())
-}
-
-fn migration(trial: &Trial) -> Outcome {
-    if trial.nodes.len() < 2 {
-        return Err(Skip("the cluster has one node".into()));
-    }
-    trial.manifest(&vm("running", DISK));
-    trial.converge("");
-    trial.edit("node: %NODE", "node: %OTHER");
-    trial.converge("");
-    trial.shows("/nodes/%OTHER/qemu/%A/status/current", r#""status":"running""#);
     Ok(())
 }
 

@@ -90,8 +90,8 @@ impl Kind {
         for special in SPECIAL_STARTS.iter().filter(|special| special.kind == self.name) {
             starts.push(Start { major: special.major, only: special.attributes, ..start(special.body, "") });
         }
-        for (_, body, rest) in crate::attributes::starts().iter().filter(|(kind, ..)| *kind == self.name) {
-            starts.push(start(body, rest));
+        for walked in crate::common::starts::starts().iter().filter(|walked| walked.kind == self.name) {
+            starts.push(start(&walked.body, &walked.rest));
         }
         starts.extend(self.sample.map(|sample| Start { sample: Some(sample), ..start(sample.body, "") }));
         starts

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Value, json};
+use serde_json::{Value, json};
 
 pub struct Attribute {
     /// A family of slots is its first slot, and `rules[]` the first of the list.

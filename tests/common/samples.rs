@@ -1,0 +1,313 @@
+//! A sample of each kind in the registry, in the names of a new sandbox.
+
+#[derive(Clone, Copy)]
+pub struct Sample {
+    pub kind: &'static str,
+    pub major: u8,
+    /// What an administrator has made beforehand.
+    pub given: &'static [&'static str],
+    /// The attributes of `KIND.it`.
+    pub body: &'static str,
+    /// An edit of those.
+    pub edit: (&'static str, &'static str),
+    /// What an administrator does to it afterwards, and the action that fixes that.
+    pub drift: (&'static [&'static str], &'static str),
+    /// A call that shows it, and what its reply holds when it is created and when it is edited.
+    pub probe: (&'static str, &'static str, &'static str),
+    /// Its ID for `import`.
+    pub id: &'static str,
+    /// The attributes that say which object it is.
+    pub identity: &'static [&'static str],
+    /// How someone else makes another object with that identity. `URL` stands for a file of their own.
+    pub rival: &'static [&'static str],
+}
+
+const USUAL: Sample = Sample {
+    kind: "",
+    major: 9,
+    given: &[],
+    body: "",
+    edit: ("first", "second"),
+    drift: (&[], ""),
+    probe: ("", "", ""),
+    id: "it",
+    identity: &["name"],
+    rival: &[],
+};
+
+const fn updated(calls: &'static [&'static str]) -> (&'static [&'static str], &'static str) {
+    (calls, "update")
+}
+
+const fn commented(call: &'static str) -> (&'static str, &'static str, &'static str) {
+    (call, "first", "second")
+}
+
+pub const HA_GUEST: &[&str] =
+    &["POST /nodes/pve1/qemu vmid=300", "POST /cluster/ha/resources sid=vm:300 state=stopped"];
+const ZONE: &str = "POST /cluster/sdn/zones zone=lan type=simple";
+const APPLY_SDN: &str = "PUT /cluster/sdn";
+
+pub const SAMPLES: &[Sample] = &[
+    Sample {
+        kind: "vm",
+        body: "vmid: 104, node: pve1, tags: [first]",
+        drift: updated(&["PUT /nodes/pve1/qemu/104/config tags=other"]),
+        probe: commented("GET /nodes/pve1/qemu/104/config"),
+        id: "104",
+        identity: &["vmid"],
+        rival: &["POST /nodes/pve1/qemu vmid=104 name=it tags=theirs"],
+        ..USUAL
+    },
+    Sample {
+        kind: "container",
+        given: &[
+            "POST /nodes/pve1/storage/shared/download-url content=vztmpl filename=a.tar.zst url=https://example.net/a.tar.zst",
+        ],
+        body: "vmid: 110, node: pve1, tags: [first], ostemplate: 'shared:vztmpl/a.tar.zst', disks: { rootfs: { storage: local-lvm, size: 1G } }",
+        drift: updated(&["PUT /nodes/pve1/lxc/110/config tags=other"]),
+        probe: commented("GET /nodes/pve1/lxc/110/config"),
+        id: "110",
+        identity: &["vmid"],
+        rival: &["POST /nodes/pve1/lxc vmid=110 hostname=it ostemplate=shared:vztmpl/a.tar.zst rootfs=local-lvm:2"],
+        ..USUAL
+    },
+    Sample {
+        kind: "file",
+        body: "node: pve1, storage: local, content: iso, name: a.iso, url: 'https://example.net/first.iso'",
+        drift: (&["DELETE /nodes/pve1/storage/local/content/local:iso%2Fa.iso"], "create"),
+        probe: ("GET /nodes/pve1/storage/local/content", "first.iso", "second.iso"),
+        id: "pve1/local/iso/a.iso",
+        identity: &["node", "storage", "content", "name"],
+        rival: &["POST /nodes/pve1/storage/local/download-url content=iso filename=a.iso url=URL"],
+        ..USUAL
+    },
+    Sample {
+        kind: "volume",
+        body: "node: pve1, storage: local-lvm, vmid: 9999, size: 2G",
+        edit: ("size: 2G", "size: 3G"),
+        drift: (&["DELETE /nodes/pve1/storage/local-lvm/content/local-lvm:vm-9999-it"], "create"),
+        probe: ("GET /nodes/pve1/storage/local-lvm/content", "2147483648", "3221225472"),
+        id: "pve1/local-lvm/9999/it",
+        identity: &["node", "storage", "vmid", "name"],
+        rival: &["POST /nodes/pve1/storage/local-lvm/content vmid=9999 filename=vm-9999-it size=5G"],
+        ..USUAL
+    },
+    Sample {
+        kind: "pool",
+        body: "comment: first",
+        drift: updated(&["PUT /pools poolid=it comment=other"]),
+        probe: commented("GET /pools"),
+        rival: &["POST /pools poolid=it comment=theirs"],
+        ..USUAL
+    },
+    Sample {
+        kind: "role",
+        body: "privs: [VM.Clone]",
+        edit: ("VM.Clone", "VM.Backup"),
+        drift: updated(&["PUT /access/roles/it privs=VM.Audit"]),
+        probe: ("GET /access/roles/it", "VM.Clone", "VM.Backup"),
+        rival: &["POST /access/roles roleid=it privs=VM.Console"],
+        ..USUAL
+    },
+    Sample {
+        kind: "group",
+        body: "comment: first",
+        drift: updated(&["PUT /access/groups/it comment=other"]),
+        probe: commented("GET /access/groups/it"),
+        rival: &["POST /access/groups groupid=it comment=theirs"],
+        ..USUAL
+    },
+    Sample {
+        kind: "user",
+        body: "name: it@pve, comment: first",
+        drift: updated(&["PUT /access/users/it@pve comment=other"]),
+        probe: commented("GET /access/users/it@pve"),
+        id: "it@pve",
+        rival: &["POST /access/users userid=it@pve comment=theirs"],
+        ..USUAL
+    },
+    Sample {
+        kind: "api_token",
+        body: "user: root@pam, secret_file: it.token, comment: first",
+        drift: updated(&["PUT /access/users/root@pam/token/it comment=other"]),
+        probe: commented("GET /access/users/root@pam/token/it"),
+        id: "root@pam!it",
+        identity: &["user", "name"],
+        rival: &["POST /access/users/root@pam/token/it comment=theirs"],
+        ..USUAL
+    },
+    Sample {
+        kind: "acl",
+        given: &["POST /access/groups groupid=ops"],
+        body: "path: /vms, roles: [PVEAuditor], groups: [ops], propagate: true",
+        edit: ("true", "false"),
+        drift: updated(&["PUT /access/acl path=/vms roles=PVEAuditor groups=ops propagate=0"]),
+        probe: ("GET /access/acl", r#""propagate":1"#, r#""propagate":0"#),
+        id: "/vms:PVEAuditor:here",
+        identity: &["name", "path", "roles", "users", "groups", "tokens"],
+        rival: &["PUT /access/acl path=/vms roles=PVEAuditor groups=ops propagate=0"],
+        ..USUAL
+    },
+    Sample {
+        kind: "ha_rule",
+        given: HA_GUEST,
+        body: "type: node-affinity, guests: [300], nodes: { pve1: 2 }, comment: first",
+        drift: updated(&["PUT /cluster/ha/rules/it type=node-affinity comment=other"]),
+        probe: commented("GET /cluster/ha/rules/it"),
+        rival: &["POST /cluster/ha/rules rule=it type=node-affinity resources=vm:300 nodes=pve1 comment=theirs"],
+        ..USUAL
+    },
+    Sample {
+        kind: "ha_group",
+        major: 8,
+        body: "nodes: { pve1: 2 }, comment: first",
+        drift: updated(&["PUT /cluster/ha/groups/it comment=other"]),
+        probe: commented("GET /cluster/ha/groups/it"),
+        rival: &["POST /cluster/ha/groups group=it nodes=pve2 comment=theirs"],
+        ..USUAL
+    },
+    Sample {
+        kind: "interface",
+        body: "node: pve2, name: vmbr7, type: bridge, bridge_ports: [eno2], comments: first",
+        drift: updated(&["PUT /nodes/pve2/network/vmbr7 type=bridge comments=other", "PUT /nodes/pve2/network"]),
+        probe: commented("GET /nodes/pve2/network/vmbr7"),
+        id: "pve2/vmbr7",
+        identity: &["node", "name"],
+        rival: &["POST /nodes/pve2/network iface=vmbr7 type=bridge comments=theirs", "PUT /nodes/pve2/network"],
+        ..USUAL
+    },
+    Sample {
+        kind: "sdn_zone",
+        body: "type: simple, mtu: 1400",
+        edit: ("1400", "1300"),
+        drift: updated(&["PUT /cluster/sdn/zones/it mtu=1200", APPLY_SDN]),
+        probe: ("GET /cluster/sdn/zones/it running=1", "1400", "1300"),
+        rival: &["POST /cluster/sdn/zones zone=it type=simple mtu=1200", APPLY_SDN],
+        ..USUAL
+    },
+    Sample {
+        kind: "sdn_vnet",
+        given: &[ZONE, APPLY_SDN],
+        body: "zone: lan, alias: first",
+        drift: updated(&["PUT /cluster/sdn/vnets/it alias=other", APPLY_SDN]),
+        probe: commented("GET /cluster/sdn/vnets/it running=1"),
+        rival: &["POST /cluster/sdn/vnets vnet=it zone=lan alias=theirs", APPLY_SDN],
+        ..USUAL
+    },
+    Sample {
+        kind: "sdn_subnet",
+        given: &[ZONE, "POST /cluster/sdn/vnets vnet=dmz zone=lan", APPLY_SDN],
+        body: "vnet: dmz, cidr: 203.0.113.0/24, dhcp_ranges: [{ start: 203.0.113.100, end: 203.0.113.150 }]",
+        edit: ("113.150", "113.199"),
+        drift: updated(&["PUT /cluster/sdn/vnets/dmz/subnets/lan-203.0.113.0-24 delete=dhcp-range", APPLY_SDN]),
+        probe: ("GET /cluster/sdn/vnets/dmz/subnets running=1", "113.150", "113.199"),
+        id: "dmz/203.0.113.0/24",
+        identity: &["vnet", "cidr"],
+        rival: &[
+            "POST /cluster/sdn/vnets/dmz/subnets subnet=203.0.113.0/24 type=subnet gateway=203.0.113.1",
+            APPLY_SDN,
+        ],
+        ..USUAL
+    },
+    Sample {
+        kind: "firewall",
+        body: "rules: [{ type: in, action: ACCEPT, proto: tcp, dport: 22, comment: first }]",
+        drift: updated(&["PUT /cluster/firewall/rules/0 comment=other"]),
+        probe: commented("GET /cluster/firewall/rules"),
+        id: "cluster",
+        identity: &["node"],
+        rival: &["POST /cluster/firewall/rules type=in action=DROP source=203.0.113.9 enable=1"],
+        ..USUAL
+    },
+    Sample {
+        kind: "firewall_group",
+        body: "rules: [{ type: in, action: ACCEPT, macro: SSH, comment: first }]",
+        drift: updated(&["DELETE /cluster/firewall/groups/it/0"]),
+        probe: commented("GET /cluster/firewall/groups/it"),
+        rival: &["POST /cluster/firewall/groups group=it comment=theirs"],
+        ..USUAL
+    },
+    Sample {
+        kind: "firewall_alias",
+        body: "cidr: 198.51.100.7/32, comment: first",
+        drift: updated(&["PUT /cluster/firewall/aliases/it cidr=198.51.100.7 comment=other"]),
+        probe: commented("GET /cluster/firewall/aliases"),
+        rival: &["POST /cluster/firewall/aliases name=it cidr=203.0.113.9 comment=theirs"],
+        ..USUAL
+    },
+    Sample {
+        kind: "firewall_ipset",
+        body: "entries: { 198.51.100.7: { comment: first } }",
+        drift: updated(&["DELETE /cluster/firewall/ipset/it/198.51.100.7"]),
+        probe: commented("GET /cluster/firewall/ipset/it"),
+        rival: &["POST /cluster/firewall/ipset name=it comment=theirs"],
+        ..USUAL
+    },
+    Sample {
+        kind: "backup_job",
+        body: "schedule: daily, storage: shared, all: true, comment: first",
+        drift: updated(&["PUT /cluster/backup/it comment=other"]),
+        probe: commented("GET /cluster/backup/it"),
+        rival: &["POST /cluster/backup id=it schedule=weekly storage=local all=1 comment=theirs"],
+        ..USUAL
+    },
+    Sample {
+        kind: "storage",
+        body: "type: nfs, server: 192.0.2.9, export: /pve, options: vers=4.1",
+        edit: ("4.1", "4.2"),
+        drift: updated(&["PUT /storage/it options=vers=3"]),
+        probe: ("GET /storage/it", "vers=4.1", "vers=4.2"),
+        rival: &["POST /storage storage=it type=dir path=/srv/theirs"],
+        ..USUAL
+    },
+    Sample {
+        kind: "mapping",
+        body: "type: usb, map: [{ node: pve1, id: '10c4:ea60', description: first }]",
+        drift: updated(&["PUT /cluster/mapping/usb/it map=node=pve2,id=10c4:ea60"]),
+        probe: commented("GET /cluster/mapping/usb/it"),
+        id: "usb/it",
+        identity: &["type", "name"],
+        rival: &["POST /cluster/mapping/usb id=it map=node=pve2,id=1a86:7523"],
+        ..USUAL
+    },
+    Sample {
+        kind: "metric_server",
+        body: "type: influxdb, server: influx.example, port: 8086, influxdbproto: http, bucket: first",
+        drift: updated(&["PUT /cluster/metrics/server/it server=influx.example port=8086 bucket=other"]),
+        probe: commented("GET /cluster/metrics/server/it"),
+        rival: &["POST /cluster/metrics/server/it type=graphite server=theirs.example port=2003"],
+        ..USUAL
+    },
+    Sample {
+        kind: "ceph_pool",
+        body: "pg_num: 32, crush_rule: replicated_ssd",
+        edit: ("32", "64"),
+        drift: updated(&["PUT /nodes/pve1/ceph/pool/it pg_num=16"]),
+        probe: ("GET /nodes/pve1/ceph/pool/it/status", r#""pg_num":32"#, r#""pg_num":64"#),
+        rival: &["POST /nodes/pve1/ceph/pool name=it pg_num=8"],
+        ..USUAL
+    },
+    Sample {
+        kind: "datacenter",
+        body: "description: first",
+        drift: updated(&["PUT /cluster/options description=other"]),
+        probe: commented("GET /cluster/options"),
+        id: "cluster",
+        identity: &[],
+        rival: &["PUT /cluster/options description=theirs"],
+        ..USUAL
+    },
+];
+
+impl Sample {
+    /// Whether it is always there, so that nothing identifies it and no plan destroys it.
+    pub fn is_singleton(&self) -> bool {
+        self.identity.is_empty()
+    }
+
+    /// Proxmox cannot change a file, nor a volume that no guest has. Only the volume has to be told to be replaced.
+    pub fn flags_for_edit(&self) -> &'static str {
+        if self.kind == "volume" { "--replace volume.it --allow-destroy volume.it" } else { "" }
+    }
+}

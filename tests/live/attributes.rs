@@ -1,0 +1,267 @@
+//! The attribute walk. An edit is refused by the plan, with a place in the manifest, or it applies and settles.
+
+use regex::Regex;
+use serde_json::Value;
+
+use crate::common::reference::{Attribute, attributes_of};
+use crate::common::starts::{Start, starts};
+use crate::common::walk::{Outcome, Walk, awkward_values, changes_in_place, ordinary_values};
+use crate::fitting::{fit, prepare, safeguard, with_safeguard};
+use crate::suite::Scenario;
+use crate::trial::{ALL_CONSENTS, Run, Skip, Trial};
+
+const STOPPED_VM: &str = "vmid: 104, node: pve1, state: stopped";
+const ICMP: &str = "rules: [{ type: in, action: ACCEPT, proto: icmp }]";
+const ADDRESSED: &str = "networks: { net0: { bridge: vmbr0, ip: 192.0.2.2/24, ip6: '2001:db8::2/64' } }";
+const SSH_KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f Grüße, 100%";
+
+/// Values for the attributes that few ordinary ones fit, by the end of `KIND.ATTRIBUTE`.
+const FITTING: &[(&str, &[&str])] = &[
+    ("cputype", &["host", "x86-64-v3"]),
+    ("reported_model", &["Haswell"]),
+    ("phys_bits", &["host", "40"]),
+    ("vm.affinity", &["0-1"]),
+    ("trunks", &["10-20"]),
+    ("ip", &["dhcp"]),
+    ("ip6", &["auto", "2001:DB8:0::7/64"]),
+    ("mac", &["bc:24:11:0a:0b:0c"]),
+    ("hostpci0.host", &["02:00"]),
+    ("vendor_id", &["0x10DE"]),
+    ("device_id", &["0x1234"]),
+    ("ssh_keys", &[SSH_KEY]),
+    ("slot", &["sata5"]),
+    ("user_data", &["#cloud-config\n"]),
+    ("legacy", &["cdn"]),
+    ("machine.type", &["pc-q35-8.1"]),
+    ("tags", &["Upper"]),
+    ("timezone", &["Europe/Oslo", "host"]),
+    ("features.mount", &["nfs"]),
+    ("rules[].action", &["DROP"]),
+    ("rules[].iface", &["net0"]),
+    ("rules[].proto", &["udp", "47"]),
+    ("sport", &["1000:2000"]),
+    ("dport", &["https"]),
+    ("icmp_type", &["echo-request", "8"]),
+    ("privs", &["VM.Clone"]),
+    ("roles", &["NoAccess"]),
+    ("user.password", &["long enough Grüße"]),
+    ("bridge_vids", &["10-20"]),
+    ("dhcp_ranges[].start", &["192.0.2.100"]),
+    ("dhcp_ranges[].end", &["192.0.2.199"]),
+    ("schedule", &["mon..fri 02:30"]),
+    ("content_dirs", &["backup=dumps"]),
+    ("blocksize", &["16k"]),
+    ("is_mountpoint", &["yes"]),
+    ("map[].id", &["10DE:ABCD"]),
+    ("subsystem_id", &["10de:5678"]),
+    ("mac_prefix", &["02:00:0a"]),
+    ("color_map", &["a:FFFFFF:000000"]),
+    ("next_id.upper", &["900000"]),
+];
+
+/// A start, and which of its attributes are walked.
+#[derive(Clone)]
+struct Route {
+    start: Start,
+    /// What their names begin with. If there is none, all are.
+    only: &'static [&'static str],
+    is_running: bool,
+}
+
+impl Route {
+    fn new(name: &'static str, only: &'static [&'static str], body: &str) -> Self {
+        Self { start: Start::new(name, body), only, is_running: false }
+    }
+
+    fn includes(&self, attribute: &Attribute) -> bool {
+        let (name, kind) = (attribute.name(), self.start.kind);
+        let is_chosen = self.only.is_empty() || self.only.iter().any(|start| name.starts_with(start));
+        let is_safeguard = safeguard(kind).is_some_and(|safeguard| safeguard.starts_with(&format!("{name}:")));
+        // These would reach other people's guests, volumes or traffic, or wait for a guest without an OS to shut down.
+        let is_unsafe = ["state", "vmid", "node", "type", "template", "base"].contains(&name.as_str())
+            || [("ha_rule", "guests"), ("firewall", "enable"), ("interface", "gateway"), ("interface", "gateway6")]
+                .contains(&(kind, name.as_str()));
+        let is_replacement = kind != "interface" && (name == "name" || attribute.meaning.contains("*fixed*"));
+        let is_walked = if self.is_running {
+            changes_in_place(attribute) && !name.starts_with("ha.") && !name.starts_with("firewall.")
+        } else {
+            changes_in_place(attribute) || is_replacement
+        };
+        is_chosen && is_walked && !is_unsafe && (!is_safeguard || kind == "vm")
+    }
+}
+
+fn routes() -> Vec<Route> {
+    let mut routes = Vec::new();
+    for mut start in starts() {
+        let mut only: &[&str] = &[];
+        if start.name.ends_with("-devices") {
+            start.body += ", state: stopped";
+            only = &["devices."];
+        } else if start.name == "backup_job-no-storage" {
+            only = &["fleecing.", "prune_backups.keep_last", "protected", "notes_template"];
+        }
+        if let Some((_, name)) =
+            [("vm", "vm-running"), ("container", "container-running")].iter().find(|it| it.0 == start.name)
+        {
+            let body = start.body.replace("state: stopped", "state: running");
+            routes.push(Route { is_running: true, ..Route::new(name, &[], &body) });
+        }
+        routes.push(Route { start, only, is_running: false });
+    }
+    let container = "vmid: 110, node: pve1, state: stopped, ostemplate: 'shared:vztmpl/debian.tar.zst', \
+        disks: { rootfs: { storage: local-lvm, size: 1 } }";
+    let firmware = "disks: { efidisk0: { storage: local-lvm } }, bios: ovmf";
+    let ranges = "vnet: dmz, cidr: 192.0.2.0/24, dhcp_ranges: [{ start: 192.0.2.120, end: 192.0.2.150 }]";
+    let subnet = routes.iter().find(|route| route.start.kind == "sdn_subnet").unwrap().start.clone();
+    let subnet = Start { name: "sdn_subnet-ranges", body: ranges.to_owned(), ..subnet };
+    let acl = Start::new("acl", "path: /vms, roles: [PVEAuditor], groups: [ops]").beside("group: { ops: {} }");
+    routes.extend([
+        Route::new("vm-cpu", &["cpu."], &format!("{STOPPED_VM}, cpu: {{ cputype: kvm64 }}")),
+        Route::new("vm-addressed", &["networks.net0.gw"], &format!("{STOPPED_VM}, {ADDRESSED}")),
+        Route::new("vm-uefi", &["disks.efidisk0."], &format!("{STOPPED_VM}, {firmware}")),
+        Route::new("vm-icmp", &["firewall.rules[].icmp"], &format!("{STOPPED_VM}, firewall: {{ {ICMP} }}")),
+        Route::new("container-addressed", &["networks.net0.gw"], &format!("{container}, {ADDRESSED}")),
+        Route::new("volume", &["name", "format"], "node: pve1, storage: local-lvm, vmid: 9999, size: 8M"),
+        Route::new("role", &[], "privs: [VM.Audit]"),
+        Route { start: acl, only: &["roles", "propagate"], is_running: false },
+        Route { start: subnet, only: &["dhcp_ranges"], is_running: false },
+        Route::new("firewall_group-icmp", &["rules[].icmp"], ICMP),
+        Route::new("firewall_ipset-entries", &["entries"], "entries: { 192.0.2.7: {} }"),
+        Route::new("metric_server-graphite", &[], "type: graphite, server: influx.example, port: 2003"),
+        Route::new("metric_server-influxdb", &[], "type: influxdb, server: influx.example, port: 8086"),
+        Route::new("ceph_pool", &[], "pg_num: 8"),
+        Route::new("datacenter", &[], "migration: { type: secure }"),
+    ]);
+    routes
+}
+
+/// The values to try until the plan takes one, and those to try in any case.
+fn values(trial: &Trial, route: &Route, attribute: &Attribute) -> (Vec<String>, Vec<String>) {
+    if attribute.name() == "name" {
+        let realm = if route.start.kind == "user" { "@pve" } else { "" };
+        let names = ["-a-b", "_a.b", " two", "0", "Up", "ü"].map(|end| trial.fill(&format!("%P{end}{realm}")));
+        return (Vec::new(), names.to_vec());
+    }
+    let name = format!(".{}.{}", route.start.kind, attribute.name());
+    let fitting = FITTING.iter().find(|(end, _)| name.ends_with(&format!(".{end}")));
+    let mut others: Vec<String> = fitting.iter().flat_map(|(_, values)| *values).map(|it| (*it).to_owned()).collect();
+    let mut alternatives = ordinary_values(attribute);
+    if route.is_running {
+        // The values have been judged on the stopped guest.
+        others.append(&mut alternatives);
+        std::mem::swap(&mut others, &mut alternatives);
+    } else {
+        others.extend(awkward_values(attribute));
+    }
+    let fill = |values: Vec<String>| values.iter().map(|value| trial.fill(&fit(value))).collect();
+    (fill(alternatives), fill(others))
+}
+
+fn events(run: &Run) -> Vec<Value> {
+    run.stdout.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+}
+
+/// What an apply or a plan said, on one line.
+fn complaint(run: &Run) -> String {
+    let is_complaint = |event: &Value| event["event"] == "error" || event["event"] == "stopped";
+    let events = events(run).into_iter().filter(is_complaint);
+    let messages: Vec<String> = events.map(|event| event["message"].as_str().unwrap().to_owned()).collect();
+    let text = if messages.is_empty() { format!("{} {}", run.stdout, run.stderr) } else { messages.join("; ") };
+    text.split_whitespace().take(80).collect::<Vec<_>>().join(" ")
+}
+
+/// Applies a manifest. Gives the plan's reason if it refuses, and an error if the manifest neither is refused nor settles.
+pub fn try_manifest(trial: &Trial, manifest: &Value, consents: &str) -> Result<Option<String>, String> {
+    let sections = manifest.as_object().unwrap().iter().map(|(kind, blocks)| format!("{kind}: {blocks}\n"));
+    trial.manifest(&sections.collect::<String>());
+    let run = trial.run(&format!("apply --yes --format json {consents}"));
+    let events = events(&run);
+    let has_begun = events.iter().any(|event| event["event"] == "step" || event["event"] == "summary");
+    let errors: Vec<&Value> = events.iter().filter(|event| event["event"] == "error").collect();
+    match run.code {
+        Some(0) => {}
+        // A refusal names its place in the manifest. An error from Proxmox, the network or the state has none.
+        Some(1) if !has_begun && !errors.is_empty() && errors.iter().all(|error| error["line"].is_number()) => {
+            return Ok(Some(complaint(&run)));
+        }
+        Some(3) if !has_begun => return Ok(Some(complaint(&run))),
+        _ if has_begun => return Err(format!("passed the plan and failed at apply: {}", complaint(&run))),
+        _ => return Err(format!("the plan failed, and not over the manifest: {}", complaint(&run))),
+    }
+    let plan = trial.run("plan --detailed-exitcode");
+    if plan.code != Some(0) {
+        return Err(format!("did not settle: {}", complaint(&plan)));
+    }
+    Ok(None)
+}
+
+fn walk(trial: &Trial, route: &Route, attributes: &[Attribute]) -> Result<(), Skip> {
+    let kind = route.start.kind;
+    let text = fit(&Start { body: with_safeguard(kind, &route.start.body), ..route.start.clone() }.text());
+    trial.needs_all_in(&text)?;
+    prepare(trial, kind)?;
+    let manifest: Value = serde_yaml::from_str(&trial.fill(&text)).unwrap();
+    // A guest that runs is not restarted: the edit is plugged in or stays pending, and is then taken back.
+    let consents = if route.is_running { "" } else { ALL_CONSENTS };
+    if let Some(reason) = try_manifest(trial, &manifest, consents).unwrap() {
+        assert!(reason.contains("root@pam"), "the plan refused the start: {reason}");
+        trial.needs("ROOT_PASSWORD")?;
+    }
+    let apply = |edit: &str, edited: &Value| {
+        let outcome = match try_manifest(trial, edited, consents) {
+            Ok(None) => Outcome::Settled,
+            Ok(Some(_)) => Outcome::Refused,
+            Err(failure) => {
+                trial.fail(format!("{edit}: {failure}"));
+                restore(trial, &manifest, consents);
+                Outcome::Failed
+            }
+        };
+        trial.outcomes.borrow_mut().insert(edit.to_owned(), format!("{outcome:?}"));
+        outcome
+    };
+    let label = trial.fill(&fit("it"));
+    let mut walk = Walk::new(kind, &label, manifest.clone(), apply);
+    let mut never_set = Vec::new();
+    for attribute in attributes {
+        let (alternatives, others) = values(trial, route, attribute);
+        if attribute.path[0] == "ha" && kind != "datacenter" && trial.needs("HA").is_err() {
+            eprintln!("skipped  {}: PXCTL_LIVE_HA is not set", attribute.name());
+        } else if !walk.visit(attribute, &alternatives, &others) && alternatives.len() + others.len() > 0 {
+            never_set.push(attribute.name());
+        }
+    }
+    report(trial, &never_set);
+    Ok(())
+}
+
+/// Brings the object back to the start after a failure, which may have left anything.
+fn restore(trial: &Trial, manifest: &Value, consents: &str) {
+    if try_manifest(trial, manifest, consents) != Ok(None) {
+        // What the destroy makes of that is part of the failure that has been reported.
+        trial.start_over();
+        assert_eq!(try_manifest(trial, manifest, consents), Ok(None), "the start could not be made again");
+    }
+}
+
+fn report(trial: &Trial, never_set: &[String]) {
+    let outcomes = trial.outcomes.borrow();
+    let count = |outcome: Outcome| outcomes.values().filter(|it| **it == format!("{outcome:?}")).count();
+    let [settled, refused, failed] = [Outcome::Settled, Outcome::Refused, Outcome::Failed].map(count);
+    eprintln!("         {settled} edits settled, {refused} were refused, {failed} failed");
+    if !never_set.is_empty() {
+        eprintln!("         no value was set for {}", never_set.join(" "));
+    }
+}
+
+/// One for each start, with those of its attributes whose `attributes/START/ATTRIBUTE` matches.
+pub fn scenarios(wanted: &Regex) -> Vec<Scenario> {
+    let scenario = |route: Route| {
+        let name = format!("attributes/{}", route.start.name);
+        let mut attributes = attributes_of(route.start.kind);
+        attributes.retain(|it| route.includes(it) && wanted.is_match(&format!("{name}/{}", it.name())));
+        (!attributes.is_empty()).then(|| Scenario::new(name, move |trial| walk(trial, &route, &attributes)))
+    };
+    routes().into_iter().filter_map(scenario).collect()
+}
