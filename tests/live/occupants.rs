@@ -1,6 +1,6 @@
 //! What there is within the bounds, and how to remove it without pxctl.
 
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use serde_json::Value;
 
 use crate::cluster::{Cluster, poll};
@@ -28,11 +28,12 @@ pub fn is_guest(path: &str) -> bool {
     path.contains("/qemu/") || path.contains("/lxc/")
 }
 
-/// The path of a row of a listing.
+/// The path of a row of a listing. Proxmox reads the escapes of a path as Latin-1.
 pub fn path_of(listing: &str, id: &str) -> String {
     const RESERVED: percent_encoding::AsciiSet =
         NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b':').remove(b'@');
-    format!("{listing}/{}", utf8_percent_encode(id, &RESERVED))
+    let bytes: Vec<u8> = id.chars().map(u8::try_from).collect::<Result<_, _>>().unwrap_or(id.into());
+    format!("{listing}/{}", percent_encode(&bytes, &RESERVED))
 }
 
 impl Cluster {

@@ -8,9 +8,19 @@ use serde_json::Value;
 use crate::cluster::{Cluster, Settings};
 use crate::trial::binary;
 
+/// A process that does not outlive its test.
+struct Server(Child);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
 pub struct Sandbox {
-    server: Child,
     pub cluster: Cluster,
+    _server: Server,
 }
 
 impl Sandbox {
@@ -18,25 +28,18 @@ impl Sandbox {
     pub fn start(major: u8, nodes: usize, mut settings: Settings) -> Self {
         let mut command = Command::new(binary());
         command.args(["sandbox", "serve", "--pve", &major.to_string(), "--nodes", &nodes.to_string()]);
-        let mut server = command.env_clear().stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
-        let greeting = BufReader::new(server.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+        let mut server = Server(command.env_clear().stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap());
+        let greeting = BufReader::new(server.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
         let access = serde_json::from_str::<Settings>(&greeting).unwrap();
         settings.extend(access.into_iter().map(|(name, value)| (name.to_uppercase(), value)));
         settings.entry("ROOT_PASSWORD".into()).and_modify(|password| *password = "sandbox".into());
-        Self { server, cluster: Cluster::new(settings) }
+        Self { cluster: Cluster::new(settings), _server: server }
     }
 
     /// Calls `POST /sandbox/PATH`; docs/sandbox.md lists the hooks.
     pub fn hook(&self, path: &str, body: &Value) {
         let request = self.cluster.with_token(self.cluster.request("POST", &format!("/sandbox/{path}")));
         assert_eq!(request.json(body).send().unwrap().status(), 200, "/sandbox/{path} {body}");
-    }
-}
-
-impl Drop for Sandbox {
-    fn drop(&mut self) {
-        _ = self.server.kill();
-        _ = self.server.wait();
     }
 }
 
