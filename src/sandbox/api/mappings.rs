@@ -93,6 +93,10 @@ impl<'a> Reference<'a> {
         cluster.mappings.get(&format!("{}/{}", self.kind, self.id))
     }
 
+    pub fn is_defined(&self, cluster: &Cluster) -> bool {
+        self.mapping(cluster).is_some()
+    }
+
     pub fn is_on(&self, cluster: &Cluster, node: &str) -> bool {
         self.mapping(cluster).is_some_and(|mapping| entries_on(mapping, node) > 0)
     }

@@ -88,3 +88,16 @@ async fn a_failed_start_must_be_cleared_by_disabling() {
     sandbox.ok("PUT /cluster/ha/resources/vm:100 state=disabled").await;
     sandbox.ok("PUT /cluster/ha/resources/vm:100 state=stopped").await;
 }
+
+#[tokio::test]
+async fn the_manager_cannot_migrate_a_vm_with_a_local_iso() {
+    let sandbox = Sandbox::with_prompt_ha(9).await;
+    let file = "content=iso filename=a.iso url=https://example.invalid/a";
+    sandbox.ok(&format!("POST /nodes/pve1/storage/local/download-url {file}")).await;
+    sandbox.ok("POST /nodes/pve1/qemu vmid=100 ide2=local:iso/a.iso,media=cdrom ha-managed=1 start=1").await;
+    for (medium, node) in [("local:iso/a.iso", "pve1"), ("none", "pve2")] {
+        sandbox.ok(&format!("PUT /nodes/pve1/qemu/100/config ide2={medium},media=cdrom")).await;
+        sandbox.ok("POST /nodes/pve1/qemu/100/migrate target=pve2 online=1").await;
+        assert_eq!(sandbox.guest(100).await["node"], node);
+    }
+}

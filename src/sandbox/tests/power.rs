@@ -58,6 +58,11 @@ async fn a_config_that_was_accepted_may_not_start() {
         ("cores=65 vcpus=1", "MAX 64"),
         ("machine=pc-q35-99.0", "too old to run"),
         ("hostpci0=mapping=card,pcie=1", "q35 machine model is not enabled"),
+        ("numa=1 numa0=cpus=0-3,memory=512", "QEMU exited"),
+        ("scsi0=local:1,aio=native,cache=writeback", "QEMU exited"),
+        ("scsi0=local:1,iops_max=100", "QEMU exited"),
+        ("scsi0=local:1,mbps=20,mbps_max=10", "QEMU exited"),
+        ("cicustom=user=local:iso/a.iso ide2=local:cloudinit", "not in the snippets directory"),
         ("usb5=spice", "only possible with"),
         ("bios=ovmf cpu=kvm32", "32-bit"),
         ("net0=virtio,bridge=vmbr0,mtu=9000", "bigger than the bridge MTU"),
@@ -88,4 +93,11 @@ async fn a_new_cd_drive_joins_only_an_order() {
     sandbox.ok(&format!("PUT {VM}/config boot=legacy=c,order=scsi0")).await;
     sandbox.ok(&format!("PUT {VM}/config ide0=none,media=cdrom")).await;
     assert_eq!(sandbox.guest(100).await["config"]["boot"], "order=scsi0;ide0");
+}
+
+#[tokio::test]
+async fn a_start_warns_of_what_it_goes_without() {
+    let sandbox = Sandbox::new().await;
+    sandbox.ok("POST /nodes/pve1/qemu vmid=100 bios=ovmf scsi0=local:1,iothread=1").await;
+    assert_eq!(sandbox.outcome(&format!("POST {VM}/status/start")).await, "WARNINGS: 2");
 }

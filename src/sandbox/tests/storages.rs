@@ -130,4 +130,16 @@ async fn the_preconditions_name_what_ties_a_vm_to_its_node() {
     assert_eq!((&reply["allowed_nodes"], &reply["not_allowed_nodes"]["pve3"]), (&json!([]), &lacking));
     assert_eq!(reply["local_disks"][0]["volid"], "own:vm-100-disk-0");
     sandbox.logs("POST /nodes/pve1/qemu/100/migrate target=pve2", "missing mapped devices usb0").await;
+    sandbox.ok("DELETE /cluster/mapping/usb/stick").await;
+    sandbox.fails("GET /nodes/pve1/qemu/100/migrate", "500 Can't use an undefined value").await;
+}
+
+#[tokio::test]
+async fn a_disk_in_use_with_io_uring_cannot_move_to_thick_lvm() {
+    let sandbox = with_every_plugin().await;
+    sandbox.ok("POST /nodes/pve1/qemu vmid=100 scsi0=local:1 machine=pc-q35-9.2 start=1").await;
+    let relocate = "POST /nodes/pve1/qemu/100/move_disk disk=scsi0 storage=thick";
+    sandbox.fails(relocate, "aio=io_uring").await;
+    sandbox.ok("POST /nodes/pve1/qemu/100/status/stop").await;
+    sandbox.ok(relocate).await;
 }

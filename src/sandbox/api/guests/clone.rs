@@ -1,7 +1,7 @@
 //! Cloning. A container's clone claims its VMID before the reply; a VM's does so only inside its task.
 
 use super::privileges::PrivilegeCheck;
-use super::{checks, drives, options};
+use super::{checks, drives, options, power};
 use crate::sandbox::api::call::{Answer, Call};
 use crate::sandbox::error::{Result, failure, refuse_if};
 use crate::sandbox::generate::uuid;
@@ -45,7 +45,7 @@ pub fn clone(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let newid = new_id(call);
     PrivilegeCheck::for_guest(cluster, call, newid).check_creation()?;
     if kind == GuestType::Vm {
-        refuse_if!(call.guest(cluster).is_err(), "unable to find configuration file for VM {vmid} on node '{node}'");
+        power::find_vm(cluster, call)?;
     }
     let mut plan = plan(cluster, call)?;
     let task_call = call.clone();
@@ -209,6 +209,9 @@ fn clone_volumes(cluster: &mut Cluster, call: &Call, guest: &mut Guest, mode: Cl
                 drives::check_mountable(&original)?;
             }
             let storage = call.get("storage").unwrap_or(drives::storage_of(volid));
+            if call.get("snapname").is_none() && key != "efidisk0" {
+                drives::check_mirror(cluster, call.guest(cluster)?, &drive, storage)?;
+            }
             drives::copy(cluster, &original, guest, storage, call.get("format").filter(|_| key != "tpmstate0"))?
         } else {
             cluster.link(guest.kind, &guest.node, volid, guest.vmid)?

@@ -1,6 +1,7 @@
 //! The devices that tie a VM to its node.
 
 use crate::sandbox::api::mappings::Reference;
+use crate::sandbox::error::{Result, refuse_if};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::guest::Guest;
 use crate::sandbox::text::{default_property, split_slot};
@@ -14,6 +15,13 @@ pub fn with_unsavable_state(vm: &Guest) -> Vec<&'static str> {
 /// The options that name a mapping.
 pub fn mapped(vm: &Guest) -> impl Iterator<Item = (&str, Reference<'_>)> {
     vm.config.iter().filter_map(|(key, value)| Some((key.as_str(), Reference::of(key, value)?)))
+}
+
+/// Proxmox's own code breaks on a mapping that is not defined at all.
+pub fn check_defined(cluster: &Cluster, vm: &Guest) -> Result<()> {
+    let are_defined = mapped(vm).all(|(_, mapping)| mapping.is_defined(cluster));
+    refuse_if!(!are_defined, "Can't use an undefined value as an ARRAY reference");
+    Ok(())
 }
 
 /// The options whose mapping has no entry for a node.

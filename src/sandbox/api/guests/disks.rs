@@ -121,6 +121,10 @@ fn finish_move(cluster: &mut Cluster, call: &Call) -> Result<JobOutcome> {
     let drive = drive(&guest, key)?.to_owned();
     let original = cluster.volume(&guest.node, volume_of(&drive))?.clone();
     cluster.check_config_writable(&guest)?;
+    if key != "efidisk0" {
+        let possible = drives::check_mirror(cluster, &guest, &drive, call.text("storage"));
+        possible.map_err(|error| error.prefixed("storage migration failed: "))?;
+    }
     let copy = cluster.all_or_nothing(|cluster| {
         if guest.kind == GuestType::Container {
             drives::check_mountable(&original)?;

@@ -1,5 +1,6 @@
 //! What a drive or mount point asks of storage: allocating, attaching, copying and releasing its volume.
 
+use super::hardware;
 use crate::sandbox::api::call::Call;
 use crate::sandbox::api::storage::check_volume_access;
 use crate::sandbox::error::{Error, Result, failure, refuse_if};
@@ -265,6 +266,29 @@ pub fn copy(
         return allocate_cloudinit(cluster, owner, storage, &name, format);
     }
     cluster.allocate(allocation(owner, storage, format, original.size))
+}
+
+/// A running VM's disk keeps its kind of AIO when it is copied, and some storages do not work with `io_uring`.
+pub fn check_mirror(cluster: &Cluster, vm: &Guest, drive: &str, target: &str) -> Result<()> {
+    let source = storage_of(drive);
+    if vm.kind != GuestType::Vm || !vm.is_running() || is_cdrom(drive) || source == target {
+        return Ok(());
+    }
+    let is_direct = matches!(property(drive, "cache"), None | Some("none" | "directsync"));
+    let suits = |id| -> Result<bool> {
+        let storage = cluster.storage(id)?;
+        Ok(!matches!(storage.kind(), "lvm" | "cifs") && (is_direct || storage.get("krbd") != "1"))
+    };
+    let uses_io_uring = match property(drive, "aio") {
+        Some(aio) => aio == "io_uring",
+        // Newer machines choose again for the copy.
+        None => hardware::machine_version(cluster, vm) < (10, 0) && suits(source)?,
+    };
+    refuse_if!(
+        uses_io_uring && !suits(target)?,
+        "target storage is known to cause issues with aio=io_uring (used by current drive)"
+    );
+    Ok(())
 }
 
 pub fn storage_of(volid: &str) -> &str {

@@ -5,7 +5,7 @@ use super::drives;
 use crate::sandbox::api::mappings;
 use crate::sandbox::error::{Result, refuse_if};
 use crate::sandbox::state::Cluster;
-use crate::sandbox::state::guest::{Guest, GuestType, memory_in_mib};
+use crate::sandbox::state::guest::{Guest, GuestType, is_cloudinit, memory_in_mib};
 use crate::sandbox::state::node::CPUS;
 use crate::sandbox::text::{default_property, property, split_list, split_slot};
 
@@ -37,7 +37,43 @@ pub fn check(cluster: &Cluster, guest: &Guest) -> Result<()> {
         check_machine(cluster, guest)?;
         check_devices(guest)?;
         check_cpus(guest)?;
+        check_snippets(cluster, guest)?;
+        refuse_if!(!guest.drives().all(|(_, drive)| qemu_accepts(drive)), "{QEMU_FAILED}");
         check_memory(guest)?;
+    }
+    Ok(())
+}
+
+/// What a VM starts with all the same.
+pub fn warnings(guest: &Guest) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if guest.get("bios") == Some("ovmf") && guest.get("efidisk0").is_none() {
+        warnings.push("no efidisk configured! Using temporary efivars disk.".to_owned());
+    }
+    if guest.get("scsihw") != Some("virtio-scsi-single") {
+        let ignored = guest.slots("scsi").filter(|(_, drive)| property(drive, "iothread") == Some("1"));
+        let warning = "iothread is only valid with virtio disk or virtio-scsi-single controller, ignoring";
+        warnings.extend(ignored.map(|_| warning.to_owned()));
+    }
+    warnings
+}
+
+/// Native AIO has to bypass the cache, and a burst needs a limit that it is no lower than.
+fn qemu_accepts(drive: &str) -> bool {
+    let number = |name: &str| property(drive, name).and_then(|value| value.parse::<f64>().ok()).unwrap_or_default();
+    let bursts_fit = ["iops", "iops_rd", "iops_wr", "mbps", "mbps_rd", "mbps_wr"].into_iter().all(|name| {
+        let (limit, burst) = (number(name), number(&format!("{name}_max")));
+        burst == 0.0 || (limit > 0.0 && limit <= burst)
+    });
+    let is_direct = matches!(property(drive, "cache"), None | Some("none" | "directsync"));
+    bursts_fit && (is_direct || property(drive, "aio") != Some("native"))
+}
+
+/// Snippets are read only for a VM that has a cloud-init drive.
+fn check_snippets(cluster: &Cluster, vm: &Guest) -> Result<()> {
+    let custom = vm.get("cicustom").filter(|_| vm.drives().any(|(_, drive)| is_cloudinit(drive)));
+    for (_, volid) in split_list(custom.unwrap_or_default()).filter_map(|part| part.split_once('=')) {
+        refuse_if!(cluster.parse_volume(volid)?.name.content != "snippets", "{volid} is not in the snippets directory");
     }
     Ok(())
 }
@@ -159,6 +195,8 @@ fn check_memory(vm: &Guest) -> Result<()> {
             }
             None => refuse_if!(has_hugepages, "numa hostnodes need to be defined to use hugepages"),
         }
+        let mut cpus = property(node, "cpus").unwrap_or_default().split([';', '-']);
+        refuse_if!(cpus.any(|cpu| cpu.parse().is_ok_and(|cpu: u64| cpu >= vm.most_cpus())), "{QEMU_FAILED}");
         total += share;
     }
     refuse_if!(total != 0.0 && total != memory as f64, "total memory for NUMA nodes must be equal to vm static memory");

@@ -12,7 +12,7 @@ use crate::sandbox::state::Cluster;
 use crate::sandbox::state::guest::{Guest, GuestType, Process, is_cdrom, is_cloudinit, is_removable, volume_of};
 use crate::sandbox::state::plugins::{Plugin, Snapshots};
 use crate::sandbox::state::volumes::{ParsedVolume, Volume};
-use crate::sandbox::text::{format_time, join, property};
+use crate::sandbox::text::{format_time, join, map_of, property};
 
 pub fn migrate(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let kind = call.kind();
@@ -51,6 +51,16 @@ pub fn migrate(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let locations: Vec<_> = local.map(|volid| cluster.location(destination(cluster, call, volid), target)).collect();
     let job = with_config_lock(job(call, finish), call, "migrate");
     Ok(Answer::Task(job.using(locations).task(call.node(), kind.pick("qmigrate", "vzmigrate"), call.vmid())))
+}
+
+/// Migrates a guest as the HA manager does, which takes local disks along and overlooks local devices.
+pub fn on_behalf_of_ha(cluster: &mut Cluster, guest: &Guest, target: &str) -> Result<()> {
+    let Guest { node, kind, vmid, .. } = guest;
+    let path = format!("/nodes/{node}/{}/{vmid}/migrate", kind.name());
+    let id = vmid.to_string();
+    let params =
+        [("node", node.as_str()), ("vmid", &id), ("target", target), ("force", "1"), ("with-local-disks", "1")];
+    finish(cluster, &Call::new("POST", &path, map_of(params))).map(drop)
 }
 
 /// An exit status that says only that it failed. The reason is in the log, where each line has its time.
@@ -114,6 +124,7 @@ pub fn is_tied_by_clipboard(cluster: &Cluster, vm: &Guest) -> bool {
 
 fn check_vm(cluster: &Cluster, call: &Call, vm: &Guest) -> Result<()> {
     let target = call.text("target");
+    devices::check_defined(cluster, vm)?;
     let is_mapped = |key: &&str| devices::mapped(vm).any(|(mapped, _)| mapped == *key);
     let local = join(devices::local(cluster, vm).into_iter().filter(|key| !is_mapped(key)), ", ");
     refuse_if!(!local.is_empty() && !call.flag("force"), "can't migrate VM which uses local devices: {local}");

@@ -11,7 +11,7 @@ mod devices;
 mod disks;
 mod drives;
 mod hardware;
-mod migrate;
+pub mod migrate;
 mod options;
 mod pending;
 pub mod power;

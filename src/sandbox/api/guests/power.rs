@@ -23,10 +23,15 @@ fn check_stopped(guest: &Guest) -> Result<()> {
     Ok(())
 }
 
-/// A redundant call for a container is refused at once, while a VM's gets a task.
+/// A call for a container that is missing or has nothing to do is refused at once, while a VM's gets a task.
 fn precheck(cluster: &Cluster, call: &Call, check: fn(&Guest) -> Result<()>) -> Result<()> {
-    let guest = call.guest(cluster)?;
-    if guest.kind == GuestType::Container { check(guest) } else { Ok(()) }
+    if call.kind() == GuestType::Container { check(call.guest(cluster)?) } else { Ok(()) }
+}
+
+/// A VM, as the calls find it that first look for its process.
+pub fn find_vm<'a>(cluster: &'a Cluster, call: &Call) -> Result<&'a Guest> {
+    let missing = |_| failure!("unable to find configuration file for VM {} on node '{}'", call.vmid(), call.node());
+    call.guest(cluster).map_err(missing)
 }
 
 pub fn new_process() -> Process {
@@ -72,7 +77,7 @@ pub fn obeys_shutdown(cluster: &Cluster, guest: &Guest) -> bool {
 
 /// The guest that a call is to stop. One that does not run needs no stopping, whatever its lock.
 fn guest_to_stop(cluster: &Cluster, call: &Call) -> Result<Guest> {
-    let guest = call.guest(cluster)?;
+    let guest = if call.kind() == GuestType::Vm { find_vm(cluster, call)? } else { call.guest(cluster)? };
     if guest.is_running() { call.unlocked_guest(cluster).cloned() } else { Ok(guest.clone()) }
 }
 
@@ -101,7 +106,8 @@ pub fn start_task(call: &Call) -> Task {
         if !guest.is_hibernated() {
             call.unlocked_guest(cluster)?;
         }
-        boot(cluster, guest).map(|()| JobOutcome::default())
+        boot(cluster, guest)?;
+        Ok(JobOutcome { warnings: hardware::warnings(call.guest(cluster)?), next: None })
     })
 }
 
@@ -135,8 +141,10 @@ pub fn stop(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 
 pub fn shutdown(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     precheck(cluster, call, check_running)?;
-    if !call.flag("forceStop") {
-        check_unpaused(call.guest(cluster)?)?;
+    if !call.flag("forceStop")
+        && let Ok(guest) = call.guest(cluster)
+    {
+        check_unpaused(guest)?;
     }
     if let Some(request) = intercept(cluster, call, Request::Shutdown) {
         return Ok(request);

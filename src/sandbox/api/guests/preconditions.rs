@@ -16,6 +16,7 @@ use crate::sandbox::text::{is_slot, parse_size, property};
 pub fn read(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     cluster.check_quorum(&call.method, &call.path)?;
     let vm = call.unlocked_guest(cluster)?;
+    devices::check_defined(cluster, vm)?;
     let others = cluster.nodes.keys().filter(|node| **node != vm.node);
     // A node that is allowed is listed among the others too, with no obstacles.
     let obstacles: BTreeMap<_, _> = others.map(|node| (node, obstacles(cluster, vm, node))).collect();

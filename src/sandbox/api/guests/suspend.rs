@@ -15,7 +15,7 @@ use crate::sandbox::text::{MIB, format_time};
 pub const SAVED_STATE: [&str; 3] = ["vmstate", "runningmachine", "runningcpu"];
 
 pub fn suspend(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let vm = call.guest(cluster)?;
+    let vm = power::find_vm(cluster, call)?;
     power::check_running(vm)?;
     if !call.flag("todisk") {
         let job = job(call, |cluster, call| set_state(cluster, call, RunState::Paused));
@@ -34,7 +34,7 @@ pub fn suspend(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 }
 
 pub fn resume(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let vm = call.guest(cluster)?;
+    let vm = power::find_vm(cluster, call)?;
     let job = if vm.is_hibernated() {
         power::start_task(call).job
     } else {

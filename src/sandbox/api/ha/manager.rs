@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::time::Instant;
 
 use super::affinity::resource_affinity;
-use crate::sandbox::api::guests::power;
+use crate::sandbox::api::guests::{migrate, power};
 use crate::sandbox::error::Result;
 use crate::sandbox::state::Cluster;
-use crate::sandbox::state::guest::{Guest, GuestType, is_removable, volume_of};
+use crate::sandbox::state::guest::{Guest, is_removable, volume_of};
 use crate::sandbox::state::ha::{Resource, members};
 use crate::sandbox::text::{split_list, value_of};
 
@@ -60,29 +60,24 @@ fn reconcile(cluster: &mut Cluster, sid: &str, resource: &Resource, mut guest: G
     }
     let target = requested.or_else(|| best_node(cluster, sid, resource, &guest).filter(|_| wanted || is_node_lost));
     if let Some(node) = target.filter(|node| *node != guest.node) {
-        guest = transfer(cluster, guest, &node)?;
+        guest = transfer(cluster, guest, &node);
         for (partner, _) in partners(cluster, sid, "positive").into_iter().filter(|(_, own)| *own != guest.node) {
             if let Some(partner) = cluster.guest_of(&partner).filter(|other| cluster.is_online(&other.node)).cloned() {
-                transfer(cluster, partner, &guest.node)?;
+                transfer(cluster, partner, &guest.node);
             }
         }
     }
     if wanted && !guest.is_running() && cluster.is_online(&guest.node) { power::boot(cluster, guest) } else { Ok(()) }
 }
 
-/// Migrates a guest, restarting it if it is a running container. If its volumes cannot follow, it stays.
-fn transfer(cluster: &mut Cluster, mut guest: Guest, node: &str) -> Result<Guest> {
-    let restarts = guest.kind == GuestType::Container && guest.is_running();
-    if restarts {
-        power::halt(cluster, &mut guest, "shutdown");
+/// Migrates a guest, or takes its config from a node that is lost. One that cannot be migrated stays.
+fn transfer(cluster: &mut Cluster, guest: Guest, node: &str) -> Guest {
+    if cluster.is_online(&guest.node) {
+        migrate::on_behalf_of_ha(cluster, &guest, node).ok();
+    } else {
+        cluster.relocate(guest.clone(), node.to_owned()).ok();
     }
-    if cluster.relocate(guest.clone(), node.to_owned()).is_ok() {
-        guest.node = node.to_owned();
-    }
-    if restarts {
-        power::boot(cluster, guest.clone())?;
-    }
-    Ok(cluster.guests.get(&guest.vmid).cloned().unwrap_or(guest))
+    cluster.guests.get(&guest.vmid).cloned().unwrap_or(guest)
 }
 
 /// The running resources that share a rule of this affinity with `sid`, and their nodes.
