@@ -86,12 +86,16 @@ impl Route {
     }
 }
 
-/// These files get a comment only if Perl takes it for true, which `0` is not.
-fn drop_false_comment(call: &mut Call) {
+/// These files get a text only if Perl takes it for true, which `0` is not.
+fn drop_false_texts(call: &mut Call) {
     let areas = ["/access/", "/pools", "/cluster/backup", "/cluster/ha/"];
-    let drops = areas.iter().any(|area| call.path.starts_with(area)) || call.path.contains("/firewall/");
-    if let Some(comment) = call.params.get_mut("comment").filter(|comment| drops && *comment == "0") {
-        comment.clear();
+    if !areas.iter().any(|area| call.path.starts_with(area)) && !call.path.contains("/firewall/") {
+        return;
+    }
+    for (name, text) in &mut call.params {
+        if matches!(name.as_str(), "comment" | "firstname" | "lastname") && text == "0" {
+            text.clear();
+        }
     }
 }
 
@@ -138,7 +142,7 @@ impl Router {
             return Err(Error::parameters(problems));
         }
         call.reserve_for_root(&["skiplock"])?;
-        drop_false_comment(&mut call);
+        drop_false_texts(&mut call);
         if route.needs_quorum {
             cluster.check_quorum(method, path)?;
         }

@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
+use super::ports;
 use crate::sandbox::calendar::Schedule;
 use crate::sandbox::text::{is_digits, parse_size, split_list};
 
@@ -93,10 +94,11 @@ pub fn named(name: &str) -> Option<Format> {
             "invalid hotplug feature in '{v}'"
         ),
         "startup" => format_of!(
-            |v| v.split(',').all(|part| {
-                let (key, number) = part.split_once('=').unwrap_or(("order", part));
-                matches!(key, "order" | "up" | "down") && is_digits(number)
-            }),
+            |v| v != "0"
+                && v.split(',').all(|part| {
+                    let (key, number) = part.split_once('=').unwrap_or(("order", part));
+                    matches!(key, "order" | "up" | "down") && is_digits(number)
+                }),
             "unable to parse startup options"
         ),
         "cidr4" => format_of!(|v| v.parse::<Ipv4Net>().is_ok(), "value does not look like a valid CIDR network"),
@@ -114,10 +116,10 @@ pub fn named(name: &str) -> Option<Format> {
             |v| v.splitn(2, '-').all(|id| matches!(id.parse(), Ok(1..=4094_u16))),
             "invalid VLAN tag or range '{v}'"
         ),
-        "ports" => format_of!(
-            |v| is_identifier(v, "-") || v.splitn(2, ':').all(|port| port.parse::<u16>().is_ok()),
-            "invalid port '{v}'"
-        ),
+        "protocol" => ports::protocol,
+        "icmp-type" => ports::icmp_type,
+        "source-ports" => ports::source_ports,
+        "destination-ports" => ports::destination_ports,
         "path" => format_of!(|v| v.starts_with('/'), "value does not look like a valid absolute path"),
         "time-zone" => format_of!(
             |v| matches!(v, "host" | "UTC") || split_list(include_str!("time_zones.txt")).any(|zone| zone == v),

@@ -3,6 +3,7 @@
 mod cpus;
 mod formats;
 mod notation;
+mod ports;
 mod properties;
 mod rules;
 mod sections;
@@ -18,6 +19,7 @@ pub use self::cpus::{ABSTRACT_CPU_MODELS, cpu_models};
 use self::formats::Format;
 pub use self::formats::check_format;
 pub use self::notation::Notation;
+pub use self::ports::is_icmp_type;
 use self::rules::Rule;
 pub use self::rules::keeps_some;
 pub use self::sections::OPTION_GROUPS;

@@ -17,7 +17,7 @@ pub fn of_group(name: &str) -> Option<Rule> {
 }
 
 fn cpu(values: &Map) -> Result<(), String> {
-    let model = values.get("cputype").ok_or("CPU is missing cputype")?;
+    let model = values.get("cputype").filter(|model| *model != "0").ok_or("CPU is missing cputype")?;
     if !model.starts_with("custom-") && !cpu_models().any(|(name, _)| name == model) {
         return Err(format!("Built-in cputype '{model}' is not defined (missing 'custom-' prefix?)"));
     }

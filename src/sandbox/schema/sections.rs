@@ -38,9 +38,10 @@ pub fn group(name: &str) -> Option<&'static str> {
         "subnets" => "dhcp-dns-server:ip dhcp-range:[dhcp-range] dnszoneprefix:dns gateway:ip snat:bool vnet",
         "dhcp-range" => "!start-address:ip !end-address:ip",
         "rule" => {
-            r"action:re([A-Za-z][\w-]{1,19}) comment dest:text(..512) dport:list(ports) enable:int(0..) icmp-type
+            r"action:re([A-Za-z][\w-]{1,19}) comment dest:text(..512) dport:destination-ports enable:int(0..)
+              icmp-type:icmp-type
               iface:re(|[a-zA-Z][\w.:]{1,19}) log:emerg|alert|crit|err|warning|notice|info|debug|nolog
-              macro:text(..128) proto:re([\w.-]*) source:text(..512) sport:list(ports) type:in|out|forward|group"
+              macro:text(..128) proto:protocol source:text(..512) sport:source-ports type:in|out|forward|group"
         }
         "policies" => "policy_in:ACCEPT|REJECT|DROP policy_out:ACCEPT|REJECT|DROP",
         "log-levels" => {

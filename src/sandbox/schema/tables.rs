@@ -47,8 +47,9 @@ fn vm_group(name: &str) -> Option<&'static str> {
         }
         "hostpci" => {
             r"*host:re(([[:xdigit:]]{4,}:)?[[:xdigit:]]{2}:[[:xdigit:]]{2}(\.[[:xdigit:]])?(;[[:xdigit:]:.]+)*)
-              mapping:id device-id driver@9:vfio|keep legacy-igd:bool mdev pcie:bool rombar:bool romfile
-              sub-device-id sub-vendor-id vendor-id x-vga:bool"
+              mapping:id driver@9:vfio|keep legacy-igd:bool mdev:re([^/.:]+) pcie:bool rombar:bool romfile:re([^;]+)
+              device-id:re(0x[[:xdigit:]]{4}) sub-device-id:re(0x[[:xdigit:]]{4}) sub-vendor-id:re(0x[[:xdigit:]]{4})
+              vendor-id:re(0x[[:xdigit:]]{4}) x-vga:bool"
         }
         "ipconfig" => "gw>ip:ipv4 gw6>ip6:ipv6 ip:ipv4-config ip6:ipv6-config",
         "ivshmem" => "!size:int(1..) name:re([a-zA-Z0-9-]+)",

@@ -106,8 +106,13 @@ async fn a_zone_needs_its_dns_server_and_a_subnet_outlasts_its_guests() {
 }
 
 #[tokio::test]
-async fn a_rule_may_not_contradict_its_macro() {
+async fn a_rule_needs_known_names_and_may_not_contradict_its_macro() {
     let sandbox = Sandbox::new().await;
+    let plain = "POST /cluster/firewall/rules type=in action=ACCEPT";
+    for unknown in ["proto=nope", "proto=tcp dport=nope", "proto=tcp sport=9:1", "proto=icmp icmp-type=no-route"] {
+        sandbox.fails(&format!("{plain} {unknown}"), "400").await;
+    }
+    sandbox.ok(&format!("{plain} proto=6 dport=https,80,8000:8080")).await;
     let rule = "POST /cluster/firewall/rules type=in action=ACCEPT macro=SSH proto=tcp";
     sandbox.fails(&format!("{rule} dport=2222"), "400").await;
     sandbox.ok(&format!("{rule} dport=22")).await;

@@ -61,7 +61,7 @@ fn edited(cluster: &Cluster, call: &Call, mut rule: Map) -> Result<Map> {
         }
         rule.remove(key);
     }
-    rule.retain(|_, value| !value.is_empty());
+    rule.retain(|_, value| !matches!(value.as_str(), "" | "0"));
     let enabled = rule.get("enable").is_some_and(|enable| enable != "0");
     rule.insert("enable".into(), u8::from(enabled).to_string());
     verify::rule(cluster, call, &mut rule).map(|()| rule)

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use super::{firewall_key, macros};
 use crate::sandbox::api::call::Call;
 use crate::sandbox::error::{Error, Result};
+use crate::sandbox::schema::is_icmp_type;
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::firewall::{CLUSTER, Firewall};
 use crate::sandbox::state::sdn::key;
@@ -107,6 +108,12 @@ pub fn rule(cluster: &Cluster, call: &Call, rule: &mut Map) -> Result<()> {
         }
         _ if rule.contains_key("icmp-type") && !proto.contains("icmp") => {
             ("proto", "missing property - 'icmp-type' requires this property".into())
+        }
+        _ if rule.contains_key("icmp-type") && rule.contains_key("dport") => {
+            ("icmp-type", "'icmp-type' cannot be specified together with 'dport'".into())
+        }
+        _ if rule.get("icmp-type").is_some_and(|name| !is_icmp_type(proto, name)) => {
+            ("icmp-type", format!("invalid icmp-type '{}' for proto '{proto}'", value_of(rule, "icmp-type")))
         }
         _ => return ip_version(cluster, call, rule).and_then(|_| macros::check(rule)),
     };

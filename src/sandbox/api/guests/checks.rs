@@ -24,12 +24,19 @@ pub fn cpu_model(cluster: &Cluster, call: &Call, old: Option<&str>, new: Option<
 /// Checks a value that `guest` is to get.
 pub fn option(cluster: &Cluster, guest: &Guest, key: &str, value: &str) -> Result<()> {
     match (guest.kind, key) {
+        (GuestType::Container, "hookscript") => hookscript(cluster, value),
         (GuestType::Vm, "machine") => machine(value),
         (GuestType::Vm, "vga") => display(value),
         (GuestType::Vm, _) if guest.kind.is_drive(key) => vm_drive(guest, key, value),
         (GuestType::Container, _) if is_slot(key, "net") => container_nic(cluster, guest, key, value),
         _ => Ok(()),
     }
+}
+
+/// No call can make a snippet, so any is taken to exist.
+pub fn hookscript(cluster: &Cluster, volid: &str) -> Result<()> {
+    refuse_if!(cluster.parse_volume(volid)?.name.content != "snippets", "'{volid}' is not in the snippets directory");
+    Ok(())
 }
 
 fn machine(machine: &str) -> Result<()> {

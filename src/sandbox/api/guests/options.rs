@@ -9,7 +9,9 @@ use crate::sandbox::error::{Error, Result, refuse_if};
 use crate::sandbox::generate::{hash_secret, uuid};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::guest::GuestType;
-use crate::sandbox::text::{Map, default_property, is_slot, join, parse_boolean, percent_decode, property, split_list};
+use crate::sandbox::text::{
+    Map, default_property, is_slot, join, parse_boolean, percent_decode, property, split_list, written_unencoded,
+};
 
 /// The guest options among the call's parameters, as they will be stored. Tags are left to `tags`.
 pub fn sent(cluster: &Cluster, call: &Call) -> Result<Map> {
@@ -46,7 +48,7 @@ fn normalize(cluster: &Cluster, kind: GuestType, key: &str, value: &str) -> Resu
         _ if GuestType::Vm.is_drive(key) => vm_drive(cluster, key, value)?,
         _ if kind.is_drive(key) || is_slot(key, "unused") => cluster.fields(kind).reprint(key, value, |_| {}),
         _ if value.trim().is_empty() => " ".into(),
-        _ => value.trim().to_owned(),
+        _ => written_unencoded(value.trim()),
     })
 }
 
@@ -85,6 +87,7 @@ fn is_consistent(key: &str, drive: &Map) -> bool {
 /// A description as it is stored, or empty for none. A container's ends in a newline.
 pub fn description(kind: GuestType, text: &str) -> String {
     match kind {
+        _ if text == "0" => String::new(),
         GuestType::Vm => text.trim_end().to_owned(),
         GuestType::Container => {
             text.trim_end_matches('\n').split_terminator('\n').flat_map(|line| [line, "\n"]).collect()

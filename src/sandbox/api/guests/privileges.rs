@@ -122,7 +122,13 @@ impl<'a> PrivilegeCheck<'a> {
                 "virtiofs" => "VM.Config.Disk",
                 "hostpci" => {
                     refuse_if!(host.is_some(), "only root can set '{key}' config for non-mapped devices");
-                    refuse_if!(property(value, "romfile").is_some(), "only root can set 'romfile' for '{key}'");
+                    refuse_if!(
+                        !value.is_empty() && property(value, "mapping").is_none(),
+                        "either 'host' or 'mapping' must be set."
+                    );
+                    if property(value, "romfile").is_some() {
+                        return Err(Error::parameter(key, "only root@pam can set 'romfile' option"));
+                    }
                     "VM.Config.HWType"
                 }
                 "usb" | "serial" => {

@@ -40,6 +40,9 @@ fn prepare(cluster: &Cluster, call: &Call) -> Result<Job> {
     let mut options = options::sent(cluster, call)?;
     options.entry("tags".into()).and_modify(|tags| *tags = options::tags(cluster, tags));
     check_names(cluster, call, &options)?;
+    if let Some(script) = call.get("hookscript").filter(|_| call.kind() == GuestType::Vm) {
+        checks::hookscript(cluster, script).map_err(|error| Error::parameter("hookscript", format!("{error}\n")))?;
+    }
     let guest = call.guest(cluster)?;
     // A VM's privileges are checked before its lock, and a container's after.
     if guest.kind == GuestType::Container {
