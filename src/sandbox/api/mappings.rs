@@ -15,7 +15,7 @@ const READING: &str = "Mapping.Modify|Mapping.Use|Mapping.Audit";
 /// The section of one type of mapping. `$entry` names the keys of an item of its `map`, and `$update` is
 /// what an update takes.
 macro_rules! mappings {
-    ($kind:literal, $entry:literal, $options:literal, $update:literal) => {
+    ($kind:literal, $noun:literal, $entry:literal, $options:literal, $update:literal) => {
         Section {
             options: concat!("description:text(..4096) map:[", $entry, "] ", $options),
             list: Endpoint::OPEN.takes("check-node:node").replies(|view| listed(view, $kind)),
@@ -25,11 +25,11 @@ macro_rules! mappings {
                 .replies(|view| row(view, $kind)),
             create: Endpoint::needs(concat!("/mapping/", $kind), "Mapping.Modify")
                 .takes(concat!("!id:id !map:[", $entry, "]"))
-                .fails_as("create hardware mapping")
+                .fails_as(concat!("create ", $noun, " mapping"))
                 .refuses(|id| failure!("{} ID '{id}' already defined", $kind)),
             update: Endpoint::needs(concat!("/mapping/", $kind, "/{id}"), "Mapping.Modify")
                 .takes($update)
-                .fails_as("update hardware mapping")
+                .fails_as(concat!("update ", $noun, " mapping"))
                 .refuses(|id| failure!("{} ID '{id}' does not exist", $kind)),
             delete: Endpoint::needs(concat!("/mapping/", $kind), "Mapping.Modify"),
             save,
@@ -38,9 +38,10 @@ macro_rules! mappings {
     };
 }
 
-pub static PCI_DEVICES: Section = mappings!("pci", "pci-device", "live-migration-capable:bool mdev:bool", "+edit");
-pub static USB_DEVICES: Section = mappings!("usb", "usb-device", "", "+edit !map:[usb-device]");
-pub static DIRECTORIES: Section = mappings!("dir", "directory", "", "+edit");
+pub static PCI_DEVICES: Section =
+    mappings!("pci", "hardware", "pci-device", "live-migration-capable:bool mdev:bool", "+edit");
+pub static USB_DEVICES: Section = mappings!("usb", "hardware", "usb-device", "", "+edit !map:[usb-device]");
+pub static DIRECTORIES: Section = mappings!("dir", "directory", "directory", "", "+edit");
 
 fn entries_on(mapping: &Map, node: &str) -> usize {
     value_of(mapping, "map").split('\0').filter(|entry| property(entry, "node") == Some(node)).count()
@@ -64,7 +65,7 @@ fn listed(view: &View, kind: &str) -> Value {
 
 fn save(cluster: &mut Cluster, edit: &mut Edit) -> Result<()> {
     refuse_if!(!edit.set.contains_key("map"), "missing value for required option 'map'");
-    edit.set.entry("description".into()).and_modify(|text| *text = written_unencoded(text));
+    edit.set.values_mut().for_each(|text| *text = written_unencoded(text));
     edit.merge()?;
     for node in cluster.nodes.keys().filter(|_| edit.call.path.starts_with("/cluster/mapping/dir")) {
         refuse_if!(entries_on(&edit.entry.options, node) > 1, "Node '{node}' is specified more than once.");

@@ -6,7 +6,7 @@ use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
 use super::ports;
 use crate::sandbox::calendar::Schedule;
-use crate::sandbox::text::{is_digits, parse_size, split_list};
+use crate::sandbox::text::{MIB, is_digits, parse_size, split_list};
 
 /// Checks a value, and returns Proxmox's complaint if it does not fit.
 pub type Format = fn(&str) -> Result<(), String>;
@@ -121,6 +121,18 @@ pub fn named(name: &str) -> Option<Format> {
         "source-ports" => ports::source_ports,
         "destination-ports" => ports::destination_ports,
         "path" => format_of!(|v| v.starts_with('/'), "value does not look like a valid absolute path"),
+        "recipient" => format_of!(
+            |v| is_word(v.split('@').next().unwrap_or(v), "_+-~.") && v.split('@').skip(1).all(|at| is_word(at, "-.")),
+            "value does not look like a valid email address or user name"
+        ),
+        "mount-options" => format_of!(|v| !v.contains(char::is_whitespace), "invalid options '{v}'"),
+        "content-dir" => format_of!(
+            |v| v.split_once('=').is_some_and(|(content, folder)| {
+                check_format("content", content).is_ok() && !folder.is_empty() && !folder.contains("..")
+            }),
+            "invalid override '{v}'"
+        ),
+        "block-size" => block_size,
         "time-zone" => format_of!(
             |v| matches!(v, "host" | "UTC") || split_list(include_str!("time_zones.txt")).any(|zone| zone == v),
             "invalid time zone '{v}'"
@@ -149,6 +161,21 @@ fn pool(name: &str) -> Result<(), String> {
         Ok(())
     } else {
         Err(format!("pool name '{name}' contains invalid characters"))
+    }
+}
+
+fn block_size(text: &str) -> Result<(), String> {
+    let is_plain = !text.starts_with('0') && is_digits(text.trim_end_matches(['k', 'K', 'm', 'M']));
+    match parse_size(&text.to_uppercase(), 1).filter(|_| is_plain) {
+        Some(size) if size.is_power_of_two() && (512..=16 * MIB).contains(&size) => Ok(()),
+        Some(_) => Err(format!(
+            "value '{text}' is not a valid ZFS blocksize. Must be a power of 2 between 512B and 16MiB (e.g., 4k, 8k, \
+             16k, 64k, 1m)."
+        )),
+        None => Err(format!(
+            "invalid ZFS blocksize format '{text}'. Use a positive number (no leading zeros) with an optional 'k' or \
+             'm' suffix."
+        )),
     }
 }
 

@@ -67,7 +67,8 @@ pub fn group(name: &str) -> Option<&'static str> {
         "backup" => {
             "all:bool bwlimit:int(0..) comment:text(..512) compress:0|1|gzip|lzo|zstd dumpdir enabled:bool
              exclude:list(vmid) exclude-path fleecing:{fleecing} ionice:int(0..8) lockwait:int(0..)
-             mailnotification:always|failure mailto maxfiles@8:int(1..) mode:snapshot|suspend|stop node:node
+             mailnotification:always|failure mailto:list(recipient)
+             maxfiles@8:int(1..) mode:snapshot|suspend|stop node:node
              notes-template>storage:text(..1024) notification-mode:auto|legacy-sendmail|notification-system
              notification-policy@8:always|failure|never notification-target@8:id
              pbs-change-detection-mode:legacy|data|metadata performance:{performance} pigz:int pool
@@ -82,11 +83,11 @@ pub fn group(name: &str) -> Option<&'static str> {
              keep-monthly:int(0..) keep-yearly:int(0..)"
         }
         "storage" => {
-            r"blocksize:re(\d+[kKmM]?) bwlimit:{bandwidth} content:list(content) content-dirs create-base-path:bool
-              create-subdirs:bool data-pool disable:bool domain:text(..256) encryption-key
+            r"blocksize:block-size bwlimit:{bandwidth} content:list(content) content-dirs:list(content-dir)
+              create-base-path:bool create-subdirs:bool data-pool disable:bool domain:text(..256) encryption-key
               fingerprint:re(([[:xdigit:]]{2}:){31}[[:xdigit:]]{2}) format:raw|qcow2|subvol|vmdk fs-name:id fuse:bool
               is_mountpoint keyring krbd:bool master-pubkey max-protected-backups:int(-1..) maxfiles@8:int(0..)
-              mkdir:bool monhost mountpoint:path namespace nocow:bool nodes:list(node) options
+              mkdir:bool monhost mountpoint:path namespace nocow:bool nodes:list(node) options:mount-options
               password:text(..256) pool
               port:int(1..65535) preallocation:off|metadata|falloc|full prune-backups:{retention} saferemove:bool
               saferemove-stepsize@9:1|2|4|8|16|32 saferemove_throughput server:address shared:bool

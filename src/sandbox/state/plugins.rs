@@ -69,7 +69,8 @@ impl Storage {
 
     pub fn formats(&self) -> &'static [&'static str] {
         match self.plugin() {
-            Plugin::Files => &["qcow2", "raw", "subvol", "vmdk"],
+            Plugin::Files if self.kind() == "dir" => &["qcow2", "raw", "subvol", "vmdk"],
+            Plugin::Files => &["qcow2", "raw", "vmdk"],
             Plugin::Btrfs | Plugin::Zfs => &["raw", "subvol"],
             Plugin::Lvm if self.has_volume_chains() => &["qcow2", "raw"],
             _ => &["raw"],

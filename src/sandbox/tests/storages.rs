@@ -120,6 +120,16 @@ async fn thick_lvm_has_no_templates_and_a_chain_defaults_to_qcow2() {
 }
 
 #[tokio::test]
+async fn an_imported_image_keeps_its_format_where_the_storage_has_it() {
+    let sandbox = Sandbox::new().await;
+    let file = "content=import filename=a.qcow2 url=https://example.invalid/a";
+    sandbox.ok(&format!("POST /nodes/pve1/storage/local/download-url {file}")).await;
+    let from = "import-from=local:import/a.qcow2";
+    sandbox.ok(&format!("POST /nodes/pve1/qemu vmid=100 scsi0=local:0,{from} scsi1=local-lvm:0,{from}")).await;
+    assert_eq!(sandbox.volumes().await, ["pve1 local:100/vm-100-disk-0.qcow2", "pve1 local-lvm:vm-100-disk-0"]);
+}
+
+#[tokio::test]
 async fn the_preconditions_name_what_ties_a_vm_to_its_node() {
     let sandbox = Sandbox::new().await;
     sandbox.ok("POST /storage storage=own type=zfspool pool=tank nodes=pve1,pve2").await;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::sandbox::api::call::sparse;
+use crate::sandbox::api::call::{merged, sparse};
 use crate::sandbox::api::sections::{Endpoint, Section, Shape, View};
 use crate::sandbox::error::failure;
 use crate::sandbox::state::sections::Store;
@@ -13,7 +13,8 @@ const WRITE: Endpoint = Endpoint::needs("/access/groups", "Group.Allocate").take
 pub static GROUPS: Section = Section {
     options: "comment",
     list: Endpoint::OPEN.replies(|view| {
-        sparse(json!({ "groupid": view.id, "comment": view.option("comment"), "users": members(view).join(",") }))
+        let row = sparse(json!({ "groupid": view.id, "comment": view.option("comment") }));
+        merged(row, json!({ "users": members(view).join(",") }))
     }),
     is_listed: |view| view.caller_may("/access/groups", READING),
     read: Endpoint::needs("/access/groups", READING)

@@ -9,7 +9,7 @@ use crate::sandbox::error::{Error, Result, failure, refuse_if};
 use crate::sandbox::generate::{hash_secret, verify_secret};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::access::{Caller, ROOT, User};
-use crate::sandbox::text::join;
+use crate::sandbox::text::{join, value_of};
 
 const READING: &str = "User.Modify|Sys.Audit";
 
@@ -55,7 +55,12 @@ fn require_groups(cluster: &Cluster, call: &Call) -> Result<()> {
 }
 
 fn settings(user: &User) -> Value {
-    merged(sparse(json!(user.details)), json!({ "enable": u8::from(!user.disabled), "expire": user.expire }))
+    let mut details = sparse(json!(user.details));
+    // The email's field is there, if empty, when one follows it on the user's line.
+    if details.get("comment").is_some() {
+        details["email"] = value_of(&user.details, "email").into();
+    }
+    merged(details, json!({ "enable": u8::from(!user.disabled), "expire": user.expire }))
 }
 
 fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {

@@ -161,9 +161,8 @@ pub fn allocate_or_find(cluster: &mut Cluster, guest: &Guest, key: &str, drive: 
         }
         Source::New { storage, size } => match property(drive, "import-from") {
             Some(origin) => {
-                let size = image_size(cluster, &guest.node, origin)?;
-                let format = cluster.storage(storage)?.nearest_format(format.unwrap_or_default());
-                cluster.allocate(allocation(guest, storage, format, size))?
+                let image = image_to_import(cluster, &guest.node, origin)?;
+                copy(cluster, &image, guest, storage, format)?
             }
             None => return allocate_blank(cluster, guest, key, drive, storage, size),
         },
@@ -226,12 +225,21 @@ pub fn check_mountable(volume: &Volume) -> Result<()> {
     Ok(())
 }
 
-fn image_size(cluster: &Cluster, node: &str, origin: &str) -> Result<u64> {
+/// The image as a disk: with the size and the format of what it holds.
+fn image_to_import(cluster: &Cluster, node: &str, origin: &str) -> Result<Volume> {
     refuse_if!(origin.starts_with('/'), "failed to stat '{origin}'");
     let ParsedVolume { storage, name, .. } = cluster.parse_volume(origin)?;
     let image = cluster.volumes.get(&cluster.volume_key(node, origin)?);
     let image = image.ok_or_else(|| failure!("failed to stat '{}'", storage.path_of(&name)))?;
-    Ok(image.virtual_size.unwrap_or(image.size))
+    refuse_if!(is_cloudinit(origin), "cannot import from '{origin}' - cannot import from cloudinit disk");
+    refuse_if!(
+        cluster.guests.get(&name.owner).is_some_and(|owner| owner.node != node || owner.kind != GuestType::Vm),
+        "cannot import from '{origin}' - owner VM {} not on local node",
+        name.owner
+    );
+    let packed = origin.rsplit('.').next().filter(|_| name.format == "ova");
+    let format = packed.unwrap_or(&image.format).to_owned();
+    Ok(Volume { size: image.virtual_size.unwrap_or(image.size), format, ..image.clone() })
 }
 
 /// The drive with this volume and its real size.

@@ -82,7 +82,8 @@ fn read(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let ParsedVolume { storage, name, .. } = cluster.parse_volume(&volid)?;
     let volume = cluster.volume(call.node(), &volid)?;
     let size = volume.virtual_size.unwrap_or(volume.size);
-    data(json!({ "path": storage.path_of(&name), "format": volume.format, "size": size, "used": volume.size }))
+    let format = if matches!(name.content, "images" | "import") { &volume.format } else { "raw" };
+    data(json!({ "path": storage.path_of(&name), "format": format, "size": size, "used": volume.size }))
 }
 
 fn remove(cluster: &mut Cluster, call: &Call) -> Result<Answer> {

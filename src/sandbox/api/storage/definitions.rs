@@ -8,7 +8,8 @@ use crate::sandbox::api::sections::{Edit, Endpoint, Section, Shape, View};
 use crate::sandbox::error::{Result, failure, refuse_if};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::sections::{Entry, Store};
-use crate::sandbox::text::{join, split_list};
+use crate::sandbox::state::storage::Storage;
+use crate::sandbox::text::{Map, join, split_list, written_unencoded};
 
 const WRITE: Endpoint = Endpoint::needs("/storage", "Datastore.Allocate");
 
@@ -81,6 +82,9 @@ fn save(cluster: &mut Cluster, edit: &mut Edit) -> Result<()> {
     if let Some(path) = options.get_mut("path").filter(|_| storage_type == "dir") {
         *path = format!("/{}", join(path.split('/').filter(|part| !matches!(*part, "" | ".")), "/"));
     }
+    options.values_mut().for_each(|value| *value = written_unencoded(value));
+    let formats = Storage { options: options.clone(), secrets: Map::new() }.formats();
+    options.retain(|key, format| key != "format" || formats.contains(&format.as_str()));
     options.retain(|key, value| key != "disable" || value == "1");
     if matches!(storage_type, "nfs" | "cifs" | "cephfs") {
         options.entry("path".into()).or_insert_with(|| format!("/mnt/pve/{id}"));
