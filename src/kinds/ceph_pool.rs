@@ -6,7 +6,7 @@ use crate::pve::{Json, Result};
 use crate::resource::rest::{Create, Endpoint, OtherColumns, Parent, RestContext, Rows, Table, Writes};
 use crate::resource::row::Reset;
 use crate::resource::{Diff, ImportPolicy, Lifecycle, Live, Query, Reader, Step};
-use crate::schema::{Attributes, Cost, Field, FieldMode, Problem, Schema, Type, When};
+use crate::schema::{Attributes, Cost, Field, FieldMode, Format, Problem, Schema, Type, When};
 
 pub struct CephPools;
 
@@ -26,7 +26,8 @@ impl Table for CephPools {
     };
 
     fn schema() -> Schema {
-        let name = Type::pattern(r"[^:/\s.][^:/\s]*", "a name without `:`, `/`, spaces or a leading `.`");
+        let name =
+            Type::pattern("[[!-~]--[:/.]][[!-~]--[:/]]*", "a name in ASCII without `:`, `/`, spaces or a leading `.`");
         let number = |name, range, default, doc| Field::new(name, range, doc).default(default);
         let choice = |name, words: &'static [_], doc| Field::new(name, Type::Enum(words), doc).default(words[0]).kept();
         let fewer_copies = Cost::Loses("a copy of all its data");
@@ -37,7 +38,7 @@ impl Table for CephPools {
             number("pg_num", Type::Int(1, 32768), "128", "Placement groups. Left to the autoscaler if on.").kept(),
             number("pg_num_min", Type::Int(0, 32768), "0", "The fewest that the autoscaler leaves."),
             choice("pg_autoscale_mode", &["warn", "on", "off"], "What the autoscaler does."),
-            Field::new("crush_rule", Type::TEXT, "The rule that places its data.").kept(),
+            Field::new("crush_rule", Type::Text(Format::Id), "The rule that places its data.").kept(),
             choice("application", &["rbd", "cephfs", "rgw"], "What it is for.").mode(FieldMode::Fixed),
             number("target_size", Type::Size(1), "0", "For the autoscaler: what it will hold, such as 500G."),
             number("target_size_ratio", Type::Number(0.0, f64::MAX), "0", "Or its share of the cluster."),
@@ -80,5 +81,9 @@ impl Table for CephPools {
     /// Placement groups go on splitting or merging after the task has ended.
     fn amend(_: &RestContext, step: &mut Step) {
         step.lagging = step.writes.iter().any(|path| path == "pg_num");
+        // Proxmox takes no unit for bytes.
+        for (_, size) in step.request.params.iter_mut().filter(|(name, _)| name == "target_size") {
+            *size = size.trim_end_matches('B').to_owned();
+        }
     }
 }

@@ -1,8 +1,14 @@
 //! `datacenter`: the cluster's options.
 
-use crate::resource::rest::{Endpoint, OtherColumns, Table};
-use crate::resource::{ImportPolicy, Lifecycle};
-use crate::schema::{Cost, Field, Format, Schema, Type, When};
+use async_trait::async_trait;
+use ipnet::IpNet;
+
+use super::text::EMAIL;
+use crate::pve::{Result, Version};
+use crate::resource::preflight::Preflight;
+use crate::resource::rest::{Endpoint, OtherColumns, RestContext, Table};
+use crate::resource::{Diff, ImportPolicy, Lifecycle, row};
+use crate::schema::{Attributes, Cost, Field, Format, Problem, Schema, Type, When};
 
 #[rustfmt::skip]
 const KEYBOARDS: &[&str] = &[
@@ -15,8 +21,15 @@ const LANGUAGES: &[&str] = &[
     "pt_BR", "ru", "sl", "sv", "tr", "ukr", "zh_CN", "zh_TW",
 ];
 
+const COLOURS: Type = Type::pattern(
+    r"([A-Za-z0-9_][A-Za-z0-9_+.-]*(:[0-9A-Fa-f]{6}){1,2}(;[A-Za-z0-9_][A-Za-z0-9_+.-]*(:[0-9A-Fa-f]{6}){1,2})*)?",
+    "tags with their colours, such as web:FF0000;db:000000:FFFFFF",
+);
+const DYNAMIC_SINCE: Version = Version(9, 2);
+
 pub struct Datacenter;
 
+#[async_trait]
 impl Table for Datacenter {
     const ENDPOINT: Endpoint = Endpoint {
         other_columns: OtherColumns::SettingsBut(&["allowed-tags"]),
@@ -47,7 +60,7 @@ impl Table for Datacenter {
             choice("shape", &["circle", "full", "dense", "none"], "How the tree shows tags."),
             choice("ordering", &["alphabetical", "config"], "How a guest's tags are sorted."),
             Field::new("case_sensitive", Type::Bool, "Tell tags apart by case.").wire("case-sensitive"),
-            Field::new("color_map", Type::TEXT, "Colours: `tag:RRGGBB[:RRGGBB];…`.").wire("color-map"),
+            Field::new("color_map", COLOURS, "Colours: `tag:RRGGBB[:RRGGBB];…`.").wire("color-map"),
         ];
         let tag_access = [
             choice("user_allow", &["free", "existing", "list", "none"], "Which tags users may set.").wire("user-allow"),
@@ -58,8 +71,8 @@ impl Table for Datacenter {
             choice("keyboard", KEYBOARDS, "The layout for VNC."),
             choice("language", LANGUAGES, "The web UI's default."),
             choice("console", &["html5", "vv", "xtermjs"], "The default viewer."),
-            Field::new("email_from", Type::pattern(r"[^\s@]+@[^\s@]+", "an email address"), "Who mail is from."),
-            Field::new("http_proxy", Type::pattern("http://.*", "an http:// URL"), "For downloads.").write_only(),
+            Field::new("email_from", EMAIL, "Who mail is from."),
+            Field::new("http_proxy", Type::pattern("http://[ -~]*", "an http:// URL"), "For downloads.").write_only(),
             Field::new("mac_prefix", prefix, "What new MACs start with.").default("BC:24:11"),
             Field::new("max_workers", Type::POSITIVE, "How many tasks a bulk action runs on a node."),
             map("bwlimit", &["default", "clone", "migration", "move", "restore"].map(limit), "Limits, by operation."),
@@ -75,5 +88,40 @@ impl Table for Datacenter {
         ];
         let doc = "The cluster's options. Those that are not declared stay, and removing the block changes nothing.";
         Schema::new("datacenter", doc, fields).singleton()
+    }
+
+    fn complete(attributes: &mut Attributes) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        let is_network = |text: &str| text.parse::<IpNet>().is_ok_and(|network| network.prefix_len() >= 8);
+        for path in ["migration.network", "replication.network"] {
+            if attributes.text(path).is_some_and(|text| !is_network(text)) {
+                problems.push(Problem::new(path, format!("`{path}` needs a prefix length of at least 8")));
+            }
+        }
+        let notes = attributes.text("description").map(|text| text.replace(['\r', '\n', '\t'], " "));
+        if let Some(expected) = notes.and_then(|text| Format::Comment(64 * 1024).fault(&text)) {
+            problems.push(Problem::new("description", format!("`description`: expected {expected}")));
+        }
+        problems
+    }
+
+    async fn check(preflight: &mut Preflight<'_>, resource: &RestContext<'_>, diff: &Diff) -> Result<()> {
+        // The options that are set are there before the block has claimed them.
+        let mut present = Attributes::default();
+        row::read(&mut present, "", Self::schema().fields(), &resource.observed.json);
+        let after = diff.outcome(&present);
+        let bound = |path: &str, default: u32| if after.has(path) { after.number(path) } else { Some(default) };
+        if let Some((lower, upper)) = bound("next_id.lower", 100).zip(bound("next_id.upper", 1_000_000))
+            && lower > upper
+        {
+            let problem = Problem::new("next_id", "`next_id.lower` cannot be above `next_id.upper`");
+            preflight.problems.push(problem.hint("`upper` is 1000000 unless it is set"));
+        }
+        let version = resource.cluster.version;
+        if diff.touches("crs.ha") && after.text("crs.ha") == Some("dynamic") && version < DYNAMIC_SINCE {
+            let message = format!("`dynamic` needs Proxmox VE {DYNAMIC_SINCE}, and this cluster runs {version}");
+            preflight.problems.push(Problem::new("crs.ha", message));
+        }
+        Ok(())
     }
 }

@@ -1,11 +1,15 @@
 //! `mapping`: one name for a PCI device, a USB device or a directory on each of several nodes.
 
+use std::collections::BTreeSet;
+
 use async_trait::async_trait;
 
 use super::guest::usage;
 use super::names::{MAPPING, NODE};
+use super::text;
 use crate::model::{Key, Value};
 use crate::pve::{Cluster, JsonExt, Method, Result, Version};
+use crate::resource::preflight::Preflight;
 use crate::resource::rest::{Endpoint, Parent, Privileges, RestContext, Rows, Table};
 use crate::resource::{Dependent, Diff, Lifecycle, Links, Live, Query, Reader, RequiredPrivileges, Step, row};
 use crate::schema::{Attributes, Field, Format, Problem, Schema, Type, Variant};
@@ -14,6 +18,8 @@ const TYPES: &[&str] = &["pci", "usb", "dir"];
 const DIRECTORIES_SINCE: Version = Version(8, 4);
 
 pub struct Mappings;
+
+const PCI_PATH: &str = r"[a-f0-9]{4,}(:[a-f0-9]{2}){2}(\.[a-f0-9])?(;[a-f0-9]{4,}(:[a-f0-9]{2}){2}(\.[a-f0-9])?)*";
 
 /// The order of the entries means nothing.
 fn sort(attributes: &mut Attributes) {
@@ -26,15 +32,18 @@ fn sort(attributes: &mut Attributes) {
 /// What is wrong with one entry of a mapping of this type.
 fn fault(kind: &str, entry: &Value) -> Option<String> {
     let (needed, unknown, path): (&[&str], &[&str], _) = match kind {
-        "pci" => {
-            (&["id", "path"], &[], Format::Pattern(r"([a-f0-9]{4,}(:[a-f0-9]{2}){2}(\.[a-f0-9])?;?)+", "0000:00:02.0"))
-        }
-        "usb" => (&["id"], &["iommugroup", "subsystem_id"], Format::Pattern(r"\d+-\d+(\.\d+)*", "1-2.3")),
-        _ => {
-            (&["path"], &["id", "iommugroup", "subsystem_id", "description"], Format::Pattern("/[^;=]*", "/srv/media"))
-        }
+        "pci" => (&["id", "path"], &[], Format::Pattern(PCI_PATH, "0000:00:02.0")),
+        "usb" => (&["id"], &["iommugroup", "subsystem_id"], Format::Pattern(r"[0-9]+-[0-9]+(\.[0-9]+)*", "1-2.3")),
+        _ => (
+            &["path"],
+            &["id", "iommugroup", "subsystem_id", "description"],
+            Format::Pattern("/[^;=()][^;=]*", "/srv/media"),
+        ),
     };
     let entry = entry.as_map()?;
+    if let Some((key, _)) = entry.iter().find(|(_, value)| value.as_str().is_some_and(|text| text.contains(','))) {
+        return Some(format!("`{key}`: expected one line without a comma"));
+    }
     let lacking = needed.iter().find(|key| !entry.contains_key(**key)).map(|key| format!("needs `{key}`"));
     let surplus = unknown.iter().find(|key| entry.contains_key(**key)).map(|key| format!("has no `{key}`"));
     let misspelt = || Some(format!("has a `path` such as {}", path.fault(entry.get("path")?.as_str()?)?));
@@ -66,19 +75,18 @@ impl Table for Mappings {
 
     fn schema() -> Schema {
         let ids = || Type::pattern("[0-9A-Fa-f]{4}:[0-9A-Fa-f]{4}", "a vendor and device ID, such as 8086:46d1");
-        let text = || Type::pattern(r"[^,\n]*", "one line without a comma");
         let entry = vec![
             Field::new("node", Type::Text(Format::Id), "The node that has it.").required().refers_to(NODE),
             Field::new("id", ids(), "The device's vendor and device ID."),
-            Field::new("path", text(), "The PCI address, the USB port or the directory."),
+            Field::new("path", text::LATIN1, "The PCI address, the USB port or the directory."),
             Field::new("iommugroup", Type::COUNT, "The IOMMU group that it must be in."),
             Field::new("subsystem_id", ids(), "The subsystem ID that it must have.").wire("subsystem-id"),
-            Field::new("description", text(), "A description of this node's device."),
+            Field::new("description", text::latin1(4096), "A description of this node's device."),
         ];
         let fields = vec![
             Field::new("type", Type::Enum(TYPES), "`dir` needs Proxmox VE 8.4.").identity().required(),
             Field::new("name", Type::CONFIG_ID, "What guests call it.").wire(Self::ENDPOINT.id).identity(),
-            Field::new("description", Type::TEXT, "A description."),
+            Field::new("description", text::latin1(4096), "A description."),
             Field::new("map", Type::Rows(entry), "What it stands for on each node.").required().kept(),
             Field::new("mdev", Type::Bool, "The PCI devices provide mediated devices.").default("0"),
             Field::new("live_migration_capable", Type::Bool, "A VM that has the PCI device can migrate live.")
@@ -99,9 +107,13 @@ impl Table for Mappings {
     fn complete(attributes: &mut Attributes) -> Vec<Problem> {
         let Some(kind) = attributes.text("type") else { return Vec::new() };
         let entries = attributes.value("map").as_items().unwrap_or_default().iter().enumerate();
-        let problems: Vec<Problem> = entries
+        let mut problems: Vec<Problem> = entries
             .filter_map(|(index, entry)| Some(Problem::new(format!("map.{index}"), fault(kind, entry)?)))
             .collect();
+        let nodes: Vec<&str> = targets(attributes.get("map")).map(|(node, _)| node).collect();
+        if kind == "dir" && nodes.iter().collect::<BTreeSet<_>>().len() < nodes.len() {
+            problems.push(Problem::new("map", "a dir mapping has one entry for each node at most"));
+        }
         sort(attributes);
         problems
     }
@@ -119,12 +131,9 @@ impl Table for Mappings {
         Ok(())
     }
 
-    /// Proxmox wants a USB mapping's entries in every update.
+    /// Proxmox wants a mapping's entries in every update.
     fn amend(resource: &RestContext, step: &mut Step) {
-        if step.request.method == Method::PUT
-            && step.request.path.contains("/usb/")
-            && !step.writes.iter().any(|path| path == "map")
-        {
+        if step.request.method == Method::PUT && !step.writes.iter().any(|path| path == "map") {
             let entries = resource.observed.json.get("map").map(JsonExt::rows).unwrap_or_default();
             step.request.params.extend(entries.iter().filter_map(|entry| Some(("map".to_owned(), row::text(entry)?))));
         }
@@ -142,6 +151,15 @@ impl Table for Mappings {
             let mut affected = usage::of_mapping(reader, key).await?;
             affected.retain(|user| guest(user).is_some_and(|guest| dropped.contains(&guest.node.as_str())));
             diff.interruption = usage::interruption(reader, resource, &affected, "the mapping").await?;
+        }
+        Ok(())
+    }
+
+    /// Only an update makes do with a privilege on the mapping itself.
+    async fn check(preflight: &mut Preflight<'_>, resource: &RestContext<'_>, _: &Diff) -> Result<()> {
+        let id = resource.key.filter(|_| resource.live().is_none() || resource.goal.destroys()).map(Key::id);
+        if let Some((kind, _)) = id.and_then(|id| id.split_once('/')) {
+            preflight.privilege("", &[&Self::ENDPOINT.acl_path(kind)], &[Self::ENDPOINT.privileges.change]);
         }
         Ok(())
     }

@@ -15,6 +15,7 @@ mod network;
 mod pool;
 mod storage;
 mod talos;
+mod text;
 mod volume;
 
 use std::sync::LazyLock;

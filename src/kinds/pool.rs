@@ -3,19 +3,23 @@
 use async_trait::async_trait;
 
 use super::names::{POOL, STORAGE};
+use crate::kinds::text::COMMENT;
 use crate::model::{Key, Value};
-use crate::pve::{Cluster, JsonExt, Method, Request, Result};
+use crate::pve::{Cluster, JsonExt, Method, Request, Result, Version, route};
 use crate::resource::preflight::Preflight;
 use crate::resource::rest::{Endpoint, Privileges, RestContext, Rows, Table};
 use crate::resource::row::Reset;
 use crate::resource::{
     Dependent, Diff, ImportPolicy, Lifecycle, Links, Live, Lock, Query, Reader, RequiredPrivileges, Step,
 };
-use crate::schema::{Attributes, Field, Format, Schema, Type};
+use crate::schema::{Attributes, Field, Format, Problem, Schema, Type};
 
 pub(super) fn name_type() -> Type {
     Type::pattern(r"[A-Za-z0-9_.-]+(/[A-Za-z0-9_.-]+){0,2}", "a pool name, such as team or team/web")
 }
+
+/// Before this, a pool is named in the path, and cannot be nested.
+const NESTED_SINCE: Version = Version(8, 1);
 
 pub struct Pools;
 
@@ -33,7 +37,7 @@ impl Table for Pools {
     fn schema() -> Schema {
         let fields = vec![
             Field::new("name", name_type(), "Nested pools are written `team/web`.").wire("poolid").identity(),
-            Field::new("comment", Type::TEXT, "A description."),
+            Field::new("comment", COMMENT, "A description."),
             Field::new("storages", Type::set(Type::Text(Format::Id), ','), "The storages in the pool.")
                 .dropped_with(STORAGE)
                 .needs_on_target(&["Datastore.Allocate", "Permissions.Modify"]),
@@ -65,8 +69,12 @@ impl Table for Pools {
         if query.goal.desired().is_some_and(|desired| !desired.attributes.has("storages")) && !recorded {
             return Ok(());
         }
-        let reply = reader.query(Self::ENDPOINT.path, "poolid", query.key.id()).await?;
-        let members = reply.rows().iter().filter_map(|pool| pool.get("members")).flat_map(JsonExt::rows);
+        let pool = if reader.cluster().version < NESTED_SINCE {
+            reader.get(route!("/pools/{}", query.key.id())).await?
+        } else {
+            reader.query(Self::ENDPOINT.path, "poolid", query.key.id()).await?[0].clone()
+        };
+        let members = pool["members"].rows().iter();
         let storages: std::collections::BTreeSet<&str> =
             members.clone().filter_map(|row| row.text("storage")).collect();
         if !storages.is_empty() {
@@ -99,7 +107,17 @@ impl Table for Pools {
             (_, removed) if !removed.is_empty() => request.with("storage", removed).with("delete", 1),
             _ => return None,
         };
-        Some(Step::new("updating its storages", request).writing("storages"))
+        let mut step = Step::new("updating its storages", request).writing("storages");
+        Self::amend(resource, &mut step);
+        Some(step)
+    }
+
+    fn amend(resource: &RestContext, step: &mut Step) {
+        if let Some(key) = resource.key.filter(|_| resource.live().is_some() && resource.cluster.version < NESTED_SINCE)
+        {
+            step.request.path = route!("/pools/{}", key.id());
+            step.request.params.retain(|(name, _)| name != Self::ENDPOINT.id);
+        }
     }
 
     fn needs(attributes: &Attributes, needs: &mut RequiredPrivileges<'_>) {
@@ -115,9 +133,17 @@ impl Table for Pools {
     }
 
     async fn check(preflight: &mut Preflight<'_>, resource: &RestContext<'_>, _: &Diff) -> Result<()> {
-        let Some(parent) = resource.goal.desired().and_then(|it| it.attributes.text("name")).and_then(parent) else {
-            return Ok(());
-        };
+        let Some(name) = resource.goal.desired().and_then(|it| it.attributes.text("name")) else { return Ok(()) };
+        let version = resource.cluster.version;
+        let own_part = name.rsplit('/').next().unwrap_or(name);
+        if resource.live().is_none() && version.0 >= 9 && !own_part.starts_with(|c: char| c.is_ascii_alphabetic()) {
+            preflight.problems.push(Problem::new("name", "the name of a new pool has to begin with a letter"));
+        }
+        let Some(parent) = parent(name) else { return Ok(()) };
+        if version < NESTED_SINCE {
+            let message = format!("a nested pool needs Proxmox VE {NESTED_SINCE}, and this cluster runs {version}");
+            preflight.problems.push(Problem::new("name", message));
+        }
         let pools = &resource.cluster.pools;
         if !pools.contains(parent) && Self::is_visible(&preflight.permissions, parent) {
             preflight.missing("name", Key::new(POOL, parent), "pool", pools.iter().map(String::as_str));

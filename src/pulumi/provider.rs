@@ -1,7 +1,9 @@
 //! What the calls to one provider share: its configuration, its cluster, and what earlier calls have shown.
 
 use std::collections::{HashMap, HashSet};
+use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
@@ -10,8 +12,8 @@ use super::log::{Log, ResourceLog};
 use super::names;
 use super::restart::Member;
 use super::wire::Properties;
-use crate::engine::Frontend;
 use crate::engine::objects::{ObjectEngine, SharedCluster, cluster_settings};
+use crate::engine::{Event, Frontend, Listener};
 use crate::eval::cluster_block::SCHEMA;
 use crate::model::{Secrets, Value};
 
@@ -44,6 +46,23 @@ pub struct Call<'a> {
 }
 
 impl Call<'_> {
+    /// Runs `work` for the resource with this URN, and interrupts it after the `seconds` of Pulumi's `customTimeouts`,
+    /// where 0 is no limit. As after `Cancel`, the step under way ends, so that what it made is reported.
+    pub async fn within<T>(&self, urn: &str, seconds: f64, work: impl Future<Output = T>) -> T {
+        let Some(limit) = Duration::try_from_secs_f64(seconds).ok().filter(|limit| !limit.is_zero()) else {
+            return work.await;
+        };
+        let mut work = pin!(work);
+        if let Ok(outcome) = tokio::time::timeout(limit, &mut work).await {
+            return outcome;
+        }
+        self.interrupt.cancel();
+        let note =
+            format!("its `customTimeouts` of {} is up, so no further step starts", humantime::format_duration(limit));
+        ResourceLog { log: self.provider.log.clone(), urn: urn.to_owned() }.notice(Event::Note(&note));
+        work.await
+    }
+
     /// The engine, logging in the name of the resource with this URN.
     pub fn engine(&self, urn: &str) -> ObjectEngine<'_> {
         let provider = self.provider;

@@ -9,6 +9,10 @@ use crate::plan::{Action, Approval, Change, Plan};
 
 /// A longer plan is folded.
 const MOST_OPEN_LINES: usize = 60;
+/// GitHub refuses a comment of more than 65,536 characters. The rest is for what a pipeline adds around the page.
+const MOST_BYTES: usize = 60_000;
+/// What the markup around the details, and the lines that say what is left out, take at most.
+const FRAME_BYTES: usize = 400;
 
 /// Text for a heading or a table's cell. Renderers differ over some characters in a code span, but not over entities.
 fn code(text: impl std::fmt::Display) -> String {
@@ -20,17 +24,53 @@ fn code(text: impl std::fmt::Display) -> String {
     }
 }
 
+fn is_grave(change: &Change) -> bool {
+    change.is_collision() || !change.diff.losses.is_empty()
+}
+
 fn row(change: &Change) -> String {
     let needs: Vec<String> =
         change.missing().map(|need| code(format!("{} {}", need.consent.flag(), shell_word(&need.id)))).collect();
     let action = change.shown_action().name();
-    let is_grave = change.is_collision() || !change.diff.losses.is_empty();
-    let action = if is_grave { format!("**{action}**") } else { action.to_owned() };
+    let action = if is_grave(change) { format!("**{action}**") } else { action.to_owned() };
     format!("| {action} | {} | {} | {} |\n", code(&change.address), code(place(change)), needs.join(" "))
 }
 
-/// The plan's text with its signs in the first column, where a `diff` block colours by them.
-fn fenced(text: &str) -> String {
+/// The table of the changes, in up to `room` bytes. Those that a reviewer must not miss are the last to be left out.
+fn table(plan: &Plan, mut room: usize) -> String {
+    let is_routine = |change: &Change| {
+        let deletes = matches!(change.shown_action(), Action::Destroy | Action::Replace);
+        !is_grave(change) && !deletes && change.needs.is_empty()
+    };
+    let waiting = plan.shown_waiting().map(|it| format!("| {} | {} | | |\n", Action::Deferred.name(), code(&it.name)));
+    let changes = plan.shown().map(|change| (is_routine(change), row(change)));
+    let mut rows: Vec<(usize, (bool, String))> = changes.chain(waiting.map(|row| (true, row))).enumerate().collect();
+    let count = rows.len();
+    rows.sort_by_key(|(_, (is_routine, _))| *is_routine);
+    let fitting = rows.iter().take_while(|(_, (_, row))| take(&mut room, row.len())).count();
+    rows.truncate(fitting);
+    rows.sort_by_key(|(position, _)| *position);
+
+    let mut table = "\n| Action | Resource | Where | Needs |\n|---|---|---|---|\n".to_owned();
+    table.extend(rows.into_iter().map(|(_, (_, row))| row));
+    if fitting < count {
+        table += &format!(
+            "\n**The table leaves out {} of {count} changes.** `pxctl plan` shows them all.\n",
+            count - fitting
+        );
+    }
+    table
+}
+
+/// Takes `bytes` out of `room`, if it has that many.
+fn take(room: &mut usize, bytes: usize) -> bool {
+    let fits = bytes <= *room;
+    *room = room.saturating_sub(bytes);
+    fits
+}
+
+/// The plan's text in up to `room` bytes, with its signs in the first column, where a `diff` block colours by them.
+fn fenced(text: &str, room: usize) -> String {
     let line = |line: &str| {
         let line = line.strip_prefix("  ").unwrap_or(line);
         match line.chars().next() {
@@ -38,9 +78,16 @@ fn fenced(text: &str) -> String {
             _ => format!("{line}\n"),
         }
     };
+    let lines: Vec<String> = text.trim_start_matches('\n').lines().map(line).collect();
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest_run.max(2) + 1);
-    format!("{fence}diff\n{}{fence}\n", text.trim_start_matches('\n').lines().map(line).collect::<String>())
+    let mut room = room.saturating_sub(2 * fence.len());
+    let (shown, rest) = lines.split_at(lines.iter().take_while(|line| take(&mut room, line.len())).count());
+    let mut block = if shown.is_empty() { String::new() } else { format!("{fence}diff\n{}{fence}\n", shown.concat()) };
+    if !rest.is_empty() {
+        block += &format!("\n**The last {} lines are left out.** `pxctl plan` shows them all.\n", rest.len());
+    }
+    block
 }
 
 pub fn plan_markdown(
@@ -52,22 +99,20 @@ pub fn plan_markdown(
     let verdict = strip_str(&verdict(plan)).to_string();
     let mut page =
         format!("### Stack {} on {} (Proxmox VE {version})\n\n**{verdict}**\n", code(&plan.stack), code(host));
+    let approval = approval.map(|code| {
+        format!("\nApproval code: `{code}`. `--approve {code}` grants all that this plan needs, and fits no other.\n")
+    });
+    let approval = approval.unwrap_or_default();
+    let room = |page: &str| MOST_BYTES.saturating_sub(page.len() + FRAME_BYTES);
     if !plan.is_empty() {
-        page += "\n| Action | Resource | Where | Needs |\n|---|---|---|---|\n";
-        page.extend(plan.shown().map(row));
-        page.extend(
-            plan.shown_waiting().map(|it| format!("| {} | {} | | |\n", Action::Deferred.name(), code(&it.name))),
-        );
+        page += &table(plan, room(&page).saturating_sub(approval.len()));
     }
-    if let Some(code) = approval {
-        page += &format!(
-            "\nApproval code: `{code}`. `--approve {code}` grants all that this plan needs, and fits no other.\n"
-        );
-    }
+    page += &approval;
     let details = strip_str(&details(plan, secrets)).to_string();
     if !details.is_empty() {
         let open = if details.lines().count() <= MOST_OPEN_LINES { " open" } else { "" };
-        page += &format!("\n<details{open}><summary>Details</summary>\n\n{}\n</details>\n", fenced(&details));
+        page +=
+            &format!("\n<details{open}><summary>Details</summary>\n\n{}\n</details>\n", fenced(&details, room(&page)));
     }
     page
 }

@@ -15,6 +15,11 @@ pub enum Format {
     Line,
     /// Any number of lines. Trailing white space does not count.
     Lines,
+    /// One line of up to this many characters, for an option in which Proxmox takes `0` for none.
+    Comment(usize),
+    /// One line of up to this many characters, for a file that Proxmox writes without an encoding. A single character
+    /// beyond Latin-1 garbles all the text in such a file, that of other objects too.
+    Latin1(usize),
     /// Kept and compared exactly.
     Exact,
     /// A regular expression for the whole text, and what it describes.
@@ -59,6 +64,14 @@ impl Format {
         let (fits, expected): (bool, Cow<'static, str>) = match self {
             Self::Exact | Self::Lines => (!text.contains('\0'), "text without a NUL character".into()),
             Self::Line => (!text.contains(char::is_control), "one line of text".into()),
+            Self::Comment(most) | Self::Latin1(most) if text.chars().count() > most => {
+                (false, format!("at most {most} characters").into())
+            }
+            Self::Comment(_) if text == "0" => (false, "text other than `0`, which Proxmox takes for none".into()),
+            Self::Latin1(_) if text.chars().any(|c| u8::try_from(c).is_err()) => {
+                (false, "text in Latin-1, since Proxmox garbles other characters here".into())
+            }
+            Self::Comment(_) | Self::Latin1(_) => return Self::Line.fault(text),
             Self::Pattern(pattern, what) => (matches(pattern, text), what.into()),
             Self::DnsName => (is_dns_name(text), "a DNS name: letters, digits, `-` and `.`".into()),
             Self::Id => (is_word(text, "_.-"), "a name of letters, digits, `_`, `.` and `-`".into()),

@@ -90,7 +90,10 @@ impl Schema {
     pub fn variant_problems(&self, attributes: &Attributes) -> Vec<Problem> {
         let Some(variant) = self.variant_of(attributes) else { return Vec::new() };
         let subject = variant.subject(self);
-        let lacking = variant.required.iter().filter(|name| !attributes.has(name));
+        let lacking = variant
+            .required
+            .iter()
+            .filter(|name| attributes.get(**name).map_or(!attributes.has(name), super::is_blank));
         let lacking = lacking.map(|name| Problem::new(Variant::FIELD, format!("{subject} needs `{name}`")));
         let foreign = self.foreign_to(variant).map(|field| field.name).filter(|name| attributes.has(name));
         lacking.chain(foreign.map(|name| Problem::new(name, format!("{subject} has no `{name}`")).in_key())).collect()

@@ -50,6 +50,23 @@ fn the_printed_role_builds_and_destroys_each_example() {
 }
 
 #[test]
+fn the_printed_role_builds_and_destroys_the_examples_that_go_beyond_guests() {
+    let examples = ["datacenter --var ha_groups=GROUPS", "integrations.yaml", "incident/prod.yaml"];
+    let cases: Vec<(u8, &str)> = [8, 9].into_iter().flat_map(|major| examples.map(|it| (major, it))).collect();
+    in_parallel(&cases, |(major, example)| {
+        let lab =
+            crate::examples::examples(*major, &format!("-f {example}").replace("GROUPS", &(*major == 8).to_string()));
+        follow_advice(&lab);
+        let before = lab.dump();
+        lab.converge();
+        assert_ne!(lab.dump(), before);
+        lab.pxctl("destroy --yes").succeeds();
+        assert!(lab.vmids().is_empty());
+        assert_eq!(lab.dump()["storages"], before["storages"]);
+    });
+}
+
+#[test]
 fn the_role_has_nothing_to_spare() {
     let lab = Lab::with(vm(&[
         "cores: 2",

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::support::*;
 
-fn examples(major: u8, selection: &str) -> Lab {
+pub fn examples(major: u8, selection: &str) -> Lab {
     let lab = Lab::on(major);
     lab.copy_from(&Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/manifests"));
     // Left by anyone who has tried an example in place.
@@ -102,6 +102,7 @@ fn the_incident_plays_out_in_the_built_in_sandbox() {
 fn a_whole_datacenter_is_built_in_one_run_and_destroyed_without_a_trace() {
     for major in [8, 9] {
         let lab = examples(major, &format!("-f datacenter --var ha_groups={}", major == 8));
+        crate::networks::start_spare_ports(&lab);
         let untouched = lab.dump();
         let plan = lab.plan().json();
         let planned = |kind: &str| {

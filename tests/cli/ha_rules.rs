@@ -30,8 +30,8 @@ fn position(run: &Run, path: &str) -> usize {
 fn rules_wait_for_their_guests_and_go_before_them() {
     let apart = "\n  apart: { type: resource-affinity, affinity: negative, guests: ['${container.dns.vmid}', 104] }\n";
     let dns = container(&["disks: { rootfs: { storage: shared, size: 1G } }", "ha: true"]).replace("vmid: 110", "");
-    let lab = Lab::applied(home("[105, 104]") + apart + &dns.replace("pve1", "pve3"));
-    assert_eq!([&rule(&lab, "home")["resources"], &rule(&lab, "home")["nodes"]], ["vm:104,vm:105", "pve1:2,pve2:1"]);
+    let lab = Lab::applied(home("[105, 104]").replace("pve2: 1", "pve2: 2") + apart + &dns.replace("pve1", "pve3"));
+    assert_eq!([&rule(&lab, "home")["resources"], &rule(&lab, "home")["nodes"]], ["vm:104,vm:105", "pve1:2,pve2:2"]);
     assert_eq!([&rule(&lab, "apart")["resources"], &rule(&lab, "apart")["affinity"]], ["ct:100,vm:104", "negative"]);
     let run = lab.pxctl("destroy --yes");
     assert!(position(run.succeeds(), "/rules/home") < position(&run, "/qemu/105"));
@@ -249,4 +249,41 @@ fn a_rule_that_would_restart_a_container_needs_consent() {
     lab.apply("--restart ha_rule.home").succeeds();
     crate::ha::eventually(|| lab.node(110) == "pve2" && lab.status(110) == "running");
     lab.assert_settled();
+}
+
+#[test]
+fn rules_that_do_not_go_together_are_refused_whether_planned_or_present() {
+    let pin = |guests: &str, nodes: &str| format!("type: node-affinity, guests: {guests}, nodes: {nodes}");
+    let tie = |affinity: &str| format!("type: resource-affinity, affinity: {affinity}, guests: [104, 105]");
+    let rules = |rules: &[String]| {
+        let blocks = rules.iter().enumerate().map(|(index, rule)| format!("  r{index}: {{ {rule} }}\n"));
+        format!("{GUESTS}ha_rule:\n{}", blocks.collect::<String>())
+    };
+    for (all, complaint) in [
+        (vec![pin("[104]", "{ pve1: 2, pve2: 1 }"), tie("negative")], "different priorities"),
+        (vec![tie("positive"), pin("[104]", "{ pve1: 2, pve2: 1 }")], "different priorities"),
+        (vec![pin("[104, 105]", "[pve1]"), tie("negative")], "as many nodes"),
+        (vec![tie("positive"), pin("[104]", "[pve1]"), pin("[105]", "[pve1]")], "only one node-affinity rule"),
+        (vec![tie("positive"), tie("negative")], "both together and apart"),
+    ] {
+        let lab = Lab::with(rules(&all));
+        lab.apply("").exits(1).writes_nothing().says(complaint);
+        lab.manifest(rules(&all[..all.len() - 1]));
+        lab.converge();
+        lab.manifest(rules(&all));
+        lab.rejects_at("type:").says(complaint);
+    }
+    let lab = Lab::applied(rules(&[pin("[104, 105]", "[pve1, pve2]"), tie("negative")]));
+    assert_eq!(rule(&lab, "r1")["affinity"], "negative");
+}
+
+#[test]
+fn a_rule_that_counts_nodes_waits_until_the_ha_manager_knows_them() {
+    let lab = Lab::with(with_rule(&["type: resource-affinity", "affinity: negative", "guests: [104, 105]"]));
+    lab.fault("GET /manager_status$", json!({ "effect": "status", "status": 200, "message": "OK", "times": 2 }));
+    let run = lab.converge();
+    let earlier =
+        run.requests.iter().take_while(|request| !(request.is_write() && request.path.ends_with("/ha/rules")));
+    assert_eq!(earlier.filter(|request| request.path.ends_with("/manager_status")).count(), 3);
+    assert_eq!(rule(&lab, "home")["affinity"], "negative");
 }

@@ -78,7 +78,7 @@ fn a_change_under_a_running_guest_needs_consent_for_the_object_that_changes() {
 fn harmless_edits_and_changes_under_stopped_guests_need_nothing() {
     let lab = estate();
     for (old, new) in [
-        ("[bond0],", "[bond0, eno5], comments: uplink, mtu: 1500, cidr6: '2001:db8::1/64',"),
+        ("[bond0],", "[bond0, eno5], comments: uplink, mtu: 1500, cidr6: 'fd00:db8::1/64',"),
         ("[10, 20, 30]", "[10, 30-39]"),
         ("tag: 30", "tag: 30, alias: front"),
         ("198.18.0.2]", "198.18.0.2, 198.18.0.3]"),

@@ -30,6 +30,14 @@ pub fn reloads(run: &Run) -> Vec<&str> {
     reloads.map(|request| request.path.split('/').nth(2).unwrap()).collect()
 }
 
+/// Proxmox sets `autostart` on a port that joins a bond, and leaves it set. So this sets it beforehand.
+pub fn start_spare_ports(lab: &Lab) {
+    for node in ["pve1", "pve2", "pve3"] {
+        lab.admin(&format!("PUT /nodes/{node}/network/eno2 type=eth autostart=1"));
+        lab.admin(&format!("PUT /nodes/{node}/network"));
+    }
+}
+
 pub fn guest_on(bridge: &str) -> String {
     format!("vm:\n  web: {{ vmid: 104, node: pve1, networks: {{ net0: {{ bridge: {bridge} }} }} }}\n")
 }
@@ -81,8 +89,8 @@ fn guests_move_to_a_new_bridge_before_the_old_one_goes() {
 
 #[test]
 fn an_update_keeps_the_addresses_and_a_dropped_attribute_is_reset() {
-    let lab = Lab::applied(BRIDGE.replace(" }", ", mtu: 9000, bridge_vlan_aware: true, bridge_vids: [10, 20-29] }"));
-    lab.admin("PUT /nodes/pve1/network/vmbr1 type=bridge cidr=198.51.100.2/24 cidr6=2001:db8::2/64 mtu=1400");
+    let lab = Lab::applied(BRIDGE.replace(" }", ", mtu: 1450, bridge_vlan_aware: true, bridge_vids: [10, 20-29] }"));
+    lab.admin("PUT /nodes/pve1/network/vmbr1 type=bridge cidr=198.51.100.2/24 cidr6=fd00:db8::2/64 mtu=1400");
     lab.admin("PUT /nodes/pve1/network");
     assert_eq!(lab.plan().attribute("interface.vmbr1", "mtu")["drift"], true);
     lab.manifest(BRIDGE.replace(" }", ", bridge_vlan_aware: false }"));
@@ -98,17 +106,17 @@ fn addresses_in_a_stanza_without_a_method_are_imported_and_survive_an_edit() {
     let bridge = json!({
         "type": "bridge", "autostart": "1", "comments": "first\n", "method": "manual", "method6": "manual",
         "cidr": "198.51.100.2/24", "address": "198.51.100.2", "netmask": "24",
-        "cidr6": "2001:db8::2/64", "address6": "2001:db8::2", "netmask6": "64",
+        "cidr6": "fd00:db8::2/64", "address6": "fd00:db8::2", "netmask6": "64",
         "bridge_stp": "off", "bridge_fd": "0",
     });
     lab.hook("cluster", json!({ "interfaces": { "pve1": { "vmbr1": bridge } } }));
     lab.pxctl("import interface pve1/vmbr1").succeeds();
     let manifest = lab.read("cluster.yaml");
-    assert!(manifest.contains("198.51.100.2/24") && manifest.contains("2001:db8::2/64"), "{manifest}");
+    assert!(manifest.contains("198.51.100.2/24") && manifest.contains("fd00:db8::2/64"), "{manifest}");
     lab.manifest("interface: { vmbr1: { node: pve1, type: bridge, comments: second } }");
     lab.converge();
     let bridge = running(&lab, "pve1", "vmbr1");
-    assert_eq!([&bridge["cidr"], &bridge["cidr6"]], ["198.51.100.2/24", "2001:db8::2/64"]);
+    assert_eq!([&bridge["cidr"], &bridge["cidr6"]], ["198.51.100.2/24", "fd00:db8::2/64"]);
 }
 
 #[test]
@@ -180,6 +188,7 @@ fn a_failure_rolls_back_every_node() {
 #[test]
 fn a_rollback_spares_the_edits_of_others() {
     let lab = Lab::applied(BRIDGE);
+    start_spare_ports(&lab);
     lab.admin(THEIRS);
     let before = lab.dump()["networks"].take();
     lab.manifest(BONDED);
@@ -305,11 +314,11 @@ fn what_is_in_use_is_not_deleted() {
 
 #[test]
 fn a_replacement_reloads_once() {
-    let lab = Lab::applied(BRIDGE);
+    let lab = Lab::applied(BRIDGE.replace("vmbr1", "bond1"));
     lab.edit("type: bridge, bridge_ports", "type: bond, slaves");
     lab.rejects_at("type: bond").says("--replace");
-    assert_eq!(reloads(&lab.converge_with("--replace interface.vmbr1")), ["pve1"]);
-    assert_eq!(running(&lab, "pve1", "vmbr1")["type"], "bond");
+    assert_eq!(reloads(&lab.converge_with("--replace interface.bond1")), ["pve1"]);
+    assert_eq!(running(&lab, "pve1", "bond1")["type"], "bond");
 }
 
 #[test]

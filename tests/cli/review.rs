@@ -186,3 +186,18 @@ fn an_apply_streams_its_events_and_always_ends_with_its_exit_code() {
     assert!(lab.vmids().is_empty());
     lab.assert_settled();
 }
+
+#[test]
+fn a_long_plan_fits_a_comment_and_keeps_what_needs_attention() {
+    let lab = Lab::new();
+    lab.admin("POST /pools poolid=taken");
+    for (count, rows_are_cut) in [(900, false), (3000, true)] {
+        lab.manifest(format!("pool: {{ many: {{ count: {count}, comment: {} }}, taken: {{}} }}", "x".repeat(60)));
+        let page = lab.pxctl("plan --format markdown").exits(3).stdout.clone();
+        assert!(page.len() <= 60_000, "{}", page.len());
+        assert!(page.contains("** | `pool.taken` |"));
+        assert!(page.contains("lines are left out"));
+        assert_eq!(page.contains("The table leaves out"), rows_are_cut);
+        assert_eq!(layout(&page).last().unwrap().trim(), "</details>");
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::networks::{guest_on, reloads, running, staged};
+use crate::networks::{guest_on, reloads, running, staged, start_spare_ports};
 use crate::support::*;
 
 const ZONE: &str = "sdn_zone:\n  lan: { type: vlan, bridge: vmbr0 }\n";
@@ -58,6 +58,7 @@ fn the_example_applies_settles_and_is_destroyed_without_a_trace() {
         let lab = Lab::on(major);
         let example = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/manifests/datacenter/network.yaml");
         lab.manifest(std::fs::read_to_string(example).unwrap() + &guest_on("dmz"));
+        start_spare_ports(&lab);
         let before = lab.dump();
         let run = lab.converge();
         assert_eq!((reloads(&run), applies(&run)), (vec!["pve1", "pve2", "pve3"], 1));
@@ -173,7 +174,9 @@ fn a_failure_takes_back_our_edits_and_no_others() {
         let flags = if mixed { "--overwrite sdn_zone.lan" } else { "" };
         let run = lab.apply(flags);
         run.exits(1).says("disk full").says("rolled back");
-        assert_eq!(run.writes_to("/rollback").len(), usize::from(major == 9 && !mixed));
+        // Only making the subnet anew puts it back in the IPAM.
+        assert!(run.writes_to("/rollback").is_empty());
+        assert!(run.writes_to("/subnets").iter().any(|request| request.status == 200));
         assert_eq!(lab.dump()["sdn"], before);
         lab.plan_with(flags).is(&[
             "update sdn_zone.lan",
@@ -349,4 +352,66 @@ fn a_zone_with_subnets_keeps_its_ipam() {
     let lab = Lab::applied(format!("sdn_zone: {{ lan: {{ type: simple }} }}\n{rest}"));
     lab.edit("type: simple", "type: simple, ipam: pve");
     lab.rejects_at("ipam").says("while it has subnets");
+}
+
+#[test]
+fn new_objects_are_taken_back_with_one_call_on_version_9() {
+    let lab = lab_on(9);
+    let before = lab.dump()["sdn"].take();
+    refuse(&lab, "PUT ^/cluster/sdn$");
+    assert_eq!(lab.apply("").exits(1).writes_to("/rollback").len(), 1);
+    assert_eq!(lab.dump()["sdn"], before);
+    lab.converge();
+}
+
+#[test]
+fn a_zone_names_only_dns_servers_and_ipams_that_exist() {
+    let lab = Lab::new();
+    lab.admin("POST /cluster/sdn/dns dns=names type=powerdns key=k url=https://dns.invalid");
+    for (attribute, complaint) in
+        [("dns: name", "did you mean `names`?"), ("reversedns: other", "no DNS server"), ("ipam: netbox", "no IPAM")]
+    {
+        lab.manifest(format!("sdn_zone: {{ lan: {{ type: simple, {attribute} }} }}"));
+        lab.rejects_at(attribute).says(complaint);
+    }
+    lab.manifest("sdn_zone: { lan: { type: simple, dns: names } }");
+    lab.converge();
+    lab.edit("dns: names", "dns: names, dnszone: example.net");
+    lab.converge();
+    assert_eq!(in_force(&lab)["zones"]["lan"]["dnszone"], "example.net");
+}
+
+#[test]
+fn a_subnet_goes_only_after_the_guests_that_have_a_lease_in_it() {
+    let network = "sdn_zone: { lan: { type: simple, ipam: pve, dhcp: dnsmasq } }\nsdn_vnet: { dmz: { zone: lan } }\n";
+    let lab = Lab::applied([network, SUBNET, &guest_on("dmz")].concat());
+    lab.manifest([network, &guest_on("dmz")].concat());
+    lab.refuses("--restart sdn_subnet.front").says("in use by");
+    lab.manifest(network);
+    lab.converge_with("--allow-destroy 104");
+    assert_eq!(in_force(&lab)["subnets"], json!({}));
+}
+
+#[test]
+fn version_8_0_makes_and_deletes_what_it_has_and_changes_nothing() {
+    let lab = Lab::on(8);
+    lab.hook("cluster", json!({ "version": "8.0.4" }));
+    lab.manifest([ZONE, VNET, SUBNET].concat());
+    lab.rejects_at("dhcp_ranges").says("needs Proxmox VE 8.1");
+    lab.manifest([ZONE, VNET].concat());
+    lab.converge();
+    lab.edit("tag: 30", "tag: 31");
+    lab.rejects_at("dmz").says("needs Proxmox VE 8.1");
+    lab.manifest(ZONE);
+    lab.converge();
+    assert_eq!(in_force(&lab)["vnets"], json!({}));
+}
+
+#[test]
+fn no_interface_is_built_on_a_vnet() {
+    let lab = Lab::applied([ZONE, VNET].concat());
+    for interface in ["name: dmz.5, type: vlan", "name: vmbr7, type: bridge, bridge_ports: [dmz]"] {
+        lab.manifest(format!("{ZONE}{VNET}interface: {{ it: {{ node: pve1, {interface} }} }}"));
+        lab.rejects_at("interface").says("no interface `dmz`");
+    }
 }

@@ -211,3 +211,14 @@ fn a_misspelt_field_is_caught_without_a_factory() {
     let lab = Lab::with(schematic(&["customization: { systemExtension: {} }"]));
     lab.pxctl("validate").exits(1).says(&lab.place_of("systemExtension")).says("did you mean `systemExtensions`");
 }
+
+#[test]
+fn a_bootloader_is_spelt_as_the_factory_prints_it() {
+    let id = |bootloader: &str| {
+        let lab = Lab::applied(schematic(&[&format!("customization: {{ bootloader: {bootloader} }}")]));
+        lab.outputs()["id"].clone()
+    };
+    assert_eq!(id("GRUB"), id("grub"));
+    assert_eq!(id("none"), "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba");
+    Lab::with(schematic(&["customization: { bootloader: lilo }"])).rejects_at("lilo").says("sd-boot");
+}

@@ -1,5 +1,9 @@
 //! A state in PostgreSQL, shared between checkouts. These need `tests/with-postgres`.
 
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::MetadataExt;
+use std::process::Command;
+
 use crate::support::*;
 
 const TWO: &str =
@@ -244,4 +248,62 @@ fn a_pushed_file_changes_nothing_until_the_stack_is_pulled_back() {
     lab.pxctl(&format!("state push --state {}", database.url())).succeeds();
     lab.pxctl("state claim").succeeds();
     lab.converge().never_says("pushed");
+}
+
+#[test]
+fn libpqs_weaker_modes_check_the_authority_and_not_the_name() {
+    let Some(database) = Database::new() else { return };
+    let (lab, url) = (Lab::with(TWO).on_files(), database.url().replace("@localhost", "@127.0.0.1"));
+    for mode in ["require", "verify-ca"] {
+        lab.plan_with(&format!("--state {url}&sslmode={mode}&gssencmode=disable")).succeeds();
+        let stranger = url.replace("ca.pem", "client.pem");
+        lab.apply(&format!("--state {stranger}&sslmode={mode}")).exits(1).writes_nothing().says("certificate");
+    }
+    lab.apply(&format!("--state {url}&gssencmode=require")).exits(1).writes_nothing().says("no GSSAPI");
+}
+
+#[test]
+fn a_client_certificate_logs_in() {
+    let Some(database) = Database::new() else { return };
+    let mut url = url::Url::parse(&database.url()).unwrap();
+    url.set_username("certified").and(url.set_password(None)).unwrap();
+    let root = url.query_pairs().find(|(name, _)| name == "sslrootcert").unwrap().1;
+    let [certificate, key] = ["client.pem", "client.key"].map(|name| root.replace("ca.pem", name));
+    let lab = Lab::with(TWO).on_files();
+    lab.apply(&format!("--state {url}")).exits(1).writes_nothing().says("client certificate");
+    lab.set_env("PXCTL_STATE", &format!("{url}&sslcert={certificate}&sslkey={key}"));
+    lab.converge();
+    assert_eq!(database.sql("SELECT count(*) FROM objects"), "2");
+}
+
+/// PgBouncer in front of the database, and the URL of the same state through it.
+fn pooler(lab: &Lab, database: &Database, mode: &str) -> (Guard, String) {
+    let server = url::Url::parse(&database.url()).unwrap().port().unwrap();
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let settings = format!(
+        "[databases]\npostgres = host=127.0.0.1 port={server} user=pxctl password={}\n[pgbouncer]\n\
+         listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n\
+         server_tls_sslmode = require\npool_mode = {mode}\n",
+        database.password()
+    );
+    lab.write("pooler.ini", settings);
+    // It refuses to run as root.
+    let is_root = lab.path("pooler.ini").metadata().unwrap().uid() == 0;
+    let mut command = Command::new("pgbouncer");
+    command.arg("-q").args(is_root.then_some("--user=nobody")).arg(lab.path("pooler.ini"));
+    let pooler = Guard(command.spawn().unwrap());
+    poll(|| TcpStream::connect(("127.0.0.1", port)).ok()).unwrap();
+    (pooler, format!("postgres://pxctl@127.0.0.1:{port}/postgres?schema={}", database.schema()))
+}
+
+#[test]
+fn a_pooler_has_to_keep_to_one_session() {
+    let Some(database) = Database::new().filter(|_| is_installed("pgbouncer")) else { return };
+    let lab = Lab::with(TWO).on_files();
+    let (_sharing, url) = pooler(&lab, &database, "transaction");
+    lab.apply(&format!("--state {url}")).exits(1).writes_nothing().says("session mode");
+    let (_dedicating, url) = pooler(&lab, &database, "session");
+    lab.set_env("PXCTL_STATE", &url);
+    lab.converge();
+    assert_eq!(database.sql("SELECT count(*) FROM objects"), "2");
 }

@@ -4,6 +4,7 @@ import json
 
 import grpc
 import pytest
+from cluster import poll
 from google.protobuf.empty_pb2 import Empty
 from plugin import UNKNOWN, Secret, State, detail, faulty_properties, unpack, urn_of
 from pulumi.runtime.proto import provider_pb2
@@ -314,6 +315,23 @@ def test_cancel_ends_a_create_after_its_step_and_loses_nothing(start, cluster):
     assert cluster.guest(104)["status"] == "stopped"
     plugin = start()
     assert plugin.is_settled(plugin.update(web)) and cluster.guest(104)["status"] == "running"
+
+
+@pytest.mark.parametrize("call", ["Create", "Update", "Delete"])
+def test_a_custom_timeout_lets_no_further_step_start(start, cluster, call):
+    urn, plugin = urn_of("Pool", "team"), start()
+    news, limit = plugin.checked(urn, {"comment": "New"}), {"urn": urn, "timeout": 0.001}
+    if call == "Create":
+        request = provider_pb2.CreateRequest(properties=news, **limit)
+    elif call == "Update":
+        request = provider_pb2.UpdateRequest(olds=plugin.create(urn, {"comment": "Old"}).outputs, news=news, **limit)
+    else:
+        request = provider_pb2.DeleteRequest(properties=plugin.create(urn, {"comment": "Old"}).outputs, **limit)
+    before, hold = cluster.dump(), cluster.hold("GET /pools$")
+    running = getattr(plugin.stub, call).future(request)
+    poll(lambda: plugin.said("customTimeouts"))
+    cluster.release(hold)
+    assert "interrupted" in running.exception().details() and cluster.dump() == before
 
 
 def test_calls_run_side_by_side_and_never_share_a_vmid(start, cluster):

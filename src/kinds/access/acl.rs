@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::{self, Entries, Entry, SUBJECTS};
 use super::rights::{self, Loss};
-use super::{NAME, user_type};
+use super::{NAME, grantable, user_type};
 use crate::kinds::names::{API_TOKEN, GROUP, ROLE, USER};
 use crate::model::{Acquired, Address, Key, Parts, Record, Stored, Value, stored_as};
 use crate::pve::{Cluster, Request, Result};
@@ -274,6 +274,12 @@ impl Kind for Acls {
             let mut rights = editing_rights(&entry.path).to_vec();
             rights.dedup();
             preflight.privilege("path", &[&entry.path], &rights);
+            if rights.iter().any(|right| preflight.permissions.allows(&entry.path, right)) {
+                grantable::check_delegation(&mut preflight, entry, added.get(entry) == Some(&true)).await?;
+            }
+        }
+        for entry in added.keys() {
+            grantable::check_new(&mut preflight, entry);
         }
         let ours: Vec<Entry> = recorded(resource.record).chain(taken(resource)).collect();
         if let Some(entry) = added.keys().find(|it| resource.observed.contains_key(it) && !ours.contains(it)) {

@@ -5,6 +5,7 @@ use async_trait::async_trait;
 use super::NAME;
 use super::rights::{self, Loss};
 use crate::kinds::names::USER;
+use crate::kinds::text::COMMENT;
 use crate::model::Key;
 use crate::pve::{JsonExt, Result};
 use crate::resource::permissions::Permissions;
@@ -12,7 +13,7 @@ use crate::resource::preflight::Preflight;
 use crate::resource::rest::{Endpoint, Privileges, RestContext, Rows, Table};
 use crate::resource::row::Reset;
 use crate::resource::{Dependent, Diff, Lifecycle, Live, Lock, Query, Reader, RequiredPrivileges};
-use crate::schema::{Attributes, Field, Schema, Type};
+use crate::schema::{Attributes, Field, Schema};
 
 pub struct Groups;
 
@@ -28,7 +29,7 @@ impl Table for Groups {
     fn schema() -> Schema {
         let fields = vec![
             Field::new("name", NAME, "Its name.").wire(Self::ENDPOINT.id).identity(),
-            Field::new("comment", Type::TEXT, "A description."),
+            Field::new("comment", COMMENT, "A description."),
             Lifecycle::field(),
         ];
         Schema::new("group", "A group of users. They join it through their own `groups`.", fields)

@@ -2,6 +2,7 @@
 
 mod acl;
 mod entry;
+mod grantable;
 mod group;
 mod password;
 mod rights;
@@ -23,7 +24,8 @@ pub(super) fn kinds() -> Vec<Box<dyn AnyKind>> {
 }
 
 fn user_type() -> Type {
-    Type::pattern(r"[^\s/:!,;]+@[A-Za-z][\w.-]+", "a user with its realm, such as ci@pve")
+    Type::pattern(r"[^\s/:!,;]+@[A-Za-z][A-Za-z0-9_.-]+", "a user with its realm, such as ci@pve")
 }
 
-const NAME: Type = Type::pattern("[A-Za-z0-9_.-]+", "a name of letters, digits, `_`, `.` and `-`");
+const NAME: Type =
+    Type::pattern("[A-Za-z1-9_.-]|[A-Za-z0-9_.-]{2,}", "a name of letters, digits, `_`, `.` and `-`, other than `0`");

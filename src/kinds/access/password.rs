@@ -35,10 +35,14 @@ pub fn believe(resource: &ResourceContext, step: &mut Step) {
 }
 
 pub fn check(preflight: &mut Preflight, resource: &ResourceContext, diff: &Diff) {
-    let Some(name) = resource.key.map(|key| key.id()).filter(|_| resource.live().is_some() && diff.touches(PATH))
-    else {
+    let Some(name) = resource.key.map(|key| key.id()).filter(|_| diff.touches(PATH)) else { return };
+    if !matches!(realm(name), "pve" | "pam") {
+        let problem = Problem::new(PATH, format!("Proxmox keeps no passwords for the realm `{}`", realm(name)));
+        return preflight.problems.push(problem.hint("only a user of `pve` or `pam` takes one"));
+    }
+    if resource.live().is_none() {
         return;
-    };
+    }
     let caller = preflight.reader.user();
     let message = if caller.contains('!') {
         format!("the password of {name} has changed, and Proxmox lets no API token change one")

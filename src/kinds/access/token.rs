@@ -11,8 +11,9 @@ use super::rights::{self, Loss};
 use super::user::Users;
 use super::user_type;
 use crate::kinds::names::USER;
+use crate::kinds::text::COMMENT;
 use crate::model::{Key, Remedy, stored_as};
-use crate::pve::{Error, Json, JsonExt, Result};
+use crate::pve::{Error, Json, JsonExt, Method, Request, Result, escape};
 use crate::resource::permissions::Permissions;
 use crate::resource::preflight::Preflight;
 use crate::resource::rest::{Create, Endpoint, Parent, RestContext, Rows, Table};
@@ -112,11 +113,12 @@ impl Table<(), Delivery> for Tokens {
     const IS_ACCOUNT: bool = true;
 
     fn schema() -> Schema {
-        let name = Type::pattern(r"[A-Za-z][\w.-]+", "a name of at least two characters that begins with a letter");
+        let name =
+            Type::pattern("[A-Za-z][A-Za-z0-9_.-]+", "a name of at least two characters that begins with a letter");
         let fields = vec![
             Field::new("user", user_type(), "Whose token it is.").identity().required().refers_to(USER),
             Field::new("name", name, "What follows the `!`.").wire(Self::ENDPOINT.id).identity(),
-            Field::new("comment", Type::TEXT, "A description."),
+            Field::new("comment", COMMENT, "A description."),
             Field::new("privsep", Type::Bool, "It has only the rights that are granted both to it and to its user.")
                 .default("1"),
             Field::new("expire", Type::COUNT, "When it ends, in seconds since 1970. 0 is never.").default("0"),
@@ -132,6 +134,11 @@ impl Table<(), Delivery> for Tokens {
     async fn rows(reader: &Reader) -> Result<Rows> {
         let users = Users::rows(reader).await?;
         Ok(Arc::new(users.values().flat_map(of_user).map(|(id, row)| (id, row.clone())).collect()))
+    }
+
+    fn request(method: Method, id: &str) -> Request {
+        let (user, name) = id.split_once(Self::ENDPOINT.separator).unwrap_or_default();
+        Request::new(method, format!("{}/token/{}", super::user::path(user), escape(name)))
     }
 
     fn is_visible(permissions: &Permissions, id: &str) -> bool {

@@ -6,8 +6,9 @@ use super::group::Groups;
 use super::rights::{self, Loss};
 use super::{NAME, password, user_type};
 use crate::kinds::names::GROUP;
+use crate::kinds::text;
 use crate::model::Key;
-use crate::pve::{Json, JsonExt, Request, Result};
+use crate::pve::{Json, JsonExt, Method, Request, Result, escape};
 use crate::resource::permissions::Permissions;
 use crate::resource::preflight::Preflight;
 use crate::resource::rest::{Endpoint, Privileges, RestContext, Rows, Table};
@@ -19,6 +20,21 @@ pub struct Users;
 
 pub(super) fn realm(user: &str) -> &str {
     user.rsplit('@').next().unwrap_or_default()
+}
+
+/// The path of a user. Proxmox reads each escape in a path as one character, and not as a byte of UTF-8.
+pub(super) fn path(user: &str) -> String {
+    let escaped = |character: char| match u8::try_from(character) {
+        Ok(byte) if !byte.is_ascii() => format!("%{byte:02X}"),
+        _ => escape(character),
+    };
+    format!("{}/{}", Users::ENDPOINT.path, user.chars().map(escaped).collect::<String>())
+}
+
+/// Why no user can be made under this name. An access control list would take a leading `@` for a group's.
+fn name_problem(name: &str) -> Option<Problem> {
+    let expected = Format::Latin1(64).fault(name).or(name.starts_with('@').then(|| "no `@` at its start".into()))?;
+    Some(Problem::new("name", format!("`name`: expected {expected}")))
 }
 
 #[async_trait]
@@ -35,10 +51,10 @@ impl Table for Users {
     fn schema() -> Schema {
         let fields = vec![
             Field::new("name", user_type(), "Its name and realm: `ci@pve`.").wire(Self::ENDPOINT.id).identity(),
-            Field::new("comment", Type::TEXT, "A description."),
-            Field::new("firstname", Type::TEXT, "A first name."),
-            Field::new("lastname", Type::TEXT, "A last name."),
-            Field::new("email", Type::pattern(r"([^\s@]+@[^\s@]+)?", "an email address"), "Where notifications go."),
+            Field::new("comment", text::comment(2048), "A description."),
+            Field::new("firstname", text::comment(1024), "A first name."),
+            Field::new("lastname", text::comment(1024), "A last name."),
+            Field::new("email", text::EMAIL, "Where notifications go."),
             Field::new("groups", Type::set(NAME, ','), "Every group that it is in.").refers_to(GROUP),
             Field::new("enable", Type::Bool, "Whether it and its tokens can log in.").default("1"),
             Field::new("expire", Type::COUNT, "When it ends, in seconds since 1970. 0 is never.").default("0"),
@@ -53,6 +69,13 @@ impl Table for Users {
 
     async fn rows(reader: &Reader) -> Result<Rows> {
         reader.index(Request::get(Self::ENDPOINT.path).with("full", 1), Self::ENDPOINT.id).await
+    }
+
+    fn request(method: Method, name: &str) -> Request {
+        match method {
+            Method::POST => Self::ENDPOINT.request(method, name),
+            _ => Request::new(method, path(name)),
+        }
     }
 
     fn is_built_in(row: &Json) -> bool {
@@ -73,8 +96,14 @@ impl Table for Users {
     }
 
     fn complete(attributes: &mut Attributes) -> Vec<Problem> {
-        let unfit = attributes.text("password").is_some_and(|text| !(8..=64).contains(&text.chars().count()));
-        Vec::from_iter(unfit.then(|| Problem::new("password", "a password has 8 to 64 characters")))
+        let mut problems = Vec::new();
+        if attributes.text("password").is_some_and(|text| !(8..=64).contains(&text.chars().count())) {
+            problems.push(Problem::new("password", "a password has 8 to 64 characters"));
+        }
+        if attributes.text("email").is_some_and(|text| text.len() > 254) {
+            problems.push(Problem::new("email", "an email address has at most 254 characters"));
+        }
+        problems
     }
 
     fn refine(resource: &RestContext, diff: &mut Diff) {
@@ -100,6 +129,9 @@ impl Table for Users {
         let name = resource.key.map_or("", Key::id);
         if resource.live().is_none() || resource.goal.destroys() {
             preflight.privilege("", &[&format!("/access/realm/{}", realm(name))], &["Realm.AllocateUser"]);
+        }
+        if resource.live().is_none() {
+            preflight.problems.extend(name_problem(name));
         }
         password::check(preflight, resource, diff);
         let groups = resource.goal.desired().map(|desired| desired.attributes.texts("groups")).unwrap_or_default();

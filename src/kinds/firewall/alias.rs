@@ -1,10 +1,11 @@
 //! `firewall_alias`: a name for an address or a network.
 
-use super::{cluster_lock, name_field};
+use super::{cluster_lock, name_field, validate};
+use crate::kinds::text::COMMENT;
 use crate::resource::rest::{Digest, Endpoint, IdCase, Table};
 use crate::resource::row::Reset;
 use crate::resource::{Lifecycle, Lock};
-use crate::schema::{Field, Format, Schema, Type};
+use crate::schema::{Attributes, Field, Format, Problem, Schema, Type};
 
 pub struct Aliases;
 
@@ -23,10 +24,14 @@ impl Table for Aliases {
         let fields = vec![
             name_field(),
             Field::new("cidr", Type::Text(Format::Cidr), "An address or a network.").required(),
-            Field::new("comment", Type::TEXT, "A description."),
+            Field::new("comment", COMMENT, "A description."),
             Lifecycle::field(),
         ];
         Schema::new("firewall_alias", "A name that rules and IP sets can use for an address or a network.", fields)
+    }
+
+    fn complete(attributes: &mut Attributes) -> Vec<Problem> {
+        Vec::from_iter(validate::comment("comment", attributes.text("comment")))
     }
 
     fn locks() -> Vec<Lock> {

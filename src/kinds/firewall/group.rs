@@ -4,6 +4,7 @@ use async_trait::async_trait;
 
 use super::rule::{self, List};
 use super::{Owner, cluster_lock, names, validate, weakening};
+use crate::kinds::text::COMMENT;
 use crate::pve::{Method, Request, Result, route};
 use crate::resource::preflight::Preflight;
 use crate::resource::rest::{Endpoint, IdCase, RestContext, Rows, Table};
@@ -31,7 +32,7 @@ impl Table<Option<List>> for Groups {
         let name = Type::pattern(name, "2 to 18 letters, digits, `_` and `-`, starting with a letter");
         let fields = vec![
             Field::new("name", name, "Its case does not count.").wire("group").identity(),
-            Field::new("comment", Type::TEXT, "A description."),
+            Field::new("comment", COMMENT, "A description."),
             rule::field(),
             Lifecycle::field(),
         ];
@@ -53,7 +54,9 @@ impl Table<Option<List>> for Groups {
     }
 
     fn complete(attributes: &mut Attributes) -> Vec<Problem> {
-        validate::rules(attributes, "rules", Owner::Group)
+        let mut problems = validate::rules(attributes, "rules", Owner::Group);
+        problems.extend(validate::comment("comment", attributes.text("comment")));
+        problems
     }
 
     fn links(attributes: &Attributes) -> Links {

@@ -8,7 +8,8 @@ use async_trait::async_trait;
 use ipnet::IpNet;
 
 use super::alias::Aliases;
-use super::{cluster_lock, dependents, name_field, names};
+use super::{cluster_lock, dependents, name_field, names, validate};
+use crate::kinds::text::COMMENT;
 use crate::model::Value;
 use crate::pve::{JsonExt, Method, Request, Result, escape, route};
 use crate::resource::preflight::Preflight;
@@ -20,7 +21,7 @@ use crate::schema::{Attributes, Field, Format, Problem, Schema, Type};
 static ENTRIES: LazyLock<Type> = LazyLock::new(|| {
     let columns = vec![
         Field::new("nomatch", Type::Bool, "Leave it out of a wider entry.").default("0"),
-        Field::new("comment", Type::TEXT, "A description."),
+        Field::new("comment", COMMENT, "A description."),
     ];
     Type::Keyed(Format::Pattern(r"[\w.:/-]+", "an address, a network or an alias"), columns)
 });
@@ -82,7 +83,7 @@ impl Table<Content> for Sets {
     fn schema() -> Schema {
         let fields = vec![
             name_field(),
-            Field::new("comment", Type::TEXT, "A description."),
+            Field::new("comment", COMMENT, "A description."),
             Field::new("entries", ENTRIES.clone(), "All of its entries, by address, network or alias."),
             Lifecycle::field(),
         ];
@@ -109,9 +110,11 @@ impl Table<Content> for Sets {
             let message = "`entries` cannot be sensitive: they go into URLs, which Proxmox and pxctl both log";
             return vec![Problem::new("entries", message)];
         }
-        let Some(declared) = declared.as_map() else { return Vec::new() };
-        let (mut entries, mut problems) = (Entries::new(), Vec::new());
+        let mut problems = Vec::from_iter(validate::comment("comment", attributes.text("comment")));
+        let Some(declared) = declared.as_map() else { return problems };
+        let mut entries = Entries::new();
         for (key, row) in declared {
+            problems.extend(validate::comment("entries", row.as_map().and_then(|row| row.get("comment")?.as_str())));
             let is_alias = !key.starts_with("guest/") && names::address(key).is_some();
             let fault = match network(key) {
                 None if !is_alias => "is no address, network or alias",

@@ -16,6 +16,7 @@ pub(super) mod ruleset;
 mod tests;
 pub(super) mod validate;
 mod verdict;
+mod vocabulary;
 pub(super) mod weakening;
 
 use crate::resource::rest::{self, Privileges};

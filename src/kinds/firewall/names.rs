@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::rule::{self, Params, cell};
+use super::{validate, vocabulary};
 use crate::kinds::names::BRIDGE;
 use crate::model::{Key, KindName, Value};
 use crate::pve::{Request, Result, Version};
@@ -129,8 +130,12 @@ pub fn uses(rules: &Value) -> Vec<Key> {
 
 /// Checks the rules that `change` leads to. `guest` is where a guest's own aliases and sets are.
 pub async fn check(preflight: &mut Preflight<'_>, change: Option<&AttributeDiff>, guest: Option<&str>) -> Result<()> {
-    let Some(AttributeDiff { path, after: Some(rules), .. }) = change else { return Ok(()) };
+    let Some(AttributeDiff { path, before, after: Some(rules), .. }) = change else { return Ok(()) };
+    let present: BTreeSet<Params> = before.iter().flat_map(rule::all).collect();
     for (index, rule) in rule::all(rules).enumerate() {
+        if let Some(fault) = vocabulary::listed(&rule).err().filter(|_| !present.contains(&rule)) {
+            preflight.problems.push(validate::problem((path, rules), index, fault));
+        }
         let version = preflight.cluster.version;
         if cell(&rule, "type") == "forward" && version < Version(8, 3) {
             let message = format!("a `forward` rule needs Proxmox VE 8.3, and this cluster runs {version}");

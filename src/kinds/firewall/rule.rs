@@ -23,7 +23,11 @@ static RULES: LazyLock<Type> = LazyLock::new(|| {
         Field::new("action", word("a verdict or a group"), "`ACCEPT`, `DROP`, `REJECT`, or a security group's name.")
             .required(),
         Field::new("macro", word("a macro, such as SSH"), "One of Proxmox's named sets of protocols and ports."),
-        Field::new("iface", Type::pattern(r"[A-Za-z][\w.:]+", "an interface"), "An interface; `netN` on a guest."),
+        Field::new(
+            "iface",
+            Type::pattern(r"[A-Za-z][A-Za-z0-9_]{1,19}([.:][0-9]+)?", "an interface"),
+            "An interface; `netN` on a guest.",
+        ),
         Field::new("source", addresses(), "Addresses and networks, or one range, alias or `+set`."),
         Field::new("dest", addresses(), "Like `source`."),
         Field::new("proto", word("a protocol, such as tcp"), "A protocol's name or number."),

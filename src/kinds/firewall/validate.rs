@@ -5,11 +5,13 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::rule::{self, Params, cell};
-use super::{Owner, names};
+use super::{Owner, names, vocabulary};
+use crate::kinds::text;
+use crate::model::Value;
 use crate::schema::{Attributes, Problem};
 
 /// The field at fault, and what is wrong with it.
-type Fault = (&'static str, String);
+pub(super) type Fault = (&'static str, String);
 
 const WITH_PORTS: [&str; 5] = ["tcp", "udp", "udplite", "dccp", "sctp"];
 
@@ -17,12 +19,22 @@ const WITH_PORTS: [&str; 5] = ["tcp", "udp", "udplite", "dccp", "sctp"];
 pub fn rules(attributes: &Attributes, path: &str, owner: Owner) -> Vec<Problem> {
     let rules = attributes.value(path);
     let check = |(index, rule): (usize, Params)| {
-        let faults = [shape(&rule, owner), ports(&rule), addresses(&rule, owner)];
-        let (name, fault) = faults.into_iter().find_map(Result::err)?;
-        let fault = if rules.marks.is_secret() { format!("its `{name}` is not valid") } else { fault };
-        Some(Problem::new(format!("{path}.{index}.{name}"), format!("rule {}: {fault}", index + 1)))
+        let faults = [shape(&rule, owner), ports(&rule), addresses(&rule, owner), vocabulary::built_in(&rule)];
+        let fault = faults.into_iter().find_map(Result::err).map(|fault| problem((path, rules), index, fault));
+        fault.or_else(|| comment(&format!("{path}.{index}.comment"), rule.get("comment").map(String::as_str)))
     };
     rule::all(rules).enumerate().filter_map(check).collect()
+}
+
+/// Checks the comment of a rule, an entry or a named object.
+pub(super) fn comment(path: &str, comment: Option<&str>) -> Option<Problem> {
+    text::cut_short(path, comment?, &[0xA0])
+}
+
+/// Words the fault of one of the `rules` at `path`.
+pub(super) fn problem((path, rules): (&str, &Value), index: usize, (name, fault): Fault) -> Problem {
+    let fault = if rules.marks.is_secret() { format!("its `{name}` is not valid") } else { fault };
+    Problem::new(format!("{path}.{index}.{name}"), format!("rule {}: {fault}", index + 1))
 }
 
 fn refuse(name: &'static str, fault: impl Into<String>) -> Result<(), Fault> {
@@ -55,7 +67,7 @@ fn shape(rule: &Params, owner: Owner) -> Result<(), Fault> {
 
 fn ports(rule: &Params) -> Result<(), Fault> {
     let proto = rule::protocol(cell(rule, "proto"));
-    let is_icmp = matches!(proto, "icmp" | "ipv6-icmp");
+    let is_icmp = vocabulary::is_icmp(cell(rule, "proto"));
     if rule.contains_key("icmp-type") && (!is_icmp || rule.contains_key("dport")) {
         return refuse("icmp_type", "`icmp_type` needs `proto: icmp` or `ipv6-icmp`, and no `dport`");
     }
@@ -91,6 +103,9 @@ fn addresses(rule: &Params, owner: Owner) -> Result<(), Fault> {
         _ => None,
     };
     for (name, text) in ["source", "dest"].into_iter().filter_map(|name| Some((name, rule.get(name)?))) {
+        if text.len() > 512 {
+            return refuse(name, format!("`{name}` takes 512 characters at most; an IP set can hold more"));
+        }
         match names::address(text) {
             Some(named) if named.scope == "guest" && owner != Owner::Guest => {
                 return refuse(name, format!("only a guest's rule can name `{text}`"));

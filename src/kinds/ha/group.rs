@@ -4,6 +4,7 @@ use async_trait::async_trait;
 
 use super::moves::{Constraint, Layout};
 use super::{GROUPS, PRIVILEGES, Placement, lock, nodes, resources, vmid_of};
+use crate::kinds::text;
 use crate::model::Key;
 use crate::pve::{Cluster, Json, JsonExt, Result};
 use crate::resource::preflight::Preflight;
@@ -23,7 +24,7 @@ impl Table for Groups {
             nodes::field().required(),
             Field::new("restricted", Type::Bool, "Its guests run on no other node.").default("0"),
             Field::new("nofailback", Type::Bool, "Its guests stay put when a preferred node comes back.").default("0"),
-            Field::new("comment", Type::TEXT, "A description."),
+            Field::new("comment", text::comment(4096), "A description."),
             Lifecycle::field(),
         ];
         Schema::new("ha_group", "Where HA runs guests, on a cluster that has no HA rules yet.", fields)

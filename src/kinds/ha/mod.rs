@@ -1,5 +1,6 @@
 //! High availability: rules, and the groups that came before them. A guest's own `ha` is part of the guest.
 
+mod feasible;
 mod group;
 mod guest;
 mod moves;

@@ -11,12 +11,12 @@ use crate::schema::Attributes;
 /// What a rule or a group asks of its guests.
 #[derive(Clone)]
 pub struct Constraint {
-    guests: BTreeSet<u32>,
-    demand: SpaceRequest,
+    pub guests: BTreeSet<u32>,
+    pub demand: Demand,
 }
 
 #[derive(Clone, PartialEq)]
-enum SpaceRequest {
+pub enum Demand {
     Nodes {
         priorities: BTreeMap<String, i64>,
         /// Its guests run on no other node.
@@ -35,8 +35,8 @@ impl Constraint {
         let is_negative = attributes.text("affinity") == Some("negative");
         let demand = match attributes.get("nodes") {
             _ if is_on("disable") => return None,
-            None if is_negative => SpaceRequest::Apart,
-            None => SpaceRequest::Together,
+            None if is_negative => Demand::Apart,
+            None => Demand::Together,
             Some(nodes) => {
                 let nodes = nodes.as_map()?;
                 let priorities = if is_negative {
@@ -44,7 +44,7 @@ impl Constraint {
                 } else {
                     nodes.iter().map(|(node, priority)| (node.clone(), priority.as_i64().unwrap_or(0))).collect()
                 };
-                SpaceRequest::Nodes {
+                Demand::Nodes {
                     priorities,
                     strict: is_on("strict") || is_on("restricted"),
                     failback: !is_on("nofailback"),
@@ -122,7 +122,7 @@ impl<'a> Layout<'a> {
     /// The guest and all that are kept together with it, even through others.
     fn together(&self, vmid: u32) -> BTreeSet<u32> {
         let mut group = BTreeSet::from([vmid]);
-        let ties = || self.constraints.iter().filter(|it| it.demand == SpaceRequest::Together).map(|it| &it.guests);
+        let ties = || self.constraints.iter().filter(|it| it.demand == Demand::Together).map(|it| &it.guests);
         while let Some(more) = ties().find(|guests| !guests.is_disjoint(&group) && !guests.is_subset(&group)) {
             group.extend(more);
         }
@@ -134,11 +134,10 @@ impl<'a> Layout<'a> {
         let group = self.together(vmid);
         let relevant = || self.constraints.iter().filter(|it| !it.guests.is_disjoint(&group));
         let node_of = |vmid: &u32| self.running.get(vmid).map(|guest| guest.node.as_str());
-        let rivals =
-            relevant().filter(|it| it.demand == SpaceRequest::Apart).flat_map(|it| it.guests.difference(&group));
+        let rivals = relevant().filter(|it| it.demand == Demand::Apart).flat_map(|it| it.guests.difference(&group));
         let taken: BTreeSet<&str> = rivals.filter_map(node_of).collect();
         for constraint in relevant() {
-            let SpaceRequest::Nodes { priorities, strict, failback } = &constraint.demand else { continue };
+            let Demand::Nodes { priorities, strict, failback } = &constraint.demand else { continue };
             let online = || priorities.iter().filter(|(node, _)| self.cluster.nodes.get(*node) == Some(&true));
             let best = online().map(|(_, priority)| *priority).max();
             if *strict && best.is_none() {

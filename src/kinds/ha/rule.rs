@@ -1,12 +1,15 @@
 //! `ha_rule`: which nodes guests run on, or which guests are kept together or apart.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, PoisonError};
 
 use async_trait::async_trait;
 
+use super::feasible::{self, Rule};
 use super::moves::{Constraint, Layout};
 use super::{PRIVILEGES, Placement, lock, nodes, resource_key, resources, vmid_of};
 use crate::kinds::names::{GUEST, HA_RULE};
+use crate::kinds::text;
 use crate::model::{Key, Value};
 use crate::pve::{Cluster, Json, JsonExt, Method, Request, Result};
 use crate::resource::preflight::Preflight;
@@ -50,7 +53,7 @@ impl Table for Rules {
                 "Keep its guests together or apart; with `nodes`, on those or off them.",
             ),
             Field::new("disable", Type::Bool, "Keep the rule without applying it.").default("0"),
-            Field::new("comment", Type::TEXT, "A description."),
+            Field::new("comment", text::comment(4096), "A description."),
             Lifecycle::field(),
         ];
         Schema::new("ha_rule", "Where HA runs guests, from Proxmox VE 9 on.", fields).variants(variants)
@@ -103,6 +106,18 @@ impl Table for Rules {
             live.attributes.set("affinity", "positive");
         }
         Ok(())
+    }
+
+    /// Proxmox counts the nodes that its HA manager has met, and that starts only some seconds after the first guest
+    /// has joined HA.
+    async fn reason_to_wait(reader: &Reader, query: &Query<'_>) -> Result<Option<String>> {
+        let declared = query.goal.desired().map(|desired| &desired.attributes);
+        if !declared.is_some_and(|it| it.text("affinity") == Some("negative") && is_enabled(it)) {
+            return Ok(None);
+        }
+        let status = reader.get("/cluster/ha/status/manager_status").await?;
+        let has_started = status["manager_status"]["node_status"].as_object().is_some_and(|nodes| !nodes.is_empty());
+        Ok((!has_started).then(|| "the HA manager has not started yet".to_owned()))
     }
 
     fn refine(resource: &RestContext, diff: &mut Diff) {
@@ -166,6 +181,7 @@ impl Table for Rules {
             Placement::Rules => {
                 check_guests(preflight, resource, &desired.attributes).await?;
                 check_avoided_nodes(preflight, &desired.attributes).await?;
+                check_with_others(preflight, resource, diff).await?;
             }
             Placement::Unknown => preflight.lacks("", "/", PRIVILEGES.see),
             Placement::Groups(_) => {
@@ -231,16 +247,48 @@ pub async fn rules_naming(reader: &Reader, vmid: u32) -> Result<BTreeSet<Key>> {
     Ok(naming.map(|(name, _)| Key::new(HA_RULE, name)).collect())
 }
 
-/// What the cluster's rules ask for, `except` one of them.
-pub async fn constraints(reader: &Reader, cluster: &Cluster, except: Option<&str>) -> Result<Vec<Constraint>> {
-    let (schema, rows) = (Rules::schema(), reader.index(Request::get(Rules::ENDPOINT.path), Rules::ENDPOINT.id).await?);
-    let constraint = |(_, json): (&String, &Json)| {
+/// The attributes and the guests of each of the cluster's rules, by name.
+async fn present(reader: &Reader) -> Result<BTreeMap<String, (Attributes, Vec<u32>)>> {
+    let schema = Rules::schema();
+    let rows = reader.index(Request::get(Rules::ENDPOINT.path), Rules::ENDPOINT.id).await?;
+    let rule = |(name, json): (&String, &Json)| {
         let mut attributes = Attributes::default();
         row::read(&mut attributes, "", schema.fields(), json);
         nodes::complete(&mut attributes);
-        Constraint::of(&attributes, members(json), cluster)
+        (name.clone(), (attributes, members(json).collect()))
     };
-    Ok(rows.iter().filter(|(name, _)| Some(name.as_str()) != except).filter_map(constraint).collect())
+    Ok(rows.iter().map(rule).collect())
+}
+
+/// What the cluster's rules ask for, `except` one of them.
+pub async fn constraints(reader: &Reader, cluster: &Cluster, except: Option<&str>) -> Result<Vec<Constraint>> {
+    let others = present(reader).await?.into_iter().filter(|(name, _)| Some(name.as_str()) != except);
+    Ok(others.filter_map(|(_, (attributes, guests))| Constraint::of(&attributes, guests, cluster)).collect())
+}
+
+/// Rules are written in any order, so each has to go with the others both as they are and as the plan leaves them.
+async fn check_with_others(preflight: &mut Preflight<'_>, resource: &ResourceContext<'_>, diff: &Diff) -> Result<()> {
+    let Some(name) = resource.key.map(Key::id) else { return Ok(()) };
+    let (reader, cluster) = (preflight.reader, resource.cluster);
+    let rule = |attributes: &Attributes, guests| Constraint::of(attributes, guests, cluster);
+    let now = present(reader).await?.into_iter();
+    let now: Vec<Rule> =
+        now.filter_map(|(name, (attributes, guests))| Some((name, rule(&attributes, guests)?))).collect();
+    let after = diff.outcome(&resource.live().map(|live| live.attributes.clone()).unwrap_or_default());
+    let own = rule(&after, guests(&after)).filter(|_| is_enabled(&after));
+
+    let planned = reader.once("planned HA rules", async { Ok(Mutex::new(now.clone())) }).await?;
+    let mut planned = planned.lock().unwrap_or_else(PoisonError::into_inner);
+    planned.retain(|(other, _)| other != name);
+    let Some(own) = own else { return Ok(()) };
+    planned.push((name.to_owned(), own.clone()));
+    let mut first: Vec<Rule> = now.into_iter().filter(|(other, _)| other != name).collect();
+    first.push((name.to_owned(), own));
+    if let Some(conflict) = feasible::conflict(&planned, name).or_else(|| feasible::conflict(&first, name)) {
+        let hint = "change one of these rules; if this plan does, apply that first with --target";
+        preflight.problems.push(Problem::new("guests", conflict).hint(hint));
+    }
+    Ok(())
 }
 
 /// Dropping a rule moves guests too, if it was all that kept them from a better node.

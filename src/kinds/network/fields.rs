@@ -8,7 +8,7 @@ pub const INTERFACE_TYPES: &[&str] = &["bridge", "bond", "vlan"];
 pub const ZONE_TYPES: &[&str] = &["simple", "vlan", "qinq", "vxlan"];
 
 fn port() -> Type {
-    Type::pattern(r"[A-Za-z][A-Za-z0-9_]{1,20}(\.\d{1,4})?", "an interface name, such as vmbr1, bond0 or eno2.30")
+    Type::pattern(r"[A-Za-z][A-Za-z0-9_]{1,20}(\.[0-9]{1,4})?", "an interface name, such as vmbr1, bond0 or eno2.30")
 }
 
 fn sdn_id() -> Type {
@@ -43,7 +43,7 @@ pub fn interface() -> Schema {
         Field::new("comments", Type::Text(Format::Lines), "A description."),
         Field::new("bridge_ports", Type::set(port(), ' '), "Bridge: the interfaces that it joins."),
         flag("bridge_vlan_aware", "Bridge: filter by VLAN."),
-        Field::new("bridge_vids", vlans, "VLAN-aware bridge: the VLANs that it carries.").default("2-4094"),
+        Field::new("bridge_vids", vlans, "VLAN-aware bridge: the VLANs that it carries.").default("2-4094").since(8, 3),
         Field::new("slaves", Type::set(port(), ' '), "Bond: the interfaces that it bundles."),
         Field::new("bond_mode", Type::Enum(modes), "Bond: how it uses them.").default("balance-rr"),
         Field::new("bond_primary", port(), "Bond in `active-backup`: the preferred one.").wire("bond-primary"),
@@ -72,7 +72,7 @@ pub fn zone() -> Schema {
             .default("802.1q"),
         Field::new("peers", Type::set(Type::Text(Format::Ip), ','), "VXLAN: the addresses of all its nodes.").kept(),
         Field::new("vxlan_port", Type::Int(1, 65535), "VXLAN: the UDP port.").wire("vxlan-port").default("4789"),
-        Field::new("dhcp", Type::Enum(&["dnsmasq"]), "Simple: serve its subnets' `dhcp_ranges`."),
+        Field::new("dhcp", Type::Enum(&["dnsmasq"]), "Simple: serve its subnets' `dhcp_ranges`.").since(8, 1),
         Field::new("ipam", Type::Text(Format::Id), "What keeps track of its addresses, such as `pve`."),
         Field::new("dns", Type::Text(Format::Id), "The SDN DNS server that registers its guests."),
         Field::new("reversedns", Type::Text(Format::Id), "The same, for reverse records."),
@@ -90,7 +90,9 @@ pub fn vnet() -> Schema {
         Field::new("tag", Type::Int(1, 16_777_215), "Its VLAN or VXLAN ID. A simple zone takes none."),
         Field::new("alias", alias, "A description."),
         flag("vlanaware", "Let guests use VLANs within it. Such a vnet has no subnets."),
-        flag("isolate_ports", "Keep the guests of one node from reaching each other.").wire("isolate-ports"),
+        flag("isolate_ports", "Keep the guests of one node from reaching each other.")
+            .wire("isolate-ports")
+            .since(8, 3),
         Lifecycle::field(),
     ];
     Schema::new("sdn_vnet", "An SDN network, which guests use as a bridge.", fields)
@@ -110,8 +112,10 @@ pub fn subnet() -> Schema {
         Field::new("cidr", Type::Text(Format::Cidr), "The network.").required().identity().mode(FieldMode::Fixed),
         Field::new("gateway", Type::Text(Format::Ip), "Its gateway. In a simple zone, every node gets this address."),
         flag("snat", "Masquerade what leaves it."),
-        Field::new("dhcp_ranges", Type::Rows(range), "The addresses to lease.").wire("dhcp-range"),
-        Field::new("dhcp_dns_server", Type::Text(Format::Ip), "The DNS server to announce.").wire("dhcp-dns-server"),
+        Field::new("dhcp_ranges", Type::Rows(range), "The addresses to lease.").wire("dhcp-range").since(8, 1),
+        Field::new("dhcp_dns_server", Type::Text(Format::Ip), "The DNS server to announce.")
+            .wire("dhcp-dns-server")
+            .since(8, 1),
         Field::new("dnszoneprefix", Type::Text(Format::DnsName), "Goes before the zone's `dnszone`."),
         Lifecycle::field(),
     ];

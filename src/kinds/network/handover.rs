@@ -38,6 +38,12 @@ pub fn claims<'a>(network: &'a Network, members: &[Member<'a>]) -> Vec<Claim<'a>
                 let holders = others().filter(|(_, other)| other.attributes.has(gateway));
                 claims.extend(holders.map(|(holder, _)| claim(holder, gateway, None)));
             }
+            // A bridge's port cannot have an address.
+            if matches!(path, "cidr" | "cidr6") {
+                let own = node::split(member.key).1;
+                let holders = others().filter(|(_, other)| other.attributes.texts("bridge_ports").contains(&own));
+                claims.extend(holders.map(|(holder, _)| claim(holder, "bridge_ports", Some(own))));
+            }
             for port in names(wanted).filter(|_| PORTS.contains(&path)) {
                 for held_at in PORTS {
                     let holders = others().filter(|(_, other)| other.attributes.texts(held_at).contains(&port));
@@ -82,10 +88,16 @@ impl Claim<'_> {
         (self.taker.clone(), Problem::new(self.path, message).hint(hint))
     }
 
-    /// The change that takes it from the holder.
-    pub fn release(&self, network: &Network) -> Option<AttributeDiff> {
-        let held = network.interfaces.get(self.holder)?.attributes.get(self.held_at)?;
+    /// The changes that take it from the holder. A bond cannot keep as its primary a port that it has given up.
+    pub fn release(&self, network: &Network) -> Option<Vec<AttributeDiff>> {
+        let holder = &network.interfaces.get(self.holder)?.attributes;
+        let held = holder.get(self.held_at)?;
         let left: Vec<Value> = names(held).filter(|name| Some(*name) != self.port).map(Value::from).collect();
-        Some(AttributeDiff::new(self.held_at, Some(held.clone()), (!left.is_empty()).then(|| Value::list(left))))
+        let left = (!left.is_empty()).then(|| Value::list(left));
+        let mut changes = vec![AttributeDiff::new(self.held_at, Some(held.clone()), left)];
+        if let Some(primary) = holder.get("bond_primary").filter(|primary| primary.as_str() == self.port) {
+            changes.push(AttributeDiff::new("bond_primary", Some(primary.clone()), None));
+        }
+        Some(changes)
     }
 }

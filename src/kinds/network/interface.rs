@@ -8,7 +8,7 @@ use super::edit::{self, Move};
 use super::fields::INTERFACE_TYPES;
 use super::node::{self, Interface, Network, PORTS, beneath, port_key};
 use super::reload::Reloads;
-use super::{INTERFACE, validate};
+use super::{INTERFACE, validate, writable};
 use crate::kinds::guest::usage;
 use crate::model::{Address, Key, Record, RecordedValues, Value};
 use crate::pve::{Cluster, Json, Request, Result, route};
@@ -85,19 +85,17 @@ async fn users_of(
 }
 
 /// Checks that what the interface is built on is there, and that an update would keep its addresses.
-async fn check_desired(preflight: &mut Preflight<'_>, network: &Network, place: (&str, &str), attributes: &Attributes) {
+/// Proxmox looks only in the node's own file, so a vnet will not do.
+fn check_desired(preflight: &mut Preflight<'_>, network: &Network, place: (&str, &str), attributes: &Attributes) {
     let (node, name) = place;
-    let request = Request::get(route!("/nodes/{}/network", node)).with("type", "any_bridge");
     for (path, port) in beneath(attributes).into_iter().filter(|(_, port)| !port.contains('.')) {
         if network.interfaces.contains_key(port) || !sees_bridge(&preflight.permissions, port) && !PORTS.contains(&path)
         {
             continue;
         }
-        if !preflight.reader.index(request.clone(), "iface").await.is_ok_and(|vnets| vnets.contains_key(port)) {
-            let hint = choices(port, "interfaces", network.interfaces.keys().map(String::as_str));
-            let problem = Problem::new(path, format!("node {node} has no interface `{port}`")).hint(hint);
-            preflight.problems.push(problem.unless(port_key(node, port)));
-        }
+        let hint = choices(port, "interfaces", network.interfaces.keys().map(String::as_str));
+        let problem = Problem::new(path, format!("node {node} has no interface `{port}`")).hint(hint);
+        preflight.problems.push(problem.unless(port_key(node, port)));
     }
     if let Some(stanza) = network.interfaces.get(name).and_then(|own| own.endangered_stanza(attributes)) {
         let message = format!("{name} has lines in an `{stanza}` stanza without an address, which the API would drop");
@@ -134,6 +132,7 @@ impl Kind for Interfaces {
     }
 
     fn complete(&self, address: &Address, attributes: &mut Attributes) -> Vec<Problem> {
+        validate::trim_comments(attributes);
         [default_name(&INTERFACE, address, attributes), validate::interface(attributes)].concat()
     }
 
@@ -234,7 +233,14 @@ impl Kind for Interfaces {
             preflight.versions(&INTERFACE, diff);
             let network = Network::read(reader, place.0).await?;
             if let Some(desired) = resource.goal.desired() {
-                check_desired(&mut preflight, &network, place, &desired.attributes).await;
+                check_desired(&mut preflight, &network, place, &desired.attributes);
+                let present = resource.live().map(|live| live.attributes.clone()).unwrap_or_default();
+                if !diff.attributes.is_empty() {
+                    preflight.problems.extend(writable::options(&diff.outcome(&present), diff));
+                }
+                if let Some(kind) = desired.attributes.text("type").filter(|_| resource.live().is_none()) {
+                    preflight.problems.extend(writable::name(place.1, kind, resource.cluster.version));
+                }
             }
         }
         preflight.finish(diff);

@@ -6,6 +6,7 @@ mod edit;
 mod fields;
 mod handover;
 mod interface;
+mod layering;
 mod management;
 mod node;
 mod reload;
@@ -18,6 +19,7 @@ mod sdn_impact;
 mod sdn_reloads;
 mod transition;
 mod validate;
+mod writable;
 
 use std::sync::LazyLock;
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::edit::{Move, fits, recorded_values, write_back};
 use super::handover::{claims, returns};
 use super::node::{self, Interface, Network};
-use super::{INTERFACE, interface, reload_impact};
+use super::{INTERFACE, interface, layering, reload_impact};
 use crate::model::{Key, KindMemory, KindName, RecordedValues, StagedEdit, stored_as};
 use crate::pve::{Error, Json, Request, Result, route};
 use crate::resource::{AttributeDiff, Member, Reader, Stage, StageError, StageExecutor, StagedTransaction, Step};
@@ -86,6 +86,26 @@ pub fn foreign(network: &Network, node: &str, transaction: Option<&StagedTransac
     (!network.changes.is_empty() && !ours).then(|| network.staged(node))
 }
 
+/// Stages a part of a member's change ahead of its turn, because another member's write depends on it.
+async fn stage_early(
+    executor: &dyn StageExecutor,
+    transaction: &mut StagedTransaction,
+    member: &Member<'_>,
+    changes: Vec<AttributeDiff>,
+) -> Result<()> {
+    let (reader, (node, name)) = (executor.reader(), node::split(member.key));
+    let network = Network::read(reader, node).await?;
+    let Some((own, first)) = network.interfaces.get(name).zip(changes.first()) else { return Ok(()) };
+    let label = format!("freeing the {} of {name}", first.path);
+    let before = Some(recorded_values(reader, &own.attributes, member.record));
+    let edit = transaction.edits.entry(member.key.clone()).or_insert(StagedEdit { before, ..StagedEdit::default() });
+    edit.note(&changes);
+    if let Some(step) = interface::step((node, name), Some(&own.attributes), &Move::Update(changes)) {
+        executor.send(transaction, Step { label, ..step }).await?;
+    }
+    Ok(())
+}
+
 #[async_trait(?Send)]
 impl Stage for Reloads {
     fn name(&self) -> &'static str {
@@ -115,7 +135,7 @@ impl Stage for Reloads {
         }
         let network = Network::read(reader, area.id()).await?;
         let refused = claims(&network, members).into_iter().filter(|claim| claim.yielder(members).is_none());
-        Ok(refused.map(|claim| claim.problem()).collect())
+        Ok(refused.map(|claim| claim.problem()).chain(layering::problems(&network, members)).collect())
     }
 
     async fn interruptions(
@@ -156,24 +176,15 @@ impl Stage for Reloads {
         };
         transaction.memory = KindMemory::encode(&baseline);
         executor.save(transaction).await?;
+        for (member, change) in layering::early_mtus(&network, members) {
+            stage_early(executor, transaction, member, vec![change]).await?;
+            network = Network::read(reader, &node).await?;
+        }
         for _ in 0..claims(&network, members).len() {
             let claims = claims(&network, members);
-            let Some((claim, holder)) = claims.iter().find_map(|claim| Some((claim, claim.yielder(members)?))) else {
-                break;
-            };
-            let Some((own, attribute)) = network.interfaces.get(claim.holder).zip(claim.release(&network)) else {
-                break;
-            };
-            let before = Some(recorded_values(reader, &own.attributes, holder.record));
-            let edit =
-                transaction.edits.entry(holder.key.clone()).or_insert(StagedEdit { before, ..StagedEdit::default() });
-            edit.note(std::slice::from_ref(&attribute));
-            let label = format!("freeing the {} of {}", attribute.path, claim.holder);
-            if let Some(step) =
-                interface::step((&node, claim.holder), Some(&own.attributes), &Move::Update(vec![attribute]))
-            {
-                executor.send(transaction, Step { label, ..step }).await?;
-            }
+            let release = claims.iter().find_map(|claim| claim.yielder(members).zip(claim.release(&network)));
+            let Some((holder, changes)) = release else { break };
+            stage_early(executor, transaction, holder, changes).await?;
             network = Network::read(reader, &node).await?;
         }
         Ok(())

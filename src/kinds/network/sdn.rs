@@ -10,8 +10,8 @@ use super::fields::ZONE_TYPES;
 use super::sdn_apply::{Applies, SdnLock};
 use super::{sdn_check, validate};
 use crate::kinds::guest::usage;
-use crate::model::{Address, Key, Record, RecordedValues};
-use crate::pve::{Cluster, Json, Request, Result, escape};
+use crate::model::{Address, Key, KindName, Record, RecordedValues};
+use crate::pve::{Cluster, Json, JsonExt, Request, Result, escape};
 use crate::resource::export::Omission;
 use crate::resource::permissions::Permissions;
 use crate::resource::rest::default_name;
@@ -69,13 +69,34 @@ pub async fn acl_path(reader: &Reader, key: &Key, desired: Option<&Desired>) -> 
     Ok(zone.map_or("/sdn/zones".to_owned(), |zone| format!("/sdn/zones/{zone}/{vnet}")))
 }
 
+/// What holds an address of the subnet in Proxmox's own IPAM, which deletes no subnet that has any but its gateway.
+async fn leases(reader: &Reader, key: &Key) -> Result<Vec<Dependent>> {
+    let (vnet, network) = subnet_parts(key);
+    let parent = Config::object(reader, &Level::Vnet.key(vnet)).await?.applied.unwrap_or_default();
+    let Some(zone) = parent.text("zone") else { return Ok(Vec::new()) };
+    let zone = Config::object(reader, &Level::Zone.key(zone)).await?.applied.unwrap_or_default();
+    if zone.text("ipam") != Some("pve") || !zone.has("dhcp") {
+        return Ok(Vec::new());
+    }
+    let entries = reader.get("/cluster/sdn/ipams/pve/status").await?;
+    let is_lease = |entry: &&Json| {
+        let subnet = entry.text("subnet").and_then(|text| text.parse::<IpNet>().ok());
+        entry.text("vnet") == Some(vnet) && subnet == network.parse().ok() && !entry.flag("gateway")
+    };
+    let holder = |entry: &Json| match entry.integer("vmid").and_then(|vmid| vmid.try_into().ok()) {
+        Some(vmid) => Key::guest(vmid),
+        None => Key::new(KindName::new("address"), entry.text("ip").unwrap_or_default()),
+    };
+    Ok(entries.rows().iter().filter(is_lease).map(|entry| Dependent::new(holder(entry), bridge_key(vnet))).collect())
+}
+
 async fn users_of(reader: &Reader, key: &Key) -> Result<Vec<Dependent>> {
     let (children, mut dependents) = match Level::of(key) {
         Level::Zone => (Config::list(reader, Level::Vnet, "").await?, Vec::new()),
         Level::Vnet => {
             (Config::list(reader, Level::Subnet, key.id()).await?, dependents::guests(reader, key.id(), None).await?)
         }
-        Level::Subnet => return Ok(Vec::new()),
+        Level::Subnet => return leases(reader, key).await,
     };
     let is_child = |attributes: &Attributes| attributes.text(Level::of(key).parameter()) == Some(key.id());
     let children = children.iter().filter(|(_, child)| child.staged.as_ref().is_some_and(is_child));

@@ -222,7 +222,10 @@ impl Stage for Applies {
             }
             let lock = SdnLock::of(transaction);
             let token = lock.token.as_deref();
-            if token.is_some() && lock.clean && strangers(reader, &pending, transaction).await?.is_empty() {
+            // Proxmox writes its IPAM at once, and a rollback would not put a subnet or its gateway back there.
+            let edits_subnet = |(key, edit): (&Key, &StagedEdit)| Level::of(key) == Level::Subnet && !edit.creates();
+            let is_whole = lock.clean && !transaction.edits.iter().any(edits_subnet);
+            if token.is_some() && is_whole && strangers(reader, &pending, transaction).await?.is_empty() {
                 let request = Request::post("/cluster/sdn/rollback").with_some("lock-token", token);
                 return executor
                     .send(transaction, Step::new("rolling back SDN", request.with("release-lock", 0)))

@@ -8,10 +8,13 @@ use super::interface::sees_bridge;
 use super::node::Network;
 use super::sdn::acl_path;
 use crate::model::Key;
-use crate::pve::Result;
+use crate::pve::{Request, Result, Version};
 use crate::resource::preflight::{Preflight, choices};
 use crate::resource::{Diff, Member, Reader, ResourceContext};
 use crate::schema::{Attributes, FieldMode, Problem};
+
+/// Before this, an update replaces the whole object.
+const PARTIAL_UPDATES_SINCE: Version = Version(8, 1);
 
 pub async fn object(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
     let Some(key) = resource.key else { return Ok(()) };
@@ -30,6 +33,16 @@ pub async fn object(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut 
         preflight.privilege("", &[&format!("/nodes/{node}")], &["Sys.Audit"]);
     }
     preflight.versions(level.schema(), diff);
+    let version = resource.cluster.version;
+    if edits && resource.live().is_some() && !resource.goal.destroys() && version < PARTIAL_UPDATES_SINCE {
+        let message =
+            format!("changing {key} needs Proxmox VE {PARTIAL_UPDATES_SINCE}, and this cluster runs {version}");
+        preflight.problems.push(Problem::new("", message));
+    }
+    if level == Level::Zone {
+        let present = resource.live().map(|live| live.attributes.clone()).unwrap_or_default();
+        services(&mut preflight, &diff.outcome(&present), diff).await?;
+    }
     if let Some(desired) = resource.goal.desired().filter(|_| offline.is_none()) {
         match level {
             Level::Zone => zone(&mut preflight, &desired.attributes).await?,
@@ -39,6 +52,43 @@ pub async fn object(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut 
     }
     preflight.finish(diff);
     Ok(())
+}
+
+/// Checks the DNS servers and the IPAM that a zone comes to name.
+async fn services(preflight: &mut Preflight<'_>, zone: &Attributes, diff: &Diff) -> Result<()> {
+    if (diff.touches("dnszone") || diff.touches("dns")) && zone.has("dnszone") && !zone.has("dns") {
+        preflight.problems.push(Problem::new("dnszone", "`dnszone` needs `dns`"));
+    }
+    for (path, folder, column, noun) in [
+        ("dns", "dns", "dns", "DNS server"),
+        ("reversedns", "dns", "dns", "DNS server"),
+        ("ipam", "ipams", "ipam", "IPAM"),
+    ] {
+        let Some(name) = zone.text(path).filter(|_| diff.touches(path)) else { continue };
+        let may_see = |privilege: &&str| preflight.permissions.allows(&format!("/sdn/{folder}/{name}"), privilege);
+        if !["SDN.Audit", "SDN.Allocate"].iter().any(may_see) {
+            continue;
+        }
+        let known = preflight.reader.index(Request::get(format!("/cluster/sdn/{folder}")), column).await?;
+        if !known.contains_key(name) {
+            let hint = choices(name, &format!("{noun}s"), known.keys().map(String::as_str));
+            preflight.problems.push(Problem::new(path, format!("SDN has no {noun} `{name}`")).hint(hint));
+        }
+    }
+    Ok(())
+}
+
+/// Whether two vnets have a tag that only one may have. No tag is one too in a QinQ zone, and all zones share the IDs
+/// of VXLAN.
+fn share_tag(objects: &BTreeMap<Key, Attributes>, one: &Attributes, other: &Attributes) -> bool {
+    let zone_type = |vnet: &Attributes| objects.get(&Level::Zone.key(vnet.text("zone")?))?.text("type");
+    let (tag, is_same_zone) = (one.number::<u32>("tag"), one.text("zone") == other.text("zone"));
+    match zone_type(one) {
+        Some("qinq") if !one.has("tag") => is_same_zone && !other.has("tag"),
+        _ if tag.is_none() || tag != other.number("tag") => false,
+        Some("vxlan") => matches!(zone_type(other), Some("vxlan" | "evpn")),
+        _ => is_same_zone,
+    }
 }
 
 /// Proxmox takes a bridge that is not there, and only warns when it reloads the node.
@@ -101,6 +151,15 @@ pub async fn together(reader: &Reader, members: &[Member<'_>]) -> Result<Vec<(Ke
         if objects.get(&Level::Vnet.key(vnet)).is_some_and(|vnet| vnet.flag("vlanaware") == Some(true)) {
             refuse("vnet", format!("vnet {vnet} is `vlanaware`, so it cannot have a subnet"));
         }
+        let zone_of = |subnet: &Key| objects.get(&Level::Vnet.key(subnet_parts(subnet).0))?.text("zone");
+        let is_twin = |other: &&Key| {
+            *other != member.key
+                && subnet_parts(other).1 == subnet_parts(member.key).1
+                && zone_of(other) == zone_of(member.key)
+        };
+        if let Some(twin) = objects.keys().filter(|_| zone_of(member.key).is_some()).find(is_twin) {
+            refuse("cidr", format!("vnet {} of the same zone already has this subnet", subnet_parts(twin).0));
+        }
         let is_in_zone = |vnet: &str| {
             staged.get(&Level::Vnet.key(vnet)).and_then(|it| it.staged.as_ref()?.text("zone")) == Some(name)
         };
@@ -122,10 +181,20 @@ pub async fn together(reader: &Reader, members: &[Member<'_>]) -> Result<Vec<(Ke
             (Some("vlan" | "qinq"), Some(tag @ 4097..)) => refuse("tag", format!("{tag} is too high for a VLAN tag")),
             _ => {}
         }
-        let is_rival =
-            |other: &Attributes| other.text("zone") == Some(zone) && tag.is_some() && other.number("tag") == tag;
-        if let Some((rival, _)) = objects.iter().find(|(key, other)| *key != member.key && is_rival(other)) {
-            refuse("tag", format!("vnet {} already has this tag in zone {zone}", rival.id()));
+        let is_rival = |key: &Key, other: &Attributes| {
+            key != member.key && Level::of(key) == Level::Vnet && share_tag(&objects, attributes, other)
+        };
+        // Removals come first, and the other members in any order.
+        let stays = |key: &Key| !members.iter().any(|it| it.key == key && it.goes && !it.returns);
+        let mut holders = staged.iter().filter_map(|(key, it)| Some((key, it.staged.as_ref()?)));
+        if let Some((rival, other)) = objects.iter().find(|(key, other)| is_rival(key, other)) {
+            let (rival, zone) = (rival.id(), other.text("zone").unwrap_or(zone));
+            match tag {
+                Some(_) => refuse("tag", format!("vnet {rival} already has this tag in zone {zone}")),
+                None => refuse("", format!("only one vnet of zone {zone} can be without a `tag`, and {rival} is")),
+            }
+        } else if let Some((holder, _)) = holders.find(|(key, other)| stays(key) && is_rival(key, other)) {
+            refuse("tag", format!("vnet {} has this tag until an earlier apply has given it another", holder.id()));
         }
         let has_subnet = objects.keys().any(|key| subnet_parts(key).0 == name && staged.contains_key(key));
         if has_subnet && member.diff.attribute("zone").is_some_and(|attribute| attribute.before.is_some()) {

@@ -5,7 +5,10 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use crate::model::Value;
-use crate::schema::{Attributes, Problem};
+use crate::schema::{Attributes, Problem, is_blank};
+
+/// Proxmox takes no wider network than this.
+pub const SHORTEST_PREFIX: u8 = 8;
 
 /// For each field, the values of another that it goes with.
 type Rules = &'static [(&'static str, &'static [&'static str])];
@@ -22,8 +25,16 @@ fn only_with(attributes: &Attributes, deciding: &str, rules: Rules) -> Vec<Probl
 }
 
 fn required(attributes: &Attributes, what: &str, fields: &[&str]) -> Vec<Problem> {
-    let missing = fields.iter().filter(|field| !attributes.has(field));
+    let missing = fields.iter().filter(|field| attributes.get(**field).is_none_or(is_blank));
     missing.map(|field| Problem::new("", format!("{what} needs `{field}`"))).collect()
+}
+
+/// Proxmox drops the white space at the end of each line of a comment.
+pub fn trim_comments(attributes: &mut Attributes) {
+    if let Some(text) = attributes.text("comments") {
+        let trimmed = text.lines().map(str::trim_end).collect::<Vec<_>>().join("\n");
+        attributes.set("comments", Value::from(trimmed).marked(attributes.value("comments").marks));
+    }
 }
 
 pub fn interface(attributes: &Attributes) -> Vec<Problem> {
@@ -40,6 +51,9 @@ pub fn interface(attributes: &Attributes) -> Vec<Problem> {
     let mut problems = if attributes.has("type") { only_with(attributes, "type", TYPES) } else { Vec::new() };
     problems.extend(only_with(attributes, "bond_mode", MODES));
     problems.extend(only_with(attributes, "bridge_vlan_aware", &[("bridge_vids", &["true"])]));
+    if attributes.get("bridge_vids").is_some_and(is_blank) {
+        problems.push(Problem::new("bridge_vids", "Proxmox would take empty `bridge_vids` for all VLANs"));
+    }
     for (gateway, cidr) in [("gateway", "cidr"), ("gateway6", "cidr6")] {
         if attributes.has(gateway) && !attributes.has(cidr) {
             problems.push(Problem::new(gateway, format!("`{gateway}` needs `{cidr}`")).in_key());
@@ -101,7 +115,11 @@ pub fn subnet(attributes: &mut Attributes) -> Vec<Problem> {
     attributes.set("cidr", Value::from(network.to_string()).marked(marks));
     let address = |value: &Value| value.as_str()?.parse::<IpAddr>().ok();
     let mut problems = Vec::new();
-    let is_single = network.prefix_len() == network.max_prefix_len();
+    if network.prefix_len() < SHORTEST_PREFIX {
+        problems.push(Problem::new("cidr", format!("`cidr` needs a prefix length of at least {SHORTEST_PREFIX}")));
+    }
+    // A single IPv4 address is reached through a gateway outside it.
+    let is_single = network.addr().is_ipv4() && network.prefix_len() == 32;
     if let Some(gateway) = address(attributes.value("gateway")).filter(|ip| !network.contains(ip) && !is_single) {
         problems.push(Problem::new("gateway", format!("{gateway} is not in {network}")));
     }

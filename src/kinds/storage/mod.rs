@@ -4,16 +4,18 @@ pub(super) mod content;
 mod narrowing;
 pub(super) mod preflight;
 pub(super) mod retention;
+mod validate;
 
 use async_trait::async_trait;
 use retention::Retention;
 
 use super::names::{CEPH_POOL, NODE};
+use super::text::{HOST, LATIN1, STORAGE_ID, latin1};
 use crate::pve::{Cluster, Result};
 use crate::resource::compare::needs_replacing;
 use crate::resource::preflight::Preflight;
-use crate::resource::rest::{Endpoint, Privileges, RestContext, Table};
-use crate::resource::{Diff, ImportPolicy, Lifecycle, Reader, RequiredPrivileges};
+use crate::resource::rest::{Endpoint, Privileges, RestContext, Rows, Table};
+use crate::resource::{Diff, ImportPolicy, Lifecycle, Live, Query, Reader, RequiredPrivileges};
 use crate::schema::{Attributes, Cost, Field, FieldMode, Format, Problem, Schema, Type, Variant, When};
 
 const NAMES: &[&str] = &["dir", "lvm", "lvmthin", "zfspool", "nfs", "cifs", "rbd", "cephfs", "pbs"];
@@ -36,17 +38,6 @@ fn variants() -> Vec<Variant> {
     ]
 }
 
-/// The content that a storage of this type can hold.
-fn contents(variant: &str) -> &'static [&'static str] {
-    match variant {
-        "dir" => CONTENTS,
-        "nfs" | "cifs" => &["images", "rootdir", "iso", "vztmpl", "backup", "snippets", "import"],
-        "cephfs" => &["iso", "vztmpl", "backup", "snippets", "import"],
-        "pbs" => &["backup", "none"],
-        _ => &["images", "rootdir"],
-    }
-}
-
 /// One with its own monitors is on another cluster's Ceph.
 fn is_on_own_ceph(attributes: &Attributes) -> bool {
     attributes.text("type") == Some("rbd") && !attributes.has("monhost")
@@ -64,7 +55,7 @@ impl Table for Storages {
     };
 
     fn schema() -> Schema {
-        let text = |name, doc| Field::new(name, Type::TEXT, doc);
+        let text = |name, doc| Field::new(name, LATIN1, doc);
         let location = |field: Field| field.on(When::Changed, Cost::Repoints);
         let ceph_pool = |field: Field| field.refers_to(CEPH_POOL).may_be_missing().only_if(is_on_own_ceph);
         let fixed = |name, doc| text(name, doc).mode(FieldMode::Fixed);
@@ -72,20 +63,32 @@ impl Table for Storages {
         let choice = |name, words, doc| Field::new(name, Type::Enum(words), doc);
         let secret = |name, doc| Field::new(name, Type::Text(Format::Exact), doc).write_only().kept();
         let shaped = |name, pattern, what, doc| Field::new(name, Type::pattern(pattern, what), doc);
-        let folder = |name, doc| shaped(name, "/.*", "an absolute path", doc);
+        let folder =
+            |name, doc| shaped(name, r"/[[ -~\xA0-\xFF]--[;()]][ -~\xA0-\xFF]*", "an absolute path in Latin-1", doc);
+        let lvm_name = |name, doc| {
+            let what = "an LVM name of at least two letters or digits, with `_`, `.` and `-` between them";
+            shaped(name, "[A-Za-z0-9][A-Za-z0-9_.-]*[A-Za-z0-9]", what, doc).mode(FieldMode::Fixed)
+        };
+        let monitor = Type::pattern(r"[A-Za-z0-9.:-]+|\[[0-9A-Fa-f.:]+\](:[0-9]+)?", "a host, with or without a port");
         let limit = |name| Field::new(name, Type::Number(0.0, f64::MAX), "In KiB/s.");
         let limits = ["default", "clone", "migration", "move", "restore"].map(limit).into();
-        let name = Type::pattern(r"[A-Za-z][\w.-]*[A-Za-z0-9]", "a name that begins with a letter, such as local-zfs");
+
         let fields = vec![
-            Field::new("name", name, "Its ID.").wire(Self::ENDPOINT.id).identity(),
+            Field::new("name", STORAGE_ID, "Its ID.").wire(Self::ENDPOINT.id).identity(),
             Field::variant(NAMES, "What kind of storage it is."),
             folder("path", "dir: the directory. nfs, cifs, cephfs: where it is mounted.").mode(FieldMode::Fixed),
-            fixed("server", "nfs, cifs, pbs: the server."),
-            fixed("export", "nfs: the exported path."),
+            Field::new("server", HOST, "nfs, cifs, pbs: the server.").mode(FieldMode::Fixed),
+            folder("export", "nfs: the exported path.").mode(FieldMode::Fixed),
             fixed("share", "cifs: the share."),
-            fixed("vgname", "lvm, lvmthin: the volume group."),
-            fixed("thinpool", "lvmthin: the thin pool."),
-            fixed("base", "lvm: a volume to activate first."),
+            lvm_name("vgname", "lvm, lvmthin: the volume group."),
+            lvm_name("thinpool", "lvmthin: the thin pool."),
+            shaped(
+                "base",
+                "[A-Za-z][A-Za-z0-9_.-]*[A-Za-z0-9]:[ -~]+",
+                "a volume ID",
+                "lvm: a volume to activate first.",
+            )
+            .mode(FieldMode::Fixed),
             fixed("datastore", "pbs: the datastore."),
             location(ceph_pool(text("pool", "zfspool: the pool or dataset, which is fixed. rbd: the pool.")))
                 .never_sensitive(),
@@ -111,18 +114,23 @@ impl Table for Storages {
             location(text("namespace", "rbd, pbs: the namespace.")),
             location(Field::new(
                 "monhost",
-                Type::set(Type::TEXT, ' '),
+                Type::set(monitor, ' '),
                 "rbd, cephfs: the monitors of an external cluster.",
             )),
             ceph_pool(text("data_pool", "rbd: the pool for erasure-coded data.").wire("data-pool")),
             flag("krbd", "0", "rbd: use the kernel's driver."),
-            location(text("fs_name", "cephfs: the file system.").wire("fs-name")),
+            location(Field::new("fs_name", Type::CONFIG_ID, "cephfs: the file system.").wire("fs-name")),
             flag("fuse", "0", "cephfs: mount through FUSE."),
             location(folder("subdir", "cifs, cephfs: the subdirectory to mount.")),
-            text("domain", "cifs: the user's domain."),
+            Field::new("domain", latin1(256), "cifs: the user's domain."),
             choice("smbversion", &["default", "2.0", "2.1", "3", "3.0", "3.11"], "cifs: the protocol.")
                 .default("default"),
-            text("options", "nfs, cifs, cephfs: mount options."),
+            shaped(
+                "options",
+                "[!-~]*",
+                "options with commas and no spaces between them",
+                "nfs, cifs, cephfs: mount options.",
+            ),
             location(text("is_mountpoint", "dir: `1`, or a path that must be mounted for it to count as online.")),
             location(
                 text("content_dirs", "Other subdirectories for content, such as `backup=dumps`.").wire("content-dirs"),
@@ -160,24 +168,17 @@ impl Table for Storages {
     }
 
     fn complete(attributes: &mut Attributes) -> Vec<Problem> {
-        let Some(kind) = attributes.text("type") else { return Vec::new() };
-        let mut problems = Vec::new();
-        // Proxmox would drop it without a word, and the plan would never settle.
-        for content in attributes.texts("content").into_iter().filter(|content| !contents(kind).contains(content)) {
-            let problem = Problem::new("content", format!("a {kind} storage cannot hold `{content}`"));
-            problems.push(problem.hint(format!("it can hold {}", contents(kind).join(", "))));
-        }
-        if attributes.text("encryption_key") == Some("autogen") {
-            let problem = Problem::new(
-                "encryption_key",
-                "pxctl would not keep a generated key, and without it no backup can be read",
-            );
-            problems.push(problem.hint("make one with `proxmox-backup-client key create`, and set that"));
-        }
-        problems
+        validate::respell(attributes);
+        validate::problems(attributes)
+    }
+
+    async fn enrich(_: &Reader, _: &Query<'_>, _: &Rows, live: &mut Live) -> Result<()> {
+        validate::respell(&mut live.attributes);
+        Ok(())
     }
 
     fn refine(resource: &RestContext, diff: &mut Diff) {
+        retention::displace(resource, diff);
         match (resource.goal.desired(), resource.live()) {
             (Some(desired), Some(live)) if live.attributes.text("type") == Some("zfspool") && diff.touches("pool") => {
                 diff.unchangeable.push(needs_replacing(desired, "pool"));
@@ -209,6 +210,10 @@ impl Table for Storages {
     async fn check(preflight: &mut Preflight<'_>, resource: &RestContext<'_>, diff: &Diff) -> Result<()> {
         if resource.goal.destroys() || !diff.is_empty() {
             preflight.privilege("", &[Self::ENDPOINT.path], &[Self::ENDPOINT.privileges.change]);
+        }
+        if resource.key.is_some_and(|key| key.id() == validate::BUILT_IN) && resource.goal.destroys() {
+            let problem = Problem::new("", "Proxmox always has the storage `local`, and would put it back at once");
+            preflight.problems.push(problem.hint("set `disable: true` to stop using it, or `lifecycle.retain`"));
         }
         let Some(desired) = resource.goal.desired() else { return Ok(()) };
         if resource.live().is_none()

@@ -8,6 +8,8 @@ use crate::schema::{Attributes, Problem};
 
 enum Shape {
     Text,
+    /// One of these in any case. The first is the same as none.
+    Word(&'static [&'static str]),
     Flag,
     Number,
     List(&'static Shape),
@@ -21,7 +23,7 @@ const CUSTOMIZATION: Shape = Shape::Record(&[
     ("extraKernelArgs", Shape::List(&Shape::Text)),
     ("meta", Shape::List(&Shape::Record(&[("key", Shape::Number), ("value", Shape::Text)]))),
     ("systemExtensions", Shape::Record(&[("officialExtensions", Shape::List(&Shape::Text))])),
-    ("bootloader", Shape::Text),
+    ("bootloader", Shape::Word(&["none", "dual-boot", "sd-boot", "grub"])),
     ("secureboot", Shape::Record(&[("enrollKeys", Shape::Text), ("includeWellKnownCertificates", Shape::Flag)])),
     ("diskImage", Shape::Record(&[("sectorSize", Shape::Number)])),
 ]);
@@ -53,6 +55,15 @@ fn read(shape: &Shape, value: &Value, path: &str) -> Result<Json, Problem> {
         _ if value.is_null() || value.is_unknown() => Ok(Json::Null),
         Shape::Free => Ok(value.to_redacted_json()),
         Shape::Text => value.to_text().map(Json::from).ok_or_else(|| expected("text")),
+        Shape::Word(words) => {
+            let text = value.to_text().unwrap_or_default();
+            match words.iter().position(|word| word.eq_ignore_ascii_case(&text)) {
+                Some(0) => Ok(Json::Null),
+                Some(index) => Ok(words[index].into()),
+                None if value.as_str() == Some("") => Ok(Json::Null),
+                None => Err(Problem::new(path, format!("`{path}`: expected one of {}", words.join(", ")))),
+            }
+        }
         Shape::Flag => value.as_bool().map(Json::from).ok_or_else(|| expected("true or false")),
         Shape::Number => value.as_i64().map(Json::from).ok_or_else(|| expected("a whole number")),
         Shape::List(item) => {
@@ -88,6 +99,10 @@ fn read(shape: &Shape, value: &Value, path: &str) -> Result<Json, Problem> {
 
 /// The canonical text, unless it depends on choices of the factory's YAML writer that are not known for certain.
 pub fn text(document: &Json) -> Option<String> {
+    // The factory prints these two even when they are empty.
+    if document.get("overlay").is_some_and(|overlay| ["image", "name"].iter().any(|key| overlay.get(key).is_none())) {
+        return None;
+    }
     Some(lines(&SCHEMATIC, document)?.join("\n") + "\n")
 }
 
@@ -110,7 +125,7 @@ fn lines(shape: &Shape, json: &Json) -> Option<Vec<String>> {
     let mut all = Vec::new();
     match shape {
         Shape::Free => return None,
-        Shape::Text => all.push(plain(json.as_str()?)?),
+        Shape::Text | Shape::Word(_) => all.push(plain(json.as_str()?)?),
         Shape::Flag | Shape::Number => all.push(json.to_string()),
         Shape::List(item) => {
             for member in json.as_array()? {

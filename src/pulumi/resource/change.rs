@@ -28,7 +28,8 @@ fn reply(resource: &Resource, outcome: ObjectOutcome, inputs: Option<Struct>) ->
 pub async fn create(call: &Call<'_>, request: rpc::CreateRequest) -> Result<CreateResponse> {
     let resource = Resource::new(call.provider, &request.urn, &wire::properties(request.properties.as_ref()))?;
     let mode = if request.preview { Mode::Preview } else { Mode::Apply };
-    let outcome = call.engine(&request.urn).create(&resource.declaration, mode).await;
+    let engine = call.engine(&request.urn);
+    let outcome = call.within(&request.urn, request.timeout, engine.create(&resource.declaration, mode)).await;
     let (id, properties) = reply(&resource, outcome.map_err(|error| resource.error(error))?, request.properties)?;
     Ok(CreateResponse { id, properties, ..CreateResponse::default() })
 }
@@ -38,7 +39,8 @@ pub async fn update(call: &Call<'_>, request: rpc::UpdateRequest) -> Result<Upda
     let resource = Resource::new(call.provider, &request.urn, &wire::properties(request.news.as_ref()))?;
     let resource = resource.ignoring(&request.ignore_changes).pinned_by(&state);
     let mode = if request.preview { Mode::Preview } else { Mode::Apply };
-    let outcome = call.engine(&request.urn).update(&resource.declaration, state, mode).await;
+    let engine = call.engine(&request.urn);
+    let outcome = call.within(&request.urn, request.timeout, engine.update(&resource.declaration, state, mode)).await;
     let (_, properties) = reply(&resource, outcome.map_err(|error| resource.error(error))?, request.news)?;
     Ok(UpdateResponse { properties, ..UpdateResponse::default() })
 }
@@ -46,5 +48,7 @@ pub async fn update(call: &Call<'_>, request: rpc::UpdateRequest) -> Result<Upda
 pub async fn delete(call: &Call<'_>, request: rpc::DeleteRequest) -> Result<()> {
     let resource = Resource::new(call.provider, &request.urn, &Properties::new())?;
     let state = state::require(&wire::properties(request.properties.as_ref()))?;
-    call.engine(&request.urn).delete(&resource.declaration, &state).await.map_err(|error| resource.error(error))
+    let engine = call.engine(&request.urn);
+    let outcome = call.within(&request.urn, request.timeout, engine.delete(&resource.declaration, &state)).await;
+    outcome.map_err(|error| resource.error(error))
 }

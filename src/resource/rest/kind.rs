@@ -101,6 +101,11 @@ impl<T: Table<E, M>, E: Default + Send + Sync + 'static, M: TypedMemory> Kind fo
 
     async fn observe(&self, reader: &Reader, query: &KindQuery<'_, M>) -> Result<KindObservation<Row<E>>> {
         let (endpoint, key) = (&T::ENDPOINT, query.key);
+        if reader.is_applying()
+            && let Some(reason) = T::reason_to_wait(reader, query).await?
+        {
+            return Ok(Observation::Unavailable { reason, passing: true }.into());
+        }
         let rows = match self.rows_around(reader, key).await {
             Ok(Ok(rows)) => rows,
             Ok(Err(unreadable)) => return Ok(unreadable.into()),

@@ -97,6 +97,11 @@ pub trait Table<E: Default + Send + Sync + 'static = (), M: TypedMemory = ()>: S
         Ok(E::default())
     }
 
+    /// Why an apply has to wait before it writes the object, if it has to.
+    async fn reason_to_wait(_reader: &Reader, _query: &Query<'_>) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Adds to what comparing attributes has shown. It reads nothing.
     fn refine(_resource: &RestContext<E, M>, _diff: &mut Diff) {}
 

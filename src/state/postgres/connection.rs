@@ -52,7 +52,7 @@ impl Connection {
     /// `application` is the name under which the server lists the connection.
     pub async fn open(database: &Database, name: &str, application: &str) -> Result<Self> {
         let unusable = |cause: String| Error::Database { state: name.to_owned(), cause, hint: None };
-        let tls = MakeRustlsConnect::new(database.tls().map_err(unusable)?);
+        let tls = MakeRustlsConnect::new(database.tls.config().map_err(unusable)?);
         let mut config = database.config.clone();
         let connected = tokio::time::timeout(TIMEOUT, config.application_name(application).connect(tls)).await;
         let connected = connected.map_err(|_| unusable("it does not answer".into()))?;

@@ -4,6 +4,8 @@
 //! that has lost the lock cannot journal a step, and therefore sends none.
 
 mod connection;
+mod pooler;
+mod tls;
 mod url;
 
 use std::time::Duration;
@@ -128,6 +130,7 @@ impl Postgres {
 
     async fn connect(&mut self, purpose: &str) -> Result<()> {
         let connection = Connection::open(&self.database, &self.name, &format!("{APPLICATION}{purpose}")).await?;
+        pooler::require_own_session(&connection, &self.database, &self.name).await?;
         let seconds = PROBE.as_secs();
         let settings = format!(
             "SET search_path = \"{}\"; SET tcp_keepalives_idle = {seconds}; SET tcp_keepalives_interval = {seconds};

@@ -4,12 +4,11 @@ use std::fmt;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
-use rustls::ClientConfig;
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
 use url::{Position, Url};
 
-use crate::pve::Trust;
+use super::tls::{Check, Tls};
 
 const DEFAULT_SCHEMA: &str = "pxctl";
 /// A connection that says nothing for three times this long is given up, at both ends.
@@ -20,9 +19,7 @@ pub const PROBE: Duration = Duration::from_secs(10);
 pub struct Database {
     pub(super) config: Config,
     pub(super) schema: String,
-    /// Whether the server's certificate is checked, and against which file if not the system's authorities.
-    verifies: bool,
-    root: Option<String>,
+    pub(super) tls: Tls,
     /// The URL without its password.
     public: Url,
 }
@@ -79,7 +76,17 @@ impl Database {
         if schema.is_empty() || schema.len() > 63 || !schema.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
             return Err("the `schema` in the database's URL takes up to 63 letters, digits and `_`".to_owned());
         }
-        let for_driver = without_options(&url, &["schema", "sslmode", "sslrootcert"]);
+        if option("gssencmode").is_some_and(|mode| !matches!(mode.as_str(), "disable" | "prefer")) {
+            return Err("pxctl has no GSSAPI, so the `gssencmode` is disable or prefer".to_owned());
+        }
+        let identity = match (option("sslcert"), option("sslkey")) {
+            (Some(certificate), key) => Some((certificate.clone(), key.unwrap_or(certificate))),
+            (None, Some(_)) => return Err("an `sslkey` needs its `sslcert`".to_owned()),
+            (None, None) => None,
+        };
+
+        let own = ["schema", "sslmode", "sslrootcert", "sslcert", "sslkey", "gssencmode"];
+        let for_driver = without_options(&url, &own);
         let mut config: Config =
             for_driver.as_str().parse().map_err(|error| format!("the database's URL: {}", super::cause(&error)))?;
         if config.get_hosts().is_empty() {
@@ -87,13 +94,18 @@ impl Database {
         }
         let is_on_this_machine =
             config.get_hosts().iter().all(is_local) && config.get_hostaddrs().iter().all(|ip| ip.is_loopback());
-        let (ssl_mode, verifies) = match mode.as_deref() {
-            None if is_on_this_machine && root.is_none() => (SslMode::Prefer, false),
-            None | Some("verify-full" | "verify-ca") => (SslMode::Require, true),
-            Some("require") => (SslMode::Require, root.is_some()),
-            Some("prefer" | "allow") => (SslMode::Prefer, false),
-            Some("disable") => (SslMode::Disable, false),
-            Some(_) => return Err("the `sslmode` is one of verify-full, require, prefer and disable".to_owned()),
+        // Anyone can get a certificate from the system's authorities, so with those the name always counts.
+        let has_own_authority = root.as_ref().is_some_and(|root| root != "system");
+        let (ssl_mode, check) = match mode.as_deref() {
+            None if is_on_this_machine && root.is_none() => (SslMode::Prefer, Check::Nothing),
+            Some("require") if root.is_none() => (SslMode::Require, Check::Nothing),
+            Some("require" | "verify-ca") if has_own_authority => (SslMode::Require, Check::Authority),
+            None | Some("verify-full" | "verify-ca" | "require") => (SslMode::Require, Check::AuthorityAndName),
+            Some("prefer" | "allow") => (SslMode::Prefer, Check::Nothing),
+            Some("disable") => (SslMode::Disable, Check::Nothing),
+            Some(_) => {
+                return Err("the `sslmode` is one of verify-full, verify-ca, require, prefer and disable".to_owned());
+            }
         };
         let timeout = config.get_connect_timeout().copied().unwrap_or(PROBE);
         config.ssl_mode(ssl_mode).connect_timeout(timeout).keepalives_idle(PROBE).keepalives_interval(PROBE);
@@ -101,7 +113,8 @@ impl Database {
         let mut public = without_options(&url, &["password"]);
         // This fails only for a URL without a host, which has no place for a password either.
         _ = public.set_password(None);
-        Ok(Self { config, schema, verifies, root: root.filter(|root| root != "system"), public })
+        let tls = Tls { check, root: root.filter(|_| has_own_authority), identity };
+        Ok(Self { config, schema, tls, public })
     }
 
     /// The URL without its password.
@@ -115,17 +128,6 @@ impl Database {
 
     pub fn set_password(&mut self, password: &str) {
         self.config.password(password);
-    }
-
-    pub(super) fn tls(&self) -> Result<ClientConfig, String> {
-        let trust = match &self.root {
-            _ if !self.verifies => Trust::Anything,
-            None => Trust::System,
-            Some(path) => {
-                Trust::Authority(std::fs::read(path).map_err(|error| format!("cannot read {path}: {error}"))?)
-            }
-        };
-        trust.client_config().map_err(|error| error.to_string())
     }
 }
 
@@ -186,16 +188,18 @@ mod tests {
 
     #[test]
     fn only_a_database_on_this_machine_goes_unverified_by_default() {
-        for (text, mode, verifies) in [
-            ("db.example/px", SslMode::Require, true),
-            ("localhost,db.example/px", SslMode::Require, true),
-            ("localhost/px?hostaddr=192.0.2.1", SslMode::Require, true),
-            ("127.0.0.1/px", SslMode::Prefer, false),
-            ("127.0.0.1/px?sslrootcert=ca.pem", SslMode::Require, true),
-            ("db.example/px?sslmode=require", SslMode::Require, false),
+        for (text, mode, check) in [
+            ("db.example/px", SslMode::Require, Check::AuthorityAndName),
+            ("localhost,db.example/px", SslMode::Require, Check::AuthorityAndName),
+            ("localhost/px?hostaddr=192.0.2.1", SslMode::Require, Check::AuthorityAndName),
+            ("127.0.0.1/px", SslMode::Prefer, Check::Nothing),
+            ("127.0.0.1/px?sslrootcert=ca.pem", SslMode::Require, Check::AuthorityAndName),
+            ("db.example/px?sslmode=require", SslMode::Require, Check::Nothing),
+            ("db.example/px?sslmode=require&sslrootcert=ca.pem", SslMode::Require, Check::Authority),
+            ("db.example/px?sslmode=verify-ca&sslrootcert=system", SslMode::Require, Check::AuthorityAndName),
         ] {
             let database = Database::parse(&format!("postgres://{text}")).unwrap();
-            assert_eq!((database.config.get_ssl_mode(), database.verifies), (mode, verifies), "{text}");
+            assert_eq!((database.config.get_ssl_mode(), database.tls.check), (mode, check), "{text}");
         }
     }
 }

@@ -108,8 +108,8 @@ const SECRETS: &[(&[&str], Secret)] = &[
     (&["vm.firewall.rules[].iface", "container.firewall.rules[].iface"], whole("net29")),
     (&["ip", "interface.cidr"], marked("198.18.77.5/24", "198[.]18[.]77")),
     (&["gw", "gateway"], marked("198.18.77.1", "198[.]18[.]77")),
-    (&["ip6", "cidr6"], marked("2001:db8:7a7b::5/64", ":7a7b:")),
-    (&["gw6", "gateway6"], marked("2001:db8:7a7b::1", ":7a7b:")),
+    (&["ip6", "cidr6"], marked("fd00:db8:7a7b::5/64", ":7a7b:")),
+    (&["gw6", "gateway6"], marked("fd00:db8:7a7b::1", ":7a7b:")),
     (&["cidr"], marked("198.18.77.0/24", "198[.]18[.]77")),
     (&["start"], whole("203.0.113.117")),
     (&["end"], whole("203.0.113.139")),
@@ -153,6 +153,7 @@ pub fn provide(lab: &Lab, kind: &str, major: u8) {
         ],
         "pool" => &["POST /storage storage=zq7kstore type=dir path=/srv"],
         "sdn_zone" => &[
+            "POST /cluster/sdn/dns dns=zq7k type=powerdns key=k url=https://dns.invalid",
             "POST /nodes/pve1/network iface=vmbr4791 type=bridge",
             "POST /nodes/pve2/network iface=vmbr4791 type=bridge",
             "POST /nodes/pve3/network iface=vmbr4791 type=bridge",

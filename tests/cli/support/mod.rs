@@ -15,7 +15,7 @@ pub use cluster::{Event, Fault, Request};
 pub use database::Database;
 pub use lab::Lab;
 pub use manifests::*;
-pub use process::{Run, Running, in_parallel, is_installed, poll};
+pub use process::{Guard, Run, Running, in_parallel, is_installed, poll};
 pub use pxctl::testing::kind_names;
 pub use relay::Relay;
 pub use serde_json::{Value, json};

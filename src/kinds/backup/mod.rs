@@ -1,15 +1,18 @@
 //! `backup_job`: a schedule on which the cluster backs guests up.
 
+mod notes;
+mod schedule;
+
 use async_trait::async_trait;
 
 use super::names::{GUEST, NODE, POOL, STORAGE};
-use super::pool;
 use super::storage::retention::{self, Retention};
+use super::{pool, text};
 use crate::model::{Key, Value};
 use crate::pve::{Cluster, Listed, Request, Result};
 use crate::resource::preflight::Preflight;
 use crate::resource::rest::{Endpoint, RestContext, Rows, Table};
-use crate::resource::{Diff, Lifecycle, Reader, ResourceContext, Step, row};
+use crate::resource::{Diff, Lifecycle, Live, Query, Reader, RequiredPrivileges, ResourceContext, Step, row};
 use crate::schema::{Attributes, Cost, Field, Format, Problem, Purpose, Schema, Type, When, is_blank};
 
 pub const KIND: &str = "backup_job";
@@ -25,17 +28,18 @@ async fn jobs(reader: &Reader) -> Result<Rows> {
 }
 
 /// A job that was made without an ID has a UUID. One in the old `vzdump.cron` has a `:` in an ID that does not last.
-const JOB_ID: Type = Type::pattern("[A-Za-z0-9][A-Za-z0-9_-]+", "at least two letters, digits, `_` or `-`");
+const JOB_ID: Type =
+    Type::pattern("[A-Za-z0-9][A-Za-z0-9_-]{1,49}", "at least two letters, digits, `_` or `-`, and at most 50");
 const FUTURE_BACKUPS: &str = "the backups that it would make from now on";
+/// Where the backups of a job without `storage` go.
+const DEFAULT_STORAGE: &str = "local";
+/// What it takes, on a job's storage, to make or edit the job.
+const ON_STORAGE: &[&str] = &["Datastore.Allocate"];
+const ON_FLEECING_STORAGE: &[&str] = &["Datastore.AllocateSpace"];
 const NEED_STORAGE: [&str; 2] = ["notes_template", "protected"];
 
 fn vmids(value: Option<&Value>) -> impl Iterator<Item = u32> {
     value.and_then(Value::as_items).unwrap_or_default().iter().filter_map(|vmid| vmid.as_i64()?.try_into().ok())
-}
-
-/// A schedule that names a year stops with it. No other part of one has four digits.
-fn has_year(schedule: &str) -> bool {
-    schedule.split(|c: char| !c.is_ascii_digit()).any(|number| number.len() == 4)
 }
 
 /// The guests that a job backs up.
@@ -105,8 +109,38 @@ async fn effective_retention(reader: &Reader, job: &Attributes) -> Result<Retent
         return Ok(own);
     }
     let storages = reader.index(Request::get("/storage"), "storage").await?;
-    // vzdump's default storage is `local`.
-    Ok(storages.get(job.text("storage").unwrap_or("local")).and_then(Retention::of_row).unwrap_or_default())
+    Ok(storages.get(job.text("storage").unwrap_or(DEFAULT_STORAGE)).and_then(Retention::of_row).unwrap_or_default())
+}
+
+fn selection_problem(attributes: &Attributes) -> Option<Problem> {
+    let is_chosen = |path: &&str| attributes.get(*path).is_some_and(|it| !is_blank(it) && it.as_bool() != Some(false));
+    let chosen: Vec<&str> = ["guests", "pool", "all"].into_iter().filter(is_chosen).collect();
+    let known: Vec<&str> = chosen.iter().copied().filter(|path| !attributes.value(path).is_unknown()).collect();
+    match known[..] {
+        _ if chosen.is_empty() => Some(Problem::new("", "a backup job needs one of `guests`, `pool` and `all`")),
+        [one, other, ..] => Some(Problem::new(other, format!("a backup job has either `{one}` or `{other}`")).in_key()),
+        _ if is_chosen(&"exclude") && !chosen.contains(&"all") => {
+            Some(Problem::new("exclude", "`exclude` goes with `all`").in_key())
+        }
+        _ => None,
+    }
+}
+
+/// Proxmox asks for privileges on the storage that a job has and on the one that it gets, whatever else changes.
+fn check_storages(preflight: &mut Preflight<'_>, before: Option<&Attributes>, after: &Attributes, diff: &Diff) {
+    for job in before.into_iter().chain([after]).filter(|job| !job.value("storage").is_unknown()) {
+        let storage = job.text("storage").unwrap_or(DEFAULT_STORAGE);
+        preflight.privilege("storage", &[&format!("/storage/{storage}")], ON_STORAGE);
+    }
+    if !diff.touches("fleecing") {
+        return;
+    }
+    if let Some(storage) = after.text("fleecing.storage") {
+        preflight.privilege("fleecing", &[&format!("/storage/{storage}")], ON_FLEECING_STORAGE);
+    }
+    if after.flag("fleecing.enabled") == Some(true) && !after.has("fleecing.storage") {
+        preflight.problems.push(Problem::new("fleecing", "`fleecing` needs a `storage` for its buffer"));
+    }
 }
 
 #[async_trait]
@@ -118,32 +152,36 @@ impl Table for Jobs {
         let flag = |name, default, doc| Field::new(name, Type::Bool, doc).default(default);
         let fleecing = vec![
             flag("enabled", "0", "Use it.").bare(),
-            id("storage", "Where the buffer is kept.").refers_to(STORAGE).never_sensitive().may_be_missing(),
+            Field::new("storage", text::STORAGE_ID, "Where the buffer is kept.")
+                .refers_to(STORAGE)
+                .never_sensitive()
+                .may_be_missing()
+                .needs_on_target(ON_FLEECING_STORAGE),
         ];
         let fields = vec![
             Field::new("name", JOB_ID, "The job's ID. That of a new job begins with a letter.")
                 .wire(Self::ENDPOINT.id)
                 .identity(),
-            Field::new("schedule", Type::TEXT, "A calendar event, such as `mon..fri 02:30`.").required().kept(),
-            id("storage", "Where the backups go.")
-                .refers_to(STORAGE)
-                .never_sensitive()
-                .needs_on_target(&["Datastore.Allocate"]),
+            Field::new("schedule", text::latin1(128), "A calendar event, such as `mon..fri 02:30`.").required().kept(),
+            id("storage", "Where the backups go.").refers_to(STORAGE).never_sensitive().needs_on_target(ON_STORAGE),
             // Proxmox would accept a VMID that nothing has, and the job would then fail every night.
             Field::new("guests", Type::set(Type::VMID, ','), "Back up these VMIDs.").wire("vmid").dropped_with(GUEST),
-            Field::new("pool", pool::name_type(), "Or the guests of this pool.").refers_to(POOL).never_sensitive(),
+            Field::new("pool", pool::name_type(), "Or the guests of this pool.")
+                .refers_to(POOL)
+                .never_sensitive()
+                .needs_on_target(&["VM.Backup"]),
             flag("all", "0", "Or every guest."),
             Field::new("exclude", Type::set(Type::VMID, ','), "With `all`, VMIDs to leave out.")
                 .dropped_with(GUEST)
                 .may_be_missing(),
             id("node", "Only guests on this node.").refers_to(NODE).purpose(Purpose::Node),
             flag("enabled", "1", "Whether it runs.").on(When::SwitchedOff, Cost::Loses(FUTURE_BACKUPS)),
-            Field::new("comment", Type::TEXT, "A description."),
+            Field::new("comment", text::comment(512), "A description."),
             Field::new("mode", Type::Enum(&["snapshot", "suspend", "stop"]), "How a guest is held still.")
                 .default("snapshot"),
             Field::new("compress", Type::Enum(&["0", "1", "gzip", "lzo", "zstd"]), "0 is none.").default("0"),
             retention::field(),
-            Field::new("notes_template", Type::TEXT, "Each backup's notes, such as `{{guestname}}`.")
+            Field::new("notes_template", text::latin1(1024), "Each backup's notes, such as `{{guestname}}`.")
                 .wire("notes-template"),
             flag("protected", "0", "Protect the backups from pruning.")
                 .on(When::SwitchedOff, Cost::Loses("the protection of its backups from pruning")),
@@ -158,7 +196,7 @@ impl Table for Jobs {
             .wire("notification-mode")
             .default("auto")
             .since(8, 1),
-            Field::new("mailto", Type::set(Type::TEXT, ','), "Addresses or users to mail."),
+            Field::new("mailto", Type::set(text::EMAIL_OR_USER, ','), "Addresses or users to mail."),
             Field::new("mailnotification", Type::Enum(&["always", "failure"]), "When to mail them.").default("always"),
             Lifecycle::field(),
         ];
@@ -166,20 +204,30 @@ impl Table for Jobs {
     }
 
     fn complete(attributes: &mut Attributes) -> Vec<Problem> {
-        let is_chosen =
-            |path: &&str| attributes.get(*path).is_some_and(|it| !is_blank(it) && it.as_bool() != Some(false));
-        let chosen: Vec<&str> = ["guests", "pool", "all"].into_iter().filter(is_chosen).collect();
-        let known: Vec<&str> = chosen.iter().copied().filter(|path| !attributes.value(path).is_unknown()).collect();
-        Vec::from_iter(match known[..] {
-            _ if chosen.is_empty() => Some(Problem::new("", "a backup job needs one of `guests`, `pool` and `all`")),
-            [one, other, ..] => {
-                Some(Problem::new(other, format!("a backup job has either `{one}` or `{other}`")).in_key())
-            }
-            _ if is_chosen(&"exclude") && !chosen.contains(&"all") => {
-                Some(Problem::new("exclude", "`exclude` goes with `all`").in_key())
-            }
-            _ => None,
-        })
+        let schedule = attributes.text("schedule").filter(|text| !schedule::is_valid(text)).map(|_| {
+            Problem::new("schedule", "`schedule` is no calendar event that Proxmox reads")
+                .hint("write one such as `daily`, `sat 03:00`, `mon..fri 02:30` or `*-*-01 */4:00`")
+        });
+        let notes = attributes.text("notes_template").and_then(notes::problem);
+        [selection_problem(attributes), schedule, notes, retention::validate(attributes)]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    async fn enrich(_: &Reader, query: &Query<'_>, _: &Rows, live: &mut Live) -> Result<()> {
+        retention::restore_omitted(query, &mut live.attributes);
+        Ok(())
+    }
+
+    fn refine(resource: &RestContext, diff: &mut Diff) {
+        retention::displace(resource, diff);
+    }
+
+    fn needs(attributes: &Attributes, needs: &mut RequiredPrivileges<'_>) {
+        if !attributes.has("storage") {
+            needs.on(&format!("/storage/{DEFAULT_STORAGE}"), ON_STORAGE);
+        }
     }
 
     /// Proxmox cannot unset `enabled`, and takes some options only in a request that names the storage.
@@ -199,7 +247,7 @@ impl Table for Jobs {
     async fn consequences(reader: &Reader, resource: &RestContext<'_>, diff: &mut Diff) -> Result<()> {
         let Some(live) = resource.live().filter(|_| !resource.goal.destroys()) else { return Ok(()) };
         let (before, after) = (&live.attributes, &diff.outcome(&live.attributes));
-        let goes_on = |job: &Attributes| !job.text("schedule").is_some_and(has_year);
+        let goes_on = |job: &Attributes| !job.text("schedule").is_some_and(schedule::has_year);
         if before.flag("enabled") != Some(false) && goes_on(before) && !goes_on(after) {
             diff.lose(FUTURE_BACKUPS);
         }
@@ -228,8 +276,11 @@ impl Table for Jobs {
         {
             preflight.storage("storage", node, storage, "backup");
         }
-        let had_storage = resource.live().is_some_and(|live| live.attributes.has("storage"));
-        if !diff.attribute("storage").map_or(had_storage, |attribute| attribute.after.is_some()) {
+        let before = resource.live().map(|live| &live.attributes);
+        let after = diff.outcome(before.unwrap_or(&Attributes::default()));
+        check_storages(preflight, before, &after, diff);
+        preflight.problems.extend(retention::check_job(&after, &desired.attributes));
+        if !after.has("storage") {
             let written = NEED_STORAGE
                 .iter()
                 .filter(|path| diff.attribute(path).is_some_and(|attribute| attribute.after.is_some()));
