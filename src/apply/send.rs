@@ -38,8 +38,9 @@ impl Run<'_> {
         let mut wanted = step.locks.clone();
         wanted.sort();
         wanted.dedup();
-        wanted.push(Lock { name: "steps".to_owned(), capacity: self.applier.parallelism });
+        // Those who wait for one node must not use up the steps of the others.
         wanted.extend(step.task_start_lock());
+        wanted.push(Lock::new("steps", self.applier.parallelism));
         if self.held.is_exactly(&wanted) {
             return true;
         }

@@ -130,12 +130,12 @@ impl Error {
                 .into(),
             Self::Untrusted { fingerprint, pinned, .. } => trust_hint(fingerprint, *pinned, "the `cluster` block"),
             Self::Intercepted { .. } => "check the proxy or gateway in front of the endpoint".into(),
+            _ if self.kind() == Some(&ApiErrorKind::NoQuorum) => {
+                "the cluster has no quorum, and takes no change until most of its nodes are back".into()
+            }
             Self::Task { upid, .. } => format!("the log of task {upid} has the details"),
             Self::Api { kind: ApiErrorKind::Forbidden, .. } => {
                 "grant that privilege to the user, and to the token if it is privilege-separated".into()
-            }
-            Self::Api { kind: ApiErrorKind::NoQuorum, .. } => {
-                "the cluster takes no change until most of its nodes are back".into()
             }
             _ => return None,
         })

@@ -28,6 +28,11 @@ impl Storage {
         }
     }
 
+    /// Whether QEMU may use `io_uring` on it, as it does by default.
+    pub fn suits_io_uring(&self) -> bool {
+        !["lvm", "cifs"].contains(&self.plugin_name.as_str())
+    }
+
     pub fn takes(&self, content: &str) -> bool {
         self.content.iter().any(|it| it == content)
     }

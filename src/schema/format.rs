@@ -172,7 +172,11 @@ fn matches(pattern: &'static str, text: &str) -> bool {
     static COMPILED: LazyLock<Mutex<HashMap<&'static str, Result<Regex, regex::Error>>>> =
         LazyLock::new(Mutex::default);
     let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
-    let regex = compiled.entry(pattern).or_insert_with(|| Regex::new(&format!("^(?:{pattern})$")));
+    let regex = compiled.entry(pattern).or_insert_with(|| {
+        // As in JSON Schema and in Proxmox, these two classes are of ASCII.
+        let pattern = pattern.replace(r"\w", "[[:word:]]").replace(r"\d", "[0-9]");
+        Regex::new(&format!("^(?:{pattern})$"))
+    });
     regex.as_ref().is_ok_and(|regex| regex.is_match(text))
 }
 

@@ -62,7 +62,11 @@ fn explain_describes_every_row_of_the_reference() {
         let name = section.split('`').next().unwrap();
         assert!(contents.contains(&format!("  {name} ")), "{name}");
         let run = lab.run(&format!("explain {name}"));
-        for attribute in section.lines().filter_map(|line| line.strip_prefix("| `")?.split(['`', '.', '[']).next()) {
+        let (attributes, variants) = section.split_once("| With `type`").unwrap_or((section, ""));
+        for variant in variants.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()) {
+            run.says(&format!("\n  {variant}"));
+        }
+        for attribute in attributes.lines().filter_map(|line| line.strip_prefix("| `")?.split(['`', '.', '[']).next()) {
             run.succeeds().says(&format!("\n  {attribute} "));
         }
     }

@@ -15,7 +15,7 @@ fn assert_named(run: &Run, names: &[&str]) {
 
 fn tuned_container(lab: &Lab) {
     lab.add_ostemplate();
-    lab.create_container(110, "hostname=dns mp0=local-lvm:1,mp=/data,keepattrs=1 net0=name=eth0,bridge=vmbr0");
+    lab.create_container(110, "hostname=dns mp0=local-lvm:1,mp=/data net0=name=eth0,bridge=vmbr0");
     lab.hook("guests/110", json!({ "lxc": [["lxc.idmap", "u 0 100000 1000"], ["lxc.cap.drop", "sys_time"]] }));
 }
 
@@ -25,7 +25,7 @@ fn what_a_guests_block_lacks_is_named_in_both_formats() {
     tuned_container(&lab);
     lab.create_vm(
         104,
-        "name=web scsi0=local-lvm:1 scsi1=local-lvm:1 ide2=local-lvm:cloudinit cipassword=hunter2-secret",
+        "name=web scsi0=local-lvm:1,snapshot=0 scsi1=local-lvm:1 ide2=local-lvm:cloudinit cipassword=hunter2-secret",
     );
     lab.configure(104, "delete=scsi1");
     lab.admin("POST /nodes/pve1/qemu/104/snapshot snapname=before");
@@ -33,10 +33,20 @@ fn what_a_guests_block_lacks_is_named_in_both_formats() {
     lab.admin("POST /nodes/pve1/qemu/104/firewall/aliases name=peer cidr=192.0.2.9");
     for format in ["yaml", "hcl"] {
         let run = lab.run(&format!("export container 110 --format {format}"));
-        assert_named(&run, &["lxc.idmap", "lxc.cap.drop", "disks.mp0.keepattrs", "ostemplate"]);
+        assert_named(&run, &["lxc.idmap", "lxc.cap.drop", "ostemplate"]);
         run.never_says("net0.type");
         let run = lab.run(&format!("export vm 104 --format {format}"));
-        assert_named(&run, &["cloud_init.password", "unused0", "snapshots", "IP set ipfilter-net0", "alias peer"]);
+        assert_named(
+            &run,
+            &[
+                "disks.scsi0.snapshot",
+                "cloud_init.password",
+                "unused0",
+                "snapshots",
+                "IP set ipfilter-net0",
+                "alias peer",
+            ],
+        );
         run.never_says("hunter2");
     }
 }
@@ -63,7 +73,7 @@ fn an_import_names_it_too_wherever_the_block_goes() {
         let run = lab.pxctl("import container 110");
         run.succeeds().check(run.stderr.contains("lxc.idmap"), "stderr lacks it");
         let manifest = lab.read(file);
-        assert!(manifest.contains("# Left out: disks.mp0.keepattrs, lxc.cap.drop, lxc.idmap"), "{manifest}");
+        assert!(manifest.contains("# Left out: lxc.cap.drop, lxc.idmap"), "{manifest}");
         lab.assert_settled();
     }
 }

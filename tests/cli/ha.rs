@@ -309,7 +309,7 @@ fn an_option_that_the_cluster_lacks_is_an_error_at_plan() {
     lab.manifest(vm(&["ha: { failback: false }"]));
     lab.rejects_at("failback").says("needs Proxmox VE 9.0");
     lab.manifest(vm(&["networks: { net0: { bridge: vmbr0, host_tunnel: true } }"]));
-    lab.rejects_at("host_tunnel").says("needs Proxmox VE 9.1");
+    lab.rejects_at("host_tunnel").says("needs Proxmox VE 9.2");
     Lab::with(vm(&["ha: { group: east }"])).rejects_at("group").says("ha_rule");
 }
 

@@ -20,7 +20,8 @@ fn a_hung_node_defers_only_its_guests() {
 fn a_config_left_by_a_removed_node_stops_nothing_else() {
     let lab = Lab::applied(TWO);
     lab.create_vm(300, "");
-    lab.hook("guests/300", json!({ "node": "gone" }));
+    lab.hook("guests/300", json!({ "node": "pve3" }));
+    lab.hook("cluster", json!({ "remove_node": "pve3" }));
     lab.manifest("vm: { a: { vmid: 405, node: pve1, cores: 1 }, c: { node: pve1 } }");
     lab.converge_with("--allow-destroy 406");
     assert_eq!(lab.vmids(), [100, 300, 405]);
@@ -57,4 +58,16 @@ fn an_upload_can_be_interrupted() {
     hold.release();
     lab.converge();
     assert_eq!(lab.files(), ["local:iso/tools.iso"]);
+}
+
+#[test]
+fn an_offline_storage_defers_only_what_is_on_it() {
+    let file = block("file", "iso", &["node: pve1", "storage: shared", "content: iso", "source: tools.iso"]);
+    let lab = Lab::with(file + &vm(&[DISK]));
+    lab.write("tools.iso", "data");
+    lab.hook("cluster", json!({ "storage_online": { "shared": false } }));
+    lab.plan().is(&["create vm.web", "deferred file.iso"]);
+    lab.apply("").exits(4);
+    lab.hook("cluster", json!({ "storage_online": { "shared": true } }));
+    lab.converge();
 }

@@ -86,7 +86,7 @@ fn a_failure_stops_only_its_dependents() {
 fn a_cluster_without_quorum_fails_cleanly() {
     let lab = unnumbered();
     lab.hook("cluster", json!({ "quorate": false }));
-    lab.apply("").exits(1).says("quorum");
+    lab.apply("").exits(4).says("no quorum").writes_nothing();
     lab.hook("cluster", json!({ "quorate": true }));
     lab.converge();
     assert_one_running_guest(&lab);

@@ -77,7 +77,7 @@ fn an_ephemeral_gives_a_stand_in_that_is_no_change() {
 
 #[test]
 fn options_that_only_root_may_set_can_be_tried() {
-    let lab = Lab::with(vm(&["hugepages: any"]));
+    let lab = Lab::with(vm(&["hugepages: any", "numa: true"]));
     lab.apply("").exits(1).says("root@pam");
     lab.select("-f cluster.yaml --sandbox");
     lab.converge().says("1 created");

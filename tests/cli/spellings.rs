@@ -159,3 +159,12 @@ fn the_newer_options_can_be_declared() {
     let keys = [("cpu", "level"), ("machine", "aw-bits"), ("efidisk0", "ms-cert"), ("hostpci0", "driver")];
     assert_eq!(keys.map(|(option, key)| lab.property(104, option, key)), ["30", "48", "2023k", "keep"]);
 }
+
+#[test]
+fn text_that_proxmox_would_garble_is_refused() {
+    Lab::with(vm(&["cloud_init: { user: 日本 }"])).rejects_at("日本").says("beyond Latin-1");
+    Lab::with(container(&[ROOTFS, "features: { mount: [grüße] }"])).rejects_at("grüße");
+    let lab =
+        Lab::applied(vm(&["description: Grüße 日本", "smbios1: { product: 日本 }", "cloud_init: { user: müller }"]));
+    assert!(lab.config(104, "description").starts_with("Grüße 日本"));
+}

@@ -104,3 +104,17 @@ fn an_ova_is_unpacked_on_a_storage_that_holds_images() {
     let run = lab.converge();
     assert!(run.writes_to("/qemu")[0].param("import-working-storage").is_some_and(|it| it != "imports"));
 }
+
+#[test]
+fn a_disk_that_runs_with_io_uring_moves_to_thick_lvm_only_while_its_vm_is_stopped() {
+    let lab = with_storage(
+        THICK,
+        vm(&["disks: { scsi0: { storage: local-lvm, size: 1G, aio: io_uring } }", "state: running"]),
+    );
+    lab.converge();
+    lab.edit("local-lvm", "san");
+    lab.rejects_at("san").says("io_uring");
+    lab.edit("running", "stopped");
+    lab.converge_with("--restart 104");
+    assert!(lab.volume(104, "scsi0").starts_with("san:"));
+}

@@ -99,6 +99,8 @@ fn a_cdrom_that_proxmox_appends_to_the_boot_order_is_ours_and_one_put_first_is_n
     lab.edit("none", "'shared:iso/tools.iso'");
     lab.edit("cores: 1", "cores: 2");
     lab.converge();
+    assert_eq!(lab.pending(104, "boot"), "");
+    lab.configure(104, "ide2=shared:iso/tools.iso,media=cdrom");
     assert_eq!(lab.pending(104, "boot"), "order=scsi0;ide2");
     lab.plan_with("--restart 104").needs("vm.web", &[]);
 

@@ -14,7 +14,11 @@ use crate::resource::{Allocator, Desired, Marker, MarkerSearch, Placed, Placemen
 impl MarkerSearch for Guests {
     async fn find(&self, reader: &Reader, stack: &str, address: &Address) -> Result<Search> {
         let index = GuestIndex::take(reader).await?;
-        let unread = index.unread.iter().copied().map(Key::guest).collect();
+        let cluster = reader.cluster();
+        // What a removed node has left will never run again, so a new guest cannot be its duplicate.
+        let may_return =
+            |vmid: &u32| cluster.guests.get(vmid).is_none_or(|it| !cluster.removed_nodes.contains(&it.node));
+        let unread = index.unread.iter().copied().filter(may_return).map(Key::guest).collect();
         Ok(Search { found: index.marked(stack, address).map(Key::guest), unread })
     }
 

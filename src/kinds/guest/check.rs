@@ -15,7 +15,7 @@ use crate::pve::{Request, Result, route};
 use crate::resource::lifecycle::WaitFor;
 use crate::resource::preflight::{Preflight, choices};
 use crate::resource::{AttributeDiff, Desired, Diff, Goal, Reader, SpaceRequest};
-use crate::schema::{Attributes, Problem};
+use crate::schema::{Attributes, Problem, is_within};
 
 pub struct Checker<'a> {
     pub kind: &'a Guests,
@@ -154,7 +154,7 @@ impl Checker<'_> {
         attach::check(self.kind.guest_type, self.preflight.reader, resource, desired, node.unwrap_or_default(), diff)
             .await?;
         if let Some(node) = node.filter(|_| guest.is_none()) {
-            self.kept_bridges(desired, inherited, node).await;
+            self.kept_bridges(desired, diff, inherited, node).await;
         }
         if inherited.is_some() || !attributes.has("clone") {
             self.readiness(resource, desired, inherited);
@@ -169,13 +169,27 @@ impl Checker<'_> {
                 self.host(&after, diff, node, power).await;
             }
         }
+        let stays_running = |guest: &&Guest| {
+            let must_stop = resource.live().is_some_and(|live| self.kind.must_stop(guest, live, diff).is_some());
+            guest.running && stays_up(resource, desired) && !must_stop
+        };
+        if let Some(guest) = guest.filter(stays_running).filter(|_| self.kind.guest_type == GuestType::Vm) {
+            self.live_moves(guest, diff);
+        }
         if let Some(change) = diff.attribute("tags") {
             self.tags(change).await;
         }
         if let Some((guest, node)) = guest.zip(node) {
             if diff.touches("node") {
                 self.migration(resource, desired, guest, &after, diff).await?;
-                self.kept_bridges(desired, inherited, node).await;
+            }
+            // Proxmox looks up every bridge of a container at each write.
+            let is_written = diff.attributes.iter().any(|change| self.kind.option(&change.path).is_some());
+            if diff.touches("node")
+                || power(resource, desired, Some(guest), diff) == Power::Starts
+                || is_written && self.kind.guest_type == GuestType::Container
+            {
+                self.kept_bridges(desired, diff, inherited, node).await;
             }
             let missing = self.missing_volumes(guest).await;
             diff.notes.extend(missing.into_iter().map(Into::into));
@@ -276,13 +290,15 @@ impl Checker<'_> {
     }
 
     /// The bridges that a guest has or inherits, on the node that it is going to.
-    async fn kept_bridges(&mut self, desired: &Desired, present: Option<&Attributes>, node: &str) {
+    async fn kept_bridges(&mut self, desired: &Desired, diff: &Diff, present: Option<&Attributes>, node: &str) {
         for (path, bridge) in present
             .iter()
             .flat_map(|attributes| attributes.below("networks"))
             .filter(|(path, _)| path.ends_with(".bridge"))
         {
-            let stays = desired.attributes.get(path).is_none_or(|declared| declared == bridge);
+            let is_removed =
+                diff.attributes.iter().any(|change| change.after.is_none() && is_within(path, &change.path));
+            let stays = !is_removed && desired.attributes.get(path).is_none_or(|declared| declared == bridge);
             if let Some(bridge) = bridge.as_str().filter(|name| stays && self.sees_bridge(name)) {
                 self.bridge("node", bridge, node).await;
             }

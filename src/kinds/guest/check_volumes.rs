@@ -4,6 +4,7 @@ use super::check::Checker;
 use super::config::{Guest, owner, storage_of};
 use super::observe::replication_targets;
 use super::{GuestContext, GuestType};
+use crate::model::Value;
 use crate::pve::{Cluster, Plugin, VolumeFormat};
 use crate::resource::{AttributeDiff, Diff};
 use crate::schema::{Attributes, Problem};
@@ -85,6 +86,31 @@ impl Checker<'_> {
         self.refuse(Problem::new(path, message).hint(
             "give the `volume` `format: subvol` (ZFS, Btrfs or a directory), or apply it first and run mkfs on the node",
         ));
+    }
+
+    /// A disk that is copied while its VM runs keeps its kind of I/O, and some storages do not work with `io_uring`.
+    pub fn live_moves(&mut self, guest: &Guest, diff: &Diff) {
+        let cluster = self.preflight.cluster;
+        let in_force = self.kind.attributes_in_force(guest);
+        let is_pinned_before_10 = in_force
+            .text("machine.type")
+            .and_then(|machine| machine.rsplit('-').next()?.split('.').next()?.parse::<u32>().ok())
+            .is_some_and(|major| major < 10);
+        let keeps_default = cluster.version.0 < 9 || is_pinned_before_10;
+        for disk in in_force.slots("disks").filter(|disk| !["disks.efidisk0", "disks.tpmstate0"].contains(disk)) {
+            let Some(change) = diff.attribute(&format!("{disk}.storage")) else { continue };
+            let suits =
+                |name: &Option<Value>| Some(cluster.storage(&guest.node, name.as_ref()?.as_str()?)?.suits_io_uring());
+            let aio = in_force.text(&format!("{disk}.aio"));
+            let uses_it = aio.map_or(keeps_default && suits(&change.before) == Some(true), |aio| aio == "io_uring");
+            if uses_it && suits(&change.after) == Some(false) {
+                let problem = Problem::new(
+                    &change.path,
+                    format!("`{disk}` runs with io_uring, so it cannot move there while the VM runs"),
+                );
+                self.refuse(problem.hint("stop the VM for the move, or first set `aio: native` and restart it"));
+            }
+        }
     }
 
     /// Checks the disks that a change makes, grows or turns into base images. `after` is what the guest will have.

@@ -148,6 +148,15 @@ impl Judge<'_> {
         let mut total = 0_u64;
         for node in &nodes {
             total = total.saturating_add(self.after.bytes(&format!("{node}.memory")).unwrap_or_default());
+            let ranges = self.after.texts(&format!("{node}.cpus"));
+            let last = ranges.iter().filter_map(|range| range.rsplit('-').next()?.parse::<u64>().ok()).max();
+            if last.is_some_and(|cpu| cpu >= self.cpus()) {
+                self.fault(
+                    Noticed::AtStart,
+                    &[node, "numa", "cores", "sockets"],
+                    format!("`{node}` names a CPU that the VM lacks"),
+                );
+            }
             if self.after.has(&format!("{node}.hostnodes")) && !self.after.has(&format!("{node}.policy")) {
                 self.fault(Noticed::AtStart, &[node, "numa"], format!("`{node}` has `hostnodes` and no `policy`"));
             }

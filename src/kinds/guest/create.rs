@@ -110,7 +110,10 @@ impl Guests {
         if stays_up(resource, desired) {
             step = step.remember(memory::owe_start);
         }
-        step.if_not_started = Some(MemoryEdit::of_kind(|memory: &mut GuestMemory| memory.left_stub = true));
+        // Only a VM's clone writes nothing before its task starts.
+        if self.guest_type == GuestType::Container || source.is_none() {
+            step.if_not_started = Some(MemoryEdit::of_kind(|memory: &mut GuestMemory| memory.left_stub = true));
+        }
         step.undoes = Some(super::lock::REMOVING_STUB);
         let destination = Some(destination.to_owned());
         Ok(step.remember(move |memory: &mut GuestMemory| {

@@ -15,28 +15,18 @@ pub struct Place {
     pub vmid: u32,
 }
 
-/// An empty config of ours that can be removed.
-pub struct Stub {
-    place: Place,
-    /// Only root can remove a locked one, and only a VM's.
-    is_locked: bool,
-}
+/// An empty config of ours that root has unlocked, so that it can be removed.
+pub struct Stub(Place);
 
 impl Stub {
-    /// The stub at `place`, if `config` is what a create of ours has left and the caller can remove it.
-    pub async fn find(reader: &Reader, query: &GuestQuery<'_>, place: &Place, config: &Config) -> Result<Option<Self>> {
-        let is_locked = config.get("lock").is_some();
-        let may_skip_lock = reader.user() == "root@pam" && place.guest_type == GuestType::Vm;
-        if !is_stub(query, config) || is_locked && (!may_skip_lock || has_task(reader, place, "create").await?) {
-            return Ok(None);
-        }
-        Ok(Some(Self { place: place.clone(), is_locked }))
+    /// The stub at `place`, if `config` is one.
+    pub fn find(query: &GuestQuery<'_>, place: &Place, config: &Config) -> Option<Self> {
+        (is_stub(query, config) && config.get("lock").is_none()).then(|| Self(place.clone()))
     }
 
     pub fn removal(&self) -> Step {
-        let Place { guest_type, node, vmid } = &self.place;
+        let Place { guest_type, node, vmid } = &self.0;
         let request = Request::delete(route!("/nodes/{}/{}/{}", node, guest_type.api(), vmid));
-        let request = request.with_some("skiplock", self.is_locked.then_some(1));
         Step::new(REMOVING_STUB, request).task(node, vmid)
     }
 }
@@ -47,7 +37,12 @@ pub const REMOVING_STUB: &str = "removing what a failed create has left";
 /// nothing, and the state says that this stack was making a guest there.
 fn is_stub(query: &GuestQuery<'_>, config: &Config) -> bool {
     let was_being_made = query.record.is_some_and(|record| !record.confirmed && record.memory.is_new);
-    was_being_made && config.is_empty() && matches!(config.get("lock"), None | Some("create"))
+    // A container's clone leaves its source's options and our marker, and no volume.
+    let is_marked =
+        config.marker.as_ref().zip(query.record).is_some_and(|(marker, record)| marker.token == record.token);
+    let is_bare_clone =
+        query.memory.left_stub && is_marked && config.get("hostname").is_some() && config.get("rootfs").is_none();
+    was_being_made && (config.is_empty() || is_bare_clone) && matches!(config.get("lock"), None | Some("create"))
 }
 
 /// Whether the caller sees a task that would hold this lock.
@@ -66,11 +61,11 @@ fn unlock_command(guest_type: GuestType, vmid: u32) -> String {
 
 /// A stub is in no pool, so a caller whose rights come from one cannot even see it.
 pub fn hidden_stub(guest_type: GuestType, vmid: u32) -> Observation {
+    let program = guest_type.pick("qm", "pct");
     let reason = format!(
-        "Proxmox failed to start the task that makes VMID {vmid}, and left an empty config; as root on its node, run \
-         {} and `{} destroy {vmid}`, and then apply again",
+        "Proxmox failed to start the task that makes VMID {vmid}, and seems to have left a locked config; as root on its \
+         node, check that `{program} config {vmid}` shows no disk, run {} and `{program} destroy {vmid}`, and then apply again",
         unlock_command(guest_type, vmid),
-        guest_type.pick("qm", "pct"),
     );
     Observation::Unavailable { reason, passing: false }
 }
@@ -90,9 +85,11 @@ pub async fn obstacle(
     let holder = if is_moving || has_task(reader, place, lock).await? {
         "by a running task".to_owned()
     } else if is_stub(query, config) {
+        let is_clone = query.goal.desired().is_some_and(|desired| desired.attributes.has("clone"));
+        let source = if is_clone { " and the same for the container that it clones" } else { "" };
         return stuck(format!(
-            "Proxmox failed to start the task that makes VMID {vmid}, and left its config locked; {unlock}, and then \
-             apply again"
+            "Proxmox failed to start the task that makes VMID {vmid}, and left its config locked; {unlock}{source}, and \
+             then apply again"
         ));
     } else if Permissions::read(reader).await?.allows(&format!("/nodes/{node}"), "Sys.Audit") {
         return stuck(format!("VMID {vmid} is locked ({lock}) and no task is at work; to unlock it, {unlock}"));

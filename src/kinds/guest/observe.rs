@@ -140,7 +140,7 @@ impl Guests {
         };
         let config = Config::parse(&rows, vmid);
         let place = Place { guest_type: self.guest_type, node: node.to_owned(), vmid };
-        if let Some(stub) = Stub::find(reader, query, &place, &config).await? {
+        if let Some(stub) = Stub::find(query, &place, &config) {
             return Ok(KindObservation::absent(Observed::Stub(stub)));
         }
         // HA may have brought it here from the node that has the task.

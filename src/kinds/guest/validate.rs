@@ -79,6 +79,12 @@ impl Guests {
         if attributes.text("password").is_some_and(|password| password.chars().count() < 5) {
             refuse("password", "Proxmox wants a password of at least 5 characters");
         }
+        for (path, value) in attributes.iter().filter(|(path, _)| self.is_stored_as_written(path)) {
+            let texts = value.as_items().unwrap_or(std::slice::from_ref(value)).iter().filter_map(Value::as_str);
+            if texts.flat_map(str::chars).any(|character| character > '\u{ff}') {
+                refuse(path, &format!("Proxmox garbles a character beyond Latin-1 in `{path}`"));
+            }
+        }
         if attributes.text("timezone").is_some_and(|zone| !is_time_zone(zone)) {
             refuse("timezone", "Proxmox knows no such time zone; it takes one such as Europe/Oslo, `UTC` or `host`");
         }
@@ -144,6 +150,12 @@ impl Guests {
             }
         }
         problems
+    }
+
+    /// Whether an attribute's text goes into the config file without being encoded or hashed.
+    fn is_stored_as_written(&self, path: &str) -> bool {
+        let is_encoded = |option: &str| ["description", "sshkeys", "cipassword", "smbios1"].contains(&option);
+        self.option(path).is_some_and(|(option, _)| !is_encoded(&option))
     }
 
     /// An `extra` option that pxctl knows is managed as its attribute, so a manifest survives pxctl learning one.

@@ -51,7 +51,10 @@ const SECRETS: &[(&[&str], Secret)] = &[
     (&["clone.name"], word("zq7k-source")),
     (&["rules[].source"], whole("198.18.78.9")),
     (&["node"], whole("pve3")),
-    (&["ha_rule.nodes", "ha_group.nodes"], Secret { shape: r#"{ "pve1": "SECRET" }"#, ..marked("739", r"\b739\b") }),
+    (
+        &["ha_rule.nodes", "ha_group.nodes"],
+        Secret { shape: r#"{ "pve1": "SECRET" }"#, ..marked("739", r"pve1\W{1,12}739\b") },
+    ),
     (&["nodes"], whole("pve3")),
     (&["file.content"], whole("vztmpl")),
     (&["mapping.type"], whole("usb")),

@@ -107,6 +107,10 @@ impl<'a> Running<'a> {
         peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1024
     }
 
+    pub fn stderr_so_far(&self) -> String {
+        fs::read_to_string(self.stderr.path()).unwrap()
+    }
+
     pub fn stdout_so_far(&self) -> String {
         fs::read_to_string(self.stdout.path()).unwrap()
     }
