@@ -5,8 +5,13 @@ use crate::schema::{Format, Problem, Type};
 pub const COMMENT: Type = comment(usize::MAX);
 pub const LATIN1: Type = latin1(usize::MAX);
 
+/// The name `0` is none to Proxmox.
 pub const HOST: Type = Type::pattern(
-    r"([A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?\.)*[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?|([0-9A-Fa-f]{0,4}:){2,7}[0-9A-Fa-f.]*",
+    concat!(
+        r"[A-Za-z1-9]|[A-Za-z0-9][A-Za-z0-9-]*[A-Za-z0-9]",
+        r"|([A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?\.)+[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?",
+        r"|([0-9A-Fa-f]{0,4}:){2,7}[0-9A-Fa-f.]*"
+    ),
     "a DNS name or an IP address, without a port",
 );
 

@@ -24,7 +24,7 @@ impl Table for Groups {
             nodes::field().required(),
             Field::new("restricted", Type::Bool, "Its guests run on no other node.").default("0"),
             Field::new("nofailback", Type::Bool, "Its guests stay put when a preferred node comes back.").default("0"),
-            Field::new("comment", text::comment(4096), "A description."),
+            Field::new("comment", text::latin1(4096), "A description."),
             Lifecycle::field(),
         ];
         Schema::new("ha_group", "Where HA runs guests, on a cluster that has no HA rules yet.", fields)
@@ -39,7 +39,11 @@ impl Table for Groups {
     }
 
     fn complete(attributes: &mut Attributes) -> Vec<Problem> {
-        Vec::from_iter(nodes::complete(attributes))
+        let mut problems = Vec::from_iter(nodes::complete(attributes));
+        if attributes.text("comment") == Some("0") {
+            problems.push(Problem::new("comment", "Proxmox takes the comment `0` for none"));
+        }
+        problems
     }
 
     async fn enrich(reader: &Reader, query: &Query<'_>, _: &Rows, live: &mut Live) -> Result<()> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 
 use async_trait::async_trait;
+use percent_encoding::percent_decode_str;
 
 use super::feasible::{self, Rule};
 use super::moves::{Constraint, Layout};
@@ -194,8 +195,18 @@ impl Table for Rules {
             }
         }
         nodes::check(preflight, diff);
+        if diff.touches("comment") && desired.attributes.text("comment").is_some_and(is_misread) {
+            let message =
+                "the `comment` of a rule has to be ASCII, without escapes such as `%20`, or Proxmox garbles it";
+            preflight.problems.push(Problem::new("comment", message));
+        }
         Ok(())
     }
+}
+
+/// Proxmox decodes the comment in a request as if it came from its file, where it is escaped.
+fn is_misread(comment: &str) -> bool {
+    !comment.is_ascii() || !percent_decode_str(comment).eq(comment.bytes())
 }
 
 fn guests_type() -> Type {

@@ -20,6 +20,7 @@ use crate::schema::{Attributes, Cost, Field, FieldMode, Format, Problem, Schema,
 
 const NAMES: &[&str] = &["dir", "lvm", "lvmthin", "zfspool", "nfs", "cifs", "rbd", "cephfs", "pbs"];
 const CONTENTS: &[&str] = &["images", "rootdir", "iso", "vztmpl", "backup", "snippets", "import", "none"];
+const MONITOR: &str = r"([A-Za-z0-9.-]+|\[[A-Za-z0-9.:-]+\])(:[0-9]+)?|([0-9A-Fa-f]{0,4}:){2,7}[0-9A-Fa-f.]*";
 const FILES: &str = "path content_dirs create_base_path create_subdirs prune_backups max_protected_backups bwlimit";
 
 fn variants() -> Vec<Variant> {
@@ -69,7 +70,7 @@ impl Table for Storages {
             let what = "an LVM name of at least two letters or digits, with `_`, `.` and `-` between them";
             shaped(name, "[A-Za-z0-9][A-Za-z0-9_.-]*[A-Za-z0-9]", what, doc).mode(FieldMode::Fixed)
         };
-        let monitor = Type::pattern(r"[A-Za-z0-9.:-]+|\[[0-9A-Fa-f.:]+\](:[0-9]+)?", "a host, with or without a port");
+        let monitor = Type::pattern(MONITOR, "a host, with or without a port");
         let limit = |name| Field::new(name, Type::Number(0.0, f64::MAX), "In KiB/s.");
         let limits = ["default", "clone", "migration", "move", "restore"].map(limit).into();
 
