@@ -98,6 +98,12 @@ impl Table for Datacenter {
                 problems.push(Problem::new(path, format!("`{path}` needs a prefix length of at least 8")));
             }
         }
+        // Proxmox would store it, and then fail to read its options at all.
+        for path in ["user_tag_access.user_allow_list", "registered_tags"] {
+            if attributes.texts(path) == ["0"] {
+                problems.push(Problem::new(path, format!("Proxmox cannot read `{path}` if its only tag is `0`")));
+            }
+        }
         let notes = attributes.text("description").map(|text| text.replace(['\r', '\n', '\t'], " "));
         if let Some(expected) = notes.and_then(|text| Format::Comment(64 * 1024).fault(&text)) {
             problems.push(Problem::new("description", format!("`description`: expected {expected}")));
