@@ -148,6 +148,6 @@ pub fn rivals_on(cluster: &Cluster, sid: &str, node: &str) -> BTreeSet<String> {
     let rules = Rules::except(cluster, "");
     let group = rules.group(Names::from([sid]));
     let rivals = rules.naming("negative", &group).into_iter().flat_map(members).filter(|other| !group.contains(other));
-    let is_there = |guest: &&Guest| guest.node == node && cluster.managed(guest).is_some();
-    rivals.filter(|other| cluster.guest_of(other).filter(is_there).is_some()).map(Into::into).collect()
+    let is_there = |guest: &Guest| guest.node == node && cluster.managed(guest).is_some();
+    rivals.filter(|other| cluster.guest_of(other).is_some_and(is_there)).map(Into::into).collect()
 }
