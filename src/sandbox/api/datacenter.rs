@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use super::call::Call;
 use super::sections::{Edit, Endpoint, Section, Shape, View};
 use crate::sandbox::error::{Result, refuse_if};
 use crate::sandbox::state::Cluster;
@@ -17,7 +18,7 @@ const PARSED: [&str; 10] =
 
 pub static OPTIONS: Section = Section {
     options: "+datacenter",
-    read: Endpoint::OPEN.replies(row),
+    read: Endpoint::OPEN.checks(check_readable).replies(row),
     update: Endpoint::needs("/", "Sys.Modify").takes("delete:list(id)"),
     save,
     ..Section::new("/cluster/options", Shape::Singleton, Store::Datacenter)
@@ -68,6 +69,13 @@ fn allowed_tags<'a>(view: &'a View) -> BTreeSet<&'a str> {
         }
     }
     tags
+}
+
+/// A list of tags that is just `0` is stored, and then breaks every read.
+fn check_readable(cluster: &Cluster, _: &Call) -> Result<()> {
+    let allowed = property(cluster.datacenter_option("user-tag-access"), "user-allow-list");
+    refuse_if!(allowed == Some("0"), "Can't use string (\"0\") as an ARRAY ref while \"strict refs\" in use");
+    Ok(())
 }
 
 fn sorted_tags(tags: &str) -> String {

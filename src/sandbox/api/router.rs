@@ -88,12 +88,12 @@ impl Route {
 
 /// These files get a text only if Perl takes it for true, which `0` is not.
 fn drop_false_texts(call: &mut Call) {
-    let areas = ["/access/", "/pools", "/cluster/backup", "/cluster/ha/"];
-    if !areas.iter().any(|area| call.path.starts_with(area)) && !call.path.contains("/firewall/") {
+    let areas = ["/access/", "/pools", "/cluster/backup", "/cluster/ha/", "/cluster/options", "/firewall/", "/network"];
+    if !areas.iter().any(|area| call.path.contains(area)) {
         return;
     }
     for (name, text) in &mut call.params {
-        if matches!(name.as_str(), "comment" | "firstname" | "lastname") && text == "0" {
+        if matches!(name.as_str(), "comment" | "comments" | "description" | "firstname" | "lastname") && text == "0" {
             text.clear();
         }
     }

@@ -101,3 +101,13 @@ async fn the_manager_cannot_migrate_a_vm_with_a_local_iso() {
         assert_eq!(sandbox.guest(100).await["node"], node);
     }
 }
+
+#[tokio::test]
+async fn a_rules_comment_is_decoded_as_it_is_written() {
+    let sandbox = Sandbox::with_prompt_ha(9).await;
+    sandbox.ok("POST /nodes/pve1/qemu vmid=100 ha-managed=1").await;
+    let rule = "POST /cluster/ha/rules rule=home type=node-affinity resources=vm:100 nodes=pve1";
+    sandbox.fails(&format!("{rule} comment=日本"), "Wide character").await;
+    sandbox.ok(&format!("{rule} comment=%41")).await;
+    assert_eq!(sandbox.get("/cluster/ha/rules/home").await["comment"], "A");
+}

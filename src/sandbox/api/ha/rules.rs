@@ -1,5 +1,6 @@
 //! HA rules, which place resources on version 9.
 
+use percent_encoding::percent_decode;
 use serde_json::{Value, json};
 
 use super::affinity::conflict;
@@ -52,6 +53,13 @@ fn row(view: &View) -> Value {
     merged(view.row(), json!({ "order": order_of(&view.entry.options) }))
 }
 
+/// A comment that is sent is decoded as if it came from the file: as percent-encoded UTF-8.
+fn decoded(comment: &str) -> Result<String> {
+    let bytes: Result<Vec<u8>, _> = comment.chars().map(u8::try_from).collect();
+    let bytes = bytes.map_err(|_| failure!("Wide character"))?;
+    Ok(percent_decode(&bytes).decode_utf8_lossy().into_owned())
+}
+
 fn save(cluster: &mut Cluster, edit: &mut Edit) -> Result<()> {
     if edit.is_new {
         let last = cluster.ha.rules.values().filter_map(order_of).max();
@@ -62,6 +70,9 @@ fn save(cluster: &mut Cluster, edit: &mut Edit) -> Result<()> {
     refuse_if!(!cluster.uses_ha_rules(), "ha groups have not been migrated yet");
     // Only `delete=disable` enables a rule again.
     edit.set.retain(|key, value| key != "disable" || value == "1");
+    if let Some(comment) = edit.set.get_mut("comment") {
+        *comment = decoded(comment)?;
+    }
     edit.merge()?;
 
     let rule = &edit.entry.options;
