@@ -17,6 +17,9 @@ use crate::schema::Attributes;
 /// How long a guest may stay locked by someone else's task.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1800);
 
+/// How long a read may go on after an interrupt.
+const INTERRUPT_PATIENCE: Duration = Duration::from_secs(5);
+
 /// The work on one object.
 pub struct Run<'a> {
     pub applier: &'a Applier<'a>,
@@ -98,7 +101,12 @@ impl<'a> Run<'a> {
         let mut doubted = false;
         loop {
             let query = Query { key: &self.record.key, goal, record: Some(&self.record) };
-            match plan::observe(self.kind, &self.applier.reader, &query).await? {
+            let observation = tokio::select! {
+                biased;
+                observation = plan::observe(self.kind, &self.applier.reader, &query) => observation?,
+                () = self.long_interrupted(), if !self.progress.is_admitted => return Err(Stop::Interrupted),
+            };
+            match observation {
                 Observation::Unavailable { reason, passing: true } => {
                     self.wait(&format!("a task to end: {reason}"), LOCK_PATIENCE).await?
                 }
@@ -114,6 +122,12 @@ impl<'a> Run<'a> {
                 observation => return Ok(observation),
             }
         }
+    }
+
+    /// Ends a while after an interrupt. A read that is still under way then has stalled.
+    async fn long_interrupted(&self) {
+        self.applier.interrupt.cancelled().await;
+        tokio::time::sleep(INTERRUPT_PATIENCE).await;
     }
 
     /// Whether something is there that is provably ours.

@@ -157,3 +157,14 @@ fn rights_on_one_pool_are_enough_for_the_whole_job() {
     assert_eq!(lab.vmids(), [100]);
     assert!(lab.files().is_empty() && lab.volumes().is_empty());
 }
+
+#[test]
+fn joining_a_pool_takes_the_right_to_see_its_members() {
+    let lab = Lab::applied(vm(&["cores: 1"]));
+    lab.admin("POST /pools poolid=team");
+    lab.admin("PUT /pools poolid=team vms=104");
+    lab.admin("POST /access/roles roleid=Narrow privs=VM.Audit,VM.Allocate,VM.Config.Options,Pool.Allocate");
+    lab.set_env("PXCTL_TOKEN", &lab.token_with(&[("/", "Narrow")]));
+    lab.edit("cores: 1", "cores: 1\n    pool: team");
+    lab.rejects_at("pool: team").says("Pool.Audit");
+}

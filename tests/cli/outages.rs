@@ -71,3 +71,14 @@ fn an_offline_storage_defers_only_what_is_on_it() {
     lab.hook("cluster", json!({ "storage_online": { "shared": true } }));
     lab.converge();
 }
+
+#[test]
+fn a_read_that_stalls_can_be_interrupted() {
+    let lab = Lab::with(vm(&[DISK]));
+    let hold = lab.hold("GET /104/status/current$", "before");
+    let apply = lab.start_apply("").until(&hold);
+    apply.interrupt();
+    apply.finish().exits(130).never_says("no answer");
+    hold.release();
+    lab.converge();
+}

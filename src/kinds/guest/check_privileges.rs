@@ -50,6 +50,10 @@ impl Checker<'_> {
                 {
                     self.preflight.privilege(path, &[&format!("/pool/{pool}")], &["Pool.Allocate"]);
                 }
+                // Without this, the listing hides that the guest is in the pool already.
+                if !text.is_empty() {
+                    self.preflight.privilege(path, &[&format!("/pool/{text}")], &["Pool.Audit"]);
+                }
             }
             // A slot's own attribute stands for all of it only when it is removed.
             _ if attribute.after.is_some()
