@@ -143,6 +143,10 @@ fn values(trial: &Trial, route: &Route, attribute: &Attribute) -> (Vec<String>, 
         let names = ["-a-b", "_a.b", " two", "0", "Up", "ü"].map(|end| trial.fill(&format!("%P{end}{realm}")));
         return (Vec::new(), names.to_vec());
     }
+    if route.start.name == "mapping-dir" && attribute.name() == "map[].path" {
+        // No call tells whether a node has a directory.
+        return (vec!["/mnt".into()], Vec::new());
+    }
     let name = format!(".{}.{}", route.start.kind, attribute.name());
     let fitting = FITTING.iter().find(|(end, _)| name.ends_with(&format!(".{end}")));
     let mut others: Vec<String> = fitting.iter().flat_map(|(_, values)| *values).map(|it| (*it).to_owned()).collect();

@@ -30,7 +30,7 @@ static LISTINGS: LazyLock<Regex> = LazyLock::new(|| {
 /// Of a guest's status, in these replies, only `STATUS` counts. The rest are measurements.
 static STATUSES: LazyLock<Regex> = LazyLock::new(|| pattern("/(status/current|qemu|lxc)$"));
 const STATUS: [&str; 6] = ["vmid", "name", "status", "qmpstatus", "lock", "template"];
-/// All else in `/cluster/resources` lags by seconds.
+/// All else in `/cluster/resources`, and among a pool's members, lags by seconds.
 const PLACEMENT: [&str; 5] = ["id", "type", "vmid", "node", "pool"];
 /// Times, the space in use, and the order of a node's interfaces.
 const VOLATILE: [&str; 6] = ["meta", "ctime", "snaptime", "next-run", "used", "priority"];
@@ -115,6 +115,9 @@ fn trim(path: &str, object: &mut Value) {
         fields.retain(|key, _| STATUS.contains(&key.as_str()));
     } else if path == "/cluster/resources" {
         fields.retain(|key, _| PLACEMENT.contains(&key.as_str()));
+    } else if path.starts_with("/pools") {
+        let members = fields.get_mut("members").and_then(Value::as_array_mut);
+        members.into_iter().flatten().for_each(|member| trim("/cluster/resources", member));
     } else if path.contains("/content") {
         // The sandbox makes up the size of what it pretends to download.
         let is_file = fields.get("vmid").is_none() && !path.contains("-disk-");
