@@ -13,9 +13,25 @@ pub struct Attribute {
     pub meaning: String,
 }
 
-pub fn attributes_of(kind: &str) -> Vec<Attribute> {
+/// A kind's table of attributes, and that of its types.
+fn tables_of(kind: &str) -> (String, String) {
     let reference = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/reference.md")).unwrap();
     let section = reference.split("\n## `").find(|section| section.starts_with(&format!("{kind}`"))).unwrap();
+    let (attributes, types) = section.split_once("| With `type`").unwrap_or((section, ""));
+    (attributes.to_owned(), types.to_owned())
+}
+
+/// The top-level attributes that only the other types of a kind have.
+pub fn foreign_to(kind: &str, its_type: &str) -> Vec<String> {
+    let (_, types) = tables_of(kind);
+    let rows = types.lines().filter(|line| line.starts_with("| `"));
+    let rows = rows.map(|row| row.split('`').skip(1).step_by(2).collect::<Vec<_>>());
+    let (own, others): (Vec<_>, Vec<_>) = rows.partition(|names| names[0] == its_type);
+    let names = others.iter().flat_map(|names| &names[1..]);
+    names.filter(|name| !own.iter().any(|own| own[1..].contains(name))).map(|name| (*name).to_owned()).collect()
+}
+
+pub fn attributes_of(kind: &str) -> Vec<Attribute> {
     let read = |line: &str| {
         let cells: Vec<&str> = line.splitn(5, '|').map(str::trim).collect();
         let first_slot = |name: &str| name.split('-').next().unwrap().to_owned();
@@ -26,7 +42,7 @@ pub fn attributes_of(kind: &str) -> Vec<Attribute> {
             meaning: cells[4].to_owned(),
         }
     };
-    section.lines().filter(|line| line.starts_with("| `")).map(read).collect()
+    tables_of(kind).0.lines().filter(|line| line.starts_with("| `")).map(read).collect()
 }
 
 impl Attribute {

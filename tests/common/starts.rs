@@ -11,7 +11,7 @@ const DEVICES: &str = "devices: { hostpci0: { host: '0000:01:00.0' }, usb0: { ho
     audio0: { device: AC97 }, rng0: { source: /dev/urandom } }";
 const RULES: &str = "rules: [{ type: in, action: ACCEPT, proto: tcp }]";
 const UNDER_HA: &str = "vm: { a: { vmid: 300, ha: true, state: stopped }, b: { vmid: 301, ha: true, state: stopped } }";
-const ZONE: &str = "sdn_zone: { lan: { type: simple, ipam: pve, dhcp: dnsmasq } }";
+pub const ZONE: &str = "sdn_zone: { lan: { type: simple, ipam: pve, dhcp: dnsmasq } }";
 
 #[derive(Clone)]
 pub struct Start {

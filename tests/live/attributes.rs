@@ -3,14 +3,24 @@
 use regex::Regex;
 use serde_json::Value;
 
-use crate::common::reference::{Attribute, attributes_of};
-use crate::common::starts::{Start, starts};
+use crate::common::reference::{Attribute, attributes_of, foreign_to};
+use crate::common::starts::{Start, ZONE, starts};
 use crate::common::walk::{Outcome, Walk, awkward_values, changes_in_place, ordinary_values};
 use crate::fitting::{fit, prepare, safeguard, with_safeguard};
 use crate::suite::Scenario;
 use crate::trial::{ALL_CONSENTS, Run, Skip, Trial};
 
 const STOPPED_VM: &str = "vmid: 104, node: pve1, state: stopped";
+const STOPPED_CONTAINER: &str = "vmid: 110, node: pve1, state: stopped, ostemplate: 'shared:vztmpl/debian.tar.zst',
+    disks: { rootfs: { storage: local-lvm, size: 1 } }";
+const LIMITED: &str =
+    "disks: { scsi0: { storage: local-lvm, size: 8M, iops_rd: 1, iops_rd_max: 9, mbps: 1, mbps_max: 9 } }";
+const MAPPED: &str =
+    "devices: { hostpci0: { mapping: a-word }, usb0: { mapping: a-word }, virtiofs0: { dirid: a-word } }";
+const MAPPINGS: &str = "mapping: {
+    pci: { type: pci, name: a-word, map: [{ node: pve1, id: '10de:1234', path: '0000:01:00.0' }] },
+    usb: { type: usb, name: a-word, map: [{ node: pve1, id: '10de:1234' }] },
+    dir: { type: dir, name: a-word, map: [{ node: pve1, path: /srv }] } }";
 const ICMP: &str = "rules: [{ type: in, action: ACCEPT, proto: icmp }]";
 const ADDRESSED: &str = "networks: { net0: { bridge: vmbr0, ip: 192.0.2.2/24, ip6: '2001:db8::2/64' } }";
 const SSH_KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f Grüße, 100%";
@@ -26,6 +36,7 @@ const FITTING: &[(&str, &[&str])] = &[
     ("ip6", &["auto", "2001:DB8:0::7/64"]),
     ("mac", &["bc:24:11:0a:0b:0c"]),
     ("hostpci0.host", &["02:00"]),
+    ("dev0.path", &["/dev/null"]),
     ("vendor_id", &["0x10DE"]),
     ("device_id", &["0x1234"]),
     ("ssh_keys", &[SSH_KEY]),
@@ -73,6 +84,10 @@ impl Route {
         Self { start: Start::new(name, body), only, is_running: false }
     }
 
+    fn beside(self, rest: &str) -> Self {
+        Self { start: self.start.beside(rest), ..self }
+    }
+
     fn includes(&self, attribute: &Attribute) -> bool {
         let (name, kind) = (attribute.name(), self.start.kind);
         let is_chosen = self.only.is_empty() || self.only.iter().any(|start| name.starts_with(start));
@@ -91,49 +106,57 @@ impl Route {
     }
 }
 
-fn routes() -> Vec<Route> {
+/// The starts of the walk in the sandbox, and each guest of those once more while it runs.
+fn shared_routes() -> Vec<Route> {
     let mut routes = Vec::new();
     for mut start in starts() {
-        let mut only: &[&str] = &[];
-        if start.name.ends_with("-devices") {
-            start.body += ", state: stopped";
-            only = &["devices."];
-        } else if start.name == "backup_job-no-storage" {
-            only = &["fleecing.", "prune_backups.keep_last", "protected", "notes_template"];
-        }
-        if let Some((_, name)) =
-            [("vm", "vm-running"), ("container", "container-running")].iter().find(|it| it.0 == start.name)
-        {
+        let running = |name| {
             let body = start.body.replace("state: stopped", "state: running");
-            routes.push(Route { is_running: true, ..Route::new(name, &[], &body) });
+            Route { is_running: true, ..Route::new(name, &[], &body) }
+        };
+        let mut only: &[&str] = &[];
+        match start.name {
+            "vm" => routes.push(running("vm-running")),
+            "container" => routes.push(running("container-running")),
+            "vm-devices" | "container-devices" => {
+                // A guest that started would take the host's devices.
+                start.body += ", state: stopped";
+                only = &["devices."];
+            }
+            "backup_job-no-storage" => only = &["fleecing.", "prune_backups.keep_last", "protected", "notes_template"],
+            _ => {}
         }
         routes.push(Route { start, only, is_running: false });
     }
-    let container = "vmid: 110, node: pve1, state: stopped, ostemplate: 'shared:vztmpl/debian.tar.zst', \
-        disks: { rootfs: { storage: local-lvm, size: 1 } }";
-    let firmware = "disks: { efidisk0: { storage: local-lvm } }, bios: ovmf";
+    routes
+}
+
+/// For the kinds that have no start, and the attributes that need another beside them.
+fn further_routes() -> Vec<Route> {
+    let vm = |name, only, more: &str| Route::new(name, only, &format!("{STOPPED_VM}, {more}"));
     let ranges = "vnet: dmz, cidr: 192.0.2.0/24, dhcp_ranges: [{ start: 192.0.2.120, end: 192.0.2.150 }]";
-    let subnet = routes.iter().find(|route| route.start.kind == "sdn_subnet").unwrap().start.clone();
-    let subnet = Start { name: "sdn_subnet-ranges", body: ranges.to_owned(), ..subnet };
-    let acl = Start::new("acl", "path: /vms, roles: [PVEAuditor], groups: [ops]").beside("group: { ops: {} }");
-    routes.extend([
-        Route::new("vm-cpu", &["cpu."], &format!("{STOPPED_VM}, cpu: {{ cputype: kvm64 }}")),
-        Route::new("vm-addressed", &["networks.net0.gw"], &format!("{STOPPED_VM}, {ADDRESSED}")),
-        Route::new("vm-uefi", &["disks.efidisk0."], &format!("{STOPPED_VM}, {firmware}")),
-        Route::new("vm-icmp", &["firewall.rules[].icmp"], &format!("{STOPPED_VM}, firewall: {{ {ICMP} }}")),
-        Route::new("container-addressed", &["networks.net0.gw"], &format!("{container}, {ADDRESSED}")),
+    vec![
+        vm("vm-cpu", &["cpu."], "cpu: { cputype: kvm64 }"),
+        vm("vm-limited", &["disks.scsi0.iops_", "disks.scsi0.bps_", "disks.scsi0.mbps_"], LIMITED),
+        vm("vm-addressed", &["networks.net0.gw"], ADDRESSED),
+        vm("vm-uefi", &["disks.efidisk0."], "disks: { efidisk0: { storage: local-lvm } }, bios: ovmf"),
+        vm("vm-icmp", &["firewall.rules[].icmp"], &format!("firewall: {{ {ICMP} }}")),
+        vm("vm-pooled", &["pool"], "").beside("pool: { a-word: {} }"),
+        vm("vm-mapped", &["devices.hostpci0.", "devices.usb0.", "devices.virtiofs0."], MAPPED).beside(MAPPINGS),
+        Route::new("container-addressed", &["networks.net0.gw"], &format!("{STOPPED_CONTAINER}, {ADDRESSED}")),
         Route::new("volume", &["name", "format"], "node: pve1, storage: local-lvm, vmid: 9999, size: 8M"),
         Route::new("role", &[], "privs: [VM.Audit]"),
-        Route { start: acl, only: &["roles", "propagate"], is_running: false },
-        Route { start: subnet, only: &["dhcp_ranges"], is_running: false },
+        Route::new("acl", &["roles", "propagate"], "path: /vms, roles: [PVEAuditor], groups: [ops]")
+            .beside("group: { ops: {} }"),
+        Route::new("sdn_subnet-ranges", &["dhcp_ranges"], ranges)
+            .beside(&format!("{ZONE}\nsdn_vnet: {{ dmz: {{ zone: lan }} }}")),
         Route::new("firewall_group-icmp", &["rules[].icmp"], ICMP),
         Route::new("firewall_ipset-entries", &["entries"], "entries: { 192.0.2.7: {} }"),
         Route::new("metric_server-graphite", &[], "type: graphite, server: influx.example, port: 2003"),
         Route::new("metric_server-influxdb", &[], "type: influxdb, server: influx.example, port: 8086"),
         Route::new("ceph_pool", &[], "pg_num: 8"),
         Route::new("datacenter", &[], "migration: { type: secure }"),
-    ]);
-    routes
+    ]
 }
 
 /// The values to try until the plan takes one, and those to try in any case.
@@ -152,9 +175,8 @@ fn values(trial: &Trial, route: &Route, attribute: &Attribute) -> (Vec<String>, 
     let mut others: Vec<String> = fitting.iter().flat_map(|(_, values)| *values).map(|it| (*it).to_owned()).collect();
     let mut alternatives = ordinary_values(attribute);
     if route.is_running {
-        // The values have been judged on the stopped guest.
-        others.append(&mut alternatives);
-        std::mem::swap(&mut others, &mut alternatives);
+        // One value will do, since the others are judged on the stopped guest.
+        alternatives.splice(..0, others.drain(..));
     } else {
         others.extend(awkward_values(attribute));
     }
@@ -207,7 +229,7 @@ fn walk(trial: &Trial, route: &Route, attributes: &[Attribute]) -> Result<(), Sk
     prepare(trial, kind)?;
     let manifest: Value = serde_yaml::from_str(&trial.fill(&text)).unwrap();
     // A guest that runs is not restarted: the edit is plugged in or stays pending, and is then taken back.
-    let consents = if route.is_running { "" } else { ALL_CONSENTS };
+    let consents = if route.is_running { "--allow-destroy %P" } else { ALL_CONSENTS };
     if let Some(reason) = try_manifest(trial, &manifest, consents).unwrap() {
         assert!(reason.contains("root@pam"), "the plan refused the start: {reason}");
         trial.needs("ROOT_PASSWORD")?;
@@ -264,8 +286,11 @@ pub fn scenarios(wanted: &Regex) -> Vec<Scenario> {
     let scenario = |route: Route| {
         let name = format!("attributes/{}", route.start.name);
         let mut attributes = attributes_of(route.start.kind);
+        let its_type = route.start.manifest()[route.start.kind]["it"]["type"].take();
+        let foreign = foreign_to(route.start.kind, its_type.as_str().unwrap_or_default());
+        attributes.retain(|it| !foreign.contains(&it.path[0]));
         attributes.retain(|it| route.includes(it) && wanted.is_match(&format!("{name}/{}", it.name())));
         (!attributes.is_empty()).then(|| Scenario::new(name, move |trial| walk(trial, &route, &attributes)))
     };
-    routes().into_iter().filter_map(scenario).collect()
+    shared_routes().into_iter().chain(further_routes()).filter_map(scenario).collect()
 }
