@@ -56,6 +56,7 @@ const FITTING: &[(&str, &[&str])] = &[
     ("privs", &["VM.Clone"]),
     ("roles", &["NoAccess"]),
     ("user.password", &["long enough Grüße"]),
+    ("cidr6", &["FD00:0::7/64"]),
     ("bridge_vids", &["10-20"]),
     ("dhcp_ranges[].start", &["192.0.2.100"]),
     ("dhcp_ranges[].end", &["192.0.2.199"]),
@@ -124,6 +125,10 @@ fn shared_routes() -> Vec<Route> {
                 only = &["devices."];
             }
             "backup_job-no-storage" => only = &["fleecing.", "prune_backups.keep_last", "protected", "notes_template"],
+            // Each edit reloads every node, so what all zones have is walked on the simple one alone.
+            "sdn_zone-vlan" | "sdn_zone-qinq" | "sdn_zone-vxlan" => {
+                only = &["bridge", "tag", "vlan_", "peers", "vxlan_"]
+            }
             _ => {}
         }
         routes.push(Route { start, only, is_running: false });

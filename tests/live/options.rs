@@ -10,10 +10,10 @@ pub struct SavedOptions {
     options: Map<String, Value>,
 }
 
-fn read(cluster: &Cluster, path: &str) -> Map<String, Value> {
-    let mut options = cluster.send("GET", path, &[]).unwrap().as_object().unwrap().clone();
+fn read(cluster: &Cluster, path: &str) -> Result<Map<String, Value>, String> {
+    let mut options = cluster.send("GET", path, &[])?.as_object().unwrap().clone();
     options.retain(|name, _| !["digest", "allowed-tags"].contains(&name.as_str()));
-    options
+    Ok(options)
 }
 
 fn rules_beside(path: &str) -> Option<String> {
@@ -23,7 +23,7 @@ fn rules_beside(path: &str) -> Option<String> {
 impl SavedOptions {
     /// It skips where it could not put back what is there.
     pub fn save(cluster: &Cluster, path: &str) -> Result<Self, Skip> {
-        let options = read(cluster, path);
+        let options = read(cluster, path).unwrap();
         if let Some((name, _)) = options.iter().find(|(_, value)| value.is_object() || value.is_array()) {
             return Err(Skip(format!("{path} has `{name}` set")));
         }
@@ -31,7 +31,7 @@ impl SavedOptions {
             if !cluster.rows(&format!("GET {rules}")).is_empty() {
                 return Err(Skip(format!("{rules} is not empty")));
             }
-            if read(cluster, "/cluster/firewall/options").get("enable").is_some_and(|enable| enable != 0) {
+            if read(cluster, "/cluster/firewall/options").unwrap().get("enable").is_some_and(|enable| enable != 0) {
                 return Err(Skip("the cluster's firewall is on".into()));
             }
         }
@@ -39,7 +39,13 @@ impl SavedOptions {
     }
 
     pub fn restore(&self, cluster: &Cluster) -> Result<(), String> {
-        let now = read(cluster, &self.path);
+        if read(cluster, &self.path).is_err() {
+            // Proxmox stores some lists of tags that it then cannot read.
+            for name in ["user-tag-access", "registered-tags"] {
+                cluster.send("PUT", &self.path, &[("delete", name)])?;
+            }
+        }
+        let now = read(cluster, &self.path)?;
         for name in now.keys().filter(|name| !self.options.contains_key(*name)) {
             cluster.send("PUT", &self.path, &[("delete", name)])?;
         }
