@@ -140,10 +140,7 @@ impl Table for Pools {
             preflight.problems.push(Problem::new("name", "the name of a new pool has to begin with a letter"));
         }
         let Some(parent) = parent(name) else { return Ok(()) };
-        if version < NESTED_SINCE {
-            let message = format!("a nested pool needs Proxmox VE {NESTED_SINCE}, and this cluster runs {version}");
-            preflight.problems.push(Problem::new("name", message));
-        }
+        preflight.version("name", "a nested pool", NESTED_SINCE);
         let pools = &resource.cluster.pools;
         if !pools.contains(parent) && Self::is_visible(&preflight.permissions, parent) {
             preflight.missing("name", Key::new(POOL, parent), "pool", pools.iter().map(String::as_str));

@@ -5,6 +5,12 @@ use crate::schema::{Format, Problem, Type};
 pub const COMMENT: Type = comment(usize::MAX);
 pub const LATIN1: Type = latin1(usize::MAX);
 
+#[rustfmt::skip]
+pub const KEYBOARDS: &[&str] = &[
+    "da", "de", "de-ch", "en-gb", "en-us", "es", "fi", "fr", "fr-be", "fr-ca", "fr-ch", "hu", "is", "it", "ja", "lt", "mk",
+    "nl", "no", "pl", "pt", "pt-br", "sl", "sv", "tr",
+];
+
 /// The name `0` is none to Proxmox.
 pub const HOST: Type = Type::pattern(
     concat!(

@@ -79,6 +79,14 @@ impl<'a> Preflight<'a> {
         }
     }
 
+    /// Checks that the cluster is new enough for `subject`.
+    pub fn version(&mut self, path: &str, subject: &str, since: Version) {
+        if self.cluster.version < since {
+            let message = format!("{subject} needs Proxmox VE {since}, and this cluster runs {}", self.cluster.version);
+            self.problems.push(Problem::new(path, message));
+        }
+    }
+
     pub fn versions(&mut self, schema: &Schema, diff: &Diff) {
         for attribute in diff.attributes.iter().filter(|attribute| attribute.after.is_some()) {
             let since = schema.chain(&attribute.path).filter_map(|field| field.since).max();
@@ -96,12 +104,8 @@ impl<'a> Preflight<'a> {
     /// Checks that the cluster has the variant that a new object is of.
     pub fn variant_version(&mut self, schema: &Schema, attributes: &Attributes) {
         let Some(variant) = schema.variant_of(attributes) else { return };
-        if let Some(since) =
-            variant.since.map(|(major, minor)| Version(major, minor)).filter(|v| *v > self.cluster.version)
-        {
-            let subject = variant.subject(schema);
-            let message = format!("{subject} needs Proxmox VE {since}, and this cluster runs {}", self.cluster.version);
-            self.problems.push(Problem::new(Variant::FIELD, message));
+        if let Some((major, minor)) = variant.since {
+            self.version(Variant::FIELD, &variant.subject(schema), Version(major, minor));
         }
     }
 

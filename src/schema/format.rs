@@ -15,6 +15,8 @@ pub enum Format {
     Line,
     /// Any number of lines. Trailing white space does not count.
     Lines,
+    /// [`Self::Lines`] of up to this many characters, for an option in which Proxmox takes `0` for none.
+    Notes(usize),
     /// One line of up to this many characters, for an option in which Proxmox takes `0` for none.
     Comment(usize),
     /// One line of up to this many characters, for a file that Proxmox writes without an encoding. A single character
@@ -35,6 +37,8 @@ pub enum Format {
     ScopedIp,
     /// An address or a network. A single address equals its `/32` or `/128`.
     Cidr,
+    /// A network, with a prefix length of at least 8.
+    Network,
     Ipv4,
     Ipv6,
     /// An address with its prefix length, or one of the words.
@@ -51,7 +55,7 @@ impl Format {
     pub fn tidy(self, text: &str) -> &str {
         match self {
             Self::Exact | Self::Variable => text,
-            Self::Lines => text.trim_end(),
+            Self::Lines | Self::Notes(_) => text.trim_end(),
             _ => text.trim(),
         }
     }
@@ -64,14 +68,17 @@ impl Format {
         let (fits, expected): (bool, Cow<'static, str>) = match self {
             Self::Exact | Self::Lines => (!text.contains('\0'), "text without a NUL character".into()),
             Self::Line => (!text.contains(char::is_control), "one line of text".into()),
-            Self::Comment(most) | Self::Latin1(most) if text.chars().count() > most => {
+            Self::Comment(most) | Self::Notes(most) | Self::Latin1(most) if text.chars().count() > most => {
                 (false, format!("at most {most} characters").into())
             }
-            Self::Comment(_) if text == "0" => (false, "text other than `0`, which Proxmox takes for none".into()),
+            Self::Comment(_) | Self::Notes(_) if text == "0" => {
+                (false, "text other than `0`, which Proxmox takes for none".into())
+            }
             Self::Latin1(_) if text.chars().any(|c| u8::try_from(c).is_err()) => {
                 (false, "text in Latin-1, since Proxmox garbles other characters here".into())
             }
             Self::Comment(_) | Self::Latin1(_) => return Self::Line.fault(text),
+            Self::Notes(_) => return Self::Lines.fault(text),
             Self::Pattern(pattern, what) => (matches(pattern, text), what.into()),
             Self::DnsName => (is_dns_name(text), "a DNS name: letters, digits, `-` and `.`".into()),
             Self::Id => (is_word(text, "_.-"), "a name of letters, digits, `_`, `.` and `-`".into()),
@@ -88,6 +95,10 @@ impl Format {
             Self::Cidr => (
                 text.parse::<IpAddr>().is_ok() || text.parse::<IpNet>().is_ok(),
                 "an address or a network, such as 192.0.2.0/24".into(),
+            ),
+            Self::Network => (
+                text.parse::<IpNet>().is_ok_and(|network| network.prefix_len() >= 8),
+                "a network with a prefix length of at least 8, such as 192.0.2.0/24".into(),
             ),
             Self::Ipv4 => (text.parse::<Ipv4Addr>().is_ok(), "an IPv4 address".into()),
             Self::Ipv6 => (text.parse::<Ipv6Addr>().is_ok(), "an IPv6 address".into()),
@@ -116,9 +127,9 @@ impl Format {
     pub fn fold(self, text: &str) -> Cow<'_, str> {
         match self {
             Self::Tag | Self::Mac => text.to_lowercase().into(),
-            Self::Lines => text.replace("\r\n", "\n").into(),
+            Self::Lines | Self::Notes(_) => text.replace("\r\n", "\n").into(),
             Self::Ip | Self::Ipv6 => text.parse::<IpAddr>().map_or(text.into(), |ip| ip.to_string().into()),
-            Self::Cidr => match text.parse::<IpNet>() {
+            Self::Cidr | Self::Network => match text.parse::<IpNet>() {
                 Ok(net) if net.prefix_len() == net.max_prefix_len() => net.addr().to_string().into(),
                 Ok(net) => net.to_string().into(),
                 Err(_) => Self::Ip.fold(text),
@@ -173,7 +184,6 @@ fn matches(pattern: &'static str, text: &str) -> bool {
         LazyLock::new(Mutex::default);
     let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
     let regex = compiled.entry(pattern).or_insert_with(|| {
-        // As in JSON Schema and in Proxmox, these two classes are of ASCII.
         let pattern = pattern.replace(r"\w", "[[:word:]]").replace(r"\d", "[0-9]");
         Regex::new(&format!("^(?:{pattern})$"))
     });

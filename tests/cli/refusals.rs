@@ -142,11 +142,12 @@ fn accounts_and_options() {
         ("user: { it: { name: it@corp, password: not-a-real-one } }", "no passwords for the realm"),
         ("acl: { it: { path: /vms, roles: [PVEAuditor], users: [root@pam] } }", "no entry for root@pam"),
         ("acl: { it: { path: /sdn/vnets/dmz, roles: [PVEAuditor], groups: [ops] } }", "grants nothing at"),
-        ("datacenter: { it: { user_tag_access: { user_allow_list: ['0'] } } }", "only tag is `0`"),
-        ("datacenter: { it: { registered_tags: ['0'] } }", "only tag is `0`"),
+        ("datacenter: { it: { user_tag_access: { user_allow_list: ['0'] } } }", "a tag other than `0`"),
+        ("datacenter: { it: { registered_tags: ['0'] } }", "a tag other than `0`"),
         ("datacenter: { it: { next_id: { lower: 2000000 } } }", "cannot be above"),
         ("datacenter: { it: { migration: { type: secure, network: 192.0.2.1 } } }", "prefix length"),
         ("datacenter: { it: { tag_style: { color_map: 'web:red' } } }", "tags with their colours"),
+        ("datacenter: { it: { tag_style: { color_map: 'web:FF0000;' } } }", "tags with their colours"),
         ("metric_server: { it: { type: graphite, server: 'db:2003', port: 2003 } }", "without a port"),
     ];
     rejects_each(&lab, &cases);

@@ -136,10 +136,8 @@ pub async fn check(preflight: &mut Preflight<'_>, change: Option<&AttributeDiff>
         if let Some(fault) = vocabulary::listed(&rule).err().filter(|_| !present.contains(&rule)) {
             preflight.problems.push(validate::problem((path, rules), index, fault));
         }
-        let version = preflight.cluster.version;
-        if cell(&rule, "type") == "forward" && version < Version(8, 3) {
-            let message = format!("a `forward` rule needs Proxmox VE 8.3, and this cluster runs {version}");
-            preflight.problems.push(Problem::new(format!("{path}.{index}.type"), message));
+        if cell(&rule, "type") == "forward" {
+            preflight.version(&format!("{path}.{index}.type"), "a `forward` rule", Version(8, 3));
         }
         let of_macro = rule.get("macro").map(|name| Named { sort: MACRO, scope: "dc", name: name.to_lowercase() });
         for (field, named) in of_rule(&rule).into_iter().chain(of_macro.map(|named| ("macro", named))) {

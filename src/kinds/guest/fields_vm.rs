@@ -5,16 +5,12 @@ use super::fields::{
 };
 use super::smbios;
 use crate::kinds::names::{MAPPING, STORAGE, VOLUME_ID};
+use crate::kinds::text::KEYBOARDS;
 use crate::schema::{Cost, Field, FieldMode, Format, MIB, Purpose, Schema, Type, When};
 
 const CLOUD_INIT: &[&str] = &["VM.Config.Cloudinit", "VM.Config.Network"];
 const OS_TYPES: &[&str] =
     &["other", "wxp", "w2k", "w2k3", "w2k8", "wvista", "win7", "win8", "win10", "win11", "l24", "l26", "solaris"];
-#[rustfmt::skip]
-const KEYBOARDS: &[&str] = &[
-    "da", "de", "de-ch", "en-gb", "en-us", "es", "fi", "fr", "fr-be", "fr-ca", "fr-ch", "hu", "is", "it", "ja", "lt", "mk",
-    "nl", "no", "pl", "pt", "pt-br", "sl", "sv", "tr",
-];
 const CONTROLLERS: &[&str] = &["lsi", "lsi53c810", "virtio-scsi-pci", "virtio-scsi-single", "megasas", "pvscsi"];
 #[rustfmt::skip]
 pub const NIC_MODELS: &[&str] = &[

@@ -33,11 +33,8 @@ pub async fn object(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut 
         preflight.privilege("", &[&format!("/nodes/{node}")], &["Sys.Audit"]);
     }
     preflight.versions(level.schema(), diff);
-    let version = resource.cluster.version;
-    if edits && resource.live().is_some() && !resource.goal.destroys() && version < PARTIAL_UPDATES_SINCE {
-        let message =
-            format!("changing {key} needs Proxmox VE {PARTIAL_UPDATES_SINCE}, and this cluster runs {version}");
-        preflight.problems.push(Problem::new("", message));
+    if edits && resource.live().is_some() && !resource.goal.destroys() {
+        preflight.version("", &format!("changing {key}"), PARTIAL_UPDATES_SINCE);
     }
     if level == Level::Zone {
         let present = resource.live().map(|live| live.attributes.clone()).unwrap_or_default();

@@ -369,8 +369,8 @@ fn check_allocation(storage: &Storage, wanted: &Allocation, name: &str) -> Resul
 fn check_growth(storage: &Storage, name: &VolumeName, size: u64) -> Result<()> {
     let format = name.format;
     match storage.plugin() {
-        Plugin::Btrfs => {
-            refuse_if!(format == "subvol", "cannot resize subvolume - btrfs quotas are currently not supported");
+        Plugin::Btrfs if format == "subvol" => {
+            return Err(failure!("cannot resize subvolume - btrfs quotas are currently not supported"));
         }
         Plugin::Files => {
             refuse_if!(!matches!(format, "raw" | "qcow2"), "can't resize this image format");
