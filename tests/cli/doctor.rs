@@ -67,6 +67,23 @@ fn the_printed_role_builds_and_destroys_the_examples_that_go_beyond_guests() {
 }
 
 #[test]
+fn without_credentials_the_commands_fit_both_versions() {
+    for major in [8, 9] {
+        let lab = Lab::on(major);
+        lab.manifest(vm(&["agent: { enabled: true }", "lifecycle: { wait_for: agent }"]));
+        lab.unset_env("PXCTL_TOKEN");
+        let mut advice = lab.pxctl("doctor");
+        advice.exits(1);
+        // A shell goes on to the second command where the first is refused.
+        let line = advice.stdout.lines().find(|line| line.contains("||")).unwrap().to_owned();
+        let (on_9, on_8) = line.split_once(" 2>/dev/null || ").unwrap();
+        advice.stdout = advice.stdout.replace(&line, if major == 8 { on_8 } else { on_9 });
+        lab.set_env("PXCTL_TOKEN", &run_pveum(&lab, &advice).unwrap());
+        lab.pxctl("doctor").succeeds().says("enough for");
+    }
+}
+
+#[test]
 fn the_role_has_nothing_to_spare() {
     let lab = Lab::with(vm(&[
         "cores: 2",

@@ -33,10 +33,12 @@ fn subject_flags(id: &str) -> String {
     flags
 }
 
-fn pveum_commands(RoleAdvice { role, role_exists, grant, grantee }: &RoleAdvice) -> Vec<String> {
+fn pveum_commands(RoleAdvice { role, role_exists, grant, by_version, grantee }: &RoleAdvice) -> Vec<String> {
     let verb = if *role_exists { "modify" } else { "add" };
     let privileges = Vec::from_iter(grant.privileges.iter().copied()).join(",");
     let mut lines = vec![format!("pveum role {verb} {role} --privs {privileges}")];
+    let append = format!("pveum role modify {role} --append 1 --privs");
+    lines.extend(by_version.iter().map(|(new, old)| format!("{append} {new} 2>/dev/null || {append} {old}")));
     if let Grantee::OwnUser { user, user_exists: false, .. } = grantee {
         lines.push(format!("pveum user add {user}"));
     }

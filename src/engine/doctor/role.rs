@@ -6,12 +6,15 @@ use crate::resource::{Grant, Reader};
 /// How the names of the roles and users that the doctor advises begin.
 pub const ADVISED_PREFIX: &str = "pxctl-";
 const TOKEN: &str = "pxctl";
+const RENAMED_IN_9: [(&str, &str); 1] = [("VM.GuestAgent.Audit", "VM.Monitor")];
 
 /// A role to make or bring up to date.
 pub struct RoleAdvice {
     pub role: String,
     pub role_exists: bool,
     pub grant: Grant,
+    /// Where the version is not known: privileges of version 9, each with what version 8 has in its place.
+    pub by_version: Vec<(&'static str, &'static str)>,
     pub grantee: Grantee,
 }
 
@@ -43,13 +46,15 @@ fn is_own_token(reader: &Reader, stack: &str) -> bool {
     reader.user() == format!("{}!{TOKEN}", own_user(stack))
 }
 
-async fn advice(stack: &str, grant: Grant, grantee: Grantee, reader: Option<&Reader>) -> Option<RoleAdvice> {
+async fn advice(stack: &str, mut grant: Grant, grantee: Grantee, reader: Option<&Reader>) -> Option<RoleAdvice> {
     if grant.privileges.is_empty() {
         return None;
     }
     let role = role_name(stack);
     let role_exists = is_listed(reader, "/access/roles", "roleid", &role).await;
-    Some(RoleAdvice { role, role_exists, grant, grantee })
+    let by_version =
+        RENAMED_IN_9.into_iter().filter(|(new, _)| reader.is_none() && grant.privileges.remove(new)).collect();
+    Some(RoleAdvice { role, role_exists, grant, by_version, grantee })
 }
 
 /// The advice for a caller that lacks privileges.
