@@ -45,8 +45,11 @@ impl Run<'_> {
             return true;
         }
         self.held = Held::default();
-        let (held, waited) = self.applier.shared_limits.locks.acquire(&wanted).await;
+        let (held, mut waited) = self.applier.shared_limits.locks.acquire(&wanted).await;
         self.held = held;
+        if let Some((node, _)) = step.task.as_ref().filter(|_| step.leaves_lock) {
+            waited |= self.applier.client.quiet_moment(node).await;
+        }
         let could_overwrite = seen.is_some() || step.overwrites;
         let has_digest = step.request.params.iter().any(|(name, _)| name == "digest");
         !waited || !could_overwrite || has_digest

@@ -12,8 +12,8 @@ use url::Url;
 use super::auth::Session;
 use super::endpoint::{Endpoint, Endpoints};
 use super::silence::{SLOW_FAILURE, SilentNodes};
-use super::task::TaskDurations;
-use super::{Credentials, Error, Json, Method, Request, Result, Trust, Upload};
+use super::task_times::TaskTimes;
+use super::{Credentials, Error, Json, Method, Request, Result, Trust, Upid, Upload};
 use crate::model::Secrets;
 
 /// Longer than two of Proxmox's 30 s proxy hops, so that its own verdict arrives first.
@@ -40,7 +40,7 @@ pub struct Settings {
 /// A connection to one cluster, through any of its endpoints.
 pub struct Client {
     pub(super) endpoints: Endpoints,
-    pub(super) task_durations: TaskDurations,
+    pub(super) task_times: TaskTimes,
     credentials: Credentials,
     session: Mutex<Option<Arc<Session>>>,
     agent_calls: std::sync::Mutex<HashMap<String, Arc<Semaphore>>>,
@@ -54,7 +54,7 @@ impl Client {
         secrets.add(settings.credentials.secret());
         Ok(Self {
             endpoints,
-            task_durations: TaskDurations::default(),
+            task_times: TaskTimes::default(),
             credentials: settings.credentials,
             session: Mutex::default(),
             agent_calls: std::sync::Mutex::default(),
@@ -89,7 +89,12 @@ impl Client {
 
     /// Returns the reply's `data`. A write is repeated only when it is certain that it did nothing.
     pub async fn send(&self, request: &Request) -> Result<Json> {
-        self.envelope(request).await.map(data)
+        let began = Instant::now();
+        let reply = self.envelope(request).await.map(data)?;
+        if let Some(task) = Upid::of_reply(&reply) {
+            self.task_times.started(task, began.elapsed());
+        }
+        Ok(reply)
     }
 
     /// The whole reply, for the calls that put something beside `data`.

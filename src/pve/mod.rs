@@ -14,6 +14,7 @@ mod request;
 mod silence;
 mod storage;
 mod task;
+mod task_times;
 mod tls;
 mod upload;
 

@@ -1,8 +1,6 @@
 //! Proxmox's background tasks.
 
-use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use backon::Retryable;
@@ -67,20 +65,6 @@ enum NoExitStatus {
     Unreadable(Error),
 }
 
-/// For each type of task, how long the latest one was seen to run.
-#[derive(Default)]
-pub(super) struct TaskDurations(Mutex<HashMap<String, Duration>>);
-
-impl TaskDurations {
-    fn of(&self, task: &Upid) -> Duration {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).get(&task.kind).copied().unwrap_or_default()
-    }
-
-    fn record(&self, task: &Upid, duration: Duration) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(task.kind.clone(), duration);
-    }
-}
-
 /// Each poll takes one of the node's three workers. So the pauses halve the way to the expected end, and are
 /// otherwise a tenth of the time so far, which finds an end from there on at most a tenth late.
 fn pause(elapsed: Duration, expected: Duration) -> Duration {
@@ -108,6 +92,12 @@ impl Client {
         }
     }
 
+    /// Waits, for some seconds at most, until none of this client's tasks on `node` is about to end, which could keep
+    /// another from starting. Says whether it had to wait.
+    pub async fn quiet_moment(&self, node: &str) -> bool {
+        self.task_times.quiet_moment(node).await
+    }
+
     /// Why a migration failed. A volume that cannot go is only a warning, and the error then says to check the log.
     async fn migration_errors(&self, task: &Upid) -> Vec<String> {
         let volumes = self.log_lines(task, "can't migrate local ").await;
@@ -118,7 +108,7 @@ impl Client {
     /// Polls until the task has stopped, and returns its exit status.
     async fn wait_for_exit(&self, task: &Upid) -> Result<String> {
         let began = Instant::now();
-        let expected = self.task_durations.of(task);
+        let expected = self.task_times.expected(task);
         let pauses = std::iter::repeat_with(move || pause(began.elapsed(), expected));
         let is_final = |error: &Error| error.is_refusal() || matches!(error, Error::Untrusted { .. });
         let mut last_seen_running = began;
@@ -129,11 +119,10 @@ impl Client {
             }
             NoExitStatus::Unreadable(error) => !is_final(error) && last_seen_running.elapsed() <= SILENCE_LIMIT,
         });
-        let cause = match polling.await {
-            Ok(status) => {
-                self.task_durations.record(task, last_seen_running - began);
-                return Ok(status);
-            }
+        let outcome = polling.await;
+        self.task_times.ended(task, outcome.is_ok().then(|| last_seen_running - began));
+        let cause = match outcome {
+            Ok(status) => return Ok(status),
             Err(NoExitStatus::Unreadable(error)) if is_final(&error) => return Err(error),
             Err(NoExitStatus::Unreadable(error)) => error.to_string(),
             Err(NoExitStatus::Running) => "it is still running".to_owned(),

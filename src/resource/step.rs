@@ -119,6 +119,8 @@ pub struct Step {
     pub intent: Vec<MemoryEdit>,
     /// Recorded once it has succeeded.
     pub outcome: Vec<MemoryEdit>,
+    /// If Proxmox fails to start its task, a lock stays that only root can lift.
+    pub leaves_lock: bool,
     /// Recorded if Proxmox fails to start its task.
     pub if_not_started: Option<MemoryEdit>,
     /// The attributes that it writes.
@@ -146,6 +148,7 @@ impl Step {
             empties: false,
             intent: Vec::new(),
             outcome: Vec::new(),
+            leaves_lock: false,
             if_not_started: None,
             writes: Vec::new(),
             assumes: Attributes::default(),

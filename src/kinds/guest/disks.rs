@@ -234,7 +234,8 @@ impl Guests {
                     .with_some("format", desired.attributes.text(&attribute("format")))
                     // Snapshots still need the old volume, which then stays as `unusedN`.
                     .with("delete", u8::from(guest.config.get("parent").is_none()));
-                let step = Step::new(format!("moving {slot} to {storage}"), request).writing(attribute("storage"));
+                let mut step = Step::new(format!("moving {slot} to {storage}"), request).writing(attribute("storage"));
+                step.leaves_lock = self.guest_type == GuestType::Container;
                 if cloud_init::is_raw(&desired.attributes) {
                     step.remember(|memory: &mut GuestMemory| memory.cloud_init_disk_moved = true)
                 } else {
