@@ -99,7 +99,8 @@ impl Client {
 
     /// The whole reply, for the calls that put something beside `data`.
     pub async fn envelope(&self, request: &Request) -> Result<Json> {
-        self.send_authenticated(request, None).await
+        // This future is large, and would be part of that of every check and step.
+        Box::pin(self.send_authenticated(request, None)).await
     }
 
     pub async fn upload(&self, request: &Request, upload: &Upload) -> Result<Json> {
