@@ -167,6 +167,9 @@ fn change_cluster(cluster: &mut Cluster, change: ClusterChange) -> Result<()> {
     conditions.quorate = change.quorate.unwrap_or(conditions.quorate);
     conditions.capacities.extend(change.capacity);
     conditions.ha_frozen = change.ha_frozen.unwrap_or(conditions.ha_frozen);
+    if !conditions.ha_frozen {
+        cluster.ha.lingering.clear();
+    }
     if !change.online.is_empty() {
         cluster.ha.wake_all(change.ha_delay_ms.map_or(conditions.ha_delay, Duration::from_millis));
     }

@@ -145,6 +145,19 @@ fn a_guest_that_ha_moved_is_neither_made_anew_nor_moved_back() {
 }
 
 #[test]
+fn a_guest_that_has_just_left_ha_goes_to_its_node() {
+    let lab = Lab::applied(vm(&[SHARED]));
+    lab.admin("POST /cluster/ha/resources sid=vm:104");
+    await_manager(&lab, "vm:104", "started");
+    freeze(&lab, true);
+    lab.admin("DELETE /cluster/ha/resources/vm:104");
+    assert_eq!(lab.admin("GET /cluster/resources type=vm")[0]["hastate"], "started");
+    lab.edit("pve1", "pve2");
+    lab.converge();
+    assert_eq!(lab.node(104), "pve2");
+}
+
+#[test]
 fn a_restart_never_asks_ha_to_keep_the_guest_stopped() {
     let manifest = vm(&[SHARED, "ha: true", "cores: 1"]) + "\n" + &container(&[SHARED_ROOTFS, "ha: true", "tty: 1"]);
     let lab = Lab::applied(manifest);
@@ -233,9 +246,13 @@ fn a_stop_that_ha_does_not_carry_out_is_withdrawn() {
 #[test]
 fn a_resource_in_error_is_reported_and_not_waited_for() {
     let lab = Lab::applied(vm(&[SHARED, "state: stopped", "ha: true"]));
-    lab.configure(104, "net0=virtio,bridge=gone");
     lab.edit("stopped", "running");
-    lab.apply("").exits(1).says("ha-manager set vm:104 --state disabled");
+    // A plan would refuse this start, so it is spoilt afterwards.
+    let request = lab.hold("POST /status/start$", "before");
+    let apply = lab.start_apply("").until(&request);
+    lab.configure(104, "net0=virtio,bridge=gone");
+    request.release();
+    apply.finish().exits(1).says("ha-manager set vm:104 --state disabled");
     lab.plan().is(&["deferred vm.web"]);
 
     lab.configure(104, "delete=net0");

@@ -43,7 +43,9 @@ fn resources(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     if wanted("vm") {
         for guest in cluster.guests.values().filter(|guest| may(format!("/vms/{}", guest.vmid), "VM.Audit")) {
             let pool = guest.pool.as_ref().filter(|id| may(format!("/pool/{id}"), "Pool.Audit"));
-            let hastate = cluster.ha.resources.get(&sid_of(guest)).map(|resource| resource.state());
+            let sid = sid_of(guest);
+            let lingering = cluster.ha.lingering.get(&sid).map(String::as_str);
+            let hastate = lingering.or(cluster.ha.resources.get(&sid).map(|resource| resource.state()));
             let config =
                 json!({ "hastate": hastate, "pool": pool, "tags": guest.get("tags"), "lock": guest.get("lock") });
             rows.push(merged(guest_row(cluster, guest), sparse(config)));

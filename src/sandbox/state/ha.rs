@@ -19,6 +19,8 @@ pub struct Ha {
     pub rules: Table<String, Map>,
     /// When the manager next looks at each resource.
     pub due: BTreeMap<String, Instant>,
+    /// The resources that were removed while the manager was frozen. It still lists them, each in this state.
+    pub lingering: BTreeMap<String, String>,
 }
 
 /// A guest that HA manages.

@@ -58,7 +58,9 @@ impl Ha {
         let matters = match query.goal {
             Goal::Match(desired) => {
                 let recorded = query.record.is_some_and(wrote) || query.memory.ha_stopping.is_some();
-                is_wanted(&desired.attributes) || ha.manages && (desired.attributes.has("ha") || recorded)
+                // Only the listing says that HA overrules `node`, and it may be out of date.
+                let overrules = own.is_none() && desired.attributes.has("node");
+                is_wanted(&desired.attributes) || ha.manages && (desired.attributes.has("ha") || recorded || overrules)
             }
             Goal::Mark => ha.manages,
             // Even a resource that HA ignores makes Proxmox insist on a purge.

@@ -108,7 +108,12 @@ fn update(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 
 fn remove(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let sid = sid(cluster, call)?;
-    refuse_if!(cluster.ha.resources.remove(&sid).is_none(), "cannot delete service '{sid}', not HA managed!");
+    let Some(removed) = cluster.ha.resources.remove(&sid) else {
+        return Err(failure!("cannot delete service '{sid}', not HA managed!"));
+    };
+    if let Some(status) = removed.status.filter(|_| cluster.conditions.ha_frozen) {
+        cluster.ha.lingering.insert(sid.clone(), status);
+    }
     if call.optional_flag("purge").unwrap_or(true) {
         cluster.ha.purge(&sid);
     }
