@@ -24,7 +24,7 @@ pub enum Format {
     Latin1(usize),
     /// Kept and compared exactly.
     Exact,
-    /// A regular expression for the whole text, and what it describes.
+    /// One line: a regular expression for all of it, and what that describes.
     Pattern(&'static str, &'static str),
     DnsName,
     /// The name of a node, storage, bridge or the like.
@@ -79,6 +79,7 @@ impl Format {
             }
             Self::Comment(_) | Self::Latin1(_) => return Self::Line.fault(text),
             Self::Notes(_) => return Self::Lines.fault(text),
+            Self::Pattern(..) if text.contains(char::is_control) => return Self::Line.fault(text),
             Self::Pattern(pattern, what) => (matches(pattern, text), what.into()),
             Self::DnsName => (is_dns_name(text), "a DNS name: letters, digits, `-` and `.`".into()),
             Self::Id => (is_word(text, "_.-"), "a name of letters, digits, `_`, `.` and `-`".into()),

@@ -19,6 +19,7 @@ fn what_proxmox_would_not_write_is_refused() {
             ("machine: { type: q35, aw_bits: 39 }".into(), "needs a `viommu`"),
             ("vga: { type: none, clipboard: vnc }".into(), "no `clipboard`"),
             ("cpu: { cputype: host, flags: [+avx512] }".into(), "a flag that Proxmox lets a VM set"),
+            (r#"devices: { hostpci0: { mapping: gpu, mdev: "two\nlines" } }"#.into(), "one line"),
             ("cpu: nonsense".into(), "no CPU model `nonsense`"),
             ("boot: { legacy: c, order: [net0] }".into(), "would drop `legacy`"),
         ],

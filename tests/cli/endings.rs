@@ -20,7 +20,9 @@ fn hangups_let_the_guest_that_is_mid_restart_come_back() {
     let lab = Lab::applied(container(&[ROOTFS]));
     lab.edit("pve1", "pve2");
     let first_write = lab.hold("POST /lxc/110/", "after");
-    let apply = lab.start_apply("--restart 110").until(&first_write);
+    // The tests themselves may run under nohup, which only GNU's `env` undoes.
+    let launcher = if cfg!(target_os = "linux") { "exec env --default-signal=HUP \"$@\"" } else { "exec \"$@\"" };
+    let apply = lab.spawn_through(launcher, "apply --yes --restart 110 -f cluster.yaml").until(&first_write);
     apply.signal("HUP");
     apply.wait_for("Interrupted");
     apply.signal("HUP");
