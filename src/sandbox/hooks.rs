@@ -49,6 +49,7 @@ struct ClusterChange {
     storage_lock_ms: Option<u64>,
     ha_delay_ms: Option<u64>,
     ha_frozen: Option<bool>,
+    dnsmasq: Option<bool>,
     #[serde(default)]
     failing_reload: BTreeMap<String, bool>,
     /// By node and name, as if written into the node's file and reloaded.
@@ -166,6 +167,7 @@ fn change_cluster(cluster: &mut Cluster, change: ClusterChange) -> Result<()> {
     conditions.version = change.version.or(conditions.version.take());
     conditions.quorate = change.quorate.unwrap_or(conditions.quorate);
     conditions.capacities.extend(change.capacity);
+    conditions.has_dnsmasq = change.dnsmasq.unwrap_or(conditions.has_dnsmasq);
     conditions.ha_frozen = change.ha_frozen.unwrap_or(conditions.ha_frozen);
     if !conditions.ha_frozen {
         cluster.ha.lingering.clear();

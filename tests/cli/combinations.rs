@@ -20,6 +20,8 @@ fn what_proxmox_would_not_write_is_refused() {
             ("vga: { type: none, clipboard: vnc }".into(), "no `clipboard`"),
             ("cpu: { cputype: host, flags: [+avx512] }".into(), "a flag that Proxmox lets a VM set"),
             (r#"devices: { hostpci0: { mapping: gpu, mdev: "two\nlines" } }"#.into(), "one line"),
+            ("disks: { efidisk0: { storage: local-lvm, ms_cert: 2023k } }".into(), "needs `pre_enrolled_keys`"),
+            ("disks: { efidisk0: { storage: local-lvm, pre_enrolled_keys: true, ms_cert: 2023w } }".into(), "2023k"),
             ("cpu: nonsense".into(), "no CPU model `nonsense`"),
             ("boot: { legacy: c, order: [net0] }".into(), "would drop `legacy`"),
         ],

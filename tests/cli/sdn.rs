@@ -365,6 +365,16 @@ fn new_objects_are_taken_back_with_one_call_on_version_9() {
 }
 
 #[test]
+fn dhcp_needs_dnsmasq_on_the_nodes() {
+    let lab = Lab::with("sdn_zone: { lan: { type: simple, dhcp: dnsmasq } }");
+    lab.hook("cluster", json!({ "dnsmasq": false }));
+    lab.rejects_at("dhcp: dnsmasq").says("pve3 lacks it").says("apt install dnsmasq");
+    lab.hook("cluster", json!({ "dnsmasq": true }));
+    lab.converge();
+    assert_eq!(in_force(&lab)["zones"]["lan"]["dhcp"], "dnsmasq");
+}
+
+#[test]
 fn a_zone_names_only_dns_servers_and_ipams_that_exist() {
     let lab = Lab::new();
     lab.admin("POST /cluster/sdn/dns dns=names type=powerdns key=k url=https://dns.invalid");

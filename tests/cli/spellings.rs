@@ -151,7 +151,7 @@ fn the_newer_options_can_be_declared() {
         "state: stopped",
         "cpu: { cputype: host, level: 30 }",
         "machine: { type: q35, viommu: intel, aw_bits: 48 }",
-        "disks: { efidisk0: { storage: local-lvm, ms_cert: 2023k } }",
+        "disks: { efidisk0: { storage: local-lvm, pre_enrolled_keys: true, ms_cert: 2023k } }",
         "devices: { hostpci0: { host: '0000:01:00', driver: keep } }",
     ]));
     lab.log_in_as_root();

@@ -338,12 +338,14 @@ def test_calls_run_side_by_side_and_never_share_a_vmid(start, cluster):
     plugin, hold = start(), cluster.hold("POST /qemu$", "before")
     slow = plugin.start_create(WEB, VM)
     cluster.until(hold)
-    others = [plugin.start_create(urn_of("Vm", f"node-{index}"), {"disks": DISK}) for index in range(24)]
+    # A node is asked for one task at a time.
+    elsewhere = {"node": "pve2", "disks": DISK}
+    others = [plugin.start_create(urn_of("Vm", f"node-{index}"), elsewhere) for index in range(24)]
     others += [plugin.start_create(urn_of("SdnZone", f"zone{index}"), {"type": "simple"}) for index in range(3)]
     assert len({future.result().id for future in others}) == 27 and not slow.done()
     cluster.release(hold)
     assert slow.result().id == "104" and cluster.vmids() == list(range(100, 125))
-    assert all(write["status"] == 200 for write in cluster.writes())
+    assert [write for write in cluster.writes() if write["status"] != 200] == []
 
 
 def test_format_1_of_the_hidden_output_opens_whole(start, cluster):

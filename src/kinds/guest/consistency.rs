@@ -38,6 +38,7 @@ pub fn faults(guest_type: GuestType, after: &Attributes, diff: &Diff, power: Pow
     match guest_type {
         GuestType::Vm => {
             judge.machine();
+            judge.certificates();
             judge.memory();
             judge.numa_nodes();
             after.slots("disks").for_each(|disk| judge.disk(disk));
@@ -116,6 +117,17 @@ impl Judge<'_> {
         if has_32_bits && self.after.text("bios") == Some("ovmf") {
             self.fault(Noticed::AtStart, &["bios", "cpu.cputype"], "`ovmf` needs a 64-bit CPU");
         }
+    }
+
+    /// Proxmox takes a new `ms_cert` as the request to enrol all that is missing, and then writes down what it did.
+    fn certificates(&mut self) {
+        const CERTIFICATES: &str = "disks.efidisk0.ms_cert";
+        let message = match self.after.text(CERTIFICATES) {
+            Some(_) if !self.is_on("disks.efidisk0.pre_enrolled_keys") => "`ms_cert` needs `pre_enrolled_keys`",
+            Some("2023k") | None => return,
+            Some(_) => "`ms_cert` can only become 2023k, since Proxmox enrols all of the certificates",
+        };
+        self.fault(Noticed::AtWrite, &[CERTIFICATES], message);
     }
 
     fn memory(&mut self) {

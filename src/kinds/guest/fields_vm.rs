@@ -234,11 +234,15 @@ fn disks() -> Vec<Field> {
         flag("pre_enrolled_keys", false, "Start with Secure Boot keys.")
             .wire("pre-enrolled-keys")
             .mode(FieldMode::Fixed),
-        choice("ms_cert", &["2011", "2023", "2023w", "2023k"], "The newest Microsoft certificates that it has.")
-            .wire("ms-cert")
-            .kept()
-            .generated()
-            .since(9, 1),
+        choice(
+            "ms_cert",
+            &["2011", "2023", "2023w", "2023k"],
+            "Its newest Microsoft certificates. `2023k` enrols all.",
+        )
+        .wire("ms-cert")
+        .kept()
+        .generated()
+        .since(9, 1),
     ];
     let tpm = vec![
         choice("version", &["v1.2", "v2.0"], "The TPM's version.")

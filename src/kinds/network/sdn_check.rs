@@ -8,13 +8,15 @@ use super::interface::sees_bridge;
 use super::node::Network;
 use super::sdn::acl_path;
 use crate::model::Key;
-use crate::pve::{Request, Result, Version};
+use crate::pve::{JsonExt, Request, Result, Version, route};
 use crate::resource::preflight::{Preflight, choices};
 use crate::resource::{Diff, Member, Reader, ResourceContext};
 use crate::schema::{Attributes, FieldMode, Problem};
 
 /// Before this, an update replaces the whole object.
 const PARTIAL_UPDATES_SINCE: Version = Version(8, 1);
+/// Not every release of 8.1 names dnsmasq among a node's packages.
+const LISTS_DNSMASQ_SINCE: Version = Version(8, 2);
 
 pub async fn object(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
     let Some(key) = resource.key else { return Ok(()) };
@@ -38,7 +40,11 @@ pub async fn object(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut 
     }
     if level == Level::Zone {
         let present = resource.live().map(|live| live.attributes.clone()).unwrap_or_default();
-        services(&mut preflight, &diff.outcome(&present), diff).await?;
+        let zone = diff.outcome(&present);
+        services(&mut preflight, &zone, diff).await?;
+        if diff.touches("dhcp") && zone.has("dhcp") && resource.cluster.version >= LISTS_DNSMASQ_SINCE {
+            dhcp_server(&mut preflight).await;
+        }
     }
     if let Some(desired) = resource.goal.desired().filter(|_| offline.is_none()) {
         match level {
@@ -73,6 +79,20 @@ async fn services(preflight: &mut Preflight<'_>, zone: &Attributes, diff: &Diff)
         }
     }
     Ok(())
+}
+
+/// Once any zone has DHCP, a node without dnsmasq fails each reload. Proxmox does not come with it.
+async fn dhcp_server(preflight: &mut Preflight<'_>) {
+    for node in preflight.cluster.online_nodes() {
+        let listing = Request::get(route!("/nodes/{}/apt/versions", node));
+        let Ok(packages) = preflight.reader.index(listing, "Package").await else { continue };
+        if packages.get("dnsmasq").and_then(|package| package.text("CurrentState")) != Some("Installed") {
+            let problem = Problem::new("dhcp", format!("every node needs dnsmasq for this, and {node} lacks it"));
+            preflight
+                .problems
+                .push(problem.hint("run `apt install dnsmasq` and `systemctl disable --now dnsmasq` there"));
+        }
+    }
 }
 
 /// Whether two vnets have a tag that only one may have. No tag is one too in a QinQ zone, and all zones share the IDs

@@ -21,6 +21,7 @@ pub fn routes() -> Vec<Route> {
         get("/nodes/{node}/status", status).needs("/nodes/{node}", "Sys.Audit"),
         get("/nodes/{node}/dns", dns).needs("/nodes/{node}", "Sys.Audit"),
         put("/nodes/{node}/dns", set_dns).takes("!search dns1:ip dns2:ip dns3:ip").needs("/nodes/{node}", "Sys.Modify"),
+        get("/nodes/{node}/apt/versions", packages).needs("/nodes/{node}", "Sys.Audit"),
         get("/nodes/{node}/certificates/info", certificates),
     ]
 }
@@ -59,6 +60,12 @@ fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         "cpuinfo": { "cpus": CPUS, "cores": CPUS / 2, "sockets": 1, "model": "Simulated CPU" },
         "memory": { "total": MEMORY, "used": used, "free": MEMORY - used },
     }))
+}
+
+/// Of all the packages, only the one optional package that SDN needs. It is listed if it is installed.
+fn packages(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    cluster.reach(call.node())?;
+    list(cluster.conditions.has_dnsmasq.then(|| json!({ "Package": "dnsmasq", "CurrentState": "Installed" })))
 }
 
 fn dns(cluster: &mut Cluster, call: &Call) -> Result<Answer> {

@@ -111,6 +111,7 @@ pub struct Conditions {
     /// How long the HA manager takes to act on a request.
     pub ha_delay: Duration,
     pub ha_frozen: bool,
+    pub has_dnsmasq: bool,
     /// The nodes on which `ifreload` fails.
     pub failing_reloads: BTreeSet<String>,
     /// The `lxc.*` lines of containers, which the API shows and cannot write.
@@ -169,6 +170,7 @@ impl Cluster {
                 storage_lock_time: Duration::ZERO,
                 ha_delay: Duration::from_millis(200),
                 ha_frozen: false,
+                has_dnsmasq: true,
                 failing_reloads: BTreeSet::new(),
                 lxc_lines: BTreeMap::new(),
                 down_metric_servers: BTreeSet::new(),
