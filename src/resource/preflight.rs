@@ -65,6 +65,13 @@ impl<'a> Preflight<'a> {
         }
     }
 
+    /// Requires a privilege without which the attribute's present value is hidden.
+    pub fn readable(&mut self, path: &str, object: &str, privilege: &str) {
+        let known = self.problems.len();
+        self.privilege(path, &[object], &[privilege]);
+        self.problems[known..].iter_mut().for_each(|problem| problem.is_unreadable = true);
+    }
+
     pub fn lacks(&mut self, path: &str, object: &str, privilege: &str) {
         let message = format!("{} lacks {privilege} on {object}", self.reader.user());
         if !self.problems.iter().any(|problem| problem.message == message) {

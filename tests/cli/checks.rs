@@ -167,4 +167,7 @@ fn joining_a_pool_takes_the_right_to_see_its_members() {
     lab.set_env("PXCTL_TOKEN", &lab.token_with(&[("/", "Narrow")]));
     lab.edit("cores: 1", "cores: 1\n    pool: team");
     lab.rejects_at("pool: team").says("Pool.Audit");
+    // Nor is a collision said to overwrite the pool that the guest is in.
+    lab.lose_state();
+    lab.rejects_at("pool: team").says("Pool.Audit");
 }

@@ -52,7 +52,7 @@ impl Checker<'_> {
                 }
                 // Without this, the listing hides that the guest is in the pool already.
                 if !text.is_empty() {
-                    self.preflight.privilege(path, &[&format!("/pool/{text}")], &["Pool.Audit"]);
+                    self.preflight.readable(path, &format!("/pool/{text}"), "Pool.Audit");
                 }
             }
             // A slot's own attribute stands for all of it only when it is removed.
