@@ -22,7 +22,11 @@ impl Scenario {
     /// Those written out, and each phase of each kind in the registry.
     pub fn all() -> Vec<Self> {
         let phases = |sample| Phase::ALL.map(|phase| Self::OfKind(sample, phase));
-        SCENARIOS.iter().map(Self::Written).chain(every_sample().into_iter().flat_map(phases)).collect()
+        let mut all: Vec<Self> =
+            SCENARIOS.iter().map(Self::Written).chain(every_sample().into_iter().flat_map(phases)).collect();
+        // The datacenter's options are only forgotten, so there is no write to strike.
+        all.retain(|it| !matches!(it, Self::OfKind(sample, Phase::Delete) if sample.kind == "datacenter"));
+        all
     }
 
     /// Those written out, and one phase of each kind, with the phases taken in turn.
