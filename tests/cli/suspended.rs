@@ -40,6 +40,16 @@ fn a_paused_vm_is_resumed_so_that_it_can_shut_down() {
 }
 
 #[test]
+fn a_vm_that_started_frozen_is_stopped_for_a_restart() {
+    for ha in ["ha: false", "ha: true"] {
+        let lab = Lab::applied(vm(&[DISK, "freeze: true", ha]));
+        lab.edit("freeze: true", "freeze: false");
+        lab.converge_with("--restart 104");
+        assert_eq!(lab.admin("GET /nodes/pve1/qemu/104/status/current")["qmpstatus"], "running");
+    }
+}
+
+#[test]
 fn a_sleeping_vm_can_be_destroyed() {
     for how in ["todisk=0", "todisk=1"] {
         let lab = suspended("state: running", how);

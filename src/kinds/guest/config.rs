@@ -164,6 +164,8 @@ pub struct Guest {
     /// It runs, is paused, or is hibernated and about to be resumed.
     pub running: bool,
     pub sleep: Option<Sleep>,
+    /// It was started paused, as with `freeze`, and has not run since. It refuses a shutdown, and a stop loses nothing.
+    pub is_frozen: bool,
     /// The cluster's. Read only if that could make a difference.
     pub tag_style: TagStyle,
     /// The boot order to put back, after Proxmox has added a CD drive to it.

@@ -164,6 +164,7 @@ impl Guests {
             node: node.to_owned(),
             running: status.text("status") == Some("running") || sleep.is_some() && wakes,
             sleep,
+            is_frozen: status.text("qmpstatus") == Some("prelaunch"),
             tag_style: TagStyle::read(reader, query.goal, &config).await?,
             boot_repair: boot_order::repair(reader, query, &config).await?,
             migrates_connections: false,

@@ -129,7 +129,7 @@ pub fn start(guest: &Guest) -> Step {
 
 /// A guest with a disk is asked to shut down and never cut off, since that could lose data.
 fn ask_to_stop(guest: &Guest, timeout: Duration) -> Step {
-    if !guest.has_disk() {
+    if !guest.has_disk() || guest.is_frozen {
         return power(guest, "stopping", "stop");
     }
     if guest.sleep == Some(Sleep::Paused) {

@@ -38,6 +38,8 @@ const CHECKSUM: &str = "sha256:7a7b7c7d7e7f0000000000000000000000000000000000000
 const SECRETS: &[(&[&str], Secret)] = &[
     (&["firewall_group.rules[].action"], whole("REJECT")),
     (&["crush_rule"], whole("replicated_ssd")),
+    (&["container.env"], word("KEY=zq7k")),
+    (&["idmap"], marked("u:0:479131:1", "479131")),
     (&["metric_server.path"], word("zq7k")),
     (&["otel_path"], word("/zq7k")),
     (&["email_from"], word("zq7k@example.net")),
@@ -84,6 +86,7 @@ const SECRETS: &[(&[&str], Secret)] = &[
     (&["ostemplate"], word("shared:vztmpl/zq7k.tar.zst")),
     (&["cdrom"], word("shared:iso/zq7k.iso")),
     (&["import_from"], word("shared:import/zq7k.qcow2")),
+    (&["container.disks.rootfs.volume", "container.disks.mp0.volume"], word("shared:9999/subvol-9999-zq7k.subvol")),
     (&["volume"], word("local-lvm:vm-9999-zq7k")),
     (&["hookscript"], word("shared:snippets/zq7k.sh")),
     (&["user_data"], word("#cloud-config\nruncmd: [zq7k]")),
@@ -143,6 +146,7 @@ pub fn provide(lab: &Lab, kind: &str, major: u8) {
             "POST /nodes/pve1/storage/shared/download-url content=iso filename=zq7k.iso url=https://files.example/a",
             "POST /nodes/pve1/storage/shared/download-url content=import filename=zq7k.qcow2 url=https://files.example/a",
             "POST /nodes/pve1/storage/local-lvm/content vmid=9999 filename=vm-9999-zq7k size=1G",
+            "POST /nodes/pve1/storage/shared/content vmid=9999 filename=subvol-9999-zq7k.subvol format=subvol size=0",
             "POST /nodes/pve1/network iface=vmbr4791 type=bridge",
             "PUT /nodes/pve1/network",
             "POST /cluster/mapping/pci id=zq7k map=node=pve1,id=10de:1234,path=0000:01:00.0",
@@ -192,6 +196,7 @@ const fn start(kind: &'static str, attributes: &'static [&'static str], body: &'
 }
 
 const PING: &str = "rules: [{ type: in, action: ACCEPT, proto: icmp }]";
+const PORTS: &[&str] = &["firewall.rules[].proto", "firewall.rules[].dport"];
 const VM: &str = "vmid: 104, node: pve1, state: stopped";
 const CONTAINER: &str = "vmid: 110, node: pve1, state: stopped, ostemplate: 'shared:vztmpl/debian.tar.zst',
     disks: { rootfs: { storage: shared, size: 1 } }";
@@ -213,6 +218,13 @@ pub const SPECIAL_STARTS: &[SpecialStart] = &[
     start("firewall", &["rules[].action"], "rules: [{ type: group }]"),
     start("firewall", &["rules[].icmp_type"], PING),
     start("firewall_group", &["rules[].icmp_type"], PING),
+    start("firewall_group", &["rules[].proto", "rules[].dport"], "rules: [{ type: in, action: DROP, proto: tcp }]"),
+    start("vm", PORTS, "vmid: 104, firewall: { rules: [{ type: in, action: DROP, proto: tcp }] }"),
+    start(
+        "container",
+        PORTS,
+        "vmid: 110, clone: { vmid: 201 }, firewall: { rules: [{ type: in, action: DROP, proto: tcp }] }",
+    ),
     start("vm", &["firewall.rules[].action"], "vmid: 104, firewall: { rules: [{ type: group }] }"),
     start(
         "vm",

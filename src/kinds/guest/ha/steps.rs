@@ -84,11 +84,12 @@ pub fn adjust(schema: &Schema, resource: &GuestContext, desired: &Desired, guest
 }
 
 /// A shutdown would have HA keep the guest stopped until pxctl says otherwise. A reboot leaves that request alone.
-/// A guest without a disk would ignore it.
+/// A guest without a disk would ignore it, and one that is paused refuses it.
 pub fn reboot(guest: &Guest, timeout: Duration) -> Option<Step> {
     let request = Request::post(guest.path("/status/reboot")).with("timeout", timeout.as_secs().max(1));
     let step = Step::new("rebooting", request).task(&guest.node, guest.vmid).remember(memory::owe_start);
-    (guest.ha.manages && guest.has_disk()).then(|| cloud_init::after_start(Step { disrupts: true, ..step }))
+    let obeys = guest.has_disk() && guest.sleep.is_none() && !guest.is_frozen;
+    (guest.ha.manages && obeys).then(|| cloud_init::after_start(Step { disrupts: true, ..step }))
 }
 
 /// Records that a stop is not for good, since under HA it may take effect long after this run has ended.
