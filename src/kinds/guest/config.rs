@@ -66,7 +66,8 @@ impl Config {
     /// Each slot that names a volume in either view, `unusedN` included, with that volume.
     pub fn volumes(&self) -> impl Iterator<Item = Drive<'_>> {
         let replaced = self.in_force.iter().flatten().filter(|(slot, text)| self.options.get(*slot) != Some(text));
-        self.options.iter().chain(replaced).filter_map(|(slot, text)| Drive::parse(slot, text))
+        let drives = self.options.iter().chain(replaced).filter_map(|(slot, text)| Drive::parse(slot, text));
+        drives.filter(|drive| !drive.is_unallocated())
     }
 }
 
@@ -109,6 +110,12 @@ impl<'a> Drive<'a> {
     /// A path on the host, or its own CD drive.
     pub fn is_host_path(&self) -> bool {
         self.volume.starts_with('/') || self.volume == "cdrom"
+    }
+
+    /// A container's pending mount point stays `STORAGE:SIZE` until Proxmox applies it, and has no volume until then.
+    fn is_unallocated(&self) -> bool {
+        let size = self.storage().and(self.volume.split_once(':')).map(|(_, size)| size);
+        size.is_some_and(|size| size.chars().all(|c| c.is_ascii_digit() || c == '.'))
     }
 
     pub fn is_unused(&self) -> bool {

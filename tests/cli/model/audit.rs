@@ -204,8 +204,13 @@ impl Mandate<'_> {
         let migrated = old.node != new.node;
         // Proxmox itself keeps the boot order and the list of detached disks, and names the volumes that it migrates.
         let follows = |leaf: &str| leaf == "boot" || leaf.starts_with("unused") || migrated && leaf.ends_with('.');
-        let mut changed = differences(&old.options(), &new.options());
+        let (mut changed, mut allocated) = (differences(&old.options(), &new.options()), 0);
         changed.retain(|leaf| leaf != "description" && !follows(leaf));
+        // It also allocates a pending `STORAGE:SIZE` when that takes effect, which is judged below.
+        for option in old.unallocated().filter(|option| !new.pending.contains_key(*option) && !managed(option)) {
+            changed.retain(|leaf| *leaf != format!("{option}.") && *leaf != format!("{option}.size"));
+            allocated += 1;
+        }
         for leaf in &changed {
             ensure!(Promise::OnlyStated, managed(leaf), "{leaf} of {vmid} changed, and is not pxctl's to manage");
             ensure!(Promise::TruePlan, shows(option_of(leaf)), "{leaf} of {vmid} changed, which the plan did not show");
@@ -230,6 +235,7 @@ impl Mandate<'_> {
             ensure!(Promise::OnlyStated, says("running") || known.may_start, "{vmid} was started");
         }
         known.must_start &= !new.is_running();
+        known.other_disks += allocated;
 
         self.audit_disks(known, old, new, stretch)?;
         if new.marker("stack") != Some(STACKS[self.stack]) {

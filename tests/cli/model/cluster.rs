@@ -79,6 +79,15 @@ impl Guest {
         self.pending.keys().chain(&self.pending_delete).collect()
     }
 
+    /// The pending mount points that have no volume yet.
+    pub fn unallocated(&self) -> impl Iterator<Item = &String> {
+        let size = |text: &str| property(text, "")?.split_once(':')?.1.parse::<u32>().ok();
+        self.pending
+            .iter()
+            .filter(move |(option, text)| option.starts_with("mp") && size(text).is_some())
+            .map(|it| it.0)
+    }
+
     pub fn description(&self) -> &str {
         self.config.get("description").map_or("", String::as_str)
     }
