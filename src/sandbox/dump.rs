@@ -29,6 +29,15 @@ pub fn dump(cluster: &Cluster) -> Value {
             "volid": volume.volid, "storage": location.storage, "node": location.node, "content": volume.content,
             "format": volume.format, "size": volume.size,
         });
+        if !volume.data.is_empty() {
+            row["data"] = json!(volume.data);
+        }
+        if let Some(archive) = &volume.archive {
+            row["vmid"] = json!(archive.vmid);
+            row["notes"] = json!(archive.notes);
+            row["protected"] = json!(archive.protected);
+            row["config"] = json!(archive.config);
+        }
         if *owner == 0 {
             row["sha256"] = json!(volume.checksums.get("sha256"));
             files.push(row);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use regex::Regex;
 use serde::Deserialize;
@@ -42,6 +43,21 @@ pub enum Effect {
     Hold {
         at: HoldPoint,
     },
+    Delay {
+        ms: u64,
+        #[serde(default)]
+        at: DelayPoint,
+    },
+}
+
+/// Where a delayed request spends its time.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DelayPoint {
+    #[default]
+    Before,
+    /// Inside the task, holding each of its storage locks in turn.
+    Storage,
 }
 
 /// Where a held request waits: before its handler, after it, or in its task.
@@ -190,6 +206,14 @@ impl ActiveFaults {
             }
             _ => None,
         })
+    }
+
+    pub fn delay(&self, point: DelayPoint) -> Duration {
+        let times = self.effects().filter_map(|effect| match effect {
+            Effect::Delay { ms, at } if *at == point => Some(Duration::from_millis(*ms)),
+            _ => None,
+        });
+        times.fold(Duration::ZERO, Duration::saturating_add)
     }
 
     /// Waits for the release of every hold at this point.

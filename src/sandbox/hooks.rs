@@ -11,6 +11,7 @@ use super::dump::dump;
 use super::error::{Error, Result, refuse_if};
 use super::http::Reply;
 use super::simulation::Simulation;
+use super::state::guest::{is_cdrom, volume_of};
 use super::state::node::Interfaces;
 use super::state::{CephSetup, Cluster};
 use super::text::Map;
@@ -43,6 +44,9 @@ struct ClusterChange {
     expire_tickets: bool,
     #[serde(default)]
     capacity: BTreeMap<String, u64>,
+    /// Bytes, by node.
+    #[serde(default)]
+    memory: BTreeMap<String, u64>,
     latency_ms: Option<u64>,
     task_time_ms: Option<u64>,
     lock_wait_ms: Option<u64>,
@@ -85,6 +89,8 @@ struct GuestChange {
     silent_agent: Option<bool>,
     ignore_shutdown: Option<bool>,
     lxc: Option<Vec<(String, String)>>,
+    /// What each of its disks holds from now on.
+    write: Option<String>,
 }
 
 fn missing(what: &str) -> Error {
@@ -138,7 +144,8 @@ fn set_member<T: Ord>(set: &mut BTreeSet<T>, member: T, present: Option<bool>) {
 }
 
 fn change_cluster(cluster: &mut Cluster, change: ClusterChange) -> Result<()> {
-    change.online.keys().chain(change.ceph.keys()).try_for_each(|node| cluster.check_node_exists(node))?;
+    let mut nodes = change.online.keys().chain(change.ceph.keys()).chain(change.memory.keys());
+    nodes.try_for_each(|node| cluster.check_node_exists(node))?;
     change
         .capacity
         .keys()
@@ -167,6 +174,7 @@ fn change_cluster(cluster: &mut Cluster, change: ClusterChange) -> Result<()> {
     conditions.version = change.version.or(conditions.version.take());
     conditions.quorate = change.quorate.unwrap_or(conditions.quorate);
     conditions.capacities.extend(change.capacity);
+    conditions.memory.extend(change.memory);
     conditions.has_dnsmasq = change.dnsmasq.unwrap_or(conditions.has_dnsmasq);
     conditions.ha_frozen = change.ha_frozen.unwrap_or(conditions.ha_frozen);
     if !conditions.ha_frozen {
@@ -209,6 +217,12 @@ fn change_guest(cluster: &mut Cluster, vmid: u32, change: GuestChange) -> Result
         && !cluster.set_lock(vmid, Some(lock.as_str()).filter(|lock| !lock.is_empty()))
     {
         return Err(missing("guest"));
+    }
+    if let Some(data) = change.write {
+        let guest = cluster.guests.get(&vmid).cloned().ok_or_else(|| missing("guest"))?;
+        for (_, drive) in guest.drives().filter(|(_, drive)| !is_cdrom(drive) && !drive.starts_with('/')) {
+            cluster.write(&guest.node, volume_of(drive), &data)?;
+        }
     }
     if let Some(node) = change.node {
         cluster.check_node_exists(&node)?;

@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::error::{Error, Result, failure};
-use super::faults::{ActiveFaults, Effect, HoldPoint};
+use super::faults::{ActiveFaults, DelayPoint, Effect, HoldPoint};
 use super::locks::Lock;
 use super::simulation::{Simulation, pause};
 use super::state::Cluster;
@@ -22,9 +22,20 @@ type Step<T> = Box<dyn FnOnce(&mut Cluster) -> Result<T> + Send>;
 /// The step that makes a job take effect.
 pub type FinalStep = Step<JobOutcome>;
 
+/// Cleans up after a task that failed, and words its error.
+type FailureHandler = Box<dyn FnOnce(&mut Cluster, Error, Progress) -> Error + Send>;
+
+/// How far a task had come when it failed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Progress {
+    NothingClaimed,
+    Claimed,
+}
+
 /// What a job that succeeded has to report.
 #[derive(Default)]
 pub struct JobOutcome {
+    pub log: Vec<String>,
     pub warnings: Vec<String>,
     /// A task that follows on its own, as a start follows a create.
     pub next: Option<Task>,
@@ -42,6 +53,7 @@ pub struct Job {
     prefix: String,
     /// What its task logs first.
     first_log_line: Option<String>,
+    on_failure: Option<FailureHandler>,
     finish: BoxFuture<'static, Result<FinalStep>>,
 }
 
@@ -67,6 +79,7 @@ impl Job {
             claims: Claims::default(),
             prefix: String::new(),
             first_log_line: None,
+            on_failure: None,
             finish: work.boxed(),
         }
     }
@@ -94,6 +107,11 @@ impl Job {
     /// Sets what the job's errors start with, once it has made its claims.
     pub fn failing_as(self, prefix: impl Into<String>) -> Self {
         Self { prefix: prefix.into(), ..self }
+    }
+
+    /// Sets what its task does about a failure, before the claims are given back.
+    pub fn on_failure(self, handler: impl FnOnce(&mut Cluster, Error, Progress) -> Error + Send + 'static) -> Self {
+        Self { on_failure: Some(Box::new(handler)), ..self }
     }
 
     /// Sets the first line of the task's log.
@@ -143,7 +161,8 @@ pub async fn complete(simulation: &Simulation, job: Job, faults: &ActiveFaults) 
 }
 
 async fn supervise(simulation: Arc<Simulation>, registered: RegisteredTask, faults: ActiveFaults) -> Result<()> {
-    let RegisteredTask { number, user, job, .. } = registered;
+    let RegisteredTask { number, user, mut job, .. } = registered;
+    let on_failure = job.on_failure.take();
     let prefix = job.prefix.clone();
     let interrupt = simulation.with(|cluster| Ok(cluster.tasks.get(number).map(|task| task.interrupt.clone())))?;
     let prepared =
@@ -161,6 +180,10 @@ async fn supervise(simulation: Arc<Simulation>, registered: RegisteredTask, faul
             cluster.tasks.get(number).map_or(Ok(()), |task| cluster.reach(&task.node).map(drop))?;
             finish(cluster)
         });
+        let outcome = outcome.map_err(|error| match on_failure {
+            Some(handler) => handler(cluster, error, progress(cluster, number)),
+            None => error,
+        });
         Ok(conclude(cluster, number, outcome, &prefix, &faults).map(|next| register(cluster, next, &user)))
     })?;
     drop(held);
@@ -168,6 +191,13 @@ async fn supervise(simulation: Arc<Simulation>, registered: RegisteredTask, faul
         launch(&simulation, next, ActiveFaults::default());
     }
     Ok(())
+}
+
+fn progress(cluster: &Cluster, number: u64) -> Progress {
+    match cluster.tasks.get(number).and_then(|task| task.claims.stub.or(task.claims.locked)) {
+        Some(_) => Progress::Claimed,
+        None => Progress::NothingClaimed,
+    }
 }
 
 /// Records how a task ended, and returns the task that follows it.
@@ -178,9 +208,11 @@ fn conclude(
     prefix: &str,
     faults: &ActiveFaults,
 ) -> Option<Task> {
+    let begun = progress(cluster, number) == Progress::Claimed;
     let task = cluster.tasks.get_mut(number)?;
     match outcome {
-        Ok(JobOutcome { mut warnings, next }) => {
+        Ok(JobOutcome { log, mut warnings, next }) => {
+            task.log.extend(log);
             if faults.has(|effect| matches!(effect, Effect::WarnTask)) {
                 warnings.push("simulated warning".into());
             }
@@ -191,7 +223,6 @@ fn conclude(
         }
         Err(error) => {
             task.log.extend_from_slice(&error.log);
-            let begun = task.claims.stub.or(task.claims.locked).is_some();
             cluster.fail_task(number, format!("{}{error}", if begun { prefix } else { "" }));
             None
         }
@@ -224,7 +255,7 @@ async fn prepare(
     }
     for storage in &job.storages {
         let _held = simulation.locks.acquire(storage, wait).await?;
-        pause(storage_time).await;
+        pause(storage_time.saturating_add(faults.delay(DelayPoint::Storage))).await;
     }
     faults.hold(HoldPoint::Task).await;
     if task.is_some() {

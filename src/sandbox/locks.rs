@@ -25,12 +25,21 @@ enum Target {
 pub struct Lock {
     target: Target,
     shared: bool,
-    waits_briefly: bool,
+    patience: Patience,
+}
+
+/// How long a lock is waited for, compared with the usual time.
+#[derive(Clone, Copy)]
+enum Patience {
+    Brief,
+    Usual,
+    /// Three hours, where the usual time is ten seconds.
+    Hours,
 }
 
 impl Lock {
     fn on(target: Target) -> Self {
-        Self { target, shared: false, waits_briefly: false }
+        Self { target, shared: false, patience: Patience::Usual }
     }
 
     pub fn config(kind: GuestType, node: &str, vmid: u32) -> Self {
@@ -47,7 +56,13 @@ impl Lock {
 
     /// A VM's clone waits a tenth as long for its source as others do, and shares it unless the source runs.
     pub fn clone_source(guest: &Guest) -> Self {
-        Self { shared: !guest.is_running(), waits_briefly: true, ..Self::guest(guest) }
+        Self { shared: !guest.is_running(), patience: Patience::Brief, ..Self::guest(guest) }
+    }
+
+    /// A node makes one backup at a time.
+    pub fn vzdump(node: &str) -> Self {
+        let target = Target::File { node: node.to_owned(), path: "/var/run/vzdump.lock".into() };
+        Self { patience: Patience::Hours, ..Self::on(target) }
     }
 
     pub fn storage(location: Location) -> Self {
@@ -78,7 +93,11 @@ impl Locks {
             all.entry(lock.target.clone()).or_insert_with(|| Arc::new(Semaphore::new(PERMITS as usize))).clone()
         };
         let permit = semaphore.acquire_many_owned(if lock.shared { 1 } else { PERMITS });
-        let wait = if lock.waits_briefly { wait / 10 } else { wait };
+        let wait = match lock.patience {
+            Patience::Brief => wait / 10,
+            Patience::Usual => wait,
+            Patience::Hours => wait.saturating_mul(1080),
+        };
         tokio::time::timeout(wait, permit).await.ok().and_then(Result::ok).ok_or_else(|| lock.timeout())
     }
 }

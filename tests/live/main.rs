@@ -9,6 +9,7 @@ mod common;
 
 mod attributes;
 mod bounds;
+mod calls;
 mod cluster;
 mod differential;
 mod fitting;

@@ -61,7 +61,7 @@ fn rehearse(sandbox: &Sandbox) -> Vec<String> {
 
 #[test]
 fn the_written_scenarios_pass() {
-    assert_eq!(rehearse(&with_everything(&[("ONLY", "^(basic/|nodes/|many/vms)")])), [""; 0]);
+    assert_eq!(rehearse(&with_everything(&[("ONLY", "^(basic/|nodes/|calls/|many/vms)")])), [""; 0]);
 }
 
 #[test]

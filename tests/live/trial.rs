@@ -1,6 +1,6 @@
 //! One scenario's folder. It holds the scenario to the range and the prefix, and cleans up after it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
@@ -47,6 +47,8 @@ pub struct Trial<'a> {
     folder: TempDir,
     /// The paths of the objects that were made without pxctl.
     made_by_hand: RefCell<Vec<String>>,
+    /// The archives of the VMIDs are the scenario's own, and go at its end.
+    backs_up: Cell<bool>,
     saved_options: RefCell<Vec<SavedOptions>>,
 }
 
@@ -59,6 +61,7 @@ impl<'a> Trial<'a> {
             outcomes: RefCell::default(),
             folder: TempDir::new().unwrap(),
             made_by_hand: RefCell::default(),
+            backs_up: Cell::default(),
             saved_options: RefCell::default(),
         }
     }
@@ -100,8 +103,31 @@ impl<'a> Trial<'a> {
     pub fn provide(&self, calls: &[String]) {
         if !calls.is_empty() {
             calls.iter().for_each(|call| _ = self.call(call));
-            self.made_by_hand.replace(self.cluster.occupants());
+            self.note_made_by_hand();
         }
+    }
+
+    /// Takes all that is there now as made without pxctl.
+    pub fn note_made_by_hand(&self) {
+        self.made_by_hand.replace(self.cluster.occupants());
+    }
+
+    /// The volume IDs of the archives of the suite's VMIDs, oldest first.
+    pub fn archives(&self) -> Vec<String> {
+        let mut rows = self.cluster.rows(&self.fill("GET /nodes/%NODE/storage/%FILES/content content=backup"));
+        rows.retain(|row| self.cluster.bounds.cover(&row["vmid"].to_string()));
+        rows.sort_by_key(|row| row["ctime"].as_u64());
+        rows.iter().map(|row| row["volid"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// Has the archives of the suite's VMIDs removed at the end. It skips if there are any already.
+    pub fn will_back_up(&self) -> Result<(), Skip> {
+        self.needs("FILES")?;
+        if let Some(archive) = self.archives().first() {
+            return Err(Skip(format!("{archive} is of one of the suite's VMIDs")));
+        }
+        self.backs_up.set(true);
+        Ok(())
     }
 
     /// Has the options at this path put back at the end.
@@ -223,5 +249,11 @@ impl<'a> Trial<'a> {
     pub fn clean_up(&self) {
         self.start_over().into_iter().for_each(|failure| self.fail(failure));
         self.cluster.remove(&self.made_by_hand.take());
+        if self.backs_up.get() {
+            for archive in self.archives() {
+                let removal = self.fill(&format!("DELETE /nodes/%NODE/storage/%FILES/content/{archive}"));
+                self.cluster.try_call(&removal).err().into_iter().for_each(|failure| self.fail(failure));
+            }
+        }
     }
 }

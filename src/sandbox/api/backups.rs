@@ -66,29 +66,32 @@ fn check_privileges(cluster: &Cluster, call: &Call, job: &Map) -> Result<()> {
     Ok(())
 }
 
-/// The first escape or variable in a template for notes that Proxmox does not know.
-fn unknown_in_template(template: &str) -> Option<String> {
-    let mut characters = template.chars();
-    while characters.any(|character| character == '\\') {
-        if let Some(other) = characters.next().filter(|next| !matches!(next, 'n' | '\\')) {
-            return Some(format!("escape sequence '\\{other}'"));
+/// What Proxmox has against a template for notes: a second line, or escapes and variables that it does not know.
+pub fn problem_in_notes(template: &str) -> Option<String> {
+    if template.contains('\n') {
+        return Some("contains a line feed".into());
+    }
+    let mut unknown = Vec::new();
+    let mut characters = template.chars().enumerate();
+    while let Some((position, _)) = characters.find(|(_, character)| *character == '\\') {
+        if let Some((_, other)) = characters.next().filter(|(_, next)| !matches!(next, 'n' | '\\')) {
+            unknown.push(format!("escape sequence '\\{other}' at char {position}"));
         }
     }
-    let names = template.split("{{").skip(1).filter_map(|rest| Some(rest.split_once("}}")?.0.trim_start_matches('{')));
-    let mut names = names.filter(|name| !name.is_empty() && !name.contains([' ', '\t', '{', '}']));
-    names
-        .find(|name| !matches!(*name, "cluster" | "guestname" | "node" | "vmid"))
-        .map(|name| format!("variable '{name}'"))
+    for (end, _) in template.match_indices("}}") {
+        let Some((before, name)) = template[..end].rsplit_once("{{") else { continue };
+        let is_variable = !name.is_empty() && !name.contains([' ', '\t', '{', '}']);
+        if is_variable && !matches!(name, "cluster" | "guestname" | "node" | "vmid") {
+            unknown.push(format!("variable '{name}' at char {}", before.chars().count() + 4));
+        }
+    }
+    (!unknown.is_empty()).then(|| format!("found unknown: {}", unknown.join(", ")))
 }
 
 fn normalize(edit: &mut Edit) -> Result<()> {
     if let Some(template) = edit.set.get_mut("notes-template") {
-        let problem = match unknown_in_template(template) {
-            _ if template.contains('\n') => Some("contains a line feed".to_owned()),
-            unknown => unknown.map(|unknown| format!("found unknown: {unknown}")),
-        };
         // It is raised inside a lock, which turns it into a 500.
-        if let Some(problem) = problem {
+        if let Some(problem) = problem_in_notes(template) {
             return Err(failure!("400 Parameter verification failed.\nnotes-template: {problem}"));
         }
         *template = written_unencoded(template);

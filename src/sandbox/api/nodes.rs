@@ -26,8 +26,13 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
+fn total_memory(cluster: &Cluster, node: &str) -> u64 {
+    cluster.conditions.memory.get(node).copied().unwrap_or(MEMORY)
+}
+
 fn used_memory(cluster: &Cluster, node: &str) -> u64 {
-    cluster.listing.memory.get(node).map_or(OWN_MEMORY, |guests| guests.saturating_add(OWN_MEMORY).min(MEMORY))
+    let of_guests = cluster.listing.memory.get(node).copied().unwrap_or(0);
+    of_guests.saturating_add(OWN_MEMORY).min(total_memory(cluster, node))
 }
 
 /// Every node is listed, but its statistics need `Sys.Audit`.
@@ -40,8 +45,8 @@ pub fn rows<'a>(cluster: &'a Cluster, caller: &'a Caller) -> impl Iterator<Item 
             return row;
         }
         let statistics = json!({
-            "maxcpu": CPUS, "cpu": 0.01, "maxmem": MEMORY, "mem": used_memory(cluster, name), "maxdisk": 100 * GIB,
-            "disk": 4 * GIB, "uptime": now().saturating_sub(node.booted), "level": "",
+            "maxcpu": CPUS, "cpu": 0.01, "maxmem": total_memory(cluster, name), "mem": used_memory(cluster, name),
+            "maxdisk": 100 * GIB, "disk": 4 * GIB, "uptime": now().saturating_sub(node.booted), "level": "",
         });
         merged(row, statistics)
     })
@@ -53,12 +58,13 @@ fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 }
 
 fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let total = total_memory(cluster, call.node());
     let used = used_memory(cluster, call.node());
     data(json!({
         "uptime": now().saturating_sub(cluster.reach(call.node())?.booted),
         "cpu": 0.01,
         "cpuinfo": { "cpus": CPUS, "cores": CPUS / 2, "sockets": 1, "model": "Simulated CPU" },
-        "memory": { "total": MEMORY, "used": used, "free": MEMORY - used },
+        "memory": { "total": total, "used": used, "free": total - used },
     }))
 }
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{Reply, decode};
 use crate::sandbox::api::{Answer, Call};
 use crate::sandbox::error::{Error, Result, refuse_if};
-use crate::sandbox::faults::{ActiveFaults, Effect, HoldPoint, Refusal};
+use crate::sandbox::faults::{ActiveFaults, DelayPoint, Effect, HoldPoint, Refusal};
 use crate::sandbox::jobs::{self, Job, RegisteredTask};
 use crate::sandbox::simulation::{Simulation, pause};
 use crate::sandbox::state::access::{Access, Caller};
@@ -71,6 +71,7 @@ fn authenticate(access: &Access, head: &Parts, call: &Call) -> Result<Caller> {
 
 async fn perform(simulation: &Arc<Simulation>, call: &Call, faults: &ActiveFaults) -> Reply {
     faults.hold(HoldPoint::Before).await;
+    pause(faults.delay(DelayPoint::Before)).await;
     let outcome = match faults.refusal() {
         None => handle(simulation, call, faults).await,
         Some(Refusal { error, applied: false }) => Err(error),

@@ -64,16 +64,17 @@ pub fn group(name: &str) -> Option<&'static str> {
         "guest-firewall" => {
             "+log-levels +policies dhcp:bool enable:bool ipfilter:bool macfilter:bool ndp:bool radv:bool"
         }
-        "backup" => {
-            "all:bool bwlimit:int(0..) comment:text(..512) compress:0|1|gzip|lzo|zstd dumpdir enabled:bool
+        "backup" => "+vzdump comment:text(..512) enabled:bool node:node repeat-missed:bool schedule:calendar",
+        "vzdump" => {
+            "all:bool bwlimit:int(0..) compress:0|1|gzip|lzo|zstd dumpdir
              exclude:list(vmid) exclude-path fleecing:{fleecing} ionice:int(0..8) lockwait:int(0..)
              mailnotification:always|failure mailto:list(recipient)
-             maxfiles@8:int(1..) mode:snapshot|suspend|stop node:node
+             maxfiles@8:int(1..) mode:snapshot|suspend|stop
              notes-template>storage:text(..1024) notification-mode:auto|legacy-sendmail|notification-system
              notification-policy@8:always|failure|never notification-target@8:id
              pbs-change-detection-mode:legacy|data|metadata performance:{performance} pigz:int pool
-             protected>storage:bool prune-backups:{retention} quiet:bool remove:bool repeat-missed:bool
-             schedule:calendar script stdexcludes:bool stop:bool stopwait:int(0..) storage:storage tmpdir
+             protected>storage:bool prune-backups:{retention} quiet:bool remove:bool
+             script stdexcludes:bool stop:bool stopwait:int(0..) storage:storage tmpdir
              vmid:list(vmid) zstd:int"
         }
         "fleecing" => "*enabled:bool storage:storage",

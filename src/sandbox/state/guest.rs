@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use sha1::{Digest, Sha1};
 
+use super::archives::SavedDisk;
 use crate::sandbox::error::{Result, refuse_if};
 use crate::sandbox::text::{MIB, Map, default_property, is_slot, parse_boolean, parse_size, property, split_slot};
 
@@ -112,6 +113,9 @@ pub struct Snapshot {
     pub config: Map,
     pub description: String,
     pub time: u64,
+    /// What its volumes held, by slot.
+    #[serde(default)]
+    pub disks: BTreeMap<String, SavedDisk>,
 }
 
 /// The process of a running guest.

@@ -1,6 +1,7 @@
 //! The simulated cluster: what exists, and the rules that hold whichever call changes it.
 
 pub mod access;
+pub mod archives;
 pub mod datacenter;
 pub mod firewall;
 pub mod guest;
@@ -103,6 +104,8 @@ pub struct Conditions {
     pub ignoring_shutdown: BTreeSet<u32>,
     /// Bytes, by storage.
     pub capacities: BTreeMap<String, u64>,
+    /// Bytes, by node.
+    pub memory: BTreeMap<String, u64>,
     pub latency: Duration,
     pub task_time: Duration,
     pub lock_wait: Duration,
@@ -164,6 +167,7 @@ impl Cluster {
                 silent_agents: BTreeSet::new(),
                 ignoring_shutdown: BTreeSet::new(),
                 capacities: BTreeMap::new(),
+                memory: BTreeMap::new(),
                 latency: Duration::ZERO,
                 task_time: Duration::ZERO,
                 lock_wait: Duration::from_secs(10),

@@ -79,6 +79,7 @@ impl Storage {
 
     pub fn parse<'a>(&self, name: &'a str) -> Result<VolumeName<'a>> {
         let (parsed, family) = match self.plugin() {
+            _ if self.kind() == "pbs" => (parse_on_backup_server(name), "PBS"),
             Plugin::Files | Plugin::Btrfs => (parse_file(name)?, "directory"),
             Plugin::Zfs => (self.parse_device(name), "zfs"),
             Plugin::Rbd => (self.parse_device(name), "rbd"),
@@ -127,6 +128,7 @@ impl Storage {
             _ if self.plugin() == Plugin::Rbd => format!("rbd:{pool}/{short_name}"),
             _ if !self.has_files() => format!("/dev/{}/{short_name}", self.get("vgname")),
             "images" => format!("{root}/images/{}/{short_name}", name.owner),
+            "backup" => format!("{root}/{}", short_name.replacen("backup", "dump", 1)),
             "iso" => format!("{root}/template/{short_name}"),
             "vztmpl" => format!("{root}/template/{}", short_name.replacen("vztmpl", "cache", 1)),
             _ => format!("{root}/{short_name}"),
@@ -137,6 +139,12 @@ impl Storage {
 fn guest_volume<'a>(owner: &str, short_name: &'a str, format: &'a str) -> Option<VolumeName<'a>> {
     let owner = owner.parse().ok().filter(|_| is_digits(owner))?;
     Some(VolumeName { content: "images", owner, short_name, format })
+}
+
+/// `backup/TYPE/ID/TIME`
+fn parse_on_backup_server(name: &str) -> Option<VolumeName<'_>> {
+    let fits = name.starts_with("backup/") && name.split('/').count() == 4;
+    fits.then_some(VolumeName { content: "backup", owner: 0, short_name: name, format: "" })
 }
 
 fn parse_file(name: &str) -> Result<Option<VolumeName<'_>>> {

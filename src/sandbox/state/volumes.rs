@@ -6,6 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::Cluster;
+use super::archives::Archive;
 use super::guest::GuestType;
 use super::plugins::{Feature, Plugin};
 use super::storage::{Storage, VolumeName, image_format};
@@ -71,6 +72,12 @@ pub struct Volume {
     pub base: Option<String>,
     /// A file's checksums, by algorithm.
     pub checksums: Map,
+    /// What a test has written to it, which stands for all of a disk's data.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub data: String,
+    /// What a backup holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub archive: Option<Box<Archive>>,
     /// A small ISO's content. It may hold secrets, so it stays in memory.
     #[serde(skip)]
     pub bytes: Option<Bytes>,
@@ -297,6 +304,7 @@ impl Cluster {
             volume.base = Some(base.to_owned());
             self.volumes.insert(key, volume.clone());
         }
+        self.write(node, &volume.volid, &original.data)?;
         Ok(volume)
     }
 
@@ -316,6 +324,17 @@ impl Cluster {
         self.volumes.remove(&key);
         let volid = volume.volid.clone();
         self.add_volume(VolumeKey { short_name, ..key }, volume).map(|()| volid)
+    }
+
+    pub fn edit_volume(&mut self, node: &str, volid: &str, edit: impl FnOnce(&mut Volume)) -> Result<()> {
+        let mut volume = self.volume(node, volid)?.clone();
+        edit(&mut volume);
+        self.volumes.insert(self.volume_key(node, volid)?, volume);
+        Ok(())
+    }
+
+    pub fn write(&mut self, node: &str, volid: &str, data: &str) -> Result<()> {
+        self.edit_volume(node, volid, |volume| volume.data = data.to_owned())
     }
 
     pub fn grow(&mut self, node: &str, volid: &str, size: u64) -> Result<()> {

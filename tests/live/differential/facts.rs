@@ -15,9 +15,12 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).unwrap()
 }
 
-/// A digest, a UUID or a MAC. A recording numbers its digests.
+/// An archive's name, which holds the time.
+pub const ARCHIVE: &str = r"vzdump-(qemu|lxc)-\d+-[\d_]{10}-[\d_]{8}(\.[a-z]+)+";
+/// A digest, a UUID, a MAC or an archive's name. A recording numbers its digests.
 pub static GENERATED: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"<digest\d+>|\b([0-9a-f]{40}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9A-F]{2}(:[0-9A-F]{2}){5})\b")
+    let random = r"[0-9a-f]{40}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9A-F]{2}(:[0-9A-F]{2}){5}";
+    pattern(&format!(r"<digest\d+>|\b({random}|{ARCHIVE})\b"))
 });
 /// The listings that hold other people's objects too. Only the rows within the bounds count.
 static LISTINGS: LazyLock<Regex> = LazyLock::new(|| {
@@ -119,8 +122,9 @@ fn trim(path: &str, object: &mut Value) {
         let members = fields.get_mut("members").and_then(Value::as_array_mut);
         members.into_iter().flatten().for_each(|member| trim("/cluster/resources", member));
     } else if path.contains("/content") {
-        // The sandbox makes up the size of what it pretends to download.
-        let is_file = fields.get("vmid").is_none() && !path.contains("-disk-");
+        // The sandbox makes up the size of an archive, and of what it pretends to download.
+        let is_archive = fields.get("content").is_some_and(|content| content == "backup");
+        let is_file = is_archive || fields.get("vmid").is_none() && !path.contains("-disk-");
         fields.retain(|key, _| key != "path" && (key != "size" || !is_file));
     } else if path.contains("/token/") && fields.contains_key("value") {
         fields.insert("value".into(), "<secret>".into());
@@ -138,6 +142,9 @@ pub fn of_data(path: &str, data: &Value, bounds: &Bounds) -> Facts {
             rows.iter_mut().for_each(|row| trim(path, row));
         }
         None => trim(path, &mut data),
+    }
+    if let Some(config) = data.as_str().filter(|_| path.ends_with("/extractconfig")) {
+        data = config.split_inclusive('\n').filter(|line| !line.starts_with("meta:")).collect::<String>().into();
     }
     flatten("", &data, &mut facts);
     facts

@@ -1,6 +1,7 @@
 //! Sends a recording's requests to a new sandbox, and compares the replies.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 use reqwest::blocking::RequestBuilder;
@@ -14,7 +15,7 @@ use super::recording::{Exchange, Recording, folder};
 use crate::bounds::Bounds;
 use crate::cluster::{Cluster, Settings, upid};
 
-/// What the sandbox has generated in place of each digest, UUID and MAC of the real server.
+/// What the sandbox has generated in place of each digest, UUID, MAC and archive name of the real server.
 #[derive(Default)]
 struct Counterparts(HashMap<String, String>);
 
@@ -29,6 +30,17 @@ impl Counterparts {
         for value in GENERATED.find_iter(param).map(|found| found.as_str()) {
             self.0.entry(value.to_owned()).or_insert_with(|| value.to_owned());
         }
+    }
+
+    /// Pairs the archives that two listings show for the first time, in the order of their names.
+    fn learn_archives(&mut self, real: &Facts, simulated: &Facts) {
+        static NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(facts::ARCHIVE).unwrap());
+        let [mut real, mut simulated] = [real, simulated].map(|facts| {
+            BTreeSet::from_iter(facts.keys().filter_map(|name| Some(NAME.find(name)?.as_str().to_owned())))
+        });
+        real.retain(|name| !self.0.contains_key(name));
+        simulated.retain(|name| self.0.values().all(|known| known != name));
+        self.0.extend(real.into_iter().zip(simulated));
     }
 
     /// A UUID or a MAC keeps its counterpart. A digest may get another, since it covers other people's objects too.
@@ -54,12 +66,12 @@ fn log_in(cluster: &Cluster) -> Value {
     request.send().unwrap().json::<Value>().unwrap()["data"].take()
 }
 
-fn send(cluster: &Cluster, exchange: &Exchange, params: &[String], login: &Value) -> Facts {
+fn send(cluster: &Cluster, exchange: &Exchange, path: &str, params: &[String], login: &Value) -> Facts {
     let params: Vec<(&str, &str)> = params.iter().map(|param| param.split_once('=').unwrap()).collect();
     let request = if exchange.path.ends_with("/upload") {
         upload(cluster, &exchange.path, &params)
     } else {
-        cluster.api_request(&exchange.method, &exchange.path, &params)
+        cluster.api_request(&exchange.method, path, &params)
     };
     let request = if exchange.as_root {
         let request = request.header("Cookie", format!("PVEAuthCookie={}", login["ticket"].as_str().unwrap()));
@@ -102,11 +114,12 @@ pub fn differences(recording: &Recording) -> BTreeMap<String, String> {
         }
         exchange.params.iter().for_each(|param| counterparts.note_chosen(param));
         let params: Vec<String> = exchange.params.iter().map(|param| counterparts.translate(param)).collect();
-        let simulated = send(&sandbox.cluster, exchange, &params, &login);
+        let simulated = send(&sandbox.cluster, exchange, &counterparts.translate(&exchange.path), &params, &login);
+        counterparts.learn_archives(&exchange.reply, &simulated);
         let mut expected = Facts::new();
         for (name, real) in &exchange.reply {
             simulated.get(name).inspect(|simulated| counterparts.learn(real, simulated));
-            expected.insert(name.clone(), counterparts.translate(real));
+            expected.insert(counterparts.translate(name), counterparts.translate(real));
         }
         let mut note = |name: &str, example: String| {
             found.entry(generalise(&format!("{call}: {name}"), &recording.setup.bounds)).or_insert(example);

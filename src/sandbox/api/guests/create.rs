@@ -2,7 +2,7 @@
 
 use super::capabilities::qemu_version;
 use super::privileges::{ContainerMode, PrivilegeCheck};
-use super::{checks, drives, job, options, power};
+use super::{archives, checks, drives, job, options, power};
 use crate::sandbox::api::call::{Answer, Call};
 use crate::sandbox::api::storage::check_volume_access;
 use crate::sandbox::error::{Result, refuse_if};
@@ -18,12 +18,14 @@ const DISTRIBUTIONS: [&str; 10] =
     ["debian", "devuan", "ubuntu", "centos", "fedora", "opensuse", "archlinux", "alpine", "gentoo", "nixos"];
 
 pub fn create(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    if archives::is_restore(call) {
+        return archives::restore(cluster, call);
+    }
     let kind = call.kind();
     let vmid = call.vmid();
     let prefix = format!("unable to create {} {vmid} - ", kind.label());
     let privileges = PrivilegeCheck::for_guest(cluster, call, vmid);
     privileges.check_creation()?;
-    refuse_if!(call.get("archive").is_some() || call.flag("restore"), "{prefix}the sandbox has no backups to restore");
     if call.flag("ha-managed") {
         cluster.require(&call.caller, "/", "Sys.Console")?;
     }

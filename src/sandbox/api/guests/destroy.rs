@@ -80,5 +80,5 @@ fn finish(cluster: &mut Cluster, call: &Call) -> Result<JobOutcome> {
         backups::purge(cluster, guest.vmid);
     }
     cluster.record("destroy", &guest);
-    Ok(JobOutcome { warnings, next: None })
+    Ok(JobOutcome { warnings, ..JobOutcome::default() })
 }

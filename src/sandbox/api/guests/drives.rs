@@ -273,7 +273,9 @@ pub fn copy(
         let name = if target.has_files() { target.with_extension(&stem, format) } else { stem };
         return allocate_cloudinit(cluster, owner, storage, &name, format);
     }
-    cluster.allocate(allocation(owner, storage, format, original.size))
+    let copy = cluster.allocate(allocation(owner, storage, format, original.size))?;
+    cluster.write(&owner.node, &copy.volid, &original.data)?;
+    Ok(copy)
 }
 
 /// A running VM's disk keeps its kind of AIO when it is copied, and some storages do not work with `io_uring`.

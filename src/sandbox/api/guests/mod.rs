@@ -1,6 +1,7 @@
 //! VMs and containers. One handler serves both wherever they behave alike.
 
 mod addresses;
+mod archives;
 mod capabilities;
 mod checks;
 mod clone;
@@ -35,10 +36,16 @@ use crate::sandbox::state::tasks::Claims;
 const GUEST: &str = "/vms/{vmid}";
 
 pub fn routes() -> Vec<Route> {
-    [common_routes(GuestType::Vm), common_routes(GuestType::Container), own_routes(), capabilities::routes()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        common_routes(GuestType::Vm),
+        common_routes(GuestType::Container),
+        own_routes(),
+        capabilities::routes(),
+        archives::routes(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 fn common_routes(kind: GuestType) -> Vec<Route> {
@@ -103,6 +110,19 @@ fn common_routes(kind: GuestType) -> Vec<Route> {
             .takes(kind.pick("vmstate:bool", ""))
             .needs(GUEST, "VM.Snapshot")
             .without_quorum(),
+        get(&one("/snapshot/{snapname}/config"), snapshots::config)
+            .needs(GUEST, "VM.Snapshot|VM.Snapshot.Rollback|VM.Audit"),
+        post(&one("/snapshot/{snapname}/rollback"), snapshots::roll_back)
+            .takes("start:bool")
+            .needs(GUEST, "VM.Snapshot|VM.Snapshot.Rollback")
+            .without_quorum(),
+        delete(&one("/snapshot/{snapname}"), snapshots::delete)
+            .takes("force:bool")
+            .needs(GUEST, "VM.Snapshot")
+            .without_quorum(),
+        get(&one("/feature"), snapshots::feature)
+            .takes("!feature:snapshot|clone|copy snapname:id")
+            .needs(GUEST, "VM.Audit"),
     ]
 }
 

@@ -107,7 +107,7 @@ pub fn start_task(call: &Call) -> Task {
             call.unlocked_guest(cluster)?;
         }
         boot(cluster, guest)?;
-        Ok(JobOutcome { warnings: hardware::warnings(call.guest(cluster)?), next: None })
+        Ok(JobOutcome { warnings: hardware::warnings(call.guest(cluster)?), ..JobOutcome::default() })
     })
 }
 

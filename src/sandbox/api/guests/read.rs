@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use super::snapshots;
 use crate::sandbox::api::call::{Answer, Call, data, list, merged, sparse};
-use crate::sandbox::error::{Result, failure};
+use crate::sandbox::error::Result;
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::guest::{Guest, GuestType};
 use crate::sandbox::state::listing::Statistics;
@@ -23,8 +24,9 @@ fn is_readable(cluster: &Cluster, call: &Call, key: &str) -> bool {
 pub fn config(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let guest = call.guest(cluster)?;
     let mut options = guest.config.clone();
-    if let Some(name) = call.get("snapshot") {
-        options = guest.snapshots.get(name).ok_or_else(|| failure!("snapshot '{name}' does not exist"))?.config.clone();
+    let snapshot = call.get("snapshot").map(|name| snapshots::find(guest, name)).transpose()?;
+    if let Some(snapshot) = snapshot {
+        options = snapshot.config.clone();
     } else if !call.flag("current") {
         options.extend(guest.pending.clone());
         // Proxmox overlooks the pending deletion of a value that is 0.
@@ -33,6 +35,7 @@ pub fn config(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     options.retain(|key, _| is_readable(cluster, call, key));
     options.insert("digest".into(), guest.digest());
     let config = Value::from_iter(options.iter().map(|(key, value)| (key, shown(cluster, guest.kind, key, value))));
+    let config = merged(config, snapshot.map(snapshots::details).unwrap_or_default());
     data(merged(config, sparse(json!({ "lxc": cluster.conditions.lxc_lines.get(&guest.vmid) }))))
 }
 

@@ -9,7 +9,7 @@ use crate::sandbox::jobs::JobOutcome;
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::guest::{Guest, RunState};
 use crate::sandbox::state::volumes::Allocation;
-use crate::sandbox::text::{MIB, format_time};
+use crate::sandbox::text::{MIB, Map, format_time, map_of};
 
 /// The options that only a hibernated VM has.
 pub const SAVED_STATE: [&str; 3] = ["vmstate", "runningmachine", "runningcpu"];
@@ -66,21 +66,25 @@ fn state_storage<'a>(cluster: &Cluster, call: &'a Call, vm: &'a Guest) -> &'a st
     call.get("statestorage").or(vm.get("vmstatestorage")).or(best).unwrap_or("local")
 }
 
+/// Writes a running VM's memory to a volume, and returns the options of `SAVED_STATE`.
+pub fn save_state(cluster: &mut Cluster, call: &Call, vm: &Guest, label: &str) -> Result<Map> {
+    let blockers = devices::with_unsavable_state(vm).join(", ");
+    refuse_if!(!blockers.is_empty(), "Cannot live-migrate, snapshot (with RAM), or hibernate a VM with: {blockers}");
+    cluster.check_config_writable(vm)?;
+    let storage = state_storage(cluster, call, vm);
+    let name = cluster.storage(storage)?.with_extension(&format!("vm-{}-state-{label}", vm.vmid), "raw");
+    let size = vm.memory().saturating_mul(2).saturating_add(500 * MIB);
+    let state = cluster.allocate(Allocation { name: Some(&name), ..drives::allocation(vm, storage, "raw", size) })?;
+    let (major, minor) = qemu_version(cluster);
+    let machine = format!("pc-i440fx-{major}.{minor}+pve0");
+    Ok(map_of([("vmstate", &state.volid), ("runningmachine", &machine), ("runningcpu", "kvm64,enforce")]))
+}
+
 fn hibernate(cluster: &mut Cluster, call: &Call) -> Result<JobOutcome> {
     let mut vm = call.unlocked_guest(cluster)?.clone();
     power::check_running(&vm)?;
-    let blockers = devices::with_unsavable_state(&vm).join(", ");
-    refuse_if!(!blockers.is_empty(), "Cannot live-migrate, snapshot (with RAM), or hibernate a VM with: {blockers}");
-    cluster.check_config_writable(&vm)?;
-    let storage = state_storage(cluster, call, &vm);
-    let stem = format!("vm-{}-state-suspend-{}", vm.vmid, format_time(now(), "%F"));
-    let name = cluster.storage(storage)?.with_extension(&stem, "raw");
-    let size = vm.memory().saturating_mul(2).saturating_add(500 * MIB);
-    let state = cluster.allocate(Allocation { name: Some(&name), ..drives::allocation(&vm, storage, "raw", size) })?;
-    let (major, minor) = qemu_version(cluster);
-    vm.set("vmstate", state.volid);
-    vm.set("runningmachine", format!("pc-i440fx-{major}.{minor}+pve0"));
-    vm.set("runningcpu", "kvm64,enforce");
+    let state = save_state(cluster, call, &vm, &format!("suspend-{}", format_time(now(), "%F")))?;
+    vm.config.extend(state);
     vm.set("lock", "suspended");
     vm.process = None;
     cluster.record("hibernate", &vm);

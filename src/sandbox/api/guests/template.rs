@@ -46,7 +46,7 @@ fn check<'a>(cluster: &'a Cluster, call: &Call) -> Result<&'a Guest> {
 
 /// Turns the guest's disks into bases for linked clones, whoever owns them.
 /// One whose storage has no bases stays as it is.
-fn make_bases(cluster: &mut Cluster, guest: &mut Guest) -> Result<()> {
+pub fn make_bases(cluster: &mut Cluster, guest: &mut Guest) -> Result<()> {
     for (key, drive) in guest.config.clone() {
         if guest.kind.is_drive(&key) && !is_cdrom(&drive) && cluster.has_feature(volume_of(&drive), Feature::Template) {
             let base = cluster.make_base(&guest.node, volume_of(&drive))?;

@@ -13,6 +13,7 @@ use super::router::{Route, get};
 use crate::sandbox::error::{Result, failure, refuse_if};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::access::Caller;
+use crate::sandbox::state::archives::vmid_in;
 use crate::sandbox::state::storage::Storage;
 use crate::sandbox::state::volumes::ParsedVolume;
 
@@ -27,7 +28,8 @@ pub fn routes() -> Vec<Route> {
     [own, content::routes(), transfer::routes()].into_iter().flatten().collect()
 }
 
-/// A guest's volume is open to whoever may edit that guest's disks, and a file to whoever may read the storage.
+/// A guest's volume is open to whoever may edit that guest's disks, an archive to whoever may back it up there,
+/// and another file to whoever may read the storage.
 pub fn check_volume_access(cluster: &Cluster, caller: &Caller, volid: &str) -> Result<()> {
     if volid.starts_with('/') {
         refuse_if!(!caller.is_root(), "Only root can pass arbitrary filesystem paths.");
@@ -41,6 +43,10 @@ pub fn check_volume_access(cluster: &Cluster, caller: &Caller, volid: &str) -> R
         "images" => {
             cluster.require(caller, &path, "Datastore.Audit")?;
             cluster.require(caller, &format!("/vms/{}", name.owner), "VM.Config.Disk")
+        }
+        "backup" if let Some(vmid) = vmid_in(name.short_name) => {
+            cluster.require(caller, &path, "Datastore.AllocateSpace")?;
+            cluster.require(caller, &format!("/vms/{vmid}"), "VM.Backup")
         }
         _ => Err(failure!("missing privileges to access {volid}")),
     }

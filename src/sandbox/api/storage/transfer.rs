@@ -110,10 +110,10 @@ impl Destination {
             size: file.size,
             virtual_size: file.virtual_size.filter(|_| file.format == format),
             created: now(),
-            base: None,
             checksums: file.checksums,
             bytes: file.bytes.filter(|_| content == "iso"),
             content,
+            ..Volume::default()
         };
         cluster.volumes.insert(key, volume);
         Ok(JobOutcome::default())
