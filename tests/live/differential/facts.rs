@@ -16,7 +16,7 @@ fn pattern(text: &str) -> Regex {
 }
 
 /// An archive's name, which holds the time.
-pub const ARCHIVE: &str = r"vzdump-(qemu|lxc)-\d+-[\d_]{10}-[\d_]{8}(\.[a-z]+)+";
+pub const ARCHIVE: &str = r"vzdump-(qemu|lxc)-\d+-[\d_]{10}-[\d_]{8}\.(vma|tar)(\.(gz|lzo|zst))?";
 /// A digest, a UUID, a MAC or an archive's name. A recording numbers its digests.
 pub static GENERATED: LazyLock<Regex> = LazyLock::new(|| {
     let random = r"[0-9a-f]{40}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9A-F]{2}(:[0-9A-F]{2}){5}";
