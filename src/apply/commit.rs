@@ -1,11 +1,13 @@
-//! Changes that share a commit. They are staged one at a time, and then take effect or are taken back together.
+//! Changes that share a commit. They are staged in turn, and then take effect or are taken back together.
 
 use std::collections::{BTreeMap, HashSet};
+
+use futures_util::future::Either;
 
 use super::stage_executor::AreaExecutor;
 use super::{Applier, Stop};
 use crate::model::{Key, Record, Staging};
-use crate::plan::{Area, Change, Plan, Records};
+use crate::plan::{Action, Area, Change, Plan, Records};
 use crate::resource::{Member, StageError, StageExecutor, StagedTransaction};
 
 const LEFT: &str = "is left to the next apply";
@@ -16,6 +18,8 @@ pub struct Commits<'a> {
     /// The records as they were before this apply.
     earlier: &'a Records,
     areas: BTreeMap<Key, Area>,
+    /// New objects share a turn, and with it the reads of their listing. Any other change, and a commit, has its own.
+    turn: tokio::sync::RwLock<()>,
     progress: tokio::sync::Mutex<Progress>,
 }
 
@@ -50,7 +54,7 @@ impl From<StageError> for Stop {
 
 impl<'a> Commits<'a> {
     pub fn new(applier: &'a Applier<'a>, plan: &'a Plan, earlier: &'a Records) -> Self {
-        Self { applier, plan, earlier, areas: plan.areas(), progress: Default::default() }
+        Self { applier, plan, earlier, areas: plan.areas(), turn: Default::default(), progress: Default::default() }
     }
 
     fn executor<'d>(
@@ -81,6 +85,8 @@ impl<'a> Commits<'a> {
         let change = &self.plan.changes[index];
         let area = change.staging().and_then(|(_, name)| self.areas.get_key_value(&name));
         let Some(((name, area), key)) = area.zip(change.key.as_ref()) else { return work(None).await };
+        let is_new = change.action == Action::Create && change.record.is_none();
+        let _turn = if is_new { Either::Left(self.turn.read().await) } else { Either::Right(self.turn.write().await) };
         let mut progress = self.progress.lock().await;
         if self.applier.interrupt.is_cancelled() {
             return Err(Stop::Interrupted);
@@ -88,14 +94,18 @@ impl<'a> Commits<'a> {
         if let Some(cause) = &progress.failed {
             return Err(Stop::Skipped(format!("it takes effect together with {cause}")));
         }
-        let outcome = async {
-            if !progress.open.contains_key(name) {
-                self.open(&mut progress, name, area, index).await?;
-            }
-            work(progress.open.get(name).map(|(transaction, _)| transaction.staging_of(key))).await
-        };
-        let outcome = outcome.await;
-        progress.failed = outcome.is_err().then(|| change.address.to_string());
+        if !progress.open.contains_key(name)
+            && let Err(why) = self.open(&mut progress, name, area, index).await
+        {
+            progress.failed = Some(change.address.to_string());
+            return Err(why);
+        }
+        let staging = progress.open.get(name).map(|(transaction, _)| transaction.staging_of(key));
+        drop(progress);
+        let outcome = work(staging).await;
+        if outcome.is_err() {
+            self.progress.lock().await.failed.get_or_insert_with(|| change.address.to_string());
+        }
         outcome
     }
 
@@ -111,6 +121,7 @@ impl<'a> Commits<'a> {
 
     /// Commits the open areas one at a time. From the first failure on, or if `blocked`, it rolls them back.
     pub async fn close(&self, members: &[usize], blocked: Option<String>) -> Vec<MemberOutcome> {
+        let _turn = self.turn.write().await;
         let mut progress = self.progress.lock().await;
         let (mut cause, mut outcomes) = (progress.failed.take().or(blocked), Vec::new());
         for (name, (mut transaction, journal_owner)) in std::mem::take(&mut progress.open) {

@@ -41,6 +41,8 @@ impl Applier<'_> {
         rollout: &Rollout,
         staging: Option<Staging>,
     ) -> Result<Converged, Stop> {
+        let prepared = self.interrupt.run_until_cancelled(self.digests.prepare(desired.attributes.values()));
+        prepared.await.ok_or(Stop::Interrupted)?;
         let key = match &change.key {
             Some(key) => key.clone(),
             None => self.allocate(change.kind).await?,

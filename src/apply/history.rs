@@ -6,11 +6,14 @@ use super::{Applier, Stop};
 use crate::model::{Address, Key, Value};
 use crate::plan::Change;
 use crate::resource::AttributeDiff;
-use crate::state::{self, AttributeChange, HistoryEntry};
+use crate::state::{AttributeChange, HistoryEntry};
 
 impl Applier<'_> {
     /// Notes that work on a change begins, so that it is in the history even if the run is killed.
-    pub(super) async fn open_history_entry(&self, change: &Change) -> state::Result<HistoryEntry> {
+    pub(super) async fn open_history_entry(&self, change: &Change) -> Result<HistoryEntry, Stop> {
+        if self.interrupt.is_cancelled() {
+            return Err(Stop::Interrupted);
+        }
         let secrets = self.client.secrets();
         let shown =
             |value: &Option<Value>| secrets.scrub_json(value.as_ref().map_or(Json::Null, Value::to_redacted_json));
@@ -27,18 +30,20 @@ impl Applier<'_> {
             attributes: change.diff.attributes.iter().filter(declared).map(attribute_change).collect(),
             ..HistoryEntry::new(self.client.user(), change.action.name(), &change.address, change.key.as_ref())
         };
-        self.store.write_history(&mut history_entry).await.map(|()| history_entry)
+        self.store.write_history(&mut history_entry).await?;
+        Ok(history_entry)
+    }
+
+    /// The entry with how its change has ended.
+    pub(super) fn concluded(&self, mut entry: HistoryEntry, outcome: Result<Option<&Key>, &Stop>) -> HistoryEntry {
+        entry.key = outcome.ok().flatten().cloned().or(entry.key);
+        entry.outcome =
+            Some(outcome.map_or_else(|why| self.client.secrets().scrub(&why.to_string()), |_| "ok".to_owned()));
+        entry
     }
 
     /// The work is done either way, so a history that cannot be written fails nothing.
-    pub(super) async fn close_history_entry(
-        &self,
-        mut history_entry: HistoryEntry,
-        outcome: Result<Option<&Key>, &Stop>,
-    ) {
-        history_entry.key = outcome.ok().flatten().cloned().or(history_entry.key);
-        history_entry.outcome =
-            Some(outcome.map_or_else(|why| self.client.secrets().scrub(&why.to_string()), |_| "ok".to_owned()));
+    pub(super) async fn write_history_entry(&self, mut history_entry: HistoryEntry) {
         if let Err(error) = self.store.write_history(&mut history_entry).await {
             tracing::info!("the history does not show how {} ended: {error}", history_entry.address);
         }
@@ -48,6 +53,6 @@ impl Applier<'_> {
     pub async fn add_to_history(&self, action: &str, address: &Address, key: &Key, from: Option<&Address>) {
         let history_entry =
             HistoryEntry { from: from.cloned(), ..HistoryEntry::new(self.client.user(), action, address, None) };
-        self.close_history_entry(history_entry, Ok(Some(key))).await;
+        self.write_history_entry(self.concluded(history_entry, Ok(Some(key)))).await;
     }
 }

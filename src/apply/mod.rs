@@ -14,7 +14,7 @@ mod stage_executor;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use remove::MarkerEdit;
 use tokio_util::sync::CancellationToken;
@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use crate::model::{Address, Digests, Key};
 use crate::plan::Action;
 use crate::pve::{self, Client, Upid};
-use crate::resource::{AnyKind, Reader};
+use crate::resource::{AnyKind, Lock, Reader};
 use crate::state::{self, Header, JournalEntry, Store};
 
 /// What happens during an apply, for a front end to show.
@@ -134,6 +134,7 @@ pub struct Applier<'a> {
     interrupt: CancellationToken,
     parallelism: usize,
     shared_limits: Arc<SharedLimits>,
+    began: Instant,
 }
 
 /// What appliers that work on one cluster at the same time have to share.
@@ -196,12 +197,18 @@ impl<'a> Applier<'a> {
             interrupt,
             parallelism,
             shared_limits,
+            began: Instant::now(),
         }
     }
 
     /// The same applier, telling no one of its steps.
     pub fn silent(self) -> Self {
         Self { watcher: Arc::new(Nobody), ..self }
+    }
+
+    /// The lock that every step takes.
+    fn step_lock(&self) -> Lock {
+        Lock::new("steps", self.parallelism)
     }
 
     async fn allocate(&self, kind: &dyn AnyKind) -> pve::Result<Key> {

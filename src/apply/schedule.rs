@@ -12,13 +12,15 @@ use super::converge::Converged;
 use super::rollout::{Ending, Rollout};
 use super::{Applier, Event, Report, Stop};
 use crate::ephemeral::Leases;
-use crate::eval::{GraphNodeId, InstanceGroup, Item, Values};
+use crate::eval::{GraphNodeId, InstanceGroup, Item, Opened, Opening, Values};
 use crate::model::{Address, InstanceKey, Key, Staging, Value};
 use crate::plan::{Action, Change, Job, Order, Plan, Records};
-use crate::resource::Desired;
+use crate::resource::{Desired, Proof};
+use crate::state::HistoryEntry;
 
-/// How many objects are worked on for each step that may run, since some are only waiting.
-const OBJECTS_PER_STEP: usize = 4;
+/// How many guests are worked on for each step that may run, since some are only waiting. Other objects are read
+/// through listings, and all start together so as to share them.
+const GUESTS_PER_STEP: usize = 4;
 
 struct Schedule<'a, 'v> {
     plan: &'a Plan,
@@ -31,6 +33,11 @@ struct Schedule<'a, 'v> {
     ready: VecDeque<usize>,
     /// Changes that can start.
     startable: VecDeque<usize>,
+    /// The same for guests, and how many of those are under way.
+    startable_guests: VecDeque<usize>,
+    guests_under_way: usize,
+    /// Ephemerals that can be opened, each with its job.
+    openable: Vec<(usize, Opening)>,
     /// Commits that can start, each as its job and its number.
     closable: VecDeque<(usize, usize)>,
     /// When each change began that is staged and awaits its commit.
@@ -40,13 +47,28 @@ struct Schedule<'a, 'v> {
     desired: HashMap<Address, Desired>,
     results: HashMap<&'a Address, Value>,
     /// The history's entries for the changes under way.
-    history_entries: HashMap<usize, crate::state::HistoryEntry>,
+    history_entries: HashMap<usize, HistoryEntry>,
+    /// Entries that have their outcome, and are yet to be written.
+    unwritten: Vec<HistoryEntry>,
     report: Report,
 }
 
+/// All that takes time runs beside the rest, and ends in one of these.
 enum Ended {
-    Change(usize, Instant, Result<Option<Converged>, Stop>),
+    Change {
+        index: usize,
+        began: Instant,
+        entry: Option<Box<HistoryEntry>>,
+        outcome: Result<Option<Converged>, Stop>,
+    },
     Commit(usize, Vec<MemberOutcome>),
+    /// There is nothing if it was interrupted.
+    Ephemeral(usize, Option<Opened>),
+    HistoryEntry,
+}
+
+fn is_guest(change: &Change) -> bool {
+    change.kind.capabilities().proof() == Proof::Marker
 }
 
 fn group_of(change: &Change) -> Address {
@@ -81,39 +103,43 @@ impl Applier<'_> {
         let mut running = FuturesUnordered::new();
         loop {
             while let Some(job) = schedule.ready.pop_front() {
-                schedule.begin(job, self, leases).await;
+                schedule.begin(job, self);
+            }
+            for entry in schedule.unwritten.drain(..) {
+                running.push(self.write_history_entry(entry).map(|()| Ended::HistoryEntry).boxed_local());
+            }
+            for (job, opening) in schedule.openable.drain(..) {
+                let opened = self.interrupt.run_until_cancelled(opening.run(leases));
+                running.push(opened.map(move |opened| Ended::Ephemeral(job, opened)).boxed_local());
             }
             while let Some((job, commit)) = schedule.closable.pop_front() {
                 let outcomes = commits.close(&members[commit], schedule.blocked[job].as_deref().map(str::to_owned));
                 running.push(outcomes.map(move |outcomes| Ended::Commit(job, outcomes)).boxed_local());
             }
-            while running.len() < self.parallelism * OBJECTS_PER_STEP
-                && let Some(index) = schedule.startable.pop_front()
-            {
+            while let Some(index) = schedule.next_startable(self.parallelism * GUESTS_PER_STEP) {
                 let change = &plan.changes[index];
-                if !self.interrupt.is_cancelled() {
-                    match self.open_history_entry(change).await {
-                        Ok(history_entry) => _ = schedule.history_entries.insert(index, history_entry),
-                        Err(error) => {
-                            running.push(
-                                async move { Ended::Change(index, Instant::now(), Err(error.into())) }.boxed_local(),
-                            );
-                            continue;
-                        }
-                    }
-                }
                 let desired = change.desired.as_ref().and_then(|_| schedule.desired.remove(&change.address));
                 let rollout = rollouts
                     .get(&group_of(change))
                     .filter(|_| !change.is_removal())
                     .inspect(|rollout| rollout.begin(&change.address));
                 let work = async move |staging| self.carry_out(change, desired, rollout, staging).await;
-                running.push(
-                    async move { Ended::Change(index, Instant::now(), commits.stage(index, work).await) }.boxed_local(),
-                );
+                let ending = async move {
+                    let began = Instant::now();
+                    let (entry, outcome) = match self.open_history_entry(change).await {
+                        Ok(entry) => (Some(Box::new(entry)), commits.stage(index, work).await),
+                        Err(why) => (None, Err(why)),
+                    };
+                    if let Some(rollout) = rollout {
+                        rollout.end(&change.address, ending_of(&outcome));
+                    }
+                    Ended::Change { index, began, entry, outcome }
+                };
+                running.push(ending.boxed_local());
             }
-            let Some(ended) = running.next().await else { return Ok(schedule.report) };
-            schedule.end(ended, self).await;
+            // Objects that are woken together must get to ask for their listing together, however many they are.
+            let Some(ended) = tokio::task::unconstrained(running.next()).await else { return Ok(schedule.report) };
+            schedule.end(ended, self);
         }
     }
 
@@ -124,23 +150,22 @@ impl Applier<'_> {
         rollout: Option<&Rollout>,
         staging: Option<Staging>,
     ) -> Result<Option<Converged>, Stop> {
-        let outcome = match (desired, rollout, &change.outgoing) {
+        match (desired, rollout, &change.outgoing) {
             _ if self.interrupt.is_cancelled() => Err(Stop::Interrupted),
             (Some(desired), Some(rollout), _) => {
                 Box::pin(self.converge(change, &desired, rollout, staging)).await.map(Some)
             }
             (None, None, Some(outgoing)) => Box::pin(self.remove(change, outgoing, staging)).await.map(|()| None),
             _ => Err(Stop::failed("its block no longer yields this instance")),
-        };
-        if let Some(rollout) = rollout {
-            let ending = match &outcome {
-                Ok(Some(Converged { up: true, .. })) => Ending::Up,
-                Ok(_) => Ending::Down,
-                Err(_) => Ending::Failed,
-            };
-            rollout.end(&change.address, ending);
         }
-        outcome
+    }
+}
+
+fn ending_of(outcome: &Result<Option<Converged>, Stop>) -> Ending {
+    match outcome {
+        Ok(Some(Converged { up: true, .. })) => Ending::Up,
+        Ok(_) => Ending::Down,
+        Err(_) => Ending::Failed,
     }
 }
 
@@ -158,6 +183,10 @@ impl<'a, 'v> Schedule<'a, 'v> {
             pending,
             ready,
             startable: VecDeque::new(),
+            startable_guests: VecDeque::new(),
+            guests_under_way: 0,
+            openable: Vec::new(),
+            unwritten: Vec::new(),
             closable: VecDeque::new(),
             staged: HashMap::new(),
             history_entries: HashMap::new(),
@@ -166,6 +195,14 @@ impl<'a, 'v> Schedule<'a, 'v> {
             results: HashMap::new(),
             report,
         }
+    }
+
+    fn next_startable(&mut self, most_guests: usize) -> Option<usize> {
+        self.startable.pop_front().or_else(|| {
+            let index = self.startable_guests.pop_front_if(|_| self.guests_under_way < most_guests)?;
+            self.guests_under_way += 1;
+            Some(index)
+        })
     }
 
     fn complete(&mut self, job: usize) {
@@ -181,55 +218,56 @@ impl<'a, 'v> Schedule<'a, 'v> {
         }
     }
 
-    async fn report_done(&mut self, index: usize, key: Option<&Key>, began: Instant, applier: &Applier<'_>) {
+    fn report_done(&mut self, index: usize, key: Option<&Key>, began: Instant, applier: &Applier<'_>) {
         let Change { address, action, .. } = &self.plan.changes[index];
         if let Some(history_entry) = self.history_entries.remove(&index) {
-            applier.close_history_entry(history_entry, Ok(key)).await;
+            self.unwritten.push(applier.concluded(history_entry, Ok(key)));
         }
         applier.watcher.notice(Event::Done { address, action: *action, key, took: began.elapsed() });
         self.report.done.push((address.clone(), *action));
     }
 
     /// Reports a change as stopped, and makes it the reason why what waits for `job` cannot run.
-    async fn report_stop(&mut self, index: usize, job: usize, why: Stop, applier: &Applier<'_>) {
+    fn report_stop(&mut self, index: usize, job: usize, why: Stop, applier: &Applier<'_>) {
         let address = &self.plan.changes[index].address;
         if let Some(history_entry) = self.history_entries.remove(&index) {
-            applier.close_history_entry(history_entry, Err(&why)).await;
+            self.unwritten.push(applier.concluded(history_entry, Err(&why)));
         }
         applier.watcher.notice(Event::Stopped { address, why: &why });
         self.blocked[job].get_or_insert_with(|| address.to_string().into());
         self.report.stopped.push((address.clone(), why));
     }
 
-    async fn stop(&mut self, index: usize, why: Stop, applier: &Applier<'_>) {
-        self.report_stop(index, index, why, applier).await;
+    fn stop(&mut self, index: usize, why: Stop, applier: &Applier<'_>) {
+        self.report_stop(index, index, why, applier);
         self.complete(index);
     }
 
-    async fn end(&mut self, ended: Ended, applier: &Applier<'_>) {
+    fn end(&mut self, ended: Ended, applier: &Applier<'_>) {
         match ended {
-            Ended::Change(index, _, Err(why)) => self.stop(index, why, applier).await,
-            Ended::Change(index, began, Ok(converged)) => {
-                let change = &self.plan.changes[index];
-                if converged.as_ref().is_some_and(|converged| converged.awaits_restart) {
-                    self.report.awaiting_restart.insert(change.address.clone());
-                } else {
-                    self.report.awaiting_restart.remove(&change.address);
+            Ended::Change { index, began, entry, outcome } => {
+                self.guests_under_way -= usize::from(is_guest(&self.plan.changes[index]));
+                self.history_entries.extend(entry.map(|entry| (index, *entry)));
+                match outcome {
+                    Ok(converged) => self.finish(index, began, converged, applier),
+                    Err(why) => self.stop(index, why, applier),
                 }
-                let (key, value) = converged.map_or((change.key.clone(), None), |it| (Some(it.key), Some(it.value)));
-                match change.staging() {
-                    Some(_) => _ = self.staged.insert(index, began),
-                    None => self.report_done(index, key.as_ref(), began, applier).await,
-                }
-                let referenced = change.block.is_some_and(|node| self.values.stack.is_referenced(node));
-                self.results.extend(value.filter(|_| referenced).map(|value| (&change.address, value)));
-                self.complete(index);
             }
+            Ended::Ephemeral(job, Some(opened)) => {
+                self.values.publish_opened(opened);
+                self.block_on_faults(job);
+                self.complete(job);
+            }
+            Ended::Ephemeral(job, None) => {
+                self.blocked[job] = Some("an interrupted ephemeral".into());
+                self.complete(job);
+            }
+            Ended::HistoryEntry => {}
             Ended::Commit(job, outcomes) => {
                 for (index, outcome) in outcomes {
                     match (self.staged.remove(&index), outcome) {
-                        (Some(began), Ok(())) => self.report_done(index, None, began, applier).await,
-                        (Some(_), Err(why)) => self.report_stop(index, job, why, applier).await,
+                        (Some(began), Ok(())) => self.report_done(index, None, began, applier),
+                        (Some(_), Err(why)) => self.report_stop(index, job, why, applier),
                         (None, _) => {}
                     }
                 }
@@ -238,31 +276,58 @@ impl<'a, 'v> Schedule<'a, 'v> {
         }
     }
 
-    async fn begin(&mut self, job: usize, applier: &Applier<'_>, leases: &Leases) {
+    fn finish(&mut self, index: usize, began: Instant, converged: Option<Converged>, applier: &Applier<'_>) {
+        let change = &self.plan.changes[index];
+        if converged.as_ref().is_some_and(|converged| converged.awaits_restart) {
+            self.report.awaiting_restart.insert(change.address.clone());
+        } else {
+            self.report.awaiting_restart.remove(&change.address);
+        }
+        let (key, value) = converged.map_or((change.key.clone(), None), |it| (Some(it.key), Some(it.value)));
+        match change.staging() {
+            Some(_) => _ = self.staged.insert(index, began),
+            None => self.report_done(index, key.as_ref(), began, applier),
+        }
+        let referenced = change.block.is_some_and(|node| self.values.stack.is_referenced(node));
+        self.results.extend(value.filter(|_| referenced).map(|value| (&change.address, value)));
+        self.complete(index);
+    }
+
+    /// Reports the faults that evaluating has just found, and keeps what waits for `job` from running.
+    fn block_on_faults(&mut self, job: usize) {
+        if !self.values.diagnostics.is_empty() {
+            self.blocked[job] = Some("an error in the manifest".into());
+            self.report.diagnostics.append(&mut self.values.diagnostics);
+        }
+    }
+
+    fn begin(&mut self, job: usize, applier: &Applier<'_>) {
         let (plan, stack) = (self.plan, self.values.stack);
         match (self.order.job(job), self.blocked[job].clone()) {
             (Job::Change(index), _) if !plan.changes[index].selected || !plan.changes[index].action.is_work() => {}
             (Job::Change(index), Some(_)) if applier.interrupt.is_cancelled() => {
-                return self.stop(index, Stop::Interrupted, applier).await;
+                return self.stop(index, Stop::Interrupted, applier);
             }
             (Job::Change(index), Some(cause)) => {
-                return self.stop(index, Stop::Skipped(format!("it comes after {cause}")), applier).await;
+                return self.stop(index, Stop::Skipped(format!("it comes after {cause}")), applier);
             }
             (Job::Change(index), None) => {
                 return match self.unresolved(index) {
-                    Some(why) => self.stop(index, why, applier).await,
+                    Some(why) => self.stop(index, why, applier),
+                    None if is_guest(&plan.changes[index]) => self.startable_guests.push_back(index),
                     None => self.startable.push_back(index),
                 };
             }
             (Job::Begin(node), None) => {
                 match stack.item(node) {
                     Item::Resource(..) => self.evaluate(node),
-                    Item::Ephemeral(..) if self.values.is_wanted(node) => self.values.open(node, leases).await,
+                    Item::Ephemeral(..) if self.values.is_wanted(node) => {
+                        self.openable.extend(self.values.opening(node).map(|opening| (job, opening)));
+                        return self.block_on_faults(job);
+                    }
                     _ => self.values.compute(node),
                 }
-                let faults = std::mem::take(&mut self.values.diagnostics);
-                self.blocked[job] = faults.first().map(|_| "an error in the manifest".into());
-                self.report.diagnostics.extend(faults);
+                self.block_on_faults(job);
             }
             (Job::Commit(commit), _) => return self.closable.push_back((job, commit)),
             (Job::End(node), _) => self.publish(node),

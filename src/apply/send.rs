@@ -1,14 +1,14 @@
 //! Sending one step: intent first, then the request, its task, and its outcome.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::locks::Held;
 use super::run::Run;
-use super::{Event, Stop};
+use super::{Applier, Event, Stop};
 use crate::model::{Record, RecordedAttribute, Stored};
-use crate::pve::{Error, ProgressReporter, Upid, Upload};
-use crate::resource::{Desired, Live, Lock, Proof, Step};
+use crate::pve::{Error, Json, ProgressReporter, Upid, Upload};
+use crate::resource::{Desired, Live, Proof, Step};
 use crate::schema::FieldMode;
 use crate::state::StepIntent;
 
@@ -40,7 +40,7 @@ impl Run<'_> {
         wanted.dedup();
         // Those who wait for one node must not use up the steps of the others.
         wanted.extend(step.task_start_lock());
-        wanted.push(Lock::new("steps", self.applier.parallelism));
+        wanted.push(self.applier.step_lock());
         if self.held.is_exactly(&wanted) {
             return true;
         }
@@ -82,6 +82,7 @@ impl Run<'_> {
         let entry = StepIntent { actor: applier.client.user(), step: &step.label, request: &request, task };
         let id = applier.store.begin(&address, &entry, &self.record).await?;
         self.is_stored = true;
+        let began = Instant::now();
         let reply = match (&upload, &step.external_call) {
             (_, Some(external_call)) => external_call.run(&applier.reader).await.map(|edit| {
                 edit.apply(&mut self.record.memory);
@@ -98,7 +99,7 @@ impl Run<'_> {
                     reply.ok_or(Stop::Interrupted)?
                 }
             }
-            (None, _) => applier.client.send(&step.request).await,
+            (None, _) => self.send_requests(step).await,
         };
         if let Some(lock) = step.task_start_lock() {
             self.held.release(&lock);
@@ -106,8 +107,9 @@ impl Run<'_> {
         let reply = reply.and_then(|data| step.receiver.as_ref().map_or(Ok(()), |to| to.receive(&data)).map(|()| data));
         let outcome = match reply.map(|data| Upid::of_reply(&data)) {
             Ok(Some(task)) => {
-                applier.store.note_task(id, &task.to_string()).await?;
-                match applier.client.finish(&task).await {
+                let upid = task.to_string();
+                let finish = async { Ok(applier.client.finish(&task).await) };
+                match tokio::try_join!(biased; applier.store.note_task(id, &upid), finish)?.1 {
                     outcome @ (Ok(_) | Err(Error::Task { .. })) => outcome,
                     // It may still be running. The entry stays open, so that the next run waits for it.
                     Err(error) => {
@@ -128,7 +130,10 @@ impl Run<'_> {
                     .iter()
                     .for_each(|text| applier.watcher.notice(Event::Warning { address: &address.to_string(), text }));
                 self.conclude(step);
+                applier.shared_limits.locks.widen(&step.locks, &step.label, began.elapsed(), applier.parallelism);
+                drop(held);
                 applier.store.end(id, "ok", Some(&self.record)).await?;
+                self.await_other_writes(step).await;
                 if step.relists {
                     applier.reader.relist().await?;
                 }
@@ -144,6 +149,30 @@ impl Run<'_> {
                 }
                 self.retry_or_fail(step, error).await
             }
+        }
+    }
+
+    /// Returns the reply to the last of the step's requests that was sent. An interrupt cuts them short.
+    async fn send_requests(&self, step: &Step) -> Result<Json, Error> {
+        let mut reply = self.applier.client.send(&step.request).await?;
+        for request in step.further.iter().take_while(|_| !self.applier.interrupt.is_cancelled()) {
+            reply = self.applier.client.send(request).await?;
+        }
+        Ok(reply)
+    }
+
+    /// Objects without a marker are read through listings. Each lets those behind it write before it looks again, so
+    /// that one reading shows them all. Tasks can run for long, so they are awaited only for a moment.
+    async fn await_other_writes(&self, step: &Step) {
+        let Applier { shared_limits, began, .. } = self.applier;
+        if self.proof() == Proof::Marker {
+            return;
+        }
+        if let Some(file) = step.locks.iter().find(|lock| lock.capacity == 1) {
+            shared_limits.locks.idle(file).await;
+        } else if step.task.is_some() {
+            let next_second = *began + Duration::from_secs(began.elapsed().as_secs() + 1);
+            _ = tokio::time::timeout_at(next_second.into(), shared_limits.locks.idle(&self.applier.step_lock())).await;
         }
     }
 

@@ -11,7 +11,7 @@ use super::console::Console;
 use super::failure::{Failure, Result};
 use super::simulator::Sandbox;
 use super::state_location::{as_url, without_password};
-use crate::engine::{Manifests, Simulator, StackSpec, StateSpec, Workspace};
+use crate::engine::{DEFAULT_CONNECTIONS, DEFAULT_PARALLELISM, Manifests, Simulator, StackSpec, StateSpec, Workspace};
 use crate::eval::Inputs;
 use crate::eval::Variables;
 use crate::manifest::Buffers;
@@ -99,7 +99,8 @@ impl StackFlags {
             name: self.stack.clone(),
             state,
             simulator: self.sandbox.then(|| Rc::new(Sandbox) as Rc<dyn Simulator>),
-            parallelism: args.parallelism.into(),
+            parallelism: args.parallelism.unwrap_or(DEFAULT_PARALLELISM).into(),
+            connections: args.parallelism.unwrap_or(DEFAULT_CONNECTIONS).into(),
         })
     }
 

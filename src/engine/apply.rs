@@ -11,7 +11,7 @@ use super::{Approver, EarlierPlan, Event, Frontend, PlanRequest, Result, Selecti
 use crate::apply::{Report, Stop};
 use crate::eval::Values;
 use crate::model::Value;
-use crate::plan::{Consent, Options, Plan, Records};
+use crate::plan::{Consent, Options, Plan, Records, digests_by_wave};
 use crate::state::{Output, Snapshot, Store};
 
 const MOST_ROUNDS: usize = 10;
@@ -163,8 +163,19 @@ impl LockedStack<'_> {
         save_outputs(self.store, &mut snapshot, outputs, selection).await?;
         let sensitive = Sensitive::in_snapshot(self.session.workspace, &snapshot);
         sensitive.erase(self.store, &mut snapshot, plan, &self.state.records).await?;
+        self.save_batch_digests(&snapshot).await?;
         self.state.records = Records::new(snapshot.records);
         Ok(snapshot.outputs)
+    }
+
+    /// They only save time, so an interrupt leaves them as they were.
+    async fn save_batch_digests(&self, snapshot: &Snapshot) -> Result<()> {
+        let Workspace { stack, frontend, .. } = self.session.workspace;
+        let batches = self.state.digests.batches(digests_by_wave(stack, snapshot.records.values()));
+        match frontend.interrupt.run_until_cancelled(batches).await {
+            Some(batches) if batches != snapshot.batch_digests => Ok(self.store.set_batch_digests(&batches).await?),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::session::Session;
 use super::writer::Writer;
 use super::{Error, Event, Result, Workspace, make_folder};
-use crate::model::{Diagnostic, Digests, Key, Record};
+use crate::model::{BatchDigests, Diagnostic, Digests, Key, Record};
 use crate::plan::{Context, Options, Records};
 use crate::resource::Reader;
 use crate::state::{Header, Location, Snapshot, Store};
@@ -20,6 +20,11 @@ pub struct StackState {
 impl StackState {
     pub fn new(header: Header, records: BTreeMap<Key, Record>) -> Self {
         Self { digests: Digests::new(&header.salt), records: Records::new(records), header }
+    }
+
+    /// The same, able to tell quickly that the secrets in its records have not changed.
+    pub fn with_batches(self, batches: BatchDigests) -> Self {
+        Self { digests: Digests::with_batches(&self.header.salt, batches), ..self }
     }
 
     pub fn plan_context<'a>(&'a self, reader: &'a Reader, options: &'a Options) -> Context<'a> {
@@ -80,7 +85,8 @@ impl Workspace {
                 .hint("if that database is gone, `pxctl state claim` makes this file the stack's again"));
         }
         self.warn_of_other_copy(&snapshot).await;
-        let state = StackState::new(self.header(&snapshot, &session.connection.fingerprint)?, snapshot.records);
+        let state = StackState::new(self.header(&snapshot, &session.connection.fingerprint)?, snapshot.records)
+            .with_batches(snapshot.batch_digests);
         let mut locked = LockedStack { session, store, state, stored_header: snapshot.header };
         locked.writer().recover(&snapshot.unfinished).await?;
         // Another run may have changed the cluster between the listing and the lock.

@@ -45,3 +45,6 @@ pub use workspace::{Manifests, StackSpec, StateSpec, Workspace, validate};
 
 /// How many steps, and requests to each endpoint, may be under way at once unless the user says otherwise.
 pub const DEFAULT_PARALLELISM: u16 = 16;
+
+/// The most requests to one endpoint at once, unless the user sets a limit. Only a distant one gets that many.
+pub const DEFAULT_CONNECTIONS: u16 = 64;

@@ -75,7 +75,8 @@ impl Workspace {
         let lineage = snapshot.lineage().map(str::to_owned);
         self.with_session(async |session| {
             let cluster = session.connection.fingerprint.clone();
-            let state = StackState::new(self.header(&snapshot, &cluster)?, snapshot.records);
+            let state = StackState::new(self.header(&snapshot, &cluster)?, snapshot.records)
+                .with_batches(snapshot.batch_digests);
             let (mut plan, _) = session.plan(&state, &request.selection, &request.options()).await?;
             let rejected_code = session.redeem(&mut plan, request.approval_code.as_deref()).err();
             let saved = SavedPlan {

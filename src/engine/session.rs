@@ -100,9 +100,9 @@ impl Workspace {
     fn connector(&self, simulated: Option<Attributes>) -> Connector {
         let environment = self.frontend.environment.clone();
         let secrets = self.frontend.secrets.clone();
-        let parallelism = self.spec.parallelism;
+        let connections = self.spec.connections;
         Arc::new(move |block| {
-            let settings = login::settings(simulated.as_ref().unwrap_or(block), &environment, parallelism)?;
+            let settings = login::settings(simulated.as_ref().unwrap_or(block), &environment, connections)?;
             Client::new(settings, secrets.clone())
         })
     }

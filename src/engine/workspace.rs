@@ -42,6 +42,8 @@ pub struct StackSpec {
     pub state: StateSpec,
     pub simulator: Option<Rc<dyn Simulator>>,
     pub parallelism: usize,
+    /// The most requests to one endpoint at once.
+    pub connections: usize,
 }
 
 /// Manifests that have been read and evaluated without a cluster.

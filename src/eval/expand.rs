@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::graph::{GraphNodeId, Item};
 use super::sensitive;
+use super::size::{SharedMembers, Size};
 use super::values::{Each, FrameId, Values};
 use crate::expr::{Expr, Target};
 use crate::manifest::Repeat;
@@ -123,16 +124,23 @@ impl Values<'_> {
         let folder: Arc<Path> =
             stack.sources.get(block.span.file).and_then(|file| file.path.parent()).unwrap_or(Path::new("")).into();
         let mut groups = Vec::new();
+        self.size.forget(node);
         for frame in self.frames_of(node) {
             let mut group =
                 InstanceGroup { node, frame, members: Vec::new(), awaits: self.frames[frame].awaits.clone() };
             for each in self.repetitions(node, &block.repeat, frame) {
                 let value = self.evaluate(&block.body, frame, Some((&each, &block.repeat)));
+                if !self.fits(node, Size::of(&value, SharedMembers::Count)) {
+                    return Vec::new();
+                }
                 let (module, kind, label) = (self.frames[frame].path.clone(), block.kind.clone(), block.label.clone());
                 let address = Address { module, kind, label, key: each.key };
                 // An ephemeral's own inputs are not kept, so they may be ephemeral too.
                 let value = if matches!(item, Item::Ephemeral(..)) { secret_as_sensitive(&value) } else { value };
                 let (mut attributes, mut problems) = decode(schema, &value);
+                if !self.fits(node, Size::of_parts(schema.count_parts(&attributes))) {
+                    return Vec::new();
+                }
                 let mut lifecycle = Lifecycle::extract(schema, &mut attributes, &mut problems);
                 if let (Some(sandbox), Item::Resource(..)) = (&stack.sandbox, item) {
                     sandbox.confine(schema, &mut attributes, &mut lifecycle);

@@ -10,10 +10,12 @@ mod provenance;
 mod redaction;
 pub mod sandboxed;
 pub mod sensitive;
+mod size;
 mod stack;
 mod values;
 
 pub use cluster_block::parse_range;
+pub use ephemerals::{Opened, Opening};
 pub use expand::InstanceGroup;
 pub use graph::{GraphNodeId, Item};
 pub use moved::moved_from;

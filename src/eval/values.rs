@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::graph::{self, GraphNodeId, Item, ScopeId};
+use super::size::{SharedMembers, Size, StackSize};
 use super::{Stack, expand};
 use crate::eval::Variables;
 use crate::expr::{self, Expr, Target};
@@ -45,6 +46,7 @@ pub struct Values<'a> {
     /// How many instances each node has, to hold their sum to a limit.
     pub instances: HashMap<GraphNodeId, usize>,
     pub total: usize,
+    pub size: StackSize,
     pub diagnostics: Diagnostics,
 }
 
@@ -98,7 +100,33 @@ impl<'a> Values<'a> {
         let wanted = stack
             .graph
             .ancestry((0..stack.graph.nodes.len()).filter(|node| matches!(stack.item(*node), Item::Resource(..))));
-        Self { stack, frames, by_scope, variables, wanted, instances, total: 0, diagnostics: Vec::new() }
+        Self {
+            stack,
+            frames,
+            by_scope,
+            variables,
+            wanted,
+            instances,
+            total: 0,
+            size: StackSize::default(),
+            diagnostics: Vec::new(),
+        }
+    }
+
+    /// Forgets all that has been evaluated.
+    pub fn start_over(&mut self) {
+        *self = Self { wanted: std::mem::take(&mut self.wanted), ..Self::new(self.stack, self.variables) };
+    }
+
+    /// Counts `size` towards the limits of the stack. Reports the first one that is passed, and returns false.
+    pub fn fits(&mut self, node: GraphNodeId, size: Size) -> bool {
+        let was_past_limit = self.size.is_past_limit();
+        let Some(limit) = self.size.add(node, size) else { return true };
+        if !was_past_limit {
+            let error = Diagnostic { span: self.stack.graph.nodes[node].span, ..Diagnostic::error(limit) };
+            self.diagnostics.push(error.hint("split it into several stacks"));
+        }
+        false
     }
 
     pub fn frames_of(&self, node: GraphNodeId) -> Vec<FrameId> {
@@ -156,15 +184,19 @@ impl<'a> Values<'a> {
     /// Evaluates a node that is no block. It can be done again once more is known.
     pub fn compute(&mut self, node: GraphNodeId) {
         let stack = self.stack;
+        self.size.forget(node);
         for frame in self.frames_of(node) {
             match &stack.graph.nodes[node].item {
-                Item::Variable(variable) => self.variable(variable, frame),
+                _ if self.size.is_past_limit() => return,
+                Item::Variable(variable) => self.variable(node, variable, frame),
                 Item::Local(local) => {
                     let value = self.evaluate(&local.value, frame, None);
+                    self.fits(node, Size::of(&value, SharedMembers::AreFree));
                     self.set(frame, Target::Local(local.name.clone()), value);
                 }
                 Item::Output(output) => {
                     let value = self.evaluate(&output.value, frame, None);
+                    self.fits(node, Size::of(&value, SharedMembers::AreFree));
                     if frame == 0 {
                         self.refuse_ephemeral(node, &value, output.value.span, "an output");
                     }
@@ -257,7 +289,7 @@ impl<'a> Values<'a> {
         }
     }
 
-    fn variable(&mut self, variable: &'a Variable, frame: FrameId) {
+    fn variable(&mut self, node: GraphNodeId, variable: &'a Variable, frame: FrameId) {
         let name = &variable.name;
         let given = self.given(variable, frame).filter(|(value, _)| variable.nullable || !value.is_null());
         // A fault in a passed value lies with the caller, and one in a default with the module.
@@ -293,6 +325,8 @@ impl<'a> Values<'a> {
             }
         };
         let value = value.marked(marks);
+        let given = given.map(|(_, expr)| expr);
+        self.fits(node, Size::of(&value, SharedMembers::AreFree));
         self.stack.secrets.add_marked(&value);
         self.set(frame, Target::Var(name.clone()), value);
         for rule in &variable.validations {
@@ -308,9 +342,9 @@ impl<'a> Values<'a> {
                 Some(text) => text.to_owned(),
                 None => "it fails its validation".to_owned(),
             };
-            let at = given.as_ref().map_or(variable.span, |(_, expr)| expr.span);
+            let at = given.map_or(variable.span, |expr| expr.span);
             let error = Diagnostic::error(format!("variable `{name}`: {text}")).at(at);
-            let expr = given.as_ref().map_or(&rule.condition, |(_, expr)| expr);
+            let expr = given.unwrap_or(&rule.condition);
             self.report(origin, expr, error.see(rule.condition.span, "by this condition"));
         }
     }

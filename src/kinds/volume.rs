@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::guest::index::{Attachment, GuestIndex};
+use super::guest::index::{Attachment, GuestIndex, Reach};
 use super::guest::usage;
 use super::names::{NODE, STORAGE};
 use super::storage::content;
@@ -12,6 +12,7 @@ use crate::pve::{Cluster, Error, JsonExt, Plugin, Request, Result, route};
 use crate::resource::compare::compare;
 use crate::resource::permissions::Permissions;
 use crate::resource::preflight::Preflight;
+use crate::resource::reader::Freshness;
 use crate::resource::rest::default_name;
 use crate::resource::{
     Capabilities, Claim, ContextOf, Desired, Diff, Goal, Identity, ImportPolicy, KeyChange, Kind, KindObservation,
@@ -196,7 +197,8 @@ impl Kind for Volumes {
                 Err(doubt) => return Ok(doubt.into()),
             };
         } else if grows {
-            let (guest_index, cluster) = (GuestIndex::take(reader).await?, reader.cluster());
+            let reach = Reach::of_volumes(&reader.cluster(), name.node, [volid.as_str()].into_iter());
+            let (guest_index, cluster) = (GuestIndex::current(reader, reach, Freshness::Now).await?, reader.cluster());
             if let Some(doubt) = guest_index.doubt(&cluster, volid) {
                 return Ok(doubt.into());
             }

@@ -2,6 +2,7 @@
 
 mod address;
 mod diagnostic;
+mod digests;
 mod key;
 mod memory;
 mod number;
@@ -15,10 +16,11 @@ mod value;
 
 pub use address::{Address, InstanceKey, ModulePath, ModuleStep, Selector, is_identifier};
 pub use diagnostic::{Diagnostic, Diagnostics, nearest};
+pub use digests::{BatchDigests, Digests};
 pub use key::{Key, KindName};
 pub use memory::{KindMemory, Memory, Parts, RecordedValues, StagedEdit, Staging, TypedMemory, stored_as};
 pub use number::Number;
-pub use record::{Acquired, Digests, Record, RecordedAttribute, Stored, random_id};
+pub use record::{Acquired, Record, RecordedAttribute, Stored, random_id};
 pub use remedy::Remedy;
 pub use secrets::{Redaction, Secrets};
 pub use source::{FileId, SourceFile, Sources, Span};

@@ -1,11 +1,9 @@
 //! What the state remembers about one object.
 
-use std::collections::{BTreeMap, HashMap};
-
-use std::sync::{Mutex, PoisonError};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
+use sha2::Digest;
 
 use super::{Address, Key, Marks, Memory, Selector, StagedEdit, Staging, Value};
 
@@ -130,65 +128,4 @@ impl Record {
 /// 128 random bits in hexadecimal.
 pub fn random_id() -> String {
     hex::encode(rand::random::<[u8; 16]>())
-}
-
-/// Slow, salted digests (Argon2id), each computed once.
-pub struct Digests {
-    salt: [u8; 32],
-    known: Mutex<HashMap<[u8; 32], String>>,
-}
-
-impl Digests {
-    pub fn new(salt: &str) -> Self {
-        Self { salt: Sha256::digest(salt).into(), known: Mutex::default() }
-    }
-
-    pub fn of_bytes(&self, bytes: &[u8]) -> String {
-        let short: [u8; 32] = Sha256::digest(bytes).into();
-        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        let compute = || {
-            let mut digest = [0; 16];
-            // Argon2 refuses only lengths, and all three are fixed here.
-            let outcome = argon2::Argon2::default().hash_password_into(&short, &self.salt, &mut digest);
-            debug_assert!(outcome.is_ok());
-            hex::encode(digest)
-        };
-        known.entry(short).or_insert_with(compute).clone()
-    }
-
-    /// How the state keeps an attribute: a digest if it is secret, otherwise the value.
-    pub fn store(&self, value: &Value) -> Stored {
-        if !value.deep_marks().is_secret() {
-            return Stored::Value(value.to_redacted_json());
-        }
-        Stored::Digest(self.of_value(value))
-    }
-
-    /// Whether `stored` was made from `value`, whether or not it was secret then.
-    pub fn matches(&self, stored: &Stored, value: &Value) -> bool {
-        match stored {
-            Stored::Value(json) => *json == value.unmarked().to_redacted_json(),
-            Stored::Digest(digest) => *digest == self.of_value(value),
-        }
-    }
-
-    pub fn of_value(&self, value: &Value) -> String {
-        self.of_bytes(value.unmarked().to_redacted_json().to_string().as_bytes())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_secret_is_stored_as_a_digest_that_depends_on_the_salt() {
-        let secret = Value::from("correct horse").marked(Marks::SENSITIVE);
-        let (ours, theirs) = (Digests::new("one"), Digests::new("two"));
-        let stored = ours.store(&secret);
-        assert!(matches!(&stored, Stored::Digest(digest) if digest.len() == 32));
-        assert!(ours.matches(&stored, &secret));
-        assert!(!ours.matches(&stored, &Value::from("wrong horse").marked(Marks::SENSITIVE)));
-        assert!(!theirs.matches(&stored, &secret));
-    }
 }

@@ -106,7 +106,8 @@ impl Secrets {
     /// `text` without known secrets and without the credentials of any URL.
     pub fn scrub(&self, text: &str) -> String {
         let mut text = text.to_owned();
-        for (_, secret) in self.texts.read().unwrap_or_else(PoisonError::into_inner).iter() {
+        let no_longer = (Reverse(text.len()), String::new())..;
+        for (_, secret) in self.texts.read().unwrap_or_else(PoisonError::into_inner).range(no_longer) {
             if text.contains(secret) {
                 text = text.replace(secret, "***");
             }

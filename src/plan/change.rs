@@ -102,6 +102,8 @@ pub struct Change {
     pub awaits_value: bool,
     /// `--target` and `--exclude` leave it in.
     pub selected: bool,
+    /// It is outside of what `--target` needs, so its object was not read, and its action is only a guess.
+    pub is_unread: bool,
     /// The token for a new record, in place of a random one.
     pub token: Option<String>,
 }
@@ -133,6 +135,7 @@ impl Change {
             down: false,
             awaits_value: false,
             selected: true,
+            is_unread: false,
             token: None,
         }
     }

@@ -1,13 +1,15 @@
 //! Deciding about one instance, by the table of ownership.
 
-use super::locate::{Doubt, Located, Lost};
+use super::locate::{Doubt, Located, Lost, own_record};
 use super::{
     Action, Change, Consent, Context, Ownership, Reason, add_costs, proven_ownership, references, removal, settled,
 };
+use crate::eval::Stack;
+use crate::manifest::Block;
 use crate::model::{Record, Value};
 use crate::pve::Result;
 use crate::resource::{
-    AnyKind, AttributeDiff, Desired, Diff, Goal, Impact, Live, Marker, Observation, Proof, ResourceContext,
+    AnyKind, AttributeDiff, Desired, Diff, Goal, Identity, Impact, Live, Marker, Observation, Proof, ResourceContext,
 };
 use crate::schema::FieldMode;
 
@@ -80,6 +82,24 @@ pub async fn decide_instance(
     change.diff.attributes.sort_by_cached_key(|attribute| kind.schema().rank(&attribute.path));
     change.diff.attributes.shrink_to_fit();
     Ok((change, value))
+}
+
+/// The same for an instance that is not read, from the manifest and the state alone.
+pub fn leave_unread(
+    context: &Context,
+    stack: &Stack,
+    block: &Block,
+    mut change: Change,
+    desired: &Desired,
+) -> (Change, Value) {
+    let declared = if let Identity::Declared(key) = change.kind.identity(desired) { Some(key) } else { None };
+    change.record = own_record(context.records, stack, block, &desired.address, declared.as_ref()).cloned();
+    change.key = declared.or_else(|| Some(change.record.as_ref()?.key.clone()));
+    change.links = change.kind.links(desired, &context.reader.cluster());
+    change.is_unread = true;
+    let is_referenced = change.block.is_some_and(|node| stack.is_referenced(node));
+    let value = if is_referenced { change.value(desired, None, &change.diff) } else { Value::NULL };
+    (change, value)
 }
 
 async fn decide(context: &Context<'_>, change: &mut Change, desired: &Desired, located: &Located<'_>) -> Result<()> {

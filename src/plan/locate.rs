@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Context, ownership};
+use super::{Context, Records, ownership};
 use crate::eval::{Stack, moved_from};
 use crate::manifest::Block;
-use crate::model::{Key, Record};
+use crate::model::{Address, Key, Record};
 use crate::pve::Result;
 use crate::resource::{AnyKind, Desired, Goal, Identity, KeyChange, Live, MarkerSearch, Observation, Query, Search};
 
@@ -52,16 +52,14 @@ impl Lost {
     }
 }
 
-pub async fn locate<'a>(
-    context: &Context<'a>,
+/// The record that the state has for an instance, which may be at another key than the `declared` one.
+pub fn own_record<'a>(
+    records: &'a Records,
     stack: &Stack,
-    kind: &dyn AnyKind,
     block: &Block,
-    desired: &Desired,
-) -> Result<Located<'a>> {
-    let (records, address) = (context.records, &desired.address);
-    let identity = kind.identity(desired);
-    let declared = if let Identity::Declared(key) = &identity { Some(key) } else { None };
+    address: &Address,
+    declared: Option<&Key>,
+) -> Option<&'a Record> {
     let moved = || {
         let from = moved_from(block, address).filter(|from| from.kind == address.kind)?;
         // One address for a whole group also fits the first of a `count`, if it was single before.
@@ -70,7 +68,23 @@ pub async fn locate<'a>(
     };
     let recounted =
         || records.before_count_changed(address).filter(|record| declared.is_none_or(|key| *key == record.key));
-    let own = records.of(address, declared).or_else(moved).or_else(recounted);
+    records.of(address, declared).or_else(moved).or_else(recounted)
+}
+
+pub async fn locate<'a>(
+    context: &Context<'a>,
+    stack: &Stack,
+    kind: &dyn AnyKind,
+    block: &Block,
+    desired: &Desired,
+) -> Result<Located<'a>> {
+    let records = context.records;
+    let identity = kind.identity(desired);
+    let declared = if let Identity::Declared(key) = &identity { Some(key) } else { None };
+    let own = own_record(records, stack, block, &desired.address, declared);
+    if own.is_some() {
+        context.digests.prepare(desired.attributes.values()).await;
+    }
     let mut located = Located {
         key: None,
         record: None,

@@ -67,7 +67,11 @@ impl Order {
             }
         }
         let active = || {
-            changes.iter().enumerate().filter(|(_, c)| c.action != Action::Keep).map(|(i, c)| (NodeIndex::new(i), c))
+            changes
+                .iter()
+                .enumerate()
+                .filter(|(_, c)| c.action != Action::Keep || c.is_unread)
+                .map(|(i, c)| (NodeIndex::new(i), c))
         };
         let mut made: HashMap<&Key, NodeIndex> = HashMap::new();
         let mut removed: HashMap<&Key, NodeIndex> = HashMap::new();

@@ -5,7 +5,8 @@ use crate::pve::JsonExt;
 
 /// Asks for the quorum only if there is something to do. It takes `Sys.Audit` on `/` to be told.
 pub(super) async fn defer_if_lost(context: &Context<'_>, changes: &mut [Change]) {
-    let is_affected = |change: &Change| change.action == Action::Deferred || change.action.is_work();
+    let is_affected =
+        |change: &Change| !change.is_unread && (change.action == Action::Deferred || change.action.is_work());
     if !changes.iter().any(is_affected) {
         return;
     }

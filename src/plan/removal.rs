@@ -199,3 +199,14 @@ pub async fn guard_renames(context: &Context<'_>, instances: &[Change], removals
     }
     Ok(())
 }
+
+/// What stands for the removal of an object that is not read.
+pub fn unread(record: &Record) -> Result<Change> {
+    let kind = kind_of(record)?;
+    Ok(Change {
+        action: Action::Destroy,
+        outgoing: Some(OutgoingObject { record: record.clone(), kind, present: true }),
+        is_unread: true,
+        ..Change::new(record.address.clone(), kind, Some(record.key.clone()))
+    })
+}

@@ -6,17 +6,18 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::decide::decide_instance;
+use super::decide::{decide_instance, leave_unread};
 use super::locate::{Located, locate};
-use super::{Action, Change, Context, Plan, Result, Waiting, costs, passes, quorum, removal, staged};
+use super::scope::{Scope, plan_within};
+use super::{Action, Change, Context, Plan, Result, Waiting, costs, passes, quorum, recorded_secrets, removal, staged};
 use crate::data::Source;
 use crate::ephemeral::Leases;
 use crate::eval::expand::InstanceGroup;
 use crate::eval::graph::{GraphNodeId, Item};
 use crate::eval::{Stack, Survey, Values, stop_on_errors};
 use crate::manifest::Block;
-use crate::model::{Address, InstanceKey, Key, Selector, Value};
-use crate::resource::{AnyKind, Desired, Placed};
+use crate::model::{Address, InstanceKey, Key, Record, Selector, Value};
+use crate::resource::{AnyKind, Desired, Lifecycle, Placed};
 use crate::schema::Problem;
 
 /// How many instances are observed ahead of the oldest unfinished one. The client bounds the connections.
@@ -35,6 +36,7 @@ enum Look<'a> {
 
 struct Walk<'a, 'v> {
     context: &'a Context<'a>,
+    scope: &'a Scope,
     values: &'a mut Values<'v>,
     upstream: Vec<Arc<[Selector]>>,
     /// For each node, a block upstream of it or at it that is about to change.
@@ -46,16 +48,31 @@ struct Walk<'a, 'v> {
 
 pub async fn plan(context: &Context<'_>, values: &mut Values<'_>, leases: &Leases) -> Result<Plan> {
     let stack = values.stack;
+    let attempt = async |context: &Context<'_>, scope: &Scope| walk(context, scope, values, leases).await;
+    let (plan, reader) = plan_within(context, stack, attempt).await?;
+    conclude(&Context { reader: reader.as_ref().unwrap_or(context.reader), ..*context }, stack, plan).await
+}
+
+/// Adds what takes further reads, and only the selected changes as a whole can show.
+async fn conclude(context: &Context<'_>, stack: &Stack, mut plan: Plan) -> Result<Plan> {
+    costs::add_joint_interruptions(context, &mut plan).await?;
+    staged::check_commits(context, stack, plan).await
+}
+
+async fn walk(context: &Context<'_>, scope: &Scope, values: &mut Values<'_>, leases: &Leases) -> Result<Plan> {
+    values.start_over();
+    let stack = values.stack;
     let graph = &stack.graph;
     let (upstream, unsettled) = (graph.upstream_blocks(), vec![None; graph.nodes.len()]);
-    let mut walk =
-        Walk { context, values, upstream, unsettled, placed: Placed::new(), changes: Vec::new(), waiting: Vec::new() };
+    let (changes, waiting) = (Vec::new(), Vec::new());
+    let mut walk = Walk { context, scope, values, upstream, unsettled, placed: Placed::new(), changes, waiting };
     for wave in &graph.waves {
         let mut resources = Vec::new();
         for node in wave.iter().copied() {
             walk.unsettled[node] = graph.nodes[node].needs.iter().find_map(|need| walk.unsettled[*need].clone());
             match stack.item(node) {
                 Item::Resource(..) => resources.extend(walk.values.expand(node)),
+                Item::Data(..) if !scope.has_block(node) => walk.leave_unknown(node),
                 Item::Data(_, source) => walk.read(node, *source).await?,
                 Item::Ephemeral(block, _) if walk.values.is_wanted(node) => walk.open(node, block, leases).await,
                 _ => walk.values.compute(node),
@@ -65,30 +82,44 @@ pub async fn plan(context: &Context<'_>, values: &mut Values<'_>, leases: &Lease
         walk.resources(resources).await?;
     }
     let Walk { mut changes, waiting, values, .. } = walk;
-    changes.extend(removals(context, stack, &changes, &waiting).await?);
+    changes.extend(removals(context, scope, stack, &changes, &waiting).await?);
     quorum::defer_if_lost(context, &mut changes).await;
-    let mut plan = passes::run(context, stack, changes, waiting, values.outputs())?;
-    costs::add_joint_interruptions(context, &mut plan).await?;
-    staged::check_commits(context, stack, plan).await
+    passes::run(context, stack, changes, waiting, values.outputs())
 }
 
 /// Plans the removal of all that the stack owns.
 pub async fn plan_destruction(context: &Context<'_>, stack: &Stack, survey: &Survey) -> Result<Plan> {
     let declared: HashMap<&Address, &Desired> =
         survey.instances.iter().map(|(desired, _)| (&desired.address, desired)).collect();
-    let removals = context.records.iter().map(|record| {
-        removal::remove(context, record, declared.get(&record.address).map(|desired| &desired.lifecycle))
-    });
-    let mut changes = all(removals).await?;
-    quorum::defer_if_lost(context, &mut changes).await;
-    let mut plan = passes::run(context, stack, changes, Vec::new(), Default::default())?;
-    costs::add_joint_interruptions(context, &mut plan).await?;
-    staged::check_commits(context, stack, plan).await
+    let attempt = async |context: &Context<'_>, scope: &Scope| {
+        let removals = context.records.iter().map(|record| {
+            remove(context, scope, record, declared.get(&record.address).map(|desired| &desired.lifecycle))
+        });
+        let mut changes = all(removals).await?;
+        quorum::defer_if_lost(context, &mut changes).await;
+        passes::run(context, stack, changes, Vec::new(), Default::default())
+    };
+    let (plan, reader) = plan_within(context, stack, attempt).await?;
+    conclude(&Context { reader: reader.as_ref().unwrap_or(context.reader), ..*context }, stack, plan).await
+}
+
+async fn remove(
+    context: &Context<'_>,
+    scope: &Scope,
+    record: &Record,
+    declared: Option<&Lifecycle>,
+) -> crate::pve::Result<Change> {
+    if scope.has(None, &record.address) {
+        removal::remove(context, record, declared).await
+    } else {
+        removal::unread(record)
+    }
 }
 
 /// The records that no instance has, unless an instance that is not known yet might.
 async fn removals(
     context: &Context<'_>,
+    scope: &Scope,
     stack: &Stack,
     changes: &[Change],
     waiting: &[Waiting],
@@ -109,7 +140,7 @@ async fn removals(
             && !stalled.contains(&record.address)
             && !blocks.contains(&record.address.block())
     });
-    let mut removals = all(left.map(|record| removal::remove(context, record, None))).await?;
+    let mut removals = all(left.map(|record| remove(context, scope, record, None))).await?;
     removal::guard_renames(context, changes, &mut removals).await?;
     Ok(removals)
 }
@@ -131,8 +162,12 @@ impl Walk<'_, '_> {
         if block.depends_on.is_empty() || self.unsettled[node].is_none() {
             self.values.open(node, leases).await;
         } else {
-            self.values.expand(node).iter().for_each(|group| self.values.publish_unknown(group));
+            self.leave_unknown(node);
         }
+    }
+
+    fn leave_unknown(&mut self, node: GraphNodeId) {
+        self.values.expand(node).iter().for_each(|group| self.values.publish_unknown(group));
     }
 
     /// A data source is read now, unless its inputs are unknown or what it depends on is about to change.
@@ -162,7 +197,7 @@ impl Walk<'_, '_> {
     }
 
     async fn resources(&mut self, groups: Vec<InstanceGroup>) -> Result<()> {
-        let (context, stack) = (self.context, self.values.stack);
+        let (context, scope, stack) = (self.context, self.scope, self.values.stack);
         let mut known = Vec::new();
         for group in groups {
             match (group.awaits.clone(), stack.item(group.node)) {
@@ -171,17 +206,26 @@ impl Walk<'_, '_> {
                 _ => {}
             }
         }
-        let upstream = &self.upstream;
+        let instances = known.iter().flat_map(|(group, ..)| group.members.iter().map(|member| (group.node, member)));
+        let read = instances.filter(|(node, member)| scope.has(Some(*node), &member.address));
+        recorded_secrets::recognize(context, read.map(|(_, member)| member)).await;
+        let blank = |node: GraphNodeId, kind: &'static dyn AnyKind, desired: &Desired| Change {
+            desired: Some(Arc::new(desired.clone())),
+            block: Some(node),
+            after: self.upstream[node].clone(),
+            ..Change::new(desired.address.clone(), kind, None)
+        };
         let decide = async |node: GraphNodeId, kind: &'static dyn AnyKind, desired: &Desired, located| {
-            let mut change = Change::new(desired.address.clone(), kind, None);
-            (change.desired, change.block, change.after) =
-                (Some(Arc::new(desired.clone())), Some(node), upstream[node].clone());
-            decide_instance(context, change, desired, located, stack.is_referenced(node)).await
+            decide_instance(context, blank(node, kind, desired), desired, located, stack.is_referenced(node)).await
         };
         let members = known.iter_mut().flat_map(|(InstanceGroup { node, members, .. }, block, kind)| {
             members.iter_mut().map(|member| (*node, *block, *kind, member))
         });
         let looks = members.map(async |(node, block, kind, desired)| {
+            if !scope.has(Some(node), &desired.address) {
+                let unread = leave_unread(context, stack, block, blank(node, kind, desired), desired);
+                return Ok((None, Look::Decided(Box::new(unread))));
+            }
             let located = locate(context, stack, kind, block, desired).await?;
             let host =
                 located.observation.live().and_then(|live| kind.schema().node_in(&live.attributes)).map(str::to_owned);
@@ -195,6 +239,7 @@ impl Walk<'_, '_> {
         let mut hosts = looks.iter().map(|(host, _)| host.as_deref());
         for (group, _, kind) in &mut known {
             let mut members: Vec<_> = group.members.iter_mut().zip(hosts.by_ref()).collect();
+            members.retain(|(member, _)| scope.has(Some(group.node), &member.address));
             if let Some(placement) = kind.capabilities().placement {
                 placement.place_group(context.reader, &mut members, &mut self.placed).await?;
             }
@@ -210,7 +255,7 @@ impl Walk<'_, '_> {
         for (group, ..) in &known {
             let (changes, values): (Vec<Change>, Vec<Value>) =
                 decided_instances.by_ref().take(group.members.len()).unzip();
-            if let Some(change) = changes.iter().find(|change| change.action != Action::Keep) {
+            if let Some(change) = changes.iter().find(|change| change.action != Action::Keep || change.is_unread) {
                 self.unsettled[group.node] = Some(change.address.to_string().into());
             }
             self.values.publish(group, values);

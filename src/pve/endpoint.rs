@@ -6,10 +6,10 @@ use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use url::Url;
 
+use super::connections::Connections;
 use super::error::root_cause;
 use super::external::is_loopback;
 use super::tls::Verifier;
@@ -26,8 +26,7 @@ pub(super) struct Endpoint {
     /// Without a trailing slash.
     pub base: String,
     pub http: reqwest::Client,
-    /// One for each request that may be under way.
-    permits: Arc<Semaphore>,
+    pub connections: Arc<Connections>,
     verifier: Arc<Verifier>,
 }
 
@@ -55,27 +54,32 @@ impl Endpoint {
         }
         let http = builder.build().map_err(|error| Error::HttpSetup(error.into()))?;
         let base = url.as_str().trim_end_matches('/').to_owned();
-        Ok(Self { index, base, http, permits: Arc::new(Semaphore::new(connections)), verifier })
+        Ok(Self { index, base, http, connections: Arc::new(Connections::new(connections)), verifier })
     }
 
     /// Sends `call` once a connection is free. That happens in a task of its own, so that the next request leaves at
     /// once even while the caller is busy with earlier replies. Dropping this future ends the task.
     pub async fn exchange(&self, request: &Request, call: reqwest::RequestBuilder) -> Result<Reply> {
-        let permits = self.permits.clone();
-        let mut task = JoinSet::new();
-        task.spawn(async move {
-            let _permit = permits.acquire().await;
+        let exchange = async move {
             let began = Instant::now();
             let reply = call.send().await?;
             let phrase = reply.extensions().get::<hyper::ext::ReasonPhrase>();
             let phrase = phrase.map(|phrase| String::from_utf8_lossy(phrase.as_bytes()).into_owned());
             Ok((Reply { status: reply.status().as_u16(), phrase, body: reply.bytes().await? }, began.elapsed()))
-        });
+        };
+        let (connections, mut task) = (self.connections.clone(), JoinSet::new());
+        if request.method == Method::GET {
+            task.spawn(async move { connections.read(exchange).await });
+        } else {
+            task.spawn(async move { connections.write(exchange).await });
+        }
         let Some(Ok(outcome)) = task.join_next().await else {
             return Err(Error::Unanswered { request: request.to_string(), cause: "it was cut short".to_owned() });
         };
         let (reply, took) = outcome.map_err(|error| self.failure(request, &error))?;
-        tracing::debug!("{request}: {} in {} ms", reply.status, took.as_millis());
+        let has_query = request.method == Method::GET && !request.params.is_empty();
+        let query = if has_query { format!("?{}", request.form()) } else { String::new() };
+        tracing::debug!("{request}{query}: {} in {} ms", reply.status, took.as_millis());
         Ok(reply)
     }
 

@@ -1,6 +1,6 @@
 //! Which cluster this is, and which of its nodes each endpoint is. Certificates tell both, and need no privilege.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -22,6 +22,10 @@ impl Client {
     /// The fingerprint of the cluster's root CA. Unlike a node's certificate, it outlives renewals and proxies.
     /// From here on, the endpoints that show the same one share the reads.
     pub async fn identity(&self, cluster: &Cluster) -> Result<String> {
+        tokio::join!(self.root_fingerprint(cluster), self.measure_distance()).0
+    }
+
+    async fn root_fingerprint(&self, cluster: &Cluster) -> Result<String> {
         let mut failure = Error::NoRootCertificate;
         for node in cluster.online_nodes() {
             match self.get(route!("/nodes/{}/certificates/info", node)).await {
@@ -35,6 +39,14 @@ impl Client {
             }
         }
         Err(failure)
+    }
+
+    /// Times the cheapest request that there is, over a connection that the listing has left open.
+    async fn measure_distance(&self) {
+        let (request, began) = (Request::get("/version"), Instant::now());
+        _ = tokio::time::timeout(IDENTIFY_TIMEOUT, self.send_to(self.endpoints.leader(), &request)).await;
+        let round_trip = began.elapsed();
+        self.endpoints.all().iter().for_each(|endpoint| endpoint.connections.fit(round_trip));
     }
 
     /// Asks each endpoint for its own certificate from the cluster's CA, which names its node.

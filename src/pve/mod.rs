@@ -3,6 +3,7 @@
 mod auth;
 mod client;
 mod cluster;
+mod connections;
 mod endpoint;
 mod error;
 mod error_kind;

@@ -5,47 +5,26 @@ use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
-use std::time::Instant;
 
-use tokio::sync::OnceCell;
-
+pub use super::shared_read::Freshness;
+use super::shared_read::SharedRead;
 use crate::model::{Key, Secrets};
 use crate::pve::{Client, Cluster, Error, Exchange, ExternalServers, Json, JsonExt, Request, Result, Upid};
 
 /// The name of the one reading of every guest's config.
 pub const ALL_GUESTS: &str = "all guests";
 
-type Memo = Arc<OnceCell<Result<Arc<dyn Any + Send + Sync>>>>;
-
 /// Beyond this, reading every guest before each delete would make a large destroy take quadratic time.
 const MOST_GUESTS_READ_EACH_TIME: usize = 32;
-
-/// On a larger cluster a reading serves for this many times as long as it took, counted from its start.
-const LIFE_OF_READING: u32 = 10;
-
-/// How old a reading of every guest may be in an apply.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Freshness {
-    /// It begins after the call.
-    Now,
-    /// The same, unless the cluster is large.
-    Recent,
-}
-
-struct Reading<T> {
-    began: Instant,
-    expires: Instant,
-    value: Arc<T>,
-}
 
 pub struct Reader {
     client: Arc<Client>,
     cluster: RwLock<Arc<Cluster>>,
-    /// When the latest listing was asked for.
-    listed: tokio::sync::Mutex<Instant>,
     /// A plan reads each listing once. An apply changes things, so it reads afresh.
     applying: bool,
-    memos: Mutex<HashMap<String, Memo>>,
+    /// It is for a plan of a few objects, which a listing of all would cost more than it saves.
+    is_for_few: bool,
+    reads: Mutex<HashMap<String, Arc<SharedRead>>>,
     /// The objects that this apply has written to.
     written: Mutex<HashSet<Key>>,
     pub outside: ExternalServers,
@@ -58,9 +37,9 @@ impl Reader {
             client,
             outside: ExternalServers { simulated: cluster.is_sandbox },
             cluster: RwLock::new(cluster),
-            listed: tokio::sync::Mutex::new(Instant::now()),
             applying: false,
-            memos: Mutex::default(),
+            is_for_few: false,
+            reads: Mutex::default(),
             written: Mutex::default(),
             vmid_range,
         }
@@ -76,12 +55,22 @@ impl Reader {
         Self { applying: true, ..self.renewed() }
     }
 
+    /// The same for a plan that reads only a few objects.
+    pub fn for_few_objects(&self) -> Self {
+        Self { is_for_few: true, ..self.renewed() }
+    }
+
     /// The same, sharing with `other` its one reading of every guest.
     pub fn with_guest_index_of(self, other: &Self) -> Self {
-        let name = ALL_GUESTS;
-        let memo =
-            other.memos.lock().unwrap_or_else(PoisonError::into_inner).entry(name.to_owned()).or_default().clone();
-        Self { memos: Mutex::new(HashMap::from([(name.to_owned(), memo)])), ..self }
+        Self { reads: Mutex::new(HashMap::from([(ALL_GUESTS.to_owned(), other.shared(ALL_GUESTS))])), ..self }
+    }
+
+    fn shared(&self, name: &str) -> Arc<SharedRead> {
+        self.reads.lock().unwrap_or_else(PoisonError::into_inner).entry(name.to_owned()).or_default().clone()
+    }
+
+    pub fn is_for_few_objects(&self) -> bool {
+        self.is_for_few
     }
 
     pub fn is_applying(&self) -> bool {
@@ -108,14 +97,12 @@ impl Reader {
 
     /// A listing made after this call. Callers that wait together share one.
     pub async fn relist(&self) -> Result<Arc<Cluster>> {
-        let asked = Instant::now();
-        let mut listed = self.listed.lock().await;
-        if *listed <= asked {
-            let began = Instant::now();
+        let read = async {
             let cluster = Arc::new(self.client.relist(&self.cluster()).await?);
             *self.cluster.write().unwrap_or_else(PoisonError::into_inner) = cluster;
-            *listed = began;
-        }
+            Ok(())
+        };
+        self.shared("cluster listing").get(Freshness::Now, read).await?;
         Ok(self.cluster())
     }
 
@@ -163,49 +150,37 @@ impl Reader {
         self.client.secrets().scrub(text) != text
     }
 
-    /// Runs `read` once for as long as this reader lives.
+    /// Runs `read` once for as long as this reader lives, or until it has succeeded.
     pub async fn once<T: Any + Send + Sync>(
         &self,
         name: &str,
         read: impl Future<Output = Result<T>>,
     ) -> Result<Arc<T>> {
-        let memo =
-            self.memos.lock().unwrap_or_else(PoisonError::into_inner).entry(name.to_owned()).or_default().clone();
-        let shared = memo.get_or_init(|| async { Ok(Arc::new(read.await?) as Arc<dyn Any + Send + Sync>) }).await;
-        shared.clone()?.downcast().map_err(|_| Error::other(format!("{name} was read as two types")))
+        self.shared(name).get(Freshness::Any, read).await
     }
 
-    /// Runs `read` once in a plan, and every time in an apply.
+    /// Runs `read` once in a plan. In an apply it runs after each call, and callers that wait together share it.
     pub async fn per_plan<T: Any + Send + Sync>(
         &self,
         name: &str,
         read: impl Future<Output = Result<T>>,
     ) -> Result<Arc<T>> {
-        if self.applying { read.await.map(Arc::new) } else { self.once(name, read).await }
+        self.of_all_guests(name, Freshness::Now, read).await
     }
 
-    /// Runs a `read` of every guest once in a plan. In an apply, callers that wait together share one.
+    /// The same for a `read` of every guest. Only on a large cluster does an apply make do with a recent one.
     pub async fn of_all_guests<T: Any + Send + Sync>(
         &self,
         name: &str,
         freshness: Freshness,
         read: impl Future<Output = Result<T>>,
     ) -> Result<Arc<T>> {
-        if !self.applying {
-            return self.once(name, read).await;
-        }
-        let asked = Instant::now();
-        let latest = self.once(name, async { Ok(tokio::sync::Mutex::new(None::<Reading<T>>)) }).await?;
-        let mut latest = latest.lock().await;
-        let may_age = freshness == Freshness::Recent && self.is_large();
-        let serves = |reading: &&Reading<T>| asked < if may_age { reading.expires } else { reading.began };
-        if let Some(reading) = latest.as_ref().filter(serves) {
-            return Ok(reading.value.clone());
-        }
-        let began = Instant::now();
-        let value = Arc::new(read.await?);
-        *latest = Some(Reading { began, expires: began + began.elapsed() * LIFE_OF_READING, value: value.clone() });
-        Ok(value)
+        let freshness = match (self.applying, self.is_large()) {
+            (false, _) => Freshness::Any,
+            (true, true) => freshness,
+            (true, false) => Freshness::Now,
+        };
+        self.shared(name).get(freshness, read).await
     }
 
     /// Those that `find` gives. A yes from a reading that may be old is confirmed by a new one.

@@ -26,16 +26,25 @@ pub enum Next {
 pub struct Lock {
     pub name: String,
     pub capacity: usize,
+    pub width: Width,
+}
+
+/// Whether a lock may come to admit more steps than its capacity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Width {
+    Fixed,
+    /// It does, for as long as they are none the slower for it.
+    Adaptive,
 }
 
 impl Lock {
     pub fn new(name: impl Into<String>, capacity: usize) -> Self {
-        Self { name: name.into(), capacity }
+        Self { name: name.into(), capacity, width: Width::Fixed }
     }
 
     /// Allocating or freeing a volume waits 10 s at most for the storage's lock, so a long queue fails.
     pub fn storage(cluster: &Cluster, node: &str, storage: &str) -> Self {
-        Self::new(format!("storage {}", cluster.place(node, storage)), 4)
+        Self { width: Width::Adaptive, ..Self::new(format!("storage {}", cluster.place(node, storage)), 4) }
     }
 
     /// Held only until the reply comes. Proxmox now and then fails to start tasks that are asked for side by side.
@@ -94,6 +103,8 @@ pub struct Step {
     /// What it does, for people: "starting".
     pub label: String,
     pub request: Request,
+    /// Sent after it, one by one, with no look in between. None may start a task or be able to overwrite anything.
+    pub further: Vec<Request>,
     pub payload: Option<Arc<dyn Payload>>,
     /// Run in place of the request, which then only describes it.
     pub external_call: Option<Arc<dyn ExternalCall>>,
@@ -134,6 +145,7 @@ impl Step {
         Self {
             label: label.into(),
             request,
+            further: Vec::new(),
             payload: None,
             external_call: None,
             receiver: None,
@@ -153,6 +165,13 @@ impl Step {
             writes: Vec::new(),
             assumes: Attributes::default(),
         }
+    }
+
+    /// One step for several additions to a list. Returns `None` if there are none.
+    pub fn of_additions(label: impl Into<String>, requests: impl IntoIterator<Item = Request>) -> Option<Self> {
+        let mut requests = requests.into_iter();
+        let step = Self::new(label, requests.next()?);
+        Some(Self { further: requests.collect(), ..step })
     }
 
     /// Whether it deletes its object, rather than a part of it.

@@ -261,18 +261,25 @@ pub struct Schema {
     pub variants: Vec<Variant>,
     /// What deleting an object loses, whoever made it. `{id}` stands for its ID.
     pub removal_loses: Option<&'static str>,
+    /// How many parts an object consists of, if its attributes multiply to that.
+    count_parts: fn(&Attributes) -> usize,
 }
 
 impl Schema {
     pub fn new(name: &'static str, doc: &'static str, fields: Vec<Field>) -> Self {
         let root = Field::new(name, Type::Object(fields), doc);
-        Self { root, is_singleton: false, variants: Vec::new(), removal_loses: None }
+        Self { root, is_singleton: false, variants: Vec::new(), removal_loses: None, count_parts: |_| 0 }
     }
 
     setters! {
         singleton() => is_singleton = true;
         variants(variants: Vec<Variant>) => variants = variants;
         removal_loses(what: &'static str) => removal_loses = Some(what);
+        with_parts(count: fn(&Attributes) -> usize) => count_parts = count;
+    }
+
+    pub fn count_parts(&self, attributes: &Attributes) -> usize {
+        (self.count_parts)(attributes)
     }
 
     /// The path of the top-level field that has this purpose.

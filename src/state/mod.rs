@@ -23,7 +23,7 @@ pub use postgres::Database;
 use serde::{Deserialize, Serialize};
 pub use store::Store;
 
-use crate::model::{Key, Record, random_id};
+use crate::model::{BatchDigests, Key, Record, random_id};
 
 /// The format that this build writes, in both kinds of store.
 const FORMAT: i64 = 1;
@@ -101,6 +101,7 @@ pub struct Snapshot {
     pub header: Option<Header>,
     pub records: BTreeMap<Key, Record>,
     pub outputs: BTreeMap<String, Output>,
+    pub batch_digests: BatchDigests,
     /// The steps that a run began and did not see the end of.
     pub unfinished: Vec<JournalEntry>,
     /// The database that this file was last copied to.

@@ -10,12 +10,13 @@ use super::backend::{Backend, Durability, JournalUpdate, LockHolder, Write};
 use super::postgres::Postgres;
 use super::sqlite::Sqlite;
 use super::{Database, Error, Header, HistoryEntry, JournalEntry, Location, Output, Result, Snapshot, StepIntent, now};
-use crate::model::{Address, Key, Record};
+use crate::model::{Address, BatchDigests, Key, Record};
 
 /// The names of the rows of the table `meta`.
 const HEADER: &str = "header";
 const OUTPUTS: &str = "outputs";
 const PUSHED_TO: &str = "pushed_to";
+const BATCH_DIGESTS: &str = "batch_digests";
 const NEEDS_ERASING: &str = "needs_erasing";
 
 /// A state. One that was opened for writing is locked for as long as it lives.
@@ -127,6 +128,7 @@ impl Store {
                 OUTPUTS => snapshot.outputs = self.decode(&body)?,
                 PUSHED_TO => snapshot.pushed_to = self.decode(&body)?,
                 NEEDS_ERASING => snapshot.needs_erasing = self.decode(&body)?,
+                BATCH_DIGESTS => snapshot.batch_digests = self.decode(&body)?,
                 _ => {}
             }
         }
@@ -164,6 +166,10 @@ impl Store {
 
     pub async fn set_outputs(&self, outputs: &BTreeMap<String, Output>) -> Result<()> {
         self.set_meta(OUTPUTS, outputs).await
+    }
+
+    pub async fn set_batch_digests(&self, batches: &BatchDigests) -> Result<()> {
+        self.set_meta(BATCH_DIGESTS, batches).await
     }
 
     pub async fn put<'a>(&self, records: impl IntoIterator<Item = &'a Record>) -> Result<()> {
@@ -240,6 +246,7 @@ impl Store {
     /// Makes this state a copy of another, in one step.
     pub async fn replace(&self, snapshot: &Snapshot, history: &[HistoryEntry]) -> Result<()> {
         let mut meta = self.encode_meta(OUTPUTS, &snapshot.outputs)?;
+        meta.extend(self.encode_meta(BATCH_DIGESTS, &snapshot.batch_digests)?);
         if let Some(header) = &snapshot.header {
             meta.extend(self.encode_meta(HEADER, header)?);
         }

@@ -167,7 +167,7 @@ fn each_nodes_guests_are_read_from_that_node_and_the_first_endpoint_takes_the_wr
     lab.set_env("PXCTL_TOKEN", &lab.token_with(&[("/vms", "PVEAuditor")]));
     let plan = lab.pxctl("plan --detailed-exitcode");
     assert_eq!(readers(plan.succeeds()), ["pve1", "pve2", "pve3"]);
-    assert_eq!(plan.requests.len(), 3 + 2 * 3 + 3);
+    assert_eq!(plan.requests.len(), 4 + 2 * 3 + 3);
 }
 
 #[test]

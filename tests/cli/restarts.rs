@@ -77,14 +77,14 @@ fn what_was_pending_beside_it_does_not_take_the_restart_along() {
 
 #[test]
 fn a_pending_mount_point_that_has_no_volume_yet_is_not_missing() {
-    let lab = Lab::applied(container(&[ROOTFS, "cores: 1"]));
+    let lab = Lab::applied(container(&[ROOTFS]));
     lab.log_in_as_root();
     // The second cannot be plugged into the slot of the first, so it stays pending.
     lab.configure(110, "mp5=local-lvm:1,mp=/theirs");
     lab.configure(110, "mp5=local-lvm:1,mp=/theirs");
     assert!(lab.pending(110, "mp5").starts_with("local-lvm:1,"));
-    lab.edit("cores: 1", "cores: 2");
+    lab.edit("4G", "5G");
     assert!(!lab.plan().has_note("container.dns", "is not on its storage"));
     lab.converge().disturbs_nothing();
-    assert_eq!(lab.config(110, "cores"), "2");
+    assert_eq!(lab.property(110, "rootfs", "size"), "5G");
 }

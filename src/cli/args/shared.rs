@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueHint};
 
 use super::Format;
-use crate::engine::{DEFAULT_PARALLELISM, PlanRequest, Selection};
+use crate::engine::{PlanRequest, Selection};
 use crate::plan::{Consent, Consents, Id};
 
 #[derive(Args, Clone, Default)]
@@ -29,9 +29,9 @@ pub struct StackArgs {
     /// Use a simulated cluster, kept in .pxctl/sandbox beside the manifest
     #[arg(long)]
     pub sandbox: bool,
-    /// How many steps, and requests to each endpoint, may be under way at once
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_PARALLELISM, value_parser = clap::value_parser!(u16).range(1..=1024))]
-    pub parallelism: u16,
+    /// How many steps, and requests to each endpoint, may be under way at once [default: 16 steps, and requests to suit the distance]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub parallelism: Option<u16>,
 }
 
 /// The IDs of one use of a flag.

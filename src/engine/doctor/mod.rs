@@ -58,7 +58,7 @@ impl Checks<'_> {
     async fn run(mut self, access: &Access<'_>) -> Result<Diagnosis> {
         let Workspace { frontend, spec, stack, survey, name, .. } = self.workspace;
         let block = access.cluster_block().await?;
-        let connection = match login::settings(&block, &frontend.environment, spec.parallelism) {
+        let connection = match login::settings(&block, &frontend.environment, spec.connections) {
             Ok(settings) => self.endpoints(&settings, &block).await,
             Err(error) => {
                 self.add(Verdict::Failed, "settings", error.to_string());

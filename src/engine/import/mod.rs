@@ -11,6 +11,7 @@ mod naming;
 mod omissions;
 mod terraform;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 pub use adopt::ImportOutcome;
@@ -117,9 +118,10 @@ impl LockedStack<'_> {
             Source::Cluster(scope) => frontend.interruptible(scope.find(reader, records, declared)).await?,
             Source::Terraform(instances) => frontend.interruptible(terraform::find(instances, reader, records)).await?,
         };
+        let declared_keys: HashSet<&Key> = declared.iter().filter_map(|(_, key)| key.as_ref()).collect();
         let has_block = |key: &Key| {
             let is_recorded = records.at(key).is_some_and(|record| blocks.contains(&record.address.block()));
-            is_recorded || declared.iter().any(|(_, own)| own.as_ref() == Some(key))
+            is_recorded || declared_keys.contains(key)
         };
         let sensitive = Sensitive::new(workspace, &self.state.header.salt, records.iter());
         findings.withhold(&sensitive, |key| !has_block(key));

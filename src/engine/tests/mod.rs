@@ -102,7 +102,7 @@ impl Lab {
         let simulator = Some(self.server.clone() as Rc<dyn Simulator>);
         Workspace::open(
             frontend,
-            StackSpec { manifests, name: None, state: StateSpec::Default, simulator, parallelism: 4 },
+            StackSpec { manifests, name: None, state: StateSpec::Default, simulator, parallelism: 4, connections: 4 },
         )
         .unwrap()
     }

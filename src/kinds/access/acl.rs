@@ -41,6 +41,11 @@ fn declared(attributes: &Attributes) -> Entries {
     attributes.texts("roles").into_iter().flat_map(|role| subjects().map(move |subject| entry(role, subject))).collect()
 }
 
+fn count_entries(attributes: &Attributes) -> usize {
+    let subjects: usize = SUBJECTS.iter().map(|(_, list)| attributes.texts(list).len()).sum();
+    subjects * attributes.texts("roles").len()
+}
+
 fn recorded(record: Option<&Record>) -> impl Iterator<Item = Entry> {
     record.into_iter().flat_map(|record| record.memory.parts.keys()).filter_map(Entry::of_key)
 }
@@ -72,6 +77,15 @@ fn own(entry: &Entry, acquired: Acquired) -> MemoryEdit {
 /// The name under which an import takes an entry, along with all others of that path and role.
 fn import_name(entry: &Entry, propagate: bool) -> String {
     format!("{}:{}{}", entry.path, entry.role, if propagate { "" } else { ":here" })
+}
+
+/// The entries that an import takes under `name`.
+fn imported_as(all: &Entries, name: &str) -> Entries {
+    let name_of_grant = name.strip_suffix(":here").filter(|rest| rest.contains(':')).unwrap_or(name);
+    let Some((path, role)) = name_of_grant.rsplit_once(':') else { return Entries::new() };
+    let first = Entry { path: path.into(), role: role.into(), kind: String::new(), subject: String::new() };
+    let alike = all.range(first..).take_while(|(it, _)| it.path == path && it.role == role);
+    alike.filter(|(it, deep)| import_name(it, **deep) == name).map(|(it, deep)| (it.clone(), *deep)).collect()
 }
 
 /// The privileges of which one allows editing the entries at `path`.
@@ -169,7 +183,10 @@ impl Acls {
             Field::new("propagate", Type::Bool, "It also holds for the paths below.").default("1"),
             Lifecycle::field(),
         ];
-        Self(Schema::new("acl", "Roles granted at a path. Other entries at that path are left alone.", fields))
+        Self(
+            Schema::new("acl", "Roles granted at a path. Other entries at that path are left alone.", fields)
+                .with_parts(count_entries),
+        )
     }
 }
 
@@ -239,11 +256,7 @@ impl Kind for Acls {
         }
         let is_import = query.record.is_none() && matches!(query.goal, Goal::Mark);
         let present: Entries = match is_import {
-            true => all
-                .iter()
-                .filter(|(it, deep)| import_name(it, **deep) == query.key.id())
-                .map(|(it, deep)| (it.clone(), *deep))
-                .collect(),
+            true => imported_as(&all, query.key.id()),
             false => concerned.into_iter().filter_map(|entry| Some((entry.clone(), *all.get(&entry)?))).collect(),
         };
         let Some(first) = present.keys().next() else { return Ok(Observation::absent().into()) };

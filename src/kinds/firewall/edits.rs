@@ -4,6 +4,9 @@
 //! That holds when missing rules take effect from the top down, each below all that precede it in the wanted list, and
 //! then surplus ones go from the bottom up. It depends on no earlier state, so a run may resume anywhere.
 
+use std::collections::HashSet;
+use std::ops::Range;
+
 use similar::{Algorithm, DiffOp, capture_diff_slices};
 
 /// A rule as far as order is concerned. Rules that mean the same have the same `content`.
@@ -67,6 +70,30 @@ pub fn next(have: &[Line], want: &[Line], dormant: bool) -> Option<Edit> {
         return Some(Edit::Add { rule, enabled: want[rule].enabled });
     }
     last(have, want).or_else(|| extend(have, want)).or_else(|| prune(have, want)).or_else(|| tidy(have, want))
+}
+
+/// The wanted rules that can be added in one go, from the last to the first, given that `edit` comes next. Adding takes
+/// no digest, so nothing has to be read in between. `agree` says whether two wanted rules give the same verdict.
+///
+/// A dormant list can get all that it lacks. In one that filters, the topmost rules can come in any order as long as they
+/// agree: whichever of them meets a packet first gives it the verdict of the wanted list.
+pub fn additions(
+    edit: Edit,
+    have: &[Line],
+    want: &[Line],
+    dormant: bool,
+    agree: impl Fn(usize, usize) -> bool,
+) -> Range<usize> {
+    match edit {
+        Edit::Add { rule, .. } if dormant && want.ends_with(have) => 0..rule + 1,
+        Edit::Add { rule, enabled: true } => {
+            let present: HashSet<usize> = have.iter().map(|line| line.content).collect();
+            let joins =
+                |next: &usize| want[*next].enabled && !present.contains(&want[*next].content) && agree(rule, *next);
+            rule..rule + 1 + (rule + 1..want.len()).take_while(joins).count()
+        }
+        _ => 0..0,
+    }
 }
 
 /// The one edit that is left, if only one is.

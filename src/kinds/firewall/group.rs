@@ -3,7 +3,8 @@
 use async_trait::async_trait;
 
 use super::rule::{self, List};
-use super::{Owner, cluster_lock, names, validate, weakening};
+use super::{Owner, cluster_lock, dependents, names, validate, weakening};
+use crate::kinds::guest::usage;
 use crate::kinds::text::COMMENT;
 use crate::pve::{Method, Request, Result, route};
 use crate::resource::preflight::Preflight;
@@ -18,8 +19,29 @@ fn path(name: &str) -> String {
     route!("/cluster/firewall/groups/{}", name)
 }
 
+#[derive(Default)]
+pub struct Content {
+    rules: List,
+    /// No list includes it, so it filters nothing.
+    is_dormant: bool,
+}
+
+/// A short list is quicker to fill with care than it is to find out whether anything includes it.
+const SHORT_LIST: usize = 32;
+
+/// Whether an apply is about to put many rules into a group that nothing includes.
+async fn is_dormant(reader: &Reader, query: &Query<'_>) -> Result<bool> {
+    let cluster = reader.cluster();
+    let wanted = query.goal.desired().and_then(|desired| desired.attributes.value("rules").as_items());
+    Ok(reader.is_applying()
+        && wanted.unwrap_or_default().len() > SHORT_LIST.max(cluster.guest_count())
+        && dependents::doubt(&cluster, query.key).is_none()
+        && usage::sees_all_guests(reader).await?
+        && dependents::of(reader, query.key).await?.is_empty())
+}
+
 #[async_trait]
-impl Table<Option<List>> for Groups {
+impl Table<Content> for Groups {
     const ENDPOINT: Endpoint = Endpoint {
         id_case: IdCase::Ignored,
         reset: Reset::Blank,
@@ -63,27 +85,28 @@ impl Table<Option<List>> for Groups {
         Links { uses: names::uses(attributes.value("rules")), ..Links::default() }
     }
 
-    async fn enrich(reader: &Reader, query: &Query<'_>, _: &Rows, live: &mut Live) -> Result<Option<List>> {
+    async fn enrich(reader: &Reader, query: &Query<'_>, _: &Rows, live: &mut Live) -> Result<Content> {
         let path = path(query.key.id());
         let list = List::new(path.clone(), &reader.get(path).await?);
         list.flatten("rules", query, &mut live.attributes);
-        Ok(Some(list))
+        Ok(Content { is_dormant: list.rules.is_empty() && is_dormant(reader, query).await?, rules: list })
     }
 
     /// A group that is deleted is in no list, so only emptying one weakens anything.
-    fn refine(resource: &RestContext<'_, Option<List>>, diff: &mut Diff) {
+    fn refine(resource: &RestContext<'_, Content>, diff: &mut Diff) {
         if resource.live().is_some() {
             weakening::add_losses(("", &[rule::field()]), &diff.attributes.clone(), diff);
         }
     }
 
     /// Only an empty group can be deleted.
-    fn special(_: &str, resource: &RestContext<'_, Option<List>>, diff: &Diff) -> Option<Step> {
+    fn special(_: &str, resource: &RestContext<'_, Content>, diff: &Diff) -> Option<Step> {
         let emptying = resource.goal.destroys().then(|| AttributeDiff::new("rules", None, None));
-        resource.observed.extra.as_ref()?.next(emptying.as_ref().or(diff.attribute("rules"))?, false)
+        let Content { rules, is_dormant } = &resource.observed.extra;
+        rules.next(emptying.as_ref().or(diff.attribute("rules"))?, *is_dormant)
     }
 
-    async fn check(preflight: &mut Preflight<'_>, _: &RestContext<'_, Option<List>>, diff: &Diff) -> Result<()> {
+    async fn check(preflight: &mut Preflight<'_>, _: &RestContext<'_, Content>, diff: &Diff) -> Result<()> {
         names::check(preflight, diff.attribute("rules"), None).await
     }
 }

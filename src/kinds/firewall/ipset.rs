@@ -1,5 +1,6 @@
 //! `firewall_ipset`: a named set of addresses and networks.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::LazyLock;
@@ -59,10 +60,17 @@ pub(super) fn next_edit<'a>(
     want: &'a Entries,
     prefix: impl Fn(&str) -> u8,
 ) -> Option<(&'a str, Option<&'a Value>)> {
-    let differing = want.iter().filter(|(key, row)| have.get(*key).is_none_or(|old| !ENTRIES.same_row(row, old)));
-    let write = differing.max_by_key(|(key, _)| prefix(key)).map(|(key, row)| (key.as_str(), Some(row)));
+    let write = writes(have, want, &prefix).first().map(|(key, row)| (*key, Some(*row)));
     let surplus = have.keys().filter(|key| !want.contains_key(*key));
     write.or_else(|| surplus.min_by_key(|key| prefix(key)).map(|key| (key.as_str(), None)))
+}
+
+/// The entries to write: narrow ones first, and among equals the new ones.
+fn writes<'a>(have: &Entries, want: &'a Entries, prefix: impl Fn(&str) -> u8) -> Vec<(&'a str, &'a Value)> {
+    let differing = want.iter().filter(|(key, row)| have.get(*key).is_none_or(|old| !ENTRIES.same_row(row, old)));
+    let mut writes: Vec<(&str, &Value)> = differing.map(|(key, row)| (key.as_str(), row)).collect();
+    writes.sort_by_cached_key(|(key, _)| (Reverse(prefix(key)), have.contains_key(*key)));
+    writes
 }
 
 fn path(name: &str) -> String {
@@ -174,16 +182,18 @@ impl Table<Content> for Sets {
         let of_alias = |key: &str| network(content.aliases.get(&names::address(key)?.name)?.text("cidr")?);
         let prefix = |key: &str| network(key).or_else(|| of_alias(key)).map_or(0, |net| net.prefix_len());
         let (key, row) = next_edit(&content.entries, wanted, prefix)?;
-        let existing = |method: Method, spelling: &str| {
-            let request = Request::new(method, format!("{}/{}", path(name), escape(spelling)));
-            request.with_some("digest", content.digest.as_ref())
+        let Some(spelling) = content.spellings.get(key) else {
+            // Proxmox refuses an entry that is there, so adding takes no digest and no read in between.
+            let mut new = writes(&content.entries, wanted, prefix);
+            new.truncate(new.iter().take_while(|(key, _)| !content.entries.contains_key(*key)).count());
+            let label = if new.len() > 1 { format!("adding {} entries", new.len()) } else { format!("adding {key}") };
+            let add = |(key, row)| Request::post(path(name)).with("cidr", key).with_all(ENTRIES.write_row(row));
+            return Some(Step::of_additions(label, new.into_iter().map(add))?.writing("entries"));
         };
-        let (verb, request) = match (content.spellings.get(key), row) {
-            (None, _) => ("adding", Request::post(path(name)).with("cidr", key)),
-            (Some(spelling), Some(_)) => ("updating", existing(Method::PUT, spelling)),
-            (Some(spelling), None) => ("removing", existing(Method::DELETE, spelling)),
-        };
-        let request = request.with_all(row.map(|row| ENTRIES.write_row(row)).unwrap_or_default());
+        let (verb, method) = if row.is_some() { ("updating", Method::PUT) } else { ("removing", Method::DELETE) };
+        let request = Request::new(method, format!("{}/{}", path(name), escape(spelling)))
+            .with_some("digest", content.digest.as_ref())
+            .with_all(row.map(|row| ENTRIES.write_row(row)).unwrap_or_default());
         Some(Step::new(format!("{verb} {key}"), request).writing("entries"))
     }
 

@@ -159,15 +159,20 @@ impl List {
 
     /// The next step towards the list that `change` leads to.
     pub fn next(&self, change: &AttributeDiff, dormant: bool) -> Option<Step> {
-        self.step(change, |have, want| edits::next(have, want, dormant))
+        self.step(change, dormant, |have, want| edits::next(have, want, dormant))
     }
 
     /// The same, while there are rules to put in force before a policy may change.
     pub fn extend(&self, change: &AttributeDiff) -> Option<Step> {
-        self.step(change, edits::extend)
+        self.step(change, false, edits::extend)
     }
 
-    fn step(&self, change: &AttributeDiff, choose: impl Fn(&[Line], &[Line]) -> Option<Edit>) -> Option<Step> {
+    fn step(
+        &self,
+        change: &AttributeDiff,
+        dormant: bool,
+        choose: impl Fn(&[Line], &[Line]) -> Option<Edit>,
+    ) -> Option<Step> {
         let wanted = change.after.as_ref().map_or(Some(&[][..]), Value::as_items)?;
         let mut contents: HashMap<Params, usize> = HashMap::new();
         let mut line = |rule: &Value| {
@@ -183,6 +188,17 @@ impl List {
             params.entry("enable".to_owned()).or_insert_with(|| "1".to_owned());
             params
         };
+        let verdict = |rule: usize| {
+            let mut params = params(&wanted[rule]);
+            params.remove("action").filter(|_| cell(&params, "type") != "group")
+        };
+        let agree = |one, other| verdict(one).is_some_and(|it| Some(it) == verdict(other));
+        let additions = edits::additions(edit, &have, &want, dormant, agree);
+        if additions.len() > 1 {
+            let label = format!("adding rules {} to {} of {}", additions.start + 1, additions.end, want.len());
+            let requests = additions.rev().map(|rule| Request::post(&self.path).with_all(sent(&wanted[rule])));
+            return Some(Step::of_additions(label, requests)?.writing(&change.path));
+        }
         let one = |at: usize| format!("{}/{at}", self.path);
         let guarded = |request: Request| request.with_some("digest", self.digest.as_ref());
         let request = match edit {

@@ -9,7 +9,7 @@ use super::ipset::{Entries, next_edit};
 use super::options;
 use super::ruleset::Ruleset;
 use crate::model::Value;
-use crate::pve::{Json, Method};
+use crate::pve::{Json, Method, Request};
 use crate::resource::{AttributeDiff, Step};
 
 const PORTS: u32 = 6;
@@ -76,7 +76,7 @@ impl Model {
         ruleset.step(("", &options::guest()), &changes)
     }
 
-    fn take(&mut self, Step { request, .. }: &Step) {
+    fn take(&mut self, request: &Request) {
         let param = |name: &str| request.params.iter().find(|(key, _)| key == name).map(|(_, text)| text.as_str());
         let deleted = || param("delete").into_iter().flat_map(|names| names.split(','));
         let at = request.path.strip_prefix("/rules/").map(|at| at.parse::<usize>().unwrap());
@@ -100,19 +100,21 @@ impl Model {
         }
     }
 
-    /// Goes to `goal`, checking each step, and gives the state after each.
+    /// Goes to `goal`, checking each request, and gives the state after each.
     fn walk(&self, goal: &Self) -> Vec<Self> {
         let (mut now, mut states, mut taken) = (self.clone(), Vec::new(), HashSet::new());
         while let Some(step) = now.next(goal) {
             let context = |now: &Self| format!("{}\nfrom {self:?}\nat {now:?}\nto {goal:?}", step.label);
             let essence = (step.label.clone(), step.request.to_string(), step.request.form());
             assert!(taken.insert(essence), "apply would see no progress in {}", context(&now));
-            now.take(&step);
-            for port in 0..PORTS {
-                let allowed = [self.verdict(port), goal.verdict(port)];
-                assert!(allowed.contains(&now.verdict(port)), "port {} after {}", port + 1, context(&now));
+            for request in std::iter::once(&step.request).chain(&step.further) {
+                now.take(request);
+                for port in 0..PORTS {
+                    let allowed = [self.verdict(port), goal.verdict(port)];
+                    assert!(allowed.contains(&now.verdict(port)), "port {} after {}", port + 1, context(&now));
+                }
+                states.push(now.clone());
             }
-            states.push(now.clone());
         }
         assert_eq!(now, *goal, "from {self:?}");
         states
@@ -148,9 +150,12 @@ fn every_state_of_a_rule_list_gives_the_old_verdict_or_the_new() {
         let new = old.varied(&mut random, &pool);
         let states = old.walk(&new);
         assert!(states.len() <= 4 * new.rules.len() + old.rules.len() + 1, "{old:?} to {new:?}");
-        // Each step was chosen from the state alone, so resuming takes the same way. The manifest may also change back.
+        // A run may be killed after any request. Resuming is as safe, and the manifest may also change back.
         if let Some(killed) = states.choose(&mut random) {
-            assert!(states.ends_with(&killed.walk(&new)));
+            for (resumed, port) in killed.walk(&new).iter().flat_map(|state| (0..PORTS).map(move |port| (state, port)))
+            {
+                assert!([old.verdict(port), new.verdict(port)].contains(&resumed.verdict(port)), "{old:?} to {new:?}");
+            }
             killed.walk(&old);
         }
     }

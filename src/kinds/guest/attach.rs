@@ -1,13 +1,14 @@
 //! Attaching a volume that already exists. Two guests that write to one volume corrupt it.
 
 use super::config::{Drive, Guest, storage_of};
-use super::index::{GuestIndex, markers};
+use super::index::{GuestIndex, Reach};
 use super::observe::is_free;
 use super::{GuestContext, GuestMemory, GuestQuery, GuestType, disks, slot_name, storage};
 use crate::kinds::names::{AWAITED_VOLUME, SOLE_ATTACHMENT};
 use crate::kinds::storage::preflight::local_volid_key;
 use crate::model::{Key, Remedy, Value};
 use crate::pve::{Cluster, Error, Result};
+use crate::resource::reader::Freshness;
 use crate::resource::{Attaching, Desired, Diff, Holder, Impact, Links, Observation, Reader};
 use crate::schema::Problem;
 
@@ -111,7 +112,8 @@ pub async fn check(
                 diff.problems.push(problem.remedy(Remedy::DeclareShared));
             }
         } else if !multi_attach {
-            let guest_index = GuestIndex::take(reader).await?;
+            let reach = Reach::of_volumes(cluster, node, [name].into_iter());
+            let guest_index = GuestIndex::current(reader, reach, Freshness::Now).await?;
             let mut vmids = holders(&guest_index, cluster, own, node, name);
             if vmids.is_empty() {
                 if let Some(Observation::Unavailable { reason, .. }) = guest_index.doubt(cluster, name) {
@@ -120,7 +122,7 @@ pub async fn check(
                 vmids.extend(hidden_owner(reader, own, node, name).await?);
             }
             for vmid in vmids {
-                let stack = markers(reader).await?.remove(&vmid).map(|marker| marker.stack);
+                let stack = guest_index.markers.get(&vmid).map(|marker| marker.stack.clone());
                 attaching.holders.push(Holder { key: Key::guest(vmid), stack });
             }
         }
@@ -149,8 +151,9 @@ pub async fn confirm(
     let node = desired.choices.text("node").or(guest.map(|guest| guest.node.as_str())).unwrap_or_default();
     for Wanted { disk, volume, multi_attach } in wanted(guest_type, desired, query.memory, guest) {
         let Some(volume) = volume.as_str().filter(|_| !multi_attach) else { continue };
+        let reach = Reach::of_volumes(&reader.cluster(), node, [volume].into_iter());
         let find = |freshness| async move {
-            let guest_index = GuestIndex::current(reader, freshness).await?;
+            let guest_index = GuestIndex::current(reader, reach, freshness).await?;
             Ok(holders(&guest_index, &reader.cluster(), query.key.vmid(), node, volume))
         };
         if let Some(vmid) = reader.confirmed(find).await?.first() {

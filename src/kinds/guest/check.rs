@@ -164,7 +164,7 @@ impl Checker<'_> {
         if inherited.is_some() || !attributes.has("clone") {
             let power = power(resource, desired, guest, diff);
             self.preflight.problems.extend(consistency::faults(self.kind.guest_type, &after, diff, power));
-            self.volumes(resource, guest, &after, diff).await;
+            self.volumes(resource, guest, &after, diff).await?;
             if let Some(node) = node {
                 self.host(&after, diff, node, power).await;
             }
@@ -185,10 +185,8 @@ impl Checker<'_> {
             }
             // Proxmox looks up every bridge of a container at each write.
             let is_written = diff.attributes.iter().any(|change| self.kind.option(&change.path).is_some());
-            if diff.touches("node")
-                || power(resource, desired, Some(guest), diff) == Power::Starts
-                || is_written && self.kind.guest_type == GuestType::Container
-            {
+            let starts = power(resource, desired, Some(guest), diff) == Power::Starts;
+            if diff.touches("node") || starts || is_written && self.kind.guest_type == GuestType::Container {
                 self.kept_bridges(desired, diff, inherited, node).await;
             }
             let missing = self.missing_volumes(guest).await;
@@ -353,7 +351,10 @@ impl Checker<'_> {
         for drive in guest.config.volumes().filter(|drive| !drive.is_cdrom && !drive.is_unused()) {
             let sees_all =
                 |name: &&str| self.preflight.permissions.allows(&format!("/storage/{name}"), "Datastore.Allocate");
-            if let Some(storage) = storage_of(&drive.volume).filter(sees_all)
+            let Some(storage) = storage_of(&drive.volume).filter(sees_all) else { continue };
+            // Listing a storage can take seconds, so it is done only to tell why the volume itself cannot be read.
+            let own_path = route!("/nodes/{}/storage/{}/content/{}", guest.node, storage, drive.volume);
+            if self.preflight.reader.get(own_path).await.is_err()
                 && let Ok(volumes) = guest_volumes(self.preflight.reader, &guest.node, storage).await
                 && !volumes.contains(&drive.volume)
             {

@@ -46,7 +46,7 @@ impl Checker<'_> {
                 ));
             }
         }
-        let replicas = replication_targets(self.preflight.reader, guest.vmid).await;
+        let replicas = replication_targets(self.preflight.reader, guest.vmid).await?;
         let is_replica = replicas.iter().any(|node| node == target);
         if is_live && !replicas.is_empty() && !is_replica {
             faults.push("it is replicated, and not to that node, so it cannot go there while it runs".to_owned());

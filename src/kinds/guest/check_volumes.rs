@@ -5,7 +5,7 @@ use super::config::{Guest, owner, storage_of};
 use super::observe::replication_targets;
 use super::{GuestContext, GuestType};
 use crate::model::Value;
-use crate::pve::{Cluster, Plugin, VolumeFormat};
+use crate::pve::{Cluster, Plugin, Result, VolumeFormat};
 use crate::resource::{AttributeDiff, Diff};
 use crate::schema::{Attributes, Problem};
 
@@ -120,7 +120,7 @@ impl Checker<'_> {
         guest: Option<&Guest>,
         after: &Attributes,
         diff: &Diff,
-    ) {
+    ) -> Result<()> {
         let cluster = self.preflight.cluster;
         let is_container = self.kind.guest_type == GuestType::Container;
         let becomes_template = diff.attribute("template").is_some() && after.flag("template") == Some(true);
@@ -130,7 +130,7 @@ impl Checker<'_> {
             );
         }
         let is_replicated = match guest.filter(|_| diff.touches("disks")) {
-            Some(guest) => !replication_targets(self.preflight.reader, guest.vmid).await.is_empty(),
+            Some(guest) => !replication_targets(self.preflight.reader, guest.vmid).await?.is_empty(),
             None => false,
         };
         for disk in after.slots("disks").filter(|disk| !after.has(&format!("{disk}.cdrom"))) {
@@ -170,5 +170,6 @@ impl Checker<'_> {
             };
             self.refuse(Problem::new(place, format!("`{disk}` {fault}")));
         }
+        Ok(())
     }
 }

@@ -70,6 +70,29 @@ enum View {
     Snapshots,
 }
 
+/// Which guests an index reads.
+#[derive(Clone, Copy)]
+pub enum Reach<'a> {
+    Cluster,
+    Node(&'a str),
+}
+
+impl<'a> Reach<'a> {
+    /// The guests that could be using any of these volumes of `node`. A storage that the caller cannot see might be
+    /// shared, and a guest keeps its disks on a shared one even while its node is left out of that.
+    pub fn of_volumes<'v>(cluster: &Cluster, node: &'a str, mut volids: impl Iterator<Item = &'v str>) -> Self {
+        let may_be_shared = |name: &str| cluster.is_shared(name) || !cluster.storages.contains_key(name);
+        if volids.any(|volid| storage_of(volid).is_some_and(may_be_shared)) { Self::Cluster } else { Self::Node(node) }
+    }
+
+    fn has(self, node: &str) -> bool {
+        match self {
+            Self::Cluster => true,
+            Self::Node(own) => own == node,
+        }
+    }
+}
+
 /// Where a guest is.
 struct Place {
     vmid: u32,
@@ -120,11 +143,6 @@ fn hold(vmid: u32, option: &str, text: &str) -> Option<Hold> {
     })
 }
 
-/// Every guest's marker, by VMID.
-pub(super) async fn markers(reader: &Reader) -> Result<BTreeMap<u32, Marker>> {
-    Ok(GuestIndex::take(reader).await?.markers.clone())
-}
-
 /// The base of a linked clone's volume: `local:200/base-200-disk-0.qcow2` of `…qcow2/201/vm-201-disk-0.qcow2`.
 pub(super) fn base_of(volume: &str) -> Option<&str> {
     let base = volume.find("/base").or_else(|| volume.find(":base"))? + 1;
@@ -134,32 +152,44 @@ pub(super) fn base_of(volume: &str) -> Option<&str> {
 impl GuestIndex {
     /// The present configs, pending changes included.
     pub async fn take(reader: &Reader) -> Result<Arc<Self>> {
-        Self::current(reader, Freshness::Now).await
+        Self::current(reader, Reach::Cluster, Freshness::Now).await
     }
 
-    pub(super) async fn current(reader: &Reader, freshness: Freshness) -> Result<Arc<Self>> {
-        Self::of(reader, View::Current, freshness).await
+    pub(in crate::kinds) async fn current(
+        reader: &Reader,
+        reach: Reach<'_>,
+        freshness: Freshness,
+    ) -> Result<Arc<Self>> {
+        Self::of(reader, View::Current, reach, freshness).await
     }
 
     /// The present configs, and those of every snapshot.
-    pub(in crate::kinds) async fn with_snapshots(reader: &Reader, freshness: Freshness) -> Result<[Arc<Self>; 2]> {
-        let (current, snapshots) =
-            tokio::try_join!(Self::of(reader, View::Current, freshness), Self::of(reader, View::Snapshots, freshness))?;
-        Ok([current, snapshots])
+    pub(in crate::kinds) async fn with_snapshots(
+        reader: &Reader,
+        reach: Reach<'_>,
+        freshness: Freshness,
+    ) -> Result<[Arc<Self>; 2]> {
+        let of = |view| Self::of(reader, view, reach, freshness);
+        Ok(tokio::try_join!(of(View::Current), of(View::Snapshots))?.into())
     }
 
-    async fn of(reader: &Reader, view: View, freshness: Freshness) -> Result<Arc<Self>> {
+    async fn of(reader: &Reader, view: View, reach: Reach<'_>, freshness: Freshness) -> Result<Arc<Self>> {
         let name = match view {
             View::Current => ALL_GUESTS,
             View::Snapshots => "all snapshots",
         };
-        reader.of_all_guests(name, freshness, Self::read(reader, view)).await
+        let name = match reach {
+            Reach::Cluster => name.to_owned(),
+            Reach::Node(node) => format!("{name} on {node}"),
+        };
+        reader.of_all_guests(&name, freshness, Self::read(reader, view, reach)).await
     }
 
-    async fn read(reader: &Reader, view: View) -> Result<Self> {
+    async fn read(reader: &Reader, view: View, reach: Reach<'_>) -> Result<Self> {
         let cluster = if reader.is_applying() { reader.relist().await? } else { reader.cluster() };
+        let vmids = cluster.guests.iter().filter(|(_, guest)| reach.has(&guest.node)).map(|(vmid, _)| *vmid).collect();
         let mut guest_index = Self::default();
-        let missing = guest_index.visit(reader, &cluster, cluster.guests.keys().copied().collect(), view).await?;
+        let missing = guest_index.visit(reader, &cluster, vmids, view).await?;
         // One that is not where the listing had it may have migrated.
         if !missing.is_empty() {
             guest_index.visit(reader, &*reader.relist().await?, missing, view).await?;
@@ -228,10 +258,8 @@ impl GuestIndex {
 
     /// Where the volume that `node` knows as `volid` is attached.
     pub fn attachments(&self, cluster: &Cluster, node: &str, volid: &str) -> impl Iterator<Item = &Attachment> {
-        // A storage that the caller cannot see might be shared.
-        let everywhere =
-            storage_of(volid).is_some_and(|name| cluster.is_shared(name) || !cluster.storages.contains_key(name));
-        self.by_volume.get(volid).into_iter().flatten().filter(move |attachment| everywhere || attachment.node == node)
+        let is_everywhere = matches!(Reach::of_volumes(cluster, node, [volid].into_iter()), Reach::Cluster);
+        self.by_volume.get(volid).into_iter().flatten().filter(move |at| is_everywhere || at.node == node)
     }
 
     /// Why a volume's users cannot all be known now, if they cannot.
@@ -271,8 +299,9 @@ impl GuestIndex {
             return Ok(Vec::new());
         }
         let counts = &counts;
+        let reach = Reach::of_volumes(&reader.cluster(), node, volids.iter().map(String::as_str));
         let find = |freshness| async move {
-            let (both, cluster) = (Self::with_snapshots(reader, freshness).await?, reader.cluster());
+            let (both, cluster) = (Self::with_snapshots(reader, reach, freshness).await?, reader.cluster());
             let users_of =
                 |volid: &String| both.iter().flat_map(|it| it.users(&cluster, node, volid)).collect::<Vec<_>>();
             Ok(volids.iter().flat_map(users_of).filter(counts).collect())
@@ -286,8 +315,9 @@ impl GuestIndex {
         node: &str,
         volid: &str,
     ) -> Result<std::result::Result<Vec<Dependent>, Observation>> {
+        let reach = Reach::of_volumes(&reader.cluster(), node, [volid].into_iter());
         let find = |freshness| async move {
-            let (both, cluster) = (Self::with_snapshots(reader, freshness).await?, reader.cluster());
+            let (both, cluster) = (Self::with_snapshots(reader, reach, freshness).await?, reader.cluster());
             let doubts = both.iter().filter_map(|guest_index| guest_index.doubt(&cluster, volid)).map(Err);
             Ok(doubts
                 .chain(both.iter().flat_map(|guest_index| guest_index.users(&cluster, node, volid)).map(Ok))

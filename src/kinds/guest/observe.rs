@@ -31,11 +31,16 @@ pub async fn is_free(reader: &Reader, vmid: u32) -> Result<bool> {
 }
 
 /// The nodes that a guest is replicated to, as far as the caller can see.
-pub async fn replication_targets(reader: &Reader, vmid: u32) -> Vec<String> {
-    let read = async { Ok(reader.get("/cluster/replication").await.unwrap_or_default()) };
-    let jobs = reader.once("replication", read).await.unwrap_or_default();
+pub async fn replication_targets(reader: &Reader, vmid: u32) -> Result<Vec<String>> {
+    let read = async {
+        match reader.get("/cluster/replication").await {
+            Err(error) if error.is_forbidden() => Ok(Json::Null),
+            reply => reply,
+        }
+    };
+    let jobs = reader.once("replication", read).await?;
     let own = jobs.rows().iter().filter(|job| job.integer("guest") == Some(vmid.into()));
-    own.map(|job| job.text("target").unwrap_or_default().to_owned()).collect()
+    Ok(own.map(|job| job.text("target").unwrap_or_default().to_owned()).collect())
 }
 
 impl Guests {
@@ -119,17 +124,20 @@ impl Guests {
     ) -> Result<KindObservation<Observed>> {
         let path = route!("/nodes/{}/{}/{}", node, self.guest_type.api(), vmid);
         let pending = || reader.get(format!("{path}/pending"));
+        let status = || reader.get(format!("{path}/status/current"));
         // In an apply the status comes first, so that the marker and the digest are the last things read before a write.
-        let (listed, early) = match reader.is_applying() {
-            true => (None, None),
-            false => {
-                let (list, rows) = tokio::join!(biased; self.node_list(reader, node), pending());
-                (list?.get(&vmid.to_string()).cloned(), Some(rows))
-            }
+        let (listed, early) = if reader.is_applying() {
+            (None, None)
+        } else if reader.is_for_few_objects() {
+            let (status, rows) = tokio::join!(biased; status(), pending());
+            (Some(status?), Some(rows))
+        } else {
+            let (list, rows) = tokio::join!(biased; self.node_list(reader, node), pending());
+            (list?.get(&vmid.to_string()).cloned(), Some(rows))
         };
         let status = match listed {
             Some(row) => row,
-            None => reader.get(format!("{path}/status/current")).await?,
+            None => status().await?,
         };
         let cluster = reader.cluster();
         let under_ha = cluster.guests.get(&vmid).is_some_and(|listed| listed.under_ha);
@@ -221,7 +229,7 @@ impl Guests {
         };
         attach::confirm(self.guest_type, reader, query, Some(&guest)).await?;
         if matches!(query.goal, Goal::Destroy(Successor::SameKey)) {
-            guest.replicated = !replication_targets(reader, vmid).await.is_empty();
+            guest.replicated = !replication_targets(reader, vmid).await?.is_empty();
         }
         Ok(KindObservation::present(live, Observed::Guest(Box::new(guest))))
     }

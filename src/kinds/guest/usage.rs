@@ -1,6 +1,6 @@
 //! Which guests name a storage, a mapping or a bridge. Proxmox does not ask before it deletes one.
 
-use super::index::{Device, GuestIndex};
+use super::index::{Device, GuestIndex, Reach};
 use crate::kinds::names::{MAPPING, STORAGE};
 use crate::model::{Key, KindName};
 use crate::pve::{Error, Result};
@@ -12,7 +12,7 @@ use crate::resource::{Dependent, Diff, Hold, Reader, RequiredPrivileges, Resourc
 pub async fn guests(reader: &Reader, uses: &Key, names: impl Fn(&str, &str) -> bool) -> Result<Vec<Dependent>> {
     let has = &|device: &&Device| device.text.split(',').any(|property| names(&device.option, property));
     let find = |freshness| async move {
-        let (both, cluster) = (GuestIndex::with_snapshots(reader, freshness).await?, reader.cluster());
+        let (both, cluster) = (GuestIndex::with_snapshots(reader, Reach::Cluster, freshness).await?, reader.cluster());
         // The callers reckon with the nodes that are listed as offline.
         let unread =
             both.iter().flat_map(|guest_index| &guest_index.unread).filter_map(|vmid| cluster.guests.get(vmid));

@@ -6,7 +6,7 @@ use crate::model::{Key, Marks, Record, RecordedValues, StagedEdit, Stored, Value
 use crate::pve::{Error, Json, Result};
 use crate::resource::compare::compare;
 use crate::resource::{
-    AttributeDiff, Dependent, Diff, Live, MemoryEdit, Observation, Query, Reader, ResourceContext, StageExecutor,
+    AttributeDiff, Dependent, Diff, Live, Lock, MemoryEdit, Observation, Query, Reader, ResourceContext, StageExecutor,
     StagedTransaction, Step,
 };
 use crate::schema::{Attributes, FieldMode, Schema};
@@ -131,6 +131,9 @@ impl Move {
                 staging.edit = Some(edit.clone());
             }
         }));
+        // An area is one file, which each request reads and writes back.
+        let staging = resource.record.and_then(|record| record.memory.staging.as_ref());
+        step.locks.extend(staging.map(|staging| Lock::new(format!("staging in {}", staging.area), 1)));
         step
     }
 }

@@ -21,6 +21,8 @@ pub fn routes() -> Vec<Route> {
         get("/cluster/resources", resources).takes("type:vm|storage|node|sdn"),
         get("/cluster/nextid", next_id).takes("vmid:vmid"),
         get("/cluster/status", status).needs("/", "Sys.Audit"),
+        // No job can be made.
+        get("/cluster/replication", |_, _| data(json!([]))),
     ]
 }
 

@@ -31,7 +31,7 @@ pub async fn answer(
         }
         Err(error) => (Reply::bare_error(&error), ActiveFaults::default()),
     };
-    let logged = simulation.log.as_ref().map_or(Ok(()), |log| log.append(&call, reply.status));
+    let logged = simulation.log.as_ref().map_or(Ok(()), |log| log.append(&call, &reply));
     faults.hold(HoldPoint::After).await;
     if faults.has(|effect| matches!(effect, Effect::LostReply)) {
         return None;

@@ -7,6 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use serde_json::{Value, json};
 
+use super::reply::Reply;
 use crate::sandbox::api::Call;
 use crate::sandbox::error::{Result, failure};
 use crate::sandbox::text::{MASK, without_credentials};
@@ -22,9 +23,10 @@ impl RequestLog {
     }
 
     /// Unbuffered, so that the line can be read as soon as the reply can.
-    pub fn append(&self, call: &Call, status: u16) -> Result<()> {
+    pub fn append(&self, call: &Call, reply: &Reply) -> Result<()> {
         let params: Value = call.params.iter().map(|(name, value)| (name, shown(name, value))).collect();
-        let mut line = json!({ "method": call.method, "path": call.path, "params": params, "status": status });
+        let mut line = json!({ "method": call.method, "path": call.path, "params": params, "status": reply.status });
+        line["bytes"] = reply.body.len().into();
         if let Some(node) = &call.via {
             line["via"] = node.as_str().into();
         }

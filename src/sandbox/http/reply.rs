@@ -13,7 +13,7 @@ pub struct Reply {
     pub status: u16,
     reason: Option<String>,
     content_type: &'static str,
-    body: Bytes,
+    pub(super) body: Bytes,
 }
 
 impl Reply {

@@ -11,7 +11,7 @@ mod url;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use connection::Connection;
+use connection::{Connection, Sending};
 use sha2::{Digest, Sha256};
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Statement};
@@ -211,7 +211,8 @@ impl Backend for Postgres {
         if !self.is_initialised().await? {
             self.initialise().await?;
         }
-        self.write = Some(self.connection()?.run(|client| async move { client.prepare(WRITE).await }).await?);
+        self.write =
+            Some(self.connection()?.run(Sending::Alone, |client| async move { client.prepare(WRITE).await }).await?);
         if let Some(connection) = &mut self.connection {
             connection.holds_lock = true;
         }
@@ -274,6 +275,7 @@ impl Backend for Postgres {
             return Err(Error::LockLost { state: self.name.clone(), cause: "it was opened for reading".to_owned() });
         };
         let stack = self.stack.clone();
+        let sending = if write.replaces_all { Sending::Alone } else { Sending::Pipelined };
         let transaction = async move |client: std::sync::Arc<Client>| {
             if !write.replaces_all {
                 return execute(&client, &statement, &stack, &write).await;
@@ -289,6 +291,6 @@ impl Backend for Postgres {
             let ended = client.batch_execute(if outcome.is_ok() { "COMMIT" } else { "ROLLBACK" }).await;
             outcome.and(ended)
         };
-        self.connection()?.run(transaction).await
+        self.connection()?.run(sending, transaction).await
     }
 }

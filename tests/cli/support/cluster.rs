@@ -21,6 +21,9 @@ pub struct Request {
     pub path: String,
     pub params: serde_json::Map<String, Value>,
     pub status: u16,
+    /// The length of the reply's body.
+    #[serde(skip_serializing)]
+    pub bytes: usize,
     /// The node at whose own port it arrived.
     #[serde(skip_serializing)]
     pub via: Option<String>,
