@@ -9,8 +9,11 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from ssl import SSLContext, SSLSocket
 
-from harness import Sandbox, loopback_tls
+from harness import Cluster, Run, loopback_tls
 
+# The numbers of connections to try.
+WIDTHS = [4, 8, 16, 32, 64]
+LISTING = "/cluster/resources"
 LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
 CLOSE = re.compile(rb"connection: close", re.IGNORECASE)
 
@@ -18,7 +21,7 @@ CLOSE = re.compile(rb"connection: close", re.IGNORECASE)
 def _receive(stream: SSLSocket) -> bytes:
     if chunk := stream.recv(1 << 16):
         return chunk
-    raise ConnectionError("the sandbox hung up")
+    raise ConnectionError("the server hung up")
 
 
 def _exchange(stream: SSLSocket, request: bytes) -> bool:
@@ -37,26 +40,38 @@ def _exchange(stream: SSLSocket, request: bytes) -> bool:
     return not CLOSE.search(head)
 
 
-def _drain(queue: deque[bytes], port: int, tls: SSLContext) -> None:
+def _connect(cluster: Cluster, tls: SSLContext) -> SSLSocket:
+    address = urllib.parse.urlsplit(cluster.endpoint)
+    plain = socket.create_connection((address.hostname, address.port or 443))
+    plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return tls.wrap_socket(plain)
+
+
+def _drain(queue: deque[bytes], opened: SSLSocket | None, cluster: Cluster, tls: SSLContext) -> None:
     while queue:
-        plain = socket.create_connection(("127.0.0.1", port))
-        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        with tls.wrap_socket(plain) as stream:
+        with opened or _connect(cluster, tls) as stream:
             try:
                 while _exchange(stream, queue.popleft()):
                     pass
             except IndexError:
                 return
+        opened = None
 
 
-def fetch(cluster: Sandbox, paths: Sequence[str], connections: int) -> float:
-    """Seconds from the first connection to the last byte. No request waits for another's reply, and none is parsed."""
+def fetch(cluster: Cluster, paths: Sequence[str], connections: int) -> Run:
+    """From the first connection to the last byte. No reply is parsed.
+
+    The cluster's listing comes first, since it says where the guests are. No other request waits for another's reply.
+    """
     headers = f"Host: localhost\r\nAuthorization: PVEAPIToken={cluster.token}\r\n\r\n"
-    queue = deque(f"GET /api2/json{path} HTTP/1.1\r\n{headers}".encode() for path in paths)
-    port, tls = urllib.parse.urlsplit(cluster.endpoint).port, loopback_tls()
-    assert port is not None
-    began = time.perf_counter()
+    requests = {path: f"GET /api2/json{path} HTTP/1.1\r\n{headers}".encode() for path in paths}
+    listing, tls = requests.pop(LISTING), loopback_tls()
+    queue = deque(requests.values())
+    began, used = time.perf_counter(), time.process_time()
+    first = _connect(cluster, tls)
+    _exchange(first, listing)
     with ThreadPoolExecutor(connections) as pool:
-        for worker in [pool.submit(_drain, queue, port, tls) for _ in range(connections)]:
+        streams = [first, *[None] * (connections - 1)]
+        for worker in [pool.submit(_drain, queue, stream, cluster, tls) for stream in streams]:
             worker.result()
-    return time.perf_counter() - began
+    return Run(0, "", time.perf_counter() - began, time.process_time() - used, 0, len(paths))

@@ -10,18 +10,15 @@ from report import Targets, timing, timings
 from tools import PARALLELISM, Peer, Pxctl, Tofu
 
 TASK_SECONDS = 2
-# How many volumes pxctl has one storage allocate at once.
-PER_STORAGE = 4
 # The storage of the templates, and how many there are. Each is on the node of its number.
 LAYOUTS = {"One template on shared storage": ("shared", 1), "A template on each node": ("local-lvm", NODES)}
 
 Apply = Callable[[Sandbox, int], Run]
 
 
-def shortest(guests: int, storages: int) -> int:
-    """The busiest storage's clones and the last one's start, or all tasks through `--parallelism`, if that is longer."""
-    by_storage = math.ceil(math.ceil(guests / storages) / PER_STORAGE) + 1
-    return TASK_SECONDS * max(by_storage, math.ceil(2 * guests / PARALLELISM))
+def shortest(guests: int) -> int:
+    """The seconds that all tasks take through pxctl's default parallelism."""
+    return TASK_SECONDS * math.ceil(2 * guests / PARALLELISM)
 
 
 def _once(binary: Path, layout: str, guests: int, apply: Apply) -> tuple[Run, int]:
@@ -62,11 +59,11 @@ def clones(binary: Path, peer: Peer | None, guests: int, repeats: int, targets: 
             run, failed = future.result()
             runs[case].append(run)
             failures[case] += failed
-    for layout, (_, templates) in LAYOUTS.items():
+    for layout in LAYOUTS:
         timings(f"{guests} clones on {NODES} nodes, with tasks of {TASK_SECONDS} s: {layout.lower()}")
         for tool in tools:
             timing(tool, runs[layout, tool])
-        ours, floor, failed = median(runs[layout, "pxctl"]), shortest(guests, templates), failures[layout, "pxctl"]
+        ours, floor, failed = median(runs[layout, "pxctl"]), shortest(guests), failures[layout, "pxctl"]
         targets.add(f"{layout}: no failed task", str(failed), failed == 0)
         targets.add(f"{layout}: within 1.2 times {floor} s", f"{ours / floor:.2f} times", ours <= 1.2 * floor)
         for tool in list(tools)[1:]:

@@ -1,6 +1,6 @@
 """Many VMs: creating them, planning them unchanged, and importing them."""
 
-import time
+import statistics
 from pathlib import Path
 
 import bare
@@ -19,26 +19,21 @@ def _built(binary: Path, cluster: Sandbox, guests: int) -> tuple[Pxctl, Run]:
     return pxctl, apply
 
 
-def _bare_loop(cluster: Sandbox, paths: list[str]) -> Run:
-    used = time.process_time()
-    seconds = bare.fetch(cluster, paths, PARALLELISM)
-    return Run(0, "", seconds, time.process_time() - used, 0, len(paths))
-
-
 def unchanged(binary: Path, peer: Peer | None, guests: int, repeats: int, targets: Targets) -> None:
     """Both tools plan the very same guests: pxctl creates them, and OpenTofu imports them."""
     timings(f"An unchanged plan of {guests:,} VMs")
     with sandbox(binary) as cluster:
         pxctl, _ = _built(binary, cluster, guests)
-        start = cluster.log.stat().st_size
-        pxctl.plan().succeeded()
-        paths = [request["path"] for request in cluster.requests(start)]
-        pairs = [(pxctl.plan().succeeded(), _bare_loop(cluster, paths)) for _ in range(PLANS)]
-        ours, floor = [plan for plan, _ in pairs], [loop for _, loop in pairs]
+        paths = pxctl.paths_of_plan()
+        ours = [pxctl.plan().succeeded() for _ in range(PLANS)]
+        loops = {width: [bare.fetch(cluster, paths, width) for _ in range(repeats)] for width in bare.WIDTHS}
+        best = min(loops, key=lambda width: median(loops[width]))
         timing("pxctl", ours)
-        timing("The bare loop", floor)
-        ratio, most = median(ours) / median(floor), guests + 3 * NODES + 10
-        targets.add("Plan: within 1.25 times the bare loop", f"{ratio:.2f} times", ratio <= 1.25)
+        timing(f"The bare loop, over {best} connections", loops[best])
+        targeted = [pxctl.run("plan", "--target", "vm.fleet[0]").succeeded() for _ in range(PLANS)]
+        timing("pxctl, with `--target` on one", targeted)
+        ratio, most = median(ours) / median(loops[best]), guests + 3 * NODES + 10
+        targets.add("Plan: within 1.2 times the bare loop", f"{ratio:.2f} times", ratio <= 1.2)
         requests = max(run.requests for run in ours)
         targets.add(f"Plan: at most {most:,} requests", f"{requests:,}", requests <= most)
 
@@ -80,17 +75,34 @@ def scale(binary: Path, guests: int, repeats: int, targets: Targets) -> None:
         targets.add(f"{work}: {10 * guests:,} VMs in under 300 MB", f"{megabytes:.0f} MB", megabytes < 300)
 
 
-def importing(binary: Path, guests: int, repeats: int, targets: Targets) -> None:
-    runs = []
-    for _ in range(repeats):
-        with sandbox(binary) as cluster:
-            pxctl, _ = _built(binary, cluster, guests)
-            pxctl.run("state", "rm", "vm.fleet").succeeded()
-            (pxctl.folder / "cluster.yaml").write_text("")
-            runs.append(pxctl.run("import", "--all", "--yes").succeeded())
-            if len(pxctl.run("state", "list").output.splitlines()) != guests:
-                raise RuntimeError("not every guest was imported")
-            pxctl.plan().succeeded()
-    timings(f"Importing {guests} running VMs")
-    timing("`pxctl import --all`", runs)
-    targets.add(f"Import of {guests} VMs in under 10 s", duration(median(runs)), median(runs) < 10)
+def _import_all(binary: Path, guests: int) -> Run:
+    with sandbox(binary, latency_ms=0) as cluster:
+        pxctl, _ = _built(binary, cluster, guests)
+        pxctl.run("state", "rm", "vm.fleet").succeeded()
+        pxctl.manifest.write_text("")
+        run = pxctl.run("import", "--all", "--yes").succeeded()
+        if len(pxctl.run("state", "list").output.splitlines()) != guests:
+            raise RuntimeError("not every guest was imported")
+        pxctl.plan().succeeded()
+        return run
+
+
+def importing(binary: Path, guests: int, targets: Targets) -> None:
+    timings("`import --all` of running VMs")
+    small, large = [_import_all(binary, guests) for _ in range(3)], _import_all(binary, 10 * guests)
+    timing(f"{guests:,} VMs", small)
+    timing(f"{10 * guests:,} VMs", [large])
+    ratio = max(large.seconds / median(small), large.cpu_seconds / statistics.median(run.cpu_seconds for run in small))
+    targets.add("Import: ten times the VMs in at most 12 times the time and the CPU", f"{ratio:.1f} times", ratio <= 12)
+
+
+def with_secrets(binary: Path, guests: int, targets: Targets) -> None:
+    timings(f"An unchanged plan of {guests} VMs, each with its own `user_data`")
+    with sandbox(binary) as cluster:
+        pxctl = Pxctl(binary, cluster, "user-data", guests=guests)
+        pxctl.apply().succeeded()
+        runs = [pxctl.plan().succeeded() for _ in range(PLANS)]
+    timing("pxctl", runs)
+    seconds, megabytes = max(run.cpu_seconds for run in runs), max(run.megabytes for run in runs)
+    targets.add("Secrets: under 0.3 s of CPU", duration(seconds), seconds < 0.3)
+    targets.add("Secrets: under 120 MB", f"{megabytes:.0f} MB", megabytes < 120)

@@ -21,7 +21,7 @@ NODES = 3
 
 
 def loopback_tls() -> ssl.SSLContext:
-    """Trusts any certificate: the only server is the sandbox that this process started."""
+    """Trusts any certificate. The server is the sandbox that this process started, or a test cluster."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
     context.verify_mode = ssl.CERT_NONE
@@ -29,7 +29,7 @@ def loopback_tls() -> ssl.SSLContext:
 
 
 @dataclass(frozen=True)
-class Sandbox:
+class Cluster:
     folder: Path
     endpoint: str
     token: str
@@ -51,6 +51,15 @@ class Sandbox:
         body = urllib.parse.urlencode(params).encode() if params else None
         return self._send(method, f"/api2/json{path}", body)["data"]
 
+    def requests(self, start: int) -> Iterator[dict[str, Any]]:
+        """The requests that were logged from byte `start` on. Only a sandbox has a log."""
+        if self.log.exists():
+            with self.log.open("rb") as log:
+                log.seek(start)
+                yield from map(json.loads, log)
+
+
+class Sandbox(Cluster):
     def hook(self, path: str, /, **fields: object) -> Any:
         return self._send("POST", f"/sandbox/{path}", json.dumps(fields).encode())
 
@@ -62,17 +71,11 @@ class Sandbox:
         if running != count:
             raise RuntimeError(f"{running} guests are running, not {count}")
 
-    def requests(self, start: int) -> Iterator[dict[str, Any]]:
-        """The requests that were logged from byte `start` on."""
-        with self.log.open("rb") as log:
-            log.seek(start)
-            yield from map(json.loads, log)
-
 
 @contextmanager
-def sandbox(pxctl: Path) -> Iterator[Sandbox]:
+def sandbox(pxctl: Path, nodes: int = NODES, latency_ms: int = LATENCY_MS, major: int = 9) -> Iterator[Sandbox]:
     with tempfile.TemporaryDirectory(prefix="pxctl-bench-") as folder:
-        flags = ["--nodes", str(NODES), "--latency", f"{LATENCY_MS}ms", "--log", "requests.jsonl"]
+        flags = ["--nodes", str(nodes), "--latency", f"{latency_ms}ms", "--pve", str(major), "--log", "requests.jsonl"]
         with subprocess.Popen([pxctl, "sandbox", "serve", *flags], cwd=folder, stdout=subprocess.PIPE) as server:
             try:
                 assert server.stdout is not None
@@ -90,6 +93,7 @@ class Run:
     cpu_seconds: float
     megabytes: float
     requests: int
+    bytes_read: int = 0
 
     def succeeded(self) -> "Run":
         if self.status != 0:
@@ -119,9 +123,9 @@ def _megabytes(pid: int) -> float:
         return 0
 
 
-def measure(command: Sequence[str | Path], folder: Path, environment: dict[str, str], log: Path | None) -> Run:
+def measure(command: Sequence[str | Path], folder: Path, environment: dict[str, str], cluster: Cluster | None) -> Run:
     """Runs `command` with only that environment, and times it from its start to its exit."""
-    logged = log.stat().st_size if log else 0
+    logged = cluster.log.stat().st_size if cluster and cluster.log.exists() else 0
     peaks, ended = [0.0], threading.Event()
 
     # The kernel's own account of a child's peak leaves out its children, and includes this interpreter.
@@ -143,9 +147,6 @@ def measure(command: Sequence[str | Path], folder: Path, environment: dict[str, 
         watcher.join()
         output.seek(0)
         text = output.read()
-    requests = 0
-    if log:
-        with log.open("rb") as lines:
-            lines.seek(logged)
-            requests = sum(1 for _ in lines)
-    return Run(child.returncode, text, seconds, usage.ru_utime + usage.ru_stime, max(peaks), requests)
+    replies = [request["bytes"] for request in cluster.requests(logged)] if cluster else []
+    cpu_seconds = usage.ru_utime + usage.ru_stime
+    return Run(child.returncode, text, seconds, cpu_seconds, max(peaks), len(replies), sum(replies))

@@ -29,7 +29,8 @@ def timing(work: str, runs: Sequence[Run]) -> None:
     middle, megabytes = ordered[len(runs) // 2], max(run.megabytes for run in runs)
     spread = f"{duration(ordered[0].seconds)} to {duration(ordered[-1].seconds)}" if len(runs) > 1 else ""
     memory = f"{megabytes:.0f} MB" if megabytes else ""
-    row(work, len(runs), duration(median(runs)), spread, duration(middle.cpu_seconds), f"{middle.requests:,}", memory)
+    requests = f"{middle.requests:,}" if middle.requests else ""
+    row(work, len(runs), duration(median(runs)), spread, duration(middle.cpu_seconds), requests, memory)
 
 
 class Targets:
@@ -38,6 +39,9 @@ class Targets:
 
     def add(self, target: str, figure: str, met: bool) -> None:
         self.rows.append((target, figure, met))
+
+    def are_met(self) -> bool:
+        return all(met for _, _, met in self.rows)
 
     def show(self) -> None:
         if self.rows:

@@ -3,6 +3,7 @@
 
 PXCTL_BENCH_TOFU names OpenTofu's program, and PXCTL_BENCH_PROVIDER the provider's. Without them only pxctl is measured.
 PXCTL_BENCH_BINARY names a pxctl to use in place of a fresh release build. docs/performance.md has the method.
+It exits with 1 if a figure is beyond its limit.
 """
 
 import argparse
@@ -13,15 +14,19 @@ import sys
 import tempfile
 from pathlib import Path
 
+import everyday
 import fleet
 from clones import clones
+from growth import growth
 from harness import measure, median
 from report import Targets, duration, timing, timings
+from states import distant_state
 from taken import taken
 from tools import Peer
 
 ROOT = Path(__file__).resolve().parent.parent
-PARTS = ["validate", "plan", "scale", "clones", "import", "taken"]
+PARTS = ["validate", "everyday", "server", "plan", "scale", "growth", "secrets", "clones", "state", "import", "taken"]
+SERVER_SETTINGS = ["ENDPOINT", "TOKEN", "FINGERPRINT", "VMIDS", "STORAGE"]
 
 
 def named(variable: str) -> Path | None:
@@ -40,6 +45,20 @@ def find_peer() -> Peer | None:
         sys.exit("set both PXCTL_BENCH_TOFU and PXCTL_BENCH_PROVIDER, or neither")
     print("PXCTL_BENCH_TOFU and PXCTL_BENCH_PROVIDER are not set, so OpenTofu is left out.", file=sys.stderr)
     return None
+
+
+def find_server() -> dict[str, str] | None:
+    settings = {name: os.environ.get(f"PXCTL_BENCH_{name}", "") for name in SERVER_SETTINGS}
+    missing = ", ".join(f"PXCTL_BENCH_{name}" for name, value in settings.items() if not value)
+    if missing:
+        print(f"No real server is measured, for lack of {missing}.", file=sys.stderr)
+    return None if missing else settings
+
+
+def find_database() -> str | None:
+    if not (url := os.environ.get("PXCTL_TEST_POSTGRES")):
+        print("PostgreSQL is left out. Run this through tests/with-postgres to have one.", file=sys.stderr)
+    return url
 
 
 def build() -> Path:
@@ -69,6 +88,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", choices=PARTS, action="append", help="a part to run; may be repeated")
     parser.add_argument("--guests", type=count, default=1000, help="VMs to plan; `scale` also takes ten times as many")
+    parser.add_argument("--kind", action="append", default=[], help="a kind for `growth`; may be repeated")
     parser.add_argument("--clones", type=count, default=100, help="VMs to clone")
     parser.add_argument("--repeats", type=count, default=3, help="runs of whatever takes long")
     options = parser.parse_args()
@@ -76,17 +96,28 @@ def main() -> None:
     binary = named("PXCTL_BENCH_BINARY") or build()
     if "validate" in parts:
         validate(binary, targets)
+    if "everyday" in parts:
+        everyday.in_sandbox(binary, peer, targets)
+    if "server" in parts and (server := find_server()):
+        everyday.on_server(binary, peer, server, targets)
     if "plan" in parts:
         fleet.unchanged(binary, peer, options.guests, options.repeats, targets)
     if "scale" in parts:
         fleet.scale(binary, options.guests, options.repeats, targets)
+    if "growth" in parts:
+        growth(binary, options.kind, targets)
+    if "secrets" in parts:
+        fleet.with_secrets(binary, 60, targets)
+    if "state" in parts and (database := find_database()):
+        distant_state(binary, database, targets)
     if "clones" in parts:
         clones(binary, peer, options.clones, options.repeats, targets)
     if "import" in parts:
-        fleet.importing(binary, 500, options.repeats, targets)
+        fleet.importing(binary, 500, targets)
     if "taken" in parts:
         taken(binary, peer)
     targets.show()
+    sys.exit(0 if targets.are_met() else 1)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,119 @@
+"""Every kind at its usual number and at ten times that: making them, planning them unchanged, and destroying them."""
+
+import json
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import NODES, Run, sandbox
+from report import Targets, heading, row
+from tools import Pxctl
+
+MOST = 12
+NODE = "pve${count.index % 3 + 1}"
+ADDRESS = '${cidrhost("198.18.0.0/15", count.index)}'
+RULE = '{ type = "in", action = element(["ACCEPT", "DROP"], n), proto = "tcp", dport = 1000 + n }'
+RULES = f"rules: '${{[for n in range(var.n) : {RULE}]}}'"
+ENTRIES = """entries: '${{for n in range(var.n) : cidrhost("198.18.0.0/15", n) => {}}}'"""
+TEMPLATE = "{ node: pve1, storage: shared, content: vztmpl, url: 'https://example.net/a.tar.zst' }"
+
+
+@dataclass(frozen=True)
+class Case:
+    kind: str
+    usual: int
+    # The manifest, in which `var.n` is the number.
+    manifest: str
+    what: str = ""
+    major: int = 9
+
+
+def _many(kind: str, usual: int, body: str, beside: str = "", major: int = 9) -> Case:
+    return Case(kind, usual, f"{kind}: {{ a: {{ count: '${{var.n}}', {body} }} }}\n{beside}", major=major)
+
+
+NAME = "name: 'n${count.index}'"
+CASES = [
+    _many("vm", 100, f"node: '{NODE}', disks: {{ scsi0: {{ storage: local-lvm, size: 1G }} }}"),
+    _many(
+        "container",
+        50,
+        f"node: '{NODE}', ostemplate: '${{file.a.volid}}', disks: {{ rootfs: {{ storage: local-lvm, size: 1G }} }}",
+        f"file: {{ a: {TEMPLATE} }}",
+    ),
+    _many("file", 10, "node: pve1, storage: local, content: iso, url: 'https://example.net/${count.index}.iso'"),
+    _many("volume", 10, f"{NAME}, node: pve1, storage: local-lvm, vmid: 9999, size: 1G"),
+    _many("pool", 10, NAME),
+    _many("role", 10, f"{NAME}, privs: [VM.Audit]"),
+    _many("group", 20, NAME),
+    _many("user", 100, "name: 'n${count.index}@pve'"),
+    _many("api_token", 10, f"{NAME}, user: root@pam, secret_file: 'n${{count.index}}.token'"),
+    _many(
+        "acl",
+        100,
+        "path: /vms, roles: [PVEAuditor], users: ['${user.a[count.index].name}']",
+        "user: { a: { count: '${var.n}', name: 'n${count.index}@pve' } }",
+    ),
+    _many(
+        "ha_rule",
+        10,
+        f"{NAME}, type: node-affinity, guests: ['${{vm.a[count.index].vmid}}'], nodes: {{ pve1: 1 }}",
+        "vm: { a: { count: '${var.n}', vmid: '${1000 + count.index}', node: pve1, state: stopped, ha: true } }",
+    ),
+    _many("ha_group", 10, f"{NAME}, nodes: {{ pve1: 1 }}", major=8),
+    _many("interface", 10, "node: pve2, name: 'vmbr${count.index + 1}', type: bridge"),
+    _many("sdn_zone", 5, f"{NAME}, type: simple"),
+    _many("sdn_vnet", 10, f"{NAME}, zone: lan", "sdn_zone: { lan: { type: simple } }"),
+    _many(
+        "sdn_subnet",
+        10,
+        """vnet: dmz, cidr: '${cidrsubnet("198.18.0.0/15", 9, count.index)}'""",
+        "sdn_zone: { lan: { type: simple } }\nsdn_vnet: { dmz: { zone: lan } }",
+    ),
+    Case("firewall", 100, f"firewall: {{ cluster: {{ {RULES} }} }}", "rules"),
+    Case("firewall_group", 100, f"firewall_group: {{ web: {{ {RULES} }} }}", "rules"),
+    _many("firewall_group", 10, f"{NAME}, rules: [{{ type: in, action: ACCEPT, macro: SSH }}]"),
+    _many("firewall_alias", 20, f"{NAME}, cidr: '{ADDRESS}'"),
+    Case("firewall_ipset", 200, f"firewall_ipset: {{ all: {{ {ENTRIES} }} }}", "entries"),
+    _many("firewall_ipset", 10, f"{NAME}, entries: {{ 198.51.100.7: {{}} }}"),
+    _many("backup_job", 5, f"{NAME}, schedule: daily, storage: shared, all: true"),
+    _many("storage", 5, f"{NAME}, type: nfs, server: 192.0.2.9, export: '/${{count.index}}'"),
+    _many("mapping", 10, f"{NAME}, type: usb, map: [{{ node: pve1, id: '10c4:ea60' }}]"),
+    _many("metric_server", 2, f"{NAME}, type: graphite, server: graphite.example, port: 2003"),
+    _many("ceph_pool", 3, NAME),
+]
+# A cluster has one of the first, and the second is not in the cluster.
+WITHOUT_A_NUMBER = {"datacenter", "talos_schematic"}
+STAGES = ["Apply", "Plan", "Destroy"]
+
+
+def _kinds(binary: Path) -> set[str]:
+    schema = json.loads(subprocess.run([binary, "schema"], capture_output=True, check=True).stdout)
+    sections = {"stack", "cluster", "variables", "locals", "outputs", "modules", "data", "ephemeral"}
+    return set(schema["properties"]) - sections
+
+
+def _life(binary: Path, case: Case, number: int) -> list[Run]:
+    with sandbox(binary, NODES, latency_ms=0, major=case.major) as cluster:
+        cluster.hook("cluster", capacity={"local-lvm": 1 << 50}, ha_delay_ms=0)
+        pxctl = Pxctl(binary, cluster, None, n=number)
+        pxctl.manifest.write_text(f"variables: {{ n: {{ type: number }} }}\n{case.manifest}")
+        return [pxctl.apply().succeeded(), pxctl.plan().succeeded(), pxctl.destroy().succeeded()]
+
+
+def growth(binary: Path, only: list[str], targets: Targets) -> None:
+    """A delete is preceded by a fresh look at its listing, so destroying is measured and not held to the limit."""
+    if missing := _kinds(binary) - WITHOUT_A_NUMBER - {case.kind for case in CASES}:
+        raise RuntimeError(f"these kinds need a case: {', '.join(sorted(missing))}")
+    heading("Ten times as many: how many times the CPU, and the bytes read", "Kind", "Numbers", *STAGES)
+    for case in [case for case in CASES if not only or case.kind in only]:
+        pairs = zip(_life(binary, case, case.usual), _life(binary, case, 10 * case.usual), strict=True)
+        ratios = [
+            (large.cpu_seconds / small.cpu_seconds, large.bytes_read / small.bytes_read) for small, large in pairs
+        ]
+        name = f"`{case.kind}` {case.what}".strip()
+        row(name, f"{case.usual} and {10 * case.usual:,}", *(f"{cpu:.1f}, {read:.1f}" for cpu, read in ratios))
+        worst = max(*ratios[0], *ratios[1])
+        targets.add(
+            f"{name}: applied and planned at {MOST} times the cost at most", f"{worst:.1f} times", worst <= MOST
+        )
