@@ -54,6 +54,9 @@ impl Applier<'_> {
                 Some(outgoing) => run.replace(desired, outgoing).await?,
                 None => false,
             };
+            if matches!(change.action, Action::Update | Action::Overwrite) {
+                run.safeguard().await?;
+            }
             let start = if replaced || change.action == Action::Create { Start::Absent } else { Start::Present };
             run.build(desired, start).await
         };
@@ -191,7 +194,7 @@ impl Run<'_> {
 
     /// After a failure: forgets an object that never came to be, and starts a guest that this run took down.
     /// If that fails too, the record already tells the next run what is owed.
-    async fn clean_up(&mut self) {
+    pub(super) async fn clean_up(&mut self) {
         let never_existed = self.change.action == Action::Create
             && self.change.record.is_none()
             && !self.progress.was_seen_ours

@@ -3,8 +3,8 @@
 use serde_json::Value as Json;
 
 use super::{Applier, Stop};
-use crate::model::{Address, Key, Value};
-use crate::plan::Change;
+use crate::model::{Address, Key, Operation, Record, Value};
+use crate::plan::{Action, Change};
 use crate::resource::AttributeDiff;
 use crate::state::{AttributeChange, HistoryEntry};
 
@@ -40,6 +40,25 @@ impl Applier<'_> {
         entry.outcome =
             Some(outcome.map_or_else(|why| self.client.secrets().scrub(&why.to_string()), |_| "ok".to_owned()));
         entry
+    }
+
+    /// The same for an operation on the object of `record`.
+    pub(super) async fn open_history_entry_of(
+        &self,
+        operation: &Operation,
+        record: &Record,
+    ) -> Result<HistoryEntry, Stop> {
+        let subject = operation.subject().map(|(noun, name)| AttributeChange {
+            path: noun.to_owned(),
+            before: Json::Null,
+            after: self.client.secrets().scrub(name).into(),
+        });
+        let mut history_entry = HistoryEntry {
+            attributes: Vec::from_iter(subject),
+            ..HistoryEntry::new(self.client.user(), Action::of(operation).name(), &record.address, Some(&record.key))
+        };
+        self.store.write_history(&mut history_entry).await?;
+        Ok(history_entry)
     }
 
     /// The work is done either way, so a history that cannot be written fails nothing.

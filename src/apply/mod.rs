@@ -5,6 +5,7 @@ mod converge;
 mod guard;
 mod history;
 mod locks;
+mod operate;
 mod remove;
 mod rollout;
 mod run;
@@ -40,6 +41,11 @@ pub enum Event<'a> {
     },
     Warning {
         address: &'a str,
+        text: &'a str,
+    },
+    /// What an operation has made.
+    Result {
+        address: &'a Address,
         text: &'a str,
     },
     Done {

@@ -118,6 +118,9 @@ impl Run<'_> {
             // A guest is asked once, and then read again, so that its marker is the last thing read before a write.
             if self.proof() == Proof::Marker && is_ours && !std::mem::replace(&mut costs_are_checked, true) {
                 self.recheck_costs(goal, &observation).await?;
+                if approved {
+                    self.safeguard().await?;
+                }
                 continue;
             }
             let next = self.decide(goal, &observation, None, |resource, diff| {

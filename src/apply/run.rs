@@ -142,7 +142,7 @@ impl<'a> Run<'a> {
         observation.live().is_some_and(|live| has_staged_it || proven_ownership(self.kind, live, &resource).is_ours())
     }
 
-    fn resource<'c>(
+    pub(super) fn resource<'c>(
         &'c self,
         goal: Goal<'c>,
         observation: &'c Observation,
@@ -203,6 +203,16 @@ impl<'a> Run<'a> {
         self.applier.interrupt.run_until_cancelled(pause).await.ok_or(Stop::Interrupted)
     }
 
+    /// Waits until its group's rollout lets it go down.
+    pub(super) async fn await_admission(&mut self) -> Result<(), Stop> {
+        let (Some(rollout), Some(desired)) = (self.rollout, &self.change.desired) else { return Ok(()) };
+        self.held = Held::default();
+        let admission = rollout.admit(&self.change.address, desired.lifecycle.max_unavailable);
+        self.applier.interrupt.run_until_cancelled(admission).await.ok_or(Stop::Interrupted)??;
+        self.progress.is_admitted = true;
+        Ok(())
+    }
+
     /// Carries out `next`. `seen` is the object as it was last read. Returns `None` if it has to be read again.
     pub async fn advance(
         &mut self,
@@ -225,11 +235,8 @@ impl<'a> Run<'a> {
             }
             return Err(Stop::failed(format!("{} succeeded and yet had no lasting effect", step.label)));
         }
-        if let Some(rollout) = self.rollout.filter(|_| step.disrupts && !self.progress.is_admitted) {
-            self.held = Held::default();
-            let admission = rollout.admit(&self.change.address, lifecycle.max_unavailable);
-            self.applier.interrupt.run_until_cancelled(admission).await.ok_or(Stop::Interrupted)??;
-            self.progress.is_admitted = true;
+        if step.disrupts && self.rollout.is_some() && !self.progress.is_admitted {
+            self.await_admission().await?;
             return Ok(None);
         }
         if !self.lock(&step, seen).await {

@@ -33,7 +33,7 @@ pub struct Prompts<'a> {
     pub console: &'a Console,
     pub asking: Asking,
     /// What to remember for the next command once a plan is approved.
-    pub once_approved: &'a SavedRun,
+    pub once_approved: Option<&'a SavedRun>,
 }
 
 impl Prompts<'_> {
@@ -106,7 +106,9 @@ impl Approver for Prompts<'_> {
             }
             Asking::AtTerminal | Asking::Never => {}
         }
-        self.once_approved.remember()?;
+        if let Some(run) = self.once_approved {
+            run.remember()?;
+        }
         Ok(Decision::Approved)
     }
 }

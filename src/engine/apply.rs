@@ -10,7 +10,7 @@ use super::writer::require_consents;
 use super::{Approver, EarlierPlan, Event, Frontend, PlanRequest, Result, Selection, Workspace};
 use crate::apply::{Report, Stop};
 use crate::eval::Values;
-use crate::model::Value;
+use crate::model::{Address, Key, Operation, Value};
 use crate::plan::{Consent, Options, Plan, Records, digests_by_wave};
 use crate::state::{Output, Snapshot, Store};
 
@@ -30,7 +30,15 @@ pub struct ApplyOutcome {
     /// How much its last plan left for later.
     pub deferred: usize,
     pub outputs: BTreeMap<String, Output>,
-    interrupted: bool,
+    pub ways_back: Vec<WayBack>,
+    pub(super) interrupted: bool,
+}
+
+/// The snapshot from before a change that has stopped partway.
+pub struct WayBack {
+    pub address: Address,
+    pub key: Key,
+    pub snapshot: String,
 }
 
 /// How an apply ended, going by the worst that happened to any object.
@@ -88,6 +96,7 @@ impl LockedStack<'_> {
             // A selector may name what the unfinished apply has removed already.
             options.later_round = earlier.saved().begun;
         }
+        options.snapshot_name = Some(Operation::new_snapshot_name());
         let mut outcome = ApplyOutcome::default();
         for round in 1..=MOST_ROUNDS {
             let (plan, mut values) = self.session.plan(&self.state, selection, &options).await?;
@@ -107,7 +116,20 @@ impl LockedStack<'_> {
             self.session.refresh().await?;
         }
         outcome.interrupted = interrupt.is_cancelled();
+        outcome.ways_back = self.ways_back(&outcome.report);
         Ok(outcome)
+    }
+
+    /// Those that a halted rollout has merely skipped are left out: they still run as they did.
+    fn ways_back(&self, report: &Report) -> Vec<WayBack> {
+        let way_back = |(address, _): &(Address, Stop)| {
+            let record = self.state.records.of(address, None)?;
+            let Some(Operation::SnapshotBeforeChange { name, is_taken: true }) = &record.memory.operation else {
+                return None;
+            };
+            Some(WayBack { address: address.clone(), key: record.key.clone(), snapshot: name.clone() })
+        };
+        report.stopped.iter().filter(|(_, why)| !matches!(why, Stop::Skipped(_))).filter_map(way_back).collect()
     }
 
     /// Shows a plan, and returns it once it is within the limit, has its consents and is approved.
@@ -185,7 +207,7 @@ fn has_made_more_known(plan: &Plan, report: &Report) -> bool {
     awaits_value && !report.done.is_empty() && report.stopped.is_empty() && report.diagnostics.is_empty()
 }
 
-async fn announce_interrupt(frontend: &Frontend) -> Infallible {
+pub(super) async fn announce_interrupt(frontend: &Frontend) -> Infallible {
     frontend.interrupt.cancelled().await;
     frontend.notice(Event::Interrupting);
     std::future::pending().await

@@ -8,7 +8,7 @@ use super::{Error, Result, SavedPlan, Workspace};
 use crate::eval::Values;
 use crate::eval::Variables;
 use crate::model::safe;
-use crate::plan::{self, Approval, Consent, Consents, Id, Options, Plan, ReviewedPlan};
+use crate::plan::{self, Approval, Consent, Consents, Id, Options, Plan, ReviewedPlan, Safeguards};
 use crate::pve::Version;
 
 /// Which part of the stack a plan is about, and what is to become of it.
@@ -19,6 +19,8 @@ pub struct Selection {
     pub replace: Vec<Id>,
     /// The plan removes what the stack owns, rather than following the manifests.
     pub destroy: bool,
+    #[serde(default)]
+    pub safeguards: Safeguards,
 }
 
 impl Selection {
@@ -105,11 +107,12 @@ impl<'a> Session<'a> {
         let context = state.plan_context(&self.connection.reader, options);
         let mut values =
             if selection.destroy { Values::for_destruction(stack) } else { Values::new(stack, Variables::Required) };
-        let plan = if selection.destroy {
+        let mut plan = if selection.destroy {
             frontend.interruptible(plan::plan_destruction(&context, stack, survey)).await?
         } else {
             frontend.interruptible(plan::plan(&context, &mut values, self.leases)).await?
         };
+        frontend.interruptible(plan::add_safeguards(&context, stack, &mut plan, &selection.safeguards)).await?;
         let removed = plan.changes.iter().filter(|change| change.is_removal()).count();
         if removed < plan.changes.len() {
             let owned = state.records.iter().count();

@@ -79,6 +79,12 @@ impl<'a> Writer<'a> {
         Ok(self.applier.apply(plan, self.records, values, leases).await?)
     }
 
+    /// Carries out the plan of an operation.
+    pub async fn operate(&self, plan: &Plan) -> Result<Report> {
+        require_consents(plan.shown())?;
+        Ok(self.applier.operate(plan).await)
+    }
+
     /// Gives an object the marker of `record`, and changes nothing else. `change` says whom to expect.
     pub async fn mark(&self, change: &Change, record: Record) -> Result<()> {
         require_consent_to_mark(change)?;

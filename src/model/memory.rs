@@ -8,13 +8,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::{Acquired, Key, is_identifier};
+use super::{Acquired, Key, Operation, is_identifier};
 
 type StoredMemory = BTreeMap<String, String>;
 
 const IS_NEW: &str = "fresh";
 const IS_REPLACEMENT: &str = "replacing";
 const UPLOAD_SIZE: &str = "upload_size";
+const OPERATION: &str = "operation";
 const STAGED_AREA: &str = "staged";
 const STAGED_EDIT: &str = "staged.edit";
 const STAGED_SHARED: &str = "staged:";
@@ -36,6 +37,8 @@ pub struct Memory {
     pub is_replacement: bool,
     /// How many bytes the latest upload was to have.
     pub upload_size: Option<u64>,
+    /// An operation that a run has begun, until that run or the change that it precedes has finished.
+    pub operation: Option<Operation>,
     /// Present while a commit is owed.
     pub staging: Option<Staging>,
     pub parts: Parts,
@@ -118,6 +121,7 @@ impl From<StoredMemory> for Memory {
             is_new: stored.remove(IS_NEW).is_some(),
             is_replacement: stored.remove(IS_REPLACEMENT).is_some(),
             upload_size: stored.remove(UPLOAD_SIZE).and_then(|size| size.parse().ok()),
+            operation: stored.remove(OPERATION).and_then(|json| serde_json::from_str(&json).ok()),
             ..Self::default()
         };
         let mut shared = KindMemory::default();
@@ -153,6 +157,9 @@ impl From<Memory> for StoredMemory {
         }
         if let Some(size) = memory.upload_size {
             put(UPLOAD_SIZE, &size.to_string());
+        }
+        if let Some(operation) = &memory.operation {
+            put(OPERATION, &serde_json::json!(operation).to_string());
         }
         for (part, acquired) in &memory.parts {
             let value = match acquired {

@@ -8,7 +8,7 @@ use super::consent::Subject;
 use super::{Consent, Consents, Id, Reason, RequiredConsent};
 use crate::eval::GraphNodeId;
 use crate::eval::expand::unknown_rest;
-use crate::model::{Address, Key, Record, Remedy, Selector, Value};
+use crate::model::{Address, Key, Operation, Record, Remedy, Selector, Value};
 use crate::resource::{AnyKind, Dependent, Desired, Diff, Links, Live, Successor};
 use crate::schema::Purpose;
 
@@ -24,6 +24,11 @@ pub enum Action {
     Forget,
     Adopt,
     Overwrite,
+    Snapshot,
+    Rollback,
+    DeleteSnapshot,
+    Backup,
+    Restore,
     Conflict,
     Deferred,
     /// Nothing to do. Never shown.
@@ -41,6 +46,11 @@ impl Action {
             Self::Forget => "forget",
             Self::Adopt => "adopt",
             Self::Overwrite => "overwrite",
+            Self::Snapshot => "snapshot",
+            Self::Rollback => "rollback",
+            Self::DeleteSnapshot => "delete_snapshot",
+            Self::Backup => "backup",
+            Self::Restore => "restore",
             Self::Conflict => "conflict",
             Self::Deferred => "deferred",
             Self::Keep => "keep",
@@ -106,6 +116,8 @@ pub struct Change {
     pub is_unread: bool,
     /// The token for a new record, in place of a random one.
     pub token: Option<String>,
+    /// The operation that it is, or the safeguard that precedes it.
+    pub operation: Option<Operation>,
 }
 
 impl Change {
@@ -137,6 +149,7 @@ impl Change {
             selected: true,
             is_unread: false,
             token: None,
+            operation: None,
         }
     }
 

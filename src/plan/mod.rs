@@ -8,6 +8,7 @@ mod costs;
 mod decide;
 
 mod locate;
+mod operation;
 mod order;
 mod ownership;
 mod passes;
@@ -18,6 +19,7 @@ mod records;
 mod references;
 mod removal;
 mod reviewed;
+mod safeguards;
 mod scope;
 mod staged;
 #[cfg(test)]
@@ -29,9 +31,10 @@ use std::sync::Arc;
 
 pub use approval::Approval;
 pub use change::{Action, Change, OutgoingObject};
-pub use consent::{Consent, Consents, Id, RequiredConsent};
+pub use consent::{Consent, Consents, Id, RequiredConsent, Subject};
 pub use costs::{add_costs, joint_interruptions};
 pub use decide::triggers_replacement;
+pub use operation::plan_operation;
 pub use order::{Job, Order};
 pub use ownership::{Ownership, ownership, proven_ownership};
 pub use reason::{Owner, Reason, Stranger, VolumeHolder};
@@ -39,6 +42,7 @@ pub use recorded_secrets::digests_by_wave;
 pub use records::{Records, settled};
 pub use references::{check, observe, required_privileges};
 pub use reviewed::ReviewedPlan;
+pub use safeguards::{Safeguards, add_safeguards};
 pub use staged::Area;
 pub use walk::{plan, plan_destruction};
 
@@ -76,6 +80,8 @@ pub struct Options {
     pub foreseen: bool,
     /// The token for a new object, in place of a random one.
     pub token: Option<String>,
+    /// The name of the snapshots that precede changes, which is the same in every round of an apply.
+    pub snapshot_name: Option<String>,
 }
 
 /// What an apply would do, and in which order.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::model::{Address, Key, Remedy};
+use crate::model::{Address, Key, Operation, Remedy};
 use crate::resource::Dependent;
 
 /// One reason for a change's action. A `title` is the object as its kind describes it.
@@ -40,6 +40,9 @@ pub enum Reason {
     /// An object of another kind has its key. The text is its kind's.
     Displaced(String),
     NoLongerOurs(Stranger),
+
+    /// The user has asked for this safeguard before the change.
+    PrecededBy(Operation),
 
     // Collisions.
     Taken(Stranger),
@@ -170,6 +173,7 @@ impl Reason {
             Self::Retained { .. } | Self::LeftAsItIs { .. } => "retained",
             Self::AlreadyGone(_) => "already_gone",
             Self::Displaced(_) | Self::NoLongerOurs(_) => "no_longer_ours",
+            Self::PrecededBy(_) => "safeguard",
             Self::Taken(_) | Self::BothExist { .. } => "taken",
             Self::MarkerLost(_) | Self::FormerUnmarked { .. } | Self::RenamedUnmarked { .. } => "marker_lost",
             Self::Restored(_) | Self::RestoredElsewhere { .. } => "restored",

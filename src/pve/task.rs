@@ -82,9 +82,12 @@ impl Client {
                 Ok(if warnings.is_empty() { vec![format!("task {task} ended with {status}")] } else { warnings })
             }
             TaskOutcome::Failed => {
-                // A migration's status says only that it failed.
-                let causes =
-                    if status.starts_with("migration ") { self.migration_errors(task).await } else { Vec::new() };
+                // The status of a migration or a backup says only that it failed.
+                let causes = match status.as_str() {
+                    "job errors" => self.log_lines(task, "ERROR:").await,
+                    _ if status.starts_with("migration ") => self.migration_errors(task).await,
+                    _ => Vec::new(),
+                };
                 let kind = ApiErrorKind::of_task(causes.first().unwrap_or(&status));
                 let status = causes.into_iter().next().unwrap_or_else(|| self.secrets().scrub(&status));
                 Err(Error::Task { upid: task.to_string(), kind, status })

@@ -28,6 +28,9 @@ pub fn step(event: &Event, secrets: &Secrets) -> Option<String> {
     Some(match event {
         Event::Progress { .. } => return None,
         Event::Doing { address, what } => line("step", json!({ "address": address, "message": secrets.scrub(what) })),
+        Event::Result { address, text } => {
+            line("result", json!({ "address": address, "message": secrets.scrub(text) }))
+        }
         Event::Warning { address, text } => {
             line("warning", json!({ "address": address, "message": secrets.scrub(text) }))
         }

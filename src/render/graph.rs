@@ -24,8 +24,8 @@ fn colour(action: Action) -> &'static str {
     match action {
         Action::Create => "#b7e4c7",
         Action::Update => "#ffe8a3",
-        Action::Replace | Action::Destroy => "#f8b4b4",
-        Action::Move | Action::Forget => "#b3e5f5",
+        Action::Replace | Action::Destroy | Action::Rollback | Action::DeleteSnapshot | Action::Restore => "#f8b4b4",
+        Action::Move | Action::Forget | Action::Snapshot | Action::Backup => "#b3e5f5",
         Action::Adopt => "#ffc785",
         Action::Overwrite | Action::Conflict => "#ff8080",
         Action::Deferred => "#dddddd",

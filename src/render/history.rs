@@ -31,7 +31,9 @@ fn entry(history_entry: &HistoryEntry) -> String {
         paint(DIM, format!("as {}", safe(&history_entry.actor)))
     );
     let row = |AttributeChange { path, before, after }: &AttributeChange| match history_entry.action.as_str() {
-        "create" => [format!("  {path}"), shown(after)],
+        "create" | "snapshot" | "rollback" | "delete_snapshot" | "backup" | "restore" => {
+            [format!("  {path}"), shown(after)]
+        }
         _ => [format!("  {path}"), format!("{} → {}", shown(before), shown(after))],
     };
     text += &table(history_entry.attributes.iter().map(row));

@@ -16,6 +16,7 @@ mod progress;
 mod reason;
 #[cfg(test)]
 mod reference;
+mod snapshots;
 mod style;
 mod values;
 
@@ -30,5 +31,6 @@ pub use markdown::plan_markdown;
 pub use plan::{Heading, plan_text};
 pub use progress::{event_line, report_line};
 pub use reason::{CommandLine, Phrases, explanation, note_text, reason_lines, remedy_text};
+pub use snapshots::{snapshots_json, snapshots_text, way_back_warning};
 pub use style::{Tone, count, json_line, pretty_json, safe, shell_word, table};
 pub use values::output_lines;

@@ -82,7 +82,7 @@ fn title(action: Action, name: &str, width: usize, place: &str) -> String {
     let padding = if place.is_empty() { 0 } else { width.saturating_sub(name.chars().count()) + 3 };
     format!(
         "\n  {}  {}{:padding$}{place}\n",
-        paint(style, format!("{sign} {:9}", action.name())),
+        paint(style, format!("{sign} {:9}", action.name().replace('_', " "))),
         paint(BOLD, name),
         ""
     )
@@ -233,6 +233,9 @@ pub(super) fn verdict(plan: &Plan) -> String {
     let part = |(action, number): (Action, usize)| match action {
         Action::Conflict => count(number, "conflict"),
         Action::Deferred => format!("{number} deferred"),
+        Action::Rollback => format!("{number} to roll back"),
+        Action::Backup => format!("{number} to back up"),
+        Action::DeleteSnapshot => format!("{} to delete", count(number, "snapshot")),
         _ => format!("{number} to {}", action.name()),
     };
     let verdict =

@@ -15,6 +15,11 @@ fn past(action: Action) -> &'static str {
         Action::Forget => "forgotten",
         Action::Adopt => "adopted",
         Action::Overwrite => "overwritten",
+        Action::Snapshot => "snapshotted",
+        Action::Rollback => "rolled back",
+        Action::DeleteSnapshot => "snapshot deleted",
+        Action::Backup => "backed up",
+        Action::Restore => "restored",
         _ => "updated",
     }
 }
@@ -31,7 +36,9 @@ pub(super) fn word(why: &Stop) -> &'static str {
 /// Nothing for an event that is not worth a line in a log.
 pub fn event_line(event: &Event) -> Option<String> {
     Some(match event {
-        Event::Doing { address, what } => format!("{}: {}", safe(address), safe(what)),
+        Event::Doing { address, what } | Event::Result { address, text: what } => {
+            format!("{}: {}", safe(address), safe(what))
+        }
         Event::Progress { .. } | Event::Stopped { why: Stop::Interrupted, .. } => return None,
         Event::Warning { address, text } => {
             format!("{} {}: {}", paint(YELLOW.bold(), "warning:"), safe(address), safe(text))
@@ -77,7 +84,11 @@ fn tally(report: &Report, deferred: usize) -> String {
     let mut stopped = BTreeMap::from_iter((deferred > 0).then_some(("deferred", deferred)));
     report.stopped.iter().for_each(|(_, why)| *stopped.entry(word(why)).or_default() += 1);
     let heading = if stopped.is_empty() { "Applied:" } else { "Applied in part:" };
-    let counts = done.into_iter().map(|(action, number)| (past(action), number)).chain(stopped);
+    let done = done.into_iter().map(|(action, number)| match action {
+        Action::DeleteSnapshot if number > 1 => ("snapshots deleted", number),
+        _ => (past(action), number),
+    });
+    let counts = done.chain(stopped);
     format!(
         "{} {}.",
         paint(BOLD, heading),

@@ -1,7 +1,7 @@
 //! Reasons and remedies in words.
 
 use super::style::shell_word;
-use crate::model::{Address, Key, Remedy};
+use crate::model::{Address, Key, Operation, Remedy};
 use crate::plan::{Change, Consent, Id, Reason, Stranger, VolumeHolder};
 use crate::resource::Note;
 
@@ -111,6 +111,8 @@ fn cause(reason: &Reason) -> String {
         Reason::LeftAsItIs { title } => format!("{title} stays as it is, and is no longer managed"),
         Reason::AlreadyGone(key) => format!("{key} is already gone"),
         Reason::Displaced(text) => format!("{text} now, which is left alone"),
+        Reason::PrecededBy(Operation::Backup { storage, .. }) => format!("first it is backed up to {storage}"),
+        Reason::PrecededBy(_) => "first a snapshot is taken of it".to_owned(),
         Reason::NoLongerOurs(stranger) => format!("{}; it is left alone", is_now(stranger)),
         Reason::Taken(Stranger { key, title, owner }) if key.number().is_some() => {
             format!("{key} is taken by {title}, {owner}")

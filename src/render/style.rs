@@ -29,6 +29,9 @@ pub fn look(action: Action) -> (char, Style) {
         Action::Forget => ('x', CYAN),
         Action::Adopt => ('!', YELLOW.bold()),
         Action::Overwrite | Action::Conflict => ('!', RED.bold()),
+        Action::Snapshot | Action::Backup => ('+', CYAN),
+        Action::Rollback | Action::Restore => ('<', RED),
+        Action::DeleteSnapshot => ('-', RED),
         Action::Deferred | Action::Keep => ('?', DIM),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use async_trait::async_trait;
 
-use super::{Desired, Marker, Reader, Stage};
+use super::{Desired, Marker, Operations, Reader, Stage};
 use crate::model::{Address, Key, KindMemory, Record};
 use crate::pve::{Cluster, Result, Upid};
 use crate::schema::Attributes;
@@ -20,6 +20,8 @@ pub struct Capabilities<'a> {
     pub placement: Option<&'a dyn Placement>,
     /// Its objects run, and can be restarted on request.
     pub restarts: Option<&'a dyn Restarts>,
+    /// Its objects can be snapshotted, backed up and restored.
+    pub operations: Option<&'a dyn Operations>,
     /// Its writes wait for a commit that several changes share.
     pub stage: Option<&'static dyn Stage>,
     pub key_change: KeyChange,

@@ -25,6 +25,20 @@ pub struct Desired {
     pub folder: Arc<Path>,
 }
 
+impl Desired {
+    /// An instance that declares nothing.
+    pub fn blank(address: &Address) -> Self {
+        Self {
+            address: address.clone(),
+            attributes: Attributes::default(),
+            lifecycle: Lifecycle::default(),
+            choices: Attributes::default(),
+            referenced_values: ReferencedValues::default(),
+            folder: Path::new("").into(),
+        }
+    }
+}
+
 impl Address {
     /// An object's name unless declared: `each.key`, or else the label with any index.
     pub fn default_name(&self) -> String {
@@ -128,12 +142,23 @@ pub enum Goal<'a> {
     /// Give it the context's marker, or none, and change nothing else.
     Mark,
     Destroy(Successor),
+    /// Carry out an operation. It comes with its block as far as that is known without a cluster, and is not made to
+    /// match that.
+    Operate(&'a Desired),
 }
 
 impl<'a> Goal<'a> {
     pub fn desired(self) -> Option<&'a Desired> {
         match self {
             Self::Match(desired) => Some(desired),
+            _ => None,
+        }
+    }
+
+    /// What the manifest declares, whether or not the object is to match it.
+    pub fn declared(self) -> Option<&'a Desired> {
+        match self {
+            Self::Match(desired) | Self::Operate(desired) => Some(desired),
             _ => None,
         }
     }

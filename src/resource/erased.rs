@@ -103,6 +103,18 @@ pub fn erase<K: Kind>(kind: K) -> Box<dyn AnyKind> {
 #[derive(Clone, Default)]
 pub struct ErasedObserved(Option<Arc<dyn Any + Send + Sync>>);
 
+impl<'a, O: Any, M> super::KindContext<'a, O, M> {
+    /// The context of an object as its own kind sees it. `nothing` stands in where that has observed nothing.
+    pub fn of(resource: &ResourceContext<'a>, memory: &'a M, nothing: &'a O) -> Self {
+        let erased = match resource.observation {
+            Observation::Absent(erased) => erased.0.as_ref(),
+            Observation::Present(live) => live.observed.0.as_ref(),
+            _ => None,
+        };
+        Self { resource: *resource, observed: erased.and_then(|it| it.downcast_ref()).unwrap_or(nothing), memory }
+    }
+}
+
 struct Erased<K: Kind> {
     kind: K,
     /// Stands in where the engine makes up an observation, as it does to check a replacement as a creation.
@@ -119,12 +131,7 @@ impl<K: Kind> Erased<K> {
     }
 
     fn context<'a>(&'a self, resource: &ResourceContext<'a>, memory: &'a K::Memory) -> ContextOf<'a, K> {
-        let observed = match resource.observation {
-            Observation::Absent(erased) => self.observed(erased),
-            Observation::Present(live) => self.observed(&live.observed),
-            _ => &self.nothing_observed,
-        };
-        super::KindContext { resource: *resource, observed, memory }
+        super::KindContext::of(resource, memory, &self.nothing_observed)
     }
 }
 

@@ -114,6 +114,8 @@ pub struct Step {
     pub locks: Vec<Lock>,
     /// It takes a guest out of service, so it needs a place in its group's rollout.
     pub disrupts: bool,
+    /// It is the request that an operation is for.
+    pub fulfils: bool,
     /// The label of an earlier step that this one takes back, and that may therefore come up again.
     pub undoes: Option<&'static str>,
     /// It only files a request, and its effect shows later.
@@ -152,6 +154,7 @@ impl Step {
             task: None,
             locks: Vec::new(),
             disrupts: false,
+            fulfils: false,
             undoes: None,
             lagging: false,
             patient: false,

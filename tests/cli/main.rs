@@ -70,6 +70,7 @@ mod network_interruptions;
 mod network_kills;
 mod network_layers;
 mod networks;
+mod operations;
 mod outages;
 mod ownership;
 mod passwords;

@@ -18,8 +18,12 @@ fn blocks(page: &str, language: &str) -> Vec<String> {
 }
 
 fn pages() -> Vec<String> {
-    let docs = std::fs::read_dir(Path::new(ROOT).join("docs")).unwrap();
-    docs.map(|entry| format!("docs/{}", entry.unwrap().file_name().display())).chain(["README.md".into()]).collect()
+    let docs = walkdir::WalkDir::new(Path::new(ROOT).join("docs")).into_iter().map(Result::unwrap);
+    let files = docs.filter(|entry| entry.file_type().is_file());
+    files
+        .map(|file| file.path().strip_prefix(ROOT).unwrap().display().to_string())
+        .chain(["README.md".into()])
+        .collect()
 }
 
 /// The page, language and text of every manifest in the manual. Other YAML is marked `yml`.
@@ -72,6 +76,29 @@ fn getting_started_can_be_followed() {
     assert!(follow(&lab, "docs/getting-started.md") > 5);
     assert_eq!([100, 104, 105].map(|vmid| lab.marker(vmid, "stack").unwrap()), ["homelab"; 3]);
     lab.assert_settled();
+}
+
+#[test]
+fn an_upgrade_with_a_way_back_can_be_followed() {
+    if !is_installed("script") {
+        return;
+    }
+    let lab = Lab::new();
+    assert_eq!(follow(&lab, "docs/how-to/upgrade-with-a-way-back.md"), 9);
+    assert_eq!([lab.config(104, "memory"), lab.status(104)], ["2048", "running"]);
+    assert_eq!([lab.snapshots_of(104).len(), lab.archives().len()], [1, 1]);
+    lab.assert_settled();
+}
+
+#[test]
+fn restoring_a_guest_can_be_followed() {
+    if !is_installed("script") {
+        return;
+    }
+    let lab = Lab::new();
+    assert_eq!(follow(&lab, "docs/how-to/restore-a-guest.md"), 5);
+    assert!(lab.events().iter().any(|event| event.event == "restore"));
+    assert_eq!([lab.vmids().len(), lab.archives().len()], [0, 2]);
 }
 
 #[test]

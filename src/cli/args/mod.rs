@@ -1,5 +1,6 @@
 //! Commands and flags.
 
+mod operations;
 mod shared;
 
 use std::net::SocketAddr;
@@ -7,6 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, ArgGroup, Args, Parser, Subcommand, ValueEnum};
+pub use operations::{BackupArgs, BackupToArgs, OperationArgs, RestoreArgs, SafeguardArgs, SnapshotCommand};
 pub use shared::{ExecutionArgs, FilterArgs, SelectorArgs, StackArgs};
 
 use crate::model::{Address, Selector};
@@ -33,7 +35,14 @@ pub enum Command {
     /// Plan, ask, and make the changes
     Apply(ApplyArgs),
     /// Remove everything that the stack owns
-    Destroy(ExecutionArgs),
+    Destroy(DestroyArgs),
+    /// Take, list, roll back to or delete snapshots of the stack's guests
+    #[command(subcommand)]
+    Snapshot(SnapshotCommand),
+    /// Back guests up. No older backup is pruned
+    Backup(BackupArgs),
+    /// Put guests back as a backup has them. All that they have written since is lost
+    Restore(RestoreArgs),
     /// Take existing objects into the stack, and add their blocks to the manifest
     Import(ImportArgs),
     /// Print existing objects as a manifest. Takes nothing
@@ -114,6 +123,8 @@ pub struct PlanArgs {
     #[arg(long, value_name = "CODE")]
     pub approve: Option<String>,
     #[command(flatten)]
+    pub safeguards: SafeguardArgs,
+    #[command(flatten)]
     pub stack_args: StackArgs,
     #[command(flatten)]
     pub selectors: SelectorArgs,
@@ -124,6 +135,16 @@ pub struct ApplyArgs {
     /// A plan saved by `pxctl plan --out`. The apply does no more than it shows
     #[arg(value_name = "FILE", conflicts_with_all = ["files", "target", "exclude", "stack", "sandbox"])]
     pub saved: Option<PathBuf>,
+    #[command(flatten)]
+    pub safeguards: SafeguardArgs,
+    #[command(flatten)]
+    pub execution: ExecutionArgs,
+}
+
+#[derive(Args)]
+pub struct DestroyArgs {
+    #[command(flatten)]
+    pub backup: BackupToArgs,
     #[command(flatten)]
     pub execution: ExecutionArgs,
 }

@@ -39,7 +39,7 @@ pub struct StackArgs {
 pub struct Ids(pub Vec<Id>);
 
 /// Splits on the commas that are not inside an instance's key.
-fn ids(text: &str) -> Result<Ids, String> {
+pub(super) fn ids(text: &str) -> Result<Ids, String> {
     let mut depth = 0;
     let parts = text.split(|c| {
         depth += i32::from(c == '[') - i32::from(c == ']');
@@ -48,7 +48,7 @@ fn ids(text: &str) -> Result<Ids, String> {
     parts.map(|part| part.trim().parse()).collect::<Result<_, _>>().map(Ids)
 }
 
-fn flatten(uses: &[Ids]) -> Vec<Id> {
+pub(super) fn flatten(uses: &[Ids]) -> Vec<Id> {
     uses.iter().flat_map(|ids| ids.0.iter().cloned()).collect()
 }
 
@@ -88,7 +88,7 @@ impl SelectorArgs {
             targets: flatten(&self.target),
             excludes: flatten(&self.exclude),
             replace: flatten(&self.replace),
-            destroy: false,
+            ..Selection::default()
         }
     }
 

@@ -10,10 +10,10 @@ use crate::cli::saved_run::SavedRun;
 use crate::cli::stack_flags::StackFlags;
 use crate::engine::{ApplyOutcome, ApplyRequest, ApplyStatus, EarlierPlan, SavedPlan, Selection, Workspace};
 use crate::eval::Variables;
-use crate::plan::ReviewedPlan;
-use crate::render::{events, output_lines, report_line, shell_word};
+use crate::plan::{ReviewedPlan, Safeguards};
+use crate::render::{events, output_lines, report_line, shell_word, way_back_warning};
 
-pub async fn run(console: &Console, ApplyArgs { saved: file, execution: args }: ApplyArgs) -> Outcome {
+pub async fn run(console: &Console, ApplyArgs { saved: file, safeguards, execution: args }: ApplyArgs) -> Outcome {
     if args.format == Format::Json {
         console.stream_events();
     }
@@ -28,7 +28,8 @@ pub async fn run(console: &Console, ApplyArgs { saved: file, execution: args }: 
             .hint(format!("to destroy it, run `pxctl destroy {flags}`"))
             .hint(format!("to apply the manifests, run `pxctl plan` first, or `pxctl apply {flags}`")));
     }
-    let selection = selection(earlier.as_ref(), args.selectors.selection());
+    let selection =
+        selection(earlier.as_ref(), Selection { safeguards: safeguards.safeguards(), ..args.selectors.selection() });
     let variables = if selection.destroy { Variables::Optional } else { Variables::Required };
     // A saved plan that is refused stays the limit, should a bare `apply --yes` come next.
     let kept = SavedRun::new(flags.clone(), before.plan.map(|plan| SavedPlan { inputs: None, ..plan }));
@@ -58,23 +59,31 @@ fn read_saved(path: &Path, args: &StackArgs) -> Result<SavedRun> {
 /// The selectors of the earlier plan, unless the command line has its own.
 fn selection(earlier: Option<&SavedPlan>, given: Selection) -> Selection {
     let Some(SavedPlan { selection: earlier, begun, .. }) = earlier else { return given };
+    let safeguards = given.safeguards.or(&earlier.safeguards);
     if !given.is_whole() {
-        return Selection { destroy: earlier.destroy, ..given };
+        return Selection { destroy: earlier.destroy, safeguards, ..given };
     }
     let lists = [("--target", &earlier.targets), ("--exclude", &earlier.excludes), ("--replace", &earlier.replace)];
-    let flags: Vec<String> =
+    let mut flags: Vec<String> =
         lists.iter().flat_map(|(flag, ids)| ids.iter().map(move |id| format!("{flag} {}", shell_word(id)))).collect();
+    if earlier.safeguards.snapshot {
+        flags.push("--snapshot".to_owned());
+    }
+    if let Some(storage) = earlier.safeguards.backup_to.as_ref().filter(|_| given.safeguards.backup_to.is_none()) {
+        flags.push(format!("--backup-to {}", shell_word(storage)));
+    }
     if !flags.is_empty() {
         let source = if *begun { "the apply that did not finish" } else { "the plan" };
         say(&format!("Using {}, from {source}.", flags.join(" ")));
     }
-    Selection { replace: [&earlier.replace[..], &given.replace].concat(), ..earlier.clone() }
+    Selection { replace: [&earlier.replace[..], &given.replace].concat(), safeguards, ..earlier.clone() }
 }
 
 /// What to remember while the apply runs. If it fails, the same command again must not reach further than it did.
 fn plan_under_way(request: &ApplyRequest) -> Option<SavedPlan> {
     let earlier = request.earlier.as_ref()?.saved();
-    if earlier.selection.is_whole() && !earlier.selection.destroy {
+    let has_safeguards = request.plan.selection.safeguards != Safeguards::default();
+    if earlier.selection.is_whole() && !earlier.selection.destroy && !has_safeguards {
         return None;
     }
     let selection = Selection { replace: Vec::new(), ..request.plan.selection.clone() };
@@ -91,18 +100,26 @@ pub async fn execute(
 ) -> Outcome {
     let under_way = SavedRun::new(flags, plan_under_way(&request));
     console.catch_signals();
-    let outcome = workspace.apply(&request, &Prompts { console, asking, once_approved: &under_way }).await?;
-    print_summary(console, &outcome);
+    let outcome = workspace.apply(&request, &Prompts { console, asking, once_approved: Some(&under_way) }).await?;
+    let flags = under_way.stack_flags.to_string();
+    console.report(&Vec::from_iter(outcome.ways_back.iter().map(|way_back| way_back_warning(way_back, &flags))));
+    let exit = conclude(console, &outcome);
     if outcome.status() == ApplyStatus::Done && under_way.plan.is_some() {
         SavedRun::new(under_way.stack_flags, None).remember()?;
     }
-    Ok(match outcome.status() {
+    Ok(exit)
+}
+
+/// Prints the summary of an apply or an operation, and gives its exit code.
+pub fn conclude(console: &Console, outcome: &ApplyOutcome) -> Exit {
+    print_summary(console, outcome);
+    match outcome.status() {
         ApplyStatus::Done => Exit::Done,
         ApplyStatus::Deferred => Exit::Deferred,
         ApplyStatus::Refused => Exit::Undecided,
         ApplyStatus::Failed => Exit::Error,
         ApplyStatus::Interrupted => Exit::Interrupted,
-    })
+    }
 }
 
 fn print_summary(console: &Console, ApplyOutcome { report, deferred, outputs, .. }: &ApplyOutcome) {

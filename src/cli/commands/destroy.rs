@@ -1,7 +1,7 @@
 //! `pxctl destroy`.
 
 use super::apply::execute;
-use crate::cli::args::{ExecutionArgs, Format};
+use crate::cli::args::{DestroyArgs, Format};
 use crate::cli::console::Console;
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::prompts::Asking;
@@ -10,7 +10,7 @@ use crate::engine::{ApplyRequest, Selection};
 use crate::eval::Variables;
 use crate::plan::{Consent, Id};
 
-pub async fn run(console: &Console, args: ExecutionArgs) -> Outcome {
+pub async fn run(console: &Console, DestroyArgs { backup, execution: args }: DestroyArgs) -> Outcome {
     if args.format == Format::Json {
         console.stream_events();
     }
@@ -19,7 +19,8 @@ pub async fn run(console: &Console, args: ExecutionArgs) -> Outcome {
     }
     let flags = SavedRun::recall(&args.stack_args)?.stack_flags;
     let workspace = flags.open(console, &args.stack_args, Variables::Optional)?;
-    let mut plan = args.selectors.request(Selection { destroy: true, ..args.selectors.selection() }, args.approve);
+    let selection = Selection { destroy: true, safeguards: backup.safeguards(), ..args.selectors.selection() };
+    let mut plan = args.selectors.request(selection, args.approve);
     // The command is itself the consent to lose what the stack owns.
     plan.consents.0.push((Consent::AllowDestroy, Id::Word(workspace.name.clone())));
     let asking = if args.yes { Asking::Never } else { Asking::at(console) };

@@ -1,6 +1,7 @@
 //! One file for each command.
 
 mod apply;
+mod backup;
 mod completions;
 mod destroy;
 mod doctor;
@@ -10,10 +11,13 @@ mod graph;
 mod history;
 mod import;
 mod man;
+mod operation;
 mod output;
 mod plan;
+mod restore;
 mod sandbox;
 mod schema;
+mod snapshot;
 mod state;
 mod validate;
 
@@ -26,6 +30,9 @@ pub async fn run(console: &Console, command: Command) -> Outcome {
         Command::Plan(args) => plan::run(console, args).await,
         Command::Apply(args) => apply::run(console, args).await,
         Command::Destroy(args) => destroy::run(console, args).await,
+        Command::Snapshot(command) => snapshot::run(console, command).await,
+        Command::Backup(args) => backup::run(console, args).await,
+        Command::Restore(args) => restore::run(console, args).await,
         Command::Import(args) => import::run(console, args).await,
         Command::Export(args) => export::run(console, args).await,
         Command::Doctor(args) => doctor::run(console, &args).await,

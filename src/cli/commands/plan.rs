@@ -12,7 +12,8 @@ use crate::render::{plan_json, plan_markdown, plan_text};
 
 pub async fn run(console: &Console, args: PlanArgs) -> Outcome {
     let flags = SavedRun::recall(&args.stack_args)?.stack_flags;
-    let selection = Selection { destroy: args.destroy, ..args.selectors.selection() };
+    let selection =
+        Selection { destroy: args.destroy, safeguards: args.safeguards.safeguards(), ..args.selectors.selection() };
     let variables = if args.destroy { Variables::Optional } else { Variables::Required };
     // A plan that fails has shown nothing, and a bare `apply --yes` after it may do just that.
     let nothing = SavedPlan { selection: selection.clone(), ..SavedPlan::default() };

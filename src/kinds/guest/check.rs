@@ -25,21 +25,27 @@ pub struct Checker<'a> {
     pub space_requests: Vec<SpaceRequest>,
 }
 
-impl Guests {
-    pub(super) async fn preflight(&self, reader: &Reader, resource: &GuestContext<'_>, diff: &mut Diff) -> Result<()> {
+impl<'a> Checker<'a> {
+    pub async fn new(kind: &'a Guests, reader: &'a Reader, resource: &GuestContext<'a>) -> Result<Self> {
         let own = resource.key.and_then(Key::vmid).map_or("/vms".to_owned(), |vmid| format!("/vms/{vmid}"));
         let pool = resource
             .goal
-            .desired()
+            .declared()
             .and_then(|desired| desired.attributes.text("pool"))
             .filter(|_| resource.live().is_none());
         let objects = [own].into_iter().chain(pool.map(|pool| format!("/pool/{pool}"))).collect();
-        let mut checker = Checker {
-            kind: self,
+        Ok(Self {
+            kind,
             preflight: Preflight::new(reader, resource.cluster).await?,
             objects,
             space_requests: Vec::new(),
-        };
+        })
+    }
+}
+
+impl Guests {
+    pub(super) async fn preflight(&self, reader: &Reader, resource: &GuestContext<'_>, diff: &mut Diff) -> Result<()> {
+        let mut checker = Checker::new(self, reader, resource).await?;
         match (resource.goal, guest_of(resource)) {
             (Goal::Match(desired), guest) => checker.change(resource, desired, guest, diff).await?,
             (Goal::Destroy(_), Some(guest)) => {

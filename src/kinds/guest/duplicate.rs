@@ -12,7 +12,8 @@ use crate::pve::{JsonExt, Result, route};
 use crate::resource::{Desired, Live, Marker, Reader};
 use crate::schema::{Attributes, Properties};
 
-fn hardware(config: &Config) -> BTreeSet<String> {
+/// A guest's UUID and MACs, in lower case.
+pub(super) fn hardware(config: &Config) -> BTreeSet<String> {
     let uuid = config.get("smbios1").and_then(|text| Some(Properties::parse(text, "").get("uuid")?.to_lowercase()));
     let nics = config.options.iter().filter(|(option, _)| family(option) == "net");
     // A VM's MAC stands under the name of its model.
@@ -51,9 +52,9 @@ fn shares_address(declared: &Attributes, live: &Attributes) -> bool {
 
 /// A guest without a marker of its own.
 pub struct Candidate {
-    vmid: u32,
+    pub(super) vmid: u32,
     guest_type: GuestType,
-    hardware: BTreeSet<String>,
+    pub(super) hardware: BTreeSet<String>,
 }
 
 impl Candidate {

@@ -42,7 +42,7 @@ pub async fn observe(reader: &Reader, query: &GuestQuery<'_>, guest: &Guest, liv
     let matters = match query.goal {
         Goal::Match(desired) => desired.attributes.has("firewall") || is_recorded(),
         Goal::Mark => !reader.is_applying(),
-        Goal::Destroy(_) => false,
+        Goal::Destroy(_) | Goal::Operate(_) => false,
     };
     if !matters {
         return Ok(Observed::default());

@@ -1,5 +1,6 @@
 //! `vm` and `container`. They differ in their field tables and in a few spellings, and share all else.
 
+mod archive;
 mod attach;
 mod boot_order;
 mod capabilities;
@@ -34,6 +35,7 @@ mod memory;
 mod migration;
 mod observe;
 mod omissions;
+mod operations;
 mod options;
 mod pending;
 mod placement;
@@ -216,6 +218,7 @@ impl Kind for Guests {
             allocator: Some(self),
             placement: Some(self),
             restarts: Some(self),
+            operations: Some(self),
             stage: None,
             key_change: KeyChange::NeedsConsent,
             import: ImportPolicy::EvenWhenFiltered,
@@ -301,7 +304,7 @@ impl Kind for Guests {
     }
 
     fn restore(&self, resource: &GuestContext) -> Option<Step> {
-        let guest = guest_of(resource)?;
+        let guest = guest_of(resource).filter(|guest| !operations::is_remains(&guest.config))?;
         if !guest.running && is_owed_up(resource) {
             Some(steps::start(guest))
         } else {

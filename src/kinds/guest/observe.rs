@@ -146,7 +146,8 @@ impl Guests {
             Some(rows) => rows?,
             None => pending().await?,
         };
-        let config = Config::parse(&rows, vmid);
+        let mut config = Config::parse(&rows, vmid);
+        super::operations::recognise_remains(query, &mut config);
         let place = Place { guest_type: self.guest_type, node: node.to_owned(), vmid };
         if let Some(stub) = Stub::find(query, &place, &config) {
             return Ok(KindObservation::absent(Observed::Stub(stub)));
@@ -195,7 +196,7 @@ impl Guests {
         attributes.set("state", if guest.running { "running" } else { "stopped" });
         guest.ha.add_attributes(&self.schema, &mut attributes);
         attributes.extend(pool(reader, query, vmid).await?.map(|pool| ("pool".to_owned(), pool)));
-        if let Some(desired) = query.goal.desired().filter(|_| guest.running && guest.sleep.is_none()) {
+        if let Some(desired) = query.goal.declared().filter(|_| guest.running && guest.sleep.is_none()) {
             let awaited = reader.is_applying() && query.memory.owed_up;
             self.probe(reader, desired, &attributes, awaited, &mut guest).await;
         }
@@ -242,8 +243,8 @@ impl Guests {
             .get(self.guest_type.name())
             .map_or(format!("an unnamed {}", self.guest_type.noun()), Value::to_string);
         let meant_off =
-            is_template || query.goal.desired().is_some_and(|d| d.attributes.text("state") == Some("stopped"));
-        let is_probed = query.goal.desired().is_some_and(|desired| desired.lifecycle.wait_for != WaitFor::Running);
+            is_template || query.goal.declared().is_some_and(|d| d.attributes.text("state") == Some("stopped"));
+        let is_probed = query.goal.declared().is_some_and(|desired| desired.lifecycle.wait_for != WaitFor::Running);
         let unproven = is_probed && query.memory.owed_up;
         // A container has no UUID or creation time, so its generated MACs are the best there is.
         let uuid =

@@ -34,7 +34,7 @@ impl Guests {
             (Goal::Mark, Some((live, guest))) => self.mark(resource, live, guest),
             (Goal::Destroy(successor), Some((live, guest))) => Some(destroy(resource, live, guest, successor)),
             (Goal::Destroy(_), None) => cloud_init::tidy(resource),
-            (Goal::Mark, None) => None,
+            (Goal::Mark, None) | (Goal::Operate(_), _) => None,
         };
         let limit = resource.goal.desired().map_or(Lifecycle::default().timeout, |desired| desired.lifecycle.timeout);
         let held = guest_of(resource).map_or(Ok(None), |guest| ha::steps::gate(guest, step.as_ref(), limit))?;
@@ -117,7 +117,7 @@ impl Guests {
 }
 
 /// Under HA a power call only files a request.
-fn power(guest: &Guest, label: &str, action: &str) -> Step {
+pub fn power(guest: &Guest, label: &str, action: &str) -> Step {
     let step = Step::new(label, Request::post(guest.path(&format!("/status/{action}"))));
     Step { lagging: guest.ha.manages, ..step.task(&guest.node, guest.vmid) }
 }
@@ -128,7 +128,7 @@ pub fn start(guest: &Guest) -> Step {
 }
 
 /// A guest with a disk is asked to shut down and never cut off, since that could lose data.
-fn ask_to_stop(guest: &Guest, timeout: Duration) -> Step {
+pub fn ask_to_stop(guest: &Guest, timeout: Duration) -> Step {
     if !guest.has_disk() || guest.is_frozen {
         return power(guest, "stopping", "stop");
     }

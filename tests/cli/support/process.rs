@@ -173,7 +173,11 @@ impl Run {
     fn keeps_the_rules(&self) {
         self.check(!self.stderr.contains("panicked at"), "it panicked");
         for write in self.writes().iter().filter(|write| write.path.contains("/qemu") || write.path.contains("/lxc")) {
-            for name in ["force", "forceStop", "skiplock", "destroy-unreferenced-disks"] {
+            // Proxmox restores over a guest only with `force`, and no other command may ask for that.
+            let names_archive = write.param("archive").or(write.param("restore")).is_some();
+            let restores = names_archive && self.arguments.rsplit("pxctl ").next().unwrap().starts_with("restore ");
+            let forbidden = ["force", "forceStop", "skiplock", "destroy-unreferenced-disks"];
+            for name in forbidden.into_iter().filter(|name| !(restores && *name == "force")) {
                 self.check(write.param(name).is_none_or(|value| value == "0"), format!("`{name}` in {write:?}"));
             }
             let lacks_digest = write.path.ends_with("/config") && write.param("digest").is_none();

@@ -8,6 +8,7 @@
 //! ```
 
 mod kinds;
+mod operations;
 mod scenarios;
 mod strike;
 mod trial;

@@ -1,6 +1,7 @@
 //! The runs that are struck.
 
 use super::kinds::Phase;
+use super::operations::OPERATIONS;
 use crate::registry::{Sample, every_sample};
 use crate::support::*;
 
@@ -14,16 +15,20 @@ pub enum Scenario {
 
 pub struct Written {
     pub name: &'static str,
-    prepare: fn(&Lab),
-    command: &'static str,
+    pub(super) prepare: fn(&Lab),
+    pub(super) command: &'static str,
 }
 
 impl Scenario {
     /// Those written out, and each phase of each kind in the registry.
     pub fn all() -> Vec<Self> {
         let phases = |sample| Phase::ALL.map(|phase| Self::OfKind(sample, phase));
-        let mut all: Vec<Self> =
-            SCENARIOS.iter().map(Self::Written).chain(every_sample().into_iter().flat_map(phases)).collect();
+        let mut all: Vec<Self> = SCENARIOS
+            .iter()
+            .chain(OPERATIONS)
+            .map(Self::Written)
+            .chain(every_sample().into_iter().flat_map(phases))
+            .collect();
         // The datacenter's options are only forgotten, so there is no write to strike.
         all.retain(|it| !matches!(it, Self::OfKind(sample, Phase::Delete) if sample.kind == "datacenter"));
         all
@@ -32,7 +37,12 @@ impl Scenario {
     /// Those written out, and one phase of each kind, with the phases taken in turn.
     pub fn sample() -> Vec<Self> {
         let kinds = every_sample().into_iter().zip(Phase::ALL.into_iter().cycle());
-        SCENARIOS.iter().map(Self::Written).chain(kinds.map(|(sample, phase)| Self::OfKind(sample, phase))).collect()
+        SCENARIOS
+            .iter()
+            .chain(OPERATIONS)
+            .map(Self::Written)
+            .chain(kinds.map(|(sample, phase)| Self::OfKind(sample, phase)))
+            .collect()
     }
 
     pub fn name(self) -> String {
@@ -64,7 +74,7 @@ impl Scenario {
 }
 
 const APPLY: &str = "apply --yes";
-const SHARED: &str = "disks: { scsi0: { storage: shared, size: 8G } }";
+pub(super) const SHARED: &str = "disks: { scsi0: { storage: shared, size: 8G } }";
 
 pub const SCENARIOS: &[Written] = &[
     Written { name: "create", prepare: create, command: APPLY },
@@ -87,7 +97,7 @@ pub fn scenario(name: &str) -> Scenario {
     Scenario::Written(SCENARIOS.iter().find(|written| written.name == name).unwrap())
 }
 
-fn change(lab: &Lab, from: impl AsRef<str>, to: impl AsRef<str>) {
+pub(super) fn change(lab: &Lab, from: impl AsRef<str>, to: impl AsRef<str>) {
     lab.manifest(from);
     lab.apply("").succeeds();
     lab.manifest(to);

@@ -142,7 +142,7 @@ pub fn strike(reference: &Reference, target: &Target, blow: Blow) {
             task.release();
             look.release();
             next.finish().succeeds();
-            return trial.assert_ends_like(reference);
+            return trial.assert_recovered_like(reference);
         }
         Blow::LostReply => suffer(json!({ "effect": "lost_reply" })),
         Blow::Unreachable => suffer(json!({ "effect": "unreachable" })),

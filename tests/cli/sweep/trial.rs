@@ -7,15 +7,18 @@ use regex::Regex;
 use rusqlite::{Connection, OpenFlags};
 use sha2::{Digest, Sha256};
 
+use super::operations::is_repeated;
 use super::scenarios::Scenario;
 use crate::support::*;
 
 /// Other people's guests. The first two have the VMIDs that pxctl would otherwise choose.
 const FOREIGN: [u32; 3] = [100, 101, 9000];
 
-/// What differs between two runs that did the same: MACs, UUIDs, tokens, creation times and process IDs.
+/// What differs between two runs that did the same: MACs, UUIDs, tokens, creation times, process IDs, and the names
+/// of archives and snapshots.
 static RANDOM: LazyLock<Regex> = LazyLock::new(|| {
-    let patterns = [r"(\w\w:){5}\w\w", r"\w{8}(-\w{4}){3}-\w{12}", "[0-9a-f]{8,}", r#""pid": \d+"#];
+    let names = [r"\d{4}_\d\d_\d\d-\d\d_\d\d_\d\d", r"pxctl-\d{8}-\d{4}-\w{4}"].join("|");
+    let patterns = [&names, r"(\w\w:){5}\w\w", r"\w{8}(-\w{4}){3}-\w{12}", "[0-9a-f]{8,}", r#""pid": \d+"#];
     Regex::new(&patterns.join("|")).unwrap()
 });
 
@@ -89,8 +92,17 @@ impl Trial {
         let records = self.query("SELECT body FROM objects ORDER BY key");
         let records: Vec<Value> = records.iter().map(|body| serde_json::from_str(body).unwrap()).collect();
         let unfinished = self.query("SELECT step FROM journal WHERE outcome IS NULL");
-        let all = json!({ "cluster": dump, "records": records, "unfinished": unfinished });
-        RANDOM.replace_all(&format!("{all:#}"), "…").into_owned()
+        let mut all = json!({ "cluster": dump, "records": records, "unfinished": unfinished });
+        if !is_repeated(&self.command) {
+            return RANDOM.replace_all(&format!("{all:#}"), "…").into_owned();
+        }
+        // Archives are counted apart, and each restore gives a container's volumes other numbers.
+        all["cluster"]["files"]
+            .as_array_mut()
+            .unwrap()
+            .dedup_by_key(|file| (file["content"].clone(), file["vmid"].clone()));
+        let text = RANDOM.replace_all(&format!("{all:#}"), "…").into_owned();
+        text.replace("vm-110-disk-1", "vm-110-disk-0")
     }
 
     /// Repeats the command once, unless `disturbed` claims success, and then asserts that all is as in `reference`.
@@ -103,7 +115,14 @@ impl Trial {
         // A run that fails puts a guest back in service, so the next one may have to take it down again.
         let restored =
             disturbed.code.is_some_and(|code| code != 0) && disturbed.events.iter().any(|e| e.event == "start");
-        self.assert_outcome(reference, usize::from(restored));
+        let repeated = disturbed.code != Some(0) && is_repeated(&self.command);
+        self.assert_outcome(reference, usize::from(restored || repeated));
+    }
+
+    /// The same after a run that was killed, and one more that has succeeded.
+    #[track_caller]
+    pub fn assert_recovered_like(&self, reference: &Reference) {
+        self.assert_outcome(reference, usize::from(is_repeated(&self.command)));
     }
 
     #[track_caller]
@@ -113,7 +132,7 @@ impl Trial {
 
     /// Being like the reference rules out orphans, duplicates, extra disks, locks, staged edits and stopped guests.
     #[track_caller]
-    fn assert_outcome(&self, reference: &Reference, further_stops: usize) {
+    fn assert_outcome(&self, reference: &Reference, repeats: usize) {
         let dump = self.dump();
         assert_eq!(foreign(&dump), self.foreign, "someone else's guest has changed");
         let outcome = self.outcome(&dump);
@@ -122,9 +141,9 @@ impl Trial {
             panic!("it ends unlike an undisturbed run\n{}", difference.unified_diff());
         }
         let (events, expected) = (self.events().split_off(self.earlier_events), &reference.run.events);
-        for kind in ["destroy", "migrate", "shutdown", "stop"] {
+        for kind in ["destroy", "migrate", "snapshot", "backup", "shutdown", "stop"] {
             let count = |events: &[Event]| events.iter().filter(|event| event.event == kind).count();
-            let further = if ["shutdown", "stop"].contains(&kind) { further_stops.min(count(expected)) } else { 0 };
+            let further = if ["backup", "shutdown", "stop"].contains(&kind) { repeats.min(count(expected)) } else { 0 };
             let allowed = count(expected)..=count(expected) + further;
             assert!(allowed.contains(&count(&events)), "its guests went through {events:?}, and not {expected:?}");
         }

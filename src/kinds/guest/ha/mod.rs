@@ -62,7 +62,7 @@ impl Ha {
                 let overrules = own.is_none() && desired.attributes.has("node");
                 is_wanted(&desired.attributes) || ha.manages && (desired.attributes.has("ha") || recorded || overrules)
             }
-            Goal::Mark => ha.manages,
+            Goal::Mark | Goal::Operate(_) => ha.manages,
             // Even a resource that HA ignores makes Proxmox insist on a purge.
             Goal::Destroy(_) => true,
         };
@@ -93,6 +93,16 @@ impl Ha {
 
     fn requested(&self) -> Option<&str> {
         Some(self.entry.as_ref()?.text("state").filter(|state| *state != "enabled").unwrap_or("started"))
+    }
+
+    /// Whether the manager has been asked to keep it running.
+    pub fn wants_running(&self) -> bool {
+        self.manages && self.requested() == Some("started")
+    }
+
+    /// Whether the manager has been asked to keep it stopped, or has that as its own view.
+    pub fn wants_stopped(&self) -> bool {
+        self.manages && matches!(self.requested().or(self.status.as_deref()), Some("stopped" | "request_stop"))
     }
 
     /// Whether the manager is taking it to another node.

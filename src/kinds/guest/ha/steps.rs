@@ -102,15 +102,20 @@ pub fn for_now(guest: &Guest, step: Step) -> Step {
     step.remember(move |memory: &mut GuestMemory| memory.ha_stopping = Some(process.clone()))
 }
 
-/// Withdraws a stop that HA has not carried out yet. Proxmox takes no start for a container that runs.
-pub fn call_off(resource: &GuestContext, guest: &Guest) -> Option<Step> {
+/// Has HA keep a guest running that runs. Proxmox takes no start for a container that does.
+pub fn keep_running(guest: &Guest) -> Step {
     let request = match guest.guest_type {
         GuestType::Vm => Request::post(guest.path("/status/start")),
         GuestType::Container => Request::put(path(guest)).with("state", "started"),
     };
+    Step { lagging: true, ..Step::new("asking HA to keep it running", request) }
+}
+
+/// Withdraws a stop that HA has not carried out yet.
+pub fn call_off(resource: &GuestContext, guest: &Guest) -> Option<Step> {
     let asked = guest.running
         && guest.ha.manages
         && is_owed_up(resource)
         && resource.memory.ha_stopping.as_ref() == Some(&guest.process);
-    asked.then(|| Step::new("asking HA to keep it running", request))
+    asked.then(|| keep_running(guest))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::{job, read};
-use crate::sandbox::api::call::{Answer, Call, list, sparse};
+use crate::sandbox::api::call::{Answer, Call, data, list, sparse};
 use crate::sandbox::error::Result;
 use crate::sandbox::jobs::JobOutcome;
 use crate::sandbox::state::Cluster;
@@ -43,6 +43,23 @@ pub fn changes(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         let pending = new.filter(|_| old != new).map(show);
         sparse(json!({ "key": key, "value": value, "pending": pending, "delete": new.is_none().then_some(1) }))
     }))
+}
+
+/// Of the data that Proxmox would generate, only the user and the hash of the password.
+pub fn dump(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let vm = call.guest(cluster)?;
+    if call.text("type") != "user" {
+        return data("");
+    }
+    let mut text = "#cloud-config\n".to_owned();
+    if let Some(user) = vm.config.get("ciuser") {
+        text += &format!("user: {user}\n");
+    }
+    if let Some(hash) = vm.config.get("cipassword") {
+        let may_see = cluster.may(&call.caller, &format!("/vms/{}", vm.vmid), "VM.Config.Cloudinit");
+        text += &format!("password: {}\n", if may_see { hash } else { "**********" });
+    }
+    data(text)
 }
 
 pub fn regenerate(_: &mut Cluster, call: &Call) -> Result<Answer> {

@@ -141,6 +141,7 @@ fn own_routes() -> Vec<Route> {
             .needs(GUEST, "VM.PowerMgmt")
             .without_quorum(),
         get(&vm("/cloudinit"), cloudinit::changes).needs(GUEST, "VM.Audit"),
+        get(&vm("/cloudinit/dump"), cloudinit::dump).takes("!type:user|network|meta").needs(GUEST, "VM.Audit"),
         put(&vm("/cloudinit"), cloudinit::regenerate).needs(GUEST, "VM.Config.Cloudinit"),
         post(&vm("/agent/ping"), addresses::ping).without_quorum(),
         get(&vm("/agent/network-get-interfaces"), addresses::of_vm),

@@ -156,6 +156,17 @@ fn check_guest(cluster: &Cluster, call: &Call, vmid: u32) -> Result<()> {
     cluster.check_config_writable(guest)
 }
 
+/// Of the node's defaults, only those that a backup here goes by.
+pub fn defaults(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let storage = storage_id(call);
+    cluster.require(&call.caller, &format!("/storage/{storage}"), "Datastore.Audit|Datastore.AllocateSpace")?;
+    let retention = Some(cluster.storage(storage)?.get("prune-backups")).filter(|text| !text.is_empty());
+    let retention = retention.unwrap_or("keep-all=1");
+    data(
+        serde_json::json!({ "storage": storage, "mode": "snapshot", "compress": "0", "remove": 1, "prune-backups": retention }),
+    )
+}
+
 fn prunes(call: &Call) -> bool {
     call.optional_flag("remove").unwrap_or(true)
 }

@@ -23,6 +23,7 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b':').add(b'%');
 pub fn routes() -> Vec<Route> {
     vec![
         post("/nodes/{node}/vzdump", backup::start).takes("+vzdump").without_quorum(),
+        get("/nodes/{node}/vzdump/defaults", backup::defaults).takes("storage"),
         get("/nodes/{node}/vzdump/extractconfig", extract_config).takes("!volume"),
     ]
 }
