@@ -6,6 +6,8 @@
 //! ```sh
 //! PXCTL_SWEEP=. cargo test --test cli sweep:: -- --nocapture
 //! ```
+//!
+//! `PXCTL_SWEEP_SCENARIOS` keeps only the scenarios whose names match it, which spares the others' undisturbed runs.
 
 mod kinds;
 mod operations;
@@ -99,7 +101,11 @@ fn sample<'a, 'r>(scenarios: &'a [Vec<Case<'r>>]) -> Vec<&'a Case<'r>> {
 #[test]
 fn strikes_are_recovered_from() {
     let wanted = std::env::var("PXCTL_SWEEP").ok().map(|pattern| Regex::new(&pattern).unwrap());
-    let scenarios = if wanted.is_some() { Scenario::all() } else { Scenario::sample() };
+    let mut scenarios = if wanted.is_some() { Scenario::all() } else { Scenario::sample() };
+    if let Ok(pattern) = std::env::var("PXCTL_SWEEP_SCENARIOS") {
+        let names = Regex::new(&pattern).unwrap();
+        scenarios.retain(|scenario| names.is_match(&scenario.name()));
+    }
     let references = in_parallel(&scenarios, |scenario| Reference::of(*scenario));
     let all: Vec<Vec<Case>> = references.iter().map(cases).collect();
     let chosen = match wanted {
