@@ -17,6 +17,7 @@ from pathlib import Path
 import everyday
 import fleet
 from clones import clones
+from drift import drift
 from growth import growth
 from harness import measure, median
 from report import Targets, duration, timing, timings
@@ -25,7 +26,20 @@ from taken import taken
 from tools import Peer
 
 ROOT = Path(__file__).resolve().parent.parent
-PARTS = ["validate", "everyday", "server", "plan", "scale", "growth", "secrets", "clones", "state", "import", "taken"]
+PARTS = [
+    "validate",
+    "everyday",
+    "server",
+    "plan",
+    "scale",
+    "growth",
+    "secrets",
+    "clones",
+    "state",
+    "import",
+    "taken",
+    "drift",
+]
 SERVER_SETTINGS = ["ENDPOINT", "TOKEN", "FINGERPRINT", "VMIDS", "STORAGE"]
 
 
@@ -116,6 +130,8 @@ def main() -> None:
         fleet.importing(binary, 500, targets)
     if "taken" in parts:
         taken(binary, peer)
+    if "drift" in parts:
+        drift(binary, options.guests, targets)
     targets.show()
     sys.exit(0 if targets.are_met() else 1)
 

@@ -28,7 +28,7 @@ impl Applier<'_> {
         let mut history_entry = HistoryEntry {
             from: change.from.clone(),
             attributes: change.diff.attributes.iter().filter(declared).map(attribute_change).collect(),
-            ..HistoryEntry::new(self.client.user(), change.action.name(), &change.address, change.key.as_ref())
+            ..HistoryEntry::new(self.client.user(), change.history_action(), &change.address, change.key.as_ref())
         };
         self.store.write_history(&mut history_entry).await?;
         Ok(history_entry)

@@ -25,6 +25,8 @@ pub struct Console {
     pub interrupt: CancellationToken,
     /// Cancelled by the second: nothing is waited for.
     pub abort: CancellationToken,
+    /// Those that log lines are scrubbed of: the secrets of the latest run.
+    logged_secrets: Arc<Mutex<Secrets>>,
     sources: Arc<Mutex<Sources>>,
     stdout: Stdout,
     /// Stdout has an event on each line, and nothing else.
@@ -70,9 +72,12 @@ impl Console {
         let secrets = Secrets::default();
         let level =
             [LevelFilter::WARN, LevelFilter::INFO].get(usize::from(verbosity)).copied().unwrap_or(LevelFilter::DEBUG);
-        let known = secrets.clone();
-        let lines =
-            tracing_subscriber::fmt::layer().without_time().with_target(false).with_writer(move || Log(known.clone()));
+        let logged_secrets = Arc::new(Mutex::new(secrets.clone()));
+        let known = logged_secrets.clone();
+        let lines = tracing_subscriber::fmt::layer()
+            .without_time()
+            .with_target(false)
+            .with_writer(move || Log(known.lock().unwrap_or_else(PoisonError::into_inner).clone()));
         // Only pxctl's own lines: a library's might show a header.
         _ = tracing_subscriber::registry().with(lines).with(Targets::new().with_target("pxctl", level)).try_init();
         let readable =
@@ -80,12 +85,20 @@ impl Console {
         Self {
             environment: Arc::new(readable.collect()),
             secrets,
+            logged_secrets,
             interrupt: CancellationToken::new(),
             abort: CancellationToken::new(),
             sources: Arc::default(),
             stdout: Stdout::default(),
             streaming: Arc::default(),
         }
+    }
+
+    /// The same console without the secrets so far, for a process that does one run after another.
+    pub fn for_next_run(&self) -> Self {
+        let secrets = Secrets::default();
+        self.logged_secrets.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&secrets);
+        Self { secrets, ..self.clone() }
     }
 
     /// Writes a result to stdout.

@@ -12,7 +12,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use super::console::{Stdout, say};
 use crate::apply::Event;
 use crate::model::{Address, Secrets};
-use crate::render::{event_line, events, safe};
+use crate::render::{Position, event_line, events, safe};
 
 const STEP: &str = "{spinner} {prefix}: {wide_msg} {elapsed}";
 const TRANSFER: &str = "{spinner} {prefix}: {msg} [{wide_bar}] {bytes}/{total_bytes} {bytes_per_sec}";
@@ -23,6 +23,7 @@ pub struct Progress {
     /// Absent in a log.
     screen: Option<MultiProgress>,
     bars: Mutex<HashMap<Address, ProgressBar>>,
+    position: Mutex<Position>,
     secrets: Secrets,
     events: Option<Stdout>,
 }
@@ -37,7 +38,7 @@ impl Progress {
         let is_free = events.is_none() || !std::io::stdout().is_terminal();
         let screen =
             (std::io::stderr().is_terminal() && is_free).then(MultiProgress::new).filter(|screen| !screen.is_hidden());
-        Self { screen, bars: Mutex::default(), secrets, events }
+        Self { screen, bars: Mutex::default(), position: Mutex::default(), secrets, events }
     }
 
     pub fn say(&self, line: &str) {
@@ -50,10 +51,24 @@ impl Progress {
         };
     }
 
+    /// Counts anew, up to this many changes.
+    pub fn begin(&self, total: usize) {
+        *self.position.lock().unwrap_or_else(PoisonError::into_inner) = Position { ended: 0, total };
+    }
+
+    fn position_after(&self, event: &Event) -> Position {
+        let mut position = self.position.lock().unwrap_or_else(PoisonError::into_inner);
+        if matches!(event, Event::Done { .. } | Event::Stopped { .. }) {
+            position.ended += 1;
+        }
+        *position
+    }
+
     pub fn show(&self, event: Event) {
         let mut bars = self.bars.lock().unwrap_or_else(PoisonError::into_inner);
+        let position = self.position_after(&event);
         if let Some((stdout, line)) =
-            self.events.as_ref().and_then(|to| Some((to, events::step(&event, &self.secrets)?)))
+            self.events.as_ref().and_then(|to| Some((to, events::step(&event, position, &self.secrets)?)))
         {
             stdout.print(&line);
         }
@@ -84,7 +99,7 @@ impl Progress {
             }
             _ => {}
         }
-        if let Some(line) = event_line(&event) {
+        if let Some(line) = event_line(&event, position) {
             self.say(&line);
         }
     }

@@ -54,6 +54,7 @@ impl Listener for Reporter {
             Event::Note(text) => say(&safe(console.secrets.scrub(text))),
             Event::PlanNote(note) => self.notice(Event::Note(&note_text(note, &CommandLine))),
             Event::Forgotten(reason) => self.notice(Event::Note(&reason_lines(reason, &CommandLine).join("; "))),
+            Event::Applying { changes } => self.progress.begin(changes),
             Event::Step(step) => self.progress.show(step),
             Event::Interrupting => {
                 self.progress.say("Interrupted: finishing the steps under way. Press Ctrl-C again to leave at once.");

@@ -167,6 +167,7 @@ impl LockedStack<'_> {
 
     async fn carry_out(&self, plan: &Plan, values: &mut Values<'_>) -> Result<Report> {
         let writer = self.writer();
+        self.session.workspace.frontend.announce(plan);
         tokio::select! {
             report = writer.apply(plan, values, self.session.leases) => report,
             never = announce_interrupt(&self.session.workspace.frontend) => match never {},
@@ -187,6 +188,7 @@ impl LockedStack<'_> {
         sensitive.erase(self.store, &mut snapshot, plan, &self.state.records).await?;
         self.save_batch_digests(&snapshot).await?;
         self.state.records = Records::new(snapshot.records);
+        self.state.outputs.clone_from(&snapshot.outputs);
         Ok(snapshot.outputs)
     }
 

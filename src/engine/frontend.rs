@@ -9,7 +9,7 @@ use super::doctor::Finding;
 use super::{Error, Result};
 use crate::apply;
 use crate::model::{Address, Diagnostic, Key, Secrets, Sources};
-use crate::plan::Reason;
+use crate::plan::{Plan, Reason};
 use crate::resource::Note;
 
 /// What happens during a use case, for a front end to show. No text in it has been scrubbed of secrets.
@@ -23,6 +23,10 @@ pub enum Event<'a> {
     PlanNote(&'a Note),
     /// An object that was to be deleted is only dropped from the state, for this reason.
     Forgotten(&'a Reason),
+    /// The work on this many objects begins. Each will be reported as done or stopped.
+    Applying {
+        changes: usize,
+    },
     /// The work on one object has moved on.
     Step(apply::Event<'a>),
     /// An apply has been interrupted, and is finishing the steps under way.
@@ -67,6 +71,11 @@ pub struct Frontend {
 impl Frontend {
     pub(super) fn notice(&self, event: Event) {
         self.listener.notice(event);
+    }
+
+    /// Says how much work an apply of `plan` is.
+    pub(super) fn announce(&self, plan: &Plan) {
+        self.notice(Event::Applying { changes: plan.shown().filter(|change| change.action.is_work()).count() });
     }
 
     pub(super) fn warn(&self, message: impl Into<String>) {

@@ -1,6 +1,7 @@
 //! Getting at a stack's state: reading it, or locking it and recovering from the run before.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 
 use super::session::Session;
 use super::writer::Writer;
@@ -8,18 +9,20 @@ use super::{Error, Event, Result, Workspace, make_folder};
 use crate::model::{BatchDigests, Diagnostic, Digests, Key, Record};
 use crate::plan::{Context, Options, Records};
 use crate::resource::Reader;
-use crate::state::{Header, Location, Snapshot, Store};
+use crate::state::{Header, Location, Output, Snapshot, Store};
 
 /// What a plan needs of the state.
 pub struct StackState {
     pub header: Header,
     pub records: Records,
     pub digests: Digests,
+    /// As the last apply left them.
+    pub outputs: BTreeMap<String, Output>,
 }
 
 impl StackState {
     pub fn new(header: Header, records: BTreeMap<Key, Record>) -> Self {
-        Self { digests: Digests::new(&header.salt), records: Records::new(records), header }
+        Self { digests: Digests::new(&header.salt), records: Records::new(records), header, outputs: BTreeMap::new() }
     }
 
     /// The same, able to tell quickly that the secrets in its records have not changed.
@@ -63,20 +66,26 @@ impl Workspace {
     ///
     /// `work` is dropped if the lock is lost. That is no worse than a kill, which the next run recovers from.
     pub(super) async fn with_lock<T>(&self, work: impl AsyncFnOnce(&mut LockedStack) -> Result<T>) -> Result<T> {
-        self.with_session(async |session| {
-            let store = self.lock(&self.state).await?;
-            let locked_work = async { work(&mut self.recover(session, &store).await?).await };
-            tokio::select! {
-                biased;
-                error = store.lock_lost() => Err(error.into()),
-                outcome = Box::pin(locked_work) => outcome,
-            }
-        })
-        .await
+        self.with_session(async |session| self.lock_session(session, work).await).await
+    }
+
+    /// The same for a session that is connected already.
+    pub(super) async fn lock_session<T>(
+        &self,
+        session: Session<'_>,
+        work: impl AsyncFnOnce(&mut LockedStack) -> Result<T>,
+    ) -> Result<T> {
+        let store = self.lock(&self.state).await?;
+        let locked_work = async { work(&mut self.recover(session, &store).await?).await };
+        tokio::select! {
+            biased;
+            error = store.lock_lost() => Err(error.into()),
+            outcome = Box::pin(locked_work) => outcome,
+        }
     }
 
     async fn recover<'a>(&self, session: Session<'a>, store: &'a Store) -> Result<LockedStack<'a>> {
-        let snapshot = store.snapshot().await?;
+        let mut snapshot = store.snapshot().await?;
         // A file that was pushed is no longer the stack's.
         if let Some(database) = &snapshot.pushed_to {
             let state = &self.state;
@@ -85,13 +94,20 @@ impl Workspace {
                 .hint("if that database is gone, `pxctl state claim` makes this file the stack's again"));
         }
         self.warn_of_other_copy(&snapshot).await;
-        let state = StackState::new(self.header(&snapshot, &session.connection.fingerprint)?, snapshot.records)
-            .with_batches(snapshot.batch_digests);
+        let state = self.stack_state(&mut snapshot, &session)?;
         let mut locked = LockedStack { session, store, state, stored_header: snapshot.header };
         locked.writer().recover(&snapshot.unfinished).await?;
         // Another run may have changed the cluster between the listing and the lock.
         locked.session.refresh().await?;
         Ok(locked)
+    }
+
+    /// Takes what a plan needs out of `snapshot`, unless that is another stack's or cluster's.
+    pub(super) fn stack_state(&self, snapshot: &mut Snapshot, session: &Session) -> Result<StackState> {
+        let header = self.header(snapshot, &session.connection.fingerprint)?;
+        let state =
+            StackState { outputs: take(&mut snapshot.outputs), ..StackState::new(header, take(&mut snapshot.records)) };
+        Ok(state.with_batches(take(&mut snapshot.batch_digests)))
     }
 
     /// Locks a state, creating it if need be, and checks nothing about it.

@@ -6,6 +6,7 @@
 //!
 //! [`objects`] has the same for a front end that keeps the state itself.
 
+pub mod accept;
 mod apply;
 mod approval;
 mod connection;
@@ -27,9 +28,11 @@ mod session;
 mod simulator;
 mod state_edits;
 mod state_reads;
+pub mod status;
 #[cfg(test)]
 mod tests;
 mod transfer;
+pub mod watch;
 mod workspace;
 mod writer;
 

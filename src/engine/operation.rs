@@ -106,6 +106,7 @@ impl LockedStack<'_> {
     /// Carries out the plan of an operation that has been reviewed.
     pub async fn carry_out_operation(&self, plan: &Plan) -> Result<ApplyOutcome> {
         let frontend = &self.session.workspace.frontend;
+        frontend.announce(plan);
         let writer = self.writer();
         let report = tokio::select! {
             report = writer.operate(plan) => report?,

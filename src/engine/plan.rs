@@ -73,12 +73,11 @@ pub struct PlanOutcome {
 impl Workspace {
     /// Plans, without locking the state.
     pub async fn plan(&self, request: &PlanRequest) -> Result<PlanOutcome> {
-        let snapshot = self.read_state().await?;
+        let mut snapshot = self.read_state().await?;
         let lineage = snapshot.lineage().map(str::to_owned);
         self.with_session(async |session| {
             let cluster = session.connection.fingerprint.clone();
-            let state = StackState::new(self.header(&snapshot, &cluster)?, snapshot.records)
-                .with_batches(snapshot.batch_digests);
+            let state = self.stack_state(&mut snapshot, &session)?;
             let (mut plan, _) = session.plan(&state, &request.selection, &request.options()).await?;
             let rejected_code = session.redeem(&mut plan, request.approval_code.as_deref()).err();
             let saved = SavedPlan {
@@ -117,6 +116,11 @@ impl<'a> Session<'a> {
         if removed < plan.changes.len() {
             let owned = state.records.iter().count();
             self.workspace.refuse_name_clash(owned, owned.saturating_sub(removed))?;
+        }
+        plan.output_changes = plan::output_changes(&state.outputs, &plan.outputs);
+        // A partial apply keeps the outputs that it does not come to know.
+        if !selection.is_whole() {
+            plan.output_changes.retain(|change| change.after.as_ref().is_some_and(|after| after.awaits().is_none()));
         }
         Ok((plan, values))
     }

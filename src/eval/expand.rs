@@ -148,7 +148,7 @@ impl Values<'_> {
                 problems.extend(complete(item, &address, &mut attributes, problems.is_empty()));
                 sensitive::mark_urls(item, schema, &mut attributes);
                 attributes.values().for_each(|value| stack.secrets.add_marked(value));
-                let member = Desired {
+                let mut member = Desired {
                     address,
                     attributes,
                     lifecycle,
@@ -158,6 +158,12 @@ impl Values<'_> {
                 };
                 if let Item::Resource(_, kind) = item {
                     problems.extend(sensitive::in_identity(*kind, &member));
+                    if let Some(pinned) = self.pinned.get(&member.address) {
+                        member.clone_from(pinned);
+                    }
+                }
+                if self.skips_costly {
+                    member.referenced_values.clear();
                 }
                 problems.into_iter().for_each(|problem| self.report_problem(node, frame, &block.body, problem));
                 group.awaits = group.awaits.or(each.awaits);

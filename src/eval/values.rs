@@ -8,7 +8,8 @@ use super::{Stack, expand};
 use crate::eval::Variables;
 use crate::expr::{self, Expr, Target};
 use crate::manifest::{Call, Repeat, Variable};
-use crate::model::{Diagnostic, Diagnostics, InstanceKey, Marks, ModulePath, ModuleStep, Span, Value};
+use crate::model::{Address, Diagnostic, Diagnostics, InstanceKey, Marks, ModulePath, ModuleStep, Span, Value};
+use crate::resource::Desired;
 
 pub type FrameId = usize;
 
@@ -48,6 +49,10 @@ pub struct Values<'a> {
     pub total: usize,
     pub size: StackSize,
     pub diagnostics: Diagnostics,
+    /// Instances that take the place of what their blocks say.
+    pub pinned: HashMap<Address, Desired>,
+    /// No attribute is read that takes a wait, even if something refers to it.
+    pub skips_costly: bool,
 }
 
 struct Lookup<'a> {
@@ -109,13 +114,20 @@ impl<'a> Values<'a> {
             instances,
             total: 0,
             size: StackSize::default(),
+            pinned: HashMap::new(),
+            skips_costly: false,
             diagnostics: Vec::new(),
         }
     }
 
     /// Forgets all that has been evaluated.
     pub fn start_over(&mut self) {
-        *self = Self { wanted: std::mem::take(&mut self.wanted), ..Self::new(self.stack, self.variables) };
+        *self = Self {
+            wanted: std::mem::take(&mut self.wanted),
+            pinned: std::mem::take(&mut self.pinned),
+            skips_costly: self.skips_costly,
+            ..Self::new(self.stack, self.variables)
+        };
     }
 
     /// Counts `size` towards the limits of the stack. Reports the first one that is passed, and returns false.
@@ -166,6 +178,11 @@ impl<'a> Values<'a> {
     /// Removing resources takes none of their attributes, so it must not depend on their secrets being at hand.
     pub fn for_destruction(stack: &'a Stack) -> Self {
         Self { wanted: vec![false; stack.graph.nodes.len()], ..Self::new(stack, Variables::Optional) }
+    }
+
+    /// From now on no ephemeral is opened, so no program runs. Those that are open keep their values.
+    pub fn open_nothing_more(&mut self) {
+        self.wanted.fill(false);
     }
 
     fn set(&mut self, frame: FrameId, target: Target, value: Value) {

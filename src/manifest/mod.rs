@@ -3,6 +3,7 @@
 mod block;
 mod declarations;
 mod document;
+mod edit;
 mod hcl;
 mod insert;
 mod loader;
@@ -15,6 +16,7 @@ mod tests;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use edit::{Editor, Splice, splice_file, splice_text};
 pub use insert::{Draft, Section, add_blocks};
 pub use loader::load;
 pub use source::Buffers;

@@ -1,6 +1,6 @@
 //! The ways forward that pxctl suggests. `render` words them, since each front end has its own flags and commands.
 
-use super::{Address, Key};
+use super::{Address, InstanceKey, Key};
 
 /// What the user can do about a reason, a problem or a note.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,6 +21,8 @@ pub enum Remedy {
     Unprotect(Address),
     /// Confirm that the block is the one that had this address.
     ConfirmMove(Address),
+    /// The same for the one member of a group that has the key `to`.
+    ConfirmMemberMove { to: InstanceKey, from: Address },
     /// Say that the object passes from this address to another.
     HandOver(Address),
     /// Confirm that a block was renamed from this address, or else forget its object.

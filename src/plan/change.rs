@@ -118,6 +118,8 @@ pub struct Change {
     pub token: Option<String>,
     /// The operation that it is, or the safeguard that precedes it.
     pub operation: Option<Operation>,
+    /// Present if the instance was only compared, and its object is the stack's own.
+    pub inspection: Option<Box<super::Inspection>>,
 }
 
 impl Change {
@@ -150,6 +152,7 @@ impl Change {
             is_unread: false,
             token: None,
             operation: None,
+            inspection: None,
         }
     }
 

@@ -124,8 +124,13 @@ async fn decide(context: &Context<'_>, change: &mut Change, desired: &Desired, l
         resource.record = located.lost.as_ref().and_then(Lost::record);
     }
     change.diff = kind.diff(&resource);
+    let only_compares = context.options.only.as_ref().is_some_and(|only| !only.contains(&change.address));
     match owner {
         None => vacant(change, resource.record),
+        Some((live, Ownership::Ours)) if only_compares => {
+            ours(context, change, located, live, resource.marker);
+            super::drift::inspect(change, &resource, live);
+        }
         Some((live, Ownership::Ours)) => {
             ours(context, change, located, live, resource.marker);
             let asked = change.forced.then_some(Reason::ReplaceRequested);
@@ -135,6 +140,11 @@ async fn decide(context: &Context<'_>, change: &mut Change, desired: &Desired, l
             }
         }
         Some((live, ownership)) => taken(context, change, live, &ownership, located.lost.as_ref()),
+    }
+    if only_compares {
+        // These stand in the way of a change, and would hide what differs.
+        (change.diff.refusal, change.diff.obstacle) = (None, None);
+        return Ok(());
     }
     if change.action == Action::Keep {
         let updated = intended.map(|record| settled(change, &resource, &change.diff, record));

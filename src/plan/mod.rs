@@ -7,9 +7,12 @@ mod consent;
 mod costs;
 mod decide;
 
+mod drift;
+mod heal;
 mod locate;
 mod operation;
 mod order;
+mod outputs;
 mod ownership;
 mod passes;
 mod quorum;
@@ -26,7 +29,7 @@ mod staged;
 pub mod testing;
 mod walk;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use approval::Approval;
@@ -34,8 +37,11 @@ pub use change::{Action, Change, OutgoingObject};
 pub use consent::{Consent, Consents, Id, RequiredConsent, Subject};
 pub use costs::{add_costs, joint_interruptions};
 pub use decide::triggers_replacement;
+pub use drift::{Comparison, Condition, Inspection, OwnedObject, compare};
+pub use heal::{HealPlan, NotHealed, plan_heal};
 pub use operation::plan_operation;
 pub use order::{Job, Order};
+pub use outputs::{OutputChange, output_changes};
 pub use ownership::{Ownership, ownership, proven_ownership};
 pub use reason::{Owner, Reason, Stranger, VolumeHolder};
 pub use recorded_secrets::digests_by_wave;
@@ -82,6 +88,8 @@ pub struct Options {
     pub token: Option<String>,
     /// The name of the snapshots that precede changes, which is the same in every round of an apply.
     pub snapshot_name: Option<String>,
+    /// If set, the other instances are only compared: nothing is asked about what changing them would take.
+    pub only: Option<BTreeSet<Address>>,
 }
 
 /// What an apply would do, and in which order.
@@ -93,6 +101,8 @@ pub struct Plan {
     pub waiting: Vec<Waiting>,
     pub order: Order,
     pub outputs: BTreeMap<String, Value>,
+    /// Filled in by whoever has the stored outputs.
+    pub output_changes: Vec<OutputChange>,
 }
 
 /// A block whose instances cannot be known yet.

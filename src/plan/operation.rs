@@ -75,6 +75,7 @@ pub async fn plan_operation(
     let mut changes: Vec<Change> = decided.into_iter().map(|(change, _)| change).collect();
     quorum::defer_if_lost(context, &mut changes).await;
     let plan = Plan {
+        output_changes: Vec::new(),
         stack: context.header.stack.clone(),
         changes,
         waiting: Vec::new(),

@@ -23,6 +23,9 @@ pub enum Reason {
         title: String,
     },
 
+    /// `watch --heal` gives it the values that were last applied.
+    Healing,
+
     // Why an object is destroyed or forgotten.
     Removed {
         title: String,
@@ -167,6 +170,7 @@ impl Reason {
             Self::ReplaceOn(_) => "replace_on",
             Self::Outdated => "outdated",
             Self::ReplaceRequested => "replace_requested",
+            Self::Healing => "healing",
             Self::KeyChanged { .. } => "id_changed",
             Self::Removed { .. } => "removed",
             Self::LastObject => "last_object",

@@ -74,6 +74,14 @@ pub fn settled(change: &Change, resource: &ResourceContext, diff: &Diff, mut rec
             // Keeps the recorded origin, such as what it was cloned from, which Proxmox cannot report.
             Some(kept) if mode == FieldMode::Origin && kept.value.is_some() => Some(kept),
             _ if untracked || mode != FieldMode::Origin && desired.lifecycle.ignores(path) => None,
+            // The record says what the cluster had, so that only a later change counts as drift.
+            kept if let Some(tolerated) = diff.tolerated.iter().find(|it| it.path == *path) => match kept {
+                Some(kept) if tolerated.drift => Some(kept),
+                kept => Some(RecordedAttribute {
+                    value: tolerated.before.as_ref().map(|present| resource.digests.store(present)),
+                    written: kept.is_some_and(|kept| kept.written),
+                }),
+            },
             kept if value.is_unknown() || diff.attribute(path).is_some() => kept,
             kept => Some(RecordedAttribute {
                 value: Some(resource.digests.store(value)),

@@ -24,7 +24,9 @@ use crate::schema::Problem;
 const WINDOW: usize = 256;
 
 /// Runs futures side by side, and keeps their order.
-async fn all<T>(futures: impl Iterator<Item = impl Future<Output = crate::pve::Result<T>>>) -> Result<Vec<T>> {
+pub(super) async fn all<T>(
+    futures: impl Iterator<Item = impl Future<Output = crate::pve::Result<T>>>,
+) -> Result<Vec<T>> {
     Ok(stream::iter(futures).buffered(WINDOW).try_collect().await?)
 }
 
@@ -54,12 +56,18 @@ pub async fn plan(context: &Context<'_>, values: &mut Values<'_>, leases: &Lease
 }
 
 /// Adds what takes further reads, and only the selected changes as a whole can show.
-async fn conclude(context: &Context<'_>, stack: &Stack, mut plan: Plan) -> Result<Plan> {
+pub(super) async fn conclude(context: &Context<'_>, stack: &Stack, mut plan: Plan) -> Result<Plan> {
     costs::add_joint_interruptions(context, &mut plan).await?;
     staged::check_commits(context, stack, plan).await
 }
 
-async fn walk(context: &Context<'_>, scope: &Scope, values: &mut Values<'_>, leases: &Leases) -> Result<Plan> {
+/// A change for each instance of the manifests, and the groups that wait for a value.
+pub(super) async fn instances(
+    context: &Context<'_>,
+    scope: &Scope,
+    values: &mut Values<'_>,
+    leases: &Leases,
+) -> Result<(Vec<Change>, Vec<Waiting>)> {
     values.start_over();
     let stack = values.stack;
     let graph = &stack.graph;
@@ -81,7 +89,12 @@ async fn walk(context: &Context<'_>, scope: &Scope, values: &mut Values<'_>, lea
         stop_on_errors(std::mem::take(&mut walk.values.diagnostics))?;
         walk.resources(resources).await?;
     }
-    let Walk { mut changes, waiting, values, .. } = walk;
+    Ok((walk.changes, walk.waiting))
+}
+
+async fn walk(context: &Context<'_>, scope: &Scope, values: &mut Values<'_>, leases: &Leases) -> Result<Plan> {
+    let stack = values.stack;
+    let (mut changes, waiting) = instances(context, scope, values, leases).await?;
     changes.extend(removals(context, scope, stack, &changes, &waiting).await?);
     quorum::defer_if_lost(context, &mut changes).await;
     passes::run(context, stack, changes, waiting, values.outputs())

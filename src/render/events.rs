@@ -5,14 +5,14 @@ use std::time::SystemTime;
 
 use serde_json::{Value as Json, json};
 
-use super::progress::word;
+use super::progress::{Position, word};
 use super::style::json_line;
 use crate::apply::{Event, Report, Stop};
 use crate::model::{Diagnostic, Secrets, Sources};
 use crate::plan::{Approval, Plan};
 use crate::state::Output;
 
-fn line(event: &str, mut fields: Json) -> String {
+pub(super) fn line(event: &str, mut fields: Json) -> String {
     fields["format_version"] = 1.into();
     fields["event"] = event.into();
     fields["time"] = humantime::format_rfc3339_millis(SystemTime::now()).to_string().into();
@@ -24,7 +24,7 @@ pub fn plan(plan: &Plan, approval: Option<&Approval>, round: usize, secrets: &Se
 }
 
 /// Nothing for the bytes of a transfer.
-pub fn step(event: &Event, secrets: &Secrets) -> Option<String> {
+pub fn step(event: &Event, position: Position, secrets: &Secrets) -> Option<String> {
     Some(match event {
         Event::Progress { .. } => return None,
         Event::Doing { address, what } => line("step", json!({ "address": address, "message": secrets.scrub(what) })),
@@ -36,7 +36,10 @@ pub fn step(event: &Event, secrets: &Secrets) -> Option<String> {
         }
         Event::Done { address, action, key, took } => {
             let (vmid, seconds) = (key.and_then(|key| key.vmid()), took.as_millis() as f64 / 1000.0);
-            line("done", json!({ "address": address, "action": action, "vmid": vmid, "seconds": seconds }))
+            line(
+                "done",
+                json!({ "address": address, "action": action, "vmid": vmid, "seconds": seconds, "ended": position.ended, "total": position.total }),
+            )
         }
         Event::Stopped { address, why } => {
             let hints = if let Stop::Failed { hint, .. } = why { Vec::from_iter(hint) } else { Vec::new() };

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
+use super::outputs::side;
 use super::{CommandLine, explanation, note_text, reason_lines};
 use crate::model::{Secrets, Value};
 use crate::plan::{Action, Approval, Change, Plan, Reason};
@@ -18,6 +19,15 @@ struct Document<'a> {
     changes: Vec<Entry>,
     notes: Vec<Note>,
     outputs: Map<String, Json>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    output_changes: Vec<ChangedOutput<'a>>,
+}
+
+#[derive(Serialize)]
+struct ChangedOutput<'a> {
+    name: &'a str,
+    before: Json,
+    after: Json,
 }
 
 #[derive(Default, Serialize)]
@@ -127,5 +137,14 @@ pub(super) fn document<'a>(plan: &'a Plan, approval: Option<&Approval>, secrets:
             })
             .collect(),
         outputs: plan.outputs.iter().map(|(name, value)| (name.clone(), value.to_redacted_json())).collect(),
+        output_changes: plan
+            .output_changes
+            .iter()
+            .map(|change| ChangedOutput {
+                name: &change.name,
+                before: side(&change.before, secrets),
+                after: side(&change.after, secrets),
+            })
+            .collect(),
     }
 }

@@ -2,8 +2,9 @@
 
 use anstream::adapter::strip_str;
 
-use super::plan::{Heading, details, place, verdict};
-use super::style::{safe, shell_word};
+use super::folding::{self, Entry};
+use super::plan::{Heading, details, verdict};
+use super::style::safe;
 use crate::model::Secrets;
 use crate::plan::{Action, Approval, Change, Plan};
 
@@ -28,22 +29,22 @@ fn is_grave(change: &Change) -> bool {
     change.is_collision() || !change.diff.losses.is_empty()
 }
 
-fn row(change: &Change) -> String {
-    let needs: Vec<String> =
-        change.missing().map(|need| code(format!("{} {}", need.consent.flag(), shell_word(&need.id)))).collect();
-    let action = change.shown_action().name();
-    let action = if is_grave(change) { format!("**{action}**") } else { action.to_owned() };
-    format!("| {action} | {} | {} | {} |\n", code(&change.address), code(place(change)), needs.join(" "))
+fn row(entry: &Entry) -> String {
+    let needs: Vec<String> = entry.flags().into_iter().map(code).collect();
+    let action = entry.first().shown_action().name();
+    let is_grave = entry.changes.iter().any(|change| is_grave(change));
+    let action = if is_grave { format!("**{action}**") } else { action.to_owned() };
+    format!("| {action} | {} | {} | {} |\n", code(entry.name()), code(entry.place()), needs.join(" "))
 }
 
 /// The table of the changes, in up to `room` bytes. Those that a reviewer must not miss are the last to be left out.
-fn table(plan: &Plan, mut room: usize) -> String {
+fn table(plan: &Plan, entries: &[Entry], mut room: usize) -> String {
     let is_routine = |change: &Change| {
         let deletes = matches!(change.shown_action(), Action::Destroy | Action::Replace);
         !is_grave(change) && !deletes && change.needs.is_empty()
     };
     let waiting = plan.shown_waiting().map(|it| format!("| {} | {} | | |\n", Action::Deferred.name(), code(&it.name)));
-    let changes = plan.shown().map(|change| (is_routine(change), row(change)));
+    let changes = entries.iter().map(|entry| (entry.changes.iter().all(|change| is_routine(change)), row(entry)));
     let mut rows: Vec<(usize, (bool, String))> = changes.chain(waiting.map(|row| (true, row))).enumerate().collect();
     let count = rows.len();
     rows.sort_by_key(|(_, (is_routine, _))| *is_routine);
@@ -55,7 +56,7 @@ fn table(plan: &Plan, mut room: usize) -> String {
     table.extend(rows.into_iter().map(|(_, (_, row))| row));
     if fitting < count {
         table += &format!(
-            "\n**The table leaves out {} of {count} changes.** `pxctl plan` shows them all.\n",
+            "\n**The table leaves out {} of {count} entries.** `pxctl plan` shows them all.\n",
             count - fitting
         );
     }
@@ -104,11 +105,12 @@ pub fn plan_markdown(
     });
     let approval = approval.unwrap_or_default();
     let room = |page: &str| MOST_BYTES.saturating_sub(page.len() + FRAME_BYTES);
+    let entries = folding::entries(plan, secrets);
     if !plan.is_empty() {
-        page += &table(plan, room(&page).saturating_sub(approval.len()));
+        page += &table(plan, &entries, room(&page).saturating_sub(approval.len()));
     }
     page += &approval;
-    let details = strip_str(&details(plan, secrets)).to_string();
+    let details = strip_str(&details(plan, &entries, secrets)).to_string();
     if !details.is_empty() {
         let open = if details.lines().count() <= MOST_OPEN_LINES { " open" } else { "" };
         page +=

@@ -1,25 +1,34 @@
 //! Plans, progress, diagnostics and the field tables as text, JSON and Markdown. Nothing here prints; colours are ANSI
 //! codes for the caller to keep or strip.
 
+mod accept;
 mod diagnostics;
 
+mod drift;
 pub mod events;
 mod explain;
+mod folding;
 mod graph;
 mod history;
 mod json;
 mod json_schema;
 mod markdown;
 mod masking;
+mod members;
+mod metrics;
+mod outputs;
 mod plan;
 mod progress;
 mod reason;
 #[cfg(test)]
 mod reference;
 mod snapshots;
+mod status;
 mod style;
 mod values;
+pub mod watch;
 
+pub use accept::acceptance_text;
 pub use diagnostics::diagnostics;
 
 pub use explain::{contents, explain};
@@ -28,9 +37,11 @@ pub use history::{history_json, history_text};
 pub use json::plan_json;
 pub use json_schema::json_schema;
 pub use markdown::plan_markdown;
+pub use metrics::{WatchFigures, metrics};
 pub use plan::{Heading, plan_text};
-pub use progress::{event_line, report_line};
+pub use progress::{Position, event_line, report_line};
 pub use reason::{CommandLine, Phrases, explanation, note_text, reason_lines, remedy_text};
 pub use snapshots::{snapshots_json, snapshots_text, way_back_warning};
+pub use status::{status_json, status_text};
 pub use style::{Tone, count, json_line, pretty_json, safe, shell_word, table};
 pub use values::output_lines;

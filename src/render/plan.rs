@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use comfy_table::{CellAlignment, Table, presets};
 
+use super::folding::{self, Entry};
+use super::outputs::changed_outputs;
 use super::style::{BOLD, CYAN, DIM, RED, YELLOW, count, look, paint, safe, shell_word};
 use super::values::{inline, line_diff, long, tabular};
-use super::{CommandLine, explanation, note_text};
+use super::{CommandLine, explanation};
 use crate::model::{Secrets, Value};
 use crate::plan::{Action, Approval, Change, Consent, Plan, RequiredConsent};
 use crate::pve::Version;
@@ -26,11 +28,12 @@ pub struct Heading {
 }
 
 /// One line about an attribute, or about a new slot with all its attributes.
-struct Row {
-    path: String,
-    value: String,
-    remarks: Vec<String>,
-    below: Vec<String>,
+#[derive(Clone)]
+pub(super) struct Row {
+    pub path: String,
+    pub value: String,
+    pub remarks: Vec<String>,
+    pub below: Vec<String>,
 }
 
 pub fn plan_text(plan: &Plan, approval: Option<&Approval>, heading: &Heading, secrets: &Secrets) -> String {
@@ -41,7 +44,7 @@ pub fn plan_text(plan: &Plan, approval: Option<&Approval>, heading: &Heading, se
     };
     let offer =
         |code| format!("To grant all that this plan needs, pass {}\n", paint(BOLD, format!("--approve {code}")));
-    text + &details(plan, secrets)
+    text + &details(plan, &folding::entries(plan, secrets), secrets)
         + &table(plan)
         + "\n"
         + &verdict(plan)
@@ -55,26 +58,24 @@ pub(super) fn place(change: &Change) -> String {
     id.into_iter().chain(change.node.as_ref().map(|node| format!("on {}", safe(node)))).collect::<Vec<_>>().join(" ")
 }
 
-/// Every change and note, each after an empty line.
-pub(super) fn details(plan: &Plan, secrets: &Secrets) -> String {
+/// Every change, note and changed output, each after an empty line.
+pub(super) fn details(plan: &Plan, entries: &[Entry], secrets: &Secrets) -> String {
     let mut text = String::new();
-    let names =
-        plan.shown().map(|change| change.address.to_string()).chain(plan.shown_waiting().map(|w| w.name.clone()));
+    let names = entries.iter().map(Entry::name).chain(plan.shown_waiting().map(|waiting| waiting.name.clone()));
     let width = names.map(|name| name.chars().count()).max().unwrap_or(0).min(WIDEST_COLUMN);
-    for change in plan.shown() {
-        text += &title(change.shown_action(), &change.address.to_string(), width, &place(change));
-        body(change, secrets).iter().for_each(|line| text += &format!("{INDENT}{line}\n"));
+    for entry in entries {
+        text += &title(entry.first().shown_action(), &entry.name(), width, &entry.place());
+        entry.lines().iter().for_each(|line| text += &format!("{INDENT}{line}\n"));
     }
     for waiting in plan.shown_waiting() {
         text += &title(Action::Deferred, &waiting.name, width, "");
         text += &format!("{INDENT}it awaits {}, and is planned once that is known\n", safe(&waiting.awaits));
     }
-    for (index, (address, note)) in plan.notes().enumerate() {
-        let note = secrets.scrub(&note_text(note, &CommandLine));
+    for (index, (name, note)) in folding::notes(plan, secrets).into_iter().enumerate() {
         let gap = if index == 0 { "\n" } else { "" };
-        text += &format!("{gap}  {} {}: {}\n", paint(CYAN, "note"), safe(address), safe(note));
+        text += &format!("{gap}  {} {name}: {}\n", paint(CYAN, "note"), safe(note));
     }
-    text
+    text + &changed_outputs(&plan.output_changes, secrets)
 }
 
 fn title(action: Action, name: &str, width: usize, place: &str) -> String {
@@ -88,25 +89,37 @@ fn title(action: Action, name: &str, width: usize, place: &str) -> String {
     )
 }
 
-fn body(change: &Change, secrets: &Secrets) -> Vec<String> {
-    let prose = |text: &str| safe(secrets.scrub(text));
-    let diff = &change.diff;
-    let mut lines: Vec<String> = change.from.iter().map(|from| format!("was {}", safe(from))).collect();
-    lines.extend(explanation(change, &CommandLine).iter().map(|line| prose(line)));
-    lines.extend(aligned(rows(change, &diff.attributes, secrets)));
-    lines.extend(diff.pending_work.iter().map(|work| prose(work)));
-    lines.extend(diff.losses.iter().map(|loss| format!("{} {}", paint(RED, "loses"), prose(&loss.to_string()))));
-    lines.extend(diff.detachments.iter().map(|what| format!("{} {}", paint(YELLOW, "drops"), prose(what))));
-    lines.extend(diff.interruption.iter().map(|why| paint(YELLOW, prose(why))));
-    if !diff.foreign.is_empty() {
-        lines.push(paint(YELLOW, "someone else's pending changes would take effect too:"));
-        lines.extend(aligned(rows(change, &diff.foreign, secrets)).iter().map(|line| format!("  {line}")));
-    }
-    lines.extend(change.missing().map(|need| paint(BOLD, advice(change, need))));
-    lines
+/// What a plan says about one change, but for the consents that it needs.
+pub(super) struct Body {
+    pub reasons: Vec<String>,
+    pub rows: Vec<Row>,
+    /// What it does besides changing attributes.
+    pub effects: Vec<String>,
 }
 
-fn advice(change: &Change, need: &RequiredConsent) -> String {
+impl Body {
+    pub fn of(change: &Change, secrets: &Secrets) -> Self {
+        let prose = |text: &str| safe(secrets.scrub(text));
+        let diff = &change.diff;
+        let mut reasons: Vec<String> = change.from.iter().map(|from| format!("was {}", safe(from))).collect();
+        reasons.extend(explanation(change, &CommandLine).iter().map(|line| prose(line)));
+        let mut lines: Vec<String> = diff.pending_work.iter().map(|work| prose(work)).collect();
+        lines.extend(diff.losses.iter().map(|loss| format!("{} {}", paint(RED, "loses"), prose(&loss.to_string()))));
+        lines.extend(diff.detachments.iter().map(|what| format!("{} {}", paint(YELLOW, "drops"), prose(what))));
+        lines.extend(diff.interruption.iter().map(|why| paint(YELLOW, prose(why))));
+        if !diff.foreign.is_empty() {
+            lines.push(paint(YELLOW, "someone else's pending changes would take effect too:"));
+            lines.extend(aligned(rows(change, &diff.foreign, secrets)).iter().map(|line| format!("  {line}")));
+        }
+        Self { reasons, rows: rows(change, &diff.attributes, secrets), effects: lines }
+    }
+
+    pub fn prose(&self) -> impl Iterator<Item = &String> {
+        self.reasons.iter().chain(&self.effects)
+    }
+}
+
+pub(super) fn advice(change: &Change, need: &RequiredConsent) -> String {
     let flag = format!("{} {}", need.consent.flag(), shell_word(&need.id));
     let is_taken = matches!(change.action, Action::Adopt | Action::Overwrite);
     let schema = change.kind.schema();
@@ -192,7 +205,7 @@ fn default_of(change: &Change, path: &str) -> String {
     default.map_or("(unset)".to_owned(), |value| format!("({})", inline(&value)))
 }
 
-fn aligned(rows: Vec<Row>) -> Vec<String> {
+pub(super) fn aligned(rows: Vec<Row>) -> Vec<String> {
     let paths = rows.iter().map(|row| row.path.chars().count()).max().unwrap_or(0);
     let remarked = rows.iter().filter(|row| !row.remarks.is_empty()).map(|row| row.value.chars().count());
     let values = remarked.filter(|width| *width <= WIDEST_COLUMN).max().unwrap_or(0);

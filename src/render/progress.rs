@@ -33,8 +33,17 @@ pub(super) fn word(why: &Stop) -> &'static str {
     }
 }
 
+/// How far an apply has come.
+#[derive(Clone, Copy, Default)]
+pub struct Position {
+    /// The changes that are done or stopped.
+    pub ended: usize,
+    /// 0 if the work was not announced.
+    pub total: usize,
+}
+
 /// Nothing for an event that is not worth a line in a log.
-pub fn event_line(event: &Event) -> Option<String> {
+pub fn event_line(event: &Event, Position { ended, total }: Position) -> Option<String> {
     Some(match event {
         Event::Doing { address, what } | Event::Result { address, text: what } => {
             format!("{}: {}", safe(address), safe(what))
@@ -45,8 +54,9 @@ pub fn event_line(event: &Event) -> Option<String> {
         }
         Event::Done { address, action, key, took } => {
             let id = key.and_then(|key| key.vmid()).map(|vmid| format!("VMID {vmid}, ")).unwrap_or_default();
+            let position = if total > 1 { format!(", {ended} of {total}") } else { String::new() };
             format!(
-                "{}: {} {}",
+                "{}: {} {}{position}",
                 safe(address),
                 paint(GREEN, past(*action)),
                 paint(DIM, format!("({id}{:.1} s)", took.as_secs_f64()))

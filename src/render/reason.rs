@@ -1,7 +1,7 @@
 //! Reasons and remedies in words.
 
 use super::style::shell_word;
-use crate::model::{Address, Key, Operation, Remedy};
+use crate::model::{Address, InstanceKey, Key, Operation, Remedy};
 use crate::plan::{Change, Consent, Id, Reason, Stranger, VolumeHolder};
 use crate::resource::Note;
 
@@ -56,6 +56,14 @@ pub fn remedy_text(remedy: &Remedy, phrases: &dyn Phrases) -> String {
         Remedy::TakeOver(key) => format!("stop managing it there, or {}", by_number(Consent::TakeOver, key)),
         Remedy::Unprotect(address) => format!("to lift that, apply {address} with `lifecycle.protect: false`"),
         Remedy::ConfirmMove(from) => format!("if it is the same one, set `lifecycle.moved_from: {from}`"),
+        Remedy::ConfirmMemberMove { to, from } => {
+            let key =
+                if let InstanceKey::Name(name) = to { name.clone() } else { to.to_string().replace(['[', ']'], "") };
+            let [key, from] = [key, from.to_string()].map(serde_json::Value::from);
+            format!(
+                "if it is the same one, set `lifecycle.moved_from: {{ {key}: {from} }}`, with an entry for each member"
+            )
+        }
         Remedy::HandOver(from) => format!("to hand it over, set `lifecycle.moved_from: {from}`"),
         Remedy::ConfirmRenameOrForget(address) => format!(
             "if that is its new name, set `lifecycle.moved_from: {address}`; if not, {}",
@@ -100,6 +108,7 @@ fn cause(reason: &Reason) -> String {
     match reason {
         Reason::DeletedOutside(key) => format!("{key} was deleted outside pxctl"),
         Reason::ReplaceOn(path) => format!("{path} changed, which lifecycle.replace_on names"),
+        Reason::Healing => "it is put back to what was last applied".to_owned(),
         Reason::Outdated => "it can only be made anew".to_owned(),
         Reason::ReplaceRequested => "--replace names it".to_owned(),
         Reason::KeyChanged { address, key, title } => {

@@ -22,6 +22,8 @@ pub struct Capabilities<'a> {
     pub restarts: Option<&'a dyn Restarts>,
     /// Its objects can be snapshotted, backed up and restored.
     pub operations: Option<&'a dyn Operations>,
+    /// Its objects have snapshots, backups and addresses to show.
+    pub details: Option<&'a dyn super::GuestDetails>,
     /// Its writes wait for a commit that several changes share.
     pub stage: Option<&'static dyn Stage>,
     pub key_change: KeyChange,

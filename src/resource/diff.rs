@@ -113,6 +113,8 @@ impl From<String> for Note {
 #[derive(Clone, Debug, Default)]
 pub struct Diff {
     pub attributes: Vec<AttributeDiff>,
+    /// Differences that an apply leaves as they are, such as a disk that is larger than declared.
+    pub tolerated: Vec<AttributeDiff>,
     /// Work that is no change of a value, such as starting a guest that an interrupted run left down.
     pub pending_work: Vec<String>,
     pub notes: Vec<Note>,

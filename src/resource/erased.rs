@@ -72,6 +72,8 @@ pub trait AnyKind: Send + Sync {
     fn successor_memory(&self, live: &Live, record: &Record) -> KindMemory;
     /// See [`Kind::accounts`].
     fn accounts(&self, key: &Key, live: &Live) -> Vec<String>;
+    /// See [`Kind::status`].
+    fn status(&self, resource: &ResourceContext) -> Option<super::GuestStatus>;
     /// See [`Kind::export`].
     fn export(&self, live: &Live) -> Attributes;
     /// See [`Kind::omissions`].
@@ -249,6 +251,10 @@ impl<K: Kind> AnyKind for Erased<K> {
 
     fn accounts(&self, key: &Key, live: &Live) -> Vec<String> {
         self.kind.accounts(key, live)
+    }
+
+    fn status(&self, resource: &ResourceContext) -> Option<super::GuestStatus> {
+        self.kind.status(&self.context(resource, &memory_of::<K>(resource.record)))
     }
 
     fn export(&self, live: &Live) -> Attributes {

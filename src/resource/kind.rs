@@ -146,6 +146,11 @@ pub trait Kind: Send + Sync + 'static {
         Vec::new()
     }
 
+    /// How the object is doing, if it is a guest.
+    fn status(&self, _resource: &ContextOf<Self>) -> Option<super::GuestStatus> {
+        None
+    }
+
     /// The attributes that a manifest for this object should declare.
     fn export(&self, live: &Live, _observed: &Self::Observed) -> Attributes {
         worth_declaring(self.schema(), &live.attributes)

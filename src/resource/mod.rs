@@ -25,6 +25,7 @@ pub mod rest;
 pub mod row;
 mod shared_read;
 mod stage;
+mod status;
 mod step;
 mod typed;
 
@@ -43,5 +44,6 @@ pub use operation::{OperationPlan, Operations, Phase, SnapshotEntry};
 pub use privileges::{Grant, RequiredPrivileges};
 pub use reader::Reader;
 pub use stage::{Member, Stage, StageError, StageExecutor, StagedTransaction};
+pub use status::{Backup, GuestDetails, GuestStatus};
 pub use step::{ExternalCall, Lock, MemoryEdit, Next, Payload, Receiver, Step, Width};
 pub use typed::{KindContext, KindObservation, KindQuery};

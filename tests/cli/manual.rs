@@ -124,6 +124,30 @@ fn migrating_can_be_followed() {
 }
 
 #[test]
+fn catching_drift_and_taking_it_in_can_be_followed() {
+    if !is_installed("script") {
+        return;
+    }
+    for (page, cores) in [("catch-drift-nightly", "2"), ("take-a-colleagues-change", "4")] {
+        let page = format!("docs/how-to/{page}.md");
+        let lab = Lab::applied(&blocks("docs/how-to/take-a-colleagues-change.md", "yaml")[0]);
+        lab.configure(104, "cores=4 tags=prod;web");
+        let lines = blocks(&page, "sh").concat();
+        for line in lines.lines().filter(|line| line.starts_with("pxctl ")) {
+            let code = if line.contains("--detailed-exitcode") && lab.config(104, "tags") != "web" { 2 } else { 0 };
+            let screen =
+                lab.type_line(&format!("export NO_COLOR=1; {line}"), &["y"]).exits(code).stdout.replace('\r', "");
+            if line.starts_with("pxctl accept") {
+                assert!(screen.contains(&blocks(&page, "text")[1]), "{screen}");
+            }
+        }
+        lab.power(104, "reboot");
+        assert_eq!(lab.config(104, "cores"), cores);
+        lab.assert_settled();
+    }
+}
+
+#[test]
 fn the_pipeline_can_be_followed() {
     let Some(database) = Database::new().filter(|_| is_installed("script")) else { return };
     let lab = Lab::applied_on_files(vm(&[]));

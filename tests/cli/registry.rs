@@ -29,6 +29,16 @@ impl Sample {
         }
     }
 
+    /// A lab in which it has been applied, and then changed by an administrator.
+    pub fn drifted(&self) -> Lab {
+        let lab = Lab::on(self.major);
+        self.provide(&lab);
+        lab.manifest(format!("{}:\n  it: {{ {} }}", self.kind, self.body));
+        lab.converge();
+        self.drift.0.iter().for_each(|call| _ = lab.admin(call));
+        lab
+    }
+
     /// Whether the cluster shows this text for the object.
     fn shows(&self, lab: &Lab, text: &str) -> bool {
         let reply = lab.admin(self.probe.0).to_string();

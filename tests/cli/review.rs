@@ -192,7 +192,8 @@ fn a_long_plan_fits_a_comment_and_keeps_what_needs_attention() {
     let lab = Lab::new();
     lab.admin("POST /pools poolid=taken");
     for (count, rows_are_cut) in [(900, false), (3000, true)] {
-        lab.manifest(format!("pool: {{ many: {{ count: {count}, comment: {} }}, taken: {{}} }}", "x".repeat(60)));
+        let pools: String = (0..count).map(|it| format!("  many_{it}: {{ comment: {} }}\n", "x".repeat(60))).collect();
+        lab.manifest(format!("pool:\n{pools}  taken: {{}}"));
         let page = lab.pxctl("plan --format markdown").exits(3).stdout.clone();
         assert!(page.len() <= 60_000, "{}", page.len());
         assert!(page.contains("** | `pool.taken` |"));

@@ -1,5 +1,6 @@
 //! Commands and flags.
 
+mod drift;
 mod operations;
 mod shared;
 
@@ -8,6 +9,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, ArgGroup, Args, Parser, Subcommand, ValueEnum};
+pub use drift::{AcceptArgs, StatusArgs, WatchArgs};
 pub use operations::{BackupArgs, BackupToArgs, OperationArgs, RestoreArgs, SafeguardArgs, SnapshotCommand};
 pub use shared::{ExecutionArgs, FilterArgs, SelectorArgs, StackArgs};
 
@@ -43,6 +45,12 @@ pub enum Command {
     Backup(BackupArgs),
     /// Put guests back as a backup has them. All that they have written since is lost
     Restore(RestoreArgs),
+    /// Show the stack's guests, and what was changed outside pxctl. Changes nothing
+    Status(StatusArgs),
+    /// Write what was changed outside pxctl into the manifests
+    Accept(AcceptArgs),
+    /// Keep looking for drift, report it, and with --heal put it back
+    Watch(WatchArgs),
     /// Take existing objects into the stack, and add their blocks to the manifest
     Import(ImportArgs),
     /// Print existing objects as a manifest. Takes nothing

@@ -1,5 +1,6 @@
 //! One file for each command.
 
+mod accept;
 mod apply;
 mod backup;
 mod completions;
@@ -19,7 +20,9 @@ mod sandbox;
 mod schema;
 mod snapshot;
 mod state;
+mod status;
 mod validate;
+mod watch;
 
 use super::args::{Command, SandboxCommand};
 use super::console::Console;
@@ -33,6 +36,9 @@ pub async fn run(console: &Console, command: Command) -> Outcome {
         Command::Snapshot(command) => snapshot::run(console, command).await,
         Command::Backup(args) => backup::run(console, args).await,
         Command::Restore(args) => restore::run(console, args).await,
+        Command::Status(args) => status::run(console, args).await,
+        Command::Accept(args) => accept::run(console, args).await,
+        Command::Watch(args) => watch::run(console, args).await,
         Command::Import(args) => import::run(console, args).await,
         Command::Export(args) => export::run(console, args).await,
         Command::Doctor(args) => doctor::run(console, &args).await,

@@ -49,7 +49,7 @@ fn rows(columns: &[Field], value: &Value) -> Draft {
     }
 }
 
-fn scalar(value: &Value) -> Draft {
+pub fn scalar(value: &Value) -> Draft {
     match &value.data {
         Data::Bool(flag) => Draft::Bool(*flag),
         Data::Number(number) => Draft::Number(number.clone()),

@@ -4,7 +4,7 @@ mod adopt;
 mod blocks;
 mod check;
 mod claims;
-mod draft;
+pub(super) mod draft;
 mod export;
 mod find;
 mod naming;

@@ -103,11 +103,9 @@ impl Guests {
         ha::refine(resource, desired, live, guest, &mut diff);
         let destination = placement::destination(resource, desired, Some(guest)).unwrap_or(&guest.node);
         if destination != guest.node {
-            diff.attributes.push(AttributeDiff::new(
-                "node",
-                Some(guest.node.as_str().into()),
-                Some(destination.into()),
-            ));
+            let migration = AttributeDiff::new("node", Some(guest.node.as_str().into()), Some(destination.into()));
+            diff.attributes
+                .push(AttributeDiff { drift: super::status::was_moved(resource, desired, guest), ..migration });
         }
         diff.obstacle = offline(resource, destination);
         diff.planned.set("node", destination);

@@ -115,8 +115,9 @@ pub fn refine(kind: &Guests, resource: &GuestContext, desired: &Desired, live: &
         if let (Some(wanted), Some(size)) =
             (declared.bytes(&attribute("size")), live.attributes.bytes(&attribute("size")))
             && wanted < size
-            && diff.take(&attribute("size")).is_some()
+            && let Some(larger) = diff.take(&attribute("size"))
         {
+            diff.tolerated.push(larger);
             diff.note(format!(
                 "{disk} is {}, more than the {} declared; a disk is never shrunk",
                 format_size(size),

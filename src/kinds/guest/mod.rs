@@ -17,6 +17,7 @@ mod cloud_init_storage;
 mod config;
 mod consistency;
 mod create;
+mod details;
 mod diff;
 mod disks;
 mod duplicate;
@@ -43,6 +44,7 @@ mod privileges;
 mod readiness;
 mod sleep;
 mod smbios;
+mod status;
 mod steps;
 mod storage;
 mod tags;
@@ -219,6 +221,7 @@ impl Kind for Guests {
             placement: Some(self),
             restarts: Some(self),
             operations: Some(self),
+            details: Some(self),
             stage: None,
             key_change: KeyChange::NeedsConsent,
             import: ImportPolicy::EvenWhenFiltered,
@@ -348,6 +351,10 @@ impl Kind for Guests {
 
     fn successor_memory(&self, live: &Live, record: &Record) -> GuestMemory {
         GuestMemory { inherited_macs: macs::to_inherit(live, record), ..GuestMemory::default() }
+    }
+
+    fn status(&self, resource: &GuestContext) -> Option<crate::resource::GuestStatus> {
+        Some(self.status_of(resource, resource.live()?, guest_of(resource)?))
     }
 
     fn export(&self, live: &Live, observed: &Observed) -> Attributes {

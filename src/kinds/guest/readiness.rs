@@ -59,7 +59,7 @@ impl Guests {
 }
 
 /// The usable addresses of the guest's own NICs, in slot order. Its bridges and tunnels have other MACs.
-fn reported_addresses(reply: &Json, attributes: &Attributes) -> Vec<IpAddr> {
+pub(super) fn reported_addresses(reply: &Json, attributes: &Attributes) -> Vec<IpAddr> {
     let macs: Vec<&str> =
         attributes.slots("networks").filter_map(|nic| attributes.text(&format!("{nic}.mac"))).collect();
     let has_host_device =

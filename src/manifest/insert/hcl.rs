@@ -77,7 +77,7 @@ impl Writer<'_> {
     }
 }
 
-fn inline(value: &Draft) -> String {
+pub(super) fn inline(value: &Draft) -> String {
     match value {
         Draft::Null => "null".to_owned(),
         Draft::Commented(_, body) => inline(body),

@@ -17,7 +17,7 @@ use super::Format;
 use super::document::sections;
 use super::source::with_unix_line_ends;
 use crate::expr::{Expr, evaluate_constant};
-use crate::model::{FileId, Number, Value, decode_text, is_hazardous, is_identifier};
+use crate::model::{Data, FileId, Number, Value, decode_text, is_hazardous, is_identifier};
 
 /// A collection of scalars goes on one line if it is at most this long.
 const INLINE_WIDTH: usize = 90;
@@ -38,6 +38,37 @@ pub enum Draft {
 }
 
 impl Draft {
+    /// What `expr` says, if it is written out and not computed.
+    pub fn of(expr: &Expr) -> Option<Self> {
+        if let Some(items) = expr.as_list() {
+            return items.iter().map(Self::of).collect::<Option<_>>().map(Self::List);
+        }
+        if let Some(entries) = expr.entries() {
+            let entry = |(key, value): (&str, &Expr)| Some((key.to_owned(), Self::of(value)?));
+            return entries.into_iter().map(entry).collect::<Option<_>>().map(Self::Map);
+        }
+        match &expr.as_literal()?.data {
+            Data::Null => Some(Self::Null),
+            Data::Bool(flag) => Some(Self::Bool(*flag)),
+            Data::Number(number) => Some(Self::Number(number.clone())),
+            Data::String(text) => Some(Self::Text(text.to_string())),
+            _ => None,
+        }
+    }
+
+    /// A string, number or boolean as text.
+    pub fn to_text(&self) -> Option<String> {
+        self.to_value()?.to_text()
+    }
+
+    /// The draft on one line, fit to stand anywhere in a file of this format.
+    pub(super) fn inline(&self, format: Format) -> String {
+        match format {
+            Format::Yaml => yaml::inline(self, yaml::Style::Flow),
+            Format::Hcl => hcl::inline(self),
+        }
+    }
+
     /// Whether `expr`, as it was parsed, has the meaning of this draft.
     fn matches(&self, expr: &Expr) -> bool {
         match (self, self.to_value(), expr.entries()) {
@@ -108,11 +139,7 @@ fn add_section(existing: &[u8], format: Format, kind: &str, blocks: &[(String, D
     if let Some((address, _)) = before.iter().find(|(name, _)| wanted.contains_key(name)) {
         return Err(format!("the file already declares {address}"));
     }
-    let line_end = match text.find(['\r', '\n']).map(|at| &text.as_bytes()[at..]) {
-        Some([b'\r', b'\n', ..]) => "\r\n",
-        Some([b'\r', ..]) => "\r",
-        _ => "\n",
-    };
+    let line_end = line_end(&text);
     let proposals = match format {
         Format::Yaml => yaml::proposals(&text, kind, blocks),
         Format::Hcl => vec![hcl::proposal(&text, kind, blocks)],
@@ -129,8 +156,17 @@ fn add_section(existing: &[u8], format: Format, kind: &str, blocks: &[(String, D
     Err(format!("no {kind} can be added to this file without changing what it says"))
 }
 
+/// How the first line of `text` ends.
+pub(super) fn line_end(text: &str) -> &'static str {
+    match text.find(['\r', '\n']).map(|at| &text.as_bytes()[at..]) {
+        Some([b'\r', b'\n', ..]) => "\r\n",
+        Some([b'\r', ..]) => "\r",
+        _ => "\n",
+    }
+}
+
 /// `text` in the encoding of `file`. The library decodes UTF-16, but has no encoder for it.
-fn encode_like(file: &[u8], text: &str) -> Vec<u8> {
+pub(super) fn encode_like(file: &[u8], text: &str) -> Vec<u8> {
     match Encoding::for_bom(file) {
         Some((encoding, _)) if encoding == UTF_16LE => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         Some((encoding, _)) if encoding == UTF_16BE => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
@@ -183,12 +219,12 @@ fn comment_lines(comments: &[String], indent: &str) -> String {
 }
 
 /// Whether `c` must be written as an escape, since parsers or editors would not keep it.
-fn is_unprintable(c: char) -> bool {
+pub(super) fn is_unprintable(c: char) -> bool {
     is_hazardous(c) || matches!(c, '\u{feff}' | '\u{fffd}'..='\u{ffff}')
 }
 
 /// A string in double quotes, with the escapes that YAML and HCL have in common.
-fn double_quoted(text: &str) -> String {
+pub(super) fn double_quoted(text: &str) -> String {
     let escape = |c: char| match c {
         '"' | '\\' | '\n' | '\r' | '\t' => c.escape_default().to_string(),
         _ if is_unprintable(c) => format!("\\u{:04x}", u32::from(c)),

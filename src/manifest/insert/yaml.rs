@@ -141,12 +141,12 @@ fn escaped(text: &str) -> String {
 
 /// The style of the collection around a value. In flow style, commas and braces belong to YAML.
 #[derive(Clone, Copy, PartialEq)]
-enum Style {
+pub(super) enum Style {
     Block,
     Flow,
 }
 
-fn inline(value: &Draft, style: Style) -> String {
+pub(super) fn inline(value: &Draft, style: Style) -> String {
     match value {
         Draft::Null => "null".to_owned(),
         Draft::Commented(comments, body) => {

@@ -6,6 +6,7 @@ mod deferral;
 mod handover;
 mod in_use;
 mod losses;
+mod renames;
 mod selection;
 mod space;
 #[cfg(test)]
@@ -40,6 +41,7 @@ pub fn run(
     selection::select(context, stack, &order, &mut changes, &mut waiting);
     losses::excuse_own_losses(&mut changes);
     losses::guard_last_objects(&context.header.stack, &context.options.consents, &mut changes, &waiting);
+    renames::suggest(&mut changes);
     claims::refuse_duplicate_values(&mut changes);
     space::check(&context.reader.cluster(), &mut changes);
     for Change { diff, .. } in changes.iter_mut().filter(|_| context.options.foreseen) {
@@ -48,7 +50,7 @@ pub fn run(
     }
     diagnostics.extend(problems(stack, &changes));
     stop_on_errors(diagnostics)?;
-    Ok(Plan { stack: context.header.stack.clone(), changes, waiting, order, outputs })
+    Ok(Plan { stack: context.header.stack.clone(), changes, waiting, order, outputs, output_changes: Vec::new() })
 }
 
 /// What a collision would run into is beside the point until it is settled.

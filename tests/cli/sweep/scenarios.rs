@@ -75,6 +75,7 @@ impl Scenario {
 
 const APPLY: &str = "apply --yes";
 pub(super) const SHARED: &str = "disks: { scsi0: { storage: shared, size: 8G } }";
+const HEAL: &str = "watch --heal --cycles 1";
 
 pub const SCENARIOS: &[Written] = &[
     Written { name: "create", prepare: create, command: APPLY },
@@ -91,6 +92,9 @@ pub const SCENARIOS: &[Written] = &[
     Written { name: "SDN apply", prepare: sdn, command: APPLY },
     Written { name: "firewall list", prepare: firewall, command: APPLY },
     Written { name: "HA guest", prepare: ha, command: "apply --yes --restart 104" },
+    Written { name: "heal", prepare: heal, command: HEAL },
+    Written { name: "heal network", prepare: heal_network, command: HEAL },
+    Written { name: "heal rules", prepare: heal_rules, command: HEAL },
 ];
 
 pub fn scenario(name: &str) -> Scenario {
@@ -183,4 +187,28 @@ fn firewall(lab: &Lab) {
 fn ha(lab: &Lab) {
     lab.hook("cluster", json!({ "ha_delay_ms": 0 }));
     change(lab, vm(&[SHARED, "cores: 1", "ha: true"]), vm(&[SHARED, "cores: 2", "ha: { max_restart: 3 }"]));
+}
+
+/// Someone has stopped it and changed its tags.
+fn heal(lab: &Lab) {
+    lab.manifest(vm(&[DISK, "state: running", "tags: [web]"]));
+    lab.apply("").succeeds();
+    lab.power(104, "stop");
+    lab.configure(104, "tags=other");
+}
+
+/// The edit is staged first, and then committed.
+fn heal_network(lab: &Lab) {
+    lab.manifest("interface: { vmbr1: { node: pve1, type: bridge, bridge_ports: [eno2], mtu: 1400 } }");
+    lab.apply("").succeeds();
+    lab.admin("PUT /nodes/pve1/network/vmbr1 type=bridge mtu=1300");
+    lab.admin("PUT /nodes/pve1/network");
+}
+
+/// Someone has deleted one rule and changed another.
+fn heal_rules(lab: &Lab) {
+    firewall(lab);
+    lab.apply("").succeeds();
+    lab.admin("PUT /cluster/firewall/rules/2 dport=2222");
+    lab.admin("DELETE /cluster/firewall/rules/0");
 }

@@ -8,7 +8,7 @@ mod restore_source;
 mod restore_steps;
 mod rewind;
 mod rollback;
-mod snapshot;
+pub(super) mod snapshot;
 
 use async_trait::async_trait;
 pub use restore::{is_remains, recognise_remains};
