@@ -21,7 +21,7 @@ pub struct Converged {
 
 /// What the loop expects to find when it begins.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Start {
+pub enum Start {
     Absent,
     Present,
 }
@@ -43,12 +43,19 @@ impl Applier<'_> {
     ) -> Result<Converged, Stop> {
         let prepared = self.interrupt.run_until_cancelled(self.digests.prepare(desired.attributes.values()));
         prepared.await.ok_or(Stop::Interrupted)?;
+        let turn = rollout.await_turn(&change.address, desired.lifecycle.max_unavailable);
+        self.interrupt.run_until_cancelled(turn).await.ok_or(Stop::Interrupted)??;
+        if let Some((succession, outgoing)) = change.succession.zip(change.outgoing.as_ref()) {
+            let outcome = Box::pin(self.succeed(change, desired, succession, outgoing)).await;
+            return outcome.inspect_err(|_| rollout.halt(&change.address));
+        }
         let key = match &change.key {
             Some(key) => key.clone(),
             None => self.allocate(change.kind).await?,
         };
         let mut run = Run::new(self, change, Some(rollout), change.intended(desired, &key).with_staging(staging));
         run.is_stored = change.record.is_some();
+        run.record.memory.is_draining |= change.only_moves();
         let outcome = async {
             let replaced = match &change.outgoing {
                 Some(outgoing) => run.replace(desired, outgoing).await?,
@@ -73,7 +80,7 @@ fn untouched(reason: &str) -> Stop {
 }
 
 impl Run<'_> {
-    async fn build(&mut self, desired: &Desired, start: Start) -> Result<Converged, Stop> {
+    pub(super) async fn build(&mut self, desired: &Desired, start: Start) -> Result<Converged, Stop> {
         let creates = start == Start::Absent;
         if creates {
             self.record.attributes.clear();
@@ -147,7 +154,8 @@ impl Run<'_> {
                     }
                     sent => claimed |= sent.is_some(),
                 },
-                Decision::Finish(record, converged) => {
+                Decision::Finish(mut record, converged) => {
+                    self.applier.tokens.exchange(self.change, &mut record);
                     self.applier.store.put([&*record]).await?;
                     return Ok(converged);
                 }
@@ -195,7 +203,7 @@ impl Run<'_> {
     /// After a failure: forgets an object that never came to be, and starts a guest that this run took down.
     /// If that fails too, the record already tells the next run what is owed.
     pub(super) async fn clean_up(&mut self) {
-        let never_existed = self.change.action == Action::Create
+        let never_existed = (self.change.action == Action::Create || self.change.succession.is_some())
             && self.change.record.is_none()
             && !self.progress.was_seen_ours
             && !self.progress.is_in_doubt;

@@ -12,6 +12,8 @@ mod run;
 mod schedule;
 mod send;
 mod stage_executor;
+mod successor;
+mod tokens;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -141,6 +143,7 @@ pub struct Applier<'a> {
     parallelism: usize,
     shared_limits: Arc<SharedLimits>,
     began: Instant,
+    tokens: tokens::Tokens,
 }
 
 /// What appliers that work on one cluster at the same time have to share.
@@ -204,6 +207,7 @@ impl<'a> Applier<'a> {
             parallelism,
             shared_limits,
             began: Instant::now(),
+            tokens: tokens::Tokens::default(),
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::run::Run;
 use super::{Applier, Event, Stop, guard};
 use crate::model::{Memory, Record, Staging, Value};
-use crate::plan::{self, Action, Change, OutgoingObject, triggers_replacement};
+use crate::plan::{self, Action, Change, OutgoingObject, Reason, triggers_replacement};
 use crate::resource::{Desired, Goal, Live, Next, Observation, Proof, Query, ResourceContext, Successor};
 
 /// What becomes of an object's marker.
@@ -33,6 +33,13 @@ impl Applier<'_> {
             self.store.remove(&run.record.key).await?;
         }
         live.ok_or_else(|| Stop::Refused(format!("{} is gone, or is no longer the object that it was", run.record.key)))
+    }
+
+    /// Destroys an object whose successor is ready.
+    pub(super) async fn destroy_predecessor(&self, change: &Change, outgoing: &OutgoingObject) -> Result<(), Stop> {
+        let removal = if outgoing.present { Removal::Object } else { Removal::Leftovers };
+        Run::new(self, change, None, outgoing.record.clone()).destroy(Successor::OtherKey, removal).await?;
+        Ok(self.store.remove(&outgoing.record.key).await?)
     }
 
     pub(super) async fn remove(
@@ -143,20 +150,28 @@ impl Run<'_> {
         }
     }
 
+    /// Whether the object need not be replaced after all. The plan had to assume the worst of an unknown value, which
+    /// may have turned out as it was.
+    pub async fn is_called_off(&mut self, desired: &Desired) -> Result<bool, Stop> {
+        let Change { forced, induced, reasons, diff, .. } = self.change;
+        let has_new_source = reasons.iter().any(|reason| matches!(reason, Reason::SourceRebuilt(_)));
+        let mut planned = diff.attributes.iter().filter_map(|attribute| attribute.after.as_ref());
+        if *forced || induced.is_some() || has_new_source || !planned.any(Value::is_unknown) {
+            return Ok(false);
+        }
+        let (observation, marker) = (self.observe(Goal::Match(desired)).await?, self.marker());
+        if observation.live().is_none() {
+            return Ok(false);
+        }
+        self.decide(Goal::Match(desired), &observation, marker.as_ref(), |resource, diff| {
+            Ok(triggers_replacement(self.kind, resource, &diff).is_none())
+        })
+    }
+
     /// Destroys the object that a change replaces. Says whether a new one has to be made.
     pub async fn replace(&mut self, desired: &Desired, outgoing: &OutgoingObject) -> Result<bool, Stop> {
-        let in_place = outgoing.record.key == self.record.key;
-        // The plan had to assume the worst of an unknown value, which may have turned out as it was.
-        let mut planned = self.change.diff.attributes.iter().filter_map(|attribute| attribute.after.as_ref());
-        if in_place && !self.change.forced && planned.any(Value::is_unknown) {
-            let (observation, marker) = (self.observe(Goal::Match(desired)).await?, self.marker());
-            if observation.live().is_some()
-                && self.decide(Goal::Match(desired), &observation, marker.as_ref(), |resource, diff| {
-                    Ok(triggers_replacement(self.kind, resource, &diff).is_none())
-                })?
-            {
-                return Ok(false);
-            }
+        if outgoing.record.key == self.record.key && self.is_called_off(desired).await? {
+            return Ok(false);
         }
         if outgoing.present {
             self.check_creation(desired).await?;

@@ -85,7 +85,8 @@ impl Applier<'_> {
         leases: &Leases,
     ) -> crate::state::Result<Report> {
         let unchanged = plan.changes.iter().filter(|change| change.action == Action::Keep && change.selected);
-        self.store.put(unchanged.filter_map(|change| change.record.as_ref())).await?;
+        let baselines = plan.changes.iter().filter_map(|change| change.baseline.as_deref());
+        self.store.put(baselines.chain(unchanged.filter_map(|change| change.record.as_ref()))).await?;
         let declared = plan
             .changes
             .iter()
@@ -122,7 +123,8 @@ impl Applier<'_> {
                 let rollout = rollouts
                     .get(&group_of(change))
                     .filter(|_| !change.is_removal())
-                    .inspect(|rollout| rollout.begin(&change.address));
+                    .inspect(|rollout| rollout.begin(&change.address))
+                    .inspect(|rollout| rollout.enqueue(change));
                 let work = async move |staging| self.carry_out(change, desired, rollout, staging).await;
                 let ending = async move {
                     let began = Instant::now();
@@ -348,6 +350,9 @@ impl<'a, 'v> Schedule<'a, 'v> {
     fn unresolved(&mut self, index: usize) -> Option<Stop> {
         let change = &self.plan.changes[index];
         let (planned, desired) = change.desired.as_ref().zip(self.desired.get_mut(&change.address))?;
+        if planned.choices.only_moves {
+            desired.clone_from(planned);
+        }
         desired.choices.clone_from(&planned.choices);
         if let Some(awaits) = desired.attributes.values().find_map(Value::awaits) {
             return Some(Stop::Deferred(format!("it awaits {awaits}")));

@@ -165,7 +165,7 @@ impl LockedStack<'_> {
         Ok(plan)
     }
 
-    async fn carry_out(&self, plan: &Plan, values: &mut Values<'_>) -> Result<Report> {
+    pub(super) async fn carry_out(&self, plan: &Plan, values: &mut Values<'_>) -> Result<Report> {
         let writer = self.writer();
         self.session.workspace.frontend.announce(plan);
         tokio::select! {

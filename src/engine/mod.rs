@@ -11,6 +11,7 @@ mod apply;
 mod approval;
 mod connection;
 pub mod doctor;
+mod drain;
 mod error;
 mod files;
 mod frontend;
@@ -38,6 +39,7 @@ mod writer;
 
 pub use apply::{ApplyOutcome, ApplyRequest, ApplyStatus, WayBack};
 pub use approval::{Approver, Decision};
+pub use drain::DrainOutcome;
 pub use error::{Error, Result};
 pub use files::{make_folder, write_atomically};
 pub use frontend::{Event, Frontend, Listener};

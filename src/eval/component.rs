@@ -125,6 +125,10 @@ pub async fn walk(
         depends_on: vec![None; graph.nodes.len()],
         providers: HashMap::new(),
     };
+    if let Some(companion) = graph.nodes.iter().find_map(|node| node.item.block()?.replace_with.first()) {
+        let message = "`lifecycle.replace_with` works only when pxctl itself applies a manifest";
+        return Err(Error::Invalid(vec![Diagnostic::error(message).at(companion.span)]));
+    }
     let mut left: Vec<GraphNodeId> = graph.waves.concat();
     while !left.is_empty() {
         let are_done = |nodes: &[GraphNodeId]| nodes.iter().all(|node| walk.depends_on[*node].is_some());

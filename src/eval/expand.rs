@@ -10,7 +10,7 @@ use super::values::{Each, FrameId, Values};
 use crate::expr::{Expr, Target};
 use crate::manifest::Repeat;
 use crate::model::{Address, Data, Diagnostic, InstanceKey, Marks, Value};
-use crate::resource::{Desired, Lifecycle};
+use crate::resource::{Choices, Desired, Lifecycle};
 use crate::schema::{Attributes, Problem, Purpose, Schema, decode};
 
 const MOST_INSTANCES: usize = 100_000;
@@ -152,12 +152,17 @@ impl Values<'_> {
                     address,
                     attributes,
                     lifecycle,
-                    choices: Attributes::default(),
+                    choices: Choices::default(),
                     referenced_values: stack.graph.nodes[node].referenced_values.clone(),
                     folder: folder.clone(),
                 };
                 if let Item::Resource(_, kind) = item {
                     problems.extend(sensitive::in_identity(*kind, &member));
+                    if member.lifecycle.create_before_destroy
+                        && let Some(allocator) = kind.capabilities().allocator
+                    {
+                        problems.extend(allocator.exclusive(&member.attributes));
+                    }
                     if let Some(pinned) = self.pinned.get(&member.address) {
                         member.clone_from(pinned);
                     }

@@ -1,7 +1,7 @@
-//! What every block takes: `count`, `for_each`, `depends_on` and `lifecycle.moved_from`.
+//! What every block takes: `count`, `for_each`, `depends_on` and the addresses in its `lifecycle`.
 
 use super::document::{Field, entries, fields, one_or_many};
-use super::{Block, Move, Repeat};
+use super::{Block, Companion, Move, Repeat};
 use crate::expr::syntax::{Origin, parse_expression};
 use crate::expr::{Entry, Expr, Reference, Target};
 use crate::model::{Diagnostic, Diagnostics, InstanceKey};
@@ -12,6 +12,7 @@ pub fn block(kind: &str, declared: Field, source: &str, diagnostics: &mut Diagno
     let mut for_each = None;
     let mut depends_on = None;
     let mut moved_from = None;
+    let mut replace_with = None;
     let mut body = Vec::new();
     for entry in entries(declared.value, &format!("{kind}.{}", declared.name), diagnostics) {
         match (entry.key.as_str(), entry.value.as_object()) {
@@ -19,20 +20,29 @@ pub fn block(kind: &str, declared: Field, source: &str, diagnostics: &mut Diagno
             (Some("for_each"), _) => for_each = Some(&entry.value),
             (Some("depends_on"), _) => depends_on = Some(&entry.value),
             (Some("lifecycle"), Some(settings)) => {
-                let is_move = |setting: &&Entry| setting.key.as_str() == Some("moved_from");
-                moved_from = settings.iter().find(is_move).map(|setting| &setting.value);
-                let rest = settings.iter().filter(|setting| !is_move(setting)).cloned().collect();
+                let mut rest = Vec::new();
+                for setting in settings {
+                    match setting.key.as_str() {
+                        Some("moved_from") => moved_from = Some(&setting.value),
+                        Some("replace_with") => replace_with = Some(&setting.value),
+                        _ => rest.push(setting.clone()),
+                    }
+                }
                 body.push(Entry { key: entry.key.clone(), value: Expr::object(rest, entry.value.span) });
             }
             _ => body.push(entry.clone()),
         }
     }
     let repeat = repeat(count, for_each, diagnostics);
+    let replace_with = replace_with.map_or_else(Vec::new, |list| Companion::all_of(list, &repeat, diagnostics));
+    let mut depends_on = dependencies(depends_on, source, diagnostics);
+    depends_on.extend(replace_with.iter().filter_map(Companion::reference));
     Block {
         kind: kind.to_owned(),
         label: declared.name.to_owned(),
         span: declared.span,
-        depends_on: dependencies(depends_on, source, diagnostics),
+        depends_on,
+        replace_with,
         moved_from: moved_from.map_or_else(Vec::new, |moved| moves(moved, &repeat, diagnostics)),
         repeat,
         body: Expr::object(body, declared.value.span),

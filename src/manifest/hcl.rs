@@ -29,7 +29,8 @@ impl Position {
         match (self, key) {
             (Self::Resource, Some("lifecycle")) => Self::Lifecycle,
             (Self::Variable, Some("type")) => Self::Type,
-            (Self::Lifecycle, Some("ignore_changes" | "replace_on" | "moved_from")) | (Self::Names, _) => Self::Names,
+            (Self::Lifecycle, Some("ignore_changes" | "replace_on" | "replace_with" | "moved_from"))
+            | (Self::Names, _) => Self::Names,
             _ => Self::Other,
         }
     }

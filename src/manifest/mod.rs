@@ -1,6 +1,7 @@
 //! Manifests: YAML and HCL files, read into one tree of modules and blocks.
 
 mod block;
+mod companion;
 mod declarations;
 mod document;
 mod edit;
@@ -16,6 +17,7 @@ mod tests;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use companion::Companion;
 pub use edit::{Editor, Splice, splice_file, splice_text};
 pub use insert::{Draft, Section, add_blocks};
 pub use loader::load;
@@ -121,6 +123,8 @@ pub struct Block {
     pub repeat: Repeat,
     pub depends_on: Vec<Reference>,
     pub moved_from: Vec<Move>,
+    /// Each is in `depends_on` too.
+    pub replace_with: Vec<Companion>,
     /// An object literal without what the fields above hold.
     pub body: Expr,
 }

@@ -14,6 +14,7 @@ type StoredMemory = BTreeMap<String, String>;
 
 const IS_NEW: &str = "fresh";
 const IS_REPLACEMENT: &str = "replacing";
+const IS_DRAINING: &str = "draining";
 const UPLOAD_SIZE: &str = "upload_size";
 const OPERATION: &str = "operation";
 const STAGED_AREA: &str = "staged";
@@ -35,6 +36,8 @@ pub struct Memory {
     pub is_new: bool,
     /// The object is being made in place of one that pxctl destroyed.
     pub is_replacement: bool,
+    /// A drain began to move the object and has not finished.
+    pub is_draining: bool,
     /// How many bytes the latest upload was to have.
     pub upload_size: Option<u64>,
     /// An operation that a run has begun, until that run or the change that it precedes has finished.
@@ -120,6 +123,7 @@ impl From<StoredMemory> for Memory {
         let mut memory = Self {
             is_new: stored.remove(IS_NEW).is_some(),
             is_replacement: stored.remove(IS_REPLACEMENT).is_some(),
+            is_draining: stored.remove(IS_DRAINING).is_some(),
             upload_size: stored.remove(UPLOAD_SIZE).and_then(|size| size.parse().ok()),
             operation: stored.remove(OPERATION).and_then(|json| serde_json::from_str(&json).ok()),
             ..Self::default()
@@ -154,6 +158,9 @@ impl From<Memory> for StoredMemory {
         }
         if memory.is_replacement {
             put(IS_REPLACEMENT, YES);
+        }
+        if memory.is_draining {
+            put(IS_DRAINING, YES);
         }
         if let Some(size) = memory.upload_size {
             put(UPLOAD_SIZE, &size.to_string());

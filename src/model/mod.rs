@@ -22,7 +22,7 @@ pub use key::{Key, KindName};
 pub use memory::{KindMemory, Memory, Parts, RecordedValues, StagedEdit, Staging, TypedMemory, stored_as};
 pub use number::Number;
 pub use operation::{Operation, utc};
-pub use record::{Acquired, Record, RecordedAttribute, Stored, random_id};
+pub use record::{Acquired, Predecessor, Record, RecordedAttribute, Stored, random_id};
 pub use remedy::Remedy;
 pub use secrets::{Redaction, Secrets};
 pub use source::{FileId, SourceFile, Sources, Span};

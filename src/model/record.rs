@@ -37,6 +37,21 @@ pub struct Record {
     /// newcomer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deleting: Option<String>,
+    /// The object that this one was made to take the place of, while that still existed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub predecessor: Option<Box<Predecessor>>,
+    /// The token of each object that `lifecycle.replace_with` names. A replacement has another.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub companions: BTreeMap<Address, String>,
+}
+
+/// An object that is destroyed once its successor is ready. It exists for as long as its record does.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Predecessor {
+    pub key: Key,
+    pub token: String,
+    /// The user asked for the replacement, so no later plan can tell its reason from the manifests.
+    pub is_requested: bool,
 }
 
 /// How a stack came to own an object.
@@ -97,6 +112,8 @@ impl Record {
             acquired: Some(Acquired::Taken),
             requested: BTreeMap::new(),
             deleting: None,
+            predecessor: None,
+            companions: BTreeMap::new(),
         }
     }
 

@@ -45,6 +45,10 @@ pub enum Remedy {
     DeclareShared,
     /// Detach the volumes in one apply, and attach them in the next.
     DetachFirst,
+    /// Drain this node again.
+    Drain(String),
+    /// End the drain of this node.
+    UndoDrain(String),
     /// Write a line of the manifest thus. The line may hold secrets that only their place gives away.
     Rewrite { advice: &'static str, line: String },
 }

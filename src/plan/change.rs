@@ -1,5 +1,6 @@
 //! What a plan says about one instance.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -72,6 +73,14 @@ pub struct OutgoingObject {
     pub present: bool,
 }
 
+/// How far a replacement has got whose successor is made first.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Succession {
+    Begins,
+    /// An earlier run has made the successor, or some of it.
+    Resumes,
+}
+
 /// All that a plan has decided about one instance, or about one object that left the manifests.
 #[derive(Clone)]
 pub struct Change {
@@ -105,6 +114,14 @@ pub struct Change {
     pub restart: bool,
     /// `--replace` names it.
     pub forced: bool,
+    /// Why it is to be replaced, if the cause is another change or an earlier run.
+    pub induced: Option<Box<Reason>>,
+    /// Present if it is a replacement that makes the successor first. `key` and `record` are then the successor's.
+    pub succession: Option<Succession>,
+    /// The instances that it is replaced along with, each with the token of its object if it has one.
+    pub companions: BTreeMap<Address, Option<String>>,
+    /// Its record with the companions that are new to it, to store before any of those is replaced.
+    pub baseline: Option<Box<Record>>,
     /// The change, by its index, that replaces something which this one rests on.
     pub restores: Option<usize>,
     pub down: bool,
@@ -145,6 +162,10 @@ impl Change {
             block: None,
             restart: false,
             forced: false,
+            induced: None,
+            succession: None,
+            companions: BTreeMap::new(),
+            baseline: None,
             restores: None,
             down: false,
             awaits_value: false,
@@ -255,6 +276,11 @@ impl Change {
     /// Whether it changes the field that has this purpose.
     pub fn touches(&self, purpose: Purpose) -> bool {
         self.diff.touches_purpose(self.kind.schema(), purpose)
+    }
+
+    /// Whether it only takes its object off a drained node.
+    pub fn only_moves(&self) -> bool {
+        self.desired.as_ref().is_some_and(|desired| desired.choices.only_moves)
     }
 
     pub fn is_removal(&self) -> bool {

@@ -2,7 +2,8 @@
 
 use super::locate::{Doubt, Located, Lost, own_record};
 use super::{
-    Action, Change, Consent, Context, Ownership, Reason, add_costs, proven_ownership, references, removal, settled,
+    Action, Change, Consent, Context, Ownership, Reason, add_costs, placement, proven_ownership, references, removal,
+    settled, successor,
 };
 use crate::eval::Stack;
 use crate::manifest::Block;
@@ -26,7 +27,12 @@ pub fn triggers_replacement(kind: &dyn AnyKind, resource: &ResourceContext, diff
         .find(|attribute| !attribute.implied && counts(attribute) && lifecycle.replaces_on(&attribute.path))
     {
         Some(attribute) => Some(Reason::ReplaceOn(attribute.path.clone())),
-        None => diff.outdated.then_some(Reason::Outdated),
+        None => match diff.source.as_deref() {
+            Some(source) if source.is_rebuilt && lifecycle.replaces_on(source.path) => {
+                Some(Reason::SourceRebuilt(source.path))
+            }
+            _ => diff.outdated.then_some(Reason::Outdated),
+        },
     }
 }
 
@@ -46,6 +52,9 @@ pub async fn decide_instance(
     change.record = located.record.cloned();
     change.restart = context.options.consents.grant(Consent::Restart, change.subject(&context.header.stack));
     change.forced = context.options.consents.grant(Consent::Replace, change.subject(&context.header.stack));
+    // A drain restarts nothing but to move it, and a replacement that has got as far as a successor is not made twice.
+    change.restart &= !desired.choices.only_moves;
+    change.forced &= located.record.is_none_or(|record| context.records.predecessor(record).is_none());
     match (&located.awaits, &located.doubt, &located.observation) {
         (Some(awaits), ..) => {
             change.awaits_value = true;
@@ -72,6 +81,7 @@ pub async fn decide_instance(
     if let Some(obstacle) = change.diff.obstacle.take().filter(|_| !change.is_collision()) {
         change.defer(Reason::Unavailable(obstacle));
     }
+    placement::explain(&mut change, desired, located.observation.live());
     change.diff.notes.extend(located.notes.into_iter().map(Into::into));
     let live = located.observation.live().filter(|_| change.action != Action::Replace);
     let present = located.observation.live().map(|live| &live.attributes);
@@ -133,10 +143,20 @@ async fn decide(context: &Context<'_>, change: &mut Change, desired: &Desired, l
         }
         Some((live, Ownership::Ours)) => {
             ours(context, change, located, live, resource.marker);
-            let asked = change.forced.then_some(Reason::ReplaceRequested);
+            let is_requested = change.forced || successor::was_requested(context, &resource);
+            let asked = is_requested.then_some(Reason::ReplaceRequested).or(change.induced.as_deref().cloned());
             if let Some(reason) = triggers_replacement(kind, &resource, &change.diff).or(asked) {
                 change.reasons.push(reason);
+                if desired.lifecycle.create_before_destroy {
+                    return Box::pin(successor::replace(context, change, &resource)).await;
+                }
                 return replace(context, change, &resource).await;
+            }
+            if let Some(former) = located.record.and_then(|record| context.records.predecessor(record))
+                && change.action != Action::Overwrite
+                && !desired.choices.only_moves
+            {
+                return Box::pin(successor::resume(context, change, &resource, former)).await;
             }
         }
         Some((live, ownership)) => taken(context, change, live, &ownership, located.lost.as_ref()),
@@ -154,6 +174,15 @@ async fn decide(context: &Context<'_>, change: &mut Change, desired: &Desired, l
         references::check(kind, context.reader, &resource, &mut change.diff).await?;
         add_costs(kind, context.reader, &resource, &mut change.diff).await?;
     }
+    require_costs(context, change);
+    match located.former {
+        Some(former) => removal::destroy_former(context, change, former, desired.lifecycle.protect).await,
+        None => Ok(()),
+    }
+}
+
+/// Has `change` need a consent for each sort of cost in its diff.
+pub(super) fn require_costs(context: &Context, change: &mut Change) {
     let Diff { losses, interruption, foreign, .. } = &change.diff;
     let costs = [
         (!losses.is_empty(), Consent::AllowDestroy),
@@ -162,10 +191,6 @@ async fn decide(context: &Context<'_>, change: &mut Change, desired: &Desired, l
     ];
     for (_, consent) in costs.into_iter().filter(|(applies, _)| *applies) {
         context.require(change, consent);
-    }
-    match located.former {
-        Some(former) => removal::destroy_former(context, change, former, desired.lifecycle.protect).await,
-        None => Ok(()),
     }
 }
 

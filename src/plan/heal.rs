@@ -14,7 +14,7 @@ use crate::ephemeral::Leases;
 use crate::eval::{Stack, Values};
 use crate::model::{Address, Digests, Record, Stored, Value};
 use crate::resource::{AttributeDiff, Desired, Diff};
-use crate::schema::{Attributes, Type, is_within};
+use crate::schema::{Type, is_within};
 use crate::state::HistoryEntry;
 
 /// What the history calls a change of such a plan.
@@ -54,7 +54,13 @@ pub struct HealPlan<'a> {
 impl Change {
     /// What the history calls it.
     pub fn history_action(&self) -> &'static str {
-        if self.reasons.contains(&Reason::Healing) { HISTORY_ACTION } else { self.action.name() }
+        if self.reasons.contains(&Reason::Healing) {
+            HISTORY_ACTION
+        } else if self.only_moves() {
+            "drain"
+        } else {
+            self.action.name()
+        }
     }
 
     /// Takes all work out of it, and keeps its record from being stored.
@@ -80,7 +86,7 @@ fn last_applied(
     record: &Record,
     digests: &Digests,
 ) -> std::result::Result<Desired, NotHealed> {
-    let mut desired = Desired { choices: Attributes::default(), ..declared.clone() };
+    let mut desired = Desired { choices: Default::default(), ..declared.clone() };
     desired.lifecycle.protect = Some(record.protect);
     desired.lifecycle.retain = record.retain;
     let unknown = declared.attributes.iter().filter(|(_, value)| value.awaits().is_some()).map(|(path, _)| path);

@@ -3,10 +3,12 @@
 mod approval;
 mod change;
 mod commits;
+mod companions;
 mod consent;
 mod costs;
 mod decide;
 
+mod drain;
 mod drift;
 mod heal;
 mod locate;
@@ -15,6 +17,7 @@ mod order;
 mod outputs;
 mod ownership;
 mod passes;
+mod placement;
 mod quorum;
 mod reason;
 mod recorded_secrets;
@@ -24,7 +27,9 @@ mod removal;
 mod reviewed;
 mod safeguards;
 mod scope;
+mod sources;
 mod staged;
+mod successor;
 #[cfg(test)]
 pub mod testing;
 mod walk;
@@ -33,10 +38,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use approval::Approval;
-pub use change::{Action, Change, OutgoingObject};
+pub use change::{Action, Change, OutgoingObject, Succession};
 pub use consent::{Consent, Consents, Id, RequiredConsent, Subject};
 pub use costs::{add_costs, joint_interruptions};
 pub use decide::triggers_replacement;
+pub use drain::listed_on;
 pub use drift::{Comparison, Condition, Inspection, OwnedObject, compare};
 pub use heal::{HealPlan, NotHealed, plan_heal};
 pub use operation::plan_operation;
@@ -90,6 +96,8 @@ pub struct Options {
     pub snapshot_name: Option<String>,
     /// If set, the other instances are only compared: nothing is asked about what changing them would take.
     pub only: Option<BTreeSet<Address>>,
+    /// The plan only takes the stack's objects off this node.
+    pub drain: Option<String>,
 }
 
 /// What an apply would do, and in which order.
@@ -100,6 +108,8 @@ pub struct Plan {
     /// Groups and data sources that wait for a value.
     pub waiting: Vec<Waiting>,
     pub order: Order,
+    /// The nodes that the stack keeps off.
+    pub drained: Vec<String>,
     pub outputs: BTreeMap<String, Value>,
     /// Filled in by whoever has the stored outputs.
     pub output_changes: Vec<OutputChange>,

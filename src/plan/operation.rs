@@ -80,6 +80,7 @@ pub async fn plan_operation(
         changes,
         waiting: Vec::new(),
         order: Order(Default::default()),
+        drained: Vec::new(),
         outputs: Default::default(),
     };
     plan.recheck(stack)?;

@@ -108,6 +108,8 @@ impl Order {
                 graph.add_edge(job, join, ());
             }
         }
+        let outgoing_tokens: HashMap<&str, NodeIndex> =
+            active().filter_map(|(job, change)| Some((change.outgoing.as_ref()?.record.token.as_str(), job))).collect();
         for (job, change) in active() {
             let makers = change.links.waits_for().filter_map(|key| made.get(key));
             let dependents = change
@@ -119,6 +121,12 @@ impl Order {
                 graph.add_edge(*earlier, job, ());
             }
             let record = change.outgoing.as_ref().map(|outgoing| &outgoing.record).or(change.record.as_ref());
+            // A predecessor goes only after its successor has been seen to, or has been given up.
+            if let Some(predecessor) = record.and_then(|record| record.predecessor.as_ref())
+                && let Some(later) = outgoing_tokens.get(predecessor.token.as_str())
+            {
+                graph.add_edge(job, *later, ());
+            }
             for record in record.into_iter().filter(|_| dependencies == Dependencies::AlsoRecorded) {
                 let used = record.uses.iter().filter_map(|key| removed.get(key));
                 for later in used.chain(record.after.iter().filter_map(|block| emptied.get(block))) {

@@ -16,6 +16,12 @@ pub enum Reason {
     /// The kind knows that only a new object will do.
     Outdated,
     ReplaceRequested,
+    /// What the attribute at this path names has been made anew, or is about to be, and `lifecycle.replace_on` names it.
+    SourceRebuilt(&'static str),
+    /// This instance has been replaced, or is about to be, and `lifecycle.replace_with` names it.
+    ReplaceWith(Address),
+    /// The object at this key is destroyed only once its successor is ready.
+    CreatesFirst(Key),
     /// The block has come to name another key than that of its object.
     KeyChanged {
         address: Address,
@@ -26,7 +32,23 @@ pub enum Reason {
     /// `watch --heal` gives it the values that were last applied.
     Healing,
 
+    // Why an object goes to its node.
+    /// The text is its kind's.
+    Placed(String),
+    /// It is on this node or is meant for it, and the stack keeps off it.
+    Drained(String),
+
     // Why an object is destroyed or forgotten.
+    /// An earlier run has made its successor.
+    Superseded {
+        title: String,
+        successor: Key,
+    },
+    /// An earlier run began to make it as a successor, and it is no longer what the manifest asks for.
+    Abandoned {
+        title: String,
+        predecessor: Key,
+    },
     Removed {
         title: String,
     },
@@ -114,6 +136,11 @@ pub enum Reason {
     /// This object cannot be read, and might be the instance's.
     MightExist(Key),
     NoQuorum,
+    /// It stays on the drained `node`.
+    CannotLeave {
+        node: String,
+        why: String,
+    },
     AwaitsValue(Arc<str>),
     /// Its object still belongs to a group whose keys are not known.
     GroupAwaitsValue {
@@ -171,6 +198,14 @@ impl Reason {
             Self::Outdated => "outdated",
             Self::ReplaceRequested => "replace_requested",
             Self::Healing => "healing",
+            Self::SourceRebuilt(_) => "source_rebuilt",
+            Self::ReplaceWith(_) => "replace_with",
+            Self::CreatesFirst(_) => "create_before_destroy",
+            Self::Placed(_) => "placed",
+            Self::Drained(_) => "drained",
+            Self::CannotLeave { .. } => "cannot_move",
+            Self::Superseded { .. } => "superseded",
+            Self::Abandoned { .. } => "abandoned",
             Self::KeyChanged { .. } => "id_changed",
             Self::Removed { .. } => "removed",
             Self::LastObject => "last_object",

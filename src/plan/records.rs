@@ -13,15 +13,21 @@ pub struct Records {
     by_key: BTreeMap<Key, Record>,
     /// An address has two records between making a file under a new name and deleting the old one.
     by_address: HashMap<Address, Vec<Key>>,
+    /// The records that have a predecessor, by its token.
+    successors: HashMap<String, Key>,
 }
 
 impl Records {
     pub fn new(by_key: BTreeMap<Key, Record>) -> Self {
         let mut by_address: HashMap<Address, Vec<Key>> = HashMap::new();
+        let mut successors = HashMap::new();
         for record in by_key.values() {
+            if let Some(predecessor) = &record.predecessor {
+                successors.insert(predecessor.token.clone(), record.key.clone());
+            }
             by_address.entry(record.address.clone()).or_default().push(record.key.clone());
         }
-        Self { by_key, by_address }
+        Self { by_key, by_address, successors }
     }
 
     pub fn insert(&mut self, record: Record) {
@@ -37,10 +43,37 @@ impl Records {
         self.by_key.values()
     }
 
-    /// The record of an address: the one at `key` if it has that one, or else a confirmed one.
+    /// The record of an address: the one at `key` if it has that one, or else a confirmed one. A successor takes over
+    /// once it is finished.
     pub fn of(&self, address: &Address, key: Option<&Key>) -> Option<&Record> {
         let records = self.by_address.get(address)?.iter().filter_map(|key| self.at(key));
-        records.max_by_key(|record| (Some(&record.key) == key, record.confirmed))
+        records.max_by_key(|record| {
+            let is_spare = self.finished_successor(record).is_some() || self.awaiting_predecessor(record).is_some();
+            (Some(&record.key) == key, !is_spare, record.confirmed)
+        })
+    }
+
+    /// The record of the object that `record`'s was made to replace, if that has yet to be destroyed.
+    pub fn predecessor(&self, record: &Record) -> Option<&Record> {
+        let predecessor = record.predecessor.as_ref()?;
+        self.at(&predecessor.key).filter(|it| it.token == predecessor.token)
+    }
+
+    /// The same, while `record`'s object is not finished.
+    pub fn awaiting_predecessor(&self, record: &Record) -> Option<&Record> {
+        self.predecessor(record).filter(|_| record.memory.is_new)
+    }
+
+    fn successor(&self, record: &Record) -> Option<&Record> {
+        self.at(self.successors.get(&record.token)?)
+    }
+
+    pub fn finished_successor(&self, record: &Record) -> Option<&Record> {
+        self.successor(record).filter(|successor| !successor.memory.is_new)
+    }
+
+    pub fn unfinished_successor(&self, record: &Record) -> Option<&Record> {
+        self.successor(record).filter(|successor| successor.memory.is_new)
     }
 
     /// The record that an instance had before `count: N` was added to its block or taken away.
@@ -65,7 +98,9 @@ pub fn settled(change: &Change, resource: &ResourceContext, diff: &Diff, mut rec
     record.confirmed = true;
     record.requested.clear();
     record.deleting = None;
-    let Some(desired) = resource.goal.desired() else { return record };
+    let Some(desired) = resource.goal.desired().filter(|desired| !desired.choices.only_moves) else { return record };
+    let known = |(address, token): (&Address, &Option<String>)| Some((address.clone(), token.clone()?));
+    record.companions = change.companions.iter().filter_map(known).collect();
     let mut earlier = std::mem::take(&mut record.attributes);
     for (path, value) in desired.attributes.iter() {
         let (mode, kept) = (schema.mode(path), earlier.remove(path));

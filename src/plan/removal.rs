@@ -94,7 +94,7 @@ pub async fn destroy_replaced(
     change.outgoing = Some(OutgoingObject { record: record.clone(), kind, present: matches!(fate, Fate::Ours(..)) });
     match fate {
         Fate::Ours(live, diff) => {
-            if successor == Successor::OtherKey {
+            if successor == Successor::OtherKey && change.succession.is_none() {
                 change.reasons.push(Reason::KeyChanged {
                     address: record.address.clone(),
                     key: record.key.clone(),
@@ -151,7 +151,16 @@ pub async fn remove(context: &Context<'_>, record: &Record, declared: Option<&Li
     let kind = kind_of(record)?;
     let mut change = Change::new(record.address.clone(), kind, Some(record.key.clone()));
     let is_singleton = kind.schema().shape() == Shape::Singleton;
-    let goal = if retain || record.retain || is_singleton { Goal::Mark } else { Goal::Destroy(Successor::None) };
+    // Of the two objects of an unfinished replacement, only one is to last, whatever the block retains or protects.
+    let (successor, predecessor) =
+        (context.records.finished_successor(record), context.records.awaiting_predecessor(record));
+    let is_spare = successor.or(predecessor).is_some();
+    let protect = if is_spare { Some(false) } else { protect.filter(|on| *on) };
+    let goal = if !is_spare && (retain || record.retain) || is_singleton {
+        Goal::Mark
+    } else {
+        Goal::Destroy(Successor::None)
+    };
     let fate = fate(context, record, goal).await?;
     change.action = Action::Forget;
     change.outgoing = Some(OutgoingObject { record: record.clone(), kind, present: matches!(fate, Fate::Ours(..)) });
@@ -161,8 +170,13 @@ pub async fn remove(context: &Context<'_>, record: &Record, declared: Option<&Li
             change.occupant = Some(live.identity());
             if goal.destroys() {
                 change.action = Action::Destroy;
-                change.reasons.push(Reason::Removed { title: live.title.clone() });
-                destroy(context, &mut change, record, &live, *diff, protect.filter(|on| *on));
+                let title = live.title.clone();
+                change.reasons.push(match (successor, predecessor) {
+                    (Some(successor), _) => Reason::Superseded { title, successor: successor.key.clone() },
+                    (_, Some(predecessor)) => Reason::Abandoned { title, predecessor: predecessor.key.clone() },
+                    _ => Reason::Removed { title },
+                });
+                destroy(context, &mut change, record, &live, *diff, protect);
             } else {
                 let title = live.title.clone();
                 change.reasons.push(if is_singleton {

@@ -33,7 +33,8 @@ pub(super) async fn plan_within(
     mut attempt: impl AsyncFnMut(&Context<'_>, &Scope) -> Result<Plan>,
 ) -> Result<(Plan, Option<Reader>)> {
     // In a later round, a target that matches nothing is no error, so it might be something that was not read.
-    if context.options.targets.is_empty() || context.options.later_round {
+    // A drain places what it moves.
+    if context.options.targets.is_empty() || context.options.later_round || context.options.drain.is_some() {
         return Ok((attempt(context, &Scope::Everything).await?, None));
     }
     let mut scope = Scope::Only { blocks: vec![false; stack.graph.nodes.len()], instances: HashSet::new() };

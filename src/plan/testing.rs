@@ -30,7 +30,7 @@ pub fn change(action: Action, address: &str, stored: &str) -> Change {
             address,
             attributes: Attributes::default(),
             lifecycle: Lifecycle::default(),
-            choices: Attributes::default(),
+            choices: Default::default(),
             referenced_values: ReferencedValues::default(),
             folder: Path::new("").into(),
         }));

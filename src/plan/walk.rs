@@ -7,9 +7,14 @@ use std::sync::Arc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::decide::{decide_instance, leave_unread};
+use super::drain::Drain;
 use super::locate::{Located, locate};
 use super::scope::{Scope, plan_within};
-use super::{Action, Change, Context, Plan, Result, Waiting, costs, passes, quorum, recorded_secrets, removal, staged};
+use super::sources::{self, StaleCopies};
+use super::{
+    Action, Change, Context, Plan, Result, Waiting, companions, costs, passes, placement, quorum, recorded_secrets,
+    removal, staged,
+};
 use crate::data::Source;
 use crate::ephemeral::Leases;
 use crate::eval::expand::InstanceGroup;
@@ -17,7 +22,7 @@ use crate::eval::graph::{GraphNodeId, Item};
 use crate::eval::{Stack, Survey, Values, stop_on_errors};
 use crate::manifest::Block;
 use crate::model::{Address, InstanceKey, Key, Record, Selector, Value};
-use crate::resource::{AnyKind, Desired, Lifecycle, Placed};
+use crate::resource::{AnyKind, Desired, GroupMember, Lifecycle, Placed};
 use crate::schema::Problem;
 
 /// How many instances are observed ahead of the oldest unfinished one. The client bounds the connections.
@@ -43,6 +48,8 @@ struct Walk<'a, 'v> {
     upstream: Vec<Arc<[Selector]>>,
     /// For each node, a block upstream of it or at it that is about to change.
     unsettled: Vec<Option<Arc<str>>>,
+    drain: Drain<'a>,
+    stale: &'a StaleCopies,
     placed: Placed,
     changes: Vec<Change>,
     waiting: Vec<Waiting>,
@@ -68,12 +75,32 @@ pub(super) async fn instances(
     values: &mut Values<'_>,
     leases: &Leases,
 ) -> Result<(Vec<Change>, Vec<Waiting>)> {
+    let mut stale = StaleCopies::new();
+    loop {
+        let (mut changes, waiting) = decide_all(context, scope, values, leases, &stale).await?;
+        // A plan that only compares replaces nothing.
+        if context.options.only.is_some() || !sources::find_stale(&mut changes, &mut stale) {
+            return Ok((changes, waiting));
+        }
+    }
+}
+
+/// One walk over the graph. The `stale` instances are replaced.
+async fn decide_all(
+    context: &Context<'_>,
+    scope: &Scope,
+    values: &mut Values<'_>,
+    leases: &Leases,
+    stale: &StaleCopies,
+) -> Result<(Vec<Change>, Vec<Waiting>)> {
     values.start_over();
     let stack = values.stack;
     let graph = &stack.graph;
     let (upstream, unsettled) = (graph.upstream_blocks(), vec![None; graph.nodes.len()]);
     let (changes, waiting) = (Vec::new(), Vec::new());
-    let mut walk = Walk { context, scope, values, upstream, unsettled, placed: Placed::new(), changes, waiting };
+    let drain = Drain::of(context);
+    let placed = Placed { leaving: drain.leaving(), ..Placed::default() };
+    let mut walk = Walk { context, scope, values, upstream, unsettled, drain, stale, placed, changes, waiting };
     for wave in &graph.waves {
         let mut resources = Vec::new();
         for node in wave.iter().copied() {
@@ -94,10 +121,14 @@ pub(super) async fn instances(
 
 async fn walk(context: &Context<'_>, scope: &Scope, values: &mut Values<'_>, leases: &Leases) -> Result<Plan> {
     let stack = values.stack;
-    let (mut changes, waiting) = instances(context, scope, values, leases).await?;
+    let (mut changes, mut waiting) = instances(context, scope, values, leases).await?;
+    stop_on_errors(companions::unmatched(stack, &changes, &waiting))?;
     changes.extend(removals(context, scope, stack, &changes, &waiting).await?);
     quorum::defer_if_lost(context, &mut changes).await;
-    passes::run(context, stack, changes, waiting, values.outputs())
+    let stragglers = Drain::of(context).restrict(&mut changes, &mut waiting);
+    let mut plan = passes::run(context, stack, changes, waiting, values.outputs())?;
+    stragglers.defer(&mut plan.changes);
+    Ok(plan)
 }
 
 /// Plans the removal of all that the stack owns.
@@ -156,6 +187,40 @@ async fn removals(
     let mut removals = all(left.map(|record| remove(context, scope, record, None))).await?;
     removal::guard_renames(context, changes, &mut removals).await?;
     Ok(removals)
+}
+
+/// Has the kinds pick nodes. `looks` has each member of `groups` in turn, with the node that it is on.
+async fn place(
+    context: &Context<'_>,
+    groups: &mut [(InstanceGroup, &Block, &'static dyn AnyKind)],
+    looks: &[(Option<String>, Look<'_>)],
+    placed: &mut Placed,
+) -> Result<()> {
+    let (mut looks, mut placeable) = (looks.iter(), Vec::new());
+    for (group, _, kind) in groups {
+        let (mut members, mut has_choice) = (Vec::new(), false);
+        for (desired, (host, look)) in group.members.iter_mut().zip(looks.by_ref()) {
+            let live = match look {
+                Look::Decided(decided) if decided.0.is_unread => continue,
+                Look::Decided(decided) => {
+                    placement::note_coming(placed, &decided.0);
+                    None
+                }
+                Look::AwaitsChoice(located) => {
+                    has_choice = true;
+                    located.observation.live()
+                }
+            };
+            members.push(GroupMember { desired, node: host.as_deref(), live });
+        }
+        placeable.extend(kind.capabilities().placement.map(|placement| (has_choice, placement, members)));
+    }
+    // Those without a choice take their room first.
+    placeable.sort_by_key(|(has_choice, ..)| *has_choice);
+    for (_, placement, mut members) in placeable {
+        placement.place_group(context.reader, &mut members, placed).await?;
+    }
+    Ok(())
 }
 
 impl Walk<'_, '_> {
@@ -228,17 +293,23 @@ impl Walk<'_, '_> {
             after: self.upstream[node].clone(),
             ..Change::new(desired.address.clone(), kind, None)
         };
-        let decide = async |node: GraphNodeId, kind: &'static dyn AnyKind, desired: &Desired, located| {
-            decide_instance(context, blank(node, kind, desired), desired, located, stack.is_referenced(node)).await
+        let (drain, stale, earlier) = (&self.drain, self.stale, &self.changes);
+        let decide = async |node: GraphNodeId, kind: &'static dyn AnyKind, desired: &Desired, located: Located| {
+            let mut change = blank(node, kind, desired);
+            change.induced = stale.get(&desired.address).cloned().map(Box::new);
+            companions::follow(context, stack, earlier, located.record, &mut change);
+            decide_instance(context, change, desired, located, stack.is_referenced(node)).await
         };
         let members = known.iter_mut().flat_map(|(InstanceGroup { node, members, .. }, block, kind)| {
             members.iter_mut().map(|member| (*node, *block, *kind, member))
         });
         let looks = members.map(async |(node, block, kind, desired)| {
             if !scope.has(Some(node), &desired.address) {
-                let unread = leave_unread(context, stack, block, blank(node, kind, desired), desired);
-                return Ok((None, Look::Decided(Box::new(unread))));
+                let (mut change, value) = leave_unread(context, stack, block, blank(node, kind, desired), desired);
+                companions::follow(context, stack, earlier, context.records.of(&desired.address, None), &mut change);
+                return Ok((None, Look::Decided(Box::new((change, value)))));
             }
+            drain.prepare(kind, desired);
             let located = locate(context, stack, kind, block, desired).await?;
             let host =
                 located.observation.live().and_then(|live| kind.schema().node_in(&live.attributes)).map(str::to_owned);
@@ -249,14 +320,7 @@ impl Walk<'_, '_> {
             Ok((host, look))
         });
         let looks = all(looks).await?;
-        let mut hosts = looks.iter().map(|(host, _)| host.as_deref());
-        for (group, _, kind) in &mut known {
-            let mut members: Vec<_> = group.members.iter_mut().zip(hosts.by_ref()).collect();
-            members.retain(|(member, _)| scope.has(Some(group.node), &member.address));
-            if let Some(placement) = kind.capabilities().placement {
-                placement.place_group(context.reader, &mut members, &mut self.placed).await?;
-            }
-        }
+        place(context, &mut known, &looks, &mut self.placed).await?;
         let members = known
             .iter()
             .flat_map(|(group, _, kind)| group.members.iter().map(move |member| (group.node, *kind, member)));

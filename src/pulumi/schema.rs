@@ -30,9 +30,9 @@ fn described(mut ty: Json, doc: &str) -> Json {
     ty
 }
 
-/// Pulumi has aliases for moves.
+/// Pulumi has aliases for moves, and decides by itself in which order resources are replaced.
 fn is_offered(field: &Field) -> bool {
-    field.name != "moved_from"
+    !["moved_from", "replace_with", "create_before_destroy"].contains(&field.name)
 }
 
 impl Builder {

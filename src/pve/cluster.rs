@@ -33,6 +33,8 @@ pub struct Cluster {
     pub is_sandbox: bool,
     /// Whether each node is online.
     pub nodes: BTreeMap<String, bool>,
+    /// The bytes of memory of each node that the caller may audit.
+    pub node_memory: BTreeMap<String, u64>,
     /// Nodes that have left the cluster, and still have a guest's config. They count as offline.
     pub removed_nodes: BTreeSet<String>,
     /// By storage, then by node.
@@ -76,7 +78,10 @@ impl Cluster {
     fn add(&mut self, row: &Json) -> Option<()> {
         let text = |key: &str| row.text(key).map(str::to_owned);
         match row.text("type")? {
-            "node" => _ = self.nodes.insert(text("node")?, row.text("status") != Some("offline")),
+            "node" => {
+                self.nodes.insert(text("node")?, row.text("status") != Some("offline"));
+                self.node_memory.insert(text("node")?, row.integer("maxmem").filter(|bytes| *bytes > 0)?);
+            }
             "pool" => _ = self.pools.insert(text("pool")?),
             "storage" => {
                 let storage = Storage {

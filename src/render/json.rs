@@ -16,6 +16,8 @@ struct Document<'a> {
     summary: std::collections::BTreeMap<Action, usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     approval: Option<Approval>,
+    #[serde(skip_serializing_if = "<[String]>::is_empty")]
+    drained: &'a [String],
     changes: Vec<Entry>,
     notes: Vec<Note>,
     outputs: Map<String, Json>,
@@ -128,6 +130,7 @@ pub(super) fn document<'a>(plan: &'a Plan, approval: Option<&Approval>, secrets:
         stack: &plan.stack,
         summary: plan.summary(),
         approval: approval.cloned(),
+        drained: &plan.drained,
         changes: plan.shown().map(|change| entry(change, secrets)).chain(waiting).collect(),
         notes: plan
             .notes()

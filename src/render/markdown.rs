@@ -100,6 +100,9 @@ pub fn plan_markdown(
     let verdict = strip_str(&verdict(plan)).to_string();
     let mut page =
         format!("### Stack {} on {} (Proxmox VE {version})\n\n**{verdict}**\n", code(&plan.stack), code(host));
+    for node in &plan.drained {
+        page += &format!("\nNode {} is drained.\n", code(node));
+    }
     let approval = approval.map(|code| {
         format!("\nApproval code: `{code}`. `--approve {code}` grants all that this plan needs, and fits no other.\n")
     });

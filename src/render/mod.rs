@@ -4,6 +4,7 @@
 mod accept;
 mod diagnostics;
 
+pub mod drain;
 mod drift;
 pub mod events;
 mod explain;

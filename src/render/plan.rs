@@ -44,7 +44,8 @@ pub fn plan_text(plan: &Plan, approval: Option<&Approval>, heading: &Heading, se
     };
     let offer =
         |code| format!("To grant all that this plan needs, pass {}\n", paint(BOLD, format!("--approve {code}")));
-    text + &details(plan, &folding::entries(plan, secrets), secrets)
+    text + &super::drain::reminders(plan)
+        + &details(plan, &folding::entries(plan, secrets), secrets)
         + &table(plan)
         + "\n"
         + &verdict(plan)

@@ -88,6 +88,8 @@ pub fn remedy_text(remedy: &Remedy, phrases: &dyn Phrases) -> String {
             "two guests that write to one disk corrupt it; if they share it safely, set `multi_attach: true`".to_owned()
         }
         Remedy::Rewrite { advice, line } => format!("{advice}: `{line}`"),
+        Remedy::Drain(node) => format!("to move it, run `pxctl drain {}`", shell_word(node)),
+        Remedy::UndoDrain(node) => format!("`pxctl drain {} --undo` ends that", shell_word(node)),
         Remedy::DetachFirst => "detach both first".to_owned(),
     }
 }
@@ -111,6 +113,16 @@ fn cause(reason: &Reason) -> String {
         Reason::Healing => "it is put back to what was last applied".to_owned(),
         Reason::Outdated => "it can only be made anew".to_owned(),
         Reason::ReplaceRequested => "--replace names it".to_owned(),
+        Reason::SourceRebuilt(path) => format!("the source in {path} is rebuilt, which lifecycle.replace_on names"),
+        Reason::ReplaceWith(address) => format!("{address} is replaced, which lifecycle.replace_with names"),
+        Reason::CreatesFirst(key) => format!("its successor comes first, and {key} is destroyed once that is ready"),
+        Reason::Placed(text) => text.clone(),
+        Reason::Drained(node) => format!("the stack keeps off the drained node {node}"),
+        Reason::CannotLeave { node, why } => format!("it cannot leave {node}: {why}"),
+        Reason::Superseded { title, successor } => format!("{title} has been replaced by {successor}"),
+        Reason::Abandoned { title, predecessor } => {
+            format!("{title} was to replace {predecessor}, was never finished, and no longer fits the manifest")
+        }
         Reason::KeyChanged { address, key, title } => {
             format!("{address} is {key}, {title}, and the manifest now names another")
         }

@@ -1,13 +1,13 @@
 //! What a kind can do beyond being read and written. The engine goes by these, and never by a kind's name.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 
-use super::{Desired, Marker, Operations, Reader, Stage};
+use super::{Desired, Marker, Operations, Placement, Reader, Stage};
 use crate::model::{Address, Key, KindMemory, Record};
 use crate::pve::{Cluster, Result, Upid};
-use crate::schema::Attributes;
+use crate::schema::{Attributes, Problem};
 
 /// The capabilities of one kind. The default suits an object with a name of its own that holds no data.
 #[derive(Clone, Copy, Default)]
@@ -131,22 +131,7 @@ pub trait Restarts: Sync {
 pub trait Allocator: Sync {
     /// A free key after `after` that is not `reserved`.
     async fn allocate(&self, reader: &Reader, after: Option<&Key>, reserved: &BTreeSet<Key>) -> Result<Key>;
-}
 
-/// How many objects each node has been given so far in a plan.
-pub type Placed = HashMap<String, usize>;
-
-/// Picks the nodes that manifests leave open.
-#[async_trait]
-pub trait Placement: Sync {
-    /// Places an instance that is now on `node`, if that takes no look at other instances. Returns whether it did.
-    fn place_alone(&self, desired: &mut Desired, node: Option<&str>) -> bool;
-
-    /// Places all the members of one group, each given with the node that it is on.
-    async fn place_group(
-        &self,
-        reader: &Reader,
-        members: &mut [(&mut Desired, Option<&str>)],
-        placed: &mut Placed,
-    ) -> Result<()>;
+    /// A problem for each of `attributes` that an object and its successor cannot have at the same time.
+    fn exclusive(&self, attributes: &Attributes) -> Vec<Problem>;
 }

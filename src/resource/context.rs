@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Dependent, ErasedObserved, Lifecycle, Marker};
+use super::{Choices, Dependent, ErasedObserved, Lifecycle, Marker};
 use crate::model::{Address, Digests, InstanceKey, Key, KindName, Record};
 use crate::pve::Cluster;
 use crate::schema::{Attributes, Schema};
@@ -19,7 +19,7 @@ pub struct Desired {
     pub attributes: Attributes,
     pub lifecycle: Lifecycle,
     /// What the plan settled because the manifest left it open.
-    pub choices: Attributes,
+    pub choices: Choices,
     pub referenced_values: ReferencedValues,
     /// The folder of the manifest, from which its relative paths start.
     pub folder: Arc<Path>,
@@ -32,7 +32,7 @@ impl Desired {
             address: address.clone(),
             attributes: Attributes::default(),
             lifecycle: Lifecycle::default(),
-            choices: Attributes::default(),
+            choices: Choices::default(),
             referenced_values: ReferencedValues::default(),
             folder: Path::new("").into(),
         }

@@ -109,6 +109,18 @@ impl From<String> for Note {
     }
 }
 
+/// The object that another was made as a copy of.
+#[derive(Clone, Debug)]
+pub struct CopySource {
+    pub key: Key,
+    /// The attribute that names it.
+    pub path: &'static str,
+    /// The copy's record says which object had that key when the copy was made.
+    pub is_recorded: bool,
+    /// Another object has the key now.
+    pub is_rebuilt: bool,
+}
+
 /// All that differs about one object, and what changing it would cost.
 #[derive(Clone, Debug, Default)]
 pub struct Diff {
@@ -124,6 +136,7 @@ pub struct Diff {
     pub unchangeable: Vec<Problem>,
     /// The kind itself knows that only a new object will do.
     pub outdated: bool,
+    pub source: Option<Box<CopySource>>,
     /// Why the change cannot be made now, although its object can be read.
     pub obstacle: Option<String>,
     /// Why the change will not be made, whatever the flags.

@@ -24,6 +24,7 @@ pub struct Lifecycle {
     pub retain: bool,
     pub ignore_changes: Vec<String>,
     pub replace_on: Vec<String>,
+    pub create_before_destroy: bool,
     pub max_unavailable: usize,
     pub wait_for: WaitFor,
     pub timeout: Duration,
@@ -50,6 +51,7 @@ impl Lifecycle {
             Field::new("retain", Type::Bool, "When it leaves the manifest, release it instead of destroying it."),
             Field::new("ignore_changes", paths(), "Attribute paths that are set at creation and then left alone."),
             Field::new("replace_on", paths(), "Attribute paths whose change replaces it."),
+            Field::new("replace_with", Type::Any, "Addresses whose replacement replaces it, written without `${}`."),
             Field::new("moved_from", Type::Any, "The address that it had before, written without `${}`."),
         ];
         fields.extend(more);
@@ -65,6 +67,7 @@ impl Lifecycle {
             retain: attributes.flag("lifecycle.retain") == Some(true),
             ignore_changes: paths("lifecycle.ignore_changes"),
             replace_on: paths("lifecycle.replace_on"),
+            create_before_destroy: attributes.flag("lifecycle.create_before_destroy") == Some(true),
             max_unavailable: attributes.number("lifecycle.max_unavailable").unwrap_or(1),
             wait_for: attributes.text("lifecycle.wait_for").and_then(parse_wait).unwrap_or_default(),
             timeout: attributes.text("lifecycle.timeout").and_then(parse_duration).unwrap_or(DEFAULT_TIMEOUT),
@@ -80,6 +83,11 @@ impl Lifecycle {
         }
         if attributes.text("lifecycle.wait_for").is_some_and(|text| parse_wait(text).is_none()) {
             problems.push(Problem::new("lifecycle.wait_for", "expected a port from 1 to 65535"));
+        }
+        // One that is written out has been taken from the block before it is evaluated.
+        if attributes.get("lifecycle.replace_with").is_some_and(|value| !value.is_unknown()) {
+            let message = "`replace_with` has to be written in the block itself, without `${}`";
+            problems.push(Problem::new("lifecycle.replace_with", message));
         }
         for (name, paths) in [("ignore_changes", &lifecycle.ignore_changes), ("replace_on", &lifecycle.replace_on)] {
             for (index, path) in paths.iter().enumerate().filter(|(_, path)| schema.field(path).is_none()) {

@@ -17,6 +17,7 @@ mod marker;
 mod operation;
 pub mod outside_edits;
 pub mod permissions;
+mod placement;
 pub mod preflight;
 mod privileges;
 pub mod reader;
@@ -30,17 +31,16 @@ mod step;
 mod typed;
 
 pub use attaching::{Attaching, Holder};
-pub use capabilities::{
-    Allocator, Capabilities, ImportPolicy, KeyChange, MarkerSearch, Placed, Placement, Proof, Restarts, Search,
-};
+pub use capabilities::{Allocator, Capabilities, ImportPolicy, KeyChange, MarkerSearch, Proof, Restarts, Search};
 pub use context::{Desired, Goal, Identity, Live, Observation, Query, ReferencedValues, ResourceContext, Successor};
-pub use diff::{AttributeDiff, DataLoss, Diff, Impact, Note, Proposal, SpaceRequest};
+pub use diff::{AttributeDiff, CopySource, DataLoss, Diff, Impact, Note, Proposal, SpaceRequest};
 pub use erased::{AnyKind, ErasedObserved, erase};
 pub use kind::{ContextOf, Kind};
 pub use lifecycle::{Lifecycle, parse_duration};
 pub use links::{Claim, Dependent, Existence, Hold, Links, TargetEvent, UniqueValue};
 pub use marker::Marker;
 pub use operation::{OperationPlan, Operations, Phase, SnapshotEntry};
+pub use placement::{Choices, GroupMember, Load, Placed, Placement};
 pub use privileges::{Grant, RequiredPrivileges};
 pub use reader::Reader;
 pub use stage::{Member, Stage, StageError, StageExecutor, StagedTransaction};

@@ -12,7 +12,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
 pub use history::{AttributeChange, HistoryEntry};
@@ -78,11 +78,20 @@ pub struct Header {
     /// Salts the digests of secrets.
     pub salt: String,
     pub origin: Origin,
+    /// The nodes that the stack keeps its guests off.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub drained: BTreeSet<String>,
 }
 
 impl Header {
     pub fn new(stack: &str, origin: Origin) -> Self {
-        Self { stack: stack.to_owned(), lineage: random_id()[..16].to_owned(), salt: random_id(), origin }
+        Self {
+            stack: stack.to_owned(),
+            lineage: random_id()[..16].to_owned(),
+            salt: random_id(),
+            origin,
+            drained: BTreeSet::new(),
+        }
     }
 }
 

@@ -91,6 +91,34 @@ fn an_upgrade_with_a_way_back_can_be_followed() {
 }
 
 #[test]
+fn rolling_an_image_can_be_followed() {
+    if !is_installed("script") {
+        return;
+    }
+    let page = "docs/how-to/roll-an-image.md";
+    let lab = Lab::with(&blocks(page, "yaml")[0]);
+    lab.add_template("shared", "");
+    lab.converge();
+    crate::image_rolls::rebuild(&lab, "new");
+    assert_eq!(follow(&lab, page), 2);
+    assert_eq!(lab.vmids(), [103, 104, 105, 9000]);
+    assert!((103..=105).all(|vmid| lab.config(vmid, "tags") == "new"));
+    lab.assert_settled();
+}
+
+#[test]
+fn maintaining_a_node_can_be_followed() {
+    if !is_installed("script") {
+        return;
+    }
+    let lab = Lab::applied(vm(&[DISK]));
+    assert_eq!(follow(&lab, "docs/how-to/maintain-a-node.md"), 4);
+    assert_eq!(lab.events().iter().filter(|event| event.event == "migrate").count(), 2);
+    assert_eq!([lab.node(104), lab.status(104)], ["pve1", "running"]);
+    lab.assert_settled();
+}
+
+#[test]
 fn restoring_a_guest_can_be_followed() {
     if !is_installed("script") {
         return;

@@ -131,6 +131,9 @@ def test_faults_name_the_input_or_the_line_and_register_no_child(start, module):
     assert faults({"source": "k8s"})["source"].startswith("k8s/main.yaml:2: unknown key")
     module.write_text("ephemeral: { env: { a: { name: A } } }")
     assert "would be stored" in faults({"source": "k8s"})["source"]
+    module.write_text("vm: { a: {}, b: { lifecycle: { replace_with: [vm.a] } } }")
+    with pytest.raises(grpc.RpcError, match="only when pxctl itself applies a manifest"):
+        plugin.construct({"source": "k8s"})
     assert plugin.engine.states == {}
 
 

@@ -456,3 +456,27 @@ def test_another_stacks_disk_fails_the_preview(start, cluster):
     cluster.api("POST", "/nodes/pve1/qemu", vmid=450, scsi0="local-lvm:1")
     with pytest.raises(grpc.RpcError, match="VMID 450"):
         start().create(WEB, {**VM, "disks": {"scsi0": {"volume": "local-lvm:vm-450-disk-0"}}}, preview=True)
+
+
+def test_a_clone_is_replaced_once_its_template_was_rebuilt(start, cluster):
+    def build():
+        cluster.api("POST", "/nodes/pve1/qemu", vmid=9000, scsi0="shared:1")
+        cluster.api("POST", "/nodes/pve1/qemu/9000/template")
+
+    build()
+    inputs = {"vmid": 104, "clone": {"vmid": 9000}, "lifecycle": {"replaceOn": ["clone"]}}
+    web = start().create(WEB, inputs)
+    assert start().is_settled(web)
+    cluster.api("DELETE", "/nodes/pve1/qemu/9000")
+    build()
+    plugin = start()
+    assert plugin.diff(web).deleteBeforeReplace
+    plugin.delete(web)
+    assert start().is_settled(plugin.create(WEB, inputs))
+
+
+@pytest.mark.parametrize("lifecycle", [{"createBeforeDestroy": True}, {"replaceWith": ["vm.db"]}])
+def test_the_settings_that_need_a_whole_stack_are_refused(start, cluster, lifecycle):
+    with pytest.raises(grpc.RpcError, match="only when pxctl itself applies a manifest"):
+        start().start_create(WEB, {"lifecycle": lifecycle}).result()
+    assert cluster.writes() == []

@@ -1,5 +1,6 @@
 //! Commands and flags.
 
+mod drain;
 mod drift;
 mod operations;
 mod shared;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, ArgGroup, Args, Parser, Subcommand, ValueEnum};
+pub use drain::DrainArgs;
 pub use drift::{AcceptArgs, StatusArgs, WatchArgs};
 pub use operations::{BackupArgs, BackupToArgs, OperationArgs, RestoreArgs, SafeguardArgs, SnapshotCommand};
 pub use shared::{ExecutionArgs, FilterArgs, SelectorArgs, StackArgs};
@@ -51,6 +53,8 @@ pub enum Command {
     Accept(AcceptArgs),
     /// Keep looking for drift, report it, and with --heal put it back
     Watch(WatchArgs),
+    /// Move the stack's guests off a node, and keep them off
+    Drain(DrainArgs),
     /// Take existing objects into the stack, and add their blocks to the manifest
     Import(ImportArgs),
     /// Print existing objects as a manifest. Takes nothing

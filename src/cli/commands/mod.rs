@@ -6,6 +6,7 @@ mod backup;
 mod completions;
 mod destroy;
 mod doctor;
+mod drain;
 mod explain;
 mod export;
 mod graph;
@@ -39,6 +40,7 @@ pub async fn run(console: &Console, command: Command) -> Outcome {
         Command::Status(args) => status::run(console, args).await,
         Command::Accept(args) => accept::run(console, args).await,
         Command::Watch(args) => watch::run(console, args).await,
+        Command::Drain(args) => drain::run(console, args).await,
         Command::Import(args) => import::run(console, args).await,
         Command::Export(args) => export::run(console, args).await,
         Command::Doctor(args) => doctor::run(console, &args).await,

@@ -45,10 +45,25 @@ pub(super) struct Evaluated {
 
 impl Declaration {
     pub(super) fn evaluate(&self, secrets: &Secrets) -> Result<Evaluated> {
+        self.refuse_stack_settings()?;
         let stack = self.block(vec![(&self.address, &self.body)]).into_stack(secrets);
         let instance = stack.survey(Variables::Required)?.instances.pop();
         let (desired, key) = instance.ok_or_else(|| Error::failed("it has no attributes that can be read"))?;
         Ok(Evaluated { stack, desired, key })
+    }
+
+    /// Refuses the settings that take a state which holds the whole stack, and is written at every step.
+    fn refuse_stack_settings(&self) -> Result<()> {
+        let setting = |name: &str| self.body.as_map()?.get("lifecycle")?.as_map()?.get(name);
+        if setting("replace_with").is_some_and(|value| !value.is_null()) {
+            return Err(Error::failed("`lifecycle.replace_with` works only when pxctl itself applies a manifest")
+                .hint("name an attribute that changes with the other resource in `lifecycle.replace_on`"));
+        }
+        if setting("create_before_destroy").and_then(Value::as_bool) == Some(true) {
+            let message = "`lifecycle.create_before_destroy` works only when pxctl itself applies a manifest";
+            return Err(Error::failed(message).hint("declare the successor as a resource of its own"));
+        }
+        Ok(())
     }
 
     /// A block of resources with this one's surroundings.
@@ -105,6 +120,7 @@ impl GivenBlock<'_> {
             repeat,
             depends_on: Vec::new(),
             moved_from: Vec::new(),
+            replace_with: Vec::new(),
             body,
         })
     }

@@ -54,6 +54,7 @@ impl<'a> ObjectSession<'a> {
             lineage: LINEAGE.to_owned(),
             salt: stack.to_owned(),
             origin: Origin::default(),
+            drained: Default::default(),
         };
         let options = Options { later_round: true, ..Options::default() };
         Ok(Self {

@@ -148,7 +148,8 @@ pub async fn confirm(
     guest: Option<&Guest>,
 ) -> Result<()> {
     let Some(desired) = query.goal.desired().filter(|_| reader.is_applying()) else { return Ok(()) };
-    let node = desired.choices.text("node").or(guest.map(|guest| guest.node.as_str())).unwrap_or_default();
+    let present = guest.map(|guest| guest.node.as_str());
+    let node = super::placement::target(desired, present).or(present).unwrap_or_default();
     for Wanted { disk, volume, multi_attach } in wanted(guest_type, desired, query.memory, guest) {
         let Some(volume) = volume.as_str().filter(|_| !multi_attach) else { continue };
         let reach = Reach::of_volumes(&reader.cluster(), node, [volume].into_iter());

@@ -5,10 +5,13 @@ use std::collections::BTreeSet;
 use async_trait::async_trait;
 
 use super::index::GuestIndex;
-use super::{GuestMemory, GuestType, Guests, placement};
+use super::{GuestMemory, GuestType, Guests, placement, successor, vmid};
 use crate::model::{Address, Key, KindMemory, Record};
 use crate::pve::{Cluster, Result, Upid};
-use crate::resource::{Allocator, Desired, Marker, MarkerSearch, Placed, Placement, Reader, Restarts, Search};
+use crate::resource::{
+    Allocator, Desired, GroupMember, Marker, MarkerSearch, Placed, Placement, Reader, Restarts, Search,
+};
+use crate::schema::{Attributes, Problem};
 
 #[async_trait]
 impl MarkerSearch for Guests {
@@ -69,7 +72,11 @@ impl Restarts for Guests {
 #[async_trait]
 impl Allocator for Guests {
     async fn allocate(&self, reader: &Reader, after: Option<&Key>, reserved: &BTreeSet<Key>) -> Result<Key> {
-        placement::free_vmid(reader, after.and_then(Key::vmid), reserved).await.map(Key::guest)
+        vmid::free_vmid(reader, after.and_then(Key::vmid), reserved).await.map(Key::guest)
+    }
+
+    fn exclusive(&self, attributes: &Attributes) -> Vec<Problem> {
+        successor::exclusive(attributes)
     }
 }
 
@@ -79,12 +86,19 @@ impl Placement for Guests {
         placement::stay(desired, node).is_some()
     }
 
-    async fn place_group(
-        &self,
-        reader: &Reader,
-        group: &mut [(&mut Desired, Option<&str>)],
-        placed: &mut Placed,
-    ) -> Result<()> {
+    async fn place_group(&self, reader: &Reader, group: &mut [GroupMember<'_>], placed: &mut Placed) -> Result<()> {
         self.spread(reader, group, placed).await
+    }
+
+    fn listed_on(&self, cluster: &Cluster, node: &str) -> Vec<Key> {
+        let own = cluster
+            .guests
+            .iter()
+            .filter(|(_, it)| it.node == node && GuestType::of(it.is_container) == self.guest_type);
+        own.map(|(vmid, _)| Key::guest(*vmid)).collect()
+    }
+
+    fn restrict_to_move(&self, desired: &mut Desired) {
+        self.keep_only_move(desired);
     }
 }

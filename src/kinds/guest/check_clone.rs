@@ -41,6 +41,9 @@ impl Checker<'_> {
         self.preflight
             .problems
             .extend(unclonable(desired, &source, node).map(|problem| Problem { unless: key.map(Box::new), ..problem }));
+        if desired.lifecycle.create_before_destroy {
+            self.preflight.problems.extend(super::successor::inherited(attributes, &source.attributes));
+        }
         if node.is_some_and(|node| node != source.node) && !source.is_shared {
             self.needs("node", &["VM.Migrate"]);
         }

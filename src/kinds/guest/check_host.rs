@@ -7,8 +7,8 @@ use super::{GuestType, slot_name};
 use crate::kinds::names::{BRIDGE, MAPPING};
 use crate::model::Key;
 use crate::pve::{Json, JsonExt, Request, route};
-use crate::resource::Diff;
 use crate::resource::preflight::choices;
+use crate::resource::{Diff, Reader};
 use crate::schema::{Attributes, Problem, Properties};
 
 const DEFAULT_MTU: u64 = 1500;
@@ -23,6 +23,13 @@ pub fn mapping_type(path: &str) -> &'static str {
         Some("hostpci") => "pci",
         _ => "usb",
     }
+}
+
+/// Whether the mapping of this type and name has an entry for `node`, if the caller can see the mapping.
+pub async fn is_mapped_on(reader: &Reader, kind: &str, name: &str, node: &str) -> Option<bool> {
+    let mappings = reader.index(Request::get(route!("/cluster/mapping/{}", kind)), "id").await.ok()?;
+    let is_here = |entry: &Json| Properties::parse(entry.as_str().unwrap_or_default(), "").get("node") == Some(node);
+    Some(mappings.get(name)?.get("map")?.rows().iter().any(is_here))
 }
 
 /// The text at `path`, unless it is a secret and so must not turn up in a message.
@@ -94,12 +101,7 @@ impl Checker<'_> {
     }
 
     async fn mapped_on(&mut self, path: &str, name: &str, node: &str) {
-        let request = Request::get(route!("/cluster/mapping/{}", mapping_type(path)));
-        let Ok(mappings) = self.preflight.reader.index(request, "id").await else { return };
-        let Some(entries) = mappings.get(name).and_then(|mapping| mapping.get("map")) else { return };
-        let is_here =
-            |entry: &Json| Properties::parse(entry.as_str().unwrap_or_default(), "").get("node") == Some(node);
-        if !entries.rows().iter().any(is_here) {
+        if is_mapped_on(self.preflight.reader, mapping_type(path), name, node).await == Some(false) {
             let problem = Problem::new(path, format!("the mapping `{name}` has no entry for node {node}"));
             self.refuse(problem.unless(Key::new(MAPPING, name)));
         }

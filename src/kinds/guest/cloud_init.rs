@@ -150,6 +150,11 @@ pub fn diff(kind: &Guests, resource: &GuestContext, desired: &Desired, diff: &mu
         return;
     }
     let present = guest.and_then(drive);
+    let has_to_follow = |drive: &Drive| drive.is_local_iso(resource.cluster);
+    if desired.choices.only_moves && !present.as_ref().map_or(resource.memory.cloud_init_slot.is_some(), has_to_follow)
+    {
+        return;
+    }
     if let Some((drive, wanted)) = guest.and_then(|guest| misplaced(guest, declared)) {
         if guest.is_some_and(|guest| may_move(resource, guest)) {
             diff.pending_work.push(format!("move its cloud-init drive from {} to {wanted}", drive.slot));

@@ -184,6 +184,8 @@ pub struct Guest {
     pub ha: Ha,
     /// It has a replication job. Read only before a replacement.
     pub replicated: bool,
+    /// The guest that its `clone` names now, if that can be told.
+    pub source: Option<super::source_identity::SourceIdentity>,
     pub idle_isos: IdleIsos,
     pub firewall: super::firewall::Observed,
     /// The addresses that it reported, if it was asked.

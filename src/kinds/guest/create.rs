@@ -5,6 +5,8 @@ use std::sync::Arc;
 use super::check_volumes::{WORKING_STORAGE, working_storage};
 use super::config::Config;
 use super::diff::stays_up;
+use super::index::GuestIndex;
+use super::source_identity::SourceIdentity;
 use super::{GuestContext, GuestMemory, GuestType, Guests, Observed, cloud_init, memory, placement};
 use crate::pve::{Error, JsonExt, Request, Result, route};
 use crate::resource::{AttributeDiff, Desired, Diff, Lock, Marker, MemoryEdit, Reader, Step};
@@ -22,6 +24,7 @@ pub struct Source {
     pub disks: Vec<(String, u64)>,
     pub attributes: Attributes,
     pub config: Arc<Config>,
+    pub identity: Option<SourceIdentity>,
 }
 
 impl Guests {
@@ -56,8 +59,11 @@ impl Guests {
                 [vmid] if let Some(listed) = cluster.guests.get(&vmid) => (vmid, listed),
                 [] | [_] => return fault(format!("{} sees no {noun} with {wanted} to clone", reader.user())),
                 _ => {
-                    return Ok(Err(Problem::new("clone", format!("several guests have {wanted}: {found:?}"))
-                        .hint("set its `vmid`")));
+                    let problem = Problem::new("clone", format!("several guests have {wanted}: {found:?}"));
+                    let problem = problem.hint("set its `vmid`");
+                    // A guest and its successor are one again once their replacement has been finished.
+                    let is_one = are_one_instance(reader, &found).await?;
+                    return Ok(Err(if is_one { problem.unless(key.clone()) } else { problem }));
                 }
             };
             if GuestType::of(listed.is_container) != self.guest_type {
@@ -83,6 +89,7 @@ impl Guests {
                 disks: drives().filter(|drive| !drive.is_cdrom).filter_map(disk).collect(),
                 attributes: self.flatten(config.current(), &config.notes),
                 config: config.clone(),
+                identity: SourceIdentity::read(reader, self.guest_type, vmid, &listed.node, &config).await,
             }))
         };
         Ok(Some((*reader.once(&format!("{} source {key}", self.guest_type.api()), read).await?).clone()))
@@ -189,8 +196,17 @@ impl Guests {
             step.locks.push(Lock::new(format!("clone of {}", source.vmid), 1));
         }
         step.writes = [self.guest_type.name(), "description"].map(str::to_owned).into();
+        let identity = source.identity.clone();
+        let step = step.remember(move |memory: &mut GuestMemory| memory.source.clone_from(&identity));
         Ok(step.remember(memory::at_node(if direct { destination } else { &source.node })))
     }
+}
+
+/// Whether these guests are all marked as the same instance of one stack.
+async fn are_one_instance(reader: &Reader, vmids: &[u32]) -> Result<bool> {
+    let index = GuestIndex::take(reader).await?;
+    let owner = |vmid: &u32| index.markers.get(vmid).map(|marker| (&marker.lineage, &marker.address));
+    Ok(vmids.windows(2).all(|pair| owner(&pair[0]).is_some() && owner(&pair[0]) == owner(&pair[1])))
 }
 
 pub fn unclonable(desired: &Desired, source: &Source, destination: Option<&str>) -> Option<Problem> {

@@ -94,6 +94,7 @@ impl Guests {
 
     fn update(&self, resource: &GuestContext, desired: &Desired, live: &Live, guest: &Guest) -> Diff {
         let mut diff = compare(&self.schema, resource, desired);
+        self.compare_source(resource, desired, guest, &mut diff);
         guest.tag_style.refine(desired, live, &mut diff);
         disks::refine(self, resource, desired, live, guest, &mut diff);
         self.complete_new_slots(desired, &live.attributes, &mut diff);

@@ -32,8 +32,8 @@ pub fn endangered(query: &GuestQuery, cluster: &Cluster, live: &Attributes, gues
             declared.text(&path).is_some_and(|text| text != live.text(&path).unwrap_or(absent))
                 && !desired.lifecycle.ignores(&path)
         };
-        let nodes = declared.texts("node");
-        let migrates = !nodes.is_empty() && !nodes.contains(&guest.node.as_str()) && !guest.ha.places();
+        let may_move = desired.choices.only_moves || !guest.ha.places();
+        let migrates = may_move && super::placement::must_leave(desired, &guest.node);
         let becomes_template = declared.flag("template") == Some(true) && live.flag("template") != Some(true);
         differs("storage", "")
             || becomes_template && !drive.is_cdrom && !drive.is_unused()

@@ -161,6 +161,8 @@ pub fn ssh_keys() -> Type {
 pub fn lifecycle() -> Field {
     let condition = Type::pattern(r"running|agent|ip|tcp:\d{1,5}", "running, agent, ip or tcp:PORT");
     Lifecycle::field_with(vec![
+        Field::new("create_before_destroy", Type::Bool, "Replace it by a guest with a new VMID that is ready first.")
+            .default("0"),
         Field::new("max_unavailable", Type::POSITIVE, "How many of its group may be down at once.").default("1"),
         Field::new("wait_for", condition, "What makes it ready after a start.").default("running"),
         Field::new("timeout", Type::TEXT, "How long it may take to shut down, or to be ready.").default("5m"),

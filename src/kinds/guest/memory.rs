@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::source_identity::SourceIdentity;
 use crate::model::{Record, stored_as};
 
 stored_as::prefixed!(volumes, "volume.");
@@ -40,6 +41,9 @@ pub struct GuestMemory {
     pub ipv6: Option<String>,
     /// Its UUID and MACs, with spaces between them. A backup keeps them, and a clone gets others.
     pub hardware: Option<String>,
+    /// The guest that it was cloned from.
+    #[serde(with = "stored_as::json")]
+    pub source: Option<SourceIdentity>,
     /// The volume that was last in each managed slot.
     #[serde(flatten, with = "volumes")]
     pub volumes: BTreeMap<String, String>,

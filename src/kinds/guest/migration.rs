@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::config::{Guest, family};
-use super::{GuestContext, GuestQuery, GuestType, Guests, cloud_init, memory, slot_name};
+use super::{GuestContext, GuestQuery, GuestType, Guests, cloud_init, memory, placement, slot_name};
 use crate::pve::{Cluster, JsonExt, Request, route};
 use crate::resource::{AttributeDiff, Desired, Diff, Lock, Reader, Step};
 use crate::schema::Attributes;
@@ -68,8 +68,7 @@ pub fn storage_map<'a>(
 pub async fn carries_connections(reader: &Reader, query: &GuestQuery<'_>, guest: &Guest) -> bool {
     let is_possible = reader.cluster().version.0 >= 9 && guest.guest_type == GuestType::Vm && guest.running;
     let Some(desired) = query.goal.desired().filter(|_| is_possible && reader.is_applying()) else { return false };
-    let nodes = desired.attributes.texts("node");
-    let target = if let [only] = nodes[..] { Some(only) } else { desired.choices.text("node") };
+    let target = placement::target(desired, Some(&guest.node));
     let Some(target) = target.filter(|target| *target != guest.node && !guest.ha.manages) else { return false };
     let (source, target) = tokio::join!(
         reader.query(guest.path("/migrate"), "target", target),
@@ -132,10 +131,12 @@ impl Guests {
                 self.guest_type.pick("targetstorage", "target-storage"),
                 Some(pairs.join(",")).filter(|text| !text.is_empty()),
             );
-        Step { locks, ..Step::new(format!("migrating to {target}"), request) }
-            .task(&guest.node, guest.vmid)
-            .then_remember(memory::at_node(target))
-            .then_remember(memory::no_destination)
+        let step = Step { locks, ..Step::new(format!("migrating to {target}"), request) }.task(&guest.node, guest.vmid);
+        if guest.ha.manages {
+            // The call only files a request, and HA may just have taken the guest along with another.
+            return Step { lagging: true, patient: true, ..step };
+        }
+        step.then_remember(memory::at_node(target)).then_remember(memory::no_destination)
     }
 }
 

@@ -44,14 +44,17 @@ mod privileges;
 mod readiness;
 mod sleep;
 mod smbios;
+mod source_identity;
 mod status;
 mod steps;
 mod storage;
+mod successor;
 mod tags;
 mod unapplied;
 mod unplug;
 pub(super) mod usage;
 mod validate;
+mod vmid;
 
 use async_trait::async_trait;
 use config::{Guest, IdleIsos};
@@ -331,13 +334,20 @@ impl Kind for Guests {
             memory.destination = None;
             memory.ha_stopping = None;
             memory.cloud_init_disk_moved = false;
+            if cloud_init::drive(guest).is_some() {
+                (memory.cloud_init_slot, memory.cloud_init_ejected) = (None, None);
+            }
             memory.left_stub = false;
             memory.kept_from_boot = None;
             memory.grown.clear();
             memory.inherited_macs.clear();
             let stale = self.stale_paths(resource, live, guest);
             memory.in_force.retain(|path, _| stale.contains(&path.as_str()));
-            memory.hardware = Some(duplicate::hardware_to_remember(desired, guest));
+            // A drain does not know which MACs the manifest keeps secret.
+            if !desired.choices.only_moves {
+                memory.hardware = Some(duplicate::hardware_to_remember(desired, guest));
+            }
+            source_identity::remember(resource, desired, guest, memory);
             disks::remember(desired, live, guest, memory);
         }
         memory.node = Some(guest.node.clone());

@@ -1,5 +1,6 @@
 //! Finding a guest and reading it: one request in a plan, beside listings that all guests share.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::cloud_init_iso::Resolver;
@@ -41,6 +42,13 @@ pub async fn replication_targets(reader: &Reader, vmid: u32) -> Result<Vec<Strin
     let jobs = reader.once("replication", read).await?;
     let own = jobs.rows().iter().filter(|job| job.integer("guest") == Some(vmid.into()));
     Ok(own.map(|job| job.text("target").unwrap_or_default().to_owned()).collect())
+}
+
+/// Each guest's row in its node's list, which unlike the cluster's listing is current.
+pub async fn node_list(reader: &Reader, guest_type: GuestType, node: &str) -> Result<Arc<HashMap<String, Json>>> {
+    let request = Request::get(route!("/nodes/{}/{}", node, guest_type.api()));
+    // Only the full list says that a VM is paused.
+    reader.index(request.with_some("full", guest_type.pick(Some(1), None)), "vmid").await
 }
 
 impl Guests {
@@ -108,11 +116,8 @@ impl Guests {
         Ok(KindObservation::absent(source.map_or(Observed::Nothing, Observed::CloneSource)))
     }
 
-    /// A guest's row in its node's list, which unlike the cluster's listing is current.
-    pub async fn node_list(&self, reader: &Reader, node: &str) -> Result<Arc<std::collections::HashMap<String, Json>>> {
-        let request = Request::get(route!("/nodes/{}/{}", node, self.guest_type.api()));
-        // Only the full list says that a VM is paused.
-        reader.index(request.with_some("full", self.guest_type.pick(Some(1), None)), "vmid").await
+    pub async fn node_list(&self, reader: &Reader, node: &str) -> Result<Arc<HashMap<String, Json>>> {
+        node_list(reader, self.guest_type, node).await
     }
 
     async fn read(
@@ -167,6 +172,10 @@ impl Guests {
             Err(unreachable) if !is_marking => return Ok(Observation::from(unreachable).into()),
             owners => owners.unwrap_or_default(),
         };
+        let source = match self.present_source(reader, query).await {
+            Ok(source) => source,
+            Err(unreachable) => return Ok(Observation::from(unreachable).into()),
+        };
         let mut guest = Guest {
             guest_type: self.guest_type,
             vmid,
@@ -183,6 +192,7 @@ impl Guests {
             listed_owners,
             resolver: Resolver::read(reader, query, node).await?,
             replicated: false,
+            source,
             idle_isos: Default::default(),
             firewall: Default::default(),
             reported: Vec::new(),

@@ -105,7 +105,11 @@ impl Guests {
         // The addresses of a pending NIC are written at once, and have no NIC until it is there.
         let changed = changed.filter(|path| !path.starts_with("extra.ipconfig"));
         let declared = |path: &str| {
-            resource.goal.desired().is_some_and(|desired| desired.attributes.has(path) && !resource.ignores(path))
+            resource.goal.desired().is_some_and(|desired| match resource.record {
+                // A drain goes by what was last applied.
+                Some(record) if desired.choices.only_moves => record.attributes.keys().any(|it| is_within(it, path)),
+                _ => desired.attributes.has(path) && !resource.ignores(path),
+            })
         };
         let own = |attribute: &AttributeDiff| {
             let slot = attribute.path.rsplit_once('.').map_or("", |(slot, _)| slot);

@@ -1,5 +1,6 @@
 //! High availability: rules, and the groups that came before them. A guest's own `ha` is part of the guest.
 
+mod destinations;
 mod feasible;
 mod group;
 mod guest;
@@ -7,6 +8,7 @@ mod moves;
 mod nodes;
 mod rule;
 
+pub(super) use destinations::Destinations;
 pub(super) use guest::foresee_move;
 pub(super) use rule::rules_naming;
 

@@ -119,8 +119,22 @@ impl<'a> Layout<'a> {
         }
     }
 
+    /// Puts a guest on `node`, with those that HA would take along.
+    pub fn relocate(&mut self, vmid: u32, node: &str) {
+        for vmid in self.together(vmid) {
+            if let Some(guest) = self.running.get_mut(&vmid) {
+                node.clone_into(&mut guest.node);
+            }
+        }
+    }
+
+    /// Whether HA leaves a guest where it is.
+    pub fn stays(&self, vmid: u32) -> bool {
+        self.running.get(&vmid).is_none_or(|guest| self.fate(vmid, guest) == Fate::Stays)
+    }
+
     /// The guest and all that are kept together with it, even through others.
-    fn together(&self, vmid: u32) -> BTreeSet<u32> {
+    pub fn together(&self, vmid: u32) -> BTreeSet<u32> {
         let mut group = BTreeSet::from([vmid]);
         let ties = || self.constraints.iter().filter(|it| it.demand == Demand::Together).map(|it| &it.guests);
         while let Some(more) = ties().find(|guests| !guests.is_disjoint(&group) && !guests.is_subset(&group)) {

@@ -30,6 +30,7 @@ pub fn run(
     claims::release_stale_keys(&mut changes);
     claims::refuse_duplicate_keys(&mut changes);
     deferral::defer_premature_moves(stack, &mut changes, &waiting);
+    deferral::defer_displaced(&mut changes);
     in_use::refuse_still_named(&mut changes);
     in_use::refuse_in_use(&mut changes);
     attachments::check(&context.header.stack, context.options, &mut changes);
@@ -50,7 +51,16 @@ pub fn run(
     }
     diagnostics.extend(problems(stack, &changes));
     stop_on_errors(diagnostics)?;
-    Ok(Plan { stack: context.header.stack.clone(), changes, waiting, order, outputs, output_changes: Vec::new() })
+    let drained = context.header.drained.iter().cloned().collect();
+    Ok(Plan {
+        stack: context.header.stack.clone(),
+        changes,
+        waiting,
+        order,
+        drained,
+        outputs,
+        output_changes: Vec::new(),
+    })
 }
 
 /// What a collision would run into is beside the point until it is settled.

@@ -19,21 +19,28 @@ pub fn check(cluster: &Cluster, changes: &mut [Change]) {
             let (place, free) =
                 (cluster.place(&request.node, &request.storage), storage.total.saturating_sub(storage.used));
             let sum = asked.entry(place.clone()).or_default();
-            // A replacement first frees about as much as it takes.
-            *sum += if change.action == Action::Replace { 0 } else { request.bytes };
+            // A replacement frees about as much as it takes, and does so first unless its successor comes first.
+            let takes = match change.action {
+                Action::Replace if change.succession.is_none() => 0,
+                _ => request.bytes,
+            };
+            let needed = sum.saturating_add(takes);
+            if change.action != Action::Replace {
+                *sum = needed;
+            }
             let rounded = |bytes: u64| format_size(bytes - bytes % (1 << if bytes >> 33 > 0 { 30 } else { 20 }));
             let text = format!(
                 "too little space on {place}: {} is free, and the plan asks for {}",
                 rounded(free),
-                rounded(request.bytes.max(*sum))
+                rounded(request.bytes.max(needed))
             );
-            if *sum > free && storage.plugin().is_thick() || request.bytes > storage.total {
+            if needed > free && storage.plugin().is_thick() || request.bytes > storage.total {
                 change.diff.problems.push(Problem::new(request.path, text));
-            } else if *sum > storage.total {
+            } else if needed > storage.total {
                 let hint =
                     "that is more than its whole size; to promise that much on purpose, apply in parts with --target";
                 change.diff.problems.push(Problem::new(request.path, text).hint(hint));
-            } else if *sum > free && warned.insert(place) {
+            } else if needed > free && warned.insert(place) {
                 change.diff.note(format!("{text}; that works only while the disks are not full"));
             }
         }

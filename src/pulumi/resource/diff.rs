@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::{Resource, state};
 use crate::engine::objects::{Comparison, is_replaced};
 use crate::model::Record;
-use crate::plan::{Action, Change, Plan};
+use crate::plan::{Action, Change, Plan, Reason};
 use crate::pulumi::error::Result;
 use crate::pulumi::provider::Call;
 use crate::pulumi::rpc::diff_response::DiffChanges;
@@ -25,7 +25,9 @@ fn is_in_doubt(change: &Change, desired: &Desired) -> bool {
         .attributes
         .iter()
         .partition(|attribute| attribute.after.as_ref().is_some_and(|value| value.awaits().is_some()));
-    let is_certain = change.forced || known.iter().any(|attribute| desired.lifecycle.replaces_on(&attribute.path));
+    let has_new_source = change.reasons.iter().any(|reason| matches!(reason, Reason::SourceRebuilt(_)));
+    let is_certain =
+        change.forced || has_new_source || known.iter().any(|attribute| desired.lifecycle.replaces_on(&attribute.path));
     change.action == Action::Replace && !unknown.is_empty() && !is_certain
 }
 

@@ -10,6 +10,7 @@
 //! `PXCTL_SWEEP_SCENARIOS` keeps only the scenarios whose names match it, which spares the others' undisturbed runs.
 
 mod kinds;
+mod moves;
 mod operations;
 mod scenarios;
 mod strike;

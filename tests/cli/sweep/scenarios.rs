@@ -1,6 +1,7 @@
 //! The runs that are struck.
 
 use super::kinds::Phase;
+use super::moves::MOVES;
 use super::operations::OPERATIONS;
 use crate::registry::{Sample, every_sample};
 use crate::support::*;
@@ -26,6 +27,7 @@ impl Scenario {
         let mut all: Vec<Self> = SCENARIOS
             .iter()
             .chain(OPERATIONS)
+            .chain(MOVES)
             .map(Self::Written)
             .chain(every_sample().into_iter().flat_map(phases))
             .collect();
@@ -40,6 +42,7 @@ impl Scenario {
         SCENARIOS
             .iter()
             .chain(OPERATIONS)
+            .chain(MOVES)
             .map(Self::Written)
             .chain(kinds.map(|(sample, phase)| Self::OfKind(sample, phase)))
             .collect()

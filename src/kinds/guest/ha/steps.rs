@@ -30,12 +30,18 @@ pub fn gate(guest: &Guest, step: Option<&Step>, limit: Duration) -> Result<Optio
     let wait = |what: &str| Ok(Some(Next::Wait { what: what.to_owned(), limit }));
     let is = |action: &str| step.is_some_and(|step| step.request.path == guest.path(&format!("/status/{action}")));
     let updates = step.is_some_and(|step| step.request.path == path(guest) && !guest.ha.leaving);
+    let migrates = step.is_some_and(|step| step.request.path == guest.path("/migrate"));
     match guest.ha.status.as_deref() {
         _ if step.is_some() && guest.ha.is_moving() => wait("HA to finish moving it"),
-        Some("error") if updates || ["start", "stop", "shutdown"].into_iter().any(is) => {
+        Some("error") if updates || migrates || ["start", "stop", "shutdown"].into_iter().any(is) => {
             Err(Error::other(in_error(guest)))
         }
         Some("started" | "request_start") if is("start") => wait("HA to start it"),
+        // The manager drops a request to migrate that arrives while it changes the guest's state.
+        Some("request_stop" | "request_start" | "queued" | "freeze") if migrates => wait("HA to settle"),
+        Some(state @ ("started" | "stopped")) if migrates && guest.running != (state == "started") => {
+            wait("HA to settle")
+        }
         _ => Ok(None),
     }
 }
