@@ -1,7 +1,7 @@
 //! Attributes are set one at a time, and then taken out again. Either the plan refuses, or the apply settles.
 
-use crate::common::starts::starts;
-use crate::common::walk::{Outcome, Walk, changes_in_place, ordinary_values};
+use crate::common::starts::{companion_starts, starts};
+use crate::common::walk::{Outcome, Walk, changes_in_place, fitting_values, ordinary_values};
 use crate::support::*;
 
 /// Whether the plan refuses the manifest. A plan that fails in any other way fails the test.
@@ -47,7 +47,7 @@ fn settles(lab: &Lab, manifest: &Value) -> bool {
 
 /// Tries every `stride`th attribute, and counts those that were set.
 fn walk(major: u8, stride: usize) -> usize {
-    let mut starts = starts();
+    let mut starts = [starts(), companion_starts()].concat();
     starts.retain(|start| start.kind != if major == 8 { "ha_rule" } else { "ha_group" });
     let counts = in_parallel(&starts, |start| {
         let lab = Lab::on(major);
@@ -61,7 +61,8 @@ fn walk(major: u8, stride: usize) -> usize {
         let mut walk = Walk::new(start.kind, "it", start.manifest(), apply);
         let mut set = 0;
         for attribute in attributes_of(start.kind).iter().skip(start.body.len() % stride).step_by(stride) {
-            if changes_in_place(attribute) && walk.visit(attribute, &ordinary_values(attribute), &[]) {
+            let values = [ordinary_values(attribute), fitting_values(start.kind, attribute)].concat();
+            if start.walks(attribute) && changes_in_place(attribute) && walk.visit(attribute, &values, &[]) {
                 set += 1;
             }
         }

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use super::reference::Attribute;
+
 const VM: &str =
     "vmid: 104, node: pve1, disks: { scsi0: { storage: shared, size: 1 } }, networks: { net0: { bridge: vmbr0 } }";
 const CONTAINER: &str =
@@ -12,6 +14,19 @@ const DEVICES: &str = "devices: { hostpci0: { host: '0000:01:00.0' }, usb0: { ho
 const RULES: &str = "rules: [{ type: in, action: ACCEPT, proto: tcp }]";
 const UNDER_HA: &str = "vm: { a: { vmid: 300, ha: true, state: stopped }, b: { vmid: 301, ha: true, state: stopped } }";
 pub const ZONE: &str = "sdn_zone: { lan: { type: simple, ipam: pve, dhcp: dnsmasq } }";
+const STOPPED_VM: &str = "vmid: 104, node: pve1, state: stopped";
+const STOPPED_CONTAINER: &str = "vmid: 110, node: pve1, state: stopped, ostemplate: 'shared:vztmpl/debian.tar.zst',
+    disks: { rootfs: { storage: local-lvm, size: 1 } }";
+const LIMITED: &str =
+    "disks: { scsi0: { storage: local-lvm, size: 8M, iops_rd: 1, iops_rd_max: 9, mbps: 1, mbps_max: 9 } }";
+const MAPPED: &str =
+    "devices: { hostpci0: { mapping: a-word }, usb0: { mapping: a-word }, virtiofs0: { dirid: a-word } }";
+const MAPPINGS: &str = "mapping: {
+    pci: { type: pci, name: a-word, map: [{ node: pve1, id: '10de:1234', path: '0000:01:00.0' }] },
+    usb: { type: usb, name: a-word, map: [{ node: pve1, id: '10de:1234' }] },
+    dir: { type: dir, name: a-word, map: [{ node: pve1, path: /srv }] } }";
+const ICMP: &str = "rules: [{ type: in, action: ACCEPT, proto: icmp }]";
+const ADDRESSED: &str = "networks: { net0: { bridge: vmbr0, ip: 192.0.2.2/24, ip6: '2001:db8::2/64' } }";
 
 #[derive(Clone)]
 pub struct Start {
@@ -21,17 +36,27 @@ pub struct Start {
     pub body: String,
     /// The rest of the manifest.
     pub rest: String,
+    /// What the names of the attributes to walk begin with. If there is none, all are walked.
+    pub only: &'static [&'static str],
 }
 
 impl Start {
     /// Its name is its kind, or `KIND-VARIANT`.
     pub fn new(name: &'static str, body: &str) -> Self {
         let kind = name.split('-').next().unwrap();
-        Self { name, kind, body: body.to_owned(), rest: String::new() }
+        Self { name, kind, body: body.to_owned(), rest: String::new(), only: &[] }
     }
 
     pub fn beside(self, rest: &str) -> Self {
         Self { rest: rest.to_owned(), ..self }
+    }
+
+    pub fn only(self, only: &'static [&'static str]) -> Self {
+        Self { only, ..self }
+    }
+
+    pub fn walks(&self, attribute: &Attribute) -> bool {
+        self.only.is_empty() || self.only.iter().any(|start| attribute.name().starts_with(start))
     }
 
     pub fn text(&self) -> String {
@@ -92,5 +117,26 @@ pub fn starts() -> Vec<Start> {
             "storage-pbs",
             "type: pbs, server: 192.0.2.9, datastore: main, username: pve@pbs, password: not-a-real-one",
         ),
+    ]
+}
+
+/// For the attributes that the plan takes only beside another.
+pub fn companion_starts() -> Vec<Start> {
+    let vm = |name, more: &str| Start::new(name, &format!("{STOPPED_VM}, {more}"));
+    let ranges = "vnet: dmz, cidr: 192.0.2.0/24, dhcp_ranges: [{ start: 192.0.2.120, end: 192.0.2.150 }]";
+    vec![
+        vm("vm-cpu", "cpu: { cputype: kvm64 }").only(&["cpu."]),
+        vm("vm-limited", LIMITED).only(&["disks.scsi0.iops_", "disks.scsi0.bps_", "disks.scsi0.mbps_"]),
+        vm("vm-addressed", ADDRESSED).only(&["networks.net0.gw"]),
+        vm("vm-uefi", "disks: { efidisk0: { storage: local-lvm } }, bios: ovmf").only(&["disks.efidisk0."]),
+        vm("vm-icmp", &format!("firewall: {{ {ICMP} }}")).only(&["firewall.rules[].icmp"]),
+        vm("vm-pooled", "").only(&["pool"]).beside("pool: { a-word: {} }"),
+        vm("vm-mapped", MAPPED).only(&["devices.hostpci0.", "devices.usb0.", "devices.virtiofs0."]).beside(MAPPINGS),
+        Start::new("container-addressed", &format!("{STOPPED_CONTAINER}, {ADDRESSED}")).only(&["networks.net0.gw"]),
+        Start::new("sdn_subnet-ranges", ranges)
+            .only(&["dhcp_ranges"])
+            .beside(&format!("{ZONE}\nsdn_vnet: {{ dmz: {{ zone: lan }} }}")),
+        Start::new("firewall_group-icmp", ICMP).only(&["rules[].icmp"]),
+        Start::new("firewall_ipset-entries", "entries: { 192.0.2.7: {} }").only(&["entries"]),
     ]
 }

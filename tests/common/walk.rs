@@ -4,6 +4,54 @@ use serde_json::{Value, json};
 
 use super::reference::Attribute;
 
+const SSH_KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f Grüße, 100%";
+
+/// Values for the attributes that few ordinary ones fit, by the end of `KIND.ATTRIBUTE`.
+const FITTING: &[(&str, &[&str])] = &[
+    ("cputype", &["host", "x86-64-v3"]),
+    ("reported_model", &["Haswell"]),
+    ("phys_bits", &["host", "40"]),
+    ("vm.affinity", &["0-1"]),
+    ("trunks", &["10-20"]),
+    ("ip", &["dhcp"]),
+    ("ip6", &["auto", "2001:DB8:0::7/64"]),
+    ("mac", &["bc:24:11:0a:0b:0c"]),
+    ("hostpci0.host", &["02:00"]),
+    ("dev0.path", &["/dev/null"]),
+    ("vendor_id", &["0x10DE"]),
+    ("device_id", &["0x1234"]),
+    ("ssh_keys", &[SSH_KEY]),
+    ("slot", &["sata5"]),
+    ("user_data", &["#cloud-config\n"]),
+    ("legacy", &["cdn"]),
+    ("machine.type", &["pc-q35-8.1"]),
+    ("tags", &["Upper"]),
+    ("timezone", &["Europe/Oslo", "host"]),
+    ("features.mount", &["nfs"]),
+    ("rules[].action", &["DROP"]),
+    ("rules[].iface", &["net0"]),
+    ("rules[].proto", &["udp", "47"]),
+    ("sport", &["1000:2000"]),
+    ("dport", &["https"]),
+    ("icmp_type", &["echo-request", "8"]),
+    ("privs", &["VM.Clone"]),
+    ("roles", &["NoAccess"]),
+    ("user.password", &["long enough Grüße"]),
+    ("cidr6", &["FD00:0::7/64"]),
+    ("bridge_vids", &["10-20"]),
+    ("dhcp_ranges[].start", &["192.0.2.100"]),
+    ("dhcp_ranges[].end", &["192.0.2.199"]),
+    ("schedule", &["mon..fri 02:30"]),
+    ("content_dirs", &["backup=dumps"]),
+    ("blocksize", &["16k"]),
+    ("is_mountpoint", &["yes"]),
+    ("map[].id", &["10DE:ABCD"]),
+    ("subsystem_id", &["10de:5678"]),
+    ("mac_prefix", &["02:00:0a"]),
+    ("color_map", &["a:FFFFFF:000000"]),
+    ("next_id.upper", &["900000"]),
+];
+
 /// What became of an edit.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outcome {
@@ -99,6 +147,13 @@ pub fn ordinary_values(attribute: &Attribute) -> Vec<String> {
         _ => choices(attribute).into_iter().filter(|word| *word != attribute.default).collect(),
     };
     values.into_iter().map(str::to_owned).collect()
+}
+
+/// The values that `FITTING` has for this attribute of this kind.
+pub fn fitting_values(kind: &str, attribute: &Attribute) -> Vec<String> {
+    let name = format!(".{kind}.{}", attribute.name());
+    let fitting = FITTING.iter().find(|(end, _)| name.ends_with(&format!(".{end}")));
+    fitting.iter().flat_map(|(_, values)| *values).map(|it| (*it).to_owned()).collect()
 }
 
 /// Values that Proxmox is apt to refuse, respell or ignore, defaults among them.

@@ -4,85 +4,22 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::common::reference::{Attribute, attributes_of, foreign_to};
-use crate::common::starts::{Start, ZONE, starts};
-use crate::common::walk::{Outcome, Walk, awkward_values, changes_in_place, ordinary_values};
+use crate::common::starts::{Start, companion_starts, starts};
+use crate::common::walk::{Outcome, Walk, awkward_values, changes_in_place, fitting_values, ordinary_values};
 use crate::fitting::{fit, prepare, safeguard, with_safeguard};
 use crate::suite::Scenario;
 use crate::trial::{ALL_CONSENTS, Run, Skip, Trial};
 
-const STOPPED_VM: &str = "vmid: 104, node: pve1, state: stopped";
-const STOPPED_CONTAINER: &str = "vmid: 110, node: pve1, state: stopped, ostemplate: 'shared:vztmpl/debian.tar.zst',
-    disks: { rootfs: { storage: local-lvm, size: 1 } }";
-const LIMITED: &str =
-    "disks: { scsi0: { storage: local-lvm, size: 8M, iops_rd: 1, iops_rd_max: 9, mbps: 1, mbps_max: 9 } }";
-const MAPPED: &str =
-    "devices: { hostpci0: { mapping: a-word }, usb0: { mapping: a-word }, virtiofs0: { dirid: a-word } }";
-const MAPPINGS: &str = "mapping: {
-    pci: { type: pci, name: a-word, map: [{ node: pve1, id: '10de:1234', path: '0000:01:00.0' }] },
-    usb: { type: usb, name: a-word, map: [{ node: pve1, id: '10de:1234' }] },
-    dir: { type: dir, name: a-word, map: [{ node: pve1, path: /srv }] } }";
-const ICMP: &str = "rules: [{ type: in, action: ACCEPT, proto: icmp }]";
-const ADDRESSED: &str = "networks: { net0: { bridge: vmbr0, ip: 192.0.2.2/24, ip6: '2001:db8::2/64' } }";
-const SSH_KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f Grüße, 100%";
-
-/// Values for the attributes that few ordinary ones fit, by the end of `KIND.ATTRIBUTE`.
-const FITTING: &[(&str, &[&str])] = &[
-    ("cputype", &["host", "x86-64-v3"]),
-    ("reported_model", &["Haswell"]),
-    ("phys_bits", &["host", "40"]),
-    ("vm.affinity", &["0-1"]),
-    ("trunks", &["10-20"]),
-    ("ip", &["dhcp"]),
-    ("ip6", &["auto", "2001:DB8:0::7/64"]),
-    ("mac", &["bc:24:11:0a:0b:0c"]),
-    ("hostpci0.host", &["02:00"]),
-    ("dev0.path", &["/dev/null"]),
-    ("vendor_id", &["0x10DE"]),
-    ("device_id", &["0x1234"]),
-    ("ssh_keys", &[SSH_KEY]),
-    ("slot", &["sata5"]),
-    ("user_data", &["#cloud-config\n"]),
-    ("legacy", &["cdn"]),
-    ("machine.type", &["pc-q35-8.1"]),
-    ("tags", &["Upper"]),
-    ("timezone", &["Europe/Oslo", "host"]),
-    ("features.mount", &["nfs"]),
-    ("rules[].action", &["DROP"]),
-    ("rules[].iface", &["net0"]),
-    ("rules[].proto", &["udp", "47"]),
-    ("sport", &["1000:2000"]),
-    ("dport", &["https"]),
-    ("icmp_type", &["echo-request", "8"]),
-    ("privs", &["VM.Clone"]),
-    ("roles", &["NoAccess"]),
-    ("user.password", &["long enough Grüße"]),
-    ("cidr6", &["FD00:0::7/64"]),
-    ("bridge_vids", &["10-20"]),
-    ("dhcp_ranges[].start", &["192.0.2.100"]),
-    ("dhcp_ranges[].end", &["192.0.2.199"]),
-    ("schedule", &["mon..fri 02:30"]),
-    ("content_dirs", &["backup=dumps"]),
-    ("blocksize", &["16k"]),
-    ("is_mountpoint", &["yes"]),
-    ("map[].id", &["10DE:ABCD"]),
-    ("subsystem_id", &["10de:5678"]),
-    ("mac_prefix", &["02:00:0a"]),
-    ("color_map", &["a:FFFFFF:000000"]),
-    ("next_id.upper", &["900000"]),
-];
-
-/// A start, and which of its attributes are walked.
+/// A start, and whether its guest runs.
 #[derive(Clone)]
 struct Route {
     start: Start,
-    /// What their names begin with. If there is none, all are.
-    only: &'static [&'static str],
     is_running: bool,
 }
 
 impl Route {
     fn new(name: &'static str, only: &'static [&'static str], body: &str) -> Self {
-        Self { start: Start::new(name, body), only, is_running: false }
+        Self { start: Start::new(name, body).only(only), is_running: false }
     }
 
     fn beside(self, rest: &str) -> Self {
@@ -91,7 +28,6 @@ impl Route {
 
     fn includes(&self, attribute: &Attribute) -> bool {
         let (name, kind) = (attribute.name(), self.start.kind);
-        let is_chosen = self.only.is_empty() || self.only.iter().any(|start| name.starts_with(start));
         let is_safeguard = safeguard(kind).is_some_and(|safeguard| safeguard.starts_with(&format!("{name}:")));
         // These would reach other people's guests, volumes or traffic, or wait for a guest without an OS to shut down.
         let is_unsafe = ["state", "vmid", "node", "type", "template", "base"].contains(&name.as_str())
@@ -103,19 +39,19 @@ impl Route {
         } else {
             changes_in_place(attribute) || is_replacement
         };
-        is_chosen && is_walked && !is_unsafe && (!is_safeguard || kind == "vm")
+        self.start.walks(attribute) && is_walked && !is_unsafe && (!is_safeguard || kind == "vm")
     }
 }
 
 /// The starts of the walk in the sandbox, and each guest of those once more while it runs.
 fn shared_routes() -> Vec<Route> {
     let mut routes = Vec::new();
-    for mut start in starts() {
+    for mut start in starts().into_iter().chain(companion_starts()) {
         let running = |name| {
             let body = start.body.replace("state: stopped", "state: running");
             Route { is_running: true, ..Route::new(name, &[], &body) }
         };
-        let mut only: &[&str] = &[];
+        let mut only = start.only;
         match start.name {
             "vm" => routes.push(running("vm-running")),
             "container" => routes.push(running("container-running")),
@@ -131,32 +67,18 @@ fn shared_routes() -> Vec<Route> {
             }
             _ => {}
         }
-        routes.push(Route { start, only, is_running: false });
+        routes.push(Route { start: start.only(only), is_running: false });
     }
     routes
 }
 
-/// For the kinds that have no start, and the attributes that need another beside them.
+/// For the kinds that have no start in the sandbox's walk.
 fn further_routes() -> Vec<Route> {
-    let vm = |name, only, more: &str| Route::new(name, only, &format!("{STOPPED_VM}, {more}"));
-    let ranges = "vnet: dmz, cidr: 192.0.2.0/24, dhcp_ranges: [{ start: 192.0.2.120, end: 192.0.2.150 }]";
     vec![
-        vm("vm-cpu", &["cpu."], "cpu: { cputype: kvm64 }"),
-        vm("vm-limited", &["disks.scsi0.iops_", "disks.scsi0.bps_", "disks.scsi0.mbps_"], LIMITED),
-        vm("vm-addressed", &["networks.net0.gw"], ADDRESSED),
-        vm("vm-uefi", &["disks.efidisk0."], "disks: { efidisk0: { storage: local-lvm } }, bios: ovmf"),
-        vm("vm-icmp", &["firewall.rules[].icmp"], &format!("firewall: {{ {ICMP} }}")),
-        vm("vm-pooled", &["pool"], "").beside("pool: { a-word: {} }"),
-        vm("vm-mapped", &["devices.hostpci0.", "devices.usb0.", "devices.virtiofs0."], MAPPED).beside(MAPPINGS),
-        Route::new("container-addressed", &["networks.net0.gw"], &format!("{STOPPED_CONTAINER}, {ADDRESSED}")),
         Route::new("volume", &["name", "format"], "node: pve1, storage: local-lvm, vmid: 9999, size: 8M"),
         Route::new("role", &[], "privs: [VM.Audit]"),
         Route::new("acl", &["roles", "propagate"], "path: /vms, roles: [PVEAuditor], groups: [ops]")
             .beside("group: { ops: {} }"),
-        Route::new("sdn_subnet-ranges", &["dhcp_ranges"], ranges)
-            .beside(&format!("{ZONE}\nsdn_vnet: {{ dmz: {{ zone: lan }} }}")),
-        Route::new("firewall_group-icmp", &["rules[].icmp"], ICMP),
-        Route::new("firewall_ipset-entries", &["entries"], "entries: { 192.0.2.7: {} }"),
         Route::new("metric_server-graphite", &[], "type: graphite, server: influx.example, port: 2003"),
         Route::new("metric_server-influxdb", &[], "type: influxdb, server: influx.example, port: 8086"),
         Route::new("ceph_pool", &[], "pg_num: 8"),
@@ -175,9 +97,7 @@ fn values(trial: &Trial, route: &Route, attribute: &Attribute) -> (Vec<String>, 
         // No call tells whether a node has a directory.
         return (vec!["/mnt".into()], Vec::new());
     }
-    let name = format!(".{}.{}", route.start.kind, attribute.name());
-    let fitting = FITTING.iter().find(|(end, _)| name.ends_with(&format!(".{end}")));
-    let mut others: Vec<String> = fitting.iter().flat_map(|(_, values)| *values).map(|it| (*it).to_owned()).collect();
+    let mut others = fitting_values(route.start.kind, attribute);
     let mut alternatives = ordinary_values(attribute);
     if route.is_running {
         // One value will do, since the others are judged on the stopped guest.
