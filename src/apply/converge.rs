@@ -212,7 +212,18 @@ impl Run<'_> {
             return;
         }
         match self.observe(Goal::Mark).await {
-            Ok(Observation::Absent(_)) if never_existed => _ = self.applier.store.remove(&self.record.key).await,
+            Ok(observation @ Observation::Absent(_)) if never_existed => {
+                // The record is all that ties any remains to this stack, so it stays until they are gone.
+                let removal =
+                    self.decide(Goal::Mark, &observation, None, |resource, _| Ok(self.kind.restore(resource)));
+                let is_gone = match removal {
+                    Ok(Some(step)) => matches!(self.advance(step.into(), None, None).await, Ok(Some(Sent::Done))),
+                    _ => true,
+                };
+                if is_gone {
+                    _ = self.applier.store.remove(&self.record.key).await;
+                }
+            }
             Ok(observation) if taken_down && self.is_ours(Goal::Mark, &observation) => {
                 if let Ok(Some(step)) =
                     self.decide(Goal::Mark, &observation, None, |resource, _| Ok(self.kind.restore(resource)))

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Attaching;
+use super::{Attaching, Claim};
 use crate::model::{Key, Record, Remedy, Value};
 use crate::schema::{Attributes, Problem, Purpose, Schema, is_within};
 
@@ -160,6 +160,8 @@ pub struct Diff {
     /// Values that references will see in place of the declared or present ones.
     pub planned: Attributes,
     pub space_requests: Vec<SpaceRequest>,
+    /// The values that have to be unique, and that the object inherits rather than declares.
+    pub claims: Vec<Claim>,
     /// The volumes that it attaches and that exist already.
     pub attaches: Vec<Attaching>,
     /// The volumes that it no longer has attached afterwards.

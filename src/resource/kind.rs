@@ -118,7 +118,8 @@ pub trait Kind: Send + Sync + 'static {
     /// The next step towards the goal, given what still differs. It reads nothing.
     fn next(&self, resource: &ContextOf<Self>, diff: &Diff) -> Result<Next>;
 
-    /// After a failure: the step that puts back in service what this run took out of it.
+    /// After a failure: the step that puts back in service what this run took out of it, or that removes what is
+    /// left of an object that never came to be.
     fn restore(&self, _resource: &ContextOf<Self>) -> Option<Step> {
         None
     }

@@ -46,6 +46,7 @@ mod files;
 mod firewall;
 mod firewall_guests;
 mod formats;
+mod from_archives;
 mod guest_consents;
 mod guest_copies;
 mod guest_storage;

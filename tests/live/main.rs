@@ -16,6 +16,7 @@ mod fitting;
 mod many;
 mod nodes;
 mod occupants;
+mod operations;
 mod options;
 mod registry;
 mod rehearsals;

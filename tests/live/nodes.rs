@@ -20,9 +20,9 @@ pub const ALL: &[Written] = named![
     spreading
 ];
 
-const SMALL_DISK: &str = "disks: { scsi0: { storage: %STORAGE, size: 32M } }";
+pub const SMALL_DISK: &str = "disks: { scsi0: { storage: %STORAGE, size: 32M } }";
 
-fn needs_two_nodes(trial: &Trial) -> Outcome {
+pub fn needs_two_nodes(trial: &Trial) -> Outcome {
     if trial.nodes.len() < 2 {
         return Err(Skip("the cluster has one node".into()));
     }
@@ -30,14 +30,14 @@ fn needs_two_nodes(trial: &Trial) -> Outcome {
 }
 
 /// Puts the disks of a manifest on a shared storage.
-fn on_shared_storage(trial: &Trial, text: &str) -> Result<String, Skip> {
+pub fn on_shared_storage(trial: &Trial, text: &str) -> Result<String, Skip> {
     needs_two_nodes(trial)?;
     let mut storages = ["STORAGE", "SECOND_STORAGE"].into_iter().filter_map(|name| trial.cluster.setting(name));
     let shared = storages.find(|name| trial.call(&format!("GET /nodes/%NODE/storage/{name}/status"))["shared"] == 1);
     Ok(text.replace("%STORAGE", shared.ok_or(Skip("neither storage for disks is shared".into()))?))
 }
 
-fn container(state: &str, more: &str) -> String {
+pub fn container(state: &str, more: &str) -> String {
     let origin = "ostemplate: '%TEMPLATE', disks: { rootfs: { storage: %STORAGE, size: 1G } }";
     format!("container:\n  a: {{ vmid: %A, hostname: %P-a, node: %NODE, state: {state}, {origin}, {more} }}\n")
 }

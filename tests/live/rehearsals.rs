@@ -65,6 +65,11 @@ fn the_written_scenarios_pass() {
 }
 
 #[test]
+fn the_operations_pass() {
+    assert_eq!(rehearse(&with_everything(&[("ONLY", "^operations/")])), [""; 0]);
+}
+
+#[test]
 fn the_registry_walk_passes() {
     assert_eq!(rehearse(&with_everything(&[("ONLY", "^registry/")])), ["registry/ha_group"]);
 }

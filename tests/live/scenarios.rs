@@ -25,7 +25,7 @@ pub const ALL: &[Written] = named![
     cluster_firewall
 ];
 
-const CONFIG: &str = "/nodes/%NODE/qemu/%A/config";
+pub const CONFIG: &str = "/nodes/%NODE/qemu/%A/config";
 pub const DISK: &str = "disks: { scsi0: { storage: %STORAGE, size: 1G } }";
 
 pub fn vm(state: &str, more: &str) -> String {

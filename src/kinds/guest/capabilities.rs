@@ -46,7 +46,8 @@ impl MarkerSearch for Guests {
     }
 
     fn is_creation(&self, task: &Upid) -> bool {
-        self.guest_type.pick(["qmcreate", "qmclone"], ["vzcreate", "vzclone"]).contains(&task.kind.as_str())
+        let kinds = self.guest_type.pick(["qmcreate", "qmclone", "qmrestore"], ["vzcreate", "vzclone", "vzrestore"]);
+        kinds.contains(&task.kind.as_str())
     }
 
     fn half_made(&self) -> KindMemory {

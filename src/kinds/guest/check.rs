@@ -132,6 +132,10 @@ impl Checker<'_> {
             None => self.source(resource, desired, node).await?,
             Some(_) => None,
         };
+        let archived = match node.filter(|_| guest.is_none()) {
+            Some(node) => self.archive(resource, desired, node, diff).await?,
+            None => None,
+        };
         for attribute in &diff.attributes {
             self.access(attribute, resource, desired);
             // A secret must not turn up in a message about it.
@@ -142,8 +146,8 @@ impl Checker<'_> {
             }
             self.demand(attribute, resource, desired, node);
         }
-        let inherited =
-            resource.live().map(|live| &live.attributes).or(source.as_ref().map(|source| &source.attributes));
+        let copied = source.as_ref().map(|source| &source.attributes).or(archived.as_ref());
+        let inherited = resource.live().map(|live| &live.attributes).or(copied);
         if let Some(node) = node {
             if cloud_init::is_raw(attributes) {
                 self.iso(resource, desired, inherited, node, diff).await?;
@@ -162,12 +166,12 @@ impl Checker<'_> {
         if let Some(node) = node.filter(|_| guest.is_none()) {
             self.kept_bridges(desired, diff, inherited, node).await;
         }
-        if inherited.is_some() || !attributes.has("clone") {
+        if inherited.is_some() || !super::is_copy(attributes) {
             self.readiness(resource, desired, inherited);
         }
         let after = diff.outcome(inherited.unwrap_or(&Attributes::default()));
         // What a clone will have is not known until its source is.
-        if inherited.is_some() || !attributes.has("clone") {
+        if inherited.is_some() || !super::is_copy(attributes) {
             let power = power(resource, desired, guest, diff);
             self.preflight.problems.extend(consistency::faults(self.kind.guest_type, &after, diff, power));
             self.volumes(resource, guest, &after, diff).await?;

@@ -32,7 +32,7 @@ impl Checker<'_> {
             self.preflight.privilege("cloud_init", &[&format!("/storage/{storage}")], &[privilege]);
         }
         // The diff reports this for a VM that exists. The disks of a clone are known only with its source.
-        if guest.is_none() && (inherited.is_some() || !desired.attributes.has("clone")) {
+        if guest.is_none() && (inherited.is_some() || !super::is_copy(&desired.attributes)) {
             self.preflight.problems.extend(placement.ha_problem());
         }
         let is_news = diff

@@ -183,7 +183,7 @@ pub fn diff(kind: &Guests, resource: &GuestContext, desired: &Desired, diff: &mu
         } else if guest.is_some() {
             diff.problems.extend(Placement::of(resource, desired, diff, None).ha_problem());
         }
-    } else if lacks_drive(resource, declared, changed) && (guest.is_some() || !declared.has("clone")) {
+    } else if lacks_drive(resource, declared, changed) && (guest.is_some() || !super::is_copy(declared)) {
         diff.attributes.extend(slot(resource, declared).map(|slot| AttributeDiff::implied("cloud_init.slot", slot)));
         diff.attributes.extend(
             drive_storage(resource, declared).map(|storage| AttributeDiff::implied("cloud_init.storage", storage)),

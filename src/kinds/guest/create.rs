@@ -1,4 +1,5 @@
-//! The request that claims a VMID: a create or a clone. It carries the marker, and the ordinary update does the rest.
+//! The request that claims a VMID: a create, a clone or a restore. It carries the marker, and the ordinary update
+//! does the rest.
 
 use std::sync::Arc;
 
@@ -100,6 +101,9 @@ impl Guests {
         let (attributes, destination) = (&desired.attributes, placement::destination(resource, desired, None));
         let source = if let Observed::CloneSource(source) = resource.observed { Some(source) } else { None };
         let (mut step, destination) = match (attributes.has("clone"), source, destination) {
+            _ if let Observed::Archive(ready) = resource.observed => {
+                (ready.step(self, resource, desired, vmid), ready.node())
+            }
             (true, Some(source), _) => {
                 let destination = destination.unwrap_or(&source.node);
                 (self.clone_step(resource, desired, source, vmid, destination)?, destination)

@@ -34,7 +34,7 @@ impl Guests {
         if !attributes.has("state") && attributes.flag("template") != Some(true) {
             diff.attributes.push(AttributeDiff::implied("state", "running"));
         }
-        if !attributes.has("clone") {
+        if !super::is_copy(attributes) {
             for field in self.schema.fields().iter().filter(|field| !matches!(field.ty, crate::schema::Type::Slots(_)))
             {
                 initial(field.name, field, attributes, &mut diff);
@@ -66,7 +66,7 @@ impl Guests {
     }
 
     /// Gives each slot that is being added its initial values, and checks that it has what a new one needs.
-    fn complete_new_slots(&self, desired: &Desired, live: &Attributes, diff: &mut Diff) {
+    pub(super) fn complete_new_slots(&self, desired: &Desired, live: &Attributes, diff: &mut Diff) {
         let attributes = &desired.attributes;
         let added = |slot: &&str| !live.has(slot) && diff.touches(slot);
         let slots: Vec<&str> =

@@ -51,6 +51,13 @@ pub fn head(name: Field) -> Vec<Field> {
             .purpose(Purpose::Node),
         Field::new("clone", Type::Object(clone), "Start as a copy, inheriting all that is undeclared.")
             .mode(FieldMode::Origin),
+        shaped(
+            super::from_archive::PATH,
+            (r"[A-Za-z][\w.-]*:backup/\S+", "an archive as `STORAGE:backup/NAME`"),
+            "Start from this backup, inheriting all that is undeclared.",
+        )
+        .mode(FieldMode::Origin)
+        .never_sensitive(),
         choice("state", &["running", "stopped"], "If not set, it is started at creation and then left alone.")
             .purpose(Purpose::Power)
             .kept()

@@ -60,7 +60,7 @@ pub fn refine(resource: &GuestContext, desired: &Desired, diff: &mut Diff) {
     let mut attributes = match resource.live() {
         _ if !diff.touches("firewall") || desired.attributes.flag("firewall.enable") != Some(true) => return,
         Some(live) => live.attributes.clone(),
-        None if desired.attributes.has("clone") => return,
+        None if super::is_copy(&desired.attributes) => return,
         None => Attributes::default(),
     };
     attributes.overlay(&desired.attributes);

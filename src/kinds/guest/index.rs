@@ -138,7 +138,7 @@ fn hold(vmid: u32, option: &str, text: &str) -> Option<Hold> {
         (Some(_), _) => Hold::Attribute(format!("disks.{option}")),
         (None, "net") => Hold::Attribute(format!("networks.{option}")),
         (None, "hostpci" | "usb" | "virtiofs") => Hold::Attribute(format!("devices.{option}")),
-        (None, "hookscript" | "cicustom" | "vmstate" | "vmstatestorage") => Hold::Name,
+        (None, "hookscript" | "ipconfig" | "cicustom" | "vmstate" | "vmstatestorage") => Hold::Name,
         _ => return None,
     })
 }

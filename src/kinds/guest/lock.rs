@@ -24,6 +24,12 @@ impl Stub {
         (is_stub(query, config) && config.get("lock").is_none()).then(|| Self(place.clone()))
     }
 
+    /// A VM that is being restored looks like a stub too, and has no lock.
+    pub async fn obstacle(&self, reader: &Reader) -> Result<Option<Observation>> {
+        let reason = format!("VMID {} is being made by a running task", self.0.vmid);
+        Ok(has_task(reader, &self.0, "").await?.then_some(Observation::Unavailable { reason, passing: true }))
+    }
+
     pub fn removal(&self) -> Step {
         let Place { guest_type, node, vmid } = &self.0;
         let request = Request::delete(route!("/nodes/{}/{}/{}", node, guest_type.api(), vmid));
@@ -42,7 +48,10 @@ fn is_stub(query: &GuestQuery<'_>, config: &Config) -> bool {
         config.marker.as_ref().zip(query.record).is_some_and(|(marker, record)| marker.token == record.token);
     let is_bare_clone =
         query.memory.left_stub && is_marked && config.get("hostname").is_some() && config.get("rootfs").is_none();
-    was_being_made && (config.is_empty() || is_bare_clone) && matches!(config.get("lock"), None | Some("create"))
+    let is_failed_restore = query.memory.restoring && super::operations::is_remains(config);
+    was_being_made
+        && (config.is_empty() || is_bare_clone || is_failed_restore)
+        && matches!(config.get("lock"), None | Some("create"))
 }
 
 /// Whether the caller sees a task that would hold this lock.

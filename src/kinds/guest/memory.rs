@@ -10,6 +10,7 @@ use super::source_identity::SourceIdentity;
 use crate::model::{Record, stored_as};
 
 stored_as::prefixed!(volumes, "volume.");
+stored_as::prefixed!(strays, "stray.");
 stored_as::prefixed!(grown, "grown.");
 stored_as::prefixed!(in_force, "in_force.");
 stored_as::prefixed!(isos, "seed.");
@@ -32,6 +33,12 @@ pub struct GuestMemory {
     /// Proxmox failed to start the task that was to make the guest, and may have left an empty, locked config.
     #[serde(with = "stored_as::flag")]
     pub left_stub: bool,
+    /// It is being made from an archive.
+    #[serde(with = "stored_as::flag")]
+    pub restoring: bool,
+    /// By slot, the volumes that the archive's config names and that the new guest has to let go of.
+    #[serde(flatten, with = "strays")]
+    pub strays: BTreeMap<String, String>,
     /// The CD drives that Proxmox is about to add to the boot order, with spaces between them.
     pub kept_from_boot: Option<String>,
     /// The process that HA was asked to stop for a while.

@@ -26,6 +26,7 @@ pub mod fields;
 mod fields_container;
 mod fields_vm;
 mod firewall;
+mod from_archive;
 mod ha;
 mod impact;
 pub(super) mod index;
@@ -83,9 +84,11 @@ pub enum Observed {
     Guest(Box<Guest>),
     /// No guest is there, and this one is to be cloned.
     CloneSource(Box<create::Source>),
+    /// No guest is there, and this archive is to be restored.
+    Archive(Box<from_archive::Ready>),
     /// The guest is gone, and has left these behind.
     Leftovers(IdleIsos),
-    /// Only the empty config that a create of ours has left.
+    /// Only the empty config that a create or a restore of ours has left.
     Stub(lock::Stub),
 }
 
@@ -173,6 +176,11 @@ impl Guests {
 /// The last segment of a path: `scsi0` of `disks.scsi0`.
 fn slot_name(path: &str) -> &str {
     path.rsplit('.').next().unwrap_or(path)
+}
+
+/// Whether a new guest starts as a copy, of another or from an archive, and inherits what it does not declare.
+fn is_copy(attributes: &Attributes) -> bool {
+    attributes.has("clone") || attributes.has(from_archive::PATH)
 }
 
 fn guest_of<'a>(resource: &GuestContext<'a>) -> Option<&'a Guest> {
@@ -310,6 +318,9 @@ impl Kind for Guests {
     }
 
     fn restore(&self, resource: &GuestContext) -> Option<Step> {
+        if let Observed::Stub(stub) = resource.observed {
+            return Some(stub.removal());
+        }
         let guest = guest_of(resource).filter(|guest| !operations::is_remains(&guest.config))?;
         if !guest.running && is_owed_up(resource) {
             Some(steps::start(guest))
@@ -338,6 +349,8 @@ impl Kind for Guests {
                 (memory.cloud_init_slot, memory.cloud_init_ejected) = (None, None);
             }
             memory.left_stub = false;
+            memory.restoring = false;
+            memory.strays.clear();
             memory.kept_from_boot = None;
             memory.grown.clear();
             memory.inherited_macs.clear();

@@ -99,7 +99,7 @@ impl Guests {
         .into())
     }
 
-    /// A clone's request depends on its source, so an apply reads that here.
+    /// The request for a clone or a restore depends on its source, so an apply reads that here.
     async fn vacancy(&self, reader: &Reader, query: &GuestQuery<'_>) -> Result<KindObservation<Observed>> {
         if query.goal.destroys() {
             return Ok(match cloud_init::idle(reader, query, None).await? {
@@ -109,6 +109,10 @@ impl Guests {
         }
         attach::confirm(self.guest_type, reader, query, None).await?;
         let source = match query.goal.desired().filter(|_| reader.is_applying()) {
+            Some(desired) if desired.attributes.has(super::from_archive::PATH) => {
+                let ready = self.ready_to_restore(reader, desired, query.key.vmid()).await?;
+                return Ok(KindObservation::absent(Observed::Archive(Box::new(ready))));
+            }
             Some(desired) => self.source(reader, &desired.attributes).await?,
             None => None,
         };
@@ -155,6 +159,9 @@ impl Guests {
         super::operations::recognise_remains(query, &mut config);
         let place = Place { guest_type: self.guest_type, node: node.to_owned(), vmid };
         if let Some(stub) = Stub::find(query, &place, &config) {
+            if let Some(obstacle) = stub.obstacle(reader).await? {
+                return Ok(obstacle.into());
+            }
             return Ok(KindObservation::absent(Observed::Stub(stub)));
         }
         // HA may have brought it here from the node that has the task.

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use super::cloud_init_iso::Resolver;
 use super::cloud_init_storage::Placement;
 use super::config::{family, storage_of};
-use super::fields::{NETWORK, OPTIONS, POWER};
-use super::{GuestType, Guests, cloud_init, slot_name};
+use super::fields::{DISK, NETWORK, OPTIONS, POWER};
+use super::{GuestType, Guests, cloud_init, from_archive, slot_name};
 use crate::kinds::names::SDN_VNET;
 use crate::pve::{JsonExt, Request};
 use crate::resource::lifecycle::WaitFor;
@@ -33,7 +33,7 @@ impl Guests {
         for privileges in [&["VM.Allocate"], &["VM.Audit"], OPTIONS, POWER] {
             needs.any(&own, privileges);
         }
-        for field in self.schema.fields().iter().filter(|field| has_initial(field) && !attributes.has("clone")) {
+        for field in self.schema.fields().iter().filter(|field| has_initial(field) && !super::is_copy(attributes)) {
             if let Some(Access::Any(privileges)) = field.access {
                 needs.any(&own, privileges);
             }
@@ -77,6 +77,9 @@ impl Guests {
         }
         if attributes.has("clone") {
             self.clone_privileges(attributes, needs).await;
+        }
+        if attributes.has(from_archive::PATH) {
+            self.archive_privileges(attributes, &own, needs).await;
         }
     }
 
@@ -134,6 +137,34 @@ impl Guests {
         needs.on(&storage, &["Datastore.Audit", "Datastore.AllocateTemplate", "Datastore.Allocate"]);
         if Resolver::is_needed(attributes, inherited) {
             needs.on("/nodes", &["Sys.Audit"]);
+        }
+    }
+
+    /// A restore takes the right to back up the archive's guest, and the storages and bridges that the archive names.
+    async fn archive_privileges(&self, attributes: &Attributes, own: &[String], needs: &mut RequiredPrivileges<'_>) {
+        match attributes.text(from_archive::PATH).and_then(storage_of) {
+            Some(storage) => needs.on(&format!("/storage/{storage}"), SPACE),
+            None => needs.perhaps("/storage", SPACE),
+        }
+        needs.on("/vms", &["VM.Backup"]);
+        if self.guest_type == GuestType::Container {
+            needs.any(own, DISK);
+        }
+        let restoration = match needs.reader {
+            Some(reader) => self.restoration_anywhere(reader, attributes).await,
+            None => None,
+        };
+        let zones = zones(needs).await;
+        let Some(restoration) = restoration else {
+            needs.perhaps("/storage", SPACE);
+            return bridge(needs, &zones, None);
+        };
+        for storage in restoration.storages() {
+            needs.on(&format!("/storage/{storage}"), SPACE);
+        }
+        let inherited = &restoration.inherited;
+        for name in inherited.slots("networks").filter_map(|nic| inherited.text(&format!("{nic}.bridge"))) {
+            bridge(needs, &zones, Some(name));
         }
     }
 

@@ -67,6 +67,7 @@ impl Guests {
         }
         self.mark(resource, live, guest)
             .or_else(|| only(protection.filter(|_| !protects)))
+            .or_else(|| super::from_archive::remove_strays(self, resource, guest))
             .or_else(|| ha::steps::adjust(&self.schema, resource, desired, guest, diff))
             .or_else(|| {
                 let stops =

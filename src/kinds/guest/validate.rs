@@ -101,10 +101,16 @@ impl Guests {
             if attributes.flag("clone.full") == Some(false) && attributes.has("clone.storage") {
                 refuse("clone.storage", "a linked clone stays on its source's storage");
             }
+            if attributes.has("restore") {
+                refuse("restore", "a guest starts from either `clone` or `restore`");
+            }
+        }
+        if super::is_copy(attributes) {
+            let subject = if attributes.has("clone") { "a clone" } else { "a restored container" };
             for path in ["ostemplate", "password", "ssh_keys"].into_iter().filter(|path| attributes.has(path)) {
                 refuse(
                     path,
-                    &format!("a clone cannot have `{path}`: Proxmox takes it only when it unpacks a template"),
+                    &format!("{subject} cannot have `{path}`: Proxmox takes it only when it unpacks a template"),
                 );
             }
         }

@@ -57,7 +57,7 @@ pub fn refuse_duplicate_values(changes: &mut [Change]) {
     indices.sort_by_key(|index| changes[*index].action != Action::Keep);
     for index in indices {
         let change = &mut changes[index];
-        for Claim { value, path } in &change.links.claims {
+        for Claim { value, path } in change.links.claims.iter().chain(&change.diff.claims) {
             if let Some(first) = holders.insert(value.clone(), change.address.clone()) {
                 change
                     .diff

@@ -83,6 +83,7 @@ const SECRETS: &[(&[&str], Secret)] = &[
     (&["blocksize"], whole("512k")),
     (&["base"], word("zq7kstore:zq7k")),
     (&["schedule"], marked("sat 03:47:13", "03:47:13")),
+    (&["vm.restore", "container.restore"], word("shared:backup/zq7k.vma")),
     (&["ostemplate"], word("shared:vztmpl/zq7k.tar.zst")),
     (&["cdrom"], word("shared:iso/zq7k.iso")),
     (&["import_from"], word("shared:import/zq7k.qcow2")),
@@ -247,6 +248,6 @@ pub const SPECIAL_STARTS: &[SpecialStart] = &[
     start("vm", &["disks.scsi0.cdrom", "devices.hostpci0.mapping", "devices.usb0.mapping"], VM),
     start("vm", &["boot.order"], "vmid: 104, node: pve1, disks: { sata4: { storage: shared, size: 1 } }"),
     SpecialStart { major: 8, ..start("vm", &["ha.group"], VM) },
-    start("container", &["clone."], "vmid: 110, node: pve1, state: stopped"),
+    start("container", &["clone.", "restore"], "vmid: 110, node: pve1, state: stopped"),
     SpecialStart { major: 8, ..start("container", &["ha.group"], CONTAINER) },
 ];

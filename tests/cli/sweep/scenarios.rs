@@ -83,6 +83,8 @@ const HEAL: &str = "watch --heal --cycles 1";
 pub const SCENARIOS: &[Written] = &[
     Written { name: "create", prepare: create, command: APPLY },
     Written { name: "clone", prepare: clone, command: APPLY },
+    Written { name: "vm from an archive", prepare: vm_from_archive, command: APPLY },
+    Written { name: "container from an archive", prepare: container_from_archive, command: APPLY },
     Written { name: "update", prepare: update, command: "apply --yes --restart 104" },
     Written { name: "disk move", prepare: disk_move, command: APPLY },
     Written { name: "restart", prepare: restart, command: "apply --yes --restart 104" },
@@ -121,6 +123,23 @@ fn clone(lab: &Lab) {
     lab.add_template("local-lvm", "");
     let attributes = ["node: pve2", "clone: { vmid: 9000 }", "cores: 2", "disks: { scsi0: { size: 16G } }"];
     lab.manifest(block("vm", "web", &attributes));
+}
+
+/// Backs up the guest 200, and returns the attribute that names its archive.
+fn archive_of_200(lab: &Lab) -> String {
+    lab.admin("POST /nodes/pve1/vzdump vmid=200 storage=shared");
+    format!("restore: '{}'", lab.files().into_iter().find(|volid| volid.contains(":backup/")).unwrap())
+}
+
+/// It is restored, rid of a drive that is the original's, configured and started.
+fn vm_from_archive(lab: &Lab) {
+    lab.create_vm(200, "scsi0=local-lvm:8 efidisk0=local-lvm:1 net0=virtio,bridge=vmbr0");
+    lab.manifest(block("vm", "web", &["node: pve1", &archive_of_200(lab), "cores: 2"]));
+}
+
+fn container_from_archive(lab: &Lab) {
+    lab.create_container(200, "net0=name=eth0,bridge=vmbr0");
+    lab.manifest(block("container", "dns", &["node: pve1", &archive_of_200(lab), "cores: 2"]));
 }
 
 /// One disk grows, one is added and one is detached. An option is set, and another reset.

@@ -140,7 +140,12 @@ impl Trial {
             let difference = similar::TextDiff::from_lines(&reference.outcome, &outcome);
             panic!("it ends unlike an undisturbed run\n{}", difference.unified_diff());
         }
-        let (events, expected) = (self.events().split_off(self.earlier_events), &reference.run.events);
+        let (mut events, expected) = (self.events().split_off(self.earlier_events), &reference.run.events);
+        // A restore of a new VM that fails leaves one without disks, which has to go before the next try.
+        let begins_with = |events: &[Event], kind: &str| events.first().is_some_and(|first| first.event == kind);
+        if self.command.starts_with("apply") && begins_with(expected, "restore") && begins_with(&events, "destroy") {
+            events.remove(0);
+        }
         for kind in ["destroy", "migrate", "snapshot", "backup", "shutdown", "stop"] {
             let count = |events: &[Event]| events.iter().filter(|event| event.event == kind).count();
             let further = if ["backup", "shutdown", "stop"].contains(&kind) { repeats.min(count(expected)) } else { 0 };

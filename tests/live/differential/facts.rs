@@ -52,9 +52,9 @@ pub fn is_compared(path: &str, params: &[String], bounds: &Bounds) -> bool {
     (is_ours || LISTINGS.is_match(path)) && !is_about_the_caller
 }
 
-/// Without what Proxmox generates, and the random parts of pxctl's markers and cloud-init ISOs.
+/// Without what Proxmox generates, and the random parts of pxctl's markers, cloud-init ISOs and snapshots.
 pub fn masked(text: &str) -> String {
-    static RANDOM: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b([0-9a-f]{16}){1,2}\b"));
+    static RANDOM: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(([0-9a-f]{16}){1,2}|pxctl-\d{8}-\d{4}-\w{4})\b"));
     RANDOM.replace_all(&GENERATED.replace_all(text, "<generated>"), "<random>").into_owned()
 }
 

@@ -31,7 +31,8 @@ pub async fn lost(
     Ok(lost)
 }
 
-async fn is_gone(reader: &Reader, node: &str, iso: &str) -> Result<bool> {
+/// Whether an ISO is known to be no longer on its storage.
+pub async fn is_gone(reader: &Reader, node: &str, iso: &str) -> Result<bool> {
     let Some((storage, _)) = iso.split_once(":iso/") else { return Ok(false) };
     match contents(reader, node, storage, "iso").await {
         Ok(files) => Ok(!files.contains_key(iso)),

@@ -11,6 +11,7 @@ mod rollback;
 pub(super) mod snapshot;
 
 use async_trait::async_trait;
+pub use media::is_gone;
 pub use restore::{is_remains, recognise_remains};
 
 use super::check::Checker;

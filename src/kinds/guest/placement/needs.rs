@@ -119,6 +119,7 @@ impl Needs {
             let file = |content| Need::File { volid: volid.to_owned(), content };
             needs.things.insert(match slot_name(path) {
                 "ostemplate" => file("vztmpl"),
+                "restore" => file("backup"),
                 "cdrom" => file("iso"),
                 "import_from" if volid.contains(":import/") => file("import"),
                 "volume" => {
@@ -153,7 +154,7 @@ impl Needs {
             let name = text.to_owned();
             things.extend(match slot_name(path) {
                 "storage" | "iso_storage" => Some(Need::Storage(name)),
-                "volume" | "cdrom" | "import_from" | "ostemplate" => {
+                "volume" | "cdrom" | "import_from" | "ostemplate" | "restore" => {
                     storage_of(text).map(|it| Need::Storage(it.into()))
                 }
                 "bridge" => Some(Need::Bridge(name)),

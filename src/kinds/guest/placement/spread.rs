@@ -189,6 +189,11 @@ impl Guests {
 
     /// Also says whether the guest that it clones is known. Why that cannot be read is for the checks to say.
     async fn needs_of_new(&self, reader: &Reader, desired: &Desired) -> (Needs, bool) {
+        if let Some(restoration) = self.restoration_anywhere(reader, &desired.attributes).await {
+            let mut attributes = restoration.inherited;
+            attributes.overlay(&desired.attributes);
+            return (Needs::of_new(&reader.cluster(), &attributes, None), false);
+        }
         let source = self.source(reader, &desired.attributes).await.ok().flatten().and_then(|source| source.ok());
         (Needs::of_new(&reader.cluster(), &desired.attributes, source.as_ref()), source.is_some())
     }
