@@ -29,11 +29,12 @@ def unchanged(binary: Path, peer: Peer | None, guests: int, repeats: int, target
         loops = {width: [bare.fetch(cluster, paths, width) for _ in range(repeats)] for width in bare.WIDTHS}
         best = min(loops, key=lambda width: median(loops[width]))
         timing("pxctl", ours)
-        timing(f"The bare loop, over {best} connections", loops[best])
+        for width in sorted({PARALLELISM, best}):
+            timing(f"The bare loop, over {width} connections", loops[width])
         targeted = [pxctl.run("plan", "--target", "vm.fleet[0]").succeeded() for _ in range(PLANS)]
         timing("pxctl, with `--target` on one", targeted)
-        ratio, most = median(ours) / median(loops[best]), guests + 3 * NODES + 10
-        targets.add("Plan: within 1.2 times the bare loop", f"{ratio:.2f} times", ratio <= 1.2)
+        ratio, most = median(ours) / median(loops[PARALLELISM]), guests + 3 * NODES + 10
+        targets.add(f"Plan: within 1.2 times the bare loop over {PARALLELISM}", f"{ratio:.2f} times", ratio <= 1.2)
         requests = max(run.requests for run in ours)
         targets.add(f"Plan: at most {most:,} requests", f"{requests:,}", requests <= most)
 

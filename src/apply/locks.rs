@@ -1,10 +1,11 @@
 //! Counted locks, which keep pxctl's own steps from timing each other out in Proxmox.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
 use crate::resource::{Lock, Width};
 
@@ -16,11 +17,35 @@ struct Gate {
     semaphore: Arc<Semaphore>,
     /// How many permits the semaphore has in all.
     permits: usize,
-    /// Each step that holds the lock or waits for it has a receiver.
-    users: watch::Sender<()>,
+    users: Arc<Users>,
     /// By label, how long the quickest step under it took.
     quickest: HashMap<String, Duration>,
     has_timed_out: bool,
+}
+
+/// The objects that hold a lock, wait for it, or are being read to see whether they need it again.
+#[derive(Default)]
+struct Users {
+    count: AtomicUsize,
+    gone: Notify,
+}
+
+/// One of the [`Users`] of a lock, for as long as it lives.
+pub struct LockUser(Arc<Users>);
+
+impl LockUser {
+    fn join(users: Arc<Users>) -> Self {
+        users.count.fetch_add(1, Ordering::SeqCst);
+        Self(users)
+    }
+}
+
+impl Drop for LockUser {
+    fn drop(&mut self) {
+        if self.0.count.fetch_sub(1, Ordering::SeqCst) == 1 {
+            self.0.gone.notify_waiters();
+        }
+    }
 }
 
 #[derive(Default)]
@@ -29,7 +54,7 @@ pub struct Locks(Mutex<HashMap<String, Gate>>);
 struct Permit {
     lock: Lock,
     permit: OwnedSemaphorePermit,
-    _user: watch::Receiver<()>,
+    _user: LockUser,
 }
 
 #[derive(Default)]
@@ -50,16 +75,16 @@ impl Locks {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn join(&self, lock: &Lock) -> (Arc<Semaphore>, watch::Receiver<()>) {
+    fn join(&self, lock: &Lock) -> (Arc<Semaphore>, LockUser) {
         let mut gates = self.gates();
         let gate = gates.entry(lock.name.clone()).or_insert_with(|| Gate {
             semaphore: Arc::new(Semaphore::new(lock.capacity)),
             permits: lock.capacity,
-            users: watch::Sender::new(()),
+            users: Arc::default(),
             quickest: HashMap::new(),
             has_timed_out: false,
         });
-        (gate.semaphore.clone(), gate.users.subscribe())
+        (gate.semaphore.clone(), LockUser::join(gate.users.clone()))
     }
 
     /// Takes `locks` in their order, which has to be the same for every caller. Says whether it had to wait.
@@ -74,12 +99,14 @@ impl Locks {
         (held, waited)
     }
 
-    /// Waits until no step holds the lock or waits for it.
-    pub async fn idle(&self, lock: &Lock) {
-        let users = self.gates().get(&lock.name).map(|gate| gate.users.clone());
-        if let Some(users) = users {
-            users.closed().await;
+    /// Waits for a moment at which the lock has no user, and then is one. All who wait go on together.
+    pub async fn idle(&self, lock: &Lock) -> LockUser {
+        let users = self.join(lock).1.0.clone();
+        let gone = users.gone.notified();
+        if users.count.load(Ordering::SeqCst) > 0 {
+            gone.await;
         }
+        LockUser::join(users.clone())
     }
 
     /// After a step that has succeeded and still holds `locks`: each that was full admits one more from now on, up to

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::locks::Held;
+use super::locks::{Held, LockUser};
 use super::rollout::Rollout;
 use super::send::{RetryCounts, Sent, failure};
 use super::{Applier, Event, Stop, guard};
@@ -32,6 +32,8 @@ pub struct Run<'a> {
     /// What was written and cannot be read back yet.
     pub assumed: Attributes,
     pub held: Held,
+    /// Others that share a file with it wait for its next write there, if it has one.
+    pub turn: Option<LockUser>,
     pub retries: RetryCounts,
     pub progress: Progress,
     /// What it is waiting for, and since when.
@@ -81,6 +83,7 @@ impl<'a> Run<'a> {
             is_stored: true,
             assumed: Attributes::default(),
             held: Held::default(),
+            turn: None,
             retries: RetryCounts::default(),
             progress: Progress::default(),
             waiting: None,
@@ -186,6 +189,7 @@ impl<'a> Run<'a> {
 
     pub async fn wait(&mut self, what: &str, limit: Duration) -> Result<(), Stop> {
         self.held = Held::default();
+        self.turn = None;
         if self.waiting.as_ref().is_none_or(|(earlier, _)| earlier != what) {
             self.applier
                 .watcher

@@ -163,13 +163,14 @@ impl Run<'_> {
 
     /// Objects without a marker are read through listings. Each lets those behind it write before it looks again, so
     /// that one reading shows them all. Tasks can run for long, so they are awaited only for a moment.
-    async fn await_other_writes(&self, step: &Step) {
+    async fn await_other_writes(&mut self, step: &Step) {
         let Applier { shared_limits, began, .. } = self.applier;
+        self.turn = None;
         if self.proof() == Proof::Marker {
             return;
         }
         if let Some(file) = step.locks.iter().find(|lock| lock.capacity == 1) {
-            shared_limits.locks.idle(file).await;
+            self.turn = Some(shared_limits.locks.idle(file).await);
         } else if step.task.is_some() {
             let next_second = *began + Duration::from_secs(began.elapsed().as_secs() + 1);
             _ = tokio::time::timeout_at(next_second.into(), shared_limits.locks.idle(&self.applier.step_lock())).await;

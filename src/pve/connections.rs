@@ -1,18 +1,40 @@
 //! How many requests are under way at once to one endpoint.
 //!
-//! A node has three workers, and each new connection costs them a handshake, so a few connections serve a cluster that
-//! is near best. One that is far needs many, to hide the way there and back.
+//! Each connection hides a share of the round trips, and costs one of the node's three workers a handshake. So a few
+//! serve a cluster that is near best, and one that is far needs many.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
 const FEWEST_READS: usize = 4;
-/// Each such part of the round trip makes room for one read.
-const TIME_FOR_A_READ: Duration = Duration::from_micros(500);
-/// A read that takes longer, as of a silent agent or a slow storage, no longer keeps the others waiting.
-const PATIENCE: Duration = Duration::from_millis(250);
+/// A first request takes a round trip each for TCP, for TLS and for itself.
+const ROUND_TRIPS_OF_FIRST: u32 = 3;
+const CHEAPEST_HANDSHAKE: Duration = Duration::from_millis(1);
+/// A read that takes longer, as of a node that hangs, no longer keeps the others waiting.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// What the way to a cluster costs.
+#[derive(Clone, Copy)]
+pub(super) struct Distance {
+    round_trip: Duration,
+    /// The server's own time for a new connection.
+    handshake: Duration,
+}
+
+impl Distance {
+    /// From how long a request took over a new connection, and over one that was open.
+    pub fn new(first: Duration, round_trip: Duration) -> Self {
+        Self { round_trip, handshake: first.saturating_sub(round_trip * ROUND_TRIPS_OF_FIRST).max(CHEAPEST_HANDSHAKE) }
+    }
+
+    /// The number of connections that makes `width * handshake + reads * round_trip / width` least.
+    fn width_for(self, reads: usize) -> usize {
+        (reads as f64 * self.round_trip.div_duration_f64(self.handshake)).sqrt() as usize
+    }
+}
 
 pub(super) struct Connections {
     most: usize,
@@ -20,32 +42,41 @@ pub(super) struct Connections {
     reads: Semaphore,
     /// How many permits `reads` has in all.
     width: AtomicUsize,
-}
-
-fn width_for(round_trip: Duration) -> usize {
-    (round_trip.div_duration_f64(TIME_FOR_A_READ) as usize).max(FEWEST_READS)
+    /// Each read that is waiting or under way has a clone.
+    readers: Arc<()>,
+    /// How long the first request took.
+    pub first: OnceLock<Duration>,
+    pub distance: OnceLock<Distance>,
 }
 
 impl Connections {
     pub fn new(most: usize) -> Self {
-        let (reads, width) = (Semaphore::new(FEWEST_READS), AtomicUsize::new(FEWEST_READS));
-        Self { most, requests: Semaphore::new(most), reads, width }
+        Self {
+            most,
+            requests: Semaphore::new(most),
+            reads: Semaphore::new(FEWEST_READS),
+            width: AtomicUsize::new(FEWEST_READS),
+            readers: Arc::default(),
+            first: OnceLock::new(),
+            distance: OnceLock::new(),
+        }
     }
 
-    /// Admits as many reads at once as suit an endpoint that is this far away.
-    pub fn fit(&self, round_trip: Duration) {
-        let width = width_for(round_trip).min(self.most);
-        self.reads.add_permits(width.saturating_sub(self.width.fetch_max(width, Ordering::Relaxed)));
-    }
-
-    pub async fn write<T>(&self, exchange: impl Future<Output = T>) -> T {
+    /// For a write, and for a read that mostly waits for something behind the server.
+    pub async fn any<T>(&self, exchange: impl Future<Output = T>) -> T {
         let _permit = self.requests.acquire().await;
         exchange.await
     }
 
+    /// For any other read.
     pub async fn read<T>(&self, exchange: impl Future<Output = T>) -> T {
+        let reader = self.readers.clone();
+        if let Some(distance) = self.distance.get() {
+            let width = distance.width_for(Arc::strong_count(&reader)).min(self.most);
+            self.reads.add_permits(width.saturating_sub(self.width.fetch_max(width, Ordering::Relaxed)));
+        }
         let place = self.reads.acquire().await;
-        let mut exchange = std::pin::pin!(self.write(exchange));
+        let mut exchange = std::pin::pin!(self.any(exchange));
         if let Ok(outcome) = tokio::time::timeout(PATIENCE, &mut exchange).await {
             return outcome;
         }
@@ -59,11 +90,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn distance_widens_up_to_the_limit() {
-        for (milliseconds, most, expected) in [(0, 64, 4), (2, 64, 4), (10, 64, 20), (200, 64, 64), (200, 8, 8)] {
-            let connections = Connections::new(most);
-            connections.fit(Duration::from_millis(milliseconds));
-            assert_eq!(connections.reads.available_permits(), expected, "{milliseconds} ms");
+    fn distance_and_many_reads_widen_and_costly_handshakes_narrow() {
+        for (first, round_trip, reads, expected) in
+            [(15, 1, 100, 2), (102, 30, 100, 15), (102, 30, 4, 3), (91, 30, 200, 77), (5, 5, 200, 31)]
+        {
+            let distance = Distance::new(Duration::from_millis(first), Duration::from_millis(round_trip));
+            assert_eq!(distance.width_for(reads), expected, "{first} ms, then {round_trip} ms");
         }
     }
 }

@@ -68,15 +68,17 @@ impl Endpoint {
             Ok((Reply { status: reply.status().as_u16(), phrase, body: reply.bytes().await? }, began.elapsed()))
         };
         let (connections, mut task) = (self.connections.clone(), JoinSet::new());
-        if request.method == Method::GET {
+        let is_slow = request.path.ends_with("/content") || request.path.contains("/agent/");
+        if request.method == Method::GET && !is_slow {
             task.spawn(async move { connections.read(exchange).await });
         } else {
-            task.spawn(async move { connections.write(exchange).await });
+            task.spawn(async move { connections.any(exchange).await });
         }
         let Some(Ok(outcome)) = task.join_next().await else {
             return Err(Error::Unanswered { request: request.to_string(), cause: "it was cut short".to_owned() });
         };
         let (reply, took) = outcome.map_err(|error| self.failure(request, &error))?;
+        self.connections.first.get_or_init(|| took);
         let has_query = request.method == Method::GET && !request.params.is_empty();
         let query = if has_query { format!("?{}", request.form()) } else { String::new() };
         tracing::debug!("{request}{query}: {} in {} ms", reply.status, took.as_millis());

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
+use super::connections::Distance;
 use super::{Client, Cluster, Error, Json, JsonExt, Request, Result, route};
 
 /// How long an endpoint has to say which node it is. One that is down should not hold up every run.
@@ -43,10 +44,12 @@ impl Client {
 
     /// Times the cheapest request that there is, over a connection that the listing has left open.
     async fn measure_distance(&self) {
-        let (request, began) = (Request::get("/version"), Instant::now());
-        _ = tokio::time::timeout(IDENTIFY_TIMEOUT, self.send_to(self.endpoints.leader(), &request)).await;
-        let round_trip = began.elapsed();
-        self.endpoints.all().iter().for_each(|endpoint| endpoint.connections.fit(round_trip));
+        let (leader, request, began) = (self.endpoints.leader(), Request::get("/version"), Instant::now());
+        let reply = tokio::time::timeout(IDENTIFY_TIMEOUT, self.send_to(leader, &request)).await;
+        if let (Ok(Ok(_)), Some(first)) = (reply, leader.connections.first.get()) {
+            let distance = Distance::new(*first, began.elapsed());
+            self.endpoints.all().iter().for_each(|endpoint| _ = endpoint.connections.distance.set(distance));
+        }
     }
 
     /// Asks each endpoint for its own certificate from the cluster's CA, which names its node.

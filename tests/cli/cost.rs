@@ -84,6 +84,16 @@ fn ten_times_the_users_with_their_grants_read_about_ten_times_the_bytes() {
 }
 
 #[test]
+fn ten_times_the_sets_read_about_ten_times_the_bytes() {
+    assert_linear(|count| {
+        format!(
+            "firewall_ipset: {{ many: {{ count: {}, name: 'n${{count.index}}', entries: {{ 192.0.2.7: {{}} }} }} }}",
+            count / 4
+        )
+    });
+}
+
+#[test]
 fn ten_times_the_staged_networks_read_about_ten_times_the_bytes() {
     assert_linear(|count| {
         format!(
