@@ -7,7 +7,7 @@ use super::locks::Held;
 use super::run::Run;
 use super::{Applier, Event, Stop};
 use crate::model::{Record, RecordedAttribute, Stored};
-use crate::pve::{Error, Json, ProgressReporter, Upid, Upload};
+use crate::pve::{Error, Json, Method, ProgressReporter, Upid, Upload};
 use crate::resource::{Desired, Live, Proof, Step};
 use crate::schema::FieldMode;
 use crate::state::StepIntent;
@@ -50,7 +50,10 @@ impl Run<'_> {
         if let Some((node, _)) = step.task.as_ref().filter(|_| step.leaves_lock) {
             waited |= self.applier.client.quiet_moment(node).await;
         }
-        let could_overwrite = seen.is_some() || step.overwrites;
+        // Putting members into a list that this run has just made is part of making it.
+        let is_just_made = self.proof() == Proof::Record && self.record.memory.is_new && self.progress.has_sent;
+        let only_adds = is_just_made && step.request.method == Method::POST;
+        let could_overwrite = seen.is_some() && !only_adds || step.overwrites;
         let has_digest = step.request.params.iter().any(|(name, _)| name == "digest");
         !waited || !could_overwrite || has_digest
     }

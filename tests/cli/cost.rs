@@ -15,7 +15,7 @@ fn bytes_read(manifest: impl Fn(usize) -> String, count: usize) -> usize {
 #[track_caller]
 fn assert_linear(manifest: impl Fn(usize) -> String) {
     let (small, large) = (bytes_read(&manifest, 40), bytes_read(&manifest, 400));
-    assert!(large <= 12 * small, "{large} bytes against {small}, for\n{}", manifest(2));
+    assert!(large <= 12 * small, "{large} bytes against {small}, for\n{}", manifest(4));
 }
 
 fn rules(count: usize, actions: &str) -> String {
