@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use sha2::Digest;
 
 use super::{Address, Key, Marks, Memory, Selector, StagedEdit, Staging, Value};
 
