@@ -37,8 +37,9 @@ def _once(binary: Path, layout: str, guests: int, apply: Apply) -> tuple[Run, in
 
 
 def clones(binary: Path, peer: Peer | None, guests: int, repeats: int, targets: Targets) -> None:
-    def pxctl(cluster: Sandbox, templates: int) -> Run:
-        return Pxctl(binary, cluster, "clones", guests=guests, templates=templates).apply()
+    def pxctl(cluster: Sandbox, templates: int, parallelism: int | None = None) -> Run:
+        flags = ["--parallelism", str(parallelism)] if parallelism else []
+        return Pxctl(binary, cluster, "clones", guests=guests, templates=templates).run("apply", "--yes", *flags)
 
     def tofu(peer: Peer, *flags: str) -> Apply:
         return lambda cluster, templates: Tofu(peer, cluster, "clones", guests=guests, templates=templates).apply(
@@ -49,6 +50,10 @@ def clones(binary: Path, peer: Peer | None, guests: int, repeats: int, targets: 
     if peer:
         tools["OpenTofu"] = tofu(peer)
         tools[f"OpenTofu, `-parallelism={PARALLELISM}`"] = tofu(peer, f"-parallelism={PARALLELISM}")
+    peers = list(tools)[1:]
+    tools[f"pxctl, `--parallelism {guests}`"] = lambda cluster, templates: pxctl(cluster, templates, guests)
+    if peer:
+        tools[f"OpenTofu, `-parallelism={guests}`"] = tofu(peer, f"-parallelism={guests}")
     runs: dict[tuple[str, str], list[Run]] = {(layout, tool): [] for layout in LAYOUTS for tool in tools}
     failures = dict.fromkeys(runs, 0)
     for _ in range(repeats):
@@ -66,6 +71,6 @@ def clones(binary: Path, peer: Peer | None, guests: int, repeats: int, targets: 
         ours, floor, failed = median(runs[layout, "pxctl"]), shortest(guests), failures[layout, "pxctl"]
         targets.add(f"{layout}: no failed task", str(failed), failed == 0)
         targets.add(f"{layout}: within 1.2 times {floor} s", f"{ours / floor:.2f} times", ours <= 1.2 * floor)
-        for tool in list(tools)[1:]:
+        for tool in peers:
             ratio = median(runs[layout, tool]) / ours
             targets.add(f"{layout}: faster than {tool}", f"{ratio:.2f} times as fast", ratio > 1)
