@@ -12,7 +12,8 @@ use tokio::sync::Semaphore;
 const FEWEST_READS: usize = 4;
 /// A first request takes a round trip each for TCP, for TLS and for itself.
 const ROUND_TRIPS_OF_FIRST: u32 = 3;
-const CHEAPEST_HANDSHAKE: Duration = Duration::from_millis(1);
+/// About what a node takes for the cheapest request, and the least that it takes for a handshake.
+const LEAST_WORK: Duration = Duration::from_millis(2);
 /// A read that takes longer, as of a node that hangs, no longer keeps the others waiting.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -26,8 +27,9 @@ pub(super) struct Distance {
 
 impl Distance {
     /// From how long a request took over a new connection, and over one that was open.
-    pub fn new(first: Duration, round_trip: Duration) -> Self {
-        Self { round_trip, handshake: first.saturating_sub(round_trip * ROUND_TRIPS_OF_FIRST).max(CHEAPEST_HANDSHAKE) }
+    pub fn new(first: Duration, later: Duration) -> Self {
+        let round_trip = later.saturating_sub(LEAST_WORK);
+        Self { round_trip, handshake: first.saturating_sub(round_trip * ROUND_TRIPS_OF_FIRST).max(LEAST_WORK) }
     }
 
     /// The number of connections that makes `width * handshake + reads * round_trip / width` least.
@@ -92,7 +94,7 @@ mod tests {
     #[test]
     fn distance_and_many_reads_widen_and_costly_handshakes_narrow() {
         for (first, round_trip, reads, expected) in
-            [(15, 1, 100, 2), (102, 30, 100, 15), (102, 30, 4, 3), (91, 30, 200, 77), (5, 5, 200, 31)]
+            [(6, 2, 100, 0), (102, 32, 100, 15), (102, 32, 4, 3), (91, 32, 200, 54), (5, 5, 200, 17)]
         {
             let distance = Distance::new(Duration::from_millis(first), Duration::from_millis(round_trip));
             assert_eq!(distance.width_for(reads), expected, "{first} ms, then {round_trip} ms");

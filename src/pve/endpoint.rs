@@ -38,6 +38,14 @@ pub(super) struct Reply {
     pub body: Bytes,
 }
 
+/// The parameters that say which listing a read is of. Any other may hold a secret.
+fn shown_query(request: &Request) -> String {
+    let selects = |name: &str| request.method == Method::GET && ["full", "content", "vmid"].contains(&name);
+    let shown = request.params.iter().filter(|(name, _)| selects(name));
+    let pairs: Vec<String> = shown.map(|(name, value)| format!("{name}={value}")).collect();
+    if pairs.is_empty() { String::new() } else { format!("?{}", pairs.join("&")) }
+}
+
 impl Endpoint {
     fn new(index: usize, url: &Url, trust: &Trust, connections: usize) -> Result<Self> {
         let verifier = Verifier::new(trust)?;
@@ -79,9 +87,7 @@ impl Endpoint {
         };
         let (reply, took) = outcome.map_err(|error| self.failure(request, &error))?;
         self.connections.first.get_or_init(|| took);
-        let has_query = request.method == Method::GET && !request.params.is_empty();
-        let query = if has_query { format!("?{}", request.form()) } else { String::new() };
-        tracing::debug!("{request}{query}: {} in {} ms", reply.status, took.as_millis());
+        tracing::debug!("{request}{}: {} in {} ms", shown_query(request), reply.status, took.as_millis());
         Ok(reply)
     }
 

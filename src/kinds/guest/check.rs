@@ -362,9 +362,11 @@ impl Checker<'_> {
             let sees_all =
                 |name: &&str| self.preflight.permissions.allows(&format!("/storage/{name}"), "Datastore.Allocate");
             let Some(storage) = storage_of(&drive.volume).filter(sees_all) else { continue };
-            // Listing a storage can take seconds, so it is done only to tell why the volume itself cannot be read.
+            // Listing a storage can take seconds, so the volume itself is asked for first. Only a name that Proxmox has
+            // made up goes into a URL, since any other may be sensitive.
+            let is_generated = drive.volume.contains(&format!("-{}-disk-", guest.vmid));
             let own_path = route!("/nodes/{}/storage/{}/content/{}", guest.node, storage, drive.volume);
-            if self.preflight.reader.get(own_path).await.is_err()
+            if !(is_generated && self.preflight.reader.get(own_path).await.is_ok())
                 && let Ok(volumes) = guest_volumes(self.preflight.reader, &guest.node, storage).await
                 && !volumes.contains(&drive.volume)
             {
