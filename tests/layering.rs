@@ -34,6 +34,10 @@ const REGISTRY: &[&str] = &["all", "by_name", "for_keys", "marker_searches", "na
 const COMMON_ATTRIBUTES: &[&str] = &["name", "lifecycle"];
 /// In the files that begin thus, the text means something else than a kind or a guest's attribute.
 const HOMONYMS: &[(&str, &str)] = &[
+    // The verb, and not the attribute that makes a guest from an archive.
+    ("engine/state_edits.rs", r#"add_to_history("restore""#),
+    ("engine/import/adopt.rs", r#"Error::io("restore""#),
+    ("plan/change.rs", r#"Self::Restore => "restore""#),
     // The login to the cluster.
     ("eval/cluster_block.rs", r#""password""#),
     ("engine/login.rs", r#""password""#),
