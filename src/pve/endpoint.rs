@@ -86,7 +86,6 @@ impl Endpoint {
             return Err(Error::Unanswered { request: request.to_string(), cause: "it was cut short".to_owned() });
         };
         let (reply, took) = outcome.map_err(|error| self.failure(request, &error))?;
-        self.connections.first.get_or_init(|| took);
         tracing::debug!("{request}{}: {} in {} ms", shown_query(request), reply.status, took.as_millis());
         Ok(reply)
     }

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
-use super::connections::Distance;
 use super::{Client, Cluster, Error, Json, JsonExt, Request, Result, route};
 
 /// How long an endpoint has to say which node it is. One that is down should not hold up every run.
@@ -46,9 +45,9 @@ impl Client {
     async fn measure_distance(&self) {
         let (leader, request, began) = (self.endpoints.leader(), Request::get("/version"), Instant::now());
         let reply = tokio::time::timeout(IDENTIFY_TIMEOUT, self.send_to(leader, &request)).await;
-        if let (Ok(Ok(_)), Some(first)) = (reply, leader.connections.first.get()) {
-            let distance = Distance::new(*first, began.elapsed());
-            self.endpoints.all().iter().for_each(|endpoint| _ = endpoint.connections.distance.set(distance));
+        if matches!(reply, Ok(Ok(_))) {
+            let ping = began.elapsed();
+            self.endpoints.all().iter().for_each(|endpoint| _ = endpoint.connections.ping.set(ping));
         }
     }
 
