@@ -123,7 +123,7 @@ impl Values<'_> {
         let (Some(block), Some(schema)) = (item.block(), item.schema()) else { return Vec::new() };
         let folder: Arc<Path> =
             stack.sources.get(block.span.file).and_then(|file| file.path.parent()).unwrap_or(Path::new("")).into();
-        let mut groups = Vec::new();
+        let mut groups: Vec<InstanceGroup> = Vec::new();
         self.size.forget(node);
         for frame in self.frames_of(node) {
             let mut group =
@@ -147,7 +147,10 @@ impl Values<'_> {
                 }
                 problems.extend(complete(item, &address, &mut attributes, problems.is_empty()));
                 sensitive::mark_urls(item, schema, &mut attributes);
-                attributes.values().for_each(|value| stack.secrets.add_marked(value));
+                // The first has the block's own secrets, which no message may quote even if the rest are refused.
+                if group.members.is_empty() && groups.is_empty() {
+                    attributes.values().for_each(|value| stack.secrets.add_marked(value));
+                }
                 let mut member = Desired {
                     address,
                     attributes,
@@ -176,6 +179,9 @@ impl Values<'_> {
             }
             groups.push(group);
         }
+        // Learning a long secret is slow, so it waits until the block is known to be within the limits.
+        let members = groups.iter().flat_map(|group| &group.members);
+        members.flat_map(|member| member.attributes.values()).for_each(|value| stack.secrets.add_marked(value));
         groups
     }
 
