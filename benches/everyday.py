@@ -19,7 +19,7 @@ DISTANCE_MS = 30
 AGENT_MS = 3000
 LISTING_MS = 5000
 FIRST_VMID = 1000
-PLANS = 7
+PLANS = 15
 
 
 def _changes(run: Run) -> Run:

@@ -221,6 +221,16 @@ impl<'a> Applier<'a> {
         Lock::new("steps", self.parallelism)
     }
 
+    /// The next moment at which the apply has run for a whole number of `period`s.
+    fn next_multiple_of(&self, period: Duration) -> Instant {
+        self.began + period * (self.began.elapsed().div_duration_f64(period) as u32 + 1)
+    }
+
+    /// How many guests are worked on at once. That is more than steps may run, since some are only waiting.
+    fn most_guests(&self) -> usize {
+        4 * self.parallelism
+    }
+
     async fn allocate(&self, kind: &dyn AnyKind) -> pve::Result<Key> {
         let mut allocator = self.shared_limits.allocator.lock().await;
         let unnamed = || pve::Error::other(format!("a {} needs its name declared", kind.name()));

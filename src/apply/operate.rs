@@ -1,41 +1,25 @@
 //! Carrying out operations, with the journal, locks, rollouts and history of an apply.
 
-use std::collections::{BTreeSet, HashMap};
 use std::time::Instant;
 
 use futures_util::{StreamExt, stream};
 
-use super::rollout::{Ending, Rollout};
+use super::rollout::{Ending, Rollout, Rollouts};
 use super::run::Run;
 use super::send::Sent;
 use super::{Applier, Event, Report, Stop, guard};
-use crate::model::{Address, InstanceKey, Operation};
+use crate::model::Operation;
 use crate::plan::{Action, Change, Plan};
 use crate::resource::{Desired, Diff, Goal, Next, Observation, Operations, Phase, ResourceContext};
-
-/// How many objects are worked on for each step that may run, since some are only waiting.
-const OBJECTS_PER_STEP: usize = 4;
-
-fn group_of(change: &Change) -> Address {
-    change.address.with_key(InstanceKey::None)
-}
 
 impl Applier<'_> {
     /// Carries out the plan of an operation. No object waits for another, except in its group's rollout.
     pub async fn operate(&self, plan: &Plan) -> Report {
-        let mut down: HashMap<Address, BTreeSet<Address>> = HashMap::new();
-        for change in &plan.changes {
-            let members = down.entry(group_of(change)).or_default();
-            if change.down {
-                members.insert(change.address.clone());
-            }
-        }
-        let rollouts: HashMap<Address, Rollout> =
-            down.into_iter().map(|(group, down)| (group, Rollout::new(down))).collect();
+        let rollouts = Rollouts::new(&plan.changes);
         let mut work: Vec<(&Change, &Rollout)> = plan
             .shown()
             .filter(|change| change.action.is_work())
-            .filter_map(|change| Some((change, rollouts.get(&group_of(change))?)))
+            .filter_map(|change| Some((change, rollouts.of(change)?)))
             .collect();
         // Members that are down come first: the rest of their group may be waiting for them.
         work.sort_by_key(|(change, _)| !change.down);
@@ -43,7 +27,7 @@ impl Applier<'_> {
             rollout.begin(&change.address);
             async move { (change, self.operate_and_report(change, rollout).await) }
         });
-        let mut runs = stream::iter(runs).buffer_unordered(self.parallelism * OBJECTS_PER_STEP);
+        let mut runs = stream::iter(runs).buffer_unordered(self.most_guests());
         let mut report = Report::default();
         while let Some((change, outcome)) = runs.next().await {
             match outcome {

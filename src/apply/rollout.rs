@@ -1,11 +1,11 @@
 //! Keeping a group available: `max_unavailable`, counting the members that are down already.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use tokio::sync::watch;
 
 use super::Stop;
-use crate::model::Address;
+use crate::model::{Address, InstanceKey};
 use crate::plan::{Action, Change};
 
 #[derive(Default)]
@@ -31,14 +31,35 @@ pub enum Ending {
     Failed,
 }
 
+/// The rollout of each group in a plan.
+pub struct Rollouts(HashMap<Address, Rollout>);
+
+fn group_of(change: &Change) -> Address {
+    change.address.with_key(InstanceKey::None)
+}
+
+impl Rollouts {
+    pub fn new(changes: &[Change]) -> Self {
+        let mut groups: HashMap<Address, Members> = HashMap::new();
+        for change in changes.iter().filter(|change| !change.is_removal()) {
+            let members = groups.entry(group_of(change)).or_default();
+            if change.down {
+                members.down.insert(change.address.clone());
+            }
+        }
+        Self(groups.into_iter().map(|(group, members)| (group, Rollout(watch::Sender::new(members)))).collect())
+    }
+
+    /// A removal is in none.
+    pub fn of(&self, change: &Change) -> Option<&Rollout> {
+        self.0.get(&group_of(change)).filter(|_| !change.is_removal())
+    }
+}
+
 /// The members of one group, as an apply takes them down and brings them back.
 pub struct Rollout(watch::Sender<Members>);
 
 impl Rollout {
-    pub fn new(down: BTreeSet<Address>) -> Self {
-        Self(watch::Sender::new(Members { down, ..Members::default() }))
-    }
-
     pub fn begin(&self, member: &Address) {
         self.0.send_modify(|members| _ = members.busy.insert(member.clone()));
     }

@@ -1,5 +1,6 @@
 //! The work on one object, and the moves that every loop over it makes: observing, waiting and taking a step.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -54,6 +55,8 @@ pub struct Progress {
     pub name_was_taken: bool,
     /// The steps that succeeded. One that comes up again has made no progress.
     pub succeeded: Vec<SentStep>,
+    /// What it has waited for since the last of those.
+    pub waits: HashSet<String>,
 }
 
 /// What tells one step from another.
@@ -190,6 +193,7 @@ impl<'a> Run<'a> {
     pub async fn wait(&mut self, what: &str, limit: Duration) -> Result<(), Stop> {
         self.held = Held::default();
         self.turn = None;
+        self.progress.waits.insert(what.to_owned());
         if self.waiting.as_ref().is_none_or(|(earlier, _)| earlier != what) {
             self.applier
                 .watcher
@@ -231,6 +235,10 @@ impl<'a> Run<'a> {
         };
         let lifecycle = self.change.desired.as_ref().map(|desired| desired.lifecycle.clone()).unwrap_or_default();
         if self.progress.succeeded.contains(&SentStep::of(&step)) {
+            if step.at_work.is_some_and(|wait| self.progress.waits.contains(wait)) {
+                let message = format!("{} failed: the cluster tried, and left it as it was", step.label);
+                return Err(Stop::Failed { message, hint: Some("the tasks of its node have the cause".to_owned()) });
+            }
             if step.lagging {
                 return self
                     .wait(&format!("the cluster to finish {}", step.label), lifecycle.timeout)
@@ -254,6 +262,7 @@ impl<'a> Run<'a> {
             Sent::Done => {
                 self.progress.succeeded.retain(|earlier| step.undoes != Some(&earlier.label));
                 self.progress.succeeded.push(SentStep::of(&step));
+                self.progress.waits.clear();
                 self.progress.has_sent = true;
             }
             // A name that is taken and yet not to be seen will not become free by trying again.

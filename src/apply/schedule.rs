@@ -1,6 +1,6 @@
 //! Running a plan's jobs, each as soon as those before it are done.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -9,18 +9,14 @@ use futures_util::{FutureExt, StreamExt};
 
 use super::commit::{Commits, MemberOutcome};
 use super::converge::Converged;
-use super::rollout::{Ending, Rollout};
+use super::rollout::{Ending, Rollout, Rollouts};
 use super::{Applier, Event, Report, Stop};
 use crate::ephemeral::Leases;
 use crate::eval::{GraphNodeId, InstanceGroup, Item, Opened, Opening, Values};
-use crate::model::{Address, InstanceKey, Key, Staging, Value};
+use crate::model::{Address, Key, Staging, Value};
 use crate::plan::{Action, Change, Job, Order, Plan, Records};
 use crate::resource::{Desired, Proof};
 use crate::state::HistoryEntry;
-
-/// How many guests are worked on for each step that may run, since some are only waiting. Other objects are read
-/// through listings, and all start together so as to share them.
-const GUESTS_PER_STEP: usize = 4;
 
 struct Schedule<'a, 'v> {
     plan: &'a Plan,
@@ -33,7 +29,8 @@ struct Schedule<'a, 'v> {
     ready: VecDeque<usize>,
     /// Changes that can start.
     startable: VecDeque<usize>,
-    /// The same for guests, and how many of those are under way.
+    /// The same for guests, and how many of those are under way. Other objects are read through listings, and all
+    /// start together so as to share them.
     startable_guests: VecDeque<usize>,
     guests_under_way: usize,
     /// Ephemerals that can be opened, each with its job.
@@ -71,10 +68,6 @@ fn is_guest(change: &Change) -> bool {
     change.kind.capabilities().proof() == Proof::Marker
 }
 
-fn group_of(change: &Change) -> Address {
-    change.address.with_key(InstanceKey::None)
-}
-
 impl Applier<'_> {
     /// Applies `plan`, leaving in `values` what references and outputs now are.
     pub async fn apply(
@@ -92,12 +85,7 @@ impl Applier<'_> {
             .iter()
             .flat_map(|change| change.key.iter().chain(change.links.avoids.iter().map(|(key, _)| key)));
         self.shared_limits.reserve(declared.chain(records.iter().map(|record| &record.key))).await;
-        let mut down: HashMap<Address, BTreeSet<Address>> = HashMap::new();
-        for change in plan.changes.iter().filter(|change| !change.is_removal()) {
-            down.entry(group_of(change)).or_default().extend(change.down.then(|| change.address.clone()));
-        }
-        let rollouts: HashMap<Address, Rollout> =
-            down.into_iter().map(|(group, down)| (group, Rollout::new(down))).collect();
+        let rollouts = Rollouts::new(&plan.changes);
         let (order, members) = plan.order_with_commits();
         let commits = &Commits::new(self, plan, records);
         let mut schedule = Schedule::new(plan, &order, values);
@@ -117,12 +105,11 @@ impl Applier<'_> {
                 let outcomes = commits.close(&members[commit], schedule.blocked[job].as_deref().map(str::to_owned));
                 running.push(outcomes.map(move |outcomes| Ended::Commit(job, outcomes)).boxed_local());
             }
-            while let Some(index) = schedule.next_startable(self.parallelism * GUESTS_PER_STEP) {
+            while let Some(index) = schedule.next_startable(self.most_guests()) {
                 let change = &plan.changes[index];
                 let desired = change.desired.as_ref().and_then(|_| schedule.desired.remove(&change.address));
                 let rollout = rollouts
-                    .get(&group_of(change))
-                    .filter(|_| !change.is_removal())
+                    .of(change)
                     .inspect(|rollout| rollout.begin(&change.address))
                     .inspect(|rollout| rollout.enqueue(change));
                 let work = async move |staging| self.carry_out(change, desired, rollout, staging).await;

@@ -16,6 +16,9 @@ use crate::state::StepIntent;
 const MOST_CONTENTIONS: u32 = 12;
 const MOST_DOUBTS: u32 = 3;
 
+/// How long a step that may coincide with someone else's waits for its locks before it looks again.
+const OLDEST_LOOK: Duration = Duration::from_secs(5);
+
 #[derive(Default)]
 pub struct RetryCounts {
     contentions: u32,
@@ -33,7 +36,7 @@ pub enum Sent {
 
 impl Run<'_> {
     /// Takes the step's locks. If that took time and nothing in the request guards against a change meanwhile,
-    /// the answer is false: the locks are kept, and the object has to be read again first.
+    /// the answer is false: the locks that it got are kept, and the object has to be read again first.
     pub(super) async fn lock(&mut self, step: &Step, seen: Option<&Live>) -> bool {
         let mut wanted = step.locks.clone();
         wanted.sort();
@@ -45,7 +48,15 @@ impl Run<'_> {
             return true;
         }
         self.held = Held::default();
-        let (held, mut waited) = self.applier.shared_limits.locks.acquire(&wanted).await;
+        let acquired = self.applier.shared_limits.locks.acquire(&wanted);
+        let (held, mut waited) = if step.may_coincide && seen.is_none() {
+            // All that wait give up at the same moment, so that one reading serves them.
+            let deadline = self.applier.next_multiple_of(OLDEST_LOOK);
+            let Ok(acquired) = tokio::time::timeout_at(deadline.into(), acquired).await else { return false };
+            acquired
+        } else {
+            acquired.await
+        };
         self.held = held;
         if let Some((node, _)) = step.task.as_ref().filter(|_| step.leaves_lock) {
             waited |= self.applier.client.quiet_moment(node).await;
@@ -167,7 +178,7 @@ impl Run<'_> {
     /// Objects without a marker are read through listings. Each lets those behind it write before it looks again, so
     /// that one reading shows them all. Tasks can run for long, so they are awaited only for a moment.
     async fn await_other_writes(&mut self, step: &Step) {
-        let Applier { shared_limits, began, .. } = self.applier;
+        let Applier { shared_limits, .. } = self.applier;
         self.turn = None;
         if self.proof() == Proof::Marker {
             return;
@@ -175,7 +186,7 @@ impl Run<'_> {
         if let Some(file) = step.locks.iter().find(|lock| lock.capacity == 1) {
             self.turn = Some(shared_limits.locks.idle(file).await);
         } else if step.task.is_some() {
-            let next_second = *began + Duration::from_secs(began.elapsed().as_secs() + 1);
+            let next_second = self.applier.next_multiple_of(Duration::from_secs(1));
             _ = tokio::time::timeout_at(next_second.into(), shared_limits.locks.idle(&self.applier.step_lock())).await;
         }
     }
@@ -246,7 +257,7 @@ impl Run<'_> {
         let (count, most, unit) = match &error {
             _ if error.is_taken() && !self.progress.was_seen_ours => return Ok(Sent::Taken(error)),
             _ if error.is_stale_digest() => (&mut retries.contentions, MOST_CONTENTIONS, 5),
-            _ if error.is_contended() || error.is_task_not_started() => {
+            _ if error.is_contended() || error.is_task_not_started() || error.is_left_pending() => {
                 (&mut retries.contentions, MOST_CONTENTIONS, 100)
             }
             Error::Unanswered { .. } => {

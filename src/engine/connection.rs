@@ -20,9 +20,8 @@ impl Connection {
     /// Lists the cluster and finds out which one it is. `block` has the attributes of the `cluster` block.
     pub async fn open(client: Client, block: &Attributes, parallelism: usize) -> Result<Self> {
         let client = Arc::new(client);
-        let listing = Arc::new(client.cluster().await?);
-        let fingerprint = client.identity(&listing).await?;
-        let reader = Reader::new(client.clone(), listing, block.text("vmid_range").and_then(parse_range));
+        let (listing, fingerprint) = client.open().await?;
+        let reader = Reader::new(client.clone(), Arc::new(listing), block.text("vmid_range").and_then(parse_range));
         Ok(Self { client, reader, fingerprint, parallelism })
     }
 

@@ -162,7 +162,7 @@ impl LockedStack<'_> {
         self.store.put(&records).await?;
         let writer = self.writer();
         for record in &records {
-            writer.add_to_history("restore", &record.address, &record.key, None).await;
+            writer.add_to_history("rebuild", &record.address, &record.key, None).await;
         }
         Ok(records.len())
     }

@@ -1,7 +1,5 @@
 //! How the stack's guests are doing, and what has drifted. It changes nothing, and takes no lock.
 
-use std::time::Duration;
-
 use futures_util::{StreamExt, stream};
 
 use super::lock::StackState;
@@ -11,10 +9,6 @@ use crate::model::Diagnostic;
 use crate::plan::{self, Comparison, Id, Options, OwnedObject, Records};
 use crate::resource::{Backup, Reader};
 
-/// With more guests to ask for their addresses, none is asked: that would double the requests.
-const MOST_ASKED: usize = 50;
-/// An agent that is at work answers well within this. A silent one would take 3 s to fail.
-const ANSWER_TIME: Duration = Duration::from_millis(300);
 /// How many guests are read ahead. The client bounds the connections.
 const WINDOW: usize = 256;
 
@@ -24,6 +18,13 @@ pub enum Depth {
     /// Only what a plan reads anyway.
     Quick,
     WithSnapshotsAndBackups,
+}
+
+/// Whether VMs without a static address are asked for theirs. An agent that is silent takes 3 s to fail.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Agents {
+    Ask,
+    Leave,
 }
 
 /// One guest of the stack.
@@ -38,6 +39,7 @@ pub struct GuestRow {
 pub struct Status {
     pub stack: String,
     pub depth: Depth,
+    pub agents: Agents,
     pub rows: Vec<GuestRow>,
     /// The objects that are no guests.
     pub others: Vec<OwnedObject>,
@@ -70,27 +72,20 @@ impl Session<'_> {
     }
 }
 
-/// Asks the guests without a static address for theirs, and goes on without those that do not answer at once.
-async fn ask_for_addresses(reader: &Reader, records: &Records, objects: &mut [OwnedObject]) {
-    let mut questions = Vec::new();
-    for OwnedObject { key, kind, condition, .. } in objects {
-        if let plan::Condition::Owned(inspection) = condition
-            && let Some(status) = inspection.guest.as_mut().filter(|status| !status.leased_macs.is_empty())
-            && let Some((details, record)) = kind.capabilities().details.zip(records.at(key))
-        {
-            questions.push(async move {
-                if let Some(address) = details.reported_ipv4(reader, record, status).await {
-                    status.ipv4 = Some(address);
-                }
-            });
-        }
-    }
-    if questions.len() <= MOST_ASKED {
-        _ = tokio::time::timeout(ANSWER_TIME, futures_util::future::join_all(questions)).await;
+/// Asks a guest without a static address for the one that it has now.
+async fn ask_for_address(reader: &Reader, records: &Records, object: &mut OwnedObject, depth: Depth, agents: Agents) {
+    if let plan::Condition::Owned(inspection) = &mut object.condition
+        && let Some(status) = inspection.guest.as_mut().filter(|status| !status.leased_macs.is_empty())
+        && (agents == Agents::Ask || !status.tells_through_agent && depth != Depth::Quick)
+        && let Some((details, record)) = object.kind.capabilities().details.zip(records.at(&object.key))
+        && let Some(address) = details.reported_ipv4(reader, record, status).await
+    {
+        status.ipv4 = Some(address);
     }
 }
 
-async fn row(reader: &Reader, records: &Records, object: OwnedObject, depth: Depth) -> GuestRow {
+async fn row(reader: &Reader, records: &Records, mut object: OwnedObject, depth: Depth, agents: Agents) -> GuestRow {
+    ask_for_address(reader, records, &mut object, depth, agents).await;
     let mut row = GuestRow { object, snapshots: None, last_backup: None };
     let OwnedObject { kind, key, .. } = &row.object;
     if depth == Depth::WithSnapshotsAndBackups
@@ -107,20 +102,19 @@ async fn row(reader: &Reader, records: &Records, object: OwnedObject, depth: Dep
 
 impl Workspace {
     /// The status of what `id` names, or of the whole stack.
-    pub async fn status(&self, id: Option<&Id>, depth: Depth) -> Result<Status> {
+    pub async fn status(&self, id: Option<&Id>, depth: Depth, agents: Agents) -> Result<Status> {
         let mut snapshot = self.read_state().await?;
         self.with_session(async |session| {
             let state = self.stack_state(&mut snapshot, &session)?;
             let Comparison { objects, edited } = session.compare(&state, id).await?;
-            let (mut listed, others): (Vec<_>, Vec<_>) =
+            let (listed, others): (Vec<_>, Vec<_>) =
                 objects.into_iter().partition(|object| object.kind.capabilities().details.is_some());
             let (reader, records) = (&session.connection.reader, &state.records);
             let rows = self.frontend.interruptible(async {
-                ask_for_addresses(reader, records, &mut listed).await;
-                let rows = stream::iter(listed).map(|object| row(reader, records, object, depth));
+                let rows = stream::iter(listed).map(|object| row(reader, records, object, depth, agents));
                 Ok::<_, Error>(rows.buffered(WINDOW).collect().await)
             });
-            Ok(Status { stack: self.name.clone(), depth, rows: rows.await?, others, edited: edited.len() })
+            Ok(Status { stack: self.name.clone(), depth, agents, rows: rows.await?, others, edited: edited.len() })
         })
         .await
     }

@@ -2,8 +2,8 @@
 
 use super::locate::{Doubt, Located, Lost, own_record};
 use super::{
-    Action, Change, Consent, Context, Ownership, Reason, add_costs, placement, proven_ownership, references, removal,
-    settled, successor,
+    Action, Change, Consent, Context, Ownership, Reason, add_costs, placement, proven_ownership, quorum, references,
+    removal, settled, successor,
 };
 use crate::eval::Stack;
 use crate::manifest::Block;
@@ -171,7 +171,8 @@ async fn decide(context: &Context<'_>, change: &mut Change, desired: &Desired, l
         change.record = updated.filter(|updated| Some(updated) != located.record);
     } else {
         change.diff.problems.append(&mut change.diff.unchangeable);
-        references::check(kind, context.reader, &resource, &mut change.diff).await?;
+        let checked = references::check(kind, context.reader, &resource, &mut change.diff);
+        quorum::ask_during(context.reader, checked).await?;
         add_costs(kind, context.reader, &resource, &mut change.diff).await?;
     }
     require_costs(context, change);

@@ -109,11 +109,11 @@ impl Cluster {
 }
 
 impl Client {
-    /// The first listing of a run, which also learns the version.
-    pub async fn cluster(&self) -> Result<Cluster> {
+    /// The first listing of a run, and the fingerprint that tells the cluster from any other.
+    pub async fn open(&self) -> Result<(Cluster, String)> {
         self.log_in().await?;
         let blank = Cluster::default();
-        let (reply, listing) = tokio::join!(self.get("/version"), self.relist(&blank));
+        let (reply, listing, own) = tokio::join!(biased; self.ask_version(), self.relist(&blank), self.own_root());
         let reply = reply?;
         let mut numbers = reply.text("version").unwrap_or_default().split(['.', '-']).map(str::parse);
         let version = match (numbers.next(), numbers.next()) {
@@ -123,7 +123,9 @@ impl Client {
         };
         // Proxmox's own `repoid` is a commit hash.
         let is_sandbox = reply.text("repoid") == Some("sandbox");
-        Ok(Cluster { version, is_sandbox, ..listing? })
+        let cluster = Cluster { version, is_sandbox, ..listing? };
+        let fingerprint = self.identity(&cluster, own).await?;
+        Ok((cluster, fingerprint))
     }
 
     /// A new listing, with the version from the `earlier` one.

@@ -24,11 +24,22 @@ fn width_for(reads: usize, ping: Duration) -> usize {
     (reads as f64 * round_trip.div_duration_f64(HANDSHAKE)).sqrt() as usize
 }
 
+/// Where a read waits for its connection.
+#[derive(Clone, Copy)]
+pub(super) enum Queue {
+    /// With the one read of each guest.
+    Bulk,
+    /// Ahead of those, since further reads may follow from it.
+    Ahead,
+}
+
 pub(super) struct Connections {
     most: usize,
     requests: Semaphore,
     reads: Semaphore,
-    /// How many permits `reads` has in all.
+    /// Taken before `reads`, so that the bulk never waits there.
+    bulk: Semaphore,
+    /// How many permits `reads` has in all, and `bulk` too.
     width: AtomicUsize,
     /// Each read that is waiting or under way has a clone.
     readers: Arc<()>,
@@ -41,6 +52,7 @@ impl Connections {
             most,
             requests: Semaphore::new(most),
             reads: Semaphore::new(FEWEST_READS),
+            bulk: Semaphore::new(FEWEST_READS),
             width: AtomicUsize::new(FEWEST_READS),
             readers: Arc::default(),
             ping: OnceLock::new(),
@@ -54,13 +66,19 @@ impl Connections {
     }
 
     /// For any other read.
-    pub async fn read<T>(&self, exchange: impl Future<Output = T>) -> T {
+    pub async fn read<T>(&self, queue: Queue, exchange: impl Future<Output = T>) -> T {
         let reader = self.readers.clone();
         if let Some(ping) = self.ping.get() {
             let width = width_for(Arc::strong_count(&reader), *ping).min(self.most);
-            self.reads.add_permits(width.saturating_sub(self.width.fetch_max(width, Ordering::Relaxed)));
+            let more = width.saturating_sub(self.width.fetch_max(width, Ordering::Relaxed));
+            self.reads.add_permits(more);
+            self.bulk.add_permits(more);
         }
-        let place = self.reads.acquire().await;
+        let in_bulk = match queue {
+            Queue::Bulk => Some(self.bulk.acquire().await),
+            Queue::Ahead => None,
+        };
+        let place = (self.reads.acquire().await, in_bulk);
         let mut exchange = std::pin::pin!(self.any(exchange));
         if let Ok(outcome) = tokio::time::timeout(PATIENCE, &mut exchange).await {
             return outcome;

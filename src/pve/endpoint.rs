@@ -9,7 +9,7 @@ use bytes::Bytes;
 use tokio::task::JoinSet;
 use url::Url;
 
-use super::connections::Connections;
+use super::connections::{Connections, Queue};
 use super::error::root_cause;
 use super::external::is_loopback;
 use super::tls::Verifier;
@@ -65,6 +65,11 @@ impl Endpoint {
         Ok(Self { index, base, http, connections: Arc::new(Connections::new(connections)), verifier })
     }
 
+    /// When a connection last became ready for its first request.
+    pub fn last_handshake(&self) -> Option<Instant> {
+        self.verifier.last_handshake()
+    }
+
     /// Sends `call` once a connection is free. That happens in a task of its own, so that the next request leaves at
     /// once even while the caller is busy with earlier replies. Dropping this future ends the task.
     pub async fn exchange(&self, request: &Request, call: reqwest::RequestBuilder) -> Result<Reply> {
@@ -78,7 +83,8 @@ impl Endpoint {
         let (connections, mut task) = (self.connections.clone(), JoinSet::new());
         let is_slow = request.path.ends_with("/content") || request.path.contains("/agent/");
         if request.method == Method::GET && !is_slow {
-            task.spawn(async move { connections.read(exchange).await });
+            let queue = if request.path.ends_with("/pending") { Queue::Bulk } else { Queue::Ahead };
+            task.spawn(async move { connections.read(queue, exchange).await });
         } else {
             task.spawn(async move { connections.any(exchange).await });
         }

@@ -98,6 +98,10 @@ impl Error {
         self.kind() == Some(&ApiErrorKind::Locked)
     }
 
+    pub fn is_left_pending(&self) -> bool {
+        self.kind() == Some(&ApiErrorKind::LeftPending)
+    }
+
     pub fn is_task_not_started(&self) -> bool {
         self.kind() == Some(&ApiErrorKind::TaskNotStarted)
     }

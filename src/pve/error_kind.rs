@@ -15,6 +15,8 @@ pub enum ApiErrorKind {
     Locked,
     /// Proxmox failed to start the task, which is a race of its own. Only what precedes the task has happened.
     TaskNotStarted,
+    /// The running guest got in the way of a change, which stays pending. Writing it again is likely to work.
+    LeftPending,
     /// SDN is locked under another token than the request's.
     SdnLocked,
     /// The cluster has HA rules, and so no longer has HA groups.
@@ -34,6 +36,7 @@ pub enum ApiErrorKind {
 /// Proxmox answers 500 for nearly everything, so only the text tells those failures apart. The first match wins.
 const PHRASES: &[(&str, ApiErrorKind)] = &[
     ("start worker failed", ApiErrorKind::TaskNotStarted),
+    ("Tray of the device is not open", ApiErrorKind::LeftPending),
     ("already exists", ApiErrorKind::Conflict),
     ("already defined", ApiErrorKind::Conflict),
     ("File exists", ApiErrorKind::Conflict),
@@ -114,6 +117,7 @@ mod tests {
             (500, "cluster not ready - no quorum?", NoQuorum),
             (500, "unable to open file '/etc/pve/user.cfg.tmp.912' - Permission denied", NoQuorum),
             (500, "got no worker upid - start worker failed", TaskNotStarted),
+            (400, "ide2: hotplug problem - VM 200 qmp command failed - Tray of the device is not open", LeftPending),
             (403, "Permission check failed (/vms/200, VM.Audit)", Forbidden),
             (595, "No route to host", Unavailable),
             (400, "Parameter verification failed. cores: type check ('integer') failed.", Invalid),

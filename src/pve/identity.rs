@@ -1,6 +1,6 @@
 //! Which cluster this is, and which of its nodes each endpoint is. Certificates tell both, and need no privilege.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -9,6 +9,8 @@ use super::{Client, Cluster, Error, Json, JsonExt, Request, Result, route};
 
 /// How long an endpoint has to say which node it is. One that is down should not hold up every run.
 const IDENTIFY_TIMEOUT: Duration = Duration::from_secs(2);
+
+const OWN_CERTIFICATES: &str = "/nodes/localhost/certificates/info";
 
 fn certificate<'a>(certificates: &'a Json, name: &str) -> Option<&'a Json> {
     certificates.rows().iter().find(|row| row.text("filename") == Some(name))
@@ -19,19 +21,30 @@ fn root_fingerprint(certificates: &Json) -> Option<&str> {
 }
 
 impl Client {
-    /// The fingerprint of the cluster's root CA. Unlike a node's certificate, it outlives renewals and proxies.
-    /// From here on, the endpoints that show the same one share the reads.
-    pub async fn identity(&self, cluster: &Cluster) -> Result<String> {
-        tokio::join!(self.root_fingerprint(cluster), self.measure_distance()).0
+    /// The fingerprint of the root CA that the leading endpoint shows, which can be asked before any node is known.
+    pub(super) async fn own_root(&self) -> Option<String> {
+        let request = Request::get(OWN_CERTIFICATES);
+        let reply = tokio::time::timeout(IDENTIFY_TIMEOUT, self.send_to(self.endpoints.leader(), &request)).await;
+        root_fingerprint(&reply.ok()?.ok()?).map(str::to_owned)
     }
 
-    async fn root_fingerprint(&self, cluster: &Cluster) -> Result<String> {
+    /// The fingerprint of the cluster's root CA. Unlike a node's certificate, it outlives renewals and proxies.
+    /// From here on, the endpoints that show the same one share the reads.
+    pub(super) async fn identity(&self, cluster: &Cluster, own_root: Option<String>) -> Result<String> {
+        let fingerprint = match own_root {
+            Some(fingerprint) => fingerprint,
+            None => self.root_of_any_node(cluster).await?,
+        };
+        _ = tokio::time::timeout(IDENTIFY_TIMEOUT, self.identify_endpoints(cluster, &fingerprint)).await;
+        Ok(fingerprint)
+    }
+
+    async fn root_of_any_node(&self, cluster: &Cluster) -> Result<String> {
         let mut failure = Error::NoRootCertificate;
         for node in cluster.online_nodes() {
             match self.get(route!("/nodes/{}/certificates/info", node)).await {
                 Ok(certificates) => {
                     if let Some(fingerprint) = root_fingerprint(&certificates) {
-                        _ = tokio::time::timeout(IDENTIFY_TIMEOUT, self.identify_endpoints(cluster, fingerprint)).await;
                         return Ok(fingerprint.to_owned());
                     }
                 }
@@ -41,23 +54,13 @@ impl Client {
         Err(failure)
     }
 
-    /// Times the cheapest request that there is, over a connection that the listing has left open.
-    async fn measure_distance(&self) {
-        let (leader, request, began) = (self.endpoints.leader(), Request::get("/version"), Instant::now());
-        let reply = tokio::time::timeout(IDENTIFY_TIMEOUT, self.send_to(leader, &request)).await;
-        if matches!(reply, Ok(Ok(_))) {
-            let ping = began.elapsed();
-            self.endpoints.all().iter().for_each(|endpoint| _ = endpoint.connections.ping.set(ping));
-        }
-    }
-
     /// Asks each endpoint for its own certificate from the cluster's CA, which names its node.
     async fn identify_endpoints(&self, cluster: &Cluster, fingerprint: &str) {
         let endpoints = self.endpoints.all();
         if endpoints.len() < 2 {
             return;
         }
-        let request = &Request::get("/nodes/localhost/certificates/info");
+        let request = &Request::get(OWN_CERTIFICATES);
         let ask = |endpoint| async move { (endpoint, self.send_to(endpoint, request).await) };
         let mut replies: FuturesUnordered<_> = endpoints.iter().map(ask).collect();
         while let Some((endpoint, reply)) = replies.next().await {

@@ -4,6 +4,7 @@ mod auth;
 mod client;
 mod cluster;
 mod connections;
+mod distance;
 mod endpoint;
 mod error;
 mod error_kind;

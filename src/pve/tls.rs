@@ -1,6 +1,7 @@
 //! Deciding whether to trust a server's certificate.
 
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -56,12 +57,13 @@ enum Check {
     Nothing,
 }
 
-/// Enforces a [`Trust`], and remembers why it last refused a certificate.
+/// Enforces a [`Trust`], and remembers when it last saw a certificate and why it refused it.
 #[derive(Debug)]
 pub(super) struct Verifier {
     check: Check,
     provider: Arc<CryptoProvider>,
     rejection: Mutex<Option<Rejection>>,
+    last_handshake: Mutex<Option<Instant>>,
 }
 
 impl Verifier {
@@ -82,7 +84,7 @@ impl Verifier {
                 Check::Chain(verifier.map_err(Error::InvalidCaFile)?, own)
             }
         };
-        Ok(Arc::new(Self { check, provider, rejection: Mutex::default() }))
+        Ok(Arc::new(Self { check, provider, rejection: Mutex::default(), last_handshake: Mutex::default() }))
     }
 
     pub fn config(self: &Arc<Self>) -> Result<ClientConfig> {
@@ -99,6 +101,10 @@ impl Verifier {
         }
     }
 
+    pub fn last_handshake(&self) -> Option<Instant> {
+        *self.last_handshake.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn is_pinned(&self) -> bool {
         matches!(&self.check, Check::Pins(pins) if !pins.is_empty())
     }
@@ -113,6 +119,7 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> std::result::Result<ServerCertVerified, rustls::Error> {
+        *self.last_handshake.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
         let digest: [u8; 32] = Sha256::digest(certificate).into();
         let verdict = match &self.check {
             Check::Both(one, other) => {

@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::drift::{object_json, summary};
 use super::style::{BOLD, CYAN, YELLOW, count, paint, pretty_json, safe, table};
-use crate::engine::status::{Depth, GuestRow, Status};
+use crate::engine::status::{Agents, Depth, GuestRow, Status};
 use crate::model::Secrets;
 use crate::plan::{Condition, OwnedObject, Reason};
 use crate::resource::GuestStatus;
@@ -118,6 +118,10 @@ fn verdict(status: &Status) -> String {
         0 => {}
         1 => sentences.push("1 guest awaits a restart.".to_owned()),
         many => sentences.push(format!("{many} guests await a restart.")),
+    }
+    let could_tell = |guest: &GuestStatus| guest.ipv4.is_none() && !guest.leased_macs.is_empty();
+    if status.agents == Agents::Leave && status.rows.iter().filter_map(guest_of).any(could_tell) {
+        sentences.push("`--ask-agents` shows the addresses that are leased.".to_owned());
     }
     if status.edited > 0 {
         sentences.push(format!("The manifests have changes for {}: see `pxctl plan`.", count(status.edited, "object")));

@@ -16,6 +16,8 @@ pub struct GuestStatus {
     pub ipv4: Option<String>,
     /// The MACs whose address it could be asked for. Empty if there is no need or no way to ask.
     pub leased_macs: Vec<String>,
+    /// Asking for that address means waiting for a program in the guest.
+    pub tells_through_agent: bool,
     pub is_under_ha: bool,
     /// What Proxmox has it locked for.
     pub lock: Option<String>,

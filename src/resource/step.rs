@@ -120,12 +120,16 @@ pub struct Step {
     pub undoes: Option<&'static str>,
     /// It only files a request, and its effect shows later.
     pub lagging: bool,
+    /// The wait that shows the cluster at work on a `lagging` step. If the step comes up again after that, it has failed.
+    pub at_work: Option<&'static str>,
     /// It needs a volume that shared storage may not show yet.
     pub patient: bool,
     /// It changes what the cluster's listing says of pools or storages, which later steps go by.
     pub relists: bool,
     /// It makes an object, and would write over one that someone else has made meanwhile.
     pub overwrites: bool,
+    /// It makes an object, and would succeed although someone else has made the same meanwhile.
+    pub may_coincide: bool,
     /// It removes the last part of an object that exists only through its parts.
     pub empties: bool,
     /// Recorded before it is sent.
@@ -157,9 +161,11 @@ impl Step {
             fulfils: false,
             undoes: None,
             lagging: false,
+            at_work: None,
             patient: false,
             relists: false,
             overwrites: false,
+            may_coincide: false,
             empties: false,
             intent: Vec::new(),
             outcome: Vec::new(),

@@ -87,6 +87,7 @@ struct GuestChange {
     lock: Option<String>,
     node: Option<String>,
     silent_agent: Option<bool>,
+    close_tray: Option<bool>,
     ignore_shutdown: Option<bool>,
     lxc: Option<Vec<(String, String)>>,
     /// What each of its disks holds from now on.
@@ -209,6 +210,7 @@ fn change_cluster(cluster: &mut Cluster, change: ClusterChange) -> Result<()> {
 
 fn change_guest(cluster: &mut Cluster, vmid: u32, change: GuestChange) -> Result<()> {
     set_member(&mut cluster.conditions.silent_agents, vmid, change.silent_agent);
+    set_member(&mut cluster.conditions.closing_trays, vmid, change.close_tray);
     set_member(&mut cluster.conditions.ignoring_shutdown, vmid, change.ignore_shutdown);
     if let Some(lines) = change.lxc {
         cluster.conditions.lxc_lines.insert(vmid, lines);

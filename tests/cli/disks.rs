@@ -209,3 +209,21 @@ fn a_missing_volume_is_reported_and_does_not_block_the_plan() {
     lab.admin(&format!("DELETE /nodes/pve1/storage/local-lvm/content/{VOLID}"));
     lab.plan().is(&["create volume.data"]).says("deleted outside pxctl").exits(0);
 }
+
+#[test]
+fn a_medium_goes_in_although_the_guest_closes_its_tray() {
+    for (declared, slot) in
+        [("disks: { ide0: { cdrom: 'shared:iso/one.iso' } }", "ide0"), ("cloud_init: { user_data: one }", "ide2")]
+    {
+        let lab = Lab::with(vm(&[declared]));
+        lab.add_file("iso", "one.iso");
+        lab.add_file("iso", "two.iso");
+        lab.converge();
+        let before = lab.volume(104, slot);
+        lab.edit("one", "two");
+        lab.hook("guests/104", json!({ "close_tray": true }));
+        lab.converge().disturbs_nothing().says("again");
+        assert_ne!(lab.volume(104, slot), before);
+        assert_eq!(lab.pending(104, slot), "");
+    }
+}

@@ -36,7 +36,7 @@ fn applies_that_start_together_make_one_guest() {
 fn an_apply_that_listed_the_cluster_before_another_ran_has_nothing_to_do() {
     let reference = Reference::of(scenario("create"));
     let trial = Trial::new(reference.scenario);
-    let listed = trial.hold("GET /certificates/info$", "after");
+    let listed = trial.hold("GET /cluster/resources$", "after");
     let late = trial.start().until(&listed);
     trial.start().finish().succeeds();
     listed.release();

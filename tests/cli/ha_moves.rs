@@ -154,3 +154,14 @@ fn a_containers_own_group_or_failback_needs_consent_if_it_moves_it() {
     lab.edit("false", "true");
     lab.refuses("").says("restart container 210").says("--restart 210");
 }
+
+#[test]
+fn a_migration_that_ha_fails_ends_the_apply_at_once() {
+    let lab = Lab::applied(vm(&["ha: true", "disks: { scsi0: { storage: shared, size: 1G } }"]));
+    lab.hook("cluster", json!({ "ha_frozen": true }));
+    let drain = lab.spawn("drain pve1 --yes -f cluster.yaml");
+    drain.wait_for("HA to finish moving it");
+    lab.hook("cluster", json!({ "storage_online": { "shared": false }, "ha_frozen": false }));
+    drain.finish().exits(1).says("the cluster tried");
+    assert_eq!(lab.node(104), "pve1");
+}

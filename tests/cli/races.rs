@@ -114,3 +114,20 @@ fn a_stale_listing_hides_neither_a_stop_nor_a_new_guest() {
     lab.manifest(vm(&["state: running"]) + "  db: { vmid: 105, name: db }");
     lab.plan().is(&["overwrite vm.db"]).says("theirs");
 }
+
+#[test]
+fn a_grant_that_someone_makes_while_ours_waits_its_turn_stays_theirs() {
+    let lab = Lab::with(
+        "acl: { each: { count: 2, path: '/vms/${200 + count.index}', roles: [PVEAuditor], users: [ann@pve] } }",
+    );
+    lab.admin("POST /access/users userid=ann@pve");
+    let first = lab.hold("PUT /access/acl", "after");
+    let apply = lab.start_apply("").until(&first);
+    let other = if lab.admin("GET /access/acl").to_string().contains("/vms/200") { 201 } else { 200 };
+    lab.admin(&format!("PUT /access/acl path=/vms/{other} roles=PVEAuditor users=ann@pve"));
+    apply.wait_for("not this stack's");
+    first.release();
+    assert_eq!(apply.finish().exits(3).writes().len(), 1);
+    lab.pxctl("destroy --yes").succeeds();
+    assert!(lab.admin("GET /access/acl").to_string().contains(&format!("/vms/{other}")));
+}

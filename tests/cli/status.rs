@@ -114,11 +114,16 @@ fn the_last_backup_is_this_guests_and_not_its_vmids() {
 }
 
 #[test]
-fn it_ends_although_an_agent_never_answers() {
-    let lab = Lab::applied(vm(&[DISK, NIC, "agent: true"]) + "outputs: { ip: '${vm.web.ipv4}' }");
-    let hold = lab.fault("GET /agent/", json!({ "effect": "hold", "at": "before", "times": 0 }));
-    assert_eq!(status(&lab, "", 0)["guests"][0]["ipv4"], lab.outputs()["ip"]);
-    hold.release();
+fn it_asks_no_agent_unless_it_is_told_to() {
+    let lab = Lab::applied(vm(&[DISK, NIC, "agent: true"]));
+    lab.pxctl("status").says("--ask-agents");
+    let leased = status(&lab, "--ask-agents", 0)["guests"][0]["ipv4"].clone();
+    assert!(leased.is_string());
+    lab.manifest(lab.read("cluster.yaml") + "outputs: { ip: '${vm.web.ipv4}' }");
+    lab.converge();
+    let asked = lab.fault("GET /agent/", json!({ "effect": "unreachable" }));
+    assert_eq!(status(&lab, "", 0)["guests"][0]["ipv4"], leased);
+    assert!(!asked.has_struck());
 }
 
 #[test]

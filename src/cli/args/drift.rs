@@ -21,6 +21,9 @@ pub struct StatusArgs {
     /// Leave out snapshots and backups, which take further requests for each guest
     #[arg(long)]
     pub quick: bool,
+    /// Ask each VM without a static address for the one that it has now. A silent agent costs 3 s
+    #[arg(long)]
+    pub ask_agents: bool,
     #[command(flatten)]
     pub stack_args: StackArgs,
 }

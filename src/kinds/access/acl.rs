@@ -334,6 +334,7 @@ impl Kind for Acls {
                         same_role().filter(|it| it.kind == kind).map(|it| it.subject.as_str()).collect();
                     step.request = step.request.with_some(list, (!ids.is_empty()).then(|| ids.join(",")));
                 }
+                step.may_coincide = true;
                 step.writes = FIELDS.map(str::to_owned).into();
                 let is_new = |entry: &&Entry| !resource.observed.contains_key(entry);
                 step.intent.extend(same_role().filter(is_new).map(|entry| own(entry, Acquired::Created)));

@@ -13,7 +13,7 @@ use crate::schema::{Attributes, Field, MIB, Problem, is_within, parse_size};
 
 impl Guests {
     pub(super) fn differences(&self, resource: &GuestContext) -> Diff {
-        match (resource.goal, resource.live().zip(guest_of(resource))) {
+        let mut diff = match (resource.goal, resource.live().zip(guest_of(resource))) {
             (Goal::Match(desired), None) => self.creation(resource, desired),
             (Goal::Match(desired), Some((live, guest))) => self.update(resource, desired, live, guest),
             (Goal::Destroy(successor), Some((live, guest))) => destruction(live, guest, successor),
@@ -22,7 +22,9 @@ impl Guests {
                 Diff { foreign: self.pending(resource, live, guest).1, ..Diff::default() }
             }
             _ => Diff::default(),
-        }
+        };
+        super::operations::refuse_over_unfinished_restore(resource, &mut diff);
+        diff
     }
 
     fn creation(&self, resource: &GuestContext, desired: &Desired) -> Diff {
@@ -129,6 +131,7 @@ impl Guests {
         }
         self.label_impacts(resource, desired, live, guest, &mut diff);
         self.power(resource, desired, live, guest, &mut diff);
+        super::tray::refine(resource, desired, guest, &mut diff);
         if guest.boot_repair.is_some() && diff.is_empty() {
             diff.pending_work.push("put its boot order back".to_owned());
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::config::{Guest, family};
-use super::{GuestContext, GuestQuery, GuestType, Guests, cloud_init, memory, placement, slot_name};
+use super::{GuestContext, GuestQuery, GuestType, Guests, cloud_init, ha, memory, placement, slot_name};
 use crate::pve::{Cluster, JsonExt, Request, route};
 use crate::resource::{AttributeDiff, Desired, Diff, Lock, Reader, Step};
 use crate::schema::Attributes;
@@ -134,7 +134,7 @@ impl Guests {
         let step = Step { locks, ..Step::new(format!("migrating to {target}"), request) }.task(&guest.node, guest.vmid);
         if guest.ha.manages {
             // The call only files a request, and HA may just have taken the guest along with another.
-            return Step { lagging: true, patient: true, ..step };
+            return Step { lagging: true, at_work: Some(ha::steps::MOVING), patient: true, ..step };
         }
         step.then_remember(memory::at_node(target)).then_remember(memory::no_destination)
     }

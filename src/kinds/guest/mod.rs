@@ -51,6 +51,7 @@ mod steps;
 mod storage;
 mod successor;
 mod tags;
+mod tray;
 mod unapplied;
 mod unplug;
 pub(super) mod usage;

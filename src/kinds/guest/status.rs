@@ -52,6 +52,7 @@ impl Guests {
             power,
             ipv4,
             leased_macs,
+            tells_through_agent: self.guest_type == GuestType::Vm,
             is_under_ha: guest.ha.manages,
             lock: guest.config.get("lock").map(str::to_owned),
             pending: if guest.running { self.awaiting_restart(resource, live, guest) } else { Vec::new() },

@@ -86,6 +86,7 @@ impl Guests {
                 Some(Step { disrupts: !unplugged.is_empty(), ..step })
             })
             .or_else(|| self.insert_iso(resource, desired, guest, diff))
+            .or_else(|| super::tray::step(self, resource, desired, guest))
             .or_else(|| {
                 let params = vec![("boot".to_owned(), guest.boot_repair.clone()?)];
                 let step = self.config_step(guest, "putting its boot order back", params, false);

@@ -101,6 +101,8 @@ pub struct Conditions {
     /// The custom CPU models, without their `custom-` prefix.
     pub cpu_models: BTreeSet<String>,
     pub silent_agents: BTreeSet<u32>,
+    /// The VMs that will close the tray during their next change of a medium.
+    pub closing_trays: BTreeSet<u32>,
     pub ignoring_shutdown: BTreeSet<u32>,
     /// Bytes, by storage.
     pub capacities: BTreeMap<String, u64>,
@@ -165,6 +167,7 @@ impl Cluster {
                 offline_storages: BTreeSet::new(),
                 cpu_models: BTreeSet::new(),
                 silent_agents: BTreeSet::new(),
+                closing_trays: BTreeSet::new(),
                 ignoring_shutdown: BTreeSet::new(),
                 capacities: BTreeMap::new(),
                 memory: BTreeMap::new(),

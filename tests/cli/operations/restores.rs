@@ -124,10 +124,36 @@ fn a_restore_that_fails_halfway_can_be_tried_again() {
         let lab = backed_up(manifest, vmid);
         lab.fault("POST /(qemu|lxc)$", json!({ "effect": "fail_task" }));
         assert!(!lab.pxctl(&restore(vmid)).exits(1).events_of(vmid).contains(&"start"));
+        lab.refuses("").says(&format!("pxctl restore {vmid}"));
         lab.pxctl(&restore(vmid)).succeeds();
         assert_eq!([lab.data_in(vmid, slot), lab.status(vmid)], ["old", "running"]);
         lab.assert_settled();
     }
+}
+
+#[test]
+fn a_guest_whose_restore_failed_can_be_given_up() {
+    for (manifest, vmid) in [(vm(&[DISK]), 104), (container(&[ROOTFS]), 110)] {
+        let lab = backed_up(manifest, vmid);
+        lab.fault("POST /(qemu|lxc)$", json!({ "effect": "fail_task" }));
+        lab.pxctl(&restore(vmid)).exits(1);
+        lab.pxctl(&format!("destroy --target {vmid} --yes --allow-destroy {vmid}")).succeeds();
+        lab.converge();
+        assert_eq!(lab.status(vmid), "running");
+    }
+}
+
+#[test]
+fn an_apply_makes_no_empty_disk_in_place_of_one_that_a_killed_restore_left_detached() {
+    let lab = backed_up(vm(&[TWO_DISKS]), 104);
+    let restored = lab.hold("POST /qemu$", "after");
+    lab.spawn(&format!("{} -f cluster.yaml", restore(104))).until(&restored).kill();
+    restored.release();
+    poll(|| lab.guest(104)["config"].get("unused0").cloned()).expect("the restore never ended");
+    lab.refuses("").says("pxctl restore 104");
+    lab.pxctl(&restore(104)).succeeds();
+    assert_eq!([lab.data_in(104, "scsi0"), lab.data_in(104, "scsi1")], ["old", "new"]);
+    lab.assert_settled();
 }
 
 #[test]

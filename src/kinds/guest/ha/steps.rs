@@ -10,6 +10,9 @@ use crate::pve::{Error, Request, Result};
 use crate::resource::{Desired, Diff, Next, Step};
 use crate::schema::{Schema, is_within};
 
+/// What is waited for while the manager has a migration under way.
+pub const MOVING: &str = "HA to finish moving it";
+
 fn path(guest: &Guest) -> String {
     format!("{RESOURCES}/{}", sid(guest.guest_type, guest.vmid))
 }
@@ -32,7 +35,7 @@ pub fn gate(guest: &Guest, step: Option<&Step>, limit: Duration) -> Result<Optio
     let updates = step.is_some_and(|step| step.request.path == path(guest) && !guest.ha.leaving);
     let migrates = step.is_some_and(|step| step.request.path == guest.path("/migrate"));
     match guest.ha.status.as_deref() {
-        _ if step.is_some() && guest.ha.is_moving() => wait("HA to finish moving it"),
+        _ if step.is_some() && guest.ha.is_moving() => wait(MOVING),
         Some("error") if updates || migrates || ["start", "stop", "shutdown"].into_iter().any(is) => {
             Err(Error::other(in_error(guest)))
         }

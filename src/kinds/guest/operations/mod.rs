@@ -12,7 +12,7 @@ pub(super) mod snapshot;
 
 use async_trait::async_trait;
 pub use media::is_gone;
-pub use restore::{is_remains, recognise_remains};
+pub use restore::{is_remains, recognise_remains, refuse_over_unfinished_restore};
 
 use super::check::Checker;
 use super::sleep::{self, Sleep};
@@ -64,6 +64,9 @@ impl Operations for Guests {
                 restore::plan(&mut checker, resource, archive.as_deref(), &mut plan).await?;
             }
             (_, None) => plan.diff.obstacle = resource.key.map(|key| format!("{key} was deleted outside pxctl")),
+            (Operation::Snapshot { .. } | Operation::SnapshotBeforeChange { .. }, _) if is_template(resource) => {
+                plan.inapplicable = Some("it is a template, which takes no snapshot".to_owned());
+            }
             (Operation::Snapshot { name }, Some(guest)) => {
                 snapshot::plan_creation(&mut checker, resource, guest, name, &mut plan).await?;
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::power::{self, Data};
 use super::restore_source::{self, Source};
-use super::{media, restore_steps, rewind, snapshot};
+use super::{media, restore_steps, rewind, snapshot, unfinished};
 use crate::kinds::guest::archive::{self, Contents, Twin};
 use crate::kinds::guest::check::Checker;
 use crate::kinds::guest::config::{Config, Drive, Guest};
@@ -13,7 +13,7 @@ use crate::kinds::guest::migration::{Binding, bindings};
 use crate::kinds::guest::{GuestContext, GuestQuery, GuestType, guest_of};
 use crate::model::{Key, Operation, Record, utc};
 use crate::pve::Result;
-use crate::resource::{DataLoss, Diff, Marker, OperationPlan};
+use crate::resource::{DataLoss, Diff, Goal, Marker, OperationPlan};
 use crate::schema::{Problem, format_size, parse_size};
 
 /// All that Proxmox leaves in a VM's config while it restores the disks, and for good if that fails.
@@ -26,6 +26,26 @@ pub fn recognise_remains(query: &GuestQuery, config: &mut Config) {
     let restoring = query.record.filter(|record| matches!(record.memory.operation, Some(Operation::Restore { .. })));
     if let Some(record) = restoring.filter(|_| is_remains(config)) {
         config.marker = Some(Marker::new("", "", record));
+    }
+}
+
+/// An apply would give the guest empty disks in place of those that a restore has yet to bring back, and start it.
+pub fn refuse_over_unfinished_restore(resource: &GuestContext, diff: &mut Diff) {
+    let (Goal::Match(_), Some(key), Some(Operation::Restore { .. })) =
+        (resource.goal, resource.key, unfinished(resource))
+    else {
+        return;
+    };
+    let lacks_disk = |guest: &Guest| {
+        let is_added = |slot: &String| guest.config.get(slot).is_none() && diff.touches(&format!("disks.{slot}"));
+        is_remains(&guest.config) || resource.memory.volumes.keys().any(is_added)
+    };
+    if guest_of(resource).is_none_or(lacks_disk) {
+        let vmid = key.id();
+        diff.refusal = Some(format!(
+            "its restore did not finish, and it would get empty disks; run `pxctl restore {vmid}` again, or give the \
+             guest up with `pxctl destroy --target {vmid}`"
+        ));
     }
 }
 

@@ -1,6 +1,6 @@
 //! Listing, taking and deleting a guest's snapshots.
 
-use super::{is_template, unfinished};
+use super::unfinished;
 use crate::kinds::guest::check::Checker;
 use crate::kinds::guest::config::{Config, Drive, Guest};
 use crate::kinds::guest::{GuestContext, GuestType, cloud_init};
@@ -105,10 +105,6 @@ pub async fn plan_creation(
     name: &str,
     plan: &mut OperationPlan,
 ) -> Result<()> {
-    if is_template(resource) {
-        plan.inapplicable = Some("it is a template, which takes no snapshot".to_owned());
-        return Ok(());
-    }
     let snapshots = list(checker.preflight.reader, &guest.path("")).await?;
     match snapshots.iter().find(|snapshot| snapshot.name == name) {
         None => check_creation(checker, guest, name, &mut plan.diff).await?,
@@ -133,10 +129,6 @@ pub async fn plan_before_change(
     change: Option<&Diff>,
     plan: &mut OperationPlan,
 ) -> Result<()> {
-    if is_template(resource) {
-        plan.inapplicable = Some("it is a template, which takes no snapshot".to_owned());
-        return Ok(());
-    }
     let earlier = match unfinished(resource) {
         Some(Operation::SnapshotBeforeChange { name, .. }) => Some(name.as_str()),
         _ => None,

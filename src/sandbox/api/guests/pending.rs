@@ -47,6 +47,14 @@ fn apply_one(cluster: &mut Cluster, before: &Guest, guest: &mut Guest, key: &str
     if guest.is_running() && !is_live(cluster, before, key)? {
         return Ok(());
     }
+    let is_medium = |drive: &String| guest.kind.is_drive(key) && is_cdrom(drive) && volume_of(drive) != "none";
+    refuse_if!(
+        guest.is_running()
+            && guest.pending.get(key).is_some_and(is_medium)
+            && cluster.conditions.closing_trays.remove(&guest.vmid),
+        "VM {} qmp command 'blockdev-insert-medium' failed - Tray of the device is not open",
+        guest.vmid
+    );
     let is_forced = guest.deletions.remove(key).unwrap_or_default();
     let disposal = if is_forced { Disposal::Destroy } else { Disposal::KeepAsUnused };
     let old = match guest.pending.remove(key).filter(|value| !value.is_empty()) {
