@@ -47,15 +47,27 @@ def _connect(cluster: Cluster, tls: SSLContext) -> SSLSocket:
     return tls.wrap_socket(plain)
 
 
-def _drain(queue: deque[bytes], opened: SSLSocket | None, cluster: Cluster, tls: SSLContext) -> None:
-    while queue:
-        with opened or _connect(cluster, tls) as stream:
-            try:
-                while _exchange(stream, queue.popleft()):
-                    pass
-            except IndexError:
-                return
-        opened = None
+def _drain(queue: deque[bytes], stream: SSLSocket | None, cluster: Cluster, tls: SSLContext) -> None:
+    while True:
+        try:
+            request = queue.popleft()
+        except IndexError:
+            break
+        is_reused = stream is not None
+        stream = stream or _connect(cluster, tls)
+        try:
+            stays_open = _exchange(stream, request)
+        except ConnectionError:
+            # A worker of Proxmox's that retires closes the connections that it has served.
+            if not is_reused:
+                raise
+            queue.append(request)
+            stays_open = False
+        if not stays_open:
+            stream.close()
+            stream = None
+    if stream:
+        stream.close()
 
 
 def fetch(cluster: Cluster, paths: Sequence[str], connections: int) -> Run:

@@ -1,6 +1,7 @@
 """The plans of every day: a few nodes that are some way off, with a silent agent and a slow storage."""
 
 import json
+import random
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,7 +20,7 @@ DISTANCE_MS = 30
 AGENT_MS = 3000
 LISTING_MS = 5000
 FIRST_VMID = 1000
-PLANS = 15
+PLANS = 21
 
 
 def _changes(run: Run) -> Run:
@@ -34,10 +35,14 @@ def _compare(title: str, pxctl: Pxctl, tofu: Tofu | None, check: Callable[[Run],
     paths = pxctl.paths_of_plan()
     ours: list[Run] = []
     loops: dict[int, list[Run]] = {connections: [] for connections in bare.WIDTHS}
-    for _ in range(PLANS):
-        ours.append(check(pxctl.plan()))
-        for connections, runs in loops.items():
-            runs.append(bare.fetch(pxctl.cluster, paths, connections))
+    # A run with many connections makes Proxmox replace its workers, which slows whichever run comes next.
+    turns = [None, *bare.WIDTHS] * PLANS
+    random.Random(0).shuffle(turns)
+    for connections in turns:
+        if connections is None:
+            ours.append(check(pxctl.plan()))
+        else:
+            loops[connections].append(bare.fetch(pxctl.cluster, paths, connections))
     best = min(loops, key=lambda connections: median(loops[connections]))
     timing("pxctl", ours)
     timing(f"The bare loop, over {best} connections", loops[best])

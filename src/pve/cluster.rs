@@ -113,8 +113,8 @@ impl Client {
     pub async fn open(&self) -> Result<(Cluster, String)> {
         self.log_in().await?;
         let blank = Cluster::default();
-        let (reply, listing, own) = tokio::join!(biased; self.ask_version(), self.relist(&blank), self.own_root());
-        let reply = reply?;
+        let (reply, listing, own) = tokio::join!(biased; self.timed_version(), self.relist(&blank), self.own_root());
+        let (reply, took) = reply?;
         let mut numbers = reply.text("version").unwrap_or_default().split(['.', '-']).map(str::parse);
         let version = match (numbers.next(), numbers.next()) {
             (Some(Ok(major @ 8..)), Some(Ok(minor))) => Version(major, minor),
@@ -124,8 +124,8 @@ impl Client {
         // Proxmox's own `repoid` is a commit hash.
         let is_sandbox = reply.text("repoid") == Some("sandbox");
         let cluster = Cluster { version, is_sandbox, ..listing? };
-        let fingerprint = self.identity(&cluster, own).await?;
-        Ok((cluster, fingerprint))
+        let (fingerprint, ()) = tokio::join!(self.identity(&cluster, own), self.settle_distance(took));
+        Ok((cluster, fingerprint?))
     }
 
     /// A new listing, with the version from the `earlier` one.

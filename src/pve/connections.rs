@@ -25,7 +25,7 @@ fn width_for(reads: usize, ping: Duration) -> usize {
 }
 
 /// Where a read waits for its connection.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Queue {
     /// With the one read of each guest.
     Bulk,
@@ -62,7 +62,10 @@ impl Connections {
     /// For a write, and for a read that mostly waits for something behind the server.
     pub async fn any<T>(&self, exchange: impl Future<Output = T>) -> T {
         let _permit = self.requests.acquire().await;
-        exchange.await
+        let outcome = exchange.await;
+        // The connection has to get back into the pool first, or the next request would open another.
+        tokio::task::yield_now().await;
+        outcome
     }
 
     /// For any other read.

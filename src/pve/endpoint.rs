@@ -6,6 +6,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use reqwest::header::ACCEPT_ENCODING;
 use tokio::task::JoinSet;
 use url::Url;
 
@@ -73,6 +74,9 @@ impl Endpoint {
     /// Sends `call` once a connection is free. That happens in a task of its own, so that the next request leaves at
     /// once even while the caller is busy with earlier replies. Dropping this future ends the task.
     pub async fn exchange(&self, request: &Request, call: reqwest::RequestBuilder) -> Result<Reply> {
+        let queue = if request.path.ends_with("/pending") { Queue::Bulk } else { Queue::Ahead };
+        // Compressing a guest's config takes the node longer than sending it.
+        let call = if queue == Queue::Bulk { call.header(ACCEPT_ENCODING, "identity") } else { call };
         let exchange = async move {
             let began = Instant::now();
             let reply = call.send().await?;
@@ -83,7 +87,6 @@ impl Endpoint {
         let (connections, mut task) = (self.connections.clone(), JoinSet::new());
         let is_slow = request.path.ends_with("/content") || request.path.contains("/agent/");
         if request.method == Method::GET && !is_slow {
-            let queue = if request.path.ends_with("/pending") { Queue::Bulk } else { Queue::Ahead };
             task.spawn(async move { connections.read(queue, exchange).await });
         } else {
             task.spawn(async move { connections.any(exchange).await });
