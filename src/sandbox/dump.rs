@@ -13,12 +13,13 @@ use super::state::volumes::VolumeKey;
 
 pub fn dump(cluster: &Cluster) -> Value {
     let guest = |guest: &Guest| {
+        let executed = cluster.conditions.agents.get(&guest.vmid).map_or(&[][..], |agent| &agent.executed);
         let row = json!({
             "vmid": guest.vmid, "type": guest.kind, "node": guest.node, "pool": guest.pool, "status": guest.status(),
             "qmpstatus": guest.qmp_status(),
             "pid": guest.process.map(|process| process.pid), "config": guest.config, "pending": guest.pending,
             "pending_delete": Vec::from_iter(guest.deletions.keys()),
-            "snapshots": Vec::from_iter(guest.snapshots.keys()),
+            "snapshots": Vec::from_iter(guest.snapshots.keys()), "executed": executed,
         });
         (guest.vmid.to_string(), row)
     };

@@ -11,6 +11,7 @@ use super::dump::dump;
 use super::error::{Error, Result, refuse_if};
 use super::http::Reply;
 use super::simulation::Simulation;
+use super::state::agent::{Command, GuestFile};
 use super::state::guest::{is_cdrom, volume_of};
 use super::state::node::Interfaces;
 use super::state::{CephSetup, Cluster};
@@ -87,6 +88,11 @@ struct GuestChange {
     lock: Option<String>,
     node: Option<String>,
     silent_agent: Option<bool>,
+    /// By path.
+    #[serde(default)]
+    files: BTreeMap<String, GuestFile>,
+    commands: Option<Vec<Command>>,
+    blocked_calls: Option<BTreeSet<String>>,
     close_tray: Option<bool>,
     ignore_shutdown: Option<bool>,
     lxc: Option<Vec<(String, String)>>,
@@ -212,6 +218,14 @@ fn change_guest(cluster: &mut Cluster, vmid: u32, change: GuestChange) -> Result
     set_member(&mut cluster.conditions.silent_agents, vmid, change.silent_agent);
     set_member(&mut cluster.conditions.closing_trays, vmid, change.close_tray);
     set_member(&mut cluster.conditions.ignoring_shutdown, vmid, change.ignore_shutdown);
+    let agent = cluster.conditions.agents.entry(vmid).or_default();
+    agent.files.extend(change.files);
+    if let Some(commands) = change.commands {
+        agent.commands = commands;
+    }
+    if let Some(calls) = change.blocked_calls {
+        agent.blocked_calls = calls;
+    }
     if let Some(lines) = change.lxc {
         cluster.conditions.lxc_lines.insert(vmid, lines);
     }

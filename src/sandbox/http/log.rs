@@ -37,6 +37,7 @@ impl RequestLog {
 
 fn shown(name: &str, value: &str) -> Value {
     if name.contains("password")
+        || name == "input-data"
         || matches!(
             name,
             "otp" | "tfa-challenge" | "encryption-key" | "keyring" | "keys" | "env" | "token" | "otel-headers"

@@ -1,6 +1,7 @@
 //! The simulated cluster: what exists, and the rules that hold whichever call changes it.
 
 pub mod access;
+pub mod agent;
 pub mod archives;
 pub mod datacenter;
 pub mod firewall;
@@ -25,6 +26,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use self::access::Access;
+use self::agent::Agent;
 use self::firewall::Firewall;
 use self::guest::{Guest, GuestType, volume_of};
 use self::ha::Ha;
@@ -101,6 +103,8 @@ pub struct Conditions {
     /// The custom CPU models, without their `custom-` prefix.
     pub cpu_models: BTreeSet<String>,
     pub silent_agents: BTreeSet<u32>,
+    /// By VMID.
+    pub agents: BTreeMap<u32, Agent>,
     /// The VMs that will close the tray during their next change of a medium.
     pub closing_trays: BTreeSet<u32>,
     pub ignoring_shutdown: BTreeSet<u32>,
@@ -167,6 +171,7 @@ impl Cluster {
                 offline_storages: BTreeSet::new(),
                 cpu_models: BTreeSet::new(),
                 silent_agents: BTreeSet::new(),
+                agents: BTreeMap::new(),
                 closing_trays: BTreeSet::new(),
                 ignoring_shutdown: BTreeSet::new(),
                 capacities: BTreeMap::new(),
@@ -294,6 +299,9 @@ impl Cluster {
     }
 
     pub fn remove_guest(&mut self, vmid: u32) {
+        if let Some(agent) = self.conditions.agents.get_mut(&vmid) {
+            agent.executed.clear();
+        }
         if let Some(pool) = self.guests.remove(&vmid).and_then(|guest| guest.pool) {
             self.pool_members.remove(&(pool, vmid));
         }

@@ -1,5 +1,6 @@
 //! Tests that drive the sandbox over HTTPS, as a client does.
 
+mod agent;
 mod archives;
 mod definitions;
 mod faults;

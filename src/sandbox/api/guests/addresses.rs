@@ -5,8 +5,9 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
+use super::agent;
 use crate::sandbox::api::call::{Answer, Call, data, list, nothing, sparse};
-use crate::sandbox::error::{Result, refuse_if};
+use crate::sandbox::error::Result;
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::guest::{Guest, GuestType, volume_of};
 use crate::sandbox::text::{property, split_slot};
@@ -18,27 +19,9 @@ struct Interface {
     addresses: Vec<IpNet>,
 }
 
-/// The VM, if its agent answers.
-fn reach_agent<'a>(cluster: &'a Cluster, call: &Call) -> Result<&'a Guest> {
-    let privileges = if cluster.major == 8 { "VM.Monitor" } else { "VM.GuestAgent.Audit|VM.GuestAgent.Unrestricted" };
-    cluster.require(&call.caller, &format!("/vms/{}", call.vmid()), privileges)?;
-    let vm = call.guest(cluster)?;
-    refuse_if!(!vm.has_agent(), "No QEMU guest agent configured");
-    refuse_if!(!vm.is_running(), "{} is not running", vm.title());
-    refuse_if!(
-        !vm.has_operating_system() || vm.is_paused() || cluster.conditions.silent_agents.contains(&vm.vmid),
-        "QEMU guest agent is not running"
-    );
-    Ok(vm)
-}
-
-pub fn ping(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    reach_agent(cluster, call)?;
-    data(json!({ "result": {} }))
-}
-
 pub fn of_vm(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let rows = interfaces(reach_agent(cluster, call)?).into_iter().map(|interface| row(&interface, ["ipv4", "ipv6"]));
+    let vm = agent::reach(cluster, call, agent::AUDIT)?;
+    let rows = interfaces(vm).into_iter().map(|interface| row(&interface, ["ipv4", "ipv6"]));
     data(json!({ "result": Value::from_iter(rows) }))
 }
 

@@ -1,6 +1,7 @@
 //! VMs and containers. One handler serves both wherever they behave alike.
 
 mod addresses;
+mod agent;
 mod archives;
 mod capabilities;
 mod checks;
@@ -40,6 +41,7 @@ pub fn routes() -> Vec<Route> {
         common_routes(GuestType::Vm),
         common_routes(GuestType::Container),
         own_routes(),
+        agent::routes(),
         capabilities::routes(),
         archives::routes(),
     ]
@@ -143,7 +145,6 @@ fn own_routes() -> Vec<Route> {
         get(&vm("/cloudinit"), cloudinit::changes).needs(GUEST, "VM.Audit"),
         get(&vm("/cloudinit/dump"), cloudinit::dump).takes("!type:user|network|meta").needs(GUEST, "VM.Audit"),
         put(&vm("/cloudinit"), cloudinit::regenerate).needs(GUEST, "VM.Config.Cloudinit"),
-        post(&vm("/agent/ping"), addresses::ping).without_quorum(),
         get(&vm("/agent/network-get-interfaces"), addresses::of_vm),
         get("/nodes/{node}/lxc/{vmid}/interfaces", addresses::of_container).needs(GUEST, "VM.Audit"),
     ]

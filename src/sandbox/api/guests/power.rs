@@ -53,6 +53,9 @@ pub fn boot(cluster: &mut Cluster, mut guest: Guest) -> Result<()> {
         }
         let state = if guest.flag("freeze") && !resumes { RunState::Prelaunch } else { RunState::Running };
         guest.process = Some(Process { state, ..new_process() });
+        if !resumes && let Some(agent) = cluster.conditions.agents.get_mut(&guest.vmid) {
+            agent.processes.clear();
+        }
         cluster.record("start", &guest);
     }
     cluster.save(guest);
