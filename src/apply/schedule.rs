@@ -98,7 +98,7 @@ impl Applier<'_> {
                 running.push(self.write_history_entry(entry).map(|()| Ended::HistoryEntry).boxed_local());
             }
             for (job, opening) in schedule.openable.drain(..) {
-                let opened = self.interrupt.run_until_cancelled(opening.run(leases));
+                let opened = self.interrupt.run_until_cancelled(opening.run(leases, Some(&self.reader)));
                 running.push(opened.map(move |opened| Ended::Ephemeral(job, opened)).boxed_local());
             }
             while let Some((job, commit)) = schedule.closable.pop_front() {
@@ -310,6 +310,8 @@ impl<'a, 'v> Schedule<'a, 'v> {
             (Job::Begin(node), None) => {
                 match stack.item(node) {
                     Item::Resource(..) => self.evaluate(node),
+                    Item::Ephemeral(_, source)
+                        if source.in_guest().is_some() && !plan.awaits_ephemeral(stack, node) => {}
                     Item::Ephemeral(..) if self.values.is_wanted(node) => {
                         self.openable.extend(self.values.opening(node).map(|opening| (job, opening)));
                         return self.block_on_faults(job);

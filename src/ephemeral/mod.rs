@@ -6,6 +6,7 @@ mod api_token;
 mod command;
 mod env;
 mod file;
+mod guest_file;
 mod leases;
 mod program;
 mod sops;
@@ -17,7 +18,7 @@ use async_trait::async_trait;
 pub use leases::{BORROWED, Connector, Environment, Leases};
 
 use crate::model::{Marks, Value, decode_text};
-use crate::resource::{Desired, parse_duration};
+use crate::resource::{Desired, Reader, RequiredPrivileges, parse_duration};
 use crate::schema::{Attributes, Field, FieldMode, Problem, Schema, Type};
 
 /// The largest secret, in bytes.
@@ -55,8 +56,24 @@ pub trait Source: Send + Sync {
         false
     }
 
+    /// Returns how to read its secret, if that is in a guest.
+    fn in_guest(&self) -> Option<&dyn GuestSource> {
+        None
+    }
+
     /// Gets the secret. All of the instance's attributes are known.
     async fn open(&self, instance: &Desired, leases: &Leases) -> Result<Value, Problem>;
+}
+
+/// A source whose secret is in a guest. It is read only once all that its block refers to is done, and never kept for
+/// a later plan, since the guest may have been replaced by then.
+#[async_trait]
+pub trait GuestSource: Send + Sync {
+    /// Adds the privileges that reading takes.
+    fn needs(&self, needs: &mut RequiredPrivileges<'_>);
+
+    /// Gets the secret. If the guest does not answer during a plan, it is an unknown value that names the cause.
+    async fn read(&self, instance: &Desired, reader: &Reader) -> Result<Value, Problem>;
 }
 
 impl dyn Source {
@@ -73,6 +90,7 @@ static REGISTRY: LazyLock<Vec<Box<dyn Source>>> = LazyLock::new(|| {
         Box::new(command::Command::new()),
         Box::new(sops::Sops::new()),
         Box::new(api_token::ApiToken::new()),
+        Box::new(guest_file::GuestFile::new()),
     ]
 });
 

@@ -10,6 +10,7 @@ mod decide;
 
 mod drain;
 mod drift;
+mod guest_secrets;
 mod heal;
 mod locate;
 mod operation;

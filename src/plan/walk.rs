@@ -8,6 +8,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::decide::{decide_instance, leave_unread};
 use super::drain::Drain;
+use super::guest_secrets::{self, Unread};
 use super::locate::{Located, locate};
 use super::scope::{Scope, plan_within};
 use super::sources::{self, StaleCopies};
@@ -53,6 +54,7 @@ struct Walk<'a, 'v> {
     placed: Placed,
     changes: Vec<Change>,
     waiting: Vec<Waiting>,
+    unread: Vec<Unread>,
 }
 
 pub async fn plan(context: &Context<'_>, values: &mut Values<'_>, leases: &Leases) -> Result<Plan> {
@@ -97,10 +99,10 @@ async fn decide_all(
     let stack = values.stack;
     let graph = &stack.graph;
     let (upstream, unsettled) = (graph.upstream_blocks(), vec![None; graph.nodes.len()]);
-    let (changes, waiting) = (Vec::new(), Vec::new());
+    let (changes, waiting, unread) = (Vec::new(), Vec::new(), Vec::new());
     let drain = Drain::of(context);
     let placed = Placed { leaving: drain.leaving(), ..Placed::default() };
-    let mut walk = Walk { context, scope, values, upstream, unsettled, drain, stale, placed, changes, waiting };
+    let mut walk = Walk { context, scope, values, upstream, unsettled, drain, stale, placed, changes, waiting, unread };
     for wave in &graph.waves {
         let mut resources = Vec::new();
         for node in wave.iter().copied() {
@@ -109,12 +111,18 @@ async fn decide_all(
                 Item::Resource(..) => resources.extend(walk.values.expand(node)),
                 Item::Data(..) if !scope.has_block(node) => walk.leave_unknown(node),
                 Item::Data(_, source) => walk.read(node, *source).await?,
+                Item::Ephemeral(_, source) if walk.values.is_wanted(node) && source.in_guest().is_some() => {
+                    walk.open_in_guest(node, leases).await;
+                }
                 Item::Ephemeral(block, _) if walk.values.is_wanted(node) => walk.open(node, block, leases).await,
                 _ => walk.values.compute(node),
             }
         }
         stop_on_errors(std::mem::take(&mut walk.values.diagnostics))?;
         walk.resources(resources).await?;
+    }
+    for unread in walk.unread {
+        stop_on_errors(unread.hold_up(stack, &mut walk.changes))?;
     }
     Ok((walk.changes, walk.waiting))
 }
@@ -241,6 +249,15 @@ impl Walk<'_, '_> {
             self.values.open(node, leases).await;
         } else {
             self.leave_unknown(node);
+        }
+    }
+
+    /// A guest's secret is left to the apply while anything that its block refers to is about to change.
+    async fn open_in_guest(&mut self, node: GraphNodeId, leases: &Leases) {
+        if self.unsettled[node].is_some() || self.context.options.only.is_some() {
+            self.leave_unknown(node);
+        } else {
+            self.unread.extend(guest_secrets::read(self.values, node, leases, self.context.reader).await);
         }
     }
 

@@ -23,6 +23,8 @@ pub enum ApiErrorKind {
     HaGroupsMigrated,
     /// The node cannot write, because it does not reach most of the cluster.
     NoQuorum,
+    /// The VM has no guest agent, or that has refused the call.
+    AgentRefused,
     /// The caller lacks a privilege. This says nothing about whether the object exists.
     Forbidden,
     /// The contacted node could not reach the node that the request was for.
@@ -52,6 +54,8 @@ const PHRASES: &[(&str, ApiErrorKind)] = &[
     ("does not exist", ApiErrorKind::NotFound),
     ("no such ", ApiErrorKind::NotFound),
     ("No such ", ApiErrorKind::NotFound),
+    ("Agent error: ", ApiErrorKind::AgentRefused),
+    ("No QEMU guest agent configured", ApiErrorKind::AgentRefused),
 ];
 
 impl ApiErrorKind {

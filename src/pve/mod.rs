@@ -1,5 +1,6 @@
 //! The HTTP client for Proxmox VE, and for the few other servers that a manifest can name.
 
+mod agent;
 mod auth;
 mod client;
 mod cluster;
@@ -20,6 +21,7 @@ mod task_times;
 mod tls;
 mod upload;
 
+pub use agent::{FileRead, file_read_privileges};
 pub use auth::{CHANGE_PASSWORD, Credentials};
 pub use client::{Client, Settings};
 pub use cluster::{Cluster, Listed, Version};

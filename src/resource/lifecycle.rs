@@ -13,6 +13,7 @@ pub enum WaitFor {
     Running,
     Agent,
     Ip,
+    CloudInit,
     Tcp(u16),
 }
 
@@ -116,6 +117,7 @@ fn parse_wait(text: &str) -> Option<WaitFor> {
     match text {
         "running" => Some(WaitFor::Running),
         "agent" => Some(WaitFor::Agent),
+        "cloud_init" => Some(WaitFor::CloudInit),
         "ip" => Some(WaitFor::Ip),
         _ => text.strip_prefix("tcp:")?.parse().ok().filter(|port| *port != 0).map(WaitFor::Tcp),
     }

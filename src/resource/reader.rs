@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 pub use super::shared_read::Freshness;
 use super::shared_read::SharedRead;
 use crate::model::{Key, Secrets};
-use crate::pve::{Client, Cluster, Error, Exchange, ExternalServers, Json, JsonExt, Request, Result, Upid};
+use crate::pve::{Client, Cluster, Error, Exchange, ExternalServers, FileRead, Json, JsonExt, Request, Result, Upid};
 
 /// The name of the one reading of every guest's config.
 pub const ALL_GUESTS: &str = "all guests";
@@ -116,6 +116,10 @@ impl Reader {
 
     pub async fn envelope(&self, request: &Request) -> Result<Json> {
         self.client.envelope(request).await
+    }
+
+    pub async fn guest_file(&self, node: &str, vmid: u32, path: &str) -> FileRead {
+        self.client.read_guest_file(node, vmid, path).await
     }
 
     /// The addresses by which the cluster is reached. There are none if only a proxy can resolve its name.

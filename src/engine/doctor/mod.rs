@@ -76,6 +76,7 @@ impl Checks<'_> {
             survey.instances.iter().map(|(desired, _)| desired).chain(&survey.stand_ins).collect();
         let mut needs = required_privileges(&instances, reader).await;
         stack.data_sources().for_each(|source| source.needs(&mut needs));
+        stack.guest_sources().for_each(|source| source.needs(&mut needs));
         if instances.is_empty() {
             needs.for_importing();
         }

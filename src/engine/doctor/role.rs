@@ -6,7 +6,11 @@ use crate::resource::{Grant, Reader};
 /// How the names of the roles and users that the doctor advises begin.
 pub const ADVISED_PREFIX: &str = "pxctl-";
 const TOKEN: &str = "pxctl";
-const RENAMED_IN_9: [(&str, &str); 1] = [("VM.GuestAgent.Audit", "VM.Monitor")];
+const RENAMED_IN_9: [(&str, &str); 3] = [
+    ("VM.GuestAgent.Audit", "VM.Monitor"),
+    ("VM.GuestAgent.FileRead", "VM.Monitor"),
+    ("VM.GuestAgent.Unrestricted", "VM.Monitor"),
+];
 
 /// A role to make or bring up to date.
 pub struct RoleAdvice {

@@ -11,7 +11,7 @@ use super::{GuestContext, GuestType, Guests, attach, cloud_init, guest_of, is_ow
 use crate::kinds::names::{BRIDGE, MAPPING};
 use crate::kinds::storage::preflight::guest_volumes;
 use crate::model::{Key, Value};
-use crate::pve::{Request, Result, route};
+use crate::pve::{Request, Result, file_read_privileges, route};
 use crate::resource::lifecycle::WaitFor;
 use crate::resource::preflight::{Preflight, choices};
 use crate::resource::{AttributeDiff, Desired, Diff, Goal, Reader, SpaceRequest};
@@ -177,6 +177,9 @@ impl Checker<'_> {
             self.volumes(resource, guest, &after, diff).await?;
             if let Some(node) = node {
                 self.host(&after, diff, node, power).await;
+                if !cloud_init::is_raw(attributes) {
+                    self.snippets(&after, diff, node).await;
+                }
             }
         }
         let stays_running = |guest: &&Guest| {
@@ -217,16 +220,21 @@ impl Checker<'_> {
         };
         let asks = match desired.lifecycle.wait_for {
             WaitFor::Running => false,
-            WaitFor::Agent | WaitFor::Ip => true,
+            WaitFor::Agent | WaitFor::Ip | WaitFor::CloudInit => true,
             WaitFor::Tcp(_) => !has_address(&desired.attributes) && !inherited.is_some_and(has_address),
         };
         if !stays_up(resource, desired) || !asks {
             return;
         }
-        if !has_agent {
+        let awaits_cloud_init = desired.lifecycle.wait_for == WaitFor::CloudInit;
+        if awaits_cloud_init && self.kind.guest_type == GuestType::Container {
+            self.refuse(Problem::new("lifecycle.wait_for", "a container has no guest agent to ask about cloud-init"));
+        } else if !has_agent {
             self.refuse(
                 Problem::new("lifecycle.wait_for", "this VM has no guest agent to ask").hint("set `agent: true`"),
             );
+        } else if awaits_cloud_init {
+            self.needs("lifecycle.wait_for", file_read_privileges(self.preflight.cluster.version.0));
         } else if self.kind.guest_type == GuestType::Vm {
             let before_9 = self.preflight.cluster.version.0 < 9;
             self.needs(

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use super::cloud_init_account as account;
 use super::cloud_init_iso::Iso;
+use super::cloud_init_snippets as snippets;
 use super::cloud_init_storage::{self, Placement};
 use super::config::{Drive, Guest, IdleIsos, storage_of};
 use super::index::GuestIndex;
@@ -171,7 +173,11 @@ pub fn diff(kind: &Guests, resource: &GuestContext, desired: &Desired, diff: &mu
         .and_then(|slot| Drive::parse(slot, guest?.config.get(slot)?));
     let changed = diff.attributes.iter().any(|attribute| is_first_boot(&attribute.path));
     let before = diff.attributes.len();
-    if is_raw(declared) {
+    snippets::note_overridden(declared, diff);
+    if !resource.memory.cloud_init_iso_owed && snippets::stand_for_raw_data(resource, desired, diff) {
+        // Proxmox's drive stays.
+    } else if is_raw(declared) {
+        diff.problems.extend(account::problem(resource, desired));
         raw_changes(kind, resource, desired, present.as_ref(), diff);
         if let Some(iso) = present.as_ref().filter(|drive| is_own_iso(&drive.volume)).and_then(Drive::storage)
             && diff.attributes.len() == before
@@ -208,7 +214,7 @@ pub fn diff(kind: &Guests, resource: &GuestContext, desired: &Desired, diff: &mu
     }
 }
 
-/// Whether some of the raw data is under `ignore_changes`, and nothing else that goes on the ISO changes.
+/// Whether some of the data is under `ignore_changes`, and nothing else that goes on the ISO changes.
 fn only_ignored_data_differs(resource: &GuestContext, desired: &Desired, diff: &Diff) -> bool {
     let is_unchanged = |path: &&str| match (
         resource.record.and_then(|record| record.attributes.get(*path)?.value.as_ref()),
@@ -217,7 +223,9 @@ fn only_ignored_data_differs(resource: &GuestContext, desired: &Desired, diff: &
         (Some(stored), Some(value)) => resource.digests.matches(stored, value),
         (stored, value) => stored.is_none() && value.is_none(),
     };
-    RAW.iter().any(|path| resource.ignores(path))
+    let account = account::PATHS.iter().filter(|path| desired.attributes.has(path));
+    RAW.iter().chain(account).any(|path| resource.ignores(path))
+        && !resource.memory.cloud_init_iso_owed
         && RAW.iter().filter(|path| !resource.ignores(path)).all(is_unchanged)
         && !diff.attributes.iter().any(|attribute| {
             is_first_boot(&attribute.path) || attribute.path == "name" || attribute.is_within("networks")
@@ -229,8 +237,12 @@ fn raw_changes(kind: &Guests, resource: &GuestContext, desired: &Desired, presen
     if wanted.as_ref().zip(present).is_some_and(|(iso, drive)| iso.volid == drive.volume) {
         return;
     }
-    let stays = |(iso, drive): (&Iso, &Drive)| is_own_iso(&drive.volume) && drive.storage() == storage_of(&iso.volid);
-    if wanted.as_ref().zip(present).is_some_and(stays) && only_ignored_data_differs(resource, desired, diff) {
+    let storage = match &wanted {
+        Some(iso) => storage_of(&iso.volid),
+        None => desired.attributes.text(cloud_init_storage::PATH),
+    };
+    let stays = |drive: &Drive| is_own_iso(&drive.volume) && storage.is_none_or(|it| drive.storage() == Some(it));
+    if present.is_some_and(stays) && only_ignored_data_differs(resource, desired, diff) {
         return;
     }
     if let Some(iso) = wanted.filter(|iso| !is_news(resource, iso)) {
@@ -293,6 +305,14 @@ pub fn after_write(guest: &Guest, changes: &[&AttributeDiff], step: Step) -> Ste
     let step = outdate(guest, step);
     if drive(guest).is_some_and(|drive| drive.is_cloud_init()) {
         return step.remember(|memory: &mut GuestMemory| memory.cloud_init_regenerate = true);
+    }
+    step
+}
+
+/// Records that the ISO has to follow the options that `step` writes. Once they are written, no diff shows that.
+pub fn owe_iso(desired: &Desired, diff: &Diff, step: Step) -> Step {
+    if is_raw(&desired.attributes) && RAW.iter().chain([&cloud_init_storage::PATH]).any(|path| diff.touches(path)) {
+        return step.remember(|memory: &mut GuestMemory| memory.cloud_init_iso_owed = true);
     }
     step
 }
@@ -441,6 +461,8 @@ impl Guests {
             memory.cloud_init_slot = None;
             memory.cloud_init_ejected = None;
             memory.cloud_init_disk_moved = false;
+            memory.cloud_init_iso_owed = false;
+            memory.cloud_init_snippets = false;
         });
         step.writes = RAW.iter().filter(|path| declared.has(path)).map(ToString::to_string).collect();
         if guest.running && is_news(resource, &iso) {

@@ -10,6 +10,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::cloud_init::{PREFIX, RAW, file_name, is_raw};
+use super::cloud_init_account::Account;
 use super::config::static_address;
 use super::{GuestContext, GuestQuery, Guests, cloud_init_storage, guest_of, slot_name};
 use crate::model::Value;
@@ -19,6 +20,10 @@ use crate::schema::{Attributes, is_within};
 
 pub struct Iso {
     pub volid: String,
+    id: String,
+    user_data: Option<String>,
+    account: Account,
+    /// All but the user data.
     files: Vec<(&'static str, String)>,
 }
 
@@ -81,19 +86,25 @@ impl Iso {
         for (path, file) in RAW.into_iter().zip(["user-data", "network-config", "vendor-data"]) {
             if let Some(text) = declared.get(path).map(Value::as_str) {
                 hash.update(format!("{file} {}\n", resource.digests.of_value(&Value::from(text?))));
-                files.push((file, text?.to_owned()));
+                if path != RAW[0] {
+                    files.push((file, text?.to_owned()));
+                }
             }
         }
+        let account = Account::of(declared);
+        hash.update(account.identity(resource.digests)?);
         // A new ID repeats the first boot, so it follows only what is declared, and nothing of the node.
         hash.update(format!("{hostname}\n{:?}", network(&Resolver::default())));
         let id = format!("{}-{}", guest.vmid, &hex::encode(hash.finalize())[..16]);
-        files.extend((!declared.has(RAW[0])).then(|| ("user-data", "#cloud-config\n".to_owned())));
         files.extend(network(&guest.resolver).map(|text| ("network-config", text)));
         // JSON is YAML in which no value can be taken for another type.
         files.push(("meta-data", format!("{:#}\n", json!({ "instance-id": id, "local-hostname": hostname }))));
         let name = format!("{PREFIX}{id}.iso");
         Some(Self {
             volid: format!("{}:iso/{name}", cloud_init_storage::choose(resource, desired, diff, &name)),
+            id,
+            user_data: declared.text(RAW[0]).map(str::to_owned),
+            account,
             files,
         })
     }
@@ -134,7 +145,9 @@ fn network_config(attributes: &Attributes, node: &Resolver) -> Option<String> {
 #[async_trait]
 impl Payload for Iso {
     async fn prepare(&self, _: &ExternalServers, report_progress: ProgressReporter) -> Result<Upload> {
-        let entries = self.files.iter().map(|(name, text)| InputEntry::file(*name, text.as_bytes())).collect();
+        let user_data = ("user-data", self.account.user_data(self.user_data.as_deref(), &self.id)?);
+        let files = [&user_data].into_iter().chain(&self.files);
+        let entries = files.map(|(name, text)| InputEntry::file(*name, text.as_bytes())).collect();
         let options = IsoFormatOptions {
             volume_name: "cidata".to_owned(),
             system_id: None,

@@ -191,7 +191,7 @@ pub struct Guest {
     /// The addresses that it reported, if it was asked.
     pub reported: Vec<IpAddr>,
     /// What it is not yet doing, if it was probed for being ready.
-    pub unready: Option<String>,
+    pub unready: Option<super::readiness::Unready>,
 }
 
 impl Guest {
@@ -300,6 +300,9 @@ impl Guests {
             ["extra" | "disks" | "networks" | "devices", option] => (option.to_owned(), None),
             ["disks" | "networks" | "devices", option, _] => (option.to_owned(), Some(field.wire)),
             [_] | ["cloud_init", _] => (field.wire.to_owned(), None),
+            ["cloud_init", parent, _] => {
+                (self.schema.field(&format!("cloud_init.{parent}"))?.wire.to_owned(), Some(field.wire))
+            }
             [parent, _] => (self.schema.field(parent)?.wire.to_owned(), Some(field.wire)),
             _ => return None,
         })
@@ -342,7 +345,7 @@ impl Guests {
                         }
                         _ => attributes.read(&path, field, text),
                     }
-                    if field.is_branch() && path.contains('.') {
+                    if field.is_branch() && path.contains('.') && !cloud_init::is_first_boot(&path) {
                         attributes.set(&path, true);
                     }
                     if let Some(drive) = drive {

@@ -166,7 +166,8 @@ pub fn ssh_keys() -> Type {
 }
 
 pub fn lifecycle() -> Field {
-    let condition = Type::pattern(r"running|agent|ip|tcp:\d{1,5}", "running, agent, ip or tcp:PORT");
+    let condition =
+        Type::pattern(r"running|agent|ip|cloud_init|tcp:\d{1,5}", "running, agent, ip, cloud_init or tcp:PORT");
     Lifecycle::field_with(vec![
         Field::new("create_before_destroy", Type::Bool, "Replace it by a guest with a new VMID that is ready first.")
             .default("0"),

@@ -353,6 +353,16 @@ fn devices() -> Vec<Field> {
 fn cloud_init() -> Vec<Field> {
     let raw = |name, doc| Field::new(name, Type::Text(Format::Exact), doc).write_only().mode(FieldMode::Setting);
     let slot = Type::pattern(r"ide[0-3]|sata[0-5]|scsi([0-9]|[12][0-9]|30)", "an IDE, SATA or SCSI slot, such as ide2");
+    let snippet = |name, doc| {
+        shaped(name, (r"[A-Za-z][\w.-]*:snippets/[^/]+", "a snippet as `STORAGE:snippets/NAME`"), doc)
+            .refers_to(VOLUME_ID)
+    };
+    let custom = vec![
+        snippet("user", "User data, in place of `user`, `password`, `ssh_keys` and `upgrade`."),
+        snippet("network", "A network configuration, in place of the NICs' addresses."),
+        snippet("vendor", "Vendor data."),
+        snippet("meta", "Meta data, with the instance ID."),
+    ];
     vec![
         text("user", "The user to create.").wire("ciuser"),
         Field::new("password", Type::Text(Format::Exact), "That user's password.").wire("cipassword").write_only(),
@@ -368,7 +378,8 @@ fn cloud_init() -> Vec<Field> {
         Field::new("slot", slot, "Where the drive goes. By default the first free IDE slot from ide2.")
             .never_sensitive()
             .mode(FieldMode::Setting),
-        raw("user_data", "Raw user data, in place of the options above."),
+        Field::new("custom", Type::Props(custom), "Existing snippets for Proxmox's drive.").wire("cicustom"),
+        raw("user_data", "Raw user data. A declared `user`, `password`, `ssh_keys` and `upgrade` are added to it."),
         raw("network_config", "A raw network configuration. By default it comes from `networks`."),
         raw("vendor_data", "Raw vendor data."),
         Field::new(

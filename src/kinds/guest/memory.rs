@@ -78,6 +78,12 @@ pub struct GuestMemory {
     /// A disk has moved, so the storage of the ISO has to be chosen again.
     #[serde(with = "stored_as::flag")]
     pub cloud_init_disk_moved: bool,
+    /// Options have been written that the ISO has yet to follow.
+    #[serde(with = "stored_as::flag")]
+    pub cloud_init_iso_owed: bool,
+    /// It was imported with snippets in place of its raw cloud-init data, and has not had an ISO since.
+    #[serde(with = "stored_as::flag")]
+    pub cloud_init_snippets: bool,
 }
 
 impl GuestMemory {

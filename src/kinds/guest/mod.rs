@@ -12,7 +12,10 @@ mod check_migration;
 mod check_privileges;
 mod check_volumes;
 mod cloud_init;
+mod cloud_init_account;
 mod cloud_init_iso;
+mod cloud_init_result;
+mod cloud_init_snippets;
 mod cloud_init_storage;
 mod config;
 mod consistency;
@@ -346,6 +349,11 @@ impl Kind for Guests {
             memory.destination = None;
             memory.ha_stopping = None;
             memory.cloud_init_disk_moved = false;
+            memory.cloud_init_iso_owed = false;
+            if resource.record.is_none() {
+                memory.cloud_init_snippets =
+                    cloud_init_snippets::stand_for_raw_data(resource, desired, &self.differences(resource));
+            }
             if cloud_init::drive(guest).is_some() {
                 (memory.cloud_init_slot, memory.cloud_init_ejected) = (None, None);
             }

@@ -214,8 +214,7 @@ impl Guests {
         guest.ha.add_attributes(&self.schema, &mut attributes);
         attributes.extend(pool(reader, query, vmid).await?.map(|pool| ("pool".to_owned(), pool)));
         if let Some(desired) = query.goal.declared().filter(|_| guest.running && guest.sleep.is_none()) {
-            let awaited = reader.is_applying() && query.memory.owed_up;
-            self.probe(reader, desired, &attributes, awaited, &mut guest).await;
+            self.probe(reader, query, desired, &attributes, &mut guest).await;
         }
         for (attribute, remembered) in [("ipv4", &query.memory.ipv4), ("ipv6", &query.memory.ipv6)] {
             // An agent that is silent now leaves the address as it was, so that nothing changes over it.

@@ -8,7 +8,7 @@ use super::config::{family, storage_of};
 use super::fields::{DISK, NETWORK, OPTIONS, POWER};
 use super::{GuestType, Guests, cloud_init, from_archive, slot_name};
 use crate::kinds::names::SDN_VNET;
-use crate::pve::{JsonExt, Request};
+use crate::pve::{JsonExt, Request, file_read_privileges};
 use crate::resource::lifecycle::WaitFor;
 use crate::resource::{Desired, RequiredPrivileges};
 use crate::schema::{Access, Attributes, Field, FieldMode};
@@ -68,7 +68,10 @@ impl Guests {
             // Its hostname is always sent.
             GuestType::Container => needs.any(&own, NETWORK),
         }
-        let asks_agent = desired.lifecycle.wait_for != WaitFor::Running
+        if desired.lifecycle.wait_for == WaitFor::CloudInit {
+            needs.any(&own, file_read_privileges(if is_8 { 8 } else { 9 }));
+        }
+        let asks_agent = !matches!(desired.lifecycle.wait_for, WaitFor::Running | WaitFor::CloudInit)
             || desired.referenced_values.contains("ipv4")
             || desired.referenced_values.contains("ipv6");
         if self.guest_type == GuestType::Vm && asks_agent {

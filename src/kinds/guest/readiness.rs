@@ -1,24 +1,48 @@
 //! Asking a running guest for its addresses, and whether it is ready.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use super::config::{Guest, family, is_usable, static_address};
-use super::{GuestType, Guests};
-use crate::pve::{Json, JsonExt};
+use super::{GuestQuery, GuestType, Guests, cloud_init_result};
+use crate::pve::{Error, Json, JsonExt, Result};
 use crate::resource::lifecycle::WaitFor;
-use crate::resource::{Desired, Reader};
+use crate::resource::{Desired, Next, Reader};
 use crate::schema::Attributes;
 
+/// Why a guest that was started is not ready.
+#[derive(Clone)]
+pub enum Unready {
+    /// Completes "waiting for …".
+    Waiting(String),
+    /// It will not become ready.
+    Failed(String),
+}
+
+impl Unready {
+    pub fn waiting(what: &str) -> Self {
+        Self::Waiting(what.to_owned())
+    }
+
+    pub fn next(&self, limit: Duration) -> Result<Next> {
+        match self {
+            Self::Waiting(what) => Ok(Next::Wait { what: what.clone(), limit }),
+            Self::Failed(message) => Err(Error::other(message)),
+        }
+    }
+}
+
 impl Guests {
-    /// Asks a running guest for what is referenced, and if it is `awaited`, whether it is ready.
+    /// Asks a running guest for what is referenced, and if an apply has started it, whether it is ready.
     pub(super) async fn probe(
         &self,
         reader: &Reader,
+        query: &GuestQuery<'_>,
         desired: &Desired,
         attributes: &Attributes,
-        awaited: bool,
         guest: &mut Guest,
     ) {
+        let awaited = reader.is_applying() && query.memory.owed_up;
         let condition = if awaited { desired.lifecycle.wait_for } else { WaitFor::Running };
         let declared =
             |attribute: &str| static_address(attributes, attribute).and_then(|ip| ip.as_str()?.parse::<IpAddr>().ok());
@@ -27,10 +51,17 @@ impl Guests {
         let needs_ipv4 = can_tell && desired.referenced_values.contains("ipv4") && declared("ipv4").is_none();
         let needs_ipv6 = can_tell && desired.referenced_values.contains("ipv6") && declared("ipv6").is_none();
         let asks = match condition {
-            WaitFor::Running => false,
+            WaitFor::Running | WaitFor::CloudInit => false,
             WaitFor::Agent | WaitFor::Ip => true,
             WaitFor::Tcp(_) => fixed.is_none(),
         };
+        if condition == WaitFor::CloudInit {
+            let is_new = query.record.is_some_and(|record| record.memory.is_new);
+            guest.unready = cloud_init_result::read(reader, guest, is_new).await;
+            if guest.unready.is_some() {
+                return;
+            }
+        }
         let mut answered = false;
         if can_tell && (asks || needs_ipv4 || needs_ipv6) {
             let reply =
@@ -42,7 +73,7 @@ impl Guests {
             guest.reported = reply.map(|reply| reported_addresses(&reply, hardware)).unwrap_or_default();
         }
         let address = fixed.or(guest.reported.first().copied());
-        guest.unready = match (condition, address) {
+        let awaits = match (condition, address) {
             _ if !awaited => None,
             (WaitFor::Agent, _) if !answered => Some("its guest agent".to_owned()),
             (WaitFor::Ip, _) if guest.reported.is_empty() => Some("it to report an IP address".to_owned()),
@@ -55,6 +86,7 @@ impl Guests {
             }
             _ => None,
         };
+        guest.unready = awaits.map(Unready::Waiting);
     }
 }
 

@@ -25,9 +25,7 @@ impl Guests {
             (Goal::Match(desired), None) => Some(self.create(resource, desired, diff)?),
             (Goal::Match(desired), Some((live, guest))) => {
                 match (self.update_step(resource, desired, live, guest, diff), &guest.unready) {
-                    (None, Some(what)) => {
-                        return Ok(Next::Wait { what: what.clone(), limit: desired.lifecycle.timeout });
-                    }
+                    (None, Some(unready)) => return unready.next(desired.lifecycle.timeout),
                     (step, _) => step,
                 }
             }
@@ -78,7 +76,7 @@ impl Guests {
             .or_else(|| self.reshape_disk(resource, desired, live, guest, diff))
             .or_else(|| cloud_init::vacate(self, resource, desired, guest))
             .or_else(|| {
-                let step = self.configure(resource, desired, guest, &ordinary)?;
+                let step = cloud_init::owe_iso(desired, diff, self.configure(resource, desired, guest, &ordinary)?);
                 let unplugged = self.unplugged(resource, live, guest, diff);
                 // A guest that is taken off a network might never become ready again.
                 let comes_back = unplugged.contains(&Unplug::Replug) && !unplugged.contains(&Unplug::Nic);

@@ -27,6 +27,20 @@ pub fn misplaced_addresses(declared: &Attributes, present: &Attributes) -> Vec<P
     declared.below("extra").filter_map(problem).collect()
 }
 
+/// The declared settings of Proxmox's cloud-init drive, if the VM gets an ISO instead.
+fn unused_beside_raw_data(declared: &Attributes) -> Vec<Problem> {
+    let ways_forward = [
+        ("cloud_init.type", "remove it; the ISO is always `nocloud`"),
+        ("cloud_init.storage", "remove it, or set `iso_storage`"),
+        ("cloud_init.custom", "give all of the data either as text or as snippets"),
+    ];
+    let unused = ways_forward.into_iter().filter(|(path, _)| cloud_init::is_raw(declared) && declared.has(path));
+    let problem = |(path, hint): (&str, &str)| {
+        Problem::new(path, format!("`{path}` is for Proxmox's drive, which raw cloud-init data replaces")).hint(hint)
+    };
+    unused.map(problem).collect()
+}
+
 fn is_time_zone(name: &str) -> bool {
     let zones = include_str!("time_zones.txt").lines().skip(1).flat_map(str::split_whitespace);
     ["host", "UTC"].into_iter().chain(zones).any(|zone| zone == name)
@@ -54,7 +68,8 @@ fn convert_byte_rates(attributes: &mut Attributes) -> Vec<Problem> {
 
 impl Guests {
     pub(super) fn validate(&self, attributes: &mut Attributes) -> Vec<Problem> {
-        let mut problems = self.absorb_extra(attributes);
+        let mut problems = unused_beside_raw_data(attributes);
+        problems.extend(self.absorb_extra(attributes));
         problems.extend(super::ha::complete(attributes));
         problems.extend(super::smbios::complete(attributes));
         problems.extend(convert_byte_rates(attributes));
@@ -143,16 +158,6 @@ impl Guests {
         for device in attributes.slots("devices").filter(|path| ["hostpci", "usb"].contains(&family(slot_name(path)))) {
             if attributes.has(&format!("{device}.host")) && attributes.has(&format!("{device}.mapping")) {
                 refuse(device, "a device has either a `host` or a `mapping`");
-            }
-        }
-        if self.guest_type == GuestType::Vm && cloud_init::is_raw(attributes) {
-            for key in ["user", "password", "ssh_keys", "upgrade", "type", "storage"] {
-                if attributes.has(&format!("cloud_init.{key}")) {
-                    refuse(
-                        &format!("cloud_init.{key}"),
-                        &format!("raw cloud-init data replaces `{key}`; put it in `user_data`"),
-                    );
-                }
             }
         }
         problems

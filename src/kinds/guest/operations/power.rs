@@ -68,8 +68,5 @@ pub fn bring_back(resource: &GuestContext, guest: &Guest) -> Result<Next> {
     if guest.ha.wants_stopped() {
         return gated(resource, guest, ha::steps::keep_running(guest));
     }
-    Ok(match &guest.unready {
-        Some(what) => Next::Wait { what: what.clone(), limit: timeout(resource) },
-        None => Next::Done,
-    })
+    guest.unready.as_ref().map_or(Ok(Next::Done), |unready| unready.next(timeout(resource)))
 }

@@ -65,7 +65,8 @@ impl Guests {
     /// Raw cloud-init data is kept, because an ISO on local storage has to be uploaded again on the other node.
     pub(super) fn keep_only_move(&self, desired: &mut Desired) {
         let is_raw = cloud_init::is_raw(&desired.attributes);
-        let is_iso = |path: &str| is_raw && (cloud_init::RAW.contains(&path) || path == "cloud_init.iso_storage");
+        let is_data = |path: &str| cloud_init::RAW.contains(&path) || super::cloud_init_account::PATHS.contains(&path);
+        let is_iso = |path: &str| is_raw && (is_data(path) || path == "cloud_init.iso_storage");
         let is_kept = |path: &str| is_iso(path) || ["vmid", "node", "state"].iter().any(|it| is_within(path, it));
         desired.attributes.retain(|path, value| is_kept(path) && (is_iso(path) || !value.is_unknown()));
         desired.lifecycle.delete_removed_disks = false;

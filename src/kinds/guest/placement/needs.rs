@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use crate::kinds::guest::check_host::{is_mapped_on, mapping_type};
+use crate::kinds::guest::cloud_init_snippets as snippets;
 use crate::kinds::guest::config::storage_of;
 use crate::kinds::guest::create::Source;
 use crate::kinds::guest::migration::{Binding, bindings};
@@ -13,7 +14,7 @@ use crate::kinds::storage::preflight::{contents, guest_volumes, local_volid_key}
 use crate::model::{Key, Value};
 use crate::pve::{Cluster, Request, route};
 use crate::resource::{Placed, Reader};
-use crate::schema::{Attributes, MIB};
+use crate::schema::{Attributes, MIB, is_within};
 
 /// What Proxmox gives a guest that declares no memory.
 const DEFAULT_MEMORY: u64 = 512 * MIB;
@@ -32,6 +33,8 @@ pub enum Need {
         volid: String,
         content: &'static str,
     },
+    /// A snippet for cloud-init.
+    Snippet(String),
     /// A volume on local storage.
     Volume(String),
     /// The template of a linked clone, on local storage of this node.
@@ -45,7 +48,7 @@ impl fmt::Display for Need {
             Self::Storage(name) => write!(f, "storage `{name}`"),
             Self::Bridge(name) => write!(f, "bridge `{name}`"),
             Self::Mapping { name, .. } => write!(f, "mapping `{name}`"),
-            Self::File { volid, .. } | Self::Volume(volid) => write!(f, "`{volid}`"),
+            Self::File { volid, .. } | Self::Volume(volid) | Self::Snippet(volid) => write!(f, "`{volid}`"),
             Self::Base(_) => f.write_str("the template that it is linked to"),
         }
     }
@@ -83,6 +86,10 @@ impl Need {
             Self::Volume(volid) => {
                 let volumes = guest_volumes(reader, node, storage_of(volid).unwrap_or_default()).await;
                 volumes.ok().is_none_or(|volumes| volumes.contains(volid))
+            }
+            Self::Snippet(volid) => {
+                let has_storage = cluster.storage(node, storage_of(volid).unwrap_or_default()).is_some();
+                has_storage && !snippets::is_missing(reader, node, volid).await
             }
             Self::Base(own) => own == node,
         }
@@ -153,6 +160,7 @@ impl Needs {
         for (path, text) in public_texts(attributes) {
             let name = text.to_owned();
             things.extend(match slot_name(path) {
+                _ if is_within(path, snippets::PATH) => Some(Need::Snippet(name)),
                 "storage" | "iso_storage" => Some(Need::Storage(name)),
                 "volume" | "cdrom" | "import_from" | "ostemplate" | "restore" => {
                     storage_of(text).map(|it| Need::Storage(it.into()))

@@ -59,9 +59,15 @@ fn as_characters(text: &str) -> String {
     text.bytes().map(char::from).collect()
 }
 
-/// Returns `None` if a character stands for no byte.
-fn as_bytes(characters: &str) -> Option<Vec<u8>> {
-    characters.chars().map(|character| u8::try_from(character).ok()).collect()
+fn as_bytes(characters: &str) -> Result<Vec<u8>> {
+    let byte = |character| u8::try_from(character).map_err(|_| failure!("Wide character in subroutine entry"));
+    characters.chars().map(byte).collect()
+}
+
+/// A parameter as the agent reads it.
+fn as_text(characters: &str) -> Result<String> {
+    String::from_utf8(as_bytes(characters)?)
+        .map_err(|_| failure!("Agent error: JSON parse error, invalid UTF-8 sequence in string"))
 }
 
 fn ping(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
@@ -71,11 +77,8 @@ fn ping(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 
 fn exec(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let vmid = reach(cluster, call, UNRESTRICTED)?.vmid;
-    let wide = || failure!("Wide character in subroutine entry");
-    let input = as_bytes(call.text("input-data")).ok_or_else(wide)?;
-    let words = String::from_utf8(as_bytes(call.text("command")).ok_or_else(wide)?)
-        .map_err(|_| failure!("Agent error: JSON parse error, invalid UTF-8 sequence in string"))?;
-    let words: Vec<String> = words.split('\0').map(Into::into).collect();
+    let input = as_bytes(call.text("input-data"))?;
+    let words: Vec<String> = as_text(call.text("command"))?.split('\0').map(Into::into).collect();
     check_allowed(cluster, vmid, "guest-exec")?;
 
     let agent = cluster.conditions.agents.entry(vmid).or_default();
@@ -118,14 +121,15 @@ fn exec_status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 fn file_read(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let vm = reach(cluster, call, FILE_READ)?;
     check_allowed(cluster, vm.vmid, "guest-file-open")?;
-    let path = call.text("file");
+    let sent = call.text("file");
+    let path = &*as_text(sent)?;
     let has_seed = vm.drives().any(|(_, drive)| is_cdrom(drive) && volume_of(drive) != "none");
     let content = match cluster.conditions.agents.get(&vm.vmid).and_then(|agent| agent.files.get(path)) {
         Some(GuestFile::Text(text)) => text.clone(),
         Some(GuestFile::Filler { size }) => "x".repeat(LONGEST_READ.min(*size as usize)),
         None if has_seed && path == CLOUD_INIT_RESULT.0 => CLOUD_INIT_RESULT.1.to_owned(),
         Some(GuestFile::Missing) | None => {
-            return Err(failure!("Agent error: failed to open file '{path}' (mode: 'r'): No such file or directory"));
+            return Err(failure!("Agent error: failed to open file '{sent}' (mode: 'r'): No such file or directory"));
         }
     };
     let mut reply = json!({ "content": as_characters(&content), "bytes-read": content.len() });
