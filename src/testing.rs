@@ -1,8 +1,13 @@
 //! What the end-to-end tests need to know of the library. It is no stable interface.
 
-/// The name of every kind in the registry.
+/// The name of every kind in the registry whose objects are not on this machine.
 pub fn kind_names() -> Vec<&'static str> {
-    crate::kinds::names()
+    crate::kinds::remote().map(|kind| kind.name()).collect()
+}
+
+/// The names of the other kinds.
+pub fn local_kind_names() -> Vec<&'static str> {
+    crate::kinds::names().into_iter().filter(|name| !kind_names().contains(name)).collect()
 }
 
 /// The name of every top-level attribute of a VM or a container.

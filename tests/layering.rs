@@ -29,7 +29,7 @@ const SANDBOX: &str = "sandbox";
 /// These go by what kinds declare, and never by their names or attributes.
 const ENGINE: &[&str] = &["resource", "eval", "plan", "apply", "engine"];
 /// All that the engine may take from `kinds`.
-const REGISTRY: &[&str] = &["all", "by_name", "for_keys", "marker_searches", "names", "one_per_key_kind"];
+const REGISTRY: &[&str] = &["all", "by_name", "for_keys", "marker_searches", "names", "one_per_key_kind", "remote"];
 /// Attributes that kinds of any sort have, and that the framework therefore knows.
 const COMMON_ATTRIBUTES: &[&str] = &["name", "lifecycle"];
 /// In the files that begin thus, the text means something else than a kind or a guest's attribute.
@@ -84,7 +84,8 @@ fn first_names(paths: &str) -> Vec<&str> {
 
 /// Where code names a kind or a guest's attribute: in a string, or by reaching past the registry.
 fn mentions_of_kinds(code: &str) -> Vec<String> {
-    let mut words = [pxctl::testing::kind_names(), pxctl::testing::guest_attributes()].concat();
+    let mut words =
+        [pxctl::testing::kind_names(), pxctl::testing::local_kind_names(), pxctl::testing::guest_attributes()].concat();
     words.retain(|word| !COMMON_ATTRIBUTES.contains(word));
     let named = format!(r#""({})("|\.[a-z_{{])|\.vmid\b|Key::guest\b|KindName::GUEST\b|\.guests\b"#, words.join("|"));
     let mut found: Vec<String> = Regex::new(&named).unwrap().find_iter(code).map(|it| it.as_str().to_owned()).collect();

@@ -194,7 +194,8 @@ impl Run<'_> {
     /// The record to store if Proxmox has plainly refused a create or a delete, which then says nothing of whose the
     /// object is.
     fn record_after_refusal(&mut self, step: &Step, error: &Error) -> Option<Record> {
-        if let Some(edit) = step.if_not_started.as_ref().filter(|_| error.is_task_not_started()) {
+        let has_failed = error.is_task_not_started() || matches!(error, Error::Program { .. });
+        if let Some(edit) = step.if_failed.as_ref().filter(|_| has_failed) {
             edit.apply(&mut self.record.memory);
             return Some(self.record.clone());
         }

@@ -19,6 +19,11 @@ pub fn scope(kind: Option<&str>, id: Option<&str>, filter: &FilterArgs) -> Resul
             Diagnostic::error(format!("there is no kind `{name}`; the kinds are {}", kinds::names().join(", ")));
         return Err(error.suggest(name, kinds::names()).into());
     }
+    if let Some(name) = names.iter().find(|name| kinds::remote().all(|kind| kind.name() != **name)) {
+        let error =
+            Diagnostic::error(format!("a `{name}` is not in the cluster, so it cannot be imported or exported"));
+        return Err(error.hint("declare it; a plan offers to adopt a file that is there already").into());
+    }
     let kinds: Vec<_> = kinds::all().filter(|kind| names.contains(&kind.name())).collect();
     if let Some((&kind, id)) = kinds.first().zip(id) {
         return Ok(Scope::Object { kind, key: kind.key(id).ok_or_else(|| invalid_id(kind, id))? });

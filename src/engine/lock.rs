@@ -105,6 +105,7 @@ impl Workspace {
     /// Takes what a plan needs out of `snapshot`, unless that is another stack's or cluster's.
     pub(super) fn stack_state(&self, snapshot: &mut Snapshot, session: &Session) -> Result<StackState> {
         let header = self.header(snapshot, &session.connection.fingerprint)?;
+        session.connection.reader.set_lineage(&header.lineage);
         let state =
             StackState { outputs: take(&mut snapshot.outputs), ..StackState::new(header, take(&mut snapshot.records)) };
         Ok(state.with_batches(take(&mut snapshot.batch_digests)))

@@ -25,6 +25,7 @@ mod operation;
 mod plan;
 mod saved_plan;
 mod sensitive;
+mod sensitive_output;
 mod session;
 mod simulator;
 mod state_edits;

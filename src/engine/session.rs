@@ -10,6 +10,7 @@ use crate::ephemeral::{Connector, Environment, Leases};
 use crate::eval::Values;
 use crate::eval::Variables;
 use crate::pve::Client;
+use crate::resource::machine::Machine;
 use crate::schema::Attributes;
 
 /// How long closing ephemerals may take. What is left open is closed by the next run.
@@ -56,7 +57,8 @@ impl<'a> Access<'a> {
     async fn connect(&self) -> Result<Session<'a>> {
         let Self { workspace, leases, .. } = *self;
         let block = self.cluster_block().await?;
-        let connection = Connection::open((self.connect)(&block)?, &block, workspace.spec.parallelism).await?;
+        let mut connection = Connection::open((self.connect)(&block)?, &block, workspace.spec.parallelism).await?;
+        connection.reader.machine = Arc::new(workspace.machine());
         for failure in leases.sweep().await {
             workspace.frontend.warn(failure);
         }
@@ -105,6 +107,16 @@ impl Workspace {
             let settings = login::settings(simulated.as_ref().unwrap_or(block), &environment, connections)?;
             Client::new(settings, secrets.clone())
         })
+    }
+
+    fn machine(&self) -> Machine {
+        let variables = &self.frontend.environment;
+        Machine {
+            root: self.stack.root.to_path_buf(),
+            home: variables.get("HOME").map(Into::into),
+            sandbox: self.is_simulated().then(|| self.folder.join(SANDBOX).join("files")),
+            withheld_variables: login::reserved_variables(variables),
+        }
     }
 
     fn leases(&self, connect: Connector) -> Leases {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::{Environment, MOST_BYTES, duration};
+use crate::resource::machine;
 use crate::schema::{Attributes, Field, Problem, Type};
 
 /// Why a program gave no output.
@@ -42,14 +43,8 @@ pub async fn run(
     environment: &Environment,
     limit: Duration,
 ) -> Result<Vec<u8>, Failure> {
-    let folder = std::path::absolute(Path::new(".").join(folder)).unwrap_or_else(|_| folder.to_owned());
-    let program = if arguments[0].contains('/') { folder.join(&arguments[0]) } else { arguments[0].clone().into() };
     let finish = async {
-        let mut command = tokio::process::Command::new(program);
-        command.args(&arguments[1..]).current_dir(&folder).kill_on_drop(true);
-        for name in environment.withheld_variables {
-            command.env_remove(name);
-        }
+        let mut command = machine::program(&arguments[0], &arguments[1..], folder, environment.withheld_variables);
         let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let (output, stderr) = tokio::try_join!(drain(child.stdout.take()), drain(child.stderr.take()))?;
         std::io::Result::Ok((child.wait().await?, output, stderr))

@@ -57,7 +57,7 @@ impl Stack {
         let manifest = manifest::load(
             &[source.to_owned()],
             &manifest::Buffers::default(),
-            &kinds::names(),
+            &kinds::remote().map(|kind| kind.name()).collect::<Vec<_>>(),
             &mut sources,
             &mut diagnostics,
         );

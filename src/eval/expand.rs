@@ -158,6 +158,7 @@ impl Values<'_> {
                     choices: Choices::default(),
                     referenced_values: stack.graph.nodes[node].referenced_values.clone(),
                     folder: folder.clone(),
+                    root: stack.root.clone(),
                 };
                 if let Item::Resource(_, kind) = item {
                     problems.extend(sensitive::in_identity(*kind, &member));

@@ -2,17 +2,15 @@
 
 use std::path::PathBuf;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-
 use crate::model::Value;
 use crate::resource::Lifecycle;
+use crate::resource::machine::flat_name;
 use crate::schema::{Attributes, Purpose, Schema};
 
 /// What an ephemeral that is not opened awaits. As an unknown value it fits any expression, whatever its real shape.
 const UNOPENED: &str = "a secret that the sandbox does not open";
 /// What an attribute gets in place of such a value.
 const STAND_IN: &str = "pxctl-sandbox-stand-in";
-const NOT_IN_FILE_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
 pub struct Sandboxed {
     /// The absolute path of the folder that gets every secret file.
@@ -37,7 +35,7 @@ impl Sandboxed {
         if let Some(field) = schema.path_for(Purpose::SecretFile)
             && let Some(declared) = attributes.text(field)
         {
-            let name = utf8_percent_encode(declared.trim_start_matches("./"), NOT_IN_FILE_NAMES).to_string();
+            let name = flat_name(declared);
             let path = Value::from(self.secret_files.join(name).to_string_lossy().as_ref());
             attributes.set(field, path.marked(attributes.value(field).marks));
         }

@@ -1,7 +1,7 @@
 //! A stack's manifests, loaded, and all that can be learned from them without a cluster.
 
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::graph::{CLUSTER, Graph, GraphNodeId, Item, STACK};
@@ -13,6 +13,7 @@ use crate::kinds;
 use crate::manifest::{self, Buffers, Manifest};
 use crate::model::{Address, Diagnostic, Diagnostics, Key, ModuleStep, Secrets, Selector, Sources, Value};
 use crate::pve::Cluster;
+use crate::resource::machine::full_folder;
 use crate::resource::{AnyKind, Claim, Desired, Identity, UniqueValue};
 use crate::schema::Problem;
 
@@ -29,6 +30,8 @@ pub struct Stack {
     pub secrets: Secrets,
     /// The root module's manifests.
     pub manifests: Vec<PathBuf>,
+    /// The folder of the first of those, in full.
+    pub root: Arc<Path>,
     /// What `file()` and `templatefile()` have read.
     pub files_read: Files,
     /// Set if it is planned against the built-in sandbox.
@@ -142,7 +145,8 @@ impl Stack {
         let graph = Graph::new(&manifest, &mut diagnostics);
         secrets.set_places(redaction::redactions(&graph));
         let (manifests, files_read) = (manifest.files, Files::default());
-        Self { sources, secrets, manifests, files_read, sandbox: None, graph, inputs, diagnostics }
+        let root = full_folder(manifests.first().and_then(|first| first.parent()).unwrap_or(Path::new(""))).into();
+        Self { sources, secrets, manifests, root, files_read, sandbox: None, graph, inputs, diagnostics }
     }
 
     pub fn item(&self, node: GraphNodeId) -> &Item {

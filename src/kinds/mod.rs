@@ -8,6 +8,7 @@ mod file;
 mod firewall;
 pub mod guest;
 mod ha;
+mod local;
 mod mapping;
 mod metric_server;
 pub mod names;
@@ -41,12 +42,18 @@ static REGISTRY: LazyLock<Vec<Box<dyn AnyKind>>> = LazyLock::new(|| {
         rest::kind(ceph_pool::CephPools),
         rest::kind(datacenter::Datacenter),
     ]);
+    kinds.extend(local::kinds());
     kinds
 });
 
 /// Every kind.
 pub fn all() -> impl Iterator<Item = &'static dyn AnyKind> {
     REGISTRY.iter().map(Box::as_ref)
+}
+
+/// Every kind whose objects are not on this machine.
+pub fn remote() -> impl Iterator<Item = &'static dyn AnyKind> {
+    all().filter(|kind| kind.capabilities().local.is_none())
 }
 
 /// The kind that a manifest calls `name`.

@@ -57,7 +57,7 @@ pub use references::{check, observe, required_privileges};
 pub use reviewed::ReviewedPlan;
 pub use safeguards::{Safeguards, add_safeguards};
 pub use staged::Area;
-pub use walk::{plan, plan_destruction};
+pub use walk::{outputs, plan, plan_destruction};
 
 pub use crate::eval::{Error, Result};
 use crate::eval::{GraphNodeId, Stack, stop_on_errors};

@@ -1,13 +1,11 @@
 //! Changes made by hand, for the table tests of the passes, the consents and the guard.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use super::{Action, Change, Consent, Consents, OutgoingObject};
 use crate::kinds;
 use crate::model::{Address, Key, Record, Value};
-use crate::resource::{AttributeDiff, Desired, Lifecycle, ReferencedValues};
-use crate::schema::Attributes;
+use crate::resource::{AttributeDiff, Desired};
 
 pub const STACK: &str = "lab";
 
@@ -26,14 +24,7 @@ pub fn change(action: Action, address: &str, stored: &str) -> Change {
         change.outgoing = Some(OutgoingObject { record, kind, present: true });
     }
     if !matches!(action, Action::Destroy | Action::Forget) {
-        change.desired = Some(Arc::new(Desired {
-            address,
-            attributes: Attributes::default(),
-            lifecycle: Lifecycle::default(),
-            choices: Default::default(),
-            referenced_values: ReferencedValues::default(),
-            folder: Path::new("").into(),
-        }));
+        change.desired = Some(Arc::new(Desired::blank(&address)));
     }
     change
 }

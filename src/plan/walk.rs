@@ -1,7 +1,7 @@
 //! The walk over the graph of blocks. Each wave is evaluated, and observed all at once. What depends on other
 //! instances is then chosen in order, so that the same inputs always give the same plan.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -13,14 +13,14 @@ use super::locate::{Located, locate};
 use super::scope::{Scope, plan_within};
 use super::sources::{self, StaleCopies};
 use super::{
-    Action, Change, Context, Plan, Result, Waiting, companions, costs, passes, placement, quorum, recorded_secrets,
-    removal, staged,
+    Action, Change, Context, Options, Plan, Result, Waiting, companions, costs, passes, placement, quorum,
+    recorded_secrets, removal, staged,
 };
 use crate::data::Source;
 use crate::ephemeral::Leases;
 use crate::eval::expand::InstanceGroup;
 use crate::eval::graph::{GraphNodeId, Item};
-use crate::eval::{Stack, Survey, Values, stop_on_errors};
+use crate::eval::{Stack, Survey, Values, Variables, stop_on_errors};
 use crate::manifest::Block;
 use crate::model::{Address, InstanceKey, Key, Record, Selector, Value};
 use crate::resource::{AnyKind, Desired, GroupMember, Lifecycle, Placed};
@@ -357,4 +357,12 @@ impl Walk<'_, '_> {
         }
         Ok(())
     }
+}
+
+/// The outputs, given the objects as they are. Nothing is asked about what changing those would take.
+pub async fn outputs(context: &Context<'_>, stack: &Stack, leases: &Leases) -> Result<BTreeMap<String, Value>> {
+    let options = Options { only: Some(BTreeSet::new()), ..Options::default() };
+    let mut values = Values::new(stack, Variables::Required);
+    instances(&Context { options: &options, ..*context }, &Scope::Everything, &mut values, leases).await?;
+    Ok(values.outputs())
 }

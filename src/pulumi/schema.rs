@@ -158,7 +158,7 @@ fn restart() -> Json {
 
 pub fn schema() -> Json {
     let (mut builder, mut resources, mut functions) = (Builder::default(), Map::new(), Map::new());
-    for schema in kinds::all().map(|kind| kind.schema()) {
+    for schema in kinds::remote().map(|kind| kind.schema()) {
         let (inputs, outputs) = builder.block(schema);
         let resource = json!({
             "description": schema.root().doc,

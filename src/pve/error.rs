@@ -59,6 +59,9 @@ pub enum Error {
     #[error("the request to {host} failed: {cause}")]
     External { host: String, cause: String },
 
+    /// A program has ended and failed, or was never started. Only the hint has its output, which nothing stores.
+    #[error("{what}")]
+    Program { what: String, output: Option<String> },
     /// A failure that a caller of the client has found, in its own words.
     #[error("{0}")]
     Other(String),
@@ -137,6 +140,7 @@ impl Error {
             _ if self.kind() == Some(&ApiErrorKind::NoQuorum) => {
                 "the cluster has no quorum, and takes no change until most of its nodes are back".into()
             }
+            Self::Program { output, .. } => return output.clone(),
             Self::Task { upid, .. } => format!("the log of task {upid} has the details"),
             Self::Api { kind: ApiErrorKind::Forbidden, .. } => {
                 "grant that privilege to the user, and to the token if it is privilege-separated".into()

@@ -31,6 +31,8 @@ pub enum ApiErrorKind {
     Unavailable,
     /// The request itself was rejected, usually for a parameter.
     Invalid,
+    /// Proxmox gave up waiting for a guest, which may have got the request.
+    TimedOut,
     /// Any other failure on the server.
     Failed,
 }
@@ -51,6 +53,7 @@ const PHRASES: &[(&str, ApiErrorKind)] = &[
     ("invalid lock token", ApiErrorKind::SdnLocked),
     ("migrated to rules", ApiErrorKind::HaGroupsMigrated),
     ("no quorum", ApiErrorKind::NoQuorum),
+    ("'guest-exec' failed - got timeout", ApiErrorKind::TimedOut),
     ("does not exist", ApiErrorKind::NotFound),
     ("no such ", ApiErrorKind::NotFound),
     ("No such ", ApiErrorKind::NotFound),

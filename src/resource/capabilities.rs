@@ -26,6 +26,10 @@ pub struct Capabilities<'a> {
     pub details: Option<&'a dyn super::GuestDetails>,
     /// Its writes wait for a commit that several changes share.
     pub stage: Option<&'static dyn Stage>,
+    /// Its objects are on the machine that pxctl runs on, or only in the state.
+    pub local: Option<&'a dyn super::machine::Local>,
+    /// Says what is done again once an object that an instance rests on has been replaced.
+    pub repeats: Option<fn(&Desired) -> String>,
     pub key_change: KeyChange,
     pub import: ImportPolicy,
     /// The attribute that holds the name which people know an object by, if that is not `name`.

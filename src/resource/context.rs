@@ -23,6 +23,8 @@ pub struct Desired {
     pub referenced_values: ReferencedValues,
     /// The folder of the manifest, from which its relative paths start.
     pub folder: Arc<Path>,
+    /// The folder of the stack's first manifest, in full.
+    pub root: Arc<Path>,
 }
 
 impl Desired {
@@ -35,6 +37,7 @@ impl Desired {
             choices: Choices::default(),
             referenced_values: ReferencedValues::default(),
             folder: Path::new("").into(),
+            root: Path::new("").into(),
         }
     }
 }

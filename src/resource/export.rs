@@ -1,7 +1,5 @@
 //! What a manifest can declare of a live object, and what it has to leave out.
 
-use std::path::Path;
-
 use super::{AnyKind, Desired, Goal, Identity, Live, Observation, ResourceContext, row};
 use crate::model::{Address, Digests, Key, Value};
 use crate::pve::{Cluster, Json, JsonExt};
@@ -96,10 +94,7 @@ impl Block {
         address: &Address,
         cluster: &Cluster,
     ) -> Result<Self, String> {
-        let (lifecycle, choices, referenced_values) = Default::default();
-        let (address, folder) = (address.clone(), Path::new("").into());
-        let desired =
-            Desired { address, attributes: Attributes::default(), lifecycle, choices, referenced_values, folder };
+        let desired = Desired::blank(address);
         let attributes = kind.export(live);
         let mut block = Self { kind, attributes, desired, omissions: Vec::new(), pending_work: Vec::new() };
         let (observation, digests) = (Observation::Present(live.clone().into()), Digests::new(""));

@@ -13,6 +13,7 @@ pub mod export;
 mod kind;
 pub mod lifecycle;
 mod links;
+pub mod machine;
 mod marker;
 mod operation;
 pub mod outside_edits;

@@ -6,6 +6,8 @@ use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
+use super::Marker;
+use super::machine::Machine;
 pub use super::shared_read::Freshness;
 use super::shared_read::SharedRead;
 use crate::model::{Key, Secrets};
@@ -29,6 +31,9 @@ pub struct Reader {
     written: Mutex<HashSet<Key>>,
     pub outside: ExternalServers,
     pub vmid_range: Option<RangeInclusive<u32>>,
+    pub machine: Arc<Machine>,
+    /// That of the state, once it has been read.
+    lineage: Arc<RwLock<Option<String>>>,
 }
 
 impl Reader {
@@ -42,12 +47,24 @@ impl Reader {
             reads: Mutex::default(),
             written: Mutex::default(),
             vmid_range,
+            machine: Arc::default(),
+            lineage: Arc::default(),
         }
     }
 
     /// A reader that has forgotten all but the cluster's listing.
     pub fn renewed(&self) -> Self {
-        Self::new(self.client.clone(), self.cluster(), self.vmid_range.clone())
+        let (machine, lineage) = (self.machine.clone(), self.lineage.clone());
+        Self { machine, lineage, ..Self::new(self.client.clone(), self.cluster(), self.vmid_range.clone()) }
+    }
+
+    pub fn set_lineage(&self, lineage: &str) {
+        *self.lineage.write().unwrap_or_else(PoisonError::into_inner) = Some(lineage.to_owned());
+    }
+
+    /// Whether this stack's state has issued `marker`.
+    pub fn has_issued(&self, marker: &Marker) -> bool {
+        self.lineage.read().unwrap_or_else(PoisonError::into_inner).as_ref() == Some(&marker.lineage)
     }
 
     /// The same for an apply, which reads each listing afresh.

@@ -138,8 +138,8 @@ pub struct Step {
     pub outcome: Vec<MemoryEdit>,
     /// If Proxmox fails to start its task, a lock stays that only root can lift.
     pub leaves_lock: bool,
-    /// Recorded if Proxmox fails to start its task.
-    pub if_not_started: Option<MemoryEdit>,
+    /// Recorded if Proxmox fails to start its task, or if its program has failed.
+    pub if_failed: Option<MemoryEdit>,
     /// The attributes that it writes.
     pub writes: Vec<String>,
     /// Attributes that it sets and that cannot be read back at once. Null stands for a reset.
@@ -170,7 +170,7 @@ impl Step {
             intent: Vec::new(),
             outcome: Vec::new(),
             leaves_lock: false,
-            if_not_started: None,
+            if_failed: None,
             writes: Vec::new(),
             assumes: Attributes::default(),
         }

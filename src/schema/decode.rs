@@ -75,7 +75,9 @@ impl Decoder {
         }
         match (&field.ty, &value.data) {
             (Type::Open, Data::Map(entries)) => {
-                let text = Field::new(field.name, Type::TEXT, "");
+                // A secret must arrive as it is.
+                let ty = if field.write_only { Type::Text(super::Format::Exact) } else { Type::TEXT };
+                let text = Field { write_only: field.write_only, ..Field::new(field.name, ty, "") };
                 for (key, value) in entries.iter().filter(|(_, value)| !value.is_null()) {
                     // Proxmox spells a boolean as 0 or 1. A setting does not go to Proxmox.
                     let switch = value.as_bool().filter(|_| field.mode != FieldMode::Setting);
@@ -141,7 +143,7 @@ impl Decoder {
     fn attribute(&mut self, path: &str, field: &Field, value: &Value, marks: Marks, in_props: bool) {
         let mut marks = marks | value.deep_marks();
         marks.sensitive |= field.write_only;
-        if marks.ephemeral && !field.write_only {
+        if marks.ephemeral && !field.write_only && !field.takes_ephemeral {
             self.problems.push(Problem::new(path, format!("an ephemeral value cannot reach `{path}`, which is kept")));
         }
         let rows = self.rows(path, field, value, marks);

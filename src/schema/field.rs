@@ -102,6 +102,8 @@ pub struct Field {
     pub implied: bool,
     /// A secret that Proxmox never returns.
     pub write_only: bool,
+    /// It is no secret by itself, and may be given an ephemeral one, of which only a digest is then kept.
+    pub takes_ephemeral: bool,
     /// Each of its members lets someone in, so taking one out must not pass for done.
     pub grants_access: bool,
     /// Proxmox makes a value up, so an export leaves it out.
@@ -150,6 +152,7 @@ impl Field {
             bare: false,
             implied: false,
             write_only: false,
+            takes_ephemeral: false,
             grants_access: false,
             generated: false,
             since: None,
@@ -176,6 +179,7 @@ impl Field {
         bare() => bare = true;
         implied() => implied = true;
         write_only() => write_only = true;
+        takes_ephemeral() => takes_ephemeral = true;
         grants_access() => grants_access = true;
         generated() => generated = true;
         since(major: u32, minor: u32) => since = Some((major, minor));

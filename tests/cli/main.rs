@@ -68,6 +68,7 @@ mod in_use;
 mod input;
 mod large_plans;
 mod limits;
+mod local;
 mod lockout;
 mod losses;
 mod mac_addresses;

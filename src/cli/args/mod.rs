@@ -248,6 +248,9 @@ pub struct TransferArgs {
 pub struct OutputArgs {
     /// Print only this one, and without quotes if it is text
     pub name: Option<String>,
+    /// Compute a sensitive output again from its sources, and print it
+    #[arg(long, requires = "name")]
+    pub show_sensitive: bool,
     /// How to print them
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,

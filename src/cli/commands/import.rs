@@ -29,7 +29,7 @@ pub async fn run(console: &Console, args: ImportArgs) -> Outcome {
     let outcome = if let Some(path) = &args.from_tfstate {
         let state = TerraformState::read(path)?;
         let outcome = import_from(console, &args, Source::Terraform(&state.instances)).await?;
-        console.print(&state.next_steps(&outcome.imported.iter().map(|it| &it.key).chain(&outcome.owned).collect()));
+        console.print(&state.next_steps(&outcome));
         outcome
     } else {
         let scope = scope(args.kind.as_deref(), args.id.as_deref(), &args.filter)?;
@@ -137,6 +137,11 @@ fn print_outcome(console: &Console, request: &ImportRequest, outcome: &ImportOut
             console.print(&format!("\nImported {}.{}\n", count(imported.len(), "object"), blocks.unwrap_or_default()));
         }
     }
+    if !outcome.handed_over.is_empty() {
+        let rows = outcome.handed_over.iter().map(|(former, address)| [address.to_string(), format!("was {former}")]);
+        console.print(&format!("\nDone already, so that no apply repeats it:\n{}", table(rows)));
+    }
+    console.print(&skipped_table(console, "\nNot taken over:", &outcome.not_handed_over));
     if manifest.is_some() && outcome.is_state_shared {
         console.print(
             "The state is shared, so merge the new blocks now: to a checkout without them, these are removed.\n",
@@ -157,7 +162,8 @@ pub fn skipped_table(console: &Console, heading: &str, skipped: &[Skipped]) -> S
 pub fn kinds_left_out(scope: &Scope) -> String {
     match scope {
         Scope::Search(search) if search.is_of_whole_cluster() => {
-            let names: Vec<&str> = kinds::all().filter(|kind| !search.covers(*kind)).map(|kind| kind.name()).collect();
+            let names: Vec<&str> =
+                kinds::remote().filter(|kind| !search.covers(*kind)).map(|kind| kind.name()).collect();
             format!("Left out unless named with --kind: {}.\n{NO_KIND}", names.join(", "))
         }
         _ => String::new(),

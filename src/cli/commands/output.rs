@@ -9,7 +9,8 @@ use crate::model::Diagnostic;
 use crate::render::{json_line, output_lines, pretty_json, safe};
 
 pub async fn run(console: &Console, args: OutputArgs) -> Outcome {
-    let outputs = open_stack(console, &args.stack_args, Variables::Optional)?.snapshot().await?.outputs;
+    let workspace = open_stack(console, &args.stack_args, Variables::Optional)?;
+    let outputs = workspace.snapshot().await?.outputs;
     let text = match (&args.name, args.format) {
         (None, Format::Text) => output_lines(&outputs),
         (None, Format::Json) => {
@@ -21,13 +22,21 @@ pub async fn run(console: &Console, args: OutputArgs) -> Outcome {
                     .suggest(name, outputs.keys().map(String::as_str))
             };
             let output = outputs.get(name).ok_or_else(absent)?;
-            // A script would take the placeholder for the value.
-            if output.sensitive {
-                return Err(Failure::new(format!("output {name} is sensitive, and pxctl stores no secret")));
-            }
-            match output.value.as_str().filter(|_| format == Format::Text) {
+            let value = match (output.sensitive, args.show_sensitive) {
+                (false, _) => output.value.clone(),
+                (true, true) => {
+                    console.catch_signals();
+                    workspace.sensitive_output(name).await?
+                }
+                // A script would take the placeholder for the value.
+                (true, false) => {
+                    let failure = Failure::new(format!("output {name} is sensitive, and pxctl stores no secret"));
+                    return Err(failure.hint("pass --show-sensitive to compute it again"));
+                }
+            };
+            match value.as_str().filter(|_| format == Format::Text) {
                 Some(text) => text.lines().map(|line| safe(line).replace("\\t", "\t") + "\n").collect(),
-                None => json_line(&output.value),
+                None => json_line(&value),
             }
         }
     };

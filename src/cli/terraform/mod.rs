@@ -1,6 +1,7 @@
 //! A state of Terraform or OpenTofu. Only names and IDs are taken from it: values come from the cluster.
 
 mod providers;
+mod work;
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -11,7 +12,7 @@ use serde_json::Value as Json;
 
 use super::failure::{Failure, Result};
 use crate::engine::Error;
-use crate::engine::import::{Meaning, TerraformInstance};
+use crate::engine::import::{ImportOutcome, Meaning, TerraformInstance};
 use crate::model::{InstanceKey, Key, decode_text};
 use crate::render::shell_word;
 
@@ -51,6 +52,7 @@ fn instance(resource: &Json, address: &str, json: &Json) -> TerraformInstance {
         name: text("name").into(),
         key,
         meaning,
+        work: work::of(text("type"), json),
     }
 }
 
@@ -93,10 +95,11 @@ impl TerraformState {
     }
 
     /// The commands that make Terraform forget what is now the stack's.
-    pub fn next_steps(&self, taken: &BTreeSet<&Key>) -> String {
+    pub fn next_steps(&self, outcome: &ImportOutcome) -> String {
+        let taken: BTreeSet<&Key> = outcome.imported.iter().map(|it| &it.key).chain(&outcome.owned).collect();
         let is_taken = |instance: &&TerraformInstance| match &instance.meaning {
             Meaning::Object { key, .. } | Meaning::Part(key) => taken.contains(key),
-            Meaning::Nothing(_) => false,
+            Meaning::Nothing(_) => outcome.handed_over.iter().any(|(address, _)| *address == instance.address),
         };
         let mut commands = String::new();
         for Resource { address, instances } in &self.resources {

@@ -37,6 +37,9 @@ pub struct ImportOutcome {
     pub failed: Vec<(Address, Error)>,
     /// What was asked for and was the stack's already.
     pub owned: Vec<Key>,
+    /// The instances of Terraform's whose work a block has taken over, each with that block.
+    pub handed_over: Vec<(String, Address)>,
+    pub not_handed_over: Vec<super::Skipped>,
     /// The file that got new blocks.
     pub manifest: Option<PathBuf>,
     /// The state is in a database, so that other checkouts use it too.

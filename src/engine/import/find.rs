@@ -195,7 +195,7 @@ impl Search {
         let filter = self.filter.as_deref();
         let mut findings = Findings::default();
         let mut wanted = Vec::new();
-        for kind in kinds::all() {
+        for kind in kinds::remote() {
             let mut keys = if self.covers(kind) {
                 self.list(kind, reader, &mut findings.skipped).await?
             } else if self.is_of_whole_cluster() {

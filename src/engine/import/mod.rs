@@ -7,6 +7,7 @@ mod claims;
 pub(super) mod draft;
 mod export;
 mod find;
+mod handover;
 mod naming;
 mod omissions;
 mod terraform;
@@ -20,6 +21,7 @@ pub use blocks::Instance;
 pub use check::Candidate;
 use check::Verdict;
 pub use find::{Filter, Scope, Search, Skipped};
+pub use handover::Work;
 pub use omissions::omission_phrases;
 pub use terraform::{Meaning, TerraformInstance};
 
@@ -118,6 +120,14 @@ impl LockedStack<'_> {
             Source::Cluster(scope) => frontend.interruptible(scope.find(reader, records, declared)).await?,
             Source::Terraform(instances) => frontend.interruptible(terraform::find(instances, reader, records)).await?,
         };
+        let handovers = match request.source {
+            Source::Cluster(_) => Vec::new(),
+            Source::Terraform(instances) => self.handovers(instances),
+        };
+        let is_handed_over = |what: &str| {
+            handovers.iter().any(|it| it.instance.address == what && matches!(it.instance.meaning, Meaning::Nothing(_)))
+        };
+        findings.skipped.retain(|skipped| !is_handed_over(&skipped.what));
         let declared_keys: HashSet<&Key> = declared.iter().filter_map(|(_, key)| key.as_ref()).collect();
         let has_block = |key: &Key| {
             let is_recorded = records.at(key).is_some_and(|record| blocks.contains(&record.address.block()));
@@ -142,7 +152,11 @@ impl LockedStack<'_> {
             }
         }
         match approver.approve(&proposal).await? {
-            Decision::Approved => self.adopt(proposal).await,
+            Decision::Approved => {
+                let mut outcome = self.adopt(proposal).await?;
+                self.hand_over(&handovers, &mut outcome).await?;
+                Ok(outcome)
+            }
             Decision::Declined => Err(Error::failed("nothing was imported")),
         }
     }

@@ -31,6 +31,7 @@ pub struct TerraformInstance {
     pub name: String,
     pub key: InstanceKey,
     pub meaning: Meaning,
+    pub work: Vec<super::Work>,
 }
 
 impl TerraformInstance {

@@ -124,7 +124,7 @@ impl Guests {
         // Only a VM's clone writes nothing before its task starts.
         if self.guest_type == GuestType::Container || source.is_none() {
             step.leaves_lock = true;
-            step.if_not_started = Some(MemoryEdit::of_kind(|memory: &mut GuestMemory| memory.left_stub = true));
+            step.if_failed = Some(MemoryEdit::of_kind(|memory: &mut GuestMemory| memory.left_stub = true));
         }
         step.undoes = Some(super::lock::REMOVING_STUB);
         let destination = Some(destination.to_owned());

@@ -238,6 +238,8 @@ impl Kind for Guests {
             operations: Some(self),
             details: Some(self),
             stage: None,
+            local: None,
+            repeats: None,
             key_change: KeyChange::NeedsConsent,
             import: ImportPolicy::EvenWhenFiltered,
             name_attribute: Some(self.guest_type.name()),

@@ -60,9 +60,14 @@ pub fn restore_dropped(records: &Records, changes: &mut [Change]) {
         }
         change.restores = replaced.get(first).copied();
         change.diff.side_effects.extend(desired.attributes.keys().cloned());
-        change
-            .diff
-            .pending_work
-            .extend(lost.iter().map(|key| format!("put back what Proxmox drops when {key} is replaced")));
+        let describe = |key: &Key| match change.kind.capabilities().repeats {
+            Some(describe) => describe(desired),
+            None => format!("put back what Proxmox drops when {key} is replaced"),
+        };
+        for work in lost.iter().map(describe) {
+            if !change.diff.pending_work.contains(&work) {
+                change.diff.pending_work.push(work);
+            }
+        }
     }
 }

@@ -34,7 +34,7 @@ impl Resource {
             return Err(CallError::failed(format!("`{urn}` is not a URN")));
         };
         let (parents, token) = types.rsplit_once('$').unwrap_or(("", types));
-        let kind = kinds::all().find(|kind| names::resource_token(kind.schema()) == token);
+        let kind = kinds::remote().find(|kind| names::resource_token(kind.schema()) == token);
         let kind = kind.ok_or_else(|| CallError::failed(format!("there is no resource type `{token}`")))?;
         let (label, key) = match parents {
             "" if is_identifier(name) => (name.to_owned(), InstanceKey::None),

@@ -1,0 +1,39 @@
+//! What `import --from-tfstate` does about provisioners, passwords and local files.
+
+use super::{lab_with, mode};
+use crate::support::*;
+
+#[test]
+fn the_first_apply_repeats_and_rotates_nothing() {
+    let blocks = "
+secret: { db: { path: ../db } }
+local_file: { env: { path: ../env, content: 'DB=${secret.db.value}' } }
+run:
+  web_1: { guest: '${vm.web.vmid}', args: [first] }
+  web_2: { args: [touch, second] }
+  each: { for_each: [a, b], args: [touch, '${each.key}'], triggers: '${secret.db.value}' }";
+    let lab = lab_with(vm(&["agent: true"]) + blocks);
+    lab.create_vm(104, "agent=1 start=1");
+    lab.write("../env", "DB=earlier-zq7k");
+    std::fs::set_permissions(lab.path("../env"), std::os::unix::fs::PermissionsExt::from_mode(0o600)).unwrap();
+    let resource = |kind: &str, name: &str, instances: Value| json!({ "mode": "managed", "type": kind, "name": name, "instances": instances });
+    let resources = [
+        resource("proxmox_virtual_environment_vm", "web", json!([{ "attributes": { "id": "104" } }])),
+        resource("random_password", "db", json!([{ "attributes": { "result": "earlier-zq7k" } }])),
+        resource("local_file", "env", json!([{ "attributes": { "content": "DB=earlier-zq7k" } }])),
+        resource("null_resource", "each", json!([{ "index_key": "a" }, { "index_key": "b", "status": "tainted" }])),
+    ];
+    lab.write("../old.tfstate", json!({ "version": 4, "resources": resources }).to_string());
+    for _ in 0..2 {
+        lab.pxctl("import --from-tfstate ../old.tfstate").succeeds().says("state rm local_file.env");
+    }
+    assert_eq!((lab.read("../db").as_str(), mode(&lab, "../db")), ("earlier-zq7k\n", 0o600));
+    lab.plan().is(&["create run.each[\"b\"]"]);
+    lab.converge().writes_nothing();
+    assert_eq!(["a", "b", "second"].map(|name| lab.path(name).exists()), [false, true, false]);
+    lab.assert_never_leaked("zq7k");
+
+    lab.converge_with("--replace secret.db --allow-destroy secret.db");
+    assert!(lab.path("a").exists());
+    assert_eq!(lab.read("../env"), format!("DB={}", lab.read("../db").trim_end()));
+}
