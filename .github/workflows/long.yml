@@ -13,7 +13,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        run: [sweep, model, planted-secrets, attributes, full-disk, large-upload, mutants, fuzz, limits, benchmarks, postgres]
+        run: [sweep, model, planted-secrets, attributes, full-disk, large-upload, mutants, fuzz, limits, benchmarks, postgres, s3]
     runs-on: ubuntu-24.04
     timeout-minutes: 180
     steps:

@@ -95,11 +95,11 @@ impl SavedRun {
     }
 
     /// Makes the stack with these flags use its file again, if that is the one that is remembered.
-    pub fn forget_database(flags: &StackFlags) -> Result<()> {
+    pub fn forget_remote(flags: &StackFlags) -> Result<()> {
         let Ok(mut last) = Self::read(Path::new(LAST)) else { return Ok(()) };
-        let database = last.stack_flags.state.take_if(|state| as_url(state).is_some());
+        let remote = last.stack_flags.state.take_if(|state| as_url(state).is_some());
         let is_same = last.stack_flags == StackFlags { state: None, ..flags.clone() };
-        if database.is_some() && is_same { Ok(last.remember()?) } else { Ok(()) }
+        if remote.is_some() && is_same { Ok(last.remember()?) } else { Ok(()) }
     }
 
     /// A stack that fails to load is remembered too, or the next bare command would be about the one before it.

@@ -87,7 +87,7 @@ impl StackFlags {
     pub fn spec(&self, console: &Console, args: &StackArgs, variables: Variables) -> Result<StackSpec> {
         let state = match self.state.as_deref().or(console.default_state()) {
             _ if self.sandbox => StateSpec::Default,
-            Some(state) if let Some(url) = as_url(state) => StateSpec::Database(Box::new(console.database(url, args)?)),
+            Some(state) if let Some(url) = as_url(state) => StateSpec::Remote(console.remote(url, args)?),
             Some(path) => StateSpec::File(path.to_owned()),
             None => StateSpec::Default,
         };

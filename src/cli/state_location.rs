@@ -5,20 +5,19 @@ use std::path::{Path, PathBuf};
 use super::args::StackArgs;
 use super::console::Console;
 use super::failure::{Failure, Result};
-use crate::state::Database;
+use crate::state::Remote;
 
 const VARIABLE: &str = "PXCTL_STATE";
 
-/// The text of a `--state` that is meant to name a database. A mistyped one must not become a file with a password in its name.
+/// The text of a `--state` that is meant as a URL.
 pub fn as_url(state: &Path) -> Option<&str> {
-    let signs = ["://", "postgres:", "postgresql:", "password=", "host="];
-    state.to_str().filter(|text| signs.iter().any(|sign| text.to_lowercase().contains(sign)))
+    state.to_str().filter(|text| Remote::is_meant_by(text))
 }
 
 /// A `--state` as it may be remembered.
 pub fn without_password(state: &Path) -> Result<PathBuf> {
     match as_url(state) {
-        Some(url) => Ok(Database::parse(url).map_err(Failure::new)?.public().into()),
+        Some(url) => Ok(Remote::parse(url).map_err(Failure::new)?.public().into()),
         None => Ok(state.to_owned()),
     }
 }
@@ -33,16 +32,10 @@ impl Console {
     }
 
     /// A remembered URL has no password, so that comes from wherever this run names the same database.
-    pub fn database(&self, url: &str, args: &StackArgs) -> Result<Database> {
-        let mut database = Database::parse(url).map_err(Failure::new)?;
+    pub fn remote(&self, url: &str, args: &StackArgs) -> Result<Remote> {
         let others = [args.state.as_deref(), self.default_state()].into_iter().flatten().filter_map(as_url);
-        let mut same = others.flat_map(Database::parse).filter(|other| other.public() == database.public());
-        let password = database.password().or_else(|| same.find_map(|other| other.password()));
-        if let Some(password) = password.as_deref().or(self.variable("PGPASSWORD")) {
-            self.secrets.add(password);
-            database.set_password(password);
-        }
-        Ok(database)
+        let others: Vec<Remote> = others.flat_map(Remote::parse).collect();
+        Ok(Remote::parse(url).map_err(Failure::new)?.with_credentials(&others, &self.environment, &self.secrets))
     }
 
     /// Who is running pxctl, for the lock and the history.

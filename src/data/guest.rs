@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::{Found, Source};
+use super::{Found, Source, Surroundings};
 use crate::kinds::guest::{GuestType, Guests};
 use crate::model::{Key, Value};
 use crate::pve::{Json, JsonExt, Result};
@@ -65,7 +65,7 @@ impl Source for Lookup {
         Vec::from_iter(wanted.values().all(is_blank).then(|| Problem::new("", message)))
     }
 
-    async fn read(&self, reader: &Reader, instance: &Desired) -> Found {
+    async fn read(&self, Surroundings { reader, .. }: Surroundings<'_>, instance: &Desired) -> Found {
         let wanted = &instance.attributes;
         let noun = self.kind.guest_type.noun();
         let criteria = wanted.iter().map(|(path, value)| format!("{path} {value}")).collect::<Vec<_>>().join(" and ");

@@ -5,10 +5,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use url::Url;
 
-use super::{Found, Source, computed};
+use super::{Found, Source, Surroundings, computed};
 use crate::model::{Marks, Value};
 use crate::pve::{Exchange, Method};
-use crate::resource::{Desired, Reader, parse_duration};
+use crate::resource::{Desired, parse_duration};
 use crate::schema::{Attributes, Field, FieldMode, Format, Problem, Schema, Type};
 
 /// How the names of headers that carry a credential end.
@@ -70,7 +70,7 @@ impl Source for Http {
         problems
     }
 
-    async fn read(&self, reader: &Reader, instance: &Desired) -> Found {
+    async fn read(&self, Surroundings { reader, .. }: Surroundings<'_>, instance: &Desired) -> Found {
         let attributes = &instance.attributes;
         let reply = match Self::exchange(attributes) {
             Ok(exchange) => reader.exchange(exchange).await.map_err(|error| Problem::new("url", error.to_string())),

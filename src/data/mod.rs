@@ -3,11 +3,13 @@
 mod guest;
 mod http;
 mod nodes;
+mod stack;
 mod storage;
 
 use std::sync::LazyLock;
 
 use async_trait::async_trait;
+pub use stack::{OtherStacks, StackReference};
 
 use crate::kinds::guest::Guests;
 use crate::model::Value;
@@ -17,6 +19,13 @@ use crate::schema::{Attributes, Field, FieldMode, Problem, Schema, Type};
 
 /// What a read gives. A problem is the manifest's, and an error the cluster's.
 pub type Found = Result<std::result::Result<Value, Problem>>;
+
+/// All that a source can read from.
+#[derive(Clone, Copy)]
+pub struct Surroundings<'a> {
+    pub reader: &'a Reader,
+    pub stacks: Option<&'a dyn OtherStacks>,
+}
 
 /// One type of `data` block.
 #[async_trait]
@@ -32,8 +41,13 @@ pub trait Source: Send + Sync {
     /// Adds the privileges without which it would read too little.
     fn needs(&self, _needs: &mut RequiredPrivileges<'_>) {}
 
+    /// Why what it gives may lack something that a reference asks for.
+    fn absence_hint(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Reads the value of an instance, all of whose attributes are known.
-    async fn read(&self, reader: &Reader, instance: &Desired) -> Found;
+    async fn read(&self, surroundings: Surroundings<'_>, instance: &Desired) -> Found;
 }
 
 static REGISTRY: LazyLock<Vec<Box<dyn Source>>> = LazyLock::new(|| {
@@ -43,6 +57,7 @@ static REGISTRY: LazyLock<Vec<Box<dyn Source>>> = LazyLock::new(|| {
         Box::new(nodes::Nodes::new()),
         Box::new(storage::Storages::new()),
         Box::new(http::Http::new()),
+        Box::new(stack::StackOutputs::new()),
     ]
 });
 

@@ -2,9 +2,9 @@
 
 use async_trait::async_trait;
 
-use super::{Found, Source, computed, names, texts};
+use super::{Found, Source, Surroundings, computed, names, texts};
 use crate::model::Value;
-use crate::resource::{Desired, Reader};
+use crate::resource::Desired;
 use crate::schema::Schema;
 
 pub struct Nodes(Schema);
@@ -25,7 +25,7 @@ impl Source for Nodes {
         &self.0
     }
 
-    async fn read(&self, reader: &Reader, _: &Desired) -> Found {
+    async fn read(&self, Surroundings { reader, .. }: Surroundings<'_>, _: &Desired) -> Found {
         let cluster = reader.cluster();
         Ok(Ok(Value::map([
             ("names", names(cluster.nodes.keys().map(String::as_str))),

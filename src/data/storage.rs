@@ -2,10 +2,10 @@
 
 use async_trait::async_trait;
 
-use super::{Found, Source, computed, names, texts};
+use super::{Found, Source, Surroundings, computed, names, texts};
 use crate::model::Value;
 use crate::resource::preflight::choices;
-use crate::resource::{Desired, Reader, RequiredPrivileges};
+use crate::resource::{Desired, RequiredPrivileges};
 use crate::schema::{Field, Format, Problem, Schema, Type};
 
 const BYTES: Type = Type::Number(0.0, f64::MAX);
@@ -39,7 +39,7 @@ impl Source for Storages {
         &self.0
     }
 
-    async fn read(&self, reader: &Reader, instance: &Desired) -> Found {
+    async fn read(&self, Surroundings { reader, .. }: Surroundings<'_>, instance: &Desired) -> Found {
         let cluster = reader.cluster();
         let attributes = &instance.attributes;
         let name = attributes.text("name").map_or_else(|| instance.address.default_name(), str::to_owned);

@@ -75,23 +75,25 @@ impl Workspace {
         session: Session<'_>,
         work: impl AsyncFnOnce(&mut LockedStack) -> Result<T>,
     ) -> Result<T> {
-        let store = self.lock(&self.state).await?;
-        let locked_work = async { work(&mut self.recover(session, &store).await?).await };
-        tokio::select! {
-            biased;
-            error = store.lock_lost() => Err(error.into()),
-            outcome = Box::pin(locked_work) => outcome,
-        }
+        self.with_store(&self.state, async |store| {
+            let locked_work = async { work(&mut self.recover(session, store).await?).await };
+            tokio::select! {
+                biased;
+                error = store.lock_lost() => Err(error.into()),
+                outcome = Box::pin(locked_work) => outcome,
+            }
+        })
+        .await
     }
 
     async fn recover<'a>(&self, session: Session<'a>, store: &'a Store) -> Result<LockedStack<'a>> {
         let mut snapshot = store.snapshot().await?;
-        // A file that was pushed is no longer the stack's.
-        if let Some(database) = &snapshot.pushed_to {
+        // A state that was pushed is no longer the stack's.
+        if let Some(remote) = &snapshot.pushed_to {
             let state = &self.state;
-            return Err(Error::refused(format!("nothing was changed: the state {state} was pushed to {database}"))
+            return Err(Error::refused(format!("nothing was changed: the state {state} was pushed to {remote}"))
                 .hint("name that in PXCTL_STATE or --state, or bring the stack back here with `pxctl state pull`")
-                .hint("if that database is gone, `pxctl state claim` makes this file the stack's again"));
+                .hint("if that store is gone, `pxctl state claim` makes this state the stack's again"));
         }
         self.warn_of_other_copy(&snapshot).await;
         let state = self.stack_state(&mut snapshot, &session)?;
@@ -111,12 +113,19 @@ impl Workspace {
         Ok(state.with_batches(take(&mut snapshot.batch_digests)))
     }
 
-    /// Locks a state, creating it if need be, and checks nothing about it.
-    pub(super) async fn lock(&self, state: &Location) -> Result<Store> {
+    /// Locks a state, creating it if need be, runs `work`, and releases the lock. It checks nothing about the state.
+    pub(super) async fn with_store<T>(
+        &self,
+        state: &Location,
+        work: impl AsyncFnOnce(&Store) -> Result<T>,
+    ) -> Result<T> {
         if state.path().is_some_and(|path| path.starts_with(&self.folder)) {
             make_folder(&self.folder).map_err(|error| Error::io("create", &self.folder, error))?;
         }
-        Ok(Store::open(state, &self.frontend.person).await?)
+        let store = self.frontend.interruptible(Store::open(state, &self.frontend.person)).await?;
+        let outcome = work(&store).await;
+        store.close().await;
+        outcome
     }
 
     /// Reads the state without locking it.
@@ -126,12 +135,12 @@ impl Workspace {
         Ok(snapshot)
     }
 
-    /// Someone who has just named a database may not have copied the stack there, and someone who has may forget to
+    /// Someone who has just named a URL may not have copied the stack there, and someone who has may forget to
     /// name it.
     async fn warn_of_other_copy(&self, snapshot: &Snapshot) {
         let state = &self.state;
-        if let Some(database) = &snapshot.pushed_to {
-            let warning = Diagnostic::warning(format!("the state {state} was pushed to {database}, and may be behind"))
+        if let Some(remote) = &snapshot.pushed_to {
+            let warning = Diagnostic::warning(format!("the state {state} was pushed to {remote}, and may be behind"))
                 .hint("name that in PXCTL_STATE or --state; `pxctl state pull` brings the stack back here");
             self.frontend.notice(Event::Warning(&warning));
         }

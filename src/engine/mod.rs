@@ -18,10 +18,12 @@ mod frontend;
 pub mod guests;
 mod header;
 pub mod import;
+mod inventory;
 mod lock;
 mod login;
 pub mod objects;
 mod operation;
+mod other_stacks;
 mod plan;
 mod saved_plan;
 mod sensitive;
@@ -49,7 +51,7 @@ pub use plan::{PlanOutcome, PlanRequest, Proposal, Selection};
 pub use saved_plan::{EarlierPlan, SavedPlan};
 pub use simulator::{Simulation, Simulator};
 pub use state_reads::records_matching;
-pub use transfer::{Direction, Overwrite};
+pub use transfer::{Copied, Direction, Overwrite};
 pub use workspace::{Manifests, StackSpec, StateSpec, Workspace, validate};
 
 /// How many steps, and requests to each endpoint, may be under way at once unless the user says otherwise.

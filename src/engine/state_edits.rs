@@ -50,12 +50,15 @@ impl Workspace {
     /// Makes this folder, these files and this cluster the origin of the state.
     pub async fn claim(&self) -> Result<()> {
         self.with_session(async |session| {
-            let store = self.lock(&self.state).await?;
-            let header = store.snapshot().await?.header;
-            let header = header.ok_or_else(|| Error::failed(format!("there is no state {} to claim", self.state)))?;
-            let origin = self.origin_at(&self.state, &session.connection.fingerprint);
-            store.set_header(&Header { stack: self.name.clone(), origin, ..header }).await?;
-            Ok(store.set_pushed_to(None).await?)
+            self.with_store(&self.state, async |store| {
+                let header = store.snapshot().await?.header;
+                let header =
+                    header.ok_or_else(|| Error::failed(format!("there is no state {} to claim", self.state)))?;
+                let origin = self.origin_at(&self.state, &session.connection.fingerprint);
+                store.set_header(&Header { stack: self.name.clone(), origin, ..header }).await?;
+                Ok(store.set_pushed_to(None).await?)
+            })
+            .await
         })
         .await
     }

@@ -1,13 +1,13 @@
-//! Copying a stack's state between its file and a database.
+//! Copying a stack's state from one store to another.
 
 use super::{Error, Result, Workspace};
 use crate::model::count;
-use crate::state::{Database, Header, HistoryEntry, Location, Snapshot, Store};
+use crate::state::{Header, HistoryEntry, Location, Remote, Snapshot, Store};
 
 /// Which way a state is copied.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
-    /// From the file to the database.
+    /// To the store that is named. Nothing is changed through the source after that.
     Push,
     Pull,
 }
@@ -22,6 +22,7 @@ pub enum Overwrite {
 
 /// What a transfer has done.
 pub struct Copied {
+    pub from: Location,
     pub to: Location,
     pub objects: usize,
 }
@@ -52,51 +53,64 @@ impl Contents {
         let HistoryEntry { person, time, .. } = newer.last()?;
         Some(format!("has {} that the other lacks, the latest by {person} at {time}", count(newer.len(), "change")))
     }
-}
 
-impl Workspace {
-    /// Copies the whole state in one step. Without a `database`, the stack's own is meant.
-    pub async fn transfer(
-        &self,
-        direction: Direction,
-        database: Option<Database>,
-        overwrite: Overwrite,
-    ) -> Result<Copied> {
-        if self.is_simulated() {
-            return Err(Error::failed("the sandbox keeps its states to itself, and touches no database")
-                .hint("to copy the real stack's state, name its manifests with -f and leave --sandbox out"));
-        }
-        let remote = match (database, &self.state) {
-            (Some(database), _) => Location::Postgres { database: Box::new(database), stack: self.name.clone() },
-            (None, Location::Postgres { .. }) => self.state.clone(),
-            (None, Location::File(_)) => {
-                return Err(Error::failed("no database is named").hint("pass its URL, or set PXCTL_STATE"));
-            }
-        };
-        let local = Location::File(self.state_file.clone());
-        let (from, to) = match direction {
-            Direction::Push => (local, remote),
-            Direction::Pull => (remote, local),
-        };
-        let nothing = || Error::failed(format!("there is no state {from} to copy"));
-        Store::read(&from).await?.header.ok_or_else(nothing)?;
-        // The source is locked too, so that no apply is halfway through it.
-        let source = self.lock(&from).await?;
-        let mut copy = Contents::of(&source).await?;
-        let recorded = copy.snapshot.header.clone().ok_or_else(nothing)?;
-        self.header_at(&from, &copy.snapshot, &recorded.origin.cluster)?;
-        copy.snapshot.header = Some(Header { origin: self.origin_at(&to, &recorded.origin.cluster), ..recorded });
-        let target = self.lock(&to).await?;
-        if let Some(loss) = Contents::of(&target).await?.lost_to(&copy)
+    /// Makes `target`, which is at `to`, a copy of this.
+    async fn store_in(&self, target: &Store, to: &Location, overwrite: Overwrite) -> Result<()> {
+        if let Some(loss) = Self::of(target).await?.lost_to(self)
             && overwrite == Overwrite::Older
         {
             let error = Error::refused(format!("nothing was copied: the state {to} {loss}"));
             return Err(error.hint("pass --force to overwrite it all the same"));
         }
-        target.replace(&copy.snapshot, &copy.history).await?;
-        if let Location::Postgres { database, .. } = &to {
-            source.set_pushed_to(Some(database)).await?;
+        Ok(target.replace(&self.snapshot, &self.history).await?)
+    }
+}
+
+fn nothing_at(state: &Location) -> Error {
+    Error::failed(format!("there is no state {state} to copy"))
+}
+
+impl Workspace {
+    /// Copies the whole state in one step, between `own` and `remote`. Without `own`, that is the stack's file.
+    pub async fn transfer(
+        &self,
+        direction: Direction,
+        own: Option<Remote>,
+        remote: Option<Remote>,
+        overwrite: Overwrite,
+    ) -> Result<Copied> {
+        if self.is_simulated() {
+            return Err(Error::failed("the sandbox keeps its states to itself, and touches no database or bucket")
+                .hint("to copy the real stack's state, name its manifests with -f and leave --sandbox out"));
         }
-        Ok(Copied { to, objects: copy.snapshot.records.len() })
+        let unnamed = || Error::failed("no database or bucket is named").hint("pass its URL, or set PXCTL_STATE");
+        let share_of = |remote| Location::Remote { remote, stack: self.name.clone() };
+        let other = share_of(remote.ok_or_else(unnamed)?);
+        let own = own.map_or_else(|| Location::File(self.state_file.clone()), share_of);
+        let (from, to) = match direction {
+            Direction::Push => (own, other),
+            Direction::Pull => (other, own),
+        };
+        self.frontend.interruptible(Store::read(&from)).await?.header.ok_or_else(|| nothing_at(&from))?;
+        // The source is locked too, so that no apply is halfway through it.
+        let copying = self.with_store(&from, async |source| {
+            let copy = self.contents_for(&to, &from, source).await?;
+            self.with_store(&to, async |target| copy.store_in(target, &to, overwrite).await).await?;
+            if direction == Direction::Push {
+                source.set_pushed_to(to.remote()).await?;
+            }
+            Ok(copy.snapshot.records.len())
+        });
+        let objects = self.frontend.abort.run_until_cancelled(copying).await.ok_or(Error::Interrupted)??;
+        Ok(Copied { from, to, objects })
+    }
+
+    /// Reads the state `source`, which is at `from`, and gives it the origin that it is to have at `to`.
+    async fn contents_for(&self, to: &Location, from: &Location, source: &Store) -> Result<Contents> {
+        let mut copy = Contents::of(source).await?;
+        let recorded = copy.snapshot.header.clone().ok_or_else(|| nothing_at(from))?;
+        self.header_at(from, &copy.snapshot, &recorded.origin.cluster)?;
+        copy.snapshot.header = Some(Header { origin: self.origin_at(to, &recorded.origin.cluster), ..recorded });
+        Ok(copy)
     }
 }

@@ -2,13 +2,17 @@
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
+use super::other_stacks::{Own, StoredStacks};
 use super::{Error, Event, Frontend, Result, Simulator};
 use crate::eval::Variables;
 use crate::eval::{Inputs, Sandboxed, Stack, Survey};
 use crate::manifest::Buffers;
-use crate::state::{Database, Location};
+use crate::state::{Location, Remote};
 
+/// Beside the first manifest, the folder of all that pxctl keeps on this machine.
+pub(super) const FOLDER: &str = ".pxctl";
 /// Within `.pxctl`, the folder of everything that a stack writes when its cluster is simulated.
 pub(super) const SANDBOX: &str = "sandbox";
 
@@ -29,7 +33,7 @@ pub enum StateSpec {
     /// In `.pxctl`, beside the first manifest.
     Default,
     File(PathBuf),
-    Database(Box<Database>),
+    Remote(Remote),
 }
 
 /// All that says which stack is meant.
@@ -96,31 +100,42 @@ fn stack_name(spec: &StackSpec, survey: &Survey) -> Result<String> {
     }
 }
 
+/// The usual place of the state of stack `name`. `folder` is a `.pxctl`.
+pub(super) fn state_file(folder: &Path, name: &str) -> PathBuf {
+    folder.join(format!("{name}.db"))
+}
+
+/// The same under `--sandbox`.
+pub(super) fn simulated_state_file(folder: &Path, name: &str) -> PathBuf {
+    state_file(&folder.join(SANDBOX).join("states"), name)
+}
+
 impl Workspace {
     /// Loads the manifests. It reads neither the cluster nor the state.
     pub fn open(frontend: &Frontend, spec: StackSpec) -> Result<Self> {
         let Loaded { mut stack, survey } = load(frontend, &spec.manifests)?;
         let name = stack_name(&spec, &survey)?;
         let first = spec.manifests.paths.first().map_or(Path::new(""), PathBuf::as_path);
-        let folder = if first.is_dir() { first } else { first.parent().unwrap_or(Path::new("")) }.join(".pxctl");
+        let folder = if first.is_dir() { first } else { first.parent().unwrap_or(Path::new("")) }.join(FOLDER);
         let is_simulated = spec.simulator.is_some();
         if is_simulated {
             let secret_files = std::path::absolute(folder.join(SANDBOX).join("secrets"));
             let secret_files = secret_files.map_err(|error| Error::io("find", &folder, error))?;
             stack.sandbox = Some(Sandboxed { secret_files });
         }
-        let file_name = format!("{name}.db");
         let state_file = match &spec.state {
-            _ if is_simulated => folder.join(SANDBOX).join("states").join(file_name),
+            _ if is_simulated => simulated_state_file(&folder, &name),
             StateSpec::File(path) => path.clone(),
-            StateSpec::Default | StateSpec::Database(_) => folder.join(file_name),
+            StateSpec::Default | StateSpec::Remote(_) => state_file(&folder, &name),
         };
         let state = match &spec.state {
-            StateSpec::Database(database) if !is_simulated => {
-                Location::Postgres { database: database.clone(), stack: name.clone() }
+            StateSpec::Remote(remote) if !is_simulated => {
+                Location::Remote { remote: remote.clone(), stack: name.clone() }
             }
             _ => Location::File(state_file.clone()),
         };
+        let own = Own { state: state.clone(), folder: folder.clone(), is_simulated };
+        stack.other_stacks = Some(Arc::new(StoredStacks::new(frontend, Some(own))));
         Ok(Self { frontend: frontend.clone(), spec, stack, survey, name, folder, state, state_file })
     }
 

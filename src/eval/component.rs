@@ -8,7 +8,7 @@ use futures_util::future::try_join_all;
 use super::expand::InstanceGroup;
 use super::graph::{GraphNodeId, Item};
 use super::{Error, Result, Stack, Values, stop_on_errors};
-use crate::data::Source;
+use crate::data::{Source, Surroundings};
 use crate::eval::Variables;
 use crate::expr::{Expr, Target};
 use crate::kinds;
@@ -201,7 +201,8 @@ impl<H: Host> Walk<'_, H> {
                 continue;
             }
             let reader = self.host.reader().await?;
-            let found = try_join_all(group.members.iter().map(|member| source.read(&reader, member))).await?;
+            let surroundings = Surroundings { reader: &reader, stacks: self.values.stack.other_stacks.as_deref() };
+            let found = try_join_all(group.members.iter().map(|member| source.read(surroundings, member))).await?;
             match found.into_iter().collect::<std::result::Result<Vec<Value>, _>>() {
                 Ok(found) => self.values.publish(&group, found),
                 Err(_) if !depends_on.is_empty() && self.host.is_preview() => self.values.publish_unknown(&group),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::graph::{CLUSTER, Graph, GraphNodeId, Item, STACK};
 use super::{Sandboxed, Values, redaction, stop_on_errors};
-use crate::data::Source;
+use crate::data::{OtherStacks, Source};
 use crate::eval::Variables;
 use crate::expr::{Expr, Files, Target};
 use crate::kinds;
@@ -36,6 +36,8 @@ pub struct Stack {
     pub files_read: Files,
     /// Set if it is planned against the built-in sandbox.
     pub sandbox: Option<Sandboxed>,
+    /// Set once it is known where states are kept.
+    pub other_stacks: Option<Arc<dyn OtherStacks>>,
     pub graph: Graph,
     pub inputs: HashMap<String, Expr>,
     /// What loading found. A stack with errors can still be surveyed for more.
@@ -146,7 +148,18 @@ impl Stack {
         secrets.set_places(redaction::redactions(&graph));
         let (manifests, files_read) = (manifest.files, Files::default());
         let root = full_folder(manifests.first().and_then(|first| first.parent()).unwrap_or(Path::new(""))).into();
-        Self { sources, secrets, manifests, root, files_read, sandbox: None, graph, inputs, diagnostics }
+        Self {
+            sources,
+            secrets,
+            manifests,
+            root,
+            files_read,
+            sandbox: None,
+            other_stacks: None,
+            graph,
+            inputs,
+            diagnostics,
+        }
     }
 
     pub fn item(&self, node: GraphNodeId) -> &Item {

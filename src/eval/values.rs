@@ -154,8 +154,24 @@ impl<'a> Values<'a> {
         let context = expr::Context { scope: &scope, sources: &self.stack.sources, files: &self.stack.files_read };
         let mut found = Vec::new();
         let value = expr::evaluate(expr, &context, &mut found);
-        found.into_iter().for_each(|diagnostic| self.report(frame, expr, diagnostic));
+        for mut diagnostic in found {
+            if let Some(hint) = self.absence_hint(frame, expr, &diagnostic) {
+                diagnostic = diagnostic.hint(hint);
+            }
+            self.report(frame, expr, diagnostic);
+        }
         value
+    }
+
+    /// What a data source has to say about a fault that lies in a reference to something that it does not give.
+    fn absence_hint(&self, frame: FrameId, expr: &Expr, diagnostic: &Diagnostic) -> Option<&'static str> {
+        let at = diagnostic.span?;
+        let reference = expr.references().into_iter().rfind(|reference| reference.span.start <= at.start)?;
+        let Target::Data { kind, .. } = &reference.target else { return None };
+        let given = self.frames[frame].values.get(&reference.target)?;
+        let picked = reference.attributes.iter().try_fold(given, |value, name| value.as_map()?.get(name));
+        let source = self.stack.data_sources().find(|source| source.schema().name() == kind)?;
+        source.absence_hint().filter(|_| picked.is_none())
     }
 
     /// Reports a fault in `expr`. Within a module it also shows the calls, and the inputs that are involved.

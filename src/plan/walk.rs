@@ -16,7 +16,7 @@ use super::{
     Action, Change, Context, Options, Plan, Result, Waiting, companions, costs, passes, placement, quorum,
     recorded_secrets, removal, staged,
 };
-use crate::data::Source;
+use crate::data::{Source, Surroundings};
 use crate::ephemeral::Leases;
 use crate::eval::expand::InstanceGroup;
 use crate::eval::graph::{GraphNodeId, Item};
@@ -277,7 +277,9 @@ impl Walk<'_, '_> {
             if !self.values.diagnostics.is_empty() {
                 break;
             }
-            let reads = group.members.iter().map(|member| source.read(self.context.reader, member));
+            let stacks = self.values.stack.other_stacks.as_deref();
+            let surroundings = Surroundings { reader: self.context.reader, stacks };
+            let reads = group.members.iter().map(|member| source.read(surroundings, member));
             let mut found = Vec::new();
             for outcome in all(reads).await? {
                 found.push(outcome.unwrap_or_else(|problem: Problem| {

@@ -195,7 +195,8 @@ fn load(call: &Call, inputs: &Properties) -> Result<Stack> {
             entries.iter().map(|(name, value)| (name.clone(), value.clone().marked(given.marks))).collect()
         }
     };
-    let stack = Stack::component(Path::new(source), &variables, call.provider.secrets.clone());
+    let mut stack = Stack::component(Path::new(source), &variables, call.provider.secrets.clone());
+    stack.other_stacks = Some(call.engine("").other_stacks());
     stack.survey(Variables::Required).map_err(|error| module_error(&stack, error))?;
     Ok(stack)
 }

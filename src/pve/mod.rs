@@ -27,7 +27,7 @@ pub use client::{Client, Settings};
 pub use cluster::{Cluster, Listed, Version};
 pub use error::{Error, Result, trust_hint};
 pub use error_kind::ApiErrorKind;
-pub use external::{Exchange, ExternalServers};
+pub use external::{Exchange, ExternalServers, is_loopback};
 pub use json::{Json, JsonExt};
 pub(crate) use request::route;
 pub use request::{Method, Request, escape};

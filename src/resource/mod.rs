@@ -45,6 +45,6 @@ pub use placement::{Choices, GroupMember, Load, Placed, Placement};
 pub use privileges::{Grant, RequiredPrivileges};
 pub use reader::Reader;
 pub use stage::{Member, Stage, StageError, StageExecutor, StagedTransaction};
-pub use status::{Backup, GuestDetails, GuestStatus};
+pub use status::{Backup, GuestDetails, GuestStatus, Host};
 pub use step::{ExternalCall, Lock, MemoryEdit, Next, Payload, Receiver, Step, Width};
 pub use typed::{KindContext, KindObservation, KindQuery};

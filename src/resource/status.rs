@@ -1,9 +1,11 @@
 //! How a guest is doing, as `pxctl status` shows it.
 
+use std::net::IpAddr;
+
 use async_trait::async_trait;
 
-use super::Reader;
-use crate::model::Record;
+use super::{Live, Reader};
+use crate::model::{Key, Record};
 use crate::pve::Result;
 
 /// What a plan's own reading of a guest says about it.
@@ -35,6 +37,18 @@ pub struct Backup {
     pub created: u64,
 }
 
+/// A guest as other tools see it.
+pub struct Host {
+    pub vmid: u32,
+    pub kind: &'static str,
+    pub name: Option<String>,
+    pub node: String,
+    pub pool: Option<String>,
+    pub tags: Vec<String>,
+    pub is_running: bool,
+    pub address: Option<IpAddr>,
+}
+
 /// What takes further requests to know about a guest.
 #[async_trait]
 pub trait GuestDetails: Sync {
@@ -46,4 +60,7 @@ pub trait GuestDetails: Sync {
 
     /// The address that it reports now.
     async fn reported_ipv4(&self, reader: &Reader, record: &Record, status: &GuestStatus) -> Option<String>;
+
+    /// The guest as a host, or `None` for a template. `withheld` has the sensitive paths that were taken out of `live`.
+    async fn host(&self, reader: &Reader, key: &Key, live: &Live, withheld: &[String]) -> Option<Host>;
 }

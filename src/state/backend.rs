@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
 use super::{Error, JournalEntry, Result};
 
@@ -26,26 +27,36 @@ pub enum Durability {
     PowerCut,
 }
 
-/// One transaction. The bodies are JSON.
-#[derive(Default)]
+/// One transaction. The bodies are JSON. An S3 state stores it as it is serialised here.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Write {
     /// Empties every table first.
+    #[serde(skip)]
     pub replaces_all: bool,
+    #[serde(skip)]
     pub durability: Durability,
     /// By name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub meta: BTreeMap<String, String>,
     /// The key of an object to remove. It is never among those in `put`.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub remove: Option<String>,
     /// Objects by key.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub put: BTreeMap<String, String>,
     /// New entries of the journal.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub journal: Vec<JournalEntry>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub journal_update: Option<JournalUpdate>,
     /// By ID.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub history: BTreeMap<i64, String>,
 }
 
 /// What has been learned about a step in the journal. A part that is `None` stays as it is.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct JournalUpdate {
     pub id: i64,
     pub task: Option<String>,
@@ -73,8 +84,11 @@ pub trait Backend: Send + Sync {
     async fn open_for_reading(&mut self) -> Result<bool>;
 
     /// Takes the lock and opens the state, creating it if need be. The lock is held until the backend is dropped, and
-    /// does not outlast a process that is killed.
+    /// ends by itself after a process is killed.
     async fn lock(&mut self, holder: &LockHolder<'_>) -> Result<()>;
+
+    /// Comes before the backend is dropped, for one whose lock takes a request to release.
+    async fn unlock(&mut self) {}
 
     /// Returns only if the lock is lost, with the reason.
     async fn lock_lost(&self) -> Error;

@@ -7,6 +7,7 @@ mod journal;
 mod location;
 mod origin;
 mod postgres;
+mod s3;
 mod sqlite;
 mod store;
 #[cfg(test)]
@@ -17,15 +18,14 @@ use std::time::SystemTime;
 
 pub use history::{AttributeChange, HistoryEntry};
 pub use journal::{JournalEntry, StepIntent};
-pub use location::Location;
+pub use location::{Location, Remote};
 pub use origin::{Mismatch, Origin};
-pub use postgres::Database;
 use serde::{Deserialize, Serialize};
 pub use store::Store;
 
 use crate::model::{BatchDigests, Key, Record, random_id};
 
-/// The format that this build writes, in both kinds of store.
+/// The format that this build writes, in every kind of store.
 const FORMAT: i64 = 1;
 
 fn now() -> String {
@@ -46,7 +46,7 @@ pub enum Error {
     #[error("cannot use the state {state}: {cause}")]
     Io { state: String, cause: String },
     #[error("cannot use the state {state}: {cause}")]
-    Database { state: String, cause: String, hint: Option<&'static str> },
+    Server { state: String, cause: String, hint: Option<&'static str> },
     #[error("lost the lock on the state {state}: {cause}")]
     LockLost { state: String, cause: String },
 }
@@ -61,7 +61,7 @@ impl Error {
             Self::Newer { .. } => Some("it was left untouched; upgrade pxctl"),
             Self::Locked { .. } => Some("wait for that run; the lock ends with it, however it ends"),
             Self::Io { .. } => Some("check that its disk has room and can be written, then run the command again"),
-            Self::Database { hint, .. } => *hint,
+            Self::Server { hint, .. } => *hint,
             Self::LockLost { .. } => Some("nothing was sent without it; the next apply carries on from here"),
         }
     }
@@ -113,7 +113,7 @@ pub struct Snapshot {
     pub batch_digests: BatchDigests,
     /// The steps that a run began and did not see the end of.
     pub unfinished: Vec<JournalEntry>,
-    /// The database that this file was last copied to.
+    /// The store that this state was last pushed to.
     pub pushed_to: Option<String>,
     /// A run was cut off between forgetting secrets and erasing what was left of them.
     pub needs_erasing: bool,

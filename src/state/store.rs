@@ -8,8 +8,9 @@ use serde::de::DeserializeOwned;
 
 use super::backend::{Backend, Durability, JournalUpdate, LockHolder, Write};
 use super::postgres::Postgres;
+use super::s3::S3;
 use super::sqlite::Sqlite;
-use super::{Database, Error, Header, HistoryEntry, JournalEntry, Location, Output, Result, Snapshot, StepIntent, now};
+use super::{Error, Header, HistoryEntry, JournalEntry, Location, Output, Remote, Result, Snapshot, StepIntent, now};
 use crate::model::{Address, BatchDigests, Key, Record};
 
 /// The names of the rows of the table `meta`.
@@ -41,7 +42,10 @@ impl Store {
         let name = location.to_string();
         let backend: Box<dyn Backend> = match location {
             Location::File(path) => Box::new(Sqlite::new(path)),
-            Location::Postgres { database, stack } => Box::new(Postgres::new(database, stack, &name)),
+            Location::Remote { remote: Remote::Postgres(database), stack } => {
+                Box::new(Postgres::new(database, stack, &name))
+            }
+            Location::Remote { remote: Remote::S3(bucket), stack } => Box::new(S3::new(bucket, stack, &name)),
         };
         Self { name, backend, person: person.to_owned(), last_id: AtomicI64::new(0) }
     }
@@ -62,13 +66,27 @@ impl Store {
     pub async fn open(location: &Location, person: &str) -> Result<Self> {
         let mut store = Self::unopened(location, person);
         store.backend.lock(&LockHolder { person, process: std::process::id() }).await?;
-        store.last_id = AtomicI64::new(store.backend.last_id().await?);
-        let mut records: Vec<Record> = store.decode_all(&store.backend.rows().await?.objects)?;
-        if records.iter().any(is_incomplete) {
-            store.complete(&mut records).await?;
-            store.put(&records).await?;
+        if let Err(error) = store.prepare().await {
+            store.close().await;
+            return Err(error);
         }
         Ok(store)
+    }
+
+    /// Readies a state that has just been locked for writing.
+    async fn prepare(&self) -> Result<()> {
+        self.last_id.store(self.backend.last_id().await?, Ordering::Relaxed);
+        let mut records: Vec<Record> = self.decode_all(&self.backend.rows().await?.objects)?;
+        if records.iter().any(is_incomplete) {
+            self.complete(&mut records).await?;
+            self.put(&records).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns once the lock is released. Dropping the store releases it too, but the process may end before that.
+    pub async fn close(mut self) {
+        self.backend.unlock().await;
     }
 
     /// A state that lasts only as long as it lives, for a caller that keeps the records itself.
@@ -160,8 +178,8 @@ impl Store {
         self.set_meta(HEADER, header).await
     }
 
-    pub async fn set_pushed_to(&self, database: Option<&Database>) -> Result<()> {
-        self.set_meta(PUSHED_TO, &database.map(ToString::to_string)).await
+    pub async fn set_pushed_to(&self, remote: Option<&Remote>) -> Result<()> {
+        self.set_meta(PUSHED_TO, &remote.map(ToString::to_string)).await
     }
 
     pub async fn set_outputs(&self, outputs: &BTreeMap<String, Output>) -> Result<()> {

@@ -1,19 +1,40 @@
-//! What every backend has to do. PostgreSQL takes part under `tests/with-postgres`.
+//! What every backend has to do. PostgreSQL takes part under `tests/with-postgres`, and S3 under `tests/with-s3`.
 
 use std::pin::pin;
+use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 use futures_util::poll;
 use tempfile::TempDir;
 
-use super::{Database, Error, Location, Snapshot, Store};
-use crate::model::{Acquired, Key, Record, random_id};
+use super::{Error, Location, Remote, Snapshot, Store};
+use crate::model::{Acquired, Key, Record, Secrets, random_id};
+
+/// The URL in this variable. In CI it is a failure if there is none.
+fn server(variable: &str) -> Option<String> {
+    let server = std::env::var(variable).ok();
+    assert!(server.is_some() || std::env::var_os("PXCTL_TEST_STRICT").is_none(), "{variable} is not set");
+    server
+}
+
+fn share_of(url: &str, environment: &[(&str, &str)]) -> Location {
+    let environment = environment.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect();
+    let remote = Remote::parse(url).unwrap().with_credentials(&[], &Arc::new(environment), &Secrets::default());
+    Location::Remote { remote, stack: "lab".to_owned() }
+}
 
 fn database() -> Option<Location> {
-    let server = std::env::var("PXCTL_TEST_POSTGRES").ok();
-    assert!(server.is_some() || std::env::var_os("PXCTL_TEST_STRICT").is_none(), "PXCTL_TEST_POSTGRES is not set");
-    let database = Database::parse(&format!("{}&schema=test_{}", server?, &random_id()[..16])).unwrap();
-    Some(Location::Postgres { database: Box::new(database), stack: "lab".to_owned() })
+    Some(share_of(&format!("{}&schema=test_{}", server("PXCTL_TEST_POSTGRES")?, &random_id()[..16]), &[]))
+}
+
+fn bucket() -> Option<Location> {
+    let server = url::Url::parse(&server("PXCTL_TEST_S3")?).unwrap();
+    let environment = [
+        ("AWS_ENDPOINT_URL", &*server.origin().ascii_serialization()),
+        ("AWS_ACCESS_KEY_ID", server.username()),
+        ("AWS_SECRET_ACCESS_KEY", server.password().unwrap()),
+    ];
+    Some(share_of(&format!("s3:/{}/{}", server.path(), random_id()), &environment))
 }
 
 fn file(folder: &TempDir) -> Location {
@@ -21,7 +42,7 @@ fn file(folder: &TempDir) -> Location {
 }
 
 fn locations(folder: &TempDir) -> impl Iterator<Item = Location> {
-    [file(folder)].into_iter().chain(database())
+    [file(folder)].into_iter().chain(database()).chain(bucket())
 }
 
 fn record(vmid: u32) -> Record {
@@ -84,10 +105,11 @@ async fn the_lock_of_a_file_is_not_taken_from_a_live_process() {
 
 #[tokio::test]
 async fn a_holder_whose_lock_is_taken_away_notices_and_writes_no_more() {
-    let Some(location) = database() else { return };
-    let first = Store::open(&location, "ann").await.unwrap();
-    assert!(Store::force_unlock(&location).await.unwrap().unwrap().starts_with("ann, process "));
-    assert!(matches!(first.lock_lost().await, Error::LockLost { .. }));
-    assert!(matches!(first.put([&record(100)]).await, Err(Error::LockLost { .. })));
-    assert_eq!(keys(&Store::open(&location, "bob").await.unwrap()).await, []);
+    for location in database().into_iter().chain(bucket()) {
+        let first = Store::open(&location, "ann").await.unwrap();
+        assert!(Store::force_unlock(&location).await.unwrap().unwrap().starts_with("ann, process "));
+        assert!(matches!(first.lock_lost().await, Error::LockLost { .. }));
+        assert!(matches!(first.put([&record(100)]).await, Err(Error::LockLost { .. })));
+        assert_eq!(keys(&Store::open(&location, "bob").await.unwrap()).await, []);
+    }
 }

@@ -1,6 +1,7 @@
 //! End-to-end tests: the real binary, over HTTPS, against `pxctl sandbox serve`.
 //!
-//! `PXCTL_TEST_STORE=postgres tests/with-postgres cargo test --test cli` keeps the states in PostgreSQL instead.
+//! `PXCTL_TEST_STORE=postgres tests/with-postgres cargo test --test cli` keeps the states in PostgreSQL instead,
+//! and `PXCTL_TEST_STORE=s3 tests/with-s3 cargo test --test cli` in S3.
 //! If `PXCTL_TEST_TRAFFIC` names a folder, pxctl's requests are appended to `pve8.jsonl` and `pve9.jsonl` there.
 
 #![cfg(unix)]
@@ -15,6 +16,7 @@ mod access;
 mod approvals;
 mod attachments;
 mod attributes;
+mod buckets;
 mod capacity;
 mod ceph_pools;
 mod checks;
@@ -66,6 +68,7 @@ mod import_names;
 mod import_tfstate;
 mod in_use;
 mod input;
+mod inventory;
 mod large_plans;
 mod limits;
 mod local;
@@ -82,6 +85,7 @@ mod network_kills;
 mod network_layers;
 mod networks;
 mod operations;
+mod other_stacks;
 mod outages;
 mod ownership;
 mod passwords;

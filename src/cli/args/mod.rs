@@ -2,6 +2,7 @@
 
 mod drain;
 mod drift;
+mod inventory;
 mod operations;
 mod shared;
 
@@ -12,6 +13,7 @@ use std::time::Duration;
 use clap::{ArgAction, ArgGroup, Args, Parser, Subcommand, ValueEnum};
 pub use drain::DrainArgs;
 pub use drift::{AcceptArgs, StatusArgs, WatchArgs};
+pub use inventory::InventoryArgs;
 pub use operations::{BackupArgs, BackupToArgs, OperationArgs, RestoreArgs, SafeguardArgs, SnapshotCommand};
 pub use shared::{ExecutionArgs, FilterArgs, SelectorArgs, StackArgs};
 
@@ -65,6 +67,8 @@ pub enum Command {
     Validate(StackArgs),
     /// Print the outputs of the last apply
     Output(OutputArgs),
+    /// Print the cluster's guests as a dynamic inventory for Ansible
+    Inventory(InventoryArgs),
     /// Draw what waits for what, with the planned actions coloured
     Graph(GraphArgs),
     /// Show who changed what, and when
@@ -235,7 +239,7 @@ pub struct HistoryArgs {
 
 #[derive(Args)]
 pub struct TransferArgs {
-    /// postgres://… [default: --state, else PXCTL_STATE]
+    /// postgres://… or s3://… [default: --state, else PXCTL_STATE]
     pub url: Option<String>,
     /// Overwrite a state that is newer, or is another stack's of the same name
     #[arg(long)]
@@ -294,9 +298,9 @@ pub enum StateCommand {
         #[command(flatten)]
         stack_args: StackArgs,
     },
-    /// Copy the state from its file to PostgreSQL
+    /// Copy the state to PostgreSQL or S3, from its file or from another store
     Push(TransferArgs),
-    /// Copy the state from PostgreSQL to its file
+    /// Copy the state from PostgreSQL or S3, to its file or to another store
     Pull(TransferArgs),
 }
 

@@ -17,7 +17,7 @@ pub struct StackArgs {
     /// The stack's name [default: `stack:`, else the file's or folder's name]
     #[arg(long, value_name = "NAME")]
     pub stack: Option<String>,
-    /// The state: a file, or postgres://… [default: the one last used here, else PXCTL_STATE, else .pxctl/NAME.db beside the manifest]
+    /// The state: a file, postgres://… or s3://… [default: the one last used here, else PXCTL_STATE, else .pxctl/NAME.db beside the manifest]
     #[arg(long, value_name = "FILE|URL", value_hint = ValueHint::FilePath)]
     pub state: Option<PathBuf>,
     /// Set a variable

@@ -12,6 +12,7 @@ mod export;
 mod graph;
 mod history;
 mod import;
+mod inventory;
 mod man;
 mod operation;
 mod output;
@@ -44,6 +45,7 @@ pub async fn run(console: &Console, command: Command) -> Outcome {
         Command::Import(args) => import::run(console, args).await,
         Command::Export(args) => export::run(console, args).await,
         Command::Doctor(args) => doctor::run(console, &args).await,
+        Command::Inventory(args) => inventory::run(console, args).await,
         Command::Graph(args) => graph::run(console, args).await,
         Command::History(args) => history::run(console, args).await,
         Command::Explain { path } => explain::run(console, path.as_deref()),

@@ -5,11 +5,11 @@ use crate::cli::console::Console;
 use crate::cli::failure::{Exit, Outcome, Result};
 use crate::cli::saved_run::{SavedRun, open_stack};
 use crate::cli::state_location::as_url;
-use crate::engine::{Direction, Overwrite, Workspace, records_matching};
+use crate::engine::{Copied, Direction, Overwrite, Workspace, records_matching};
 use crate::eval::Variables;
 use crate::model::{Record, Stored, Value};
 use crate::render::{count, safe};
-use crate::state::{Location, Snapshot};
+use crate::state::{Location, Remote, Snapshot};
 
 pub async fn run(console: &Console, command: StateCommand) -> Outcome {
     let open = |args: &StackArgs| open_stack(console, args, Variables::Optional);
@@ -49,22 +49,33 @@ pub async fn run(console: &Console, command: StateCommand) -> Outcome {
 async fn transfer(console: &Console, args: &TransferArgs, direction: Direction) -> Result<()> {
     let flags = SavedRun::recall(&args.stack_args)?.stack_flags;
     let workspace = flags.open(console, &args.stack_args, Variables::Optional)?;
-    // The environment's database counts only if the stack has none of its own.
-    let default = console.default_state().and_then(as_url).filter(|_| workspace.state.path().is_some());
+    let own = workspace.state.remote();
+    // The environment's URL counts only if the stack has none of its own.
+    let default = console.default_state().and_then(as_url).filter(|_| own.is_none());
     let url = args.url.as_deref().or(default).filter(|_| !flags.sandbox);
-    let database = url.map(|url| console.database(url, &args.stack_args)).transpose()?;
+    let remote = url.map(|url| console.remote(url, &args.stack_args)).transpose()?.or(own.cloned());
+    let own = own.filter(|own| remote.as_ref().is_some_and(|remote| is_other_end(own, remote, &args.stack_args)));
     let overwrite = if args.force { Overwrite::Anything } else { Overwrite::Older };
-    let copied = workspace.transfer(direction, database, overwrite).await?;
-    let next = match copied.to {
-        Location::Postgres { .. } => "Set PXCTL_STATE to that URL wherever pxctl runs",
+    console.catch_signals();
+    let Copied { from, to, objects } = workspace.transfer(direction, own.cloned(), remote, overwrite).await?;
+    let next = match to {
+        Location::Remote { .. } => "Set PXCTL_STATE to that URL wherever pxctl runs",
         Location::File(_) => {
-            SavedRun::forget_database(&flags)?;
+            SavedRun::forget_remote(&flags)?;
             "That file is used wherever PXCTL_STATE is not set"
         }
     };
-    let objects = count(copied.objects, "object");
-    console.print(&format!("Copied {objects} to the state {}.\n{next}; the two are not kept in step.\n", copied.to));
+    let objects = count(objects, "object");
+    console.print(&format!("Copied {objects} to the state {to}, from the state {from}.\n"));
+    console.print(&format!("{next}; the two are not kept in step.\n"));
     Ok(())
+}
+
+/// Whether a copy to or from `remote` has the stack's `own` store at its other end, rather than the stack's file.
+/// Between two databases that takes `--state`, because a script that names one in PXCTL_STATE may rely on the file.
+fn is_other_end(own: &Remote, remote: &Remote, args: &StackArgs) -> bool {
+    let are_databases = matches!((own, remote), (Remote::Postgres(_), Remote::Postgres(_)));
+    !own.is_same_as(remote) && (!are_databases || args.state.is_some())
 }
 
 fn list(snapshot: &Snapshot) -> String {

@@ -42,7 +42,7 @@ pub struct ImportOutcome {
     pub not_handed_over: Vec<super::Skipped>,
     /// The file that got new blocks.
     pub manifest: Option<PathBuf>,
-    /// The state is in a database, so that other checkouts use it too.
+    /// The state is in a database or a bucket, so that other checkouts use it too.
     pub is_state_shared: bool,
 }
 

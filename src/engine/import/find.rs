@@ -130,7 +130,7 @@ fn sorted(mut keys: Vec<Key>) -> Vec<Key> {
 
 impl Scope {
     /// `declared` has the instances of the manifests, each with its key if that is declared.
-    pub(super) async fn find(
+    pub(in crate::engine) async fn find(
         &self,
         reader: &Reader,
         records: &Records,

@@ -20,7 +20,7 @@ use async_trait::async_trait;
 pub use blocks::Instance;
 pub use check::Candidate;
 use check::Verdict;
-pub use find::{Filter, Scope, Search, Skipped};
+pub use find::{AT_ONCE, Filter, Scope, Search, Skipped};
 pub use handover::Work;
 pub use omissions::omission_phrases;
 pub use terraform::{Meaning, TerraformInstance};

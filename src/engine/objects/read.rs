@@ -1,11 +1,13 @@
 //! The use cases that change nothing: refreshing an object, importing one, and reading a data source.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use super::declaration::{GivenBlock, Section, value_of};
 use super::session::ObjectSession;
 use super::{Declaration, ObjectEngine, ObjectState};
-use crate::data::Source;
+use crate::data::{OtherStacks, Source};
+use crate::engine::other_stacks::StoredStacks;
 use crate::engine::{Error, Result};
 use crate::eval::Variables;
 use crate::model::{Address, InstanceKey, Record, Remedy, Value};
@@ -101,6 +103,11 @@ impl ObjectEngine<'_> {
         Ok(Some(Adopted { body, value, state }))
     }
 
+    /// The way to the states that pxctl keeps for other stacks.
+    pub fn other_stacks(&self) -> Arc<dyn OtherStacks> {
+        Arc::new(StoredStacks::new(&self.frontend, None))
+    }
+
     /// Reads a data source with these attributes.
     pub async fn read_data(
         &self,
@@ -116,7 +123,8 @@ impl ObjectEngine<'_> {
             folder: Path::new(""),
             referenced_values,
         };
-        let stack = block.into_stack(&self.frontend.secrets);
+        let mut stack = block.into_stack(&self.frontend.secrets);
+        stack.other_stacks = Some(self.other_stacks());
         stack.survey(Variables::Required)?;
         let (_, values) = ObjectSession::open(self, "").await?.plan(&stack).await?;
         Ok(value_of(&values, &address))

@@ -11,10 +11,10 @@ use super::archive::{self, Archive, Contents};
 use super::operations::snapshot;
 use super::readiness::reported_addresses;
 use super::{GuestMemory, Guests, duplicate};
-use crate::model::Record;
+use crate::model::{Key, Record};
 use crate::pve::{Error, Result, route};
 use crate::resource::permissions::Permissions;
-use crate::resource::{Backup, GuestDetails, GuestStatus, Reader};
+use crate::resource::{Backup, GuestDetails, GuestStatus, Host, Live, Reader};
 use crate::schema::Attributes;
 
 /// The archives of the whole cluster.
@@ -113,5 +113,9 @@ impl GuestDetails for Guests {
             hardware.set(format!("networks.net{slot}.mac"), mac.as_str());
         }
         reported_addresses(&reply, &hardware).into_iter().find(IpAddr::is_ipv4).map(|address| address.to_string())
+    }
+
+    async fn host(&self, reader: &Reader, key: &Key, live: &Live, withheld: &[String]) -> Option<Host> {
+        self.as_host(reader, key, live, withheld).await
     }
 }

@@ -33,6 +33,7 @@ mod from_archive;
 mod ha;
 mod impact;
 pub(super) mod index;
+mod inventory;
 mod lock;
 mod macs;
 mod marker;

@@ -57,7 +57,7 @@ fn failure(state: &str, error: &tokio_postgres::Error) -> Error {
         Some(&SqlState::DUPLICATE_TABLE) => Some("add schema=NAME to the URL, with a schema that only pxctl uses"),
         _ => None,
     };
-    Error::Database { state: state.to_owned(), cause, hint }
+    Error::Server { state: state.to_owned(), cause, hint }
 }
 
 /// Runs what is handed in, until there is no more or one takes too long.
@@ -86,7 +86,7 @@ async fn run_in_order(
 impl Connection {
     /// `application` is the name under which the server lists the connection.
     pub async fn open(database: &Database, name: &str, application: &str) -> Result<Self> {
-        let unusable = |cause: String| Error::Database { state: name.to_owned(), cause, hint: None };
+        let unusable = |cause: String| Error::Server { state: name.to_owned(), cause, hint: None };
         let tls = MakeRustlsConnect::new(database.tls.config().map_err(unusable)?);
         let mut config = database.config.clone();
         let connected = tokio::time::timeout(TIMEOUT, config.application_name(application).connect(tls)).await;
@@ -125,11 +125,7 @@ impl Connection {
             Err(_) => "the database does not answer".to_owned(),
         };
         let state = self.name.clone();
-        Err(if self.holds_lock {
-            Error::LockLost { state, cause }
-        } else {
-            Error::Database { state, cause, hint: None }
-        })
+        Err(if self.holds_lock { Error::LockLost { state, cause } } else { Error::Server { state, cause, hint: None } })
     }
 
     /// Runs statements that have neither parameters nor results, as one transaction.

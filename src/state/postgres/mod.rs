@@ -141,7 +141,7 @@ impl Postgres {
     }
 
     fn connection(&self) -> Result<&Connection> {
-        let not_open = || Error::Database { state: self.name.clone(), cause: "it is not open".to_owned(), hint: None };
+        let not_open = || Error::Server { state: self.name.clone(), cause: "it is not open".to_owned(), hint: None };
         self.connection.as_ref().ok_or_else(not_open)
     }
 

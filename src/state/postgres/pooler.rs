@@ -29,7 +29,7 @@ pub async fn require_own_session(connection: &Connection, database: &Database, n
     if !is_shared {
         return Ok(());
     }
-    Err(Error::Database {
+    Err(Error::Server {
         state: name.to_owned(),
         cause: "a pooler shares its sessions between clients, so the lock would not hold".to_owned(),
         hint: Some("connect to the database itself, or to a pool in session mode"),

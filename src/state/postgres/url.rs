@@ -36,7 +36,7 @@ fn is_local(host: &Host) -> bool {
 fn parse_url(text: &str) -> Result<Url, String> {
     const ESCAPES: &str = "write `@`, `/`, `?` and `#` in a user, password or option as %40, %2F, %3F and %23";
     if !["postgres://", "postgresql://"].iter().any(|scheme| text.starts_with(scheme)) {
-        return Err("a state is a file, or a URL that starts with postgres://".to_owned());
+        return Err("a state is a file, or a URL that starts with postgres:// or s3://".to_owned());
     }
     let url = Url::parse(text).map_err(|error| format!("the database's URL is not valid ({error}); {ESCAPES}"))?;
     if url[Position::BeforePath..].contains(['@', '#']) {

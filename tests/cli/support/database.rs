@@ -21,12 +21,6 @@ impl Database {
         Some(Self { server, schema: format!("test_{:x}", rand::random::<u64>()) })
     }
 
-    /// One for a lab, if the whole suite is to run against PostgreSQL.
-    pub(super) fn for_suite() -> Option<Self> {
-        let is_wanted = std::env::var("PXCTL_TEST_STORE").is_ok_and(|store| store == "postgres");
-        is_wanted.then(|| Self::new().expect("PXCTL_TEST_STORE needs tests/with-postgres"))
-    }
-
     pub fn url(&self) -> String {
         format!("{}&schema={}", self.server, self.schema)
     }

@@ -12,9 +12,9 @@ use tempfile::TempDir;
 use walkdir::WalkDir;
 
 use super::cluster::Cluster;
-use super::database::Database;
 use super::plan::Plan;
 use super::process::{Run, Running, binary};
+use super::store::SuiteStore;
 use super::{Value, dedent};
 
 pub struct Lab {
@@ -23,8 +23,8 @@ pub struct Lab {
     folder: RefCell<PathBuf>,
     environment: RefCell<BTreeMap<String, String>>,
     selection: RefCell<String>,
-    /// When the suite runs against PostgreSQL: the database of each folder, unless the test is about files.
-    databases: RefCell<Option<BTreeMap<PathBuf, Option<Database>>>>,
+    /// When the suite runs against PostgreSQL or S3: the store of each folder, unless the test is about files.
+    stores: RefCell<Option<BTreeMap<PathBuf, Option<SuiteStore>>>>,
     /// Every run so far, printed if the test fails.
     pub(super) transcript: RefCell<Vec<String>>,
 }
@@ -62,7 +62,7 @@ impl Lab {
             folder: RefCell::default(),
             environment: RefCell::default(),
             selection: RefCell::new("-f cluster.yaml".into()),
-            databases: RefCell::new(Some(BTreeMap::new())),
+            stores: RefCell::new(Some(BTreeMap::new())),
             transcript: RefCell::default(),
         };
         lab.cd("project");
@@ -90,7 +90,7 @@ impl Lab {
 
     /// Keeps its states in files, whichever store the suite is running against.
     pub fn on_files(self) -> Self {
-        self.databases.take();
+        self.stores.take();
         self
     }
 
@@ -102,13 +102,13 @@ impl Lab {
         lab
     }
 
-    fn database(&self) -> Option<Database> {
-        self.databases.borrow_mut().as_mut()?.entry(self.path("")).or_insert_with(Database::for_suite).clone()
+    fn store(&self) -> Option<SuiteStore> {
+        self.stores.borrow_mut().as_mut()?.entry(self.path("")).or_insert_with(SuiteStore::new).clone()
     }
 
     pub fn lose_state(&self) {
         fs::remove_dir_all(self.path(".pxctl")).unwrap();
-        self.databases.borrow_mut().iter_mut().for_each(BTreeMap::clear);
+        self.stores.borrow_mut().iter_mut().for_each(BTreeMap::clear);
     }
 
     pub fn connect_to(&self, cluster: &Cluster) {
@@ -192,7 +192,7 @@ impl Lab {
 
     #[track_caller]
     pub fn assert_not_stored(&self, secret: &str) {
-        assert!(self.database().is_none_or(|it| !it.content().contains(secret)), "{secret} is in the database");
+        assert!(self.store().is_none_or(|it| !it.content().contains(secret)), "{secret} is in the store");
         for entry in WalkDir::new(self.path("")).into_iter().map(Result::unwrap).filter(|e| e.path().is_file()) {
             let content = fs::read(entry.path()).unwrap();
             assert!(!String::from_utf8_lossy(&content).contains(secret), "{secret} is in {:?}", entry.path());
@@ -201,7 +201,7 @@ impl Lab {
 
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(self.database().map(|database| ("PXCTL_STATE", database.url())));
+        command.env_clear().envs(self.store().iter().flat_map(SuiteStore::variables));
         command.envs(&*self.environment.borrow()).current_dir(self.path("")).stdin(Stdio::null());
         command
     }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 pub struct Visit {
     pub method: String,
     pub path: String,
-    headers: Vec<(String, String)>,
+    pub(super) headers: Vec<(String, String)>,
     pub body: String,
 }
 
@@ -17,7 +17,7 @@ impl Visit {
         self.headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
     }
 
-    fn read(stream: &TcpStream) -> Option<Self> {
+    pub(super) fn read(stream: &TcpStream) -> Option<Self> {
         let mut reader = BufReader::new(stream);
         let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
         let mut words = head.first()?.split(' ').map(str::to_owned);
