@@ -81,6 +81,14 @@ CASES = [
     _many("mapping", 10, f"{NAME}, type: usb, map: [{{ node: pve1, id: '10c4:ea60' }}]"),
     _many("metric_server", 2, f"{NAME}, type: graphite, server: graphite.example, port: 2003"),
     _many("ceph_pool", 3, NAME),
+    _many(
+        "run",
+        20,
+        "guest: '${vm.a[count.index].vmid}', args: [hostname]",
+        "vm: { a: { count: '${var.n}', node: pve1, agent: true, disks: { scsi0: { storage: local-lvm, size: 1G } } } }",
+    ),
+    _many("local_file", 20, "path: 'out/${count.index}', content: text"),
+    _many("secret", 5, "path: 'out/${count.index}'"),
 ]
 # A cluster has one of the first, and the second is not in the cluster.
 WITHOUT_A_NUMBER = {"datacenter", "talos_schematic"}

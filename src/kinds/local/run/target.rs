@@ -89,8 +89,16 @@ impl Target {
         let Some(vmid) = desired.attributes.number("guest") else {
             return Ok(Ok(if desired.attributes.has("guest") { Self::Unknown } else { Self::Machine }));
         };
-        // This apply may have made or moved the guest.
-        let cluster = if reader.is_applying() { reader.relist().await? } else { reader.cluster() };
+        match Self::find(reader, &reader.cluster(), vmid).await {
+            // This apply may have made or moved the guest since the listing.
+            Ok(Ok(Self::Missing(_))) | Err(_) if reader.is_applying() => {
+                Self::find(reader, &*reader.relist().await?, vmid).await
+            }
+            found => found,
+        }
+    }
+
+    async fn find(reader: &Reader, cluster: &Cluster, vmid: u32) -> Result<std::result::Result<Self, Observation>> {
         let Some(listed) = cluster.guests.get(&vmid).filter(|listed| !listed.is_container) else {
             return Ok(Ok(Self::Missing(vmid)));
         };
