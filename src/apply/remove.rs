@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::run::Run;
 use super::{Applier, Event, Stop, guard};
-use crate::model::{Memory, Record, Staging, Value};
+use crate::model::{Memory, Record, Staging};
 use crate::plan::{self, Action, Change, OutgoingObject, Reason, triggers_replacement};
 use crate::resource::{Desired, Goal, Live, Next, Observation, Proof, Query, ResourceContext, Successor};
 
@@ -156,7 +156,7 @@ impl Run<'_> {
         let Change { forced, induced, reasons, diff, .. } = self.change;
         let has_new_source = reasons.iter().any(|reason| matches!(reason, Reason::SourceRebuilt(_)));
         let mut planned = diff.attributes.iter().filter_map(|attribute| attribute.after.as_ref());
-        if *forced || induced.is_some() || has_new_source || !planned.any(Value::is_unknown) {
+        if *forced || induced.is_some() || has_new_source || planned.all(|value| value.awaits().is_none()) {
             return Ok(false);
         }
         let (observation, marker) = (self.observe(Goal::Match(desired)).await?, self.marker());

@@ -349,7 +349,7 @@ impl<'a, 'v> Schedule<'a, 'v> {
         let altered = planned
             .attributes
             .iter()
-            .find(|(path, value)| !value.is_unknown() && desired.attributes.get(*path) != Some(value));
+            .find(|(path, value)| value.awaits().is_none() && desired.attributes.get(*path) != Some(value));
         altered.map(|(path, _)| Stop::Refused(format!("{path} has another value than in the plan")))
     }
 

@@ -117,7 +117,7 @@ pub fn settled(change: &Change, resource: &ResourceContext, diff: &Diff, mut rec
                     written: kept.is_some_and(|kept| kept.written),
                 }),
             },
-            kept if value.is_unknown() || diff.attribute(path).is_some() => kept,
+            kept if value.awaits().is_some() || diff.attribute(path).is_some() => kept,
             kept => Some(RecordedAttribute {
                 value: Some(resource.digests.store(value)),
                 written: kept.is_some_and(|kept| kept.written),

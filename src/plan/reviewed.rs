@@ -121,6 +121,15 @@ impl Attribute {
     }
 }
 
+/// Whether `work` is what a plan has `shown`, but for values that were unknown then.
+fn covers(shown: &str, work: &str) -> bool {
+    if !shown.contains(Value::UNKNOWN_TEXT) {
+        return shown == work;
+    }
+    let known: Vec<String> = shown.split(Value::UNKNOWN_TEXT).map(regex::escape).collect();
+    regex::Regex::new(&format!("(?s)^{}$", known.join(".+"))).is_ok_and(|pattern| pattern.is_match(work))
+}
+
 impl Shown {
     /// How `change` goes beyond this.
     fn exceeded_by(&self, change: &Change, redactor: &Redactor) -> Option<String> {
@@ -157,7 +166,8 @@ impl Shown {
             }
         }
         let is_new = |work: &&String| {
-            !self.pending_work.contains(work) && !self.pending_work.contains(&redactor.secrets.scrub(work))
+            let scrubbed = redactor.secrets.scrub(work);
+            !self.pending_work.iter().any(|shown| covers(shown, work) || covers(shown, &scrubbed))
         };
         if let Some(work) = change.diff.pending_work.iter().find(is_new) {
             return Some(format!("it would also {work}"));

@@ -102,7 +102,7 @@ fn origin(
         return Some(AttributeDiff::new(path, None, Some(wanted.clone())));
     }
     let stored = kept(resource, path)?.value.as_ref()?;
-    if !wanted.is_unknown() && resource.digests.matches(stored, wanted) {
+    if wanted.awaits().is_none() && resource.digests.matches(stored, wanted) {
         return None;
     }
     let was = stored.shown(wanted.marks);

@@ -146,7 +146,7 @@ impl Decoder {
         if marks.ephemeral && !field.write_only && !field.takes_ephemeral {
             self.problems.push(Problem::new(path, format!("an ephemeral value cannot reach `{path}`, which is kept")));
         }
-        let rows = self.rows(path, field, value, marks);
+        let rows = if field.keeps_known_parts { Some(value.unmarked()) } else { self.rows(path, field, value, marks) };
         let accepted = match rows.map_or_else(|| field.ty.accept(value), Ok) {
             Ok(accepted) => accepted,
             Err((expected, nearest)) => return self.mismatch(path, &expected, value, marks, nearest),

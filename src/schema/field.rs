@@ -104,6 +104,8 @@ pub struct Field {
     pub write_only: bool,
     /// It is no secret by itself, and may be given an ephemeral one, of which only a digest is then kept.
     pub takes_ephemeral: bool,
+    /// While a part of its value is unknown, the rest is kept for a plan to show.
+    pub keeps_known_parts: bool,
     /// Each of its members lets someone in, so taking one out must not pass for done.
     pub grants_access: bool,
     /// Proxmox makes a value up, so an export leaves it out.
@@ -153,6 +155,7 @@ impl Field {
             implied: false,
             write_only: false,
             takes_ephemeral: false,
+            keeps_known_parts: false,
             grants_access: false,
             generated: false,
             since: None,
@@ -180,6 +183,7 @@ impl Field {
         implied() => implied = true;
         write_only() => write_only = true;
         takes_ephemeral() => takes_ephemeral = true;
+        keeps_known_parts() => keeps_known_parts = true;
         grants_access() => grants_access = true;
         generated() => generated = true;
         since(major: u32, minor: u32) => since = Some((major, minor));

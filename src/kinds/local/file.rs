@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use super::disk::{self, Over, PRIVATE};
-use super::{PATH, claiming, identity_of, path_field};
+use super::{PATH, claiming, identity_of, path_field, showing_path};
 use crate::model::{Digests, Key, Marks, Record, RecordedAttribute, Value};
 use crate::pve::{Cluster, Result};
 use crate::resource::compare::compare;
@@ -106,7 +106,10 @@ impl Kind for LocalFiles {
     fn diff(&self, resource: &ContextOf<Self>) -> Diff {
         let Some(desired) = resource.goal.desired() else { return Diff::default() };
         let mut diff = compare(&self.0, resource, desired);
-        let Some(live) = resource.live() else { return diff };
+        let Some(live) = resource.live() else {
+            diff.attributes.push(showing_path(desired));
+            return diff;
+        };
         if let Some(change) = diff.attributes.iter_mut().find(|it| it.path == CONTENT && is_edited(resource, live)) {
             // What someone else has put there could be anything.
             change.before = change.before.take().map(|text| text.marked(Marks::SENSITIVE));

@@ -6,7 +6,7 @@ mod run;
 mod secret;
 
 use crate::model::KindName;
-use crate::resource::{AnyKind, Claim, Desired, Identity, Links, erase};
+use crate::resource::{AnyKind, AttributeDiff, Claim, Desired, Identity, Links, erase};
 use crate::schema::{Field, Type};
 
 const PATH: &str = "path";
@@ -30,6 +30,11 @@ fn identity_of(kind: KindName, desired: &Desired) -> Identity {
         Some(path) => Identity::Declared(crate::model::Key::new(kind, desired.file_id(path))),
         None => Identity::Unknown(path.awaits().cloned().unwrap_or_else(|| PATH.into())),
     }
+}
+
+/// Has the plan of a new file say where it goes.
+fn showing_path(desired: &Desired) -> AttributeDiff {
+    AttributeDiff::new(PATH, None, desired.attributes.get(PATH).cloned())
 }
 
 /// No two blocks may write the file that this attribute names.

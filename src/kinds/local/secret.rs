@@ -7,7 +7,7 @@ use ssh_key::private::Ed25519Keypair;
 use ssh_key::{LineEnding, PrivateKey};
 
 use super::disk::{self, Over, PRIVATE};
-use super::{PATH, claiming, identity_of, path_field};
+use super::{PATH, claiming, identity_of, path_field, showing_path};
 use crate::model::{Address, Digests, Key, Marks, Record, Value, decode_text};
 use crate::pve::{Cluster, Error, Result};
 use crate::resource::compare::compare;
@@ -157,7 +157,9 @@ impl Kind for Secrets {
     fn diff(&self, resource: &ContextOf<Self>) -> Diff {
         let Some(desired) = resource.goal.desired() else { return Diff::default() };
         let Some(live) = resource.live() else {
-            return Diff { planned: not_yet_known(&desired.address), ..compare(&self.0, resource, desired) };
+            let mut diff = Diff { planned: not_yet_known(&desired.address), ..compare(&self.0, resource, desired) };
+            diff.attributes.push(showing_path(desired));
+            return diff;
         };
         let (title, address) = (&live.title, &desired.address);
         if let Some(why) = doubt(resource, live) {

@@ -192,3 +192,18 @@ fn it_runs_in_no_guest_but_the_stacks_own() {
     }
     assert!(executed(&lab).is_empty());
 }
+
+#[test]
+fn a_plan_shows_what_is_known_of_the_command_and_is_the_limit_for_a_second_try() {
+    let guest = block("vm", "web", &["node: pve1", DISK, "agent: true"]);
+    let lab = Lab::with(guest + "run: { it: { guest: '${vm.web.vmid}', args: [join, '${vm.web.vmid}', now] } }");
+    lab.pxctl("plan --out saved.plan").says(r#"["join", (known after apply), "now"]"#);
+    lab.fault(
+        "POST /agent/exec$",
+        json!({ "effect": "status", "status": 500, "message": "QEMU guest agent is not running" }),
+    );
+    lab.run("apply saved.plan --yes").exits(1);
+    lab.run("apply saved.plan --yes").succeeds();
+    assert!(lab.guest(100)["executed"][0]["command"].to_string().contains(r#""join","100","now""#));
+    lab.assert_settled();
+}

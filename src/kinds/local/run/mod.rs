@@ -59,6 +59,7 @@ impl Runs {
         let fields = vec![
             Field::new("args", Type::Any, "The program and its arguments. No shell reads them.")
                 .required()
+                .keeps_known_parts()
                 .mode(FieldMode::Origin),
             Field::new(TRIGGERS, Type::Any, "Any value. When it changes, the command runs again.").kept(),
             setting("guest", Type::VMID, "The stack's own VM to run it in, through the guest agent.")
@@ -82,11 +83,9 @@ impl Runs {
 
 fn describe(desired: &Desired) -> String {
     let args = desired.attributes.value("args");
-    let shown = if args.awaits().is_some() { "its command".to_owned() } else { args.to_string() };
-    match desired.attributes.get("guest").map(|guest| guest.to_text()) {
-        None => format!("run {shown} on this machine"),
-        Some(Some(vmid)) => format!("run {shown} in VM {vmid}"),
-        Some(None) => format!("run {shown} in its VM"),
+    match desired.attributes.get("guest") {
+        None => format!("run {args} on this machine"),
+        Some(guest) => format!("run {args} in VM {guest}"),
     }
 }
 
@@ -215,6 +214,11 @@ impl Kind for Runs {
         }
         if *is_begun || !has_succeeded || diff.touches(TRIGGERS) || is_elsewhere(resource) {
             diff.pending_work.push(describe(desired));
+        }
+        // The comparison's only note is of changed `args`, in the words for an object that can be rebuilt.
+        let has_other_args = !std::mem::take(&mut diff.notes).is_empty();
+        if has_other_args && diff.is_empty() && desired.attributes.value("args").awaits().is_none() {
+            diff.note(format!("it ran with other `args`; to run it again, pass --replace {}", desired.address));
         }
         diff
     }
