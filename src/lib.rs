@@ -7,6 +7,7 @@
 
 mod apply;
 mod cli;
+mod convert;
 mod data;
 mod engine;
 mod ephemeral;

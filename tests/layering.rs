@@ -13,7 +13,7 @@ const LAYERS: &[&[&str]] = &[
     &["schema", "expr", "pve"],
     &["resource"],
     &["kinds"],
-    &["data", "ephemeral"],
+    &["data", "ephemeral", "convert"],
     &["manifest", "state"],
     &["eval"],
     &["plan"],

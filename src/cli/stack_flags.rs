@@ -11,6 +11,7 @@ use super::console::Console;
 use super::failure::{Failure, Result};
 use super::simulator::Sandbox;
 use super::state_location::{as_url, without_password};
+use crate::convert::conversion_hint;
 use crate::engine::{DEFAULT_CONNECTIONS, DEFAULT_PARALLELISM, Manifests, Simulator, StackSpec, StateSpec, Workspace};
 use crate::eval::Inputs;
 use crate::eval::Variables;
@@ -59,8 +60,11 @@ impl StackFlags {
     /// Fails if a manifest that was remembered or assumed is not there. The engine reports one that `-f` names.
     pub fn require_manifests(&self, args: &StackArgs) -> Result<()> {
         match self.paths.iter().find(|path| !path.exists()).filter(|_| args.files.is_empty()) {
-            Some(path) => Err(Failure::new(format!("there is no {} here", path.display()))
-                .hint("pass -f with a manifest, or a folder of them")),
+            Some(path) => {
+                let failure = Failure::new(format!("there is no {} here", path.display()));
+                let failure = failure.hint("pass -f with a manifest, or a folder of them");
+                Err(conversion_hint(Path::new(".")).into_iter().fold(failure, Failure::hint))
+            }
             None => Ok(()),
         }
     }
@@ -79,6 +83,7 @@ impl StackFlags {
             environment: environment.collect(),
             files: self.var_files.clone(),
             flags: args.vars.iter().map(flag).collect::<Result<_>>()?,
+            home: console.environment.get("HOME").map(Into::into),
         };
         Ok(Manifests { paths: self.paths.clone(), buffers: Buffers::default(), inputs, variables })
     }

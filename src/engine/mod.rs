@@ -10,6 +10,7 @@ pub mod accept;
 mod apply;
 mod approval;
 mod connection;
+mod convert;
 pub mod doctor;
 mod drain;
 mod error;
@@ -42,6 +43,7 @@ mod writer;
 
 pub use apply::{ApplyOutcome, ApplyRequest, ApplyStatus, WayBack};
 pub use approval::{Approver, Decision};
+pub use convert::convert;
 pub use drain::DrainOutcome;
 pub use error::{Error, Result};
 pub use files::{make_folder, write_atomically};

@@ -104,7 +104,7 @@ fn value_field(doc: &'static str) -> Field {
 }
 
 fn path_field() -> Field {
-    Field::new("path", Type::TEXT, "Relative to the manifest.").required()
+    Field::new("path", Type::TEXT, "Relative to the manifest.").required().local_path()
 }
 
 fn duration(attributes: &Attributes, path: &str, default: Duration) -> Result<Duration, Problem> {

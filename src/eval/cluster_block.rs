@@ -14,7 +14,7 @@ pub static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
     let fields = vec![
         Field::new("endpoint", Type::list(Type::TEXT, ','), "The URL of a node, or of several to try in turn."),
         Field::new("fingerprint", Type::list(Type::TEXT, ','), "The SHA-256 fingerprints of their certificates."),
-        Field::new("ca_file", Type::TEXT, "A PEM file with the authority that signed them."),
+        Field::new("ca_file", Type::TEXT, "A PEM file with the authority that signed them.").local_path(),
         Field::new("insecure", Type::Bool, "Accept any certificate."),
         credential("token", "An API token: user@realm!name=secret."),
         credential("username", "A user with its realm, such as root@pam."),
@@ -62,6 +62,7 @@ impl Values<'_> {
         let stack = self.stack;
         let Item::Cluster(Some(expr)) = &stack.graph.nodes[CLUSTER].item else { return Attributes::default() };
         let (mut attributes, mut problems) = decode(&SCHEMA, &self.evaluate(expr, 0, None));
+        problems.extend(super::home::expand(&SCHEMA, &stack.files_read, &mut attributes));
         problems.extend(faults(&attributes));
         problems.into_iter().for_each(|problem| self.report_problem(CLUSTER, 0, expr, problem));
         attributes

@@ -138,6 +138,8 @@ impl Values<'_> {
                 // An ephemeral's own inputs are not kept, so they may be ephemeral too.
                 let value = if matches!(item, Item::Ephemeral(..)) { secret_as_sensitive(&value) } else { value };
                 let (mut attributes, mut problems) = decode(schema, &value);
+                super::provider_names::add_hints(schema, &value, &mut problems);
+                problems.extend(super::home::expand(schema, &stack.files_read, &mut attributes));
                 if !self.fits(node, Size::of_parts(schema.count_parts(&attributes))) {
                     return Vec::new();
                 }

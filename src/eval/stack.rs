@@ -23,6 +23,8 @@ pub struct Inputs {
     pub environment: Vec<(String, String)>,
     pub files: Vec<PathBuf>,
     pub flags: Vec<(String, String)>,
+    /// What `~` stands for in a path.
+    pub home: Option<PathBuf>,
 }
 
 pub struct Stack {
@@ -107,6 +109,11 @@ fn assign(
                 .map(|e| (variable.name.clone(), e)),
         );
     }
+    // So may a file that Terraform reads too.
+    for path in manifest::automatic_variable_files(&manifest.files) {
+        let assignments = manifest::load_variables(&path, buffers, sources, diagnostics).into_iter();
+        values.extend(assignments.filter(|it| declared(&it.name).is_some()).map(|it| (it.name, it.value)));
+    }
     for path in &inputs.files {
         for assignment in manifest::load_variables(path, buffers, sources, diagnostics) {
             diagnostics
@@ -130,11 +137,12 @@ impl Stack {
     pub fn load(paths: &[PathBuf], buffers: &Buffers, inputs: &Inputs, secrets: Secrets) -> Self {
         let (mut sources, mut diagnostics) = (Sources::default(), Vec::new());
         let manifest = manifest::load(paths, buffers, &kinds::names(), &mut sources, &mut diagnostics);
+        let files_read = Files::with_home(inputs.home.clone());
         let inputs =
             manifest.as_ref().map(|manifest| assign(manifest, inputs, buffers, &mut sources, &mut diagnostics));
         let manifest =
             manifest.unwrap_or(Manifest { files: Vec::new(), stack: None, cluster: None, root: Default::default() });
-        Self::new(manifest, sources, inputs.unwrap_or_default(), diagnostics, secrets)
+        Self { files_read, ..Self::new(manifest, sources, inputs.unwrap_or_default(), diagnostics, secrets) }
     }
 
     pub fn new(

@@ -18,6 +18,7 @@ pub struct Files {
     contents: Mutex<BTreeMap<PathBuf, Arc<[u8]>>>,
     /// Keyed by the calling manifest too, because paths in a template start from its folder.
     templates: Mutex<HashMap<(PathBuf, FileId), Expr>>,
+    home: Option<PathBuf>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -25,6 +26,19 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Files {
+    pub fn with_home(home: Option<PathBuf>) -> Self {
+        Self { home, ..Self::default() }
+    }
+
+    /// The path, with the home folder in place of a `~` at its start.
+    pub fn expanded(&self, path: &str) -> Result<String, &'static str> {
+        let Some(rest) = path.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) else {
+            return Ok(path.to_owned());
+        };
+        let home = self.home.as_ref().ok_or("`~` needs HOME, which is not set")?;
+        Ok(format!("{}{rest}", home.display()))
+    }
+
     /// Each file that was read, sorted, with the SHA-256 of its content.
     pub fn read_so_far(&self) -> Vec<(PathBuf, [u8; 32])> {
         lock(&self.contents).iter().map(|(path, bytes)| (path.clone(), Sha256::digest(bytes).into())).collect()

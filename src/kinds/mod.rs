@@ -21,6 +21,9 @@ mod volume;
 
 use std::sync::LazyLock;
 
+pub use access::grant_key;
+pub use firewall::guest_key as guest_firewall_key;
+
 use crate::model::KindName;
 use crate::resource::{AnyKind, MarkerSearch, erase, rest};
 

@@ -6,7 +6,8 @@ use hcl_edit::expr::Expression;
 use hcl_edit::parser;
 use hcl_edit::structure::{Attribute, Block, Body, Structure};
 
-use crate::expr::syntax::{Origin, Reader, without_repeats};
+use crate::convert;
+use crate::expr::syntax::{Origin, Reader, without_empty_heredocs, without_repeats};
 use crate::expr::{Entry, Expr, quote};
 use crate::model::{Diagnostic, Diagnostics, FileId, Span};
 
@@ -38,7 +39,7 @@ impl Position {
 
 pub fn sections(text: &str, file: FileId, diagnostics: &mut Diagnostics) -> Option<Vec<Entry>> {
     let mut reader = Reader::new(text, Origin::At(file, 0), diagnostics);
-    let body = reader.parsed(parser::parse_body(text))?;
+    let body = reader.parsed(parser::parse_body(&without_empty_heredocs(text)))?;
     // The parser's tree is large, so each part is dropped as soon as it has been read.
     let sections = body.into_iter().filter_map(|structure| match structure {
         Structure::Attribute(found) => Some(attribute(&mut reader, &found, Position::Other)),
@@ -50,7 +51,7 @@ pub fn sections(text: &str, file: FileId, diagnostics: &mut Diagnostics) -> Opti
 /// The attributes of a `.tfvars` file.
 pub fn assignments(text: &str, file: FileId, diagnostics: &mut Diagnostics) -> Option<Expr> {
     let mut reader = Reader::new(text, Origin::At(file, 0), diagnostics);
-    let tree = reader.parsed(parser::parse_body(text))?;
+    let tree = reader.parsed(parser::parse_body(&without_empty_heredocs(text)))?;
     Some(body(&mut reader, &tree, Span::new(file, 0..0), Position::Other, 0))
 }
 
@@ -93,13 +94,7 @@ fn terraform_only_block(block: &Block) -> Option<Diagnostic> {
     let hint = match block.ident.as_str() {
         "resource" => {
             let label = |at: usize, otherwise| block.labels.get(at).map_or(otherwise, |label| label.as_str());
-            let kind = label(0, "vm").trim_start_matches("proxmox_").trim_start_matches("virtual_environment_");
-            let kind = match kind {
-                "vm_qemu" => "vm",
-                "lxc" => "container",
-                "download_file" => "file",
-                kind => kind,
-            };
+            let kind = convert::kind_of(label(0, "vm")).unwrap_or(label(0, "vm").trim_start_matches("proxmox_"));
             format!("start the block with its kind: `{kind} \"{}\" {{`", label(1, "NAME"))
         }
         "provider" => "the connection goes in `cluster { endpoint = … }`".to_owned(),
@@ -108,7 +103,8 @@ fn terraform_only_block(block: &Block) -> Option<Diagnostic> {
         "import" => "run `pxctl import KIND ID`".to_owned(),
         _ => return None,
     };
-    Some(Diagnostic::error(format!("pxctl has no `{}` blocks", block.ident.as_str())).hint(hint))
+    let error = Diagnostic::error(format!("pxctl has no `{}` blocks", block.ident.as_str())).hint(hint);
+    Some(error.hint("`pxctl convert FOLDER --out NEW_FOLDER` converts a folder of *.tf files"))
 }
 
 /// The body, inside one map for each label.

@@ -2,16 +2,20 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
+
+use globset::{Glob, GlobSet};
 
 use super::declarations::{Declarations, Level, SectionReader};
 use super::document::sections;
 use super::source::{FileKind, canonical, read_source};
 use super::{Buffers, Format, Manifest, Module};
-use crate::expr::{Expr, quote};
-use crate::model::{Diagnostic, Diagnostics, Sources};
+use crate::convert::{IGNORE_FILE, conversion_hint};
+use crate::expr::{Expr, quote, read_limited};
+use crate::model::{Diagnostic, Diagnostics, Sources, decode_text};
 
 const MAX_MODULE_DEPTH: usize = 32;
 /// Each call counts all that its module declares, so modules that each call the next twice are refused.
@@ -66,7 +70,13 @@ fn manifest_files(path: &Path, buffers: &Buffers) -> Result<Vec<PathBuf>, Diagno
     };
     if is_file {
         let error = Diagnostic::error(format!("cannot tell whether {} is YAML or HCL", path.display()));
-        return Format::of(path).map(|_| vec![path.to_owned()]).ok_or(error.hint("name it *.yaml, *.yml or *.hcl"));
+        let error = match conversion_hint(path) {
+            Some(hint) => {
+                Diagnostic::error(format!("{} is Terraform's code, and no manifest", path.display())).hint(hint)
+            }
+            None => error.hint("name it *.yaml, *.yml or *.hcl"),
+        };
+        return Format::of(path).map(|_| vec![path.to_owned()]).ok_or(error);
     }
     if names.is_empty() || path.exists() {
         for entry in fs::read_dir(path).map_err(unreadable)? {
@@ -78,12 +88,27 @@ fn manifest_files(path: &Path, buffers: &Buffers) -> Result<Vec<PathBuf>, Diagno
             }
         }
     }
-    let visible = names.iter().filter(|name| !name.as_encoded_bytes().starts_with(b"."));
+    let ignored = ignored_names(path)?;
+    let visible = names.iter().filter(|name| !name.as_encoded_bytes().starts_with(b".") && !ignored.is_match(name));
     let files: Vec<PathBuf> = visible.map(|name| path.join(name)).filter(|file| Format::of(file).is_some()).collect();
     if files.is_empty() {
-        return Err(Diagnostic::error(format!("{} holds no *.yaml, *.yml or *.hcl file", path.display())));
+        let error = Diagnostic::error(format!("{} holds no *.yaml, *.yml or *.hcl file", path.display()));
+        return Err(conversion_hint(path).into_iter().fold(error, Diagnostic::hint));
     }
     Ok(files)
+}
+
+/// The names that a folder's `.pxctlignore` lists as no manifests.
+fn ignored_names(folder: &Path) -> Result<GlobSet, Diagnostic> {
+    let path = folder.join(IGNORE_FILE);
+    let unusable = |error: &dyn Display| Diagnostic::error(format!("cannot read {}: {error}", path.display()));
+    let text = match read_limited(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(GlobSet::empty()),
+        bytes => decode_text(&bytes.map_err(|error| unusable(&error))?).map_err(|error| unusable(&error))?,
+    };
+    let patterns = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let globs = patterns.map(Glob::new).collect::<Result<Vec<_>, _>>();
+    globs.and_then(GlobSet::new).map_err(|error| unusable(&error))
 }
 
 /// How much a module holds once its calls are expanded.

@@ -22,7 +22,7 @@ pub use edit::{Editor, Splice, splice_file, splice_text};
 pub use insert::{Draft, Section, add_blocks};
 pub use loader::load;
 pub use source::Buffers;
-pub use variables::{load_variables, parse_variable};
+pub use variables::{automatic_variable_files, load_variables, parse_variable};
 
 use crate::expr::{Expr, Reference, Type};
 use crate::model::{Address, InstanceKey, Span};

@@ -1,6 +1,7 @@
 //! Values for variables, from files and from the command line. Any of them may be a secret.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use super::document::fields;
 use super::source::{FileKind, read_source, with_unix_line_ends};
@@ -16,6 +17,19 @@ pub struct Assignment {
     /// The place of the name.
     pub span: Span,
     pub value: Expr,
+}
+
+/// The `*.auto.tfvars` and `*.auto.tfvars.json` beside these manifests, in the order of their names.
+pub fn automatic_variable_files(manifests: &[PathBuf]) -> Vec<PathBuf> {
+    let folders: BTreeSet<&Path> = manifests.iter().filter_map(|manifest| manifest.parent()).collect();
+    let files_in = |folder: &Path| {
+        let entries = Path::new(".").join(folder).read_dir().into_iter().flatten().flatten();
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        let is_automatic =
+            |name: &String| name.trim_end_matches(".json").ends_with(".auto.tfvars") && !name.starts_with('.');
+        names.filter(is_automatic).map(|name| folder.join(name)).collect::<BTreeSet<_>>()
+    };
+    folders.into_iter().flat_map(files_in).collect()
 }
 
 /// Reads a `.tfvars` or `.hcl` file as HCL, and any other as YAML, of which JSON is a part.

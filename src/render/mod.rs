@@ -2,6 +2,7 @@
 //! codes for the caller to keep or strip.
 
 mod accept;
+mod conversion;
 mod diagnostics;
 
 pub mod drain;
@@ -31,6 +32,7 @@ mod values;
 pub mod watch;
 
 pub use accept::acceptance_text;
+pub use conversion::conversion_text;
 pub use diagnostics::diagnostics;
 
 pub use explain::{contents, explain};

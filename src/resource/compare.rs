@@ -4,6 +4,10 @@ use super::{AttributeDiff, Desired, Diff, ResourceContext};
 use crate::model::{Marks, RecordedAttribute, Remedy, Stored, Value};
 use crate::schema::{Attributes, Field, FieldMode, Problem, Schema, is_blank, is_within};
 
+/// What Proxmox shows for a password. A record that has this in its place was imported while the declared password was
+/// not known yet, and takes the first one that is.
+pub const MASKED_PASSWORD: &str = "**********";
+
 /// Declared attributes that differ, and those that pxctl wrote and the manifest no longer declares.
 pub fn compare(schema: &Schema, resource: &ResourceContext, desired: &Desired) -> Diff {
     let mut diff = Diff::default();
@@ -75,7 +79,11 @@ fn declared(
         let recorded = kept(resource, path).and_then(|kept| kept.value.as_ref());
         live.is_some()
             && !wanted.is_unknown()
-            && recorded.is_some_and(|stored| resource.digests.matches(stored, wanted))
+            && recorded.is_some_and(|stored| {
+                let is_imported = !resource.wrote(path);
+                resource.digests.matches(stored, wanted)
+                    || is_imported && resource.digests.matches(stored, &MASKED_PASSWORD.into())
+            })
     } else {
         field.satisfied_by(wanted, live)
     };

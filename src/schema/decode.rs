@@ -1,5 +1,6 @@
 //! From a block's value to its attributes, reporting every fault.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::{Attributes, Field, FieldMode, Schema, Type, is_blank};
@@ -124,7 +125,8 @@ impl Decoder {
                     if matches!(field.ty, Type::Slots(_)) && child.is_branch() && !value.is_null() {
                         self.attributes.set(&child_path, true);
                     }
-                    self.field(&child_path, child, value, marks, matches!(field.ty, Type::Props(_)));
+                    let value = without_options_of_other_slots(field, child, value);
+                    self.field(&child_path, child, &value, marks, matches!(field.ty, Type::Props(_)));
                 }
             }
         }
@@ -213,6 +215,20 @@ impl Decoder {
         problem.hint = nearest.filter(|_| !marks.is_secret()).map(|word| format!("did you mean `{word}`?"));
         self.problems.push(problem);
         self.attributes.set(path, Value::unknown(path));
+    }
+}
+
+/// A slot may have null for an option that only other slots take, so that one expression can serve any slot.
+fn without_options_of_other_slots<'a>(slots: &Field, slot: &Field, value: &'a Value) -> Cow<'a, Value> {
+    let is_of_others = |(name, member): &(&String, &Value)| {
+        member.is_null() && slot.child(name).is_none() && slots.children().iter().any(|it| it.child(name).is_some())
+    };
+    match value.as_map() {
+        Some(entries) if matches!(slots.ty, Type::Slots(_)) && entries.iter().any(|entry| is_of_others(&entry)) => {
+            let own = entries.iter().filter(|entry| !is_of_others(entry));
+            Cow::Owned(Value::map(own.map(|(name, member)| (name.clone(), member.clone()))).marked(value.marks))
+        }
+        _ => Cow::Borrowed(value),
     }
 }
 

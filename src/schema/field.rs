@@ -124,6 +124,8 @@ pub struct Field {
     pub is_identity: bool,
     /// Plans and the state show where an object is, so its value cannot be sensitive.
     pub never_sensitive: bool,
+    /// It is a path on this machine, in which `~` is the home folder.
+    pub is_local_path: bool,
     pub purpose: Option<Purpose>,
     pub reference: Option<Reference>,
     pub costs: Vec<(When, Cost)>,
@@ -165,6 +167,7 @@ impl Field {
             is_costly: false,
             is_identity: false,
             never_sensitive: false,
+            is_local_path: false,
             purpose: None,
             reference: None,
             costs: Vec::new(),
@@ -194,6 +197,7 @@ impl Field {
         root_only() => access = Some(Access::Root);
         costly() => is_costly = true;
         never_sensitive() => never_sensitive = true;
+        local_path() => is_local_path = true;
         purpose(purpose: Purpose) => purpose = Some(purpose);
     }
 

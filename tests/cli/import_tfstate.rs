@@ -153,28 +153,40 @@ fn a_file_that_is_no_state_is_refused_without_quoting_it() {
     assert!(!lab.path("cluster.yaml").exists());
 }
 
-/// `PXCTL_TEST_TOFU` names OpenTofu's program, and `PXCTL_TEST_PROVIDER` the folder of a build of bpg's provider.
-#[test]
-#[ignore = "needs OpenTofu and the bpg provider"]
-fn a_state_that_opentofu_wrote_imports_to_an_empty_plan() {
+/// Runs OpenTofu in a folder of the lab, as root, and returns what it prints. `PXCTL_TEST_TOFU` names the program, and
+/// `PXCTL_TEST_PROVIDER` the folder of a build of bpg's provider.
+pub fn opentofu<'a>(lab: &'a Lab, folder: &'a str) -> impl Fn(&str) -> String + 'a {
     let [tofu, provider] = ["PXCTL_TEST_TOFU", "PXCTL_TEST_PROVIDER"].map(|name| std::env::var(name).expect(name));
-    let lab = Lab::new();
-    lab.expect_invalid_traffic();
-    lab.add_ostemplate();
-    lab.write("main.tf", include_str!("../data/bpg.tf").replace("OSTEMPLATE", OSTEMPLATE));
     lab.write(
         "settings.tfrc",
         format!("provider_installation {{\n dev_overrides {{ \"bpg/proxmox\" = {provider:?} }}\n}}\n"),
     );
-    let run = |arguments: &str| {
+    move |arguments| {
         let mut command = std::process::Command::new("sh");
-        command.args(["-c", &format!("\"$0\" {arguments}"), &tofu]).current_dir(lab.path("")).env_clear();
-        command.env("TF_CLI_CONFIG_FILE", "settings.tfrc").env("CHECKPOINT_DISABLE", "1").env("HOME", lab.path(""));
-        command.env("PROXMOX_VE_ENDPOINT", &lab.access.endpoint).env("PROXMOX_VE_API_TOKEN", &lab.access.token);
-        let output = command.env("PROXMOX_VE_INSECURE", "true").output().unwrap();
+        command.args(["-c", &format!("\"$0\" {arguments}"), &tofu]).current_dir(lab.path(folder)).env_clear();
+        command
+            .env("TF_CLI_CONFIG_FILE", lab.path("settings.tfrc"))
+            .env("CHECKPOINT_DISABLE", "1")
+            .env("HOME", lab.path(""));
+        command.env("PROXMOX_VE_USERNAME", "root@pam").env("PROXMOX_VE_PASSWORD", "sandbox");
+        let output = command
+            .env("PROXMOX_VE_ENDPOINT", &lab.access.endpoint)
+            .env("PROXMOX_VE_INSECURE", "true")
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{arguments}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
-    };
+    }
+}
+
+#[test]
+#[ignore = "needs OpenTofu and the bpg provider"]
+fn a_state_that_opentofu_wrote_imports_to_an_empty_plan() {
+    let lab = Lab::new();
+    lab.expect_invalid_traffic();
+    lab.add_ostemplate();
+    lab.write("main.tf", include_str!("../data/bpg.tf").replace("OSTEMPLATE", OSTEMPLATE));
+    let run = opentofu(&lab, "");
     run("apply -auto-approve -no-color");
     let imported = lab.run("import --from-tfstate terraform.tfstate");
     eprintln!("{imported}\n{}", lab.read("cluster.yaml"));

@@ -29,6 +29,7 @@ mod combinations;
 mod commands;
 mod concealment;
 mod connection;
+mod convert;
 mod copies;
 mod cost;
 mod credentials;

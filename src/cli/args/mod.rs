@@ -1,5 +1,6 @@
 //! Commands and flags.
 
+mod convert;
 mod drain;
 mod drift;
 mod inventory;
@@ -11,6 +12,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, ArgGroup, Args, Parser, Subcommand, ValueEnum};
+pub use convert::ConvertArgs;
 pub use drain::DrainArgs;
 pub use drift::{AcceptArgs, StatusArgs, WatchArgs};
 pub use inventory::InventoryArgs;
@@ -61,6 +63,8 @@ pub enum Command {
     Import(ImportArgs),
     /// Print existing objects as a manifest. Takes nothing
     Export(ExportArgs),
+    /// Turn a Terraform or OpenTofu configuration into manifests. Needs no cluster
+    Convert(ConvertArgs),
     /// Check the connection and the privileges, and print the role that the manifests need
     Doctor(StackArgs),
     /// Check the manifests, without a cluster

@@ -4,6 +4,7 @@ mod accept;
 mod apply;
 mod backup;
 mod completions;
+mod convert;
 mod destroy;
 mod doctor;
 mod drain;
@@ -43,6 +44,7 @@ pub async fn run(console: &Console, command: Command) -> Outcome {
         Command::Watch(args) => watch::run(console, args).await,
         Command::Drain(args) => drain::run(console, args).await,
         Command::Import(args) => import::run(console, args).await,
+        Command::Convert(args) => convert::run(console, &args),
         Command::Export(args) => export::run(console, args).await,
         Command::Doctor(args) => doctor::run(console, &args).await,
         Command::Inventory(args) => inventory::run(console, args).await,

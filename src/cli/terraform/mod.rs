@@ -1,4 +1,4 @@
-//! A state of Terraform or OpenTofu. Only names and IDs are taken from it: values come from the cluster.
+//! A state of Terraform or OpenTofu. Values come from the cluster, but for the secrets that it never gives back.
 
 mod providers;
 mod work;
@@ -53,6 +53,8 @@ fn instance(resource: &Json, address: &str, json: &Json) -> TerraformInstance {
         key,
         meaning,
         work: work::of(text("type"), json),
+        pieces: providers::pieces(text("type"), &json["attributes"]),
+        secrets: providers::secrets(text("type"), &json["attributes"]),
     }
 }
 
@@ -98,6 +100,9 @@ impl TerraformState {
     pub fn next_steps(&self, outcome: &ImportOutcome) -> String {
         let taken: BTreeSet<&Key> = outcome.imported.iter().map(|it| &it.key).chain(&outcome.owned).collect();
         let is_taken = |instance: &&TerraformInstance| match &instance.meaning {
+            _ if let Some((_, key)) = outcome.covered.iter().find(|(address, _)| *address == instance.address) => {
+                taken.contains(key)
+            }
             Meaning::Object { key, .. } | Meaning::Part(key) => taken.contains(key),
             Meaning::Nothing(_) => outcome.handed_over.iter().any(|(address, _)| *address == instance.address),
         };

@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use crate::engine::import::Meaning;
+use crate::engine::import::{Meaning, Piece};
 use crate::kinds;
 use crate::model::Key;
 
@@ -37,12 +37,54 @@ fn part(vmid: Option<String>) -> Option<Meaning> {
     Some(Meaning::Part(Key::guest(vmid?.parse().ok()?)))
 }
 
+/// The type without its prefixes, if it is a Proxmox provider's.
+fn short_name(resource_type: &str) -> Option<&str> {
+    Some(resource_type.strip_prefix("proxmox_")?.trim_start_matches("virtual_environment_"))
+}
+
+/// What an instance has that a manifest may declare in a block of its own.
+pub fn pieces(resource_type: &str, attributes: &Json) -> Vec<Piece> {
+    let has = TerraformAttributes(attributes);
+    let grant = |entry: &Json, is_whole| {
+        let (sort, subject) =
+            ["user", "group", "token"].iter().find_map(|it| Some((it, has.first(&[&format!("{it}_id")])?)))?;
+        let key = kinds::grant_key(entry["path"].as_str()?, entry["role_id"].as_str()?, sort, &subject);
+        Some(Piece { kind: kinds::by_name("acl")?, key, is_whole })
+    };
+    let firewall = || {
+        let key = kinds::guest_firewall_key(has.first(&["vm_id", "container_id"])?.parse().ok()?);
+        Some(Piece { kind: kinds::by_name("firewall")?, key, is_whole: true })
+    };
+    match short_name(resource_type) {
+        Some("acl") => Vec::from_iter(grant(attributes, true)),
+        Some("user" | "group") => {
+            attributes["acl"].as_array().into_iter().flatten().filter_map(|entry| grant(entry, false)).collect()
+        }
+        Some("firewall_rules" | "firewall_options") => Vec::from_iter(firewall()),
+        _ => Vec::new(),
+    }
+}
+
+/// The write-only attributes that an instance has set, by their paths in pxctl.
+pub fn secrets(resource_type: &str, attributes: &Json) -> Vec<(&'static str, String)> {
+    let places: &[(&str, &str)] = match short_name(resource_type) {
+        Some("vm") => &[("cloud_init.password", "initialization/0/user_account/0/password")],
+        Some("vm_qemu") => &[("cloud_init.password", "cipassword")],
+        Some("user" | "storage_cifs") => &[("password", "password")],
+        Some("storage_pbs") => &[("password", "password"), ("encryption_key", "encryption_key")],
+        Some("metrics_server") => &[("token", "influx_token"), ("otel_headers", "opentelemetry_headers")],
+        Some("cluster_options") => &[("http_proxy", "http_proxy")],
+        _ => &[],
+    };
+    let has = TerraformAttributes(attributes);
+    places.iter().filter_map(|(ours, theirs)| Some((*ours, has.first(&[theirs])?))).collect()
+}
+
 /// What an instance of this type of resource, with these attributes, stands for.
 pub fn meaning(resource_type: &str, attributes: &Json) -> Meaning {
-    let Some(name) = resource_type.strip_prefix("proxmox_") else {
+    let Some(name) = short_name(resource_type) else {
         return Meaning::Nothing("it is not of a Proxmox provider");
     };
-    let name = name.trim_start_matches("virtual_environment_");
     let has = TerraformAttributes(attributes);
     let named = |kind: &str, names: &[&str]| object(kind, has.first(names), None);
     let owner = has.first(&["vm_id", "container_id"]);
@@ -53,7 +95,7 @@ pub fn meaning(resource_type: &str, attributes: &Json) -> Meaning {
         }
         "container" | "lxc" | "lxc_guest" => {
             let hostname = has.first(&["initialization/0/hostname", "hostname", "name"]);
-            object("container", has.vmid(&["id", "vm_id", "vmid"]), hostname)
+            object("container", has.vmid(&["id", "vm_id", "vmid", "guest_id"]), hostname)
         }
         "haresource" => part(has.vmid(&["resource_id"])),
         "lxc_disk" => part(has.vmid(&["container"])),
@@ -98,6 +140,9 @@ pub fn meaning(resource_type: &str, attributes: &Json) -> Meaning {
         "sdn_zone_simple" | "sdn_zone_vlan" | "sdn_zone_qinq" | "sdn_zone_vxlan" => named("sdn_zone", &["id"]),
         "sdn_vnet" | "backup_job" => named(name, &["id"]),
         "sdn_subnet" => object(name, has.joined(&["vnet", "cidr"]), None),
+        "metrics_server" => named("metric_server", &["name"]),
+        "ceph_pool" => named(name, &["name"]),
+        "cluster_options" => object("datacenter", Some("cluster".into()), None),
         "sdn_applier" => Some(Meaning::Nothing("pxctl applies SDN by itself")),
         _ if name.starts_with("storage_") => named("storage", &["id"]),
         _ if let Some(kind) = name.strip_prefix("hardware_mapping_") => {

@@ -15,9 +15,10 @@ use crate::engine::lock::LockedStack;
 use crate::engine::writer::Writer;
 use crate::engine::{Error, Result, Workspace, write_atomically};
 use crate::manifest::{Format, add_blocks};
-use crate::model::{Address, Diagnostic, Key, Record, Selector};
+use crate::model::{Address, Diagnostic, Key, Marks, Record, RecordedAttribute, Selector, Value};
 use crate::plan::{Change, settled};
-use crate::resource::{Desired, Goal, Observation, ResourceContext};
+use crate::resource::compare::MASKED_PASSWORD;
+use crate::resource::{AttributeDiff, Desired, Goal, Observation, ResourceContext};
 
 /// An object that has become the stack's.
 pub struct Imported {
@@ -40,6 +41,8 @@ pub struct ImportOutcome {
     /// The instances of Terraform's whose work a block has taken over, each with that block.
     pub handed_over: Vec<(String, Address)>,
     pub not_handed_over: Vec<super::Skipped>,
+    /// The instances of Terraform's that are covered by a block with another key than their own, with that key.
+    pub covered: Vec<(String, Key)>,
     /// The file that got new blocks.
     pub manifest: Option<PathBuf>,
     /// The state is in a database or a bucket, so that other checkouts use it too.
@@ -102,7 +105,14 @@ impl LockedStack<'_> {
             Some(path) => write_blocks(workspace, path, &new)?,
             None => workspace.reopen()?,
         };
-        let instances: HashMap<&Address, &Desired> = survey.instances.iter().map(|(it, _)| (&it.address, it)).collect();
+        // Of a group whose members only a plan can tell, all that is known is what they share.
+        let member = |Candidate { change, .. }: &Candidate| {
+            let any = survey.stand_ins.iter().find(|any| any.address.block() == change.address.block())?;
+            Some(Desired { address: change.address.clone(), ..any.clone() })
+        };
+        let members: Vec<Desired> = candidates.iter().filter_map(member).collect();
+        let known = survey.instances.iter().map(|(desired, _)| desired);
+        let instances: HashMap<&Address, &Desired> = members.iter().chain(known).map(|it| (&it.address, it)).collect();
         let upstream = stack.upstream_blocks().into_iter().enumerate();
         let upstream: HashMap<Selector, Arc<[Selector]>> =
             upstream.filter_map(|(node, blocks)| Some((stack.selector(node)?, blocks))).collect();
@@ -148,11 +158,21 @@ impl LockedStack<'_> {
         let observation = Observation::Present(found.live.clone());
         let resource = ResourceContext::new(Goal::Match(desired), key, &observation, &cluster, &self.state.digests);
         let differences = found.kind.diff(&resource);
-        let record = settled(&change, &resource, &differences, change.intended(desired, key));
+        let mut record = settled(&change, &resource, &differences, change.intended(desired, key));
+        // Proxmox never gives these back. With the digest of what Terraform set, a plan can tell whether they differ.
+        for (path, value) in found.secrets.iter().filter(|(path, _)| desired.attributes.has(path)) {
+            // bpg's state has only the mask of a guest's password. The converted code is what set it.
+            let declared = desired.attributes.text(path).filter(|_| value == MASKED_PASSWORD);
+            let value =
+                Some(self.state.digests.store(&Value::from(declared.unwrap_or(value)).marked(Marks::SENSITIVE)));
+            record.attributes.entry((*path).to_owned()).or_insert(RecordedAttribute { value, written: false });
+        }
         writer.mark(&change, Record { confirmed: own.is_some(), ..record.clone() }).await?;
         self.store.swap(records.of(address, None).map_or(key, |former| &former.key), &record).await?;
         writer.add_to_history("import", address, key, None).await;
-        let differs = !differences.attributes.is_empty();
+        let is_recorded = |path: &str| found.secrets.iter().any(|(secret, _)| *secret == path);
+        let is_known = |it: &AttributeDiff| it.after.as_ref().is_none_or(|value| value.awaits().is_none());
+        let differs = differences.attributes.iter().any(|it| is_known(it) && !is_recorded(&it.path));
         Ok(Imported { key: key.clone(), address: address.clone(), title: found.live.title.clone(), differs })
     }
 }

@@ -55,6 +55,8 @@ pub struct Found {
     pub preferred: Vec<Address>,
     /// The sensitive attributes that were taken out of `live`.
     pub withheld: Vec<String>,
+    /// The write-only attributes that Terraform gave it, by their paths.
+    pub secrets: Vec<(&'static str, String)>,
 }
 
 /// Something that was asked for and is left out.
@@ -86,6 +88,8 @@ impl Found {
 pub struct Findings {
     pub found: Vec<Found>,
     pub skipped: Vec<Skipped>,
+    /// The instances of Terraform's that are covered by a block with another key than their own, with that key.
+    pub covered: Vec<(String, Key)>,
 }
 
 impl Findings {
@@ -108,9 +112,14 @@ pub enum Lookup {
 }
 
 pub async fn look_up(reader: &Reader, records: &Records, kind: &'static dyn AnyKind, key: &Key) -> Result<Lookup> {
-    Ok(match kind.observe(reader, &Query { key, goal: Goal::Mark, record: records.at(key) }).await? {
+    look_up_for(reader, kind, &Query { key, goal: Goal::Mark, record: records.at(key) }).await
+}
+
+pub async fn look_up_for(reader: &Reader, kind: &'static dyn AnyKind, query: &Query<'_>) -> Result<Lookup> {
+    Ok(match kind.observe(reader, query).await? {
         Observation::Present(live) => {
-            Lookup::Found(Found { kind, key: key.clone(), live, preferred: Vec::new(), withheld: Vec::new() })
+            let (preferred, withheld, secrets) = Default::default();
+            Lookup::Found(Found { kind, key: query.key.clone(), live, preferred, withheld, secrets })
         }
         Observation::Blocked(reason) | Observation::Unavailable { reason, .. } => Lookup::Unreadable(reason),
         Observation::Absent(_) => Lookup::Absent,
@@ -141,7 +150,7 @@ impl Scope {
             Self::Search(search) => return search.run(reader, records, declared).await,
         };
         match look_up(reader, records, kind, key).await? {
-            Lookup::Found(found) => Ok(Findings { found: vec![found], skipped: Vec::new() }),
+            Lookup::Found(found) => Ok(Findings { found: vec![found], ..Findings::default() }),
             Lookup::Unreadable(why) => Err(Error::failed(why)),
             Lookup::Absent => {
                 let error = Error::failed(format!("there is no {} {}", kind.name(), key.id()));

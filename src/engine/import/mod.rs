@@ -10,6 +10,7 @@ mod find;
 mod handover;
 mod naming;
 mod omissions;
+mod pieces;
 mod terraform;
 
 use std::collections::HashSet;
@@ -23,6 +24,7 @@ use check::Verdict;
 pub use find::{AT_ONCE, Filter, Scope, Search, Skipped};
 pub use handover::Work;
 pub use omissions::omission_phrases;
+pub use pieces::Piece;
 pub use terraform::{Meaning, TerraformInstance};
 
 use super::lock::LockedStack;
@@ -118,7 +120,9 @@ impl LockedStack<'_> {
 
         let mut findings = match request.source {
             Source::Cluster(scope) => frontend.interruptible(scope.find(reader, records, declared)).await?,
-            Source::Terraform(instances) => frontend.interruptible(terraform::find(instances, reader, records)).await?,
+            Source::Terraform(instances) => {
+                frontend.interruptible(terraform::find(instances, reader, records, declared)).await?
+            }
         };
         let handovers = match request.source {
             Source::Cluster(_) => Vec::new(),
@@ -154,6 +158,7 @@ impl LockedStack<'_> {
         match approver.approve(&proposal).await? {
             Decision::Approved => {
                 let mut outcome = self.adopt(proposal).await?;
+                outcome.covered = findings.covered;
                 self.hand_over(&handovers, &mut outcome).await?;
                 Ok(outcome)
             }

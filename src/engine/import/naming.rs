@@ -20,6 +20,8 @@ pub struct Naming<'a> {
     addresses: HashMap<&'a Key, &'a Address>,
     /// Instances whose key the manifests leave open.
     open: HashSet<&'a Address>,
+    /// Groups whose members only a plan can tell.
+    open_groups: HashSet<Selector>,
     declared: HashSet<Selector>,
     /// The keys of the state's records, by block.
     recorded: HashMap<Selector, Vec<(&'a Address, &'a Key)>>,
@@ -52,6 +54,7 @@ impl<'a> Naming<'a> {
                 None => _ = naming.open.insert(&desired.address),
             }
         }
+        naming.open_groups = workspace.survey.stand_ins.iter().map(|member| member.address.block()).collect();
         for record in records.iter() {
             naming.recorded.entry(record.address.block()).or_default().push((&record.address, &record.key));
         }
@@ -107,6 +110,10 @@ impl<'a> Naming<'a> {
         }
         if let Some(open) = asked.iter().chain(&found.preferred).find(|address| self.open.remove(*address)) {
             return Ok(Choice::Declared(open.clone()));
+        }
+        let is_member = |address: &&Address| self.open_groups.contains(&address.block());
+        if let Some(member) = found.preferred.iter().find(is_member).filter(|it| self.given.insert((*it).clone())) {
+            return Ok(Choice::Declared(member.clone()));
         }
         match asked {
             Some(asked) if asked.key == InstanceKey::None && self.claim(&asked, key) => Ok(Choice::New(asked)),

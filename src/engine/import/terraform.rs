@@ -6,10 +6,11 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::find::{AT_ONCE, Findings, Found, Lookup, Skipped, look_up};
 use super::naming::{at, label};
+use super::pieces;
 use crate::engine::Result;
 use crate::model::{Address, InstanceKey, Key, is_identifier};
 use crate::plan::Records;
-use crate::resource::{AnyKind, Reader};
+use crate::resource::{AnyKind, Desired, Reader};
 
 /// What an instance in Terraform's state stands for.
 pub enum Meaning {
@@ -32,11 +33,14 @@ pub struct TerraformInstance {
     pub key: InstanceKey,
     pub meaning: Meaning,
     pub work: Vec<super::Work>,
+    pub pieces: Vec<super::Piece>,
+    /// The write-only attributes that it has set, by their paths in pxctl.
+    pub secrets: Vec<(&'static str, String)>,
 }
 
 impl TerraformInstance {
     /// The same address if the manifests have that module, and else one with the module's name in its label.
-    fn preferred_addresses(&self, kind: &str) -> Vec<Address> {
+    pub(super) fn preferred_addresses(&self, kind: &str) -> Vec<Address> {
         let own = if is_identifier(&self.name) { self.name.clone() } else { label(&format!("{kind} {}", self.name)) };
         let nested = format!("{}.{kind}.{own}", self.module).parse::<Address>().ok();
         let flat = match self.module.as_str() {
@@ -57,13 +61,22 @@ impl TerraformInstance {
     }
 }
 
-pub async fn find(instances: &[TerraformInstance], reader: &Reader, records: &Records) -> Result<Findings> {
+pub async fn find(
+    instances: &[TerraformInstance],
+    reader: &Reader,
+    records: &Records,
+    declared: &[(Desired, Option<Key>)],
+) -> Result<Findings> {
+    let mut findings = pieces::find(instances, reader, records, declared).await?;
+    // An instance that is all piece has no object of its own.
+    let covered: BTreeSet<String> = findings.covered.iter().map(|(address, _)| address.clone()).collect();
+    let instances: Vec<&TerraformInstance> = instances.iter().filter(|it| !covered.contains(&it.address)).collect();
     let examine = async |instance: &TerraformInstance| match &instance.meaning {
         Meaning::Object { kind, key, .. } => look_up(reader, records, *kind, key).await,
         _ => Ok(Lookup::Absent),
     };
-    let lookups: Vec<Lookup> = stream::iter(instances).map(examine).buffered(AT_ONCE).try_collect().await?;
-    let mut findings = Findings::default();
+    let lookups: Vec<Lookup> =
+        stream::iter(instances.iter().copied()).map(examine).buffered(AT_ONCE).try_collect().await?;
     let mut keys = BTreeSet::new();
     for (instance, lookup) in instances.iter().zip(lookups) {
         let why = match (&instance.meaning, lookup) {
@@ -74,7 +87,8 @@ pub async fn find(instances: &[TerraformInstance], reader: &Reader, records: &Re
             (_, Lookup::Found(found)) if let Some(why) = instance.mismatch(&found) => why,
             (_, Lookup::Found(found)) => {
                 if keys.insert(found.key.clone()) {
-                    findings.found.push(Found { preferred: instance.preferred_addresses(found.kind.name()), ..found });
+                    let preferred = instance.preferred_addresses(found.kind.name());
+                    findings.found.push(Found { preferred, secrets: instance.secrets.clone(), ..found });
                 }
                 continue;
             }

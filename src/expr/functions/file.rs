@@ -14,24 +14,25 @@ use crate::expr::types::set_of;
 use crate::model::{Value, decode_text};
 
 pub const FUNCTIONS: &[Function] = &[
-    whole("abspath", 1..=1, abspath),
+    whole("abspath", 1..=2, abspath),
     whole("basename", 1..=1, basename),
     whole("dirname", 1..=1, dirname),
     whole("file", 1..=1, |args| Ok(read_text(args)?.as_ref().into())),
     whole("filebase64", 1..=1, |args| Ok(BASE64_STANDARD.encode(read(args)?).into())),
     whole("fileexists", 1..=1, fileexists),
     whole("fileset", 2..=2, fileset),
+    whole("pathexpand", 1..=1, |args| Ok(expanded(args)?.into())),
     special("templatefile", 2..=2, Implementation::Template(template_file)),
     special("templatestring", 2..=2, Implementation::Template(template_string)),
 ];
 
 /// The file that the first argument names.
 fn path(args: &Arguments) -> CallResult<PathBuf> {
-    let text = args.text(0)?;
-    if text == "~" || text.starts_with("~/") {
-        return Err(CallError::at(0, "~ is not expanded, as it differs between users; pass the path in as a variable"));
-    }
-    Ok(args.folder.join(&*text))
+    Ok(args.folder.join(expanded(args)?))
+}
+
+fn expanded(args: &Arguments) -> CallResult<String> {
+    args.files.expanded(&args.text(0)?).map_err(|why| CallError::at(0, why))
 }
 
 fn unreadable(args: &Arguments, path: &Path, reason: impl std::fmt::Display) -> CallError {
@@ -75,8 +76,10 @@ fn cleaned(path: &Path) -> Value {
     if parts.is_empty() { ".".into() } else { parts.iter().collect::<PathBuf>().to_string_lossy().as_ref().into() }
 }
 
+/// A second argument is the folder that a relative path starts from.
 fn abspath(args: &Arguments) -> CallResult {
-    let path = Path::new(".").join(path(args)?);
+    let start = if args.values.len() > 1 { args.folder.join(&*args.text(1)?) } else { args.folder.to_owned() };
+    let path = Path::new(".").join(start).join(expanded(args)?);
     Ok(cleaned(&std::path::absolute(&path).map_err(|error| unreadable(args, &path, error))?))
 }
 

@@ -44,10 +44,8 @@ const FAMILIES: &[&[Function]] = &[
 /// OpenTofu has these, but with them a second plan would never be empty.
 const NONDETERMINISTIC: [&str; 4] = ["timestamp", "plantimestamp", "uuid", "bcrypt"];
 /// The rest of OpenTofu's functions that are missing here, and what to do without them.
-const UNSUPPORTED: [(&str, &str); 2] = [
-    ("pathexpand", "the home folder differs between users; pass the path in as a variable"),
-    ("rsadecrypt", "decrypt secrets with an ephemeral block, such as sops or command"),
-];
+const UNSUPPORTED: [(&str, &str); 1] =
+    [("rsadecrypt", "decrypt secrets with an ephemeral block, such as sops or command")];
 /// The end of the range of a function that takes any number of arguments.
 const MANY: usize = usize::MAX;
 

@@ -1,6 +1,7 @@
 //! From text to [`Expr`]: HCL's expressions, templates and types, and YAML's nodes.
 
 mod expression;
+mod heredoc;
 mod interpolation;
 mod template;
 mod types;
@@ -10,6 +11,7 @@ mod yaml_hints;
 use std::collections::HashMap;
 use std::ops::Range;
 
+pub use heredoc::without_empty_heredocs;
 pub use yaml::{Dialect, parse_yaml};
 
 use super::tree::{Entry, Expr};

@@ -52,6 +52,11 @@ impl Entry {
     }
 }
 
+/// The key of an entry, as the `acl` that declares it has it among its parts. `kind` is `user`, `group` or `token`.
+pub fn grant_key(path: &str, role: &str, kind: &str, subject: &str) -> Key {
+    Entry { path: path.into(), role: role.into(), kind: kind.into(), subject: subject.into() }.key()
+}
+
 impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} for {} {} on {}", self.role, self.kind, self.subject, self.path)

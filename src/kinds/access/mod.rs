@@ -10,6 +10,8 @@ mod role;
 mod token;
 mod user;
 
+pub use entry::grant_key;
+
 use crate::resource::{AnyKind, erase, rest};
 use crate::schema::Type;
 

@@ -123,6 +123,7 @@ impl Table<(), Delivery> for Tokens {
                 .default("1"),
             Field::new("expire", Type::COUNT, "When it ends, in seconds since 1970. 0 is never.").default("0"),
             Field::new("secret_file", Type::TEXT, "Where `user@realm!name=secret` is written, once, with mode 0600.")
+                .local_path()
                 .mode(FieldMode::Setting)
                 .purpose(Purpose::SecretFile),
             Field::new("id", Type::TEXT, "`user@realm!name`, as an `acl` names it.").mode(FieldMode::Computed),

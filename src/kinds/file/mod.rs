@@ -87,7 +87,7 @@ impl Files {
                 .never_sensitive(),
             identity("name", Type::Text(Format::Id), "Its name there. By default that of the source, once unpacked."),
             origin("url", Type::Text(Format::Url), "Where to download it from."),
-            origin("source", Type::TEXT, "A local file to upload, relative to the manifest."),
+            origin("source", Type::TEXT, "A local file to upload, relative to the manifest.").local_path(),
             origin(
                 "checksum",
                 Type::pattern(Checksum::PATTERN, "a checksum such as sha256:9f86…"),

@@ -1,14 +1,14 @@
-//! `firewall`: the cluster's, or a node's. Each is always there, so an untouched one counts as absent.
+//! `firewall`: the cluster's, a node's or a guest's. Each is always there, so an untouched one counts as absent.
 
 use async_trait::async_trait;
 
 use super::names::{self, ALIAS, CLUSTER, SET};
 use super::ruleset::Ruleset;
-use super::{Owner, PRIVILEGES, cluster_lock, dependents, lockout, options, validate, weakening};
+use super::{Owner, PRIVILEGES, cluster_lock, dependents, lockout, of_guest, options, validate, weakening};
 use crate::kinds::guest::usage;
-use crate::kinds::names::{FIREWALL_SWITCH, NODE};
+use crate::kinds::names::{FIREWALL_SWITCH, GUEST, NODE};
 use crate::model::{Address, Key, KindName, Record, Value};
-use crate::pve::{Cluster, Result, route};
+use crate::pve::{Cluster, Error, Result, route};
 use crate::resource::compare::compare;
 use crate::resource::export::{Omission, unknown_options};
 use crate::resource::preflight::Preflight;
@@ -30,7 +30,9 @@ pub fn key(node: Option<&str>) -> Key {
 }
 
 fn node_of(key: &Key) -> Option<&str> {
-    Some(key.id()).filter(|id| *id != "cluster").map(|id| id.strip_prefix("node/").unwrap_or(id))
+    Some(key.id())
+        .filter(|id| *id != "cluster" && of_guest::vmid(key).is_none())
+        .map(|id| id.strip_prefix("node/").unwrap_or(id))
 }
 
 pub fn base(node: Option<&str>) -> String {
@@ -46,35 +48,54 @@ pub struct Firewalls {
     schema: Schema,
     cluster: Schema,
     node: Schema,
+    guest: Schema,
 }
 
 impl Firewalls {
     pub fn new() -> Self {
-        let (cluster, node) = (options::cluster(), options::node());
+        let (cluster, node, guest) = (options::cluster(), options::node(), options::guest());
         let mut fields = vec![
-            Field::new("node", Type::Text(Format::Id), "If not set, it is the cluster's firewall.")
+            Field::new("node", Type::Text(Format::Id), "With neither this nor `guest`, it is the cluster's firewall.")
                 .identity()
                 .refers_to(NODE)
                 .purpose(Purpose::Node),
-            Field::new("enable", Type::Bool, "Whether it filters. Unset, the cluster's is off and a node's is on."),
+            Field::new("guest", Type::VMID, "One of the stack's guests whose own block has no `firewall`.")
+                .identity()
+                .dropped_with(GUEST)
+                .may_be_missing(),
+            Field::new("enable", Type::Bool, "Whether it filters. Unset, only a node's is on."),
         ];
-        fields.extend(cluster.iter().chain(&node).filter(|field| !matches!(field.name, "enable" | "rules")).cloned());
+        for field in cluster.iter().chain(&node).chain(&guest).filter(|field| field.name != "rules") {
+            if fields.iter().all(|known| known.name != field.name) {
+                fields.push(field.clone());
+            }
+        }
         fields.extend([super::rule::field(), Lifecycle::field()]);
-        let doc = "The firewall of the cluster or of a node. The policies, `ebtables` and `log_ratelimit` are the \
-                   cluster's options, and those after them a node's.";
+        let doc = "The firewall of the cluster, of a node or of a guest. The policies, `ebtables` and `log_ratelimit` \
+                   are the cluster's options, and those after them up to `dhcp` a node's. A guest's are as in its block.";
         Self {
             schema: Schema::new(KIND, doc, fields),
             cluster: Schema::new(KIND, doc, cluster),
             node: Schema::new(KIND, doc, node),
+            guest: Schema::new(KIND, doc, guest),
         }
     }
 
-    fn level(&self, is_node: bool) -> &Schema {
-        if is_node { &self.node } else { &self.cluster }
+    /// The options of the firewall that a block with these attributes is.
+    fn level(&self, attributes: &Attributes) -> &Schema {
+        match (attributes.has("guest"), attributes.has("node")) {
+            (true, _) => &self.guest,
+            (_, true) => &self.node,
+            _ => &self.cluster,
+        }
     }
 
     fn level_of(&self, key: Option<&Key>) -> &Schema {
-        self.level(key.and_then(node_of).is_some())
+        match (key.and_then(of_guest::vmid), key.and_then(node_of)) {
+            (Some(_), _) => &self.guest,
+            (_, Some(_)) => &self.node,
+            _ => &self.cluster,
+        }
     }
 }
 
@@ -91,24 +112,32 @@ impl Kind for Firewalls {
     }
 
     fn complete(&self, _: &Address, attributes: &mut Attributes) -> Vec<Problem> {
-        let is_node = attributes.has("node");
-        let (own, other) = (self.level(is_node), self.level(!is_node));
-        let (whose, hint) = match is_node {
-            true => ("the cluster's", "declare it in a `firewall` block without `node`"),
-            false => ("a node's", "declare it in a `firewall` block with `node`"),
-        };
-        let misplaced =
-            other.fields().iter().filter(|field| attributes.has(field.name) && own.field(field.name).is_none());
+        let levels = [
+            (&self.cluster, "the cluster's", "without `node`"),
+            (&self.node, "a node's", "with `node`"),
+            (&self.guest, "a guest's", "with `guest`"),
+        ];
+        let own = self.level(attributes);
         let problem = |field: &Field| {
-            Problem::new(field.name, format!("`{}` is an option of {whose} firewall", field.name)).hint(hint).in_key()
+            let (_, whose, block) = levels.iter().find(|(level, ..)| level.field(field.name).is_some())?;
+            let problem = Problem::new(field.name, format!("`{}` is an option of {whose} firewall", field.name));
+            Some(problem.hint(format!("declare it in a `firewall` block {block}")).in_key())
         };
-        misplaced.map(problem).chain(validate::rules(attributes, "rules", Owner::Host)).collect()
+        let is_misplaced = |field: &&Field| attributes.has(field.name) && own.field(field.name).is_none();
+        let mut problems: Vec<Problem> = self.schema.fields().iter().filter(is_misplaced).filter_map(problem).collect();
+        if attributes.has("guest") && attributes.has("node") {
+            problems.push(Problem::new("node", "a guest's firewall goes wherever the guest is").in_key());
+        }
+        let owner = if attributes.has("guest") { Owner::Guest } else { Owner::Host };
+        problems.extend(validate::rules(attributes, "rules", owner));
+        problems
     }
 
     fn identity(&self, Desired { attributes, .. }: &Desired) -> Identity {
-        match attributes.value("node").awaits() {
-            Some(awaited) => Identity::Unknown(awaited.clone()),
-            None => Identity::Declared(key(attributes.text("node"))),
+        match (attributes.value("node").awaits().or(attributes.value("guest").awaits()), attributes.number("guest")) {
+            (Some(awaited), _) => Identity::Unknown(awaited.clone()),
+            (None, Some(vmid)) => Identity::Declared(of_guest::key(vmid)),
+            (None, None) => Identity::Declared(key(attributes.text("node"))),
         }
     }
 
@@ -117,7 +146,9 @@ impl Kind for Firewalls {
     fn links(&self, Desired { attributes, .. }: &Desired, cluster: &Cluster) -> Links {
         let mut links = Links { uses: names::uses(attributes.value("rules")), ..Links::default() };
         let switched_off = Key::new(FIREWALL_SWITCH, "off");
-        if attributes.has("node") {
+        if attributes.has("guest") {
+            links.claims.extend(attributes.number("guest").map(|vmid| of_guest::claim(vmid, "guest")));
+        } else if attributes.has("node") {
             links.follows.push(switched_off);
         } else if attributes.flag("enable") == Some(false) {
             links.provides.push(switched_off);
@@ -141,11 +172,17 @@ impl Kind for Firewalls {
     }
 
     async fn omissions(&self, reader: &Reader, key: &Key, _: &Live, _: &Option<Ruleset>) -> Result<Vec<Omission>> {
+        if of_guest::vmid(key).is_some() {
+            return Ok(Vec::new());
+        }
         let options = reader.get(base(node_of(key)) + "/options").await?;
         Ok(unknown_options(self.level_of(Some(key)).fields(), &options, &[]))
     }
 
     async fn observe(&self, reader: &Reader, query: &KindQuery<'_, ()>) -> Result<KindObservation<Option<Ruleset>>> {
+        if let Some(vmid) = of_guest::vmid(query.key) {
+            return of_guest::observe(reader, query, vmid, self.guest.fields()).await;
+        }
         let node = node_of(query.key);
         match node.map(|node| (node, reader.cluster().nodes.get(node).copied())) {
             Some((_, None)) => return Ok(Observation::absent().into()),
@@ -171,7 +208,7 @@ impl Kind for Firewalls {
         let count = ruleset.rule_count();
         let title = format!("{title} ({count} rule{})", if count == 1 { "" } else { "s" });
         let mut live = Live { title, ..Live::default() };
-        ruleset.flatten(("", self.level(node.is_some()).fields()), query, &mut live.attributes);
+        ruleset.flatten(("", self.level_of(Some(query.key)).fields()), query, &mut live.attributes);
         live.attributes.extend(node.map(|node| ("node".to_owned(), Value::from(node))));
         Ok(KindObservation::present(live, Some(ruleset)))
     }
@@ -186,12 +223,13 @@ impl Kind for Firewalls {
             return diff;
         };
         let is_node = desired.attributes.has("node");
-        let mut diff = compare(self.level(is_node), resource, desired);
+        let mut diff = compare(self.level(&desired.attributes), resource, desired);
         // Even an untouched one has a policy, and a node's is on, but there is no protection to lose until it filters.
         if !resource.is_fresh() || is_node {
             weakening::add_losses(layout, &diff.attributes.clone(), &mut diff);
         }
         if !is_node
+            && !desired.attributes.has("guest")
             && diff
                 .attribute("enable")
                 .is_some_and(|attribute| attribute.after.as_ref().and_then(Value::as_bool) == Some(true))
@@ -208,7 +246,10 @@ impl Kind for Firewalls {
     async fn check(&self, reader: &Reader, resource: &ContextOf<'_, Self>, diff: &mut Diff) -> Result<()> {
         let mut preflight = Preflight::new(reader, resource.cluster).await?;
         let node = resource.key.and_then(node_of);
-        if resource.live().is_none() || resource.goal.destroys() || !diff.is_empty() {
+        let mut own_names = None;
+        if let Some(vmid) = resource.key.and_then(of_guest::vmid) {
+            own_names = of_guest::check(&mut preflight, resource, vmid);
+        } else if resource.live().is_none() || resource.goal.destroys() || !diff.is_empty() {
             preflight.privilege("", &[&acl_path(node)], &[PRIVILEGES.change]);
         }
 
@@ -217,7 +258,7 @@ impl Kind for Firewalls {
             preflight.problems.push(problem.hint("a plain apply changes it in place"));
         }
         preflight.versions(&self.schema, diff);
-        names::check(&mut preflight, diff.attribute("rules"), None).await?;
+        names::check(&mut preflight, diff.attribute("rules"), own_names.as_deref()).await?;
         preflight.finish(diff);
         Ok(())
     }
@@ -261,6 +302,9 @@ impl Kind for Firewalls {
     }
 
     async fn needs(&self, Desired { attributes, .. }: &Desired, needs: &mut RequiredPrivileges<'_>) {
+        if attributes.has("guest") {
+            return of_guest::needs(attributes, needs);
+        }
         needs.below("/nodes", (attributes, "node"), &[PRIVILEGES.see, PRIVILEGES.change]);
         if !attributes.has("node") {
             needs.on("/", &[PRIVILEGES.see, PRIVILEGES.change]);
@@ -268,7 +312,11 @@ impl Kind for Firewalls {
     }
 
     fn next(&self, resource: &ContextOf<Self>, diff: &Diff) -> Result<Next> {
-        let Some(ruleset) = resource.observed else { return Ok(Next::Done) };
+        let vmid = resource.key.and_then(of_guest::vmid);
+        let Some(ruleset) = resource.observed else {
+            let foreign = vmid.filter(|_| resource.goal.desired().is_some());
+            return foreign.map_or(Ok(Next::Done), |vmid| Err(Error::other(of_guest::not_ours(vmid))));
+        };
         let layout = ("", self.level_of(resource.key).fields());
         let step = match (resource.goal, resource.live()) {
             // An empty write confirms the record before anything changes, so a half-made firewall is provably ours.
@@ -280,7 +328,8 @@ impl Kind for Firewalls {
             }
             _ => None,
         };
-        let locks = Vec::from_iter(resource.key.and_then(node_of).is_none().then(cluster_lock));
+        let is_cluster = resource.key.and_then(node_of).is_none() && vmid.is_none();
+        let locks = Vec::from_iter(is_cluster.then(cluster_lock));
         Ok(step.map_or(Next::Done, |step| Step { locks, ..step }.into()))
     }
 }

@@ -88,7 +88,7 @@ async fn read_firewall(reader: &Reader, proposals: &[(usize, Proposal<'_>)]) -> 
 }
 
 fn is_firewall(key: &Key) -> bool {
-    kind_of(key).starts_with(host::KIND)
+    kind_of(key).starts_with(host::KIND) && super::of_guest::vmid(key).is_none()
 }
 
 /// The nodes, as far as the caller may know their addresses.

@@ -7,6 +7,7 @@ mod group;
 mod host;
 mod ipset;
 mod lockout;
+mod of_guest;
 
 pub(super) mod names;
 pub(super) mod options;
@@ -32,6 +33,8 @@ pub(super) enum Owner {
     Guest,
     Group,
 }
+
+pub use of_guest::{claim as guest_claim, key as guest_key};
 
 pub(super) fn kinds() -> Vec<Box<dyn AnyKind>> {
     vec![erase(host::Firewalls::new()), rest::kind(group::Groups), rest::kind(alias::Aliases), rest::kind(ipset::Sets)]

@@ -7,7 +7,7 @@ use super::fields::NETWORK;
 use super::{GuestContext, GuestQuery, GuestType};
 use crate::kinds::firewall::rule::List;
 use crate::kinds::firewall::ruleset::Ruleset;
-use crate::kinds::firewall::{Owner, names, options, validate, weakening};
+use crate::kinds::firewall::{Owner, guest_claim, names, options, validate, weakening};
 use crate::pve::{JsonExt, Request, Result, route};
 use crate::resource::preflight::Preflight;
 use crate::resource::{Desired, Diff, Goal, Links, Live, Query, Reader, Step, outside_edits};
@@ -34,6 +34,8 @@ pub fn validate(attributes: &mut Attributes) -> Vec<Problem> {
 
 pub fn links(desired: &Desired, links: &mut Links) {
     links.uses.extend(names::uses(desired.attributes.value(RULES)));
+    let vmid = desired.attributes.number("vmid").filter(|_| desired.attributes.has("firewall"));
+    links.claims.extend(vmid.map(|vmid| guest_claim(vmid, "firewall")));
 }
 
 pub async fn observe(reader: &Reader, query: &GuestQuery<'_>, guest: &Guest, live: &mut Live) -> Result<Observed> {

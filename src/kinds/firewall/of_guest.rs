@@ -1,0 +1,89 @@
+//! A guest's firewall in a `firewall` block, for when another module than the guest's declares it.
+
+use super::host::KIND;
+use super::ruleset::Ruleset;
+use crate::model::{Key, KindName, Value};
+use crate::pve::{Cluster, JsonExt, Result, route};
+use crate::resource::permissions::Permissions;
+use crate::resource::preflight::Preflight;
+use crate::resource::{
+    Claim, ContextOf, Goal, KindObservation, Live, Marker, Observation, Query, Reader, RequiredPrivileges,
+};
+use crate::schema::{Attributes, Field, Problem};
+
+const PRIVILEGE: &str = "VM.Config.Network";
+
+pub fn key(vmid: u32) -> Key {
+    Key::new(KindName::new(KIND), format!("guest/{vmid}"))
+}
+
+pub fn vmid(key: &Key) -> Option<u32> {
+    key.id().strip_prefix("guest/")?.parse().ok()
+}
+
+/// Either the guest's block or a `firewall` block declares it.
+pub fn claim(vmid: u32, path: &str) -> Claim {
+    Claim::new("the firewall of VMID", vmid, path)
+}
+
+pub fn not_ours(vmid: u32) -> String {
+    format!("this stack has no guest with VMID {vmid}, and sets only the firewalls of its own")
+}
+
+fn guest_path(cluster: &Cluster, vmid: u32) -> Option<String> {
+    let guest = cluster.guests.get(&vmid)?;
+    Some(route!("/nodes/{}/{}/{}", guest.node, if guest.is_container { "lxc" } else { "qemu" }, vmid))
+}
+
+/// Observes no ruleset if the guest is gone or is not this stack's, so that nothing can be written to it.
+pub async fn observe(
+    reader: &Reader,
+    query: &Query<'_>,
+    vmid: u32,
+    fields: &[Field],
+) -> Result<KindObservation<Option<Ruleset>>> {
+    // This apply may have made or moved the guest.
+    let cluster = if reader.is_applying() { reader.relist().await? } else { reader.cluster() };
+    let is_recorded = query.record.is_some_and(|record| record.confirmed);
+    let Some((guest, path)) = cluster.guests.get(&vmid).zip(guest_path(&cluster, vmid)) else {
+        if is_recorded && !Permissions::read(reader).await?.allows_somewhere("VM.Audit", |_| true) {
+            return Ok(Observation::Blocked(format!("{} cannot see VMID {vmid}", reader.user())).into());
+        }
+        return Ok(Observation::absent().into());
+    };
+    if cluster.is_offline(&guest.node) {
+        return Ok(Observation::offline(&guest.node).into());
+    }
+    let reads =
+        tokio::try_join!(reader.get(format!("{path}/config")), Ruleset::read(reader, format!("{path}/firewall")));
+    let (config, ruleset) = match reads {
+        Err(error) if error.is_node_down() => return Ok(Observation::offline(&guest.node).into()),
+        reads => reads?,
+    };
+    let marker = Marker::split(config.text("description").unwrap_or_default(), vmid).1;
+    // An import reads the firewall before it has marked the guest.
+    if !marker.is_some_and(|marker| reader.has_issued(&marker)) && !matches!(query.goal, Goal::Mark) {
+        return Ok(Observation::absent().into());
+    }
+    if ruleset.is_untouched() && !is_recorded {
+        return Ok(KindObservation::absent(Some(ruleset)));
+    }
+    let mut live = Live { title: format!("the firewall of VMID {vmid}"), ..Live::default() };
+    ruleset.flatten(("", fields), query, &mut live.attributes);
+    live.attributes.set("guest", Value::from(i64::from(vmid)));
+    Ok(KindObservation::present(live, Some(ruleset)))
+}
+
+/// Returns where the guest's own aliases and IP sets are, if it exists.
+pub fn check(preflight: &mut Preflight, resource: &ContextOf<super::host::Firewalls>, vmid: u32) -> Option<String> {
+    if resource.observed.is_some() {
+        preflight.privilege("guest", &[&format!("/vms/{vmid}")], &[PRIVILEGE]);
+    } else if resource.goal.desired().is_some() {
+        preflight.problems.push(Problem::new("guest", not_ours(vmid)).unless(Key::guest(vmid)));
+    }
+    guest_path(resource.cluster, vmid).map(|path| format!("{path}/firewall"))
+}
+
+pub fn needs(attributes: &Attributes, needs: &mut RequiredPrivileges<'_>) {
+    needs.below("/vms", (attributes, "guest"), &["VM.Audit", PRIVILEGE]);
+}
