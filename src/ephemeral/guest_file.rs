@@ -15,9 +15,11 @@ pub struct GuestFile(Schema);
 
 impl GuestFile {
     pub fn new() -> Self {
+        // Proxmox cuts short a request with other characters, after which the agent no longer answers.
+        let path = Type::pattern(r"(/|[A-Za-z]:[\\/])[ -~]+", "an absolute path in ASCII");
         let fields = vec![
             Field::new("guest", Type::VMID, "The VM, as `vm.NAME.vmid`. It needs a guest agent.").required(),
-            Field::new("path", Type::pattern(r"(/|[A-Za-z]:[\\/]).+", "an absolute path"), "In the guest.").required(),
+            Field::new("path", path, "In the guest.").required(),
             Field::new("timeout", Type::TEXT, "How long an apply waits for the agent.").default("5m"),
             value_field("Its text, without a final line end."),
         ];

@@ -20,9 +20,8 @@ pub fn file_read_privileges(major: u32) -> &'static [&'static str] {
 }
 
 impl Client {
-    /// Proxmox takes each character for one byte, in the path and in the content.
+    /// `path` has to be ASCII. Proxmox gives each byte of the content as one character.
     pub async fn read_guest_file(&self, node: &str, vmid: u32, path: &str) -> FileRead {
-        let path: String = path.bytes().map(char::from).collect();
         let request = Request::get(route!("/nodes/{}/qemu/{}/agent/file-read", node, vmid)).with("file", path);
         match self.send(&request).await {
             Ok(reply) if reply.flag("truncated") => FileRead::Truncated,

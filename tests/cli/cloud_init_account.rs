@@ -22,13 +22,18 @@ fn image(lab: &Lab) -> String {
     String::from_utf8_lossy(&lab.iso(&lab.node(104), &iso(lab))).into_owned()
 }
 
-/// The decoded parts of its user data.
 fn parts(lab: &Lab) -> Vec<String> {
+    parts_of(lab, 104)
+}
+
+/// The decoded parts of a VM's user data.
+pub fn parts_of(lab: &Lab, vmid: u32) -> Vec<String> {
+    let image = lab.iso(&lab.node(vmid), &lab.volume(vmid, "ide2"));
     let decode = |part: &str| {
         let encoded = part.split("\n--").next().unwrap().replace('\n', "");
         String::from_utf8(BASE64_STANDARD.decode(encoded).unwrap()).unwrap()
     };
-    image(lab).split("Content-Transfer-Encoding: base64\n\n").skip(1).map(decode).collect()
+    String::from_utf8_lossy(&image).split("Content-Transfer-Encoding: base64\n\n").skip(1).map(decode).collect()
 }
 
 fn account(lab: &Lab) -> Value {

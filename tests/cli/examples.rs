@@ -141,3 +141,34 @@ fn the_integrations_are_built_and_destroyed_without_a_trace() {
         assert_eq!(lab.dump(), untouched);
     }
 }
+
+#[test]
+fn k3s_and_talos_reach_a_kubeconfig_in_the_built_in_sandbox_and_write_nothing_beside_it() {
+    for (example, flags) in [("k3s", ""), ("talos", "--var bootstrap=true")] {
+        let lab = examples(9, &format!("-f {example} --sandbox {flags}"));
+        for leftover in [".pxctl", "kubeconfig"].map(|name| lab.path(&format!("{example}/{name}"))) {
+            let _ = std::fs::remove_dir_all(&leftover).or_else(|_| std::fs::remove_file(&leftover));
+        }
+        assert!(lab.converge().never_says("round 2").requests.is_empty());
+        lab.pxctl("state list").succeeds().says("run.kubeconfig");
+        assert!(!lab.path(&format!("{example}/kubeconfig")).exists());
+    }
+}
+
+#[test]
+fn the_k3s_agents_get_the_servers_token_and_a_new_server_gets_new_agents() {
+    let lab = examples(9, "-f k3s");
+    let _ = std::fs::remove_file(lab.path("k3s/kubeconfig"));
+    let files = json!({ "/var/lib/rancher/k3s/server/node-token": "K10-first::server:x\n" });
+    let commands = json!([{ "program": "sed", "stdout": "kind: Config\n" }]);
+    lab.hook("guests/701", json!({ "files": files, "commands": commands }));
+    crate::doctor::follow_advice(&lab);
+    lab.converge();
+    assert!(crate::cloud_init_account::parts_of(&lab, 712)[0].contains(":6443 K3S_TOKEN=K10-first::server:x sh"));
+    assert_eq!(lab.read("k3s/kubeconfig"), "kind: Config\n");
+    lab.assert_never_leaked("K10-first");
+
+    let run = lab.converge_with("--replace vm.server --allow-destroy k3s");
+    assert!(run.events_of(711).ends_with(&["destroy", "create", "start"]));
+    assert_eq!(lab.guest(701)["executed"].as_array().unwrap().len(), 2);
+}

@@ -3,11 +3,11 @@
 use crate::support::*;
 
 const TOKEN: &str = "K10-jöin-tøken";
-const PATH: &str = "/srv/jöin token";
+const PATH: &str = "/srv/join token";
 const HANDOVER: &str = "
 ephemeral:
   guest_file:
-    token: { guest: '${vm.server.vmid}', path: /srv/jöin token }
+    token: { guest: '${vm.server.vmid}', path: /srv/join token }
 vm:
   server:
     vmid: 104
@@ -139,8 +139,10 @@ fn what_is_no_vm_or_no_path_is_named() {
     lab.add_ostemplate();
     lab.create_container(110, "hostname=dns");
     lab.rejects_at("guest:").says("is a container");
-    lab.edit("/srv/", "");
-    lab.pxctl("validate").exits(1).says("an absolute path");
+    for path in ["token", "/srv/grüß"] {
+        lab.manifest(HANDOVER.replace(PATH, path));
+        lab.pxctl("validate").exits(1).says("an absolute path in ASCII");
+    }
 }
 
 #[test]

@@ -7,6 +7,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod agent;
 mod attributes;
 mod bounds;
 mod calls;

@@ -12,6 +12,8 @@ pub struct Agent {
     pub commands: Vec<Command>,
     /// The agent's calls that its configuration turns off, such as `guest-exec`.
     pub blocked_calls: BTreeSet<String>,
+    /// It has got half of a request, and answers no other.
+    pub is_stuck: bool,
     pub executed: Vec<Execution>,
     /// The commands whose end has yet to be reported, by PID.
     pub processes: BTreeMap<u32, Command>,

@@ -40,3 +40,7 @@ vm "node" {
 output "control_planes" {
   value = [for name, node in vm.node : node.ipv4 if var.nodes[name].role == "control"]
 }
+
+output "nodes" {
+  value = { for name, node in vm.node : name => { role = var.nodes[name].role, address = node.ipv4 } }
+}

@@ -1,12 +1,12 @@
 //! The guest agent's commands and files.
 //!
-//! Proxmox passes bytes to the agent, and back, as the characters U+0000 to U+00FF.
+//! Proxmox takes and gives the bytes of input, output and files as the characters U+0000 to U+00FF.
 
 use serde_json::json;
 
 use crate::sandbox::api::call::{Answer, Call, data, sparse};
 use crate::sandbox::api::router::{Route, get, post};
-use crate::sandbox::error::{Result, failure, refuse_if};
+use crate::sandbox::error::{Error, Result, failure, refuse_if};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::agent::{Execution, GuestFile};
 use crate::sandbox::state::guest::{Guest, is_cdrom, volume_of};
@@ -41,18 +41,13 @@ pub fn reach<'a>(cluster: &'a Cluster, call: &Call, privileges: &str) -> Result<
     let vm = call.guest(cluster)?;
     refuse_if!(vm.get("agent").is_none(), "No QEMU guest agent configured");
     refuse_if!(!vm.is_running(), "{} is not running", vm.title());
-    let is_silent = cluster.conditions.silent_agents.contains(&vm.vmid);
+    let is_stuck = cluster.conditions.agents.get(&vm.vmid).is_some_and(|agent| agent.is_stuck);
+    let is_silent = is_stuck || cluster.conditions.silent_agents.contains(&vm.vmid);
     refuse_if!(
         !vm.has_agent() || !vm.has_operating_system() || vm.is_paused() || is_silent,
         "QEMU guest agent is not running"
     );
     Ok(vm)
-}
-
-fn check_allowed(cluster: &Cluster, vmid: u32, name: &str) -> Result<()> {
-    let is_blocked = cluster.conditions.agents.get(&vmid).is_some_and(|agent| agent.blocked_calls.contains(name));
-    refuse_if!(is_blocked, "Agent error: Command {name} has been disabled");
-    Ok(())
 }
 
 fn as_characters(text: &str) -> String {
@@ -64,10 +59,16 @@ fn as_bytes(characters: &str) -> Result<Vec<u8>> {
     characters.chars().map(byte).collect()
 }
 
-/// A parameter as the agent reads it.
-fn as_text(characters: &str) -> Result<String> {
-    String::from_utf8(as_bytes(characters)?)
-        .map_err(|_| failure!("Agent error: JSON parse error, invalid UTF-8 sequence in string"))
+/// Proxmox sends the agent as many bytes as its request has characters. One too few costs only the final line feed.
+/// After more, the agent waits for the rest until it is restarted.
+fn transmit(cluster: &mut Cluster, vmid: u32, name: &str, text: &str) -> Result<()> {
+    if text.len() - text.chars().count() > 1 {
+        cluster.conditions.agents.entry(vmid).or_default().is_stuck = true;
+        return Err(failure!("VM {vmid} qga command '{name}' failed - got timeout"));
+    }
+    let is_blocked = cluster.conditions.agents.get(&vmid).is_some_and(|agent| agent.blocked_calls.contains(name));
+    refuse_if!(is_blocked, "Agent error: Command {name} has been disabled");
+    Ok(())
 }
 
 fn ping(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
@@ -78,17 +79,19 @@ fn ping(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 fn exec(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let vmid = reach(cluster, call, UNRESTRICTED)?.vmid;
     let input = as_bytes(call.text("input-data"))?;
-    let words: Vec<String> = as_text(call.text("command"))?.split('\0').map(Into::into).collect();
-    check_allowed(cluster, vmid, "guest-exec")?;
+    let words: Vec<String> = call.text("command").split('\0').map(Into::into).collect();
+    transmit(cluster, vmid, "guest-exec", call.text("command"))?;
 
     let agent = cluster.conditions.agents.entry(vmid).or_default();
-    let behaviour = agent.behaviour(&words);
-    let quoted = as_characters(&format!("“{}”", behaviour.program));
-    refuse_if!(
-        behaviour.missing,
-        "Agent error: Guest agent command failed, error was 'Failed to execute child process {quoted} (No such file or \
-         directory)'"
-    );
+    let mut behaviour = agent.behaviour(&words);
+    if behaviour.missing && words.first() == Some(&behaviour.program) {
+        // The agent's message has curly quotes, which Proxmox fails to put into its reply.
+        return Err(Error::with_status(596, "Connection timed out"));
+    } else if behaviour.missing {
+        // Another program, such as a shell, was to start it.
+        behaviour.exit = 127;
+        behaviour.stderr = format!("sh: 1: exec: {}: not found\n", behaviour.program);
+    }
     let pid = FIRST_PID + agent.executed.len() as u32;
     agent.executed.push(Execution { command: words, input: String::from_utf8_lossy(&input).into_owned() });
     agent.processes.insert(pid, behaviour);
@@ -98,10 +101,11 @@ fn exec(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 /// The agent reports a command's end once, and then forgets it.
 fn exec_status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let vmid = reach(cluster, call, UNRESTRICTED)?.vmid;
-    check_allowed(cluster, vmid, "guest-exec-status")?;
+    transmit(cluster, vmid, "guest-exec-status", "")?;
     let processes = &mut cluster.conditions.agents.entry(vmid).or_default().processes;
     let pid = call.number("pid").unwrap_or(0);
-    let mut process = processes.remove(&pid).ok_or_else(|| failure!("Agent error: PID {pid} does not exist"))?;
+    // QEMU prints `ld` where it means the number.
+    let mut process = processes.remove(&pid).ok_or_else(|| failure!("Agent error: PID ld does not exist"))?;
     if process.polls > 0 {
         process.polls -= 1;
         processes.insert(pid, process);
@@ -120,16 +124,15 @@ fn exec_status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 
 fn file_read(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let vm = reach(cluster, call, FILE_READ)?;
-    check_allowed(cluster, vm.vmid, "guest-file-open")?;
-    let sent = call.text("file");
-    let path = &*as_text(sent)?;
+    let (vmid, path) = (vm.vmid, call.text("file"));
     let has_seed = vm.drives().any(|(_, drive)| is_cdrom(drive) && volume_of(drive) != "none");
-    let content = match cluster.conditions.agents.get(&vm.vmid).and_then(|agent| agent.files.get(path)) {
+    transmit(cluster, vmid, "guest-file-open", path)?;
+    let content = match cluster.conditions.agents.get(&vmid).and_then(|agent| agent.files.get(path)) {
         Some(GuestFile::Text(text)) => text.clone(),
         Some(GuestFile::Filler { size }) => "x".repeat(LONGEST_READ.min(*size as usize)),
         None if has_seed && path == CLOUD_INIT_RESULT.0 => CLOUD_INIT_RESULT.1.to_owned(),
         Some(GuestFile::Missing) | None => {
-            return Err(failure!("Agent error: failed to open file '{sent}' (mode: 'r'): No such file or directory"));
+            return Err(failure!("Agent error: failed to open file '{path}' (mode: 'r'): No such file or directory"));
         }
     };
     let mut reply = json!({ "content": as_characters(&content), "bytes-read": content.len() });

@@ -55,6 +55,7 @@ pub fn boot(cluster: &mut Cluster, mut guest: Guest) -> Result<()> {
         guest.process = Some(Process { state, ..new_process() });
         if !resumes && let Some(agent) = cluster.conditions.agents.get_mut(&guest.vmid) {
             agent.processes.clear();
+            agent.is_stuck = false;
         }
         cluster.record("start", &guest);
     }
