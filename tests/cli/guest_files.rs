@@ -159,3 +159,27 @@ fn the_built_in_sandbox_gives_a_stand_in() {
     lab.select("-f cluster.yaml --sandbox");
     assert!(lab.converge().says("2 created").requests.is_empty());
 }
+
+#[test]
+fn a_command_gets_a_file_that_another_has_written_and_needs_it_only_once() {
+    let lab = handover(9);
+    lab.edit("token }", "token, depends_on: [run.invite] }");
+    lab.edit(
+        "cloud_init: { user_data: '#!join <${ephemeral.guest_file.token.value}>' }",
+        &format!("agent: true\n    {DISK}"),
+    );
+    let runs = "run:
+  invite: { guest: '${vm.server.vmid}', args: [invite] }
+  join: { guest: '${vm.worker.vmid}', args: [join], stdin: '${ephemeral.guest_file.token.value}' }";
+    lab.manifest(lab.read("cluster.yaml") + runs);
+    put(&lab, Value::Null);
+    let hold = lab.hold("GET /104/agent/exec-status$", "before");
+    let apply = lab.start_apply("").until(&hold);
+    put(&lab, json!(TOKEN));
+    hold.release();
+    apply.finish().succeeds();
+    assert_eq!(lab.guest(105)["executed"][0]["input"], TOKEN);
+    put(&lab, Value::Null);
+    lab.converge().writes_nothing();
+    lab.assert_never_leaked(TOKEN);
+}

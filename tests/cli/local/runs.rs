@@ -117,7 +117,10 @@ fn in_a_guest_it_runs_again_whenever_that_is_another() {
         lab.hook("guests/104", json!({ "commands": [{ "program": "kubeadm", "stdout": "grüße\n", "polls": 2 }] }));
         lab.pxctl("plan").says("in VM 104");
         lab.converge();
-        assert_eq!(executed(&lab), [json!({ "command": ["kubeadm", "init"], "input": "config" })]);
+        assert_eq!(
+            executed(&lab),
+            [json!({ "command": ["/bin/sh", "-c", "exec \"$@\"", "sh", "kubeadm", "init"], "input": "config" })]
+        );
         assert_eq!(lab.read("out"), "grüße\n");
         lab.edit("agent: true", "agent: true\n    cores: 2");
         lab.converge_with("--restart 104");
@@ -206,4 +209,24 @@ fn a_plan_shows_what_is_known_of_the_command_and_is_the_limit_for_a_second_try()
     lab.run("apply saved.plan --yes").succeeds();
     assert!(lab.guest(100)["executed"][0]["command"].to_string().contains(r#""join","100","now""#));
     lab.assert_settled();
+}
+
+#[test]
+fn in_a_guest_a_missing_program_is_an_ordinary_failure() {
+    let lab = Lab::with(in_guest("args: [absent]"));
+    lab.hook("guests/104", json!({ "commands": [{ "program": "absent", "missing": true }] }));
+    lab.apply("").exits(1).says("absent: not found");
+    lab.edit("absent", "present");
+    lab.converge();
+}
+
+#[test]
+fn arguments_beyond_ascii_go_to_a_guest_as_input_and_never_to_windows() {
+    let lab = Lab::applied(in_guest("args: [echo, grüß €]"));
+    assert_eq!(executed(&lab)[0]["input"], "set -- 'echo' 'grüß €'\n");
+
+    let lab = Lab::applied(in_guest("args: [cmd, /c, ver]").replace("agent: true", "agent: true\n    ostype: win11"));
+    assert_eq!(executed(&lab)[0]["command"], json!(["cmd", "/c", "ver"]));
+    lab.edit("ver]", "grüß €], triggers: 1");
+    lab.rejects_at("args").says("beyond ASCII");
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{in_guest, on_machine};
+use super::in_guest::{self, Vm};
+use super::on_machine;
 use crate::kinds::local::disk::{self, Over, PRIVATE};
 use crate::model::{Value, safe};
 use crate::pve::{Error, Result};
@@ -26,8 +27,7 @@ pub struct Command {
     pub stdin: Option<String>,
     pub timeout: Duration,
     pub folder: Arc<Path>,
-    /// The API's path of the VM that it runs in.
-    guest: Option<String>,
+    guest: Option<Vm>,
     output_file: Option<(String, Over)>,
 }
 
@@ -64,6 +64,11 @@ fn env(attributes: &Attributes) -> BTreeMap<String, String> {
     attributes.below("env").filter_map(variable).collect()
 }
 
+/// What a shell in a guest has to read first, as far as the values are known.
+pub fn prelude(attributes: &Attributes) -> Option<String> {
+    in_guest::prelude(&attributes.texts("args"), &env(attributes))
+}
+
 /// The faults of a block, as far as its values are known.
 pub fn check(attributes: &Attributes) -> Vec<Problem> {
     let mut problems = Vec::from_iter(timeout(attributes).err());
@@ -78,7 +83,7 @@ pub fn check(attributes: &Attributes) -> Vec<Problem> {
         let message = "the name of a variable has letters, digits and `_`, and starts with no digit";
         problems.push(Problem::new(format!("env.{name}"), message).in_key());
     }
-    let input = in_guest::input(&env, attributes.text("stdin")).unwrap_or_default();
+    let input = prelude(attributes).unwrap_or_default() + attributes.text("stdin").unwrap_or_default();
     if attributes.has("guest") && input.len() > in_guest::LONGEST_INPUT {
         let path = if attributes.has("stdin") { "stdin" } else { "env" };
         problems.push(Problem::new(path, "Proxmox passes a guest at most 64 KiB of `stdin` and `env`"));
@@ -98,7 +103,7 @@ pub fn output_obstacle(machine: &Machine, id: &str, over: Over) -> Option<String
 impl Command {
     pub fn of(
         desired: &Desired,
-        guest: Option<String>,
+        guest: Option<Vm>,
         output_file: Option<(String, Over)>,
     ) -> std::result::Result<Self, Problem> {
         let attributes = &desired.attributes;
@@ -134,7 +139,7 @@ impl ExternalCall for Command {
         }
         let ended = match &self.guest {
             _ if machine.sandbox.is_some() => Ended::default(),
-            Some(path) => in_guest::run(reader, path, self).await?,
+            Some(vm) => in_guest::run(reader, vm, self).await?,
             None => on_machine::run(machine, self).await?,
         };
         if let Some(what) = &ended.failure {

@@ -9,21 +9,57 @@ use crate::resource::Reader;
 
 pub const LONGEST_INPUT: usize = 64 << 10;
 
-/// Proxmox passes no environment, and the agent logs each command line. So the variables are the first line of input.
-const WITH_ENV: [&str; 4] = ["/bin/sh", "-c", "nl='\n'; IFS= read -r line; eval \"$line\"; exec \"$@\"", "sh"];
+pub const NOT_ON_WINDOWS: &str = "Proxmox cannot pass Windows `env`, or `args` beyond ASCII; put those in `stdin`";
 
-/// What the command's first process reads.
-pub fn input(env: &BTreeMap<String, String>, stdin: Option<&str>) -> Option<String> {
-    if env.is_empty() {
-        return stdin.map(str::to_owned);
-    }
-    let assignment = |(name, value): (&String, &String)| {
-        format!(" {name}='{}'", value.replace('\'', r"'\''").replace('\n', "'\"$nl\"'"))
-    };
-    Some(format!("export{}\n{}", env.iter().map(assignment).collect::<String>(), stdin.unwrap_or_default()))
+/// Proxmox loses the agent's report that a program is missing, and with it the proof that nothing ran. A shell's is an
+/// exit code.
+const DIRECTLY: [&str; 4] = ["/bin/sh", "-c", "exec \"$@\"", "sh"];
+const WITH_PRELUDE: [&str; 4] = ["/bin/sh", "-c", "nl='\n'; IFS= read -r line; eval \"$line\"; exec \"$@\"", "sh"];
+
+/// The VM that a command runs in.
+#[derive(Clone)]
+pub struct Vm {
+    /// In the API.
+    pub path: String,
+    pub is_windows: bool,
 }
 
-/// Proxmox takes each character for one byte, in both directions.
+/// The first line of input, with what cannot go on the command line. Returns `None` if there is no such thing.
+///
+/// Proxmox passes no environment, and the agent logs each command line. Proxmox also cuts short a command line that is
+/// not ASCII, after which the agent no longer answers.
+pub fn prelude(words: &[&str], env: &BTreeMap<String, String>) -> Option<String> {
+    let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''").replace('\n', "'\"$nl\"'"));
+    let mut statements = Vec::new();
+    if !is_ascii(words) {
+        statements.push(format!("set -- {}", words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")));
+    }
+    if !env.is_empty() {
+        let assignments: Vec<String> = env.iter().map(|(name, value)| format!("{name}={}", quoted(value))).collect();
+        statements.push(format!("export {}", assignments.join(" ")));
+    }
+    (!statements.is_empty()).then(|| statements.join("; ") + "\n")
+}
+
+fn is_ascii(words: &[&str]) -> bool {
+    words.iter().all(|word| word.is_ascii())
+}
+
+/// What the agent is asked to start.
+struct Invocation<'a> {
+    words: Vec<&'a str>,
+    input: Option<String>,
+}
+
+fn through_shell<'a>(words: &[&'a str], env: &BTreeMap<String, String>, stdin: Option<&str>) -> Invocation<'a> {
+    let Some(prelude) = prelude(words, env) else {
+        return Invocation { words: [&DIRECTLY, words].concat(), input: stdin.map(str::to_owned) };
+    };
+    let on_command_line = if is_ascii(words) { words } else { &[] };
+    Invocation { words: [&WITH_PRELUDE, on_command_line].concat(), input: Some(prelude + stdin.unwrap_or_default()) }
+}
+
+/// Proxmox takes each character of input and output for one byte.
 fn as_bytes(text: &str) -> String {
     text.bytes().map(char::from).collect()
 }
@@ -32,12 +68,18 @@ fn stream(status: &Json, name: &str) -> Vec<u8> {
     status.get(name).and_then(JsonExt::as_text).unwrap_or_default().chars().map(|byte| byte as u8).collect()
 }
 
-async fn start(reader: &Reader, guest: &str, command: &Command) -> Result<u64> {
-    let wrapper = WITH_ENV.into_iter().filter(|_| !command.env.is_empty());
-    let words = wrapper.chain([&command.program].into_iter().chain(&command.arguments).map(String::as_str));
-    let request = Request::post(format!("{guest}/agent/exec"))
-        .with_all(words.map(|word| ("command".to_owned(), as_bytes(word))))
-        .with_some("input-data", input(&command.env, command.stdin.as_deref()).as_deref().map(as_bytes));
+async fn start(reader: &Reader, vm: &Vm, command: &Command) -> Result<u64> {
+    let words: Vec<&str> = [&command.program].into_iter().chain(&command.arguments).map(String::as_str).collect();
+    let invocation = if !vm.is_windows {
+        through_shell(&words, &command.env, command.stdin.as_deref())
+    } else if prelude(&words, &command.env).is_none() {
+        Invocation { words, input: command.stdin.clone() }
+    } else {
+        return Err(failed(NOT_ON_WINDOWS));
+    };
+    let request = Request::post(format!("{}/agent/exec", vm.path))
+        .with_all(invocation.words.into_iter().map(|word| ("command".to_owned(), word.to_owned())))
+        .with_some("input-data", invocation.input.as_deref().map(as_bytes));
     match reader.envelope(&request).await {
         Ok(reply) => reply["data"].integer("pid").ok_or_else(|| Error::other("the agent named no process")),
         // The agent may have got a request that went unanswered, so that must not be sent again.
@@ -48,11 +90,11 @@ async fn start(reader: &Reader, guest: &str, command: &Command) -> Result<u64> {
     }
 }
 
-pub async fn run(reader: &Reader, guest: &str, command: &Command) -> Result<Ended> {
-    let (pid, began) = (start(reader, guest, command).await?, Instant::now());
+pub async fn run(reader: &Reader, vm: &Vm, command: &Command) -> Result<Ended> {
+    let (pid, began) = (start(reader, vm, command).await?, Instant::now());
     let status = loop {
         // An agent that is busy fails to answer now and then.
-        let trouble = match reader.query(format!("{guest}/agent/exec-status"), "pid", pid).await {
+        let trouble = match reader.query(format!("{}/agent/exec-status", vm.path), "pid", pid).await {
             Ok(status) if status.flag("exited") => break status,
             Ok(_) => String::new(),
             Err(error) if error.is_missing() || error.is_forbidden() => {
@@ -84,16 +126,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn variables_and_input_reach_the_program_as_text() {
+    fn arguments_variables_and_input_reach_the_program_as_text() {
         let value = " it's $(id) `id` \\n \"ü\"\nsecond\n";
         let env = BTreeMap::from([("nl".to_owned(), "own".to_owned()), ("value".to_owned(), value.to_owned())]);
-        let mut shell = std::process::Command::new(WITH_ENV[0]);
-        shell.args(&WITH_ENV[1..]).args(["sh", "-c", r#"printf '%s|%s|' "$value" "$1"; cat"#, "sh", "a; b"]);
-        let mut child = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        child.stdin.take().unwrap().write_all(input(&env, Some("rest\n")).unwrap().as_bytes()).unwrap();
-        assert_eq!(
-            String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap(),
-            format!("{value}|a; b|rest\n")
-        );
+        for (argument, env) in [("a; b", &env), (value, &env), (value, &BTreeMap::new()), ("", &BTreeMap::new())] {
+            let words = ["sh", "-c", r#"printf '%s|%s|' "$value" "$1"; cat"#, "sh", argument];
+            let Invocation { words, input } = through_shell(&words, env, Some("rest\n"));
+            assert!(is_ascii(&words));
+            let mut shell = std::process::Command::new(words[0]);
+            let mut child = shell.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+            child.stdin.take().unwrap().write_all(input.unwrap().as_bytes()).unwrap();
+            assert_eq!(
+                String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap(),
+                format!("{}|{argument}|rest\n", env.get("value").map_or("", String::as_str))
+            );
+        }
     }
 }

@@ -122,9 +122,9 @@ fn execution(resource: &RunContext, desired: &Desired) -> Result<Step> {
     let guest = if let Target::Guest(guest) = resource.observed { Some(guest) } else { None };
     let output = output_file(desired);
     let over = if resource.memory.output == output { Over::Own } else { Over::Nothing };
-    let command = Command::of(desired, guest.map(|it| it.path.clone()), output.clone().map(|id| (id, over)));
+    let command = Command::of(desired, guest.map(|it| it.vm.clone()), output.clone().map(|id| (id, over)));
     let command = command.map_err(|problem| Error::other(problem.message))?;
-    let request = Request::post(guest.map_or("/".to_owned(), |guest| format!("{}/agent/exec", guest.path)));
+    let request = Request::post(guest.map_or("/".to_owned(), |guest| format!("{}/agent/exec", guest.vm.path)));
     let (identity, earlier) = (guest.map(|guest| guest.identity.clone()), resource.memory.output.clone());
     let mut step = Step::new("running its command", request)
         .remember(move |memory: &mut Executions| {

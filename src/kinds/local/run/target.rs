@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::command;
+use super::in_guest::{NOT_ON_WINDOWS, Vm};
 use crate::model::Key;
 use crate::pve::{Cluster, JsonExt, Result, route};
 use crate::resource::preflight::Preflight;
@@ -29,8 +31,7 @@ impl GuestIdentity {
 }
 
 pub struct Guest {
-    /// In the API.
-    pub path: String,
+    pub vm: Vm,
     pub identity: GuestIdentity,
     is_own: bool,
     has_agent: bool,
@@ -68,16 +69,16 @@ async fn read_guest(reader: &Reader, node: &str, vmid: u32) -> Result<Guest> {
         has_agent: property("agent", "enabled", "enabled").is_some_and(|it| ["1", "on", "yes", "true"].contains(&&*it)),
         is_stopped: false,
         answers: true,
-        path,
+        vm: Vm { path, is_windows: config.text("ostype").is_some_and(|ostype| ostype.starts_with('w')) },
     };
     if reader.is_applying() && reader.machine.sandbox.is_none() && guest.is_own && guest.has_agent {
-        guest.answers = match reader.get(format!("{}/agent/network-get-interfaces", guest.path)).await {
+        guest.answers = match reader.get(format!("{}/agent/network-get-interfaces", guest.vm.path)).await {
             Err(error) if error.is_forbidden() => return Err(error),
             reply => reply.is_ok(),
         };
         if !guest.answers {
             guest.is_stopped =
-                reader.get(format!("{}/status/current", guest.path)).await?.text("status") != Some("running");
+                reader.get(format!("{}/status/current", guest.vm.path)).await?.text("status") != Some("running");
         }
     }
     Ok(guest)
@@ -138,6 +139,10 @@ pub async fn check(reader: &Reader, cluster: &Cluster, desired: &Desired, diff: 
         }
     };
     diff.problems.extend(target.obstacle().map(|why| Problem::new("guest", why).unless(Key::guest(vmid))));
+    if matches!(&target, Target::Guest(guest) if guest.vm.is_windows) && command::prelude(&desired.attributes).is_some()
+    {
+        diff.problems.push(Problem::new("args", NOT_ON_WINDOWS));
+    }
     // A VM that is yet to be made may get the privilege from its pool.
     let mut preflight = Preflight::new(reader, cluster).await?;
     let privilege = privilege(Some(cluster));
