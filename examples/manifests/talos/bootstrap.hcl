@@ -34,6 +34,8 @@ run "generate" {
   for_each = local.members
   args = concat(local.generate, [
     "--output-types", each.value.role == "control" ? "controlplane" : "worker",
+    "--talos-version", each.value.version,
+    "--kubernetes-version", "1.33.3",
     "--install-image", module.talos.installers[each.key],
   ])
   triggers    = module.talos.installers[each.key]

@@ -42,5 +42,8 @@ output "control_planes" {
 }
 
 output "nodes" {
-  value = { for name, node in vm.node : name => { role = var.nodes[name].role, address = node.ipv4 } }
+  value = {
+    for name, node in vm.node :
+    name => { role = var.nodes[name].role, version = local.images[name].version, address = node.ipv4 }
+  }
 }
