@@ -6,17 +6,6 @@ use crate::schema::{Attributes, Field, FieldMode, Problem, Schema, Type, is_with
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// What makes an object ready after a start.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum WaitFor {
-    #[default]
-    Running,
-    Agent,
-    Ip,
-    CloudInit,
-    Tcp(u16),
-}
-
 /// The settings of an instance's `lifecycle` block.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lifecycle {
@@ -27,7 +16,8 @@ pub struct Lifecycle {
     pub replace_on: Vec<String>,
     pub create_before_destroy: bool,
     pub max_unavailable: usize,
-    pub wait_for: WaitFor,
+    /// What makes the object ready after a start, in the words of its kind.
+    pub wait_for: Option<String>,
     pub timeout: Duration,
     pub delete_removed_disks: bool,
 }
@@ -70,7 +60,7 @@ impl Lifecycle {
             replace_on: paths("lifecycle.replace_on"),
             create_before_destroy: attributes.flag("lifecycle.create_before_destroy") == Some(true),
             max_unavailable: attributes.number("lifecycle.max_unavailable").unwrap_or(1),
-            wait_for: attributes.text("lifecycle.wait_for").and_then(parse_wait).unwrap_or_default(),
+            wait_for: attributes.text("lifecycle.wait_for").map(str::to_owned),
             timeout: attributes.text("lifecycle.timeout").and_then(parse_duration).unwrap_or(DEFAULT_TIMEOUT),
             delete_removed_disks: attributes.text("lifecycle.removed_disks") == Some("delete"),
         }
@@ -82,7 +72,9 @@ impl Lifecycle {
         if attributes.text("lifecycle.timeout").is_some_and(|text| parse_duration(text).is_none()) {
             problems.push(Problem::new("lifecycle.timeout", "expected a duration of up to a year, such as 90s or 10m"));
         }
-        if attributes.text("lifecycle.wait_for").is_some_and(|text| parse_wait(text).is_none()) {
+        if lifecycle.wait_for.as_ref().is_some_and(|text| text.starts_with("tcp:"))
+            && lifecycle.awaited_port().is_none()
+        {
             problems.push(Problem::new("lifecycle.wait_for", "expected a port from 1 to 65535"));
         }
         // One that is written out has been taken from the block before it is evaluated.
@@ -104,22 +96,17 @@ impl Lifecycle {
         lifecycle
     }
 
+    /// The port of `wait_for: tcp:PORT`.
+    pub fn awaited_port(&self) -> Option<u16> {
+        self.wait_for.as_ref()?.strip_prefix("tcp:")?.parse().ok().filter(|port| *port != 0)
+    }
+
     pub fn ignores(&self, path: &str) -> bool {
         self.ignore_changes.iter().any(|ignored| is_within(path, ignored))
     }
 
     pub fn replaces_on(&self, path: &str) -> bool {
         self.replace_on.iter().any(|trigger| is_within(path, trigger))
-    }
-}
-
-fn parse_wait(text: &str) -> Option<WaitFor> {
-    match text {
-        "running" => Some(WaitFor::Running),
-        "agent" => Some(WaitFor::Agent),
-        "cloud_init" => Some(WaitFor::CloudInit),
-        "ip" => Some(WaitFor::Ip),
-        _ => text.strip_prefix("tcp:")?.parse().ok().filter(|port| *port != 0).map(WaitFor::Tcp),
     }
 }
 

@@ -7,12 +7,12 @@ use super::config::{Guest, static_address, storage_of};
 use super::consistency::{self, Power};
 use super::diff::stays_up;
 use super::fields::{OPTIONS, POWER};
+use super::readiness::WaitFor;
 use super::{GuestContext, GuestType, Guests, attach, cloud_init, guest_of, is_owed_up, sleep, slot_name, storage};
 use crate::kinds::names::{BRIDGE, MAPPING};
 use crate::kinds::storage::preflight::guest_volumes;
 use crate::model::{Key, Value};
 use crate::pve::{Request, Result, file_read_privileges, route};
-use crate::resource::lifecycle::WaitFor;
 use crate::resource::preflight::{Preflight, choices};
 use crate::resource::{AttributeDiff, Desired, Diff, Goal, Reader, SpaceRequest};
 use crate::schema::{Attributes, Problem, is_within};
@@ -218,7 +218,7 @@ impl Checker<'_> {
         let has_address = |attributes: &Attributes| {
             ["ipv4", "ipv6"].iter().any(|attribute| static_address(attributes, attribute).is_some())
         };
-        let asks = match desired.lifecycle.wait_for {
+        let asks = match WaitFor::of(desired) {
             WaitFor::Running => false,
             WaitFor::Agent | WaitFor::Ip | WaitFor::CloudInit => true,
             WaitFor::Tcp(_) => !has_address(&desired.attributes) && !inherited.is_some_and(has_address),
@@ -226,7 +226,7 @@ impl Checker<'_> {
         if !stays_up(resource, desired) || !asks {
             return;
         }
-        let awaits_cloud_init = desired.lifecycle.wait_for == WaitFor::CloudInit;
+        let awaits_cloud_init = WaitFor::of(desired) == WaitFor::CloudInit;
         if awaits_cloud_init && self.kind.guest_type == GuestType::Container {
             self.refuse(Problem::new("lifecycle.wait_for", "a container has no guest agent to ask about cloud-init"));
         } else if !has_agent {

@@ -8,13 +8,13 @@ use super::config::{Config, Guest, static_address};
 use super::ha::{self, Ha};
 use super::index::GuestIndex;
 use super::lock::{self, Place, Stub};
+use super::readiness::WaitFor;
 use super::sleep::{self, Sleep};
 use super::storage::listed_owners;
 use super::tags::TagStyle;
 use super::{GuestMemory, GuestQuery, GuestType, Guests, Observed, attach, boot_order, cloud_init, disks, migration};
 use crate::model::{Key, Stored, Value};
 use crate::pve::{Error, Json, JsonExt, Request, Result, route};
-use crate::resource::lifecycle::WaitFor;
 use crate::resource::permissions::Permissions;
 use crate::resource::{Dependent, Goal, Hold, KindObservation, Live, Observation, Query, Reader, Successor};
 use crate::schema::{Attributes, Properties};
@@ -260,7 +260,7 @@ impl Guests {
             .map_or(format!("an unnamed {}", self.guest_type.noun()), Value::to_string);
         let meant_off =
             is_template || query.goal.declared().is_some_and(|d| d.attributes.text("state") == Some("stopped"));
-        let is_probed = query.goal.declared().is_some_and(|desired| desired.lifecycle.wait_for != WaitFor::Running);
+        let is_probed = query.goal.declared().is_some_and(|desired| WaitFor::of(desired) != WaitFor::Running);
         let unproven = is_probed && query.memory.owed_up;
         // A container has no UUID or creation time, so its generated MACs are the best there is.
         let uuid =

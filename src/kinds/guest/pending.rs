@@ -2,9 +2,9 @@
 
 use super::config::Guest;
 use super::diff::stays_up;
+use super::readiness::WaitFor;
 use super::{GuestContext, GuestType, Guests, attach, cloud_init, disks, ha, is_owed_up};
 use crate::model::{Key, Remedy};
-use crate::resource::lifecycle::WaitFor;
 use crate::resource::{AttributeDiff, Desired, Diff, Live};
 use crate::schema::{Attributes, is_within};
 
@@ -48,7 +48,7 @@ impl Guests {
         let owed = is_owed_up(resource) && stays_up(resource, desired);
         if owed && !guest.running && !diff.touches("state") {
             diff.pending_work.push("start it, which an earlier run did not get to".to_owned());
-        } else if owed && guest.running && desired.lifecycle.wait_for != WaitFor::Running {
+        } else if owed && guest.running && WaitFor::of(desired) != WaitFor::Running {
             diff.pending_work.push("wait until it is ready, which an earlier run did not see".to_owned());
         }
         ha::resume_restart(resource, desired, guest, diff);

@@ -6,10 +6,10 @@ use super::cloud_init_iso::Resolver;
 use super::cloud_init_storage::Placement;
 use super::config::{family, storage_of};
 use super::fields::{DISK, NETWORK, OPTIONS, POWER};
+use super::readiness::WaitFor;
 use super::{GuestType, Guests, cloud_init, from_archive, slot_name};
 use crate::kinds::names::SDN_VNET;
 use crate::pve::{JsonExt, Request, file_read_privileges};
-use crate::resource::lifecycle::WaitFor;
 use crate::resource::{Desired, RequiredPrivileges};
 use crate::schema::{Access, Attributes, Field, FieldMode};
 
@@ -68,10 +68,10 @@ impl Guests {
             // Its hostname is always sent.
             GuestType::Container => needs.any(&own, NETWORK),
         }
-        if desired.lifecycle.wait_for == WaitFor::CloudInit {
+        if WaitFor::of(desired) == WaitFor::CloudInit {
             needs.any(&own, file_read_privileges(if is_8 { 8 } else { 9 }));
         }
-        let asks_agent = !matches!(desired.lifecycle.wait_for, WaitFor::Running | WaitFor::CloudInit)
+        let asks_agent = !matches!(WaitFor::of(desired), WaitFor::Running | WaitFor::CloudInit)
             || desired.referenced_values.contains("ipv4")
             || desired.referenced_values.contains("ipv6");
         if self.guest_type == GuestType::Vm && asks_agent {

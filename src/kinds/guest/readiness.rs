@@ -6,9 +6,29 @@ use std::time::Duration;
 use super::config::{Guest, family, is_usable, static_address};
 use super::{GuestQuery, GuestType, Guests, cloud_init_result};
 use crate::pve::{Error, Json, JsonExt, Result};
-use crate::resource::lifecycle::WaitFor;
 use crate::resource::{Desired, Next, Reader};
 use crate::schema::Attributes;
+
+/// What makes a guest ready after a start.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WaitFor {
+    Running,
+    Agent,
+    Ip,
+    CloudInit,
+    Tcp(u16),
+}
+
+impl WaitFor {
+    pub fn of(desired: &Desired) -> Self {
+        match desired.lifecycle.wait_for.as_deref() {
+            Some("agent") => Self::Agent,
+            Some("ip") => Self::Ip,
+            Some("cloud_init") => Self::CloudInit,
+            _ => desired.lifecycle.awaited_port().map_or(Self::Running, Self::Tcp),
+        }
+    }
+}
 
 /// Why a guest that was started is not ready.
 #[derive(Clone)]
@@ -43,7 +63,7 @@ impl Guests {
         guest: &mut Guest,
     ) {
         let awaited = reader.is_applying() && query.memory.owed_up;
-        let condition = if awaited { desired.lifecycle.wait_for } else { WaitFor::Running };
+        let condition = if awaited { WaitFor::of(desired) } else { WaitFor::Running };
         let declared =
             |attribute: &str| static_address(attributes, attribute).and_then(|ip| ip.as_str()?.parse::<IpAddr>().ok());
         let fixed = declared("ipv4").or_else(|| declared("ipv6"));
