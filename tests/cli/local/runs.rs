@@ -51,7 +51,7 @@ fn arguments_variables_and_input_arrive_as_text_and_the_login_does_not() {
     ));
     assert_eq!((lab.read("out").as_str(), mode(&lab, "out")), ("$(id); ü| a\nb ||in", 0o600));
     lab.converge_with("--replace run.it");
-    lab.manifest("pool: { other: {} }");
+    lab.manifest("stack: cluster\npool: { other: {} }");
     lab.needs_consent(&["--allow-destroy run.it"]);
     assert!(!lab.path("out").exists());
 }
