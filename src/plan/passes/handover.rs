@@ -51,7 +51,12 @@ pub fn restore_dropped(records: &Records, changes: &mut [Change]) {
         let (Some(first), Some(desired)) = (lost.first(), &change.desired) else { continue };
         match change.action {
             Action::Keep => {
-                change.record = change.key.as_ref().and_then(|key| records.at(key)).cloned();
+                // What the plan has learned of the old object has to be stored before that goes.
+                if let Some(learned) = &change.record {
+                    change.baseline = Some(Box::new(learned.clone()));
+                } else {
+                    change.record = change.key.as_ref().and_then(|key| records.at(key)).cloned();
+                }
                 change.action = Action::Update;
             }
             Action::Move => change.action = Action::Update,
