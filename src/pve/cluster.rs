@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::Arc;
 
 use super::{Client, Error, Json, JsonExt, Plugin, Result, Storage};
 
@@ -110,7 +111,7 @@ impl Cluster {
 
 impl Client {
     /// The first listing of a run, and the fingerprint that tells the cluster from any other.
-    pub async fn open(&self) -> Result<(Cluster, String)> {
+    pub async fn open(self: &Arc<Self>) -> Result<(Cluster, String)> {
         self.log_in().await?;
         let blank = Cluster::default();
         let (reply, listing, own) = tokio::join!(biased; self.timed_version(), self.relist(&blank), self.own_root());

@@ -1,5 +1,6 @@
 //! How far away the cluster is, which decides how many connections it gets.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Client, Json, Request, Result};
@@ -18,16 +19,16 @@ impl Client {
         Ok((version, connected.elapsed().min((connected - began) / 2)))
     }
 
-    /// Takes the `first` timing as the distance if it is long. Otherwise times the cheapest request that there is.
-    pub(super) async fn settle_distance(&self, first: Duration) {
-        let mut ping = first;
-        if first < FAR {
+    /// Times the cheapest request that there is. A `first` timing that is long is good enough, so that nothing waits for
+    /// this one. It is sent all the same, which keeps the requests of a run from depending on the clock.
+    pub(super) async fn settle_distance(self: &Arc<Self>, first: Duration) {
+        let client = self.clone();
+        let timing = tokio::spawn(async move {
             let (request, began) = (Request::get("/version"), Instant::now());
-            let reply = tokio::time::timeout(PING_TIMEOUT, self.send_to(self.endpoints.leader(), &request)).await;
-            if matches!(reply, Ok(Ok(_))) {
-                ping = began.elapsed();
-            }
-        }
+            let reply = tokio::time::timeout(PING_TIMEOUT, client.send_to(client.endpoints.leader(), &request)).await;
+            matches!(reply, Ok(Ok(_))).then(|| began.elapsed())
+        });
+        let ping = if first < FAR { timing.await.ok().flatten().unwrap_or(first) } else { first };
         self.endpoints.all().iter().for_each(|endpoint| _ = endpoint.connections.ping.set(ping));
     }
 }
