@@ -38,6 +38,11 @@ pub trait Source: Send + Sync {
         Vec::new()
     }
 
+    /// Whether it reads pxctl's own states, which a front end that keeps the state itself does not have.
+    fn reads_states(&self) -> bool {
+        false
+    }
+
     /// Adds the privileges without which it would read too little.
     fn needs(&self, _needs: &mut RequiredPrivileges<'_>) {}
 

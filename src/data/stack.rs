@@ -49,6 +49,10 @@ impl Source for StackOutputs {
         &self.0
     }
 
+    fn reads_states(&self) -> bool {
+        true
+    }
+
     fn absence_hint(&self) -> Option<&'static str> {
         Some("`outputs` is as of that stack's last apply; a sensitive output is not stored, and so is not among them")
     }

@@ -167,7 +167,7 @@ pub fn schema() -> Json {
         });
         resources.insert(resource_token(schema), resource);
     }
-    for schema in crate::data::sources().map(|source| source.schema()) {
+    for schema in crate::data::sources().filter(|source| !source.reads_states()).map(|source| source.schema()) {
         let (inputs, outputs) = builder.block(schema);
         functions.insert(
             function_token(schema),

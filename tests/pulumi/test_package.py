@@ -23,11 +23,11 @@ def test_the_schema_has_every_kind_and_data_source_in_the_registry(start):
     kinds = {f"pxctl:index:{pascal(name)}" for name in names if "." not in name and name != "cluster"}
     sources = {f"pxctl:index:get{pascal(name[5:])}" for name in names if name.startswith("data.")}
     assert {"pxctl:index:Vm", "pxctl:index:HaRule"} < kinds
-    # Pulumi has providers of its own for what is not in the cluster.
+    # Pulumi has providers of its own for what is not in the cluster, and references to other stacks.
     local = {"pxctl:index:Run", "pxctl:index:LocalFile", "pxctl:index:Secret"}
     assert local < kinds
     assert set(schema["resources"]) == kinds - local | {"pxctl:index:Module"}
-    assert set(schema["functions"]) == sources | {"pxctl:index:Module/restart"}
+    assert set(schema["functions"]) == sources - {"pxctl:index:getStack"} | {"pxctl:index:Module/restart"}
     properties = [it for resource in schema["resources"].values() for it in resource["inputProperties"].values()]
     assert all(it["description"] for it in properties)
     assert schema["types"]["pxctl:index:VmCloudInit"]["properties"]["password"]["secret"]

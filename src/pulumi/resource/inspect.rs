@@ -67,7 +67,8 @@ async fn import(call: &Call<'_>, resource: &Resource, id: &str) -> Result<ReadRe
 }
 
 pub async fn invoke(call: &Call<'_>, request: rpc::InvokeRequest) -> Result<InvokeResponse> {
-    let source = data::sources().find(|source| names::function_token(source.schema()) == request.tok);
+    let source =
+        data::sources().find(|source| !source.reads_states() && names::function_token(source.schema()) == request.tok);
     let source = source.ok_or_else(|| CallError::failed(format!("there is no function `{}`", request.tok)))?;
     let schema = source.schema();
     let body = names::body(schema, &wire::properties(request.args.as_ref()));
