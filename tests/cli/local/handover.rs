@@ -38,14 +38,30 @@ run:
     assert_eq!(lab.read("../env"), format!("DB={}", lab.read("../db").trim_end()));
 }
 
-#[test]
-fn a_guest_that_the_first_apply_replaces_gets_its_command() {
+/// A VM and its command, both just taken over from Terraform.
+fn imported_with_command() -> Lab {
     let lab = lab_with(vm(&["agent: true", DISK]) + "run: { web: { guest: '${vm.web.vmid}', args: [first] } }");
     lab.create_vm(104, "agent=1 scsi0=local-lvm:8 start=1");
     let instances = json!([{ "attributes": { "id": "104" } }]);
     let resource = json!({ "mode": "managed", "type": "proxmox_vm_qemu", "name": "web", "instances": instances });
     lab.write("old.tfstate", json!({ "version": 4, "resources": [resource] }).to_string());
     lab.pxctl("import --from-tfstate old.tfstate").succeeds().says("run.web");
+    lab
+}
+
+#[test]
+fn a_guest_that_is_deleted_before_the_first_apply_is_not_made_again_without_its_command() {
+    let lab = imported_with_command();
+    lab.power(104, "stop");
+    lab.delete(104);
+    lab.refuses("").says("--replace run.web");
+    lab.converge_with("--replace run.web");
+    assert_eq!(lab.guest(104)["executed"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_guest_that_the_first_apply_replaces_gets_its_command() {
+    let lab = imported_with_command();
     lab.converge_with("--replace 104 --allow-destroy 104");
     assert_eq!(lab.guest(104)["executed"].as_array().unwrap().len(), 1);
 }

@@ -212,6 +212,14 @@ impl Kind for Runs {
                 desired.address
             ));
         }
+        // Nothing says which VM Terraform ran it in, so an apply could not tell a new one from that.
+        let is_unplaced = resource.memory.is_inherited && resource.memory.guest.is_none();
+        if is_unplaced && matches!(resource.observed, Target::Missing(_) | Target::Unknown) {
+            diff.refusal = Some(format!(
+                "Terraform ran it in a VM that is gone or is to be replaced; pass --replace {} to run it in the new one",
+                desired.address
+            ));
+        }
         if *is_begun || !has_succeeded || diff.touches(TRIGGERS) || is_elsewhere(resource) {
             diff.pending_work.push(describe(desired));
         }
