@@ -223,9 +223,9 @@ resource "local_file" "login" {
 
 /// A configuration whose module, which is outside its folder, does more than make a VM.
 fn with_finishing_module(names: &[&str]) -> Lab {
-    let call = |name: &&str| format!("module \"{name}\" {{\n source = \"../shared\"\n name = \"{name}\"\n}}\n");
+    let call = |name: &&str| format!("module \"{name}\" {{\n source = \"../common\"\n name = \"{name}\"\n}}\n");
     let lab = with_code(&names.iter().map(call).collect::<String>());
-    lab.write("shared/main.tf", format!("\u{feff}{}", FINISHED.replace('\n', "\r\n")));
+    lab.write("common/main.tf", format!("\u{feff}{}", FINISHED.replace('\n', "\r\n")));
     lab.write("old/motd.yaml", "Welcome");
     convert(&lab).never_says("Not converted");
     lab
