@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use sha2::{Digest, Sha256};
 
 use crate::pve::{Error, Method, Request, Result};
 use crate::resource::machine::Machine;
@@ -56,13 +57,31 @@ pub enum Over {
     Own,
 }
 
+/// A file is written under this name first. It is always the same, so that what a killed run leaves is found again.
+fn draft_name(path: &Path) -> String {
+    let digest = Sha256::digest(path.file_name().unwrap_or_default().as_encoded_bytes());
+    format!(".pxctl-draft-{}", hex::encode(&digest[..6]))
+}
+
+fn remove(path: &Path) -> io::Result<()> {
+    fs::remove_file(path).or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+fn delete(machine: &Machine, id: &str) -> Result<()> {
+    let path = machine.path_of(id).map_err(Error::other)?;
+    let removed = remove(&path.with_file_name(draft_name(&path))).and_then(|()| remove(&path));
+    removed.map_err(|error| Error::other(format!("cannot delete {id}: {error}")))
+}
+
 /// Puts the whole file in place at once, and makes it last.
 pub fn write(machine: &Machine, id: &str, bytes: &[u8], mode: u32, over: Over) -> Result<()> {
     let path = machine.path_of(id).map_err(Error::other)?;
     let folder = path.parent().unwrap_or(Path::new("."));
+    let draft = draft_name(&path);
     let write = || {
         fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        remove(&folder.join(&draft))?;
+        let mut file = tempfile::Builder::new().prefix(&draft).rand_bytes(0).tempfile_in(folder)?;
         file.write_all(bytes)?;
         file.as_file().set_permissions(Permissions::from_mode(mode))?;
         file.as_file().sync_all()?;
@@ -91,12 +110,7 @@ impl ExternalCall for FileCall {
         let Self { id, change } = self;
         match change {
             Change::Write { bytes, mode, over } => write(&reader.machine, id, bytes, *mode, *over)?,
-            Change::Delete => match fs::remove_file(reader.machine.path_of(id).map_err(Error::other)?) {
-                Err(error) if error.kind() != ErrorKind::NotFound => {
-                    return Err(Error::other(format!("cannot delete {id}: {error}")));
-                }
-                _ => {}
-            },
+            Change::Delete => delete(&reader.machine, id)?,
         }
         Ok(MemoryEdit::new(|_| {}))
     }

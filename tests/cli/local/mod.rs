@@ -2,6 +2,7 @@
 
 mod files;
 mod handover;
+mod kills;
 mod runs;
 mod secrets;
 
@@ -37,13 +38,15 @@ fn mode(lab: &Lab, name: &str) -> u32 {
     lab.path(name).metadata().unwrap().permissions().mode() & 0o777
 }
 
+fn sample_lab(kind: &str) -> Lab {
+    let (_, body) = SAMPLES.into_iter().find(|(name, _)| *name == kind).expect("every kind has a sample");
+    let lab = lab_with(format!("variables: {{ s: {{ sensitive: true }} }}\n{kind}: {{ it: {{ {body} }} }}"));
+    lab.set_env("PXCTL_VAR_s", "planted-zq7k");
+    lab
+}
+
 fn samples() -> impl Iterator<Item = (&'static str, Lab)> {
-    assert_eq!(pxctl::testing::local_kind_names(), SAMPLES.map(|(kind, _)| kind));
-    SAMPLES.into_iter().map(|(kind, body)| {
-        let lab = lab_with(format!("variables: {{ s: {{ sensitive: true }} }}\n{kind}: {{ it: {{ {body} }} }}"));
-        lab.set_env("PXCTL_VAR_s", "planted-zq7k");
-        (kind, lab)
-    })
+    pxctl::testing::local_kind_names().into_iter().map(|kind| (kind, sample_lab(kind)))
 }
 
 #[test]
