@@ -2,13 +2,12 @@
 
 use super::host::KIND;
 use super::ruleset::Ruleset;
+use crate::kinds::guest::lookup::{self, Lookup};
 use crate::model::{Key, KindName, Value};
-use crate::pve::{Cluster, JsonExt, Result, route};
+use crate::pve::Result;
 use crate::resource::permissions::Permissions;
 use crate::resource::preflight::Preflight;
-use crate::resource::{
-    Claim, ContextOf, Goal, KindObservation, Live, Marker, Observation, Query, Reader, RequiredPrivileges,
-};
+use crate::resource::{Claim, ContextOf, Goal, KindObservation, Live, Observation, Query, Reader, RequiredPrivileges};
 use crate::schema::{Attributes, Field, Problem};
 
 const PRIVILEGE: &str = "VM.Config.Network";
@@ -30,11 +29,6 @@ pub fn not_ours(vmid: u32) -> String {
     format!("this stack has no guest with VMID {vmid}, and sets only the firewalls of its own")
 }
 
-fn guest_path(cluster: &Cluster, vmid: u32) -> Option<String> {
-    let guest = cluster.guests.get(&vmid)?;
-    Some(route!("/nodes/{}/{}/{}", guest.node, if guest.is_container { "lxc" } else { "qemu" }, vmid))
-}
-
 /// Observes no ruleset if the guest is gone or is not this stack's, so that nothing can be written to it.
 pub async fn observe(
     reader: &Reader,
@@ -42,29 +36,23 @@ pub async fn observe(
     vmid: u32,
     fields: &[Field],
 ) -> Result<KindObservation<Option<Ruleset>>> {
-    // This apply may have made or moved the guest.
-    let cluster = if reader.is_applying() { reader.relist().await? } else { reader.cluster() };
     let is_recorded = query.record.is_some_and(|record| record.confirmed);
-    let Some((guest, path)) = cluster.guests.get(&vmid).zip(guest_path(&cluster, vmid)) else {
-        if is_recorded && !Permissions::read(reader).await?.allows_somewhere("VM.Audit", |_| true) {
+    let guest = match lookup::find(reader, vmid).await? {
+        Lookup::Found(guest) => guest,
+        Lookup::Offline(node) => return Ok(Observation::offline(&node).into()),
+        Lookup::Unlisted if is_recorded && !Permissions::read(reader).await?.allows_somewhere("VM.Audit", |_| true) => {
             return Ok(Observation::Blocked(format!("{} cannot see VMID {vmid}", reader.user())).into());
         }
-        return Ok(Observation::absent().into());
+        Lookup::Unlisted => return Ok(Observation::absent().into()),
     };
-    if cluster.is_offline(&guest.node) {
-        return Ok(Observation::offline(&guest.node).into());
-    }
-    let reads =
-        tokio::try_join!(reader.get(format!("{path}/config")), Ruleset::read(reader, format!("{path}/firewall")));
-    let (config, ruleset) = match reads {
-        Err(error) if error.is_node_down() => return Ok(Observation::offline(&guest.node).into()),
-        reads => reads?,
-    };
-    let marker = Marker::split(config.text("description").unwrap_or_default(), vmid).1;
     // An import reads the firewall before it has marked the guest.
-    if !marker.is_some_and(|marker| reader.has_issued(&marker)) && !matches!(query.goal, Goal::Mark) {
+    if !guest.is_own && !matches!(query.goal, Goal::Mark) {
         return Ok(Observation::absent().into());
     }
+    let ruleset = match Ruleset::read(reader, format!("{}/firewall", guest.path)).await {
+        Err(error) if error.is_node_down() => return Ok(Observation::offline(&guest.node).into()),
+        ruleset => ruleset?,
+    };
     if ruleset.is_untouched() && !is_recorded {
         return Ok(KindObservation::absent(Some(ruleset)));
     }
@@ -81,7 +69,7 @@ pub fn check(preflight: &mut Preflight, resource: &ContextOf<super::host::Firewa
     } else if resource.goal.desired().is_some() {
         preflight.problems.push(Problem::new("guest", not_ours(vmid)).unless(Key::guest(vmid)));
     }
-    guest_path(resource.cluster, vmid).map(|path| format!("{path}/firewall"))
+    lookup::path(resource.cluster, vmid).map(|path| format!("{path}/firewall"))
 }
 
 pub fn needs(attributes: &Attributes, needs: &mut RequiredPrivileges<'_>) {

@@ -35,6 +35,7 @@ mod impact;
 pub(super) mod index;
 mod inventory;
 mod lock;
+pub mod lookup;
 mod macs;
 mod marker;
 mod memory;

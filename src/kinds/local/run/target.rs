@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::command;
 use super::in_guest::{NOT_ON_WINDOWS, Vm};
+use crate::kinds::guest::lookup::{self, FoundGuest, Lookup};
 use crate::model::Key;
-use crate::pve::{Cluster, JsonExt, Result, route};
+use crate::pve::{Cluster, JsonExt, Result};
 use crate::resource::preflight::Preflight;
-use crate::resource::{Desired, Diff, Marker, Observation, Reader, RequiredPrivileges};
+use crate::resource::{Desired, Diff, Observation, Reader, RequiredPrivileges};
 use crate::schema::{Problem, Properties};
 
 /// What tells a VM from one that takes its place, and outlasts a rollback and a restore.
@@ -51,15 +52,13 @@ pub enum Target {
     Unknown,
 }
 
-async fn read_guest(reader: &Reader, node: &str, vmid: u32) -> Result<Guest> {
-    let path = route!("/nodes/{}/qemu/{}", node, vmid);
-    let config = reader.per_plan(&format!("config of {vmid}"), reader.get(format!("{path}/config"))).await?;
+async fn read_guest(reader: &Reader, found: FoundGuest, vmid: u32) -> Result<Guest> {
+    let FoundGuest { path, config, marker, is_own, .. } = found;
     let property = |option: &str, bare: &'static str, key: &str| {
         Properties::parse(&config.get(option)?.as_text()?, bare).get(key).map(str::to_owned)
     };
-    let marker = Marker::split(config.text("description").unwrap_or_default(), vmid).1;
     let mut guest = Guest {
-        is_own: marker.as_ref().is_some_and(|marker| reader.has_issued(marker)),
+        is_own,
         identity: GuestIdentity {
             vmid,
             uuid: property("smbios1", "", "uuid"),
@@ -90,24 +89,14 @@ impl Target {
         let Some(vmid) = desired.attributes.number("guest") else {
             return Ok(Ok(if desired.attributes.has("guest") { Self::Unknown } else { Self::Machine }));
         };
-        match Self::find(reader, &reader.cluster(), vmid).await {
-            // This apply may have made or moved the guest since the listing.
-            Ok(Ok(Self::Missing(_))) | Err(_) if reader.is_applying() => {
-                Self::find(reader, &*reader.relist().await?, vmid).await
-            }
-            found => found,
-        }
-    }
-
-    async fn find(reader: &Reader, cluster: &Cluster, vmid: u32) -> Result<std::result::Result<Self, Observation>> {
-        let Some(listed) = cluster.guests.get(&vmid).filter(|listed| !listed.is_container) else {
-            return Ok(Ok(Self::Missing(vmid)));
+        let found = match lookup::find(reader, vmid).await? {
+            Lookup::Found(found) if !found.is_container => *found,
+            Lookup::Found(_) | Lookup::Unlisted => return Ok(Ok(Self::Missing(vmid))),
+            Lookup::Offline(node) => return Ok(Err(Observation::offline(&node))),
         };
-        if cluster.is_offline(&listed.node) {
-            return Ok(Err(Observation::offline(&listed.node)));
-        }
-        match read_guest(reader, &listed.node, vmid).await {
-            Err(error) if error.is_node_down() => Ok(Err(Observation::offline(&listed.node))),
+        let node = found.node.clone();
+        match read_guest(reader, found, vmid).await {
+            Err(error) if error.is_node_down() => Ok(Err(Observation::offline(&node))),
             guest => Ok(Ok(Self::Guest(guest?))),
         }
     }
