@@ -38,6 +38,7 @@ const CHECKSUM: &str = "sha256:7a7b7c7d7e7f0000000000000000000000000000000000000
 const SECRETS: &[(&[&str], Secret)] = &[
     (&["firewall_group.rules[].action"], whole("REJECT")),
     (&["crush_rule"], whole("replicated_ssd")),
+    (&["custom.user", "custom.network", "custom.vendor", "custom.meta"], word("shared:snippets/zq7k.yaml")),
     (&["container.env"], word("KEY=zq7k")),
     (&["idmap"], marked("u:0:479131:1", "479131")),
     (&["metric_server.path"], word("zq7k")),
@@ -244,6 +245,7 @@ pub const SPECIAL_STARTS: &[SpecialStart] = &[
     ),
     start("container", &["disks.rootfs.volume"], "vmid: 110, node: pve1, ostemplate: 'shared:vztmpl/debian.tar.zst'"),
     start("vm", &["clone."], VM),
+    start("vm", &["cloud_init.custom."], "vmid: 104, node: pve1, state: stopped, cloud_init: { storage: shared }"),
     start("vm", &["disks.scsi0.volume", "cloud_init.user_data", "cloud_init.network", "cloud_init.vendor"], VM),
     start("vm", &["disks.scsi0.cdrom", "devices.hostpci0.mapping", "devices.usb0.mapping"], VM),
     start("vm", &["boot.order"], "vmid: 104, node: pve1, disks: { sata4: { storage: shared, size: 1 } }"),

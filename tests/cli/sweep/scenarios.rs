@@ -96,6 +96,7 @@ pub const SCENARIOS: &[Written] = &[
     Written { name: "network reload", prepare: network, command: APPLY },
     Written { name: "SDN apply", prepare: sdn, command: APPLY },
     Written { name: "firewall list", prepare: firewall, command: APPLY },
+    Written { name: "firewall of a guest", prepare: guest_firewall, command: APPLY },
     Written { name: "HA guest", prepare: ha, command: "apply --yes --restart 104" },
     Written { name: "heal", prepare: heal, command: HEAL },
     Written { name: "heal network", prepare: heal_network, command: HEAL },
@@ -203,6 +204,12 @@ fn firewall(lab: &Lab) {
         block("firewall", "cluster", &[&format!("rules: [{}]", rules.join(", "))])
     };
     change(lab, rules([22, 80, 443]), rules([443, 8006, 22]));
+}
+
+/// The guest is made by the same run, and a block of its own declares the firewall.
+fn guest_firewall(lab: &Lab) {
+    let rules = "rules: [{ type: in, action: ACCEPT, macro: SSH }, { type: in, action: ACCEPT, macro: HTTP }]";
+    lab.manifest(vm(&[DISK]) + &block("firewall", "web", &["guest: 104", "enable: true", rules]));
 }
 
 /// The manager acts at once, since waiting for it would make the number of requests vary.
