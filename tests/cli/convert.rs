@@ -7,14 +7,22 @@ use crate::support::*;
 const VM: &str = "proxmox_virtual_environment_vm";
 const CONVERT: &str = "convert old --out new";
 
-fn with_sample(name: &str) -> Lab {
-    let lab = Lab::new();
+fn with_sample_on(name: &str, lab: Lab) -> Lab {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/terraform").join(name);
     for entry in walkdir::WalkDir::new(&folder).into_iter().map(Result::unwrap).filter(|it| it.file_type().is_file()) {
         let name = entry.path().strip_prefix(&folder).unwrap().display();
         lab.write(&format!("old/{name}"), std::fs::read(entry.path()).unwrap());
     }
     lab.select("-f new");
+    lab
+}
+
+/// The same, on a cluster that has what the sample refers to and cannot make.
+fn with_prepared_sample(name: &str, major: u8) -> Lab {
+    let lab = with_sample_on(name, Lab::on(major));
+    let calls = lab.read("old/before.txt");
+    calls.lines().filter(|line| !line.starts_with('#')).for_each(|call| _ = lab.admin(call));
+    lab.log_in_as_root();
     lab
 }
 
@@ -43,8 +51,7 @@ fn write_state(lab: &Lab, resources: &[(&str, &str, &str, Value)]) {
 
 #[test]
 fn bpgs_attributes_mean_the_same_after_conversion() {
-    let lab = with_sample("bpg");
-    lab.log_in_as_root();
+    let lab = with_prepared_sample("bpg", 9);
     convert(&lab).never_says("Not converted").never_says("New variables");
     lab.converge();
     // What the provider sends without being told.
@@ -74,7 +81,7 @@ fn bpgs_attributes_mean_the_same_after_conversion() {
 
 #[test]
 fn telmates_spellings_mean_the_same_after_conversion() {
-    let lab = with_sample("telmate");
+    let lab = with_sample_on("telmate", Lab::new());
     lab.add_template("local-lvm", "");
     lab.add_ostemplate();
     convert(&lab).says("Converted 4 of 4").says("the addresses for net1 are left out");
@@ -466,16 +473,17 @@ fn a_firewall_block_sets_only_the_firewall_of_the_stacks_own_guest_and_follows_i
 #[test]
 #[ignore = "needs OpenTofu and the bpg provider"]
 fn what_opentofu_wrote_converts_and_imports_to_an_empty_plan() {
-    let lab = with_sample("bpg");
-    lab.expect_invalid_traffic();
-    lab.log_in_as_root();
-    let tofu = crate::import_tfstate::opentofu(&lab, "old");
-    tofu("get");
-    tofu("apply -auto-approve -no-color");
-    convert(&lab);
-    let imported = lab.pxctl("import --from-tfstate old/terraform.tfstate");
-    imported.succeeds().disturbs_nothing().never_says("new blocks").never_says("differs");
-    lab.assert_settled();
-    imported.stdout.lines().filter_map(|line| line.strip_prefix("  tofu ")).for_each(|command| _ = tofu(command));
-    assert_eq!(tofu("state list"), "proxmox_sdn_applier.all\n");
+    for (sample, major, left) in [("bpg-8", 8, ""), ("bpg", 9, "proxmox_sdn_applier.all\n")] {
+        let lab = with_prepared_sample(sample, major);
+        lab.expect_invalid_traffic();
+        let tofu = crate::import_tfstate::opentofu(&lab, "old");
+        tofu("get");
+        tofu("apply -auto-approve -no-color");
+        convert(&lab).never_says("Not converted");
+        let imported = lab.pxctl("import --from-tfstate old/terraform.tfstate");
+        imported.succeeds().disturbs_nothing().never_says("new blocks").never_says("differs");
+        lab.assert_settled();
+        imported.stdout.lines().filter_map(|line| line.strip_prefix("  tofu ")).for_each(|command| _ = tofu(command));
+        assert_eq!(tofu("state list"), left);
+    }
 }

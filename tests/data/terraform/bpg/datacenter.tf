@@ -67,6 +67,13 @@ resource "proxmox_network_linux_bond" "uplink" {
   slaves                = ["eno2"]
   bond_mode             = "802.3ad"
   bond_xmit_hash_policy = "layer2+3"
+  gateway               = "10.2.0.1"
+  gateway6              = "fd00:2::1"
+  address               = "10.2.0.2/24"
+  address6              = "fd00:2::2/64"
+  mtu                   = 1400
+  comment               = "Uplink"
+  autostart             = false
 }
 
 resource "proxmox_network_linux_bridge" "guests" {
@@ -79,6 +86,9 @@ resource "proxmox_network_linux_bridge" "guests" {
   mtu        = 1500
   vlan_aware = true
   vids       = "10 20-30"
+  gateway    = "203.0.113.1"
+  gateway6   = "fd00:1::1"
+  autostart  = true
 }
 
 resource "proxmox_network_linux_vlan" "storage" {
@@ -87,19 +97,34 @@ resource "proxmox_network_linux_vlan" "storage" {
   interface = "eno2"
   vlan      = 40
   autostart = true
+  gateway   = "10.3.0.1"
+  gateway6  = "fd00:3::1"
+  address   = "10.3.0.2/24"
+  address6  = "fd00:3::2/64"
+  mtu       = 1400
+  comment   = "Storage"
 }
 
 resource "proxmox_sdn_zone_simple" "lab" {
-  id    = "lab"
-  nodes = ["pve1", "pve2"]
-  mtu   = 1450
-  ipam  = "pve"
-  dhcp  = "dnsmasq"
+  id          = "lab"
+  nodes       = ["pve1", "pve2"]
+  mtu         = 1450
+  ipam        = "pve"
+  dhcp        = "dnsmasq"
+  dns         = "names"
+  reverse_dns = "names"
+  dns_zone    = "example.net"
 }
 
 resource "proxmox_sdn_zone_vlan" "tagged" {
-  id     = "tagged"
-  bridge = "vmbr0"
+  id          = "tagged"
+  bridge      = "vmbr0"
+  nodes       = ["pve1", "pve3"]
+  mtu         = 1400
+  ipam        = "pve"
+  dns         = "names"
+  reverse_dns = "names"
+  dns_zone    = "example.net"
 }
 
 resource "proxmox_sdn_zone_qinq" "nested" {
@@ -107,11 +132,23 @@ resource "proxmox_sdn_zone_qinq" "nested" {
   bridge                = "vmbr0"
   service_vlan          = 100
   service_vlan_protocol = "802.1ad"
+  nodes                 = ["pve1", "pve3"]
+  mtu                   = 1400
+  ipam                  = "pve"
+  dns                   = "names"
+  reverse_dns           = "names"
+  dns_zone              = "example.net"
 }
 
 resource "proxmox_sdn_zone_vxlan" "wide" {
-  id    = "wide"
-  peers = ["192.0.2.11", "192.0.2.12"]
+  id          = "wide"
+  peers       = ["192.0.2.11", "192.0.2.12"]
+  nodes       = ["pve1", "pve3"]
+  mtu         = 1400
+  ipam        = "pve"
+  dns         = "names"
+  reverse_dns = "names"
+  dns_zone    = "example.net"
 }
 
 resource "proxmox_sdn_vnet" "lab" {
@@ -135,6 +172,7 @@ resource "proxmox_sdn_subnet" "lab" {
   snat            = true
   dhcp_dns_server = "10.9.0.2"
   dhcp_range      = { start_address = "10.9.0.100", end_address = "10.9.0.200" }
+  dns_zone_prefix = "lab"
 }
 
 resource "proxmox_sdn_applier" "all" {
@@ -188,6 +226,16 @@ resource "proxmox_virtual_environment_cluster_firewall_security_group" "web" {
     action = "DROP"
     dest   = proxmox_virtual_environment_firewall_alias.office.name
   }
+  rule {
+    type    = "in"
+    action  = "REJECT"
+    proto   = "tcp"
+    source  = "203.0.113.0/24"
+    sport   = "1024:2048"
+    log     = "info"
+    enabled = false
+    comment = "No mail"
+  }
 }
 
 resource "proxmox_virtual_environment_cluster_firewall" "all" {
@@ -195,7 +243,12 @@ resource "proxmox_virtual_environment_cluster_firewall" "all" {
   input_policy   = "ACCEPT"
   output_policy  = "ACCEPT"
   forward_policy = "DROP"
-  log_ratelimit { burst = 10 }
+  ebtables       = true
+  log_ratelimit {
+    enabled = false
+    rate    = "2/minute"
+    burst   = 10
+  }
 }
 
 resource "proxmox_virtual_environment_firewall_rules" "all" {
@@ -260,22 +313,51 @@ resource "proxmox_storage_directory" "it" {
 }
 
 resource "proxmox_storage_nfs" "it" {
-  id      = "nas"
-  server  = "nas.example"
-  export  = "/export"
-  options = "vers=4"
-  content = ["images"]
+  id               = "nas"
+  server           = "nas.example"
+  export           = "/export"
+  options          = "vers=4"
+  content          = ["images"]
+  nodes            = ["pve1"]
+  disable          = true
+  create_base_path = false
+  create_subdirs   = false
+  preallocation    = "falloc"
+  backups {
+    keep_last             = 1
+    keep_hourly           = 2
+    keep_daily            = 3
+    keep_weekly           = 4
+    keep_monthly          = 5
+    keep_yearly           = 6
+    max_protected_backups = 7
+  }
 }
 
 resource "proxmox_storage_cifs" "it" {
-  id           = "windows"
-  server       = "files.example"
-  share        = "pve"
-  username     = "pve"
-  password     = var.password
-  domain       = "EXAMPLE"
-  subdirectory = "/backups"
-  content      = ["backup"]
+  id               = "windows"
+  server           = "files.example"
+  share            = "pve"
+  username         = "pve"
+  password         = var.password
+  domain           = "EXAMPLE"
+  subdirectory     = "/backups"
+  content          = ["backup"]
+  nodes            = ["pve1"]
+  disable          = true
+  create_base_path = false
+  create_subdirs   = false
+  preallocation    = "falloc"
+  options          = "vers=3.0"
+  backups {
+    keep_last             = 1
+    keep_hourly           = 2
+    keep_daily            = 3
+    keep_weekly           = 4
+    keep_monthly          = 5
+    keep_yearly           = 6
+    max_protected_backups = 7
+  }
 }
 
 resource "proxmox_storage_lvm" "it" {
@@ -283,6 +365,9 @@ resource "proxmox_storage_lvm" "it" {
   volume_group         = "data"
   wipe_removed_volumes = true
   content              = ["images"]
+  nodes                = ["pve1"]
+  disable              = true
+  shared               = true
 }
 
 resource "proxmox_storage_lvmthin" "it" {
@@ -290,6 +375,8 @@ resource "proxmox_storage_lvmthin" "it" {
   volume_group = "fast"
   thin_pool    = "pool"
   content      = ["images"]
+  nodes        = ["pve1"]
+  disable      = true
 }
 
 resource "proxmox_storage_zfspool" "it" {
@@ -298,16 +385,31 @@ resource "proxmox_storage_zfspool" "it" {
   thin_provision = true
   blocksize      = "16k"
   content        = ["images"]
+  nodes          = ["pve1"]
+  disable        = true
 }
 
 resource "proxmox_storage_pbs" "it" {
-  id        = "vault"
-  server    = "pbs.example"
-  datastore = "main"
-  namespace = "lab"
-  username  = "pve@pbs"
-  password  = var.password
-  content   = ["backup"]
+  id             = "vault"
+  server         = "pbs.example"
+  datastore      = "main"
+  namespace      = "lab"
+  username       = "pve@pbs"
+  password       = var.password
+  content        = ["backup"]
+  nodes          = ["pve1"]
+  disable        = true
+  fingerprint    = join(":", [for _ in range(32) : "7a"])
+  encryption_key = jsonencode({ kdf = null, created = "2026-01-01T00:00:00Z", modified = "2026-01-01T00:00:00Z", data = "bm90IGEga2V5", fingerprint = "7a:7b" })
+  backups {
+    keep_last             = 1
+    keep_hourly           = 2
+    keep_daily            = 3
+    keep_weekly           = 4
+    keep_monthly          = 5
+    keep_yearly           = 6
+    max_protected_backups = 7
+  }
 }
 
 resource "proxmox_hardware_mapping_pci" "gpu" {
@@ -325,8 +427,9 @@ resource "proxmox_hardware_mapping_usb" "stick" {
 }
 
 resource "proxmox_hardware_mapping_dir" "data" {
-  name = "data"
-  map  = [{ node = "pve1", path = "/srv/data" }]
+  name    = "data"
+  map     = [{ node = "pve1", path = "/srv/data" }]
+  comment = "Shared files"
 }
 
 resource "proxmox_metrics_server" "graphite" {
@@ -356,16 +459,18 @@ resource "proxmox_metrics_server" "influx" {
 }
 
 resource "proxmox_metrics_server" "otel" {
-  name                        = "otel"
-  type                        = "opentelemetry"
-  server                      = "otel.example"
-  port                        = 4318
-  opentelemetry_proto         = "http"
-  opentelemetry_path          = "/metrics"
-  opentelemetry_timeout       = 3
-  opentelemetry_verify_ssl    = false
-  opentelemetry_max_body_size = 2000000
-  opentelemetry_compression   = "none"
+  name                              = "otel"
+  type                              = "opentelemetry"
+  server                            = "otel.example"
+  port                              = 4318
+  opentelemetry_proto               = "http"
+  opentelemetry_path                = "/metrics"
+  opentelemetry_timeout             = 3
+  opentelemetry_verify_ssl          = false
+  opentelemetry_max_body_size       = 2000000
+  opentelemetry_compression         = "none"
+  opentelemetry_headers             = base64encode(jsonencode({ Team = "lab" }))
+  opentelemetry_resource_attributes = base64encode(jsonencode({ site = "lab" }))
 }
 
 resource "proxmox_ceph_pool" "fast" {
@@ -399,4 +504,6 @@ resource "proxmox_cluster_options" "all" {
   crs_ha                    = "static"
   crs_ha_rebalance_on_start = true
   next_id                   = { lower = 200, upper = 900 }
+  http_proxy                = "http://proxy.example:3128"
+  mac_prefix                = "02:7A:7B"
 }
