@@ -15,6 +15,7 @@ ADDRESS = '${cidrhost("198.18.0.0/15", count.index)}'
 RULE = '{ type = "in", action = element(["ACCEPT", "DROP"], n), proto = "tcp", dport = 1000 + n }'
 RULES = f"rules: '${{[for n in range(var.n) : {RULE}]}}'"
 ENTRIES = """entries: '${{for n in range(var.n) : cidrhost("198.18.0.0/15", n) => {}}}'"""
+HOSTS = """hosts: '${{for n in range(var.n) : cidrhost("198.18.0.0/15", n) => "h${n}"}}'"""
 TEMPLATE = "{ node: pve1, storage: shared, content: vztmpl, url: 'https://example.net/a.tar.zst' }"
 
 
@@ -76,6 +77,9 @@ CASES = [
     _many("firewall_alias", 20, f"{NAME}, cidr: '{ADDRESS}'"),
     Case("firewall_ipset", 200, f"firewall_ipset: {{ all: {{ {ENTRIES} }} }}", "entries"),
     _many("firewall_ipset", 10, f"{NAME}, entries: {{ 198.51.100.7: {{}} }}"),
+    Case("node", 20, f"node: {{ pve1: {{ {HOSTS} }} }}", "hosts"),
+    _many("acme_account", 2, f"{NAME}, contact: [a@example.net], directory: 'https://acme.example/directory'"),
+    _many("acme_plugin", 5, f"{NAME}, api: cf, data: {{ CF_Token: not-a-real-one }}"),
     _many("backup_job", 5, f"{NAME}, schedule: daily, storage: shared, all: true"),
     _many("storage", 5, f"{NAME}, type: nfs, server: 192.0.2.9, export: '/${{count.index}}'"),
     _many("mapping", 10, f"{NAME}, type: usb, map: [{{ node: pve1, id: '10c4:ea60' }}]"),
@@ -90,8 +94,8 @@ CASES = [
     _many("local_file", 20, "path: 'out/${count.index}', content: text"),
     _many("secret", 5, "path: 'out/${count.index}'"),
 ]
-# A cluster has one of the first, and the second is not in the cluster.
-WITHOUT_A_NUMBER = {"datacenter", "talos_schematic"}
+# A cluster has one of the first, the second is not in the cluster, and a node has one or a few of the others.
+WITHOUT_A_NUMBER = {"datacenter", "talos_schematic", "apt_repository", "certificate"}
 STAGES = ["Apply", "Plan", "Destroy"]
 
 
@@ -105,6 +109,9 @@ def _life(binary: Path, case: Case, number: int) -> list[Run]:
     with sandbox(binary, NODES, latency_ms=0, major=case.major) as cluster:
         cluster.hook("cluster", capacity={"local-lvm": 1 << 50}, ha_delay_ms=0)
         pxctl = Pxctl(binary, cluster, None, n=number)
+        if case.kind == "acme_account":
+            del pxctl.environment["PXCTL_TOKEN"]
+            pxctl.environment |= {"PXCTL_USERNAME": "root@pam", "PXCTL_PASSWORD": "sandbox"}
         pxctl.manifest.write_text(f"variables: {{ n: {{ type: number }} }}\n{case.manifest}")
         return [pxctl.apply().succeeded(), pxctl.plan().succeeded(), pxctl.destroy().succeeded()]
 

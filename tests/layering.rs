@@ -45,6 +45,8 @@ const HOMONYMS: &[(&str, &str)] = &[
     ("engine/objects/cluster.rs", r#""password""#),
     // pxctl's own state, as the doctor titles its check.
     ("engine/doctor/", r#""state""#),
+    // The endpoint's certificate, likewise.
+    ("engine/doctor/", r#""certificate""#),
     // Where another stack keeps that state, as its data source names it.
     ("engine/other_stacks.rs", r#"Problem::new("state""#),
     // A value of `lifecycle.wait_for`.

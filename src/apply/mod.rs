@@ -242,8 +242,9 @@ impl<'a> Applier<'a> {
     }
 
     /// Waits for the caller's own tasks on `id`: those that a request without a reply may have started.
+    /// A task without an ID goes by its type.
     async fn await_tasks(&self, node: &str, id: &str) -> pve::Result<()> {
-        await_own_tasks(self.client, node, |task| task.id == id).await
+        await_own_tasks(self.client, node, |task| task.id == id || task.id.is_empty() && task.kind == id).await
     }
 
     /// Waits for what an earlier run left running. Whatever that did or did not do, the next plan sees it.

@@ -315,6 +315,11 @@ pub fn resource(pass: &mut Pass, resource: &Resource, map: &mut Map) -> Attempt<
             map.set("secret_file", secret_path(pass, resource, ".token"));
             pass.note(Concern::Differs, block, "a new token's secret goes to its `secret_file`, and that of an existing one stays in Terraform's state");
         }
+        "certificate" => {
+            if let Some(chain) = take(map, "_chain") {
+                rename(map, "certificate", "certificate", |own| format!("join(\"\\n\", compact([{own}, {chain}]))"));
+            }
+        }
         "local_file" => rename(map, "_location", "path", |path| pass.rooted(path)),
         "firewall" if map.code("guest").is_some() => _ = map.take("node"),
         "talos_schematic" => {

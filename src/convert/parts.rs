@@ -1,4 +1,5 @@
-//! Resources that pxctl declares within another's block: a guest's HA, pool and firewall, and a firewall's rules.
+//! Resources that pxctl declares within another's block: a guest's HA, pool and firewall, a firewall's rules, and
+//! the settings of one node.
 
 use std::collections::BTreeMap;
 
@@ -49,13 +50,22 @@ fn is_same_firewall(rules: &Resource, options: &Resource) -> bool {
     are_halves && owner(rules) == owner(options) && repetition_of(rules) == repetition_of(options)
 }
 
+/// Whether both are settings of the same node.
+fn is_same_node(one: &Resource, other: &Resource) -> bool {
+    [one, other].iter().all(|settings| settings.kind() == "node")
+        && one.block.code_of("node_name") == other.block.code_of("node_name")
+        && repetition_of(one) == repetition_of(other)
+}
+
 /// Gives each such resource the address of the one whose block it joins.
 pub fn find_hosts(resources: &mut BTreeMap<String, Resource>) {
-    let parts = resources.iter().filter(|(_, part)| matches!(part.kind(), "guest" | "firewall"));
+    let parts = resources.iter().filter(|(_, part)| matches!(part.kind(), "guest" | "firewall" | "node"));
     let mut hosts: Vec<(String, String)> = Vec::new();
     for (address, part) in parts {
         let guest = resources.iter().find(|(address, guest)| is_about(part, address, guest));
         let host = guest.or_else(|| resources.iter().find(|(_, options)| is_same_firewall(part, options)));
+        let host =
+            host.or_else(|| resources.range::<String, _>(..address).find(|(_, first)| is_same_node(part, first)));
         // A second one of its type would overwrite the first.
         let is_first = |host: &&String| {
             let is_alike = |other: &String| resources[other].block.label(0) == part.block.label(0);

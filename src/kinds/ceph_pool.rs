@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use crate::pve::{Json, Result};
 use crate::resource::rest::{Create, Endpoint, OtherColumns, Parent, RestContext, Rows, Table, Writes};
 use crate::resource::row::Reset;
-use crate::resource::{Diff, ImportPolicy, Lifecycle, Live, Query, Reader, Step};
+use crate::resource::{Diff, Lifecycle, Live, Query, Reader, Step};
 use crate::schema::{Attributes, Cost, Field, FieldMode, Format, Problem, Schema, Type, When};
 
 pub struct CephPools;
@@ -21,7 +21,6 @@ impl Table for CephPools {
         writes: Writes::AsTasks,
         reset: Reset::Blank,
         choices: &[("crush_rule", "/nodes/{parent}/ceph/rules")],
-        import: ImportPolicy::OnRequest,
         ..Endpoint::new("/nodes/{parent}/ceph/pool", "name")
     };
 

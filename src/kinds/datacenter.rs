@@ -6,7 +6,7 @@ use super::text::{EMAIL, KEYBOARDS};
 use crate::pve::{Result, Version};
 use crate::resource::preflight::Preflight;
 use crate::resource::rest::{Endpoint, OtherColumns, RestContext, Table};
-use crate::resource::{Diff, ImportPolicy, Lifecycle, row};
+use crate::resource::{Diff, Lifecycle, row};
 use crate::schema::{Attributes, Cost, Field, Format, Problem, Schema, Type, When};
 
 #[rustfmt::skip]
@@ -24,7 +24,6 @@ pub struct Datacenter;
 impl Table for Datacenter {
     const ENDPOINT: Endpoint = Endpoint {
         other_columns: OtherColumns::SettingsBut(&["allowed-tags"]),
-        import: ImportPolicy::OnRequest,
         ..Endpoint::new("/cluster/options", "")
     };
 

@@ -1,8 +1,8 @@
 //! `metric_server`: a Graphite, InfluxDB or OpenTelemetry server that every node sends its metrics to.
 
 use super::text::{HOST, LATIN1, latin1};
+use crate::resource::Lifecycle;
 use crate::resource::rest::{Create, Endpoint, Table};
-use crate::resource::{ImportPolicy, Lifecycle};
 use crate::schema::{Attributes, Cost, Field, Format, Schema, Type, Variant, When};
 
 const OPENTELEMETRY: &str = "otel_protocol otel_path otel_timeout otel_headers otel_resource_attributes \
@@ -16,7 +16,6 @@ impl Table for MetricServers {
         details: Some(""),
         create: Create::AtOwnPath,
         resent: &["server", "port"],
-        import: ImportPolicy::OnRequest,
         ..Endpoint::new("/cluster/metrics/server", "id")
     };
 

@@ -13,6 +13,7 @@ mod mapping;
 mod metric_server;
 pub mod names;
 mod network;
+mod node;
 mod pool;
 mod storage;
 mod talos;
@@ -45,6 +46,7 @@ static REGISTRY: LazyLock<Vec<Box<dyn AnyKind>>> = LazyLock::new(|| {
         rest::kind(ceph_pool::CephPools),
         rest::kind(datacenter::Datacenter),
     ]);
+    kinds.extend(node::kinds());
     kinds.extend(local::kinds());
     kinds
 });

@@ -4,12 +4,15 @@ use crate::model::KindName;
 
 pub const GUEST: KindName = KindName::GUEST;
 pub const NODE: KindName = KindName::NODE;
+pub const ACME_ACCOUNT: KindName = KindName::new("acme_account");
+pub const ACME_PLUGIN: KindName = KindName::new("acme_plugin");
 pub const API_TOKEN: KindName = KindName::new("api_token");
 pub const CEPH_POOL: KindName = KindName::new("ceph_pool");
 pub const GROUP: KindName = KindName::new("group");
 pub const HA_GROUP: KindName = KindName::new("ha_group");
 pub const HA_RULE: KindName = KindName::new("ha_rule");
 pub const MAPPING: KindName = KindName::new("mapping");
+pub const NODE_SETTINGS: KindName = KindName::new("node_settings");
 pub const POOL: KindName = KindName::new("pool");
 pub const ROLE: KindName = KindName::new("role");
 pub const SDN_VNET: KindName = KindName::new("sdn_vnet");

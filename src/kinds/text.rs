@@ -33,6 +33,11 @@ pub const EMAIL_OR_USER: Type = Type::pattern(
     "an email address or a user name",
 );
 
+/// The time zones that every version of Proxmox takes.
+pub fn time_zones() -> impl Iterator<Item = &'static str> + Clone {
+    include_str!("time_zones.txt").lines().skip(1).flat_map(str::split_whitespace).chain(["UTC"])
+}
+
 /// See [`Format::Comment`].
 pub const fn comment(most: usize) -> Type {
     Type::Text(Format::Comment(most))

@@ -11,7 +11,6 @@ use crate::model::{Key, Record, Remedy};
 use crate::pve::{Error, Result};
 use crate::resource::Lifecycle;
 use crate::resource::{AnyKind, Diff, Goal, Live, Observation, Query, ResourceContext, Successor};
-use crate::schema::Shape;
 
 /// What has become of the object of a record.
 enum Fate {
@@ -150,7 +149,7 @@ pub async fn remove(context: &Context<'_>, record: &Record, declared: Option<&Li
     let retain = declared.is_some_and(|lifecycle| lifecycle.retain);
     let kind = kind_of(record)?;
     let mut change = Change::new(record.address.clone(), kind, Some(record.key.clone()));
-    let is_singleton = kind.schema().shape() == Shape::Singleton;
+    let is_singleton = kind.schema().is_singleton();
     // Of the two objects of an unfinished replacement, only one is to last, whatever the block retains or protects.
     let (successor, predecessor) =
         (context.records.finished_successor(record), context.records.awaiting_predecessor(record));

@@ -11,6 +11,7 @@ use url::Url;
 
 use super::auth::Session;
 use super::endpoint::{Endpoint, Endpoints};
+use super::new_certificates::NewCertificates;
 use super::silence::{SLOW_FAILURE, SilentNodes};
 use super::task_times::TaskTimes;
 use super::{Credentials, Error, Json, Method, Request, Result, Trust, Upid, Upload};
@@ -41,6 +42,7 @@ pub struct Settings {
 pub struct Client {
     pub(super) endpoints: Endpoints,
     pub(super) task_times: TaskTimes,
+    pub(super) new_certificates: NewCertificates,
     credentials: Credentials,
     session: Mutex<Option<Arc<Session>>>,
     agent_calls: std::sync::Mutex<HashMap<String, Arc<Semaphore>>>,
@@ -50,11 +52,13 @@ pub struct Client {
 
 impl Client {
     pub fn new(settings: Settings, secrets: Secrets) -> Result<Self> {
-        let endpoints = Endpoints::new(&settings.endpoints, &settings.trust, settings.connections)?;
+        let new_certificates = NewCertificates::new(settings.trust);
+        let endpoints = Endpoints::new(&settings.endpoints, &new_certificates.trust, settings.connections)?;
         secrets.add(settings.credentials.secret());
         Ok(Self {
             endpoints,
             task_times: TaskTimes::default(),
+            new_certificates,
             credentials: settings.credentials,
             session: Mutex::default(),
             agent_calls: std::sync::Mutex::default(),
@@ -100,11 +104,11 @@ impl Client {
     /// The whole reply, for the calls that put something beside `data`.
     pub async fn envelope(&self, request: &Request) -> Result<Json> {
         // This future is large, and would be part of that of every check and step.
-        Box::pin(self.send_authenticated(request, None)).await
+        Box::pin(self.across_new_certificates(request, || self.send_authenticated(request, None))).await
     }
 
     pub async fn upload(&self, request: &Request, upload: &Upload) -> Result<Json> {
-        self.send_authenticated(request, Some(upload)).await.map(data)
+        self.across_new_certificates(request, || self.send_authenticated(request, Some(upload))).await.map(data)
     }
 
     /// Logs in if need be. Requests that begin together would each try a wrong password.
@@ -126,7 +130,7 @@ impl Client {
         permits.acquire_owned().await.ok()
     }
 
-    async fn send_authenticated(&self, request: &Request, upload: Option<&Upload>) -> Result<Json> {
+    pub(super) async fn send_authenticated(&self, request: &Request, upload: Option<&Upload>) -> Result<Json> {
         let confirmed = self.credentials.with_confirmation(request);
         let request = confirmed.as_ref().unwrap_or(request);
         let _permit = self.agent_permit(request).await;

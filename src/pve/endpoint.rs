@@ -13,8 +13,8 @@ use url::Url;
 use super::connections::{Connections, Queue};
 use super::error::root_cause;
 use super::external::is_loopback;
-use super::tls::Verifier;
-use super::{Error, Method, Request, Result, Trust};
+use super::tls::{RunTrust, Verifier};
+use super::{Error, Method, Request, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Proxmox drops a connection after 5 idle seconds. Reusing one as it closes would lose a write's reply.
@@ -48,8 +48,8 @@ fn shown_query(request: &Request) -> String {
 }
 
 impl Endpoint {
-    fn new(index: usize, url: &Url, trust: &Trust, connections: usize) -> Result<Self> {
-        let verifier = Verifier::new(trust)?;
+    fn new(index: usize, url: &Url, trust: &RunTrust, connections: usize) -> Result<Self> {
+        let verifier = trust.verifier()?;
         let mut builder = reqwest::Client::builder()
             .tls_backend_preconfigured(verifier.config()?)
             .user_agent(concat!("pxctl/", env!("CARGO_PKG_VERSION")))
@@ -64,6 +64,11 @@ impl Endpoint {
         let http = builder.build().map_err(|error| Error::HttpSetup(error.into()))?;
         let base = url.as_str().trim_end_matches('/').to_owned();
         Ok(Self { index, base, http, connections: Arc::new(Connections::new(connections)), verifier })
+    }
+
+    /// The same address, with one connection that no other request shares.
+    pub fn with_own_connection(&self, trust: &RunTrust) -> Result<Self> {
+        Self::new(self.index, &self.base.parse().map_err(|_| Error::NoEndpoint)?, trust, 1)
     }
 
     /// When a connection last became ready for its first request.
@@ -124,7 +129,7 @@ pub(super) struct Endpoints {
 }
 
 impl Endpoints {
-    pub fn new(urls: &[Url], trust: &Trust, connections: usize) -> Result<Self> {
+    pub fn new(urls: &[Url], trust: &RunTrust, connections: usize) -> Result<Self> {
         let endpoint = |(index, url)| Endpoint::new(index, url, trust, connections.max(1));
         let all = urls.iter().enumerate().map(endpoint).collect::<Result<Vec<_>>>()?;
         if all.is_empty() {

@@ -29,6 +29,8 @@ pub enum ApiErrorKind {
     Forbidden,
     /// The contacted node could not reach the node that the request was for.
     Unavailable,
+    /// The contacted node does not know the certificate of the node that the request was for, and passed nothing on.
+    PeerCertificateRefused,
     /// The request itself was rejected, usually for a parameter.
     Invalid,
     /// Proxmox gave up waiting for a guest, which may have got the request.

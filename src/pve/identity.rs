@@ -94,6 +94,7 @@ fn node_of<'a>(
     if root_fingerprint(&certificates) != Some(fingerprint) {
         return Err(Unidentified::OtherCluster);
     }
-    let names = certificate(&certificates, "pve-ssl.pem").and_then(|row| row.get("san")).map_or(&[][..], Json::rows);
+    let names =
+        certificate(&certificates, super::OWN_CERTIFICATE).and_then(|row| row.get("san")).map_or(&[][..], Json::rows);
     cluster.online_nodes().find(|node| names.iter().any(|name| name == node)).ok_or(Unidentified::NoOnlineNode)
 }

@@ -29,6 +29,9 @@ impl Client {
         let message = self.secrets().scrub(&unscrubbed);
         Err(match status {
             401 => Error::Unauthorized { endpoint: endpoint.to_owned(), user: self.user().to_owned() },
+            NODE_TIMED_OUT if unscrubbed.contains("certificate verify failed") => {
+                Error::Api { request, kind: ApiErrorKind::PeerCertificateRefused, message }
+            }
             NODE_TIMED_OUT if is_read_of_node => Error::Api { request, kind: ApiErrorKind::Unavailable, message },
             429 | 502..=504 | 520..=530 | 596..=599 => Error::Unanswered { request, cause: message },
             _ => Error::Api { request, kind: ApiErrorKind::of_reply(status, &unscrubbed), message },

@@ -74,6 +74,13 @@ fn pause(elapsed: Duration, expected: Duration) -> Duration {
 impl Client {
     /// Waits for as long as the task runs. A task that ends in warnings has succeeded; they are returned.
     pub async fn finish(&self, task: &Upid) -> Result<Vec<String>> {
+        if task.kind == "acmenewcert" {
+            return Box::pin(self.follow_order(task, self.outcome(task))).await;
+        }
+        self.outcome(task).await
+    }
+
+    async fn outcome(&self, task: &Upid) -> Result<Vec<String>> {
         let status = self.wait_for_exit(task).await?;
         match TaskOutcome::of(&status) {
             TaskOutcome::Succeeded => Ok(Vec::new()),

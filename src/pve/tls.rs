@@ -27,6 +27,42 @@ pub enum Trust {
     Anything,
 }
 
+/// The certificates that the user trusts, and those that this run has given nodes.
+pub(super) struct RunTrust {
+    pub given: Trust,
+    pub added: AddedPins,
+}
+
+impl RunTrust {
+    pub fn verifier(&self) -> Result<Arc<Verifier>> {
+        Verifier::with_added(&self.given, &self.added)
+    }
+}
+
+/// The fingerprints that a run has come to trust. Clones share them.
+#[derive(Clone, Debug, Default)]
+pub(super) struct AddedPins(Arc<Mutex<Vec<[u8; 32]>>>);
+
+impl AddedPins {
+    pub fn add(&self, fingerprint: &str) {
+        if !self.has(fingerprint) {
+            self.0.lock().unwrap_or_else(PoisonError::into_inner).extend(parse_fingerprint(fingerprint));
+        }
+    }
+
+    pub fn has(&self, fingerprint: &str) -> bool {
+        parse_fingerprint(fingerprint).is_some_and(|digest| self.contains(&digest))
+    }
+
+    fn contains(&self, digest: &[u8; 32]) -> bool {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).contains(digest)
+    }
+}
+
+pub(super) fn format_fingerprint(digest: [u8; 32]) -> String {
+    digest.map(|byte| format!("{byte:02X}")).join(":")
+}
+
 /// Reads a SHA-256 fingerprint, with or without colons.
 pub fn parse_fingerprint(text: &str) -> Option<[u8; 32]> {
     hex::decode(text.trim().replace(':', "")).ok()?.try_into().ok()
@@ -61,6 +97,7 @@ enum Check {
 #[derive(Debug)]
 pub(super) struct Verifier {
     check: Check,
+    added: AddedPins,
     provider: Arc<CryptoProvider>,
     rejection: Mutex<Option<Rejection>>,
     last_handshake: Mutex<Option<Instant>>,
@@ -68,10 +105,14 @@ pub(super) struct Verifier {
 
 impl Verifier {
     pub fn new(trust: &Trust) -> Result<Arc<Self>> {
+        Self::with_added(trust, &AddedPins::default())
+    }
+
+    fn with_added(trust: &Trust, added: &AddedPins) -> Result<Arc<Self>> {
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let check = match trust {
             Trust::Anything => Check::Nothing,
-            Trust::Both(one, other) => Check::Both(Self::new(one)?, Self::new(other)?),
+            Trust::Both(one, other) => Check::Both(Self::with_added(one, added)?, Self::with_added(other, added)?),
             Trust::Pinned(pins) => Check::Pins(pins.clone()),
             // A machine without authorities trusts nothing, and the refusal still shows the fingerprint.
             Trust::System => rustls_platform_verifier::Verifier::new(provider.clone())
@@ -84,7 +125,13 @@ impl Verifier {
                 Check::Chain(verifier.map_err(Error::InvalidCaFile)?, own)
             }
         };
-        Ok(Arc::new(Self { check, provider, rejection: Mutex::default(), last_handshake: Mutex::default() }))
+        Ok(Arc::new(Self {
+            check,
+            added: added.clone(),
+            provider,
+            rejection: Mutex::default(),
+            last_handshake: Mutex::default(),
+        }))
     }
 
     pub fn config(self: &Arc<Self>) -> Result<ClientConfig> {
@@ -127,13 +174,14 @@ impl ServerCertVerifier for Verifier {
                     |verifier: &Verifier| verifier.verify_server_cert(certificate, intermediates, name, ocsp, now);
                 return verify(one).and(verify(other));
             }
+            _ if self.added.contains(&digest) => Ok(ServerCertVerified::assertion()),
             Check::Chain(_, own) if own.contains(&digest) => Ok(ServerCertVerified::assertion()),
             Check::Chain(verifier, _) => verifier.verify_server_cert(certificate, intermediates, name, ocsp, now),
             Check::Pins(pins) if !pins.contains(&digest) => Err(CertificateError::UnknownIssuer.into()),
             Check::Pins(_) | Check::Nothing => Ok(ServerCertVerified::assertion()),
         };
         let rejection = verdict.as_ref().err().map(|error| Rejection {
-            fingerprint: digest.map(|byte| format!("{byte:02X}")).join(":"),
+            fingerprint: format_fingerprint(digest),
             pinned: self.is_pinned(),
             cause: match error {
                 _ if self.is_pinned() => "it is not the pinned one".to_owned(),

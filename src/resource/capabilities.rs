@@ -74,11 +74,12 @@ pub enum KeyChange {
 /// When an import or export of the whole cluster includes a kind.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ImportPolicy {
+    /// Unless each of its objects takes Sys.Modify on `/` or root's password, which counts as `OnRequest`.
     #[default]
     Always,
     /// Also when a filter by pool, node or tag narrows the import, since those apply to it.
     EvenWhenFiltered,
-    /// Only if the command names the kind. A mistake with it could cut off the cluster, or it takes wide privileges.
+    /// Only if the command names the kind. A mistake with it could cut off a node or delete data.
     OnRequest,
 }
 

@@ -24,6 +24,7 @@ mod privileges;
 pub mod reader;
 mod redaction;
 pub mod rest;
+mod root_only;
 pub mod row;
 mod shared_read;
 mod stage;

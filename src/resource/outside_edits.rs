@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Live, ResourceContext};
 use crate::model::{Digests, Record, Stored, Value};
-use crate::schema::{Attributes, Field, FieldMode, Schema, Shape};
+use crate::schema::{Attributes, Field, FieldMode, Schema};
 
 /// What pxctl knows of the value that it gave an attribute.
 enum Known<'a> {
@@ -92,6 +92,6 @@ pub fn is_as_requested(
         }
     };
     // What else a singleton has was there before, and is left alone.
-    let is_all = schema.shape() == Shape::Singleton || additions(schema, exported, &known, resource.digests).is_empty();
+    let is_all = schema.is_singleton() || additions(schema, exported, &known, resource.digests).is_empty();
     known.iter().all(has) && is_all
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::permissions::Permissions;
-use super::{Diff, Reader};
+use super::{Diff, Goal, Reader, Successor};
 use crate::model::{Key, nearest};
 use crate::pve::{Cluster, Result, Version};
 use crate::schema::{Attributes, Problem, Schema, Variant};
@@ -54,7 +54,7 @@ impl<'a> Preflight<'a> {
     }
 
     pub fn is_root(&self) -> bool {
-        self.reader.user() == "root@pam"
+        self.reader.is_root()
     }
 
     /// Requires one of `privileges` on one of `objects`.
@@ -83,6 +83,14 @@ impl<'a> Preflight<'a> {
         if !self.is_root() {
             let message = format!("Proxmox lets only root@pam set `{path}`, and then with a password, not a token");
             self.problems.push(Problem::new(path, message).hint(hint));
+        }
+    }
+
+    /// Refuses to replace a singleton.
+    pub fn irreplaceable(&mut self, schema: &Schema, goal: Goal) {
+        if schema.is_singleton() && matches!(goal, Goal::Destroy(Successor::SameKey)) {
+            let problem = Problem::new("", format!("a {} cannot be replaced, since it is always there", schema.name()));
+            self.problems.push(problem.hint("a plain apply changes it in place"));
         }
     }
 

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use futures_util::FutureExt;
+
 use super::permissions::Permissions;
 use super::{AnyKind, Desired, Identity, Reader};
-use crate::model::Key;
+use crate::model::{Address, InstanceKey, Key};
 use crate::pve::{Cluster, Result};
 use crate::schema::Attributes;
 
@@ -43,7 +45,7 @@ pub struct RequiredPrivileges<'a> {
     /// The instances of the manifests, by the name of their kind.
     declared: HashMap<&'static str, Vec<&'a Desired>>,
     all: BTreeSet<RequiredPrivilege>,
-    /// What no role allows, as `ADDRESS.PATH`.
+    /// What no role allows, as `ADDRESS` or `ADDRESS.PATH`.
     pub root_only: Vec<String>,
 }
 
@@ -68,6 +70,16 @@ impl<'a> RequiredPrivileges<'a> {
             kind.needs(desired, &mut needs).await;
         }
         needs
+    }
+
+    /// Whether every object of `kind`, whatever it declares, takes Sys.Modify on `/` or root's password.
+    pub fn are_wide_for(kind: &dyn AnyKind) -> bool {
+        let (label, key) = (kind.name().to_owned(), InstanceKey::None);
+        let blank = Desired::blank(&Address { module: Vec::new(), kind: label.clone(), label, key });
+        // Without a cluster to read, a kind has nothing to wait for.
+        let Some(needs) = RequiredPrivileges::of(&[(kind, &blank)], None).now_or_never() else { return true };
+        let is_wide = |need: &RequiredPrivilege| need.paths == ["/"] && need.privileges == ["Sys.Modify"];
+        needs.all.iter().any(is_wide) || !needs.root_only.is_empty()
     }
 
     /// The instances of one kind that the manifests declare.

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::api::SECTIONS;
+use super::api::{ACME_ACCOUNTS, SECTIONS};
+use super::http::tls;
 use super::state::Cluster;
 use super::state::access::Access;
 use super::state::guest::Guest;
@@ -71,12 +72,23 @@ pub fn dump(cluster: &Cluster) -> Value {
         "access": access(&cluster.access),
         "running_tasks": Vec::from_iter(cluster.tasks.running().map(|task| task.upid())),
     });
-    for section in SECTIONS {
-        if let Store::Named(name) = section.store {
-            whole[name] = section.store.entries(cluster).into_iter().map(|(id, entry)| (id, json!(entry))).collect();
+    whole["node_settings"] = cluster.nodes.iter().map(|(name, node)| (name, settings(node))).collect();
+    for store in SECTIONS.iter().map(|section| section.store).chain([ACME_ACCOUNTS]) {
+        if let Store::Named(name) = store {
+            whole[name] = store.entries(cluster).into_iter().map(|(id, entry)| (id, json!(entry))).collect();
         }
     }
     whole
+}
+
+/// Of a certificate, only the fingerprint and the length of the chain.
+fn settings(node: &Node) -> Value {
+    let mut row = json!(node.settings);
+    row["dns"] = json!(node.dns);
+    row["certificate"] = json!(node.settings.certificate.as_ref().map(|custom| {
+        json!({ "fingerprint": tls::fingerprint(&custom.chain), "chain": custom.chain.matches("-----BEGIN").count() })
+    }));
+    row
 }
 
 fn access(access: &Access) -> Value {

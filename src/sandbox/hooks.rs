@@ -63,6 +63,12 @@ struct ClusterChange {
     /// By host.
     #[serde(default)]
     metric_server_down: BTreeMap<String, bool>,
+    /// By node: its `/etc/hosts`, as if edited there.
+    #[serde(default)]
+    hosts: BTreeMap<String, String>,
+    /// By node: all its APT sources, likewise.
+    #[serde(default)]
+    repositories: BTreeMap<String, Vec<super::state::node_settings::Repository>>,
     /// By node.
     #[serde(default)]
     ceph: BTreeMap<String, CephSetup>,
@@ -158,6 +164,12 @@ fn change_cluster(cluster: &mut Cluster, change: ClusterChange) -> Result<()> {
         .keys()
         .chain(change.storage_online.keys())
         .try_for_each(|storage| cluster.storage(storage).map(drop))?;
+    for (node, hosts) in change.hosts {
+        cluster.settings_mut(&node)?.hosts = Some(hosts);
+    }
+    for (node, repositories) in change.repositories {
+        cluster.settings_mut(&node)?.repositories = Some(repositories);
+    }
     for (node, interfaces) in change.interfaces {
         cluster.nodes.get_mut(&node).ok_or_else(|| missing("node"))?.interfaces.extend(interfaces);
     }

@@ -290,6 +290,15 @@ impl Schema {
         with_parts(count: fn(&Attributes) -> usize) => count_parts = count;
     }
 
+    /// Declares that only `root@pam` with a password may read or write its objects.
+    pub fn root_only(self) -> Self {
+        Self { root: self.root.root_only(), ..self }
+    }
+
+    pub fn is_root_only(&self) -> bool {
+        self.root.access == Some(Access::Root)
+    }
+
     pub fn count_parts(&self, attributes: &Attributes) -> usize {
         (self.count_parts)(attributes)
     }

@@ -12,7 +12,7 @@ pub enum Shape {
     PerNode,
     /// They belong to a parent, which the first fields of their identity name.
     PerParent,
-    /// There is always exactly one. It is never made or deleted, and only its declared attributes are managed.
+    /// The cluster always has exactly one. It is never made or deleted, and only its declared attributes are managed.
     Singleton,
 }
 
@@ -67,11 +67,16 @@ impl Schema {
     pub fn shape(&self) -> Shape {
         let is_node = |field: &Field| field.reference.as_ref().is_some_and(|it| it.is_to(&KindName::NODE));
         match self.identity().count() {
-            _ if self.is_singleton => Shape::Singleton,
             _ if self.identity().any(is_node) => Shape::PerNode,
+            _ if self.is_singleton => Shape::Singleton,
             0 | 1 => Shape::Collection,
             _ => Shape::PerParent,
         }
+    }
+
+    /// Whether its objects are always there, one in the cluster or on each node, so that none is ever deleted.
+    pub fn is_singleton(&self) -> bool {
+        self.is_singleton
     }
 
     /// The variant that a block chooses, if that is known.

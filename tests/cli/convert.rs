@@ -53,7 +53,11 @@ fn write_state(lab: &Lab, resources: &[(&str, &str, &str, Value)]) {
 fn bpgs_attributes_mean_the_same_after_conversion() {
     let lab = with_prepared_sample("bpg", 9);
     convert(&lab).never_says("Not converted").never_says("New variables");
-    lab.converge();
+    // A node has its DNS, time zone and hosts from the start.
+    lab.converge_with("--overwrite node.pve3");
+    let settings = lab.dump()["node_settings"].take();
+    assert!(settings["pve3"]["hosts"].as_str().unwrap().ends_with("192.0.2.9 nas.example.net nas\n"));
+    assert_eq!(settings["pve2"]["certificate"]["chain"], 2);
     // What the provider sends without being told.
     for (option, value) in [("cpu", "qemu64"), ("scsihw", "virtio-scsi-pci"), ("onboot", "1"), ("serial0", "socket")] {
         assert_eq!(lab.config(100, option), value);

@@ -8,7 +8,7 @@ pub fn examples(major: u8, selection: &str) -> Lab {
     let lab = Lab::on(major);
     lab.copy_from(&Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/manifests"));
     // Left by anyone who has tried an example in place.
-    for leftover in [".pxctl", "incident/.pxctl", "datacenter/.pxctl"] {
+    for leftover in [".pxctl", "incident/.pxctl", "datacenter/.pxctl", "datacenter-services/.pxctl"] {
         let _ = std::fs::remove_dir_all(lab.path(leftover));
     }
     let _ = std::fs::remove_file(lab.path("datacenter/metrics.token"));
@@ -104,18 +104,6 @@ fn a_whole_datacenter_is_built_in_one_run_and_destroyed_without_a_trace() {
         let lab = examples(major, &format!("-f datacenter --var ha_groups={}", major == 8));
         crate::networks::start_spare_ports(&lab);
         let untouched = lab.dump();
-        let plan = lab.plan().json();
-        let planned = |kind: &str| {
-            plan["changes"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .any(|change| change["address"].as_str().unwrap().starts_with(&format!("{kind}.")))
-        };
-        let unused: Vec<&str> = kind_names().into_iter().filter(|kind| !planned(kind)).collect();
-        // The example of integrations has the last two.
-        assert_eq!(unused, [if major == 8 { "ha_rule" } else { "ha_group" }, "metric_server", "ceph_pool"]);
-
         lab.converge().never_says("round 2");
         assert_eq!([501, 502, 510, 520].map(|vmid| lab.status(vmid)), ["running"; 4]);
         assert_eq!(lab.admin("GET /cluster/ha/resources").as_array().unwrap().len(), 3);
@@ -126,8 +114,44 @@ fn a_whole_datacenter_is_built_in_one_run_and_destroyed_without_a_trace() {
         lab.pxctl("destroy --yes").succeeds();
         assert_eq!(lab.dump()["datacenter"]["keyboard"], "en-us");
         lab.admin("PUT /cluster/options delete=keyboard,migration,tag-style");
-        assert_eq!(lab.dump(), untouched);
+        let [mut left, mut untouched] = [lab.dump(), untouched];
+        assert_eq!(left["node_settings"].take()["pve3"]["options"]["startall-onboot-delay"], "30");
+        untouched["node_settings"].take();
+        assert_eq!(left, untouched);
     }
+}
+
+#[test]
+fn the_services_are_built_in_one_run_and_destroyed_without_a_trace() {
+    let lab = examples(9, "-f datacenter-services");
+    lab.log_in_as_root();
+    let untouched = lab.dump();
+    crate::certificates::converge_and_pin(&lab, "").never_says("round 2");
+    assert!(lab.admin("GET /nodes/pve3/certificates/info").to_string().contains("pve3.example.net"));
+    lab.converge().writes_nothing();
+    lab.pxctl("destroy --yes").succeeds();
+    assert_eq!(lab.dump(), untouched);
+
+    lab.select("-f datacenter-services --sandbox");
+    assert!(lab.converge().requests.is_empty());
+}
+
+#[test]
+fn every_kind_is_in_an_example() {
+    let mut unused = kind_names();
+    for (major, selection) in [
+        (8, "datacenter --var ha_groups=true"),
+        (9, "datacenter"),
+        (9, "datacenter-services"),
+        (9, "integrations.yaml"),
+    ] {
+        let lab = examples(major, &format!("-f {selection}"));
+        lab.log_in_as_root();
+        for change in lab.plan().json()["changes"].as_array().unwrap() {
+            unused.retain(|kind| !change["address"].as_str().unwrap().starts_with(&format!("{kind}.")));
+        }
+    }
+    assert_eq!(unused, [""; 0]);
 }
 
 #[test]

@@ -125,7 +125,7 @@ fn objects_and_kinds_that_are_passed_over_are_named() {
     lab.create_vm(101, "");
     let switch = json!({ "type": "OVSBridge", "method": "manual" });
     lab.hook("cluster", json!({ "interfaces": { "pve1": { "vmbr5": switch } } }));
-    assert_named(&lab.run("export"), &["interface, firewall, storage", "replication jobs"]);
+    assert_named(&lab.run("export"), &["interface, firewall, firewall_group", "replication jobs"]);
     lab.set_online("pve2", false);
     let run = lab.run("export interface");
     assert_named(&run, &["pve1/vmbr5", "every interface on pve2"]);

@@ -308,7 +308,8 @@ fn a_whole_datacenter_is_imported_to_an_empty_plan() {
             .says("acl.")
             .never_says("storage.");
         lab.assert_settled();
-        lab.pxctl("import --all --yes --kind storage,interface,firewall,file,volume").succeeds().says("firewall.");
+        let named = "storage,interface,firewall,firewall_group,firewall_alias,firewall_ipset,backup_job,file,volume";
+        lab.pxctl(&format!("import --all --yes --kind {named}")).succeeds().says("firewall.");
         lab.converge().writes_nothing();
         assert_eq!(without_markers(lab.dump()), without_markers(before));
     }

@@ -56,8 +56,9 @@ fn awkward_names_of_every_shape_settle_in_both_formats() {
             lab.admin(&format!("POST /access/users/a@pve/token/{name}"));
         }
         lab.select(&format!("-f cluster.{format}"));
-        lab.pxctl("import --all --yes").succeeds().never_says("Skipped").says("Imported 88 objects");
-        lab.pxctl("import --all --yes --kind storage,api_token").succeeds().says("Imported 13 objects");
+        lab.pxctl("import --all --yes").succeeds().never_says("Skipped").says("Imported 64 objects");
+        let named = "storage,api_token,backup_job,firewall_alias,firewall_ipset,firewall_group";
+        lab.pxctl(&format!("import --all --yes --kind {named}")).succeeds().says("Imported 37 objects");
         lab.converge().writes_nothing();
     }
 }
@@ -100,7 +101,7 @@ fn removals_right_after_an_import_go_in_the_order_of_their_dependencies() {
     lab.admin("PUT /access/acl path=/vms roles=PVEAuditor users=ci@pve");
     lab.admin("POST /pools poolid=team");
     lab.admin("POST /cluster/backup id=nightly schedule=daily pool=team storage=local");
-    lab.pxctl("import --all --yes").succeeds();
+    lab.pxctl("import --all --yes --kind user,acl,pool,backup_job").succeeds();
     let run = lab.pxctl("destroy --yes --parallelism 1 --allow-destroy cluster");
     let paths: Vec<&str> = run.succeeds().writes().iter().map(|request| request.path.as_str()).collect();
     let at = |prefix: &str| paths.iter().position(|path| path.starts_with(prefix)).unwrap();

@@ -3,6 +3,7 @@
 //!
 //! The fault sweep and the planted secrets start from the same samples.
 
+use crate::common::certificates::{KEY, THIRD};
 pub use crate::common::samples::Sample;
 use crate::common::samples::{HA_GUEST, SAMPLES};
 use crate::support::*;
@@ -24,6 +25,9 @@ impl Sample {
     /// Makes what has to exist before it.
     pub fn provide(&self, lab: &Lab) {
         self.given.iter().for_each(|call| _ = lab.admin(call));
+        if self.is_root_only() {
+            lab.log_in_as_root();
+        }
         if self.given == HA_GUEST {
             crate::ha::eventually(|| lab.dump()["ha"]["resources"]["vm:300"]["status"] == "stopped");
         }
@@ -55,6 +59,9 @@ impl Sample {
         for call in self.rival {
             match call.strip_suffix("URL") {
                 Some(start) => lab.admin(&format!("{start}{}", publish("theirs.iso", b"their own bytes"))),
+                None if let Some(start) = call.strip_suffix("PEM") => {
+                    lab.admin_with(start, &[("certificates", THIRD), ("key", KEY)])
+                }
                 None => lab.admin(call),
             };
         }
@@ -139,7 +146,8 @@ fn live_on_the_smallest_role(sample: Sample) {
 
 #[test]
 fn every_kind_lives_on_the_role_that_doctor_prints() {
-    in_parallel(SAMPLES, |sample| live_on_the_smallest_role(*sample));
+    let samples = Vec::from_iter(SAMPLES.iter().filter(|sample| !sample.is_root_only()));
+    in_parallel(&samples, |sample| live_on_the_smallest_role(**sample));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 // Each of the two suites uses a part.
 #![allow(dead_code)]
 
+pub mod certificates;
 pub mod reference;
 pub mod samples;
 pub mod starts;

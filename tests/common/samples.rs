@@ -1,5 +1,7 @@
 //! A sample of each kind in the registry, in the names of a new sandbox.
 
+use super::certificates;
+
 #[derive(Clone, Copy)]
 pub struct Sample {
     pub kind: &'static str,
@@ -18,7 +20,8 @@ pub struct Sample {
     pub id: &'static str,
     /// The attributes that say which object it is.
     pub identity: &'static [&'static str],
-    /// How someone else makes another object with that identity. `URL` stands for a file of their own.
+    /// How someone else makes another object with that identity. `URL` stands for a file of their own, and `PEM` for a
+    /// certificate.
     pub rival: &'static [&'static str],
 }
 
@@ -46,6 +49,8 @@ const fn commented(call: &'static str) -> (&'static str, &'static str, &'static 
 pub const HA_GUEST: &[&str] =
     &["POST /nodes/pve1/qemu vmid=300", "POST /cluster/ha/resources sid=vm:300 state=stopped"];
 const ZONE: &str = "POST /cluster/sdn/zones zone=lan type=simple";
+const SWITCH_OFF_TEST: &str =
+    "POST /nodes/pve2/apt/repositories path=/etc/apt/sources.list.d/proxmox.sources index=0 enabled=0";
 const APPLY_SDN: &str = "PUT /cluster/sdn";
 
 pub const SAMPLES: &[Sample] = &[
@@ -245,6 +250,56 @@ pub const SAMPLES: &[Sample] = &[
         ..USUAL
     },
     Sample {
+        kind: "node",
+        body: "name: pve2, description: first, hosts: { 192.0.2.9: nas }",
+        drift: updated(&["PUT /nodes/pve2/config description=other"]),
+        probe: commented("GET /nodes/pve2/config"),
+        id: "pve2",
+        rival: &["PUT /nodes/pve2/config description=theirs"],
+        ..USUAL
+    },
+    Sample {
+        kind: "apt_repository",
+        body: "node: pve2, handle: test, enabled: true",
+        edit: ("true", "false"),
+        drift: updated(&[SWITCH_OFF_TEST]),
+        probe: ("GET /nodes/pve2/apt/repositories", r#""name":"test","status":1"#, r#""name":"test","status":0"#),
+        id: "pve2/test",
+        identity: &["node", "handle"],
+        rival: &["PUT /nodes/pve2/apt/repositories handle=test", SWITCH_OFF_TEST],
+        ..USUAL
+    },
+    Sample {
+        kind: "acme_account",
+        body: "contact: [first@example.net], directory: 'https://acme.example/directory'",
+        drift: updated(&["PUT /cluster/acme/account/it contact=other@example.net"]),
+        probe: commented("GET /cluster/acme/account/it"),
+        rival: &[
+            "POST /cluster/acme/account name=it contact=theirs@example.net directory=https://acme.example/directory",
+        ],
+        ..USUAL
+    },
+    Sample {
+        kind: "acme_plugin",
+        body: "api: cf, validation_delay: 11, data: { CF_Token: not-a-real-one }",
+        edit: ("11", "22"),
+        drift: updated(&["PUT /cluster/acme/plugins/it validation-delay=33"]),
+        probe: ("GET /cluster/acme/plugins/it", r#"delay":11"#, r#"delay":22"#),
+        rival: &["POST /cluster/acme/plugins id=it type=dns api=pdns"],
+        ..USUAL
+    },
+    Sample {
+        kind: "certificate",
+        body: certificates::BODY,
+        edit: certificates::EDIT,
+        drift: (&["DELETE /nodes/pve2/certificates/custom"], "create"),
+        probe: ("GET /nodes/pve2/certificates/info", "first.example", "second.example"),
+        id: "pve2",
+        identity: &["node"],
+        rival: &["POST /nodes/pve2/certificates/custom PEM"],
+        ..USUAL
+    },
+    Sample {
         kind: "backup_job",
         body: "schedule: daily, storage: shared, all: true, comment: first",
         drift: updated(&["PUT /cluster/backup/it comment=other"]),
@@ -301,9 +356,14 @@ pub const SAMPLES: &[Sample] = &[
 ];
 
 impl Sample {
-    /// Whether it is always there, so that nothing identifies it and no plan destroys it.
+    /// Whether it is always there, so that no plan destroys it.
     pub fn is_singleton(&self) -> bool {
-        self.identity.is_empty()
+        ["datacenter", "node", "apt_repository"].contains(&self.kind)
+    }
+
+    /// Whether it takes root's password.
+    pub fn is_root_only(&self) -> bool {
+        self.kind == "acme_account"
     }
 
     /// Proxmox cannot change a file, nor a volume that no guest has. Only the volume has to be told to be replaced.

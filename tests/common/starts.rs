@@ -14,6 +14,7 @@ const DEVICES: &str = "devices: { hostpci0: { host: '0000:01:00.0' }, usb0: { ho
 const RULES: &str = "rules: [{ type: in, action: ACCEPT, proto: tcp }]";
 const UNDER_HA: &str = "vm: { a: { vmid: 300, ha: true, state: stopped }, b: { vmid: 301, ha: true, state: stopped } }";
 pub const ZONE: &str = "sdn_zone: { lan: { type: simple, ipam: pve, dhcp: dnsmasq } }";
+const ACCOUNT: &str = "contact: [ops@example.net], directory: 'https://acme.example/directory'";
 const STOPPED_VM: &str = "vmid: 104, node: pve1, state: stopped";
 const STOPPED_CONTAINER: &str = "vmid: 110, node: pve1, state: stopped, ostemplate: 'shared:vztmpl/debian.tar.zst',
     disks: { rootfs: { storage: local-lvm, size: 1 } }";
@@ -100,6 +101,12 @@ pub fn starts() -> Vec<Start> {
         Start::new("firewall_group", RULES),
         Start::new("firewall_alias", "cidr: 192.0.2.0/24"),
         Start::new("firewall_ipset", ""),
+        Start::new("node", "name: pve2, description: first, wakeonlan: { mac: 'BC:24:11:00:00:01' }"),
+        Start::new("apt_repository", "node: pve2, handle: test"),
+        Start::new("acme_account", ACCOUNT),
+        Start::new("acme_plugin", "api: cf"),
+        Start::new("certificate", "node: pve2, account: ca, domains: [{ domain: a.example }]")
+            .beside(&format!("acme_account: {{ ca: {{ {ACCOUNT} }} }}\nacme_plugin: {{ a-word: {{ api: cf }} }}")),
         Start::new("backup_job", "schedule: daily, storage: shared, all: true"),
         Start::new("backup_job-no-storage", "schedule: daily, all: true"),
         Start::new("mapping-pci", "type: pci, map: [{ node: pve1, id: '10de:1234', path: '0000:01:00.0' }]"),

@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::common::reference::{Attribute, attributes_of, foreign_to};
 use crate::common::starts::{Start, companion_starts, starts};
 use crate::common::walk::{Outcome, Walk, awkward_values, changes_in_place, fitting_values, ordinary_values};
-use crate::fitting::{fit, prepare, safeguard, with_safeguard};
+use crate::fitting::{OF_A_NODE, fit, prepare, safeguard, with_safeguard};
 use crate::suite::Scenario;
 use crate::trial::{ALL_CONSENTS, Run, Skip, Trial};
 
@@ -46,7 +46,7 @@ impl Route {
 /// The starts of the walk in the sandbox, and each guest of those once more while it runs.
 fn shared_routes() -> Vec<Route> {
     let mut routes = Vec::new();
-    for mut start in starts().into_iter().chain(companion_starts()) {
+    for mut start in starts().into_iter().chain(companion_starts()).filter(|start| !OF_A_NODE.contains(&start.kind)) {
         let running = |name| {
             let body = start.body.replace("state: stopped", "state: running");
             Route { is_running: true, ..Route::new(name, &[], &body) }

@@ -53,6 +53,9 @@ pub fn fit(text: &str) -> String {
     PATTERN.replace_all(text, stand_in).into_owned()
 }
 
+/// The kinds that change a node itself or call on an outside authority. `settings.rs` has their scenarios.
+pub const OF_A_NODE: [&str; 4] = ["node", "apt_repository", "acme_account", "certificate"];
+
 /// The attribute that keeps an object of this kind from running a job, contacting a server or needing KVM.
 pub fn safeguard(kind: &str) -> Option<&'static str> {
     match kind {

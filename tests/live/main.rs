@@ -23,6 +23,7 @@ mod registry;
 mod rehearsals;
 mod sandbox;
 mod scenarios;
+mod settings;
 mod suite;
 mod tls;
 mod trial;

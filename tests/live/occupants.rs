@@ -6,9 +6,11 @@ use serde_json::Value;
 use crate::cluster::{Cluster, poll};
 
 /// Each with the field that names a row. Users come before what they use.
-const AFTER_GUESTS: [(&str, &str); 13] = [
+const AFTER_GUESTS: [(&str, &str); 15] = [
     ("/cluster/ha/groups", "group"),
     ("/pools", "poolid"),
+    ("/cluster/acme/account", "name"),
+    ("/cluster/acme/plugins", "plugin"),
     ("/access/users", "userid"),
     ("/access/groups", "groupid"),
     ("/access/roles", "roleid"),

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::common::samples::{SAMPLES, Sample};
-use crate::fitting::{fit, prepare, with_safeguard};
+use crate::fitting::{OF_A_NODE, fit, prepare, with_safeguard};
 use crate::occupants::path_of;
 use crate::suite::{Outcome, Scenario};
 use crate::trial::Trial;
@@ -12,7 +12,7 @@ pub fn scenarios() -> Vec<Scenario> {
     let scenario = |sample: &'static Sample| {
         Scenario::new(format!("registry/{}", sample.kind), move |trial| live_through(trial, &for_live(sample)))
     };
-    SAMPLES.iter().map(scenario).collect()
+    SAMPLES.iter().filter(|sample| !OF_A_NODE.contains(&sample.kind)).map(scenario).collect()
 }
 
 /// The samples download from a host that only the sandbox has.

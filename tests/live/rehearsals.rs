@@ -18,6 +18,8 @@ const EVERYTHING: &[(&str, &str)] = &[
     ("ROOT_PASSWORD", "sandbox"),
     ("HA", "1"),
     ("NETWORK", "1"),
+    ("NODE_SETTINGS", "1"),
+    ("ACME_DIRECTORY", "https://acme.example/directory"),
     ("OPTIONS", "1"),
     ("CEPH", "1"),
 ];
@@ -61,7 +63,7 @@ fn rehearse(sandbox: &Sandbox) -> Vec<String> {
 
 #[test]
 fn the_written_scenarios_pass() {
-    assert_eq!(rehearse(&with_everything(&[("ONLY", "^(basic/|nodes/|calls/|many/vms)")])), [""; 0]);
+    assert_eq!(rehearse(&with_everything(&[("ONLY", "^(basic/|nodes/|settings/|calls/|many/vms)")])), [""; 0]);
 }
 
 #[test]

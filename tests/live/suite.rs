@@ -8,7 +8,7 @@ use regex::Regex;
 
 use crate::cluster::Cluster;
 use crate::trial::{Skip, Trial};
-use crate::{attributes, calls, differential, many, nodes, operations, registry, scenarios};
+use crate::{attributes, calls, differential, many, nodes, operations, registry, scenarios, settings};
 
 pub type Outcome = Result<(), Skip>;
 /// A scenario that is a function, and its name.
@@ -68,6 +68,7 @@ fn scenarios_matching(wanted: &Regex) -> Vec<Scenario> {
     let mut all = written("basic", scenarios::ALL);
     all.extend(written("nodes", nodes::ALL));
     all.extend(written("operations", operations::ALL));
+    all.extend(written("settings", settings::ALL));
     all.extend(calls::scenarios());
     all.extend(registry::scenarios());
     all.extend(written("many", many::ALL));

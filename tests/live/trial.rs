@@ -192,6 +192,12 @@ impl<'a> Trial<'a> {
         run
     }
 
+    #[track_caller]
+    pub fn succeeds_as_root(&self, arguments: &str) {
+        let Run { code, stdout, stderr } = self.run_as(arguments, Login::Root);
+        assert_eq!(code, Some(0), "pxctl {arguments}\n{stdout}\n{stderr}");
+    }
+
     /// Gives its standard output.
     #[track_caller]
     pub fn exits(&self, arguments: &str, code: i32) -> String {

@@ -73,6 +73,7 @@ pub fn secrets(resource_type: &str, attributes: &Json) -> Vec<(&'static str, Str
         Some("user" | "storage_cifs") => &[("password", "password")],
         Some("storage_pbs") => &[("password", "password"), ("encryption_key", "encryption_key")],
         Some("metrics_server") => &[("token", "influx_token"), ("otel_headers", "opentelemetry_headers")],
+        Some("acme_account") => &[("eab_hmac_key", "eab_hmac_key")],
         Some("cluster_options") => &[("http_proxy", "http_proxy")],
         _ => &[],
     };
@@ -120,6 +121,14 @@ pub fn meaning(resource_type: &str, attributes: &Json) -> Meaning {
                 has.first(&["path"]).zip(has.first(&["role_id"])).map(|(path, role)| format!("{path}:{role}{here}"));
             object("acl", id, None)
         }
+        "dns" | "time" | "hosts" | "node_config" => object("node", node, None),
+        "certificate" | "acme_certificate" => object("certificate", node, None),
+        "apt_standard_repository" => object("apt_repository", has.joined(&["node", "handle"]), None),
+        "apt_repository" => {
+            Some(Meaning::Nothing("pxctl takes a repository by its handle, as `apt_repository NODE/HANDLE`"))
+        }
+        "acme_account" => object(name, has.first(&["name"]).or(Some("default".into())), None),
+        "acme_dns_plugin" => named("acme_plugin", &["plugin"]),
         "hagroup" => named("ha_group", &["group"]),
         "harule" => named("ha_rule", &["rule"]),
         "download_file" | "file"

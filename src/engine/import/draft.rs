@@ -31,6 +31,10 @@ fn entries(parent: &Field, paths: &[(&str, &Value)]) -> Vec<(String, Draft)> {
             {
                 scalar(value)
             }
+            // Its keys may have dots.
+            (Type::Open, _) => {
+                Draft::Map(inner.iter().map(|(key, value)| ((*key).to_owned(), scalar(value))).collect())
+            }
             _ => Draft::Map(entries(field, &inner)),
         };
         (name.to_owned(), draft)

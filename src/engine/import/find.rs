@@ -14,7 +14,7 @@ use crate::model::{Address, Key};
 use crate::plan::Records;
 use crate::pve::Cluster;
 use crate::resource::export::Omission;
-use crate::resource::{AnyKind, Desired, Goal, ImportPolicy, Live, Observation, Query, Reader};
+use crate::resource::{AnyKind, Desired, Goal, ImportPolicy, Live, Observation, Query, Reader, RequiredPrivileges};
 use crate::schema::Shape;
 
 /// How many objects are read at once. The client has its own limit on requests, so this only bounds memory.
@@ -172,7 +172,7 @@ impl Search {
     pub fn covers(&self, kind: &dyn AnyKind) -> bool {
         match &self.kinds[..] {
             [] if self.filter.is_some() => kind.capabilities().import == ImportPolicy::EvenWhenFiltered,
-            [] => kind.capabilities().import != ImportPolicy::OnRequest,
+            [] => kind.capabilities().import != ImportPolicy::OnRequest && !RequiredPrivileges::are_wide_for(kind),
             named => named.iter().any(|named| named.name() == kind.name()),
         }
     }

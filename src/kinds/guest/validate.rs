@@ -42,8 +42,7 @@ fn unused_beside_raw_data(declared: &Attributes) -> Vec<Problem> {
 }
 
 fn is_time_zone(name: &str) -> bool {
-    let zones = include_str!("time_zones.txt").lines().skip(1).flat_map(str::split_whitespace);
-    ["host", "UTC"].into_iter().chain(zones).any(|zone| zone == name)
+    name == "host" || crate::kinds::text::time_zones().any(|zone| zone == name)
 }
 
 /// Turns each limit in bytes into one in MB/s. Proxmox would do that too, and get 0 whatever the limit.

@@ -15,7 +15,7 @@ use crate::resource::permissions::Permissions;
 use crate::resource::preflight::Preflight;
 use crate::resource::{
     AnyKind, Capabilities, Dependent, Desired, Diff, Existence, Goal, Identity, Kind, KindObservation, KindQuery,
-    Links, Live, Next, Observation, Reader, RequiredPrivileges, ResourceContext, Step, Successor, TargetEvent, erase,
+    Links, Live, Next, Observation, Reader, RequiredPrivileges, ResourceContext, Step, TargetEvent, erase,
 };
 use crate::schema::{Attributes, Problem, Schema, Shape};
 
@@ -114,13 +114,15 @@ impl<T: Table<E, M>, E: Default + Send + Sync + 'static, M: TypedMemory> Kind fo
         };
         let node = endpoint.node_to_ask(reader).await?;
         let row = match rows.get(key.id()) {
+            Some(_) if let Some(why) = self.schema.closed_to(reader) => return Ok(Observation::Blocked(why).into()),
             Some(row) => reading::with_details(endpoint, reader, key.id(), node.as_deref(), row).await?,
             None => None,
         };
-        let Some(json) = row else {
+        let Some(mut json) = row else {
             let observed = Row { json: Json::Null, node, extra: E::default() };
             return Ok(KindObservation { observation: reading::unlisted(endpoint, reader, key).await?, observed });
         };
+        T::tidy_row(&mut json);
         if T::is_built_in(&json) {
             return Ok(Observation::Blocked(format!("{key} is built into Proxmox")).into());
         }
@@ -145,14 +147,11 @@ impl<T: Table<E, M>, E: Default + Send + Sync + 'static, M: TypedMemory> Kind fo
     async fn check(&self, reader: &Reader, resource: &RestContext<'_, E, M>, diff: &mut Diff) -> Result<()> {
         let mut preflight = Preflight::new(reader, resource.cluster).await?;
         let writes = resource.live().is_none() || resource.goal.destroys() || !diff.is_empty();
-        if let Some(key) = resource.key.filter(|_| writes) {
+        preflight.declared_root_only(&self.schema, diff);
+        if let Some(key) = resource.key.filter(|_| writes && !self.schema.is_root_only()) {
             preflight.privilege("", &[&T::ENDPOINT.acl_path(key.id())], &[T::ENDPOINT.privileges.change]);
         }
-        if self.is_singleton() && matches!(resource.goal, Goal::Destroy(Successor::SameKey)) {
-            let problem =
-                Problem::new("", format!("a {} cannot be replaced, since it is always there", self.schema.name()));
-            preflight.problems.push(problem.hint("a plain apply changes it in place"));
-        }
+        preflight.irreplaceable(&self.schema, resource.goal);
         if let (Some(desired), None) = (resource.goal.desired(), resource.live()) {
             preflight.variant_version(&self.schema, &desired.attributes);
         }
@@ -168,6 +167,10 @@ impl<T: Table<E, M>, E: Default + Send + Sync + 'static, M: TypedMemory> Kind fo
     }
 
     async fn needs(&self, desired: &Desired, needs: &mut RequiredPrivileges<'_>) {
+        needs.declared_root_only(&self.schema, desired);
+        if self.schema.is_root_only() {
+            return;
+        }
         let privileges = [T::ENDPOINT.privileges.see, T::ENDPOINT.privileges.change];
         match (self.identity(desired), T::ENDPOINT.acl.strip_suffix("/{id}")) {
             (Identity::Declared(key), _) => needs.on(&T::ENDPOINT.acl_path(key.id()), &privileges),

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 pub use endpoint::{Create, Digest, Endpoint, IdCase, OtherColumns, Parent, Privileges, Writes};
 pub use kind::kind;
+pub use reading::is_unclaimed;
 
 use super::permissions::Permissions;
 use super::preflight::Preflight;
@@ -66,6 +67,9 @@ pub trait Table<E: Default + Send + Sync + 'static = (), M: TypedMemory = ()>: S
     fn is_visible(permissions: &Permissions, id: &str) -> bool {
         permissions.allows(&Self::ENDPOINT.acl_path(id), Self::ENDPOINT.privileges.see)
     }
+
+    /// Gives the options of a row, with its details, the names and spellings that a write has for them.
+    fn tidy_row(_row: &mut Json) {}
 
     /// Whether the object comes with Proxmox, so that no manifest can declare it.
     fn is_built_in(_row: &Json) -> bool {

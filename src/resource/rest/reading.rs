@@ -102,7 +102,7 @@ pub fn live(endpoint: &Endpoint, schema: &Schema, query: &Query, row: &Json) -> 
 pub fn is_unclaimed(schema: &Schema, query: &Query, live: &Live) -> bool {
     let Some(desired) = query.goal.desired() else { return false };
     let is_set = |path: &String| {
-        let field_and_value = schema.field(path).zip(live.attributes.get(path));
+        let field_and_value = schema.field(path).filter(|field| !field.is_identity).zip(live.attributes.get(path));
         field_and_value.is_some_and(|(field, value)| !field.is_default(value))
     };
     !query.record.is_some_and(|record| record.confirmed) && !desired.attributes.keys().any(is_set)

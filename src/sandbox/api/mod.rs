@@ -1,9 +1,11 @@
 //! The calls of Proxmox's API. Each area declares its routes, and the router does what they all have in common.
 
 mod access;
+mod acme;
 mod backups;
 mod call;
 mod ceph;
+mod certificates;
 mod cluster;
 mod datacenter;
 mod firewall;
@@ -12,14 +14,17 @@ mod ha;
 mod mappings;
 mod metrics;
 mod network;
+mod node_settings;
 mod nodes;
 mod pools;
+mod repositories;
 mod router;
 mod sdn;
 mod sections;
 mod storage;
 mod tasks;
 
+pub use self::acme::accounts::STORE as ACME_ACCOUNTS;
 pub use self::call::{Answer, Call};
 pub use self::ha::manager::catch_up as run_ha_manager;
 pub use self::router::Router;
@@ -32,6 +37,11 @@ fn routes() -> impl Iterator<Item = router::Route> {
         cluster::routes,
         guests::routes,
         nodes::routes,
+        node_settings::routes,
+        repositories::routes,
+        certificates::routes,
+        acme::accounts::routes,
+        acme::plugins::routes,
         pools::routes,
         storage::routes,
         tasks::routes,

@@ -1,8 +1,8 @@
-//! Nodes: their status, DNS settings and certificates.
+//! Nodes: their status and DNS settings.
 
 use serde_json::{Value, json};
 
-use super::call::{Answer, Call, data, list, merged, nothing, sparse};
+use super::call::{Answer, Call, data, list, merged, nothing};
 use super::router::{Route, get, put};
 use crate::sandbox::error::Result;
 use crate::sandbox::generate::now;
@@ -22,7 +22,6 @@ pub fn routes() -> Vec<Route> {
         get("/nodes/{node}/dns", dns).needs("/nodes/{node}", "Sys.Audit"),
         put("/nodes/{node}/dns", set_dns).takes("!search dns1:ip dns2:ip dns3:ip").needs("/nodes/{node}", "Sys.Modify"),
         get("/nodes/{node}/apt/versions", packages).needs("/nodes/{node}", "Sys.Audit"),
-        get("/nodes/{node}/certificates/info", certificates),
     ]
 }
 
@@ -53,8 +52,8 @@ pub fn rows<'a>(cluster: &'a Cluster, caller: &'a Caller) -> impl Iterator<Item 
 }
 
 fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let fingerprint = cluster.certificates.get(tls::CERTIFICATE).and_then(|pem| tls::fingerprint(pem));
-    list(rows(cluster, &call.caller).map(|row| merged(row, json!({ "ssl_fingerprint": fingerprint }))))
+    let served = cluster.nodes.keys().map(|node| json!({ "ssl_fingerprint": tls::served_fingerprint(cluster, node) }));
+    list(rows(cluster, &call.caller).zip(served).map(|(row, served)| merged(row, served)))
 }
 
 fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
@@ -81,19 +80,16 @@ fn dns(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 /// The servers that are sent replace all of the node's.
 fn set_dns(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let keys = ["dns1", "dns2", "dns3"];
-    let servers = keys.into_iter().zip(keys.into_iter().filter_map(|key| call.get(key)));
-    let dns = servers.chain([("search", call.text("search"))]).map(|(key, value)| (key.to_owned(), value.to_owned()));
+    let mut sent: Vec<&str> = Vec::new();
+    for server in keys.into_iter().filter_map(|key| call.get(key)) {
+        if server != "0.0.0.0" && !sent.contains(&server) {
+            sent.push(server);
+        }
+    }
+    let search = call.text("search").split_whitespace().next().map(|domain| ("search", domain));
+    let dns = keys.into_iter().zip(sent).chain(search).map(|(key, value)| (key.to_owned(), value.to_owned()));
     if let Some(node) = cluster.nodes.get_mut(call.node()) {
         node.dns = dns.collect();
     }
     nothing()
-}
-
-/// All nodes serve one certificate, but each lists its own name in it, as Proxmox's nodes do.
-fn certificates(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    list([tls::AUTHORITY, tls::CERTIFICATE].into_iter().filter_map(|name| {
-        let pem = cluster.certificates.get(name)?;
-        let names = (name == tls::CERTIFICATE).then(|| ["127.0.0.1", "localhost", call.node()]);
-        Some(sparse(json!({ "filename": name, "fingerprint": tls::fingerprint(pem), "pem": pem, "san": names })))
-    }))
 }

@@ -24,7 +24,7 @@ impl RequestLog {
 
     /// Unbuffered, so that the line can be read as soon as the reply can.
     pub fn append(&self, call: &Call, reply: &Reply) -> Result<()> {
-        let params: Value = call.params.iter().map(|(name, value)| (name, shown(name, value))).collect();
+        let params: Value = call.params.iter().map(|(name, value)| (name, shown(&call.path, name, value))).collect();
         let mut line = json!({ "method": call.method, "path": call.path, "params": params, "status": reply.status });
         line["bytes"] = reply.body.len().into();
         if let Some(node) = &call.via {
@@ -35,8 +35,10 @@ impl RequestLog {
     }
 }
 
-fn shown(name: &str, value: &str) -> Value {
+fn shown(path: &str, name: &str, value: &str) -> Value {
     if name.contains("password")
+        || path.starts_with("/cluster/acme/") && matches!(name, "data" | "eab-hmac-key")
+        || path.ends_with("/certificates/custom") && name == "key"
         || name == "input-data"
         || matches!(
             name,

@@ -47,6 +47,14 @@ impl Port {
         self.node.as_ref().is_none_or(|node| self.simulation.with(|cluster| cluster.reach(node).map(drop)).is_ok())
     }
 
+    /// A node's new certificate is served to new connections at once, and leaves the open ones alone.
+    fn present_acceptor(&self) -> TlsAcceptor {
+        let custom = self.simulation.with(|cluster| {
+            Ok(tls::custom_acceptor(cluster, self.node.as_deref().unwrap_or(cluster.contacted_node())))
+        });
+        custom.ok().flatten().unwrap_or_else(|| self.acceptor.clone())
+    }
+
     /// Opens a port on loopback at which one node answers.
     fn open_for(&self, node: &str) -> Result<Reply> {
         self.simulation.with(|cluster| cluster.check_node_exists(node))?;
@@ -76,7 +84,7 @@ pub async fn serve(port: Port, listener: TcpListener) {
 
 async fn serve_connection(port: Port, stream: TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    let stream = TokioIo::new(port.acceptor.accept(stream).await?);
+    let stream = TokioIo::new(port.present_acceptor().accept(stream).await?);
     let served = AtomicU32::new(0);
     let service = service_fn(|request| {
         let last = served.fetch_add(1, Ordering::Relaxed) + 1 >= REQUESTS_PER_CONNECTION;

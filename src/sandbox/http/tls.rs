@@ -13,12 +13,13 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::sandbox::generate::colon_hex;
 use crate::sandbox::state::Cluster;
+use crate::sandbox::state::node_settings::Certificate;
 
 pub const AUTHORITY: &str = "pve-root-ca.pem";
 pub const CERTIFICATE: &str = "pve-ssl.pem";
 const KEY: &str = "pve-ssl.key";
 
-/// Gives the cluster certificates unless it has them, and returns its acceptor and fingerprint.
+/// Gives the cluster certificates unless it has them, and returns its acceptor and the fingerprint that it serves.
 pub fn set_up(cluster: &mut Cluster, address: IpAddr) -> io::Result<(TlsAcceptor, String)> {
     if cluster.certificates.is_empty() {
         for (name, pem) in issue(address).map_err(io::Error::other)? {
@@ -26,21 +27,34 @@ pub fn set_up(cluster: &mut Cluster, address: IpAddr) -> io::Result<(TlsAcceptor
         }
     }
     let pem = |name: &str| cluster.certificates.get(name).map_or("", String::as_str);
-    let config = configure(pem(CERTIFICATE), pem(KEY)).map_err(|error| {
+    let acceptor = acceptor(pem(CERTIFICATE), pem(KEY)).map_err(|error| {
         io::Error::new(io::ErrorKind::InvalidData, format!("the sandbox's certificate is damaged: {error}"))
     })?;
-    Ok((Arc::new(config).into(), fingerprint(pem(CERTIFICATE)).unwrap_or_default()))
+    Ok((acceptor, served_fingerprint(cluster, cluster.contacted_node()).unwrap_or_default()))
+}
+
+fn custom<'a>(cluster: &'a Cluster, node: &str) -> Option<&'a Certificate> {
+    cluster.nodes.get(node)?.settings.certificate.as_ref()
+}
+
+/// The acceptor for a new connection to `node`, if that has a certificate of its own.
+pub fn custom_acceptor(cluster: &Cluster, node: &str) -> Option<TlsAcceptor> {
+    custom(cluster, node).and_then(|custom| acceptor(&custom.chain, &custom.key).ok())
+}
+
+pub fn served_fingerprint(cluster: &Cluster, node: &str) -> Option<String> {
+    fingerprint(custom(cluster, node).map(|custom| &custom.chain).or(cluster.certificates.get(CERTIFICATE))?)
 }
 
 pub fn fingerprint(pem: &str) -> Option<String> {
     CertificateDer::from_pem_slice(pem.as_bytes()).ok().map(|certificate| colon_hex(&Sha256::digest(certificate)))
 }
 
-fn configure(certificate: &str, key: &str) -> Result<ServerConfig, Box<dyn std::error::Error>> {
-    let chain = vec![CertificateDer::from_pem_slice(certificate.as_bytes())?];
+pub fn acceptor(chain: &str, key: &str) -> Result<TlsAcceptor, Box<dyn std::error::Error>> {
+    let chain = CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<_, _>>()?;
     let builder = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
     let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
-    Ok(builder.with_single_cert(chain, PrivateKeyDer::from_pem_slice(key.as_bytes())?)?)
+    Ok(Arc::new(builder.with_single_cert(chain, PrivateKeyDer::from_pem_slice(key.as_bytes())?)?).into())
 }
 
 /// The CA's key is dropped once it has signed, so trusting the CA means trusting this one certificate.

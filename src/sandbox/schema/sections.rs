@@ -1,8 +1,9 @@
 //! The options of everything but guests, in the notation that `notation` describes.
 
 /// The groups that handlers look up by name, to pick out a call's options and to type them when they are read.
-pub const OPTION_GROUPS: [&str; 10] = [
+pub const OPTION_GROUPS: [&str; 11] = [
     "ha-resource",
+    "node-config",
     "interface",
     "zones",
     "vnets",
@@ -17,6 +18,14 @@ pub const OPTION_GROUPS: [&str; 10] = [
 pub fn group(name: &str) -> Option<&'static str> {
     Some(match name {
         "edit" => "delete:list(id) digest:text(..64)",
+        "node-config" => {
+            "acme:{acme} acmedomain#6:{acme-domain} ballooning-target:int(0..100) description:text(..65536)
+             location@9:{location} startall-onboot-delay:int(0..300) wakeonlan:{wake-on-lan}"
+        }
+        "acme" => r"account:id domains:re([\w-]+(\.[\w-]+)+(;[\w-]+(\.[\w-]+)+)*)",
+        "acme-domain" => r"*!domain:re([\w-]+(\.[\w-]+)+) alias:re([\w-]+(\.[\w-]+)+) plugin:id",
+        "location" => "!latitude:num(-90..90) !longitude:num(-180..180) name:text(..128)",
+        "wake-on-lan" => "*!mac:mac bind-interface:iface broadcast-address:ipv4",
         "ha-resource" => {
             "comment:text(..4096) failback@9:bool group:id max_relocate:int(0..) max_restart:int(0..)
              state:started|stopped|enabled|disabled|ignored"

@@ -9,6 +9,7 @@ pub mod guest;
 pub mod ha;
 pub mod listing;
 pub mod node;
+pub mod node_settings;
 pub mod plugins;
 mod quorum;
 pub mod roles;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Cluster;
+use super::node_settings::Settings;
 use super::sdn::key;
 use crate::sandbox::error::{Error, Result, failure, refuse_if};
 use crate::sandbox::generate::now;
@@ -29,6 +30,8 @@ pub struct Node {
     /// `search`, and `dns1` to `dns3`.
     #[serde(default = "default_dns")]
     pub dns: Map,
+    #[serde(default)]
+    pub settings: Settings,
 }
 
 fn default_dns() -> Map {
@@ -37,8 +40,14 @@ fn default_dns() -> Map {
 
 impl Node {
     pub fn new(number: u8) -> Self {
-        let mut node =
-            Self { number, booted: now() - 3600, interfaces: BTreeMap::new(), staged: None, dns: default_dns() };
+        let mut node = Self {
+            number,
+            booted: now() - 3600,
+            interfaces: BTreeMap::new(),
+            staged: None,
+            dns: default_dns(),
+            settings: Settings::default(),
+        };
         let port = Self::bare_port();
         let bridge = map_of([
             ("type", "bridge"),

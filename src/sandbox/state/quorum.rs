@@ -6,10 +6,11 @@ use super::storage::Storage;
 use crate::sandbox::error::{Result, refuse_if};
 
 /// The cluster-wide lock that the writes below each path take.
-const LOCKS: [(&str, &str); 12] = [
+const LOCKS: [(&str, &str); 13] = [
     ("/access", "file-user_cfg"),
     ("/pools", "file-user_cfg"),
     ("/storage", "file-storage_cfg"),
+    ("/cluster/acme/plugins", "file-priv_acme_plugins_cfg"),
     ("/cluster/backup/", "file-vzdump_cron"),
     ("/cluster/backup", "file-jobs_cfg"),
     ("/cluster/firewall", "firewall-cluster"),

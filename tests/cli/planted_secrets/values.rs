@@ -1,5 +1,6 @@
 //! A secret that fits each attribute, and the objects that some of them name.
 
+use crate::common::certificates;
 use crate::support::*;
 
 #[derive(Clone, Copy)]
@@ -45,6 +46,13 @@ const SECRETS: &[(&[&str], Secret)] = &[
     (&["otel_path"], word("/zq7k")),
     (&["email_from"], word("zq7k@example.net")),
     (&["http_proxy"], word("http://me:zq7k@proxy.example")),
+    (&["acme_account.contact"], word("zq7k@example.net")),
+    (&["acme_account.directory"], word("https://zq7k.example/directory")),
+    (&["acme_plugin.api"], whole("websupport")),
+    (&["domains[].domain", "domains[].alias"], word("zq7k.example")),
+    (&["certificate.certificate"], marked(certificates::THIRD, "SQAwRgIhALtQJTCp8StRQVTH")),
+    (&["certificate.key"], marked(certificates::KEY, "pH8cusjiTat5")),
+    (&["dns.servers", "broadcast_address"], whole("198.18.78.9")),
     (&["mac_prefix"], marked("02:7A:7B", "02:7a:7b")),
     (&["migration.network", "replication.network"], marked("198.18.77.0/24", "198[.]18[.]77")),
     (&["color_map"], word("zq7k:FFFFFF")),
@@ -171,12 +179,25 @@ pub fn provide(lab: &Lab, kind: &str, major: u8) {
         "interface" => {
             &["PUT /nodes/pve2/network/vmbr0 type=bridge cidr=192.0.2.12/24 delete=gateway", "PUT /nodes/pve2/network"]
         }
+        "certificate" => &[
+            "POST /cluster/acme/account name=zq7k contact=a@example.net directory=https://acme.example/directory",
+            "POST /cluster/acme/plugins id=zq7k type=dns api=cf",
+        ],
         "user" => &["POST /access/groups groupid=zq7k"],
         "firewall" => &["POST /cluster/firewall/groups group=zq7k"],
         "sdn_vnet" => &["POST /cluster/sdn/zones zone=zq7k type=simple", "PUT /cluster/sdn"],
         _ => &[],
     };
     calls.iter().for_each(|call| _ = lab.admin(call));
+    match kind {
+        "acme_account" | "certificate" => lab.log_in_as_root(),
+        // Its DNS and its time zone are set, and would be a collision.
+        "node" => {
+            lab.manifest("node: { it: { name: pve2, description: first } }");
+            lab.converge();
+        }
+        _ => {}
+    }
     if major == 8 && kind != "ha_group" {
         lab.admin("POST /cluster/ha/groups group=zq7k nodes=pve1");
     }
@@ -210,6 +231,12 @@ pub const SPECIAL_STARTS: &[SpecialStart] = &[
     start("metric_server", &["otel_"], "type: opentelemetry, server: otel.example, port: 4318"),
     start("metric_server", &["path"], "type: graphite, server: graphite.example, port: 2003"),
     start("datacenter", &["migration.", "replication."], "migration: { type: secure }, replication: { type: secure }"),
+    start("node", &["location."], "name: pve2, location: { latitude: 1, longitude: 2 }"),
+    start(
+        "acme_account",
+        &["eab_"],
+        "contact: [a@example.net], directory: 'https://acme.example/directory', eab_kid: a-kid, eab_hmac_key: not-a-real-one",
+    ),
     start("interface", &["vlan_raw"], "node: pve2, name: vlan7, type: vlan, vlan_id: 7"),
     start(
         "interface",

@@ -97,9 +97,19 @@ impl Cluster {
         request.header("Authorization", format!("PVEAPIToken={}", self.access.token))
     }
 
+    /// The same with root's password.
+    fn request_as_root(&self, method: &str, path: &str) -> RequestBuilder {
+        let login = self.call("POST", "/access/ticket", &[("username", "root@pam"), ("password", "sandbox")]);
+        let request = self.client.request(method.parse().unwrap(), format!("{}{path}", self.access.endpoint));
+        let request = request.header("Cookie", format!("PVEAuthCookie={}", login["ticket"].as_str().unwrap()));
+        request.header("CSRFPreventionToken", login["CSRFPreventionToken"].as_str().unwrap())
+    }
+
     fn call(&self, method: &str, path: &str, params: &[(&str, &str)]) -> Value {
+        let request = if path.starts_with("/cluster/acme/account") { Self::request_as_root } else { Self::request };
+        let request = request(self, method, &format!("/api2/json{path}"));
         let start = self.log_length();
-        let reply = self.request(method, &format!("/api2/json{path}")).query(params).send().unwrap();
+        let reply = request.query(params).send().unwrap();
         let (status, body) = (reply.status(), reply.text().unwrap());
         assert_eq!(status, 200, "{method} {path} {params:?}: {body}");
         let own = self.log_from(start).into_iter().rfind(|(_, line)| line.method == method && line.path == path);

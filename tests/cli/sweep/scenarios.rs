@@ -31,14 +31,18 @@ impl Scenario {
             .map(Self::Written)
             .chain(every_sample().into_iter().flat_map(phases))
             .collect();
-        // The datacenter's options are only forgotten, so there is no write to strike.
-        all.retain(|it| !matches!(it, Self::OfKind(sample, Phase::Delete) if sample.kind == "datacenter"));
+        // A singleton is only forgotten, so there is no write to strike.
+        all.retain(|it| !matches!(it, Self::OfKind(sample, Phase::Delete) if sample.is_singleton()));
         all
     }
 
     /// Those written out, and one phase of each kind, with the phases taken in turn.
     pub fn sample() -> Vec<Self> {
         let kinds = every_sample().into_iter().zip(Phase::ALL.into_iter().cycle());
+        let kinds = kinds.map(|(sample, phase)| match phase {
+            Phase::Delete if sample.is_singleton() => (sample, Phase::Create),
+            _ => (sample, phase),
+        });
         SCENARIOS
             .iter()
             .chain(OPERATIONS)

@@ -19,7 +19,7 @@ fn pattern(text: &str) -> Regex {
 pub const ARCHIVE: &str = r"vzdump-(qemu|lxc)-\d+-[\d_]{10}-[\d_]{8}\.(vma|tar)(\.(gz|lzo|zst))?";
 /// A digest, a UUID, a MAC or an archive's name. A recording numbers its digests.
 pub static GENERATED: LazyLock<Regex> = LazyLock::new(|| {
-    let random = r"[0-9a-f]{40}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9A-F]{2}(:[0-9A-F]{2}){5}";
+    let random = r"[0-9a-f]{64}|[0-9a-f]{40}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9A-F]{2}(:[0-9A-F]{2}){5}";
     pattern(&format!(r"<digest\d+>|\b({random}|{ARCHIVE})\b"))
 });
 /// The listings that hold other people's objects too. Only the rows within the bounds count.
@@ -27,7 +27,7 @@ static LISTINGS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         "^/(pools|storage|access/(users|groups|roles|acl)|nodes/[^/]+/(qemu|lxc|network|storage/[^/]+/content)",
         "|cluster/(resources|backup|ha/(resources|rules|groups)|sdn/(zones|vnets)|mapping/[a-z]+|metrics/server",
-        "|firewall/(aliases|groups|ipset|rules)))$"
+        "|acme/(account|plugins)|firewall/(aliases|groups|ipset|rules)))$"
     ))
 });
 /// Of a guest's status, in these replies, only `STATUS` counts. The rest are measurements.
@@ -49,7 +49,10 @@ const ROW_NAMES: [&str; 17] = [
 pub fn is_compared(path: &str, params: &[String], bounds: &Bounds) -> bool {
     let is_ours = bounds.cover(path) || params.iter().any(|param| bounds.cover(param));
     let is_about_the_caller = path.contains("/tasks") || path == "/access/permissions";
-    (is_ours || LISTINGS.is_match(path)) && !is_about_the_caller
+    // The scenarios that read these start from a node that has its installation's.
+    let is_of_node =
+        matches!(path.split('/').collect::<Vec<_>>()[..], [_, "nodes", _, "config"] | [.., "repositories"]);
+    (is_ours || is_of_node || LISTINGS.is_match(path)) && !is_about_the_caller
 }
 
 /// Without what Proxmox generates, and the random parts of pxctl's markers, cloud-init ISOs and snapshots.
@@ -76,7 +79,7 @@ fn row_name(row: &Value) -> (String, Option<&'static str>) {
     if row.get("ugid").is_some() {
         return (["path", "ugid", "roleid"].map(|field| text_of(&row[field])).join(" "), None);
     }
-    let fields = ROW_NAMES.into_iter().chain(["roleid", "storage", "cidr", "start-address"]);
+    let fields = ROW_NAMES.into_iter().chain(["roleid", "plugin", "storage", "cidr", "start-address"]);
     let field = fields.into_iter().find(|field| row.get(field).is_some());
     (field.map_or(row.to_string(), |field| text_of(&row[field])), field)
 }
@@ -126,6 +129,18 @@ fn trim(path: &str, object: &mut Value) {
         let is_archive = fields.get("content").is_some_and(|content| content == "backup");
         let is_file = is_archive || fields.get("vmid").is_none() && !path.contains("-disk-");
         fields.retain(|key, _| key != "path" && (key != "size" || !is_file));
+    } else if path.ends_with("/apt/repositories") {
+        let rows = fields.remove("standard-repos").unwrap_or_default();
+        fields.retain(|key, _| key == "digest");
+        for row in rows.as_array().into_iter().flatten().filter(|row| row["handle"] == "enterprise") {
+            fields.insert("enterprise".into(), row["status"].clone());
+        }
+    } else if path.ends_with("/certificates/custom") {
+        fields.retain(|key, _| !key.starts_with("public-key") && key != "pem");
+    } else if let Some(account) = fields.get_mut("account").and_then(Value::as_object_mut) {
+        // The rest is the authority's.
+        account.retain(|key, _| key == "contact" || key == "status");
+        fields.remove("location");
     } else if path.contains("/token/") && fields.contains_key("value") {
         fields.insert("value".into(), "<secret>".into());
     }

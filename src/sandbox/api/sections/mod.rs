@@ -20,6 +20,7 @@ use crate::sandbox::text::Map;
 pub static SECTIONS: &[&Section] = &[
     &access::GROUPS,
     &access::ROLES,
+    &super::acme::plugins::PLUGINS,
     &backups::BACKUP_JOBS,
     &ceph::POOLS,
     &datacenter::OPTIONS,
