@@ -43,6 +43,13 @@ CASES = [
         f"file: {{ a: {TEMPLATE} }}",
     ),
     _many("file", 10, "node: pve1, storage: local, content: iso, url: 'https://example.net/${count.index}.iso'"),
+    Case(
+        "pool",
+        10,
+        "data: { list: { all: { kind: pool } }, role: { a: { count: '${var.n}', name: PVEAuditor } } }\n"
+        f"pool: {{ a: {{ count: '${{var.n}}', {NAME} }} }}",
+        what="data sources",
+    ),
     _many("volume", 10, f"{NAME}, node: pve1, storage: local-lvm, vmid: 9999, size: 1G"),
     _many("pool", 10, NAME),
     _many("role", 10, f"{NAME}, privs: [VM.Audit]"),

@@ -11,9 +11,9 @@ use super::{Concern, code, values};
 
 /// What Terraform itself reads of a block.
 const META: &[&str] = &["count", "for_each", "depends_on", "lifecycle", "provider", "provisioner", "connection"];
-/// With a part of one of these missing, the rest would do something else.
+/// With a part of one of these or of a data source missing, the rest would do something else.
 const ALL_OR_NOTHING: &[&str] =
-    &["acl", "firewall", "firewall_group", "firewall_alias", "firewall_ipset", "local", "local_file", "data.http"];
+    &["acl", "firewall", "firewall_group", "firewall_alias", "firewall_ipset", "local", "local_file"];
 /// Without one of these, pxctl would choose a value.
 const CHOSEN_IF_MISSING: &[&str] = &["name", "hostname", "vmid", "node"];
 
@@ -89,7 +89,8 @@ impl<'w, 'a> Walk<'w, 'a> {
             });
             let (notes, position) = (self.pass.outcome.notes.len(), &mut positions[known].1);
             if let Err(reason) = self.item(item, trail, scope, position, into) {
-                if ALL_OR_NOTHING.contains(&self.section.kind) || trail.slot.ends_with("[]") {
+                let is_data = self.section.keyword == "data";
+                if is_data || ALL_OR_NOTHING.contains(&self.section.kind) || trail.slot.ends_with("[]") {
                     return Err(format!("`{}`: {reason}", item.name));
                 }
                 self.pass.outcome.notes.truncate(notes);

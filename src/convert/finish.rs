@@ -310,6 +310,7 @@ pub fn resource(pass: &mut Pass, resource: &Resource, map: &mut Map) -> Attempt<
     match resource.kind() {
         "vm" | "container" => guest(pass, resource, map),
         "file" => file(pass, block, map)?,
+        "data.list" => super::filters::to_conditions(map)?,
         "secret" => secret(pass, resource, map)?,
         "api_token" => {
             map.set("secret_file", secret_path(pass, resource, ".token"));

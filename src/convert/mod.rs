@@ -5,9 +5,12 @@
 
 mod attributes;
 mod blocks;
+#[cfg(test)]
+mod bpg_types;
 mod code;
 mod configuration;
 mod files;
+mod filters;
 mod finish;
 mod hints;
 mod lifecycle;

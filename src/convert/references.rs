@@ -327,7 +327,9 @@ impl<'a> Rewriter<'_, 'a> {
 
     /// An object that is passed on whole keeps the provider's names, for those attributes that the code names anywhere.
     fn view(&self, section: &Section, object: &str) -> String {
-        let names = section.reads.iter().map(|(name, _)| *name).chain(section.rules.iter().map(|rule| rule.source));
+        let sections = std::iter::once(section).chain(section.resource());
+        let names = sections
+            .flat_map(|it| it.reads.iter().map(|(name, _)| *name).chain(it.rules.iter().map(|rule| rule.source)));
         let is_read = |name: &&str| *name == "id" || self.pass.configuration.attribute_names.contains(*name);
         let mut names: Vec<&str> = names.filter(is_read).filter(|name| !name.contains("password")).collect();
         names.sort_unstable();

@@ -6,12 +6,13 @@ use super::lifecycle::list;
 use super::pass::{Attempt, Pass};
 use super::references::{Binding, Scope};
 use super::source::{Comments, Item};
-use super::table::Section;
+use super::table::{self, Section};
 use super::tree::{Entry, Map, Node};
 use super::{Concern, code, finish, provisioners};
 
 fn why_unknown(block: &Item) -> &'static str {
     match block.label(0) {
+        name if let Some(reason) = table::reason_for_none(&block.name, name) => reason,
         "terraform_remote_state" => "read another stack's outputs with `data \"stack\"`",
         "macaddress" => "pxctl keeps the address that a NIC has",
         name if name.starts_with("proxmox_") => "pxctl has no such kind",

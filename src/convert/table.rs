@@ -3,7 +3,11 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-static SECTIONS: LazyLock<Vec<Section>> = LazyLock::new(|| parse(include_str!("table.txt")));
+const TABLE: &str = include_str!("table.txt");
+/// The heading of the paragraph with the types that have no section.
+const UNCONVERTED: &str = "unconverted";
+
+static SECTIONS: LazyLock<Vec<Section>> = LazyLock::new(|| parse(TABLE));
 
 /// The rows for one type of block.
 #[derive(Default)]
@@ -20,6 +24,8 @@ pub struct Section {
     pub constants: Vec<(&'static str, &'static str)>,
     /// What a reference to a path becomes.
     pub reads: Vec<(&'static str, &'static str)>,
+    /// For a data source: the resource whose attributes it reads back.
+    pub like: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -138,6 +144,7 @@ fn parse(text: &'static str) -> Vec<Section> {
                 sections.push(Section { keyword, provider, name, kind, ..Section::default() });
                 rows.push(lines.collect());
             }
+            [UNCONVERTED] => {}
             ["part", name] => _ = parts.insert(name, lines.collect()),
             _ => debug_assert!(false, "the table has a paragraph without a heading: {paragraph}"),
         }
@@ -157,9 +164,21 @@ pub fn all() -> &'static [Section] {
     &SECTIONS
 }
 
+fn short_name(block_type: &str) -> Option<&str> {
+    block_type.strip_prefix("proxmox_").map(|name| name.trim_start_matches("virtual_environment_"))
+}
+
+/// Why a block of one of bpg's types is not converted, if it has no section.
+pub fn reason_for_none(keyword: &str, block_type: &str) -> Option<&'static str> {
+    let name = short_name(block_type)?;
+    let rows = TABLE.split("\n\n").filter_map(|paragraph| paragraph.strip_prefix(UNCONVERTED)).flat_map(str::lines);
+    rows.filter_map(|row| row.strip_prefix(keyword)?.split_once(" ! "))
+        .find_map(|(names, reason)| names.split(' ').any(|it| it == name).then_some(reason))
+}
+
 /// The section for a block such as `resource "proxmox_virtual_environment_vm"`.
 pub fn section(keyword: &str, block_type: &str) -> Option<&'static Section> {
-    let short = block_type.strip_prefix("proxmox_").map(|name| name.trim_start_matches("virtual_environment_"));
+    let short = short_name(block_type);
     let is_it = |section: &&Section| {
         let is_own = section.keyword == "provider" || section.is_proxmox() == short.is_some();
         section.keyword == keyword && is_own && section.name == short.unwrap_or(block_type)
@@ -173,6 +192,7 @@ impl Section {
         for row in rows {
             match row.split_once(' ') {
                 Some(("use", part)) => self.add_rows(parts.get(part).map_or(&[], Vec::as_slice), parts),
+                Some(("like", resource)) => self.like = Some(resource),
                 Some(("set", rest)) => self.constants.extend(rest.split_once(" = ")),
                 Some(("read", rest)) => self.reads.extend(rest.split_once(" = ")),
                 _ => self.rules.extend(rules_of(row)),
@@ -201,7 +221,7 @@ impl Section {
 
     /// What a reference to `path` becomes, and how many of its steps that stands for.
     pub fn read(&self, path: &[&str]) -> Option<(String, usize)> {
-        (1..=path.len()).rev().find_map(|length| {
+        let own = (1..=path.len()).rev().find_map(|length| {
             let whole = path[..length].join(".");
             if let Some((_, code)) = self.reads.iter().find(|(read, _)| *read == whole) {
                 return Some(((*code).to_owned(), length));
@@ -209,6 +229,12 @@ impl Section {
             // A single block reads as a list of one.
             let rule = self.rule(&whole.replace(".0.", ".")).filter(|rule| rule.reads_back())?;
             self.slot_of(rule).is_none().then(|| (format!("@.{}", rule.target), length))
-        })
+        });
+        own.or_else(|| self.resource()?.read(path))
+    }
+
+    /// The section of the resource that a data source is like.
+    pub fn resource(&self) -> Option<&'static Section> {
+        all().iter().find(|section| section.keyword == "resource" && Some(section.name) == self.like)
     }
 }

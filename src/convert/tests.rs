@@ -48,8 +48,11 @@ fn section_text(section: &Section) -> String {
         "nothing" => "It is not needed.".to_owned(),
         kind => format!("It becomes `{kind}`."),
     };
-    let mut text = format!("\n## {} `{name}` ({})\n\n{outcome}\n\n", section.keyword, section.provider);
-    text.push_str("| There | Here | Remarks |\n|---|---|---|\n");
+    let mut text = format!("\n## {} `{name}` ({})\n\n{outcome}\n", section.keyword, section.provider);
+    if section.rules.is_empty() {
+        return text;
+    }
+    text.push_str("\n| There | Here | Remarks |\n|---|---|---|\n");
     let is_alike = |one: &Rule, next: &Rule| {
         let keeps_name = |rule: &Rule| rule.source == rule.target && remarks(rule).is_empty();
         one.fate == next.fate
@@ -84,14 +87,17 @@ fn the_reference_of_terraforms_names_is_current() {
 fn every_place_in_the_table_is_an_attribute_of_its_kind() {
     let mut missing = Vec::new();
     for section in table::all() {
-        let Some(kind) = crate::kinds::by_name(section.kind.replace("guest", "vm").as_str()) else { continue };
+        let name = if section.kind == "guest" { "vm" } else { section.kind };
+        let Some((_, schema)) = crate::eval::catalogue().find(|(known, _)| known == name && name != "cluster") else {
+            continue;
+        };
         for rule in section.rules.iter().filter(|rule| matches!(rule.fate, Fate::Attribute | Fate::Slot)) {
             let Some(place) = place(section, rule).filter(|place| !place.starts_with("acl")) else { continue };
             // The columns of rows have no paths of their own.
             let list = place.split("[]").next().unwrap().split(".SLOT").next().filter(|it| *it == "entries");
             let path = list.unwrap_or(place.split("[]").next().unwrap()).replace('N', "0");
             let slots = ["scsi0", "mp0", "net0", "hostpci0", "numa0"];
-            if !slots.iter().any(|slot| kind.schema().field(&path.replace("SLOT", slot)).is_some()) {
+            if !slots.iter().any(|slot| schema.field(&path.replace("SLOT", slot)).is_some()) {
                 missing.push(format!("{}: {place}", section.name));
             }
         }

@@ -2,12 +2,18 @@
 
 use async_trait::async_trait;
 
-use super::{Found, Source, Surroundings};
+use super::{Found, Source, Surroundings, marks_of};
 use crate::kinds::guest::{GuestType, Guests};
-use crate::model::{Key, Value};
+use crate::model::{Address, Key, Value};
 use crate::pve::{Json, JsonExt, Result};
 use crate::resource::{Desired, Goal, Observation, Reader, RequiredPrivileges};
 use crate::schema::{Attributes, Field, FieldMode, Problem, Schema, is_blank};
+
+/// Whether a guest's row in its node's list has all the `tags` that are wanted.
+pub fn has_tags(row: &Json, wanted: &Attributes) -> bool {
+    let tags: Vec<&str> = row.text("tags").unwrap_or_default().split([';', ',', ' ']).collect();
+    wanted.texts("tags").iter().all(|tag| tags.iter().any(|present| present.eq_ignore_ascii_case(tag)))
+}
 
 /// Finds the one guest of a type that has the given attributes.
 pub struct Lookup {
@@ -34,11 +40,10 @@ impl Lookup {
     async fn matches(&self, reader: &Reader, wanted: &Attributes) -> Result<Vec<u32>> {
         let name = wanted.text("name").or(wanted.text("hostname"));
         let fits = |vmid: u32, row: &Json| {
-            let tags: Vec<&str> = row.text("tags").unwrap_or_default().split([';', ',', ' ']).collect();
             wanted.number("vmid").is_none_or(|wanted: u32| wanted == vmid)
                 && name.is_none_or(|name| row.text("name") == Some(name))
                 && wanted.flag("template").is_none_or(|wanted| wanted == (row.integer("template") == Some(1)))
-                && wanted.texts("tags").iter().all(|tag| tags.iter().any(|present| present.eq_ignore_ascii_case(tag)))
+                && has_tags(row, wanted)
         };
         let mut found = Vec::new();
         for node in reader.cluster().online_nodes() {
@@ -56,11 +61,11 @@ impl Source for Lookup {
         &self.schema
     }
 
-    fn needs(&self, needs: &mut RequiredPrivileges<'_>) {
+    async fn needs(&self, _: &Desired, needs: &mut RequiredPrivileges<'_>) {
         needs.on("/vms", &["VM.Audit"]);
     }
 
-    fn complete(&self, wanted: &mut Attributes) -> Vec<Problem> {
+    fn complete(&self, _: &Address, wanted: &mut Attributes) -> Vec<Problem> {
         let message = format!("set the `vmid`, `name` or `tags` of the {} to read", self.kind.guest_type.noun());
         Vec::from_iter(wanted.values().all(is_blank).then(|| Problem::new("", message)))
     }
@@ -88,7 +93,7 @@ impl Source for Lookup {
                 attributes.extend(live.attributes.get("hostname").map(|name| ("name".to_owned(), name.clone())));
                 let default =
                     |path: &str| self.schema.field(path).and_then(|field| Some(field.ty.read(field.default?)));
-                let marks = wanted.values().fold(Default::default(), |marks, value| marks | value.marks);
+                let marks = marks_of(wanted);
                 Ok(attributes.to_value(&self.schema, &|path| default(path).unwrap_or(Value::NULL)).marked(marks))
             }
             Observation::Blocked(reason) | Observation::Unavailable { reason, .. } => Err(Problem::new("", reason)),

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use url::Url;
 
 use super::{Found, Source, Surroundings, computed};
-use crate::model::{Marks, Value};
+use crate::model::{Address, Marks, Value};
 use crate::pve::{Exchange, Method};
 use crate::resource::{Desired, parse_duration};
 use crate::schema::{Attributes, Field, FieldMode, Format, Problem, Schema, Type};
@@ -58,7 +58,7 @@ impl Source for Http {
         &self.0
     }
 
-    fn complete(&self, attributes: &mut Attributes) -> Vec<Problem> {
+    fn complete(&self, _: &Address, attributes: &mut Attributes) -> Vec<Problem> {
         let mut problems = Vec::from_iter(Self::timeout(attributes).err());
         for (path, value) in attributes.iter_mut() {
             let Some(name) = path.strip_prefix("headers.").map(str::to_ascii_lowercase) else { continue };

@@ -280,7 +280,7 @@ fn target_of(item: &Item) -> Option<Target> {
 fn complete(item: &Item, address: &Address, attributes: &mut Attributes, decoded: bool) -> Vec<Problem> {
     match item {
         Item::Resource(_, kind) => kind.complete(address, attributes),
-        Item::Data(_, source) if decoded => source.complete(attributes),
+        Item::Data(_, source) if decoded => source.complete(address, attributes),
         Item::Ephemeral(_, source) if decoded => source.check(attributes),
         _ => Vec::new(),
     }

@@ -57,6 +57,8 @@ pub struct Survey {
     pub instances: Vec<(Desired, Option<Key>)>,
     /// One for each group whose keys are not known yet.
     pub stand_ins: Vec<Desired>,
+    /// The instances of the data sources, whose attributes may be unknown.
+    pub lookups: Vec<(&'static dyn Source, Desired)>,
     /// Objects that are claimed twice. A plan shows those as conflicts.
     pub duplicates: Diagnostics,
 }
@@ -261,6 +263,9 @@ impl Stack {
             }
             for group in values.expand(node) {
                 values.publish_unknown(&group);
+                if let Item::Data(_, source) = self.item(node) {
+                    survey.lookups.extend(group.members.iter().map(|member| (*source, member.clone())));
+                }
                 let Item::Resource(_, kind) = self.item(node) else { continue };
                 if group.awaits.is_some() {
                     survey.stand_ins.extend(group.members);

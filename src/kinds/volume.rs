@@ -153,6 +153,14 @@ impl Kind for Volumes {
         links
     }
 
+    /// Proxmox lists a volume only to those who may edit the disks of its VMID.
+    fn needs_to_read(&self, desired: &Desired, needs: &mut RequiredPrivileges<'_>) {
+        match desired.attributes.number::<u32>("vmid") {
+            Some(vmid) => needs.perhaps(&format!("/vms/{vmid}"), &["VM.Config.Disk"]),
+            None => needs.perhaps("/vms", &["VM.Config.Disk"]),
+        }
+    }
+
     /// Those that bear a VMID which no guest has. The others are disks of their guests.
     async fn list(&self, reader: &Reader) -> Result<Vec<Key>> {
         let cluster = reader.cluster();

@@ -43,7 +43,9 @@ impl Builder {
                 properties.insert(camel(field.name), self.property(name, field));
             }
         }
-        self.types.insert(token.clone(), json!({ "type": "object", "description": doc, "properties": properties }));
+        // A function shares the types of its resource, which come first and have the secrets too.
+        let ty = json!({ "type": "object", "description": doc, "properties": properties });
+        self.types.entry(token.clone()).or_insert(ty);
         json!({ "$ref": format!("#/types/{token}") })
     }
 
@@ -168,7 +170,11 @@ pub fn schema() -> Json {
         resources.insert(resource_token(schema), resource);
     }
     for schema in crate::data::sources().filter(|source| !source.reads_states()).map(|source| source.schema()) {
-        let (inputs, outputs) = builder.block(schema);
+        let (inputs, mut outputs) = builder.block(schema);
+        // The Python SDK cannot take a result without a type.
+        for field in schema.fields().iter().filter(|field| matches!(field.ty, Type::Any)) {
+            outputs["properties"][camel(field.name)] = described(map_of(any()), field.doc);
+        }
         functions.insert(
             function_token(schema),
             json!({ "description": schema.root().doc, "inputs": inputs, "outputs": outputs }),

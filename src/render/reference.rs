@@ -5,8 +5,7 @@ use std::fmt::Write;
 use super::explain::{default, traits, type_name};
 use crate::eval::catalogue;
 use crate::kinds;
-use crate::resource::Proof;
-use crate::schema::{Field, Schema};
+use crate::schema::{Field, FieldMode, Schema};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference.md");
 const INTRODUCTION: &str = "# Reference
@@ -52,9 +51,7 @@ fn rows(page: &mut String, prefix: &str, parent: &Field) {
 
 fn section(page: &mut String, name: &str, schema: &Schema) {
     writeln!(page, "\n## `{name}`\n\n{}", schema.root().doc).unwrap();
-    if name == schema.name()
-        || kinds::by_name(schema.name()).is_none_or(|kind| kind.capabilities().proof() == Proof::Record)
-    {
+    if name == schema.name() || kinds::by_name(schema.name()).is_none() {
         page.push_str("\n| Attribute | Type | Default | Meaning |\n|---|---|---|---|\n");
         rows(page, "", schema.root());
         if !schema.variants.is_empty() {
@@ -66,7 +63,16 @@ fn section(page: &mut String, name: &str, schema: &Schema) {
             writeln!(page, "| `{}` | {required} | {optional} |", variant.name).unwrap();
         }
     } else {
-        page.push_str("It has the attributes of the resource.\n");
+        page.push_str("It has the attributes that can be read of the resource, without its secrets.\n");
+        let of_resource = |field: &Field| kinds::by_name(schema.name())?.schema().field(field.name);
+        let is_own = |field: &&Field| {
+            field.mode != FieldMode::Computed || of_resource(field).is_none_or(|it| it.doc != field.doc)
+        };
+        let own: String = schema.fields().iter().filter(is_own).map(|field| row(field.name, field)).collect();
+        if !own.is_empty() {
+            page.push_str("\n| Attribute | Type | Default | Meaning |\n|---|---|---|---|\n");
+            page.push_str(&own);
+        }
     }
 }
 

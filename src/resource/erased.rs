@@ -42,6 +42,12 @@ pub trait AnyKind: Send + Sync {
     async fn list(&self, reader: &Reader) -> Result<Vec<Key>>;
     /// See [`Kind::observe`].
     async fn observe(&self, reader: &Reader, query: &Query<'_>) -> Result<Observation>;
+    /// See [`Kind::built_in`].
+    async fn built_in(&self, reader: &Reader, key: &Key) -> Result<Option<Live>>;
+    /// See [`Kind::list_built_in`].
+    async fn list_built_in(&self, reader: &Reader) -> Result<Vec<Key>>;
+    /// See [`Kind::needs_to_read`].
+    fn needs_to_read(&self, desired: &Desired, needs: &mut RequiredPrivileges<'_>);
     /// [`Kind::diff`], and the declared losses and interruptions.
     fn diff(&self, resource: &ResourceContext) -> Diff;
     /// See [`Kind::check`].
@@ -187,6 +193,18 @@ impl<K: Kind> AnyKind for Erased<K> {
             _ => {}
         }
         Ok(observation)
+    }
+
+    async fn built_in(&self, reader: &Reader, key: &Key) -> Result<Option<Live>> {
+        self.kind.built_in(reader, key).await
+    }
+
+    async fn list_built_in(&self, reader: &Reader) -> Result<Vec<Key>> {
+        self.kind.list_built_in(reader).await
+    }
+
+    fn needs_to_read(&self, desired: &Desired, needs: &mut RequiredPrivileges<'_>) {
+        self.kind.needs_to_read(desired, needs);
     }
 
     fn diff(&self, resource: &ResourceContext) -> Diff {

@@ -75,6 +75,19 @@ pub trait Kind: Send + Sync + 'static {
         query: &KindQuery<'_, Self::Memory>,
     ) -> Result<KindObservation<Self::Observed>>;
 
+    /// For a data source: the object at `key` if it comes with Proxmox, so that `observe` does not give it.
+    async fn built_in(&self, _reader: &Reader, _key: &Key) -> Result<Option<Live>> {
+        Ok(None)
+    }
+
+    /// For a data source: the objects that `list` leaves out because they come with Proxmox.
+    async fn list_built_in(&self, _reader: &Reader) -> Result<Vec<Key>> {
+        Ok(Vec::new())
+    }
+
+    /// For a data source: adds what it takes to see an object, besides the `Audit` privileges among its `needs`.
+    fn needs_to_read(&self, _desired: &Desired, _needs: &mut RequiredPrivileges<'_>) {}
+
     /// What differs between the object and its goal. It reads nothing, and is asked again before every step.
     fn diff(&self, resource: &ContextOf<Self>) -> Diff {
         resource.goal.desired().map(|desired| compare(self.schema(), resource, desired)).unwrap_or_default()

@@ -94,6 +94,14 @@ impl<'a> RequiredPrivileges<'a> {
         self.perhaps("/", &["Sys.Audit"]);
     }
 
+    /// What it takes to read an object of `kind`, and not to change it.
+    pub async fn for_reading(&mut self, kind: &dyn AnyKind, desired: &Desired) {
+        let to_manage = RequiredPrivileges::of(&[(kind, desired)], self.reader).await;
+        self.root_only.extend(to_manage.root_only.iter().map(|address| format!("data.{address}")));
+        self.all.extend(to_manage.all.into_iter().filter(|need| need.privilege().ends_with(".Audit")));
+        kind.needs_to_read(desired, self);
+    }
+
     pub fn is_made(&self, key: &Key) -> bool {
         self.made.contains(key)
     }

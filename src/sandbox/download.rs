@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use reqwest::{Certificate, Client, Response, header, redirect};
+use reqwest::{Certificate, Client, Method, Response, header, redirect};
 use url::{Host, Url};
 
 use super::error::{Error, Result, failure};
@@ -18,6 +18,7 @@ const NETWORK_FAILURE: u8 = 4;
 const SERVER_ERROR: u8 = 8;
 
 /// A file to fetch, as a `download-url` call describes it.
+#[derive(Default)]
 pub struct Download {
     pub url: String,
     pub algorithm: Option<String>,
@@ -50,31 +51,40 @@ fn is_loopback(url: &Url) -> bool {
 impl Download {
     /// The file, or `None` if it is on another machine and has to be simulated.
     pub async fn fetch(&self) -> Result<Option<DownloadedFile>> {
+        match self.follow(Method::GET).await? {
+            None => Ok(None),
+            Some(response) if response.status().is_success() => self.read(response).await.map(Some),
+            Some(_) => Err(failed(SERVER_ERROR)),
+        }
+    }
+
+    /// The reply at the end of any redirects, or `None` if they lead to another machine.
+    pub async fn follow(&self, method: Method) -> Result<Option<Response>> {
         let mut url = Url::parse(&self.url).map_err(|_| failed(NETWORK_FAILURE))?;
         for _ in 0..MOST_REDIRECTS {
             if !is_loopback(&url) {
                 return Ok(None);
             }
-            let response = self.get(url.clone()).await.map_err(|_| failed(NETWORK_FAILURE))?;
-            if response.status().is_success() {
-                return self.read(response).await.map(Some);
-            }
+            let response = self.send(method.clone(), url.clone()).await.map_err(|_| failed(NETWORK_FAILURE))?;
             let location = response.headers().get(header::LOCATION).filter(|_| response.status().is_redirection());
-            url = location.and_then(|to| url.join(to.to_str().ok()?).ok()).ok_or_else(|| failed(SERVER_ERROR))?;
+            match location.and_then(|to| url.join(to.to_str().ok()?).ok()) {
+                Some(next) => url = next,
+                None => return Ok(Some(response)),
+            }
         }
         Err(failed(SERVER_ERROR))
     }
 
-    async fn get(&self, url: Url) -> reqwest::Result<Response> {
+    async fn send(&self, method: Method, url: Url) -> reqwest::Result<Response> {
         let client = Client::builder()
             .no_proxy()
             .no_gzip()
             .redirect(redirect::Policy::none())
             .resolve("localhost", (Ipv4Addr::LOCALHOST, 0).into())
             .read_timeout(Duration::from_secs(900))
-            .tls_certs_only([Certificate::from_pem(self.authority.as_bytes())?])
+            .tls_certs_only(Certificate::from_pem_bundle(self.authority.as_bytes())?)
             .tls_danger_accept_invalid_certs(!self.verify_certificates);
-        client.build()?.get(url).send().await
+        client.build()?.request(method, url).send().await
     }
 
     async fn read(&self, mut response: Response) -> Result<DownloadedFile> {

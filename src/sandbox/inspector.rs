@@ -20,8 +20,15 @@ pub struct ReceivedFile {
     /// The image format that its first bytes show.
     pub format: &'static str,
     pub virtual_size: Option<u64>,
+    /// Its first bytes.
+    pub start: Bytes,
+}
+
+impl ReceivedFile {
     /// Its content, if it is small.
-    pub bytes: Option<Bytes>,
+    pub fn bytes(&self) -> Option<Bytes> {
+        (self.size <= LARGEST_KEPT).then(|| self.start.clone())
+    }
 }
 
 /// Takes a file's bytes chunk by chunk, and finds its size, checksums and image format.
@@ -70,13 +77,7 @@ impl FileInspector {
             hasher.finalize_into_reset(&mut sum).ok().map(|()| (name.to_owned(), hex::encode(sum)))
         };
         let checksums = self.hashers.into_iter().filter_map(checksum).collect();
-        ReceivedFile {
-            size: self.size,
-            checksums,
-            format,
-            virtual_size,
-            bytes: (self.size <= LARGEST_KEPT).then(|| self.start.into()),
-        }
+        ReceivedFile { size: self.size, checksums, format, virtual_size, start: self.start.into() }
     }
 }
 

@@ -17,6 +17,8 @@ mod image_factory;
 mod inspector;
 mod jobs;
 mod locks;
+mod oci;
+mod ova;
 mod schema;
 mod simulation;
 mod state;

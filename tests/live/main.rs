@@ -24,6 +24,7 @@ mod rehearsals;
 mod sandbox;
 mod scenarios;
 mod settings;
+mod sources;
 mod suite;
 mod tls;
 mod trial;

@@ -14,6 +14,7 @@ const EVERYTHING: &[(&str, &str)] = &[
     ("TEMPLATE", "shared:vztmpl/a.tar.zst"),
     // The sandbox only simulates a download.
     ("URL", "https://example.net/a.iso"),
+    ("OCI", "registry.example/app:1"),
     ("SPARE_NIC", "eno2"),
     ("ROOT_PASSWORD", "sandbox"),
     ("HA", "1"),
@@ -63,7 +64,7 @@ fn rehearse(sandbox: &Sandbox) -> Vec<String> {
 
 #[test]
 fn the_written_scenarios_pass() {
-    assert_eq!(rehearse(&with_everything(&[("ONLY", "^(basic/|nodes/|settings/|calls/|many/vms)")])), [""; 0]);
+    assert_eq!(rehearse(&with_everything(&[("ONLY", "^(basic/|nodes/|settings/|sources/|calls/|many/vms)")])), [""; 0]);
 }
 
 #[test]

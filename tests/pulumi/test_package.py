@@ -73,6 +73,14 @@ def test_functions_serve_the_data_sources(start, cluster):
     found = unpack(getattr(plugin.invoke("getVm", {"name": "golden"}), "return"))
     assert (found["vmid"], found["node"], found["cloudInit"]["user"]) == (9000, "pve2", "ops")
     assert unpack(getattr(plugin.invoke("getNodes", {}), "return"))["names"] == ["pve1", "pve2", "pve3"]
+    cluster.api("POST", "/pools", poolid="team", comment="ours")
+    assert unpack(getattr(plugin.invoke("getPool", {"name": "team"}), "return"))["comment"] == "ours"
+    items = unpack(getattr(plugin.invoke("getList", {"kind": "vm", "node": "pve2"}), "return"))["items"]
+    assert [(item["vmid"], item["name"]) for item in items] == [(9000, "golden")]
+    assert unpack(getattr(plugin.invoke("getNodes", {}), "return"))["details"]["pve1"]["memoryFree"] > 0
+    assert unpack(getattr(plugin.invoke("getVersion", {}), "return"))["major"] == 9
+    devices = unpack(getattr(plugin.invoke("getPciDevices", {"node": "pve1", "class": "03"}), "return"))["devices"]
+    assert [device["vendorName"] for device in devices] == ["NVIDIA Corporation"]
     assert "silver" in plugin.invoke("getVm", {"name": "silver"}).failures[0].reason
     assert plugin.invoke("getVm", {"vmid": "many"}).failures[0].property == "vmid"
 

@@ -139,6 +139,10 @@ pub fn meaning(resource_type: &str, attributes: &Json) -> Meaning {
         "download_file" | "file" => {
             object("file", has.joined(&["node_name", "datastore_id", "content_type", "file_name"]), None)
         }
+        "oci_image" => {
+            let id = has.joined(&["node_name", "datastore_id"]).zip(has.first(&["file_name"]));
+            object("file", id.map(|(place, name)| format!("{place}/vztmpl/{name}")), None)
+        }
         "storage_iso" => {
             let id = has.joined(&["pve_node", "storage"]).zip(has.first(&["filename"]));
             object("file", id.map(|(place, name)| format!("{place}/iso/{name}")), None)

@@ -75,7 +75,9 @@ impl Checks<'_> {
         let instances: Vec<&Desired> =
             survey.instances.iter().map(|(desired, _)| desired).chain(&survey.stand_ins).collect();
         let mut needs = required_privileges(&instances, reader).await;
-        stack.data_sources().for_each(|source| source.needs(&mut needs));
+        for (source, instance) in &survey.lookups {
+            source.needs(instance, &mut needs).await;
+        }
         stack.guest_sources().for_each(|source| source.needs(&mut needs));
         if instances.is_empty() {
             needs.for_importing();

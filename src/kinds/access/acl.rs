@@ -225,6 +225,10 @@ impl Kind for Acls {
         }
     }
 
+    fn needs_to_read(&self, _: &Desired, needs: &mut RequiredPrivileges<'_>) {
+        needs.on("/access", &["Sys.Audit"]);
+    }
+
     fn accounts(&self, _: &Key, live: &Live) -> Vec<String> {
         ["roles", "users", "tokens"].iter().flat_map(|path| live.attributes.texts(path)).map(str::to_owned).collect()
     }

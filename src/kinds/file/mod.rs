@@ -3,6 +3,7 @@
 mod download;
 mod fetch;
 mod naming;
+mod oci;
 
 use std::sync::Arc;
 
@@ -28,7 +29,8 @@ use crate::resource::{
 use crate::schema::{Attributes, Field, FieldMode, Format, Problem, Purpose, Schema, Type};
 
 const CONTENTS: &[&str] = &["import", "iso", "vztmpl"];
-const ORIGINS: [&str; 3] = ["url", "source", "checksum"];
+/// A file has one of these.
+const SOURCES: [&str; 3] = ["url", "source", oci::PATH];
 
 pub(super) struct Files(Schema);
 
@@ -44,6 +46,9 @@ pub(super) struct Transfer {
     /// An upload began and is not known to have ended. Proxmox lists a partial upload like a whole one.
     #[serde(with = "stored_as::flag")]
     uploading: bool,
+    /// A pull from a registry began and is not known to have ended.
+    #[serde(with = "stored_as::flag")]
+    pulling: bool,
     /// That of the local file that was uploaded.
     #[serde(with = "stored_as::text")]
     stamp: Option<Stamp>,
@@ -57,6 +62,8 @@ pub(super) struct Findings {
     size: Option<u64>,
     /// Read only after a download that was never confirmed: where the file that is there came from.
     downloaded_from: Option<String>,
+    /// Read only after a pull that was never confirmed: the caller itself pulled the file that is there.
+    was_pulled: bool,
 }
 
 /// The node, storage, content type and name in a key.
@@ -88,6 +95,7 @@ impl Files {
             identity("name", Type::Text(Format::Id), "Its name there. By default that of the source, once unpacked."),
             origin("url", Type::Text(Format::Url), "Where to download it from."),
             origin("source", Type::TEXT, "A local file to upload, relative to the manifest.").local_path(),
+            oci::field(),
             origin(
                 "checksum",
                 Type::pattern(Checksum::PATTERN, "a checksum such as sha256:9f86…"),
@@ -112,6 +120,18 @@ impl Files {
     }
 
     fn transfer(desired: &Desired, key: &Key, findings: &Findings) -> Result<Step> {
+        let [node, storage, _, name] = parts(key)?;
+        let mut step = match desired.attributes.text(oci::PATH) {
+            Some(reference) => {
+                oci::pull(node, storage, name, reference).remember(|transfer: &mut Transfer| transfer.pulling = true)
+            }
+            None => Self::download_or_upload(desired, key, findings)?,
+        };
+        step.writes = SOURCES.into_iter().chain(["checksum"]).map(str::to_owned).collect();
+        Ok(Step { patient: true, ..step.remember(|transfer: &mut Transfer| transfer.fetched = true) })
+    }
+
+    fn download_or_upload(desired: &Desired, key: &Key, findings: &Findings) -> Result<Step> {
         let [node, storage, content, name] = parts(key)?;
         let fetch = Self::fetch(desired, key)?;
         let Fetch { origin, checksum, compression, .. } = fetch.clone();
@@ -141,8 +161,7 @@ impl Files {
         if let Some(stamp) = findings.stamp.clone() {
             step = step.remember(move |transfer: &mut Transfer| transfer.stamp = Some(stamp.clone()));
         }
-        step.writes = ORIGINS.map(str::to_owned).into();
-        Ok(Step { patient: true, ..step.remember(|transfer: &mut Transfer| transfer.fetched = true) })
+        Ok(step)
     }
 }
 
@@ -159,10 +178,10 @@ impl Kind for Files {
     }
 
     fn complete(&self, _: &Address, attributes: &mut Attributes) -> Vec<Problem> {
-        if attributes.has("url") && attributes.has("source") {
-            return vec![Problem::new("source", "a file has either a `url` or a `source`").in_key()];
+        if let Some(second) = SOURCES.into_iter().filter(|path| attributes.has(path)).nth(1) {
+            return vec![Problem::new(second, "a file has either a `url` or a `source` or an `oci`").in_key()];
         }
-        naming::complete(attributes)
+        oci::conflict(attributes).map_or_else(|| naming::complete(attributes), |problem| vec![problem])
     }
 
     fn links(&self, desired: &Desired, cluster: &Cluster) -> Links {
@@ -222,6 +241,9 @@ impl Kind for Files {
         }
         let Some(row) = row else { return Ok(KindObservation::absent(findings)) };
         if query.record.is_some_and(|record| !record.confirmed) && !query.memory.uploading {
+            if query.memory.pulling {
+                findings.was_pulled = download::task(reader, node, oci::TASK, name, row).await?.is_some();
+            }
             findings.downloaded_from = download::source(reader, node, name, row).await?;
         }
         let mut live = Live { title: format!("{volid} on {node}"), ..Live::default() };
@@ -247,14 +269,16 @@ impl Kind for Files {
             (Goal::Match(desired), None) => {
                 diff = crate::resource::compare::compare(&self.0, resource, desired);
                 diff.planned.extend(resource.key.and_then(volid).map(|volid| ("volid".to_owned(), volid.into())));
-                if !desired.attributes.has("url") && !desired.attributes.has("source") {
-                    diff.problems
-                        .push(Problem::new("", "the file is not there, and has neither a `url` nor a `source`"));
+                if !SOURCES.iter().any(|path| desired.attributes.has(path)) {
+                    diff.problems.push(Problem::new(
+                        "",
+                        "the file is not there, and has neither a `url` nor a `source` nor an `oci`",
+                    ));
                 }
             }
             // Proxmox keeps neither a file's origin nor its checksum, so the record is all there is to compare with.
             (Goal::Match(desired), Some(_)) => {
-                for path in ["url", "checksum"].into_iter().filter(|path| !resource.ignores(path)) {
+                for path in ["url", oci::PATH, "checksum"].into_iter().filter(|path| !resource.ignores(path)) {
                     let stored = resource.record.and_then(|record| record.attributes.get(path)?.value.as_ref());
                     let changed = |(stored, wanted): &(&Stored, &Value)| !resource.digests.matches(stored, wanted);
                     if let Some((stored, wanted)) = stored.zip(desired.attributes.get(path)).filter(changed) {
@@ -287,8 +311,11 @@ impl Kind for Files {
             (Goal::Match(desired), None) if preflight.node("node", node) => {
                 preflight.storage("storage", node, storage, content);
                 preflight.privilege("storage", &[&object], &["Datastore.AllocateTemplate"]);
-                // An apply asks this only before it deletes the old file, which must not go for a bad new one.
-                if let Some(key) = resource.key.filter(|_| reader.is_applying()) {
+                preflight.versions(&self.0, diff);
+                if desired.attributes.has(oci::PATH) {
+                    oci::check(&mut preflight, node, &desired.attributes).await?;
+                } else if let Some(key) = resource.key.filter(|_| reader.is_applying()) {
+                    // An apply asks this only before it deletes the old file, which must not go for a bad new one.
                     Self::fetch(desired, key)?.prepare(&reader.outside, Arc::new(|_, _, _| {})).await?;
                 }
                 if let Some(Origin::Path(path)) =
@@ -325,6 +352,9 @@ impl Kind for Files {
         if resource.memory.uploading {
             return resource.observed.size == record.memory.upload_size;
         }
+        if resource.observed.was_pulled {
+            return true;
+        }
         let requested = record.attributes.get("url").and_then(|recorded| recorded.value.as_ref());
         let found = resource.observed.downloaded_from.as_deref();
         requested.zip(found).is_some_and(|(url, found)| resource.digests.matches(url, &found.into()))
@@ -339,6 +369,9 @@ impl Kind for Files {
             (attributes, "storage"),
             &["Datastore.Audit", "Datastore.AllocateTemplate", "Datastore.Allocate"],
         );
+        if attributes.has(oci::PATH) {
+            needs.below("/nodes", (attributes, "node"), &[oci::PRIVILEGE]);
+        }
         // Without it, the file comes by way of this machine.
         if let Some(node) = attributes.text("node").filter(|_| attributes.has("url")) {
             needs.perhaps(&format!("/nodes/{node}"), &["Sys.AccessNetwork"]);
@@ -355,6 +388,7 @@ impl Kind for Files {
 
     fn remember(&self, resource: &ContextOf<Self>, transfer: &mut Transfer) {
         transfer.uploading = false;
+        transfer.pulling = false;
         // A file that was only touched gets its new time recorded, so that it is not read again.
         let is_unchanged = |stamp: &&Stamp| transfer.stamp.as_ref().is_none_or(|was| was.sha256 == stamp.sha256);
         if let Some(stamp) = resource.observed.stamp.as_ref().filter(is_unchanged) {

@@ -1,6 +1,7 @@
 //! What a file is called on the storage.
 
 use super::fetch::url_file_name;
+use super::oci;
 use crate::model::Value;
 use crate::schema::{Attributes, Problem};
 
@@ -63,23 +64,25 @@ fn importable(name: &str, content: &str, format: &str) -> String {
 /// Sets `name`, and checks that Proxmox will take it.
 pub(super) fn complete(attributes: &mut Attributes) -> Vec<Problem> {
     let Some(content) = attributes.text("content").map(str::to_owned) else { return Vec::new() };
-    let from = ["name", "url", "source"].into_iter().find_map(|path| Some((path, attributes.get(path)?.clone())));
-    let Some((path, value)) = from else { return vec![Problem::new("", "a file needs a `url` or a `source`")] };
+    let from =
+        ["name", "url", "source", oci::PATH].into_iter().find_map(|path| Some((path, attributes.get(path)?.clone())));
+    let Some((path, value)) = from else {
+        return vec![Problem::new("", "a file needs a `url` or a `source` or an `oci`")];
+    };
     let name = match (path, value.as_str()) {
         (_, None) => None,
         ("name", Some(name)) => Some(importable(name, &content, "qcow2")),
         ("url", Some(url)) => Some(default_name(&url_file_name(url), &content)),
         (_, Some(source)) => Some(default_name(source.rsplit(['/', '\\']).next().unwrap_or(source), &content)),
     };
+    let name = if path == oci::PATH { name.map(|name| name + oci::EXTENSION) } else { name };
+    let extensions = if attributes.has(oci::PATH) { &[oci::EXTENSION] } else { extensions(&content) };
     attributes.set("name", name.as_deref().map_or(value.clone(), |name| Value::from(name).marked(value.marks)));
-    if value.marks.is_secret() || name.is_none_or(|name| extensions(&content).iter().any(|end| name.ends_with(end))) {
+    if value.marks.is_secret() || name.is_none_or(|name| extensions.iter().any(|end| name.ends_with(end))) {
         return Vec::new();
     }
-    let message = format!(
-        "`{content}` content must end in {}, and {} does not",
-        extensions(&content).join(", "),
-        attributes.value("name")
-    );
+    let message =
+        format!("`{content}` content must end in {}, and {} does not", extensions.join(", "), attributes.value("name"));
     vec![Problem::new(path, message).hint("set a `name` that does")]
 }
 

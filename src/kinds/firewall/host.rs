@@ -171,6 +171,15 @@ impl Kind for Firewalls {
         Ok(keys)
     }
 
+    /// A firewall that nobody has touched has Proxmox's defaults.
+    async fn built_in(&self, reader: &Reader, key: &Key) -> Result<Option<Live>> {
+        let query = KindQuery { query: Query { key, goal: Goal::Mark, record: None }, memory: &() };
+        let Some(ruleset) = self.observe(reader, &query).await?.observed else { return Ok(None) };
+        let mut live = Live::default();
+        ruleset.flatten(("", self.level_of(Some(key)).fields()), &query, &mut live.attributes);
+        Ok(Some(live))
+    }
+
     async fn omissions(&self, reader: &Reader, key: &Key, _: &Live, _: &Option<Ruleset>) -> Result<Vec<Omission>> {
         if of_guest::vmid(key).is_some() {
             return Ok(Vec::new());

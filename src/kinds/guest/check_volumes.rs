@@ -13,7 +13,7 @@ use crate::schema::{Attributes, Problem};
 pub const WORKING_STORAGE: &str = "import-working-storage";
 
 fn is_in_ova(image: &str) -> bool {
-    image.contains(".ova/")
+    super::ova::file_of(image) != image
 }
 
 fn can_unpack(cluster: &Cluster, node: &str, storage: &str) -> bool {
@@ -46,7 +46,7 @@ impl Checker<'_> {
         if image.contains(":iso/") {
             self.refuse(Problem::new(path, "Proxmox imports no `iso` content").hint("give the file `content: import`"));
         } else if is_in_ova(image) {
-            // A disk inside an OVA is not listed by itself.
+            self.packed_disk(path, node, image).await;
             let own =
                 storage_of(image).filter(|it| cluster.storage(node, it).is_none() || can_unpack(cluster, node, it));
             match own.or(working_storage(cluster, node, declared, &[change])) {

@@ -186,6 +186,8 @@ pub struct Guest {
     pub replicated: bool,
     /// The guest that its `clone` names now, if that can be told.
     pub source: Option<super::source_identity::SourceIdentity>,
+    /// What its OCI image gave a container, which `config` lacks.
+    pub image: Option<super::oci_image::ImageDefaults>,
     pub idle_isos: IdleIsos,
     pub firewall: super::firewall::Observed,
     /// The addresses that it reported, if it was asked.

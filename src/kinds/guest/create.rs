@@ -8,7 +8,7 @@ use super::config::Config;
 use super::diff::stays_up;
 use super::index::GuestIndex;
 use super::source_identity::SourceIdentity;
-use super::{GuestContext, GuestMemory, GuestType, Guests, Observed, cloud_init, memory, placement};
+use super::{GuestContext, GuestMemory, GuestType, Guests, Observed, cloud_init, memory, oci_image, placement};
 use crate::pve::{Error, JsonExt, Request, Result, route};
 use crate::resource::{AttributeDiff, Desired, Diff, Lock, Marker, MemoryEdit, Reader, Step};
 use crate::schema::{Attributes, FieldMode, Problem, parse_size};
@@ -140,7 +140,7 @@ impl Guests {
             "cloud_init.password" | "protection" | "description" => true,
             // Rights that come from a pool do not cover tags until the guest is in it.
             "tags" => attributes.has("pool"),
-            _ => false,
+            path => oci_image::sets(path) && oci_image::is_possible(attributes),
         };
         let changes: Vec<&AttributeDiff> = diff.attributes.iter().filter(|attribute| !follows(attribute)).collect();
         let mut written = self.options(resource, desired, None, changes.iter().copied());
@@ -158,6 +158,8 @@ impl Guests {
         }
         let locks = written.locks(resource, node);
         let step = Step { locks, writes: written.paths, patient: true, ..Step::new("creating", request) };
+        let may_have_image = oci_image::is_possible(attributes);
+        let step = step.remember(move |memory: &mut GuestMemory| memory.image_unread = may_have_image);
         step.task(node, vmid).remember(memory::at_node(node)).writing("description")
     }
 

@@ -6,7 +6,7 @@ use super::fields::{
 use super::smbios;
 use crate::kinds::names::{MAPPING, STORAGE, VOLUME_ID};
 use crate::kinds::text::KEYBOARDS;
-use crate::schema::{Cost, Field, FieldMode, Format, MIB, Purpose, Schema, Type, When};
+use crate::schema::{Cost, Field, FieldMode, Format, MIB, Purpose, Schema, Strength, Target, Type, When};
 
 const CLOUD_INIT: &[&str] = &["VM.Config.Cloudinit", "VM.Config.Network"];
 const OS_TYPES: &[&str] =
@@ -176,7 +176,7 @@ fn disks() -> Vec<Field> {
     let format = choice("format", &["raw", "qcow2", "vmdk"], "A change converts it.").default("raw").kept().live();
     let import = Field::new("import_from", fields::VOLUME, "An image to start from: `import` content, or a volume.")
         .wire("import-from")
-        .refers_to(VOLUME_ID);
+        .reference(Target::Parsed(super::ova::file_key), Strength::Holds);
     let stored = [fields::volume("file"), vec![import.mode(FieldMode::Origin), format.generated()]].concat();
     let mut drive = vec![
         shaped(

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::oci_image::ImageDefaults;
 use super::source_identity::SourceIdentity;
 use crate::model::{Record, stored_as};
 
@@ -51,6 +52,12 @@ pub struct GuestMemory {
     /// The guest that it was cloned from.
     #[serde(with = "stored_as::json")]
     pub source: Option<SourceIdentity>,
+    /// What its OCI image gave a container.
+    #[serde(with = "stored_as::json")]
+    pub image: Option<ImageDefaults>,
+    /// The container is new, and still has just what its OCI image gave it.
+    #[serde(with = "stored_as::flag")]
+    pub image_unread: bool,
     /// The volume that was last in each managed slot.
     #[serde(flatten, with = "volumes")]
     pub volumes: BTreeMap<String, String>,

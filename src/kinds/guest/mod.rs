@@ -41,9 +41,11 @@ mod marker;
 mod memory;
 mod migration;
 mod observe;
+mod oci_image;
 mod omissions;
 mod operations;
 mod options;
+pub mod ova;
 mod pending;
 mod placement;
 mod privileges;
@@ -66,6 +68,7 @@ mod vmid;
 use async_trait::async_trait;
 use config::{Guest, IdleIsos};
 pub use memory::GuestMemory;
+pub use observe::node_list;
 
 use super::names::{GUEST, GUEST_NAME};
 use crate::model::{Address, Key, KindName, Record};
@@ -112,7 +115,7 @@ pub enum GuestType {
 }
 
 impl GuestType {
-    fn of(is_container: bool) -> Self {
+    pub fn of(is_container: bool) -> Self {
         if is_container { Self::Container } else { Self::Vm }
     }
 
@@ -377,6 +380,9 @@ impl Kind for Guests {
             disks::remember(desired, live, guest, memory);
         }
         memory.node = Some(guest.node.clone());
+        if let Some(image) = &guest.image {
+            image.remember(memory);
+        }
         memory.ipv4 = guest.learned("ipv4").or(memory.ipv4.take());
         memory.ipv6 = guest.learned("ipv6").or(memory.ipv6.take());
     }

@@ -8,6 +8,7 @@ use super::config::{Config, Guest, static_address};
 use super::ha::{self, Ha};
 use super::index::GuestIndex;
 use super::lock::{self, Place, Stub};
+use super::oci_image::ImageDefaults;
 use super::readiness::WaitFor;
 use super::sleep::{self, Sleep};
 use super::storage::listed_owners;
@@ -183,6 +184,7 @@ impl Guests {
             Ok(source) => source,
             Err(unreachable) => return Ok(Observation::from(unreachable).into()),
         };
+        let image = ImageDefaults::take(query, &mut config);
         let mut guest = Guest {
             guest_type: self.guest_type,
             vmid,
@@ -200,6 +202,7 @@ impl Guests {
             resolver: Resolver::read(reader, query, node).await?,
             replicated: false,
             source,
+            image,
             idle_isos: Default::default(),
             firewall: Default::default(),
             reported: Vec::new(),

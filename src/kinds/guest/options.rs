@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::check_volumes::{WORKING_STORAGE, working_storage};
 use super::config::{Guest, family};
-use super::{GuestContext, GuestType, Guests, boot_order, disks, smbios};
+use super::{GuestContext, GuestMemory, GuestType, Guests, boot_order, disks, smbios};
 use crate::model::Value;
 use crate::pve::{Method, Request, escape};
 use crate::resource::{AttributeDiff, Desired, Lock, Marker, Step};
@@ -53,7 +53,11 @@ impl Guests {
         let is_only_pending = |option: &str| guest.is_some_and(|guest| !guest.config.current().contains_key(option));
         for (option, edits) in &by_option {
             let present = guest.and_then(|guest| guest.config.get(option));
-            match self.compose(resource, desired, option, present, edits, &mut written.storages) {
+            let mut text = self.compose(resource, desired, option, present, edits, &mut written.storages);
+            if let Some(image) = guest.and_then(|guest| guest.image.as_ref()) {
+                text = image.complete(option, text);
+            }
+            match text {
                 Some(text) => written.params.push((option.clone(), text)),
                 None if present.is_none() => {}
                 // Deleting a container's option that is only pending does nothing.
@@ -253,6 +257,9 @@ impl Guests {
             }
         }
         step.writes = written.paths;
+        if let Some(image) = guest.image.clone() {
+            step = step.remember(move |memory: &mut GuestMemory| image.remember(memory));
+        }
         Some(crate::kinds::guest::cloud_init::after_write(
             guest,
             changes,

@@ -194,6 +194,29 @@ impl<T: Table<E, M>, E: Default + Send + Sync + 'static, M: TypedMemory> Kind fo
         Ok(writing::route(&T::ENDPOINT, id, row.node.as_deref(), step).into())
     }
 
+    async fn built_in(&self, reader: &Reader, key: &Key) -> Result<Option<Live>> {
+        let rows = match self.rows_around(reader, key).await {
+            Err(error) if error.is_forbidden() => return Ok(None),
+            rows => rows?.unwrap_or_default(),
+        };
+        let query = crate::resource::Query { key, goal: Goal::Mark, record: None };
+        let row = rows.get(key.id()).filter(|row| T::is_built_in(row));
+        Ok(row.map(|row| reading::live(&T::ENDPOINT, &self.schema, &query, row)))
+    }
+
+    async fn list_built_in(&self, reader: &Reader) -> Result<Vec<Key>> {
+        if self.is_singleton() {
+            return Ok(Vec::new());
+        }
+        let rows = T::rows(reader).await?;
+        Ok(rows.iter().filter(|(_, row)| T::is_built_in(row)).map(|(id, _)| Key::new(self.key_kind(), id)).collect())
+    }
+
+    fn needs_to_read(&self, _: &Desired, needs: &mut RequiredPrivileges<'_>) {
+        let parent = T::ENDPOINT.acl.split("/{").next().unwrap_or_default();
+        needs.perhaps(parent, &[T::ENDPOINT.privileges.see]);
+    }
+
     fn accounts(&self, key: &Key, _: &Live) -> Vec<String> {
         if T::IS_ACCOUNT { vec![key.id().to_owned()] } else { Vec::new() }
     }

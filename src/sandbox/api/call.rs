@@ -1,5 +1,6 @@
 //! What a handler is given, and what it gives back.
 
+use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use crate::sandbox::error::{Error, Result};
@@ -34,6 +35,8 @@ pub enum Answer {
         rows: Vec<Value>,
         total: usize,
     },
+    /// The reply is what another server has to say.
+    Fetched(BoxFuture<'static, Result<Value>>),
     /// The reply is null, and is sent once the job is done.
     After(Job),
     /// The reply is the task's UPID.

@@ -11,6 +11,7 @@ mod datacenter;
 mod firewall;
 mod guests;
 mod ha;
+mod hardware;
 mod mappings;
 mod metrics;
 mod network;
@@ -36,6 +37,7 @@ fn routes() -> impl Iterator<Item = router::Route> {
         access::routes,
         cluster::routes,
         guests::routes,
+        hardware::routes,
         nodes::routes,
         node_settings::routes,
         repositories::routes,

@@ -86,6 +86,7 @@ async fn perform(simulation: &Arc<Simulation>, call: &Call, faults: &ActiveFault
 
 /// What is left to do once the handler has let go of the cluster.
 enum FollowUp {
+    Fetch(futures_util::future::BoxFuture<'static, Result<Value>>),
     Nothing,
     Launch(RegisteredTask),
     Await(Job),
@@ -113,6 +114,7 @@ async fn handle(simulation: &Arc<Simulation>, call: &Call, faults: &ActiveFaults
             Answer::Data(data) => (envelope(data), FollowUp::Nothing),
             Answer::Envelope(whole) => (whole, FollowUp::Nothing),
             Answer::Page { rows, total } => (json!({ "data": rows, "total": total }), FollowUp::Nothing),
+            Answer::Fetched(data) => (Value::Null, FollowUp::Fetch(data)),
             Answer::After(job) => (envelope(Value::Null), FollowUp::Await(job)),
             Answer::Task(task) => {
                 let registered = jobs::register(cluster, task, &call.caller.id());
@@ -125,6 +127,7 @@ async fn handle(simulation: &Arc<Simulation>, call: &Call, faults: &ActiveFaults
     })?;
     match follow_up {
         FollowUp::Nothing => {}
+        FollowUp::Fetch(data) => return data.await.map(envelope),
         FollowUp::Launch(registered) => jobs::launch(simulation, registered, faults.clone()),
         FollowUp::Await(job) => jobs::complete(simulation, job, faults).await?,
     }

@@ -13,6 +13,8 @@ use super::storage::{Storage, VolumeName, image_format};
 use super::table::{SavedTable, Table};
 use crate::sandbox::error::{Result, failure, refuse_if};
 use crate::sandbox::generate::now;
+use crate::sandbox::oci::ImageConfig;
+use crate::sandbox::ova::Appliance;
 use crate::sandbox::text::{KIB, MIB, Map, TIB};
 
 /// The largest volume. It keeps sums of sizes far from overflowing.
@@ -78,6 +80,12 @@ pub struct Volume {
     /// What a backup holds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub archive: Option<Box<Archive>>,
+    /// What an OVA describes, if that can be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub appliance: Option<Box<Appliance>>,
+    /// What an OCI image says about its containers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<Box<ImageConfig>>,
     /// A small ISO's content. It may hold secrets, so it stays in memory.
     #[serde(skip)]
     pub bytes: Option<Bytes>,

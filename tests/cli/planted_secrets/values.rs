@@ -76,6 +76,7 @@ const SECRETS: &[(&[&str], Secret)] = &[
     (&["password"], word("zq7k-password")),
     (&["ssh_keys"], word(KEY)),
     (&["privs"], whole("VM.Snapshot.Rollback")),
+    (&["file.oci"], word("registry.example/zq7k:1")),
     (&["file.name"], word("zq7k.iso")),
     (&["url"], word("https://files.example/a.iso?key=zq7k")),
     (&["factory"], word("https://zq7k.example")),
@@ -227,6 +228,7 @@ const CONTAINER: &str = "vmid: 110, node: pve1, state: stopped, ostemplate: 'sha
 pub const SPECIAL_STARTS: &[SpecialStart] = &[
     start("talos_schematic", &[], "factory: 'https://factory.example'"),
     start("file", &["source"], "node: pve1, storage: local, content: iso, name: a.iso, source: ../a.iso"),
+    start("file", &["oci"], "node: pve1, storage: local, content: vztmpl, name: a.tar, oci: 'registry.example/a:1'"),
     start("mapping", &["type"], "type: usb, map: [{ node: pve1, id: '10c4:ea60' }]"),
     start("metric_server", &["otel_"], "type: opentelemetry, server: otel.example, port: 4318"),
     start("metric_server", &["path"], "type: graphite, server: graphite.example, port: 2003"),

@@ -123,7 +123,7 @@ impl Needs {
             if !storage_of(volid).is_some_and(is_local) {
                 continue;
             }
-            let file = |content| Need::File { volid: volid.to_owned(), content };
+            let file = |content| Need::File { volid: crate::kinds::guest::ova::file_of(volid).to_owned(), content };
             needs.things.insert(match slot_name(path) {
                 "ostemplate" => file("vztmpl"),
                 "restore" => file("backup"),

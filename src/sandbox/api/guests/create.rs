@@ -91,7 +91,7 @@ fn finish(cluster: &mut Cluster, call: &Call, mut config: Map) -> Result<JobOutc
     config.retain(|_, value| !value.is_empty());
     let mut guest = Guest::new(kind, call.node(), call.vmid(), config);
     if kind == GuestType::Container {
-        cluster.volume(call.node(), call.text("ostemplate"))?;
+        unpack_template(cluster, call, &mut guest)?;
     }
     // Version 8 stores a new VM's tags as they were sent.
     if let Some(tags) = call.get("tags").filter(|_| kind == GuestType::Container || cluster.major >= 9) {
@@ -122,6 +122,15 @@ fn finish(cluster: &mut Cluster, call: &Call, mut config: Map) -> Result<JobOutc
     cluster.record("create", &guest);
     cluster.save(guest);
     Ok(JobOutcome { next, ..JobOutcome::default() })
+}
+
+fn unpack_template(cluster: &Cluster, call: &Call, container: &mut Guest) -> Result<()> {
+    let Some(image) = &cluster.volume(call.node(), call.text("ostemplate"))?.image else { return Ok(()) };
+    image.impose(&mut container.config);
+    for (key, nic) in container.config.iter_mut().filter(|(key, _)| is_slot(key, "net")) {
+        *nic = cluster.fields(GuestType::Container).reprint(key, nic, |_| {});
+    }
+    Ok(())
 }
 
 fn add_generated(cluster: &Cluster, vm: &mut Guest) {

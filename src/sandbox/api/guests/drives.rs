@@ -239,7 +239,13 @@ fn image_to_import(cluster: &Cluster, node: &str, origin: &str) -> Result<Volume
     );
     let packed = origin.rsplit('.').next().filter(|_| name.format == "ova");
     let format = packed.unwrap_or(&image.format).to_owned();
-    Ok(Volume { size: image.virtual_size.unwrap_or(image.size), format, ..image.clone() })
+    let mut size = image.virtual_size.unwrap_or(image.size);
+    if let Some(appliance) = image.appliance.as_ref().filter(|_| packed.is_some()) {
+        let file = origin.rsplit('/').next().unwrap_or_default();
+        refuse_if!(!appliance.has_file(file), "error during extraction: command 'tar -x {file}' failed: exit code 2");
+        size = appliance.disks.iter().find(|disk| disk.file == file).and_then(|disk| disk.size).unwrap_or(size);
+    }
+    Ok(Volume { size, format, appliance: None, ..image.clone() })
 }
 
 /// The drive with this volume and its real size.

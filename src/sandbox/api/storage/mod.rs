@@ -2,6 +2,7 @@
 
 mod content;
 mod definitions;
+mod metadata;
 mod transfer;
 mod types;
 
@@ -25,7 +26,7 @@ pub fn routes() -> Vec<Route> {
             .takes("content:list(content) enabled:bool format:bool storage:storage target:node"),
         get("/nodes/{node}/storage/{storage}/status", status).needs("/storage/{storage}", READING),
     ];
-    [own, content::routes(), transfer::routes()].into_iter().flatten().collect()
+    [own, content::routes(), metadata::routes(), transfer::routes()].into_iter().flatten().collect()
 }
 
 /// A guest's volume is open to whoever may edit that guest's disks, an archive to whoever may back it up there,

@@ -1,4 +1,4 @@
-//! Getting files onto a storage: uploads and downloads.
+//! Getting files onto a storage: uploads, downloads and pulls.
 
 use crate::sandbox::api::call::{Answer, Call};
 use crate::sandbox::api::router::{Route, post};
@@ -8,13 +8,15 @@ use crate::sandbox::generate::now;
 use crate::sandbox::http::tls;
 use crate::sandbox::inspector::ReceivedFile;
 use crate::sandbox::jobs::{FinalStep, Job, JobOutcome};
+use crate::sandbox::oci::{REPOSITORY, Repository};
+use crate::sandbox::ova::Appliance;
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::storage::file_format;
 use crate::sandbox::state::volumes::{Volume, VolumeKey};
 use crate::sandbox::text::{MIB, Map};
 
 /// The size of a file whose URL is not on this machine.
-const SIMULATED_SIZE: u64 = 256 * MIB;
+pub const SIMULATED_SIZE: u64 = 256 * MIB;
 
 pub fn routes() -> Vec<Route> {
     let transfer = |route: Route| {
@@ -26,7 +28,18 @@ pub fn routes() -> Vec<Route> {
         transfer(post("/nodes/{node}/storage/{storage}/upload", upload)),
         transfer(post("/nodes/{node}/storage/{storage}/download-url", download))
             .takes("!url:re(https?://.*) compression:gz|lzo|zst|bz2 verify-certificates:bool"),
+        post("/nodes/{node}/storage/{storage}/oci-registry-pull", pull)
+            .takes(&format!(r"!reference:re({REPOSITORY}:\w[\w.-]{{0,127}}) filename:text(..255)"))
+            .needs("/storage/{storage}", "Datastore.AllocateTemplate")
+            .needs("/nodes/{node}", "Sys.AccessNetwork")
+            .without_quorum()
+            .since(9),
     ]
+}
+
+fn safe_name(given: &str) -> String {
+    let name = given.rsplit(['/', '\\']).next().unwrap_or_default();
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '_' | '.' | '-'), "_")
 }
 
 /// Where a file is to go, and what is expected of it.
@@ -47,8 +60,11 @@ struct Checksum {
 
 impl Destination {
     fn of(cluster: &Cluster, call: &Call) -> Result<Self> {
+        Self::named(cluster, call, call.text("content"), call.text("filename"))
+    }
+
+    fn named(cluster: &Cluster, call: &Call, content: &str, given_name: &str) -> Result<Self> {
         let id = call.text("storage");
-        let content = call.text("content");
         let storage = cluster.active_storage(id, call.node())?;
         refuse_if!(
             !storage.has_files(),
@@ -56,8 +72,7 @@ impl Destination {
             storage.kind()
         );
         refuse_if!(!storage.holds(content), "storage '{id}' is not configured for content-type '{content}'");
-        let name = call.text("filename").rsplit(['/', '\\']).next().unwrap_or_default();
-        let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '_' | '.' | '-'), "_");
+        let name = safe_name(given_name);
         let problem = if content == "import" { "invalid filename or wrong extension" } else { "wrong file extension" };
         let format = file_format(content, &name).filter(|format| *format != "tar" || cluster.major >= 9);
         let format = format.ok_or_else(|| Error::parameter("filename", problem))?;
@@ -110,8 +125,9 @@ impl Destination {
             size: file.size,
             virtual_size: file.virtual_size.filter(|_| file.format == format),
             created: now(),
+            bytes: file.bytes().filter(|_| content == "iso"),
+            appliance: if format == "ova" { Appliance::of(&file).map(Box::new) } else { None },
             checksums: file.checksums,
-            bytes: file.bytes.filter(|_| content == "iso"),
             content,
             ..Volume::default()
         };
@@ -131,22 +147,27 @@ fn upload(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     Ok(Answer::Task(job.task(call.contacted_node(cluster), "imgcopy", "")))
 }
 
-fn download(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+/// What a call wants from another server, if the caller may have the node contact one.
+pub fn requested_download(cluster: &Cluster, call: &Call) -> Result<Download> {
     let may = |path: &str, privilege| cluster.may(&call.caller, path, privilege);
     let administers = may("/", "Sys.Audit") && may("/", "Sys.Modify");
     if !administers && !may(&format!("/nodes/{}", call.node()), "Sys.AccessNetwork") {
         return Err(Error::denied());
     }
-    let destination = Destination::of(cluster, call)?;
-    let name = destination.name.clone();
-    let existing = cluster.volumes.get(&destination.key).map(|volume| volume.checksums.clone());
-    let download = Download {
+    Ok(Download {
         url: call.text("url").to_owned(),
         algorithm: call.get("checksum-algorithm").map(Into::into),
         compression: call.get("compression").map(Into::into),
         verify_certificates: call.optional_flag("verify-certificates").unwrap_or(true),
         authority: cluster.certificates.get(tls::AUTHORITY).cloned().unwrap_or_default(),
-    };
+    })
+}
+
+fn download(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let download = requested_download(cluster, call)?;
+    let destination = Destination::of(cluster, call)?;
+    let name = destination.name.clone();
+    let existing = cluster.volumes.get(&destination.key).map(|volume| volume.checksums.clone());
     let first_log_line = format!("downloading {} to {}", download.url, destination.path);
     let job = Job::after(async move {
         let Destination { content, path, expected, .. } = &destination;
@@ -161,4 +182,23 @@ fn download(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         Ok(Box::new(move |cluster: &mut Cluster| destination.store(cluster, fetched.file)) as FinalStep)
     });
     Ok(Answer::Task(job.logging(first_log_line).task(call.node(), "download", name)))
+}
+
+fn pull(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let reference = call.text("reference").to_owned();
+    let name = format!("{}.tar", call.get("filename").unwrap_or(&reference));
+    let Destination { key, name, content, format, .. } = Destination::named(cluster, call, "vztmpl", &name)?;
+    refuse_if!(cluster.volumes.get(&key).is_some(), "refusing to override existing file '{name}'");
+    let job = Job::after(async move {
+        let (repository, tag) = reference.rsplit_once(':').unwrap_or_default();
+        let image = Some(Box::new(Repository::new(repository).image(tag).await?));
+        Ok(Box::new(move |cluster: &mut Cluster| {
+            cluster.check_room(&key.location, SIMULATED_SIZE)?;
+            let volid = format!("{}:{}", key.location.storage, key.short_name);
+            let (format, size, created) = (format.into(), SIMULATED_SIZE, now());
+            cluster.volumes.insert(key, Volume { volid, content, format, size, created, image, ..Volume::default() });
+            Ok(JobOutcome::default())
+        }) as FinalStep)
+    });
+    Ok(Answer::Task(job.task(call.node(), "ociregistrypull", name)))
 }
