@@ -33,8 +33,10 @@ fn read_back(sample: &Sample) {
     let (lab, kind) = (Lab::on(sample.major), sample.kind);
     lab.log_in_as_root();
     sample.provide(&lab);
-    lab.manifest(format!("{kind}:\n  it: {{ {} }}", sample.body.replace(sample.edit.0, sample.edit.1)));
-    lab.converge_with("--restart cluster");
+    lab.manifest(format!("{kind}:\n  it: {{ {} }}", sample.body));
+    lab.converge();
+    lab.edit(sample.edit.0, sample.edit.1);
+    lab.converge_with(sample.flags_for_edit());
     let exported = lab.pxctl(&format!("export {kind} {}", sample.id));
     let exported: Value = serde_yaml::from_str(&exported.succeeds().stdout).unwrap();
     let exported = exported[kind].as_object().unwrap().values().next().unwrap().clone();
