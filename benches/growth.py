@@ -78,6 +78,9 @@ CASES = [
         """vnet: dmz, cidr: '${cidrsubnet("198.18.0.0/15", 9, count.index)}'""",
         "sdn_zone: { lan: { type: simple } }\nsdn_vnet: { dmz: { zone: lan } }",
     ),
+    _many("sdn_fabric", 5, NAME + """, type: openfabric, ip_prefix: '${cidrsubnet("198.18.0.0/15", 9, count.index)}'"""),
+    _many("sdn_ipam", 10, f"{NAME}, type: netbox, url: 'https://netbox.example/api', token: a-token"),
+    _many("sdn_dns", 10, f"{NAME}, type: powerdns, url: 'https://dns.example/api', key: a-dns-key"),
     Case("firewall", 100, f"firewall: {{ cluster: {{ {RULES} }} }}", "rules"),
     Case("firewall_group", 100, f"firewall_group: {{ web: {{ {RULES} }} }}", "rules"),
     _many("firewall_group", 10, f"{NAME}, rules: [{{ type: in, action: ACCEPT, macro: SSH }}]"),
@@ -103,6 +106,8 @@ CASES = [
 ]
 # A cluster has one of the first, the second is not in the cluster, and a node has one or a few of the others.
 WITHOUT_A_NUMBER = {"datacenter", "talos_schematic", "apt_repository", "certificate"}
+# A cluster has one controller for EVPN, and a node one of each other type.
+WITHOUT_A_NUMBER |= {"sdn_controller"}
 STAGES = ["Apply", "Plan", "Destroy"]
 
 

@@ -84,7 +84,14 @@ impl<'a> Commits<'a> {
     ) -> Result<T, Stop> {
         let change = &self.plan.changes[index];
         let area = change.staging().and_then(|(_, name)| self.areas.get_key_value(&name));
-        let Some(((name, area), key)) = area.zip(change.key.as_ref()) else { return work(None).await };
+        let Some(((name, area), key)) = area.zip(change.key.as_ref()) else {
+            if change.kind.capabilities().shares_lock_of.is_none() {
+                return work(None).await;
+            }
+            // The lock is neither taken nor released meanwhile.
+            let _turn = self.turn.write().await;
+            return work(None).await;
+        };
         let is_new = change.action == Action::Create && change.record.is_none();
         let _turn = if is_new { Either::Left(self.turn.read().await) } else { Either::Right(self.turn.write().await) };
         let mut progress = self.progress.lock().await;

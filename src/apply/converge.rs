@@ -24,6 +24,8 @@ pub struct Converged {
 pub enum Start {
     Absent,
     Present,
+    /// What this run has staged for it has just been put in force.
+    Committed,
 }
 
 /// What follows from one look at the object.
@@ -73,6 +75,13 @@ impl Applier<'_> {
         }
         outcome
     }
+
+    /// Writes the attributes that an object takes only once a commit has put it in force.
+    pub(super) async fn converge_committed(&self, change: &Change, desired: &Desired) -> Result<(), Stop> {
+        let mut records = self.store.snapshot().await?.records;
+        let Some(record) = change.key.as_ref().and_then(|key| records.remove(key)) else { return Ok(()) };
+        Run::new(self, change, None, record).build(desired, Start::Committed).await.map(drop)
+    }
 }
 
 fn untouched(reason: &str) -> Stop {
@@ -90,6 +99,8 @@ impl Run<'_> {
             self.record.acquired = Some(Acquired::Created);
             self.record.memory.is_new = true;
         }
+        let is_new =
+            creates || start == Start::Committed && matches!(self.change.action, Action::Create | Action::Replace);
         let goal = Goal::Match(desired);
         let mut races = 0;
         let takes = matches!(self.change.action, Action::Adopt | Action::Overwrite);
@@ -133,7 +144,7 @@ impl Run<'_> {
             self.check_costs(goal, &observation).await?;
             let marker = self.marker();
             let decision = self.decide(goal, &observation, marker.as_ref(), |resource, diff| {
-                if !creates {
+                if !is_new {
                     guard::update(self.change, &diff)?;
                 } else if self.proof() == Proof::Record {
                     guard::members(self.change, &diff)?;
@@ -165,13 +176,15 @@ impl Run<'_> {
 
     fn finish(&self, resource: &ResourceContext, live: &Live, mut diff: Diff) -> Result<Decision, Stop> {
         let desired = resource.goal.desired().ok_or_else(|| Stop::failed("there is nothing to finish"))?;
-        if let Some(attribute) = diff.attributes.first() {
+        let awaits_commit = |path: &str| self.record.is_staged() && self.kind.schema().is_live(path);
+        if let Some(attribute) = diff.attributes.iter().find(|attribute| !awaits_commit(&attribute.path)) {
             return Err(Stop::failed(format!(
                 "{} is still not as declared, and Proxmox offers no step that would fix it",
                 attribute.path
             )));
         }
         diff.pending_work.clear();
+        diff.lingering.extend(diff.attributes.iter().map(|attribute| attribute.path.clone()));
         let record = settled(self.change, resource, &diff, self.record.clone());
         let value = self.change.value(desired, Some(live), &diff);
         let up = !(live.is_stopped && live.down);

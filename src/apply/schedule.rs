@@ -1,6 +1,6 @@
 //! Running a plan's jobs, each as soon as those before it are done.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -90,6 +90,7 @@ impl Applier<'_> {
         let commits = &Commits::new(self, plan, records);
         let mut schedule = Schedule::new(plan, &order, values);
         let mut running = FuturesUnordered::new();
+        let mut after_commit: BTreeMap<usize, Desired> = BTreeMap::new();
         loop {
             while let Some(job) = schedule.ready.pop_front() {
                 schedule.begin(job, self);
@@ -102,12 +103,17 @@ impl Applier<'_> {
                 running.push(opened.map(move |opened| Ended::Ephemeral(job, opened)).boxed_local());
             }
             while let Some((job, commit)) = schedule.closable.pop_front() {
-                let outcomes = commits.close(&members[commit], schedule.blocked[job].as_deref().map(str::to_owned));
+                let closing = commits.close(&members[commit], schedule.blocked[job].as_deref().map(str::to_owned));
+                let owed = members[commit].iter().filter_map(|index| after_commit.remove_entry(index)).collect();
+                let outcomes = closing.then(move |outcomes| self.follow_commit(plan, outcomes, owed));
                 running.push(outcomes.map(move |outcomes| Ended::Commit(job, outcomes)).boxed_local());
             }
             while let Some(index) = schedule.next_startable(self.most_guests()) {
                 let change = &plan.changes[index];
                 let desired = change.desired.as_ref().and_then(|_| schedule.desired.remove(&change.address));
+                if let Some(desired) = desired.as_ref().filter(|desired| has_work_after_commit(change, desired)) {
+                    after_commit.insert(index, desired.clone());
+                }
                 let rollout = rollouts
                     .of(change)
                     .inspect(|rollout| rollout.begin(&change.address))
@@ -130,6 +136,22 @@ impl Applier<'_> {
             let Some(ended) = tokio::task::unconstrained(running.next()).await else { return Ok(schedule.report) };
             schedule.end(ended, self);
         }
+    }
+
+    /// Gives the members that are now in force what they could not be given before.
+    async fn follow_commit(
+        &self,
+        plan: &Plan,
+        mut outcomes: Vec<MemberOutcome>,
+        owed: BTreeMap<usize, Desired>,
+    ) -> Vec<MemberOutcome> {
+        let committed = outcomes.iter_mut().filter(|(_, outcome)| outcome.is_ok());
+        let work = committed.filter_map(|(index, outcome)| {
+            let (change, desired) = (&plan.changes[*index], owed.get(index)?);
+            Some(async move { *outcome = Box::pin(self.converge_committed(change, desired)).await })
+        });
+        futures_util::future::join_all(work).await;
+        outcomes
     }
 
     async fn carry_out(
@@ -363,4 +385,10 @@ impl<'a, 'v> Schedule<'a, 'v> {
             }
         }
     }
+}
+
+/// Whether a staged change has attributes that are written only after its commit.
+fn has_work_after_commit(change: &Change, desired: &Desired) -> bool {
+    let mut paths = desired.attributes.keys().chain(change.diff.attributes.iter().map(|attribute| &attribute.path));
+    change.staging().is_some() && paths.any(|path| change.kind.schema().is_live(path))
 }

@@ -7,8 +7,8 @@ use super::locks::Held;
 use super::run::Run;
 use super::{Applier, Event, Stop};
 use crate::model::{Record, RecordedAttribute, Stored};
-use crate::pve::{Error, Json, Method, ProgressReporter, Upid, Upload};
-use crate::resource::{Desired, Live, Proof, Step};
+use crate::pve::{ApiErrorKind, Error, Json, Method, ProgressReporter, Upid, Upload};
+use crate::resource::{Desired, Live, Proof, StagedTransaction, Step};
 use crate::schema::FieldMode;
 use crate::state::StepIntent;
 
@@ -69,7 +69,17 @@ impl Run<'_> {
         !waited || !could_overwrite || has_digest
     }
 
+    /// The step with the lock that this run or a killed one holds, if its kind has to present that.
+    async fn under_shared_lock(&self, step: &Step) -> Result<Option<Step>, Stop> {
+        let Some(stage) = self.kind.capabilities().shares_lock_of else { return Ok(None) };
+        let records = self.applier.store.snapshot().await?.records;
+        let transaction = StagedTransaction::recall(&stage.area(&self.record.key), records.values(), |_| false);
+        Ok(Some(Step { request: stage.under_lock(step.request.clone(), &transaction), ..step.clone() }))
+    }
+
     pub(super) async fn send(&mut self, step: &Step, desired: Option<&Desired>) -> Result<Sent, Stop> {
+        let locked = self.under_shared_lock(step).await?.map(Box::new);
+        let step = locked.as_deref().unwrap_or(step);
         let (applier, address) = (self.applier, self.record.address.clone());
         applier.watcher.notice(Event::Doing { address: &address, what: &step.label });
         let upload = match &step.payload {
@@ -287,6 +297,7 @@ impl Run<'_> {
 pub fn failure(step: &Step, error: &Error) -> Stop {
     match error {
         _ if error.is_node_down() => Stop::Deferred(format!("its node stopped answering while {}", step.label)),
+        Error::Api { kind: ApiErrorKind::SdnLocked, .. } => Stop::Refused("someone else holds the SDN lock".to_owned()),
         _ => Stop::Failed { message: format!("{} failed: {error}", step.label), hint: error.hint() },
     }
 }

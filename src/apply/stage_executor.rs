@@ -142,7 +142,12 @@ impl StageExecutor for AreaExecutor<'_> {
         let id =
             stored(applier.store.begin(address, &entry, &self.record(self.journal_owner, key, transaction)).await)?;
         let send = || applier.client.send(&step.request);
-        let outcome = send.retry(RESTARTS).when(Error::is_task_not_started).await;
+        let mut outcome = send.retry(RESTARTS).when(Error::is_task_not_started).await;
+        for request in &step.further {
+            if outcome.is_ok() {
+                outcome = applier.client.send(request).await;
+            }
+        }
         if let Some(task) = outcome.as_ref().ok().and_then(Upid::of_reply) {
             stored(applier.store.note_task(id, &task.to_string()).await)?;
             return self.follow(id, task).await.and(outcome);

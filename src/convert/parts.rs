@@ -1,5 +1,5 @@
-//! Resources that pxctl declares within another's block: a guest's HA, pool and firewall, a firewall's rules, and
-//! the settings of one node.
+//! Resources that pxctl declares within another's block: a guest's HA, pool and firewall, a firewall's rules, a fabric's
+//! nodes, and the settings of one node.
 
 use std::collections::BTreeMap;
 
@@ -57,19 +57,46 @@ fn is_same_node(one: &Resource, other: &Resource) -> bool {
         && repetition_of(one) == repetition_of(other)
 }
 
+/// Whether `node` is one of the fabric at `address`.
+fn is_node_of(node: &Resource, address: &str, fabric: &Resource) -> bool {
+    let is_fabric = fabric.kind() == "sdn_fabric" && !fabric.is_fabric_node() && repetition_of(fabric) == [None; 2];
+    let named = node.block.code_of("fabric_id").filter(|_| is_fabric && node.is_fabric_node());
+    let mut others = node.block.items.iter().filter(|item| !["fabric_id", "depends_on"].contains(&&*item.name));
+    named.is_some_and(|id| id == format!("{address}.id") || Some(id) == fabric.block.code_of("id"))
+        && !others.any(|item| code::mentions(&item.text, address))
+}
+
+impl Resource {
+    pub fn is_fabric_node(&self) -> bool {
+        self.section.is_some_and(|section| section.name.starts_with("sdn_fabric_node_"))
+    }
+
+    /// The map in its host's block that it is one entry of, if a host can have many like it.
+    pub fn map_in_host(&self) -> Option<&'static str> {
+        match self.kind() {
+            "firewall_alias" => Some("firewall.aliases"),
+            "firewall_ipset" => Some("firewall.ipsets"),
+            _ => self.is_fabric_node().then_some("nodes"),
+        }
+    }
+}
+
 /// Gives each such resource the address of the one whose block it joins.
 pub fn find_hosts(resources: &mut BTreeMap<String, Resource>) {
-    let parts = resources.iter().filter(|(_, part)| matches!(part.kind(), "guest" | "firewall" | "node"));
+    let parts = resources
+        .iter()
+        .filter(|(_, part)| matches!(part.kind(), "guest" | "firewall" | "node") || part.map_in_host().is_some());
     let mut hosts: Vec<(String, String)> = Vec::new();
     for (address, part) in parts {
         let guest = resources.iter().find(|(address, guest)| is_about(part, address, guest));
         let host = guest.or_else(|| resources.iter().find(|(_, options)| is_same_firewall(part, options)));
         let host =
             host.or_else(|| resources.range::<String, _>(..address).find(|(_, first)| is_same_node(part, first)));
+        let host = host.or_else(|| resources.iter().find(|(address, fabric)| is_node_of(part, address, fabric)));
         // A second one of its type would overwrite the first.
         let is_first = |host: &&String| {
             let is_alike = |other: &String| resources[other].block.label(0) == part.block.label(0);
-            !hosts.iter().any(|(other, theirs)| theirs == *host && is_alike(other))
+            part.map_in_host().is_some() || !hosts.iter().any(|(other, theirs)| theirs == *host && is_alike(other))
         };
         if let Some(host) = host.map(|(host, _)| host).filter(is_first) {
             hosts.push((address.clone(), host.clone()));

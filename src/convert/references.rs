@@ -266,6 +266,13 @@ impl<'a> Rewriter<'_, 'a> {
     fn resource(&mut self, address: &str, steps: &[Step]) -> Attempt<String> {
         self.uses(self.pass.index, address);
         let resource = self.pass.resource(address).filter(|it| it.kind() == "run" || self.pass.is_available(address));
+        // Rules name a guest's own alias or set, which is no object in pxctl, by its name.
+        if let Some(part) = resource.filter(|it| it.host.is_some() && it.map_in_host().is_some())
+            && let Some(name) = part.block.code_of("name").filter(|name| code::is_literal(name))
+            && steps.last().is_some_and(|step| step.text == ".name")
+        {
+            return Ok(name.to_owned());
+        }
         let Some(resource) = resource.filter(|resource| resource.host.is_none()) else {
             return self.foreign(address, steps);
         };

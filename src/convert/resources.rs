@@ -5,6 +5,7 @@ use super::configuration::{Repetition, Resource};
 use super::lifecycle::list;
 use super::pass::{Attempt, Pass};
 use super::references::{Binding, Scope};
+use super::slots::as_key;
 use super::source::{Comments, Item};
 use super::table::{self, Section};
 use super::tree::{Entry, Map, Node};
@@ -51,6 +52,9 @@ impl<'a> Pass<'a> {
         match section.kind {
             "nothing" => Ok(vec![self.leave_out(Concern::NotNeeded, block, section.rules[0].target)]),
             "guest" => Err("pxctl has it in the guest's own block, and that is not beside it".to_owned()),
+            _ if resource.is_fabric_node() => {
+                Err("pxctl has it in the block of its fabric, and that is not beside it".to_owned())
+            }
             "local" => Ok(vec![self.local_value(resource, section)?]),
             "run" if resource.runs.is_empty() => Err("it runs nothing at creation".to_owned()),
             "run" => {
@@ -90,8 +94,14 @@ impl<'a> Pass<'a> {
     fn part(&mut self, part: &Resource, section: &'static Section, scope: &Scope) -> Attempt<Map> {
         // What says whose part it is may read the host, which the host's own block cannot.
         let mut block = part.block.clone();
-        block.items.retain(|item| !["node_name", "vm_id", "container_id", "resource_id"].contains(&&*item.name));
-        let mut map = Walk::new(self, section, &block, scope).attributes()?;
+        let owners = ["node_name", "vm_id", "container_id", "resource_id", "fabric_id"];
+        block.items.retain(|item| !owners.contains(&&*item.name));
+        // The other parts repeat along with their hosts.
+        let (scope, head) = if part.is_fabric_node() { self.as_loop(part, scope)? } else { (scope.clone(), None) };
+        let mut map = Walk::new(self, section, &block, &scope).attributes()?;
+        if let Some(path) = part.map_in_host() {
+            map = as_entry_of(path, map, head)?;
+        }
         if let Some(lifecycle) = block.get("lifecycle") {
             map.push(self.leave_out(Concern::NotConverted, lifecycle, "its host's `lifecycle` covers it"));
         }
@@ -160,25 +170,34 @@ impl<'a> Pass<'a> {
         Ok(entries)
     }
 
-    /// A block that only holds or reads a value becomes a local.
-    fn local_value(&mut self, resource: &Resource, section: &'static Section) -> Attempt<Entry> {
-        let block = &resource.block;
+    /// A block's repetition as the head of a `for` expression, if it has any, and the scope within that.
+    fn as_loop(&mut self, resource: &Resource, outer: &Scope) -> Attempt<(Scope, Option<String>)> {
         let mut repetition = Map::default();
-        let mut scope = self.add_repetition(block, &self.scope_of(resource), &mut repetition)?;
+        let scope = self.add_repetition(&resource.block, outer, &mut repetition)?;
         let collection = repetition.entries.first().and_then(Entry::code).map(code::operand).unwrap_or_default();
         let members = |members: &[(&'static str, &str)]| {
             Binding::Members(members.iter().map(|(name, code)| (*name, (*code).to_owned())).collect())
         };
-        let (before, after) = match resource.repetition {
-            Repetition::Once => (String::new(), ""),
+        Ok(match resource.repetition {
+            Repetition::Once => (scope, None),
             Repetition::Count => {
-                scope = scope.with("count", members(&[("index", "index")]));
-                (format!("[for index in range({collection}) : "), "]")
+                (scope.with("count", members(&[("index", "index")])), Some(format!("for index in range({collection})")))
             }
-            Repetition::ForEach => {
-                scope = scope.with("each", members(&[("key", "each_key"), ("value", "each_value")]));
-                (format!("{{ for each_key, each_value in {collection} : each_key => "), " }")
-            }
+            Repetition::ForEach => (
+                scope.with("each", members(&[("key", "each_key"), ("value", "each_value")])),
+                Some(format!("for each_key, each_value in {collection}")),
+            ),
+        })
+    }
+
+    /// A block that only holds or reads a value becomes a local.
+    fn local_value(&mut self, resource: &Resource, section: &'static Section) -> Attempt<Entry> {
+        let block = &resource.block;
+        let (scope, head) = self.as_loop(resource, &self.scope_of(resource))?;
+        let (before, after) = match (head, resource.repetition) {
+            (None, _) => (String::new(), ""),
+            (Some(head), Repetition::Count) => (format!("[{head} : "), "]"),
+            (Some(head), _) => (format!("{{ {head} : each_key => "), " }"),
         };
         let mut attributes = Walk::new(self, section, block, &scope).attributes()?;
         finish::resource(self, resource, &mut attributes)?;
@@ -189,6 +208,22 @@ impl<'a> Pass<'a> {
         let local = Entry::new(&resource.label, Node::between(before, Node::Map(attributes), after));
         Ok(Entry::new("locals", Node::Body(Map { entries: vec![local] })).of(block))
     }
+}
+
+/// The attributes of a part as one entry of the map at `path`, under its name, or as one for each turn of a loop.
+fn as_entry_of(path: &str, mut attributes: Map, loop_head: Option<String>) -> Attempt<Map> {
+    let name = attributes.take_code("_name").or_else(|| attributes.take_code("name"));
+    let key = as_key(&name.ok_or_else(|| "it has no name".to_owned())?);
+    let value = attributes.take("_node").and_then(|entry| entry.value).unwrap_or(Node::Map(attributes));
+    let mut host = Map::default();
+    host.at(path).push(match loop_head {
+        None => Entry::new(key, value),
+        Some(head) => {
+            let key = if code::is_name(&key) { code::quoted(&key) } else { key };
+            Entry { is_spread: true, ..Entry::new("", Node::between(format!("{{ {head} : {key} => "), value, " }")) }
+        }
+    });
+    Ok(host)
 }
 
 /// The `acl` blocks of a user or a group, as an `acl` of their own.

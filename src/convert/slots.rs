@@ -121,7 +121,7 @@ fn prefixed(prefix: &str, code: &str) -> String {
 }
 
 /// Code as the key of an object.
-fn as_key(code: &str) -> String {
+pub fn as_key(code: &str) -> String {
     match code::string(code) {
         Some(name) if code::is_name(&name) => name,
         _ if code.starts_with('"') && code::branches(code).is_none() => code.to_owned(),

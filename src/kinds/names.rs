@@ -15,6 +15,10 @@ pub const MAPPING: KindName = KindName::new("mapping");
 pub const NODE_SETTINGS: KindName = KindName::new("node_settings");
 pub const POOL: KindName = KindName::new("pool");
 pub const ROLE: KindName = KindName::new("role");
+pub const SDN_CONTROLLER: KindName = KindName::new("sdn_controller");
+pub const SDN_DNS: KindName = KindName::new("sdn_dns");
+pub const SDN_FABRIC: KindName = KindName::new("sdn_fabric");
+pub const SDN_IPAM: KindName = KindName::new("sdn_ipam");
 pub const SDN_VNET: KindName = KindName::new("sdn_vnet");
 pub const SDN_ZONE: KindName = KindName::new("sdn_zone");
 pub const STORAGE: KindName = KindName::new("storage");
@@ -36,6 +40,8 @@ pub const GRANT: KindName = KindName::new("grant");
 pub const HA_RESOURCE: KindName = KindName::new("ha_resource");
 /// A guest, by its kind and name.
 pub const GUEST_NAME: KindName = KindName::new("named");
+/// The Open vSwitch bridge that a physical port of one node is in, by the name of that port.
+pub const OVS_BRIDGE_OF: KindName = KindName::new("ovs_bridge_of");
 /// An interface of one node, as another names it.
 pub const PORT: KindName = KindName::new("port");
 /// A file or a volume, by the ID that guests give it.

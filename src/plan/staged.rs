@@ -16,8 +16,9 @@ impl Change {
     /// Where it waits for a commit, if it does.
     pub fn staging(&self) -> Option<(&'static dyn Stage, Key)> {
         let stage = self.kind.capabilities().stage.filter(|_| self.selected && self.action.is_work())?;
+        let is_staged = |path: &str| !path.starts_with("lifecycle.") && !self.kind.schema().is_live(path);
         let edits = matches!(self.action, Action::Create | Action::Replace | Action::Destroy)
-            || self.diff.attributes.iter().any(|attribute| !attribute.path.starts_with("lifecycle."))
+            || self.diff.attributes.iter().any(|attribute| is_staged(&attribute.path))
             || !self.diff.pending_work.is_empty()
             || self.own_record().is_some_and(Record::is_staged);
         self.key.as_ref().filter(|_| edits).map(|key| (stage, stage.area(key)))

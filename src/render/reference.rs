@@ -21,12 +21,20 @@ fn row(path: &str, field: &Field) -> String {
     format!("| `{path}` | {} | {default} | {}{traits} |\n", type_name(&field.ty), field.doc)
 }
 
+fn columns(page: &mut String, path: &str, field: &Field) {
+    for column in field.ty.columns() {
+        let path = format!("{path}[].{}", column.name);
+        page.push_str(&row(&path, column));
+        columns(page, &path, column);
+    }
+}
+
 fn rows(page: &mut String, prefix: &str, parent: &Field) {
     let slots = parent.children();
     for (index, field) in slots.iter().enumerate() {
         let path = format!("{prefix}{}", field.label());
         page.push_str(&row(&path, field));
-        field.ty.columns().iter().for_each(|column| page.push_str(&row(&format!("{path}[].{}", column.name), column)));
+        columns(page, &path, field);
         // What a slot has in common with the first of its map is not listed again.
         let first = slots.first().filter(|_| index > 0 && parent.name == "disks");
         let shared = |child: &Field| first.is_some_and(|first| first.child(child.name).is_some());

@@ -25,7 +25,10 @@ pub struct Capabilities<'a> {
     /// Its objects have snapshots, backups and addresses to show.
     pub details: Option<&'a dyn super::GuestDetails>,
     /// Its writes wait for a commit that several changes share.
+    /// A field that is declared `live` is no part of that, and is written once the object is in force.
     pub stage: Option<&'static dyn Stage>,
+    /// Its writes take effect at once, and yet have to present the lock of this stage while that is held.
+    pub shares_lock_of: Option<&'static dyn Stage>,
     /// Its objects are on the machine that pxctl runs on, or only in the state.
     pub local: Option<&'a dyn super::machine::Local>,
     /// Says what is done again once an object that an instance rests on has been replaced.

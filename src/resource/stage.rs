@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::{AttributeDiff, Diff, Reader, Step};
 use crate::model::{Key, KindMemory, Record, StagedEdit, Staging};
-use crate::pve::{Error, Json, Result};
+use crate::pve::{Error, Json, Request, Result};
 use crate::schema::Problem;
 
 /// pxctl's work in one area from the first edit to the commit, which may take several runs.
@@ -100,6 +100,11 @@ pub trait Stage: Sync {
 
     /// The area that the object at this key is staged in.
     fn area(&self, object: &Key) -> Key;
+
+    /// `request` as it has to be sent while the transaction holds the area's lock.
+    fn under_lock(&self, request: Request, _transaction: &StagedTransaction) -> Request {
+        request
+    }
 
     /// Someone else's edits, which a commit would put in force.
     async fn foreign(

@@ -53,8 +53,8 @@ pub fn dump(cluster: &Cluster) -> Value {
         (id, json!({ "comment": pool.comment, "storages": pool.storages, "guests": guests }))
     });
     let network = |node: &Node| json!({ "running": node.interfaces, "staged": node.staged });
-    let sdn =
-        |objects| Value::from_iter(["zones", "vnets", "subnets"].map(|kind| (kind, json!(of_kind(objects, kind)))));
+    let sdn_kinds = ["zones", "vnets", "subnets", "controllers", "fabrics", "fabric_nodes"];
+    let sdn = |objects| Value::from_iter(sdn_kinds.map(|kind| (kind, json!(of_kind(objects, kind)))));
     let locked = !cluster.sdn.lock.is_empty();
     let mut whole = json!({
         "guests": Value::from_iter(cluster.guests.values().map(guest)),

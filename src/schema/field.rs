@@ -350,6 +350,11 @@ impl Schema {
         self.chain(path).map(|field| field.mode).find(|mode| *mode != FieldMode::Managed).unwrap_or(FieldMode::Managed)
     }
 
+    /// Whether a write of the attribute at `path` takes effect at once: with no restart, and with no commit.
+    pub fn is_live(&self, path: &str) -> bool {
+        self.chain(path).any(|field| field.effect == Some(Effect::Live))
+    }
+
     /// Sorts paths in the order of the field table, and `scsi2` before `scsi10`.
     pub fn rank(&self, path: &str) -> Vec<(usize, usize, String)> {
         let mut field = Some(&self.root);

@@ -42,8 +42,28 @@ impl Field {
         let is_known = |member: &Member| {
             known.contains(member)
                 || known.iter().any(|other| other.key == member.key && self.is_same(other.value, member.value))
+                || self.is_made_of(member, &known)
         };
         members(live).filter(|member| !is_known(member)).collect()
+    }
+
+    /// A row that holds keyed rows itself is written one of those at a time. Says whether each of its parts is known.
+    fn is_made_of(&self, member: &Member, known: &BTreeSet<Member>) -> bool {
+        let columns = self.ty.columns();
+        if !columns.iter().any(|column| matches!(column.ty, Type::Keyed(..))) {
+            return false;
+        }
+        let versions: Vec<&Value> = known.iter().filter(|it| it.key == member.key).map(|it| it.value).collect();
+        let is_known = |column: &Field| {
+            let Some(cell) = member.value.as_map().and_then(|row| row.get(column.name)) else { return true };
+            let cells: Vec<&Value> = versions.iter().filter_map(|row| row.as_map()?.get(column.name)).collect();
+            if column.has_members() {
+                column.members_beyond(cell, &cells).is_empty()
+            } else {
+                cells.iter().any(|known| column.ty.satisfied_by(known, cell))
+            }
+        };
+        !versions.is_empty() && columns.iter().all(is_known)
     }
 
     fn is_same(&self, known: &Value, live: &Value) -> bool {

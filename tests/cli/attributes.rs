@@ -49,6 +49,7 @@ fn settles(lab: &Lab, manifest: &Value) -> bool {
 fn walk(major: u8, stride: usize) -> usize {
     let mut starts = [starts(), companion_starts()].concat();
     starts.retain(|start| start.kind != if major == 8 { "ha_rule" } else { "ha_group" });
+    starts.retain(|start| major > 8 || start.kind != "sdn_fabric");
     let counts = in_parallel(&starts, |start| {
         let lab = Lab::on(major);
         lab.add_ostemplate();

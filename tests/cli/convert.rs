@@ -81,6 +81,12 @@ fn bpgs_attributes_mean_the_same_after_conversion() {
     assert!(!lab.config(a, "net0").contains("tag"));
     assert_eq!([lab.property(b, "net1", "tag"), lab.property(b, "ipconfig0", "ip")], ["20", "192.0.2.20/24"]);
     assert_eq!(lab.admin(&format!("GET /nodes/pve1/qemu/{b}/firewall/rules"))[0]["action"], "web");
+
+    let dump = lab.dump();
+    assert_eq!(dump["sdn"]["running"]["fabric_nodes"]["mesh_pve3"]["ip6"], "fd00:20::3");
+    assert_eq!(dump["sdn"]["running"]["fabric_nodes"]["core_pve3"]["interfaces"], "name=eno2.21");
+    assert_eq!(dump["firewalls"]["vms/111"]["aliases"]["upstream"]["cidr"], "192.0.2.53");
+    assert_eq!(dump["firewalls"]["vms/111"]["ipsets"]["ipfilter-net0"]["entries"][0]["cidr"], "192.0.2.111");
 }
 
 #[test]

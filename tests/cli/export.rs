@@ -36,17 +36,8 @@ fn what_a_guests_block_lacks_is_named_in_both_formats() {
         assert_named(&run, &["lxc.idmap", "lxc.cap.drop", "ostemplate"]);
         run.never_says("net0.type");
         let run = lab.run(&format!("export vm 104 --format {format}"));
-        assert_named(
-            &run,
-            &[
-                "disks.scsi0.snapshot",
-                "cloud_init.password",
-                "unused0",
-                "snapshots",
-                "IP set ipfilter-net0",
-                "alias peer",
-            ],
-        );
+        assert_named(&run, &["disks.scsi0.snapshot", "cloud_init.password", "unused0", "snapshots"]);
+        run.says("ipfilter-net0").says("192.0.2.9").never_says("Left out: firewall");
         run.never_says("hunter2");
     }
 }
@@ -123,7 +114,7 @@ fn a_value_that_is_dropped_is_named() {
 fn objects_and_kinds_that_are_passed_over_are_named() {
     let lab = Lab::new();
     lab.create_vm(101, "");
-    let switch = json!({ "type": "OVSBridge", "method": "manual" });
+    let switch = json!({ "type": "vxlan", "method": "manual" });
     lab.hook("cluster", json!({ "interfaces": { "pve1": { "vmbr5": switch } } }));
     assert_named(&lab.run("export"), &["interface, firewall, firewall_group", "replication jobs"]);
     lab.set_online("pve2", false);

@@ -22,19 +22,19 @@ fn lab_on(major: u8) -> Lab {
     lab
 }
 
-fn applies(run: &Run) -> usize {
+pub fn applies(run: &Run) -> usize {
     run.writes_to("/cluster/sdn").len()
 }
 
 /// What is in force, after checking that nothing else is staged and that the lock is free.
 #[track_caller]
-fn in_force(lab: &Lab) -> Value {
+pub fn in_force(lab: &Lab) -> Value {
     let mut sdn = lab.dump()["sdn"].take();
     assert_eq!((&sdn["staged"], &sdn["locked"]), (&sdn["running"], &json!(false)));
     sdn["running"].take()
 }
 
-fn refuse(lab: &Lab, target: &str) {
+pub fn refuse(lab: &Lab, target: &str) {
     lab.fault(target, json!({ "effect": "status", "status": 500, "message": "disk full" }));
 }
 
@@ -75,6 +75,15 @@ fn the_manuals_manifest_settles() {
     let page = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/networks.md")).unwrap();
     let lab = Lab::applied(page.split("```yaml").nth(1).unwrap().split("```").next().unwrap());
     assert_eq!(in_force(&lab)["vnets"]["dmz"]["zone"], "campus");
+}
+
+#[test]
+fn the_manuals_other_manifests_settle() {
+    let page = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/networks.md")).unwrap();
+    for example in page.split("```yaml").skip(2) {
+        let lab = Lab::with(example.split("```").next().unwrap());
+        assert!(!lab.converge().writes().is_empty());
+    }
 }
 
 #[test]
@@ -220,7 +229,7 @@ fn a_killed_run_leaves_no_lock_even_if_the_manifest_is_emptied() {
     let hold = lab.hold("POST /vnets$", "after");
     lab.start_apply("").until(&hold).kill();
     lab.pxctl("destroy -f cluster.yaml --yes").succeeds();
-    assert_eq!(in_force(&lab), json!({ "zones": {}, "vnets": {}, "subnets": {} }));
+    assert_eq!(in_force(&lab), Lab::new().dump()["sdn"]["running"]);
 }
 
 #[test]

@@ -216,6 +216,42 @@ pub const SAMPLES: &[Sample] = &[
         ..USUAL
     },
     Sample {
+        kind: "sdn_controller",
+        body: "type: evpn, asn: 65001, peers: [192.0.2.19]",
+        edit: ("65001", "65002"),
+        drift: updated(&["PUT /cluster/sdn/controllers/it asn=65003", APPLY_SDN]),
+        probe: ("GET /cluster/sdn/controllers/it running=1", "65001", "65002"),
+        rival: &["POST /cluster/sdn/controllers controller=it type=evpn asn=65009 peers=192.0.2.12", APPLY_SDN],
+        ..USUAL
+    },
+    Sample {
+        kind: "sdn_fabric",
+        body: "type: ospf, area: '7', ip_prefix: 198.18.0.0/16, nodes: { pve2: { ip: 198.18.0.21, interfaces: [{ name: eno2 }] } }",
+        edit: ("0.21", "0.22"),
+        drift: updated(&["DELETE /cluster/sdn/fabrics/node/it/pve2", APPLY_SDN]),
+        probe: ("GET /cluster/sdn/fabrics/all running=1", "198.18.0.21", "198.18.0.22"),
+        rival: &["POST /cluster/sdn/fabrics/fabric id=it protocol=ospf area=9 ip_prefix=198.18.0.0/16", APPLY_SDN],
+        ..USUAL
+    },
+    Sample {
+        kind: "sdn_ipam",
+        body: "type: phpipam, url: 'https://sdn.example/api/phpipam', token: sandbox-ipam-token, section: 71",
+        edit: ("71", "72"),
+        drift: updated(&["PUT /cluster/sdn/ipams/it section=73"]),
+        probe: ("GET /cluster/sdn/ipams/it", r#""section":71"#, r#""section":72"#),
+        rival: &["POST /cluster/sdn/ipams ipam=it type=phpipam url=https://theirs.example token=theirs section=1"],
+        ..USUAL
+    },
+    Sample {
+        kind: "sdn_dns",
+        body: "type: powerdns, url: 'https://sdn.example/api/v1/servers/localhost', key: sandbox-dns-key, ttl: 71",
+        edit: ("71", "72"),
+        drift: updated(&["PUT /cluster/sdn/dns/it ttl=73"]),
+        probe: ("GET /cluster/sdn/dns/it", r#""ttl":71"#, r#""ttl":72"#),
+        rival: &["POST /cluster/sdn/dns dns=it type=powerdns url=https://theirs.example key=theirs"],
+        ..USUAL
+    },
+    Sample {
         kind: "firewall",
         body: "rules: [{ type: in, action: ACCEPT, proto: tcp, dport: 22, comment: first }]",
         drift: updated(&["PUT /cluster/firewall/rules/0 comment=other"]),

@@ -15,6 +15,10 @@ const RULES: &str = "rules: [{ type: in, action: ACCEPT, proto: tcp }]";
 const UNDER_HA: &str = "vm: { a: { vmid: 300, ha: true, state: stopped }, b: { vmid: 301, ha: true, state: stopped } }";
 pub const ZONE: &str = "sdn_zone: { lan: { type: simple, ipam: pve, dhcp: dnsmasq } }";
 const ACCOUNT: &str = "contact: [ops@example.net], directory: 'https://acme.example/directory'";
+const ISIS: &str =
+    "type: isis, node: pve2, isis_domain: core, isis_ifaces: [eno2], isis_net: 49.0001.1921.6800.2001.00";
+const FABRIC: &str = "ip_prefix: 198.18.0.0/16, nodes: { pve2: { ip: 198.18.0.2, interfaces: [{ name: eno2 }] } }";
+const OWN_NAMES: &str = "aliases: { one: { cidr: 192.0.2.1 } }, ipsets: { all: { entries: { 192.0.2.7: {} } } }";
 const STOPPED_VM: &str = "vmid: 104, node: pve1, state: stopped";
 const STOPPED_CONTAINER: &str = "vmid: 110, node: pve1, state: stopped, ostemplate: 'shared:vztmpl/debian.tar.zst',
     disks: { rootfs: { storage: local-lvm, size: 1 } }";
@@ -89,6 +93,20 @@ pub fn starts() -> Vec<Start> {
         ),
         Start::new("interface-bond", "node: pve2, name: bond0, type: bond, slaves: [eno2], bond_mode: 802.3ad"),
         Start::new("interface-vlan", "node: pve2, name: eno2.7, type: vlan"),
+        Start::new("interface-port", "node: pve2, name: eno2, type: eth"),
+        Start::new("interface-switch", "node: pve2, name: vmbr7, type: OVSBridge, ovs_ports: [eno2]"),
+        Start::new("sdn_controller-evpn", "type: evpn, asn: 65000, peers: [192.0.2.19]"),
+        Start::new("sdn_controller-bgp", "type: bgp, node: pve2, asn: 65000, peers: [192.0.2.19]"),
+        Start::new("sdn_controller-isis", ISIS),
+        Start::new("sdn_fabric-openfabric", &format!("type: openfabric, {FABRIC}")),
+        Start::new("sdn_fabric-ospf", &format!("type: ospf, area: '0', {FABRIC}")),
+        Start::new(
+            "sdn_ipam",
+            "type: phpipam, url: 'https://sdn.example/api/phpipam', token: sandbox-token, section: 1",
+        ),
+        Start::new("sdn_dns", "type: powerdns, url: 'https://sdn.example/api/v1/servers/localhost', key: sandbox-key"),
+        Start::new("sdn_zone-evpn", "type: evpn, controller: a-word, vrf_vxlan: 9000, exitnodes: [pve1, pve2]")
+            .beside("sdn_controller: { a-word: { type: evpn, asn: 65000, peers: [192.0.2.19] } }"),
         Start::new("sdn_zone-simple", "type: simple"),
         Start::new("sdn_zone-vlan", "type: vlan, bridge: vmbr0"),
         Start::new("sdn_zone-qinq", "type: qinq, bridge: vmbr0, tag: 5"),
@@ -98,6 +116,9 @@ pub fn starts() -> Vec<Start> {
             .beside(&format!("{ZONE}\nsdn_vnet: {{ dmz: {{ zone: lan }} }}")),
         Start::new("firewall-cluster", &format!("{RULES}, log_ratelimit: {{ enable: true }}")),
         Start::new("firewall-node", "node: pve1"),
+        Start::new("firewall-guest", &format!("guest: 104, {OWN_NAMES}"))
+            .only(&["aliases", "ipsets"])
+            .beside(&format!("vm: {{ web: {{ {STOPPED_VM} }} }}")),
         Start::new("firewall_group", RULES),
         Start::new("firewall_alias", "cidr: 192.0.2.0/24"),
         Start::new("firewall_ipset", ""),
@@ -137,12 +158,19 @@ pub fn companion_starts() -> Vec<Start> {
         vm("vm-addressed", ADDRESSED).only(&["networks.net0.gw"]),
         vm("vm-uefi", "disks: { efidisk0: { storage: local-lvm } }, bios: ovmf").only(&["disks.efidisk0."]),
         vm("vm-icmp", &format!("firewall: {{ {ICMP} }}")).only(&["firewall.rules[].icmp"]),
+        vm("vm-names", &format!("firewall: {{ {OWN_NAMES} }}")).only(&["firewall.aliases", "firewall.ipsets"]),
         vm("vm-pooled", "").only(&["pool"]).beside("pool: { a-word: {} }"),
         vm("vm-mapped", MAPPED).only(&["devices.hostpci0.", "devices.usb0.", "devices.virtiofs0."]).beside(MAPPINGS),
         Start::new("container-addressed", &format!("{STOPPED_CONTAINER}, {ADDRESSED}")).only(&["networks.net0.gw"]),
         Start::new("sdn_subnet-ranges", ranges)
             .only(&["dhcp_ranges"])
             .beside(&format!("{ZONE}\nsdn_vnet: {{ dmz: {{ zone: lan }} }}")),
+        Start::new(
+            "sdn_vnet-firewall",
+            "zone: lan, firewall: { rules: [{ type: forward, action: DROP, proto: tcp }] }",
+        )
+        .only(&["firewall.rules"])
+        .beside(ZONE),
         Start::new("firewall_group-icmp", ICMP).only(&["rules[].icmp"]),
         Start::new("firewall_ipset-entries", "entries: { 192.0.2.7: {} }").only(&["entries"]),
     ]

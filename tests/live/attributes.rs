@@ -65,6 +65,13 @@ fn shared_routes() -> Vec<Route> {
             "sdn_zone-vlan" | "sdn_zone-qinq" | "sdn_zone-vxlan" => {
                 only = &["bridge", "tag", "vlan_", "peers", "vxlan_"]
             }
+            "sdn_zone-evpn" => only = &["vrf_", "mac", "exitnodes", "advertise", "disable_arp", "rt_import"],
+            // A node fails its reload over a peer that it has no route to.
+            "sdn_controller-evpn" | "sdn_controller-bgp" => only = &["asn", "ebgp", "bgp_"],
+            // `networks/open_vswitch` has this, behind a setting of its own.
+            "interface-switch" => continue,
+            // The server refuses any other address or key.
+            "sdn_ipam" | "sdn_dns" => only = &["section", "ttl", "reversemaskv6"],
             _ => {}
         }
         routes.push(Route { start: start.only(only), is_running: false });

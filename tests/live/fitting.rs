@@ -36,7 +36,9 @@ const NAMES: &[(&str, &str)] = &[
     ("a.iso", "%P.iso"),
     ("first", "%Pfirst"),
     ("second", "%Psecond"),
+    ("192.0.2.19", "%ROUTING"),
     ("192.0.2.9", "127.0.0.1"),
+    ("https://sdn.example", "%SDN_SERVER"),
     ("influx.example", "127.0.0.1"),
 ];
 
@@ -75,6 +77,8 @@ pub fn prepare(trial: &Trial, kind: &str) -> Result<(), Skip> {
     let consent = match kind {
         "ha_rule" | "ha_group" => Some("HA"),
         "interface" | "sdn_zone" | "sdn_vnet" | "sdn_subnet" => Some("NETWORK"),
+        "sdn_controller" | "sdn_fabric" => Some("ROUTING"),
+        "sdn_ipam" | "sdn_dns" => Some("SDN_SERVER"),
         "firewall_group" | "firewall_alias" | "firewall_ipset" => Some("NETWORK"),
         "firewall" | "datacenter" => Some("OPTIONS"),
         "ceph_pool" => Some("CEPH"),
@@ -84,6 +88,7 @@ pub fn prepare(trial: &Trial, kind: &str) -> Result<(), Skip> {
     match kind {
         "ha_rule" if trial.cluster.major() < 9 => return Err(Skip("HA rules came with version 9".into())),
         "ha_group" if trial.cluster.major() > 8 => return Err(Skip("HA groups ended with version 8".into())),
+        "sdn_fabric" if trial.cluster.major() < 9 => return Err(Skip("fabrics came with version 9".into())),
         "datacenter" => trial.save_options("/cluster/options")?,
         "firewall" => {
             trial.save_options("/cluster/firewall/options")?;

@@ -15,6 +15,7 @@ mod cluster;
 mod differential;
 mod fitting;
 mod many;
+mod networks;
 mod nodes;
 mod occupants;
 mod operations;

@@ -61,6 +61,14 @@ impl Cluster {
             || self.setting("SPARE_NIC").is_some_and(|nic| name == format!("{nic}.7"))
     }
 
+    /// Version 8 has none.
+    fn fabrics(&self) -> Vec<String> {
+        let reply = self.try_call("GET /cluster/sdn/fabrics/all").unwrap_or_default();
+        let names = reply["fabrics"].as_array().into_iter().flatten().filter_map(|fabric| fabric["id"].as_str());
+        let ours = names.filter(|name| name.starts_with(&self.bounds.prefix));
+        ours.map(|name| path_of("/cluster/sdn/fabrics/fabric", name)).collect()
+    }
+
     fn guests(&self) -> Vec<String> {
         let is_ours = |guest: &Value| self.bounds.cover(&guest["vmid"].to_string());
         let guests = self.rows("GET /cluster/resources type=vm").into_iter().filter(is_ours);
@@ -92,6 +100,10 @@ impl Cluster {
             found.push(vnet);
         }
         found.extend(self.occupants_of("/cluster/sdn/zones", "zone"));
+        found.extend(self.occupants_of("/cluster/sdn/controllers", "controller"));
+        found.extend(self.fabrics());
+        found.extend(self.occupants_of("/cluster/sdn/ipams", "ipam"));
+        found.extend(self.occupants_of("/cluster/sdn/dns", "dns"));
         found.extend(nodes.iter().flat_map(|node| self.occupants_of(&format!("/nodes/{node}/network"), "iface")));
         if self.setting("CEPH").is_some() {
             found.extend(self.occupants_of(&format!("/nodes/{}/ceph/pool", nodes[0]), "pool_name"));

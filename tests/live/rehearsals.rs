@@ -21,6 +21,9 @@ const EVERYTHING: &[(&str, &str)] = &[
     ("NETWORK", "1"),
     ("NODE_SETTINGS", "1"),
     ("ACME_DIRECTORY", "https://acme.example/directory"),
+    ("ROUTING", "192.0.2.19"),
+    ("OPEN_VSWITCH", "1"),
+    ("SDN_SERVER", "https://sdn.example"),
     ("OPTIONS", "1"),
     ("CEPH", "1"),
 ];
@@ -70,6 +73,11 @@ fn the_written_scenarios_pass() {
 #[test]
 fn the_operations_pass() {
     assert_eq!(rehearse(&with_everything(&[("ONLY", "^operations/")])), [""; 0]);
+}
+
+#[test]
+fn the_network_scenarios_pass() {
+    assert_eq!(rehearse(&with_everything(&[("ONLY", "^networks/")])), [""; 0]);
 }
 
 #[test]

@@ -70,6 +70,7 @@ fn scenarios_matching(wanted: &Regex) -> Vec<Scenario> {
     all.extend(written("operations", operations::ALL));
     all.extend(written("settings", settings::ALL));
     all.extend(written("sources", crate::sources::ALL));
+    all.extend(crate::networks::scenarios());
     all.extend(calls::scenarios());
     all.extend(registry::scenarios());
     all.extend(written("many", many::ALL));

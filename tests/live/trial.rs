@@ -12,8 +12,19 @@ use crate::cluster::Cluster;
 use crate::options::SavedOptions;
 
 /// The settings that a scenario can name as `%NAME`.
-const PLACEHOLDERS: [&str; 9] =
-    ["SECOND_STORAGE", "STORAGE", "FILES", "IMAGE", "TEMPLATE", "OCI", "URL", "BRIDGE", "SPARE_NIC"];
+const PLACEHOLDERS: [&str; 11] = [
+    "SECOND_STORAGE",
+    "STORAGE",
+    "FILES",
+    "IMAGE",
+    "TEMPLATE",
+    "OCI",
+    "URL",
+    "BRIDGE",
+    "SPARE_NIC",
+    "SDN_SERVER",
+    "ROUTING",
+];
 /// Every consent for what the scenario's own stack holds.
 pub const ALL_CONSENTS: &str = "--allow-destroy %P --restart %P";
 

@@ -67,6 +67,8 @@ KINDS = [
     ("SdnZone", {"type": "simple"}, "it"),
     ("SdnVnet", {"zone": "it", "alias": "first"}, "it"),
     ("SdnSubnet", {"vnet": "it", "cidr": "203.0.113.0/24", "dhcpRanges": [{"start": "203.0.113.9", "end": "203.0.113.19"}]}, "it/203.0.113.0/24"),
+    ("SdnFabric", {"type": "ospf", "area": "0", "ipPrefix": "10.20.0.0/24", "nodes": {"pve1": {"ip": "10.20.0.1", "interfaces": [{"name": "eno2"}]}}}, "it"),
+    ("SdnController", {"type": "evpn", "asn": 65000, "fabric": "it"}, "it"),
     ("FirewallAlias", {"cidr": "198.51.100.0/24", "comment": "first"}, "it"),
     ("FirewallIpset", {"entries": {"198.51.100.7": {"comment": "a_b"}}, "comment": "first"}, "it"),
     ("FirewallGroup", {"rules": [{"type": "in", "action": "ACCEPT", "proto": "icmp", "icmpType": "echo-request"}]}, "it"),

@@ -15,6 +15,10 @@ vm:
       net0: { bridge: dmz, ip: "203.0.113.${11 + count.index}/24", gw: 203.0.113.1, firewall: true }
     firewall:
       enable: true
+      ipsets:
+        # The only address that it may send from.
+        ipfilter-net0:
+          entries: '${{ "203.0.113.${11 + count.index}" = {} }}'
       rules:
         - { type: group, action: web }
     ha:

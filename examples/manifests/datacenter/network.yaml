@@ -27,7 +27,19 @@ interface:
     type: vlan
     cidr: 198.51.100.${each.value}/24
 
+# Guests of the zone `routed` reach each other through tunnels between the nodes' addresses on the storage VLAN.
+sdn_controller:
+  main:
+    type: evpn
+    asn: 65000
+    peers: '${[for host in local.network_hosts : "198.51.100.${host}"]}'
+
 sdn_zone:
+  routed:
+    type: evpn
+    controller: main
+    vrf_vxlan: 4000
+    exitnodes: [pve1]
   campus:
     type: vlan
     bridge: vmbr1
@@ -38,6 +50,14 @@ sdn_vnet:
     zone: campus
     tag: 30
     alias: Public services
+  apps:
+    zone: routed
+    tag: 4001
+    firewall:
+      enable: true
+      policy_forward: DROP
+      rules:
+        - { type: forward, action: ACCEPT, proto: tcp, dport: 443 }
 
 sdn_subnet:
   dmz:

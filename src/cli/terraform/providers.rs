@@ -104,9 +104,7 @@ pub fn meaning(resource_type: &str, attributes: &Json) -> Meaning {
         "pool_membership" => {
             has.first(&["pool_id"]).map(|pool| Meaning::Part(Key::new(crate::kinds::names::POOL, pool)))
         }
-        "firewall_alias" | "firewall_ipset" if owner.is_some() => {
-            Some(Meaning::Nothing("pxctl does not manage a guest's own aliases and IP sets"))
-        }
+        "firewall_alias" | "firewall_ipset" if owner.is_some() => part(owner),
         "firewall_alias" | "firewall_ipset" => named(name, &["name"]),
         "cluster_firewall_security_group" => named("firewall_group", &["name"]),
         "cluster_firewall" | "node_firewall" | "firewall_rules" => {
@@ -150,7 +148,14 @@ pub fn meaning(resource_type: &str, attributes: &Json) -> Meaning {
         "network_linux_bridge" | "network_linux_bond" | "network_linux_vlan" => {
             object("interface", has.joined(&["node_name", "name"]), None)
         }
-        "sdn_zone_simple" | "sdn_zone_vlan" | "sdn_zone_qinq" | "sdn_zone_vxlan" => named("sdn_zone", &["id"]),
+        "sdn_zone_simple" | "sdn_zone_vlan" | "sdn_zone_qinq" | "sdn_zone_vxlan" | "sdn_zone_evpn" => {
+            named("sdn_zone", &["id"])
+        }
+        "sdn_controller_evpn" => named("sdn_controller", &["id"]),
+        "sdn_fabric_openfabric" | "sdn_fabric_ospf" => named("sdn_fabric", &["id"]),
+        "sdn_fabric_node_openfabric" | "sdn_fabric_node_ospf" => {
+            has.first(&["fabric_id"]).map(|fabric| Meaning::Part(Key::new(kinds::names::SDN_FABRIC, fabric)))
+        }
         "sdn_vnet" | "backup_job" => named(name, &["id"]),
         "sdn_subnet" => object(name, has.joined(&["vnet", "cidr"]), None),
         "metrics_server" => named("metric_server", &["name"]),

@@ -44,7 +44,10 @@ fn entries(parent: &Field, paths: &[(&str, &Value)]) -> Vec<(String, Draft)> {
 
 fn rows(columns: &[Field], value: &Value) -> Draft {
     let row = |row: &Value| {
-        let cell = |field: &Field| Some((field.name.to_owned(), scalar(row.as_map()?.get(field.name)?)));
+        let cell = |field: &Field| {
+            let (value, inner) = (row.as_map()?.get(field.name)?, field.ty.columns());
+            Some((field.name.to_owned(), if inner.is_empty() { scalar(value) } else { rows(inner, value) }))
+        };
         Draft::Map(columns.iter().filter_map(cell).collect())
     };
     match value.as_map() {

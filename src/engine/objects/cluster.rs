@@ -126,7 +126,8 @@ impl SharedCluster {
 
     /// Waits for the other calls that stage edits, if this one will.
     pub(super) async fn staging_turn(&self, declaration: &Declaration, mode: Mode) -> Option<Turn> {
-        let stages = declaration.kind.capabilities().stage.is_some() && mode == Mode::Apply;
+        let capabilities = declaration.kind.capabilities();
+        let stages = capabilities.stage.or(capabilities.shares_lock_of).is_some() && mode == Mode::Apply;
         if stages { Some(self.staging.clone().lock_owned().await) } else { None }
     }
 

@@ -4,20 +4,21 @@ use std::collections::{BTreeSet, HashMap};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::host;
 use super::names::{self, ALIAS, CLUSTER, GROUP, SET};
 use super::rule::{self, List};
+use super::{host, of_vnet};
+use crate::kinds::names::SDN_VNET;
 use crate::model::{Key, KindName};
 use crate::pve::{Cluster, JsonExt, Result, escape, route};
-use crate::resource::{Dependent, Hold, Reader};
+use crate::resource::{Dependent, Reader};
 
 /// A list of rules, or of a set's entries.
 #[derive(Clone)]
 struct Holder {
     key: Key,
     path: String,
-    /// The attribute that has it. A guest's own sets have none.
-    attribute: Option<&'static str>,
+    /// The attribute that has it.
+    attribute: &'static str,
 }
 
 impl Holder {
@@ -34,8 +35,11 @@ impl Holder {
             Err(error) if error.is_missing() => None,
             names => names?,
         };
-        let set =
-            |name| Self { key: self.key.clone(), path: format!("{base}/ipset/{}", escape(name)), attribute: None };
+        let set = |name| Self {
+            key: self.key.clone(),
+            path: format!("{base}/ipset/{}", escape(name)),
+            attribute: "firewall.ipsets",
+        };
         Ok(names.into_iter().flatten().map(set).collect())
     }
 
@@ -61,13 +65,18 @@ impl Holder {
 
 async fn survey(reader: &Reader, with_guest_sets: bool) -> Result<HashMap<Key, Vec<Holder>>> {
     let cluster = if reader.is_applying() { reader.relist().await? } else { reader.cluster() };
-    let list = |key, base: String, attribute| Holder { key, path: format!("{base}/rules"), attribute: Some(attribute) };
+    let list = |key, base: String, attribute| Holder { key, path: format!("{base}/rules"), attribute };
     let hosts = [None].into_iter().chain(cluster.online_nodes().map(Some));
     let mut holders: Vec<Holder> = hosts.map(|node| list(host::key(node), host::base(node), "rules")).collect();
     holders.extend(cluster.guests.iter().map(|(vmid, guest)| {
         let api = if guest.is_container { "lxc" } else { "qemu" };
         list(Key::guest(*vmid), route!("/nodes/{}/{}/{}/firewall", guest.node, api, vmid), "firewall.rules")
     }));
+    if cluster.version >= of_vnet::SINCE {
+        let vnets = reader.query("/cluster/sdn/vnets", "running", 1).await?;
+        let names = vnets.rows().iter().filter_map(|vnet| vnet.text("vnet"));
+        holders.extend(names.map(|name| list(Key::new(SDN_VNET, name), of_vnet::base(name), "firewall.rules")));
+    }
     if with_guest_sets {
         let reads: Vec<_> = holders.iter().cloned().map(|holder| holder.own_sets(reader)).collect();
         holders.extend(stream::iter(reads).buffered(64).try_concat().await?);
@@ -76,7 +85,7 @@ async fn survey(reader: &Reader, with_guest_sets: bool) -> Result<HashMap<Key, V
         let holder = |name: String| Holder {
             key: sort.key(&name),
             path: format!("{CLUSTER}/{folder}/{}", escape(&name)),
-            attribute: Some(attribute),
+            attribute,
         };
         holders.extend(sort.list(reader, CLUSTER).await?.into_iter().flatten().map(holder));
     }
@@ -101,10 +110,7 @@ pub fn doubt(cluster: &Cluster, key: &Key) -> Option<String> {
 
 /// Those that name the object at `key`.
 pub async fn of(reader: &Reader, key: &Key) -> Result<Vec<Dependent>> {
-    let user = |holder: &Holder| Dependent {
-        hold: holder.attribute.map_or(Hold::Fixed, |path| Hold::Attribute(path.to_owned())),
-        ..Dependent::new(holder.key.clone(), key.clone())
-    };
+    let user = |holder: &Holder| Dependent::new(holder.key.clone(), key.clone()).through(holder.attribute);
     let is_alias = *key == ALIAS.key(key.id());
     let find = |freshness| async move {
         let name = if is_alias { "users of firewall aliases" } else { "users of firewall sets and groups" };

@@ -107,6 +107,6 @@ impl Table<Content> for Groups {
     }
 
     async fn check(preflight: &mut Preflight<'_>, _: &RestContext<'_, Content>, diff: &Diff) -> Result<()> {
-        names::check(preflight, diff.attribute("rules"), None).await
+        names::check(preflight, diff.attribute("rules"), names::GuestNames::NONE).await
     }
 }

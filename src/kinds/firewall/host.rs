@@ -2,9 +2,9 @@
 
 use async_trait::async_trait;
 
-use super::names::{self, ALIAS, CLUSTER, SET};
+use super::names::{ALIAS, CLUSTER, SET};
 use super::ruleset::Ruleset;
-use super::{Owner, PRIVILEGES, cluster_lock, dependents, lockout, of_guest, options, validate, weakening};
+use super::{Owner, PRIVILEGES, cluster_lock, dependents, lockout, of_guest, options, own_names, validate, weakening};
 use crate::kinds::guest::usage;
 use crate::kinds::names::{FIREWALL_SWITCH, GUEST, NODE};
 use crate::model::{Address, Key, KindName, Record, Value};
@@ -130,6 +130,7 @@ impl Kind for Firewalls {
         }
         let owner = if attributes.has("guest") { Owner::Guest } else { Owner::Host };
         problems.extend(validate::rules(attributes, "rules", owner));
+        problems.extend(own_names::complete(attributes, ""));
         problems
     }
 
@@ -144,7 +145,7 @@ impl Kind for Firewalls {
     /// The cluster's switch and policy govern the nodes too. So it follows all that might let someone in, including the
     /// two objects that Proxmox's built-in rules name, unless it is being switched off.
     fn links(&self, Desired { attributes, .. }: &Desired, cluster: &Cluster) -> Links {
-        let mut links = Links { uses: names::uses(attributes.value("rules")), ..Links::default() };
+        let mut links = Links { uses: own_names::uses(attributes, ""), ..Links::default() };
         let switched_off = Key::new(FIREWALL_SWITCH, "off");
         if attributes.has("guest") {
             links.claims.extend(attributes.number("guest").map(|vmid| of_guest::claim(vmid, "guest")));
@@ -255,9 +256,9 @@ impl Kind for Firewalls {
     async fn check(&self, reader: &Reader, resource: &ContextOf<'_, Self>, diff: &mut Diff) -> Result<()> {
         let mut preflight = Preflight::new(reader, resource.cluster).await?;
         let node = resource.key.and_then(node_of);
-        let mut own_names = None;
+        let mut guest = None;
         if let Some(vmid) = resource.key.and_then(of_guest::vmid) {
-            own_names = of_guest::check(&mut preflight, resource, vmid);
+            guest = of_guest::check(&mut preflight, resource, vmid);
         } else if resource.live().is_none() || resource.goal.destroys() || !diff.is_empty() {
             preflight.privilege("", &[&acl_path(node)], &[PRIVILEGES.change]);
         }
@@ -267,7 +268,7 @@ impl Kind for Firewalls {
             preflight.problems.push(problem.hint("a plain apply changes it in place"));
         }
         preflight.versions(&self.schema, diff);
-        names::check(&mut preflight, diff.attribute("rules"), own_names.as_deref()).await?;
+        own_names::check(&mut preflight, resource, diff, "", guest.as_deref()).await?;
         preflight.finish(diff);
         Ok(())
     }
@@ -276,7 +277,7 @@ impl Kind for Firewalls {
         lockout::lockouts(reader, proposals).await
     }
 
-    /// It answers for every rule list: the hosts', the guests' and those of security groups.
+    /// It answers for every rule list: the hosts', the guests', the vnets' and those of security groups.
     async fn referrers(&self, reader: &Reader, target: &Key) -> Result<Vec<Dependent>> {
         if !dependents::is_named_by_rules(target.kind()) || dependents::doubt(&reader.cluster(), target).is_some() {
             return Ok(Vec::new());

@@ -9,7 +9,8 @@ use async_trait::async_trait;
 use ipnet::IpNet;
 
 use super::alias::Aliases;
-use super::{cluster_lock, dependents, name_field, names, validate};
+use super::names::{GuestNames, Named};
+use super::{Owner, cluster_lock, dependents, name_field, names, validate};
 use crate::kinds::text::COMMENT;
 use crate::model::Value;
 use crate::pve::{JsonExt, Method, Request, Result, escape, route};
@@ -19,7 +20,7 @@ use crate::resource::row::{self, Reset};
 use crate::resource::{Diff, Lifecycle, Links, Live, Lock, Query, Reader, Step};
 use crate::schema::{Attributes, Field, Format, Problem, Schema, Type};
 
-static ENTRIES: LazyLock<Type> = LazyLock::new(|| {
+pub(super) static ENTRIES: LazyLock<Type> = LazyLock::new(|| {
     let columns = vec![
         Field::new("nomatch", Type::Bool, "Leave it out of a wider entry.").default("0"),
         Field::new("comment", COMMENT, "A description."),
@@ -30,7 +31,7 @@ static ENTRIES: LazyLock<Type> = LazyLock::new(|| {
 /// Rows, by the one spelling of their address, network or alias.
 pub(super) type Entries = BTreeMap<String, Value>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Content {
     entries: Entries,
     /// Proxmox finds an entry only by its own spelling.
@@ -77,6 +78,65 @@ fn path(name: &str) -> String {
     route!("/cluster/firewall/ipset/{}", name)
 }
 
+pub(super) fn refusal_of_secret(path: &str) -> Problem {
+    Problem::new(path, format!("`{path}` cannot be sensitive: they go into URLs, which Proxmox and pxctl both log"))
+}
+
+/// Declared entries in their one spelling. Adds to `problems` what is wrong with them, at `path`.
+pub(super) fn spell_entries(declared: &Entries, path: &str, owner: Owner, problems: &mut Vec<Problem>) -> Value {
+    let mut entries = Entries::new();
+    for (key, row) in declared {
+        problems.extend(validate::comment(path, row.as_map().and_then(|row| row.get("comment")?.as_str())));
+        let is_alias = names::address(key).is_some_and(|alias| alias.scope != "guest" || owner == Owner::Guest);
+        let fault = match network(key) {
+            None if !is_alias => "is no address, network or alias",
+            Some(net) if net.prefix_len() == 0 => "is too wide for an IP set; set its two halves",
+            _ if entries.insert(fold(key), row.clone()).is_some() => "is the same as another entry",
+            _ => continue,
+        };
+        problems.push(Problem::new(path, format!("`{key}` {fault}")));
+    }
+    Value::map(entries)
+}
+
+impl Content {
+    pub(super) async fn read(reader: &Reader, path: String) -> Result<Self> {
+        let (reply, mut content) = (reader.get(path).await?, Self::default());
+        for (spelling, json) in reply.rows().iter().filter_map(|json| Some((json.text("cidr")?, json))) {
+            content.entries.insert(fold(spelling), row::row(&ENTRIES, json));
+            content.spellings.insert(fold(spelling), spelling.to_owned());
+            content.digest = json.text("digest").map(str::to_owned);
+        }
+        Ok(content)
+    }
+
+    /// The entries as an attribute, if there are any.
+    pub(super) fn value(&self) -> Option<Value> {
+        (!self.entries.is_empty()).then(|| Value::map(self.entries.clone()))
+    }
+
+    /// The next step that brings the set at `path` nearer to `wanted`. `of_alias` gives the prefix length of an alias.
+    pub(super) fn step(&self, path: &str, wanted: &Entries, of_alias: impl Fn(&Named) -> Option<u8>) -> Option<Step> {
+        let prefix = |key: &str| {
+            network(key).map(|net| net.prefix_len()).or_else(|| of_alias(&names::address(key)?)).unwrap_or(0)
+        };
+        let (key, row) = next_edit(&self.entries, wanted, prefix)?;
+        let Some(spelling) = self.spellings.get(key) else {
+            // Proxmox refuses an entry that is there, so adding takes no digest and no read in between.
+            let mut new = writes(&self.entries, wanted, prefix);
+            new.truncate(new.iter().take_while(|(key, _)| !self.entries.contains_key(*key)).count());
+            let label = if new.len() > 1 { format!("adding {} entries", new.len()) } else { format!("adding {key}") };
+            let add = |(key, row)| Request::post(path).with("cidr", key).with_all(ENTRIES.write_row(row));
+            return Step::of_additions(label, new.into_iter().map(add));
+        };
+        let (verb, method) = if row.is_some() { ("updating", Method::PUT) } else { ("removing", Method::DELETE) };
+        let request = Request::new(method, format!("{path}/{}", escape(spelling)))
+            .with_some("digest", self.digest.as_ref())
+            .with_all(row.map(|row| ENTRIES.write_row(row)).unwrap_or_default());
+        Some(Step::new(format!("{verb} {key}"), request))
+    }
+}
+
 pub struct Sets;
 
 #[async_trait]
@@ -115,24 +175,12 @@ impl Table<Content> for Sets {
     fn complete(attributes: &mut Attributes) -> Vec<Problem> {
         let declared = attributes.value("entries");
         if declared.marks.is_secret() {
-            let message = "`entries` cannot be sensitive: they go into URLs, which Proxmox and pxctl both log";
-            return vec![Problem::new("entries", message)];
+            return vec![refusal_of_secret("entries")];
         }
         let mut problems = Vec::from_iter(validate::comment("comment", attributes.text("comment")));
         let Some(declared) = declared.as_map() else { return problems };
-        let mut entries = Entries::new();
-        for (key, row) in declared {
-            problems.extend(validate::comment("entries", row.as_map().and_then(|row| row.get("comment")?.as_str())));
-            let is_alias = !key.starts_with("guest/") && names::address(key).is_some();
-            let fault = match network(key) {
-                None if !is_alias => "is no address, network or alias",
-                Some(net) if net.prefix_len() == 0 => "is too wide for an IP set; set its two halves",
-                _ if entries.insert(fold(key), row.clone()).is_some() => "is the same as another entry",
-                _ => continue,
-            };
-            problems.push(Problem::new("entries", format!("`{key}` {fault}")));
-        }
-        attributes.set("entries", Value::map(entries));
+        let entries = spell_entries(declared, "entries", Owner::Host, &mut problems);
+        attributes.set("entries", entries);
         problems
     }
 
@@ -142,18 +190,13 @@ impl Table<Content> for Sets {
     }
 
     async fn enrich(reader: &Reader, query: &Query<'_>, _: &Rows, live: &mut Live) -> Result<Content> {
-        let (reply, mut content) = (reader.get(path(query.key.id())).await?, Content::default());
-        for (spelling, json) in reply.rows().iter().filter_map(|json| Some((json.text("cidr")?, json))) {
-            content.entries.insert(fold(spelling), row::row(&ENTRIES, json));
-            content.spellings.insert(fold(spelling), spelling.to_owned());
-            content.digest = json.text("digest").map(str::to_owned);
-        }
+        let mut content = Content::read(reader, path(query.key.id())).await?;
         let declared = query.goal.desired().into_iter().flat_map(|desired| keys(desired.attributes.value("entries")));
         if reader.is_applying() && declared.chain(content.entries.keys()).any(|key| network(key).is_none()) {
             content.aliases = Aliases::rows(reader).await?;
         }
-        if !content.entries.is_empty() {
-            live.attributes.set("entries", Value::map(content.entries.clone()));
+        if let Some(entries) = content.value() {
+            live.attributes.set("entries", entries);
         }
         Ok(content)
     }
@@ -179,28 +222,14 @@ impl Table<Content> for Sets {
     fn special(name: &str, resource: &RestContext<'_, Content>, diff: &Diff) -> Option<Step> {
         let (content, none) = (&resource.observed.extra, Entries::new());
         let wanted = diff.attribute("entries")?.after.as_ref().map_or(Some(&none), Value::as_map)?;
-        let of_alias = |key: &str| network(content.aliases.get(&names::address(key)?.name)?.text("cidr")?);
-        let prefix = |key: &str| network(key).or_else(|| of_alias(key)).map_or(0, |net| net.prefix_len());
-        let (key, row) = next_edit(&content.entries, wanted, prefix)?;
-        let Some(spelling) = content.spellings.get(key) else {
-            // Proxmox refuses an entry that is there, so adding takes no digest and no read in between.
-            let mut new = writes(&content.entries, wanted, prefix);
-            new.truncate(new.iter().take_while(|(key, _)| !content.entries.contains_key(*key)).count());
-            let label = if new.len() > 1 { format!("adding {} entries", new.len()) } else { format!("adding {key}") };
-            let add = |(key, row)| Request::post(path(name)).with("cidr", key).with_all(ENTRIES.write_row(row));
-            return Some(Step::of_additions(label, new.into_iter().map(add))?.writing("entries"));
-        };
-        let (verb, method) = if row.is_some() { ("updating", Method::PUT) } else { ("removing", Method::DELETE) };
-        let request = Request::new(method, format!("{}/{}", path(name), escape(spelling)))
-            .with_some("digest", content.digest.as_ref())
-            .with_all(row.map(|row| ENTRIES.write_row(row)).unwrap_or_default());
-        Some(Step::new(format!("{verb} {key}"), request).writing("entries"))
+        let of_alias = |alias: &Named| Some(network(content.aliases.get(&alias.name)?.text("cidr")?)?.prefix_len());
+        Some(content.step(&path(name), wanted, of_alias)?.writing("entries"))
     }
 
     async fn check(preflight: &mut Preflight<'_>, _: &RestContext<'_, Content>, diff: &Diff) -> Result<()> {
         let wanted = diff.attribute("entries").and_then(|attribute| attribute.after.as_ref());
         for alias in wanted.into_iter().flat_map(keys).filter_map(|key| names::address(key)).collect::<Vec<_>>() {
-            alias.check(preflight, "entries".to_owned(), None, false).await?;
+            alias.check(preflight, "entries".to_owned(), GuestNames::NONE, false).await?;
         }
         Ok(())
     }

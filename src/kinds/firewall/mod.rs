@@ -1,4 +1,4 @@
-//! The firewalls of the cluster, its nodes and its guests, and the objects that their rules name.
+//! The firewalls of the cluster, its nodes, its guests and its vnets, and the objects that their rules name.
 
 mod alias;
 mod dependents;
@@ -10,7 +10,9 @@ mod lockout;
 mod of_guest;
 
 pub(super) mod names;
+pub(super) mod of_vnet;
 pub(super) mod options;
+pub(super) mod own_names;
 pub(super) mod rule;
 pub(super) mod ruleset;
 #[cfg(test)]
@@ -22,9 +24,13 @@ pub(super) mod weakening;
 
 use crate::resource::rest::{self, Privileges};
 use crate::resource::{AnyKind, Lock, erase};
-use crate::schema::{Field, Type};
+use crate::schema::{Field, Format, Type};
 
 const PRIVILEGES: Privileges = Privileges::SYSTEM;
+
+/// The name of an alias or an IP set.
+const NAME: Format =
+    Format::Pattern(r"[A-Za-z][A-Za-z0-9_-]{1,63}", "2 to 64 letters, digits, `_` and `-`, starting with a letter");
 
 /// Whose rules they are, which decides what they may say.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,6 +38,7 @@ pub(super) enum Owner {
     Host,
     Guest,
     Group,
+    Vnet,
 }
 
 pub use of_guest::{claim as guest_claim, key as guest_key};
@@ -47,7 +54,5 @@ fn cluster_lock() -> Lock {
 
 /// The field `name` of an alias or an IP set.
 fn name_field() -> Field {
-    let ty =
-        Type::pattern(r"[A-Za-z][A-Za-z0-9_-]{1,63}", "2 to 64 letters, digits, `_` and `-`, starting with a letter");
-    Field::new("name", ty, "Its case does not count.").identity()
+    Field::new("name", Type::Text(NAME), "Its case does not count.").identity()
 }

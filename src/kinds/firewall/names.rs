@@ -45,6 +45,27 @@ impl Sort {
     }
 }
 
+/// The aliases and sets that a guest will have of its own.
+#[derive(Clone, Copy)]
+pub struct GuestNames<'a> {
+    /// Its firewall, which has those that no attribute decides.
+    pub base: Option<&'a str>,
+    pub aliases: Option<&'a Value>,
+    pub sets: Option<&'a Value>,
+}
+
+impl GuestNames<'_> {
+    /// For rules that are no guest's.
+    pub const NONE: Self = Self { base: None, aliases: None, sets: None };
+
+    /// Whether an attribute has the name, or may have it. Returns `None` if no attribute decides.
+    pub(super) fn declares(&self, named: &Named) -> Option<bool> {
+        let all = if named.sort == ALIAS { self.aliases } else { self.sets }?;
+        let may_mean_own = matches!(named.scope, "" | "guest");
+        Some(may_mean_own && (all.is_unknown() || all.as_map().is_some_and(|all| all.contains_key(&named.name))))
+    }
+}
+
 pub(super) struct Named {
     sort: Sort,
     /// `dc`, `guest`, `sdn` or nothing.
@@ -98,7 +119,7 @@ impl Named {
         &self,
         preflight: &mut Preflight<'_>,
         path: String,
-        guest: Option<&str>,
+        guest: GuestNames<'_>,
         is_secret: bool,
     ) -> Result<()> {
         let (Self { sort, name, .. }, reader) = (self, preflight.reader);
@@ -109,7 +130,11 @@ impl Named {
             _ => sort.list(reader, CLUSTER).await?,
         };
         let Some(known) = known.filter(|known| !known.contains(name)) else { return Ok(()) };
-        if self.is_of_guest(reader, guest).await? {
+        let is_own = match guest.declares(self) {
+            Some(is_declared) => is_declared,
+            None => self.is_of_guest(reader, guest.base).await?,
+        };
+        if is_own {
             return Ok(());
         }
         let owner = if self.scope == "guest" { "guest" } else { "cluster" };
@@ -123,13 +148,21 @@ impl Named {
 
 /// The keys of all that a list of rules has to wait for.
 pub fn uses(rules: &Value) -> Vec<Key> {
-    let named = rule::all(rules).flat_map(|rule| of_rule(&rule));
-    let keys = named.flat_map(|(_, named)| [named.key(), named.vnet().map(|vnet| Key::new(BRIDGE, vnet))]);
+    keys(&of_rules(rules))
+}
+
+pub(super) fn of_rules(rules: &Value) -> Vec<Named> {
+    rule::all(rules).flat_map(|rule| of_rule(&rule)).map(|(_, named)| named).collect()
+}
+
+/// The keys of all that may make one of these.
+pub(super) fn keys(named: &[Named]) -> Vec<Key> {
+    let keys = named.iter().flat_map(|named| [named.key(), named.vnet().map(|vnet| Key::new(BRIDGE, vnet))]);
     Vec::from_iter(keys.flatten().collect::<BTreeSet<_>>())
 }
 
-/// Checks the rules that `change` leads to. `guest` is where a guest's own aliases and sets are.
-pub async fn check(preflight: &mut Preflight<'_>, change: Option<&AttributeDiff>, guest: Option<&str>) -> Result<()> {
+/// Checks the rules that `change` leads to.
+pub async fn check(preflight: &mut Preflight<'_>, change: Option<&AttributeDiff>, guest: GuestNames<'_>) -> Result<()> {
     let Some(AttributeDiff { path, before, after: Some(rules), .. }) = change else { return Ok(()) };
     let present: BTreeSet<Params> = before.iter().flat_map(rule::all).collect();
     for (index, rule) in rule::all(rules).enumerate() {

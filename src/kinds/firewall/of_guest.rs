@@ -49,7 +49,7 @@ pub async fn observe(
     if !guest.is_own && !matches!(query.goal, Goal::Mark) {
         return Ok(Observation::absent().into());
     }
-    let ruleset = match Ruleset::read(reader, format!("{}/firewall", guest.path)).await {
+    let ruleset = match Ruleset::read_of_guest(reader, format!("{}/firewall", guest.path), "", query).await {
         Err(error) if error.is_node_down() => return Ok(Observation::offline(&guest.node).into()),
         ruleset => ruleset?,
     };

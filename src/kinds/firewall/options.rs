@@ -2,7 +2,7 @@
 //!
 //! An option has a default here only where Proxmox's schema and its firewall agree on one.
 
-use super::rule;
+use super::{own_names, rule};
 use crate::schema::{Field, Type};
 
 pub(super) const LOG_LEVEL: Type =
@@ -85,5 +85,13 @@ pub fn guest() -> Vec<Field> {
         flag("macfilter", "Drop what it sends from another MAC address.").default("1"),
         flag("ipfilter", "Drop what it sends from another IP address."),
     ];
-    table(false, policies().into_iter().chain(own).chain(log_levels()))
+    table(false, policies().into_iter().chain(own).chain(log_levels()).chain(own_names::fields()))
+}
+
+pub(super) fn vnet() -> Vec<Field> {
+    let own = [
+        Field::new("policy_forward", Type::Enum(&["ACCEPT", "DROP"]), "The verdict on packets that no rule matches."),
+        Field::new("log_level_forward", LOG_LEVEL, "The log level of those."),
+    ];
+    table(false, own)
 }

@@ -48,6 +48,8 @@ fn shape(rule: &Params, owner: Owner) -> Result<(), Fault> {
     let matcher = matchers.into_iter().find(|name| rule.contains_key(&name.replace('_', "-")));
     match (kind, owner) {
         (_, Owner::Group) if !iface.is_empty() => refuse("iface", "a security group's rule cannot have an `iface`"),
+        (_, Owner::Vnet) if !iface.is_empty() => refuse("iface", "a vnet's rule cannot have an `iface`"),
+        ("in" | "out", Owner::Vnet) => refuse("type", "a vnet has only `forward` and `group` rules"),
         (_, Owner::Guest) if !iface.is_empty() && !is_nic => {
             refuse("iface", "a guest's `iface` is a NIC, such as net0")
         }

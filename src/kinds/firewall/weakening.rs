@@ -1,5 +1,6 @@
 //! What a change of a firewall takes from its protection. The cluster's, a node's and a guest's are alike in this.
 
+use super::own_names;
 use super::rule::{self, cell};
 use super::ruleset::Layout;
 use crate::model::Value;
@@ -35,7 +36,8 @@ fn losses((prefix, fields): Layout, changes: &[AttributeDiff]) -> Vec<String> {
             _ => None,
         }
     };
-    changes.iter().filter_map(loss).collect()
+    let sets = changes.iter().filter(|change| change.path.strip_prefix(prefix) == Some("ipsets"));
+    changes.iter().filter_map(loss).chain(sets.flat_map(own_names::losses)).collect()
 }
 
 /// Adds to `diff` the protections that `changes` give up.

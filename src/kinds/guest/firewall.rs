@@ -7,7 +7,7 @@ use super::fields::NETWORK;
 use super::{GuestContext, GuestQuery, GuestType};
 use crate::kinds::firewall::rule::List;
 use crate::kinds::firewall::ruleset::Ruleset;
-use crate::kinds::firewall::{Owner, guest_claim, names, options, validate, weakening};
+use crate::kinds::firewall::{Owner, guest_claim, options, own_names, validate, weakening};
 use crate::pve::{JsonExt, Request, Result, route};
 use crate::resource::preflight::Preflight;
 use crate::resource::{Desired, Diff, Goal, Links, Live, Query, Reader, Step, outside_edits};
@@ -15,6 +15,7 @@ use crate::schema::{Attributes, Field, Problem, Schema, Type, is_within};
 
 const PREFIX: &str = "firewall.";
 const RULES: &str = "firewall.rules";
+const LISTS: [&str; 3] = [RULES, "firewall.aliases", "firewall.ipsets"];
 
 static FIELDS: LazyLock<Vec<Field>> = LazyLock::new(options::guest);
 
@@ -29,11 +30,11 @@ pub fn fields() -> Vec<Field> {
 
 /// Checks what involves several fields.
 pub fn validate(attributes: &mut Attributes) -> Vec<Problem> {
-    validate::rules(attributes, RULES, Owner::Guest)
+    [validate::rules(attributes, RULES, Owner::Guest), own_names::complete(attributes, PREFIX)].concat()
 }
 
 pub fn links(desired: &Desired, links: &mut Links) {
-    links.uses.extend(names::uses(desired.attributes.value(RULES)));
+    links.uses.extend(own_names::uses(&desired.attributes, PREFIX));
     let vmid = desired.attributes.number("vmid").filter(|_| desired.attributes.has("firewall"));
     links.claims.extend(vmid.map(|vmid| guest_claim(vmid, "firewall")));
 }
@@ -49,7 +50,7 @@ pub async fn observe(reader: &Reader, query: &GuestQuery<'_>, guest: &Guest, liv
     if !matters {
         return Ok(Observed::default());
     }
-    let ruleset = Ruleset::read(reader, guest.path("/firewall")).await?;
+    let ruleset = Ruleset::read_of_guest(reader, guest.path("/firewall"), PREFIX, query).await?;
     ruleset.flatten((PREFIX, &FIELDS), query, &mut live.attributes);
     Ok(Observed(Some(ruleset)))
 }
@@ -78,7 +79,8 @@ pub fn add_losses(diff: &mut Diff) {
 }
 
 pub async fn check(preflight: &mut Preflight<'_>, resource: &GuestContext<'_>, diff: &Diff) -> Result<()> {
-    let Some((change, desired)) = diff.attribute(RULES).zip(resource.goal.desired()) else { return Ok(()) };
+    let names_any = LISTS.iter().any(|path| diff.touches(path));
+    let Some(desired) = resource.goal.desired().filter(|_| names_any) else { return Ok(()) };
     // Rules may name the guest's own aliases and sets, and a clone gets those of its source.
     let mut vmid =
         resource.live().map_or(desired.attributes.number("clone.vmid"), |live| live.attributes.number("vmid"));
@@ -94,7 +96,7 @@ pub async fn check(preflight: &mut Preflight<'_>, resource: &GuestContext<'_>, d
         let listed = resource.cluster.guests.get(&vmid).filter(|listed| !resource.cluster.is_offline(&listed.node))?;
         Some(route!("/nodes/{}/{}/{}/firewall", listed.node, GuestType::of(listed.is_container).api(), vmid))
     });
-    names::check(preflight, Some(change), own.as_deref()).await
+    own_names::check(preflight, resource, diff, PREFIX, own.as_deref()).await
 }
 
 /// Comes before the guest is started or made a template.
@@ -102,7 +104,8 @@ pub fn step(_: &GuestContext, _: &Desired, guest: &Guest, diff: &Diff) -> Option
     guest.firewall.0.as_ref()?.step((PREFIX, &FIELDS), &diff.attributes)
 }
 
-/// Lists as lost the rules that go with a guest and that its manifest never had.
+/// Lists as lost the rules that go with a guest and that its manifest never had, and likewise its aliases and
+/// sets if the manifest has any.
 pub async fn add_foreign_rules(
     schema: &Schema,
     reader: &Reader,
@@ -115,8 +118,10 @@ pub async fn add_foreign_rules(
         Err(error) if error.is_missing() => return Ok(()),
         reply => List::new(path, &reply?),
     };
-    let mut rules = Attributes::default();
-    list.flatten(RULES, &Query { key: &record.key, goal: resource.goal, record: Some(record) }, &mut rules);
+    let (mut rules, query) =
+        (Attributes::default(), Query { key: &record.key, goal: resource.goal, record: Some(record) });
+    list.flatten(RULES, &query, &mut rules);
+    own_names::OwnNames::read(reader, &guest.path("/firewall"), PREFIX, &query).await?.flatten(PREFIX, &mut rules);
     diff.losses.extend(outside_edits::added(schema, record, &rules, resource.digests).into_iter().map(Into::into));
     Ok(())
 }

@@ -243,6 +243,7 @@ impl Kind for Guests {
             operations: Some(self),
             details: Some(self),
             stage: None,
+            shares_lock_of: None,
             local: None,
             repeats: None,
             key_change: KeyChange::NeedsConsent,

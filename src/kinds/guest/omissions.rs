@@ -27,11 +27,6 @@ impl Guests {
             let names = lines.iter().filter_map(|line| line.get(0)?.as_str());
             omissions.extend(names.map(|name| Omission::new(name, Reason::NoAttribute)));
         }
-        for (call, noun) in [("/firewall/aliases", "firewall alias"), ("/firewall/ipset", "firewall IP set")] {
-            let reply = reader.get(guest.path(call)).await?;
-            let names = reply.rows().iter().filter_map(|row| row.text("name"));
-            omissions.extend(names.map(|name| Omission::new(format!("{noun} {name}"), Reason::NoAttribute)));
-        }
         if live.attributes.has("firewall") {
             let options = reader.get(guest.path("/firewall/options")).await?;
             let unknown = firewall::fields().into_iter().flat_map(|it| unknown_options(it.children(), &options, &[]));

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures_util::future::try_join_all;
 use ipnet::IpNet;
 
-use super::{SUBNET, VNET, ZONE};
+use super::{CONTROLLER, FABRIC, SUBNET, VNET, ZONE, fabric};
 use crate::model::{Key, KindName};
-use crate::pve::{Json, JsonExt, Request, Result, route};
+use crate::pve::{Json, JsonExt, Result, route};
 use crate::resource::export::{Omission, unknown_options};
 use crate::resource::{Reader, row};
 use crate::schema::{Attributes, Schema};
@@ -20,6 +21,8 @@ pub enum Level {
     Zone,
     Vnet,
     Subnet,
+    Controller,
+    Fabric,
 }
 
 #[derive(Clone, Default)]
@@ -40,9 +43,11 @@ pub struct Object {
 pub type Objects = BTreeMap<Key, Object>;
 
 impl Level {
+    pub const ALL: [Self; 5] = [Self::Zone, Self::Vnet, Self::Subnet, Self::Controller, Self::Fabric];
+
     pub fn of(key: &Key) -> Self {
         let is_own = |level: &Self| key.kind().as_str() == level.schema().name();
-        [Self::Zone, Self::Vnet].into_iter().find(is_own).unwrap_or(Self::Subnet)
+        Self::ALL.into_iter().find(is_own).unwrap_or(Self::Subnet)
     }
 
     pub fn schema(self) -> &'static Schema {
@@ -50,6 +55,8 @@ impl Level {
             Self::Zone => &ZONE,
             Self::Vnet => &VNET,
             Self::Subnet => &SUBNET,
+            Self::Controller => &CONTROLLER,
+            Self::Fabric => &FABRIC,
         }
     }
 
@@ -68,6 +75,8 @@ impl Level {
             Self::Zone => "/cluster/sdn/zones".to_owned(),
             Self::Vnet => "/cluster/sdn/vnets".to_owned(),
             Self::Subnet => route!("/cluster/sdn/vnets/{}/subnets", vnet),
+            Self::Controller => "/cluster/sdn/controllers".to_owned(),
+            Self::Fabric => "/cluster/sdn/fabrics/fabric".to_owned(),
         }
     }
 
@@ -93,6 +102,9 @@ pub struct Config;
 impl Config {
     pub async fn list(reader: &Reader, level: Level, vnet: &str) -> Result<Arc<Objects>> {
         let path = level.collection(vnet);
+        if level == Level::Fabric {
+            return reader.per_plan(&path, fabric::read(reader)).await;
+        }
         let read = async {
             let staged = match reader.get(&path).await {
                 // The subnets of a vnet that is not staged cannot be listed.
@@ -139,23 +151,9 @@ impl Config {
         Ok(subnets)
     }
 
-    /// The staged controllers and fabrics, which pxctl does not manage and an apply takes in all the same.
-    /// Each is given as a name and a state.
-    pub async fn unmanaged(reader: &Reader) -> Result<Vec<(String, String)>> {
-        let read = async |path: &str| reader.envelope(&Request::get(path).with("pending", 1)).await;
-        let controllers = read("/cluster/sdn/controllers").await?;
-        let fabrics =
-            if reader.cluster().version.0 >= 9 { read("/cluster/sdn/fabrics/all").await? } else { Json::Null };
-        let lists = [
-            ("controller", "controller", controllers.pointer("/data")),
-            ("fabric", "id", fabrics.pointer("/data/fabrics")),
-            ("fabric node", "node_id", fabrics.pointer("/data/nodes")),
-        ];
-        let staged = lists.into_iter().flat_map(|(noun, id, rows)| {
-            rows.map(JsonExt::rows).unwrap_or_default().iter().filter_map(move |row| {
-                Some((format!("{noun} {}", row.text(id).unwrap_or_default()), row.text("state")?.to_owned()))
-            })
-        });
-        Ok(staged.collect())
+    /// Every object of every level that the caller can see.
+    pub async fn whole(reader: &Reader) -> Result<Objects> {
+        let levels = try_join_all(Level::ALL.map(|level| Self::all(reader, level))).await?;
+        Ok(levels.into_iter().flatten().collect())
     }
 }

@@ -152,24 +152,23 @@ pub async fn vacancy(
 }
 
 /// Whether an object is just what the recorded request would have made. Proxmox fills in the `derived` attributes itself.
-pub fn is_as_requested(schema: &Schema, record: &Record, live: &Live, derived: &[&str]) -> bool {
+pub fn is_as_requested(schema: &Schema, record: &Record, live: &Attributes, derived: &[&str]) -> bool {
     let Some(edit) = record.staged_edit() else { return false };
     let mut compared = schema.fields().iter().filter(|field| field.mode != FieldMode::Setting).map(|field| field.name);
     let is_requested = |path: &str| match edit.after.get(path) {
         None if derived.contains(&path) => true,
-        requested => fits(schema, path, requested, live.attributes.get(path)),
+        requested => fits(schema, path, requested, live.get(path)),
     };
     // Without leaves nothing is there, and the record only has a commit to finish.
-    live.attributes.is_empty() || !edit.after.is_empty() && compared.all(is_requested)
+    live.is_empty() || !edit.after.is_empty() && compared.all(is_requested)
 }
 
 /// The ordinary comparison, and the commit that is owed.
 pub fn diff(schema: &Schema, resource: &ResourceContext, dormant: bool) -> Diff {
     let Some(desired) = resource.goal.desired() else { return Diff::default() };
     let mut diff = compare(schema, resource, desired);
-    if resource.live().is_some()
-        && (resource.record.is_some_and(Record::is_staged) || dormant && diff.attributes.is_empty())
-    {
+    let stages_nothing = diff.attributes.iter().all(|attribute| schema.is_live(&attribute.path));
+    if resource.live().is_some() && (resource.record.is_some_and(Record::is_staged) || dormant && stages_nothing) {
         diff.pending_work.push(COMMIT.to_owned());
     }
     diff

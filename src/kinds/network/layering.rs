@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::node::{self, Network};
+use super::port::is_physical;
 use crate::model::Key;
 use crate::resource::{AttributeDiff, Member};
 use crate::schema::{Attributes, Problem};
@@ -16,6 +17,8 @@ struct Misfit<'a> {
     sender: &'a str,
     carrier: &'a str,
     limit: u32,
+    /// The sender is in the carrier, which is a bond or an OVS bridge.
+    is_within: bool,
 }
 
 #[derive(Clone)]
@@ -69,22 +72,28 @@ impl Layers {
         let mut pairs = Vec::new();
         for (name, attributes) in &self.0 {
             let beneath = attributes.texts("bridge_ports").into_iter().chain(parent(name, attributes));
-            pairs.extend(beneath.map(|carrier| (name.as_str(), carrier)));
-            pairs.extend(attributes.texts("slaves").into_iter().map(|slave| (slave, name.as_str())));
+            pairs.extend(beneath.map(|carrier| (name.as_str(), carrier, false)));
+            let within = ["slaves", "ovs_bonds", "ovs_ports"].into_iter().flat_map(|path| attributes.texts(path));
+            pairs.extend(within.map(|port| (port, name.as_str(), true)));
+            pairs.extend(attributes.text("ovs_bridge").map(|bridge| (name.as_str(), bridge, true)));
         }
-        let misfit = |(sender, carrier)| {
+        let misfit = |(sender, carrier, is_within)| {
             let (carrier, limit) = self.limit(carrier)?;
-            (self.0.get(sender)?.number::<u32>(MTU)? > limit).then_some(Misfit { sender, carrier, limit })
+            (self.0.get(sender)?.number::<u32>(MTU)? > limit).then_some(Misfit { sender, carrier, limit, is_within })
         };
         pairs.into_iter().filter_map(misfit).collect()
     }
 
-    /// The interfaces whose MTU would be too high for that of the member, if that changed now.
+    /// The interfaces whose MTU would not fit that of the member, if that changed now.
     fn in_the_way_of(&self, member: &Member) -> Vec<String> {
         let name = name_of(member);
         let Some(change) = self.0.get(name).and_then(|present| mtu_change(member, present)) else { return Vec::new() };
         let changed = self.with(name, &[change]);
-        changed.misfits().iter().filter(|it| it.carrier == name).map(|it| it.sender.to_owned()).collect()
+        let other = |it: &Misfit| match it.carrier == name {
+            true => Some(it.sender.to_owned()),
+            false => (it.sender == name && it.is_within).then(|| it.carrier.to_owned()),
+        };
+        changed.misfits().iter().filter_map(other).collect()
     }
 
     /// The MTUs to write before any member is, top down, and the interfaces as that leaves them.
@@ -126,6 +135,34 @@ impl Layers {
         if slaves.iter().any(|slave| is_none_of(slave, &["eth", "bond"])) {
             problems.push(Problem::new("slaves", "a bond bundles only physical ports and bonds"));
         }
+        for path in ["ovs_ports", "ovs_bonds"] {
+            if attributes.texts(path).iter().any(|port| is_none_of(port, &["eth"])) {
+                problems.push(Problem::new(path, format!("`{path}` takes only physical ports")));
+            }
+        }
+        if attributes.text("ovs_bridge").is_some_and(|bridge| is_none_of(bridge, &["OVSBridge"])) {
+            problems.push(Problem::new("ovs_bridge", "`ovs_bridge` has to be of type OVSBridge"));
+        }
+        let is_listed = |port: &str, path: &str| self.0.values().any(|other| other.texts(path).contains(&port));
+        let has_vlan = |port: &&str| self.0.iter().any(|(name, other)| parent(name, other) == Some(port));
+        if parent(name, attributes).is_some_and(|parent| is_listed(parent, "ovs_ports"))
+            || attributes.texts("ovs_ports").iter().any(has_vlan)
+        {
+            let problem = Problem::new("", "a VLAN cannot rest on a port of an OVS bridge");
+            problems.push(problem.hint("use an OVSIntPort with `ovs_tag`"));
+        }
+        if is_physical(attributes) {
+            let may_be_ovs_port =
+                is_listed(name, "ovs_ports") || self.0.values().any(|it| it.value("ovs_ports").is_unknown());
+            for path in ["ovs_tag", "ovs_options"].into_iter().filter(|path| attributes.has(path) && !may_be_ovs_port) {
+                problems
+                    .push(Problem::new(path, format!("`{path}` needs {name} to be in the `ovs_ports` of a bridge")));
+            }
+            let is_started = ["slaves", "ovs_bonds", "ovs_ports"].iter().any(|path| is_listed(name, path));
+            if is_started && attributes.flag("autostart") == Some(false) {
+                problems.push(Problem::new("autostart", "Proxmox starts every port of a bond or an OVS bridge"));
+            }
+        }
         let is_stray = |primary: &str| !slaves.contains(&primary) && !attributes.value("slaves").is_unknown();
         if attributes.text("bond_primary").is_some_and(is_stray) {
             problems.push(Problem::new("bond_primary", "`bond_primary` has to be one of the `slaves`"));
@@ -160,16 +197,23 @@ pub fn problems(network: &Network, members: &[Member]) -> Vec<(Key, Problem)> {
         let name = name_of(member);
         let Some(attributes) = last.0.get(name) else { continue };
         let mut problems = last.problems_beneath(name, attributes);
-        for Misfit { sender, carrier, limit } in &misfits {
+        for Misfit { sender, carrier, limit, .. } in &misfits {
             if *sender == name || *carrier == name && !is_member(sender) {
                 let message = format!("the MTU of {sender} cannot be above that of {carrier}, which is {limit}");
-                let hint = "a physical port gets its MTU on the node or in the web UI";
+                let hint = "a physical port gets its MTU from a block with `type: eth`";
                 problems.push(Problem::new(MTU, message).hint(hint));
             }
         }
         if let Some(other) = first.in_the_way_of(member).first().filter(|_| misfits.is_empty() && !member.goes) {
-            let problem = Problem::new(MTU, format!("the MTU of {name} cannot be lowered while {other} is on it"));
-            problems.push(problem.hint("move that in one apply, and lower this in the next"));
+            let is_lowered = first.limit(name).map(|(_, mtu)| mtu) >= last.limit(name).map(|(_, mtu)| mtu)
+                || first.limit(name).is_none();
+            if is_lowered {
+                let problem = Problem::new(MTU, format!("the MTU of {name} cannot be lowered while {other} is on it"));
+                problems.push(problem.hint("move that in one apply, and lower this in the next"));
+            } else if last.0.contains_key(other) {
+                let problem = Problem::new(MTU, format!("the MTU of {name} cannot be raised while it is in {other}"));
+                problems.push(problem.hint("take it out in one apply, and raise this in the next"));
+            }
         }
         let has_address = |it: &Attributes| it.has("cidr") || it.has("cidr6");
         let mut ports = attributes.texts("bridge_ports").into_iter().filter(|_| member.diff.touches("bridge_ports"));

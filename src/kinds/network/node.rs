@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
 
-use super::INTERFACE;
+use super::{INTERFACE, ovs};
 use crate::kinds::names::PORT;
 use crate::model::{Key, KindName, Value};
 use crate::pve::{Error, Json, JsonExt, Request, Result, route};
@@ -17,7 +17,7 @@ use crate::schema::Attributes;
 /// How long a node may stay silent once its reload has ended.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// The leaves that give an interface sole use of others.
-pub const PORTS: [&str; 2] = ["bridge_ports", "slaves"];
+pub const PORTS: [&str; 4] = ["bridge_ports", "slaves", "ovs_ports", "ovs_bonds"];
 /// What a row says that follows from other options, or from the other interfaces.
 const DERIVED: &[&str] = &[
     "active",
@@ -33,6 +33,7 @@ const DERIVED: &[&str] = &[
     "netmask6",
     "broadcast",
     "broadcast6",
+    "ovs_type",
 ];
 
 /// Options that no field covers, with the values that Proxmox gives a new interface.
@@ -64,11 +65,22 @@ pub fn port_key(node: &str, name: &str) -> Key {
     Key::new(PORT.on_node(node), name)
 }
 
+pub fn is_bridge(attributes: &Attributes) -> bool {
+    matches!(attributes.text("type"), Some("bridge" | "OVSBridge"))
+}
+
+/// Whether the node is known to lack one of the optional packages that Proxmox lists.
+pub async fn lacks_package(reader: &Reader, node: &str, name: &str) -> bool {
+    let listing = Request::get(route!("/nodes/{}/apt/versions", node));
+    let Ok(packages) = reader.index(listing, "Package").await else { return false };
+    packages.get(name).and_then(|package| package.text("CurrentState")) != Some("Installed")
+}
+
 /// The interfaces right beneath one, each with the attribute that names it. A port `eno2.30` brings `eno2` along.
 pub fn beneath(attributes: &Attributes) -> Vec<(&'static str, &str)> {
     let ports = PORTS.into_iter().flat_map(|path| attributes.texts(path).into_iter().map(move |port| (path, port)));
-    let mut found: Vec<_> =
-        ports.chain(attributes.text("vlan_raw_device").map(|name| ("vlan_raw_device", name))).collect();
+    let parents = ["vlan_raw_device", "ovs_bridge"].into_iter().filter_map(|path| Some((path, attributes.text(path)?)));
+    let mut found: Vec<_> = ports.chain(parents).collect();
     let named = found.iter().copied().chain(attributes.text("name").map(|name| ("name", name)));
     let parents: Vec<_> = named.filter_map(|(path, name)| Some((path, name.split_once('.')?.0))).collect();
     found.extend(parents);
@@ -110,7 +122,9 @@ impl Interface {
     /// Whether it is a physical port that has no settings of its own.
     pub fn is_bare_port(&self) -> bool {
         self.attributes.text("type") == Some("eth")
-            && !["cidr", "cidr6", "mtu"].iter().any(|path| self.attributes.has(path))
+            && !["cidr", "cidr6", "mtu", "comments", "ovs_tag", "ovs_options"]
+                .iter()
+                .any(|path| self.attributes.has(path))
             && self.omissions().is_empty()
     }
 
@@ -150,7 +164,8 @@ impl Network {
         let read = async {
             let reply = reader.envelope(&Request::get(route!("/nodes/{}/network", node))).await?;
             let rows = reply.get("data").map(JsonExt::rows).unwrap_or_default();
-            let interfaces = rows.iter().filter_map(|row| Interface::parse(node, row)).collect();
+            let mut interfaces = rows.iter().filter_map(|row| Interface::parse(node, row)).collect();
+            ovs::respell(&mut interfaces);
             Ok(Self { interfaces, changes: reply.text("changes").unwrap_or_default().to_owned() })
         };
         reader.per_plan(&format!("network of {node}"), read).await
@@ -215,7 +230,16 @@ impl InForce {
             if found.insert(name)
                 && let Some(attributes) = self.0.get(name)
             {
-                open.extend(beneath(attributes).into_iter().map(|(_, name)| name));
+                // An OVS bond is made after its bridge, and yet it carries that bridge's traffic.
+                let lower = beneath(attributes)
+                    .into_iter()
+                    .filter(|(path, _)| *path != "ovs_bridge" || !ovs::is_ovs_bond(attributes));
+                open.extend(lower.map(|(_, name)| name));
+                let bonds = self
+                    .0
+                    .iter()
+                    .filter(|(_, other)| ovs::is_ovs_bond(other) && other.text("ovs_bridge") == Some(name));
+                open.extend(bonds.map(|(name, _)| name.as_str()));
             }
         }
         found

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::edit::{Move, fits, recorded_values, write_back};
 use super::handover::{claims, returns};
 use super::node::{self, Interface, Network};
+use super::port::Removals;
 use super::{INTERFACE, interface, layering, reload_impact};
 use crate::model::{Key, KindMemory, KindName, RecordedValues, StagedEdit, stored_as};
 use crate::pve::{Error, Json, Request, Result, route};
@@ -31,6 +32,8 @@ struct Baseline {
 
 /// Among recorded values, the options that no field covers.
 const REST: &str = "rest";
+/// Among recorded values, that it is a physical port in an OVS bridge.
+const OVS_PORT: &str = "ovs_port";
 /// Proxmox sets or drops these when other options change.
 const FOLLOWERS: &[&str] =
     &["bridge_vids", "bond_mode", "bond_primary", "bond_xmit_hash_policy", "vlan_id", "vlan_raw_device"];
@@ -44,6 +47,10 @@ pub fn area(node: &str) -> Key {
 /// Whether an interface is as it was, apart from `edit`.
 fn is_explained(was: Option<&RecordedValues>, now: Option<&Interface>, edit: Option<&StagedEdit>) -> bool {
     let Some(now) = now else { return was.is_none() || edit.is_some_and(|edit| edit.deleted) };
+    // Proxmox wipes a port that leaves its bridge.
+    if was.is_some_and(|was| was.contains_key(OVS_PORT)) && !now.is_ovs_port() {
+        return true;
+    }
     let explained = |path: &str| {
         let value = now.attributes.get(path);
         let written = |edit: &StagedEdit| {
@@ -100,7 +107,7 @@ async fn stage_early(
     let before = Some(recorded_values(reader, &own.attributes, member.record));
     let edit = transaction.edits.entry(member.key.clone()).or_insert(StagedEdit { before, ..StagedEdit::default() });
     edit.note(&changes);
-    if let Some(step) = interface::step((node, name), Some(&own.attributes), &Move::Update(changes)) {
+    if let Some(step) = interface::step((node, name), &network, &Move::Update(changes)) {
         executor.send(transaction, Step { label, ..step }).await?;
     }
     Ok(())
@@ -134,6 +141,8 @@ impl Stage for Reloads {
             return Ok(Vec::new());
         }
         let network = Network::read(reader, area.id()).await?;
+        let removals = Removals::of(&network, members);
+        let members = &removals.as_edits(members);
         let refused = claims(&network, members).into_iter().filter(|claim| claim.yielder(members).is_none());
         Ok(refused.map(|claim| claim.problem()).chain(layering::problems(&network, members)).collect())
     }
@@ -164,10 +173,15 @@ impl Stage for Reloads {
         if network.changes.is_empty() {
             transaction.edits.clear();
         }
+        let removals = Removals::of(&network, members);
+        let members = &removals.as_edits(members);
         let record = |name: &str| members.iter().find(|member| node::split(member.key).1 == name)?.record;
         let recorded = network.interfaces.iter().map(|(name, own)| {
             let mut values = recorded_values(reader, &own.attributes, record(name));
             values.insert(REST.to_owned(), own.rest().into());
+            if own.is_ovs_port() {
+                values.insert(OVS_PORT.to_owned(), true.into());
+            }
             (name, values)
         });
         let baseline = Baseline {
@@ -229,13 +243,17 @@ impl Stage for Reloads {
             let now = network.interfaces.get(place.1).map(|own| &own.attributes);
             let mut attributes = now.zip(edit.before.as_ref()).map(|(now, was)| returns(now, was)).unwrap_or_default();
             attributes.retain(|attribute| edit.after.contains_key(&attribute.path));
-            Ok(interface::step(place, now, &if attributes.is_empty() { Move::None } else { Move::Update(attributes) }))
+            Ok(interface::step(
+                place,
+                &network,
+                &if attributes.is_empty() { Move::None } else { Move::Update(attributes) },
+            ))
         };
         write_back(executor, transaction, giving_back).await?;
         let reversal = async |key: &Key, edit: &StagedEdit| {
             let (network, place) = (Network::read(reader, node).await?, node::split(key));
             let now = network.interfaces.get(place.1).map(|own| &own.attributes);
-            Ok(interface::step(place, now, &edit.reversal(&INTERFACE, now, None)?))
+            Ok(interface::step(place, &network, &edit.reversal(&INTERFACE, now, None)?))
         };
         write_back(executor, transaction, reversal).await.map(|()| true)
     }

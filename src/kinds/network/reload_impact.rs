@@ -7,6 +7,8 @@ use super::config::{Config, Level};
 use super::handover::claims;
 use super::management::Management;
 use super::node::{self, InForce, Network};
+use super::ovs::is_ovs_bond;
+use super::port::Removals;
 use super::running::{self, Nic};
 use super::transition::Transition;
 use crate::model::Key;
@@ -21,7 +23,7 @@ const USUAL_MTU: i64 = 1500;
 fn disturbs(transition: &Transition, path: &str) -> bool {
     match path {
         "comments" | "gateway" | "gateway6" => false,
-        "bridge_ports" | "slaves" => transition.shrinks(path),
+        "bridge_ports" | "slaves" | "ovs_ports" | "ovs_bonds" => transition.shrinks(path),
         "bridge_vids" => !transition.lost_vlans().is_empty(),
         "autostart" => !transition.turns_on(path),
         // Guests may have the node's address as their gateway.
@@ -58,6 +60,8 @@ pub async fn interruptions(
 ) -> Result<Vec<(Key, String)>> {
     let node = transaction.area.id();
     let network = Network::read(reader, node).await?;
+    let removals = Removals::of(&network, members);
+    let members = &removals.as_edits(members);
     let mut in_force = InForce::assuming_none_staged(&network);
     let mut transitions = Vec::new();
     for key in transaction.keys_with(members) {
@@ -99,6 +103,10 @@ impl Reload<'_> {
         if is_vital(&transition.after) && !is_vital(&transition.before) {
             return Some(self.management.rival(name));
         }
+        let new_bond = transition.after.as_ref().filter(|after| transition.before.is_none() && is_ovs_bond(after));
+        if let Some(bridge) = new_bond.and_then(|bond| bond.text("ovs_bridge")) {
+            return self.management.dropped_with(&self.in_force, bridge);
+        }
         transition.cause(name, &harmful).and_then(|_| self.management.dropped_with(&self.in_force, name))
     }
 
@@ -108,14 +116,13 @@ impl Reload<'_> {
         harmful.retain(|path| disturbs(transition, path));
         let Some(cause) = transition.cause(name, &harmful) else { return Ok(None) };
         // Whatever is built on an interface that goes has a change of its own, which answers for its guests.
-        let above = match transition.after {
-            Some(_) => self.in_force.above(name),
-            None => BTreeSet::from([name]),
-        };
+        // Only an OVS bond leaves its bridge with no change of that.
+        let is_left_alone = transition.after.is_some() || transition.before.as_ref().is_some_and(is_ovs_bond);
+        let above = if is_left_alone { self.in_force.above(name) } else { BTreeSet::from([name]) };
         let addresses = above.iter().filter_map(|name| self.in_force.0.get(*name));
         let addresses = addresses.flat_map(|attributes| ["cidr", "cidr6"].map(|path| attributes.text(path))).flatten();
         let addresses: Vec<&str> = addresses.filter_map(|cidr| cidr.split('/').next()).collect();
-        let is_vacated = transition.awaits_users && !self.yielding.contains(name);
+        let is_vacated = transition.awaits_users && !is_left_alone && !self.yielding.contains(name);
         if is_vacated && addresses.is_empty() {
             return Ok(None);
         }

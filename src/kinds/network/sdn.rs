@@ -1,4 +1,4 @@
-//! `sdn_zone`, `sdn_vnet` and `sdn_subnet`.
+//! The SDN objects that are staged: `sdn_zone`, `sdn_vnet`, `sdn_subnet`, `sdn_controller` and `sdn_fabric`.
 
 use async_trait::async_trait;
 use ipnet::IpNet;
@@ -6,10 +6,14 @@ use ipnet::IpNet;
 use super::config::{Config, Level, Object, subnet_parts};
 use super::dependents::{self, bridge_key, local_bridge_key};
 use super::edit::{self, Move};
-use super::fields::ZONE_TYPES;
+use super::node::port_key;
+use super::routing_check::{self, PEER_SOURCES, declares};
 use super::sdn_apply::{Applies, SdnLock};
-use super::{sdn_check, validate};
+use super::{fabric, sdn_check, validate};
+use crate::kinds::firewall::of_vnet;
+use crate::kinds::firewall::ruleset::Ruleset;
 use crate::kinds::guest::usage;
+use crate::kinds::names::{SDN_DNS, SDN_IPAM};
 use crate::model::{Address, Key, KindName, Record, RecordedValues};
 use crate::pve::{Cluster, Json, JsonExt, Request, Result, escape};
 use crate::resource::export::Omission;
@@ -17,21 +21,27 @@ use crate::resource::permissions::Permissions;
 use crate::resource::rest::default_name;
 use crate::resource::row::{self, Reset};
 use crate::resource::{
-    Capabilities, Claim, ContextOf, Dependent, Desired, Diff, Kind, KindObservation, KindQuery, Links, Live, Next,
-    Observation, Reader, RequiredPrivileges, Step,
+    AttributeDiff, Capabilities, Claim, ContextOf, Dependent, Desired, Diff, Kind, KindObservation, KindQuery, Links,
+    Live, Next, Observation, Reader, RequiredPrivileges, Step,
 };
-use crate::schema::{Attributes, Problem, Schema};
+use crate::schema::{Attributes, Problem, Schema, Type};
 
 pub struct Sdn(pub Level);
 
 pub struct Staged {
     object: Object,
     recorded_values: RecordedValues,
+    /// A vnet's, if that is in force and its firewall matters.
+    firewall: Option<Ruleset>,
 }
 
 /// The request for a move, under the lock if there is a `token`.
 pub fn step(key: &Key, object: &Object, change: &Move, token: Option<&str>) -> Option<Step> {
     let (level, (vnet, network)) = (Level::of(key), subnet_parts(key));
+    if level == Level::Fabric {
+        let step = fabric::step(key, object, change)?;
+        return Some(Step { request: step.request.clone().with_some("lock-token", token), ..step });
+    }
     let (all, is_subnet) = (level.collection(vnet), level == Level::Subnet);
     let own = format!("{all}/{}", escape(&object.id));
     let (label, request, attributes) = match change {
@@ -60,6 +70,8 @@ pub fn step(key: &Key, object: &Object, change: &Move, token: Option<&str>) -> O
 pub async fn acl_path(reader: &Reader, key: &Key, desired: Option<&Desired>) -> Result<String> {
     let vnet = match Level::of(key) {
         Level::Zone => return Ok(format!("/sdn/zones/{}", key.id())),
+        Level::Controller => return Ok(format!("/sdn/controllers/{}", key.id())),
+        Level::Fabric => return Ok(format!("/sdn/fabrics/{}", key.id())),
         Level::Vnet => key.id(),
         Level::Subnet => subnet_parts(key).0,
     };
@@ -97,11 +109,38 @@ async fn users_of(reader: &Reader, key: &Key) -> Result<Vec<Dependent>> {
             (Config::list(reader, Level::Subnet, key.id()).await?, dependents::guests(reader, key.id(), None).await?)
         }
         Level::Subnet => return leases(reader, key).await,
+        // Their users are found as referrers.
+        Level::Controller | Level::Fabric => return Ok(Vec::new()),
     };
     let is_child = |attributes: &Attributes| attributes.text(Level::of(key).parameter()) == Some(key.id());
     let children = children.iter().filter(|(_, child)| child.staged.as_ref().is_some_and(is_child));
     dependents.extend(children.map(|(child, _)| Dependent::new(child.clone(), key.clone())));
     Ok(dependents)
+}
+
+/// Why the caller cannot read all of a fabric's nodes, if it cannot. Proxmox asks for a privilege on a path that joins
+/// the names of the fabric and the node.
+async fn hidden_nodes(reader: &Reader, key: &Key) -> Result<Option<String>> {
+    let permissions = Permissions::read(reader).await?;
+    let sees = |node: &String| {
+        let path = format!("/nodes/{}_{node}", key.id());
+        permissions.allows(&path, "Sys.Audit") || permissions.allows(&path, "Sys.Modify")
+    };
+    let reason = || format!("{} cannot see the nodes of {key}: it lacks Sys.Audit on /nodes", reader.user());
+    Ok((!reader.cluster().nodes.keys().all(sees)).then(reason))
+}
+
+/// Proxmox takes only one source of peers, so declaring one unsets the other, whoever has set that.
+fn unset_other_peers(resource: &ContextOf<Sdn>, diff: &mut Diff) {
+    let Some((desired, live)) = resource.goal.desired().zip(resource.live()) else { return };
+    let [peers, fabric] = PEER_SOURCES;
+    for (chosen, other) in [(peers, fabric), (fabric, peers)] {
+        let is_replaced = diff.touches(chosen) && declares(&desired.attributes, chosen);
+        let is_open = diff.touches(other) || desired.attributes.has(other);
+        if let Some(present) = live.attributes.get(other).filter(|_| is_replaced && !is_open) {
+            diff.attributes.push(AttributeDiff::new(other, Some(present.clone()), None));
+        }
+    }
 }
 
 #[async_trait]
@@ -119,7 +158,17 @@ impl Kind for Sdn {
     fn complete(&self, address: &Address, attributes: &mut Attributes) -> Vec<Problem> {
         match self.0 {
             Level::Zone => [default_name(self.schema(), address, attributes), validate::zone(attributes)].concat(),
-            Level::Vnet => default_name(self.schema(), address, attributes),
+            Level::Vnet => [default_name(self.schema(), address, attributes), of_vnet::validate(attributes)].concat(),
+            Level::Controller => {
+                let mut problems = default_name(self.schema(), address, attributes);
+                if attributes.text("type") == Some("evpn") {
+                    problems.extend(routing_check::peer_source(attributes, "an evpn controller"));
+                }
+                problems
+            }
+            Level::Fabric => {
+                [default_name(self.schema(), address, attributes), routing_check::fabric_block(attributes)].concat()
+            }
             Level::Subnet => validate::subnet(attributes),
         }
     }
@@ -129,7 +178,10 @@ impl Kind for Sdn {
         let tag = tag.map(|(tag, zone)| Claim::new("tag", format!("{tag} of zone {zone}"), "tag"));
         let vnet = attributes.text("name").filter(|_| self.0 == Level::Vnet);
         let on_nodes = cluster.nodes.keys().filter_map(|node| Some(local_bridge_key(vnet?, node)));
+        let ports = fabric::ports(attributes)
+            .flat_map(|(node, name)| [name, name.split('.').next().unwrap_or(name)].map(|name| port_key(node, name)));
         Links {
+            uses: ports.chain(of_vnet::uses(attributes)).collect(),
             provides: on_nodes.chain(vnet.map(bridge_key)).collect(),
             claims: Vec::from_iter(tag),
             ..Links::default()
@@ -155,7 +207,7 @@ impl Kind for Sdn {
             Err(error) if error.is_forbidden() => Object::default(),
             object => object?,
         };
-        let Some(attributes) = object.staged.clone() else {
+        let Some(mut attributes) = object.staged.clone() else {
             let path = acl_path(reader, key, query.goal.desired()).await?;
             let permissions = Permissions::read(reader).await?;
             if !permissions.allows(&path, "SDN.Audit") && !permissions.allows(&path, "SDN.Allocate") {
@@ -167,15 +219,24 @@ impl Kind for Sdn {
             }
             return Ok(edit::vacancy(query, users_of(reader, key)).await?.into());
         };
-        if let Some(kind) = attributes.text("type").filter(|kind| !ZONE_TYPES.contains(kind)) {
-            return Ok(Observation::Blocked(format!(
-                "zone {} is of type {kind}, which pxctl does not manage",
-                key.id()
-            ))
-            .into());
+        if let Some(Type::Enum(known)) = self.schema().field("type").map(|field| &field.ty)
+            && let Some(kind) = attributes.text("type").filter(|kind| !known.contains(kind))
+        {
+            let (noun, id) = (self.0.parameter(), key.id());
+            return Ok(
+                Observation::Blocked(format!("{noun} {id} is of type {kind}, which pxctl does not manage")).into()
+            );
+        }
+        if self.0 == Level::Fabric
+            && let Some(reason) = hidden_nodes(reader, key).await?
+        {
+            return Ok(Observation::Blocked(reason).into());
         }
         let dependents = if query.goal.destroys() { users_of(reader, key).await? } else { Vec::new() };
-        let staged = Staged { recorded_values: edit::recorded_values(reader, &attributes, query.record), object };
+        let recorded_values = edit::recorded_values(reader, &attributes, query.record);
+        let has_firewall = self.0 == Level::Vnet && object.applied.is_some();
+        let firewall = if has_firewall { of_vnet::observe(reader, query, &mut attributes).await? } else { None };
+        let staged = Staged { object, recorded_values, firewall };
         let live = Live { title: format!("the {key}"), attributes, dependents, ..Live::default() };
         Ok(KindObservation::present(live, Some(staged)))
     }
@@ -185,10 +246,18 @@ impl Kind for Sdn {
         let lags = |applied: &Attributes| {
             let declared = resource.goal.desired().into_iter().flat_map(|desired| desired.attributes.keys());
             let staged = |path: &str| resource.live().and_then(|live| live.attributes.get(path));
-            declared.filter(|path| !resource.ignores(path)).any(|path| applied.get(path) != staged(path))
+            declared
+                .filter(|path| !resource.ignores(path) && !self.schema().is_live(path))
+                .any(|path| applied.get(path) != staged(path))
         };
         let object = resource.observed.as_ref().map(|staged| &staged.object).filter(|object| object.pending);
-        edit::diff(self.schema(), resource, object.is_some_and(|object| object.applied.as_ref().is_none_or(lags)))
+        let is_dormant = object.is_some_and(|object| object.applied.as_ref().is_none_or(lags));
+        let mut diff = edit::diff(self.schema(), resource, is_dormant);
+        unset_other_peers(resource, &mut diff);
+        if self.0 == Level::Vnet {
+            of_vnet::refine(resource, &mut diff);
+        }
+        diff
     }
 
     async fn check(&self, reader: &Reader, resource: &ContextOf<'_, Self>, diff: &mut Diff) -> Result<()> {
@@ -203,19 +272,43 @@ impl Kind for Sdn {
     }
 
     fn is_as_requested(&self, resource: &ContextOf<Self>, record: &Record, live: &Live) -> bool {
+        let mut attributes = live.attributes.clone();
+        if self.0 == Level::Fabric
+            && !attributes.is_empty()
+            && let Some(nodes) = record.staged_edit().and_then(|edit| fabric::nodes_under_way(edit, &attributes, None))
+        {
+            attributes.set("nodes", nodes);
+        }
         resource.observed.as_ref().is_none_or(|staged| staged.object.omissions.is_empty())
-            && edit::is_as_requested(self.schema(), record, live, &[])
+            && edit::is_as_requested(self.schema(), record, &attributes, &["mac"])
     }
 
     /// An apply of SDN puts in force what is staged in every zone, and reloads every node.
-    async fn needs(&self, _: &Desired, needs: &mut RequiredPrivileges<'_>) {
+    async fn needs(&self, desired: &Desired, needs: &mut RequiredPrivileges<'_>) {
         needs.on("/sdn", &["SDN.Audit", "SDN.Allocate"]);
         needs.on("/nodes", &["Sys.Audit"]);
         usage::needs(needs);
+        if desired.attributes.value("nodes").is_unknown() && self.0 == Level::Fabric {
+            needs.perhaps("/nodes", &["Sys.Modify"]);
+        }
+        for (node, _) in fabric::nodes(&desired.attributes) {
+            let path = if desired.attributes.value("nodes").marks.is_secret() {
+                "/nodes".into()
+            } else {
+                format!("/nodes/{node}")
+            };
+            needs.on(&path, &["Sys.Modify"]);
+        }
     }
 
     fn next(&self, resource: &ContextOf<Self>, diff: &Diff) -> Result<Next> {
-        let (change, staged, absent) = (Move::of(resource, diff), resource.observed.as_ref(), Object::default());
+        let (staged, absent) = (resource.observed.as_ref(), Object::default());
+        if let Some(step) = staged.and_then(|it| of_vnet::step(it.firewall.as_ref()?, resource, diff)) {
+            return Ok(step.into());
+        }
+        let mut to_stage = diff.clone();
+        to_stage.attributes.retain(|attribute| !self.schema().is_live(&attribute.path));
+        let change = Move::of(resource, &to_stage);
         let staging = resource.record.and_then(|record| record.memory.staging.as_ref());
         let token = staging.and_then(|staging| staging.shared.decode::<SdnLock>().token);
         let step = resource
@@ -224,6 +317,24 @@ impl Kind for Sdn {
         Ok(step.map_or(Next::Done, |step| {
             change.record(step, resource, staged.map(|staged| &staged.recorded_values)).into()
         }))
+    }
+
+    /// A removal that is staged frees a controller or a fabric. A server is deleted at once, so it has to wait for more.
+    async fn referrers(&self, reader: &Reader, target: &Key) -> Result<Vec<Dependent>> {
+        let is_server = [SDN_IPAM, SDN_DNS].contains(target.kind());
+        let is_router = [Level::Controller, Level::Fabric].iter().any(|level| level.key(target.id()) == *target);
+        if !(is_server || is_router) || !self.schema().root().can_hold(target.kind()) {
+            return Ok(Vec::new());
+        }
+        let mut found = Vec::new();
+        for (key, object) in Config::list(reader, self.0, "").await?.iter() {
+            let views = object.staged.iter().chain(object.applied.iter().filter(|_| is_server));
+            let named = views.flat_map(|attributes| self.schema().named(attributes)).filter(|it| it.key == *target);
+            found.extend(named.map(|named| Dependent::new(key.clone(), target.clone()).through(named.path)));
+        }
+        found.sort();
+        found.dedup();
+        Ok(found)
     }
 
     async fn omissions(&self, reader: &Reader, key: &Key, _: &Live, _: &Self::Observed) -> Result<Vec<Omission>> {

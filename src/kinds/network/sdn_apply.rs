@@ -9,7 +9,7 @@ use super::config::{Config, Level, Object, Objects};
 use super::edit::write_back;
 use super::node::Network;
 use super::sdn_reloads::EarlierReloads;
-use super::{reload, sdn, sdn_check, sdn_impact};
+use super::{fabric, reload, sdn, sdn_check, sdn_impact};
 use crate::model::{Key, KindMemory, KindName, StagedEdit, Value, stored_as};
 use crate::pve::{ApiErrorKind, Error, Request, Result};
 use crate::resource::{AttributeDiff, Member, Reader, Stage, StageError, StageExecutor, StagedTransaction, Step};
@@ -45,10 +45,8 @@ fn is_locked(error: &Error) -> bool {
 }
 
 async fn pending(reader: &Reader) -> Result<Objects> {
-    let mut objects = Objects::new();
-    for level in [Level::Zone, Level::Vnet, Level::Subnet] {
-        objects.extend(Config::all(reader, level).await?.into_iter().filter(|(_, object)| object.pending));
-    }
+    let mut objects = Config::whole(reader).await?;
+    objects.retain(|_, object| object.pending);
     Ok(objects)
 }
 
@@ -60,9 +58,15 @@ fn departures(key: &Key, object: &Object, edit: Option<&StagedEdit>) -> Vec<Attr
         return Vec::from_iter((!edit.is_some_and(|edit| edit.deleted)).then_some(removal));
     };
     let applied = object.applied.as_ref().unwrap_or(&none);
+    let is_fabric = Level::of(key) == Level::Fabric;
     let paths: BTreeSet<&String> = staged.keys().chain(applied.keys()).collect();
     let differing = paths.into_iter().filter(|path| {
-        let is_ours = edit.is_some_and(|edit| edit.explains(schema, path, staged.get(*path)));
+        let is_ours = edit.is_some_and(|edit| {
+            let is_generated = schema.field(path).is_some_and(|field| field.generated);
+            edit.explains(schema, path, staged.get(*path))
+                || is_generated && (edit.creates() || edit.deleted) && !edit.after.contains_key(*path)
+                || *path == "nodes" && is_fabric && fabric::nodes_under_way(edit, staged, Some(applied)).is_some()
+        });
         staged.get(*path) != applied.get(*path) && schema.mode(path) != FieldMode::Setting && !is_ours
     });
     let change = |path: &str, before, after| AttributeDiff::new(format!("{key}: {path}"), before, after);
@@ -72,14 +76,8 @@ fn departures(key: &Key, object: &Object, edit: Option<&StagedEdit>) -> Vec<Attr
 }
 
 /// What others have staged in the SDN configuration itself.
-async fn strangers(reader: &Reader, pending: &Objects, transaction: &StagedTransaction) -> Result<Vec<AttributeDiff>> {
-    let unmanaged = Config::unmanaged(reader).await?.into_iter();
-    let unmanaged = unmanaged.map(|(name, state)| AttributeDiff::new(name, None, Some(state.into())));
-    Ok(pending
-        .iter()
-        .flat_map(|(key, object)| departures(key, object, transaction.edits.get(key)))
-        .chain(unmanaged)
-        .collect())
+fn strangers(pending: &Objects, transaction: &StagedTransaction) -> Vec<AttributeDiff> {
+    pending.iter().flat_map(|(key, object)| departures(key, object, transaction.edits.get(key))).collect()
 }
 
 /// Releases the lock if the transaction still holds it.
@@ -100,8 +98,8 @@ async fn lock(
 ) -> std::result::Result<(), StageError> {
     unlock(executor, transaction).await?;
     let pending = pending(executor.reader()).await?;
-    let strangers = strangers(executor.reader(), &pending, transaction).await?;
-    let clean = pending.is_empty() && strangers.is_empty();
+    let strangers = strangers(&pending, transaction);
+    let clean = pending.is_empty();
     let request = Request::post(LOCK).with_some("allow-pending", (!clean).then_some(1));
     let mut tries = 0;
     let token = loop {
@@ -143,6 +141,10 @@ impl Stage for Applies {
         Key::new(KindName::new("sdn"), "cluster")
     }
 
+    fn under_lock(&self, request: Request, transaction: &StagedTransaction) -> Request {
+        request.with_some("lock-token", SdnLock::of(transaction).token)
+    }
+
     /// Reading every node also proves that each answers.
     async fn foreign(
         &self,
@@ -150,7 +152,7 @@ impl Stage for Applies {
         transaction: &StagedTransaction,
         others: &[StagedTransaction],
     ) -> Result<Vec<AttributeDiff>> {
-        let mut foreign = strangers(reader, &pending(reader).await?, transaction).await?;
+        let mut foreign = strangers(&pending(reader).await?, transaction);
         for node in reader.cluster().nodes.keys() {
             let network = Network::read(reader, node).await.map_err(|error| {
                 Error::other(format!("applying SDN reloads every node, and {node} does not answer: {error}"))
@@ -225,7 +227,7 @@ impl Stage for Applies {
             // Proxmox writes its IPAM at once, and a rollback would not put a subnet or its gateway back there.
             let edits_subnet = |(key, edit): (&Key, &StagedEdit)| Level::of(key) == Level::Subnet && !edit.creates();
             let is_whole = lock.clean && !transaction.edits.iter().any(edits_subnet);
-            if token.is_some() && is_whole && strangers(reader, &pending, transaction).await?.is_empty() {
+            if token.is_some() && is_whole && strangers(&pending, transaction).is_empty() {
                 let request = Request::post("/cluster/sdn/rollback").with_some("lock-token", token);
                 return executor
                     .send(transaction, Step::new("rolling back SDN", request.with("release-lock", 0)))

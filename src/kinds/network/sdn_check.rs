@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use super::config::{Config, Level, Objects, subnet_parts};
 use super::dependents::local_bridge_key;
 use super::interface::sees_bridge;
-use super::node::Network;
+use super::node::{Network, is_bridge, lacks_package};
+use super::routing_check;
 use super::sdn::acl_path;
+use crate::kinds::firewall::of_vnet;
+use crate::kinds::names::{SDN_DNS, SDN_IPAM};
 use crate::model::Key;
-use crate::pve::{JsonExt, Request, Result, Version, route};
+use crate::pve::{Request, Result, Version};
 use crate::resource::preflight::{Preflight, choices};
 use crate::resource::{Diff, Member, Reader, ResourceContext};
 use crate::schema::{Attributes, FieldMode, Problem};
@@ -21,7 +24,14 @@ const LISTS_DNSMASQ_SINCE: Version = Version(8, 2);
 pub async fn object(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
     let Some(key) = resource.key else { return Ok(()) };
     let level = Level::of(key);
-    let edits = diff.attributes.iter().any(|attribute| level.schema().mode(&attribute.path) != FieldMode::Setting);
+    if diff.touches("firewall") {
+        let mut preflight = Preflight::new(reader, resource.cluster).await?;
+        preflight.privilege("", &[&acl_path(reader, key, resource.goal.desired()).await?], &["SDN.Allocate"]);
+        of_vnet::check(&mut preflight, diff).await?;
+        preflight.finish(diff);
+    }
+    let is_staged = |path: &str| level.schema().mode(path) != FieldMode::Setting && !level.schema().is_live(path);
+    let edits = diff.attributes.iter().any(|attribute| is_staged(&attribute.path));
     if !edits && !resource.goal.destroys() && diff.pending_work.is_empty() {
         return Ok(());
     }
@@ -35,11 +45,21 @@ pub async fn object(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut 
         preflight.privilege("", &[&format!("/nodes/{node}")], &["Sys.Audit"]);
     }
     preflight.versions(level.schema(), diff);
+    let present = resource.live().map(|live| live.attributes.clone()).unwrap_or_default();
+    if let Some(desired) = resource.goal.desired().filter(|_| present.is_empty()) {
+        preflight.variant_version(level.schema(), &desired.attributes);
+    }
+    if level == Level::Controller || level == Level::Fabric && present.is_empty() {
+        preflight.privilege("", &[&format!("/sdn/{}s", level.parameter())], &["SDN.Allocate"]);
+    }
+    if level == Level::Fabric {
+        let after = if resource.goal.destroys() { Attributes::default() } else { diff.outcome(&present) };
+        routing_check::fabric(&mut preflight, &present, &after).await?;
+    }
     if edits && resource.live().is_some() && !resource.goal.destroys() {
         preflight.version("", &format!("changing {key}"), PARTIAL_UPDATES_SINCE);
     }
     if level == Level::Zone {
-        let present = resource.live().map(|live| live.attributes.clone()).unwrap_or_default();
         let zone = diff.outcome(&present);
         services(&mut preflight, &zone, diff).await?;
         if diff.touches("dhcp") && zone.has("dhcp") && resource.cluster.version >= LISTS_DNSMASQ_SINCE {
@@ -48,7 +68,16 @@ pub async fn object(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut 
     }
     if let Some(desired) = resource.goal.desired().filter(|_| offline.is_none()) {
         match level {
-            Level::Zone => zone(&mut preflight, &desired.attributes).await?,
+            Level::Zone => {
+                zone(&mut preflight, &desired.attributes).await?;
+                for level in [Level::Controller, Level::Fabric].into_iter().filter(|it| diff.touches(it.parameter())) {
+                    parent(&mut preflight, level, &desired.attributes).await?;
+                }
+            }
+            Level::Controller if diff.touches("fabric") => {
+                parent(&mut preflight, Level::Fabric, &desired.attributes).await?
+            }
+            Level::Controller | Level::Fabric => {}
             Level::Vnet => parent(&mut preflight, Level::Zone, &desired.attributes).await?,
             Level::Subnet => parent(&mut preflight, Level::Vnet, &desired.attributes).await?,
         }
@@ -62,10 +91,10 @@ async fn services(preflight: &mut Preflight<'_>, zone: &Attributes, diff: &Diff)
     if (diff.touches("dnszone") || diff.touches("dns")) && zone.has("dnszone") && !zone.has("dns") {
         preflight.problems.push(Problem::new("dnszone", "`dnszone` needs `dns`"));
     }
-    for (path, folder, column, noun) in [
-        ("dns", "dns", "dns", "DNS server"),
-        ("reversedns", "dns", "dns", "DNS server"),
-        ("ipam", "ipams", "ipam", "IPAM"),
+    for (path, kind, folder, column, noun) in [
+        ("dns", SDN_DNS, "dns", "dns", "DNS server"),
+        ("reversedns", SDN_DNS, "dns", "dns", "DNS server"),
+        ("ipam", SDN_IPAM, "ipams", "ipam", "IPAM"),
     ] {
         let Some(name) = zone.text(path).filter(|_| diff.touches(path)) else { continue };
         let may_see = |privilege: &&str| preflight.permissions.allows(&format!("/sdn/{folder}/{name}"), privilege);
@@ -75,7 +104,8 @@ async fn services(preflight: &mut Preflight<'_>, zone: &Attributes, diff: &Diff)
         let known = preflight.reader.index(Request::get(format!("/cluster/sdn/{folder}")), column).await?;
         if !known.contains_key(name) {
             let hint = choices(name, &format!("{noun}s"), known.keys().map(String::as_str));
-            preflight.problems.push(Problem::new(path, format!("SDN has no {noun} `{name}`")).hint(hint));
+            let problem = Problem::new(path, format!("SDN has no {noun} `{name}`")).hint(hint);
+            preflight.problems.push(problem.unless(Key::new(kind, name)));
         }
     }
     Ok(())
@@ -84,9 +114,7 @@ async fn services(preflight: &mut Preflight<'_>, zone: &Attributes, diff: &Diff)
 /// Once any zone has DHCP, a node without dnsmasq fails each reload. Proxmox does not come with it.
 async fn dhcp_server(preflight: &mut Preflight<'_>) {
     for node in preflight.cluster.online_nodes() {
-        let listing = Request::get(route!("/nodes/{}/apt/versions", node));
-        let Ok(packages) = preflight.reader.index(listing, "Package").await else { continue };
-        if packages.get("dnsmasq").and_then(|package| package.text("CurrentState")) != Some("Installed") {
+        if lacks_package(preflight.reader, node, "dnsmasq").await {
             let problem = Problem::new("dhcp", format!("every node needs dnsmasq for this, and {node} lacks it"));
             preflight
                 .problems
@@ -103,7 +131,7 @@ fn share_tag(objects: &BTreeMap<Key, Attributes>, one: &Attributes, other: &Attr
     match zone_type(one) {
         Some("qinq") if !one.has("tag") => is_same_zone && !other.has("tag"),
         _ if tag.is_none() || tag != other.number("tag") => false,
-        Some("vxlan") => matches!(zone_type(other), Some("vxlan" | "evpn")),
+        Some("vxlan" | "evpn") => matches!(zone_type(other), Some("vxlan" | "evpn")),
         _ => is_same_zone,
     }
 }
@@ -120,7 +148,6 @@ async fn zone(preflight: &mut Preflight<'_>, attributes: &Attributes) -> Result<
     };
     for node in nodes {
         let network = Network::read(preflight.reader, node).await?;
-        let is_bridge = |attributes: &Attributes| matches!(attributes.text("type"), Some("bridge" | "OVSBridge"));
         let bridges =
             network.interfaces.iter().filter(|(_, own)| is_bridge(&own.attributes)).map(|(name, _)| name.as_str());
         if !bridges.clone().any(|name| name == bridge) {
@@ -157,11 +184,9 @@ pub fn outcome(staged: Objects, members: &[Member]) -> BTreeMap<Key, Attributes>
 
 /// The rules that tie a vnet to its zone, to the other vnets and to its subnets.
 pub async fn together(reader: &Reader, members: &[Member<'_>]) -> Result<Vec<(Key, Problem)>> {
-    let mut staged = Objects::new();
-    for level in [Level::Zone, Level::Vnet, Level::Subnet] {
-        staged.extend(Config::all(reader, level).await?);
-    }
-    let (objects, mut problems) = (outcome(staged.clone(), members), Vec::new());
+    let staged = Config::whole(reader).await?;
+    let objects = outcome(staged.clone(), members);
+    let mut problems = routing_check::together(&staged, &objects, members);
     for (member, attributes) in members.iter().filter_map(|member| Some((member, objects.get(member.key)?))) {
         let mut refuse = |path: &str, message: String| problems.push((member.key.clone(), Problem::new(path, message)));
         let (name, vnet) = (member.key.id(), subnet_parts(member.key).0);
@@ -192,7 +217,10 @@ pub async fn together(reader: &Reader, members: &[Member<'_>]) -> Result<Vec<(Ke
         let tag = attributes.number::<u32>("tag");
         match (objects.get(&Level::Zone.key(zone)).and_then(|zone| zone.text("type")), tag) {
             (Some("simple"), Some(_)) => refuse("tag", format!("zone {zone} is simple, so its vnets take no `tag`")),
-            (Some(kind @ ("vlan" | "vxlan")), _) if !attributes.has("tag") => {
+            (Some("evpn"), _) if attributes.flag("vlanaware") == Some(true) => {
+                refuse("vlanaware", format!("a vnet in the evpn zone {zone} cannot be `vlanaware`"));
+            }
+            (Some(kind @ ("vlan" | "vxlan" | "evpn")), _) if !attributes.has("tag") => {
                 refuse("", format!("a vnet in the {kind} zone {zone} needs a `tag`"));
             }
             (Some("vlan" | "qinq"), Some(tag @ 4097..)) => refuse("tag", format!("{tag} is too high for a VLAN tag")),

@@ -6,7 +6,7 @@ use super::config::{Config, Level, Objects, subnet_parts};
 use super::management::Management;
 use super::node::{InForce, Network};
 use super::transition::Transition;
-use super::{running, sdn_check};
+use super::{fabric, running, sdn_check};
 use crate::model::Key;
 use crate::pve::Result;
 use crate::resource::{Member, Reader, StagedTransaction};
@@ -16,14 +16,24 @@ use crate::schema::Attributes;
 fn disturbs(transition: &Transition, path: &str) -> bool {
     match path {
         "alias" | "ipam" | "dns" | "reversedns" | "dnszone" | "dnszoneprefix" | "dhcp_dns_server" => false,
-        "vnet" | "cidr" => false,
-        "peers" => transition.shrinks(path),
+        "vnet" | "cidr" | "firewall" => false,
+        "ip_prefix" | "ip6_prefix" | "hello_interval" | "csnp_interval" => false,
+        "peers" | "exitnodes" | "rt_import" | "isis_ifaces" => transition.shrinks(path),
+        "advertise_subnets" | "exitnodes_local_routing" => !transition.turns_on(path),
+        "nodes" if Level::of(&transition.key) == Level::Fabric => {
+            let both = transition.before.as_ref().zip(transition.after.as_ref());
+            both.is_none_or(|(before, after)| fabric::loses_any_part(before, after))
+        }
         "nodes" => transition.new_value(path).is_some() && (transition.old(path).is_none() || transition.shrinks(path)),
         "gateway" => transition.old(path).is_some(),
         "dhcp" | "dhcp_ranges" => transition.new_value(path).is_none(),
         "isolate_ports" => transition.turns_on(path),
         _ => true,
     }
+}
+
+fn harmful(transition: &Transition) -> Vec<&'static str> {
+    transition.changed().into_iter().filter(|path| disturbs(transition, path)).collect()
 }
 
 fn covers(zone: &Attributes, node: &str) -> bool {
@@ -46,10 +56,7 @@ pub async fn interruptions(
     members: &[Member<'_>],
     spared: &HashSet<Key>,
 ) -> Result<Vec<(Key, String)>> {
-    let mut objects = Objects::new();
-    for level in [Level::Zone, Level::Vnet, Level::Subnet] {
-        objects.extend(Config::all(reader, level).await?);
-    }
+    let objects = Config::whole(reader).await?;
     let transition = |key: &Key| {
         let object = objects.get(key).cloned().unwrap_or_default();
         let (edit, member) =
@@ -60,7 +67,11 @@ pub async fn interruptions(
     let apply = Apply { reader, outcome: sdn_check::outcome(objects.clone(), members), objects, transitions, spared };
     let mut found = Vec::new();
     for transition in &apply.transitions {
-        let why = match apply.takes_management_route(transition).await? {
+        let shuts_out = match Level::of(&transition.key) {
+            Level::Fabric => apply.fabric_endangers_node(transition).await?,
+            _ => apply.takes_management_route(transition).await?,
+        };
+        let why = match shuts_out {
             Some(why) => Some(why),
             None => apply.cuts_off(transition).await?,
         };
@@ -70,13 +81,57 @@ pub async fn interruptions(
 }
 
 impl Apply<'_> {
+    fn applied(&self, key: &Key) -> Option<&Attributes> {
+        self.objects.get(key)?.applied.as_ref()
+    }
+
+    /// Whether a zone is the object at `key`, or gets its routes from that.
+    fn rests_on(&self, zone: &str, key: &Key) -> bool {
+        let Some(attributes) = self.applied(&Level::Zone.key(zone)).filter(|_| Level::of(key) != Level::Zone) else {
+            return Level::Zone.key(zone) == *key;
+        };
+        let controller = attributes.text("controller");
+        match (Level::of(key), self.applied(key).and_then(|it| it.text("type"))) {
+            (Level::Controller, Some("evpn")) => controller == Some(key.id()),
+            // The other controllers route what the tunnels run over.
+            (Level::Controller, _) => matches!(attributes.text("type"), Some("vxlan" | "evpn")),
+            _ => {
+                let controller = controller.and_then(|name| self.applied(&Level::Controller.key(name)));
+                controller.unwrap_or(attributes).text("fabric") == Some(key.id())
+            }
+        }
+    }
+
+    /// A fabric gives addresses to its interfaces, and may itself be the network that the nodes are managed through.
+    async fn fabric_endangers_node(&self, transition: &Transition) -> Result<Option<String>> {
+        let (name, none) = (transition.key.to_string(), Attributes::default());
+        let [before, after] = [&transition.before, &transition.after].map(|it| it.as_ref().unwrap_or(&none));
+        let cause = transition.cause(&name, &harmful(transition));
+        for node in self.reader.cluster().online_nodes() {
+            let (management, in_force) = self.management(node).await?;
+            let carries = |fabric: &Attributes| management.is_within(fabric, &["ip_prefix", "ip6_prefix"]);
+            if let Some(cause) = cause.as_ref().filter(|_| carries(before)) {
+                return Ok(Some(format!("{cause} may cut off {node}, whose management address is in it")));
+            }
+            if carries(after) && !carries(before) {
+                return Ok(Some(management.rival(&name)));
+            }
+            let [old, new] = [before, after].map(|it| fabric::node(it, node));
+            let mut touched = old.into_iter().chain(new).filter(|_| old != new).flat_map(fabric::interface_names);
+            if let Some(why) = touched.find_map(|port| management.dropped_with(&in_force, port)) {
+                return Ok(Some(why));
+            }
+        }
+        Ok(None)
+    }
+
     /// The vnets that rest on the object, without those that their guests will have left.
     fn vnets<'k>(&'k self, key: &'k Key) -> Vec<&'k str> {
         let mut vnets = match Level::of(key) {
             Level::Vnet => vec![key.id()],
             Level::Subnet => vec![subnet_parts(key).0],
-            Level::Zone => {
-                let is_in_zone = |attributes: &Attributes| attributes.text("zone") == Some(key.id());
+            Level::Zone | Level::Controller | Level::Fabric => {
+                let is_in_zone = |vnet: &Attributes| vnet.text("zone").is_some_and(|zone| self.rests_on(zone, key));
                 let vnets = self.objects.iter().filter(|(_, vnet)| vnet.applied.as_ref().is_some_and(is_in_zone));
                 vnets.map(|(key, _)| key.id()).collect()
             }
@@ -93,8 +148,7 @@ impl Apply<'_> {
 
     async fn cuts_off(&self, transition: &Transition) -> Result<Option<String>> {
         let key = &transition.key;
-        let mut harmful = transition.changed();
-        harmful.retain(|path| disturbs(transition, path));
+        let harmful = harmful(transition);
         // A subnet that gives its guests nothing can go unnoticed.
         let is_idle = Level::of(key) == Level::Subnet && transition.after.is_none() && harmful.is_empty();
         let vnets = self.vnets(key);
@@ -104,7 +158,8 @@ impl Apply<'_> {
         for node in cluster.nodes.keys() {
             let had_it = transition.before.as_ref().is_some_and(|before| covers(before, node));
             let keeps_it = transition.after.as_ref().is_some_and(|after| covers(after, node));
-            if !had_it || keeps_it && transition.changes_only("nodes", &harmful) {
+            let is_spared = !had_it || keeps_it && transition.changes_only("nodes", &harmful);
+            if is_spared && Level::of(key) != Level::Fabric {
                 continue;
             }
             if cluster.is_offline(node) {

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use super::{ovs, routing_check};
 use crate::model::Value;
 use crate::schema::{Attributes, Problem, is_blank};
 
@@ -42,7 +43,13 @@ pub fn interface(attributes: &Attributes) -> Vec<Problem> {
         ("bridge_ports", &["bridge"]),
         ("bridge_vlan_aware", &["bridge"]),
         ("slaves", &["bond"]),
-        ("bond_mode", &["bond"]),
+        ("bond_mode", &["bond", "OVSBond"]),
+        ("bond_primary", &["bond"]),
+        ("ovs_ports", &["OVSBridge"]),
+        ("ovs_bridge", &["OVSBond", "OVSIntPort"]),
+        ("ovs_bonds", &["OVSBond"]),
+        ("ovs_tag", &["OVSBond", "OVSIntPort", "eth"]),
+        ("ovs_options", &["OVSBridge", "OVSBond", "OVSIntPort", "eth"]),
         ("vlan_id", &["vlan"]),
         ("vlan_raw_device", &["vlan"]),
     ];
@@ -59,6 +66,14 @@ pub fn interface(attributes: &Attributes) -> Vec<Problem> {
             problems.push(Problem::new(gateway, format!("`{gateway}` needs `{cidr}`")).in_key());
         }
     }
+    match attributes.text("type") {
+        Some("OVSBond") => {
+            problems.extend(required(attributes, "an OVS bond", &["ovs_bridge", "ovs_bonds", "bond_mode"]))
+        }
+        Some("OVSIntPort") => problems.extend(required(attributes, "an OVS internal port", &["ovs_bridge"])),
+        _ => {}
+    }
+    problems.extend(ovs::problems(attributes));
     let Some((name, kind)) = attributes.text("name").zip(attributes.text("type")) else { return problems };
     let numbered = name.strip_prefix("vlan").filter(|id| id.parse::<u16>().is_ok());
     let (device, id) = name.split_once('.').map_or((None, numbered), |(device, id)| (Some(device), Some(id)));
@@ -83,21 +98,43 @@ pub fn interface(attributes: &Attributes) -> Vec<Problem> {
 pub fn zone(attributes: &Attributes) -> Vec<Problem> {
     const TYPES: Rules = &[
         ("bridge", &["vlan", "qinq"]),
-        ("bridge_disable_mac_learning", &["vlan", "qinq"]),
+        ("bridge_disable_mac_learning", &["vlan", "qinq", "evpn"]),
         ("tag", &["qinq"]),
         ("vlan_protocol", &["qinq"]),
         ("peers", &["vxlan"]),
-        ("vxlan_port", &["vxlan"]),
+        ("fabric", &["vxlan"]),
+        ("vxlan_port", &["vxlan", "evpn"]),
+        ("controller", &["evpn"]),
+        ("vrf_vxlan", &["evpn"]),
+        ("mac", &["evpn"]),
+        ("exitnodes", &["evpn"]),
+        ("exitnodes_primary", &["evpn"]),
+        ("exitnodes_local_routing", &["evpn"]),
+        ("advertise_subnets", &["evpn"]),
+        ("disable_arp_nd_suppression", &["evpn"]),
+        ("rt_import", &["evpn"]),
         ("dhcp", &["simple"]),
     ];
     let Some(kind) = attributes.text("type") else { return Vec::new() };
     let needed: &[&str] = match kind {
         "vlan" => &["bridge"],
         "qinq" => &["bridge", "tag"],
-        "vxlan" => &["peers"],
+        "evpn" => &["controller", "vrf_vxlan"],
         _ => &[],
     };
-    [only_with(attributes, "type", TYPES), required(attributes, &format!("a {kind} zone"), needed)].concat()
+    let subject = if kind == "evpn" { "an evpn zone".to_owned() } else { format!("a {kind} zone") };
+    let mut problems = [only_with(attributes, "type", TYPES), required(attributes, &subject, needed)].concat();
+    if kind == "vxlan" {
+        problems.extend(routing_check::peer_source(attributes, &subject));
+    }
+    let is_stray = |node| !attributes.value("exitnodes").is_unknown() && !attributes.texts("exitnodes").contains(&node);
+    if attributes.text("exitnodes_primary").is_some_and(is_stray) {
+        problems.push(Problem::new("exitnodes_primary", "`exitnodes_primary` has to be one of the `exitnodes`"));
+    }
+    if attributes.texts("rt_import").iter().flat_map(|it| it.split(':')).any(|half| half.parse::<u32>().is_err()) {
+        problems.push(Problem::new("rt_import", "each half of a route target is at most 4294967295"));
+    }
+    problems
 }
 
 /// Also gives `cidr` the one spelling that the key has.

@@ -16,8 +16,13 @@ const LONGEST_NAME: usize = 15;
 const ANY_BRIDGE_NAME_SINCE: Version = Version(8, 2);
 
 /// Whether it is `prefix` and a number.
-fn is_numbered(name: &str, prefix: &str) -> bool {
+pub fn is_numbered(name: &str, prefix: &str) -> bool {
     name.strip_prefix(prefix).is_some_and(|number| !number.is_empty() && number.chars().all(|c| c.is_ascii_digit()))
+}
+
+fn looks_physical(name: &str) -> bool {
+    ["eth", "nic", "if"].iter().any(|prefix| is_numbered(name, prefix))
+        || name.len() > 2 && (name.starts_with("en") || name.starts_with("ib"))
 }
 
 /// Proxmox keeps no type for an interface, and tells it by the name and the options.
@@ -27,10 +32,15 @@ pub fn name(name: &str, kind: &str, version: Version) -> Option<Problem> {
     let message = match kind {
         _ if name.len() > LONGEST_NAME => format!("the name of an interface has at most {LONGEST_NAME} characters"),
         _ if name == "lo" => "`lo` is the loopback interface".to_owned(),
-        "bond" if !is_numbered(name, "bond") => "Proxmox knows a bond only by a name such as bond0".to_owned(),
+        "OVSIntPort" if is_numbered(name, "bond") || looks_physical(name) => {
+            format!("Proxmox would take `{name}` for a bond or a physical port")
+        }
+        "bond" | "OVSBond" if !is_numbered(name, "bond") => {
+            "Proxmox knows a bond only by a name such as bond0".to_owned()
+        }
         "vlan" if is_numbered(name, "bond") => format!("Proxmox would take `{name}` for a bond"),
         "vlan" if tag.is_some_and(|tag| !(1..=4094).contains(&tag)) => "a VLAN's tag is from 1 to 4094".to_owned(),
-        "bridge" if version < ANY_BRIDGE_NAME_SINCE && !is_numbered(name, "vmbr") => {
+        "bridge" | "OVSBridge" if version < ANY_BRIDGE_NAME_SINCE && !is_numbered(name, "vmbr") => {
             format!("before Proxmox VE {ANY_BRIDGE_NAME_SINCE}, a bridge needs a name such as vmbr1")
         }
         _ => return None,

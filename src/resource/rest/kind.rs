@@ -60,7 +60,7 @@ impl<T: Table<E, M>, E: Default + Send + Sync + 'static, M: TypedMemory> Kind fo
     }
 
     fn capabilities(&self) -> Capabilities<'_> {
-        Capabilities { import: T::ENDPOINT.import, ..Capabilities::default() }
+        Capabilities { import: T::ENDPOINT.import, shares_lock_of: T::SHARES_LOCK_OF, ..Capabilities::default() }
     }
 
     fn complete(&self, address: &Address, attributes: &mut Attributes) -> Vec<Problem> {

@@ -50,6 +50,9 @@ pub trait Table<E: Default + Send + Sync + 'static = (), M: TypedMemory = ()>: S
     /// Its objects are users, tokens or roles, which an import leaves out if they are pxctl's own.
     const IS_ACCOUNT: bool = false;
 
+    /// See [`super::Capabilities::shares_lock_of`].
+    const SHARES_LOCK_OF: Option<&'static dyn super::Stage> = None;
+
     /// The field table, whose name is the kind's.
     fn schema() -> Schema;
 

@@ -67,10 +67,13 @@ fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     }))
 }
 
-/// Of all the packages, only the one optional package that SDN needs. It is listed if it is installed.
+/// Of all the packages, only the optional ones that networks need. Each is listed if it is installed.
 fn packages(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     cluster.reach(call.node())?;
-    list(cluster.conditions.has_dnsmasq.then(|| json!({ "Package": "dnsmasq", "CurrentState": "Installed" })))
+    let packages =
+        [("dnsmasq", cluster.conditions.has_dnsmasq), ("openvswitch-switch", cluster.conditions.has_open_vswitch)];
+    let installed = packages.into_iter().filter(|(_, is_installed)| *is_installed);
+    list(installed.map(|(name, _)| json!({ "Package": name, "CurrentState": "Installed" })))
 }
 
 fn dns(cluster: &mut Cluster, call: &Call) -> Result<Answer> {

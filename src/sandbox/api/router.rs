@@ -69,6 +69,15 @@ impl Route {
         self.needs(path, any_of)
     }
 
+    /// Runs a check before the handler, for a privilege whose path depends on the cluster.
+    pub fn guarded_by(self, check: fn(&Cluster, &Call) -> Result<()>) -> Self {
+        let handler = self.handler;
+        Self {
+            handler: Box::new(move |cluster, call| check(cluster, call).and_then(|()| handler(cluster, call))),
+            ..self
+        }
+    }
+
     pub fn since(self, major: u8) -> Self {
         Self { since: major, ..self }
     }

@@ -42,7 +42,7 @@ fn shown(path: &str, name: &str, value: &str) -> Value {
         || name == "input-data"
         || matches!(
             name,
-            "otp" | "tfa-challenge" | "encryption-key" | "keyring" | "keys" | "env" | "token" | "otel-headers"
+            "otp" | "tfa-challenge" | "encryption-key" | "keyring" | "key" | "keys" | "env" | "token" | "otel-headers"
         )
     {
         MASK.into()

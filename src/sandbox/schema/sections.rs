@@ -1,13 +1,17 @@
 //! The options of everything but guests, in the notation that `notation` describes.
 
 /// The groups that handlers look up by name, to pick out a call's options and to type them when they are read.
-pub const OPTION_GROUPS: [&str; 11] = [
+pub const OPTION_GROUPS: [&str; 15] = [
     "ha-resource",
     "node-config",
     "interface",
     "zones",
     "vnets",
     "subnets",
+    "controllers",
+    "fabrics",
+    "fabric-nodes",
+    "vnet-firewall",
     "rule",
     "cluster-firewall",
     "node-firewall",
@@ -32,7 +36,8 @@ pub fn group(name: &str) -> Option<&'static str> {
         }
         "interface" => {
             r"address:ipv4 address6:ipv6 autostart:bool bond-primary:iface
-              bond_mode:balance-rr|active-backup|balance-xor|broadcast|802.3ad|balance-tlb|balance-alb
+              bond_mode:balance-rr|active-backup|balance-xor|broadcast|802.3ad|balance-tlb|balance-alb|balance-slb|lacp-balance-slb|lacp-balance-tcp
+              ovs_bonds:list(iface) ovs_bridge:iface ovs_options:text(..1024) ovs_ports:list(iface) ovs_tag:int(1..4094)
               bond_xmit_hash_policy:layer2|layer2+3|layer3+4 bridge_ports:list(iface) bridge_vids:list(vlans)
               bridge_vlan_aware:bool cidr:cidr4 cidr6:cidr6 comments comments6 gateway:ipv4 gateway6:ipv6
               mtu:int(1280..65520) netmask>address:netmask netmask6>address6:int(0..128) slaves:list(iface)
@@ -41,7 +46,23 @@ pub fn group(name: &str) -> Option<&'static str> {
         }
         "zones" => {
             "bridge bridge-disable-mac-learning:bool dhcp:dnsmasq| dns dnszone:dns ipam mtu:int nodes:list(node)
-             peers:list(ip) reversedns tag:int(0..) vlan-protocol:802.1q|802.1ad vxlan-port:int(1..65536)"
+             peers:list(ip) reversedns tag:int(0..) vlan-protocol:802.1q|802.1ad vxlan-port:int(1..65536)
+             advertise-subnets:bool controller disable-arp-nd-suppression:bool exitnodes:list(node)
+             exitnodes-local-routing:bool exitnodes-primary:node fabric@9 mac:mac rt-import vrf-vxlan:int(1..16777215)"
+        }
+        "controllers" => {
+            r"asn:int(0..4294967295) bgp-multipath-as-path-relax:bool ebgp:bool ebgp-multihop:int fabric@9 isis-domain
+              isis-ifaces:list(iface) isis-net:re([a-fA-F0-9]{2}(\.[a-fA-F0-9]{4}){3,9}\.[a-fA-F0-9]{2}) loopback
+              node:node peers:list(ip)"
+        }
+        "fabrics" => {
+            "area csnp_interval:int(1..600) hello_interval:int(1..600) ip_prefix:cidr4 ip6_prefix:cidr6
+             !protocol:openfabric|ospf"
+        }
+        "fabric-nodes" => "interfaces:[fabric-interface] ip:ipv4 ip6:ipv6 !protocol:openfabric|ospf",
+        "fabric-interface" => "hello_multiplier:int(2..100) ip:cidr4 ip6:cidr6 !name:iface",
+        "vnet-firewall" => {
+            "enable:bool log_level_forward:emerg|alert|crit|err|warning|notice|info|debug|nolog policy_forward:ACCEPT|DROP"
         }
         "vnets" => r"alias:re([()-_.\w\s]{0,256}) isolate-ports:bool tag:int(1..16777215) vlanaware:bool zone",
         "subnets" => "dhcp-dns-server:ip dhcp-range:[dhcp-range] dnszoneprefix:dns gateway:ip snat:bool vnet",

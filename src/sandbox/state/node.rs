@@ -128,7 +128,8 @@ impl Cluster {
     pub fn check_bridge(&self, node: &str, bridge: &str) -> Result<()> {
         let interface = self.nodes.get(node).and_then(|node| node.interfaces.get(bridge));
         let kind = interface.and_then(|interface| interface.get("type"));
-        let exists = kind.is_some_and(|kind| kind == "bridge") || self.vnets_on(node).contains_key(bridge);
+        let exists = kind.is_some_and(|kind| kind == "bridge" || kind == "OVSBridge")
+            || self.vnets_on(node).contains_key(bridge);
         refuse_if!(!exists, "bridge '{bridge}' does not exist");
         Ok(())
     }

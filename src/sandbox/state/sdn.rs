@@ -8,7 +8,7 @@ use super::Cluster;
 use super::table::Table;
 use crate::sandbox::text::{Map, split_list, value_of};
 
-/// Objects by their kind (`zones`, `vnets` or `subnets`) and ID.
+/// Objects by their kind (such as `zones` or `fabric_nodes`) and ID.
 pub type Objects = Table<(String, String), Map>;
 
 /// The SDN configuration: what is staged, what has been applied, and who has locked it.

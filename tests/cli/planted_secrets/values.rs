@@ -57,6 +57,17 @@ const SECRETS: &[(&[&str], Secret)] = &[
     (&["migration.network", "replication.network"], marked("198.18.77.0/24", "198[.]18[.]77")),
     (&["color_map"], word("zq7k:FFFFFF")),
     (&["sdn_subnet.gateway"], whole("203.0.113.171")),
+    (&["sdn_fabric.nodes[].ip"], whole("198.18.77.5")),
+    (&["sdn_fabric.nodes[].ip6"], marked("fd00:db8:7a7b::5", ":7a7b:")),
+    (&["ip_prefix"], marked("198.18.77.0/24", "198[.]18[.]77")),
+    (&["ip6_prefix"], marked("fd00:db8:7a7b::/64", ":7a7b:")),
+    (&["area"], whole("479131")),
+    (&["interfaces[].name", "ovs_ports", "ovs_bonds", "isis_ifaces"], whole("eno2")),
+    (&["isis_net"], marked("49.7a7b.7c7d.7e7f.00", "7a7b[.]7c7d")),
+    (&["rt_import"], whole("47913:47919")),
+    (&["exitnodes", "exitnodes_primary"], whole("pve3")),
+    (&["ovs_options"], word("key=zq7k")),
+    (&["ovs_bridge"], whole("vmbr4793")),
     (&["vmid"], whole("479131313")),
     (&["container.clone.name"], word("zq7k-origin")),
     (&["clone.name"], word("zq7k-source")),
@@ -171,22 +182,30 @@ pub fn provide(lab: &Lab, kind: &str, major: u8) {
         ],
         "pool" => &["POST /storage storage=zq7kstore type=dir path=/srv"],
         "sdn_zone" => &[
+            "POST /cluster/sdn/controllers controller=zq7k type=evpn asn=65000 peers=192.0.2.1",
             "POST /cluster/sdn/dns dns=zq7k type=powerdns key=k url=https://dns.invalid",
             "POST /nodes/pve1/network iface=vmbr4791 type=bridge",
             "POST /nodes/pve2/network iface=vmbr4791 type=bridge",
             "POST /nodes/pve3/network iface=vmbr4791 type=bridge",
             "PUT /cluster/sdn",
         ],
-        "interface" => {
-            &["PUT /nodes/pve2/network/vmbr0 type=bridge cidr=192.0.2.12/24 delete=gateway", "PUT /nodes/pve2/network"]
-        }
+        "interface" => &[
+            "POST /nodes/pve2/network iface=vmbr4792 type=OVSBridge",
+            "POST /nodes/pve2/network iface=vmbr4793 type=OVSBridge",
+            "PUT /nodes/pve2/network/vmbr0 type=bridge cidr=192.0.2.12/24 delete=gateway",
+            "PUT /nodes/pve2/network",
+        ],
         "certificate" => &[
             "POST /cluster/acme/account name=zq7k contact=a@example.net directory=https://acme.example/directory",
             "POST /cluster/acme/plugins id=zq7k type=dns api=cf",
         ],
         "user" => &["POST /access/groups groupid=zq7k"],
         "firewall" => &["POST /cluster/firewall/groups group=zq7k"],
-        "sdn_vnet" => &["POST /cluster/sdn/zones zone=zq7k type=simple", "PUT /cluster/sdn"],
+        "sdn_vnet" => &[
+            "POST /cluster/firewall/groups group=zq7k",
+            "POST /cluster/sdn/zones zone=zq7k type=simple",
+            "PUT /cluster/sdn",
+        ],
         _ => &[],
     };
     calls.iter().for_each(|call| _ = lab.admin(call));
@@ -198,6 +217,10 @@ pub fn provide(lab: &Lab, kind: &str, major: u8) {
             lab.converge();
         }
         _ => {}
+    }
+    if major > 8 && matches!(kind, "sdn_zone" | "sdn_controller") {
+        lab.admin("POST /cluster/sdn/fabrics/fabric id=zq7k protocol=openfabric ip_prefix=198.19.0.0/24");
+        lab.admin("PUT /cluster/sdn");
     }
     if major == 8 && kind != "ha_group" {
         lab.admin("POST /cluster/ha/groups group=zq7k nodes=pve1");
@@ -220,6 +243,7 @@ const fn start(kind: &'static str, attributes: &'static [&'static str], body: &'
 }
 
 const PING: &str = "rules: [{ type: in, action: ACCEPT, proto: icmp }]";
+const OWN_NAMES: &[&str] = &["firewall.aliases", "firewall.ipsets"];
 const PORTS: &[&str] = &["firewall.rules[].proto", "firewall.rules[].dport"];
 const VM: &str = "vmid: 104, node: pve1, state: stopped";
 const CONTAINER: &str = "vmid: 110, node: pve1, state: stopped, ostemplate: 'shared:vztmpl/debian.tar.zst',
@@ -244,6 +268,47 @@ pub const SPECIAL_STARTS: &[SpecialStart] = &[
         "interface",
         &["bond_primary"],
         "node: pve2, name: bond0, type: bond, slaves: [eno2], bond_mode: active-backup",
+    ),
+    start("interface", &["ovs_bridge", "ovs_tag"], "node: pve2, name: inner, type: OVSIntPort, ovs_bridge: vmbr4792"),
+    start(
+        "interface",
+        &["ovs_bonds"],
+        "node: pve2, name: bond0, type: OVSBond, ovs_bridge: vmbr4792, ovs_bonds: [eno2], bond_mode: balance-slb",
+    ),
+    start("sdn_controller", &["fabric"], "type: evpn, asn: 65000"),
+    start("sdn_fabric", &["ip_prefix", "ip6_prefix"], "type: openfabric, ip_prefix: 198.18.0.0/16"),
+    start(
+        "sdn_fabric",
+        &["nodes[].ip6"],
+        "type: openfabric, ip6_prefix: 'fd00:db8::/32', nodes: { pve2: { ip6: 'fd00:db8::2' } }",
+    ),
+    start("sdn_zone", &["fabric"], "type: vxlan"),
+    start(
+        "sdn_zone",
+        &["controller", "vrf_", "mac", "exitnodes", "advertise", "disable_arp", "rt_import"],
+        "type: evpn, controller: zq7k, vrf_vxlan: 9000, exitnodes: [pve3]",
+    ),
+    start("sdn_vnet", &["firewall.rules[].action"], "zone: zq7k, firewall: { rules: [{ type: group }] }"),
+    start(
+        "sdn_vnet",
+        &["firewall.rules[].icmp"],
+        "zone: zq7k, firewall: { rules: [{ type: forward, action: DROP, proto: icmp }] }",
+    ),
+    start(
+        "sdn_vnet",
+        &["firewall.rules"],
+        "zone: zq7k, firewall: { rules: [{ type: forward, action: DROP, proto: tcp }] }",
+    ),
+    start(
+        "vm",
+        OWN_NAMES,
+        "vmid: 104, firewall: { aliases: { one: { cidr: 192.0.2.1 } }, ipsets: { all: { entries: { 192.0.2.7: {} } } } }",
+    ),
+    start(
+        "container",
+        OWN_NAMES,
+        "vmid: 110, clone: { vmid: 201 },
+        firewall: { aliases: { one: { cidr: 192.0.2.1 } }, ipsets: { all: { entries: { 192.0.2.7: {} } } } }",
     ),
     start("firewall_ipset", &["entries"], "entries: { 192.0.2.7: {} }"),
     start("firewall", &["rules[].action"], "rules: [{ type: group }]"),

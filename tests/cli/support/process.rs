@@ -176,8 +176,10 @@ impl Run {
             // Proxmox restores over a guest only with `force`, and no other command may ask for that.
             let names_archive = write.param("archive").or(write.param("restore")).is_some();
             let restores = names_archive && self.arguments.rsplit("pxctl ").next().unwrap().starts_with("restore ");
+            // On an IP set, `force` only says that its entries go with it.
+            let is_set = write.path.contains("/firewall/ipset/");
             let forbidden = ["force", "forceStop", "skiplock", "destroy-unreferenced-disks"];
-            for name in forbidden.into_iter().filter(|name| !(restores && *name == "force")) {
+            for name in forbidden.into_iter().filter(|name| !((restores || is_set) && *name == "force")) {
                 self.check(write.param(name).is_none_or(|value| value == "0"), format!("`{name}` in {write:?}"));
             }
             let lacks_digest = write.path.ends_with("/config") && write.param("digest").is_none();

@@ -26,10 +26,13 @@ pub static GENERATED: LazyLock<Regex> = LazyLock::new(|| {
 static LISTINGS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         "^/(pools|storage|access/(users|groups|roles|acl)|nodes/[^/]+/(qemu|lxc|network|storage/[^/]+/content)",
-        "|cluster/(resources|backup|ha/(resources|rules|groups)|sdn/(zones|vnets)|mapping/[a-z]+|metrics/server",
+        "|cluster/(resources|backup|ha/(resources|rules|groups)|mapping/[a-z]+|metrics/server",
+        "|sdn/(zones|vnets|controllers|ipams|dns)",
         "|acme/(account|plugins)|firewall/(aliases|groups|ipset|rules)))$"
     ))
 });
+/// It holds two such listings, of fabrics and of their nodes.
+const FABRICS: &str = "/cluster/sdn/fabrics/all";
 /// Of a guest's status, in these replies, only `STATUS` counts. The rest are measurements.
 static STATUSES: LazyLock<Regex> = LazyLock::new(|| pattern("/(status/current|qemu|lxc)$"));
 const STATUS: [&str; 6] = ["vmid", "name", "status", "qmpstatus", "lock", "template"];
@@ -40,9 +43,28 @@ const VOLATILE: [&str; 6] = ["meta", "ctime", "snaptime", "next-run", "used", "p
 /// Lists that Proxmox writes in the order of a hash.
 const UNORDERED: [&str; 7] = ["content", "nodes", "privs", "resources", "users", "groups", "members"];
 /// The first of these that a row has names it.
-const ROW_NAMES: [&str; 17] = [
-    "key", "volid", "pos", "subnet", "id", "sid", "rule", "iface", "vmid", "tokenid", "userid", "groupid", "poolid",
-    "vnet", "zone", "name", "group",
+const ROW_NAMES: [&str; 21] = [
+    "key",
+    "volid",
+    "pos",
+    "subnet",
+    "id",
+    "sid",
+    "rule",
+    "iface",
+    "vmid",
+    "tokenid",
+    "userid",
+    "groupid",
+    "poolid",
+    "vnet",
+    "zone",
+    "controller",
+    "node_id",
+    "ipam",
+    "dns",
+    "name",
+    "group",
 ];
 
 /// Whether the reply to this read says something about the scenario's objects.
@@ -52,7 +74,7 @@ pub fn is_compared(path: &str, params: &[String], bounds: &Bounds) -> bool {
     // The scenarios that read these start from a node that has its installation's.
     let is_of_node =
         matches!(path.split('/').collect::<Vec<_>>()[..], [_, "nodes", _, "config"] | [.., "repositories"]);
-    (is_ours || is_of_node || LISTINGS.is_match(path)) && !is_about_the_caller
+    (is_ours || is_of_node || path == FABRICS || LISTINGS.is_match(path)) && !is_about_the_caller
 }
 
 /// Without what Proxmox generates, and the random parts of pxctl's markers, cloud-init ISOs and snapshots.
@@ -148,8 +170,18 @@ fn trim(path: &str, object: &mut Value) {
 
 pub fn of_data(path: &str, data: &Value, bounds: &Bounds) -> Facts {
     let (mut data, mut facts) = (data.clone(), Facts::new());
+    if path == FABRICS {
+        for (listing, id) in [("fabrics", "id"), ("nodes", "fabric_id")] {
+            data[listing]
+                .as_array_mut()
+                .into_iter()
+                .for_each(|rows| rows.retain(|row| bounds.cover(&text_of(&row[id]))));
+        }
+    }
     match data.as_array_mut() {
         Some(rows) => {
+            // Each node announces its zones and fabrics some seconds after an apply.
+            rows.retain(|row| path != "/cluster/resources" || row["type"] != "network");
             if LISTINGS.is_match(path) && !bounds.cover(path) {
                 let is_rule = path.ends_with("/firewall/rules");
                 rows.retain(|row| bounds.cover(&if is_rule { text_of(&row["comment"]) } else { row_name(row).0 }));

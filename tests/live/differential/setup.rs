@@ -75,6 +75,8 @@ impl Renames {
         for (setting, name) in [("BRIDGE", "vmbr0"), ("SPARE_NIC", "eno2"), ("URL", "https://example.net/a.iso")] {
             pairs.extend(cluster.setting(setting).map(|real| (real.to_owned(), name.to_owned())));
         }
+        pairs.extend(cluster.setting("ROUTING").map(|real| (real.to_owned(), "192.0.2.19".to_owned())));
+        pairs.extend(cluster.setting("SDN_SERVER").map(|real| (real.to_owned(), "https://sdn.example".to_owned())));
         for storage in cluster.storages().into_iter().filter(|storage| *storage != "local") {
             let definition = cluster.try_call(&format!("GET /storage/{storage}")).unwrap();
             pairs.extend(definition["path"].as_str().map(|path| (path.to_owned(), format!("/srv/{storage}"))));

@@ -1,4 +1,4 @@
-//! The firewalls of the cluster, its nodes and its guests. The same handlers serve all, and the path picks one.
+//! The firewalls of the cluster, its nodes, its guests and its vnets. The same handlers serve all, and the path picks one.
 
 mod addresses;
 mod lists;
@@ -17,6 +17,7 @@ use crate::sandbox::error::{Result, refuse_if};
 use crate::sandbox::schema::Fields;
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::firewall::{CLUSTER, Firewall, of_guest};
+use crate::sandbox::state::sdn;
 
 const NAME: &str = r"re([A-Za-z][\w-]{1,63})";
 
@@ -43,7 +44,20 @@ pub fn routes() -> Vec<Route> {
         }
         routes.into_iter().map(move |route| route.needs_by_method(path, reading, writing))
     });
-    routes.chain([get("/cluster/firewall/macros", macros)]).collect()
+    let base = "/cluster/sdn/vnets/{vnet}/firewall";
+    let mut of_vnet = rules::routes(&format!("{base}/rules"));
+    of_vnet.push(get(&format!("{base}/options"), options));
+    of_vnet.push(put(&format!("{base}/options"), set_options).takes("+vnet-firewall +edit"));
+    let of_vnet = of_vnet.into_iter().map(|route| route.guarded_by(check_vnet));
+    routes.chain(of_vnet).chain([get("/cluster/firewall/macros", macros)]).collect()
+}
+
+/// Only a vnet that is in force has a firewall. Its file outlasts it.
+fn check_vnet(cluster: &Cluster, call: &Call) -> Result<()> {
+    let vnet = call.text("vnet");
+    refuse_if!(!cluster.sdn.running.contains_key(&sdn::key("vnets", vnet)), "invalid vnet specified");
+    let privileges = if call.method == "GET" { "SDN.Audit|SDN.Allocate" } else { "SDN.Allocate" };
+    cluster.require(&call.caller, &cluster.bridge_path(vnet), privileges)
 }
 
 fn macros(_: &mut Cluster, _: &Call) -> Result<Answer> {
@@ -55,7 +69,7 @@ fn firewall_key(call: &Call) -> String {
     match (call.get("vmid"), call.get("node")) {
         (Some(_), _) => of_guest(call.vmid()),
         (_, Some(node)) => format!("nodes/{node}"),
-        _ => CLUSTER.into(),
+        _ => call.get("vnet").map_or(CLUSTER.into(), |vnet| format!("vnets/{vnet}")),
     }
 }
 
@@ -64,6 +78,7 @@ fn option_fields(cluster: &Cluster, call: &Call) -> Arc<Fields> {
     cluster.option_group(match (call.get("vmid"), call.get("node")) {
         (Some(_), _) => "guest-firewall",
         (_, Some(_)) => "node-firewall",
+        _ if call.get("vnet").is_some() => "vnet-firewall",
         _ => "cluster-firewall",
     })
 }

@@ -88,17 +88,21 @@ pub fn rule(cluster: &Cluster, call: &Call, rule: &mut Map) -> Result<()> {
     let [kind, action, proto, iface] = ["type", "action", "proto", "iface"].map(|key| value_of(rule, key));
     let in_group = call.get("group").is_some();
     let of_guest = call.get("vmid").is_some();
+    let of_vnet = call.get("vnet").is_some();
     let port = ["dport", "sport"].into_iter().find(|key| rule.contains_key(*key));
     let (key, problem) = match (kind, port) {
         ("group", _) if in_group => ("type", "security groups not allowed".into()),
         ("forward", _) if of_guest => {
             ("type", format!("invalid rule type 'forward' for rule_env '{}'", call.kind().pick("vm", "ct")))
         }
+        ("in" | "out", _) if of_vnet => ("type", format!("invalid rule type '{kind}' for rule_env 'vnet'")),
         ("forward", _) if action == "REJECT" => ("action", "cannot define REJECT rules on forward chain".into()),
         ("in" | "out" | "forward", _) if !matches!(action, "ACCEPT" | "DROP" | "REJECT") => {
             ("action", format!("unknown action '{action}'"))
         }
-        _ if in_group && !iface.is_empty() => ("type", "parameter -i not allowed for this rule type".into()),
+        _ if (in_group || of_vnet) && !iface.is_empty() => {
+            ("type", "parameter -i not allowed for this rule type".into())
+        }
         _ if of_guest && !iface.is_empty() && !is_slot(iface, "net") => {
             ("iface", "value does not match the regex pattern 'net\\d+'".into())
         }

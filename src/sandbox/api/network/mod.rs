@@ -1,5 +1,6 @@
 //! A node's interfaces. Edits go to one staging area that all users share, until someone reloads or reverts.
 
+mod ovs;
 mod stacking;
 
 use std::collections::BTreeSet;
@@ -30,6 +31,7 @@ const IPV4: Family =
 const IPV6: Family =
     Family { cidr: "cidr6", address: "address6", netmask: "netmask6", method: "method6", gateway: "gateway6" };
 const FAMILIES: [Family; 2] = [IPV4, IPV6];
+const PORT_LISTS: [&str; 4] = ["bridge_ports", "ovs_ports", "slaves", "ovs_bonds"];
 
 pub fn routes() -> Vec<Route> {
     let all = "/nodes/{node}/network";
@@ -59,7 +61,7 @@ fn row(node: &Node, name: &str, options: &Map) -> Value {
     }
     row["method6"] = options.get("method6").map_or("manual", String::as_str).into();
     let active = node.interfaces.contains_key(name).then_some(1);
-    if matches!(value_of(options, "type"), "eth" | "vlan") {
+    if matches!(value_of(options, "type"), "eth" | "vlan" | "OVSPort") {
         row["exists"] = json!(active);
     }
     merged(row, sparse(json!({ "active": active })))
@@ -80,12 +82,13 @@ fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let usable = |name: &str| cluster.may(&call.caller, &cluster.bridge_path(name), "SDN.Audit|SDN.Use");
     let own = node.latest().iter().filter(|(name, options)| {
         let kind = value_of(options, "type");
+        let is_bridge = matches!(kind, "bridge" | "OVSBridge");
         let wanted = match filter {
             "" | "include_sdn" => true,
-            "any_bridge" | "any_local_bridge" => kind == "bridge",
+            "any_bridge" | "any_local_bridge" => is_bridge,
             _ => kind == filter,
         };
-        wanted && (kind != "bridge" || usable(name))
+        wanted && (!is_bridge || usable(name))
     });
     let mut rows: Vec<_> =
         own.map(|(name, options)| merged(row(node, name, options), json!({ "iface": name }))).collect();
@@ -131,14 +134,17 @@ fn update(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 fn store(cluster: &mut Cluster, call: &Call, mut options: Map) -> Result<Answer> {
     let name = call.text("iface");
     let mut interfaces = cluster.reach(call.node())?.latest().clone();
+    let is_new = interfaces.remove(name).is_none();
     refuse_if!(
-        call.text("type").starts_with("OVS"),
+        is_new && call.text("type").starts_with("OVS") && !cluster.conditions.has_open_vswitch,
         "Open VSwitch is not installed (need package 'openvswitch-switch')"
     );
-    interfaces.remove(name);
     options.remove("families");
     check_conflicts(&interfaces, call)?;
     check_host_address(call)?;
+    if is_new {
+        ovs::join_bridge(&mut interfaces, call)?;
+    }
     options.extend(call.among(&cluster.option_group("interface")));
     FAMILIES.into_iter().try_for_each(|family| set_address(&mut options, call, family))?;
     drop_unwritten_family(&mut options);
@@ -148,7 +154,7 @@ fn store(cluster: &mut Cluster, call: &Call, mut options: Map) -> Result<Answer>
 }
 
 fn ports(options: &Map) -> impl Iterator<Item = &str> {
-    ["bridge_ports", "slaves"].into_iter().flat_map(|key| split_list(value_of(options, key)))
+    PORT_LISTS.into_iter().flat_map(|key| split_list(value_of(options, key)))
 }
 
 fn check_conflicts(others: &Interfaces, call: &Call) -> Result<()> {
@@ -158,7 +164,7 @@ fn check_conflicts(others: &Interfaces, call: &Call) -> Result<()> {
                 return Err(Error::parameter(key, format!("Default {what} already exists on interface '{other}'.")));
             }
         }
-        for key in ["bridge_ports", "slaves"] {
+        for key in PORT_LISTS {
             if let Some(port) = call.list(key).find(|port| ports(options).any(|used| used == *port)) {
                 return Err(Error::parameter(key, format!("{port} is already used on interface '{other}'.")));
             }
@@ -255,8 +261,10 @@ fn normalize(name: &str, options: &mut Map) {
 
 /// Stages a node's interfaces, provided that each fits those that it is built on.
 fn stage(cluster: &mut Cluster, call: &Call, mut interfaces: Interfaces) -> Result<Answer> {
+    ovs::settle(&mut interfaces)?;
     stacking::check(&interfaces)?;
-    let slaves = interfaces.values().flat_map(|options| split_list(value_of(options, "slaves")));
+    let bundled = interfaces.values().flat_map(|options| ["slaves", "ovs_bonds"].map(|key| value_of(options, key)));
+    let slaves = bundled.flat_map(split_list);
     let slaves: BTreeSet<String> = slaves.map(Into::into).collect();
     for (name, options) in &mut interfaces {
         if slaves.contains(name) {
@@ -277,6 +285,7 @@ fn remove(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let node = cluster.reach(call.node())?;
     let mut interfaces = node.latest().clone();
     interfaces.remove(call.text("iface"));
+    ovs::leave_bridge(&mut interfaces, call.text("iface"), find(node, call)?);
     // A physical port loses only its settings.
     if value_of(find(node, call)?, "type") == "eth" {
         interfaces.insert(call.text("iface").to_owned(), Node::bare_port());

@@ -11,6 +11,7 @@ pub fn check(interfaces: &Interfaces) -> Result<()> {
     for (name, options) in interfaces {
         match value_of(options, "type") {
             "bond" => bond(interfaces, (name, options))?,
+            "OVSBond" => ovs_bond(interfaces, (name, options))?,
             "vlan" => vlan(interfaces, (name, options))?,
             "bridge" => bridge(interfaces, (name, options))?,
             _ => {}
@@ -20,7 +21,7 @@ pub fn check(interfaces: &Interfaces) -> Result<()> {
 }
 
 /// A bond without an MTU fits any.
-fn check_mtu((parent, outer): Interface, (child, inner): Interface) -> Result<()> {
+pub fn check_mtu((parent, outer): Interface, (child, inner): Interface) -> Result<()> {
     let mtu_of = |options: &Map| value_of(options, "mtu").parse::<u32>().ok();
     let Some(mtu) = mtu_of(inner) else { return Ok(()) };
     let limit = mtu_of(outer).unwrap_or(if value_of(outer, "type") == "bond" { mtu } else { DEFAULT_MTU });
@@ -44,6 +45,18 @@ fn bond(interfaces: &Interfaces, bond: Interface) -> Result<()> {
         !slaves.is_empty() && options.get("bond-primary").is_some_and(|primary| !slaves.contains(&primary.as_str())),
         "bond '{name}' - bond-primary interface is not a slave"
     );
+    Ok(())
+}
+
+fn ovs_bond(interfaces: &Interfaces, bond: Interface) -> Result<()> {
+    let (name, options) = bond;
+    for slave in split_list(value_of(options, "ovs_bonds")) {
+        let found =
+            interfaces.get(slave).ok_or_else(|| failure!("OVS bond '{name}' - unable to find slave '{slave}'"))?;
+        let kind = value_of(found, "type");
+        refuse_if!(kind != "eth", "OVS bond '{name}' - wrong interface type on slave '{slave}' ('{kind}' != 'eth')");
+        check_mtu(bond, (slave, found))?;
+    }
     Ok(())
 }
 

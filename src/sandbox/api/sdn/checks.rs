@@ -1,13 +1,13 @@
-//! What a zone, a vnet or a subnet must satisfy to be staged.
+//! What a zone, a vnet, a subnet or a controller must satisfy to be staged.
 
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::DNS_SERVERS;
 use super::objects::SdnType;
+use super::{DNS_SERVERS, IPAMS};
 use crate::sandbox::api::sections::check_names;
-use crate::sandbox::error::{Error, Result, refuse_if};
+use crate::sandbox::error::{Error, Result, failure, refuse_if};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::sdn::{key, of_kind};
 use crate::sandbox::text::{Map, property, value_of};
@@ -24,11 +24,55 @@ pub fn subnet_parts(id: &str) -> [&str; 3] {
     [(); 3].map(|()| parts.next().unwrap_or_default())
 }
 
-pub fn zone(cluster: &Cluster, options: &Map) -> Result<()> {
+const ONE_PEER_SOURCE: &str = "must have exactly one of peers / fabric defined";
+
+fn has_one_peer_source(options: &Map) -> bool {
+    options.contains_key("peers") != options.contains_key("fabric")
+}
+
+pub fn controller(cluster: &Cluster, id: &str, options: &Map) -> Result<()> {
+    let kind = value_of(options, "type");
+    let (required, allowed) = match kind {
+        "bgp" => ("asn node peers", "bgp-multipath-as-path-relax ebgp ebgp-multihop loopback"),
+        "isis" => ("isis-domain isis-ifaces isis-net node", "loopback"),
+        _ if cluster.major < 9 => ("asn peers", ""),
+        _ => ("asn", "fabric peers"),
+    };
+    check_names(options, required, allowed)?;
+    if kind == "evpn" {
+        let mut others = of_kind(&cluster.sdn.staged, "controllers").into_iter().filter(|(other, _)| *other != id);
+        refuse_if!(
+            others.any(|(_, other)| value_of(other, "type") == kind),
+            "only 1 global evpn controller can be defined"
+        );
+        refuse_if!(!has_one_peer_source(options), "{ONE_PEER_SOURCE}");
+    }
+    Ok(())
+}
+
+fn evpn_zone(cluster: &Cluster, id: &str, options: &Map) -> Result<()> {
+    let name = value_of(options, "controller");
+    let controller = cluster.sdn.staged.get(&key("controllers", name));
+    let controller = controller.ok_or_else(|| failure!("controller {name} don't exist"))?;
+    refuse_if!(value_of(controller, "type") != "evpn", "{name} is not a evpn controller type");
+    let vrf = value_of(options, "vrf-vxlan");
+    for (other, zone) in of_kind(&cluster.sdn.staged, "zones") {
+        refuse_if!(other != id && value_of(zone, "vrf-vxlan") == vrf, "vrf-vxlan {vrf} is already declared in {other}");
+    }
+    Ok(())
+}
+
+pub fn zone(cluster: &Cluster, id: &str, options: &Map) -> Result<()> {
     let (required, own) = match value_of(options, "type") {
         "vlan" => ("bridge", "bridge-disable-mac-learning"),
         "qinq" => ("bridge tag", "bridge-disable-mac-learning vlan-protocol"),
-        "vxlan" => ("peers", "vxlan-port"),
+        "vxlan" if cluster.major < 9 => ("peers", "vxlan-port"),
+        "vxlan" => ("", "fabric peers vxlan-port"),
+        "evpn" => (
+            "controller vrf-vxlan",
+            "advertise-subnets bridge-disable-mac-learning disable-arp-nd-suppression exitnodes exitnodes-local-routing
+             exitnodes-primary mac rt-import vxlan-port",
+        ),
         _ => ("", "dhcp"),
     };
     check_names(options, required, &format!("{own} dns dnszone ipam mtu nodes reversedns"))?;
@@ -38,7 +82,14 @@ pub fn zone(cluster: &Cluster, options: &Map) -> Result<()> {
         }
     }
     let ipam = value_of(options, "ipam");
-    if matches!(ipam, "" | "pve") { Ok(()) } else { Err(Error::parameter("ipam", format!("{ipam} not existing"))) }
+    if !ipam.is_empty() && IPAMS.store.get(cluster, ipam).is_none() {
+        return Err(Error::parameter("ipam", format!("{ipam} not existing")));
+    }
+    match value_of(options, "type") {
+        "vxlan" if !has_one_peer_source(options) => Err(Error::parameter("peers", ONE_PEER_SOURCE)),
+        "evpn" => evpn_zone(cluster, id, options),
+        _ => Ok(()),
+    }
 }
 
 /// A zone that has subnets keeps its IPAM.
@@ -63,15 +114,20 @@ pub fn vnet(cluster: &Cluster, id: &str, options: &Map) -> Result<()> {
         }
     }
     let tag = value_of(options, "tag").parse::<u32>().ok();
+    if kind == "evpn" && tag.is_some() && value_of(options, "vlanaware") == "1" {
+        return Err(Error::parameter("vlan-aware", "vlan-aware option can't be enabled with evpn"));
+    }
     // A VXLAN tag is unique across zones.
+    let is_tunnelled = |zone: &str| matches!(type_of(zone), Some("vxlan" | "evpn"));
     let rival = of_kind(staged, "vnets").into_iter().find(|(other, vnet)| {
-        let near = value_of(vnet, "zone") == zone || (kind == "vxlan" && type_of(value_of(vnet, "zone")) == Some(kind));
+        let near = value_of(vnet, "zone") == zone || is_tunnelled(zone) && is_tunnelled(value_of(vnet, "zone"));
         *other != id && near && vnet.get("tag") == options.get("tag")
     });
     let problem = match (kind, tag, rival) {
         ("simple", None, _) => return Ok(()),
         ("simple", ..) => "vlan tag is not allowed on simple zone".to_owned(),
         ("vlan" | "vxlan", None, _) => format!("missing {kind} tag"),
+        ("evpn", None, _) => "missing vxlan tag".to_owned(),
         ("vlan" | "qinq", Some(4097..), _) => "vlan tag max value is 4096".to_owned(),
         (_, Some(tag), Some((other, _))) => format!("tag {tag} already exist in vnet {other}"),
         (_, None, Some((other, _))) => format!("tag-less vnet already exists in zone {zone} vnet {other}"),

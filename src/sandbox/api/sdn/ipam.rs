@@ -3,11 +3,10 @@
 use std::net::IpAddr;
 
 use ipnet::{IpAddrRange, IpNet, Ipv4AddrRange, Ipv6AddrRange};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::checks::subnet_parts;
 use crate::sandbox::api::call::{Answer, Call, list, merged};
-use crate::sandbox::api::sections::digest;
 use crate::sandbox::error::{Result, refuse_if};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::guest::{Guest, GuestType, volume_of};
@@ -16,11 +15,6 @@ use crate::sandbox::text::{Map, property, value_of};
 
 const READING: &str = "SDN.Audit|SDN.Allocate";
 
-pub fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    let is_listed = cluster.may(&call.caller, "/sdn/ipams/pve", READING) && matches!(call.text("type"), "" | "pve");
-    list(is_listed.then(|| json!({ "ipam": "pve", "type": "pve", "digest": digest(Value::Null) })))
-}
-
 fn network_of(subnet: &str) -> Option<IpNet> {
     let [_, address, prefix] = subnet_parts(subnet);
     format!("{address}/{prefix}").parse().ok()
@@ -28,7 +22,7 @@ fn network_of(subnet: &str) -> Option<IpNet> {
 
 fn hands_out_addresses(cluster: &Cluster, subnet: &str) -> bool {
     let zone = cluster.sdn.running.get(&key("zones", subnet_parts(subnet)[0]));
-    zone.is_some_and(|zone| zone.contains_key("ipam") && zone.contains_key("dhcp"))
+    zone.is_some_and(|zone| value_of(zone, "ipam") == "pve" && zone.contains_key("dhcp"))
 }
 
 /// The NICs that have an address of a subnet. Of a vnet's subnets, the first of each family serves them.

@@ -1,14 +1,13 @@
 //! Software-defined networks: applying what is staged, and the lock that version 9 has for it.
 
 mod checks;
-mod dns;
+mod fabrics;
 mod ipam;
 mod objects;
+mod servers;
 mod views;
 
-use serde_json::json;
-
-pub use self::dns::SERVERS as DNS_SERVERS;
+pub use self::servers::{DNS_SERVERS, IPAMS};
 use super::call::{Answer, Call, data, nothing};
 use super::router::{Route, delete, get, post, put};
 use super::sections::failed;
@@ -16,7 +15,7 @@ use crate::sandbox::error::{Result, refuse_if};
 use crate::sandbox::generate::uuid;
 use crate::sandbox::jobs::{Job, JobOutcome};
 use crate::sandbox::state::Cluster;
-use crate::sandbox::state::sdn::Lock;
+use crate::sandbox::state::sdn::{Lock, of_kind};
 
 pub fn routes() -> Vec<Route> {
     let releasing = "lock-token@9 release-lock@9:bool";
@@ -26,20 +25,10 @@ pub fn routes() -> Vec<Route> {
         post("/cluster/sdn/lock", lock).takes("allow-pending:bool").since(9),
         delete("/cluster/sdn/lock", unlock).takes("force:bool lock-token").since(9),
     ];
-    // Controllers and fabrics cannot be made here, so their listings are always empty.
-    let views = "pending:bool running:bool";
-    let empty = [
-        get("/cluster/sdn/controllers", |_, _| data(json!([]))).takes(views).takes("type:bgp|evpn|faucet|isis"),
-        get("/cluster/sdn/fabrics/all", |_, _| data(json!({ "fabrics": [], "nodes": [] }))).takes(views).since(9),
-    ];
-    let ipams = [
-        get("/cluster/sdn/ipams", ipam::index).takes("type:netbox|phpipam|pve"),
-        get("/cluster/sdn/ipams/{ipam}/status", ipam::status),
-    ];
     own.into_iter()
         .map(|route| route.needs("/sdn", "SDN.Allocate"))
-        .chain(empty)
-        .chain(ipams)
+        .chain([get("/cluster/sdn/ipams/{ipam}/status", ipam::status)])
+        .chain(fabrics::routes())
         .chain(objects::routes())
         .collect()
 }
@@ -60,7 +49,9 @@ fn release_if_asked(cluster: &mut Cluster, call: &Call) {
 fn lock(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let refusal = "could not acquire lock for SDN config";
     refuse_if!(!cluster.sdn.lock.is_empty(), "{refusal}: invalid lock token provided!");
-    let pending = *cluster.sdn.staged != *cluster.sdn.running;
+    // Proxmox overlooks staged fabrics here.
+    let differs = |kind: &&str| of_kind(&cluster.sdn.staged, kind) != of_kind(&cluster.sdn.running, kind);
+    let pending = ["zones", "vnets", "subnets", "controllers"].iter().any(differs);
     refuse_if!(pending && !call.flag("allow-pending"), "{refusal}: configuration has pending changes");
     let token = uuid();
     cluster.sdn.lock.insert(Lock, token.clone());

@@ -1,4 +1,4 @@
-//! Staging zones, vnets and subnets. One set of handlers serves all three.
+//! Staging zones, vnets, subnets and controllers. One set of handlers serves them all.
 
 use serde_json::json;
 
@@ -17,12 +17,14 @@ pub enum SdnType {
     Zone,
     Vnet,
     Subnet,
+    Controller,
 }
 
 impl SdnType {
     pub fn of(call: &Call) -> Self {
         match *call.path.split('/').skip(3).collect::<Vec<_>>() {
             ["zones", ..] => Self::Zone,
+            ["controllers", ..] => Self::Controller,
             [_, _, "subnets", ..] => Self::Subnet,
             _ => Self::Vnet,
         }
@@ -38,11 +40,12 @@ impl SdnType {
             Self::Zone => "zones",
             Self::Vnet => "vnets",
             Self::Subnet => "subnets",
+            Self::Controller => "controllers",
         }
     }
 
     pub fn missing(self, id: &str) -> Error {
-        if self == Self::Zone {
+        if matches!(self, Self::Zone | Self::Controller) {
             failure!("sdn '{id}' does not exist")
         } else {
             failure!("sdn {} '{id}' does not exist", self.name())
@@ -56,6 +59,7 @@ impl SdnType {
             [&cluster.sdn.staged, &cluster.sdn.running].into_iter().find_map(|all| all.get(&key("vnets", vnet)));
         match self {
             Self::Zone => format!("/sdn/zones/{id}"),
+            Self::Controller => format!("/sdn/controllers/{id}"),
             _ => format!("/sdn/zones/{}/{vnet}", value_of(known.unwrap_or(options), "zone")),
         }
     }
@@ -63,8 +67,10 @@ impl SdnType {
 
 pub fn routes() -> Vec<Route> {
     let id = "re([a-zA-Z][a-zA-Z0-9]{1,7})";
-    let types = "qinq|simple|vlan|vxlan";
+    let (types, routers) = ("evpn|qinq|simple|vlan|vxlan", "bgp|evpn|isis");
+    let controller = format!("!controller:re([a-zA-Z][a-zA-Z0-9_-]{{0,62}}[a-zA-Z0-9]) !type:{routers}");
     let kinds = [
+        (SdnType::Controller, "/cluster/sdn/controllers", controller, format!("type:{routers}")),
         (SdnType::Zone, "/cluster/sdn/zones", format!("!zone:{id} !type:{types}"), format!("type:{types}")),
         (SdnType::Vnet, "/cluster/sdn/vnets", format!("!vnet:{id} !zone type:vnet|"), String::new()),
         (SdnType::Subnet, "/cluster/sdn/vnets/{vnet}/subnets", "!subnet:cidr !type:subnet|".into(), String::new()),
@@ -93,6 +99,7 @@ fn write(cluster: &mut Cluster, call: &Call, verb: &str, change: Write) -> Resul
     let kind = SdnType::of(call);
     let path = match (kind, verb) {
         (SdnType::Zone, "create") => "/sdn/zones".to_owned(),
+        (SdnType::Controller, _) => "/sdn/controllers".to_owned(),
         (SdnType::Vnet, "create") => format!("/sdn/zones/{}", call.text("zone")),
         _ => kind.path(cluster, call.text(kind.name()), &call.params),
     };
@@ -125,10 +132,13 @@ fn update(cluster: &mut Cluster, call: &Call, kind: SdnType) -> Result<()> {
 fn store(cluster: &mut Cluster, call: &Call, kind: SdnType, id: &str, old: Map) -> Result<()> {
     let old_ipam = old.get("ipam").cloned();
     let mut options = edited(old, call, &cluster.option_group(kind.plural()))?;
-    sort_lists(&mut options, &["nodes"]);
+    sort_lists(&mut options, &["nodes", "exitnodes"]);
     match kind {
         SdnType::Zone => {
-            checks::zone(cluster, &options)?;
+            checks::zone(cluster, id, &options)?;
+            if value_of(&options, "type") == "evpn" && !options.contains_key("mac") {
+                options.insert("mac".into(), cluster.new_mac());
+            }
             if options.get("ipam") != old_ipam.as_ref() {
                 checks::no_subnets(cluster, id)?;
             }
@@ -137,6 +147,7 @@ fn store(cluster: &mut Cluster, call: &Call, kind: SdnType, id: &str, old: Map) 
                 return Err(Error::parameter("dnszone", "missing dns server"));
             }
         }
+        SdnType::Controller => checks::controller(cluster, id, &options)?,
         SdnType::Vnet => checks::vnet(cluster, id, &options)?,
         SdnType::Subnet => checks::subnet(cluster, id, &options)?,
     }
@@ -152,6 +163,7 @@ fn remove(cluster: &mut Cluster, call: &Call, kind: SdnType) -> Result<()> {
     }
     match (kind, checks::child(cluster, kind, id)) {
         (SdnType::Zone, Some(vnet)) => return Err(failure!("zone {id} is used by vnet {vnet}")),
+        (SdnType::Controller, Some(zone)) => return Err(failure!("controller {id} is used by {zone}")),
         (_, Some(_)) => return Err(Error::parameter("vnet", "Can't delete vnet if subnets exists")),
         _ => cluster.sdn.staged.remove(&key(kind.plural(), id)),
     };

@@ -16,7 +16,7 @@ use crate::sandbox::text::{Map, value_of};
 const READING: &str = "SDN.Audit|SDN.Allocate";
 
 /// The running values, with the staged ones that differ under `pending`.
-fn difference(fields: &Fields, running: Option<&Map>, staged: Option<&Map>) -> Option<Value> {
+pub fn difference(fields: &Fields, running: Option<&Map>, staged: Option<&Map>) -> Option<Value> {
     let none = Map::new();
     let old = running.unwrap_or(&none);
     let mut row = fields.row(running.unwrap_or(&none));
@@ -73,6 +73,10 @@ pub fn read(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let kind = SdnType::of(call);
     let id = call.text(kind.name());
     let (row, path) = view(cluster, call, kind, id, &file_digest(cluster, kind)).ok_or_else(|| kind.missing(id))?;
-    cluster.require(&call.caller, &path, if kind == SdnType::Zone { "SDN.Allocate" } else { READING })?;
+    cluster.require(
+        &call.caller,
+        &path,
+        if matches!(kind, SdnType::Zone | SdnType::Controller) { "SDN.Allocate" } else { READING },
+    )?;
     data(row)
 }

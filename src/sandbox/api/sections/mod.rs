@@ -31,6 +31,7 @@ pub static SECTIONS: &[&Section] = &[
     &mappings::USB_DEVICES,
     &metrics::SERVERS,
     &sdn::DNS_SERVERS,
+    &sdn::IPAMS,
     &storage::DEFINITIONS,
 ];
 
