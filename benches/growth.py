@@ -16,6 +16,8 @@ RULE = '{ type = "in", action = element(["ACCEPT", "DROP"], n), proto = "tcp", d
 RULES = f"rules: '${{[for n in range(var.n) : {RULE}]}}'"
 ENTRIES = """entries: '${{for n in range(var.n) : cidrhost("198.18.0.0/15", n) => {}}}'"""
 HOSTS = """hosts: '${{for n in range(var.n) : cidrhost("198.18.0.0/15", n) => "h${n}"}}'"""
+SPARE_DISK = '/dev/sd${element(["b", "c", "d", "e"], floor(count.index / 3))}'
+DIRECTORY = "type: ad, server1: dc.example, domain: example"
 TEMPLATE = "{ node: pve1, storage: shared, content: vztmpl, url: 'https://example.net/a.tar.zst' }"
 
 
@@ -92,6 +94,21 @@ CASES = [
     _many("acme_plugin", 5, f"{NAME}, api: cf, data: {{ CF_Token: not-a-real-one }}"),
     _many("backup_job", 5, f"{NAME}, schedule: daily, storage: shared, all: true"),
     _many("storage", 5, f"{NAME}, type: nfs, server: 192.0.2.9, export: '/${{count.index}}'"),
+    _many("disk_pool", 1, f"{NAME}, node: '{NODE}', type: zfs, devices: ['{SPARE_DISK}']"),
+    _many(
+        "replication",
+        10,
+        "guest: '${vm.a[count.index].vmid}', nodes: [pve1, pve2]",
+        "storage: { zfs: { type: zfspool, pool: tank } }\n"
+        "vm: { a: { count: '${var.n}', node: pve1, state: stopped, disks: { scsi0: { storage: zfs, size: 1G } } } }",
+    ),
+    _many("cpu_model", 3, f"{NAME}, reported_model: kvm64"),
+    _many("realm", 2, f"{NAME}, {DIRECTORY}"),
+    _many(
+        "realm_sync", 2, f"{NAME}, realm: corp, schedule: daily, scope: both", f"realm: {{ corp: {{ {DIRECTORY} }} }}"
+    ),
+    _many("notification_target", 3, f"{NAME}, type: sendmail, mailto: [root]"),
+    _many("notification_matcher", 5, f"{NAME}, targets: [mail-to-root]"),
     _many("mapping", 10, f"{NAME}, type: usb, map: [{{ node: pve1, id: '10c4:ea60' }}]"),
     _many("metric_server", 2, f"{NAME}, type: graphite, server: graphite.example, port: 2003"),
     _many("ceph_pool", 3, NAME),

@@ -2,11 +2,18 @@
 
 use async_trait::async_trait;
 
+use super::names::STORAGE;
+use super::storage::{self, Storages};
+use crate::model::Key;
 use crate::pve::{Json, Result};
+use crate::resource::preflight::Preflight;
 use crate::resource::rest::{Create, Endpoint, OtherColumns, Parent, RestContext, Rows, Table, Writes};
 use crate::resource::row::Reset;
-use crate::resource::{Diff, Lifecycle, Live, Query, Reader, Step};
+use crate::resource::{Dependent, Diff, Hold, Lifecycle, Live, Query, Reader, RequiredPrivileges, Step};
 use crate::schema::{Attributes, Cost, Field, FieldMode, Format, Problem, Schema, Type, When};
+
+/// The pool of an `rbd` storage that names none.
+const DEFAULT_POOL: &str = "rbd";
 
 pub struct CephPools;
 
@@ -51,12 +58,31 @@ impl Table for CephPools {
         row["pool_name"].as_str().is_some_and(|name| name.starts_with('.'))
     }
 
-    async fn enrich(_: &Reader, query: &Query<'_>, rows: &Rows, live: &mut Live) -> Result<()> {
+    async fn enrich(reader: &Reader, query: &Query<'_>, rows: &Rows, live: &mut Live) -> Result<()> {
         let applications = rows.get(query.key.id()).and_then(|row| row["application_metadata"].as_object());
         if let Some(application) = applications.and_then(|all| all.keys().next()) {
             live.attributes.set("application", application.as_str());
         }
+        if query.goal.destroys() && query.key.id() == DEFAULT_POOL {
+            let storages = Storages::rows(reader).await?;
+            let names_none = |row: &Json| row["type"] == "rbd" && row["pool"].is_null() && row["monhost"].is_null();
+            let dependent =
+                |name| Dependent { key: Key::new(STORAGE, name), uses: query.key.clone(), hold: Hold::Fixed };
+            live.dependents =
+                storages.iter().filter(|(_, row)| names_none(row)).map(|(name, _)| dependent(name)).collect();
+        }
         Ok(())
+    }
+
+    async fn check(preflight: &mut Preflight<'_>, resource: &RestContext<'_>, _: &Diff) -> Result<()> {
+        if resource.goal.destroys() {
+            storage::require_sight_of_all(preflight);
+        }
+        Ok(())
+    }
+
+    fn needs(_: &Attributes, needs: &mut RequiredPrivileges<'_>) {
+        storage::needs_sight_of_all(needs);
     }
 
     fn refine(resource: &RestContext, diff: &mut Diff) {

@@ -3,7 +3,9 @@
 mod access;
 mod backup;
 mod ceph_pool;
+mod cpu_model;
 mod datacenter;
+mod disk_pool;
 mod file;
 mod firewall;
 pub mod guest;
@@ -14,7 +16,9 @@ mod metric_server;
 pub mod names;
 mod network;
 mod node;
+mod notification;
 mod pool;
+mod replication;
 mod storage;
 mod talos;
 mod text;
@@ -40,13 +44,17 @@ static REGISTRY: LazyLock<Vec<Box<dyn AnyKind>>> = LazyLock::new(|| {
     kinds.extend([access::kinds(), ha::kinds(), network::kinds(), firewall::kinds()].into_iter().flatten());
     kinds.extend([
         rest::kind(backup::Jobs),
+        erase(replication::Replications::new()),
         rest::kind(storage::Storages),
+        erase(disk_pool::DiskPools::new()),
         rest::kind(mapping::Mappings),
+        rest::kind(cpu_model::CpuModels),
         rest::kind(metric_server::MetricServers),
         rest::kind(ceph_pool::CephPools),
         rest::kind(datacenter::Datacenter),
     ]);
     kinds.extend(node::kinds());
+    kinds.extend(notification::kinds());
     kinds.extend(local::kinds());
     kinds
 });

@@ -150,12 +150,13 @@ pub async fn remove(context: &Context<'_>, record: &Record, declared: Option<&Li
     let kind = kind_of(record)?;
     let mut change = Change::new(record.address.clone(), kind, Some(record.key.clone()));
     let is_singleton = kind.schema().is_singleton();
+    let is_permanent = kind.capabilities().permanent.contains(&record.key.id());
     // Of the two objects of an unfinished replacement, only one is to last, whatever the block retains or protects.
     let (successor, predecessor) =
         (context.records.finished_successor(record), context.records.awaiting_predecessor(record));
     let is_spare = successor.or(predecessor).is_some();
     let protect = if is_spare { Some(false) } else { protect.filter(|on| *on) };
-    let goal = if !is_spare && (retain || record.retain) || is_singleton {
+    let goal = if !is_spare && (retain || record.retain) || is_singleton || is_permanent {
         Goal::Mark
     } else {
         Goal::Destroy(Successor::None)

@@ -69,6 +69,8 @@ impl ApiErrorKind {
         match status {
             400 => Self::of_text(message).unwrap_or(Self::Invalid),
             403 => Self::Forbidden,
+            // Only the handlers of notifications answer so. Any other 404 is about the path, or from a proxy.
+            404 if is_missing_notification_entry(message) => Self::NotFound,
             500 => Self::of_text(message).unwrap_or(Self::Failed),
             595 => Self::Unavailable,
             ..500 => Self::Invalid,
@@ -92,6 +94,10 @@ impl ApiErrorKind {
             _ => Some(kind.clone()),
         }
     }
+}
+
+fn is_missing_notification_entry(text: &str) -> bool {
+    (text.starts_with("endpoint '") || text.starts_with("matcher '")) && text.contains("' not found")
 }
 
 /// The `NAME` of `storage 'NAME' does not exist`.

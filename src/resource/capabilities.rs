@@ -34,6 +34,8 @@ pub struct Capabilities<'a> {
     /// Says what is done again once an object that an instance rests on has been replaced.
     pub repeats: Option<fn(&Desired) -> String>,
     pub key_change: KeyChange,
+    /// The IDs of the objects that Proxmox always has. Removing the block of one leaves it alone.
+    pub permanent: &'static [&'static str],
     pub import: ImportPolicy,
     /// The attribute that holds the name which people know an object by, if that is not `name`.
     pub name_attribute: Option<&'static str>,

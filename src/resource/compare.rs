@@ -37,6 +37,17 @@ pub fn compare(schema: &Schema, resource: &ResourceContext, desired: &Desired) -
     diff
 }
 
+/// Compares a write-only attribute with what Proxmox has `shown` of it in clear, which tells more than the record does.
+pub fn compare_shown_secret(resource: &ResourceContext, path: &str, shown: &str, diff: &mut Diff) {
+    let Some(wanted) = resource.goal.desired().and_then(|desired| desired.attributes.get(path)) else { return };
+    let differs = wanted.as_str().is_some_and(|text| text != shown);
+    if differs && !diff.touches(path) && !resource.ignores(path) {
+        let before = Value::from(Value::SENSITIVE_TEXT).marked(Marks::SENSITIVE);
+        let change = AttributeDiff::new(path, Some(before), Some(wanted.clone()));
+        diff.attributes.push(AttributeDiff { drift: true, ..change });
+    }
+}
+
 pub fn needs_replacing(desired: &Desired, path: &str) -> Problem {
     let address = &desired.address;
     Problem::new(path, format!("`{path}` of {address} cannot be changed in place"))

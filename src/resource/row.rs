@@ -39,6 +39,10 @@ pub fn read(attributes: &mut Attributes, prefix: &str, fields: &[Field], json: &
             (Type::Rows(_), _) => {
                 attributes.set(path, Value::list(value.rows().iter().map(|json| row(&field.ty, json))))
             }
+            (Type::Set(_, separator @ Type::BETWEEN_ITEMS), _) => {
+                let items: Vec<String> = value.rows().iter().filter_map(text).collect();
+                attributes.read(&path, field, &items.join(&separator.to_string()));
+            }
             (_, Some(text)) if !text.trim().is_empty() => attributes.read(&path, field, &text),
             _ => {}
         }
@@ -50,6 +54,8 @@ pub fn read(attributes: &mut Attributes, prefix: &str, fields: &[Field], json: &
 pub enum Reset {
     /// It is named in the parameter `delete`.
     Delete,
+    /// The same, where that parameter is an array.
+    DeleteEach,
     /// It is sent as its default, or else as empty text.
     Blank,
 }
@@ -79,11 +85,12 @@ pub fn carry<'a>(
         match reset {
             _ if !values.is_empty() => step.request.params.extend(values.into_iter().map(|v| (field.wire.into(), v))),
             Reset::Delete => deleted.push(field.wire),
+            Reset::DeleteEach => step.request.params.push(("delete".into(), field.wire.into())),
             Reset::Blank => step.request.params.push((field.wire.into(), field.default.unwrap_or_default().into())),
         }
-        for (_, change) in edits {
+        for (key, change) in edits {
             step.writes.push(change.path.clone());
-            if field.write_only {
+            if field.write_only || field.child(key).is_some_and(|child| child.write_only) {
                 step.assumes.set(&change.path, change.after.clone().unwrap_or(Value::NULL));
             }
         }
@@ -111,6 +118,9 @@ fn spell(field: &Field, present: &Json, edits: &[(&str, &AttributeDiff)]) -> Vec
                 pairs.collect::<Vec<_>>().join(",")
             };
             whole.and_then(Value::as_items).unwrap_or_default().iter().map(string).collect()
+        }
+        Type::Set(item, Type::BETWEEN_ITEMS) => {
+            whole.and_then(Value::as_items).unwrap_or_default().iter().map(|value| item.write(value)).collect()
         }
         _ => Vec::from_iter(whole.map(|value| field.ty.write(value))),
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::api::{ACME_ACCOUNTS, SECTIONS};
+use super::api::{ACME_ACCOUNTS, OTHER_STORES, SECTIONS};
 use super::http::tls;
 use super::state::Cluster;
 use super::state::access::Access;
@@ -73,7 +73,7 @@ pub fn dump(cluster: &Cluster) -> Value {
         "running_tasks": Vec::from_iter(cluster.tasks.running().map(|task| task.upid())),
     });
     whole["node_settings"] = cluster.nodes.iter().map(|(name, node)| (name, settings(node))).collect();
-    for store in SECTIONS.iter().map(|section| section.store).chain([ACME_ACCOUNTS]) {
+    for store in SECTIONS.iter().map(|section| section.store).chain([ACME_ACCOUNTS]).chain(OTHER_STORES) {
         if let Store::Named(name) = store {
             whole[name] = store.entries(cluster).into_iter().map(|(id, entry)| (id, json!(entry))).collect();
         }

@@ -251,6 +251,13 @@ impl Type {
         "a letter and then at least one more letter, digit, `_` or `-`",
     ));
     pub const VMID: Self = Self::Int(100, 999_999_999);
+    /// The separator of an [array](Self::array). It never reaches Proxmox.
+    pub const BETWEEN_ITEMS: char = '\u{1e}';
+
+    /// A set whose items are sent as a parameter each, and so may have commas and spaces.
+    pub fn array(item: Type) -> Self {
+        Self::set(item, Self::BETWEEN_ITEMS)
+    }
 
     pub fn set(item: Type, separator: char) -> Self {
         Self::Set(Box::new(item), separator)

@@ -21,8 +21,9 @@ fn parse_bool(text: &str) -> Option<bool> {
 }
 
 /// Proxmox splits its lists on commas, semicolons and white space alike. Keys come one to a line.
-fn split<'a>(text: &'a str, item: &Type) -> Vec<&'a str> {
+fn split<'a>(text: &'a str, item: &Type, separator: char) -> Vec<&'a str> {
     match item {
+        _ if separator == Type::BETWEEN_ITEMS => text.split(separator).filter(|item| !item.is_empty()).collect(),
         Type::Text(Format::SshKey) => {
             text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).collect()
         }
@@ -76,7 +77,7 @@ impl Type {
                 let size = bytes.map(|bytes| format_size(bytes.next_multiple_of(grain)).into());
                 size.ok_or_else(|| expected("a size, such as 512M or 4G"))
             }
-            Self::Set(item, _) | Self::List(item, _) => {
+            Self::Set(item, separator) | Self::List(item, separator) => {
                 let members = value.as_items().unwrap_or(std::slice::from_ref(value));
                 let mut items = Vec::new();
                 for member in members.iter().filter(|member| !member.is_null()) {
@@ -84,7 +85,7 @@ impl Type {
                         (Data::Unknown(name), _) => return Ok(Value::unknown(name.clone())),
                         (_, None) => return Err(expected("a list of plain values")),
                         (_, Some(text)) => {
-                            for word in split(&text, item) {
+                            for word in split(&text, item, *separator) {
                                 items.push(item.accept(&word.into())?);
                             }
                         }
@@ -132,8 +133,8 @@ impl Type {
                 let bare = if *unit == MIB { MIB } else { 1 };
                 parse_size(text.trim_start_matches("current="), bare).map(|bytes| format_size(bytes).into())
             }
-            Self::Set(item, _) | Self::List(item, _) => {
-                Some(self.collect(split(text, item).into_iter().map(|word| item.read(word)).collect()))
+            Self::Set(item, separator) | Self::List(item, separator) => {
+                Some(self.collect(split(text, item, *separator).into_iter().map(|word| item.read(word)).collect()))
             }
             _ => None,
         };

@@ -1,4 +1,8 @@
 //! Attributes are set one at a time, and then taken out again. Either the plan refuses, or the apply settles.
+//!
+//! `PXCTL_WALK` keeps the full walk to the starts whose names match that regular expression.
+
+use regex::Regex;
 
 use crate::common::starts::{companion_starts, starts};
 use crate::common::walk::{Outcome, Walk, changes_in_place, fitting_values, ordinary_values};
@@ -45,11 +49,12 @@ fn settles(lab: &Lab, manifest: &Value) -> bool {
     true
 }
 
-/// Tries every `stride`th attribute, and counts those that were set.
-fn walk(major: u8, stride: usize) -> usize {
+/// Tries every `stride`th attribute of the `wanted` starts, and counts those that were set.
+fn walk(major: u8, stride: usize, wanted: &Regex) -> usize {
     let mut starts = [starts(), companion_starts()].concat();
     starts.retain(|start| start.kind != if major == 8 { "ha_rule" } else { "ha_group" });
-    starts.retain(|start| major > 8 || start.kind != "sdn_fabric");
+    starts.retain(|start| major > 8 || !["sdn_fabric", "cpu_model"].contains(&start.kind));
+    starts.retain(|start| wanted.is_match(start.name));
     let counts = in_parallel(&starts, |start| {
         let lab = Lab::on(major);
         lab.add_ostemplate();
@@ -82,15 +87,16 @@ fn a_failure_of_the_cluster_does_not_pass_for_a_refusal() {
 
 #[test]
 fn a_sample_of_attributes_changes_one_at_a_time() {
-    assert!(walk(9, 16) > 40);
+    assert!(walk(9, 16, &Regex::new("").unwrap()) > 40);
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn every_attribute_changes_on_its_own() {
+    let wanted = std::env::var("PXCTL_WALK").ok();
     for major in [8, 9] {
-        let set = walk(major, 1);
+        let set = walk(major, 1, &Regex::new(wanted.as_deref().unwrap_or_default()).unwrap());
         eprintln!("Proxmox VE {major}: {set} attributes were set");
-        assert!(set > 700);
+        assert!(set > if wanted.is_some() { 0 } else { 700 });
     }
 }

@@ -116,7 +116,7 @@ fn objects_and_kinds_that_are_passed_over_are_named() {
     lab.create_vm(101, "");
     let switch = json!({ "type": "vxlan", "method": "manual" });
     lab.hook("cluster", json!({ "interfaces": { "pve1": { "vmbr5": switch } } }));
-    assert_named(&lab.run("export"), &["interface, firewall, firewall_group", "replication jobs"]);
+    assert_named(&lab.run("export"), &["interface, firewall, firewall_group", "second factors"]);
     lab.set_online("pve2", false);
     let run = lab.run("export interface");
     assert_named(&run, &["pve1/vmbr5", "every interface on pve2"]);

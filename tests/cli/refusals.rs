@@ -108,7 +108,7 @@ fn storages_and_mappings() {
         (storage("type: nfs, server: 'nas:2049', export: /pve"), "without a port"),
         (storage("type: nfs, server: nas, export: pve"), "an absolute path"),
         (storage("type: nfs, server: nas, export: /pve, options: 'vers=4, soft'"), "no spaces"),
-        (storage("type: nfs, server: nas, export: /pve, format: subvol"), "only a dir storage"),
+        (storage("type: nfs, server: nas, export: /pve, format: subvol"), "only a dir or btrfs storage"),
         (storage("type: zfspool, pool: ''"), "needs `pool`"),
         (storage("type: nfs, server: '0', export: /pve"), "a DNS name"),
         (storage("type: rbd, monhost: ['mon:']"), "with or without a port"),

@@ -96,7 +96,7 @@ fn live_through(sample: Sample) {
 
     lab.edit(old, new);
     lab.plan_with(sample.flags_for_edit())
-        .is(&[&format!("{} {address}", if ["file", "volume"].contains(&kind) { "replace" } else { "update" })]);
+        .is(&[&format!("{} {address}", if sample.is_replaced_by_edit() { "replace" } else { "update" })]);
     lab.converge_with(sample.flags_for_edit());
     assert!(shows(edited), "{kind} was not updated");
 
@@ -104,7 +104,7 @@ fn live_through(sample: Sample) {
     let unmanaged = lab.dump();
     plans("adopt");
     lab.refuses("").says("--adopt");
-    if !["file", "volume"].contains(&kind) {
+    if !sample.is_replaced_by_edit() {
         lab.edit(new, old);
         plans("overwrite");
         lab.refuses(&format!("--adopt {address}")).says("--overwrite");
@@ -136,7 +136,7 @@ fn live_on_the_smallest_role(sample: Sample) {
     crate::doctor::follow_advice(&lab);
     lab.converge();
     assert!(sample.shows(&lab, created), "{kind} was not created");
-    if kind != "volume" {
+    if sample.flags_for_edit().is_empty() {
         lab.edit(old, new);
         lab.converge();
     }

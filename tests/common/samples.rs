@@ -155,6 +155,23 @@ pub const SAMPLES: &[Sample] = &[
         ..USUAL
     },
     Sample {
+        kind: "realm",
+        body: "type: openid, issuer_url: 'https://id.example', client_id: first",
+        drift: updated(&["PUT /access/domains/it client-id=other"]),
+        probe: commented("GET /access/domains/it"),
+        rival: &["POST /access/domains realm=it type=ad server1=theirs.example domain=theirs"],
+        ..USUAL
+    },
+    Sample {
+        kind: "realm_sync",
+        given: &["POST /access/domains realm=ops type=ad server1=192.0.2.9 domain=example"],
+        body: "realm: ops, schedule: daily, scope: both, comment: first",
+        drift: updated(&["PUT /cluster/jobs/realm-sync/it schedule=daily comment=other"]),
+        probe: commented("GET /cluster/jobs/realm-sync/it"),
+        rival: &["POST /cluster/jobs/realm-sync/it realm=ops schedule=weekly scope=users comment=theirs"],
+        ..USUAL
+    },
+    Sample {
         kind: "ha_rule",
         given: HA_GUEST,
         body: "type: node-affinity, guests: [300], nodes: { pve1: 2 }, comment: first",
@@ -353,6 +370,52 @@ pub const SAMPLES: &[Sample] = &[
         ..USUAL
     },
     Sample {
+        kind: "disk_pool",
+        body: "node: pve1, type: directory, devices: [/dev/sdb], filesystem: ext4",
+        edit: ("ext4", "xfs"),
+        drift: (&["DELETE /nodes/pve1/disks/directory/it cleanup-disks=1"], "create"),
+        probe: ("GET /nodes/pve1/disks/directory", "ext4", "xfs"),
+        id: "pve1/directory/it",
+        identity: &["node", "type", "name"],
+        rival: &["POST /nodes/pve1/disks/directory name=it device=/dev/sdc"],
+        ..USUAL
+    },
+    Sample {
+        kind: "replication",
+        given: &["POST /storage storage=zfs type=zfspool pool=tank", "POST /nodes/pve1/qemu vmid=300 scsi0=zfs:1"],
+        body: "guest: 300, nodes: [pve1, pve2], comment: first",
+        drift: updated(&["PUT /cluster/replication/300-0 comment=other"]),
+        probe: commented("GET /cluster/replication"),
+        id: "300",
+        identity: &["guest"],
+        rival: &["POST /cluster/replication id=300-0 type=local target=pve3 comment=theirs"],
+        ..USUAL
+    },
+    Sample {
+        kind: "cpu_model",
+        body: "reported_model: Haswell, flags: [+aes], hv_vendor_id: first",
+        drift: updated(&["PUT /cluster/qemu/custom-cpu-models/it hv-vendor-id=other"]),
+        probe: commented("GET /cluster/qemu/custom-cpu-models/it"),
+        rival: &["POST /cluster/qemu/custom-cpu-models cputype=it reported-model=kvm64"],
+        ..USUAL
+    },
+    Sample {
+        kind: "notification_target",
+        body: "type: webhook, url: 'http://192.0.2.9/hook', body: '{{ title }}', comment: first",
+        drift: updated(&["PUT /cluster/notifications/endpoints/webhook/it comment=other"]),
+        probe: commented("GET /cluster/notifications/endpoints/webhook/it"),
+        rival: &["POST /cluster/notifications/endpoints/sendmail name=it mailto=theirs@example.net"],
+        ..USUAL
+    },
+    Sample {
+        kind: "notification_matcher",
+        body: "targets: [mail-to-root], match_severity: [error, warning], match_field: ['exact:type=a,b'], comment: first",
+        drift: updated(&["PUT /cluster/notifications/matchers/it comment=other"]),
+        probe: commented("GET /cluster/notifications/matchers/it"),
+        rival: &["POST /cluster/notifications/matchers name=it comment=theirs"],
+        ..USUAL
+    },
+    Sample {
         kind: "mapping",
         body: "type: usb, map: [{ node: pve1, id: '10c4:ea60', description: first }]",
         drift: updated(&["PUT /cluster/mapping/usb/it map=node=pve2,id=10c4:ea60"]),
@@ -402,8 +465,17 @@ impl Sample {
         self.kind == "acme_account"
     }
 
-    /// Proxmox cannot change a file, nor a volume that no guest has. Only the volume has to be told to be replaced.
+    /// Proxmox cannot change a file, a disk pool, or a volume that no guest has.
+    pub fn is_replaced_by_edit(&self) -> bool {
+        ["file", "volume", "disk_pool"].contains(&self.kind)
+    }
+
+    /// What holds data has to be told to be replaced.
     pub fn flags_for_edit(&self) -> &'static str {
-        if self.kind == "volume" { "--replace volume.it --allow-destroy volume.it" } else { "" }
+        match self.kind {
+            "volume" => "--replace volume.it --allow-destroy volume.it",
+            "disk_pool" => "--replace disk_pool.it --allow-destroy disk_pool.it",
+            _ => "",
+        }
     }
 }

@@ -19,6 +19,9 @@ const ISIS: &str =
     "type: isis, node: pve2, isis_domain: core, isis_ifaces: [eno2], isis_net: 49.0001.1921.6800.2001.00";
 const FABRIC: &str = "ip_prefix: 198.18.0.0/16, nodes: { pve2: { ip: 198.18.0.2, interfaces: [{ name: eno2 }] } }";
 const OWN_NAMES: &str = "aliases: { one: { cidr: 192.0.2.1 } }, ipsets: { all: { entries: { 192.0.2.7: {} } } }";
+const LDAP: &str = "type: ldap, server1: 192.0.2.9, base_dn: dc=example, user_attr: uid";
+const ON_ZFS: &str = "storage: { zfs: { type: zfspool, pool: tank } }
+vm: { a: { vmid: 300, node: pve1, state: stopped, disks: { scsi0: { storage: zfs, size: 1 } } } }";
 const STOPPED_VM: &str = "vmid: 104, node: pve1, state: stopped";
 const STOPPED_CONTAINER: &str = "vmid: 110, node: pve1, state: stopped, ostemplate: 'shared:vztmpl/debian.tar.zst',
     disks: { rootfs: { storage: local-lvm, size: 1 } }";
@@ -83,6 +86,11 @@ pub fn starts() -> Vec<Start> {
         Start::new("group", ""),
         Start::new("user", "name: it@pve"),
         Start::new("api_token", "user: root@pam, secret_file: it.token"),
+        Start::new("realm-ldap", LDAP),
+        Start::new("realm-ad", "type: ad, server1: 192.0.2.9, domain: example, tfa: { type: yubico }"),
+        Start::new("realm-openid", "type: openid, issuer_url: 'https://id.example', client_id: pve"),
+        Start::new("realm_sync", "realm: ops, schedule: daily, scope: both")
+            .beside(&format!("realm: {{ ops: {{ {LDAP} }} }}")),
         Start::new("ha_rule-nodes", "type: node-affinity, guests: [300], nodes: { pve1: 1 }").beside(UNDER_HA),
         Start::new("ha_rule-guests", "type: resource-affinity, affinity: positive, guests: [300, 301]")
             .beside(UNDER_HA),
@@ -133,6 +141,17 @@ pub fn starts() -> Vec<Start> {
         Start::new("mapping-pci", "type: pci, map: [{ node: pve1, id: '10de:1234', path: '0000:01:00.0' }]"),
         Start::new("mapping-usb", "type: usb, map: [{ node: pve1, id: '10de:1234' }]"),
         Start::new("mapping-dir", "type: dir, map: [{ node: pve1, path: /srv }]"),
+        Start::new("cpu_model", "reported_model: kvm64"),
+        Start::new("replication", "guest: 300, nodes: [pve1, pve2, pve3]").beside(ON_ZFS),
+        Start::new("disk_pool", "node: pve1, type: lvm, devices: [/dev/sdb]"),
+        Start::new("notification_target-sendmail", "type: sendmail, mailto: [root]"),
+        Start::new(
+            "notification_target-smtp",
+            "type: smtp, server: 192.0.2.9, from_address: a@example.net, mailto: [root]",
+        ),
+        Start::new("notification_target-gotify", "type: gotify, server: 'http://192.0.2.9', token: not-a-real-one"),
+        Start::new("notification_target-webhook", "type: webhook, url: 'http://192.0.2.9'"),
+        Start::new("notification_matcher", ""),
         Start::new("storage-dir", "type: dir, path: /srv"),
         Start::new("storage-lvm", "type: lvm, vgname: data"),
         Start::new("storage-lvmthin", "type: lvmthin, vgname: data, thinpool: thin"),
@@ -140,6 +159,14 @@ pub fn starts() -> Vec<Start> {
         Start::new("storage-nfs", "type: nfs, server: 192.0.2.9, export: /pve"),
         Start::new("storage-cifs", "type: cifs, server: 192.0.2.9, share: pve"),
         Start::new("storage-rbd", "type: rbd, pool: ceph"),
+        Start::new("storage-btrfs", "type: btrfs, path: /srv"),
+        Start::new("storage-iscsi", "type: iscsi, portal: 192.0.2.9, target: 'iqn.2003-01.example:a'"),
+        Start::new("storage-iscsidirect", "type: iscsidirect, portal: 192.0.2.9, target: 'iqn.2003-01.example:a'"),
+        Start::new(
+            "storage-zfs",
+            "type: zfs, portal: 192.0.2.9, target: 'iqn.2003-01.example:a', pool: tank, blocksize: 8k, iscsiprovider: istgt",
+        ),
+        Start::new("storage-esxi", "type: esxi, server: 192.0.2.9, username: root, password: not-a-real-one"),
         Start::new("storage-cephfs", "type: cephfs"),
         Start::new(
             "storage-pbs",

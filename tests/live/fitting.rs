@@ -62,7 +62,8 @@ pub const OF_A_NODE: [&str; 4] = ["node", "apt_repository", "acme_account", "cer
 pub fn safeguard(kind: &str) -> Option<&'static str> {
     match kind {
         "vm" => Some("kvm: false"),
-        "backup_job" => Some("enabled: false"),
+        "backup_job" | "realm_sync" => Some("enabled: false"),
+        "notification_target" | "notification_matcher" => Some("disable: true"),
         "storage" | "metric_server" => Some("disable: true"),
         _ => None,
     }
@@ -82,6 +83,7 @@ pub fn prepare(trial: &Trial, kind: &str) -> Result<(), Skip> {
         "firewall_group" | "firewall_alias" | "firewall_ipset" => Some("NETWORK"),
         "firewall" | "datacenter" => Some("OPTIONS"),
         "ceph_pool" => Some("CEPH"),
+        "realm" | "realm_sync" => Some("REALMS"),
         _ => None,
     };
     consent.map(|setting| trial.needs(setting)).transpose()?;
@@ -89,6 +91,10 @@ pub fn prepare(trial: &Trial, kind: &str) -> Result<(), Skip> {
         "ha_rule" if trial.cluster.major() < 9 => return Err(Skip("HA rules came with version 9".into())),
         "ha_group" if trial.cluster.major() > 8 => return Err(Skip("HA groups ended with version 8".into())),
         "sdn_fabric" if trial.cluster.major() < 9 => return Err(Skip("fabrics came with version 9".into())),
+        "disk_pool" | "replication" => return Err(Skip("the suite is given no disks and no ZFS pool".into())),
+        "cpu_model" if trial.cluster.try_call("GET /cluster/qemu/custom-cpu-models").is_err() => {
+            return Err(Skip("the calls for CPU models came with version 9.2".into()));
+        }
         "datacenter" => trial.save_options("/cluster/options")?,
         "firewall" => {
             trial.save_options("/cluster/firewall/options")?;

@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::cluster::{Cluster, poll};
 
 /// Each with the field that names a row. Users come before what they use.
-const AFTER_GUESTS: [(&str, &str); 15] = [
+const AFTER_GUESTS: &[(&str, &str)] = &[
     ("/cluster/ha/groups", "group"),
     ("/pools", "poolid"),
     ("/cluster/acme/account", "name"),
@@ -14,6 +14,14 @@ const AFTER_GUESTS: [(&str, &str); 15] = [
     ("/access/users", "userid"),
     ("/access/groups", "groupid"),
     ("/access/roles", "roleid"),
+    ("/cluster/jobs/realm-sync", "id"),
+    ("/access/domains", "realm"),
+    ("/cluster/qemu/custom-cpu-models", "cputype"),
+    ("/cluster/notifications/matchers", "name"),
+    ("/cluster/notifications/endpoints/sendmail", "name"),
+    ("/cluster/notifications/endpoints/smtp", "name"),
+    ("/cluster/notifications/endpoints/gotify", "name"),
+    ("/cluster/notifications/endpoints/webhook", "name"),
     ("/storage", "storage"),
     ("/cluster/mapping/pci", "id"),
     ("/cluster/mapping/usb", "id"),
@@ -24,7 +32,13 @@ const AFTER_GUESTS: [(&str, &str); 15] = [
     ("/cluster/firewall/aliases", "name"),
 ];
 /// Not every version has these.
-const OPTIONAL: [&str; 3] = ["/cluster/ha/rules", "/cluster/ha/groups", "/cluster/mapping/dir"];
+const OPTIONAL: &[&str] = &[
+    "/cluster/qemu/custom-cpu-models",
+    "/cluster/notifications/endpoints/webhook",
+    "/cluster/ha/rules",
+    "/cluster/ha/groups",
+    "/cluster/mapping/dir",
+];
 
 pub fn is_guest(path: &str) -> bool {
     path.contains("/qemu/") || path.contains("/lxc/")
@@ -48,7 +62,7 @@ impl Cluster {
         let rows = rows.as_array().into_iter().flatten().filter(|row| row["content"] != "backup");
         let names = rows.filter_map(|row| row[id].as_str());
         let is_ours = |name: &&str| match id {
-            "volid" | "sid" => self.bounds.cover(name),
+            "volid" | "sid" | "cputype" => self.bounds.cover(name),
             "iface" => self.is_our_interface(name),
             _ => name.starts_with(&self.bounds.prefix),
         };

@@ -73,7 +73,7 @@ fn live_through(trial: &Trial, sample: &Sample) -> Outcome {
     assert!(shows(created) && !shows(edited), "it was not fixed");
 
     trial.edit(&fit(old), &fit(new));
-    does(if ["file", "volume"].contains(&kind) { "replace" } else { "update" }, &fit(sample.flags_for_edit()));
+    does(if sample.is_replaced_by_edit() { "replace" } else { "update" }, &fit(sample.flags_for_edit()));
     assert!(shows(edited), "it was not updated");
 
     trial.exits(&format!("state rm {address}"), 0);

@@ -26,6 +26,7 @@ const EVERYTHING: &[(&str, &str)] = &[
     ("SDN_SERVER", "https://sdn.example"),
     ("OPTIONS", "1"),
     ("CEPH", "1"),
+    ("REALMS", "1"),
 ];
 
 fn settings(more: &[(&str, &str)]) -> Settings {
@@ -82,7 +83,10 @@ fn the_network_scenarios_pass() {
 
 #[test]
 fn the_registry_walk_passes() {
-    assert_eq!(rehearse(&with_everything(&[("ONLY", "^registry/")])), ["registry/ha_group"]);
+    assert_eq!(
+        rehearse(&with_everything(&[("ONLY", "^registry/")])),
+        ["registry/ha_group", "registry/disk_pool", "registry/replication"]
+    );
 }
 
 #[test]

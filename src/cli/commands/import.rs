@@ -20,7 +20,7 @@ use crate::kinds;
 use crate::render::{count, safe, table};
 use crate::resource::Proof;
 
-const NO_KIND: &str = "pxctl has no kind for the rest, such as realms, replication jobs and notifications.\n";
+const NO_KIND: &str = "pxctl has no kind for the rest, such as second factors, subscriptions and Ceph's daemons.\n";
 /// It is true of every guest and volume, so it is said once rather than in each block.
 const NEVER_DECLARED: &str =
     "No block has the data on disks, a power state, or what Proxmox generates, such as its MACs and UUIDs.\n";

@@ -72,6 +72,8 @@ pub fn secrets(resource_type: &str, attributes: &Json) -> Vec<(&'static str, Str
         Some("vm_qemu") => &[("cloud_init.password", "cipassword")],
         Some("user" | "storage_cifs") => &[("password", "password")],
         Some("storage_pbs") => &[("password", "password"), ("encryption_key", "encryption_key")],
+        Some("realm_ldap") => &[("password", "bind_password")],
+        Some("realm_openid") => &[("client_key", "client_key")],
         Some("metrics_server") => &[("token", "influx_token"), ("otel_headers", "opentelemetry_headers")],
         Some("acme_account") => &[("eab_hmac_key", "eab_hmac_key")],
         Some("cluster_options") => &[("http_proxy", "http_proxy")],
@@ -159,6 +161,12 @@ pub fn meaning(resource_type: &str, attributes: &Json) -> Meaning {
         "sdn_vnet" | "backup_job" => named(name, &["id"]),
         "sdn_subnet" => object(name, has.joined(&["vnet", "cidr"]), None),
         "metrics_server" => named("metric_server", &["name"]),
+        "realm_ldap" | "realm_openid" => named("realm", &["realm"]),
+        "realm_sync" => Some(Meaning::Nothing("it is a single sync, and pxctl's `realm_sync` is a scheduled job")),
+        "replication" => object(name, has.first(&["id"]).and_then(|id| Some(id.split_once('-')?.0.to_owned())), None),
+        "node_disk_zfs" => {
+            object("disk_pool", node.zip(has.first(&["name"])).map(|(node, name)| format!("{node}/zfs/{name}")), None)
+        }
         "ceph_pool" => named(name, &["name"]),
         "cluster_options" => object("datacenter", Some("cluster".into()), None),
         "sdn_applier" => Some(Meaning::Nothing("pxctl applies SDN by itself")),

@@ -1,10 +1,13 @@
 //! Access control: `role`, `group`, `user`, `acl` and `api_token`. They share one file in Proxmox, which has no digest.
+//! `realm` and `realm_sync` say where users come from.
 
 mod acl;
 mod entry;
 mod grantable;
 mod group;
 mod password;
+mod realm;
+mod realm_sync;
 mod rights;
 mod role;
 mod token;
@@ -22,6 +25,8 @@ pub(super) fn kinds() -> Vec<Box<dyn AnyKind>> {
         rest::kind(user::Users),
         rest::kind(token::Tokens),
         erase(acl::Acls::new()),
+        rest::kind(realm::Realms),
+        rest::kind(realm_sync::SyncJobs),
     ]
 }
 

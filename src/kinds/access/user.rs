@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::group::Groups;
 use super::rights::{self, Loss};
 use super::{NAME, password, user_type};
-use crate::kinds::names::GROUP;
+use crate::kinds::names::{GROUP, REALM};
 use crate::kinds::text;
 use crate::model::Key;
 use crate::pve::{Json, JsonExt, Method, Request, Result, escape};
@@ -13,7 +13,7 @@ use crate::resource::permissions::Permissions;
 use crate::resource::preflight::Preflight;
 use crate::resource::rest::{Endpoint, Privileges, RestContext, Rows, Table};
 use crate::resource::row::Reset;
-use crate::resource::{Diff, Lifecycle, Lock, Reader, RequiredPrivileges, Step};
+use crate::resource::{Diff, Lifecycle, Links, Lock, Reader, RequiredPrivileges, Step};
 use crate::schema::{Attributes, Field, Format, Problem, Schema, Type};
 
 pub struct Users;
@@ -104,6 +104,11 @@ impl Table for Users {
             problems.push(Problem::new("email", "an email address has at most 254 characters"));
         }
         problems
+    }
+
+    fn links(attributes: &Attributes) -> Links {
+        let realm = attributes.text("name").map(realm).filter(|realm| !super::realm::BUILT_IN.contains(realm));
+        Links { uses: Vec::from_iter(realm.map(|realm| Key::new(REALM, realm))), ..Links::default() }
     }
 
     fn refine(resource: &RestContext, diff: &mut Diff) {

@@ -1,7 +1,7 @@
 //! `backup_job`: a schedule on which the cluster backs guests up.
 
 mod notes;
-mod schedule;
+pub(super) mod schedule;
 
 use async_trait::async_trait;
 
@@ -12,7 +12,9 @@ use crate::model::{Key, Value};
 use crate::pve::{Cluster, Listed, Request, Result};
 use crate::resource::preflight::Preflight;
 use crate::resource::rest::{Endpoint, RestContext, Rows, Table};
-use crate::resource::{Diff, Lifecycle, Live, Query, Reader, RequiredPrivileges, ResourceContext, Step, row};
+use crate::resource::{
+    Claim, Diff, Lifecycle, Links, Live, Query, Reader, RequiredPrivileges, ResourceContext, Step, row,
+};
 use crate::schema::{Attributes, Cost, Field, Format, Problem, Purpose, Schema, Type, When, is_blank};
 
 pub const KIND: &str = "backup_job";
@@ -162,7 +164,7 @@ impl Table for Jobs {
             Field::new("name", JOB_ID, "The job's ID. That of a new job begins with a letter.")
                 .wire(Self::ENDPOINT.id)
                 .identity(),
-            Field::new("schedule", text::latin1(128), "A calendar event, such as `mon..fri 02:30`.").required().kept(),
+            schedule::field().required().kept(),
             id("storage", "Where the backups go.").refers_to(STORAGE).never_sensitive().needs_on_target(ON_STORAGE),
             // Proxmox would accept a VMID that nothing has, and the job would then fail every night.
             Field::new("guests", Type::set(Type::VMID, ','), "Back up these VMIDs.").wire("vmid").dropped_with(GUEST),
@@ -203,11 +205,14 @@ impl Table for Jobs {
         Schema::new(KIND, "A backup job. Deleting it leaves its backups.", fields).removal_loses(FUTURE_BACKUPS)
     }
 
+    /// Scheduled jobs of every type are in one file.
+    fn links(attributes: &Attributes) -> Links {
+        let claim = attributes.text("name").map(|name| Claim::new("job name", name, "name"));
+        Links { claims: Vec::from_iter(claim), ..Links::default() }
+    }
+
     fn complete(attributes: &mut Attributes) -> Vec<Problem> {
-        let schedule = attributes.text("schedule").filter(|text| !schedule::is_valid(text)).map(|_| {
-            Problem::new("schedule", "`schedule` is no calendar event that Proxmox reads")
-                .hint("write one such as `daily`, `sat 03:00`, `mon..fri 02:30` or `*-*-01 */4:00`")
-        });
+        let schedule = schedule::problem(attributes);
         let notes = attributes.text("notes_template").and_then(notes::problem);
         [selection_problem(attributes), schedule, notes, retention::validate(attributes)]
             .into_iter()

@@ -1,10 +1,24 @@
 //! Calendar events as Proxmox reads them: `[WEEKDAYS] [[YEARS-]MONTHS-DAYS] [[HOURS:]MINUTES[:SECONDS]] [UTC]`.
 
+use crate::kinds::text::latin1;
+use crate::schema::{Attributes, Field, Problem};
+
 #[rustfmt::skip]
 const WORDS: &[&str] = &[
     "minutely", "hourly", "daily", "weekly", "monthly", "quarterly", "semiannually", "semi-annually", "yearly", "annually",
 ];
 const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+
+pub fn field() -> Field {
+    Field::new("schedule", latin1(128), "A calendar event, such as `mon..fri 02:30`.")
+}
+
+/// What is wrong with the attribute of [`field`].
+pub fn problem(attributes: &Attributes) -> Option<Problem> {
+    attributes.text("schedule").filter(|text| !text.is_empty() && !is_valid(text))?;
+    let problem = Problem::new("schedule", "`schedule` is no calendar event that Proxmox reads");
+    Some(problem.hint("write one such as `daily`, `sat 03:00`, `mon..fri 02:30` or `*-*-01 */4:00`"))
+}
 
 fn is_weekday(text: &str) -> bool {
     WEEKDAYS.iter().any(|day| text.eq_ignore_ascii_case(day) || text.eq_ignore_ascii_case(&day[..3]))
@@ -40,7 +54,7 @@ fn is_time(text: &str) -> bool {
     fits(text, ':', &[&[59], &[59, 59], &[23, 59, 59]])
 }
 
-pub fn is_valid(schedule: &str) -> bool {
+fn is_valid(schedule: &str) -> bool {
     let event = schedule.strip_suffix("UTC").unwrap_or(schedule).trim_end();
     if WORDS.contains(&event) {
         return true;

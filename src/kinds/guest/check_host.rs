@@ -83,7 +83,8 @@ impl Checker<'_> {
         let Ok(models) = self.preflight.reader.index(request, "name").await else { return };
         if !models.is_empty() && !models.contains_key(model) {
             let problem = Problem::new(PATH, format!("node {node} offers no CPU model `{model}`"));
-            self.refuse(problem.hint(choices(model, "models", models.keys().map(String::as_str))));
+            let problem = problem.hint(choices(model, "models", models.keys().map(String::as_str)));
+            self.refuse(Problem { unless: crate::kinds::cpu_model::key_of(model).map(Box::new), ..problem });
         }
     }
 

@@ -4,6 +4,7 @@ use super::fields::{
     self, CPU, DISK, FRACTION, HARDWARE, ID, MEMORY, NETWORK, OPTIONS, POWER, choice, flag, shaped, text,
 };
 use super::smbios;
+use crate::kinds::cpu_model;
 use crate::kinds::names::{MAPPING, STORAGE, VOLUME_ID};
 use crate::kinds::text::KEYBOARDS;
 use crate::schema::{Cost, Field, FieldMode, Format, MIB, Purpose, Schema, Strength, Target, Type, When};
@@ -53,19 +54,13 @@ fn compute() -> Vec<Field> {
         "[+-](aes|amd-no-ssb|amd-ssbd|hv-evmcs|hv-tlbflush|ibpb|md-clear|nested-virt|pcid|pdpe1gb|spec-ctrl|ssbd|virt-ssbd)",
         "a flag that Proxmox lets a VM set, such as +aes, -pcid, +spec-ctrl, +pdpe1gb or +nested-virt",
     );
-    let cpu = vec![
-        text("cputype", "The CPU model.").bare().default("kvm64").initial("x86-64-v2-AES"),
-        Field::new("flags", Type::set(cpu_flag, ';'), "Features to add or remove."),
-        flag("hidden", false, "Hide the hypervisor from the guest."),
-        shaped("hv_vendor_id", ("[A-Za-z0-9]{1,12}", "up to 12 letters and digits"), "The Hyper-V vendor ID.")
-            .wire("hv-vendor-id"),
-        shaped("phys_bits", (r"host|[89]|[1-5]\d|6[0-4]", "8 to 64, or `host`"), "Physical address bits, or `host`.")
-            .wire("phys-bits"),
-        Field::new("guest_phys_bits", Type::Int(32, 64), "Address bits open to the guest.")
-            .wire("guest-phys-bits")
-            .since(9, 0),
-        Field::new("level", Type::Int(0, u32::MAX.into()), "The highest basic CPUID leaf that it reports.").since(9, 2),
-    ];
+    let model = text("cputype", "The CPU model.")
+        .bare()
+        .default("kvm64")
+        .initial("x86-64-v2-AES")
+        .reference(Target::Parsed(cpu_model::key_of), Strength::Holds)
+        .may_be_missing();
+    let cpu = [vec![model], super::cpu::options(cpu_flag)].concat();
     vec![
         Field::new("cores", Type::POSITIVE, "Cores per socket.").default("1").needs(CPU),
         Field::new("sockets", Type::POSITIVE, "CPU sockets.").default("1").needs(CPU),

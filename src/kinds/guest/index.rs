@@ -43,7 +43,7 @@ impl Attachment {
     }
 }
 
-/// An option of a guest that can name a storage, a bridge or a mapping: in force, pending, or in a snapshot.
+/// An option of a guest that can name a storage, a bridge, a mapping or a CPU model: in force, pending, or in a snapshot.
 pub struct Device {
     pub vmid: u32,
     pub option: String,
@@ -136,6 +136,7 @@ fn hold(vmid: u32, option: &str, text: &str) -> Option<Hold> {
         }
         (Some(drive), _) if owner(&drive.volume) == Some(vmid) => Hold::Disk(format!("disks.{option}")),
         (Some(_), _) => Hold::Attribute(format!("disks.{option}")),
+        (None, "cpu") if text.contains("custom-") => Hold::Attribute("cpu.cputype".to_owned()),
         (None, "net") => Hold::Attribute(format!("networks.{option}")),
         (None, "hostpci" | "usb" | "virtiofs") => Hold::Attribute(format!("devices.{option}")),
         (None, "hookscript" | "ipconfig" | "cicustom" | "vmstate" | "vmstatestorage") => Hold::Name,

@@ -19,6 +19,7 @@ mod cloud_init_snippets;
 mod cloud_init_storage;
 mod config;
 mod consistency;
+pub(super) mod cpu;
 mod create;
 mod details;
 mod diff;
@@ -50,6 +51,7 @@ mod pending;
 mod placement;
 mod privileges;
 mod readiness;
+pub(super) mod replicable;
 mod sleep;
 mod smbios;
 mod source_identity;
@@ -236,6 +238,7 @@ impl Kind for Guests {
 
     fn capabilities(&self) -> Capabilities<'_> {
         Capabilities {
+            permanent: &[],
             markers: Some(self),
             allocator: Some(self),
             placement: Some(self),
@@ -274,7 +277,7 @@ impl Kind for Guests {
         }
     }
 
-    fn links(&self, desired: &Desired, _: &Cluster) -> Links {
+    fn links(&self, desired: &Desired, cluster: &Cluster) -> Links {
         let mut links = Links {
             provides: vec![self.name_key(&self.initial_name(desired))],
             // A clone can outlive its source.
@@ -282,6 +285,7 @@ impl Kind for Guests {
             claims: claims(&desired.attributes),
             ..Links::default()
         };
+        links.provides.extend(replicable::provided(&desired.attributes, cluster));
         ha::link(&desired.attributes, &mut links);
         firewall::links(desired, &mut links);
         attach::link(self.guest_type, desired, &mut links);

@@ -1,7 +1,8 @@
-//! Which guests name a storage, a mapping or a bridge. Proxmox does not ask before it deletes one.
+//! Which guests name a storage, a mapping, a CPU model or a bridge. Proxmox does not ask before it deletes one.
 
 use super::index::{Device, GuestIndex, Reach};
-use crate::kinds::names::{MAPPING, STORAGE};
+use crate::kinds::cpu_model;
+use crate::kinds::names::{CPU_MODEL, MAPPING, STORAGE};
 use crate::model::{Key, KindName};
 use crate::pve::{Error, Result};
 use crate::resource::permissions::Permissions;
@@ -54,10 +55,17 @@ pub async fn of_mapping(reader: &Reader, key: &Key) -> Result<Vec<Dependent>> {
     guests(reader, &Key::new(MAPPING, name), names).await
 }
 
+/// The VMs that have a custom CPU model.
+async fn of_cpu_model(reader: &Reader, key: &Key) -> Result<Vec<Dependent>> {
+    let cputype = cpu_model::cputype(key.id());
+    let names = |option: &str, property: &str| option == "cpu" && property.trim_start_matches("cputype=") == cputype;
+    guests(reader, &Key::new(CPU_MODEL, &cputype), names).await
+}
+
 /// Whether only reading every guest's config shows who uses an object of this kind. A pool and an HA group list their
 /// own members.
 pub fn is_named_in_configs(kind: &KindName) -> bool {
-    [STORAGE, MAPPING].contains(kind)
+    [STORAGE, MAPPING, CPU_MODEL].contains(kind)
 }
 
 /// The guests whose configs or snapshots hold on to `target`.
@@ -65,6 +73,7 @@ pub async fn referrers(reader: &Reader, target: &Key) -> Result<Vec<Dependent>> 
     match target.kind() {
         kind if *kind == STORAGE => of_storage(reader, target, |_| true).await,
         kind if *kind == MAPPING => of_mapping(reader, target).await,
+        kind if *kind == CPU_MODEL => of_cpu_model(reader, target).await,
         _ => Ok(Vec::new()),
     }
 }

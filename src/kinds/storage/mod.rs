@@ -9,16 +9,32 @@ mod validate;
 use async_trait::async_trait;
 use retention::Retention;
 
+use super::disk_pool;
 use super::names::{CEPH_POOL, NODE};
 use super::text::{HOST, LATIN1, STORAGE_ID, latin1};
 use crate::pve::{Cluster, Result};
 use crate::resource::compare::needs_replacing;
 use crate::resource::preflight::Preflight;
 use crate::resource::rest::{Endpoint, Privileges, RestContext, Rows, Table};
-use crate::resource::{Diff, ImportPolicy, Lifecycle, Live, Query, Reader, RequiredPrivileges};
+use crate::resource::{Diff, ImportPolicy, Lifecycle, Links, Live, Query, Reader, RequiredPrivileges};
 use crate::schema::{Attributes, Cost, Field, FieldMode, Format, Problem, Schema, Type, Variant, When};
 
-const NAMES: &[&str] = &["dir", "lvm", "lvmthin", "zfspool", "nfs", "cifs", "rbd", "cephfs", "pbs"];
+const NAMES: &[&str] = &[
+    "dir",
+    "lvm",
+    "lvmthin",
+    "zfspool",
+    "nfs",
+    "cifs",
+    "rbd",
+    "cephfs",
+    "pbs",
+    "btrfs",
+    "iscsi",
+    "iscsidirect",
+    "zfs",
+    "esxi",
+];
 const CONTENTS: &[&str] = &["images", "rootdir", "iso", "vztmpl", "backup", "snippets", "import", "none"];
 const MONITOR: &str = r"([A-Za-z0-9.-]+|\[[A-Za-z0-9.:-]+\])(:[0-9]+)?|([0-9A-Fa-f]{0,4}:){2,7}[0-9A-Fa-f.]*";
 const FILES: &str = "path content_dirs create_base_path create_subdirs prune_backups max_protected_backups bwlimit";
@@ -26,6 +42,8 @@ const FILES: &str = "path content_dirs create_base_path create_subdirs prune_bac
 fn variants() -> Vec<Variant> {
     let images = "format preallocation";
     let pbs = "password encryption_key fingerprint namespace port prune_backups max_protected_backups";
+    let btrfs = "create_base_path create_subdirs prune_backups max_protected_backups shared is_mountpoint nocow";
+    let zfs = "sparse nowritecache comstar_hg comstar_tg lio_tpg zfs_base_path bwlimit";
     vec![
         Variant::new("dir", "path", &[FILES, images, "shared is_mountpoint"]),
         Variant::new("lvm", "vgname", &["base shared saferemove tagged_only bwlimit"]),
@@ -36,12 +54,32 @@ fn variants() -> Vec<Variant> {
         Variant::new("rbd", "", &["pool data_pool namespace monhost username keyring krbd bwlimit"]),
         Variant::new("cephfs", "", &[FILES, "monhost subdir username keyring fs_name fuse options"]),
         Variant::new("pbs", "server datastore username", &[pbs]),
+        Variant::new("btrfs", "path", &[btrfs, images]),
+        Variant::new("iscsi", "portal target", &["bwlimit"]),
+        Variant::new("iscsidirect", "portal target", &["bwlimit"]),
+        Variant::new("zfs", "portal target pool blocksize iscsiprovider", &[zfs]),
+        Variant::new("esxi", "server username", &["password port skip_cert_verification"]).since(8, 2),
     ]
 }
 
 /// One with its own monitors is on another cluster's Ceph.
 fn is_on_own_ceph(attributes: &Attributes) -> bool {
     attributes.text("type") == Some("rbd") && !attributes.has("monhost")
+}
+
+/// Requires that the listing shows every storage, as it has to before a pool can be known to have none on it.
+pub fn require_sight_of_all(preflight: &mut Preflight<'_>) {
+    let sees_all = ["Datastore.Audit", "Datastore.AllocateSpace"]
+        .iter()
+        .any(|privilege| preflight.permissions.allows(&Storages::ENDPOINT.acl_path("any"), privilege));
+    if !sees_all {
+        let message = format!("{} cannot tell which storages use it", preflight.reader.user());
+        preflight.problems.push(Problem::new("", message).hint("that takes Datastore.Audit on /storage"));
+    }
+}
+
+pub fn needs_sight_of_all(needs: &mut RequiredPrivileges<'_>) {
+    needs.perhaps(Storages::ENDPOINT.path, &[Storages::ENDPOINT.privileges.see]);
 }
 
 pub struct Storages;
@@ -77,8 +115,8 @@ impl Table for Storages {
         let fields = vec![
             Field::new("name", STORAGE_ID, "Its ID.").wire(Self::ENDPOINT.id).identity(),
             Field::variant(NAMES, "What kind of storage it is."),
-            folder("path", "dir: the directory. nfs, cifs, cephfs: where it is mounted.").mode(FieldMode::Fixed),
-            Field::new("server", HOST, "nfs, cifs, pbs: the server.").mode(FieldMode::Fixed),
+            folder("path", "dir, btrfs: the directory. nfs, cifs, cephfs: where it is mounted.").mode(FieldMode::Fixed),
+            Field::new("server", HOST, "nfs, cifs, pbs, esxi: the server.").mode(FieldMode::Fixed),
             folder("export", "nfs: the exported path.").mode(FieldMode::Fixed),
             fixed("share", "cifs: the share."),
             lvm_name("vgname", "lvm, lvmthin: the volume group."),
@@ -91,15 +129,21 @@ impl Table for Storages {
             )
             .mode(FieldMode::Fixed),
             fixed("datastore", "pbs: the datastore."),
-            location(ceph_pool(text("pool", "zfspool: the pool or dataset, which is fixed. rbd: the pool.")))
+            shaped("portal", MONITOR, "a host, with or without a port", "iscsi, iscsidirect, zfs: the server.")
+                .mode(FieldMode::Fixed),
+            fixed("target", "iscsi, iscsidirect, zfs: the iSCSI target."),
+            choice("iscsiprovider", &["LIO", "comstar", "istgt", "iet"], "zfs: what serves the target.")
+                .mode(FieldMode::Fixed),
+            location(ceph_pool(text("pool", "zfspool, zfs: the pool or dataset, which is fixed. rbd: the pool.")))
                 .never_sensitive(),
             Field::new("content", Type::set(Type::Enum(CONTENTS), ','), "What it holds.").kept().never_sensitive(),
             Field::new("nodes", Type::set(Type::Text(Format::Id), ','), "The nodes that have it. If not set, all do.")
                 .refers_to(NODE),
             flag("disable", "0", "Keep it defined and unused.").on(When::SwitchedOn, Cost::Disables),
-            flag("shared", "0", "dir, lvm: every node sees the same content.").on(When::SwitchedOff, Cost::Repoints),
-            location(text("username", "cifs, rbd, cephfs, pbs: whom to log in as.")),
-            secret("password", "cifs, pbs: the password, or a token's secret."),
+            flag("shared", "0", "dir, btrfs, lvm: every node sees the same content.")
+                .on(When::SwitchedOff, Cost::Repoints),
+            location(text("username", "cifs, rbd, cephfs, pbs, esxi: whom to log in as.")),
+            secret("password", "cifs, pbs, esxi: the password, or a token's secret."),
             secret("keyring", "rbd, cephfs: the key of an external Ceph cluster."),
             secret("encryption_key", "pbs: the client key, as JSON.").wire("encryption-key").on(
                 When::Overwritten,
@@ -111,7 +155,7 @@ impl Table for Storages {
                 "32 pairs of hexadecimal digits, with colons",
                 "pbs: the SHA-256 fingerprint of the server's certificate.",
             ),
-            Field::new("port", Type::Int(1, 65535), "pbs: the server's port."),
+            Field::new("port", Type::Int(1, 65535), "pbs, esxi: the server's port."),
             location(text("namespace", "rbd, pbs: the namespace.")),
             location(Field::new(
                 "monhost",
@@ -132,20 +176,35 @@ impl Table for Storages {
                 "options with commas and no spaces between them",
                 "nfs, cifs, cephfs: mount options.",
             ),
-            location(text("is_mountpoint", "dir: `1`, or a path that must be mounted for it to count as online.")),
+            location(text(
+                "is_mountpoint",
+                "dir, btrfs: `1`, or a path that must be mounted for it to count as online.",
+            )),
             location(
                 text("content_dirs", "Other subdirectories for content, such as `backup=dumps`.").wire("content-dirs"),
             ),
             flag("create_base_path", "1", "Make its directory if that is missing.").wire("create-base-path"),
             flag("create_subdirs", "1", "Make the directories for its content.").wire("create-subdirs"),
-            choice("format", &["raw", "qcow2", "vmdk", "subvol"], "dir, nfs, cifs: the format of new disks."),
-            choice("preallocation", &["off", "metadata", "falloc", "full"], "dir, nfs, cifs: for new disks.")
+            choice("format", &["raw", "qcow2", "vmdk", "subvol"], "dir, btrfs, nfs, cifs: the format of new disks."),
+            choice("preallocation", &["off", "metadata", "falloc", "full"], "dir, btrfs, nfs, cifs: for new disks.")
                 .default("metadata"),
-            shaped("blocksize", r"\d+[KMkm]?", "a size such as 16k", "zfspool: the block size of new disks."),
-            flag("sparse", "0", "zfspool: thin provisioning."),
+            shaped("blocksize", r"\d+[KMkm]?", "a size such as 16k", "zfspool, zfs: the block size of new disks."),
+            flag("sparse", "0", "zfspool, zfs: thin provisioning."),
             location(folder("mountpoint", "zfspool: where the dataset is mounted.").generated()),
             flag("saferemove", "0", "lvm: zero a volume when it is deleted."),
             location(flag("tagged_only", "0", "lvm: use only volumes that Proxmox tagged.")),
+            flag("nocow", "0", "btrfs: no copy on write for new disks, and so no checksums."),
+            flag("nowritecache", "0", "zfs: turn off the target's write cache."),
+            text("lio_tpg", "zfs: the target portal group, with LIO."),
+            text("comstar_hg", "zfs: the host group, with comstar."),
+            text("comstar_tg", "zfs: the target group, with comstar."),
+            location(folder("zfs_base_path", "zfs: where the server has its volumes' devices."))
+                .wire("zfs-base-path")
+                .kept()
+                .generated(),
+            flag("skip_cert_verification", "0", "esxi: accept any certificate.")
+                .wire("skip-cert-verification")
+                .on(When::SwitchedOn, Cost::Loses("the check of the server's certificate")),
             retention::field(),
             Field::new("max_protected_backups", Type::Int(-1, i64::MAX), "Per guest. -1 is no limit.")
                 .wire("max-protected-backups"),
@@ -162,7 +221,7 @@ impl Table for Storages {
 
     fn secrets(attributes: &Attributes) -> Vec<&'static str> {
         match attributes.text("type") {
-            Some("pbs" | "cifs") if attributes.has("username") => vec!["password"],
+            Some("pbs" | "cifs" | "esxi") if attributes.has("username") => vec!["password"],
             Some("rbd" | "cephfs") if attributes.has("monhost") => vec!["keyring"],
             _ => Vec::new(),
         }
@@ -173,6 +232,10 @@ impl Table for Storages {
         validate::problems(attributes)
     }
 
+    fn links(attributes: &Attributes) -> Links {
+        Links { follows: disk_pool::users::under_storage(|option| attributes.text(option)), ..Links::default() }
+    }
+
     async fn enrich(_: &Reader, _: &Query<'_>, _: &Rows, live: &mut Live) -> Result<()> {
         validate::respell(&mut live.attributes);
         Ok(())
@@ -181,8 +244,14 @@ impl Table for Storages {
     fn refine(resource: &RestContext, diff: &mut Diff) {
         retention::displace(resource, diff);
         match (resource.goal.desired(), resource.live()) {
-            (Some(desired), Some(live)) if live.attributes.text("type") == Some("zfspool") && diff.touches("pool") => {
-                diff.unchangeable.push(needs_replacing(desired, "pool"));
+            (Some(desired), Some(live)) => {
+                let fixed: &[&str] = match live.attributes.text("type") {
+                    Some("zfspool") => &["pool"],
+                    Some("zfs") => &["pool", "blocksize"],
+                    _ => &[],
+                };
+                let changed: Vec<&str> = fixed.iter().copied().filter(|path| diff.touches(path)).collect();
+                diff.unchangeable.extend(changed.into_iter().map(|path| needs_replacing(desired, path)));
             }
             (None, Some(live)) if resource.goal.destroys() => {
                 if live.attributes.has("encryption_key") {
@@ -218,21 +287,21 @@ impl Table for Storages {
         }
         let Some(desired) = resource.goal.desired() else { return Ok(()) };
         if resource.live().is_none()
-            && desired.attributes.text("type") == Some("pbs")
+            && let Some(variant @ ("pbs" | "esxi")) = desired.attributes.text("type")
             && !desired.attributes.has("password")
         {
-            preflight.problems.push(Problem::new("", "a new pbs storage needs `password`"));
+            preflight.problems.push(Problem::new("", format!("a new {variant} storage needs `password`")));
         }
         Ok(())
     }
 
     fn tidy_export(attributes: &mut Attributes) {
         let usual = format!("/mnt/pve/{}", attributes.text("name").unwrap_or_default());
-        if attributes.text("type") != Some("dir") && attributes.text("path") == Some(&usual) {
+        if !matches!(attributes.text("type"), Some("dir" | "btrfs")) && attributes.text("path") == Some(&usual) {
             attributes.remove("path");
         }
         // Proxmox reports it for the types that are always shared.
-        if !matches!(attributes.text("type"), Some("dir" | "lvm")) {
+        if !matches!(attributes.text("type"), Some("dir" | "btrfs" | "lvm")) {
             attributes.remove("shared");
         }
     }

@@ -13,7 +13,10 @@ pub const BUILT_IN: &str = "local";
 /// The content that a storage of this type can hold.
 fn contents(variant: &str) -> &'static [&'static str] {
     match variant {
-        "dir" => CONTENTS,
+        "dir" | "btrfs" => CONTENTS,
+        "iscsi" | "iscsidirect" => &["images", "none"],
+        "zfs" => &["images"],
+        "esxi" => &["import"],
         "nfs" | "cifs" => &["images", "rootdir", "iso", "vztmpl", "backup", "snippets", "import"],
         "cephfs" => &["iso", "vztmpl", "backup", "snippets", "import"],
         "pbs" => &["backup", "none"],
@@ -28,10 +31,11 @@ fn overrides(text: &str) -> BTreeSet<&str> {
 
 /// Gives values the one spelling that Proxmox returns them in.
 pub fn respell(attributes: &mut Attributes) {
-    let path = attributes.text("path").filter(|_| attributes.text("type") == Some("dir")).map(|path| {
-        let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-        format!("/{}", parts.into_iter().skip_while(|part| *part == "..").collect::<Vec<_>>().join("/"))
-    });
+    let path =
+        attributes.text("path").filter(|_| matches!(attributes.text("type"), Some("dir" | "btrfs"))).map(|path| {
+            let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+            format!("/{}", parts.into_iter().skip_while(|part| *part == "..").collect::<Vec<_>>().join("/"))
+        });
     let folders = attributes.text("content_dirs").map(|text| Vec::from_iter(overrides(text)).join(","));
     for (name, text) in [("path", path), ("content_dirs", folders)] {
         if let Some(text) = text {
@@ -48,11 +52,18 @@ pub fn problems(attributes: &Attributes) -> Vec<Problem> {
     problems.extend(retention::validate(attributes));
     let mut refuse = |path: &str, message: &str| problems.push(Problem::new(path, message));
     let is_plain = |path: &str| path != "/" && path.chars().all(|c| c.is_ascii_alphanumeric() || "/_.@-".contains(c));
-    if kind == "dir" && attributes.text("path").is_some_and(|path| !is_plain(path)) {
-        refuse("path", "the `path` of a dir storage lies below `/`, and has only letters, digits and `_.@-`");
+    if matches!(kind, "dir" | "btrfs") && attributes.text("path").is_some_and(|path| !is_plain(path)) {
+        refuse(
+            "path",
+            &format!("the `path` of a {kind} storage lies below `/`, and has only letters, digits and `_.@-`"),
+        );
     }
-    if kind != "dir" && attributes.text("format") == Some("subvol") {
-        refuse("format", "only a dir storage can have the format `subvol`");
+    match (kind, attributes.text("format")) {
+        ("btrfs", Some("qcow2" | "vmdk")) => refuse("format", "a btrfs storage has the format `raw` or `subvol`"),
+        ("nfs" | "cifs", Some("subvol")) => {
+            refuse("format", "only a dir or btrfs storage can have the format `subvol`")
+        }
+        _ => {}
     }
     let is_block_size = |bytes: u64| bytes.is_power_of_two() && (512..=16 << 20).contains(&bytes);
     let fits = |text: &str| !text.starts_with('0') && parse_size(text, 1).is_some_and(is_block_size);

@@ -7,13 +7,16 @@ use super::Rows;
 use crate::pve::{Cluster, Error, Method, Request, Result, escape};
 use crate::resource::row::Reset;
 use crate::resource::{ImportPolicy, Reader};
+use crate::schema::Variant;
 
 const PARENT: &str = "{parent}";
+const VARIANT: &str = "{type}";
 
 /// A collection in the API, or a singleton. Start from [`Endpoint::new`].
 #[derive(Clone, Copy)]
 pub struct Endpoint {
-    /// Where the objects are listed. `{parent}` stands for what [`Endpoint::parent`] says.
+    /// Where the objects are listed. `{parent}` stands for what [`Endpoint::parent`] says. `{type}` stands for an
+    /// object's variant, and then [`super::Table::rows`] has to read them all.
     pub path: &'static str,
     /// The parameter that names a new object.
     pub id: &'static str,
@@ -39,6 +42,8 @@ pub struct Endpoint {
     pub special: &'static [&'static str],
     /// Fields whose value has to be a `name` in another listing, each with the path of that, which may have `{parent}`.
     pub choices: &'static [(&'static str, &'static str)],
+    /// See [`crate::resource::Capabilities::permanent`].
+    pub permanent: &'static [&'static str],
     pub import: ImportPolicy,
 }
 
@@ -126,6 +131,7 @@ impl Endpoint {
             resent: &[],
             special: &[],
             choices: &[],
+            permanent: &[],
             import: ImportPolicy::Always,
         }
     }
@@ -145,6 +151,14 @@ impl Endpoint {
     /// `path` for this parent. Without one, the placeholder stays for a later call.
     pub(super) fn below(path: &str, parent: Option<&str>) -> String {
         parent.map_or_else(|| path.to_owned(), |parent| path.replace(PARENT, &escape(parent)))
+    }
+
+    /// Moves the variant of `request` into its path, if that has a place for it.
+    pub(super) fn for_variant(request: &mut Request, variant: Option<&str>) {
+        if let Some(variant) = variant.filter(|_| request.path.contains(VARIANT)) {
+            request.path = request.path.replace(VARIANT, &escape(variant));
+            request.params.retain(|(name, _)| name != Variant::FIELD);
+        }
     }
 
     pub(super) fn own_path(&self, id: &str) -> String {

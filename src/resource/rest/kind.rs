@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::reading::{self, SINGLETON_ID};
-use super::{IdCase, OtherColumns, RestContext, Row, Rows, Table, default_name, writing};
+use super::{Endpoint, IdCase, OtherColumns, RestContext, Row, Rows, Table, default_name, writing};
 use crate::model::{Address, Key, TypedMemory, Value};
 use crate::pve::{Cluster, Json, Result};
 use crate::resource::compare::{compare, worth_declaring};
@@ -17,7 +17,7 @@ use crate::resource::{
     AnyKind, Capabilities, Dependent, Desired, Diff, Existence, Goal, Identity, Kind, KindObservation, KindQuery,
     Links, Live, Next, Observation, Reader, RequiredPrivileges, ResourceContext, Step, TargetEvent, erase,
 };
-use crate::schema::{Attributes, Problem, Schema, Shape};
+use crate::schema::{Attributes, Problem, Schema, Shape, Variant};
 
 /// The kind that a table describes, fit for the registry.
 pub fn kind<T: Table<E, M>, E: Default + Send + Sync + 'static, M: TypedMemory>(_table: T) -> Box<dyn AnyKind> {
@@ -60,7 +60,12 @@ impl<T: Table<E, M>, E: Default + Send + Sync + 'static, M: TypedMemory> Kind fo
     }
 
     fn capabilities(&self) -> Capabilities<'_> {
-        Capabilities { import: T::ENDPOINT.import, shares_lock_of: T::SHARES_LOCK_OF, ..Capabilities::default() }
+        Capabilities {
+            import: T::ENDPOINT.import,
+            permanent: T::ENDPOINT.permanent,
+            shares_lock_of: T::SHARES_LOCK_OF,
+            ..Capabilities::default()
+        }
     }
 
     fn complete(&self, address: &Address, attributes: &mut Attributes) -> Vec<Problem> {
@@ -96,7 +101,8 @@ impl<T: Table<E, M>, E: Default + Send + Sync + 'static, M: TypedMemory> Kind fo
             return Ok(vec![Key::new(self.key_kind(), SINGLETON_ID)]);
         }
         let rows = T::rows(reader).await?;
-        Ok(rows.iter().filter(|(_, row)| !T::is_built_in(row)).map(|(id, _)| Key::new(self.key_kind(), id)).collect())
+        let own = rows.iter().filter(|(_, row)| !T::is_built_in(row) && !T::is_untouched_default(row));
+        Ok(own.map(|(id, _)| Key::new(self.key_kind(), id)).collect())
     }
 
     async fn observe(&self, reader: &Reader, query: &KindQuery<'_, M>) -> Result<KindObservation<Row<E>>> {
@@ -115,7 +121,10 @@ impl<T: Table<E, M>, E: Default + Send + Sync + 'static, M: TypedMemory> Kind fo
         let node = endpoint.node_to_ask(reader).await?;
         let row = match rows.get(key.id()) {
             Some(_) if let Some(why) = self.schema.closed_to(reader) => return Ok(Observation::Blocked(why).into()),
-            Some(row) => reading::with_details(endpoint, reader, key.id(), node.as_deref(), row).await?,
+            Some(row) => match reading::with_details(endpoint, reader, key.id(), node.as_deref(), row).await {
+                Err(error) if error.is_forbidden() => return Ok(reading::hidden(endpoint, reader, key).into()),
+                row => row?,
+            },
             None => None,
         };
         let Some(mut json) = row else {
@@ -130,6 +139,7 @@ impl<T: Table<E, M>, E: Default + Send + Sync + 'static, M: TypedMemory> Kind fo
             return Ok(Observation::Blocked(format!("{key} is of type {variant}, which pxctl does not manage")).into());
         }
         let mut live = reading::live(endpoint, &self.schema, query, &json);
+        T::respell(&json, &mut live.attributes);
         let observed = Row { extra: T::enrich(reader, query, &rows, &mut live).await?, json, node };
         if self.is_singleton() && reading::is_unclaimed(&self.schema, query, &live) {
             return Ok(KindObservation::absent(observed));
@@ -186,6 +196,9 @@ impl<T: Table<E, M>, E: Default + Send + Sync + 'static, M: TypedMemory> Kind fo
         let special = if is_changed { T::special(id, resource, diff) } else { None };
         let ordinary = || {
             let mut step = writing::ordinary(&T::ENDPOINT, &self.schema, T::request, resource, &row.json, diff)?;
+            let present = resource.live().map(|live| &live.attributes);
+            let attributes = present.or(resource.goal.desired().map(|desired| &desired.attributes));
+            Endpoint::for_variant(&mut step.request, attributes.and_then(|it| it.text(Variant::FIELD)));
             T::amend(resource, &mut step);
             Some(step)
         };

@@ -79,6 +79,12 @@ pub trait Table<E: Default + Send + Sync + 'static = (), M: TypedMemory = ()>: S
         false
     }
 
+    /// Whether the object comes with Proxmox and has not been edited. A manifest may take it over, and an import of
+    /// everything passes it over.
+    fn is_untouched_default(_row: &Json) -> bool {
+        false
+    }
+
     /// The request that creates (POST), updates (PUT) or deletes the object, without its attributes.
     fn request(method: Method, id: &str) -> Request {
         Self::ENDPOINT.request(method, id)
@@ -98,6 +104,9 @@ pub trait Table<E: Default + Send + Sync + 'static = (), M: TypedMemory = ()>: S
     fn links(_attributes: &Attributes) -> Links {
         Links::default()
     }
+
+    /// Puts right the `attributes` that were read from `row`, which has the object's details too.
+    fn respell(_row: &Json, _attributes: &mut Attributes) {}
 
     /// Adds to `live` what the object's row lacks or spells oddly, and returns what else the hooks will need.
     async fn enrich(_reader: &Reader, _query: &Query<'_>, _rows: &Rows, _live: &mut Live) -> Result<E> {

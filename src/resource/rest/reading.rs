@@ -55,9 +55,11 @@ pub async fn with_details(
     node: Option<&str>,
     row: &Json,
 ) -> Result<Option<Json>> {
-    let mut row = row.clone();
+    let (variant, mut row) = (row.text(Variant::FIELD), row.clone());
     if let (Some(suffix), Some(options)) = (endpoint.details, row.as_object_mut()) {
-        match reader.get(Endpoint::below(&endpoint.own_path(id), node) + suffix).await {
+        let mut request = Request::get(Endpoint::below(&endpoint.own_path(id), node) + suffix);
+        Endpoint::for_variant(&mut request, variant);
+        match reader.get(request.path).await {
             Ok(details) => options.extend(details.as_object().cloned().unwrap_or_default()),
             Err(error) if error.is_missing() => return Ok(None),
             Err(error) => return Err(error),

@@ -22,7 +22,6 @@ pub fn routes() -> Vec<Route> {
         get("/cluster/nextid", next_id).takes("vmid:vmid"),
         get("/cluster/status", status).needs("/", "Sys.Audit"),
         // No job can be made.
-        get("/cluster/replication", |_, _| data(json!([]))),
     ]
 }
 

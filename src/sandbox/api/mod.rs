@@ -7,7 +7,9 @@ mod call;
 mod ceph;
 mod certificates;
 mod cluster;
+mod cpu_models;
 mod datacenter;
+mod disks;
 mod firewall;
 mod guests;
 mod ha;
@@ -17,7 +19,9 @@ mod metrics;
 mod network;
 mod node_settings;
 mod nodes;
+mod notifications;
 mod pools;
+mod replication;
 mod repositories;
 mod router;
 mod sdn;
@@ -30,6 +34,10 @@ pub use self::call::{Answer, Call};
 pub use self::ha::manager::catch_up as run_ha_manager;
 pub use self::router::Router;
 pub use self::sections::{SECTIONS, add_built_in_entries};
+use super::state::{self, sections::Store};
+
+/// The named stores that are not those of a config section.
+pub const OTHER_STORES: [Store; 4] = [disks::POOLS, disks::USED_DISKS, notifications::STORE, state::replication::JOBS];
 
 /// The routes that are not those of a config section.
 fn routes() -> impl Iterator<Item = router::Route> {
@@ -48,6 +56,9 @@ fn routes() -> impl Iterator<Item = router::Route> {
         storage::routes,
         tasks::routes,
         ceph::routes,
+        disks::routes,
+        notifications::routes,
+        replication::routes,
         firewall::routes,
         ha::routes,
         network::routes,

@@ -40,6 +40,7 @@ fn shown(path: &str, name: &str, value: &str) -> Value {
         || path.starts_with("/cluster/acme/") && matches!(name, "data" | "eab-hmac-key")
         || path.ends_with("/certificates/custom") && name == "key"
         || name == "input-data"
+        || matches!(name, "client-key" | "tfa" | "header" | "secret")
         || matches!(
             name,
             "otp" | "tfa-challenge" | "encryption-key" | "keyring" | "key" | "keys" | "env" | "token" | "otel-headers"

@@ -107,6 +107,12 @@ pub fn group(name: &str) -> Option<&'static str> {
              script stdexcludes:bool stop:bool stopwait:int(0..) storage:storage tmpdir
              vmid:list(vmid) zstd:int"
         }
+        "realm-sync" => {
+            "enable-new:bool remove-vanished:re(((acl|properties|entry);)*(acl|properties|entry)|none)
+             scope:users|groups|both"
+        }
+        "realm-tfa" => "!type:yubico|oath digits:int(6..8) id key step:int(10..) url",
+        "draid" => "!data:int(1..) !spares:int(0..)",
         "fleecing" => "*enabled:bool storage:storage",
         "performance" => "max-workers:int(1..256) pbs-entries-max:int(1..)",
         "retention" => {
@@ -123,7 +129,8 @@ pub fn group(name: &str) -> Option<&'static str> {
               port:int(1..65535) preallocation:off|metadata|falloc|full prune-backups:{retention} saferemove:bool
               saferemove-stepsize@9:1|2|4|8|16|32 saferemove_throughput server:address shared:bool
               smbversion:default|2.0|2.1|3|3.0|3.11 snapshot-as-volume-chain@9:bool sparse:bool subdir:path
-              tagged_only:bool username"
+              tagged_only:bool username
+              comstar_hg comstar_tg lio_tpg nowritecache:bool skip-cert-verification:bool zfs-base-path:path"
         }
         "bandwidth" => "clone:num(0..) default:num(0..) migration:num(0..) move:num(0..) restore:num(0..)",
         "erasure-coding" => "!k:int(2..) !m:int(1..) device-class failure-domain profile",

@@ -12,6 +12,7 @@ pub mod node;
 pub mod node_settings;
 pub mod plugins;
 mod quorum;
+pub mod replication;
 pub mod roles;
 pub mod sdn;
 pub mod sections;
@@ -323,6 +324,7 @@ impl Cluster {
                 self.volumes.insert(to, volume);
             }
         }
+        self.turn_replication(guest.vmid, &guest.node, &node);
         guest.node = node;
         self.record("migrate", &guest);
         self.save(guest);

@@ -6,7 +6,8 @@ use super::storage::Storage;
 use crate::sandbox::error::{Result, refuse_if};
 
 /// The cluster-wide lock that the writes below each path take.
-const LOCKS: [(&str, &str); 13] = [
+const LOCKS: &[(&str, &str)] = &[
+    ("/access/domains", "file-domains_cfg"),
     ("/access", "file-user_cfg"),
     ("/pools", "file-user_cfg"),
     ("/storage", "file-storage_cfg"),
@@ -15,6 +16,7 @@ const LOCKS: [(&str, &str); 13] = [
     ("/cluster/backup", "file-jobs_cfg"),
     ("/cluster/firewall", "firewall-cluster"),
     ("/cluster/ha", "domain-ha"),
+    ("/cluster/jobs", "file-jobs_cfg"),
     ("/cluster/mapping/dir", "file-mapping_directory_cfg"),
     ("/cluster/mapping/pci", "file-mapping_pci_cfg"),
     ("/cluster/mapping/usb", "file-mapping_usb_cfg"),

@@ -62,7 +62,11 @@ impl Storage {
     }
 
     pub fn is_shared(&self) -> bool {
-        self.get("shared") == "1" || matches!(self.kind(), "nfs" | "cifs" | "cephfs" | "drbd" | "rbd" | "pbs" | "iscsi")
+        self.get("shared") == "1"
+            || matches!(
+                self.kind(),
+                "nfs" | "cifs" | "cephfs" | "drbd" | "rbd" | "pbs" | "iscsi" | "iscsidirect" | "zfs"
+            )
     }
 
     pub fn holds(&self, content: &str) -> bool {

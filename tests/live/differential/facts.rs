@@ -25,7 +25,8 @@ pub static GENERATED: LazyLock<Regex> = LazyLock::new(|| {
 /// The listings that hold other people's objects too. Only the rows within the bounds count.
 static LISTINGS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        "^/(pools|storage|access/(users|groups|roles|acl)|nodes/[^/]+/(qemu|lxc|network|storage/[^/]+/content)",
+        "^/(pools|storage|access/(users|groups|roles|acl|domains)|nodes/[^/]+/(qemu|lxc|network|storage/[^/]+/content)",
+        "|cluster/(notifications/(targets|matchers)|jobs/realm-sync|qemu/custom-cpu-models)",
         "|cluster/(resources|backup|ha/(resources|rules|groups)|mapping/[a-z]+|metrics/server",
         "|sdn/(zones|vnets|controllers|ipams|dns)",
         "|acme/(account|plugins)|firewall/(aliases|groups|ipset|rules)))$"
@@ -43,7 +44,7 @@ const VOLATILE: [&str; 6] = ["meta", "ctime", "snaptime", "next-run", "used", "p
 /// Lists that Proxmox writes in the order of a hash.
 const UNORDERED: [&str; 7] = ["content", "nodes", "privs", "resources", "users", "groups", "members"];
 /// The first of these that a row has names it.
-const ROW_NAMES: [&str; 21] = [
+const ROW_NAMES: &[&str] = &[
     "key",
     "volid",
     "pos",
@@ -65,6 +66,8 @@ const ROW_NAMES: [&str; 21] = [
     "dns",
     "name",
     "group",
+    "realm",
+    "cputype",
 ];
 
 /// Whether the reply to this read says something about the scenario's objects.
@@ -101,7 +104,7 @@ fn row_name(row: &Value) -> (String, Option<&'static str>) {
     if row.get("ugid").is_some() {
         return (["path", "ugid", "roleid"].map(|field| text_of(&row[field])).join(" "), None);
     }
-    let fields = ROW_NAMES.into_iter().chain(["roleid", "plugin", "storage", "cidr", "start-address"]);
+    let fields = ROW_NAMES.iter().copied().chain(["roleid", "plugin", "storage", "cidr", "start-address"]);
     let field = fields.into_iter().find(|field| row.get(field).is_some());
     (field.map_or(row.to_string(), |field| text_of(&row[field])), field)
 }

@@ -2,6 +2,7 @@
 
 mod acl;
 mod groups;
+mod realms;
 mod roles;
 mod tokens;
 mod users;
@@ -9,6 +10,7 @@ mod users;
 use serde_json::json;
 
 pub use self::groups::GROUPS;
+pub use self::realms::{REALMS, SYNC_JOBS};
 pub use self::roles::ROLES;
 use super::call::{Answer, Call, data};
 use super::router::{Route, post};

@@ -69,7 +69,10 @@ fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
             && (**id == call.caller.user || may_manage(cluster, &call.caller, id, READING))
     });
     list(visible.map(|(id, user)| {
-        let row = merged(settings(user), json!({ "userid": id, "realm-type": realm(id) }));
+        let row = merged(
+            settings(user),
+            sparse(json!({ "userid": id, "realm-type": super::realms::type_of(cluster, realm(id)) })),
+        );
         if !call.flag("full") {
             return row;
         }

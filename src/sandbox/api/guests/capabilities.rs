@@ -39,11 +39,11 @@ fn cpus(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         let is_abstract = cluster.major >= 9 && ABSTRACT_CPU_MODELS.contains(&name);
         sparse(json!({ "name": name, "vendor": vendor, "custom": 0, "abstract": is_abstract.then_some(1) }))
     });
-    let is_visible = |name: &&String| {
+    let is_visible = |name: &String| {
         cluster.may(&call.caller, "/nodes", "Sys.Audit")
             || cluster.may(&call.caller, &format!("/mapping/cpu/{name}"), "Mapping.Audit|Mapping.Use|Mapping.Modify")
     };
-    let custom = cluster.conditions.cpu_models.iter().filter(is_visible);
+    let custom = crate::sandbox::api::cpu_models::names(cluster).into_iter().filter(is_visible);
     list(
         built_in
             .chain(custom.map(|name| json!({ "name": format!("custom-{name}"), "vendor": "default", "custom": 1 }))),

@@ -2,6 +2,7 @@
 
 use super::hardware;
 use crate::sandbox::api::call::Call;
+use crate::sandbox::api::cpu_models;
 use crate::sandbox::error::{Error, Result, failure, refuse_if};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::guest::{Guest, GuestType, is_cloudinit, volume_of};
@@ -11,7 +12,7 @@ use crate::sandbox::text::{default_property, is_slot, property, split_list};
 pub fn cpu_model(cluster: &Cluster, call: &Call, old: Option<&str>, new: Option<&str>) -> Result<()> {
     let [old, new] = [old, new].map(|cpu| default_property(cpu?, "cputype"));
     let Some(name) = new.and_then(|model| model.strip_prefix("custom-")) else { return Ok(()) };
-    if !cluster.conditions.cpu_models.contains(name) {
+    if !cpu_models::names(cluster).iter().any(|known| known == name) {
         return Err(Error::parameter("cpu", format!("invalid format - Custom cputype '{name}' not found\n")));
     }
     match cluster.major {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{drives, job, power};
 use crate::sandbox::api::backups;
 use crate::sandbox::api::call::{Answer, Call};
-use crate::sandbox::error::{Result, refuse_if};
+use crate::sandbox::error::{Result, failure, refuse_if};
 use crate::sandbox::jobs::JobOutcome;
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::firewall;
@@ -34,6 +34,12 @@ fn check<'a>(cluster: &'a Cluster, call: &Call) -> Result<&'a Guest> {
         managed && !call.flag("purge"),
         "unable to remove {title} - used in HA resources and purge parameter not set."
     );
+    if let Some((job, _)) = cluster.replication_jobs(guest.vmid).first().filter(|_| !call.flag("purge")) {
+        return Err(failure!(
+            "There is a replication job '{job}' for guest '{}' - Please remove that first.",
+            guest.vmid
+        ));
+    }
     refuse_if!(running && guest.kind == GuestType::Vm, "{title} is running - destroy failed");
     refuse_if!(running, "unable to destroy {title} - container is running");
     Ok(guest)
@@ -78,6 +84,7 @@ fn finish(cluster: &mut Cluster, call: &Call) -> Result<JobOutcome> {
     if call.flag("purge") {
         cluster.ha.purge(&sid_of(&guest));
         backups::purge(cluster, guest.vmid);
+        cluster.purge_replication(guest.vmid);
     }
     cluster.record("destroy", &guest);
     Ok(JobOutcome { warnings, ..JobOutcome::default() })

@@ -246,6 +246,7 @@ fn transfer(cluster: &mut Cluster, call: &Call, mut guest: Guest) -> Result<Gues
     })?;
     volumes.iter().try_for_each(|volume| cluster.free(call.node(), &volume.volid))?;
     guest.process = guest.process.map(|process| Process { state: process.state, ..power::new_process() });
+    cluster.turn_replication(guest.vmid, call.node(), &guest.node);
     cluster.record("migrate", &guest);
     cluster.save(guest.clone());
     Ok(guest)

@@ -16,6 +16,8 @@ pub struct Section {
     pub store: Store,
     /// The first major version that has the section.
     pub since: u8,
+    /// What a caller may put before an ID, and is no part of it.
+    pub id_prefix: &'static str,
     /// The options that a create and an update take, in the notation of `schema`.
     pub options: &'static str,
     /// The options that only a create takes.
@@ -93,6 +95,7 @@ impl Section {
             shape,
             store,
             since: 0,
+            id_prefix: "",
             options: "",
             create_only: "",
             variants: &[],

@@ -106,7 +106,9 @@ impl Handler {
         }
         let id = match self.section.shape {
             // Where a create need not name the entry, Proxmox makes up an ID.
-            Shape::Collection { id } => call.get(id).map_or_else(uuid, Into::into),
+            Shape::Collection { id } => {
+                call.get(id).map_or_else(uuid, |id| id.strip_prefix(self.section.id_prefix).unwrap_or(id).into())
+            }
             Shape::Singleton => String::new(),
         };
         if self.operation == Operation::Read {

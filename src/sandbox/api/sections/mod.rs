@@ -13,16 +13,19 @@ pub use self::edit::Edit;
 pub use self::handler::routes;
 pub use self::options::{check_digest, check_names, digest, edited, failed, sort_lists};
 pub use self::view::View;
-use super::{access, backups, ceph, datacenter, ha, mappings, metrics, sdn, storage};
+use super::{access, backups, ceph, cpu_models, datacenter, ha, mappings, metrics, sdn, storage};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::text::Map;
 
 pub static SECTIONS: &[&Section] = &[
     &access::GROUPS,
+    &access::REALMS,
     &access::ROLES,
     &super::acme::plugins::PLUGINS,
+    &access::SYNC_JOBS,
     &backups::BACKUP_JOBS,
     &ceph::POOLS,
+    &cpu_models::MODELS,
     &datacenter::OPTIONS,
     &ha::GROUPS,
     &ha::RULES,

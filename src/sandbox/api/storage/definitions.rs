@@ -15,8 +15,8 @@ const WRITE: Endpoint = Endpoint::needs("/storage", "Datastore.Allocate");
 
 pub static DEFINITIONS: Section = Section {
     options: "+storage",
-    create_only: "!type:btrfs|cephfs|cifs|dir|drbd|lvm|lvmthin|nfs|pbs|rbd|zfspool
-                  base:volume datastore export:path path:path resourcegroup share thinpool vgname",
+    create_only: "!type:btrfs|cephfs|cifs|dir|drbd|esxi|iscsi|iscsidirect|lvm|lvmthin|nfs|pbs|rbd|zfs|zfspool
+                  base:volume datastore export:path iscsiprovider path:path portal resourcegroup share target thinpool vgname",
     variants: TYPES,
     write_only: &["encryption-key", "keyring", "master-pubkey", "password"],
     sets: &["content", "nodes"],
@@ -73,13 +73,17 @@ fn save(cluster: &mut Cluster, edit: &mut Edit) -> Result<()> {
         storage_type == "pbs" && is_anonymous && edit.is_new,
         "{id}: error fetching datastores - 401 Unauthorized"
     );
+    refuse_if!(storage_type == "esxi" && is_anonymous && edit.is_new, "create storage failed: missing password");
+    if storage_type == "zfs" && edit.is_new {
+        options.entry("zfs-base-path".into()).or_insert_with(|| "/dev/zvol".into());
+    }
 
     // Content that the type cannot hold is dropped without an error.
     let content = options.entry("content".into()).or_insert_with(|| default_content(storage_type).into());
     *content = join(split_list(content).filter(|item| can_hold(storage_type, item)), ",");
     refuse_if!(content.is_empty() && !can_hold(storage_type, "none"), "storage does not support content type 'none'");
     refuse_if!(content.contains("none") && content != "none", "unable to combine 'none' with other content types");
-    if let Some(path) = options.get_mut("path").filter(|_| storage_type == "dir") {
+    if let Some(path) = options.get_mut("path").filter(|_| matches!(storage_type, "btrfs" | "dir")) {
         *path = format!("/{}", join(path.split('/').filter(|part| !matches!(*part, "" | ".")), "/"));
     }
     options.values_mut().for_each(|value| *value = written_unencoded(value));

@@ -39,6 +39,14 @@ pub const TYPES: &[Variant] = &[
     // LINSTOR's plugin.
     Variant { name: "drbd", required: "resourcegroup", optional: &[COMMON], fixed: "resourcegroup" },
     Variant {
+        name: "esxi",
+        required: "server username",
+        optional: &[COMMON, "password port shared skip-cert-verification"],
+        fixed: "",
+    },
+    Variant { name: "iscsi", required: "portal target", optional: &[COMMON, "bwlimit"], fixed: "portal target" },
+    Variant { name: "iscsidirect", required: "portal target", optional: &[COMMON, "bwlimit"], fixed: "portal target" },
+    Variant {
         name: "lvm",
         required: "vgname",
         optional: &[
@@ -68,6 +76,12 @@ pub const TYPES: &[Variant] = &[
         fixed: "",
     },
     Variant {
+        name: "zfs",
+        required: "blocksize iscsiprovider pool portal target",
+        optional: &[COMMON, "bwlimit comstar_hg comstar_tg lio_tpg nowritecache sparse zfs-base-path"],
+        fixed: "blocksize iscsiprovider pool portal target",
+    },
+    Variant {
         name: "zfspool",
         required: "pool",
         optional: &[COMMON, "blocksize bwlimit mountpoint sparse"],
@@ -80,6 +94,9 @@ pub fn can_hold(storage_type: &str, content: &str) -> bool {
     match storage_type {
         "btrfs" | "cifs" | "dir" | "nfs" => true,
         "cephfs" => matches!(content, "backup" | "import" | "iso" | "snippets" | "vztmpl"),
+        "esxi" => content == "import",
+        "iscsi" | "iscsidirect" => matches!(content, "images" | "none"),
+        "zfs" => content == "images",
         "pbs" => matches!(content, "backup" | "none"),
         _ => matches!(content, "images" | "rootdir"),
     }
@@ -90,6 +107,7 @@ pub fn default_content(storage_type: &str) -> &'static str {
     match storage_type {
         "btrfs" | "dir" | "drbd" | "lvmthin" | "zfspool" => "images,rootdir",
         "cephfs" | "pbs" => "backup",
+        "esxi" => "import",
         _ => "images",
     }
 }
