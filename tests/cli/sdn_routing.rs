@@ -138,6 +138,9 @@ fn only_what_cuts_off_a_guest_or_a_node_needs_consent() {
         lab.edit(old, new);
         lab.needs_consent(&[&format!("--restart {address}")]).says("cuts off VMID 104");
     }
+    lab.edit("sdn_vnet:", "interface: { eno2: { node: pve1, type: eth, mtu: 1400 } }\nsdn_vnet:");
+    lab.needs_consent(&["--restart interface.eno2"]).says("cuts off VMID 104");
+
     let lab = Lab::with(FABRIC.replace("[eno2]", "[vmbr0]"));
     lab.needs_consent(&["--restart sdn_fabric.mesh"]).says("management address of pve1");
 }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::INTERFACE;
 use super::config::{Config, Level};
 use super::handover::claims;
 use super::management::Management;
@@ -11,11 +10,14 @@ use super::ovs::is_ovs_bond;
 use super::port::Removals;
 use super::running::{self, Nic};
 use super::transition::Transition;
-use crate::model::Key;
+use super::{INTERFACE, fabric};
+use crate::model::{Key, Value};
 use crate::pve::Result;
 use crate::resource::{Member, Reader, StagedTransaction};
 use crate::schema::Attributes;
 
+/// Among a zone's attributes, the interfaces of one node that its fabric runs on.
+const FABRIC_PORTS: &str = "fabric_ports";
 /// What an interface has without an `mtu`.
 const USUAL_MTU: i64 = 1500;
 
@@ -133,7 +135,7 @@ impl Reload<'_> {
             nics.iter().partition(|nic| self.in_force.0.contains_key(&nic.bridge));
         let mut vmids: BTreeSet<u32> = local.iter().filter(|nic| impact.hits(nic)).map(|nic| nic.vmid).collect();
         if !remote.is_empty() {
-            let vnets = applied_vnets(self.reader).await?;
+            let vnets = applied_vnets(self.reader, self.node).await?;
             // A vnet or bridge that the caller cannot see may be built on anything.
             let is_hit = |nic: &&&Nic| vnets.get(&nic.bridge).is_none_or(|(vnet, zone)| impact.hits_vnet(vnet, zone));
             vmids.extend(remote.iter().filter(is_hit).map(|nic| nic.vmid));
@@ -169,18 +171,38 @@ impl Impact<'_> {
                 zone.number("tag").or(vnet.number("tag")).is_none_or(|tag| lost.contains(&tag))
             }
             (Some(bridge), _) => self.bridges.contains(bridge),
-            (None, _) => zone.texts("peers").iter().any(|peer| self.addresses.contains(peer)),
+            (None, _) => {
+                let is_beneath = |port: &&str| {
+                    self.bridges.contains(port.split('.').next().unwrap_or(port)) || self.bridges.contains(port)
+                };
+                zone.texts("peers").iter().any(|peer| self.addresses.contains(peer))
+                    || zone.texts(FABRIC_PORTS).iter().any(is_beneath)
+            }
         }
     }
 }
 
-/// The vnets that are in force and that the caller can see, by name, each with its zone.
-async fn applied_vnets(reader: &Reader) -> Result<BTreeMap<String, (Attributes, Attributes)>> {
+/// The vnets that are in force and that the caller can see, by name, each with its zone. That also has
+/// the `peers` of its controller, and the ports of its fabric on `node`.
+async fn applied_vnets(reader: &Reader, node: &str) -> Result<BTreeMap<String, (Attributes, Attributes)>> {
     let (zones, vnets) = (Config::list(reader, Level::Zone, "").await?, Config::list(reader, Level::Vnet, "").await?);
+    let (controllers, fabrics) =
+        (Config::all(reader, Level::Controller).await?, Config::all(reader, Level::Fabric).await?);
+    let with_underlay = |mut zone: Attributes| {
+        let controller =
+            zone.text("controller").and_then(|name| controllers.get(&Level::Controller.key(name))?.applied.as_ref());
+        if let Some(controller) = controller {
+            zone.overlay(controller);
+        }
+        let underlay = zone.text("fabric").and_then(|name| fabrics.get(&Level::Fabric.key(name))?.applied.as_ref());
+        let ports = underlay.and_then(|it| fabric::node(it, node)).into_iter().flat_map(fabric::interface_names);
+        zone.set(FABRIC_PORTS, Value::list(ports.map(Value::from)));
+        zone
+    };
     let with_zone = vnets.iter().filter_map(|(key, vnet)| {
         let vnet = vnet.applied.clone()?;
         let zone = zones.get(&Level::Zone.key(vnet.text("zone")?))?.applied.clone()?;
-        Some((key.id().to_owned(), (vnet, zone)))
+        Some((key.id().to_owned(), (vnet, with_underlay(zone))))
     });
     Ok(with_zone.collect())
 }

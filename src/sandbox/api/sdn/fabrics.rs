@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::check_lock;
-use crate::sandbox::api::call::{Answer, Call, data, merged, nothing};
+use crate::sandbox::api::call::{Answer, Call, data, merged};
 use crate::sandbox::api::router::{Route, delete, get, post, put};
 use crate::sandbox::api::sections::{check_digest, failed};
 use crate::sandbox::error::{Result, failure, refuse_if};
@@ -100,7 +100,7 @@ fn write(
         cluster.sdn.staged.replace_rows(before);
     }
     changed.map_err(failed(action))?;
-    nothing()
+    data("")
 }
 
 fn find_fabric(cluster: &Cluster, id: &str) -> Result<Map> {

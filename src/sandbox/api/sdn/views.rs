@@ -61,6 +61,9 @@ fn view(cluster: &Cluster, call: &Call, kind: SdnType, id: &str, digest: &str) -
 pub fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let kind = SdnType::of(call);
     let sdn = &cluster.sdn;
+    if kind == SdnType::Subnet && !sdn.staged.contains_key(&key("vnets", call.text("vnet"))) {
+        return Err(SdnType::Vnet.missing(call.text("vnet")));
+    }
     let ids: BTreeSet<_> =
         [&sdn.running, &sdn.staged].into_iter().flat_map(|all| of_kind(all, kind.plural()).into_keys()).collect();
     let digest = file_digest(cluster, kind);
