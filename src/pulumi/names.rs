@@ -113,7 +113,9 @@ pub fn outputs(schema: &Schema, value: &Value) -> Properties {
 pub fn property_path(schema: &Schema, path: &str) -> String {
     let mut spelt = String::new();
     let mut known = schema.fields();
-    for part in path.split('.') {
+    // The key of an open map may have dots of its own.
+    let is_open = schema.field(path).is_some_and(|field| matches!(field.ty, Type::Open));
+    for part in path.splitn(if is_open { schema.chain(path).count() + 1 } else { usize::MAX }, '.') {
         match member(known, part) {
             Some((field, name)) => {
                 spelt += &format!("{}{}", if spelt.is_empty() { "" } else { "." }, camel(&name));

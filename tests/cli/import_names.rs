@@ -56,9 +56,9 @@ fn awkward_names_of_every_shape_settle_in_both_formats() {
             lab.admin(&format!("POST /access/users/a@pve/token/{name}"));
         }
         lab.select(&format!("-f cluster.{format}"));
-        lab.pxctl("import --all --yes").succeeds().never_says("Skipped").says("Imported 64 objects");
+        lab.pxctl("import --all --yes").succeeds().never_says("Skipped").says("Imported 68 objects");
         let named = "storage,api_token,backup_job,firewall_alias,firewall_ipset,firewall_group";
-        lab.pxctl(&format!("import --all --yes --kind {named}")).succeeds().says("Imported 37 objects");
+        lab.pxctl(&format!("import --all --yes --kind {named}")).succeeds().says("Imported 33 objects");
         lab.converge().writes_nothing();
     }
 }

@@ -67,6 +67,10 @@ fn only_the_declared_hosts_are_managed() {
     for format in ["yaml", "hcl"] {
         lab.run(&format!("export node pve2 --format {format}")).says("192.0.2.90").never_says("localhost");
     }
+    lab.admin_with("POST /nodes/pve2/hosts", &[("data", &hosts(&lab).replace("nas.example", "files.example"))]);
+    lab.pxctl("accept --yes").succeeds();
+    assert!(lab.read("cluster.yaml").contains("files.example nas"));
+    lab.assert_settled();
     lab.manifest(node(""));
     lab.converge();
     assert_eq!(hosts(&lab), before);

@@ -24,6 +24,12 @@ pub fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
     None
 }
 
+/// Whether the node that took a request has yet to learn the new certificate of the one that it was for.
+fn awaits_certificate(reply: &reqwest::blocking::Response) -> bool {
+    let reason = reply.extensions().get::<hyper::ext::ReasonPhrase>();
+    reason.is_some_and(|reason| reason.as_bytes().ends_with(b"certificate verify failed"))
+}
+
 pub fn upid(data: &Value) -> Option<&str> {
     data.as_str().filter(|text| text.starts_with("UPID:"))
 }
@@ -67,7 +73,9 @@ impl Cluster {
     /// Sends a call, and waits for its task.
     pub fn send(&self, method: &str, path: &str, params: &[(&str, &str)]) -> Result<Value, String> {
         let failed = |why: String| format!("{method} {path} {params:?}: {why}");
-        let reply = self.with_token(self.api_request(method, path, params)).send();
+        let send = || self.with_token(self.api_request(method, path, params)).send();
+        let reply = poll(|| Some(send()).filter(|reply| !reply.as_ref().is_ok_and(awaits_certificate)));
+        let reply = reply.ok_or_else(|| failed("the node's certificate stays unknown".into()))?;
         let reply = reply.map_err(|error| failed(format!("{error:?}")))?;
         if reply.status() != 200 {
             return Err(failed(format!("{} {}", reply.status(), reply.text().unwrap_or_default())));

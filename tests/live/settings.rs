@@ -68,10 +68,9 @@ fn dns_and_time(trial: &Trial) -> Outcome {
     );
     trial.converge("--overwrite node.it");
     trial.shows("/nodes/%OTHER/dns", "%P.example");
-    let saved = dns.as_object().unwrap().iter().map(|(name, value)| format!(" {name}={}", value.as_str().unwrap()));
-    trial.call(
-        &format!("PUT /nodes/%OTHER/dns search={}", saved.collect::<String>()).replace("search= search", "search"),
-    );
+    let servers = ["dns1", "dns2", "dns3"].iter().filter_map(|name| Some(format!(" {name}={}", dns[name].as_str()?)));
+    let search = dns["search"].as_str().unwrap_or_default();
+    trial.call(&format!("PUT /nodes/%OTHER/dns search={search}{}", servers.collect::<String>()));
     trial.call(&format!("PUT /nodes/%OTHER/time timezone={}", time["timezone"].as_str().unwrap()));
     Ok(())
 }

@@ -37,14 +37,13 @@ struct Rewrite<'a> {
 
 /// The innermost entry of `body` on the way to `path`, and its own path.
 fn locate<'e>(body: &'e Expr, path: &str) -> Option<(&'e Entry, String)> {
-    let (mut found, mut names) = (None::<&Entry>, Vec::new());
-    for name in path.split('.') {
-        let entries = found.map_or(body, |entry| &entry.value).as_object().unwrap_or_default();
-        let Some(entry) = entries.iter().find(|entry| entry.key.as_str() == Some(name)) else { break };
-        found = Some(entry);
-        names.push(name);
+    // A key may have dots of its own, as an address does.
+    let on_the_way = |entry: &'e Entry| Some((entry, entry.key.as_str().filter(|key| is_within(path, key))?));
+    let (entry, key) = body.as_object()?.iter().filter_map(on_the_way).max_by_key(|(_, key)| key.len())?;
+    match path.get(key.len() + 1..).and_then(|rest| locate(&entry.value, rest)) {
+        Some((inner, rest)) => Some((inner, format!("{key}.{rest}"))),
+        None => Some((entry, key.to_owned())),
     }
-    Some((found?, names.join(".")))
 }
 
 /// What is to stand at `entry`, whose path is `path` and which says `written`, and whether that covers all within it.

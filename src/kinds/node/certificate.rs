@@ -17,6 +17,7 @@ use crate::resource::compare::{compare, worth_declaring};
 use crate::resource::export::{Omission, Reason};
 use crate::resource::permissions::Permissions;
 use crate::resource::preflight::Preflight;
+use crate::resource::rest::Rows;
 use crate::resource::{
     AttributeDiff, Capabilities, ContextOf, DataLoss, Dependent, Desired, Diff, Goal, ImportPolicy, Kind,
     KindObservation, KindQuery, Lifecycle, Links, Live, Next, Query, Reader, RequiredPrivileges, ResourceContext, Step,
@@ -42,6 +43,10 @@ pub struct Observed {
 pub struct Memory {
     /// The fingerprint of a certificate from another account, which an order has yet to replace.
     superseded: Option<String>,
+}
+
+async fn files_of(reader: &Reader, node: &str) -> Result<Rows> {
+    reader.index(Request::get(route!("/nodes/{}/certificates/info", node)), "filename").await
 }
 
 async fn config_of(reader: &Reader, node: &str) -> Result<Arc<Json>> {
@@ -254,13 +259,19 @@ impl Kind for Certificates {
     }
 
     async fn list(&self, reader: &Reader) -> Result<Vec<Key>> {
-        Ok(reader.cluster().online_nodes().map(|node| Key::new(self.key_kind(), node)).collect())
+        let mut keys = Vec::new();
+        for node in reader.cluster().online_nodes() {
+            let (files, config) = tokio::try_join!(files_of(reader, node), config_of(reader, node))?;
+            if files.contains_key(CUSTOM_CERTIFICATE) || acme_domains::read(&config).has("domains") {
+                keys.push(Key::new(self.key_kind(), node));
+            }
+        }
+        Ok(keys)
     }
 
     async fn observe(&self, reader: &Reader, query: &KindQuery<'_, Memory>) -> Result<KindObservation<Observed>> {
         let node = query.key.id();
-        let files = reader.index(Request::get(route!("/nodes/{}/certificates/info", node)), "filename");
-        let read = async { tokio::try_join!(files, config_of(reader, node)) };
+        let read = async { tokio::try_join!(files_of(reader, node), config_of(reader, node)) };
         let (files, config) = match read_on(reader, node, query.key, read).await? {
             Ok(replies) => replies,
             Err(observation) => return Ok(observation.into()),

@@ -9,7 +9,7 @@ use super::hosts::{self, Hosts};
 use super::{config_lock, node_field, read_on};
 use crate::kinds::names::NODE_SETTINGS;
 use crate::kinds::text::{latin1, time_zones};
-use crate::model::{Address, Key, KindName, Value};
+use crate::model::{Address, Key, KindName, Record, Value};
 use crate::pve::{Json, JsonExt, Request, Result, route};
 use crate::resource::compare::{compare, worth_declaring};
 use crate::resource::export::{Omission, unknown_options};
@@ -17,7 +17,7 @@ use crate::resource::preflight::{Preflight, choices};
 use crate::resource::row::{self, Reset};
 use crate::resource::{
     AttributeDiff, Capabilities, ContextOf, Desired, Diff, ImportPolicy, Kind, KindObservation, KindQuery, Lifecycle,
-    Live, Next, Reader, RequiredPrivileges, Step, rest,
+    Live, Next, Reader, RequiredPrivileges, Step, outside_edits, rest,
 };
 use crate::schema::{Attributes, Field, Format, Problem, Schema, Type, is_blank, is_within};
 
@@ -304,6 +304,13 @@ impl Kind for Nodes {
         preflight.versions(&self.schema, diff);
         preflight.finish(diff);
         Ok(())
+    }
+
+    /// The entries of `hosts` count too, which no field stands for.
+    fn is_as_requested(&self, resource: &ContextOf<Self>, record: &Record, live: &Live) -> bool {
+        let mut entries = record.requested.iter().filter(|(path, _)| address_at(path).is_some());
+        entries.all(|(path, sent)| resource.digests.matches(sent, live.attributes.value(path)))
+            && outside_edits::is_as_requested(&self.schema, resource, record, live, &live.attributes)
     }
 
     async fn needs(&self, desired: &Desired, needs: &mut RequiredPrivileges<'_>) {

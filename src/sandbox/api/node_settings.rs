@@ -82,8 +82,8 @@ fn digest_of(options: &Map) -> Option<String> {
 
 fn options(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let options = &cluster.reach(call.node())?.settings.options;
-    let row = cluster.option_group("node-config").row(options);
-    data(merged(row, digest_of(options).map_or(json!({}), |digest| json!({ "digest": digest }))))
+    let always = digest_of(options).map_or(json!({}), |digest| json!({ "digest": digest, "description": "" }));
+    data(merged(always, cluster.option_group("node-config").row(options)))
 }
 
 /// A deletion beats a new value.

@@ -73,7 +73,8 @@ impl Target {
             skip: patterns[..index].iter().filter(|earlier| **earlier == patterns[index]).count(),
             is_write: request.is_write(),
             starts_task: request.is_write() && patterns.get(index + 1).is_some_and(|next| next.contains("UPID")),
-            configures: request.is_write() && request.path.ends_with("/config"),
+            configures: request.is_write()
+                && matches!(request.path.split('/').collect::<Vec<_>>()[..], [_, _, _, _, _, "config"]),
             follows_a_write: run.requests[..index].iter().any(Request::is_write),
             precedes_a_write: run.requests[index + 1..].iter().any(Request::is_write),
         };

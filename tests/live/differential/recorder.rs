@@ -100,7 +100,8 @@ impl Recorder {
         let reply = self.send(request)?;
         let params: Vec<String> = params_of(request).iter().map(|param| self.renames.apply(param)).collect();
         let bounds = &self.cluster.bounds;
-        if request.method() != "GET" || facts::is_compared(&path, &params, bounds) {
+        let has_arrived = !contents(&reply).0.ends_with("certificate verify failed");
+        if has_arrived && (request.method() != "GET" || facts::is_compared(&path, &params, bounds)) {
             let (reason, body) = contents(&reply);
             history.running = upid(&body["data"]).map(str::to_owned);
             let (reason, body) = (self.renames.apply(&reason), self.renames.apply_to_json(&body));
