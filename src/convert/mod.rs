@@ -20,6 +20,8 @@ mod paths;
 mod provisioners;
 mod references;
 mod resources;
+#[cfg(test)]
+mod sample_coverage;
 mod slots;
 mod source;
 mod table;

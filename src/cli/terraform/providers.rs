@@ -5,6 +5,7 @@ use serde_json::Value as Json;
 use crate::engine::import::{Meaning, Piece};
 use crate::kinds;
 use crate::model::Key;
+use crate::resource::compare::MASKED_PASSWORD;
 
 struct TerraformAttributes<'a>(&'a Json);
 
@@ -80,7 +81,9 @@ pub fn secrets(resource_type: &str, attributes: &Json) -> Vec<(&'static str, Str
         _ => &[],
     };
     let has = TerraformAttributes(attributes);
-    places.iter().filter_map(|(ours, theirs)| Some((*ours, has.first(&[theirs])?))).collect()
+    // Of a write-only twin the state has only the version, which says as much as a mask does.
+    let masked = |theirs: &str| has.first(&[&format!("{theirs}_wo_version")]).map(|_| MASKED_PASSWORD.to_owned());
+    places.iter().filter_map(|(ours, theirs)| Some((*ours, has.first(&[theirs]).or_else(|| masked(theirs))?))).collect()
 }
 
 /// What an instance of this type of resource, with these attributes, stands for.

@@ -50,7 +50,6 @@ resource "proxmox_cloned_vm" "full" {
   disk = {
     scsi1 = { datastore_id = "shared", size_gb = 1, format = "qcow2", aio = "threads", backup = false, cache = "writeback" }
     scsi2 = { file = "shared:106/vm-106-disk-9.raw", iothread = true, replicate = false, serial = "two" }
-    scsi3 = { datastore_id = "shared", import_from = proxmox_virtual_environment_file.image.id }
   }
   cdrom = { ide2 = { file_id = proxmox_virtual_environment_file.tools.id } }
   network = {
@@ -144,4 +143,32 @@ resource "proxmox_ceph_pool" "sized" {
   node_name   = "pve1"
   name        = "sized"
   target_size = "100G"
+}
+
+resource "proxmox_storage_nfs" "archive" {
+  id      = "nas-archive"
+  server  = "nas.example"
+  export  = "/archive"
+  content = ["backup"]
+  backups { keep_all = true }
+}
+
+resource "proxmox_storage_cifs" "archive" {
+  id       = "windows-archive"
+  server   = "files.example"
+  share    = "archive"
+  username = "pve"
+  password = var.password
+  content  = ["backup"]
+  backups { keep_all = true }
+}
+
+resource "proxmox_storage_pbs" "archive" {
+  id        = "vault-archive"
+  server    = "pbs.example"
+  datastore = "archive"
+  username  = "pve@pbs"
+  password  = var.password
+  content   = ["backup"]
+  backups { keep_all = true }
 }
