@@ -21,6 +21,8 @@ AGENT_MS = 3000
 LISTING_MS = 5000
 FIRST_VMID = 1000
 PLANS = 21
+# Single runs against a real server nearby vary threefold, so that the median of 21 moves by a tenth between series.
+PLANS_ON_SERVER = 101
 
 
 def _changes(run: Run) -> Run:
@@ -29,14 +31,16 @@ def _changes(run: Run) -> Run:
     return run
 
 
-def _compare(title: str, pxctl: Pxctl, tofu: Tofu | None, check: Callable[[Run], Run], targets: Targets) -> None:
+def _compare(
+    title: str, pxctl: Pxctl, tofu: Tofu | None, check: Callable[[Run], Run], targets: Targets, plans: int
+) -> None:
     """Times one plan with each tool. The bare loop gets the number of connections that suits it best."""
     timings(title)
     paths = pxctl.paths_of_plan()
     ours: list[Run] = []
     loops: dict[int, list[Run]] = {connections: [] for connections in bare.WIDTHS}
     # A run with many connections makes Proxmox replace its workers, which slows whichever run comes next.
-    turns = [None, *bare.WIDTHS] * PLANS
+    turns = [None, *bare.WIDTHS] * plans
     random.Random(0).shuffle(turns)
     for connections in turns:
         if connections is None:
@@ -63,14 +67,16 @@ def _import(peer: Peer | None, cluster: Cluster, variables: dict[str, object]) -
     return tofu
 
 
-def _both_plans(where: str, cluster: Cluster, pxctl: Pxctl, tofu: Tofu | None, targets: Targets) -> None:
+def _both_plans(
+    where: str, cluster: Cluster, pxctl: Pxctl, tofu: Tofu | None, targets: Targets, plans: int = PLANS
+) -> None:
     tools: list[Pxctl | Tofu] = [pxctl, tofu] if tofu else [pxctl]
     for tool in tools:
         tool.connect(cluster)
-    _compare(f"An unchanged plan, {where}", pxctl, tofu, Run.succeeded, targets)
+    _compare(f"An unchanged plan, {where}", pxctl, tofu, Run.succeeded, targets, plans)
     for tool in tools:
         tool.set(first_cores=2)
-    _compare(f"A plan that changes one guest, {where}", pxctl, tofu, _changes, targets)
+    _compare(f"A plan that changes one guest, {where}", pxctl, tofu, _changes, targets, plans)
     for tool in tools:
         tool.set(first_cores=1)
 
@@ -113,7 +119,7 @@ def on_server(binary: Path, peer: Peer | None, settings: dict[str, str], targets
         try:
             pxctl.apply().succeeded()
             tofu = _import(peer, cluster, variables)
-            _both_plans("on a real server", cluster, pxctl, tofu, targets)
+            _both_plans("on a real server", cluster, pxctl, tofu, targets, PLANS_ON_SERVER)
             with far_away(cluster.endpoint, DISTANCE_MS) as endpoint:
                 far = replace(cluster, endpoint=endpoint)
                 _both_plans(f"on a real server {DISTANCE_MS} ms away", far, pxctl, tofu, targets)

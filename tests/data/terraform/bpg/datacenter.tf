@@ -236,6 +236,11 @@ resource "proxmox_virtual_environment_cluster_firewall_security_group" "web" {
     enabled = false
     comment = "No mail"
   }
+  rule {
+    type   = "in"
+    action = "ACCEPT"
+    macro  = "SSH"
+  }
 }
 
 resource "proxmox_virtual_environment_cluster_firewall" "all" {
