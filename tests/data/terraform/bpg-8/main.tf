@@ -33,3 +33,13 @@ resource "proxmox_network_linux_bond" "spare" {
   bond_mode    = "active-backup"
   bond_primary = "eno2"
 }
+
+resource "proxmox_sdn_controller_evpn" "peers" {
+  id    = "peers"
+  asn   = 65000
+  peers = ["192.0.2.11", "192.0.2.12"]
+}
+
+resource "proxmox_sdn_applier" "all" {
+  depends_on = [proxmox_sdn_controller_evpn.peers, proxmox_network_linux_bond.spare]
+}

@@ -172,3 +172,18 @@ resource "proxmox_storage_pbs" "archive" {
   content   = ["backup"]
   backups { keep_all = true }
 }
+
+resource "proxmox_realm_openid" "write_only" {
+  realm                 = "write-only"
+  issuer_url            = "https://login.example"
+  client_id             = "pve"
+  client_key_wo         = var.password
+  client_key_wo_version = 1
+}
+
+resource "proxmox_acme_dns_plugin" "write_only" {
+  plugin          = "write-only"
+  api             = "cf"
+  data_wo         = { CF_Token = var.password }
+  data_wo_version = 1
+}

@@ -44,6 +44,12 @@ resource "proxmox_sdn_zone_evpn" "routed" {
   exit_nodes_local_routing   = true
   primary_exit_node          = "pve2"
   rt_import                  = "65001:4000"
+  nodes                      = ["pve2", "pve3"]
+  mtu                        = 1400
+  ipam                       = "pve"
+  dns                        = "names"
+  reverse_dns                = "names"
+  dns_zone                   = "example.net"
 }
 
 resource "proxmox_sdn_applier" "routing" {
