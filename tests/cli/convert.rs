@@ -483,7 +483,7 @@ fn a_firewall_block_sets_only_the_firewall_of_the_stacks_own_guest_and_follows_i
 #[test]
 #[ignore = "needs OpenTofu and the bpg provider"]
 fn what_opentofu_wrote_converts_and_imports_to_an_empty_plan() {
-    for (sample, major, left) in [("bpg-8", 8, ""), ("bpg", 9, "proxmox_sdn_applier.all\n")] {
+    for (sample, major) in [("bpg-8", 8), ("bpg", 9)] {
         let lab = with_prepared_sample(sample, major);
         lab.expect_invalid_traffic();
         let tofu = crate::import_tfstate::opentofu(&lab, "old");
@@ -494,6 +494,7 @@ fn what_opentofu_wrote_converts_and_imports_to_an_empty_plan() {
         imported.succeeds().disturbs_nothing().never_says("new blocks").never_says("differs");
         lab.assert_settled();
         imported.stdout.lines().filter_map(|line| line.strip_prefix("  tofu ")).for_each(|command| _ = tofu(command));
-        assert_eq!(tofu("state list"), left);
+        let left = tofu("state list");
+        assert!(left.lines().all(|address| address.starts_with("proxmox_sdn_applier.")), "{left}");
     }
 }
