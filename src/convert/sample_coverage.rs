@@ -16,6 +16,8 @@ const LEFT_OUT: &[&str] = &[
     "vm.disk.file_id",
     // Only its older versions have this.
     "vm.initialization.dns.server",
+    // This is Telmate's name for `pool_id`.
+    "pool.poolid",
     // It names a repository by its place in a file, which only the node can turn into a handle.
     "apt_repository.",
     // It crashes on this.

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use super::hints::{attribute_hint, place};
 use super::table::{self, Applies, Fate, Rule, Section, Sentinel};
+use crate::schema::Schema;
 
 const PAGE: &str = "docs/terraform-attributes.md";
 const INTRODUCTION: &str = "# Terraform's names
@@ -11,6 +12,14 @@ const INTRODUCTION: &str = "# Terraform's names
 Generated from the table that [`pxctl convert`](terraform.md) goes by. But for its VM, bpg's types are the same with and
 without `virtual_environment_`. A default is written into the manifest where the provider would have sent it.
 ";
+
+/// The fields of a kind, or of `data.NAME`.
+pub(super) fn schema_of(name: &str) -> Option<&'static Schema> {
+    match name.strip_prefix("data.") {
+        Some(name) => crate::data::sources().map(|source| source.schema()).find(|schema| schema.name() == name),
+        None => crate::kinds::by_name(name).map(|kind| kind.schema()),
+    }
+}
 
 fn remarks(rule: &Rule) -> String {
     let mut remarks: Vec<String> = Vec::new();
@@ -88,9 +97,7 @@ fn every_place_in_the_table_is_an_attribute_of_its_kind() {
     let mut missing = Vec::new();
     for section in table::all() {
         let name = if section.kind == "guest" { "vm" } else { section.kind };
-        let Some((_, schema)) = crate::eval::catalogue().find(|(known, _)| known == name && name != "cluster") else {
-            continue;
-        };
+        let Some(schema) = schema_of(name) else { continue };
         for rule in section.rules.iter().filter(|rule| matches!(rule.fate, Fate::Attribute | Fate::Slot)) {
             let Some(place) = place(section, rule).filter(|place| !place.starts_with("acl")) else { continue };
             // The columns of rows have no paths of their own.

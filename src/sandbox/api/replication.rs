@@ -39,6 +39,9 @@ fn row(id: &str, job: &Entry) -> Value {
     if let Some(disable) = job.options.get("disable") {
         row["disable"] = u8::from(disable == "1").into();
     }
+    if let Some(rate) = job.options.get("rate").and_then(|rate| rate.parse::<serde_json::Number>().ok()) {
+        row["rate"] = rate.into();
+    }
     row["id"] = id.into();
     row["guest"] = guest.into();
     row["jobnum"] = number.into();

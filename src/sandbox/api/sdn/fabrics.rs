@@ -42,8 +42,12 @@ pub fn routes() -> Vec<Route> {
         .map(|route| route.needs("/sdn/fabrics/{fabric_id}", "SDN.Allocate").needs("/nodes/{node_id}", "Sys.Modify"));
     // The published schema gives the deletes no lock token, but they allow any parameter and do read that one.
     let writes = [creation].into_iter().chain(of_fabric).chain(of_node).map(|route| route.takes("digest lock-token"));
-    let listing = get("/cluster/sdn/fabrics/all", index).takes("pending:bool running:bool");
-    writes.chain([listing]).map(|route| route.since(9)).collect()
+    let reads = [
+        get("/cluster/sdn/fabrics/all", index),
+        get(&fabric, read_fabric).needs("/sdn/fabrics/{id}", READING),
+        get(&node, read_node).needs("/sdn/fabrics/{fabric_id}", READING).needs("/nodes/{node_id}", "Sys.Audit|Sys.Modify"),
+    ];
+    writes.chain(reads.map(|route| route.takes("pending:bool running:bool"))).map(|route| route.since(9)).collect()
 }
 
 fn digest(objects: &Objects) -> String {
@@ -82,6 +86,16 @@ fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         "fabrics": Value::from_iter(fabrics.map(|(id, fabric)| view(FABRICS, "fabrics", id, fabric))),
         "nodes": Value::from_iter(nodes.map(node_view)),
     }))
+}
+
+fn read_fabric(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let row = cluster.option_group("fabrics").row(&find_fabric(cluster, call.text("id"))?);
+    data(merged(row, json!({ "digest": digest(&cluster.sdn.staged) })))
+}
+
+fn read_node(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let row = cluster.option_group("fabric-nodes").row(&find_node(cluster, call)?);
+    data(merged(json!({ "interfaces": [], "digest": digest(&cluster.sdn.staged) }), row))
 }
 
 /// Makes a change, and takes it back unless all the fabrics are valid afterwards.

@@ -37,7 +37,7 @@ resource "proxmox_network_linux_bond" "spare" {
 resource "proxmox_sdn_controller_evpn" "peers" {
   id    = "peers"
   asn   = 65000
-  peers = ["192.0.2.11", "192.0.2.12"]
+  peers = ["192.0.2.11"]
 }
 
 resource "proxmox_sdn_applier" "all" {
