@@ -47,7 +47,9 @@ fn every_type_has_a_counterpart_or_a_reason() {
 
 #[test]
 fn every_counterpart_exists() {
-    for section in table::all().iter().filter(|section| !["local", "guest", "nothing", "cluster"].contains(&section.kind)) {
+    for section in
+        table::all().iter().filter(|section| !["local", "guest", "nothing", "cluster"].contains(&section.kind))
+    {
         assert!(super::tests::schema_of(section.kind).is_some(), "{}", section.kind);
         assert_eq!(section.like.is_some(), section.resource().is_some(), "{}", section.name);
     }

@@ -102,7 +102,7 @@ fn what_is_skipped_is_listed_and_stays_in_the_old_state() {
             ),
             resource(&format!("{VM}.old"), json!([{ "deposed": "00000001", "attributes": { "id": "103" } }])),
             single("proxmox_haresource.gone", json!({ "resource_id": "vm:199" })),
-            single("proxmox_acme_account.a", json!({})),
+            single("proxmox_subscription.a", json!({})),
             single("random_password.a", json!({ "result": "hunter2" })),
             single(&format!("{VM}.broken"), json!(null)),
             lookup,

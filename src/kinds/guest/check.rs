@@ -287,8 +287,6 @@ impl Checker<'_> {
             }
             ("ostemplate", Some(node)) => self.preflight.file(path, node, name, "vztmpl").await,
             ("cdrom", Some(node)) => self.preflight.file(path, node, name, "iso").await,
-            // No call can put a snippet into the sandbox, which takes any to be there.
-            ("hookscript", Some(_)) if self.preflight.cluster.is_sandbox => {}
             ("hookscript", Some(node)) => self.preflight.file(path, node, name, "snippets").await,
             ("vmstatestorage", _) => {
                 self.preflight.privilege(path, &[&format!("/storage/{name}")], &["Datastore.AllocateSpace"]);

@@ -102,6 +102,10 @@ impl Preflight<'_> {
         if !self.storage(path, node, storage, content) {
             return;
         }
+        // No call can put a snippet into the sandbox, which takes any to be there.
+        if self.cluster.is_sandbox && content == "snippets" && volid.contains(":snippets/") {
+            return;
+        }
         let Ok(files) = contents(self.reader, node, storage, content).await else { return };
         if !files.contains_key(volid) {
             let hint = choices(volid, &format!("`{content}` files there"), files.keys().map(String::as_str));

@@ -45,7 +45,9 @@ pub fn routes() -> Vec<Route> {
     let reads = [
         get("/cluster/sdn/fabrics/all", index),
         get(&fabric, read_fabric).needs("/sdn/fabrics/{id}", READING),
-        get(&node, read_node).needs("/sdn/fabrics/{fabric_id}", READING).needs("/nodes/{node_id}", "Sys.Audit|Sys.Modify"),
+        get(&node, read_node)
+            .needs("/sdn/fabrics/{fabric_id}", READING)
+            .needs("/nodes/{node_id}", "Sys.Audit|Sys.Modify"),
     ];
     writes.chain(reads.map(|route| route.takes("pending:bool running:bool"))).map(|route| route.since(9)).collect()
 }
