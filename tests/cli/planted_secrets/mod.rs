@@ -67,7 +67,7 @@ impl Kind {
             attributes_of(self.name).into_iter().partition(|attribute| self.is_identity(attribute));
         assert_eq!(identities.len(), self.sample.map_or(0, |sample| sample.identity.len()), "{}", self.name);
         let full_name = |attribute: &Attribute| format!("{}.{}", self.name, attribute.name());
-        texts.retain(|attribute| is_text(attribute) && full_name(attribute) != NEVER_VALID);
+        texts.retain(|attribute| is_text(attribute) && !NEVER_VALID.contains(&full_name(attribute).as_str()));
         match wanted {
             Some(wanted) => {
                 identities.extend(texts);

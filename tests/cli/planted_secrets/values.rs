@@ -163,8 +163,8 @@ const SECRETS: &[(&[&str], Secret)] = &[
     (&["ipam"], marked("pve", r"ipam\W+(value\W+|before\W+null\W+after\W+)?pve\b")),
 ];
 
-/// A security group's rule has the attribute, and may have no value in it.
-pub const NEVER_VALID: &str = "firewall_group.rules[].iface";
+/// The rules of a security group and of a vnet have the attribute, and may have no value in it.
+pub const NEVER_VALID: [&str; 2] = ["firewall_group.rules[].iface", "sdn_vnet.firewall.rules[].iface"];
 
 pub fn secret_for(kind: &str, attribute: &Attribute) -> Secret {
     let name = format!(".{kind}.{}", attribute.name());
@@ -302,6 +302,7 @@ pub const SPECIAL_STARTS: &[SpecialStart] = &[
     ),
     start("sdn_zone", &["fabric"], "type: vxlan"),
     start("sdn_zone", &["mac", "exitnodes", "rt_import"], "type: evpn, controller: zq7k, vrf_vxlan: 9000"),
+    start("sdn_vnet", PORTS, "zone: plain, firewall: { rules: [{ type: forward, action: DROP, proto: tcp }] }"),
     start("sdn_vnet", &["firewall.rules[].action"], "zone: plain, firewall: { rules: [{ type: group }] }"),
     start(
         "sdn_vnet",

@@ -43,6 +43,9 @@ resource "proxmox_realm_openid" "sso" {
   groups_claim      = "groups"
   groups_autocreate = true
   groups_overwrite  = true
+
+  # Making the default realm takes `default` out of every other one.
+  depends_on = [proxmox_realm_ldap.staff]
 }
 
 resource "proxmox_node_disk_zfs" "spread" {
