@@ -18,7 +18,7 @@ use crate::manifest::{Format, add_blocks};
 use crate::model::{Address, Diagnostic, Key, Marks, Record, RecordedAttribute, Selector, Value};
 use crate::plan::{Change, settled};
 use crate::resource::compare::MASKED_PASSWORD;
-use crate::resource::{AttributeDiff, Desired, Goal, Observation, ResourceContext};
+use crate::resource::{AttributeDiff, Desired, Diff, Goal, Observation, Query, ResourceContext};
 
 /// An object that has become the stack's.
 pub struct Imported {
@@ -172,7 +172,13 @@ impl LockedStack<'_> {
         writer.add_to_history("import", address, key, None).await;
         let is_recorded = |path: &str| found.secrets.iter().any(|(secret, _)| *secret == path);
         let is_known = |it: &AttributeDiff| it.after.as_ref().is_none_or(|value| value.awaits().is_none());
-        let differs = differences.attributes.iter().any(|it| is_known(it) && !is_recorded(&it.path));
+        let shows = |diff: &Diff| diff.attributes.iter().any(|it| is_known(it) && !is_recorded(&it.path));
+        let mut differs = shows(&differences);
+        // It was read without its block, and how some kinds read an object depends on what is declared.
+        let (reader, goal) = (&self.session.connection.reader, Goal::Match(desired));
+        if differs && let Ok(again) = found.kind.observe(reader, &Query { key, goal, record: Some(&record) }).await {
+            differs = shows(&found.kind.diff(&ResourceContext::new(goal, key, &again, &cluster, &self.state.digests)));
+        }
         Ok(Imported { key: key.clone(), address: address.clone(), title: found.live.title.clone(), differs })
     }
 }

@@ -148,11 +148,6 @@ impl Certificates {
     fn diff_upload(resource: &ContextOf<Self>, desired: &Desired, diff: &mut Diff) -> bool {
         let wanted = desired.attributes.value(PEM);
         let recorded = resource.record.and_then(|record| record.attributes.get(PEM)?.value.as_ref());
-        // An import has read the node without the declared chain, and so has only its first certificate.
-        let served = resource.live().and_then(|live| live.attributes.text("fingerprint"));
-        if chain_in(wanted).is_some_and(|chain| Some(&*chain.fingerprint()) == served) {
-            diff.take(PEM);
-        }
         // Only the record shows that the rest of the chain has changed.
         if let Some(recorded) = recorded.filter(|it| !resource.digests.matches(it, wanted))
             && !diff.touches(PEM)
