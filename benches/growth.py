@@ -80,7 +80,9 @@ CASES = [
         """vnet: dmz, cidr: '${cidrsubnet("198.18.0.0/15", 9, count.index)}'""",
         "sdn_zone: { lan: { type: simple } }\nsdn_vnet: { dmz: { zone: lan } }",
     ),
-    _many("sdn_fabric", 5, NAME + """, type: openfabric, ip_prefix: '${cidrsubnet("198.18.0.0/15", 9, count.index)}'"""),
+    _many(
+        "sdn_fabric", 5, NAME + """, type: openfabric, ip_prefix: '${cidrsubnet("198.18.0.0/15", 9, count.index)}'"""
+    ),
     _many("sdn_ipam", 10, f"{NAME}, type: netbox, url: 'https://netbox.example/api', token: a-token"),
     _many("sdn_dns", 10, f"{NAME}, type: powerdns, url: 'https://dns.example/api', key: a-dns-key"),
     Case("firewall", 100, f"firewall: {{ cluster: {{ {RULES} }} }}", "rules"),
