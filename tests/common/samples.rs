@@ -388,7 +388,11 @@ pub const SAMPLES: &[Sample] = &[
         probe: commented("GET /cluster/replication"),
         id: "300",
         identity: &["guest"],
-        rival: &["POST /cluster/replication id=300-0 type=local target=pve3 comment=theirs"],
+        // A job that is being removed goes once it has been listed.
+        rival: &[
+            "GET /cluster/replication",
+            "POST /cluster/replication id=300-0 type=local target=pve3 comment=theirs",
+        ],
         ..USUAL
     },
     Sample {

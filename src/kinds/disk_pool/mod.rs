@@ -10,6 +10,7 @@ pub(super) mod users;
 use async_trait::async_trait;
 use disks::Disks;
 use pool::{Pool, PoolId, PoolType};
+use serde::{Deserialize, Serialize};
 
 use super::guest::usage;
 use super::names::{DISK_POOL, NODE};
@@ -37,6 +38,13 @@ pub struct Observed {
     /// The devices of its node. Read only while pxctl's request for the pool is unconfirmed.
     disks: Option<Disks>,
     pool: Option<Pool>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    /// Those that pxctl asked to have the pool made of, with commas between them.
+    devices: Option<String>,
 }
 
 impl DiskPools {
@@ -91,7 +99,8 @@ impl DiskPools {
         } else if !declared.has("raidlevel") {
             step.request = step.request.with("raidlevel", "single");
         }
-        step.task(id.node, id.name)
+        let devices = Some(declared.texts("devices").join(","));
+        step.task(id.node, id.name).remember(move |memory: &mut Memory| memory.devices.clone_from(&devices))
     }
 }
 
@@ -109,7 +118,7 @@ fn destroy(id: &PoolId) -> Step {
 #[async_trait]
 impl Kind for DiskPools {
     type Observed = Observed;
-    type Memory = ();
+    type Memory = Memory;
 
     fn schema(&self) -> &Schema {
         &self.schema
@@ -159,7 +168,7 @@ impl Kind for DiskPools {
         Ok(keys)
     }
 
-    async fn observe(&self, reader: &Reader, query: &KindQuery<'_, ()>) -> Result<KindObservation<Observed>> {
+    async fn observe(&self, reader: &Reader, query: &KindQuery<'_, Memory>) -> Result<KindObservation<Observed>> {
         let (key, cluster) = (query.key, reader.cluster());
         let Some(id) = PoolId::parse(key.id()) else { return Ok(Observation::absent().into()) };
         if cluster.is_offline(id.node) {
@@ -182,6 +191,7 @@ impl Kind for DiskPools {
             return Ok(Observation::Blocked(format!("{key} {reason}")).into());
         }
         let mut live = Live { title: format!("the {key}"), attributes: pool.attributes.clone(), ..Live::default() };
+        live.occupant = pool.members.iter().chain(&pool.mounted).cloned().collect::<Vec<_>>().join(" ");
         for (field, part) in self.schema.identity().zip(key.id().split('/')) {
             live.attributes.set(field.name, part);
         }
@@ -220,10 +230,11 @@ impl Kind for DiskPools {
 
     /// Its attributes say little, so it also has to be on the disks that pxctl asked for.
     fn is_as_requested(&self, resource: &ContextOf<Self>, record: &Record, live: &Live) -> bool {
-        let devices = resource.goal.desired().map(|desired| desired.attributes.texts("devices")).unwrap_or_default();
-        let is_on_them = match resource.observed {
-            Observed { disks: Some(disks), pool: Some(pool) } => devices.iter().all(|it| disks.is_part_of(it, pool)),
-            _ => true,
+        let is_on_them = match (resource.observed, &resource.memory.devices) {
+            (Observed { disks: Some(disks), pool: Some(pool) }, Some(devices)) => {
+                devices.split(',').all(|device| disks.is_part_of(device, pool))
+            }
+            _ => false,
         };
         let exported = self.export(live, resource.observed);
         is_on_them && outside_edits::is_as_requested(&self.schema, resource, record, live, &exported)

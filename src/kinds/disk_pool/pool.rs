@@ -64,6 +64,8 @@ pub struct Pool {
     pub attributes: Attributes,
     /// The paths of its disks or partitions. Proxmox names those of a directory only by a UUID, so that has none here.
     pub members: Vec<String>,
+    /// What a directory is mounted from, which has the UUID of its file system.
+    pub mounted: Option<String>,
     /// Why no manifest can have it. It follows the pool's key in a sentence.
     pub off_limits: Option<&'static str>,
 }
@@ -90,7 +92,7 @@ fn zfs_pool(row: &Json) -> Option<(String, Pool)> {
 }
 
 fn directory(row: &Json) -> Option<(String, Pool)> {
-    let mut pool = Pool::default();
+    let mut pool = Pool { mounted: row.text("device").map(str::to_owned), ..Pool::default() };
     pool.attributes.set("filesystem", row.text("type")?);
     if !row.text("device")?.starts_with("/dev/") {
         pool.off_limits = Some("is mounted from something other than a disk");
