@@ -1,6 +1,7 @@
 //! pxctl makes a Proxmox VE cluster match YAML or HCL manifests.
 //!
-//! It is a command-line tool and a Pulumi provider, and this library is only their body. `docs/architecture.md` maps the modules.
+//! It is a command-line tool and a Pulumi provider, and this library is only their body.
+//! `docs/contributing/architecture.md` maps the modules.
 
 // Some of the engine, and of what it calls, serves only the provider.
 #![cfg_attr(not(feature = "pulumi"), allow(dead_code, unused_imports))]

@@ -1,5 +1,5 @@
 //! Scenarios that need none of the sandbox's hooks, so that they can run against a real cluster.
-//! `docs/reliability.md` lists the variables that name one. `cargo test` rehearses them in the sandbox,
+//! `docs/contributing/live-suite.md` lists the variables that name one. `cargo test` rehearses them in the sandbox,
 //! and replays what a real cluster has answered.
 
 #![allow(clippy::print_stderr)]

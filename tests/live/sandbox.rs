@@ -36,7 +36,7 @@ impl Sandbox {
         Self { cluster: Cluster::new(settings), _server: server }
     }
 
-    /// Calls `POST /sandbox/PATH`; docs/sandbox.md lists the hooks.
+    /// Calls `POST /sandbox/PATH`; docs/contributing/sandbox-hooks.md lists the hooks.
     pub fn hook(&self, path: &str, body: &Value) {
         let request = self.cluster.with_token(self.cluster.request("POST", &format!("/sandbox/{path}")));
         assert_eq!(request.json(body).send().unwrap().status(), 200, "/sandbox/{path} {body}");

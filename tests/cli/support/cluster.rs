@@ -198,7 +198,7 @@ impl Cluster {
         format!("root@pam!limited={}", token["value"].as_str().unwrap())
     }
 
-    /// Calls `POST /sandbox/PATH`; docs/sandbox.md lists the hooks.
+    /// Calls `POST /sandbox/PATH`; docs/contributing/sandbox-hooks.md lists the hooks.
     pub fn hook(&self, path: &str, body: Value) -> Value {
         let reply = self.request("POST", &format!("/sandbox/{path}")).json(&body).send().unwrap();
         assert_eq!(reply.status(), 200, "/sandbox/{path} {body}");
