@@ -2,25 +2,25 @@
 //!
 //! It is uploaded, or ordered by ACME. The client sees to it that the run's connection outlives either.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+mod observed;
+mod order;
+mod upload;
 
 use async_trait::async_trait;
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use self::observed::{Observed, config_of, files_of};
 use super::{acme_domains, config_lock, node_field, read_on};
 use crate::kinds::names::{ACME_ACCOUNT, ACME_PLUGIN, NODE_SETTINGS};
-use crate::model::{Address, Key, KindName, Record, Stored, Value};
-use crate::pve::{CUSTOM_CERTIFICATE, Chain, Cluster, Error, Json, JsonExt, OWN_CERTIFICATE, Request, Result, route};
+use crate::model::{Address, Key, KindName, Record, Value};
+use crate::pve::{CUSTOM_CERTIFICATE, Cluster, Json, JsonExt, OWN_CERTIFICATE, Request, Result, route};
 use crate::resource::compare::{compare, worth_declaring};
 use crate::resource::export::{Omission, Reason};
 use crate::resource::permissions::Permissions;
 use crate::resource::preflight::Preflight;
-use crate::resource::rest::Rows;
 use crate::resource::{
     AttributeDiff, Capabilities, ContextOf, DataLoss, Dependent, Desired, Diff, Goal, ImportPolicy, Kind,
-    KindObservation, KindQuery, Lifecycle, Links, Live, Next, Query, Reader, RequiredPrivileges, ResourceContext, Step,
+    KindObservation, KindQuery, Lifecycle, Links, Live, Next, Reader, RequiredPrivileges, ResourceContext, Step,
     TargetEvent, outside_edits,
 };
 use crate::schema::{Attributes, Field, FieldMode, Format, Problem, Schema, Type};
@@ -29,15 +29,6 @@ const PEM: &str = "certificate";
 
 pub struct Certificates(Schema);
 
-#[derive(Default)]
-pub struct Observed {
-    /// What the node says of its custom certificate. Null if it has none.
-    custom: Json,
-    /// That of the certificate which it serves otherwise.
-    own_fingerprint: String,
-    config: Json,
-}
-
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Memory {
@@ -45,82 +36,8 @@ pub struct Memory {
     superseded: Option<String>,
 }
 
-async fn files_of(reader: &Reader, node: &str) -> Result<Rows> {
-    reader.index(Request::get(route!("/nodes/{}/certificates/info", node)), "filename").await
-}
-
-async fn config_of(reader: &Reader, node: &str) -> Result<Arc<Json>> {
-    let path = route!("/nodes/{}/config", node);
-    reader.per_plan(&path, reader.get(path.clone())).await
-}
-
 fn is_acme_object(kind: &KindName) -> bool {
     [ACME_ACCOUNT, ACME_PLUGIN].contains(kind)
-}
-
-fn chain_in(value: &Value) -> Option<Chain> {
-    Chain::parse(value.as_str()?).ok()
-}
-
-/// Gives an uploaded certificate one spelling, and checks it against its key.
-fn complete_upload(attributes: &mut Attributes) -> Option<Problem> {
-    let chain = match Chain::parse(attributes.text(PEM)?) {
-        Ok(chain) => chain,
-        Err(fault) => return Some(Problem::new(PEM, format!("`{PEM}` {fault}")).in_key()),
-    };
-    attributes.set(PEM, Value::from(chain.to_pem()).marked(attributes.value(PEM).marks));
-    let fault = chain.key_as_pem(attributes.text("key")?).err()?;
-    Some(Problem::new("key", format!("`key` {fault}")).in_key())
-}
-
-impl Observed {
-    fn fingerprint(&self) -> Option<&str> {
-        self.custom.text("fingerprint")
-    }
-
-    fn names(&self) -> impl Iterator<Item = &str> {
-        self.custom["san"].rows().iter().filter_map(Json::as_str)
-    }
-
-    fn expiry(&self) -> Option<Timestamp> {
-        Timestamp::from_second(self.custom.integer("notafter")?.try_into().ok()?).ok()
-    }
-
-    /// Proxmox shows only the first certificate of a chain. The declared or recorded chain that starts with that one
-    /// stands for the whole.
-    fn chain(&self, query: &Query) -> Option<Value> {
-        let recorded = query.record.into_iter().flat_map(|record| {
-            [record.requested.get(PEM), record.attributes.get(PEM).and_then(|kept| kept.value.as_ref())]
-        });
-        let recorded = recorded.filter_map(|stored| match stored? {
-            Stored::Value(json) => Some(Value::from_json(json)),
-            Stored::Digest(_) => None,
-        });
-        let declared = query.goal.desired().map(|desired| desired.attributes.value(PEM).unmarked());
-        let is_served =
-            |value: &Value| chain_in(value).is_some_and(|it| Some(&*it.fingerprint()) == self.fingerprint());
-        let known = declared.into_iter().chain(recorded).find(is_served);
-        known.or_else(|| Some(self.custom.text("pem")?.trim_end().into()))
-    }
-
-    fn attributes(&self, query: &Query) -> Attributes {
-        let mut attributes = acme_domains::read(&self.config);
-        let Some(chain) = self.chain(query) else { return attributes };
-        attributes.set(PEM, chain);
-        for name in ["fingerprint", "subject", "issuer"] {
-            attributes.set(name, self.custom.text(name).unwrap_or_default());
-        }
-        attributes.set("names", Value::list(self.names().map(Value::from)));
-        if let Some(expiry) = self.expiry() {
-            attributes.set("not_after", expiry.to_string());
-        }
-        attributes
-    }
-}
-
-/// Whether the certificate that the node has is not from the account that it will have.
-fn changes_account(resource: &ResourceContext, diff: &Diff) -> bool {
-    diff.touches("account") || resource.live().is_some_and(|live| !live.attributes.has("domains"))
 }
 
 impl Certificates {
@@ -143,88 +60,6 @@ impl Certificates {
         ]);
         Self(Schema::new("certificate", "The certificate of a node's API and web UI, uploaded or by ACME.", fields))
     }
-
-    /// Adds what an upload needs. Returns whether the node gets another certificate.
-    fn diff_upload(resource: &ContextOf<Self>, desired: &Desired, diff: &mut Diff) -> bool {
-        let wanted = desired.attributes.value(PEM);
-        let recorded = resource.record.and_then(|record| record.attributes.get(PEM)?.value.as_ref());
-        // Only the record shows that the rest of the chain has changed.
-        if let Some(recorded) = recorded.filter(|it| !resource.digests.matches(it, wanted))
-            && !diff.touches(PEM)
-            && !resource.ignores(PEM)
-        {
-            diff.attributes.push(AttributeDiff::new(PEM, Some(recorded.shown(wanted.marks)), Some(wanted.clone())));
-        }
-        // With these, Proxmox would order a certificate over this one when it is about to expire.
-        for path in ["domains", "account"] {
-            if let Some(present) = resource.live().and_then(|live| live.attributes.get(path))
-                && !diff.touches(path)
-            {
-                diff.attributes.push(AttributeDiff::new(path, Some(present.clone()), None));
-            }
-        }
-        // A certificate has only one key, so that never changes alone.
-        if !diff.touches(PEM) {
-            diff.take("key");
-            return false;
-        }
-        let Some(chain) = chain_in(wanted) else { return true };
-        let present = resource.observed.custom.text("pem").and_then(|pem| Chain::parse(pem).ok());
-        if !desired.attributes.has("key") && !present.is_some_and(|present| present.has_key_of(&chain)) {
-            diff.problems.push(Problem::new(PEM, "the node lacks the key of this certificate: set `key`").in_key());
-        }
-        let fingerprint = chain.fingerprint();
-        if resource.observed.fingerprint() == Some(&fingerprint) {
-            return false;
-        }
-        diff.note(format!("its fingerprint will be {fingerprint}, which whatever pins the present one has to get"));
-        diff.planned.set("fingerprint", fingerprint);
-        true
-    }
-
-    /// Adds an order if one is due. Returns whether it is.
-    fn diff_order(resource: &ContextOf<Self>, diff: &mut Diff) -> bool {
-        let observed = resource.observed;
-        let after = diff.outcome(resource.live().map_or(&Attributes::default(), |live| &live.attributes));
-        let is_due = observed.fingerprint().is_none()
-            || observed.fingerprint() == resource.memory.superseded.as_deref()
-            || changes_account(resource, diff)
-            || acme_domains::names(&after) != observed.names().collect::<BTreeSet<_>>()
-            || observed.expiry().is_some_and(|expiry| expiry < Timestamp::now());
-        if is_due {
-            diff.pending_work.push("order a certificate".to_owned());
-            diff.note("it gets a new fingerprint, which the apply prints once the authority has issued it");
-        }
-        is_due
-    }
-
-    fn upload(node: &str, desired: &Desired, diff: &Diff) -> Result<Step> {
-        let chain = chain_in(desired.attributes.value(PEM));
-        let chain = chain.ok_or_else(|| Error::other(format!("`{PEM}` is not known")))?;
-        let key = desired.attributes.text("key").map(|key| chain.key_as_pem(key)).transpose();
-        let request = Request::post(route!("/nodes/{}/certificates/custom", node))
-            .with("certificates", chain.to_pem())
-            .with_some("key", key.map_err(|fault| Error::other(format!("`key` {fault}")))?)
-            .with("restart", 1);
-        let mut step = Step::new("uploading", request);
-        for path in [PEM, "key"].into_iter().filter(|path| diff.touches(path)) {
-            step.assumes.set(path, desired.attributes.value(path).clone());
-            step = step.writing(path);
-        }
-        Ok(step)
-    }
-
-    fn set_domains(node: &str, resource: &ContextOf<Self>, diff: &Diff) -> Step {
-        let config = &resource.observed.config;
-        let request = acme_domains::write(node, config, &diff.outcome(&acme_domains::read(config)));
-        let mut step = Step { overwrites: true, ..Step::new("setting its domains", request) };
-        step.writes.extend(["domains", "account"].into_iter().filter(|path| diff.touches(path)).map(str::to_owned));
-        if changes_account(resource, diff) {
-            let present = resource.observed.fingerprint().map(str::to_owned);
-            step = step.remember(move |memory: &mut Memory| memory.superseded.clone_from(&present));
-        }
-        step.lock(config_lock(node))
-    }
 }
 
 #[async_trait]
@@ -245,7 +80,7 @@ impl Kind for Certificates {
             attributes.has(path).then(|| Problem::new(path, format!("`{path}` goes with `{needed}`")).in_key())
         };
         let problem = match (attributes.has(PEM), attributes.has("domains")) {
-            (true, false) => stray("account", "domains").or_else(|| complete_upload(attributes)),
+            (true, false) => stray("account", "domains").or_else(|| upload::complete(attributes)),
             (false, true) => stray("key", PEM).or_else(|| acme_domains::complete(attributes)),
             _ => Some(Problem::new("", "set either `certificate`, to upload one, or `domains`, to order one").in_key()),
         };
@@ -303,9 +138,9 @@ impl Kind for Certificates {
             }
         }
         let is_new = if desired.attributes.has(PEM) {
-            Self::diff_upload(resource, desired, &mut diff)
+            upload::add_to_diff(resource, desired, &mut diff)
         } else {
-            Self::diff_order(resource, &mut diff)
+            order::add_to_diff(resource, &mut diff)
         };
         if is_new {
             let follows = |field: &&Field| field.mode == FieldMode::Computed || field.name == PEM;
@@ -367,9 +202,9 @@ impl Kind for Certificates {
         };
         let step = match resource.goal {
             Goal::Match(_) if diff.touches("domains") || diff.touches("account") => {
-                Self::set_domains(node, resource, diff)
+                order::set_domains(node, resource, diff)
             }
-            Goal::Match(desired) if diff.touches(PEM) => forced(Self::upload(node, desired, diff)?),
+            Goal::Match(desired) if diff.touches(PEM) => forced(upload::step(node, desired, diff)?),
             Goal::Match(_) if !diff.pending_work.is_empty() => {
                 let request = Request::post(route!("/nodes/{}/certificates/acme/certificate", node));
                 forced(Step::new("ordering", request).task(node, "acmenewcert"))
