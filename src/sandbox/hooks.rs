@@ -55,6 +55,7 @@ struct ClusterChange {
     ha_delay_ms: Option<u64>,
     ha_frozen: Option<bool>,
     dnsmasq: Option<bool>,
+    frr: Option<bool>,
     open_vswitch: Option<bool>,
     #[serde(default)]
     failing_reload: BTreeMap<String, bool>,
@@ -196,6 +197,7 @@ fn change_cluster(cluster: &mut Cluster, change: ClusterChange) -> Result<()> {
     conditions.capacities.extend(change.capacity);
     conditions.memory.extend(change.memory);
     conditions.has_dnsmasq = change.dnsmasq.unwrap_or(conditions.has_dnsmasq);
+    conditions.has_frr = change.frr.unwrap_or(conditions.has_frr);
     conditions.has_open_vswitch = change.open_vswitch.unwrap_or(conditions.has_open_vswitch);
     conditions.ha_frozen = change.ha_frozen.unwrap_or(conditions.ha_frozen);
     if !conditions.ha_frozen {

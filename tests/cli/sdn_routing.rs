@@ -169,3 +169,47 @@ fn what_proxmox_would_refuse_stops_the_plan() {
         lab.apply("").exits(1).writes_nothing().says(phrase);
     }
 }
+
+#[test]
+fn each_node_that_comes_to_route_needs_frr() {
+    let evpn = "sdn_controller: { main: { type: evpn, asn: 65000, peers: [192.0.2.11] } }\n";
+    let zone =
+        format!("{evpn}sdn_zone: {{ routed: {{ type: evpn, controller: main, vrf_vxlan: 4000, nodes: [pve2] }} }}");
+    let bgp = "sdn_controller: { up: { type: bgp, node: pve2, asn: 65000, peers: [192.0.2.1] } }";
+    let isis = "sdn_controller:
+  up: { type: isis, node: pve2, isis_domain: lab, isis_ifaces: [eno2], isis_net: 49.0001.1921.6800.2001.00 }";
+    for manifest in [FABRIC, &zone, bgp, isis] {
+        let lab = Lab::with(manifest);
+        lab.hook("cluster", json!({ "frr": false }));
+        let refusal = lab.apply("");
+        refusal.exits(1).writes_nothing().says("needs FRR on pve2").says("apt install frr").never_says("pve3");
+        lab.hook("cluster", json!({ "frr": true }));
+        lab.converge();
+        lab.hook("cluster", json!({ "frr": false }));
+        lab.pxctl("destroy --yes").succeeds();
+    }
+}
+
+#[test]
+fn a_peer_that_a_node_has_no_route_to_is_refused_until_an_interface_gives_it_one() {
+    // The nodes have a gateway for IPv4 only.
+    for manifest in [
+        "sdn_controller: { up: { type: bgp, node: pve2, asn: 65000, peers: ['fd00:7::1'] } }\n",
+        "sdn_zone: { far: { type: vxlan, nodes: [pve2], peers: ['fd00:7::1'] } }\n",
+    ] {
+        let lab = Lab::with(manifest);
+        lab.rejects_at("peers:").says("node pve2 has no route").says("`gateway6`").never_says("pve1");
+        lab.manifest(format!("{manifest}interface: {{ eno2: {{ node: pve2, type: eth, cidr6: 'fd00:7::2/64' }} }}"));
+        lab.converge();
+        lab.edit("fd00:7::1", "fd00:7::3");
+        lab.converge();
+        lab.edit("fd00:7::3", "fd00:8::1");
+        lab.apply("").exits(1).writes_nothing().says("node pve2 has no route");
+    }
+}
+
+#[test]
+fn an_evpn_controller_needs_a_route_on_every_node_that_learns_none() {
+    let lab = Lab::with(FABRIC.to_owned() + &CONTROLLER.replace("fabric: mesh", "peers: ['fd00:7::1']"));
+    lab.apply("").exits(1).writes_nothing().says("node pve3 has no route").never_says("node pve1 has no route");
+}

@@ -11,7 +11,7 @@ use super::fields::INTERFACE_TYPES;
 use super::node::{self, Interface, Network, PORTS, beneath, is_bridge, lacks_package, port_key};
 use super::port::{self, is_physical};
 use super::reload::Reloads;
-use super::{INTERFACE, fabric, ovs, validate, writable};
+use super::{INTERFACE, fabric, ovs, routing_nodes, validate, writable};
 use crate::kinds::guest::usage;
 use crate::kinds::names::OVS_BRIDGE_OF;
 use crate::model::{Address, Key, Record, RecordedValues, Value};
@@ -158,6 +158,11 @@ pub fn sees_bridge(permissions: &Permissions, name: &str) -> bool {
     permissions.allows(&path, "SDN.Audit") || permissions.allows(&path, "SDN.Use")
 }
 
+pub fn sees_all_bridges(permissions: &Permissions) -> bool {
+    // No rule can name this bridge, so it has only what is granted for all of them.
+    sees_bridge(permissions, "*")
+}
+
 #[async_trait]
 impl Kind for Interfaces {
     type Observed = Option<Staged>;
@@ -187,8 +192,9 @@ impl Kind for Interfaces {
         let ovs_bridge_of = |port: &str| Key::new(OVS_BRIDGE_OF.on_node(node), port);
         let ovs_ports = attributes.texts("ovs_ports").into_iter().map(ovs_bridge_of);
         let lower = beneath(attributes).into_iter().filter(|(path, _)| *path != "ovs_ports");
+        let routes = routing_nodes::routes_of(node, attributes);
         Links {
-            provides: bridge.chain([port_key(node, name)]).chain(ovs_ports).collect(),
+            provides: bridge.chain([port_key(node, name)]).chain(ovs_ports).chain(routes).collect(),
             uses: lower.map(|(_, port)| port_key(node, port)).collect(),
             follows: Vec::from_iter(is_physical(attributes).then(|| ovs_bridge_of(name))),
             claims: ports.chain(gateways).collect(),

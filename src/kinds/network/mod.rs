@@ -16,6 +16,7 @@ mod reload;
 mod reload_impact;
 mod routing_check;
 mod routing_fields;
+mod routing_nodes;
 mod running;
 mod sdn;
 mod sdn_apply;

@@ -6,8 +6,8 @@ use super::config::{Config, Level, Objects, subnet_parts};
 use super::dependents::local_bridge_key;
 use super::interface::sees_bridge;
 use super::node::{Network, is_bridge, lacks_package};
-use super::routing_check;
 use super::sdn::acl_path;
+use super::{routing_check, routing_nodes};
 use crate::kinds::firewall::of_vnet;
 use crate::kinds::names::{SDN_DNS, SDN_IPAM};
 use crate::model::Key;
@@ -18,8 +18,8 @@ use crate::schema::{Attributes, FieldMode, Problem};
 
 /// Before this, an update replaces the whole object.
 const PARTIAL_UPDATES_SINCE: Version = Version(8, 1);
-/// Not every release of 8.1 names dnsmasq among a node's packages.
-const LISTS_DNSMASQ_SINCE: Version = Version(8, 2);
+/// Not every release of 8.1 names dnsmasq and FRR among a node's packages.
+const LISTS_PACKAGES_SINCE: Version = Version(8, 2);
 
 pub async fn object(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut Diff) -> Result<()> {
     let Some(key) = resource.key else { return Ok(()) };
@@ -52,9 +52,12 @@ pub async fn object(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut 
     if level == Level::Controller || level == Level::Fabric && present.is_empty() {
         preflight.privilege("", &[&format!("/sdn/{}s", level.parameter())], &["SDN.Allocate"]);
     }
+    let after = if resource.goal.destroys() { Attributes::default() } else { diff.outcome(&present) };
     if level == Level::Fabric {
-        let after = if resource.goal.destroys() { Attributes::default() } else { diff.outcome(&present) };
         routing_check::fabric(&mut preflight, &present, &after).await?;
+    }
+    if resource.cluster.version >= LISTS_PACKAGES_SINCE {
+        routing_nodes::check_frr(&mut preflight, level, &present, &after).await;
     }
     if edits && resource.live().is_some() && !resource.goal.destroys() {
         preflight.version("", &format!("changing {key}"), PARTIAL_UPDATES_SINCE);
@@ -62,7 +65,7 @@ pub async fn object(reader: &Reader, resource: &ResourceContext<'_>, diff: &mut 
     if level == Level::Zone {
         let zone = diff.outcome(&present);
         services(&mut preflight, &zone, diff).await?;
-        if diff.touches("dhcp") && zone.has("dhcp") && resource.cluster.version >= LISTS_DNSMASQ_SINCE {
+        if diff.touches("dhcp") && zone.has("dhcp") && resource.cluster.version >= LISTS_PACKAGES_SINCE {
             dhcp_server(&mut preflight).await;
         }
     }
@@ -187,6 +190,7 @@ pub async fn together(reader: &Reader, members: &[Member<'_>]) -> Result<Vec<(Ke
     let staged = Config::whole(reader).await?;
     let objects = outcome(staged.clone(), members);
     let mut problems = routing_check::together(&staged, &objects, members);
+    problems.extend(routing_nodes::unreachable_peers(reader, &objects, members).await?);
     for (member, attributes) in members.iter().filter_map(|member| Some((member, objects.get(member.key)?))) {
         let mut refuse = |path: &str, message: String| problems.push((member.key.clone(), Problem::new(path, message)));
         let (name, vnet) = (member.key.id(), subnet_parts(member.key).0);

@@ -70,8 +70,11 @@ fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 /// Of all the packages, only the optional ones that networks need. Each is listed if it is installed.
 fn packages(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     cluster.reach(call.node())?;
-    let packages =
-        [("dnsmasq", cluster.conditions.has_dnsmasq), ("openvswitch-switch", cluster.conditions.has_open_vswitch)];
+    let packages = [
+        ("dnsmasq", cluster.conditions.has_dnsmasq),
+        ("frr-pythontools", cluster.conditions.has_frr),
+        ("openvswitch-switch", cluster.conditions.has_open_vswitch),
+    ];
     let installed = packages.into_iter().filter(|(_, is_installed)| *is_installed);
     list(installed.map(|(name, _)| json!({ "Package": name, "CurrentState": "Installed" })))
 }

@@ -123,6 +123,7 @@ pub struct Conditions {
     pub ha_delay: Duration,
     pub ha_frozen: bool,
     pub has_dnsmasq: bool,
+    pub has_frr: bool,
     pub has_open_vswitch: bool,
     /// The nodes on which `ifreload` fails.
     pub failing_reloads: BTreeSet<String>,
@@ -186,6 +187,7 @@ impl Cluster {
                 ha_delay: Duration::from_millis(200),
                 ha_frozen: false,
                 has_dnsmasq: true,
+                has_frr: true,
                 has_open_vswitch: true,
                 failing_reloads: BTreeSet::new(),
                 lxc_lines: BTreeMap::new(),
