@@ -13,7 +13,7 @@ use crate::model::{Secrets, Value};
 use crate::plan::{Action, Approval, Change, Consent, Plan, RequiredConsent};
 use crate::pve::Version;
 use crate::resource::{AttributeDiff, Impact};
-use crate::schema::is_within;
+use crate::schema::{Field, is_within};
 
 const INDENT: &str = "      ";
 /// A shorter plan is its own summary.
@@ -124,8 +124,9 @@ pub(super) fn advice(change: &Change, need: &RequiredConsent) -> String {
     let flag = format!("{} {}", need.consent.flag(), shell_word(&need.id));
     let is_taken = matches!(change.action, Action::Adopt | Action::Overwrite);
     let schema = change.kind.schema();
-    // The last field of an identity is the object's own name or number.
-    let own_name = schema.identity().last().map(|field| field.name);
+    // The last field of an identity is the object's own name or number, unless it says what the object is for.
+    let is_free = |field: &&Field| field.reference.is_none() && !field.is_predefined;
+    let own_name = schema.identity().last().filter(is_free).map(|field| field.name);
     let own_name = own_name.filter(|name| change.desired.as_ref().is_some_and(|desired| desired.attributes.has(name)));
     match (need.consent, own_name) {
         (Consent::Adopt | Consent::Overwrite | Consent::TakeOver, Some(name)) if is_taken => {

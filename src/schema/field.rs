@@ -122,6 +122,8 @@ pub struct Field {
     pub is_costly: bool,
     /// It is part of the object's key.
     pub is_identity: bool,
+    /// Its value picks one of the things that Proxmox offers, so no other value would do as well.
+    pub is_predefined: bool,
     /// Plans and the state show where an object is, so its value cannot be sensitive.
     pub never_sensitive: bool,
     /// It is a path on this machine, in which `~` is the home folder.
@@ -166,6 +168,7 @@ impl Field {
             same_member: None,
             is_costly: false,
             is_identity: false,
+            is_predefined: false,
             never_sensitive: false,
             is_local_path: false,
             purpose: None,
@@ -196,6 +199,7 @@ impl Field {
         members_by(test: fn(&Value, &Value) -> bool) => same_member = Some(test);
         root_only() => access = Some(Access::Root);
         costly() => is_costly = true;
+        predefined() => is_predefined = true;
         never_sensitive() => never_sensitive = true;
         local_path() => is_local_path = true;
         purpose(purpose: Purpose) => purpose = Some(purpose);

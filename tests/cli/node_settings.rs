@@ -157,7 +157,7 @@ fn every_standard_repository_goes_on_and_off() {
 #[test]
 fn a_repository_that_is_there_is_a_collision_and_one_that_is_not_is_off() {
     let lab = Lab::with(repository("handle: enterprise, enabled: false"));
-    lab.needs_consent(&["--overwrite apt_repository.it"]);
+    lab.needs_consent(&["--overwrite apt_repository.it"]).never_says("Choose another");
     assert_eq!(is_on(&lab, "enterprise"), Some(false));
     lab.manifest(repository("handle: test, enabled: false"));
     lab.converge_with("--adopt apt_repository.it").writes_nothing();
@@ -196,4 +196,10 @@ fn what_takes_sys_modify_on_the_root_is_imported_only_by_name() {
     let kinds = "backup_job,firewall_alias,acme_plugin,acme_account,node,apt_repository,certificate";
     lab.pxctl(&format!("import --all --yes --kind {kinds}")).succeeds().says("Imported 13 objects").writes_nothing();
     lab.assert_settled();
+}
+
+#[test]
+fn a_collision_on_a_node_does_not_advise_another_node() {
+    let lab = Lab::with(node("timezone: Asia/Tokyo"));
+    lab.needs_consent(&["--overwrite node.pve2"]).never_says("Choose another");
 }

@@ -105,7 +105,7 @@ impl Repositories {
         let doc = "`enterprise`, `no-subscription`, `test`, or one of Ceph's, such as `ceph-squid-no-subscription`.";
         let fields = vec![
             node_field("node", "The node that has it.").required(),
-            Field::new("handle", handle, doc).identity().required(),
+            Field::new("handle", handle, doc).identity().predefined().required(),
             Field::new("enabled", Type::Bool, "Take packages from it.").default("1"),
             Lifecycle::field(),
         ];
