@@ -20,6 +20,8 @@ pub struct Commits<'a> {
     areas: BTreeMap<Key, Area>,
     /// New objects share a turn, and with it the reads of their listing. Any other change, and a commit, has its own.
     turn: tokio::sync::RwLock<()>,
+    /// Held for writing while a transaction opens, which may take the lock that some unstaged writes have to present.
+    opening: tokio::sync::RwLock<()>,
     progress: tokio::sync::Mutex<Progress>,
 }
 
@@ -54,7 +56,15 @@ impl From<StageError> for Stop {
 
 impl<'a> Commits<'a> {
     pub fn new(applier: &'a Applier<'a>, plan: &'a Plan, earlier: &'a Records) -> Self {
-        Self { applier, plan, earlier, areas: plan.areas(), turn: Default::default(), progress: Default::default() }
+        Self {
+            applier,
+            plan,
+            earlier,
+            areas: plan.areas(),
+            turn: Default::default(),
+            opening: Default::default(),
+            progress: Default::default(),
+        }
     }
 
     fn executor<'d>(
@@ -84,16 +94,16 @@ impl<'a> Commits<'a> {
     ) -> Result<T, Stop> {
         let change = &self.plan.changes[index];
         let area = change.staging().and_then(|(_, name)| self.areas.get_key_value(&name));
-        let Some(((name, area), key)) = area.zip(change.key.as_ref()) else {
-            if change.kind.capabilities().shares_lock_of.is_none() {
-                return work(None).await;
-            }
-            // The lock is neither taken nor released meanwhile.
-            let _turn = self.turn.write().await;
+        let area = area.zip(change.key.as_ref());
+        if area.is_none() && change.kind.capabilities().shares_lock_of.is_none() {
             return work(None).await;
-        };
+        }
         let is_new = change.action == Action::Create && change.record.is_none();
         let _turn = if is_new { Either::Left(self.turn.read().await) } else { Either::Right(self.turn.write().await) };
+        let Some(((name, area), key)) = area else {
+            let _unopened = self.opening.read().await;
+            return work(None).await;
+        };
         let mut progress = self.progress.lock().await;
         if self.applier.interrupt.is_cancelled() {
             return Err(Stop::Interrupted);
@@ -117,6 +127,7 @@ impl<'a> Commits<'a> {
     }
 
     async fn open(&self, progress: &mut Progress, name: &Key, area: &Area, journal_owner: usize) -> Result<(), Stop> {
+        let _opening = self.opening.write().await;
         let records = self.applier.store.snapshot().await?.records;
         let mut transaction = StagedTransaction::recall(name, records.values(), |key| area.has(key));
         let coming = area.members.iter().filter(|index| !progress.through.contains(index));
