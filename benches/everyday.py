@@ -44,7 +44,8 @@ def _compare(
     random.Random(0).shuffle(turns)
     for connections in turns:
         if connections is None:
-            ours.append(check(pxctl.plan()))
+            # Nothing watches the bare loop, so one run has to do for the memory.
+            ours.append(check(pxctl.plan(watch_memory=not ours)))
         else:
             loops[connections].append(bare.fetch(pxctl.cluster, paths, connections))
     best = min(loops, key=lambda connections: median(loops[connections]))

@@ -123,14 +123,24 @@ def _megabytes(pid: int) -> float:
         return 0
 
 
-def measure(command: Sequence[str | Path], folder: Path, environment: dict[str, str], cluster: Cluster | None) -> Run:
-    """Runs `command` with only that environment, and times it from its start to its exit."""
+def measure(
+    command: Sequence[str | Path],
+    folder: Path,
+    environment: dict[str, str],
+    cluster: Cluster | None,
+    *,
+    watch_memory: bool = True,
+) -> Run:
+    """Runs `command` with only that environment, and times it from its start to its exit.
+
+    Watching its memory takes CPU from it, and from a server on this machine.
+    """
     logged = cluster.log.stat().st_size if cluster and cluster.log.exists() else 0
     peaks, ended = [0.0], threading.Event()
 
     # The kernel's own account of a child's peak leaves out its children, and includes this interpreter.
     def watch(pid: int) -> None:
-        while not ended.wait(0.025):
+        while watch_memory and not ended.wait(0.025):
             peaks.append(_megabytes(pid))
 
     with tempfile.TemporaryFile("w+") as output:

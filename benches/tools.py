@@ -39,12 +39,12 @@ class Pxctl:
     def set(self, **variables: object) -> None:
         self.environment |= {f"PXCTL_VAR_{name}": str(value) for name, value in variables.items()}
 
-    def run(self, *arguments: str) -> Run:
+    def run(self, *arguments: str, watch_memory: bool = True) -> Run:
         command: list[str | Path] = [self.binary, *arguments, "-f", "cluster.yaml"]
-        return measure(command, self.folder, self.environment, self.cluster)
+        return measure(command, self.folder, self.environment, self.cluster, watch_memory=watch_memory)
 
-    def plan(self) -> Run:
-        return self.run("plan", "--detailed-exitcode")
+    def plan(self, *, watch_memory: bool = True) -> Run:
+        return self.run("plan", "--detailed-exitcode", watch_memory=watch_memory)
 
     def apply(self) -> Run:
         return self.run("apply", "--yes")

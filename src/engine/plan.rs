@@ -12,7 +12,7 @@ use crate::plan::{self, Approval, Consent, Consents, Id, Options, Plan, Reviewed
 use crate::pve::Version;
 
 /// Which part of the stack a plan is about, and what is to become of it.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Selection {
     pub targets: Vec<Id>,
     pub excludes: Vec<Id>,
@@ -73,9 +73,8 @@ pub struct PlanOutcome {
 impl Workspace {
     /// Plans, without locking the state.
     pub async fn plan(&self, request: &PlanRequest) -> Result<PlanOutcome> {
-        let mut snapshot = self.read_state().await?;
-        let lineage = snapshot.lineage().map(str::to_owned);
-        self.with_session(async |session| {
+        self.with_session_and_state(async |session, mut snapshot| {
+            let lineage = snapshot.lineage().map(str::to_owned);
             let cluster = session.connection.fingerprint.clone();
             let state = self.stack_state(&mut snapshot, &session)?;
             let (mut plan, _) = session.plan(&state, &request.selection, &request.options()).await?;

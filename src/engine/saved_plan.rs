@@ -38,6 +38,13 @@ pub struct SavedPlan {
     pub begun: bool,
 }
 
+impl SavedPlan {
+    /// Whether it has this selection, and holds an apply to no change at all.
+    pub fn allows_nothing_in(&self, selection: &Selection) -> bool {
+        self.selection == *selection && self.reviewed_plan.is_empty() && !self.begun
+    }
+}
+
 /// A plan that came before an apply. Either way, the apply has to be of the same stack, state and cluster.
 pub enum EarlierPlan {
     /// The apply may do no more than it showed.

@@ -12,6 +12,7 @@ use crate::eval::Variables;
 use crate::pve::Client;
 use crate::resource::machine::Machine;
 use crate::schema::Attributes;
+use crate::state::Snapshot;
 
 /// How long closing ephemerals may take. What is left open is closed by the next run.
 const CLOSING_TIME: Duration = Duration::from_secs(15);
@@ -70,6 +71,19 @@ impl Workspace {
     /// Connects, runs `work`, and closes what was opened, however that ends.
     pub(super) async fn with_session<T>(&self, work: impl AsyncFnOnce(Session) -> Result<T>) -> Result<T> {
         self.with_access(async |access| work(self.frontend.interruptible(access.connect()).await?).await).await
+    }
+
+    /// The same, reading the state without locking it while the cluster answers.
+    pub(super) async fn with_session_and_state<T>(
+        &self,
+        work: impl AsyncFnOnce(Session, Snapshot) -> Result<T>,
+    ) -> Result<T> {
+        self.with_access(async |access| {
+            let connecting = self.frontend.interruptible(access.connect());
+            let (session, snapshot) = tokio::try_join!(biased; connecting, self.read_state())?;
+            work(session, snapshot).await
+        })
+        .await
     }
 
     /// The same for `work` that connects by itself.

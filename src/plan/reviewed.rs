@@ -188,6 +188,10 @@ fn unseen_drift(change: &Change) -> Option<String> {
 }
 
 impl ReviewedPlan {
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty() && self.waiting.is_empty()
+    }
+
     pub fn of(plan: &Plan, secrets: &Secrets) -> Self {
         let salt = random_id();
         let redactor = Redactor { secrets, digests: Digests::new(&salt) };

@@ -11,12 +11,14 @@ use crate::model::random_id;
 use crate::render::{plan_json, plan_markdown, plan_text};
 
 pub async fn run(console: &Console, args: PlanArgs) -> Outcome {
-    let flags = SavedRun::recall(&args.stack_args)?.stack_flags;
+    let SavedRun { stack_flags: flags, plan: last, .. } = SavedRun::recall(&args.stack_args)?;
     let selection =
         Selection { destroy: args.destroy, safeguards: args.safeguards.safeguards(), ..args.selectors.selection() };
     let variables = if args.destroy { Variables::Optional } else { Variables::Required };
     // A plan that fails has shown nothing, and a bare `apply --yes` after it may do just that.
-    let nothing = SavedPlan { selection: selection.clone(), ..SavedPlan::default() };
+    // An empty plan from the last run says so already, which saves writing the file twice.
+    let nothing = last.filter(|last| last.allows_nothing_in(&selection));
+    let nothing = nothing.unwrap_or_else(|| SavedPlan { selection: selection.clone(), ..SavedPlan::default() });
     let workspace =
         SavedRun::new(flags.clone(), Some(nothing)).remember_and_open(console, &args.stack_args, variables)?;
     if let Some(path) = &args.out {
