@@ -84,6 +84,11 @@ impl Value {
         self
     }
 
+    /// Stands for a secret that is set, and that pxctl cannot or must not hold.
+    pub fn withheld() -> Self {
+        Self::from(Self::SENSITIVE_TEXT).marked(Marks::SENSITIVE)
+    }
+
     /// The same value without marks at any depth. This reveals a secret.
     pub fn unmarked(&self) -> Self {
         let strip = |items: &[Value]| Arc::new(items.iter().map(Self::unmarked).collect());

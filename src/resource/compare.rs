@@ -40,10 +40,11 @@ pub fn compare(schema: &Schema, resource: &ResourceContext, desired: &Desired) -
 /// Compares a write-only attribute with what Proxmox has `shown` of it in clear, which tells more than the record does.
 pub fn compare_shown_secret(resource: &ResourceContext, path: &str, shown: &str, diff: &mut Diff) {
     let Some(wanted) = resource.goal.desired().and_then(|desired| desired.attributes.get(path)) else { return };
-    let differs = wanted.as_str().is_some_and(|text| text != shown);
-    if differs && !diff.touches(path) && !resource.ignores(path) {
-        let before = Value::from(Value::SENSITIVE_TEXT).marked(Marks::SENSITIVE);
-        let change = AttributeDiff::new(path, Some(before), Some(wanted.clone()));
+    let Some(text) = wanted.as_str().filter(|_| !resource.ignores(path)) else { return };
+    if text == shown {
+        diff.take(path);
+    } else if !diff.touches(path) {
+        let change = AttributeDiff::new(path, Some(Value::withheld()), Some(wanted.clone()));
         diff.attributes.push(AttributeDiff { drift: true, ..change });
     }
 }

@@ -7,7 +7,7 @@ use super::user::{self, Users};
 use super::{realm_sync, rights};
 use crate::kinds::names::{DIRECTORY_REALM, USER};
 use crate::kinds::text::{self, HOST, LATIN1, latin1};
-use crate::model::{Key, Marks, Value};
+use crate::model::{Key, Value};
 use crate::pve::{Json, JsonExt, Result};
 use crate::resource::compare::compare_shown_secret;
 use crate::resource::permissions::Permissions;
@@ -187,7 +187,7 @@ impl Table for Realms {
             attributes.set("mode", "ldaps");
         }
         if attributes.has("tfa.key") {
-            attributes.set("tfa.key", Value::from(Value::SENSITIVE_TEXT).marked(Marks::SENSITIVE));
+            attributes.set("tfa.key", Value::withheld());
         }
     }
 

@@ -4,9 +4,10 @@ use async_trait::async_trait;
 
 use super::sdn_apply::Applies;
 use crate::pve::{Json, JsonExt, Result};
+use crate::resource::compare::compare_shown_secret;
 use crate::resource::preflight::Preflight;
 use crate::resource::rest::{Endpoint, Privileges, RestContext, Table};
-use crate::resource::{AttributeDiff, Diff, Lifecycle, RequiredPrivileges, ResourceContext, Stage};
+use crate::resource::{Diff, Lifecycle, RequiredPrivileges, ResourceContext, Stage};
 use crate::schema::{Attributes, Field, Format, Problem, Schema, Type, Variant};
 
 const PRIVILEGES: Privileges = Privileges { see: "SDN.Audit", change: "SDN.Allocate" };
@@ -46,14 +47,8 @@ fn check_write(preflight: &mut Preflight, resource: &ResourceContext, diff: &Dif
 
 /// Proxmox returns the secret in clear, so that decides whether it differs, and not the record.
 fn compare_secret(resource: &RestContext, path: &str, diff: &mut Diff) {
-    let shown = resource.observed.json.text(path);
-    let wanted = resource.goal.desired().and_then(|desired| desired.attributes.get(path));
-    let Some((shown, wanted)) = shown.zip(wanted).filter(|_| !resource.ignores(path)) else { return };
-    if wanted.as_str() == Some(shown) {
-        diff.take(path);
-    } else if !diff.touches(path) {
-        let before = resource.live().and_then(|live| live.attributes.get(path)).cloned();
-        diff.attributes.push(AttributeDiff { drift: true, ..AttributeDiff::new(path, before, Some(wanted.clone())) });
+    if let Some(shown) = resource.observed.json.text(path) {
+        compare_shown_secret(resource, path, shown, diff);
     }
 }
 

@@ -7,11 +7,12 @@ use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::kinds::names::NODE;
-use crate::model::{Marks, Value};
+use crate::model::Value;
 use crate::pve::{Json, JsonExt, Method, Request, Result};
+use crate::resource::compare::compare_shown_secret;
 use crate::resource::preflight::{Preflight, choices};
 use crate::resource::rest::{Endpoint, Privileges, RestContext, Rows, Table};
-use crate::resource::{AttributeDiff, Diff, Lifecycle, Live, Query, Reader, Step};
+use crate::resource::{Diff, Lifecycle, Live, Query, Reader, Step};
 use crate::schema::{Attributes, Field, Format, Problem, Schema, Type};
 
 const DATA: &str = "data.";
@@ -31,10 +32,6 @@ fn lines(row: &Json) -> Vec<String> {
 /// The value in this line, if it is that of the attribute at `path`.
 fn value_at<'a>(line: &'a str, path: &str) -> Option<&'a str> {
     line.strip_prefix(path.strip_prefix(DATA)?)?.strip_prefix('=')
-}
-
-fn placeholder() -> Value {
-    Value::from(Value::SENSITIVE_TEXT).marked(Marks::SENSITIVE)
 }
 
 #[async_trait]
@@ -90,7 +87,7 @@ impl Table for Plugins {
         let declared = query.goal.desired().into_iter().flat_map(|desired| desired.attributes.keys());
         for path in declared.chain(query.record.into_iter().flat_map(|record| record.attributes.keys())) {
             if lines.iter().any(|line| value_at(line, path).is_some()) {
-                live.attributes.set(path, placeholder());
+                live.attributes.set(path, Value::withheld());
             }
         }
         Ok(())
@@ -98,16 +95,11 @@ impl Table for Plugins {
 
     /// Holds the declared credentials against the real ones, where other secrets have only the record to go by.
     fn refine(resource: &RestContext, diff: &mut Diff) {
-        let Some(desired) = resource.goal.desired().filter(|_| resource.live().is_some()) else { return };
+        let Some(desired) = resource.goal.desired() else { return };
         let lines = lines(&resource.observed.json);
-        for (path, wanted) in desired.attributes.below("data").filter(|(path, _)| !resource.ignores(path)) {
-            let present = lines.iter().rev().find_map(|line| value_at(line, path));
-            let Some((wanted_text, present)) = wanted.as_str().zip(present) else { continue };
-            if wanted_text == present {
-                diff.take(path);
-            } else if diff.attribute(path).is_none() {
-                let change = AttributeDiff::new(path, Some(placeholder()), Some(wanted.clone()));
-                diff.attributes.push(AttributeDiff { drift: true, ..change });
+        for (path, _) in desired.attributes.below("data") {
+            if let Some(shown) = lines.iter().rev().find_map(|line| value_at(line, path)) {
+                compare_shown_secret(resource, path, shown, diff);
             }
         }
     }

@@ -1,7 +1,7 @@
 //! From the rows of a REST-backed kind to live objects.
 
 use super::{Endpoint, Parent, Rows};
-use crate::model::{Key, Marks, Record, Value};
+use crate::model::{Key, Record, Value};
 use crate::pve::{Json, JsonExt, Request, Result};
 use crate::resource::permissions::Permissions;
 use crate::resource::preflight::choices;
@@ -90,7 +90,7 @@ pub fn live(endpoint: &Endpoint, schema: &Schema, query: &Query, row: &Json) -> 
     let is_recorded = |record: &Record, name: &str| record.attributes.get(name).is_some_and(|it| it.value.is_some());
     for Field { name, .. } in schema.fields().iter().filter(|field| field.write_only) {
         if attributes.contains_key(*name) || query.record.is_some_and(|record| is_recorded(record, name)) {
-            attributes.set(*name, Value::from(Value::SENSITIVE_TEXT).marked(Marks::SENSITIVE));
+            attributes.set(*name, Value::withheld());
         }
     }
     let title = match schema.shape() {
