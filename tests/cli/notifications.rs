@@ -154,3 +154,37 @@ fn what_proxmox_would_refuse_is_refused_at_plan() {
         lab.apply("").exits(1).writes_nothing().says(message).says("cluster.yaml:");
     }
 }
+
+#[test]
+fn a_token_in_the_url_of_a_webhook_is_never_shown_or_stored() {
+    const TOKEN: &str = "x7Kq2Lm9-Pz4Rt8Vw1_Yb5Nc3";
+    let stored_anywhere = |lab: &Lab| {
+        let files =
+            std::fs::read_dir(lab.path(".pxctl")).unwrap().filter_map(|it| std::fs::read(it.unwrap().path()).ok());
+        files.into_iter().any(|bytes| String::from_utf8_lossy(&bytes).contains(TOKEN))
+    };
+    for url in [format!("https://chat.example/services/T01/{TOKEN}"), format!("https://chat.example/?key={TOKEN}")] {
+        let lab = Lab::with(format!("notification_target: {{ chat: {{ type: webhook, url: '{url}' }} }}"));
+        lab.pxctl("plan -vv").succeeds().never_says(TOKEN);
+        lab.converge().never_says(TOKEN);
+        assert_eq!(chat(&lab)["url"], url);
+        assert!(!stored_anywhere(&lab));
+
+        // The same for one that only the cluster has.
+        let lab = Lab::with(
+            "notification_target: { chat: { type: webhook, url: 'https://chat.example/backup-failures-channel' } }",
+        );
+        lab.admin(&format!("POST /cluster/notifications/endpoints/webhook name=chat method=post url={url}"));
+        lab.pxctl("plan").exits(3).says("backup-failures-channel").never_says(TOKEN);
+        lab.manifest(
+            "data: { notification_target: { chat: {} } }\noutputs: { url: '${data.notification_target.chat.url}' }",
+        );
+        lab.pxctl("plan").never_says(TOKEN);
+        lab.manifest(NOTHING);
+        lab.pxctl("export --kind notification_target").succeeds().says("chat").never_says(TOKEN);
+        lab.pxctl("import notification_target chat").succeeds().never_says(TOKEN);
+        lab.converge().writes_nothing();
+        assert!(!stored_anywhere(&lab) && !lab.read("cluster.yaml").contains(TOKEN));
+    }
+    Lab::with("notification_target: { chat: { type: webhook } }").rejects_at("type").says("needs `url`");
+}

@@ -52,7 +52,7 @@ impl Table for Targets {
             Variant::new("sendmail", "", &[MAIL, "from_address"]),
             Variant::new("smtp", "server from_address", &[MAIL, "port mode username password"]),
             Variant::new("gotify", "server", &["token"]),
-            Variant::new("webhook", "url", &["method headers body secrets"]).since(8, 3),
+            Variant::new("webhook", "", &["url method headers body secrets"]).since(8, 3),
         ];
         let fields = vec![
             Field::new("name", NAME, "What matchers call it.").identity(),
@@ -74,7 +74,12 @@ impl Table for Targets {
             Field::new("username", LATIN1, "smtp: whom to log in as."),
             secret("password", "smtp: the password."),
             secret("token", "gotify: the application's token.").kept(),
-            Field::new("url", Type::pattern(URL, URL_SHAPE), "webhook: the URL, as a template."),
+            Field::new(
+                "url",
+                Type::pattern(URL, URL_SHAPE),
+                "webhook: the URL, as a template. One with a token is sensitive.",
+            )
+            .kept(),
             Field::new("method", Type::Enum(&["post", "put", "get"]), "webhook: the HTTP method.")
                 .default("post")
                 .kept(),
@@ -102,6 +107,7 @@ impl Table for Targets {
     }
 
     fn complete(attributes: &mut Attributes) -> Vec<Problem> {
+        webhook::mark_url(attributes);
         let mut problems = webhook::problems(attributes);
         problems.extend(server_problem(attributes));
         problems.extend(recipient_problem(attributes));
@@ -141,9 +147,11 @@ impl Table for Targets {
             if !preflight.permissions.allows("/", "Sys.AccessNetwork") && preflight.problems.is_empty() {
                 preflight.privilege("", &["/"], &["Sys.Audit"]);
             }
-            let is_new_gotify = resource.live().is_none() && desired.attributes.text("type") == Some("gotify");
-            if is_new_gotify && !diff.touches("token") {
-                preflight.problems.push(Problem::new("type", "a new gotify target needs `token`"));
+            // An import cannot write these into a block, so only a new target has to have them.
+            for (kind, path) in [("gotify", "token"), ("webhook", "url")] {
+                if resource.live().is_none() && desired.attributes.text("type") == Some(kind) && !diff.touches(path) {
+                    preflight.problems.push(Problem::new("type", format!("a new {kind} target needs `{path}`")));
+                }
             }
         }
         super::check_name::<Matchers>(preflight, resource).await
@@ -154,9 +162,16 @@ impl Table for Targets {
         needs.any(&["/".to_owned()], &["Sys.AccessNetwork", "Sys.Audit"]);
     }
 
+    fn tidy_export(attributes: &mut Attributes) {
+        if webhook::has_secret_url(attributes) {
+            attributes.remove("url");
+        }
+    }
+
     fn secrets(attributes: &Attributes) -> Vec<&'static str> {
         match attributes.text("type") {
             Some("gotify") => vec!["token"],
+            Some("webhook") if webhook::has_secret_url(attributes) => vec!["url"],
             Some("smtp") if attributes.has("username") => vec!["password"],
             _ => Vec::new(),
         }

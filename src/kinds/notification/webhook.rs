@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::model::{Marks, Value};
+use crate::model::{Marks, Value, url_credentials};
 use crate::pve::{Json, JsonExt, Method};
 use crate::resource::compare::compare_shown_secret;
 use crate::resource::rest::RestContext;
@@ -14,6 +14,30 @@ use crate::schema::{Attributes, Format, Problem, Properties};
 /// The maps of a manifest, each with Proxmox's option. That is an array of `name=NAME,value=BASE64`.
 const MAPS: [(&str, &str); 2] = [("headers", "header"), ("secrets", "secret")];
 const KEY: Format = Format::Pattern("[A-Za-z0-9_][A-Za-z0-9_.-]*", "names of letters, digits, `_`, `.` and `-`");
+
+/// A part of a URL that is this long, and has a digit or a capital, is taken for a token.
+const SHORTEST_TOKEN: usize = 20;
+
+/// Most chat services take whoever knows a hook's URL for its owner.
+fn has_token(url: &str) -> bool {
+    let after_host = url.splitn(4, '/').nth(3).unwrap_or_default();
+    let is_token = |part: &str| {
+        part.len() >= SHORTEST_TOKEN && part.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
+    };
+    let mut parts = after_host.split(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '-' | '_'));
+    parts.any(is_token) || url_credentials(url).next().is_some()
+}
+
+pub fn has_secret_url(attributes: &Attributes) -> bool {
+    attributes.text("url").is_some_and(has_token)
+}
+
+/// Makes a URL with a token sensitive, whether or not the manifest says so.
+pub fn mark_url(attributes: &mut Attributes) {
+    if has_secret_url(attributes) {
+        attributes.set("url", attributes.value("url").clone().marked(Marks::SENSITIVE));
+    }
+}
 
 fn decode(encoded: &str) -> Option<String> {
     String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()
@@ -45,12 +69,13 @@ pub fn problems(attributes: &Attributes) -> Vec<Problem> {
 
 /// Decodes the body, and adds a placeholder for each header and secret.
 pub fn read(row: &Json, attributes: &mut Attributes) {
+    mark_url(attributes);
     if let Some(body) = row.text("body").and_then(decode).filter(|body| !body.is_empty()) {
         attributes.set("body", body);
     }
     for (map, option) in MAPS {
         for name in entries(row, option).keys() {
-            attributes.set(format!("{map}.{name}"), Value::from(Value::SENSITIVE_TEXT).marked(Marks::SENSITIVE));
+            attributes.set(format!("{map}.{name}"), Value::withheld());
         }
     }
 }
