@@ -4,6 +4,7 @@
 #![allow(dead_code)]
 
 pub mod certificates;
+pub mod ova;
 pub mod reference;
 pub mod samples;
 pub mod starts;

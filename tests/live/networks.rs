@@ -7,6 +7,7 @@ use crate::trial::{ALL_CONSENTS, Skip, Trial};
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new("networks/evpn".to_owned(), evpn),
+        Scenario::new("networks/bgp_and_isis".to_owned(), bgp_and_isis),
         Scenario::new("networks/vnet_firewall".to_owned(), vnet_firewall),
         Scenario::new("networks/open_vswitch".to_owned(), open_vswitch),
         Scenario::new("networks/guest_names".to_owned(), guest_names),
@@ -38,6 +39,25 @@ sdn_vnet: { %Pn: { zone: %Pz, tag: 9001 } }";
     trial.edit("fabric: %Pf", "peers: [%ROUTING]");
     trial.converge("");
     trial.shows("/cluster/sdn/fabrics/all running=1", "198.18.1.2");
+    trial.manifest("vm: {}");
+    trial.converge(ALL_CONSENTS);
+    Ok(())
+}
+
+fn bgp_and_isis(trial: &Trial) -> Outcome {
+    trial.needs("ROUTING").and(trial.needs("SPARE_NIC"))?;
+    trial.manifest(
+        "sdn_controller:
+  bgp: { name: %P-bgp, type: bgp, node: %OTHER, asn: 65001, peers: [%ROUTING], ebgp: true, ebgp_multihop: 2 }
+  isis:
+    { name: %P-isis, type: isis, node: %OTHER, isis_domain: lab, isis_ifaces: [%SPARE_NIC], isis_net: 49.0001.1921.6800.2001.00 }",
+    );
+    trial.converge("");
+    trial.shows("/cluster/sdn/controllers/%P-bgp running=1", "65001");
+    trial.edit(", ebgp: true, ebgp_multihop: 2", ", bgp_multipath_as_path_relax: true");
+    trial.edit("2001.00", "2002.00");
+    trial.converge("");
+    trial.shows("/cluster/sdn/controllers/%P-isis running=1", "2002.00");
     trial.manifest("vm: {}");
     trial.converge(ALL_CONSENTS);
     Ok(())

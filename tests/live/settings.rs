@@ -1,4 +1,4 @@
-//! What is set on the last node itself: its options, DNS, time zone, repositories and certificate.
+//! What is set on the last node itself: its options, DNS, time zone, hosts, repositories and certificate.
 //!
 //! Each scenario puts back what it has changed, unless it fails.
 
@@ -6,7 +6,8 @@ use crate::common::certificates::{BODY, EDIT};
 use crate::suite::{Outcome, Written, named};
 use crate::trial::{Skip, Trial};
 
-pub const ALL: &[Written] = named![options, dns_and_time, repositories, uploaded_certificate, ordered_certificate];
+pub const ALL: &[Written] =
+    named![options, dns_and_time, hosts, repositories, uploaded_certificate, ordered_certificate];
 
 /// It skips where it could not put back what is there.
 fn needs_plain_node(trial: &Trial) -> Outcome {
@@ -72,6 +73,21 @@ fn dns_and_time(trial: &Trial) -> Outcome {
     let search = dns["search"].as_str().unwrap_or_default();
     trial.call(&format!("PUT /nodes/%OTHER/dns search={search}{}", servers.collect::<String>()));
     trial.call(&format!("PUT /nodes/%OTHER/time timezone={}", time["timezone"].as_str().unwrap()));
+    Ok(())
+}
+
+fn hosts(trial: &Trial) -> Outcome {
+    trial.needs("NODE_SETTINGS")?;
+    let file = || trial.call("GET /nodes/%OTHER/hosts")["data"].clone();
+    let before = file();
+    trial.manifest("node: { it: { name: %OTHER, hosts: { 198.18.0.9: nas.%P.example nas, 'fd00::9': %P } } }");
+    trial.converge("");
+    trial.edit("example nas", "example files");
+    trial.converge("");
+    trial.shows("/nodes/%OTHER/hosts", "nas.%P.example files");
+    trial.manifest("node: { it: { name: %OTHER } }");
+    trial.converge("");
+    assert_eq!(file(), before);
     Ok(())
 }
 

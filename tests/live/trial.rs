@@ -152,6 +152,10 @@ impl<'a> Trial<'a> {
         self.failures.borrow_mut().push(what);
     }
 
+    pub fn folder(&self) -> &std::path::Path {
+        self.folder.path()
+    }
+
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.folder.path().join(name)).unwrap()
     }

@@ -76,7 +76,7 @@ pub fn is_compared(path: &str, params: &[String], bounds: &Bounds) -> bool {
     let is_about_the_caller = path.contains("/tasks") || path == "/access/permissions";
     // The scenarios that read these start from a node that has its installation's.
     let is_of_node =
-        matches!(path.split('/').collect::<Vec<_>>()[..], [_, "nodes", _, "config"] | [.., "repositories"]);
+        matches!(path.split('/').collect::<Vec<_>>()[..], [_, "nodes", _, "config" | "hosts"] | [.., "repositories"]);
     (is_ours || is_of_node || path == FABRICS || LISTINGS.is_match(path)) && !is_about_the_caller
 }
 
@@ -160,6 +160,9 @@ fn trim(path: &str, object: &mut Value) {
         for row in rows.as_array().into_iter().flatten().filter(|row| row["handle"] == "enterprise") {
             fields.insert("enterprise".into(), row["status"].clone());
         }
+    } else if let Some(file) = fields.get_mut("data").filter(|_| path.ends_with("/hosts")) {
+        // The lines that a node comes with have its own addresses.
+        *file = text_of(file).lines().filter(|line| line.starts_with("198.18.") || line.starts_with("fd00:")).collect();
     } else if path.ends_with("/certificates/custom") {
         fields.retain(|key, _| !key.starts_with("public-key") && key != "pem");
     } else if let Some(account) = fields.get_mut("account").and_then(Value::as_object_mut) {

@@ -47,12 +47,15 @@ pub fn contents(reply: &Response<Bytes>) -> (String, Value) {
     (reason.unwrap_or_default().into_owned(), serde_json::from_slice(reply.body()).unwrap_or_default())
 }
 
-/// An upload's `content` and `filename`, and the `size` of its file in place of the bytes.
+/// An upload's `content` and `filename`, and the `size` of its file in place of the bytes. Proxmox reads an OVA, so that
+/// is kept whole.
 fn upload_params(body: &[u8]) -> Vec<String> {
     let pattern = r#"(?s-u)name="content"\r\n\r\n(\w+).*?; filename="([^"]+)".*?\r\n\r\n(.*)\r\n--[^\r]+--\r\n$"#;
     let (_, [content, name, file]) = Regex::new(pattern).unwrap().captures(body).unwrap().extract();
     let text = String::from_utf8_lossy;
-    vec![format!("content={}", text(content)), format!("filename={}", text(name)), format!("size={}", file.len())]
+    let file =
+        if name.ends_with(b".ova") { format!("hex={}", hex::encode(file)) } else { format!("size={}", file.len()) };
+    vec![format!("content={}", text(content)), format!("filename={}", text(name)), file]
 }
 
 fn params_of(request: &Request<Bytes>) -> Vec<String> {

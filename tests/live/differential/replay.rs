@@ -56,7 +56,11 @@ impl Counterparts {
 
 fn upload(cluster: &Cluster, path: &str, params: &[(&str, &str)]) -> RequestBuilder {
     let params: HashMap<&str, &str> = params.iter().copied().collect();
-    let file = Part::bytes(vec![0; params["size"].parse().unwrap()]).file_name(params["filename"].to_owned());
+    let bytes = match params.get("hex") {
+        Some(digits) => hex::decode(digits).unwrap(),
+        None => vec![0; params["size"].parse().unwrap()],
+    };
+    let file = Part::bytes(bytes).file_name(params["filename"].to_owned());
     let form = Form::new().text("content", params["content"].to_owned()).part("filename", file);
     cluster.request("POST", &format!("/api2/json{path}")).multipart(form)
 }

@@ -100,7 +100,8 @@ fn read(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let ParsedVolume { storage, name, .. } = cluster.parse_volume(&volid)?;
     let volume = cluster.volume(call.node(), &volid)?;
     let size = volume.virtual_size.unwrap_or(volume.size);
-    let format = if matches!(name.content, "images" | "import") { &volume.format } else { "raw" };
+    let is_image = matches!(name.content, "images" | "import") && volume.format != "ova";
+    let format = if is_image { &volume.format } else { "raw" };
     let row = json!({ "path": storage.path_of(&name), "format": format, "size": size, "used": volume.size });
     let of_archive =
         volume.archive.as_ref().map(|it| json!({ "notes": it.notes, "protected": u8::from(it.protected) }));
