@@ -136,7 +136,7 @@ pub struct ExecutionArgs {
 #[group(id = "filter", multiple = true)]
 #[command(next_help_heading = "Filters (repeat the flag, or use commas)")]
 pub struct FilterArgs {
-    /// Only these kinds [default: all but storage, interface, firewall, file, volume and api_token]
+    /// Only these kinds [default: guests, pools, accounts and the like, but not the set-up of the cluster and its nodes]
     #[arg(long = "kind", value_name = "KIND", value_delimiter = ',')]
     pub kinds: Vec<String>,
     /// Only this pool and its guests

@@ -15,6 +15,10 @@ pub async fn run(console: &Console, args: &StackArgs) -> Outcome {
         let purpose = if matches!(advice.grantee, Grantee::Caller(_)) { "To grant" } else { "For a token with" };
         let lines: String = pveum_commands(advice).iter().map(|line| format!("  {line}\n")).collect();
         console.print(&format!("\n{purpose} the smallest role that is needed here, run this on a node:\n\n{lines}"));
+        if let Grantee::OwnUser { user, token, token_exists: false, .. } = &advice.grantee {
+            let id = format!("{user}!{token}=SECRET");
+            console.print(&format!("\nThen set the secret that this prints: export PXCTL_TOKEN={}\n", shell_word(&id)));
+        }
     }
     if diagnosis.verdict == Verdict::Failed { Err(Failure::new("not everything is in order")) } else { Ok(Exit::Done) }
 }

@@ -40,9 +40,10 @@ pub fn stand_for_raw_data(resource: &GuestContext, desired: &Desired, diff: &Dif
 
 /// Says so if a change of the account will have no effect.
 pub fn note_overridden(declared: &Attributes, diff: &mut Diff) {
-    let mut overridden = account::PATHS.into_iter().filter(|path| declared.has(path) && diff.touches(path));
-    if let Some(path) = overridden.next().filter(|_| declared.has(COUNTERPARTS[0])) {
-        diff.note(format!("{path} has no effect: Proxmox gives the guest the snippet `custom.user` in its place"));
+    for path in account::PATHS {
+        if declared.has(COUNTERPARTS[0]) && declared.has(path) && diff.touches(path) {
+            diff.note(format!("{path} has no effect: Proxmox gives the guest the snippet `custom.user` in its place"));
+        }
     }
 }
 
