@@ -12,47 +12,31 @@ defaults:
     shell: bash
 
 jobs:
+  dependencies:
+    uses: ./.github/workflows/dependencies.yml
+
   build:
     strategy:
       matrix:
         include:
-          - { os: ubuntu-22.04, target: x86_64-unknown-linux-gnu }
-          - { os: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu }
-          - { os: macos-latest, target: aarch64-apple-darwin }
-          - { os: windows-latest, target: x86_64-pc-windows-msvc }
+          - { os: ubuntu-24.04, target: x86_64-unknown-linux-musl }
+          - { os: ubuntu-24.04-arm, target: aarch64-unknown-linux-musl }
     runs-on: ${{ matrix.os }}
-    env:
-      NAME: pxctl-${{ github.ref_name }}-${{ matrix.target }}
     steps:
       - uses: actions/checkout@v4
-      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - run: cargo build --release --locked --features pulumi
-      - name: Try it
-        run: |
-          test "$(target/release/pxctl --version)" = "pxctl ${GITHUB_REF_NAME#v}"
-          target/release/pxctl apply -f examples/manifests/cluster.yaml --sandbox --yes
-          target/release/pxctl plan --detailed-exitcode
-      - name: Pack it
-        run: |
-          mkdir -p "$NAME/completions" dist
-          cp README.md LICENSE-* "$NAME"
-          target/release/pxctl man "$NAME/man1"
-          target/release/pxctl schema >"$NAME/pxctl.schema.json"
-          for shell in bash zsh fish powershell; do
-            target/release/pxctl completions "$shell" >"$NAME/completions/pxctl.$shell"
-          done
-          if [ "$RUNNER_OS" = Windows ]; then
-            cp target/release/{pxctl,pulumi-resource-pxctl}.exe "$NAME" && 7z a "dist/$NAME.zip" "$NAME"
-          else
-            cp target/release/{pxctl,pulumi-resource-pxctl} "$NAME" && tar czf "dist/$NAME.tar.gz" "$NAME"
-          fi
+      - run: rustup toolchain install 1.95 --profile minimal --target ${{ matrix.target }} && rustup default 1.95
+      - run: sudo apt-get update -qq && sudo apt-get install -y -qq musl-tools bash-completion file lintian man-db
+      - run: packaging/build dist
+      - name: Check that the tag names this version
+        run: test -f "dist/pxctl-${GITHUB_REF_NAME#v}-${{ matrix.target }}.tar.gz"
+      - run: packaging/try dist
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}
           path: dist/*
 
   publish:
-    needs: build
+    needs: [dependencies, build]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
@@ -60,8 +44,8 @@ jobs:
       - uses: actions/download-artifact@v4
         with:
           merge-multiple: true
-      - run: sha256sum pxctl-* >SHA256SUMS
-      - run: gh release create "$GITHUB_REF_NAME" --draft --generate-notes pxctl-* SHA256SUMS
+      - run: sha256sum pxctl* >SHA256SUMS
+      - run: gh release create "$GITHUB_REF_NAME" --draft --generate-notes pxctl* SHA256SUMS
         env:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}
