@@ -312,3 +312,8 @@ fn a_bad_url_is_refused_and_a_sandbox_keeps_out_of_the_bucket() {
     lab.pxctl("state push s3://bucket/prefix --sandbox").exits(1);
     assert!(server.visits().is_empty());
 }
+
+#[test]
+fn the_manuals_pages_on_a_shared_state_can_be_followed() {
+    crate::manual::follow_pages_with_stores();
+}

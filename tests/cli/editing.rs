@@ -22,9 +22,7 @@ fn the_schema_accepts_every_example_and_export_and_refuses_mistakes() {
         .filter(|path| path.extension().is_some_and(|it| it == "yaml"))
         .map(|path| std::fs::read_to_string(path).unwrap())
         .collect();
-    manifests.extend(
-        crate::manual::manifests().into_iter().filter(|(.., language, _)| *language == "yaml").map(|(.., text)| text),
-    );
+    manifests.extend(crate::manual::yaml_manifests());
     lab.copy_from(&root.join("examples/manifests/datacenter"));
     lab.select("-f .");
     lab.converge();
