@@ -7,9 +7,13 @@ use super::session::Session;
 use super::{Error, Result, SavedPlan, Workspace};
 use crate::eval::Values;
 use crate::eval::Variables;
+use crate::kinds;
 use crate::model::safe;
 use crate::plan::{self, Approval, Consent, Consents, Id, Options, Plan, ReviewedPlan, Safeguards};
 use crate::pve::Version;
+
+/// The replies for more objects than this would only wait in memory.
+const MOST_READ_AHEAD: usize = 256;
 
 /// Which part of the stack a plan is about, and what is to become of it.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -77,6 +81,9 @@ impl Workspace {
             let lineage = snapshot.lineage().map(str::to_owned);
             let cluster = session.connection.fingerprint.clone();
             let state = self.stack_state(&mut snapshot, &session)?;
+            if request.selection.targets.is_empty() && !request.selection.destroy {
+                session.read_ahead(&state);
+            }
             let (mut plan, _) = session.plan(&state, &request.selection, &request.options()).await?;
             let rejected_code = session.redeem(&mut plan, request.approval_code.as_deref()).err();
             let saved = SavedPlan {
@@ -122,6 +129,18 @@ impl<'a> Session<'a> {
             plan.output_changes.retain(|change| change.after.as_ref().is_some_and(|after| after.awaits().is_none()));
         }
         Ok((plan, values))
+    }
+
+    /// Starts reading the first objects that are both declared and recorded, so that the cluster is not left idle
+    /// while the plan evaluates their blocks.
+    fn read_ahead(&self, state: &StackState) {
+        let (reader, instances) = (&self.connection.reader, &self.workspace.survey.instances);
+        let cluster = reader.cluster();
+        let reads = instances.iter().filter_map(|(desired, _)| {
+            let kind = kinds::by_name(&desired.address.kind)?.capabilities().first_reads?;
+            Some(kind.first_reads(&cluster, &state.records.of(&desired.address, None)?.key))
+        });
+        reads.take(MOST_READ_AHEAD).flatten().for_each(|request| reader.read_ahead(request));
     }
 
     fn approval(&self, plan: &Plan) -> Option<Approval> {

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::{Desired, Marker, Operations, Placement, Reader, Stage};
 use crate::model::{Address, Key, KindMemory, Record};
-use crate::pve::{Cluster, Result, Upid};
+use crate::pve::{Cluster, Request, Result, Upid};
 use crate::schema::{Attributes, Problem};
 
 /// The capabilities of one kind. The default suits an object with a name of its own that holds no data.
@@ -24,6 +24,8 @@ pub struct Capabilities<'a> {
     pub operations: Option<&'a dyn Operations>,
     /// Its objects have snapshots, backups and addresses to show.
     pub details: Option<&'a dyn super::GuestDetails>,
+    /// It can tell from an object's key alone what a plan reads of it first.
+    pub first_reads: Option<&'a dyn FirstReads>,
     /// Its writes wait for a commit that several changes share.
     /// A field that is declared `live` is no part of that, and is written once the object is in force.
     pub stage: Option<&'static dyn Stage>,
@@ -55,6 +57,12 @@ impl Capabilities<'_> {
     pub fn proof(&self) -> Proof {
         if self.markers.is_some() { Proof::Marker } else { Proof::Record }
     }
+}
+
+/// Lets a plan read objects while it still evaluates their blocks.
+pub trait FirstReads: Sync {
+    /// The requests that observing the object at `key` begins with, in a plan of the whole stack.
+    fn first_reads(&self, cluster: &Cluster, key: &Key) -> Vec<Request>;
 }
 
 /// What proves that an object is the stack's own.

@@ -21,6 +21,7 @@ pub mod permissions;
 mod placement;
 pub mod preflight;
 mod privileges;
+mod read_ahead;
 pub mod reader;
 mod redaction;
 pub mod rest;
@@ -33,7 +34,9 @@ mod step;
 mod typed;
 
 pub use attaching::{Attaching, Holder};
-pub use capabilities::{Allocator, Capabilities, ImportPolicy, KeyChange, MarkerSearch, Proof, Restarts, Search};
+pub use capabilities::{
+    Allocator, Capabilities, FirstReads, ImportPolicy, KeyChange, MarkerSearch, Proof, Restarts, Search,
+};
 pub use context::{Desired, Goal, Identity, Live, Observation, Query, ReferencedValues, ResourceContext, Successor};
 pub use diff::{AttributeDiff, CopySource, DataLoss, Diff, Impact, Note, Proposal, SpaceRequest};
 pub use erased::{AnyKind, ErasedObserved, erase};

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use super::Marker;
 use super::machine::Machine;
+use super::read_ahead::{ReadAhead, name_of};
 pub use super::shared_read::Freshness;
 use super::shared_read::SharedRead;
 use crate::model::{Key, Secrets};
@@ -27,6 +28,7 @@ pub struct Reader {
     /// It is for a plan of a few objects, which a listing of all would cost more than it saves.
     is_for_few: bool,
     reads: Mutex<HashMap<String, Arc<SharedRead>>>,
+    ahead: ReadAhead,
     /// The objects that this apply has written to.
     written: Mutex<HashSet<Key>>,
     pub outside: ExternalServers,
@@ -45,6 +47,7 @@ impl Reader {
             applying: false,
             is_for_few: false,
             reads: Mutex::default(),
+            ahead: ReadAhead::default(),
             written: Mutex::default(),
             vmid_range,
             machine: Arc::default(),
@@ -124,7 +127,19 @@ impl Reader {
     }
 
     pub async fn get(&self, path: impl Into<String>) -> Result<Json> {
-        self.client.get(path).await
+        self.send(&Request::get(path)).await
+    }
+
+    /// Starts a read that [`Self::get`] or [`Self::index`] is sure to be asked for soon.
+    pub fn read_ahead(&self, request: Request) {
+        self.ahead.start(&self.client, request);
+    }
+
+    async fn send(&self, request: &Request) -> Result<Json> {
+        match self.ahead.take(request).await {
+            Some(outcome) => outcome,
+            None => self.client.send(request).await,
+        }
     }
 
     pub async fn query(&self, path: impl Into<String>, name: &str, value: impl ToString) -> Result<Json> {
@@ -220,10 +235,10 @@ impl Reader {
     /// The rows of a listing, by the value of their `column`.
     pub async fn index(&self, request: Request, column: &str) -> Result<Arc<HashMap<String, Json>>> {
         let read = async {
-            let Json::Array(rows) = self.client.send(&request).await? else { return Ok(HashMap::new()) };
+            let Json::Array(rows) = self.send(&request).await? else { return Ok(HashMap::new()) };
             Ok(rows.into_iter().filter_map(|row| Some((row.get(column)?.as_text()?.into_owned(), row))).collect())
         };
-        self.per_plan(&format!("{request}?{}", request.form()), read).await
+        self.per_plan(&name_of(&request), read).await
     }
 
     pub async fn active_tasks(&self, node: &str) -> Result<Arc<Vec<Upid>>> {

@@ -245,6 +245,7 @@ impl Kind for Guests {
             restarts: Some(self),
             operations: Some(self),
             details: Some(self),
+            first_reads: Some(self),
             stage: None,
             shares_lock_of: None,
             local: None,

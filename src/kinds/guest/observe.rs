@@ -15,9 +15,11 @@ use super::storage::listed_owners;
 use super::tags::TagStyle;
 use super::{GuestMemory, GuestQuery, GuestType, Guests, Observed, attach, boot_order, cloud_init, disks, migration};
 use crate::model::{Key, Stored, Value};
-use crate::pve::{Error, Json, JsonExt, Request, Result, route};
+use crate::pve::{Cluster, Error, Json, JsonExt, Request, Result, route};
 use crate::resource::permissions::Permissions;
-use crate::resource::{Dependent, Goal, Hold, KindObservation, Live, Observation, Query, Reader, Successor};
+use crate::resource::{
+    Dependent, FirstReads, Goal, Hold, KindObservation, Live, Observation, Query, Reader, Successor,
+};
 use crate::schema::{Attributes, Properties};
 
 /// A guest that keeps moving or reappearing is given up on after this many listings.
@@ -47,9 +49,25 @@ pub async fn replication_targets(reader: &Reader, vmid: u32) -> Result<Vec<Strin
 
 /// Each guest's row in its node's list, which unlike the cluster's listing is current.
 pub async fn node_list(reader: &Reader, guest_type: GuestType, node: &str) -> Result<Arc<HashMap<String, Json>>> {
-    let request = Request::get(route!("/nodes/{}/{}", node, guest_type.api()));
+    reader.index(node_list_request(guest_type, node), "vmid").await
+}
+
+fn node_list_request(guest_type: GuestType, node: &str) -> Request {
     // Only the full list says that a VM is paused.
-    reader.index(request.with_some("full", guest_type.pick(Some(1), None)), "vmid").await
+    Request::get(route!("/nodes/{}/{}", node, guest_type.api())).with_some("full", guest_type.pick(Some(1), None))
+}
+
+impl FirstReads for Guests {
+    fn first_reads(&self, cluster: &Cluster, key: &Key) -> Vec<Request> {
+        let Some((vmid, listed)) = key.vmid().and_then(|vmid| cluster.guests.get_key_value(&vmid)) else {
+            return Vec::new();
+        };
+        if GuestType::of(listed.is_container) != self.guest_type || cluster.is_offline(&listed.node) {
+            return Vec::new();
+        }
+        let pending = Request::get(route!("/nodes/{}/{}/{}/pending", listed.node, self.guest_type.api(), vmid));
+        vec![node_list_request(self.guest_type, &listed.node), pending]
+    }
 }
 
 impl Guests {
