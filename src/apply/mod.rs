@@ -128,6 +128,8 @@ pub struct Report {
     pub awaiting_restart: BTreeSet<Address>,
     /// Faults in the manifests that showed only once values were known.
     pub diagnostics: crate::model::Diagnostics,
+    /// The checks that the plan could not judge, as they have turned out.
+    pub checks: Vec<crate::eval::CheckResult>,
 }
 
 /// Carries out plans on one cluster, for one stack.

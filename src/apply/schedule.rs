@@ -47,6 +47,8 @@ struct Schedule<'a, 'v> {
     history_entries: HashMap<usize, HistoryEntry>,
     /// Entries that have their outcome, and are yet to be written.
     unwritten: Vec<HistoryEntry>,
+    /// A check that has failed, after which no change starts.
+    failed_check: Option<Address>,
     report: Report,
 }
 
@@ -119,9 +121,14 @@ impl Applier<'_> {
                     .inspect(|rollout| rollout.begin(&change.address))
                     .inspect(|rollout| rollout.enqueue(change));
                 let work = async move |staging| self.carry_out(change, desired, rollout, staging).await;
+                let failed_check = schedule.failed_check.clone();
                 let ending = async move {
                     let began = Instant::now();
-                    let (entry, outcome) = match self.open_history_entry(change).await {
+                    let entry = match failed_check {
+                        Some(check) => Err(Stop::Skipped(format!("{check} has failed"))),
+                        None => self.open_history_entry(change).await,
+                    };
+                    let (entry, outcome) = match entry {
                         Ok(entry) => (Some(Box::new(entry)), commits.stage(index, work).await),
                         Err(why) => (None, Err(why)),
                     };
@@ -204,6 +211,7 @@ impl<'a, 'v> Schedule<'a, 'v> {
             groups: HashMap::new(),
             desired: HashMap::new(),
             results: HashMap::new(),
+            failed_check: None,
             report,
         }
     }
@@ -332,6 +340,7 @@ impl<'a, 'v> Schedule<'a, 'v> {
             (Job::Begin(node), None) => {
                 match stack.item(node) {
                     Item::Resource(..) => self.evaluate(node),
+                    Item::Check(_) => self.judge(node),
                     Item::Ephemeral(_, source)
                         if source.in_guest().is_some() && !plan.awaits_ephemeral(stack, node) => {}
                     Item::Ephemeral(..) if self.values.is_wanted(node) => {
@@ -355,6 +364,16 @@ impl<'a, 'v> Schedule<'a, 'v> {
             groups.iter().flat_map(|group| &group.members).map(|member| (member.address.clone(), member.clone())),
         );
         self.groups.insert(node, groups);
+    }
+
+    fn judge(&mut self, node: GraphNodeId) {
+        for check in self.plan.judge_unknown_checks(node, self.values) {
+            if check.stops_the_run() {
+                self.report.diagnostics.extend(check.diagnostics());
+                self.failed_check.get_or_insert_with(|| check.address.clone());
+            }
+            self.report.checks.push(check);
+        }
     }
 
     /// Hands a change's instance the plan's choices, and says why it cannot start if its values are not as planned.

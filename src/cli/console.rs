@@ -12,7 +12,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use super::failure::{Exit, Failure, Outcome};
-use crate::engine::{Error, Result};
+use crate::engine::Result;
 use crate::model::{Diagnostic, Secrets, Sources};
 use crate::render;
 
@@ -154,10 +154,7 @@ impl Console {
 
     /// The line that the user types, trimmed.
     pub async fn ask(&self, question: &str) -> Result<String> {
-        _ = write!(anstream::stderr(), "{question} ");
-        let read = tokio::task::spawn_blocking(|| std::io::stdin().lines().next().and_then(|line| line.ok()));
-        let line = self.interrupt.run_until_cancelled(read).await.ok_or(Error::Interrupted)?;
-        Ok(line.ok().flatten().unwrap_or_default().trim().to_owned())
+        Ok(self.read_line(&format!("{question} ")).await?.unwrap_or_default())
     }
 
     pub async fn confirm(&self, question: &str) -> Result<bool> {

@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod console;
 mod failure;
+mod input;
 mod metrics_server;
 mod object_filter;
 mod progress;

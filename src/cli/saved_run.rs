@@ -67,6 +67,11 @@ impl SavedRun {
         Ok(write_atomically(path, &json).map_err(|error| Error::io("write", path, error))?)
     }
 
+    /// What was last remembered here, if that can be read.
+    pub fn last() -> Option<Self> {
+        Self::read(Path::new(LAST)).ok()
+    }
+
     /// The stack that a command is about, and the plan last shown for just that stack.
     pub fn recall(args: &StackArgs) -> Result<Self> {
         let last = match Path::new(LAST).exists().then(|| Self::read(Path::new(LAST))).transpose() {

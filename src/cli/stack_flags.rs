@@ -18,6 +18,9 @@ use crate::eval::Variables;
 use crate::manifest::Buffers;
 use crate::render::shell_word;
 
+/// The manifests that need no `-f`. The first that exists counts.
+pub const USUAL_MANIFESTS: [&str; 2] = ["cluster.yaml", "cluster.hcl"];
+
 /// Those of the [`StackArgs`] that are remembered for the next command. They hold no secret.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct StackFlags {
@@ -38,7 +41,7 @@ fn portable(path: &Path) -> PathBuf {
 impl StackFlags {
     /// What a command line means when nothing is remembered.
     pub fn given(args: &StackArgs) -> Result<Self> {
-        let usual = ["cluster.yaml", "cluster.hcl"].into_iter().find(|name| Path::new(name).exists());
+        let usual = USUAL_MANIFESTS.into_iter().find(|name| Path::new(name).exists());
         Self { paths: vec![usual.unwrap_or("cluster.yaml").into()], ..Self::default() }.overridden(args)
     }
 
@@ -62,7 +65,8 @@ impl StackFlags {
         match self.paths.iter().find(|path| !path.exists()).filter(|_| args.files.is_empty()) {
             Some(path) => {
                 let failure = Failure::new(format!("there is no {} here", path.display()));
-                let failure = failure.hint("pass -f with a manifest, or a folder of them");
+                let failure =
+                    failure.hint("pass -f with a manifest, or a folder of them; `pxctl init` writes a first one");
                 Err(conversion_hint(Path::new(".")).into_iter().fold(failure, Failure::hint))
             }
             None => Ok(()),

@@ -1,6 +1,7 @@
 //! A module's top-level blocks other than its resources: variables, locals, outputs, calls and the provider.
 
 use super::attributes::Walk;
+use super::checks::is_condition;
 use super::configuration::Repetition;
 use super::pass::{Attempt, Pass, StandIn};
 use super::references::Scope;
@@ -28,6 +29,7 @@ fn block_like(item: &Item, body: Map) -> Entry {
 impl<'a> Pass<'a> {
     pub fn convert_module(&mut self) {
         self.used_snippets.clear();
+        self.check_names.clear();
         let first = self.outcome.manifests.len();
         for index in &self.module().files {
             let file = &self.configuration.files[*index].blocks;
@@ -99,7 +101,14 @@ impl<'a> Pass<'a> {
             "resource" | "data" => return self.resource_block(block),
             "variable" => self.attempt(|pass| pass.variable(block)),
             "locals" => Ok(self.locals(block)),
-            "output" => self.attempt(|pass| pass.output(block)),
+            "output" => match self.attempt(|pass| pass.output(block)) {
+                Ok(output) => return [vec![output], self.output_checks(block)].concat(),
+                failed => failed,
+            },
+            "check" => match self.check_block(block) {
+                Ok(checks) => return checks,
+                Err(reason) => Err(reason),
+            },
             "module" => self.attempt(|pass| pass.call(block)),
             "terraform" if block.get("backend").or(block.get("cloud")).is_some() => {
                 Err("say where pxctl keeps its state with --state, which takes s3:// and postgres:// too".to_owned())
@@ -232,7 +241,7 @@ impl<'a> Pass<'a> {
     fn output(&mut self, block: &Item) -> Attempt<Entry> {
         self.unless_rejected(block)?;
         let mut body = Map::default();
-        for item in &block.items {
+        for item in block.items.iter().filter(|item| !is_condition(item)) {
             match (item.name.as_str(), item.code.as_deref()) {
                 ("value", _) => self.add_value(item, (self.index, &block.address()), &Scope::default(), &mut body)?,
                 ("description" | "sensitive", Some(code)) => body.push(Entry::new(&item.name, code).of(item)),

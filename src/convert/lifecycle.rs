@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::checks::is_condition;
 use super::configuration::Resource;
 use super::pass::{Attempt, Pass};
 use super::source::Item;
@@ -125,7 +126,7 @@ impl Pass<'_> {
     pub fn lifecycle(&mut self, resource: &Resource, places: &[(String, String)], body: &Map) -> Map {
         let mut settings = Map::default();
         let block = resource.block.get("lifecycle");
-        for item in block.into_iter().flat_map(|block| &block.items) {
+        for item in block.into_iter().flat_map(|block| &block.items).filter(|item| !is_condition(item)) {
             match self.unless_rejected(item).and_then(|()| self.setting(item, places, body)) {
                 Ok(entry) => settings.push(entry),
                 Err(reason) => settings.push(self.leave_out(Concern::NotConverted, item, &reason)),

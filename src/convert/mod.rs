@@ -7,6 +7,7 @@ mod attributes;
 mod blocks;
 #[cfg(test)]
 mod bpg_types;
+mod checks;
 mod code;
 mod configuration;
 mod files;

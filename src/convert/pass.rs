@@ -68,6 +68,8 @@ pub struct Pass<'a> {
     pub interfaces: Vec<Interface>,
     /// The snippets of this module whose text a VM takes.
     pub used_snippets: HashSet<String>,
+    /// The names that this module's checks have taken.
+    pub check_names: HashSet<String>,
     /// The top-level block that is being converted.
     pub subject: String,
     pub outcome: Outcome,
@@ -83,6 +85,7 @@ pub fn settle(configuration: &Configuration, decisions: &mut Decisions) -> Outco
             index: 0,
             interfaces: vec![Interface::default(); configuration.modules.len()],
             used_snippets: HashSet::new(),
+            check_names: HashSet::new(),
             subject: String::new(),
             outcome: Outcome::default(),
         };

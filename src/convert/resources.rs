@@ -60,6 +60,7 @@ impl<'a> Pass<'a> {
             "run" => {
                 let mut runs = self.runs(resource)?;
                 runs[0].comments.above.splice(0..0, block.comments.above.iter().cloned());
+                runs.extend(self.resource_checks(resource));
                 Ok(runs)
             }
             _ => self.object(resource, section),
@@ -156,6 +157,7 @@ impl<'a> Pass<'a> {
         };
         let mut entries = vec![Entry::new(header, Node::Body(body)).of(block)];
         entries.extend(grants.map(|grants| acl_of(resource, repetition, grants)));
+        entries.extend(self.resource_checks(resource));
         match runs {
             Ok(runs) => entries.extend(runs),
             Err(reason) => {

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 
 use super::approval::{collect_consents, require_approval};
+use super::late_checks::LateChecks;
 use super::lock::LockedStack;
 use super::sensitive::Sensitive;
 use super::writer::require_consents;
 use super::{Approver, EarlierPlan, Event, Frontend, PlanRequest, Result, Selection, Workspace};
 use crate::apply::{Report, Stop};
-use crate::eval::Values;
+use crate::eval::{CheckResult, Values};
 use crate::model::{Address, Key, Operation, Value};
 use crate::plan::{Consent, Options, Plan, Records, digests_by_wave};
 use crate::state::{Output, Snapshot, Store};
@@ -98,14 +99,22 @@ impl LockedStack<'_> {
         }
         options.snapshot_name = Some(Operation::new_snapshot_name());
         let mut outcome = ApplyOutcome::default();
+        let mut checks = LateChecks::default();
         for round in 1..=MOST_ROUNDS {
             let (plan, mut values) = self.session.plan(&self.state, selection, &options).await?;
+            checks.add_plan(&plan, round);
+            // What the earlier rounds have done is still to be reported.
+            if round > 1 && plan.failed_checks().next().is_some() {
+                outcome.report.diagnostics.extend(plan.failed_checks().flat_map(CheckResult::diagnostics));
+                break;
+            }
             let plan = self.review(plan, round, request, &options, approver).await?;
             self.save_header().await?;
             let report = self.carry_out(&plan, &mut values).await?;
             outcome.outputs = self.record_round(&plan, &values, selection).await?;
             outcome.deferred = plan.deferred();
             let is_last = !has_made_more_known(&plan, &report) || interrupt.is_cancelled();
+            checks.add_report(&report);
             outcome.add_round(report);
             if is_last {
                 break;
@@ -117,6 +126,11 @@ impl LockedStack<'_> {
         }
         outcome.interrupted = interrupt.is_cancelled();
         outcome.ways_back = self.ways_back(&outcome.report);
+        checks.warn(&self.session.workspace.frontend, outcome.status());
+        // A sandbox leaves secrets unknown for good, and a partial apply the resources that it leaves out.
+        if outcome.status() == ApplyStatus::Done && selection.is_whole() && !self.session.workspace.is_simulated() {
+            outcome.deferred = checks.unjudged();
+        }
         Ok(outcome)
     }
 
@@ -132,7 +146,7 @@ impl LockedStack<'_> {
         report.stopped.iter().filter(|(_, why)| !matches!(why, Stop::Skipped(_))).filter_map(way_back).collect()
     }
 
-    /// Shows a plan, and returns it once it is within the limit, has its consents and is approved.
+    /// Shows a plan, and returns it once it passes its checks, is within the limit, has its consents and is approved.
     async fn review(
         &self,
         mut plan: Plan,
@@ -150,6 +164,7 @@ impl LockedStack<'_> {
         }
         redeemed?;
         let mut plan = proposal.plan;
+        plan.require_checks()?;
         let can_consent = approver.can_consent();
         // A collision that nobody can resolve says more than that the limit is exceeded.
         if plan.collisions() > 0 && !can_consent {
@@ -205,7 +220,9 @@ impl LockedStack<'_> {
 
 /// Whether the plan left something waiting for a value, and the apply went well enough that it may now be known.
 fn has_made_more_known(plan: &Plan, report: &Report) -> bool {
-    let awaits_value = plan.shown_waiting().next().is_some() || plan.shown().any(|change| change.awaits_value);
+    let awaits_value = plan.shown_waiting().next().is_some()
+        || plan.shown().any(|change| change.awaits_value)
+        || report.checks.iter().any(CheckResult::is_unknown);
     awaits_value && !report.done.is_empty() && report.stopped.is_empty() && report.diagnostics.is_empty()
 }
 

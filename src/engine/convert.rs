@@ -12,7 +12,7 @@ fn faults(frontend: &Frontend, folder: &Path) -> Vec<Fault> {
     let inputs = Inputs { home: frontend.environment.get("HOME").map(Into::into), ..Inputs::default() };
     let stack = Stack::load(&[folder.to_owned()], &Buffers::default(), &inputs, frontend.secrets.clone());
     let diagnostics = match stack.survey(Variables::Optional) {
-        Ok(survey) => survey.duplicates,
+        Ok(survey) => survey.faults_in_checks().chain(survey.duplicates.iter().cloned()).collect(),
         Err(errors) => Error::from(errors).diagnostics(),
     };
     let fault = |diagnostic: &Diagnostic| {

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use url::Url;
 
 use crate::ephemeral::BORROWED;
+use crate::model::Value;
 use crate::pve::{Credentials, Error, Result, Settings, Trust, parse_fingerprint};
 use crate::schema::Attributes;
 
@@ -45,6 +46,31 @@ pub fn settings(block: &Attributes, environment: &HashMap<String, String>, conne
         sources.strictest_trust()?
     };
     Ok(Settings { endpoints, credentials, trust, connections })
+}
+
+/// The first of the endpoints that the environment names.
+pub fn first_endpoint(environment: &HashMap<String, String>) -> Option<&str> {
+    let mut texts = ENDPOINTS.iter().filter_map(|name| environment.get(*name));
+    texts.find_map(|text| text.split([',', ' ']).find(|word| !word.is_empty()))
+}
+
+/// Whether the environment has any login's secret, be it well-formed or not.
+pub fn has_credentials(environment: &HashMap<String, String>) -> bool {
+    SECRETS.iter().any(|name| environment.get(*name).is_some_and(|text| !text.is_empty()))
+}
+
+/// The URL of an endpoint that no manifest names yet, and how to check its certificate. That is never switched off.
+pub fn first_contact(
+    text: &str,
+    fingerprint: Option<&str>,
+    environment: &HashMap<String, String>,
+) -> Result<(Url, Trust)> {
+    let mut block = Attributes::default();
+    block.set("insecure", false);
+    block.set("fingerprint", Value::list(fingerprint.map(Value::from)));
+    let (sources, url) = (Sources { block: &block, environment }, endpoint(text)?);
+    sources.refuse_other_endpoints(std::slice::from_ref(&url))?;
+    Ok((url, sources.strictest_trust()?))
 }
 
 /// The variables whose secrets are for the environment's endpoint alone. None, if it names no endpoint.

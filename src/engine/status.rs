@@ -106,7 +106,7 @@ impl Workspace {
         let mut snapshot = self.read_state().await?;
         self.with_session(async |session| {
             let state = self.stack_state(&mut snapshot, &session)?;
-            let Comparison { objects, edited } = session.compare(&state, id).await?;
+            let Comparison { objects, edited, .. } = session.compare(&state, id).await?;
             let (listed, others): (Vec<_>, Vec<_>) =
                 objects.into_iter().partition(|object| object.kind.capabilities().details.is_some());
             let (reader, records) = (&session.connection.reader, &state.records);

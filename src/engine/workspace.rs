@@ -9,6 +9,7 @@ use super::{Error, Event, Frontend, Result, Simulator};
 use crate::eval::Variables;
 use crate::eval::{Inputs, Sandboxed, Stack, Survey};
 use crate::manifest::Buffers;
+use crate::model::Diagnostic;
 use crate::state::{Location, Remote};
 
 /// Beside the first manifest, the folder of all that pxctl keeps on this machine.
@@ -80,7 +81,12 @@ fn load(frontend: &Frontend, manifests: &Manifests) -> Result<Loaded> {
 /// Checks manifests without a cluster or a state.
 pub fn validate(frontend: &Frontend, manifests: &Manifests) -> Result<Loaded> {
     let loaded = load(frontend, manifests)?;
-    if loaded.survey.duplicates.is_empty() { Ok(loaded) } else { Err(Error::Invalid(loaded.survey.duplicates)) }
+    let diagnostics = [loaded.survey.duplicates.clone(), loaded.survey.check_diagnostics()].concat();
+    if diagnostics.iter().any(Diagnostic::is_error) {
+        return Err(Error::Invalid(diagnostics));
+    }
+    diagnostics.iter().for_each(|warning| frontend.notice(Event::Warning(warning)));
+    Ok(loaded)
 }
 
 fn stack_name(spec: &StackSpec, survey: &Survey) -> Result<String> {

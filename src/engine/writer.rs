@@ -75,6 +75,7 @@ impl<'a> Writer<'a> {
 
     /// Applies `plan`, leaving in `values` what references and outputs now are.
     pub async fn apply(&self, plan: &Plan, values: &mut Values<'_>, leases: &Leases) -> Result<Report> {
+        plan.require_checks()?;
         require_consents(plan.shown())?;
         Ok(self.applier.apply(plan, self.records, values, leases).await?)
     }

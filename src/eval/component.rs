@@ -143,6 +143,7 @@ pub async fn walk(
             match stack.item(node) {
                 Item::Resource(..) => groups.extend(walk.values.expand(node)),
                 Item::Data(_, source) => walk.read(node, *source, &depends_on).await?,
+                Item::Check(_) => walk.check(node),
                 Item::Variable(variable) if graph.nodes[node].scope == 0 => {
                     depends_on.extend(inputs.get(&variable.name).into_iter().flatten().cloned());
                     walk.values.compute(node);
@@ -166,6 +167,7 @@ pub async fn walk(
 fn waits_by_name(stack: &Stack) -> Result<Vec<Vec<GraphNodeId>>> {
     let survey = stack.survey(Variables::Required)?;
     let count = stack.graph.nodes.len();
+    stop_on_errors(survey.check_diagnostics())?;
     stop_on_errors(survey.duplicates)?;
     let nodes: HashMap<Selector, GraphNodeId> =
         (0..count).filter_map(|node| Some((stack.selector(node)?, node))).collect();
@@ -188,6 +190,18 @@ fn waits_by_name(stack: &Stack) -> Result<Vec<Vec<GraphNodeId>>> {
 impl<H: Host> Walk<'_, H> {
     fn union(&self, nodes: &[GraphNodeId]) -> Names {
         nodes.iter().filter_map(|node| self.depends_on[*node].as_ref()).flatten().cloned().collect()
+    }
+
+    /// A check that is unknown in a preview is judged when the resources are made.
+    fn check(&mut self, node: GraphNodeId) {
+        for check in self.values.judge_check(node) {
+            if check.stops_the_run() {
+                self.values.diagnostics.extend(check.diagnostics());
+            } else if !check.is_unknown() || !self.host.is_preview() {
+                let secrets = &self.values.stack.secrets;
+                check.diagnostics().iter().for_each(|warning| self.host.warn(&secrets.scrub(&warning.message)));
+            }
+        }
     }
 
     /// In a preview, what it would find may be made by a resource that it waits for.

@@ -8,7 +8,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 
 use crate::data::Source;
 use crate::expr::{Expr, Reference, Target, quote};
-use crate::manifest::{Block, Call, Local, Manifest, Module, Output, Repeat, Variable};
+use crate::manifest::{Block, Call, Check, Local, Manifest, Module, Output, Repeat, Variable};
 use crate::model::{Diagnostic, Diagnostics, InstanceKey, ModuleStep, Selector, Span};
 use crate::resource::{AnyKind, ReferencedValues};
 use crate::schema::Schema;
@@ -26,6 +26,7 @@ pub enum Item {
     Variable(Variable),
     Local(Local),
     Output(Output),
+    Check(Check),
     Resource(Block, &'static dyn AnyKind),
     Data(Block, &'static dyn Source),
     Ephemeral(Block, &'static dyn ephemeral::Source),
@@ -113,6 +114,9 @@ impl Item {
             Self::Local(Local { value, .. }) | Self::Output(Output { value, .. }) => vec![value],
             Self::Resource(block, _) | Self::Data(block, _) | Self::Ephemeral(block, _) => {
                 block.repeat.expr().into_iter().chain([&block.body]).collect()
+            }
+            Self::Check(check) => {
+                check.repeat.expr().into_iter().chain([&check.condition, &check.error_message]).collect()
             }
             Self::Expansion(call, _) => call.repeat.expr().into_iter().collect(),
             Self::Completion => Vec::new(),
@@ -217,6 +221,9 @@ impl Graph {
             let id =
                 self.add(scope, &format!("output.{}", output.name), Some(output.span), Item::Output(output.clone()));
             self.scopes[scope].outputs.insert(output.name.clone(), id);
+        }
+        for check in &module.checks {
+            self.add(scope, &format!("check.{}", check.name), Some(check.span), Item::Check(check.clone()));
         }
     }
 
@@ -329,7 +336,7 @@ impl Graph {
         }
     }
 
-    fn undeclared(&self, scope: ScopeId, reference: &Reference) -> Diagnostic {
+    pub fn undeclared(&self, scope: ScopeId, reference: &Reference) -> Diagnostic {
         let known: Vec<String> = self.scopes[scope].names.keys().map(ToString::to_string).collect();
         let error = Diagnostic::error(format!("`{}` is not declared", reference.target)).at(reference.span);
         error.suggest(&reference.target.to_string(), known.iter().map(String::as_str))

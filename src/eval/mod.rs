@@ -1,5 +1,6 @@
 //! From manifests to instances: the graph of blocks, their values, and where each value came from.
 
+mod checks;
 pub mod cluster_block;
 pub mod component;
 mod ephemerals;
@@ -9,6 +10,7 @@ mod home;
 mod moved;
 mod provenance;
 mod provider_names;
+mod questions;
 mod redaction;
 pub mod sandboxed;
 pub mod sensitive;
@@ -16,6 +18,7 @@ mod size;
 mod stack;
 mod values;
 
+pub use checks::{CheckResult, Judgement};
 pub use cluster_block::parse_range;
 pub use ephemerals::{Opened, Opening};
 pub use expand::InstanceGroup;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::graph::{CLUSTER, Graph, GraphNodeId, Item, STACK};
-use super::{Sandboxed, Values, redaction, stop_on_errors};
+use super::{CheckResult, Sandboxed, Values, redaction, stop_on_errors};
 use crate::data::{OtherStacks, Source};
 use crate::eval::Variables;
 use crate::expr::{Expr, Files, Target};
@@ -61,6 +61,8 @@ pub struct Survey {
     pub lookups: Vec<(&'static dyn Source, Desired)>,
     /// Objects that are claimed twice. A plan shows those as conflicts.
     pub duplicates: Diagnostics,
+    /// The checks, judged on what the manifests declare.
+    pub checks: Vec<CheckResult>,
 }
 
 /// Who was the latest to claim each key, and each value that has to be unique.
@@ -278,6 +280,11 @@ impl Stack {
                     survey.instances.push((desired, key));
                 }
             }
+        }
+        survey.checks = values.judge_checks();
+        // What is wrong with a check stops only those who ask, and is listed with any other fault.
+        if values.diagnostics.iter().any(Diagnostic::is_error) {
+            values.diagnostics.extend(survey.faults_in_checks());
         }
         stop_on_errors(values.diagnostics).map(|()| survey)
     }

@@ -102,9 +102,10 @@ impl<'a> Values<'a> {
         let mut by_scope = vec![Vec::new(); stack.graph.scopes.len()];
         by_scope[0].push(0);
         let (frames, instances) = (vec![Frame::default()], HashMap::new());
-        let wanted = stack
-            .graph
-            .ancestry((0..stack.graph.nodes.len()).filter(|node| matches!(stack.item(*node), Item::Resource(..))));
+        let wanted = stack.graph.ancestry(
+            (0..stack.graph.nodes.len())
+                .filter(|node| matches!(stack.item(*node), Item::Resource(..) | Item::Check(_))),
+        );
         Self {
             stack,
             frames,
@@ -186,7 +187,7 @@ impl<'a> Values<'a> {
         self.frames[frame].values.get(target).cloned()
     }
 
-    /// Whether a resource needs a node, directly or not. An ephemeral that none needs is never opened.
+    /// Whether a resource or a check needs a node, directly or not. An ephemeral that none needs is never opened.
     pub fn is_wanted(&self, node: GraphNodeId) -> bool {
         self.wanted[node]
     }

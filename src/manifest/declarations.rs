@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use super::block::{block, dependencies, repeat};
 use super::document::{Field, entries, fields, known_fields, one_or_many};
-use super::{Block, Call, Format, Local, Module, Output, Validation, Variable};
+use super::{Block, Call, Check, Format, Local, Module, Output, Validation, Variable};
 use crate::expr::syntax::{Origin, parse_type};
 use crate::expr::{Entry, Expr, Type, evaluate_constant, quote};
 use crate::model::{Diagnostic, Diagnostics, Span, is_identifier, nearest};
 
-const YAML_SECTIONS: [&str; 8] = ["stack", "cluster", "variables", "locals", "data", "ephemeral", "modules", "outputs"];
-const HCL_SECTIONS: [&str; 8] = ["stack", "cluster", "variable", "locals", "data", "ephemeral", "module", "output"];
+const YAML_SECTIONS: [&str; 9] =
+    ["stack", "cluster", "variables", "locals", "data", "ephemeral", "modules", "outputs", "checks"];
+const HCL_SECTIONS: [&str; 9] =
+    ["stack", "cluster", "variable", "locals", "data", "ephemeral", "module", "output", "check"];
 
 /// A module before the modules that it calls are loaded.
 #[derive(Default)]
@@ -50,6 +52,11 @@ impl SectionReader<'_> {
             "variables" => self.declared("var", section).into_iter().for_each(|field| self.variable(field)),
             "outputs" => self.declared("output", section).into_iter().for_each(|field| self.output(field)),
             "modules" => self.declared("module", section).into_iter().for_each(|field| self.call(field)),
+            "checks" => {
+                for field in self.declared("check", section) {
+                    self.into.module.checks.extend(Check::read(field, self.diagnostics));
+                }
+            }
             "locals" => {
                 let local =
                     |field: Field| Local { name: field.name.into(), span: field.span, value: field.value.clone() };

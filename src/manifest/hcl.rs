@@ -62,9 +62,10 @@ fn section(reader: &mut Reader, block: &Block) -> Option<Entry> {
         "cluster" | "locals" => (keyword, "", Position::Other),
         "variable" => ("variables", " \"NAME\"", Position::Variable),
         "output" => ("outputs", " \"NAME\"", Position::Other),
+        "check" => ("checks", " \"NAME\"", Position::Other),
         "module" => ("modules", " \"NAME\"", Position::Other),
         "data" | "ephemeral" => (keyword, " \"KIND\" \"NAME\"", Position::Resource),
-        "variables" | "outputs" | "modules" => {
+        "variables" | "outputs" | "modules" | "checks" => {
             let error = Diagnostic::error(format!("in HCL, {keyword} are declared one by one")).at(span);
             reader.diagnostics.push(error.hint(format!("write `{} \"NAME\" {{ … }}`", keyword.trim_end_matches('s'))));
             return None;
@@ -101,6 +102,10 @@ fn terraform_only_block(block: &Block) -> Option<Diagnostic> {
         "terraform" => "remove it: there are no providers or backends to declare".to_owned(),
         "moved" => "in the resource's new block, write `lifecycle { moved_from = OLD_ADDRESS }`".to_owned(),
         "import" => "run `pxctl import KIND ID`".to_owned(),
+        "check" if block.body.has_blocks("assert") => {
+            let error = Diagnostic::error("pxctl has no `assert` blocks");
+            return Some(error.hint("write `condition` and `error_message` in the check itself, one check for each"));
+        }
         _ => return None,
     };
     let error = Diagnostic::error(format!("pxctl has no `{}` blocks", block.ident.as_str())).hint(hint);

@@ -214,9 +214,9 @@ impl Loader<'_> {
         self.ancestors.push(canonical_files);
         let called = self.load_calls(&mut declarations);
         self.ancestors.pop();
-        let Module { variables, locals, resources, data, ephemerals, calls, outputs } = &declarations.module;
+        let Module { variables, locals, resources, data, ephemerals, calls, outputs, checks } = &declarations.module;
         let blocks = resources.len() + data.len() + ephemerals.len();
-        let own = blocks + variables.len() + locals.len() + calls.len() + outputs.len();
+        let own = blocks + variables.len() + locals.len() + calls.len() + outputs.len() + checks.len();
         let extent = Extent { declarations: own + called.declarations, levels: called.levels + 1 };
         let loaded = LoadedModule { module: Arc::new(declarations.module), extent };
         self.loaded.insert(canonical(&path), loaded.clone());

@@ -1,6 +1,7 @@
 //! Manifests: YAML and HCL files, read into one tree of modules and blocks.
 
 mod block;
+mod check;
 mod companion;
 mod declarations;
 mod document;
@@ -17,6 +18,7 @@ mod tests;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use check::{Check, CheckLevel};
 pub use companion::Companion;
 pub use edit::{Editor, Splice, splice_file, splice_text};
 pub use insert::{Draft, Section, add_blocks};
@@ -66,6 +68,7 @@ pub struct Module {
     pub ephemerals: Vec<Block>,
     pub calls: Vec<Call>,
     pub outputs: Vec<Output>,
+    pub checks: Vec<Check>,
 }
 
 /// An input of a module.

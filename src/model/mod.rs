@@ -16,7 +16,7 @@ mod url_credentials;
 mod value;
 
 pub use address::{Address, InstanceKey, ModulePath, ModuleStep, Selector, is_identifier};
-pub use diagnostic::{Diagnostic, Diagnostics, nearest};
+pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
 pub use digests::{BatchDigests, Digests};
 pub use key::{Key, KindName};
 pub use memory::{KindMemory, Memory, Parts, RecordedValues, StagedEdit, Staging, TypedMemory, stored_as};

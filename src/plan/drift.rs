@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::scope::Scope;
 use super::{Action, Change, Context, Options, Reason, Result, Waiting, proven_ownership, references, walk};
 use crate::ephemeral::Leases;
-use crate::eval::{GraphNodeId, Stack, Values, Variables};
+use crate::eval::{CheckResult, GraphNodeId, Stack, Values, Variables};
 use crate::kinds;
 use crate::model::{Address, Key, KindMemory, Record, Value};
 use crate::resource::{AnyKind, AttributeDiff, Desired, Goal, GuestStatus, Live, Observation, Query, ResourceContext};
@@ -50,6 +50,8 @@ pub struct Comparison {
     pub objects: Vec<OwnedObject>,
     /// The instances and objects that an apply would change because the manifests have changed.
     pub edited: Vec<(Address, Option<Key>)>,
+    /// Judged as a plan would, but for values that take a wait.
+    pub checks: Vec<CheckResult>,
 }
 
 impl Inspection {
@@ -167,7 +169,8 @@ pub(super) fn unhurried(stack: &Stack) -> Values<'_> {
 pub async fn compare(context: &Context<'_>, stack: &Stack, leases: &Leases) -> Result<Comparison> {
     let options = Options { only: Some(BTreeSet::new()), ..Options::default() };
     let context = &Context { options: &options, ..*context };
-    let (mut changes, waiting) = walk::instances(context, &Scope::Everything, &mut unhurried(stack), leases).await?;
+    let mut values = unhurried(stack);
+    let (mut changes, waiting) = walk::instances(context, &Scope::Everything, &mut values, leases).await?;
     let edited = changes.iter().filter(|change| is_edited(change));
     let mut edited: Vec<_> = edited.map(|change| (change.address.clone(), change.key.clone())).collect();
     let (mut by_key, mut by_address) = (HashMap::new(), HashMap::new());
@@ -198,5 +201,5 @@ pub async fn compare(context: &Context<'_>, stack: &Stack, leases: &Leases) -> R
     });
     let mut objects: Vec<OwnedObject> = walk::all(looks).await?.into_iter().flatten().collect();
     objects.sort_by(|left, right| left.address.cmp(&right.address));
-    Ok(Comparison { objects, edited })
+    Ok(Comparison { objects, edited, checks: values.judge_checks() })
 }

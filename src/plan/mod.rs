@@ -2,6 +2,7 @@
 
 mod approval;
 mod change;
+mod checks;
 mod commits;
 mod companions;
 mod consent;
@@ -57,10 +58,10 @@ pub use references::{check, observe, required_privileges};
 pub use reviewed::ReviewedPlan;
 pub use safeguards::{Safeguards, add_safeguards};
 pub use staged::Area;
-pub use walk::{outputs, plan, plan_destruction};
+pub use walk::{fill_in, outputs, plan, plan_destruction};
 
+use crate::eval::{CheckResult, GraphNodeId, Stack, stop_on_errors};
 pub use crate::eval::{Error, Result};
-use crate::eval::{GraphNodeId, Stack, stop_on_errors};
 use crate::model::{Address, Digests, Value};
 use crate::resource::{Note, Reader};
 use crate::state::Header;
@@ -112,6 +113,8 @@ pub struct Plan {
     /// The nodes that the stack keeps off.
     pub drained: Vec<String>,
     pub outputs: BTreeMap<String, Value>,
+    /// The checks that count for it, judged on its values.
+    pub checks: Vec<CheckResult>,
     /// Filled in by whoever has the stored outputs.
     pub output_changes: Vec<OutputChange>,
 }

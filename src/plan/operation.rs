@@ -82,6 +82,7 @@ pub async fn plan_operation(
         order: Order(Default::default()),
         drained: Vec::new(),
         outputs: Default::default(),
+        checks: Vec::new(),
     };
     plan.recheck(stack)?;
     Ok(plan)

@@ -100,13 +100,14 @@ impl Scope {
         // A rollout counts the members of the group that are down.
         whole.extend(work.iter().filter(|change| may_take_down(change)).filter_map(|change| change.block));
         whole.extend(outputs_after(stack, work.iter().filter_map(|change| change.block).collect()));
+        whole.extend(plan.checks.iter().map(|check| check.node));
         let instances = instances.iter().chain(needed.iter().map(|change| &change.address)).cloned().collect();
         Self::Only { blocks: stack.graph.ancestry(whole), instances }
     }
 }
 
 /// Whether pxctl chooses its node, which goes by where all the others are.
-fn is_being_placed(change: &Change) -> bool {
+pub(super) fn is_being_placed(change: &Change) -> bool {
     let (Some(placement), Some(desired)) = (change.kind.capabilities().placement, &change.desired) else {
         return false;
     };

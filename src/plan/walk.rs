@@ -10,10 +10,10 @@ use super::decide::{decide_instance, leave_unread};
 use super::drain::Drain;
 use super::guest_secrets::{self, Unread};
 use super::locate::{Located, locate};
-use super::scope::{Scope, plan_within};
+use super::scope::{Scope, is_being_placed, plan_within};
 use super::sources::{self, StaleCopies};
 use super::{
-    Action, Change, Context, Options, Plan, Result, Waiting, companions, costs, passes, placement, quorum,
+    Action, Change, Context, Options, Plan, Result, Waiting, checks, companions, costs, passes, placement, quorum,
     recorded_secrets, removal, staged,
 };
 use crate::data::{Source, Surroundings};
@@ -115,6 +115,7 @@ async fn decide_all(
                     walk.open_in_guest(node, leases).await;
                 }
                 Item::Ephemeral(block, _) if walk.values.is_wanted(node) => walk.open(node, block, leases).await,
+                Item::Ephemeral(..) => walk.leave_unknown(node),
                 _ => walk.values.compute(node),
             }
         }
@@ -136,6 +137,7 @@ async fn walk(context: &Context<'_>, scope: &Scope, values: &mut Values<'_>, lea
     let stragglers = Drain::of(context).restrict(&mut changes, &mut waiting);
     let mut plan = passes::run(context, stack, changes, waiting, values.outputs())?;
     stragglers.defer(&mut plan.changes);
+    plan.checks = checks::judge(context, &plan, values);
     Ok(plan)
 }
 
@@ -367,4 +369,15 @@ pub async fn outputs(context: &Context<'_>, stack: &Stack, leases: &Leases) -> R
     let mut values = Values::new(stack, Variables::Required);
     instances(&Context { options: &options, ..*context }, &Scope::Everything, &mut values, leases).await?;
     Ok(values.outputs())
+}
+
+/// Gives the `needed` nodes their planned values. Other objects are read only if the choice of a node goes by them.
+pub async fn fill_in(context: &Context<'_>, values: &mut Values<'_>, leases: &Leases, needed: &[bool]) -> Result<()> {
+    let scope = Scope::Only { blocks: needed.to_vec(), instances: HashSet::new() };
+    let (changes, _) = instances(context, &scope, values, leases).await?;
+    if changes.iter().any(is_being_placed) {
+        let reader = context.reader.renewed();
+        instances(&Context { reader: &reader, ..*context }, &Scope::Everything, values, leases).await?;
+    }
+    Ok(())
 }

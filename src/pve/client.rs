@@ -18,7 +18,7 @@ use super::{Credentials, Error, Json, Method, Request, Result, Trust, Upid, Uplo
 use crate::model::Secrets;
 
 /// Longer than two of Proxmox's 30 s proxy hops, so that its own verdict arrives first.
-const REPLY_TIMEOUT: Duration = Duration::from_secs(70);
+pub(super) const REPLY_TIMEOUT: Duration = Duration::from_secs(70);
 /// A silent guest agent blocks one of its node's three workers for 3 s. This leaves one for everybody else.
 const AGENT_CALLS_PER_NODE: usize = 2;
 const RETRIES: ExponentialBuilder = ExponentialBuilder::new()

@@ -59,7 +59,7 @@ impl AddedPins {
     }
 }
 
-pub(super) fn format_fingerprint(digest: [u8; 32]) -> String {
+pub fn format_fingerprint(digest: [u8; 32]) -> String {
     digest.map(|byte| format!("{byte:02X}")).join(":")
 }
 

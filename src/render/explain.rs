@@ -9,7 +9,7 @@ use crate::schema::Variant;
 use crate::schema::{Access, Field, FieldMode, Type};
 
 /// The keys that are in no field table.
-const COMMON: [(&str, &str); 8] = [
+const COMMON: [(&str, &str); 9] = [
     ("count", "How many instances to make. Each has `count.index`."),
     ("for_each", "A map or list with an instance for each key. Each has `each.key` and `each.value`."),
     ("depends_on", "The addresses that it waits for, written without `${}`."),
@@ -21,6 +21,7 @@ const COMMON: [(&str, &str); 8] = [
     ("locals", "Named values, read as `local.NAME`."),
     ("modules", "Uses of other folders of manifests. Each takes source, inputs, count, for_each and depends_on."),
     ("outputs", "Values for `pxctl output`. Each is a value, or { value, sensitive, description }."),
+    ("checks", "Conditions that a plan has to meet. Each takes condition, error_message, level, count and for_each."),
 ];
 
 /// `schema` with the description of one of those keys.

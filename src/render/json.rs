@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
+use super::checks::check_json;
 use super::outputs::side;
 use super::{CommandLine, explanation, note_text, reason_lines};
 use crate::model::{Secrets, Value};
@@ -20,6 +21,8 @@ struct Document<'a> {
     drained: &'a [String],
     changes: Vec<Entry>,
     notes: Vec<Note>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    checks: Vec<Json>,
     outputs: Map<String, Json>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     output_changes: Vec<ChangedOutput<'a>>,
@@ -139,6 +142,7 @@ pub(super) fn document<'a>(plan: &'a Plan, approval: Option<&Approval>, secrets:
                 text: secrets.scrub(&note_text(note, &CommandLine)),
             })
             .collect(),
+        checks: plan.checks.iter().map(|check| check_json(check, secrets)).collect(),
         outputs: plan.outputs.iter().map(|(name, value)| (name.clone(), value.to_redacted_json())).collect(),
         output_changes: plan
             .output_changes

@@ -6,6 +6,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::explain::described;
 use crate::eval::catalogue;
+use crate::manifest::{Check, CheckLevel};
 use crate::schema::{Field, FieldMode, Schema, Type, Variant};
 
 /// How many of each numbered option an editor offers. All are accepted.
@@ -150,12 +151,20 @@ pub fn json_schema() -> Json {
     });
     let mut module = record(repeatable(json!({ "source": text, "inputs": open([json!({ "type": "object" })]) })));
     module["required"] = json!(["source"]);
+    let mut check = record(repeatable(json!({
+        "condition": open([flag]), "error_message": text, "level": { "enum": CheckLevel::ALL.map(CheckLevel::name) },
+    })));
+    if let Some(properties) = check["properties"].as_object_mut() {
+        properties.retain(|key, _| Check::KEYS.contains(&key.as_str()));
+    }
+    check["required"] = json!(["condition", "error_message"]);
     let mut sections = json!({
         "stack": described("stack", json!({ "type": ["string", "number", "null"] })),
         "variables": described("variables", map_of(record(variable))),
         "locals": described("locals", map_of(json!({}))),
         "modules": described("modules", map_of(module)),
         "outputs": described("outputs", map_of(json!({}))),
+        "checks": described("checks", map_of(check)),
         "data": record(json!({})),
         "ephemeral": record(json!({})),
     });

@@ -2,9 +2,10 @@
 
 use anstream::adapter::strip_str;
 
+use super::checks::{Remark, remarks};
 use super::folding::{self, Entry};
 use super::plan::{Heading, details, verdict};
-use super::style::safe;
+use super::style::{count, safe};
 use crate::model::Secrets;
 use crate::plan::{Action, Approval, Change, Plan};
 
@@ -14,6 +15,8 @@ const MOST_OPEN_LINES: usize = 60;
 const MOST_BYTES: usize = 60_000;
 /// What the markup around the details, and the lines that say what is left out, take at most.
 const FRAME_BYTES: usize = 400;
+/// The checks leave most of the page to the changes.
+const MOST_CHECK_BYTES: usize = 10_000;
 
 /// Text for a heading or a table's cell. Renderers differ over some characters in a code span, but not over entities.
 fn code(text: impl std::fmt::Display) -> String {
@@ -63,6 +66,24 @@ fn table(plan: &Plan, entries: &[Entry], mut room: usize) -> String {
     table
 }
 
+/// The table of the checks that have not passed. Empty if there are none.
+fn check_table(plan: &Plan, secrets: &Secrets) -> String {
+    let row = |Remark { word, address, text, .. }: Remark| {
+        format!("| {word} | {} | {} |\n", code(address), code(text.lines().collect::<Vec<_>>().join(" ")))
+    };
+    let rows: Vec<String> = remarks(&plan.checks, secrets).into_iter().map(row).collect();
+    if rows.is_empty() {
+        return String::new();
+    }
+    let mut room = MOST_CHECK_BYTES;
+    let (shown, rest) = rows.split_at(rows.iter().take_while(|row| take(&mut room, row.len())).count());
+    let mut table = format!("\n| Result | Check | Message |\n|---|---|---|\n{}", shown.concat());
+    if !rest.is_empty() {
+        table += &format!("\n**The table leaves out {}.** `pxctl plan` shows them all.\n", count(rest.len(), "check"));
+    }
+    table
+}
+
 /// Takes `bytes` out of `room`, if it has that many.
 fn take(room: &mut usize, bytes: usize) -> bool {
     let fits = bytes <= *room;
@@ -103,6 +124,7 @@ pub fn plan_markdown(
     for node in &plan.drained {
         page += &format!("\nNode {} is drained.\n", code(node));
     }
+    page += &check_table(plan, secrets);
     let approval = approval.map(|code| {
         format!("\nApproval code: `{code}`. `--approve {code}` grants all that this plan needs, and fits no other.\n")
     });

@@ -31,7 +31,7 @@ pub fn metrics(figures: &WatchFigures, watcher: &Watcher) -> String {
     };
     let since_1970 = figures.last_success.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
     let outcome = &watcher.outcome;
-    let plain: [(&str, &str, &dyn Display); 11] = [
+    let plain: [(&str, &str, &dyn Display); 12] = [
         ("up", "Whether the latest cycle succeeded.", &u8::from(figures.is_up)),
         ("cycles_total", "Cycles that have ended.", &figures.cycles),
         ("cycle_failures_total", "Cycles that failed.", &figures.failures),
@@ -41,6 +41,7 @@ pub fn metrics(figures: &WatchFigures, watcher: &Watcher) -> String {
         ("drifted_objects", "Objects that were changed or deleted outside pxctl.", &watcher.drifted().count()),
         ("unreadable_objects", "Objects that could not be read.", &outcome.unreadable),
         ("pending_restarts", "Guests with changes that await a restart.", &outcome.awaiting_restart),
+        ("failed_checks", "Checks that fail, at either level.", &watcher.failed_checks()),
         ("heals_total", "Times that an object was healed.", &watcher.healed),
         ("heal_failures_total", "Times that healing an object failed.", &watcher.failed_heals),
     ];

@@ -2,6 +2,7 @@
 //! codes for the caller to keep or strip.
 
 mod accept;
+mod checks;
 mod conversion;
 mod diagnostics;
 
@@ -9,6 +10,8 @@ pub mod drain;
 mod drift;
 pub mod events;
 mod explain;
+mod expression;
+mod first_manifest;
 mod folding;
 mod graph;
 mod history;
@@ -36,6 +39,8 @@ pub use conversion::conversion_text;
 pub use diagnostics::diagnostics;
 
 pub use explain::{contents, explain};
+pub use expression::value_text;
+pub use first_manifest::Preamble;
 pub use graph::Picture;
 pub use history::{history_json, history_text};
 pub use inventory::Inventory;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use comfy_table::{CellAlignment, Table, presets};
 
+use super::checks::checks_text;
 use super::folding::{self, Entry};
 use super::outputs::changed_outputs;
 use super::style::{BOLD, CYAN, DIM, RED, YELLOW, count, look, paint, safe, shell_word};
@@ -46,6 +47,7 @@ pub fn plan_text(plan: &Plan, approval: Option<&Approval>, heading: &Heading, se
         |code| format!("To grant all that this plan needs, pass {}\n", paint(BOLD, format!("--approve {code}")));
     text + &super::drain::reminders(plan)
         + &details(plan, &folding::entries(plan, secrets), secrets)
+        + &checks_text(&plan.checks, secrets)
         + &table(plan)
         + "\n"
         + &verdict(plan)
@@ -238,6 +240,14 @@ fn table(plan: &Plan) -> String {
 }
 
 pub(super) fn verdict(plan: &Plan) -> String {
+    match plan.failed_checks().count() {
+        0 => summary(plan),
+        1 => format!("{} 1 check has failed, so nothing can be applied.", summary(plan)),
+        many => format!("{} {many} checks have failed, so nothing can be applied.", summary(plan)),
+    }
+}
+
+fn summary(plan: &Plan) -> String {
     if plan.is_empty() {
         let kept = plan.changes.iter().filter(|change| change.selected).count();
         return format!(

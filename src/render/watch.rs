@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use serde_json::{Value as Json, json};
 
+use super::checks::check_json;
 use super::drift::{object_json, reason_text, summary};
 use super::style::{DIM, count, paint, safe};
 use crate::engine::watch::{Held, WatchEvent};
@@ -66,6 +67,11 @@ impl Line {
                 let fields = json!({ "vmid": key.and_then(|key| key.vmid()), "paths": paths });
                 Self::about("healed", address, paths.join(", "), fields)
             }
+            WatchEvent::CheckFailed(check) => {
+                let message = secrets.scrub(&check.failure().unwrap_or_default());
+                Self::about("check_failed", &check.address, message, check_json(check, secrets))
+            }
+            WatchEvent::CheckPassed(address) => Self::about("check_passed", address, String::new(), json!({})),
             WatchEvent::HealFailed { address, why } => {
                 let message = secrets.scrub(&why.to_string());
                 Self::about("heal_failed", address, message.clone(), json!({ "message": message }))

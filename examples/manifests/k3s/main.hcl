@@ -17,6 +17,11 @@ locals {
   server  = cidrhost(local.network, 60)
 }
 
+check "addresses" {
+  condition     = var.agents <= 39
+  error_message = "The addresses .61 to .99 are enough for 39 agents."
+}
+
 file "image" {
   node    = "pve1"
   storage = "local"

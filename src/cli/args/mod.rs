@@ -3,9 +3,11 @@
 mod convert;
 mod drain;
 mod drift;
+mod init;
 mod inventory;
 mod operations;
 mod shared;
+mod testing;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -15,9 +17,11 @@ use clap::{ArgAction, ArgGroup, Args, Parser, Subcommand, ValueEnum};
 pub use convert::ConvertArgs;
 pub use drain::DrainArgs;
 pub use drift::{AcceptArgs, StatusArgs, WatchArgs};
+pub use init::InitArgs;
 pub use inventory::InventoryArgs;
 pub use operations::{BackupArgs, BackupToArgs, OperationArgs, RestoreArgs, SafeguardArgs, SnapshotCommand};
 pub use shared::{ExecutionArgs, FilterArgs, SelectorArgs, StackArgs};
+pub use testing::ConsoleArgs;
 
 use crate::model::{Address, Selector};
 use crate::plan::Id;
@@ -38,6 +42,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write a first manifest from what a cluster has. Changes nothing there
+    Init(InitArgs),
     /// Show what an apply would change. Changes nothing
     Plan(PlanArgs),
     /// Plan, ask, and make the changes
@@ -69,6 +75,8 @@ pub enum Command {
     Doctor(StackArgs),
     /// Check the manifests, without a cluster
     Validate(StackArgs),
+    /// Evaluate expressions against the stack. Changes nothing
+    Console(ConsoleArgs),
     /// Print the outputs of the last apply
     Output(OutputArgs),
     /// Print the cluster's guests as a dynamic inventory for Ansible

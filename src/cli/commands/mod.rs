@@ -4,6 +4,7 @@ mod accept;
 mod apply;
 mod backup;
 mod completions;
+mod console;
 mod convert;
 mod destroy;
 mod doctor;
@@ -13,6 +14,7 @@ mod export;
 mod graph;
 mod history;
 mod import;
+mod init;
 mod inventory;
 mod man;
 mod operation;
@@ -33,6 +35,7 @@ use super::failure::Outcome;
 
 pub async fn run(console: &Console, command: Command) -> Outcome {
     match command {
+        Command::Init(args) => init::run(console, args).await,
         Command::Plan(args) => plan::run(console, args).await,
         Command::Apply(args) => apply::run(console, args).await,
         Command::Destroy(args) => destroy::run(console, args).await,
@@ -55,6 +58,7 @@ pub async fn run(console: &Console, command: Command) -> Outcome {
         Command::Completions { shell } => completions::run(console, shell),
         Command::Man { folder } => man::run(console, folder.as_deref()),
         Command::Validate(args) => validate::run(console, &args),
+        Command::Console(args) => console::run(console, args).await,
         Command::Output(args) => output::run(console, args).await,
         Command::State(command) => state::run(console, command).await,
         Command::Sandbox(SandboxCommand::Serve(args)) => sandbox::serve(console, args).await,

@@ -5,7 +5,7 @@ use crate::cli::console::Console;
 use crate::cli::failure::{Exit, Outcome};
 use crate::cli::reporter::heading;
 use crate::cli::saved_run::SavedRun;
-use crate::engine::{PlanOutcome, Proposal, SavedPlan, Selection};
+use crate::engine::{Error, PlanOutcome, Proposal, SavedPlan, Selection};
 use crate::eval::Variables;
 use crate::model::random_id;
 use crate::render::{plan_json, plan_markdown, plan_text};
@@ -40,6 +40,7 @@ pub async fn run(console: &Console, args: PlanArgs) -> Outcome {
     if let Some(error) = rejected_code {
         return Err(error.into());
     }
+    plan.require_checks().map_err(Error::from)?;
     if let Some(path) = &args.out {
         SavedRun::new(flags, Some(SavedPlan { inputs, ..saved })).write(path)?;
     }

@@ -12,7 +12,8 @@ use backoff::Backoff;
 use super::session::Session;
 use super::{Result, Workspace};
 use crate::apply::Stop;
-use crate::model::{Address, Key, Value};
+use crate::eval::CheckResult;
+use crate::model::{Address, Key, Selector, Value};
 use crate::plan::{Comparison, Condition, NotHealed, OwnedObject};
 
 /// Something that is not as it was in the cycle before.
@@ -39,6 +40,10 @@ pub enum WatchEvent<'a> {
         address: &'a Address,
         why: &'a Held,
     },
+    /// A check has begun to fail, or fails with another message.
+    CheckFailed(&'a CheckResult),
+    /// A check that had failed holds again, or is gone.
+    CheckPassed(&'a Address),
 }
 
 /// Takes each event as it happens.
@@ -99,6 +104,8 @@ pub struct CycleOutcome {
 pub struct Watcher {
     response: Response,
     seen: BTreeMap<Address, Seen>,
+    /// The message of each check that has failed.
+    failed_checks: BTreeMap<Address, String>,
     backoff: Backoff,
     /// No heal is known to be half done, so the history need not be read.
     has_finished_healing: bool,
@@ -116,6 +123,11 @@ impl Watcher {
     /// The objects that have drifted, as far as is known.
     pub fn drifted(&self) -> impl Iterator<Item = &Address> {
         self.seen.iter().filter(|(_, seen)| seen.has_drifted()).map(|(address, _)| address)
+    }
+
+    /// How many checks have failed, as far as is known.
+    pub fn failed_checks(&self) -> usize {
+        self.failed_checks.len()
     }
 
     /// Compares once, and heals if it is to. `workspace` has the manifests as they are now.
@@ -137,7 +149,8 @@ impl Watcher {
     }
 
     /// Reports how `comparison` differs from the one before it.
-    fn note(&mut self, Comparison { objects, .. }: &Comparison, report: Report) {
+    fn note(&mut self, Comparison { objects, checks, .. }: &Comparison, report: Report) {
+        self.note_checks(checks, report);
         let count = |test: fn(&OwnedObject) -> bool| objects.iter().filter(|object| test(object)).count();
         let unreadable = count(OwnedObject::is_unknown);
         self.outcome = CycleOutcome {
@@ -161,6 +174,24 @@ impl Watcher {
             }
             owned.contains(address)
         });
+    }
+
+    /// A check that is unknown now stays as it was last seen.
+    fn note_checks(&mut self, checks: &[CheckResult], report: Report) {
+        let mut earlier = std::mem::take(&mut self.failed_checks);
+        for check in checks {
+            if let Some(message) = check.failure() {
+                if earlier.remove(&check.address).as_ref() != Some(&message) {
+                    report(WatchEvent::CheckFailed(check));
+                }
+                self.failed_checks.insert(check.address.clone(), message);
+            } else if check.is_unknown() {
+                // It may stand in for instances whose keys are unknown.
+                let group = Selector::from(check.address.clone());
+                self.failed_checks.extend(earlier.extract_if(.., |address, _| group.matches(address)));
+            }
+        }
+        earlier.keys().for_each(|address| report(WatchEvent::CheckPassed(address)));
     }
 
     /// Reports why a drifted object is not healed, unless that has been said.

@@ -62,7 +62,7 @@ impl Draft {
     }
 
     /// The draft on one line, fit to stand anywhere in a file of this format.
-    pub(super) fn inline(&self, format: Format) -> String {
+    pub fn inline(&self, format: Format) -> String {
         match format {
             Format::Yaml => yaml::inline(self, yaml::Style::Flow),
             Format::Hcl => hcl::inline(self),

@@ -59,6 +59,7 @@ pub fn run(
         order,
         drained,
         outputs,
+        checks: Vec::new(),
         output_changes: Vec::new(),
     })
 }
