@@ -9,6 +9,7 @@ use url::{Host, Url};
 
 use super::error::{Error, Result, failure};
 use super::inspector::{FileInspector, ReceivedFile};
+use super::state::Cluster;
 use super::text::Map;
 
 const MOST_REDIRECTS: usize = 20;
@@ -17,10 +18,26 @@ const MOST_REDIRECTS: usize = 20;
 const NETWORK_FAILURE: u8 = 4;
 const SERVER_ERROR: u8 = 8;
 
+/// Which servers a sandbox really contacts.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Reach {
+    #[default]
+    Loopback,
+    /// The loopback of a real cluster's node is not this machine's.
+    Nothing,
+}
+
+impl Reach {
+    pub fn of(cluster: &Cluster) -> Self {
+        if cluster.captured().is_some() { Self::Nothing } else { Self::Loopback }
+    }
+}
+
 /// A file to fetch, as a `download-url` call describes it.
 #[derive(Default)]
 pub struct Download {
     pub url: String,
+    pub reach: Reach,
     pub algorithm: Option<String>,
     pub compression: Option<String>,
     pub verify_certificates: bool,
@@ -62,7 +79,7 @@ impl Download {
     pub async fn follow(&self, method: Method) -> Result<Option<Response>> {
         let mut url = Url::parse(&self.url).map_err(|_| failed(NETWORK_FAILURE))?;
         for _ in 0..MOST_REDIRECTS {
-            if !is_loopback(&url) {
+            if !is_loopback(&url) || self.reach == Reach::Nothing {
                 return Ok(None);
             }
             let response = self.send(method.clone(), url.clone()).await.map_err(|_| failed(NETWORK_FAILURE))?;

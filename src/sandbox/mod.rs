@@ -5,6 +5,8 @@
 
 mod api;
 mod calendar;
+mod capture;
+mod copy;
 mod download;
 mod dump;
 mod error;
@@ -35,15 +37,18 @@ use std::time::Duration;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 
+pub use self::capture::{Read, Recording, Reply, Source, SourceError};
+pub use self::copy::Original;
 use self::folder::Folder;
 use self::simulation::Simulation;
 use self::state::Cluster;
+pub use self::state::{Event, Power};
 
 /// As many as a real cluster is known to bear.
 const MOST_NODES: u8 = 64;
 
 /// How a sandbox is set up.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Options {
     pub listen: SocketAddr,
     /// How many nodes a new cluster has. One loaded from `folder` keeps its own.
@@ -58,6 +63,8 @@ pub struct Options {
     pub log: Option<PathBuf>,
     /// Where to keep the cluster between runs. Without it, the cluster lives in memory.
     pub folder: Option<PathBuf>,
+    /// The cluster to start as a copy of. It decides the nodes and the version.
+    pub original: Option<Original>,
 }
 
 impl Default for Options {
@@ -70,18 +77,28 @@ impl Default for Options {
             task_time: Duration::ZERO,
             log: None,
             folder: None,
+            original: None,
         }
     }
+}
+
+/// How a client logs in.
+#[derive(Clone)]
+pub enum Login {
+    /// `user@realm!name=secret`
+    Token(String),
+    /// The password is a ticket, which serves as one whatever the user's own has been changed to.
+    Password { user: String, password: String },
 }
 
 /// A running sandbox. It serves until it is stopped or its runtime ends.
 pub struct Server {
     /// `https://127.0.0.1:PORT`
     pub endpoint: String,
-    /// `root@pam!sandbox=SECRET`
+    /// `root@pam!sandbox=SECRET`, or in a copy the token that its capture was made with, under a new secret.
     pub token: String,
-    /// A ticket, which serves as the password of `root@pam` whatever that has been changed to.
-    pub root_ticket: String,
+    /// That of `root@pam`, or in a copy that of whoever made its capture.
+    pub login: Login,
     /// The SHA-256 of the server's certificate, as `AA:BB:…`.
     pub fingerprint: String,
     simulation: Arc<Simulation>,
@@ -89,8 +106,11 @@ pub struct Server {
 }
 
 /// Starts a sandbox on the current runtime.
-pub async fn start(options: Options) -> io::Result<Server> {
+pub async fn start(mut options: Options) -> io::Result<Server> {
     let invalid = |problem: String| Err(io::Error::new(io::ErrorKind::InvalidInput, problem));
+    if let Some(original) = &options.original {
+        options.major = original.recording.major();
+    }
     if !matches!(options.major, 8 | 9) {
         return invalid(format!("the sandbox simulates Proxmox VE 8 or 9, not {}", options.major));
     }
@@ -104,12 +124,23 @@ pub async fn start(options: Options) -> io::Result<Server> {
         Some(path) => Some(Folder::open(path, &mut cluster).await?),
         None => None,
     };
+    let source = options.original.as_ref().and_then(|original| original.source.clone());
+    if let Some(original) = options.original.take() {
+        original.load_into(&mut cluster)?;
+    }
+    capture::recall(&mut cluster);
     cluster.boot(options.nodes);
     api::add_built_in_entries(&mut cluster);
     cluster.conditions.latency = options.latency;
     cluster.conditions.task_time = options.task_time;
-    let token = cluster.access.issue_sandbox_token();
-    let root_ticket = cluster.access.issue_ticket(state::access::ROOT).ticket;
+    let login = copy::issue_login(&mut cluster).unwrap_or_else(|| {
+        let user = state::access::ROOT.to_owned();
+        Login::Password { password: cluster.access.issue_ticket(&user).ticket, user }
+    });
+    let token = match &login {
+        Login::Token(token) => token.clone(),
+        Login::Password { .. } => cluster.access.issue_sandbox_token(),
+    };
     let (acceptor, fingerprint) = http::tls::set_up(&mut cluster, options.listen.ip())?;
     if let Some(folder) = &mut folder {
         folder.compact(&mut cluster)?;
@@ -123,14 +154,20 @@ pub async fn start(options: Options) -> io::Result<Server> {
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
-    let simulation = Arc::new(Simulation::new(cluster, folder, router, log, token.clone()));
+    let simulation = Arc::new(Simulation::new(cluster, folder, router, log, token.clone(), source));
     let port = http::Port { simulation: simulation.clone(), acceptor, node: None };
     let listener = simulation.spawn(http::serve(port, socket));
     let endpoint = format!("https://{address}");
-    Ok(Server { endpoint, token, root_ticket, fingerprint, simulation, listener })
+    Ok(Server { endpoint, token, login, fingerprint, simulation, listener })
 }
 
 impl Server {
+    /// Ends all work of a sandbox that has no folder, without waiting for its port to close.
+    pub fn abandon(&self) {
+        // Only saving a folder can fail.
+        self.simulation.stop().ok();
+    }
+
     /// Closes the port and every connection, and releases the folder.
     pub async fn stop(self) -> io::Result<()> {
         let saved = self.simulation.stop();

@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::download::Download;
+use super::download::{Download, Reach};
 use super::error::{Result, failure};
 use super::text::{Map, is_slot, property};
 
@@ -21,7 +21,7 @@ pub struct ImageConfig {
 }
 
 impl ImageConfig {
-    fn simulated() -> Self {
+    pub fn simulated() -> Self {
         let path = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
         Self { entrypoint: Some(vec!["/docker-entrypoint.sh".into()]), cmd: None, env: Some(vec![path.into()]) }
     }
@@ -55,19 +55,20 @@ pub struct Repository {
     name: String,
     /// Where the registry's API has it.
     url: String,
+    reach: Reach,
 }
 
 impl Repository {
-    pub fn new(name: &str) -> Self {
+    pub fn new(name: &str, reach: Reach) -> Self {
         let has_registry = |(host, _): &(&str, &str)| host.contains(['.', ':']) || *host == "localhost";
         let (registry, path) = name.split_once('/').filter(has_registry).unwrap_or(("docker.io", name));
-        Self { name: name.to_owned(), url: format!("http://{registry}/v2/{path}") }
+        Self { name: name.to_owned(), url: format!("http://{registry}/v2/{path}"), reach }
     }
 
     /// Returns `None` if the registry is on another machine. `command` is the one that Proxmox would run.
     async fn get(&self, path: &str, command: &str) -> Result<Option<Value>> {
         let failed = || failure!("command 'skopeo {command}' failed: exit code 1");
-        let download = Download { url: format!("{}/{path}", self.url), ..Download::default() };
+        let download = Download { url: format!("{}/{path}", self.url), reach: self.reach, ..Download::default() };
         let Some(response) = download.follow(Method::GET).await.map_err(|_| failed())? else { return Ok(None) };
         let body = response.error_for_status().map_err(|_| failed())?.bytes().await.map_err(|_| failed())?;
         serde_json::from_slice(&body).map(Some).map_err(|_| failed())

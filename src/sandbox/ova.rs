@@ -41,6 +41,11 @@ impl Appliance {
         Some(Self::parse(&Document::parse(description(&file.start)?).ok()?))
     }
 
+    /// One of which only the disks are known.
+    pub fn with_disks(disks: Vec<PackedDisk>) -> Self {
+        Self { options: Map::new(), disks, nic_models: Vec::new(), is_simulated: false }
+    }
+
     pub fn has_file(&self, name: &str) -> bool {
         self.is_simulated || self.disks.iter().any(|disk| disk.file == name)
     }

@@ -1,13 +1,14 @@
 //! What the connections and tasks of one sandbox share.
 
 use std::io;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::api::{Router, run_ha_manager};
+use super::capture::Source;
 use super::error::{Result, failure};
 use super::faults::Faults;
 use super::folder::Folder;
@@ -24,6 +25,8 @@ pub struct Simulation {
     pub log: Option<RequestLog>,
     /// The token that the hooks accept.
     pub token: String,
+    /// The real cluster that this is a copy of, for as long as it can be read.
+    pub source: Option<Arc<dyn Source>>,
     stopping: CancellationToken,
 }
 
@@ -40,6 +43,7 @@ impl Simulation {
         router: Router,
         log: Option<RequestLog>,
         token: String,
+        source: Option<Arc<dyn Source>>,
     ) -> Self {
         let saved_cluster = Mutex::new(SavedCluster { cluster, folder });
         Self {
@@ -49,6 +53,7 @@ impl Simulation {
             faults: Faults::default(),
             log,
             token,
+            source,
             stopping: CancellationToken::new(),
         }
     }

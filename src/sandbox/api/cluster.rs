@@ -12,7 +12,6 @@ use crate::sandbox::state::Cluster;
 use crate::sandbox::state::datacenter::next_id_range;
 use crate::sandbox::state::guest::Guest;
 use crate::sandbox::state::ha::sid_of;
-use crate::sandbox::state::node::CPUS;
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -29,7 +28,8 @@ fn version(cluster: &mut Cluster, _: &Call) -> Result<Answer> {
     let newest = if cluster.major == 8 { "8.4.21" } else { "9.2.11" };
     let version = cluster.conditions.version.as_deref().unwrap_or(newest);
     let release = version.rsplit_once('.').map_or(version, |(release, _)| release);
-    data(json!({ "release": release, "version": version, "repoid": "sandbox" }))
+    let copy_of = cluster.captured().map(|captured| &captured.recording.get("/version")["repoid"]);
+    data(sparse(json!({ "release": release, "version": version, "repoid": "sandbox", "copy_of": copy_of })))
 }
 
 fn resources(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
@@ -78,7 +78,7 @@ pub fn guest_row(cluster: &Cluster, guest: &Guest) -> Value {
         return row;
     };
     let statistics = json!({
-        "name": last.name, "status": last.status, "template": u8::from(last.template), "maxcpu": last.cpus.min(CPUS),
+        "name": last.name, "status": last.status, "template": u8::from(last.template), "maxcpu": last.cpus.min(cluster.cpus(node)),
         "maxmem": last.memory, "maxdisk": last.disk, "uptime": last.uptime, "cpu": 0, "mem": 0, "disk": 0,
     });
     merged(row, statistics)

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::call::{Answer, Call, data, list, sparse};
 use super::router::{Route, delete, get, post};
+use crate::sandbox::capture::text;
 use crate::sandbox::error::{Result, failure, refuse_if};
 use crate::sandbox::jobs::{Job, JobOutcome};
 use crate::sandbox::state::Cluster;
@@ -46,8 +47,39 @@ pub fn routes() -> Vec<Route> {
     routes
 }
 
-fn link(node: &str, disk: &str) -> String {
-    format!("/dev/disk/by-id/ata-SANDBOX_{node}_{disk}")
+/// The disks and partitions of a real node, if this is a copy.
+fn captured_devices<'a>(cluster: &'a Cluster, node: &str) -> Option<&'a [Value]> {
+    cluster.captured()?;
+    Some(cluster.captured_rows(&format!("/nodes/{node}/disks/list?include-partitions=1&skipsmart=1")).unwrap_or_default())
+}
+
+/// The name of each disk below `/dev`. A real node's empty partitions count too.
+fn disk_names(cluster: &Cluster, node: &str) -> Vec<String> {
+    let Some(devices) = captured_devices(cluster, node) else { return DISKS.map(str::to_owned).into() };
+    let usable = devices.iter().filter(|device| device["parent"].is_null() || device["used"].is_null());
+    usable.map(|device| text(device, "devpath").replacen("/dev/", "", 1)).collect()
+}
+
+fn link(cluster: &Cluster, node: &str, disk: &str) -> String {
+    let captured = captured_devices(cluster, node).into_iter().flatten().find(|it| it["devpath"] == format!("/dev/{disk}"));
+    captured.map_or_else(|| format!("/dev/disk/by-id/ata-SANDBOX_{node}_{disk}"), |device| text(device, "by_id_link"))
+}
+
+/// The row that a real node listed a pool with.
+fn captured_row(pool: &Map) -> Option<Value> {
+    serde_json::from_str(pool.get("captured")?).ok()
+}
+
+/// The rows of a real node's disk and its partitions, unless the copy has since used or wiped it.
+fn unchanged_rows(cluster: &Cluster, node: &str, disk: &str) -> Option<Vec<Value>> {
+    let (devices, path) = (captured_devices(cluster, node)?, format!("/dev/{disk}"));
+    let own = devices.iter().find(|device| device["devpath"] == path)?;
+    let is_unchanged = match USED_DISKS.get(cluster, &format!("{node}/{disk}")) {
+        Some(usage) => usage.options.contains_key("captured"),
+        None => own["used"].is_null(),
+    };
+    let used_partitions = devices.iter().filter(|device| device["parent"] == path && !device["used"].is_null());
+    is_unchanged.then(|| used_partitions.chain([own]).cloned().collect())
 }
 
 fn type_in_path(call: &Call) -> &str {
@@ -71,7 +103,7 @@ fn members(pool: &Map) -> Vec<&str> {
 
 /// What a disk is used for, and the number of the partition that has that if it is not the whole disk.
 fn usage(cluster: &Cluster, node: &str, disk: &str) -> Option<(String, Option<u8>)> {
-    if disk == DISKS[0] {
+    if disk == DISKS[0] && cluster.captured().is_none() {
         return Some(("LVM".into(), Some(3)));
     }
     let used = USED_DISKS.get(cluster, &format!("{node}/{disk}"))?.options.remove("used")?;
@@ -84,7 +116,11 @@ fn disks(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         cluster.require(&call.caller, &format!("/nodes/{}", call.node()), "Sys.Audit")?;
     }
     let mut rows = Vec::new();
-    for disk in DISKS {
+    for disk in &disk_names(cluster, call.node()) {
+        if let Some(captured) = unchanged_rows(cluster, call.node(), disk) {
+            rows.extend(captured.into_iter().filter(|row| row["parent"].is_null() || call.flag("include-partitions")));
+            continue;
+        }
         let (path, (mut used, partition)) =
             (format!("/dev/{disk}"), usage(cluster, call.node(), disk).unwrap_or_default());
         if let Some(number) = partition.filter(|_| call.flag("include-partitions")) {
@@ -94,7 +130,7 @@ fn disks(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
             used = "partitions".into();
         }
         rows.push(sparse(json!({
-            "devpath": path, "by_id_link": link(call.node(), disk), "size": DISK_SIZE, "type": "ssd", "used": used,
+            "devpath": path, "by_id_link": link(cluster, call.node(), disk), "size": DISK_SIZE, "type": "ssd", "used": used,
             "gpt": u8::from(partition.is_some()), "osdid": -1,
         })));
     }
@@ -102,8 +138,10 @@ fn disks(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 }
 
 fn zfs_pools(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
-    list(pools(cluster, call, "zfs").iter().map(|(name, _)| {
-        json!({ "name": name, "size": DISK_SIZE, "alloc": 0, "free": DISK_SIZE, "frag": 0, "dedup": 1, "health": "ONLINE" })
+    list(pools(cluster, call, "zfs").iter().map(|(name, pool)| {
+        captured_row(pool).unwrap_or(json!({
+            "name": name, "size": DISK_SIZE, "alloc": 0, "free": DISK_SIZE, "frag": 0, "dedup": 1, "health": "ONLINE",
+        }))
     }))
 }
 
@@ -111,8 +149,11 @@ fn zfs_status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let name = call.text("name");
     let missing = || failure!("command '/sbin/zpool status -P {name}' failed: exit code 1");
     let pool = POOLS.get(cluster, &pool_id(call)).ok_or_else(missing)?.options;
+    if let Some(captured) = cluster.captured().filter(|_| pool.contains_key("captured")) {
+        return data(captured.recording.get(&call.path).clone());
+    }
     let leaf =
-        |disk: &str| json!({ "name": format!("{}-part1", link(call.node(), disk)), "state": "ONLINE", "leaf": 1 });
+        |disk: &str| json!({ "name": format!("{}-part1", link(cluster, call.node(), disk)), "state": "ONLINE", "leaf": 1 });
     let leaves: Vec<Value> = members(&pool).into_iter().map(leaf).collect();
     let group =
         |name: &str, children: &[Value]| json!({ "name": name, "state": "ONLINE", "leaf": 0, "children": children });
@@ -130,32 +171,37 @@ fn volume_groups(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         let children = Vec::from_iter(disks.iter().map(|disk| json!({ "name": format!("/dev/{disk}"), "leaf": 1 })));
         json!({ "name": name, "size": DISK_SIZE, "leaf": 0, "children": children })
     };
-    let made = [pools(cluster, call, "lvm"), pools(cluster, call, "lvmthin")].concat();
-    let groups = made.iter().map(|(name, pool)| group(name, members(pool))).chain([group("pve", vec!["sda3"])]);
+    // A real node has listed the volume groups of its thin pools itself.
+    let thin = pools(cluster, call, "lvmthin").into_iter().filter(|(_, pool)| !pool.contains_key("captured"));
+    let made = pools(cluster, call, "lvm").into_iter().chain(thin);
+    let system = cluster.captured().is_none().then(|| group("pve", vec!["sda3"]));
+    let groups = made.map(|(name, pool)| captured_row(&pool).unwrap_or_else(|| group(&name, members(&pool)))).chain(system);
     data(json!({ "leaf": 0, "children": Vec::from_iter(groups) }))
 }
 
 fn thin_pools(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let row = |group: &str, name: &str| json!({ "vg": group, "lv": name, "lv_size": DISK_SIZE, "used": 0 });
-    list(pools(cluster, call, "lvmthin").iter().map(|(name, _)| row(name, name)).chain([row("pve", "data")]))
+    let system = cluster.captured().is_none().then(|| row("pve", "data"));
+    let made = pools(cluster, call, "lvmthin").into_iter();
+    list(made.map(|(name, pool)| captured_row(&pool).unwrap_or_else(|| row(&name, &name))).chain(system))
 }
 
 fn directories(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     list(pools(cluster, call, "directory").iter().map(|(name, pool)| {
-        json!({
+        captured_row(pool).unwrap_or(json!({
             "path": format!("/mnt/pve/{name}"), "type": value_of(pool, "filesystem"), "options": "defaults",
             "device": format!("/dev/disk/by-uuid/{}", value_of(pool, "disks")),
             "unitfile": format!("/etc/systemd/system/mnt-pve-{name}.mount"),
-        })
+        }))
     }))
 }
 
 /// The disks that a create names, if they are all unused.
-fn unused_disks(cluster: &Cluster, call: &Call) -> Result<Vec<&'static str>> {
+fn unused_disks(cluster: &Cluster, call: &Call) -> Result<Vec<String>> {
     let unused = |path: &str| {
-        let is_it = |disk: &&str| path == format!("/dev/{disk}") || path == link(call.node(), disk);
-        let disk = DISKS.into_iter().find(is_it).ok_or_else(|| failure!("not a valid block device"))?;
-        refuse_if!(usage(cluster, call.node(), disk).is_some(), "device '/dev/{disk}' is already in use");
+        let is_it = |disk: &String| path == format!("/dev/{disk}") || path == link(cluster, call.node(), disk);
+        let disk = disk_names(cluster, call.node()).into_iter().find(is_it).ok_or_else(|| failure!("not a valid block device"))?;
+        refuse_if!(usage(cluster, call.node(), &disk).is_some(), "device '/dev/{disk}' is already in use");
         Ok(disk)
     };
     call.list("devices").chain(call.get("device")).map(unused).collect()
@@ -238,6 +284,9 @@ fn destroy(_: &mut Cluster, call: &Call) -> Result<Answer> {
             USED_DISKS.remove(cluster, &format!("{}/{disk}", call.node()));
         }
         POOLS.remove(cluster, &pool_id(call));
+        if let Some(group) = call.get("volume-group").filter(|_| call.flag("cleanup-disks")) {
+            POOLS.remove(cluster, &format!("{}/lvm/{group}", call.node()));
+        }
         Ok(())
     })
 }

@@ -50,7 +50,11 @@ fn pci_devices(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     cluster.reach(call.node())?;
     let hidden = call.get("pci-class-blacklist").unwrap_or(HIDDEN_CLASSES);
     let is_verbose = call.optional_flag("verbose").unwrap_or(true);
-    let shown = devices().into_iter().filter(|(row, _)| {
+    let devices = match cluster.captured_rows(&format!("{}?pci-class-blacklist=", call.path)) {
+        Some(rows) => rows.iter().map(|row| (row.clone(), Value::Null)).collect(),
+        None => Vec::from(devices()),
+    };
+    let shown = devices.into_iter().filter(|(row, _)| {
         let class = row["class"].as_str().unwrap_or_default();
         !split_list(hidden).any(|start| class.starts_with(&format!("0x{start}")))
     });

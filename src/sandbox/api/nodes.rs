@@ -9,7 +9,7 @@ use crate::sandbox::generate::now;
 use crate::sandbox::http::tls;
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::access::Caller;
-use crate::sandbox::state::node::{CPUS, MEMORY};
+use crate::sandbox::state::node::MEMORY;
 use crate::sandbox::text::GIB;
 
 /// What a node uses with no guests running.
@@ -26,12 +26,17 @@ pub fn routes() -> Vec<Route> {
 }
 
 fn total_memory(cluster: &Cluster, node: &str) -> u64 {
-    cluster.conditions.memory.get(node).copied().unwrap_or(MEMORY)
+    let captured = cluster.captured_size(node).map(|size| size.memory.total);
+    cluster.conditions.memory.get(node).copied().or(captured).unwrap_or(MEMORY)
 }
 
 fn used_memory(cluster: &Cluster, node: &str) -> u64 {
     let of_guests = cluster.listing.memory.get(node).copied().unwrap_or(0);
-    of_guests.saturating_add(OWN_MEMORY).min(total_memory(cluster, node))
+    match cluster.captured_size(node) {
+        Some(size) => size.memory.used_at(of_guests),
+        None => of_guests.saturating_add(OWN_MEMORY),
+    }
+    .min(total_memory(cluster, node))
 }
 
 /// Every node is listed, but its statistics need `Sys.Audit`.
@@ -44,7 +49,7 @@ pub fn rows<'a>(cluster: &'a Cluster, caller: &'a Caller) -> impl Iterator<Item 
             return row;
         }
         let statistics = json!({
-            "maxcpu": CPUS, "cpu": 0.01, "maxmem": total_memory(cluster, name), "mem": used_memory(cluster, name),
+            "maxcpu": cluster.cpus(name), "cpu": 0.01, "maxmem": total_memory(cluster, name), "mem": used_memory(cluster, name),
             "maxdisk": 100 * GIB, "disk": 4 * GIB, "uptime": now().saturating_sub(node.booted), "level": "",
         });
         merged(row, statistics)
@@ -59,10 +64,11 @@ fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let total = total_memory(cluster, call.node());
     let used = used_memory(cluster, call.node());
+    let cpus = cluster.cpus(call.node());
     data(json!({
         "uptime": now().saturating_sub(cluster.reach(call.node())?.booted),
         "cpu": 0.01,
-        "cpuinfo": { "cpus": CPUS, "cores": CPUS / 2, "sockets": 1, "model": "Simulated CPU" },
+        "cpuinfo": { "cpus": cpus, "cores": cpus / 2, "sockets": 1, "model": "Simulated CPU" },
         "memory": { "total": total, "used": used, "free": total - used },
     }))
 }

@@ -1,6 +1,7 @@
 //! Finds a request's handler, after the checks that every call goes through.
 
 use super::{Answer, Call};
+use crate::sandbox::capture;
 use crate::sandbox::error::{Error, Result};
 use crate::sandbox::schema::{Fields, Notation};
 use crate::sandbox::state::Cluster;
@@ -145,6 +146,9 @@ impl Router {
                 call.params.insert("node".into(), request.contacted_node(cluster).into());
             }
             cluster.reach(call.node())?;
+        }
+        if let Some(answer) = capture::answer(cluster, request) {
+            return answer;
         }
         let problems = fields.check(&call.params);
         if !problems.is_empty() {

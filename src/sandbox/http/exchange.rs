@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use super::{Reply, decode};
 use crate::sandbox::api::{Answer, Call};
-use crate::sandbox::error::{Error, Result, refuse_if};
+use crate::sandbox::capture;
+use crate::sandbox::error::{Error, Result, failure, refuse_if};
 use crate::sandbox::faults::{ActiveFaults, DelayPoint, Effect, HoldPoint, Refusal};
 use crate::sandbox::jobs::{self, Job, RegisteredTask};
 use crate::sandbox::simulation::{Simulation, pause};
@@ -101,9 +102,21 @@ fn needs_worker(call: &Call, answer: &Answer) -> bool {
     }
 }
 
+/// Has a copy read from its original what it needs to answer `call`.
+async fn read_original(simulation: &Simulation, call: &Call) -> Result<()> {
+    let Some(source) = &simulation.source else { return Ok(()) };
+    let Some(read) = simulation.with(|cluster| Ok(capture::lacking(cluster, call)))? else { return Ok(()) };
+    let reply = source.get(&read).await.map_err(|error| failure!("the real cluster did not answer: {error}"))?;
+    simulation.with(|cluster| {
+        capture::learn(cluster, &read, reply);
+        Ok(())
+    })
+}
+
 /// Runs the handler and any job that it asks for, and returns the reply's envelope.
 async fn handle(simulation: &Arc<Simulation>, call: &Call, faults: &ActiveFaults) -> Result<Value> {
     let envelope = |data: Value| Value::from_iter([("data", data)]);
+    read_original(simulation, call).await?;
     let (body, follow_up) = simulation.with(|cluster| {
         let answer = simulation.router.dispatch(cluster, call)?;
         refuse_if!(

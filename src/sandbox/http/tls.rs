@@ -33,8 +33,9 @@ pub fn set_up(cluster: &mut Cluster, address: IpAddr) -> io::Result<(TlsAcceptor
     Ok((acceptor, served_fingerprint(cluster, cluster.contacted_node()).unwrap_or_default()))
 }
 
+/// A certificate that was captured has no key, and cannot be served.
 fn custom<'a>(cluster: &'a Cluster, node: &str) -> Option<&'a Certificate> {
-    cluster.nodes.get(node)?.settings.certificate.as_ref()
+    cluster.nodes.get(node)?.settings.certificate.as_ref().filter(|custom| !custom.key.is_empty())
 }
 
 /// The acceptor for a new connection to `node`, if that has a certificate of its own.

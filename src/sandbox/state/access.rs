@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 
 use super::Cluster;
+use super::captured::Captured;
 use super::roles::{self, Privileges};
 use super::table::Table;
 use crate::sandbox::error::{Error, Result};
@@ -198,10 +199,28 @@ impl Access {
 
 impl Cluster {
     pub fn privileges(&self, caller: &Caller, path: &str) -> Grants {
+        if let Some(captured) = self.captured().filter(|captured| captured.recording.caller == caller.id()) {
+            return self.captured_privileges(captured, path);
+        }
         let mut granted = self.privileges_of(&caller.user, path);
         if self.access.token(caller).is_some_and(|token| token.privsep) {
             let own = self.privileges_of(&caller.id(), path);
             granted.retain(|name, propagate| own.get(name).inspect(|also| *propagate &= **also).is_some());
+        }
+        granted
+    }
+
+    /// A guest that joins a pool in a copy gets the privileges on that pool, as it would in the original.
+    fn captured_privileges(&self, captured: &Captured, path: &str) -> Grants {
+        let vmid = path.strip_prefix("/vms/").and_then(|vmid| vmid.parse().ok());
+        if vmid.is_some_and(|vmid| captured.hidden.contains(&vmid)) {
+            return Grants::new();
+        }
+        let mut granted = captured.permissions.at(path);
+        for pool in self.pools_holding(path) {
+            for privilege in captured.permissions.at(&format!("/pool/{pool}")).into_keys() {
+                granted.entry(privilege).or_insert(false);
+            }
         }
         granted
     }

@@ -3,6 +3,7 @@
 pub mod access;
 pub mod agent;
 pub mod archives;
+pub mod captured;
 pub mod datacenter;
 pub mod firewall;
 pub mod guest;
@@ -29,6 +30,7 @@ use serde::{Deserialize, Serialize};
 
 use self::access::Access;
 use self::agent::Agent;
+use self::captured::Captured;
 use self::firewall::Firewall;
 use self::guest::{Guest, GuestType, volume_of};
 use self::ha::Ha;
@@ -69,6 +71,8 @@ pub struct Cluster {
     pub certificates: Table<String, String>,
     /// The stand-in factory's schematics, by ID.
     pub schematics: Table<String, String>,
+    /// One row if this is a copy of a real cluster, and otherwise none.
+    original: Table<String, Captured>,
     pub listing: ResourceCache,
     pub events: Vec<Event>,
     pub conditions: Conditions,
@@ -87,11 +91,36 @@ pub struct Pool {
 }
 
 /// Something that happened to a guest, kept in order so that a test can check a rollout.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Event {
     pub event: &'static str,
     pub vmid: u32,
     pub node: String,
+}
+
+/// What an event means for whether its guest runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Power {
+    Up,
+    Down,
+    Gone,
+    Unchanged,
+}
+
+impl Event {
+    /// The guest's VMID.
+    pub fn guest(&self) -> u32 {
+        self.vmid
+    }
+
+    pub fn power(&self) -> Power {
+        match self.event {
+            "start" => Power::Up,
+            "shutdown" | "stop" | "hibernate" => Power::Down,
+            "destroy" => Power::Gone,
+            _ => Power::Unchanged,
+        }
+    }
 }
 
 /// The circumstances that tests set through the hooks. They last as long as the process.
@@ -166,6 +195,7 @@ impl Cluster {
             datacenter: Table::default(),
             certificates: Table::default(),
             schematics: Table::default(),
+            original: Table::default(),
             listing: ResourceCache::default(),
             events: Vec::new(),
             conditions: Conditions {
@@ -207,7 +237,7 @@ impl Cluster {
     }
 
     /// Everything that is kept on disk.
-    pub fn tables(&mut self) -> [(&'static str, &mut dyn SavedTable); 23] {
+    pub fn tables(&mut self) -> [(&'static str, &mut dyn SavedTable); 24] {
         [
             ("node", &mut self.nodes),
             ("guest", &mut self.guests),
@@ -232,6 +262,7 @@ impl Cluster {
             ("backup-job", &mut self.backup_jobs),
             ("mapping", &mut self.mappings),
             ("section", &mut self.sections),
+            ("original", &mut self.original),
         ]
     }
 

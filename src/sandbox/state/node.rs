@@ -1,6 +1,6 @@
 //! Nodes and their network interfaces.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +32,15 @@ pub struct Node {
     pub dns: Map,
     #[serde(default)]
     pub settings: Settings,
+    /// The address that a real node has in its cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub captured_address: Option<String>,
+    /// The interfaces that a real node listed as not active.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub inactive: BTreeSet<String>,
+    /// The diff of what a real node had staged. The API shows only the result, so `interfaces` has that.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub captured_changes: String,
 }
 
 fn default_dns() -> Map {
@@ -47,6 +56,9 @@ impl Node {
             staged: None,
             dns: default_dns(),
             settings: Settings::default(),
+            captured_address: None,
+            inactive: BTreeSet::new(),
+            captured_changes: String::new(),
         };
         let port = Self::bare_port();
         let bridge = map_of([
@@ -76,7 +88,7 @@ impl Node {
     }
 
     pub fn address(&self) -> String {
-        format!("192.0.2.{}", u32::from(self.number) + 10)
+        self.captured_address.clone().unwrap_or_else(|| format!("192.0.2.{}", u32::from(self.number) + 10))
     }
 }
 
@@ -107,10 +119,10 @@ impl Cluster {
 
     /// The staged file replaces the other first, so a reload that fails leaves nothing staged either.
     pub fn reload_network(&mut self, name: &str) -> Result<()> {
-        if let Some(node) = self.nodes.get_mut(name)
-            && let Some(staged) = node.staged.take()
-        {
-            node.interfaces = staged;
+        if let Some(node) = self.nodes.get_mut(name) {
+            node.interfaces = node.staged.take().unwrap_or_else(|| node.interfaces.clone());
+            node.captured_changes.clear();
+            node.inactive.retain(|name| node.interfaces.get(name).is_some_and(|it| !it.contains_key("autostart")));
         }
         refuse_if!(self.conditions.failing_reloads.contains(name), "command 'ifreload -a' failed: exit code 1");
         Ok(())

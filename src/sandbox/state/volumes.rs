@@ -108,6 +108,8 @@ impl Volumes {
     }
 
     pub fn reindex(&mut self) {
+        self.used.clear();
+        self.links.clear();
         for (key, volume) in self.rows.clone() {
             self.count(&key.location, &volume, u64::saturating_add);
         }
@@ -213,12 +215,27 @@ impl Cluster {
     /// Total bytes. Unless a test sets one, a storage never fills up.
     pub fn capacity(&self, location: &Location) -> u64 {
         let roomy = self.volumes.used(location).saturating_mul(2).max(4 * TIB);
-        self.conditions.capacities.get(&location.storage).copied().unwrap_or(roomy)
+        let captured = self.captured_space(location).map(|space| space.total);
+        self.conditions.capacities.get(&location.storage).copied().or(captured).unwrap_or(roomy)
+    }
+
+    /// Bytes in use. Only thick LVM is known to set a new volume's whole size aside, so in a copy nothing else fills up.
+    pub fn used_space(&self, location: &Location) -> u64 {
+        match self.captured_space(location) {
+            Some(space) if self.is_thick(location) => space.used_at(self.volumes.used(location)),
+            Some(space) => space.used,
+            None => self.volumes.used(location),
+        }
+    }
+
+    fn is_thick(&self, location: &Location) -> bool {
+        self.storages.get(&location.storage).is_some_and(|storage| storage.plugin() == Plugin::Lvm)
     }
 
     pub fn check_room(&self, location: &Location, more: u64) -> Result<()> {
-        let limit = self.conditions.capacities.get(&location.storage);
-        let full = more > LARGEST || limit.is_some_and(|limit| self.volumes.used(location) + more > *limit);
+        let captured = self.captured_space(location).filter(|_| self.is_thick(location)).map(|space| space.total);
+        let limit = self.conditions.capacities.get(&location.storage).copied().or(captured);
+        let full = more > LARGEST || limit.is_some_and(|limit| self.used_space(location).saturating_add(more) > limit);
         refuse_if!(full, "storage '{}': No space left on device", location.storage);
         Ok(())
     }

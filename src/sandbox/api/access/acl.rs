@@ -121,6 +121,7 @@ fn notable_paths(cluster: &Cluster) -> BTreeSet<String> {
     let top = ["/", "/access", "/access/groups", "/nodes", "/pool", "/sdn", "/storage", "/vms"];
     let mut paths = BTreeSet::from(top.map(String::from));
     paths.extend(cluster.access.acl.iter().filter(|(_, entries)| !entries.is_empty()).map(|(path, _)| path.clone()));
+    paths.extend(cluster.captured().into_iter().flat_map(|captured| captured.permissions.0.keys().cloned()));
     for (id, pool) in cluster.pools.iter() {
         paths.extend(cluster.members_of(id).map(|guest| format!("/vms/{}", guest.vmid)));
         paths.extend(pool.storages.iter().map(|storage| format!("/storage/{storage}")));

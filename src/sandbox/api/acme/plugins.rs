@@ -44,8 +44,10 @@ fn row(view: &View) -> Value {
     merged(view.options(), json!({ "plugin": view.id, "digest": view.digest }))
 }
 
-fn check_provider(_: &Cluster, call: &Call) -> Result<()> {
-    match call.get("api").filter(|api| split_list(PROVIDERS).all(|known| known != *api)) {
+fn check_provider(cluster: &Cluster, call: &Call) -> Result<()> {
+    let captured = cluster.captured_rows("/cluster/acme/challenge-schema").unwrap_or_default();
+    let is_known = |api: &str| split_list(PROVIDERS).any(|it| it == api) || captured.iter().any(|row| row["id"] == api);
+    match call.get("api").filter(|api| !is_known(api)) {
         Some(api) => {
             let known = join(split_list(PROVIDERS), ", ");
             Err(Error::parameter("api", format!("value '{api}' does not have a value in the enumeration '{known}'")))

@@ -5,8 +5,8 @@ mod views;
 
 use serde_json::json;
 
-use self::monitor::{CRUSH_RULES, ErasureProfile, create_pool, set_pool, unrecognized_pool};
-use super::call::{Answer, Call, data};
+use self::monitor::{ErasureProfile, create_pool, crush_rules, set_pool, unrecognized_pool};
+use super::call::{Answer, Call, data, list};
 use super::router::{Route, get};
 use super::sections::{BuiltIn, Edit, Endpoint, Section, Shape};
 use super::storage;
@@ -71,7 +71,7 @@ pub fn routes() -> Vec<Route> {
 
 fn rules(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     check_ceph(cluster, call)?;
-    data(json!(CRUSH_RULES.map(|name| json!({ "name": name }))))
+    list(crush_rules(cluster).iter().map(|name| json!({ "name": name })))
 }
 
 fn check_ceph(cluster: &Cluster, call: &Call) -> Result<()> {

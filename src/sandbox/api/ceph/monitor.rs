@@ -1,12 +1,21 @@
 //! Ceph's side of a pool: what its monitor makes of each setting that Proxmox passes on.
 
 use super::POOLS;
+use crate::sandbox::capture::text;
 use crate::sandbox::error::{Error, Result, failure, refuse_if};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::text::{Map, map_of, value_of};
 
 /// The CRUSH rules for replicated pools. A rule's position is its number.
 pub const CRUSH_RULES: [&str; 2] = ["replicated_rule", "replicated_ssd"];
+
+/// The names of the cluster's CRUSH rules.
+pub fn crush_rules(cluster: &Cluster) -> Vec<String> {
+    match cluster.nodes.keys().find_map(|node| cluster.captured_rows(&format!("/nodes/{node}/ceph/rules"))) {
+        Some(rules) => rules.iter().map(|rule| text(rule, "name")).collect(),
+        None => CRUSH_RULES.map(str::to_owned).into(),
+    }
+}
 
 /// How an erasure-coded pool splits its objects.
 pub struct ErasureProfile {
@@ -84,7 +93,7 @@ pub fn set_pool(cluster: &mut Cluster, name: &str, mut settings: Map) -> Result<
     let mut refused = Vec::new();
     let mut log = Vec::new();
     for (key, value) in settings.remove_entry("size").into_iter().chain(settings) {
-        if let Err(reason) = set(name, &mut pool, &key, &value) {
+        if let Err(reason) = set(cluster, name, &mut pool, &key, &value) {
             let command = if key == "application" { "osd pool application enable" } else { "osd pool set" };
             log.push(format!("error with '{command}': mon_cmd failed - {reason}"));
             refused.push(key);
@@ -98,7 +107,7 @@ pub fn set_pool(cluster: &mut Cluster, name: &str, mut settings: Map) -> Result<
     Err(Error { log, ..failure!("Could not set: {}", refused.join(", ")) })
 }
 
-fn set(name: &str, pool: &mut Map, key: &str, value: &str) -> Result<(), String> {
+fn set(cluster: &Cluster, name: &str, pool: &mut Map, key: &str, value: &str) -> Result<(), String> {
     let number = value.parse::<f64>().unwrap_or_default();
     let count = number as i64;
     let [size, pg_num, pg_num_min] = ["size", "pg_num", "pg_num_min"].map(|key| integer(pool, key));
@@ -110,7 +119,7 @@ fn set(name: &str, pool: &mut Map, key: &str, value: &str) -> Result<(), String>
                  pass --yes-i-really-mean-it to proceed anyway"
             ));
         }
-        "crush_rule" if !CRUSH_RULES.contains(&value) => return Err(format!("crush rule {value} does not exist")),
+        "crush_rule" if crush_rules(cluster).iter().all(|rule| rule != value) => return Err(format!("crush rule {value} does not exist")),
         "min_size" if !(fewest_copies..=size).contains(&count) => {
             return Err(format!("pool min_size must be between {fewest_copies} and size, which is set to {size}"));
         }

@@ -28,6 +28,7 @@ fn usage(view: &View) -> Value {
     let storages = storages_on(cluster, view.id).filter(|(_, storage)| !is_external(storage));
     let disks: u64 = storages.map(|(id, _)| cluster.volumes.used(&cluster.location(id, view.call.node()))).sum();
     let bytes = disks.saturating_add(cluster.conditions.ceph_usage.get(view.id).copied().unwrap_or(0));
+    let bytes = view.option("captured_bytes_used").parse().unwrap_or(bytes);
     json!({ "bytes_used": bytes, "percent_used": bytes as f64 / CAPACITY as f64 })
 }
 

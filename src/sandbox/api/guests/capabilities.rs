@@ -1,9 +1,10 @@
 //! What a node's QEMU can do: CPU models, machine versions and migration.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::sandbox::api::call::{Answer, Call, data, list, sparse};
 use crate::sandbox::api::router::{Route, get};
+use crate::sandbox::capture::text;
 use crate::sandbox::error::Result;
 use crate::sandbox::schema::{ABSTRACT_CPU_MODELS, cpu_models};
 use crate::sandbox::state::Cluster;
@@ -23,7 +24,13 @@ pub fn routes() -> Vec<Route> {
 }
 
 pub fn qemu_version(cluster: &Cluster) -> Version {
-    if cluster.major == 8 { (9, 2) } else { (10, 1) }
+    let version = |machine: &Value| {
+        let (major, minor) = machine["version"].as_str()?.split('+').next()?.split_once('.')?;
+        major.parse().ok().zip(minor.parse().ok())
+    };
+    let machines = cluster.captured_rows(&format!("/nodes/{}/capabilities/qemu/machines", cluster.contacted_node()));
+    let newest = machines.into_iter().flatten().filter_map(version).max();
+    newest.unwrap_or(if cluster.major == 8 { (9, 2) } else { (10, 1) })
 }
 
 /// The machine versions that the installed QEMU has, newest first.
@@ -39,13 +46,17 @@ fn cpus(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
         let is_abstract = cluster.major >= 9 && ABSTRACT_CPU_MODELS.contains(&name);
         sparse(json!({ "name": name, "vendor": vendor, "custom": 0, "abstract": is_abstract.then_some(1) }))
     });
+    let built_in: Vec<Value> = match cluster.captured_rows(&call.path) {
+        Some(models) => models.iter().filter(|model| text(model, "custom") != "1").cloned().collect(),
+        None => built_in.collect(),
+    };
     let is_visible = |name: &String| {
         cluster.may(&call.caller, "/nodes", "Sys.Audit")
             || cluster.may(&call.caller, &format!("/mapping/cpu/{name}"), "Mapping.Audit|Mapping.Use|Mapping.Modify")
     };
     let custom = crate::sandbox::api::cpu_models::names(cluster).into_iter().filter(is_visible);
     list(
-        built_in
+        built_in.into_iter()
             .chain(custom.map(|name| json!({ "name": format!("custom-{name}"), "vendor": "default", "custom": 1 }))),
     )
 }

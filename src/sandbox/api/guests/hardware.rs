@@ -6,7 +6,6 @@ use crate::sandbox::api::mappings;
 use crate::sandbox::error::{Result, refuse_if};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::guest::{Guest, GuestType, is_cloudinit, memory_in_mib};
-use crate::sandbox::state::node::CPUS;
 use crate::sandbox::text::{default_property, property, split_list, split_slot};
 
 /// The MiB of a VM with memory hotplug that cannot be unplugged.
@@ -158,12 +157,13 @@ fn check_devices(vm: &Guest) -> Result<()> {
     Ok(())
 }
 
-fn check_cpus(vm: &Guest) -> Result<()> {
+fn check_cpus(cluster: &Cluster, vm: &Guest) -> Result<()> {
     let model = vm.get("cpu").and_then(|cpu| default_property(cpu, "cputype")).unwrap_or_default();
     let has_32_bits =
         matches!(model, "486" | "pentium" | "pentium2" | "pentium3" | "coreduo" | "athlon" | "kvm32" | "qemu32");
     refuse_if!(has_32_bits && vm.get("bios") == Some("ovmf"), "OVMF (UEFI) BIOS is not supported on 32-bit CPU types");
-    refuse_if!(vm.most_cpus() > CPUS, "MAX {CPUS} vcpus allowed per VM on this node");
+    let most = cluster.cpus(&vm.node);
+    refuse_if!(vm.most_cpus() > most, "MAX {most} vcpus allowed per VM on this node");
     refuse_if!(vm.cpus() > vm.most_cpus(), "{QEMU_FAILED}");
     Ok(())
 }

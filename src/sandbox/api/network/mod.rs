@@ -56,14 +56,19 @@ fn row(node: &Node, name: &str, options: &Map) -> Value {
     let [v4, v6] = ["method", "method6"].map(|key| value_of(options, key) == "static");
     row["families"] = [(v4 || !v6).then_some("inet"), v6.then_some("inet6")].into_iter().flatten().collect();
     // A stanza that names no family, as ifupdown2 allows.
-    if options.contains_key("families") {
-        row["families"] = json!([null]);
+    if let Some(families) = options.get("families") {
+        row["families"] = families.split('\0').map(|name| Some(name).filter(|name| !name.is_empty())).collect();
+    }
+    // Only a real node has these lists.
+    for key in ["altnames", "options", "options6"].into_iter().filter(|key| options.contains_key(*key)) {
+        row[key] = value_of(options, key).split('\0').collect();
     }
     row["method6"] = options.get("method6").map_or("manual", String::as_str).into();
     let active = node.interfaces.contains_key(name).then_some(1);
     if matches!(value_of(options, "type"), "eth" | "vlan" | "OVSPort") {
         row["exists"] = json!(active);
     }
+    let active = active.filter(|_| !node.inactive.contains(name));
     merged(row, sparse(json!({ "active": active })))
 }
 
@@ -101,6 +106,9 @@ fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let new = render(node.latest());
     let file = "/etc/network/interfaces";
     let changes = TextDiff::from_lines(&old, &new).unified_diff().header(file, &format!("{file}.new")).to_string();
+    // A diff has its heading only once.
+    let own_lines = changes.find("@@").filter(|_| !node.captured_changes.is_empty()).map_or(&*changes, |at| &changes[at..]);
+    let changes = format!("{}{own_lines}", node.captured_changes);
     Ok(Answer::Envelope(sparse(json!({ "data": rows, "changes": changes }))))
 }
 
@@ -305,6 +313,7 @@ fn reload(_: &mut Cluster, call: &Call) -> Result<Answer> {
 fn revert(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     if let Some(node) = cluster.nodes.get_mut(call.node()) {
         node.staged = None;
+        node.captured_changes.clear();
     }
     nothing()
 }

@@ -3,10 +3,11 @@
 use std::net::IpAddr;
 
 use ipnet::{IpAddrRange, IpNet, Ipv4AddrRange, Ipv6AddrRange};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::checks::subnet_parts;
 use crate::sandbox::api::call::{Answer, Call, list, merged};
+use crate::sandbox::capture::text;
 use crate::sandbox::error::{Result, refuse_if};
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::guest::{Guest, GuestType, volume_of};
@@ -74,6 +75,12 @@ pub fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
             };
             rows.push(row(json!({ "ip": ip, "mac": mac, "vmid": guest.vmid, "hostname": guest.name() })));
         }
+    }
+    if let Some(captured) = cluster.captured() {
+        let kept = Vec::from_iter(captured.ipam_entries(cluster).cloned());
+        let is_same = |one: &Value, other: &Value| ["vnet", "vmid"].iter().all(|key| text(one, key) == text(other, key));
+        rows.retain(|row| !kept.iter().any(|entry| is_same(entry, row)));
+        rows.extend(kept);
     }
     list(rows)
 }

@@ -8,7 +8,7 @@ use crate::sandbox::generate::hash_secret;
 use crate::sandbox::schema::Fields;
 use crate::sandbox::state::Cluster;
 use crate::sandbox::state::sections::Entry;
-use crate::sandbox::text::{Map, value_of};
+use crate::sandbox::text::{Map, join, value_of};
 
 /// An entry, and the changes that a call asks for. A section's `save` may adjust either before it merges them.
 pub struct Edit<'a> {
@@ -48,9 +48,11 @@ impl Edit<'_> {
             }
         }
         let Entry { options, secrets } = &mut self.entry;
+        // An entry of a real cluster may have options that the sandbox does not know.
+        let present = if self.is_new { String::new() } else { join(options.keys(), " ") };
         apply_changes(options, &self.set, &self.delete, self.fields)?;
         if let Some(variant) = variant {
-            check_names(options, variant.required, &variant.optional.join(" "))?;
+            check_names(options, variant.required, &format!("{} {present}", variant.optional.join(" ")))?;
         }
         secrets.retain(|key, _| !self.delete.contains(&key.as_str()));
         for &key in self.section.write_only {

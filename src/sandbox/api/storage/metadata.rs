@@ -8,6 +8,7 @@ use super::check_volume_access;
 use super::transfer::{SIMULATED_SIZE, requested_download};
 use crate::sandbox::api::call::{Answer, Call, data, sparse};
 use crate::sandbox::api::router::{Route, get};
+use crate::sandbox::download::Reach;
 use crate::sandbox::error::{Result, failure, refuse_if};
 use crate::sandbox::oci::{REPOSITORY, Repository};
 use crate::sandbox::state::Cluster;
@@ -58,8 +59,8 @@ fn offered_name(disposition: &str) -> Option<&str> {
     }
 }
 
-fn tags(_: &mut Cluster, call: &Call) -> Result<Answer> {
-    let repository = Repository::new(call.text("reference"));
+fn tags(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
+    let repository = Repository::new(call.text("reference"), Reach::of(cluster));
     Ok(Answer::Fetched(async move { repository.tags().await }.boxed()))
 }
 

@@ -62,7 +62,7 @@ pub fn resource_row(cluster: &Cluster, id: &str, node: &str) -> Option<Value> {
         "id": format!("storage/{node}/{id}"), "type": "storage", "storage": id, "node": node,
         "status": if is_active { "available" } else { "unknown" }, "plugintype": storage.kind(),
         "content": storage.get("content"), "shared": u8::from(storage.is_shared()),
-        "maxdisk": cluster.capacity(&location), "disk": cluster.volumes.used(&location),
+        "maxdisk": cluster.capacity(&location), "disk": cluster.used_space(&location),
     }))
 }
 
@@ -70,7 +70,7 @@ fn row(cluster: &Cluster, id: &str, storage: &Storage, node: &str) -> Value {
     let location = cluster.location(id, node);
     let enabled = cluster.storage_on(id, node).is_ok();
     let usable = cluster.active_storage(id, node).is_ok();
-    let (total, used) = if usable { (cluster.capacity(&location), cluster.volumes.used(&location)) } else { (0, 0) };
+    let (total, used) = if usable { (cluster.capacity(&location), cluster.used_space(&location)) } else { (0, 0) };
     json!({
         "storage": id, "type": storage.kind(), "content": storage.get("content"),
         "shared": u8::from(storage.is_shared()), "active": u8::from(usable), "enabled": u8::from(enabled),

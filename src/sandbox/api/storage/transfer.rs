@@ -3,6 +3,7 @@
 use crate::sandbox::api::call::{Answer, Call};
 use crate::sandbox::api::router::{Route, post};
 use crate::sandbox::download::{Download, DownloadedFile};
+use crate::sandbox::download::Reach;
 use crate::sandbox::error::{Error, Result, refuse_if};
 use crate::sandbox::generate::now;
 use crate::sandbox::http::tls;
@@ -156,6 +157,7 @@ pub fn requested_download(cluster: &Cluster, call: &Call) -> Result<Download> {
     }
     Ok(Download {
         url: call.text("url").to_owned(),
+        reach: Reach::of(cluster),
         algorithm: call.get("checksum-algorithm").map(Into::into),
         compression: call.get("compression").map(Into::into),
         verify_certificates: call.optional_flag("verify-certificates").unwrap_or(true),
@@ -189,9 +191,10 @@ fn pull(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let name = format!("{}.tar", call.get("filename").unwrap_or(&reference));
     let Destination { key, name, content, format, .. } = Destination::named(cluster, call, "vztmpl", &name)?;
     refuse_if!(cluster.volumes.get(&key).is_some(), "refusing to override existing file '{name}'");
+    let reach = Reach::of(cluster);
     let job = Job::after(async move {
         let (repository, tag) = reference.rsplit_once(':').unwrap_or_default();
-        let image = Some(Box::new(Repository::new(repository).image(tag).await?));
+        let image = Some(Box::new(Repository::new(repository, reach).image(tag).await?));
         Ok(Box::new(move |cluster: &mut Cluster| {
             cluster.check_room(&key.location, SIMULATED_SIZE)?;
             let volid = format!("{}:{}", key.location.storage, key.short_name);
