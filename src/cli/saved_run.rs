@@ -92,7 +92,7 @@ impl SavedRun {
             return Ok(last);
         }
         // The flags pick another stack or cluster. That is clear enough only if it leaves nothing to be remembered.
-        if mixed == given || args.sandbox && mixed.paths == given.paths {
+        if mixed == given || given.sandbox && mixed.paths == given.paths {
             return Ok(Self::new(given, None));
         }
         let message = format!("these flags pick another stack or cluster than {}, as last used here", last.stack_flags);

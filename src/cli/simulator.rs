@@ -14,11 +14,6 @@ pub struct Sandbox;
 impl Simulator for Sandbox {
     async fn start(&self, folder: &Path) -> io::Result<Simulation> {
         let server = sandbox::start(sandbox::Options { folder: Some(folder.to_owned()), ..Default::default() }).await?;
-        Ok(Simulation {
-            endpoint: server.endpoint.clone(),
-            fingerprint: server.fingerprint.clone(),
-            root_password: server.root_ticket.clone(),
-            stop: Box::pin(server.stop()),
-        })
+        Ok(Simulation::owning(server))
     }
 }

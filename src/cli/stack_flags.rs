@@ -12,7 +12,9 @@ use super::failure::{Failure, Result};
 use super::simulator::Sandbox;
 use super::state_location::{as_url, without_password};
 use crate::convert::conversion_hint;
-use crate::engine::{DEFAULT_CONNECTIONS, DEFAULT_PARALLELISM, Manifests, Simulator, StackSpec, StateSpec, Workspace};
+use crate::engine::{
+    Capture, DEFAULT_CONNECTIONS, DEFAULT_PARALLELISM, KeptCopy, Manifests, Simulator, StackSpec, StateSpec, Workspace,
+};
 use crate::eval::Inputs;
 use crate::eval::Variables;
 use crate::manifest::Buffers;
@@ -30,6 +32,9 @@ pub struct StackFlags {
     /// A path, or a URL without its password.
     pub state: Option<PathBuf>,
     pub sandbox: bool,
+    /// The capture that the sandbox starts from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox_from: Option<PathBuf>,
 }
 
 /// A path within this folder is kept relative, so that a copy of the folder does not lead back to the original.
@@ -56,7 +61,10 @@ impl StackFlags {
         self.stack = args.stack.clone().or(self.stack);
         let state = args.state.as_deref().map(without_password).transpose()?;
         self.state = state.as_deref().map(portable).or(self.state);
-        self.sandbox |= args.sandbox;
+        if args.sandbox || args.sandbox_from.is_some() {
+            self.sandbox = true;
+            self.sandbox_from = args.sandbox_from.as_deref().map(portable);
+        }
         Ok(self)
     }
 
@@ -103,11 +111,16 @@ impl StackFlags {
         if self.sandbox && self.state.is_some() {
             console.warn("--state is not used: the sandbox keeps its states in .pxctl/sandbox/states");
         }
+        let simulator: Option<Rc<dyn Simulator>> = match &self.sandbox_from {
+            Some(path) => Some(Rc::new(KeptCopy::new(&Capture::read(path)?))),
+            None if self.sandbox => Some(Rc::new(Sandbox)),
+            None => None,
+        };
         Ok(StackSpec {
             manifests: self.manifests(console, args, variables)?,
             name: self.stack.clone(),
             state,
-            simulator: self.sandbox.then(|| Rc::new(Sandbox) as Rc<dyn Simulator>),
+            simulator,
             parallelism: args.parallelism.unwrap_or(DEFAULT_PARALLELISM).into(),
             connections: args.parallelism.unwrap_or(DEFAULT_CONNECTIONS).into(),
         })
@@ -127,7 +140,8 @@ impl fmt::Display for StackFlags {
         flags.extend(self.var_files.iter().map(|path| with("--var-file", path)));
         flags.extend(self.stack.iter().map(|name| format!("--stack {}", shell_word(name))));
         flags.extend(self.state.iter().map(|state| with("--state", state)));
-        if self.sandbox {
+        flags.extend(self.sandbox_from.iter().map(|path| with("--sandbox-from", path)));
+        if self.sandbox && self.sandbox_from.is_none() {
             flags.push("--sandbox".to_owned());
         }
         f.write_str(&flags.join(" "))

@@ -88,7 +88,11 @@ impl Workspace {
 }
 
 impl LockedStack<'_> {
-    async fn apply_in_rounds(&mut self, request: &ApplyRequest, approver: &dyn Approver) -> Result<ApplyOutcome> {
+    pub(super) async fn apply_in_rounds(
+        &mut self,
+        request: &ApplyRequest,
+        approver: &dyn Approver,
+    ) -> Result<ApplyOutcome> {
         let interrupt = &self.session.workspace.frontend.interrupt;
         let selection = &request.plan.selection;
         let mut options = request.plan.options();

@@ -22,6 +22,7 @@ impl Workspace {
     /// The origin that a state at this location gets from this run. `cluster` is the fingerprint of the root CA.
     pub(super) fn origin_at(&self, state: &Location, cluster: &str) -> Origin {
         let files = [&self.stack.manifests[..], &self.spec.manifests.inputs.files].concat();
+        let cluster = self.baseline().map_or(cluster, |baseline| &baseline.identity);
         Origin::new(state.path(), self.home(), &files, cluster.to_owned())
     }
 

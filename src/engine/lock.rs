@@ -88,13 +88,7 @@ impl Workspace {
 
     async fn recover<'a>(&self, session: Session<'a>, store: &'a Store) -> Result<LockedStack<'a>> {
         let mut snapshot = store.snapshot().await?;
-        // A state that was pushed is no longer the stack's.
-        if let Some(remote) = &snapshot.pushed_to {
-            let state = &self.state;
-            return Err(Error::refused(format!("nothing was changed: the state {state} was pushed to {remote}"))
-                .hint("name that in PXCTL_STATE or --state, or bring the stack back here with `pxctl state pull`")
-                .hint("if that store is gone, `pxctl state claim` makes this state the stack's again"));
-        }
+        self.refuse_pushed(&snapshot)?;
         self.warn_of_other_copy(&snapshot).await;
         let state = self.stack_state(&mut snapshot, &session)?;
         let mut locked = LockedStack { session, store, state, stored_header: snapshot.header };
@@ -102,6 +96,17 @@ impl Workspace {
         // Another run may have changed the cluster between the listing and the lock.
         locked.session.refresh().await?;
         Ok(locked)
+    }
+
+    /// A state that was pushed is no longer the stack's.
+    pub(super) fn refuse_pushed(&self, snapshot: &Snapshot) -> Result<()> {
+        if let Some(remote) = &snapshot.pushed_to {
+            let state = &self.state;
+            return Err(Error::refused(format!("nothing was changed: the state {state} was pushed to {remote}"))
+                .hint("name that in PXCTL_STATE or --state, or bring the stack back here with `pxctl state pull`")
+                .hint("if that store is gone, `pxctl state claim` makes this state the stack's again"));
+        }
+        Ok(())
     }
 
     /// Takes what a plan needs out of `snapshot`, unless that is another stack's or cluster's.
@@ -123,14 +128,20 @@ impl Workspace {
             make_folder(&self.folder).map_err(|error| Error::io("create", &self.folder, error))?;
         }
         let store = self.frontend.interruptible(Store::open(state, &self.frontend.person)).await?;
-        let outcome = work(&store).await;
+        let outcome = match self.seed(&store).await {
+            Ok(()) => work(&store).await,
+            Err(error) => Err(error),
+        };
         store.close().await;
         outcome
     }
 
     /// Reads the state without locking it.
     pub(super) async fn read_state(&self) -> Result<Snapshot> {
-        let snapshot = self.frontend.interruptible(Store::read(&self.state)).await?;
+        let mut snapshot = self.frontend.interruptible(Store::read(&self.state)).await?;
+        if snapshot.header.is_none() && self.captured_header().is_some() {
+            snapshot = Box::pin(self.with_store(&self.state, async |store| Ok(store.snapshot().await?))).await?;
+        }
         self.warn_of_other_copy(&snapshot).await;
         Ok(snapshot)
     }

@@ -4,15 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::connection::Connection;
-use super::workspace::SANDBOX;
-use super::{Error, Result, Simulation, Workspace, login, make_folder};
+use super::{Error, Event, Result, Simulation, Workspace, login, make_folder};
 use crate::ephemeral::{Connector, Environment, Leases};
 use crate::eval::Values;
 use crate::eval::Variables;
 use crate::pve::Client;
 use crate::resource::machine::Machine;
 use crate::schema::Attributes;
-use crate::state::Snapshot;
+use crate::state::{Snapshot, Store};
 
 /// How long closing ephemerals may take. What is left open is closed by the next run.
 const CLOSING_TIME: Duration = Duration::from_secs(15);
@@ -49,6 +48,13 @@ impl<'a> Access<'a> {
             simulated.extend(block.remove_entry("vmid_range"));
             return Ok(simulated);
         }
+        if self.leases.only_read() && block.values().any(|value| value.awaits().is_some()) {
+            self.workspace.frontend.warn(
+                "a rehearsal runs no program and makes no token, so it takes from the environment what the `cluster` \
+                 block gets in that way",
+            );
+            block.retain(|_, value| value.awaits().is_none());
+        }
         match block.values().find_map(|value| value.awaits()) {
             Some(awaits) => Err(Error::failed(format!("the `cluster` block needs {awaits}, which has no value"))),
             None => Ok(block),
@@ -59,6 +65,9 @@ impl<'a> Access<'a> {
         let Self { workspace, leases, .. } = *self;
         let block = self.cluster_block().await?;
         let mut connection = Connection::open((self.connect)(&block)?, &block, workspace.spec.parallelism).await?;
+        if let Some(baseline) = workspace.baseline() {
+            connection.fingerprint.clone_from(&baseline.identity);
+        }
         connection.reader.machine = Arc::new(workspace.machine());
         for failure in leases.sweep().await {
             workspace.frontend.warn(failure);
@@ -86,15 +95,25 @@ impl Workspace {
         .await
     }
 
+    /// The same without running a program, and without making or deleting a token.
+    pub(super) async fn with_reading_session<T>(&self, work: impl AsyncFnOnce(Session) -> Result<T>) -> Result<T> {
+        self.with_access(async |access| {
+            access.leases.keep_to_reading();
+            work(self.frontend.interruptible(access.connect()).await?).await
+        })
+        .await
+    }
+
     /// The same for `work` that connects by itself.
     pub(super) async fn with_access<T>(&self, work: impl AsyncFnOnce(&Access) -> Result<T>) -> Result<T> {
         let simulation = self.start_simulation().await?;
-        let simulated = simulation.as_ref().map(Simulation::cluster_block);
+        let simulated = simulation.as_ref().map(|simulation| simulation.cluster_block.clone());
         let connect = self.connector(simulated.clone());
         let leases = self.leases(connect.clone());
         let access = Access { workspace: self, leases: &leases, connect, simulated };
         let outcome = self.frontend.abort.run_until_cancelled(Box::pin(work(&access))).await;
         self.close(&leases).await;
+        self.warn_of_unknowns();
         if let Some(simulation) = simulation {
             simulation.stop.await.map_err(|error| Error::io("save the sandbox in", &self.folder, error))?;
         }
@@ -102,14 +121,22 @@ impl Workspace {
     }
 
     async fn start_simulation(&self) -> Result<Option<Simulation>> {
-        let Some(simulator) = &self.spec.simulator else { return Ok(None) };
-        let folder = self.folder.join(SANDBOX);
-        let failed = |error| Error::io("start the sandbox in", &folder, error);
-        make_folder(&self.folder).map_err(failed)?;
+        let Some((simulator, folder)) = self.spec.simulator.as_ref().zip(self.sandbox_folder.as_ref()) else {
+            return Ok(None);
+        };
+        let failed = |error| Error::io("start the sandbox in", folder, error);
+        if folder.starts_with(&self.folder) {
+            make_folder(&self.folder).map_err(failed)?;
+            if self.baseline().is_some() && !Store::read_history(&self.state).await?.is_empty() {
+                let note =
+                    format!("This copy has changed since its capture. Delete {} to start again.", folder.display());
+                self.frontend.notice(Event::Note(&note));
+            }
+        }
         if let Some(sandboxed) = &self.stack.sandbox {
             std::fs::create_dir_all(&sandboxed.secret_files).map_err(failed)?;
         }
-        simulator.start(&folder).await.map(Some).map_err(failed)
+        simulator.start(folder).await.map(Some).map_err(failed)
     }
 
     /// With a simulated cluster, every block leads there.
@@ -123,12 +150,14 @@ impl Workspace {
         })
     }
 
-    fn machine(&self) -> Machine {
+    pub(super) fn machine(&self) -> Machine {
         let variables = &self.frontend.environment;
         Machine {
             root: self.stack.root.to_path_buf(),
             home: variables.get("HOME").map(Into::into),
-            sandbox: self.is_simulated().then(|| self.folder.join(SANDBOX).join("files")),
+            sandbox: self.sandbox_folder.as_ref().map(|folder| folder.join("files")),
+            beneath: self.baseline().and_then(|baseline| baseline.files.clone()),
+            addresses: self.baseline().map(|baseline| baseline.addresses.clone()),
             withheld_variables: login::reserved_variables(variables),
         }
     }

@@ -4,18 +4,22 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::capture::Baseline;
 use super::other_stacks::{Own, StoredStacks};
 use super::{Error, Event, Frontend, Result, Simulator};
 use crate::eval::Variables;
 use crate::eval::{Inputs, Sandboxed, Stack, Survey};
 use crate::manifest::Buffers;
 use crate::model::Diagnostic;
+use crate::resource::machine::SECRET_FILES;
 use crate::state::{Location, Remote};
 
 /// Beside the first manifest, the folder of all that pxctl keeps on this machine.
 pub(super) const FOLDER: &str = ".pxctl";
 /// Within `.pxctl`, the folder of everything that a stack writes when its cluster is simulated.
 pub(super) const SANDBOX: &str = "sandbox";
+/// Within that, the folder of the states.
+const STATES: &str = "states";
 
 /// The manifests to load, and the values of their variables.
 #[derive(Clone)]
@@ -66,6 +70,8 @@ pub struct Workspace {
     pub name: String,
     /// `.pxctl` beside the manifest.
     pub(super) folder: PathBuf,
+    /// With a simulated cluster, the folder that gets the state and every file.
+    pub(super) sandbox_folder: Option<PathBuf>,
     pub state: Location,
     /// Where the state is, or would be if it were kept in a file.
     pub state_file: PathBuf,
@@ -113,7 +119,7 @@ pub(super) fn state_file(folder: &Path, name: &str) -> PathBuf {
 
 /// The same under `--sandbox`.
 pub(super) fn simulated_state_file(folder: &Path, name: &str) -> PathBuf {
-    state_file(&folder.join(SANDBOX).join("states"), name)
+    state_file(&folder.join(SANDBOX).join(STATES), name)
 }
 
 impl Workspace {
@@ -124,13 +130,17 @@ impl Workspace {
         let first = spec.manifests.paths.first().map_or(Path::new(""), PathBuf::as_path);
         let folder = if first.is_dir() { first } else { first.parent().unwrap_or(Path::new("")) }.join(FOLDER);
         let is_simulated = spec.simulator.is_some();
-        if is_simulated {
-            let secret_files = std::path::absolute(folder.join(SANDBOX).join("secrets"));
+        let sandbox_folder = spec.simulator.as_ref().map(|simulator| simulator.folder(&folder));
+        let baseline = spec.simulator.as_ref().and_then(|simulator| simulator.baseline());
+        if let Some(sandbox_folder) = &sandbox_folder {
+            let secret_files = std::path::absolute(sandbox_folder.join(SECRET_FILES));
             let secret_files = secret_files.map_err(|error| Error::io("find", &folder, error))?;
-            stack.sandbox = Some(Sandboxed { secret_files });
+            let is_its_own = |it: &&Baseline| it.state.header.as_ref().is_some_and(|header| header.stack == name);
+            let withheld = baseline.filter(is_its_own).map(|it| it.withheld.clone()).unwrap_or_default();
+            stack.sandbox = Some(Sandboxed::new(secret_files, withheld));
         }
         let state_file = match &spec.state {
-            _ if is_simulated => simulated_state_file(&folder, &name),
+            _ if let Some(sandbox_folder) = &sandbox_folder => state_file(&sandbox_folder.join(STATES), &name),
             StateSpec::File(path) => path.clone(),
             StateSpec::Default | StateSpec::Remote(_) => state_file(&folder, &name),
         };
@@ -141,8 +151,11 @@ impl Workspace {
             _ => Location::File(state_file.clone()),
         };
         let own = Own { state: state.clone(), folder: folder.clone(), is_simulated };
-        stack.other_stacks = Some(Arc::new(StoredStacks::new(frontend, Some(own))));
-        Ok(Self { frontend: frontend.clone(), spec, stack, survey, name, folder, state, state_file })
+        stack.other_stacks = match baseline {
+            Some(baseline) => baseline.other_stacks.clone(),
+            None => Some(Arc::new(StoredStacks::new(frontend, Some(own)))),
+        };
+        Ok(Self { frontend: frontend.clone(), spec, stack, survey, name, folder, sandbox_folder, state, state_file })
     }
 
     /// The same stack, from its manifests as they are now.

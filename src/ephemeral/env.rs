@@ -34,6 +34,10 @@ impl Source for Variable {
         read(attributes, environment).is_some()
     }
 
+    fn only_reads(&self) -> bool {
+        true
+    }
+
     async fn open(&self, instance: &Desired, leases: &Leases) -> Result<Value, Problem> {
         let attributes = &instance.attributes;
         // A resource would carry the login to wherever the `cluster` block leads.

@@ -28,6 +28,10 @@ impl Source for LocalFile {
         &self.0
     }
 
+    fn only_reads(&self) -> bool {
+        true
+    }
+
     async fn open(&self, instance: &Desired, _: &Leases) -> Result<Value, Problem> {
         let attributes = &instance.attributes;
         let mut bytes = Vec::new();

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::Source;
@@ -42,6 +43,7 @@ pub struct Leases {
     cluster: Mutex<Option<Attributes>>,
     opened: Mutex<HashMap<Address, Opened>>,
     tokens: Mutex<Vec<TokenLease>>,
+    only_read: AtomicBool,
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -50,7 +52,22 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Leases {
     pub fn new(environment: Environment) -> Self {
-        Self { environment, cluster: Mutex::default(), opened: Mutex::default(), tokens: Mutex::default() }
+        Self {
+            environment,
+            cluster: Mutex::default(),
+            opened: Mutex::default(),
+            tokens: Mutex::default(),
+            only_read: false.into(),
+        }
+    }
+
+    /// From here on, the `cluster` block opens only the sources that only read, and nothing is swept.
+    pub fn keep_to_reading(&self) {
+        self.only_read.store(true, Ordering::Relaxed);
+    }
+
+    pub fn only_read(&self) -> bool {
+        self.only_read.load(Ordering::Relaxed)
     }
 
     /// For a stack that has no ephemerals.
@@ -110,6 +127,9 @@ impl Leases {
 
     /// Deletes the tokens that killed runs left. Returns what went wrong.
     pub async fn sweep(&self) -> Vec<String> {
+        if self.only_read() {
+            return Vec::new();
+        }
         api_token::sweep(&self.environment.folder, || self.issuer()).await
     }
 

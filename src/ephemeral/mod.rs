@@ -56,6 +56,11 @@ pub trait Source: Send + Sync {
         false
     }
 
+    /// Whether opening it runs no program and changes nothing.
+    fn only_reads(&self) -> bool {
+        false
+    }
+
     /// Returns how to read its secret, if that is in a guest.
     fn in_guest(&self) -> Option<&dyn GuestSource> {
         None

@@ -85,7 +85,11 @@ impl Values<'_> {
         for mints in [false, true] {
             for node in graph.waves.iter().flatten().copied().filter(|node| needed[*node]) {
                 match &graph.nodes[node].item {
-                    Item::Ephemeral(_, source) if sandbox || source.needs_cluster() && !mints => {
+                    Item::Ephemeral(_, source)
+                        if sandbox
+                            || leases.only_read() && !source.only_reads()
+                            || source.needs_cluster() && !mints =>
+                    {
                         self.expand(node).iter().for_each(|group| self.publish_unknown(group));
                     }
                     Item::Ephemeral(..) => self.open(node, leases).await,

@@ -145,7 +145,7 @@ impl Values<'_> {
                 }
                 let mut lifecycle = Lifecycle::extract(schema, &mut attributes, &mut problems);
                 if let (Some(sandbox), Item::Resource(..)) = (&stack.sandbox, item) {
-                    sandbox.confine(schema, &mut attributes, &mut lifecycle);
+                    sandbox.confine(schema, &address, &mut attributes, &mut lifecycle);
                 }
                 problems.extend(complete(item, &address, &mut attributes, problems.is_empty()));
                 sensitive::mark_urls(item, schema, &mut attributes);

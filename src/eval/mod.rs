@@ -24,7 +24,7 @@ pub use ephemerals::{Opened, Opening};
 pub use expand::InstanceGroup;
 pub use graph::{GraphNodeId, Item};
 pub use moved::moved_from;
-pub use sandboxed::Sandboxed;
+pub use sandboxed::{Sandboxed, Withheld};
 
 pub use stack::{Inputs, Stack, Survey};
 pub use values::Values;

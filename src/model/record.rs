@@ -81,6 +81,11 @@ pub enum Stored {
 }
 
 impl Stored {
+    /// What a capture has in place of a secret. It counts as made from any value.
+    pub fn withheld() -> Self {
+        Self::Digest("withheld".to_owned())
+    }
+
     /// The value, as far as a plan may show it beside one with these marks.
     pub fn shown(&self, marks: Marks) -> Value {
         match self {

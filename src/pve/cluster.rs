@@ -26,12 +26,39 @@ pub struct Listed {
     pub under_ha: bool,
 }
 
+/// What the server says that it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Server {
+    #[default]
+    Proxmox,
+    Sandbox,
+    /// A sandbox that has started from a capture of a real cluster.
+    CopyOfProxmox,
+    CopyOfSandbox,
+}
+
+impl Server {
+    /// Proxmox's own `repoid` is a commit hash.
+    fn of(version: &Json) -> Self {
+        match (version.text("repoid"), version.text("copy_of")) {
+            (Some("sandbox"), Some("sandbox")) => Self::CopyOfSandbox,
+            (Some("sandbox"), Some(_)) => Self::CopyOfProxmox,
+            (Some("sandbox"), None) => Self::Sandbox,
+            _ => Self::Proxmox,
+        }
+    }
+
+    /// Whether its storages list their snippets. No call can put one into a sandbox.
+    pub fn has_snippets(self) -> bool {
+        matches!(self, Self::Proxmox | Self::CopyOfProxmox)
+    }
+}
+
 /// The nodes, storages, guests and pools. What the caller may not audit is silently absent, except for nodes.
 #[derive(Clone, Debug, Default)]
 pub struct Cluster {
     pub version: Version,
-    /// The server says that it is pxctl's sandbox.
-    pub is_sandbox: bool,
+    pub server: Server,
     /// Whether each node is online.
     pub nodes: BTreeMap<String, bool>,
     /// The bytes of memory of each node that the caller may audit.
@@ -122,16 +149,14 @@ impl Client {
             (Some(Ok(major)), _) => return Err(Error::UnsupportedVersion { major }),
             _ => return Err(Error::UnknownVersion { endpoint: self.endpoint().to_owned() }),
         };
-        // Proxmox's own `repoid` is a commit hash.
-        let is_sandbox = reply.text("repoid") == Some("sandbox");
-        let cluster = Cluster { version, is_sandbox, ..listing? };
+        let cluster = Cluster { version, server: Server::of(&reply), ..listing? };
         let (fingerprint, ()) = tokio::join!(self.identity(&cluster, own), self.settle_distance(took));
         Ok((cluster, fingerprint?))
     }
 
     /// A new listing, with the version from the `earlier` one.
     pub async fn relist(&self, earlier: &Cluster) -> Result<Cluster> {
-        let mut cluster = Cluster { version: earlier.version, is_sandbox: earlier.is_sandbox, ..Cluster::default() };
+        let mut cluster = Cluster { version: earlier.version, server: earlier.server, ..Cluster::default() };
         for row in self.get("/cluster/resources").await?.rows() {
             cluster.add(row);
         }

@@ -6,9 +6,10 @@ use std::time::Duration;
 use reqwest::redirect::Policy;
 use url::{Host, Url};
 
+use super::cluster::Server;
 use super::error::root_cause;
 use super::tls::Verifier;
-use super::{Client, Error, Method, Result, Trust};
+use super::{Client, Cluster, Error, Method, Result, Trust};
 
 const MOST_REDIRECTS: usize = 10;
 const LONGEST_REPLY: usize = 4 << 20;
@@ -35,14 +36,22 @@ pub fn is_loopback(url: &Url) -> bool {
 /// The way to servers other than the cluster, which a sandbox only pretends to contact.
 #[derive(Clone, Default)]
 pub struct ExternalServers {
-    /// The cluster is a sandbox, so only loopback is really contacted.
-    pub simulated: bool,
+    cluster: Server,
 }
 
 impl ExternalServers {
+    pub fn of(cluster: &Cluster) -> Self {
+        Self { cluster: cluster.server }
+    }
+
+    /// For a sandbox only loopback is really contacted, and for a copy of a cluster nothing is.
+    fn contacts(&self, is_loopback: bool) -> bool {
+        self.cluster == Server::Proxmox || self.cluster == Server::Sandbox && is_loopback
+    }
+
     /// Whether pxctl only pretends to contact `url`.
     pub fn simulates(&self, url: &Url) -> bool {
-        self.simulated && !is_loopback(url)
+        !self.contacts(is_loopback(url))
     }
 
     /// A client for `url`, which follows redirects but never out of a sandbox.
@@ -72,7 +81,15 @@ impl ExternalServers {
         let mut call = match url.path().rfind("/schematics") {
             _ if !self.simulates(&url) => self.client(&url)?.request(method, url.clone()),
             Some(start) => cluster.request_outside_api(method, &format!("/sandbox/factory{}", &url.path()[start..])),
-            None => return Ok((200, String::new())),
+            None => {
+                if self.cluster != Server::Sandbox {
+                    let host = url.host_str().unwrap_or_default();
+                    tracing::warn!(
+                        "a copy of a cluster contacts no other server, so the reply of {host} is taken as empty"
+                    );
+                }
+                return Ok((200, String::new()));
+            }
         };
         let failed = |cause: String| Error::External { host: url.host_str().unwrap_or_default().to_owned(), cause };
         call = call.timeout(timeout);
@@ -100,7 +117,7 @@ impl ExternalServers {
     }
 
     pub async fn accepts_connections(&self, ip: IpAddr, port: u16) -> bool {
-        if self.simulated && !ip.is_loopback() {
+        if !self.contacts(ip.is_loopback()) {
             return true;
         }
         let connect = tokio::net::TcpStream::connect(SocketAddr::new(ip, port));

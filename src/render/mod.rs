@@ -28,6 +28,7 @@ mod progress;
 mod reason;
 #[cfg(test)]
 mod reference;
+pub mod rehearsal;
 mod snapshots;
 mod status;
 mod style;

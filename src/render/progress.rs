@@ -6,7 +6,7 @@ use super::style::{BOLD, DIM, GREEN, RED, YELLOW, paint, safe};
 use crate::apply::{Event, Report, Stop};
 use crate::plan::Action;
 
-fn past(action: Action) -> &'static str {
+pub(super) fn past(action: Action) -> &'static str {
     match action {
         Action::Create => "created",
         Action::Replace => "replaced",

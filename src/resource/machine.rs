@@ -1,13 +1,18 @@
 //! The machine that pxctl runs on, for the kinds that keep files or run programs there.
 
+use std::net::IpAddr;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
 
 use super::{Desired, Reader};
 use crate::model::{Digests, Record};
 
 const NOT_IN_FILE_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
+/// Within the folder of a simulated run, the folder of its secret files.
+pub const SECRET_FILES: &str = "secrets";
 
 /// What a run may use of this machine.
 #[derive(Default)]
@@ -18,8 +23,19 @@ pub struct Machine {
     pub home: Option<PathBuf>,
     /// In a simulated run, the folder that gets every file. No program is run then.
     pub sandbox: Option<PathBuf>,
+    /// In a rehearsal, the machine whose files show through wherever the run has not written or deleted one.
+    pub beneath: Option<Arc<Machine>>,
+    /// In a copy of a cluster, how its original was reached.
+    pub addresses: Option<Addresses>,
     /// The variables that no program gets.
     pub withheld_variables: &'static [&'static str],
+}
+
+/// The two ends of the way to a cluster.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Addresses {
+    pub endpoint: Vec<IpAddr>,
+    pub own: Option<IpAddr>,
 }
 
 /// A kind whose objects are not in the cluster.
@@ -34,6 +50,14 @@ pub trait Local: Sync {
         digests: &Digests,
     ) -> Result<Record, String>;
 
+    /// Adds to a record that goes into a capture what its stand-in will need, and is no secret.
+    fn prepare_stand_in(&self, _machine: &Machine, _record: &mut Record) {}
+
+    /// Gives a simulated machine a file that passes for the one of a captured record.
+    fn stand_in(&self, _machine: &Machine, _record: &mut Record, _digests: &Digests) -> Result<(), String> {
+        Ok(())
+    }
+
     /// Whether Terraform may have several of these in one resource. They are then labelled `NAME_1`, `NAME_2`….
     fn is_numbered(&self) -> bool {
         false
@@ -43,6 +67,11 @@ pub trait Local: Sync {
 /// A file name that stands for a whole path.
 pub fn flat_name(path: &str) -> String {
     utf8_percent_encode(path.trim_start_matches("./"), NOT_IN_FILE_NAMES).to_string()
+}
+
+/// Whether `path` is where a simulated run keeps the file that a real one has at `declared`.
+pub fn stands_for(path: &str, declared: &str) -> bool {
+    Path::new(path).ends_with(Path::new(SECRET_FILES).join(flat_name(declared)))
 }
 
 fn without_dots(path: &Path) -> PathBuf {
@@ -80,6 +109,20 @@ impl Desired {
 }
 
 impl Machine {
+    /// The file that says that a rehearsal has deleted the one with this ID. No ID has such a name itself.
+    pub fn tombstone_of(&self, id: &str) -> Option<PathBuf> {
+        self.beneath.as_ref().and(self.sandbox.as_ref()).map(|folder| folder.join(flat_name(id) + "~deleted"))
+    }
+
+    /// Where the file with this ID is read from.
+    pub fn source_of(&self, id: &str) -> Result<PathBuf, String> {
+        let own = self.path_of(id)?;
+        match self.beneath.as_ref().zip(self.tombstone_of(id)) {
+            Some((beneath, tombstone)) if !own.exists() && !tombstone.exists() => beneath.source_of(id),
+            _ => Ok(own),
+        }
+    }
+
     /// Where the file with this [ID](Desired::file_id) is.
     pub fn path_of(&self, id: &str) -> Result<PathBuf, String> {
         match (&self.sandbox, id.strip_prefix("~/")) {

@@ -42,7 +42,7 @@ impl Reader {
     pub fn new(client: Arc<Client>, cluster: Arc<Cluster>, vmid_range: Option<RangeInclusive<u32>>) -> Self {
         Self {
             client,
-            outside: ExternalServers { simulated: cluster.is_sandbox },
+            outside: ExternalServers::of(&cluster),
             cluster: RwLock::new(cluster),
             applying: false,
             is_for_few: false,
@@ -156,6 +156,9 @@ impl Reader {
 
     /// The addresses by which the cluster is reached. There are none if only a proxy can resolve its name.
     pub async fn endpoint_addresses(&self) -> Vec<IpAddr> {
+        if let Some(captured) = &self.machine.addresses {
+            return captured.endpoint.clone();
+        }
         let Ok(url) = url::Url::parse(self.client.endpoint()) else { return Vec::new() };
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         tokio::net::lookup_host((host, 0)).await.into_iter().flatten().map(|address| address.ip()).collect()
@@ -163,6 +166,9 @@ impl Reader {
 
     /// The address from which this machine reaches the cluster, as far as it can know. No packet is sent.
     pub async fn own_address(&self) -> Option<IpAddr> {
+        if let Some(captured) = &self.machine.addresses {
+            return captured.own;
+        }
         let url = url::Url::parse(self.client.endpoint()).ok()?;
         let host = format!("{}:{}", url.host_str()?, url.port_or_known_default()?);
         let endpoint = tokio::net::lookup_host(host).await.ok()?.next()?;

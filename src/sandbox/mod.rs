@@ -42,7 +42,7 @@ pub use self::copy::Original;
 use self::folder::Folder;
 use self::simulation::Simulation;
 use self::state::Cluster;
-pub use self::state::{Event, Power};
+pub use self::state::Power;
 
 /// As many as a real cluster is known to bear.
 const MOST_NODES: u8 = 64;

@@ -11,6 +11,7 @@ mod agent;
 mod attributes;
 mod bounds;
 mod calls;
+mod captures;
 mod cluster;
 mod differential;
 mod fitting;

@@ -16,7 +16,7 @@ pub fn scenarios() -> Vec<Scenario> {
 }
 
 /// The samples download from a host that only the sandbox has.
-fn for_live(sample: &Sample) -> Sample {
+pub fn for_live(sample: &Sample) -> Sample {
     match sample.kind {
         "container" => Sample { given: &[], ..*sample },
         "file" => Sample {

@@ -77,6 +77,11 @@ fn the_operations_pass() {
 }
 
 #[test]
+fn the_written_captures_pass() {
+    assert_eq!(rehearse(&with_everything(&[("ONLY", "^captures/(hand_made_guests|nodes|pool)$")])), [""; 0]);
+}
+
+#[test]
 fn the_network_scenarios_pass() {
     assert_eq!(rehearse(&with_everything(&[("ONLY", "^networks/")])), [""; 0]);
 }

@@ -73,6 +73,7 @@ fn scenarios_matching(wanted: &Regex) -> Vec<Scenario> {
     all.extend(crate::networks::scenarios());
     all.extend(calls::scenarios());
     all.extend(registry::scenarios());
+    all.extend(crate::captures::scenarios());
     all.extend(written("many", many::ALL));
     all.retain(|scenario| wanted.is_match(&scenario.name));
     all.extend(attributes::scenarios(wanted));

@@ -6,6 +6,7 @@ mod drift;
 mod init;
 mod inventory;
 mod operations;
+mod sandbox;
 mod shared;
 mod testing;
 
@@ -20,6 +21,7 @@ pub use drift::{AcceptArgs, StatusArgs, WatchArgs};
 pub use init::InitArgs;
 pub use inventory::InventoryArgs;
 pub use operations::{BackupArgs, BackupToArgs, OperationArgs, RestoreArgs, SafeguardArgs, SnapshotCommand};
+pub use sandbox::{CaptureArgs, RehearseArgs};
 pub use shared::{ExecutionArgs, FilterArgs, SelectorArgs, StackArgs};
 pub use testing::ConsoleArgs;
 
@@ -48,6 +50,8 @@ pub enum Command {
     Plan(PlanArgs),
     /// Plan, ask, and make the changes
     Apply(ApplyArgs),
+    /// Apply on a copy of the cluster and the state, and report what happens. Changes nothing
+    Rehearse(RehearseArgs),
     /// Remove everything that the stack owns
     Destroy(DestroyArgs),
     /// Take, list, roll back to or delete snapshots of the stack's guests
@@ -161,7 +165,7 @@ pub struct PlanArgs {
 #[derive(Args)]
 pub struct ApplyArgs {
     /// A plan saved by `pxctl plan --out`. The apply does no more than it shows
-    #[arg(value_name = "FILE", conflicts_with_all = ["files", "target", "exclude", "stack", "sandbox"])]
+    #[arg(value_name = "FILE", conflicts_with_all = ["files", "target", "exclude", "stack", "sandbox", "sandbox_from"])]
     pub saved: Option<PathBuf>,
     #[command(flatten)]
     pub safeguards: SafeguardArgs,
@@ -318,8 +322,10 @@ pub enum StateCommand {
 
 #[derive(Subcommand)]
 pub enum SandboxCommand {
-    /// Serve an empty cluster over HTTPS until stopped, and print how to reach it
+    /// Serve a simulated cluster over HTTPS until stopped, and print how to reach it
     Serve(ServeArgs),
+    /// Read the real cluster and the stack's records into a file without secrets, for --sandbox-from
+    Capture(CaptureArgs),
 }
 
 #[derive(Args)]
@@ -345,6 +351,9 @@ pub struct ServeArgs {
     /// Keep the cluster in this folder, and start from what it holds
     #[arg(long, value_name = "FOLDER")]
     pub folder: Option<PathBuf>,
+    /// Start as a copy of the cluster in this capture
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["nodes", "pve"])]
+    pub from: Option<PathBuf>,
 }
 
 fn duration(text: &str) -> Result<Duration, String> {

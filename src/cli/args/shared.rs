@@ -29,6 +29,9 @@ pub struct StackArgs {
     /// Use a simulated cluster, kept in .pxctl/sandbox beside the manifest
     #[arg(long)]
     pub sandbox: bool,
+    /// Use a simulated cluster that starts as this capture has it, with the stack's records
+    #[arg(long, value_name = "FILE")]
+    pub sandbox_from: Option<PathBuf>,
     /// How many steps, and requests to each endpoint, may be under way at once [default: 16 steps, and requests to suit the distance]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub parallelism: Option<u16>,

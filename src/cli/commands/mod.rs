@@ -20,6 +20,7 @@ mod man;
 mod operation;
 mod output;
 mod plan;
+mod rehearse;
 mod restore;
 mod sandbox;
 mod schema;
@@ -38,6 +39,7 @@ pub async fn run(console: &Console, command: Command) -> Outcome {
         Command::Init(args) => init::run(console, args).await,
         Command::Plan(args) => plan::run(console, args).await,
         Command::Apply(args) => apply::run(console, args).await,
+        Command::Rehearse(args) => rehearse::run(console, args).await,
         Command::Destroy(args) => destroy::run(console, args).await,
         Command::Snapshot(command) => snapshot::run(console, command).await,
         Command::Backup(args) => backup::run(console, args).await,
@@ -61,6 +63,7 @@ pub async fn run(console: &Console, command: Command) -> Outcome {
         Command::Console(args) => console::run(console, args).await,
         Command::Output(args) => output::run(console, args).await,
         Command::State(command) => state::run(console, command).await,
+        Command::Sandbox(SandboxCommand::Capture(args)) => sandbox::capture(console, args).await,
         Command::Sandbox(SandboxCommand::Serve(args)) => sandbox::serve(console, args).await,
     }
 }

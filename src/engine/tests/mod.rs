@@ -39,12 +39,7 @@ fn frontend() -> Frontend {
 #[async_trait(?Send)]
 impl Simulator for Server {
     async fn start(&self, _: &Path) -> io::Result<Simulation> {
-        Ok(Simulation {
-            endpoint: self.endpoint.clone(),
-            fingerprint: self.fingerprint.clone(),
-            root_password: self.root_ticket.clone(),
-            stop: Box::pin(async { Ok(()) }),
-        })
+        Ok(Simulation::borrowing(self))
     }
 }
 

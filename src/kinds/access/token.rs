@@ -14,6 +14,7 @@ use crate::kinds::names::USER;
 use crate::kinds::text::COMMENT;
 use crate::model::{Key, Remedy, stored_as};
 use crate::pve::{Error, Json, JsonExt, Method, Request, Result, escape};
+use crate::resource::machine::stands_for;
 use crate::resource::permissions::Permissions;
 use crate::resource::preflight::Preflight;
 use crate::resource::rest::{Create, Endpoint, Parent, RestContext, Rows, Table};
@@ -32,6 +33,13 @@ pub struct Delivery {
     undelivered: bool,
     /// The `secret_file` that the secret went to, as it was declared.
     delivered_to: Option<String>,
+}
+
+impl Delivery {
+    fn went_to(&self, file: Option<&str>) -> bool {
+        let delivered = self.delivered_to.as_deref();
+        file == delivered || file.zip(delivered).is_some_and(|(file, delivered)| stands_for(file, delivered))
+    }
 }
 
 type TokenContext<'a> = RestContext<'a, (), Delivery>;
@@ -180,7 +188,7 @@ impl Table<(), Delivery> for Tokens {
                 let problem = Problem::new("", "its secret did not reach the file, and Proxmox shows it only once");
                 diff.problems.push(problem.hint("apply again to replace the token"));
             }
-            (Some(_), Some(file)) if file.as_str() != resource.memory.delivered_to.as_deref() && !file.is_unknown() => {
+            (Some(_), Some(file)) if !resource.memory.went_to(file.as_str()) && !file.is_unknown() => {
                 diff.note_with(
                     format!("its secret was never written to {file}"),
                     Remedy::ReplaceForSecret(address.clone()),

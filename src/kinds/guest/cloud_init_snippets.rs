@@ -53,7 +53,7 @@ pub async fn is_missing(reader: &Reader, node: &str, volid: &str) -> bool {
     let permissions = Permissions::read(reader).await;
     let may_list = permissions.is_ok_and(|it| it.allows(&format!("/storage/{storage}"), "Datastore.Allocate"));
     may_list
-        && !reader.cluster().is_sandbox
+        && reader.cluster().server.has_snippets()
         && contents(reader, node, storage, "snippets").await.is_ok_and(|files| !files.contains_key(volid))
 }
 

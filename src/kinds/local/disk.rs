@@ -27,7 +27,7 @@ pub struct Found {
 
 /// Returns `None` if there is nothing at all, and the reason if what is there cannot be managed.
 pub fn read(machine: &Machine, id: &str) -> std::result::Result<Option<Found>, String> {
-    let path = machine.path_of(id)?;
+    let path = machine.source_of(id)?;
     let unreadable = |error: io::Error| format!("cannot read {id}: {error}");
     let metadata = match path.symlink_metadata() {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
@@ -70,6 +70,10 @@ fn remove(path: &Path) -> io::Result<()> {
 fn delete(machine: &Machine, id: &str) -> Result<()> {
     let path = machine.path_of(id).map_err(Error::other)?;
     let removed = remove(&path.with_file_name(draft_name(&path))).and_then(|()| remove(&path));
+    let removed = removed.and_then(|()| match machine.tombstone_of(id) {
+        Some(tombstone) => fs::create_dir_all(tombstone.with_file_name("")).and_then(|()| fs::write(tombstone, "")),
+        None => Ok(()),
+    });
     removed.map_err(|error| Error::other(format!("cannot delete {id}: {error}")))
 }
 

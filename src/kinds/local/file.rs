@@ -4,10 +4,10 @@ use async_trait::async_trait;
 
 use super::disk::{self, Over, PRIVATE};
 use super::{PATH, claiming, identity_of, path_field, showing_path};
-use crate::model::{Digests, Key, Marks, Record, RecordedAttribute, Value};
+use crate::model::{Digests, Key, Marks, Record, RecordedAttribute, Stored, Value};
 use crate::pve::{Cluster, Result};
 use crate::resource::compare::compare;
-use crate::resource::machine::Local;
+use crate::resource::machine::{Local, Machine};
 use crate::resource::{
     Capabilities, ContextOf, Desired, Diff, Identity, Kind, KindObservation, KindQuery, Lifecycle, Links, Live, Next,
     Observation, Reader, RequiredPrivileges,
@@ -169,6 +169,17 @@ impl Kind for LocalFiles {
 }
 
 impl Local for LocalFiles {
+    fn stand_in(&self, machine: &Machine, record: &mut Record, _: &Digests) -> std::result::Result<(), String> {
+        let recorded = |path: &str| match record.attributes.get(path)?.value.as_ref()? {
+            Stored::Value(json) => json.as_str(),
+            Stored::Digest(_) => None,
+        };
+        let usual = if recorded(CONTENT).is_some() { ORDINARY } else { PRIVATE };
+        let mode = recorded(MODE).and_then(|mode| u32::from_str_radix(mode, 8).ok()).unwrap_or(usual);
+        let content = recorded(CONTENT).unwrap_or(Value::SENSITIVE_TEXT);
+        disk::write(machine, record.key.id(), content.as_bytes(), mode, Over::Own).map_err(|error| error.to_string())
+    }
+
     fn take_over(
         &self,
         reader: &Reader,

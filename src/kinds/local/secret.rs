@@ -8,10 +8,10 @@ use ssh_key::{LineEnding, PrivateKey};
 
 use super::disk::{self, Over, PRIVATE};
 use super::{PATH, claiming, identity_of, path_field, showing_path};
-use crate::model::{Address, Digests, Key, Marks, Record, Value, decode_text};
+use crate::model::{Address, Digests, Key, Marks, Record, Stored, Value, decode_text};
 use crate::pve::{Cluster, Error, Result};
 use crate::resource::compare::compare;
-use crate::resource::machine::Local;
+use crate::resource::machine::{Local, Machine};
 use crate::resource::{
     AttributeDiff, Capabilities, ContextOf, Desired, Diff, Identity, KeyChange, Kind, KindObservation, KindQuery,
     Lifecycle, Links, Live, Next, Observation, Reader, RequiredPrivileges,
@@ -30,6 +30,8 @@ pub(super) struct Secrets(Schema);
 pub(super) struct Generated {
     /// Of the value that is in the file, or is about to be.
     digest: Option<String>,
+    /// Only in a capture: the public half of the real key, for which the file has a stand-in.
+    captured_public_key: Option<String>,
 }
 
 impl Secrets {
@@ -144,12 +146,15 @@ impl Kind for Secrets {
     /// A secret whose file is missing is still in use wherever it went, so it counts as there.
     async fn observe(&self, reader: &Reader, query: &KindQuery<'_, Generated>) -> Result<KindObservation<()>> {
         let made = query.record.filter(|it| it.confirmed && it.deleting.is_none() && query.memory.digest.is_some());
-        let (attributes, occupant) = match (read(reader, query.key.id()), made) {
+        let (mut attributes, occupant) = match (read(reader, query.key.id()), made) {
             (Err(why), _) => return Ok(Observation::Blocked(why).into()),
             (Ok(Some(found)), _) => found,
             (Ok(None), Some(record)) => (not_yet_known(&record.address), String::new()),
             (Ok(None), None) => return Ok(Observation::absent().into()),
         };
+        if let Some(public) = &query.memory.captured_public_key {
+            attributes.set(PUBLIC_KEY, public.as_str());
+        }
         let title = format!("the file {}", query.key.id());
         Ok(KindObservation::present(Live { title, attributes, occupant, ..Live::default() }, ()))
     }
@@ -204,7 +209,10 @@ impl Kind for Secrets {
                 let text = generate(&desired.attributes)?;
                 let digest = resource.digests.of_value(parse(&text).value(VALUE));
                 let step = disk::writing(id, text.into(), PRIVATE, Over::Nothing);
-                step.remember(move |memory: &mut Generated| memory.digest = Some(digest.clone())).into()
+                step.remember(move |memory: &mut Generated| {
+                    *memory = Generated { digest: Some(digest.clone()), captured_public_key: None }
+                })
+                .into()
             }
             (None, Some(_)) if resource.goal.destroys() => disk::deleting(id).into(),
             _ => diff.refusal.as_ref().map_or(Ok(Next::Done), |why| Err(Error::other(why)))?,
@@ -219,6 +227,27 @@ impl Kind for Secrets {
 }
 
 impl Local for Secrets {
+    fn prepare_stand_in(&self, machine: &Machine, record: &mut Record) {
+        let text = disk::read(machine, record.key.id()).ok().flatten().and_then(|found| decode_text(&found.bytes).ok());
+        let public = text.and_then(|text| parse(&text).text(PUBLIC_KEY).map(str::to_owned));
+        record.memory.kind.edit(|memory: &mut Generated| {
+            *memory = Generated { digest: None, captured_public_key: memory.captured_public_key.take().or(public) };
+        });
+    }
+
+    fn stand_in(&self, machine: &Machine, record: &mut Record, digests: &Digests) -> std::result::Result<(), String> {
+        let mut attributes = Attributes::default();
+        if let Some(Stored::Value(json)) = record.attributes.get("type").and_then(|kept| kept.value.as_ref()) {
+            attributes.set("type", Value::from_json(json));
+        }
+        let text = generate(&attributes).map_err(|error| error.to_string())?;
+        record
+            .memory
+            .kind
+            .edit(|memory: &mut Generated| memory.digest = Some(digests.of_value(parse(&text).value(VALUE))));
+        disk::write(machine, record.key.id(), text.as_bytes(), PRIVATE, Over::Own).map_err(|error| error.to_string())
+    }
+
     fn take_over(
         &self,
         reader: &Reader,

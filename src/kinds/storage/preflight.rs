@@ -103,7 +103,7 @@ impl Preflight<'_> {
             return;
         }
         // No call can put a snippet into the sandbox, which takes any to be there.
-        if self.cluster.is_sandbox && content == "snippets" && volid.contains(":snippets/") {
+        if !self.cluster.server.has_snippets() && content == "snippets" && volid.contains(":snippets/") {
             return;
         }
         let Ok(files) = contents(self.reader, node, storage, content).await else { return };

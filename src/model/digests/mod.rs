@@ -102,6 +102,7 @@ impl Digests {
     pub fn matches(&self, stored: &Stored, value: &Value) -> bool {
         match stored {
             Stored::Value(json) => *json == value.unmarked().to_redacted_json(),
+            Stored::Digest(_) if *stored == Stored::withheld() => true,
             Stored::Digest(digest) => *digest == self.of_value(value),
         }
     }

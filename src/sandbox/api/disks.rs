@@ -50,7 +50,11 @@ pub fn routes() -> Vec<Route> {
 /// The disks and partitions of a real node, if this is a copy.
 fn captured_devices<'a>(cluster: &'a Cluster, node: &str) -> Option<&'a [Value]> {
     cluster.captured()?;
-    Some(cluster.captured_rows(&format!("/nodes/{node}/disks/list?include-partitions=1&skipsmart=1")).unwrap_or_default())
+    Some(
+        cluster
+            .captured_rows(&format!("/nodes/{node}/disks/list?include-partitions=1&skipsmart=1"))
+            .unwrap_or_default(),
+    )
 }
 
 /// The name of each disk below `/dev`. A real node's empty partitions count too.
@@ -61,7 +65,8 @@ fn disk_names(cluster: &Cluster, node: &str) -> Vec<String> {
 }
 
 fn link(cluster: &Cluster, node: &str, disk: &str) -> String {
-    let captured = captured_devices(cluster, node).into_iter().flatten().find(|it| it["devpath"] == format!("/dev/{disk}"));
+    let captured =
+        captured_devices(cluster, node).into_iter().flatten().find(|it| it["devpath"] == format!("/dev/{disk}"));
     captured.map_or_else(|| format!("/dev/disk/by-id/ata-SANDBOX_{node}_{disk}"), |device| text(device, "by_id_link"))
 }
 
@@ -152,8 +157,7 @@ fn zfs_status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     if let Some(captured) = cluster.captured().filter(|_| pool.contains_key("captured")) {
         return data(captured.recording.get(&call.path).clone());
     }
-    let leaf =
-        |disk: &str| json!({ "name": format!("{}-part1", link(cluster, call.node(), disk)), "state": "ONLINE", "leaf": 1 });
+    let leaf = |disk: &str| json!({ "name": format!("{}-part1", link(cluster, call.node(), disk)), "state": "ONLINE", "leaf": 1 });
     let leaves: Vec<Value> = members(&pool).into_iter().map(leaf).collect();
     let group =
         |name: &str, children: &[Value]| json!({ "name": name, "state": "ONLINE", "leaf": 0, "children": children });
@@ -175,7 +179,8 @@ fn volume_groups(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let thin = pools(cluster, call, "lvmthin").into_iter().filter(|(_, pool)| !pool.contains_key("captured"));
     let made = pools(cluster, call, "lvm").into_iter().chain(thin);
     let system = cluster.captured().is_none().then(|| group("pve", vec!["sda3"]));
-    let groups = made.map(|(name, pool)| captured_row(&pool).unwrap_or_else(|| group(&name, members(&pool)))).chain(system);
+    let groups =
+        made.map(|(name, pool)| captured_row(&pool).unwrap_or_else(|| group(&name, members(&pool)))).chain(system);
     data(json!({ "leaf": 0, "children": Vec::from_iter(groups) }))
 }
 
@@ -200,7 +205,10 @@ fn directories(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
 fn unused_disks(cluster: &Cluster, call: &Call) -> Result<Vec<String>> {
     let unused = |path: &str| {
         let is_it = |disk: &String| path == format!("/dev/{disk}") || path == link(cluster, call.node(), disk);
-        let disk = disk_names(cluster, call.node()).into_iter().find(is_it).ok_or_else(|| failure!("not a valid block device"))?;
+        let disk = disk_names(cluster, call.node())
+            .into_iter()
+            .find(is_it)
+            .ok_or_else(|| failure!("not a valid block device"))?;
         refuse_if!(usage(cluster, call.node(), &disk).is_some(), "device '/dev/{disk}' is already in use");
         Ok(disk)
     };

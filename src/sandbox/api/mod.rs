@@ -32,11 +32,11 @@ mod tasks;
 pub use self::acme::accounts::STORE as ACME_ACCOUNTS;
 pub use self::call::{Answer, Call};
 pub use self::disks::{POOLS as DISK_POOLS, USED_DISKS};
-pub use self::notifications::STORE as NOTIFICATIONS;
-pub use self::storage::check_volume_access;
 pub use self::ha::manager::catch_up as run_ha_manager;
+pub use self::notifications::STORE as NOTIFICATIONS;
 pub use self::router::Router;
 pub use self::sections::{SECTIONS, Section, Shape, add_built_in_entries};
+pub use self::storage::check_volume_access;
 use super::state::{self, sections::Store};
 
 /// The named stores that are not those of a config section.

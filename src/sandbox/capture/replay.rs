@@ -53,7 +53,9 @@ fn fact(cluster: &Cluster, captured: &Captured, call: &Call, recorded: Option<&V
         // A guest that has been restarted with the same NICs is likely to get the same leases.
         ["nodes", _, _, vmid, .., "network-get-interfaces" | "interfaces"] => {
             let guest = cluster.guests.get(&vmid.parse().ok()?).filter(|guest| guest.is_running())?;
-            recorded.filter(|_| captured.guests.get(&guest.vmid).is_some_and(|it| it.nics == CapturedGuest::of(guest).nics)).cloned()
+            recorded
+                .filter(|_| captured.guests.get(&guest.vmid).is_some_and(|it| it.nics == CapturedGuest::of(guest).nics))
+                .cloned()
         }
         ["cluster", "ha", "status", "manager_status"] => {
             let nodes = recorded.filter(|nodes| nodes.as_object().is_some_and(|nodes| !nodes.is_empty()))?;

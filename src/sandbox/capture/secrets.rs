@@ -19,15 +19,36 @@ pub type Scrub<'a> = &'a dyn Fn(&str) -> String;
 const MASKED_PASSWORD: &str = "**********";
 const MASK_IN_BASE64: &str = "Kioq";
 /// Options that are secret as a whole, wherever they are.
-const SECRETS: [&str; 9] =
-    ["client-key", "encryption-key", "http_proxy", "keyring", "keys", "master-pubkey", "otel-headers", "password", "token"];
+const SECRETS: [&str; 9] = [
+    "client-key",
+    "encryption-key",
+    "http_proxy",
+    "keyring",
+    "keys",
+    "master-pubkey",
+    "otel-headers",
+    "password",
+    "token",
+];
 /// Options in which people write whatever they like.
 const FREE_TEXTS: [&str; 9] =
     ["args", "comment", "comments", "comments6", "description", "entrypoint", "notes", "options", "options6"];
 /// Columns that say which object a row is. A secret can be part of one only by chance.
 const NAMES: [&str; 14] = [
-    "content", "fingerprint", "format", "iface", "node", "pem", "pid", "repoid", "status", "storage", "type", "version",
-    "vmid", "volid",
+    "content",
+    "fingerprint",
+    "format",
+    "iface",
+    "node",
+    "pem",
+    "pid",
+    "repoid",
+    "status",
+    "storage",
+    "type",
+    "version",
+    "vmid",
+    "volid",
 ];
 /// The comment by which a stack marks its guests. Anyone who sees the guest sees it, and plans depend on it.
 const MARKER: &str = "<!-- pxctl ";

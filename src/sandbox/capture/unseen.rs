@@ -43,9 +43,11 @@ impl Recording {
     pub(super) fn sees_every_guest(&self) -> bool {
         let permissions = self.permissions();
         let user = Caller::parse(&self.caller).user;
-        let may_apply = |entry: &Value| entry["type"] == "group" || entry["ugid"] == self.caller || entry["ugid"] == user;
-        let hides_a_pool =
-            |entry: &Value| entry["roleid"] == "NoAccess" && text(entry, "path").starts_with("/pool") && may_apply(entry);
+        let may_apply =
+            |entry: &Value| entry["type"] == "group" || entry["ugid"] == self.caller || entry["ugid"] == user;
+        let hides_a_pool = |entry: &Value| {
+            entry["roleid"] == "NoAccess" && text(entry, "path").starts_with("/pool") && may_apply(entry)
+        };
         self.caller == ROOT
             || permissions.reach_below("/vms", "VM.Audit")
                 && permissions.at("/access").contains_key("Sys.Audit")
@@ -64,6 +66,15 @@ impl Recording {
 
     /// One line for each thing that the caller could not see.
     pub fn unseen(&self) -> Vec<String> {
+        let mut lines = self.unseen_while_connected();
+        if !self.sees_every_guest() {
+            lines.push("whether a VMID is free, but for those that the capture has asked about".to_owned());
+        }
+        lines
+    }
+
+    /// The same for a copy that can still ask its original about a VMID.
+    pub fn unseen_while_connected(&self) -> Vec<String> {
         let (caller, permissions) = (&self.caller, self.permissions());
         let mut lines = Vec::new();
         for (what, path, any_of) in FILTERED {
@@ -72,11 +83,9 @@ impl Recording {
                 lines.push(format!("{what}, but for those granted by name: {caller} lacks {privilege} on {path}"));
             }
         }
-        if !self.sees_every_guest() {
-            lines.push("whether a VMID is free, but for those that the capture has asked about".to_owned());
-        }
         lines.extend(self.hidden_guests().iter().map(|vmid| format!("the guest with VMID {vmid}")));
-        let offline = self.rows("/cluster/resources").iter().filter(|row| row["type"] == "node" && row["status"] == "offline");
+        let offline =
+            self.rows("/cluster/resources").iter().filter(|row| row["type"] == "node" && row["status"] == "offline");
         lines.extend(offline.map(|row| format!("node {} and its guests: it is offline", text(row, "node"))));
         for (subject, refusal) in &self.refusals {
             if !subject.starts_with("/cluster/nextid?") && !NOT_THERE.iter().any(|it| refusal.message.contains(it)) {

@@ -80,7 +80,8 @@ impl Permissions {
             return granted.clone();
         }
         let above = path.rmatch_indices('/').filter_map(|(end, _)| self.0.get(&path[..end.max(1)]));
-        let mut inherited = above.into_iter().find(|granted| granted.values().any(|it| *it)).cloned().unwrap_or_default();
+        let mut inherited =
+            above.into_iter().find(|granted| granted.values().any(|it| *it)).cloned().unwrap_or_default();
         inherited.retain(|_, propagates| *propagates);
         inherited
     }

@@ -20,7 +20,7 @@ pub use database::Database;
 pub use gateway::{Gateway, Handling};
 pub use lab::Lab;
 pub use manifests::*;
-pub use process::{Guard, Run, Running, in_parallel, is_installed, poll};
+pub use process::{Guard, Run, Running, binary, in_parallel, is_installed, poll};
 pub use pxctl::testing::kind_names;
 pub use relay::Relay;
 pub use serde_json::{Value, json};

@@ -119,7 +119,9 @@ fn set(cluster: &Cluster, name: &str, pool: &mut Map, key: &str, value: &str) ->
                  pass --yes-i-really-mean-it to proceed anyway"
             ));
         }
-        "crush_rule" if crush_rules(cluster).iter().all(|rule| rule != value) => return Err(format!("crush rule {value} does not exist")),
+        "crush_rule" if crush_rules(cluster).iter().all(|rule| rule != value) => {
+            return Err(format!("crush rule {value} does not exist"));
+        }
         "min_size" if !(fewest_copies..=size).contains(&count) => {
             return Err(format!("pool min_size must be between {fewest_copies} and size, which is set to {size}"));
         }

@@ -56,7 +56,8 @@ fn cpus(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     };
     let custom = crate::sandbox::api::cpu_models::names(cluster).into_iter().filter(is_visible);
     list(
-        built_in.into_iter()
+        built_in
+            .into_iter()
             .chain(custom.map(|name| json!({ "name": format!("custom-{name}"), "vendor": "default", "custom": 1 }))),
     )
 }

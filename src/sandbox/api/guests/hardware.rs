@@ -35,7 +35,7 @@ pub fn check(cluster: &Cluster, guest: &Guest) -> Result<()> {
     if guest.kind == GuestType::Vm {
         check_machine(cluster, guest)?;
         check_devices(guest)?;
-        check_cpus(guest)?;
+        check_cpus(cluster, guest)?;
         check_snippets(cluster, guest)?;
         refuse_if!(!guest.drives().all(|(_, drive)| qemu_accepts(drive)), "{QEMU_FAILED}");
         check_memory(guest)?;

@@ -107,7 +107,8 @@ fn index(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     let file = "/etc/network/interfaces";
     let changes = TextDiff::from_lines(&old, &new).unified_diff().header(file, &format!("{file}.new")).to_string();
     // A diff has its heading only once.
-    let own_lines = changes.find("@@").filter(|_| !node.captured_changes.is_empty()).map_or(&*changes, |at| &changes[at..]);
+    let own_lines =
+        changes.find("@@").filter(|_| !node.captured_changes.is_empty()).map_or(&*changes, |at| &changes[at..]);
     let changes = format!("{}{own_lines}", node.captured_changes);
     Ok(Answer::Envelope(sparse(json!({ "data": rows, "changes": changes }))))
 }

@@ -78,7 +78,8 @@ pub fn status(cluster: &mut Cluster, call: &Call) -> Result<Answer> {
     }
     if let Some(captured) = cluster.captured() {
         let kept = Vec::from_iter(captured.ipam_entries(cluster).cloned());
-        let is_same = |one: &Value, other: &Value| ["vnet", "vmid"].iter().all(|key| text(one, key) == text(other, key));
+        let is_same =
+            |one: &Value, other: &Value| ["vnet", "vmid"].iter().all(|key| text(one, key) == text(other, key));
         rows.retain(|row| !kept.iter().any(|entry| is_same(entry, row)));
         rows.extend(kept);
     }

@@ -2,8 +2,8 @@
 
 use crate::sandbox::api::call::{Answer, Call};
 use crate::sandbox::api::router::{Route, post};
-use crate::sandbox::download::{Download, DownloadedFile};
 use crate::sandbox::download::Reach;
+use crate::sandbox::download::{Download, DownloadedFile};
 use crate::sandbox::error::{Error, Result, refuse_if};
 use crate::sandbox::generate::now;
 use crate::sandbox::http::tls;

@@ -23,7 +23,8 @@ pub fn load(cluster: &mut Cluster, recording: &Recording) {
         }
         let mut add = |id: String, row: &Value, is_member: &dyn Fn(&Value) -> bool| {
             let disk = |device: &Value| device["parent"].as_str().map_or(text(device, "devpath"), str::to_owned);
-            let disks = join(devices.iter().filter(|it| is_member(it)).map(|it| disk(it).replacen("/dev/", "", 1)), ",");
+            let disks =
+                join(devices.iter().filter(|it| is_member(it)).map(|it| disk(it).replacen("/dev/", "", 1)), ",");
             let pool = map_of([("captured", &row.to_string()), ("disks", &disks)]);
             DISK_POOLS.insert(cluster, &format!("{node}/{id}"), pool.into());
         };
@@ -51,7 +52,8 @@ pub fn load(cluster: &mut Cluster, recording: &Recording) {
 
 fn is_in(tree: &Value, device: &Value) -> bool {
     let is_it = |name: &String| {
-        device["devpath"] == *name || device["by_id_link"] == name.rsplit_once("-part").map_or(name.as_str(), |(disk, _)| disk)
+        device["devpath"] == *name
+            || device["by_id_link"] == name.rsplit_once("-part").map_or(name.as_str(), |(disk, _)| disk)
     };
     names(tree).iter().any(is_it)
 }

@@ -18,7 +18,8 @@ pub fn load(cluster: &mut Cluster, recording: &Recording) {
         let resource = Resource { options: options(row, &["sid", "type"]), ..Resource::default() };
         cluster.ha.resources.insert(text(row, "sid"), resource);
     }
-    let lists = cluster.nodes.keys().flat_map(|node| ["qemu?full=1", "lxc"].map(|list| format!("/nodes/{node}/{list}")));
+    let lists =
+        cluster.nodes.keys().flat_map(|node| ["qemu?full=1", "lxc"].map(|list| format!("/nodes/{node}/{list}")));
     let statuses: HashMap<u32, &Value> =
         lists.flat_map(|key| recording.rows(&key)).filter_map(|row| Some((vmid(row)?, row))).collect();
     for listed in recording.listed_guests() {
@@ -105,6 +106,9 @@ pub fn lxc_lines(cluster: &mut Cluster, key: &str, config: &Value) {
     if let ["", "nodes", _, "lxc", vmid, "config"] = *key.split('/').collect::<Vec<_>>()
         && let (Ok(vmid), lines @ [_, ..]) = (vmid.parse(), rows(&config["lxc"]))
     {
-        cluster.conditions.lxc_lines.insert(vmid, lines.iter().map(|line| (spelled(&line[0]), spelled(&line[1]))).collect());
+        cluster
+            .conditions
+            .lxc_lines
+            .insert(vmid, lines.iter().map(|line| (spelled(&line[0]), spelled(&line[1]))).collect());
     }
 }

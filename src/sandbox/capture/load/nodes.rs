@@ -97,13 +97,15 @@ pub fn add_hidden_bridges(cluster: &mut Cluster, recording: &Recording) {
 pub fn recall(cluster: &mut Cluster, recording: &Recording) {
     let conditions = &mut cluster.conditions;
     conditions.version = recording.get("/version")["version"].as_str().map(str::to_owned);
-    conditions.offline = listed(recording).filter(|row| row["status"] == "offline").map(|row| text(row, "node")).collect();
+    conditions.offline =
+        listed(recording).filter(|row| row["status"] == "offline").map(|row| text(row, "node")).collect();
     let mut whole = recording.rows("/cluster/status").iter().filter(|row| row["type"] == "cluster");
     conditions.quorate = whole.all(|row| flag(row, "quorate"));
     let lacks = |package: &str| {
         let lists = listed(recording).map(|row| recording.rows(&format!("/nodes/{}/apt/versions", text(row, "node"))));
         let mut packages = lists.flatten().peekable();
-        packages.peek().is_some() && !packages.any(|row| row["Package"] == package && row["CurrentState"] == "Installed")
+        packages.peek().is_some()
+            && !packages.any(|row| row["Package"] == package && row["CurrentState"] == "Installed")
     };
     conditions.has_dnsmasq = !lacks("dnsmasq");
     conditions.has_open_vswitch = !lacks("openvswitch-switch");

@@ -60,7 +60,9 @@ fn entry(section: &Section, row: &Value) -> Entry {
 fn notifications(cluster: &mut Cluster, recording: &Recording) {
     for kind in ["gotify", "sendmail", "smtp", "webhook", "matcher"] {
         let path = if kind == "matcher" { "matchers".to_owned() } else { format!("endpoints/{kind}") };
-        for row in recording.rows(&format!("/cluster/notifications/{path}")).iter().filter(|row| row["origin"] != "builtin") {
+        for row in
+            recording.rows(&format!("/cluster/notifications/{path}")).iter().filter(|row| row["origin"] != "builtin")
+        {
             let mut entry = Entry::from(options(row, &["name", "origin", "secret"]));
             entry.options.insert("type".into(), kind.into());
             let names = rows(&row["secret"]).iter().filter_map(|secret| property(secret.as_str()?, "name"));
@@ -85,7 +87,9 @@ pub fn load_ceph(cluster: &mut Cluster, recording: &Recording) {
             ("erasure_code_profile", if row["type"] == "erasure" { "captured".to_owned() } else { String::new() }),
             ("captured_bytes_used", number(row, "bytes_used").unwrap_or(0).to_string()),
         ];
-        pool.extend(others.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name.into(), value)));
+        pool.extend(
+            others.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name.into(), value)),
+        );
         section.store.insert(cluster, &text(row, "pool_name"), pool.into());
     }
 }

@@ -25,7 +25,9 @@ fn trim_resources(listing: &mut Value) {
             Some("storage") => &["storage", "maxdisk", "disk"],
             _ => &["id"],
         };
-        row.retain(|column, _| kept.contains(&column.as_str()) || matches!(column.as_str(), "type" | "node" | "status"));
+        row.retain(|column, _| {
+            kept.contains(&column.as_str()) || matches!(column.as_str(), "type" | "node" | "status")
+        });
     });
 }
 
@@ -62,7 +64,9 @@ async fn sections(recorder: &Recorder<'_>) -> Result {
     let of_cluster = SECTIONS.iter().filter(|section| !section.path.starts_with("/nodes/"));
     let unread = of_cluster.filter(|section| section.since <= major && section.path != "/storage");
     for_each(unread, async |section| match section.shape {
-        Shape::Collection { id } if WITH_DETAILS.contains(&section.path) => recorder.with_details(section.path, id).await,
+        Shape::Collection { id } if WITH_DETAILS.contains(&section.path) => {
+            recorder.with_details(section.path, id).await
+        }
         _ => recorder.get(section.path).await.map(drop),
     })
     .await

@@ -107,7 +107,9 @@ impl Recording {
         let mut recording = recorder.recording.into_inner().unwrap_or_else(PoisonError::into_inner);
         // Most guests have neither a firewall nor a snapshot.
         let is_empty = |data: &Value| data.as_array().is_some_and(Vec::is_empty) || *data == serde_json::json!({});
-        recording.replies.retain(|key, data| !(is_empty(data) && (key.contains("/firewall/") || key.ends_with("/snapshot"))));
+        recording
+            .replies
+            .retain(|key, data| !(is_empty(data) && (key.contains("/firewall/") || key.ends_with("/snapshot"))));
         Ok(recording)
     }
 

@@ -38,7 +38,8 @@ async fn settings(recorder: &Recorder<'_>, node: &str) -> Result {
 }
 
 async fn hardware(recorder: &Recorder<'_>, node: &str) -> Result {
-    let parts = ["capabilities/qemu/cpu", "capabilities/qemu/machines", "disks/directory", "disks/lvm", "disks/lvmthin"];
+    let parts =
+        ["capabilities/qemu/cpu", "capabilities/qemu/machines", "disks/directory", "disks/lvm", "disks/lvmthin"];
     for_each(parts, async |part| recorder.get(format!("{node}/{part}")).await.map(drop)).await?;
     if recorder.recording().major() >= 9 {
         recorder.get(format!("{node}/capabilities/qemu/migration")).await?;
