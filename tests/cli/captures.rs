@@ -63,7 +63,8 @@ fn every_kind_survives_a_capture_and_can_be_changed_and_destroyed_in_it() {
 
 #[test]
 fn hand_made_guests_give_the_same_plan() {
-    let lab = Lab::with(vm(&["name: web", "cores: 4", DISK]) + "  copy: { vmid: 120, node: pve1, clone: { vmid: 9000 } }");
+    let lab =
+        Lab::with(vm(&["name: web", "cores: 4", DISK]) + "  copy: { vmid: 120, node: pve1, clone: { vmid: 9000 } }");
     lab.add_template("shared", "");
     lab.create_vm(104, "name=prod cores=2 scsi0=local-lvm:8 net0=virtio,bridge=vmbr0,firewall=1 start=1");
     lab.configure(104, "sockets=2");
@@ -101,7 +102,7 @@ fn no_secret_is_in_the_file_and_the_plan_names_what_it_cannot_compare() {
           word: {{ sensitive: true }}
         vm:
           web: {{ vmid: 104, node: pve1, description: "a ${{var.word}}", cloud_init: {{ password: "${{var.word}}" }}, {DISK} }}
-          raw: {{ vmid: 105, node: pve1, cloud_init: {{ user_data: "#cloud-config\n# ${{var.word}}" }}, {DISK} }}
+          raw: {{ vmid: 105, node: pve1, cloud_init: {{ user_data: '#!/bin/echo ${{var.word}}' }}, {DISK} }}
         container:
           app: {{ vmid: 110, node: pve1, ostemplate: "{OSTEMPLATE}", env: [KEY=planted-env], {ROOTFS} }}
         sdn_dns:
@@ -128,7 +129,8 @@ fn no_secret_is_in_the_file_and_the_plan_names_what_it_cannot_compare() {
 
     let file = lab.read("capture.json");
     // The last is "planted" in Base64.
-    for secret in ["planted", &lab.config(200, "cipassword"), lab.access.token.rsplit('=').next().unwrap(), "cGxhbnRl"] {
+    for secret in ["planted", &lab.config(200, "cipassword"), lab.access.token.rsplit('=').next().unwrap(), "cGxhbnRl"]
+    {
         assert!(!file.contains(secret), "{secret} is in {file}");
     }
     let digests = Vec::from_iter(file.lines().filter(|line| line.contains(r#""digest""#)));
@@ -180,7 +182,10 @@ fn a_vmid_that_the_token_cannot_see_never_plans_as_a_create() {
     lab.edit("vmid: 800, ", "count: 2, ");
     lab.assert_same_plan("");
     lab.converge_on_capture("");
-    lab.on_capture("state list").says("100").says("102").check(!lab.on_capture("state list").stdout.contains("101"), "101");
+    lab.on_capture("state list")
+        .says("100")
+        .says("102")
+        .check(!lab.on_capture("state list").stdout.contains("101"), "101");
 }
 
 #[test]
@@ -197,7 +202,9 @@ fn a_guest_that_is_hidden_by_name_is_known_to_be_there() {
 
 #[test]
 fn what_could_not_be_read_stays_unknown() {
-    let lab = Lab::applied("vm: { a: { vmid: 104, node: pve2 } }\npool: { team: {} }\nbackup_job: { all: { schedule: daily, all: true } }");
+    let lab = Lab::applied(
+        "vm: { a: { vmid: 104, node: pve2 } }\npool: { team: {} }\nbackup_job: { all: { schedule: daily, all: true } }",
+    );
     lab.set_online("pve2", false);
     let fault = lab.fault("GET ^/cluster/backup$", json!({ "effect": "status", "status": 500, "message": "hiccup" }));
     lab.capture().says("node pve2 and its guests").says("/cluster/backup: hiccup");
@@ -272,7 +279,10 @@ fn a_thousand_guests_cost_no_more_than_two_plans_and_their_snapshots_and_firewal
     let plan = lab.pxctl("plan --detailed-exitcode").succeeds().requests.len();
     let capture = lab.capture().says("1000 guests").requests.clone();
     let is_of_guest = |request: &&Request| request.path.contains("/qemu/");
-    let extras = capture.iter().filter(is_of_guest).filter(|it| it.path.ends_with("/snapshot") || it.path.contains("/firewall/"));
+    let extras = capture
+        .iter()
+        .filter(is_of_guest)
+        .filter(|it| it.path.ends_with("/snapshot") || it.path.contains("/firewall/"));
     let extras = extras.count();
     assert_eq!(extras, 5 * 1000);
     assert!(capture.len() - extras <= 2 * plan, "{} requests, and a plan takes {plan}", capture.len() - extras);

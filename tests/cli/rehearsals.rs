@@ -78,7 +78,13 @@ fn it_exits_as_the_apply_would_and_takes_the_real_approval_code() {
     lab.edit(&format!("  a: {{ vmid: 104, node: pve1, {DISK} }}\n"), "");
     rehearse(&lab, "").exits(3).says("--allow-destroy 104");
     let plan = lab.pxctl("plan").stdout;
-    let code = plan.split("--approve ").nth(1).unwrap().split(|c: char| !c.is_ascii_alphanumeric() && c != '-').next().unwrap();
+    let code = plan
+        .split("--approve ")
+        .nth(1)
+        .unwrap()
+        .split(|c: char| !c.is_ascii_alphanumeric() && c != '-')
+        .next()
+        .unwrap();
     rehearse(&lab, &format!("--approve {code}")).succeeds();
 
     lab.set_online("pve2", false);
@@ -126,9 +132,13 @@ fn it_runs_no_program_writes_no_file_and_contacts_no_other_server() {
 
 #[test]
 fn it_logs_in_without_a_program_or_a_new_token() {
-    for source in ["command: { login: { args: [/bin/sh, -c, 'echo > opened'] } }", "api_token: { login: { user: root@pam } }"] {
+    for source in
+        ["command: { login: { args: [/bin/sh, -c, 'echo > opened'] } }", "api_token: { login: { user: root@pam } }"]
+    {
         let name = source.split(':').next().unwrap();
-        let lab = Lab::with(format!("ephemeral: {{ {source} }}\ncluster: {{ token: '${{ephemeral.{name}.login.value}}' }}\npool: {{ team: {{}} }}"));
+        let lab = Lab::with(format!(
+            "ephemeral: {{ {source} }}\ncluster: {{ token: '${{ephemeral.{name}.login.value}}' }}\npool: {{ team: {{}} }}"
+        ));
         rehearse(&lab, "").succeeds().says("runs no program and makes no token").says("pool.team: created");
     }
 }

@@ -29,7 +29,12 @@ pub fn scenarios() -> Vec<Scenario> {
 /// Without what Proxmox makes up at random or from the clock.
 fn comparable(text: &str) -> String {
     static MADE_UP: LazyLock<Regex> = LazyLock::new(|| {
-        let patterns = [r"([0-9A-F]{2}:){5}[0-9A-F]{2}", r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", r"(token|lineage)=\w+", r"ctime=\d+"];
+        let patterns = [
+            r"([0-9A-F]{2}:){5}[0-9A-F]{2}",
+            r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
+            r"(token|lineage)=\w+",
+            r"ctime=\d+",
+        ];
         Regex::new(&patterns.join("|")).unwrap()
     });
     MADE_UP.replace_all(text, "…").into_owned()
@@ -45,16 +50,25 @@ fn plan(trial: &Trial, flags: &str) -> (Option<i32>, Value) {
 /// Each object that an apply or a rehearsal has finished, and how.
 fn done(events: &str) -> BTreeSet<String> {
     let events = events.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    events.filter(|it| it["event"] == "done").map(|it| format!("{} {} {}", it["action"], it["address"], it["vmid"])).collect()
+    events
+        .filter(|it| it["event"] == "done")
+        .map(|it| format!("{} {} {}", it["action"], it["address"], it["vmid"]))
+        .collect()
 }
 
 /// All that the cluster shows of the suite's guests and their volumes: each value, by where it is.
 fn guests(trial: &Trial, flags: &str) -> BTreeMap<String, String> {
     fn add(place: String, value: &Value, facts: &mut BTreeMap<String, String>) {
-        let name = |row: &Value| ["key", "pos", "name", "volid", "vmid", "cidr"].iter().find_map(|it| row.get(it)).map(Value::to_string);
+        let name = |row: &Value| {
+            ["key", "pos", "name", "volid", "vmid", "cidr"].iter().find_map(|it| row.get(it)).map(Value::to_string)
+        };
         match value {
-            Value::Array(rows) => rows.iter().for_each(|row| add(format!("{place} {}", name(row).unwrap_or_default()), row, facts)),
-            Value::Object(members) => members.iter().for_each(|(name, member)| add(format!("{place} {name}"), member, facts)),
+            Value::Array(rows) => {
+                rows.iter().for_each(|row| add(format!("{place} {}", name(row).unwrap_or_default()), row, facts))
+            }
+            Value::Object(members) => {
+                members.iter().for_each(|(name, member)| add(format!("{place} {name}"), member, facts))
+            }
             _ if ["pid", "ctime", "size"].iter().any(|it| place.ends_with(&format!(" {it}"))) => {}
             other => {
                 let text = comparable(other.as_str().map_or(other.to_string(), str::to_owned).trim_end());
@@ -76,8 +90,11 @@ fn guests(trial: &Trial, flags: &str) -> BTreeMap<String, String> {
 
 #[track_caller]
 fn assert_alike(what: &str, captured: &BTreeMap<String, String>, real: &BTreeMap<String, String>) {
-    let places: BTreeSet<_> = captured.keys().chain(real.keys()).filter(|it| captured.get(*it) != real.get(*it)).collect();
-    let lines = Vec::from_iter(places.iter().map(|it| format!("{it}: {:?}, and really {:?}", captured.get(*it), real.get(*it))));
+    let places: BTreeSet<_> =
+        captured.keys().chain(real.keys()).filter(|it| captured.get(*it) != real.get(*it)).collect();
+    let lines = Vec::from_iter(
+        places.iter().map(|it| format!("{it}: {:?}, and really {:?}", captured.get(*it), real.get(*it))),
+    );
     assert!(lines.is_empty(), "{what} differ:\n{}", lines.join("\n"));
 }
 
@@ -177,7 +194,8 @@ fn hand_made_guests(trial: &Trial) -> Outcome {
 fn settings_of_nodes(trial: &Trial) -> Outcome {
     trial.manifest("");
     trial.exits("sandbox capture --out before.json", 0);
-    let kinds = ["node", "apt_repository", "certificate", "interface", "storage", "datacenter", "firewall", "realm", "file"];
+    let kinds =
+        ["node", "apt_repository", "certificate", "interface", "storage", "datacenter", "firewall", "realm", "file"];
     kinds.into_iter().for_each(|kind| assert_same_export(trial, kind));
     Ok(())
 }

@@ -50,8 +50,7 @@ impl Workspace {
                     _ => None,
                 }
             };
-            let found: Vec<_> =
-                stream::iter(records).map(&observe).buffered(READS_AT_ONCE).collect().await;
+            let found: Vec<_> = stream::iter(records).map(&observe).buffered(READS_AT_ONCE).collect().await;
             Ok(found.into_iter().flatten().collect())
         })
         .await
