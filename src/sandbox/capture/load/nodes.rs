@@ -108,5 +108,6 @@ pub fn recall(cluster: &mut Cluster, recording: &Recording) {
             && !packages.any(|row| row["Package"] == package && row["CurrentState"] == "Installed")
     };
     conditions.has_dnsmasq = !lacks("dnsmasq");
+    conditions.has_frr = !lacks("frr-pythontools");
     conditions.has_open_vswitch = !lacks("openvswitch-switch");
 }
