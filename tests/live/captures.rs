@@ -158,9 +158,8 @@ vm:
     networks: { net1: { bridge: %BRIDGE } }
   copy: { vmid: %D, node: %NODE, name: %P-copy, state: stopped, cores: 2, clone: { vmid: %C }, cloud_init: { user: ops } }
 container:
-  box: { vmid: %B, node: %OTHER, hostname: %P-box, memory: 96M, features: { nesting: false }, disks: { mp0: { size: 2G, mp: /srv } } }
-firewall:
-  box: { guest: %B, rules: [{ type: in, action: ACCEPT, proto: tcp, dport: 80 }] }
+  box: { vmid: %B, node: %OTHER, hostname: %P-box, memory: 96M, features: { nesting: false }, disks: { mp0: { size: 2G, mp: /srv } },
+    firewall: { rules: [{ type: in, action: ACCEPT, proto: tcp, dport: 80 }] } }
 ";
 
 fn hand_made_guests(trial: &Trial) -> Outcome {
@@ -173,7 +172,7 @@ fn hand_made_guests(trial: &Trial) -> Outcome {
     for object in ["vm %A", "container %B", "vm %C"] {
         assert_same_export(trial, object);
     }
-    foretell(trial, "--overwrite %A,%B,firewall.box --allow-destroy %P --restart %B");
+    foretell(trial, "--overwrite %A,%B --allow-destroy %P --restart %B");
     assert_alike("the guests after the apply", &guests(trial, FROM), &guests(trial, ""));
 
     // The VM has no system that would obey a shutdown.
