@@ -49,8 +49,8 @@ mod writer;
 
 pub use apply::{ApplyOutcome, ApplyRequest, ApplyStatus, WayBack};
 pub use approval::{Approver, Decision};
-pub use console::Answer;
 pub use capture::{Capture, KeptCopy};
+pub use console::Answer;
 pub use convert::convert;
 pub use drain::DrainOutcome;
 pub use error::{Error, Result};
