@@ -96,6 +96,7 @@ impl StackFlags {
             files: self.var_files.clone(),
             flags: args.vars.iter().map(flag).collect::<Result<_>>()?,
             home: console.environment.get("HOME").map(Into::into),
+            ..Inputs::default()
         };
         Ok(Manifests { paths: self.paths.clone(), buffers: Buffers::default(), inputs, variables })
     }

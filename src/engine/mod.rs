@@ -40,6 +40,7 @@ mod simulator;
 mod state_edits;
 mod state_reads;
 pub mod status;
+pub mod testing;
 #[cfg(test)]
 mod tests;
 mod transfer;

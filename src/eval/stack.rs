@@ -10,7 +10,7 @@ use crate::data::{OtherStacks, Source};
 use crate::eval::Variables;
 use crate::expr::{Expr, Files, Target};
 use crate::kinds;
-use crate::manifest::{self, Buffers, Manifest};
+use crate::manifest::{self, Assignment, Buffers, Manifest};
 use crate::model::{Address, Diagnostic, Diagnostics, Key, ModuleStep, Secrets, Selector, Sources, Value};
 use crate::pve::Cluster;
 use crate::resource::machine::full_folder;
@@ -23,6 +23,10 @@ pub struct Inputs {
     pub environment: Vec<(String, String)>,
     pub files: Vec<PathBuf>,
     pub flags: Vec<(String, String)>,
+    /// Those of a test.
+    pub assignments: Vec<Assignment>,
+    /// The files that have been read already, which `assignments` point into.
+    pub sources: Sources,
     /// What `~` stands for in a path.
     pub home: Option<PathBuf>,
 }
@@ -133,13 +137,19 @@ fn assign(
             None => diagnostics.push(undeclared(name)),
         }
     }
+    for Assignment { name, span, value } in &inputs.assignments {
+        match declared(name) {
+            Some(_) => _ = values.insert(name.clone(), value.clone()),
+            None => diagnostics.push(undeclared(name).at(*span)),
+        }
+    }
     values
 }
 
 impl Stack {
     /// Reads the manifests and the variable files, each from its buffer if it has one.
     pub fn load(paths: &[PathBuf], buffers: &Buffers, inputs: &Inputs, secrets: Secrets) -> Self {
-        let (mut sources, mut diagnostics) = (Sources::default(), Vec::new());
+        let (mut sources, mut diagnostics) = (inputs.sources.clone(), Vec::new());
         let manifest = manifest::load(paths, buffers, &kinds::names(), &mut sources, &mut diagnostics);
         let files_read = Files::with_home(inputs.home.clone());
         let inputs =

@@ -59,7 +59,7 @@ pub fn load(
 }
 
 /// The file itself, or a folder's manifests. Hidden ones are other tools' settings or editors' locks.
-fn manifest_files(path: &Path, buffers: &Buffers) -> Result<Vec<PathBuf>, Diagnostic> {
+pub fn manifest_files(path: &Path, buffers: &Buffers) -> Result<Vec<PathBuf>, Diagnostic> {
     let unreadable = |error: io::Error| Diagnostic::error(format!("cannot read {}: {error}", path.display()));
     let mut names: BTreeSet<OsString> = buffers.names_in(path).map(OsString::from).collect();
     let is_file = match fs::metadata(path) {

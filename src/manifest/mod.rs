@@ -10,6 +10,7 @@ mod hcl;
 mod insert;
 mod loader;
 mod source;
+mod test_file;
 mod variables;
 
 #[cfg(test)]
@@ -22,9 +23,10 @@ pub use check::{Check, CheckLevel};
 pub use companion::Companion;
 pub use edit::{Editor, Splice, splice_file, splice_text};
 pub use insert::{Draft, Section, add_blocks};
-pub use loader::load;
+pub use loader::{load, manifest_files};
 pub use source::Buffers;
-pub use variables::{automatic_variable_files, load_variables, parse_variable};
+pub use test_file::{TESTS_FOLDER, TestCommand, TestCondition, TestFile, TestStep, Text, load_test};
+pub use variables::{Assignment, automatic_variable_files, load_variables, parse_variable};
 
 use crate::expr::{Expr, Reference, Type};
 use crate::model::{Address, InstanceKey, Span};

@@ -97,7 +97,7 @@ fn confidentially<T>(diagnostics: &mut Diagnostics, read: impl FnOnce(&mut Diagn
 }
 
 /// An unquoted `a.b` is a mistake here, and a later message about the reference would show it.
-fn without_references(value: Expr, errors: &mut Diagnostics) -> Expr {
+pub(super) fn without_references(value: Expr, errors: &mut Diagnostics) -> Expr {
     let Some(reference) = value.references().into_iter().next() else { return value };
     let error = Diagnostic::error("the value of a variable cannot refer to anything").at(reference.span);
     errors.push(error.hint("text needs double quotes"));

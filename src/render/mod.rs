@@ -32,6 +32,7 @@ pub mod rehearsal;
 mod snapshots;
 mod status;
 mod style;
+mod test_results;
 mod values;
 pub mod watch;
 
@@ -55,4 +56,5 @@ pub use reason::{CommandLine, Phrases, explanation, note_text, reason_lines, rem
 pub use snapshots::{snapshots_json, snapshots_text, way_back_warning};
 pub use status::{status_json, status_text};
 pub use style::{Tone, count, json_line, pretty_json, safe, shell_word, table};
+pub use test_results::TestResults;
 pub use values::output_lines;

@@ -131,6 +131,7 @@ mod second_thoughts;
 mod secrets;
 mod snapshots;
 mod spellings;
+mod stack_tests;
 mod state;
 mod status;
 mod storage_types;

@@ -23,7 +23,7 @@ pub use inventory::InventoryArgs;
 pub use operations::{BackupArgs, BackupToArgs, OperationArgs, RestoreArgs, SafeguardArgs, SnapshotCommand};
 pub use sandbox::{CaptureArgs, RehearseArgs};
 pub use shared::{ExecutionArgs, FilterArgs, SelectorArgs, StackArgs};
-pub use testing::ConsoleArgs;
+pub use testing::{ConsoleArgs, TestArgs};
 
 use crate::model::{Address, Selector};
 use crate::plan::Id;
@@ -79,6 +79,8 @@ pub enum Command {
     Doctor(StackArgs),
     /// Check the manifests, without a cluster
     Validate(StackArgs),
+    /// Run the files in the stack's tests folder, each on a new sandbox
+    Test(TestArgs),
     /// Evaluate expressions against the stack. Changes nothing
     Console(ConsoleArgs),
     /// Print the outputs of the last apply

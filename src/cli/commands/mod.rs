@@ -27,6 +27,7 @@ mod schema;
 mod snapshot;
 mod state;
 mod status;
+mod test;
 mod validate;
 mod watch;
 
@@ -60,6 +61,7 @@ pub async fn run(console: &Console, command: Command) -> Outcome {
         Command::Completions { shell } => completions::run(console, shell),
         Command::Man { folder } => man::run(console, folder.as_deref()),
         Command::Validate(args) => validate::run(console, &args),
+        Command::Test(args) => test::run(console, args).await,
         Command::Console(args) => console::run(console, args).await,
         Command::Output(args) => output::run(console, args).await,
         Command::State(command) => state::run(console, command).await,
