@@ -79,7 +79,7 @@ impl Size {
 }
 
 /// The size of all that has been evaluated.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct StackSize {
     by_node: HashMap<GraphNodeId, Size>,
     total: Size,

@@ -23,7 +23,7 @@ pub struct Each {
 }
 
 /// One instance of a module.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Frame {
     pub path: ModulePath,
     pub scope: ScopeId,
@@ -38,6 +38,7 @@ pub struct Frame {
     children: HashMap<ScopeId, Vec<FrameId>>,
 }
 
+#[derive(Clone)]
 pub struct Values<'a> {
     pub stack: &'a Stack,
     pub frames: Vec<Frame>,

@@ -108,6 +108,8 @@ pub struct Change {
     /// What depends on an object or volume that this change deletes.
     pub dependents: Vec<Dependent>,
     pub links: Links,
+    /// Its value as it is now, which checks see if a selector leaves it out.
+    pub present_value: Option<Value>,
     /// The blocks that its block refers to.
     pub after: Arc<[Selector]>,
     pub block: Option<GraphNodeId>,
@@ -171,6 +173,7 @@ impl Change {
             awaits_value: false,
             selected: true,
             is_unread: false,
+            present_value: None,
             token: None,
             operation: None,
             inspection: None,

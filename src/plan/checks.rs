@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Context, Plan, Result};
 use crate::eval::{CheckResult, GraphNodeId, Stack, Values, stop_on_errors};
-use crate::model::{Address, ModuleStep, Selector};
+use crate::model::{Address, ModuleStep, Selector, Value};
 
 /// Judges the checks that count for `plan`, on its values.
 ///
@@ -15,10 +15,11 @@ pub(super) fn judge(context: &Context, plan: &Plan, values: &mut Values) -> Vec<
     if options.drain.is_some() {
         return Vec::new();
     }
-    let mut results = values.judge_checks();
-    if options.targets.is_empty() && options.excludes.is_empty() || results.is_empty() {
+    let results = values.judge_checks();
+    if !options.is_partial() || results.is_empty() {
         return results;
     }
+    let mut results = without_unselected(plan, values).judge_checks();
     let stack = values.stack;
     let changes = plan.changes.iter().filter(|change| change.selected);
     let mut selected: HashSet<_> = changes.map(|it| (it.address.block(), it.address.module.clone())).collect();
@@ -33,6 +34,25 @@ pub(super) fn judge(context: &Context, plan: &Plan, values: &mut Values) -> Vec<
         })
     });
     results
+}
+
+/// The values in which an object that the plan leaves out stays as it is.
+fn without_unselected<'a>(plan: &Plan, planned: &Values<'a>) -> Values<'a> {
+    let left_out = plan.changes.iter().filter(|change| !change.selected);
+    let present: HashMap<&Address, &Value> =
+        left_out.filter_map(|change| Some((&change.address, change.present_value.as_ref()?))).collect();
+    let (stack, mut values) = (planned.stack, planned.clone());
+    for node in stack.graph.waves.iter().flatten().copied().filter(|_| !present.is_empty()) {
+        if stack.selector(node).is_none() {
+            values.compute(node);
+            continue;
+        }
+        for group in values.expand(node) {
+            let members = group.members.iter().map(|member| present.get(&member.address).copied().cloned());
+            values.amend(&group, members.collect());
+        }
+    }
+    values
 }
 
 /// The resource blocks that a node needs, directly or not.

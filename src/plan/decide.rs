@@ -89,6 +89,12 @@ pub async fn decide_instance(
     let sources = [present, Some(&change.diff.planned), Some(&declared)];
     change.node = sources.into_iter().find_map(|attributes| kind.schema().node_in(attributes?)).map(str::to_owned);
     let value = if referenced { change.value(desired, live, &change.diff) } else { Value::NULL };
+    if referenced && context.options.is_partial() && change.action != Action::Keep {
+        // The declared secrets stand in for the present ones, which have no marks.
+        let mut secrets = desired.clone();
+        secrets.attributes.retain(|_, value| value.deep_marks().is_secret());
+        change.present_value = located.observation.live().map(|live| change.value(&secrets, Some(live), &Diff::default()));
+    }
     change.diff.attributes.sort_by_cached_key(|attribute| kind.schema().rank(&attribute.path));
     change.diff.attributes.shrink_to_fit();
     Ok((change, value))

@@ -102,6 +102,13 @@ pub struct Options {
     pub drain: Option<String>,
 }
 
+impl Options {
+    /// Whether a selector may leave something out.
+    fn is_partial(&self) -> bool {
+        !self.targets.is_empty() || !self.excludes.is_empty()
+    }
+}
+
 /// What an apply would do, and in which order.
 pub struct Plan {
     pub stack: String,

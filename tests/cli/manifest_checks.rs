@@ -136,6 +136,12 @@ fn a_target_reads_all_that_its_checks_need() {
     let check = "checks: { sum: { condition: '${vm.a.cores + vm.b.cores <= 8}', error_message: over budget } }";
     lab.edit("vm:", &format!("{check}\nvm:"));
     lab.apply("--target vm.a").exits(1).writes_nothing().says("over budget");
+    // What would make room is left out.
+    lab.edit("vmid: 102,", "vmid: 102, cores: 2,");
+    lab.apply("--target vm.a").exits(1).writes_nothing().says("over budget");
+    lab.apply("--exclude vm.b").exits(1).writes_nothing().says("over budget");
+    lab.apply("--target vm.b").succeeds();
+    lab.converge_with("--target vm.a");
 }
 
 #[test]
