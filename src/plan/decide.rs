@@ -93,7 +93,8 @@ pub async fn decide_instance(
         // The declared secrets stand in for the present ones, which have no marks.
         let mut secrets = desired.clone();
         secrets.attributes.retain(|_, value| value.deep_marks().is_secret());
-        change.present_value = located.observation.live().map(|live| change.value(&secrets, Some(live), &Diff::default()));
+        change.present_value =
+            located.observation.live().map(|live| change.value(&secrets, Some(live), &Diff::default()));
     }
     change.diff.attributes.sort_by_cached_key(|attribute| kind.schema().rank(&attribute.path));
     change.diff.attributes.shrink_to_fit();
