@@ -181,8 +181,8 @@ fn junit_xml_is_well_formed_for_any_text() {
     );
     lab.write("tests/z&<.hcl", "step {");
     lab.run("test --junit tests/one.yaml").exits(1).says("would be overwritten");
-    lab.run("test --junit out.xml").exits(1).says("1 step passed, 2 failed, 1 skipped, in 2 files");
-    let xml = lab.read("out.xml");
+    lab.run("test --junit reports/out.xml").exits(1).says("1 step passed, 2 failed, 1 skipped, in 2 files");
+    let xml = lab.read("reports/out.xml");
     let document = roxmltree::Document::parse(&xml).unwrap();
     let totals =
         ["tests", "failures", "errors", "skipped"].map(|name| document.root_element().attribute(name).unwrap());

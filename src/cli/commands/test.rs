@@ -42,7 +42,9 @@ pub async fn run(console: &Console, args: TestArgs) -> Outcome {
     }
     console.print(&results.summary());
     if let Some(path) = &junit {
-        write_atomically(path, results.junit().as_bytes()).map_err(|error| Error::io("write", path, error))?;
+        std::fs::create_dir_all(path.parent().unwrap_or(Path::new("")))
+            .and_then(|()| write_atomically(path, results.junit().as_bytes()))
+            .map_err(|error| Error::io("write", path, error))?;
     }
     Ok(if results.have_passed() { Exit::Done } else { Exit::Error })
 }
