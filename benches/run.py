@@ -20,6 +20,7 @@ from clones import clones
 from drift import drift
 from growth import growth
 from harness import measure, median
+from lsp import language_server
 from report import Targets, duration, timing, timings
 from states import distant_state
 from taken import taken
@@ -28,6 +29,7 @@ from tools import Peer
 ROOT = Path(__file__).resolve().parent.parent
 PARTS = [
     "validate",
+    "lsp",
     "everyday",
     "server",
     "plan",
@@ -110,6 +112,8 @@ def main() -> None:
     binary = named("PXCTL_BENCH_BINARY") or build()
     if "validate" in parts:
         validate(binary, targets)
+    if "lsp" in parts:
+        language_server(binary, targets)
     if "everyday" in parts:
         everyday.in_sandbox(binary, peer, targets)
     if "server" in parts and (server := find_server()):

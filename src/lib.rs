@@ -10,6 +10,7 @@ mod apply;
 mod cli;
 mod convert;
 mod data;
+mod editor;
 mod engine;
 mod ephemeral;
 mod eval;

@@ -21,6 +21,7 @@ const LAYERS: &[&[&str]] = &[
     &["apply"],
     &["engine"],
     &["render"],
+    &["editor"],
     FRONT_ENDS,
 ];
 const FRONT_ENDS: &[&str] = &["cli", "pulumi"];

@@ -5,6 +5,7 @@ mod commands;
 mod console;
 mod failure;
 mod input;
+mod lsp;
 mod metrics_server;
 mod object_filter;
 mod progress;

@@ -15,7 +15,7 @@ use crate::engine::{self, Error, SavedPlan, Workspace, make_folder, write_atomic
 use crate::eval::Variables;
 use crate::model::decode_text;
 
-const LAST: &str = ".pxctl/last.json";
+pub const LAST: &str = ".pxctl/last.json";
 const FORMAT: u32 = 1;
 
 /// The format of both `.pxctl/last.json` and the file of `plan --out`.

@@ -17,6 +17,7 @@ pub mod doctor;
 mod drain;
 mod error;
 mod files;
+pub mod formatting;
 mod frontend;
 pub mod guests;
 mod header;

@@ -18,6 +18,7 @@ mod tests;
 
 pub use eval::{Context, Scope, evaluate, evaluate_constant};
 pub use files::{Files, read_limited};
+pub use functions::all as all_functions;
 pub use reference::{Reference, Target};
 pub use tree::{Entry, Expr};
 pub use types::Type;

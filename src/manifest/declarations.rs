@@ -10,7 +10,7 @@ use crate::expr::syntax::{Origin, parse_type};
 use crate::expr::{Entry, Expr, Type, evaluate_constant, quote};
 use crate::model::{Diagnostic, Diagnostics, Span, is_identifier, nearest};
 
-const YAML_SECTIONS: [&str; 9] =
+pub const YAML_SECTIONS: [&str; 9] =
     ["stack", "cluster", "variables", "locals", "data", "ephemeral", "modules", "outputs", "checks"];
 const HCL_SECTIONS: [&str; 9] =
     ["stack", "cluster", "variable", "locals", "data", "ephemeral", "module", "output", "check"];

@@ -99,7 +99,7 @@ pub fn manifest_files(path: &Path, buffers: &Buffers) -> Result<Vec<PathBuf>, Di
 }
 
 /// The names that a folder's `.pxctlignore` lists as no manifests.
-fn ignored_names(folder: &Path) -> Result<GlobSet, Diagnostic> {
+pub fn ignored_names(folder: &Path) -> Result<GlobSet, Diagnostic> {
     let path = folder.join(IGNORE_FILE);
     let unusable = |error: &dyn Display| Diagnostic::error(format!("cannot read {}: {error}", path.display()));
     let text = match read_limited(&path) {

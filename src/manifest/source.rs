@@ -73,7 +73,17 @@ pub fn read_source(
             .map_err(|error| Diagnostic::error(format!("cannot read {}: {error}", path.display())))?
             .into(),
     };
-    let decoded = decode_text(&bytes);
+    add_source(path, &bytes, kind, sources)
+}
+
+/// Adds a file with these bytes to the sources, as far as they are text.
+pub fn add_source(
+    path: &Path,
+    bytes: &[u8],
+    kind: FileKind,
+    sources: &mut Sources,
+) -> Result<(FileId, Arc<str>), Diagnostic> {
+    let decoded = decode_text(bytes);
     let text: Arc<str> = with_unix_line_ends(decoded.as_ref().unwrap_or_else(|error| &error.before)).into();
     let confidential = kind == FileKind::Variables;
     let file = sources.add(SourceFile { path: path.to_owned(), text: text.clone(), confidential });

@@ -26,8 +26,13 @@ const COMMON: [(&str, &str); 9] = [
 
 /// `schema` with the description of one of those keys.
 pub(super) fn described(name: &str, mut schema: serde_json::Value) -> serde_json::Value {
-    schema["description"] = COMMON.iter().find(|(key, _)| *key == name).map_or("", |(_, doc)| doc).into();
+    schema["description"] = common_doc(name).into();
     schema
+}
+
+/// The description of a key that is in no field table.
+pub fn common_doc(name: &str) -> &'static str {
+    COMMON.iter().find(|(key, _)| *key == name).map_or("", |(_, doc)| doc)
 }
 
 pub(super) fn type_name(ty: &Type) -> String {
@@ -112,6 +117,15 @@ fn facts(field: &Field) -> Vec<[String; 2]> {
         ("In Proxmox", (field.wire != field.name).then(|| field.wire.to_owned())),
     ];
     facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?])).collect()
+}
+
+/// A field's description and facts, for an editor.
+pub fn field_markdown(field: &Field) -> String {
+    if matches!(field.ty, Type::Object(_) | Type::Slots(_) | Type::Keyed(..) | Type::Any) {
+        return field.doc.to_owned();
+    }
+    let facts: String = facts(field).iter().map(|[name, value]| format!("\n- {name}: {value}")).collect();
+    format!("{}\n{facts}", field.doc)
 }
 
 fn variant_row(variant: &Variant) -> [String; 2] {

@@ -40,7 +40,7 @@ pub use accept::acceptance_text;
 pub use conversion::conversion_text;
 pub use diagnostics::diagnostics;
 
-pub use explain::{contents, explain};
+pub use explain::{common_doc, contents, explain, field_markdown};
 pub use expression::value_text;
 pub use first_manifest::Preamble;
 pub use graph::Picture;

@@ -96,6 +96,21 @@ pub enum Command {
         /// Without it, the kinds are listed
         path: Option<String>,
     },
+    /// Lay manifests out in the usual way, and print the names of those that change
+    Fmt {
+        /// Write nothing, and exit with 2 if a file would change
+        #[arg(long)]
+        check: bool,
+        /// A file, or a folder for pxctl's files in and below it
+        #[arg(value_name = "PATH", default_value = ".")]
+        paths: Vec<PathBuf>,
+    },
+    /// Serve an editor over stdin and stdout, by the Language Server Protocol
+    Lsp {
+        /// Has no effect. Some editors pass it
+        #[arg(long, hide = true)]
+        stdio: bool,
+    },
     /// Print a JSON Schema of YAML manifests, for an editor
     Schema,
     /// Print a script that completes commands and flags in a shell

@@ -11,11 +11,13 @@ mod doctor;
 mod drain;
 mod explain;
 mod export;
+mod fmt;
 mod graph;
 mod history;
 mod import;
 mod init;
 mod inventory;
+mod lsp;
 mod man;
 mod operation;
 mod output;
@@ -57,6 +59,8 @@ pub async fn run(console: &Console, command: Command) -> Outcome {
         Command::Graph(args) => graph::run(console, args).await,
         Command::History(args) => history::run(console, args).await,
         Command::Explain { path } => explain::run(console, path.as_deref()),
+        Command::Fmt { check, paths } => fmt::run(console, &paths, check),
+        Command::Lsp { stdio: _ } => lsp::run(console),
         Command::Schema => schema::run(console),
         Command::Completions { shell } => completions::run(console, shell),
         Command::Man { folder } => man::run(console, folder.as_deref()),

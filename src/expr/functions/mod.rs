@@ -119,15 +119,19 @@ pub fn find(name: &str) -> Result<&'static Function, Diagnostic> {
 
 impl Function {
     pub fn check_arity(&self, given: usize) -> Result<(), String> {
+        if self.arity.contains(&given) { Ok(()) } else { Err(format!("{}, not {given}", self.usage())) }
+    }
+
+    /// How many arguments it takes, as a sentence without its full stop.
+    pub fn usage(&self) -> String {
         let wanted = match (*self.arity.start(), *self.arity.end()) {
-            _ if self.arity.contains(&given) => return Ok(()),
             (1, 1) => "1 argument".to_owned(),
             (1, MANY) => "at least 1 argument".to_owned(),
             (least, MANY) => format!("at least {least} arguments"),
             (least, most) if least == most => format!("{least} arguments"),
             (least, most) => format!("{least} to {most} arguments"),
         };
-        Err(format!("{}() takes {wanted}, not {given}", self.name))
+        format!("{}() takes {wanted}", self.name)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::expr::Expr;
 use crate::model::{Diagnostic, Diagnostics, Span};
 
 /// The length of the `${…}` that `text` starts with, if it is closed.
-pub(super) fn interpolation_length(text: &str) -> Option<usize> {
+pub fn interpolation_length(text: &str) -> Option<usize> {
     let bytes = text.as_bytes();
     // What each open construct is closed by.
     let mut open = vec![b'}'];

@@ -12,6 +12,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 pub use heredoc::without_empty_heredocs;
+pub use interpolation::interpolation_length;
 pub use yaml::{Dialect, parse_yaml};
 
 use super::tree::{Entry, Expr};

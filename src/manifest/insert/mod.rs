@@ -157,7 +157,7 @@ fn add_section(existing: &[u8], format: Format, kind: &str, blocks: &[(String, D
 }
 
 /// How the first line of `text` ends.
-pub(super) fn line_end(text: &str) -> &'static str {
+pub fn line_end(text: &str) -> &'static str {
     match text.find(['\r', '\n']).map(|at| &text.as_bytes()[at..]) {
         Some([b'\r', b'\n', ..]) => "\r\n",
         Some([b'\r', ..]) => "\r",

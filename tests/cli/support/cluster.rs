@@ -320,7 +320,7 @@ impl Cluster {
         serde_json::from_value(self.inspect("events")).unwrap()
     }
 
-    pub(super) fn log_length(&self) -> usize {
+    pub fn log_length(&self) -> usize {
         fs::read_to_string(self.log.path()).unwrap().matches('\n').count()
     }
 
