@@ -23,7 +23,6 @@ impl Examples {
             ("https://pve1.example.net:8006", lab.access.endpoint.clone()),
             (FINGERPRINT, lab.access.fingerprint.clone()),
             ("THE-TOKEN", lab.access.token.clone()),
-            ("cargo run --release --", "pxctl".into()),
             ("/usr/bin/pxctl", "pxctl".into()),
             ("/srv/infra", ".".into()),
             ("--listen 9470", "--listen 127.0.0.1:0".into()),

@@ -14,8 +14,11 @@ fn owners(lab: &Lab) -> Vec<String> {
 
 pub fn check(page: &Page, lab: &Lab) {
     match page.name.trim_start_matches("docs/") {
-        "README.md" => assert_eq!(lab.config(100, "memory"), "4096"),
-        "getting-started.md" => assert_eq!(owners(lab), ["homelab"; 3]),
+        "README.md" => assert_eq!(owners(lab), ["homelab"]),
+        "getting-started.md" => {
+            assert_eq!(owners(lab), ["homelab"; 2]);
+            assert_eq!([count(lab, "start"), count(lab, "destroy")], [1, 1]);
+        }
         "ownership.md" => {
             assert_eq!([lab.config(104, "cores"), lab.marker(104, "address").unwrap()], ["2", "vm.shop"]);
         }
