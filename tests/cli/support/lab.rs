@@ -255,7 +255,10 @@ impl Lab {
         command.env("TERM", "xterm").stdin(Stdio::piped());
         let mut running = Running::start(self, line, command);
         let typed: String = answers.iter().map(|answer| format!("{answer}\n")).collect();
-        running.child.0.stdin.take().unwrap().write_all(typed.as_bytes()).unwrap();
+        // A command that asks nothing may have ended already.
+        if let Err(error) = running.child.0.stdin.take().unwrap().write_all(typed.as_bytes()) {
+            assert_eq!(error.kind(), std::io::ErrorKind::BrokenPipe);
+        }
         running.finish()
     }
 
