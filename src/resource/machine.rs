@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
 use super::{Desired, Reader};
@@ -67,6 +67,11 @@ pub trait Local: Sync {
 /// A file name that stands for a whole path.
 pub fn flat_name(path: &str) -> String {
     utf8_percent_encode(path.trim_start_matches("./"), NOT_IN_FILE_NAMES).to_string()
+}
+
+/// The path that a manifest declares, given where a simulated run keeps that secret file.
+pub fn declared_path(simulated: &Path) -> PathBuf {
+    percent_decode_str(&simulated.file_name().unwrap_or_default().to_string_lossy()).decode_utf8_lossy().as_ref().into()
 }
 
 /// Whether `path` is where a simulated run keeps the file that a real one has at `declared`.

@@ -91,6 +91,7 @@ fn a_checkout_without_credentials_or_a_state_plans_and_applies() {
     lab.plan_with(FROM).is(&["update vm.web"]);
     lab.run("apply --yes --restart 104").succeeds().says(FROM);
     lab.run("plan --detailed-exitcode").succeeds();
+    lab.run("sandbox capture --out capture.json").exits(3).says("is a simulated one");
     assert_eq!(lab.config(104, "cores"), "1");
 }
 
@@ -142,6 +143,29 @@ fn no_secret_is_in_the_file_and_the_plan_names_what_it_cannot_compare() {
     lab.edit("vmid: 105,", "vmid: 105, tags: [new],");
     lab.plan_with(FROM).is(&["update vm.raw"]);
     lab.converge_on_capture("");
+}
+
+#[test]
+fn a_sensitive_value_that_is_too_short_to_withhold_is_named() {
+    let lab = Lab::with(format!("variables: {{ cores: {{ sensitive: true }} }}\n{}", vm(&["cores: ${var.cores}"])));
+    lab.set_env("PXCTL_VAR_cores", "3");
+    lab.converge();
+    lab.capture().says("the sensitive `cores` of vm.web is too short");
+    lab.on_capture("plan --detailed-exitcode").succeeds();
+}
+
+#[test]
+fn what_someone_else_has_staged_is_in_the_way_as_it_really_is() {
+    let lab =
+        Lab::with("interface: { it: { node: pve2, name: vmbr7, type: bridge } }\nsdn_zone: { lan: { type: simple } }");
+    lab.admin("POST /cluster/sdn/zones zone=old type=simple");
+    lab.admin("PUT /cluster/sdn");
+    lab.admin("PUT /cluster/sdn/zones/old mtu=1400");
+    lab.admin("POST /cluster/sdn/zones zone=theirs type=simple");
+    lab.admin("POST /nodes/pve2/network iface=vmbr9 type=bridge");
+    lab.capture();
+    lab.pxctl("plan").says("vmbr9").says("theirs");
+    lab.assert_same_plan("");
 }
 
 #[test]

@@ -144,6 +144,19 @@ fn it_logs_in_without_a_program_or_a_new_token() {
 }
 
 #[test]
+fn it_meets_the_real_files_that_are_in_the_way() {
+    for (manifest, code) in [
+        ("api_token: { ci: { user: root@pam, secret_file: keys/it } }", 1),
+        ("local_file: { it: { path: keys/it } }", 3),
+    ] {
+        let lab = Lab::with(manifest);
+        lab.write("keys/it", "someone else's");
+        rehearse(&lab, "").exits(code).says("keys/it");
+        lab.apply("").exits(code);
+    }
+}
+
+#[test]
 fn it_compares_secrets_as_the_apply_does() {
     let lab = Lab::applied(vm(&["state: stopped", "cloud_init: { password: first-word }"]));
     rehearse(&lab, "").succeeds().never_says("vm.web");

@@ -28,6 +28,10 @@ pub async fn serve(console: &Console, args: ServeArgs) -> Outcome {
 
 pub async fn capture(console: &Console, args: CaptureArgs) -> Outcome {
     let workspace = open_stack_if_any(console, &args.stack_args)?;
+    if workspace.is_simulated() && !args.stack_args.sandbox && args.stack_args.sandbox_from.is_none() {
+        return Err(Failure::refusal("nothing was captured: the cluster last used here is a simulated one")
+            .hint("to capture the real one, pass -f, with every other flag that it needs"));
+    }
     workspace.refuse_overwriting(&args.out)?;
     console.catch_signals();
     let capture = workspace.capture().await?;

@@ -14,7 +14,7 @@ use crate::kinds::names::USER;
 use crate::kinds::text::COMMENT;
 use crate::model::{Key, Remedy, stored_as};
 use crate::pve::{Error, Json, JsonExt, Method, Request, Result, escape};
-use crate::resource::machine::stands_for;
+use crate::resource::machine::{declared_path, stands_for};
 use crate::resource::permissions::Permissions;
 use crate::resource::preflight::Preflight;
 use crate::resource::rest::{Create, Endpoint, Parent, RestContext, Rows, Table};
@@ -72,14 +72,19 @@ impl SecretFile {
 
     /// What stands in the way of writing it. Only an earlier secret of this very token is ever written over.
     fn obstacle(&self, may_be_ours: bool) -> Option<String> {
+        if self.folder().is_dir()
+            && let Err(error) = tempfile::NamedTempFile::new_in(self.folder())
+        {
+            return Some(format!("the folder of {} cannot be written: {}", self.path.display(), error.kind()));
+        }
+        self.visible_obstacle(may_be_ours)
+    }
+
+    /// The same, as far as reading shows it.
+    fn visible_obstacle(&self, may_be_ours: bool) -> Option<String> {
         let shown = self.path.display();
-        if let Err(error) = tempfile::NamedTempFile::new_in(self.folder()) {
-            let why = if self.folder().is_dir() {
-                format!("cannot be written: {}", error.kind())
-            } else {
-                "does not exist".into()
-            };
-            return Some(format!("the folder of {shown} {why}"));
+        if !self.folder().is_dir() {
+            return Some(format!("the folder of {shown} does not exist"));
         }
         match std::fs::read(&self.path) {
             Ok(text) if text.is_empty() || may_be_ours && text.starts_with(format!("{}=", self.id).as_bytes()) => None,
@@ -224,6 +229,12 @@ impl Table<(), Delivery> for Tokens {
             let is_successor = resource.record.is_some() || Self::rows(preflight.reader).await?.contains_key(id);
             let problem = |why| Problem::new("secret_file", why).hint("move it away, or name another file");
             preflight.problems.extend(file.obstacle(is_successor).map(problem));
+            // A rehearsal writes elsewhere, but the apply will meet the real file.
+            let is_over_real_files = preflight.reader.machine.beneath.as_ref().is_some_and(|it| it.sandbox.is_none());
+            if let Some(desired) = resource.goal.desired().filter(|_| is_over_real_files) {
+                let real = SecretFile { path: desired.folder.join(declared_path(&file.path)), ..file };
+                preflight.problems.extend(real.visible_obstacle(is_successor).map(problem));
+            }
         }
         match diff.attribute("privsep") {
             _ if preflight.reader.user() != id || resource.live().is_none() => Ok(()),

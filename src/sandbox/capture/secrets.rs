@@ -66,9 +66,12 @@ fn without_labelled(text: &str) -> String {
 /// A list of `NAME=VALUE` with only its names.
 fn names_only(list: &str, separator: &str) -> String {
     let masked = |item: &str| match item.split_once('=') {
-        Some((name, _)) => format!("{name}={MASK}"),
-        None if item.is_empty() => String::new(),
-        None => MASK.to_owned(),
+        // What ends in `=` may be the last line of a value in Base64.
+        Some((name, value)) if value.contains(|c: char| c != '=' && !c.is_whitespace() && c != '"') => {
+            format!("{name}={MASK}")
+        }
+        _ if item.is_empty() => String::new(),
+        _ => MASK.to_owned(),
     };
     join(list.split(separator).map(masked), separator)
 }
