@@ -78,7 +78,9 @@ fn the_operations_pass() {
 
 #[test]
 fn the_written_captures_pass() {
-    assert_eq!(rehearse(&with_everything(&[("ONLY", "^captures/(hand_made_guests|nodes|pool)$")])), [""; 0]);
+    // The hand-made disks are qcow2 files.
+    let sandbox = with_everything(&[("STORAGE", "local"), ("ONLY", "^captures/(hand_made_guests|nodes|pool)$")]);
+    assert_eq!(rehearse(&sandbox), [""; 0]);
 }
 
 #[test]
