@@ -7,9 +7,12 @@ use crate::sandbox::capture::Read;
 use crate::sandbox::capture::rows::{options, rows, text};
 use crate::sandbox::state::storage::Storage;
 
+/// Sorted, since Proxmox lists them in any order, and the same cluster should give the same file.
 pub fn online(overview: &Value) -> Vec<String> {
     let nodes = rows(overview).iter().filter(|row| row["type"] == "node" && row["status"] != "offline");
-    nodes.map(|row| text(row, "node")).collect()
+    let mut names: Vec<String> = nodes.map(|row| text(row, "node")).collect();
+    names.sort();
+    names
 }
 
 pub async fn record(recorder: &Recorder<'_>, overview: &Value) -> Result {
