@@ -117,7 +117,10 @@ fn foretell(trial: &Trial, flags: &str) {
 #[track_caller]
 fn assert_same_export(trial: &Trial, object: &str) {
     let [captured, real] = [FROM, ""].map(|flags| comparable(&trial.exits(&format!("export {object} {flags}"), 0)));
-    assert_eq!(captured, real);
+    // A capture withholds a webhook's path and body.
+    let kept = captured.lines().zip(real.lines()).map(|(ours, real)| if ours.contains("***") { ours } else { real });
+    assert_eq!(Vec::from_iter(captured.lines()), Vec::from_iter(kept));
+    assert_eq!(captured.lines().count(), real.lines().count(), "{captured}\nand really\n{real}");
 }
 
 const BY_HAND: [&str; 19] = [
