@@ -122,3 +122,11 @@ fn objects_and_kinds_that_are_passed_over_are_named() {
     assert_named(&run, &["pve1/vmbr5", "every interface on pve2"]);
     run.never_says("pve1/eno2");
 }
+
+#[test]
+fn a_password_that_the_stack_has_set_is_named_once() {
+    let lab = Lab::applied(
+        "vm: { web: { vmid: 104, node: pve1, cloud_init: { storage: local-lvm, password: hunter2-secret } } }",
+    );
+    assert_eq!(lab.pxctl("export vm 104").succeeds().stdout.matches("cloud_init.password").count(), 1);
+}

@@ -70,7 +70,11 @@ impl<'a> Claims<'a> {
         self.add(&block.desired.address, Some(&found.key), found.kind.links(&block.desired, self.cluster));
         block.shorten();
         omissions.append(&mut block.omissions);
-        omissions.extend(found.withheld.iter().map(|path| Omission::new(path, Reason::Sensitive)));
+        for path in &found.withheld {
+            if !omissions.iter().any(|omission| omission.name == *path) {
+                omissions.push(Omission::new(path, Reason::Sensitive));
+            }
+        }
         Instance { address: block.desired.address, kind: found.kind, attributes: block.attributes, omissions }
     }
 }
