@@ -33,6 +33,11 @@ mod state;
 #[doc(hidden)]
 pub mod testing;
 
+/// The allocator that a static build comes with is much slower.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 pub use cli::run;
 #[cfg(feature = "pulumi")]
 pub use pulumi::run_pulumi_provider;
