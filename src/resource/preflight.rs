@@ -69,7 +69,7 @@ impl<'a> Preflight<'a> {
     pub fn readable(&mut self, path: &str, object: &str, privilege: &str) {
         let known = self.problems.len();
         self.privilege(path, &[object], &[privilege]);
-        self.problems[known..].iter_mut().for_each(|problem| problem.is_unreadable = true);
+        self.problems[known..].iter_mut().for_each(|problem| problem.outranks_collision = true);
     }
 
     pub fn lacks(&mut self, path: &str, object: &str, privilege: &str) {

@@ -16,8 +16,8 @@ pub struct Problem {
     pub remedy: Option<Box<Remedy>>,
     /// The key is at fault rather than its value.
     pub in_key: bool,
-    /// The caller cannot read the attribute, so a plan cannot even show what a collision would overwrite.
-    pub is_unreadable: bool,
+    /// No consent would help, so it is reported even while the change is a collision.
+    pub outranks_collision: bool,
     /// It is no fault if the manifests make this object.
     pub unless: Option<Box<Key>>,
 }

@@ -136,3 +136,18 @@ fn what_a_guest_cannot_have_is_reported_at_its_line() {
     lab.set_env("PXCTL_TOKEN", &lab.token_with(&[("/", "PVEAuditor")]));
     lab.rejects_at("firewall").says("lacks VM.Config.Network");
 }
+
+#[test]
+fn a_block_shows_the_rules_that_it_overwrites_on_a_guest_which_the_same_plan_takes() {
+    let block = "firewall: { web: { guest: 104, rules: [{ type: in, action: ACCEPT, macro: SSH }] } }\n";
+    let lab = Lab::with(block);
+    lab.admin("POST /nodes/pve1/qemu vmid=104 name=web");
+    lab.admin("POST /nodes/pve1/qemu/104/firewall/rules type=in action=DROP enable=1");
+    lab.apply("").exits(1).writes_nothing().says("has no guest with VMID 104");
+    lab.apply("--overwrite firewall.web").exits(1).writes_nothing().says("has no guest with VMID 104");
+
+    lab.manifest(format!("{block}vm: {{ web: {{ vmid: 104, node: pve1, state: stopped }} }}"));
+    lab.apply("--overwrite 104").exits(3).writes_nothing().says("--overwrite firewall.web").says("DROP");
+    lab.converge_with("--overwrite 104 --overwrite firewall.web --allow-destroy firewall.web");
+    assert_eq!(rules(&lab, "vms/104"), ["ACCEPT SSH"]);
+}

@@ -46,20 +46,21 @@ pub async fn observe(
         Lookup::Unlisted => return Ok(Observation::absent().into()),
     };
     // An import reads the firewall before it has marked the guest.
-    if !guest.is_own && !matches!(query.goal, Goal::Mark) {
+    let is_foreign = !guest.is_own && !matches!(query.goal, Goal::Mark);
+    // A plan may take the guest over, and then has to show what its firewall holds.
+    if is_foreign && (reader.is_applying() || is_recorded || query.goal.desired().is_none()) {
         return Ok(Observation::absent().into());
     }
     let ruleset = match Ruleset::read_of_guest(reader, format!("{}/firewall", guest.path), "", query).await {
         Err(error) if error.is_node_down() => return Ok(Observation::offline(&guest.node).into()),
         ruleset => ruleset?,
     };
-    if ruleset.is_untouched() && !is_recorded {
-        return Ok(KindObservation::absent(Some(ruleset)));
-    }
+    let is_absent = ruleset.is_untouched() && !is_recorded;
     let mut live = Live { title: format!("the firewall of VMID {vmid}"), ..Live::default() };
     ruleset.flatten(("", fields), query, &mut live.attributes);
     live.attributes.set("guest", Value::from(i64::from(vmid)));
-    Ok(KindObservation::present(live, Some(ruleset)))
+    let writable = Some(ruleset).filter(|_| !is_foreign);
+    Ok(if is_absent { KindObservation::absent(writable) } else { KindObservation::present(live, writable) })
 }
 
 /// Returns where the guest's own aliases and IP sets are, if it exists.
@@ -67,7 +68,8 @@ pub fn check(preflight: &mut Preflight, resource: &ContextOf<super::host::Firewa
     if resource.observed.is_some() {
         preflight.privilege("guest", &[&format!("/vms/{vmid}")], &[PRIVILEGE]);
     } else if resource.goal.desired().is_some() {
-        preflight.problems.push(Problem::new("guest", not_ours(vmid)).unless(Key::guest(vmid)));
+        let problem = Problem::new("guest", not_ours(vmid)).unless(Key::guest(vmid));
+        preflight.problems.push(Problem { outranks_collision: true, ..problem });
     }
     lookup::path(resource.cluster, vmid).map(|path| format!("{path}/firewall"))
 }

@@ -72,7 +72,7 @@ pub fn problems(stack: &Stack, changes: &[Change]) -> Diagnostics {
     let excused = |problem: &&Problem| problem.unless.as_deref().is_some_and(|key| provided.contains(key));
     let mut diagnostics = Vec::new();
     for change in changes.iter().filter(|change| change.selected && change.action.is_work()) {
-        let matters = |problem: &&Problem| problem.is_unreadable || !change.is_collision();
+        let matters = |problem: &&Problem| problem.outranks_collision || !change.is_collision();
         for problem in change.diff.problems.iter().filter(|problem| matters(problem) && !excused(problem)).cloned() {
             diagnostics.push(match change.block {
                 Some(node) => stack.diagnose(node, problem),
