@@ -132,7 +132,7 @@ STAGES = ["Apply", "Plan", "Destroy"]
 
 def _kinds(binary: Path) -> set[str]:
     schema = json.loads(subprocess.run([binary, "schema"], capture_output=True, check=True).stdout)
-    sections = {"stack", "cluster", "variables", "locals", "outputs", "modules", "data", "ephemeral"}
+    sections = {"stack", "cluster", "variables", "locals", "outputs", "checks", "modules", "data", "ephemeral"}
     return set(schema["properties"]) - sections
 
 
