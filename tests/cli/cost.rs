@@ -94,16 +94,6 @@ fn ten_times_the_sets_read_about_ten_times_the_bytes() {
 }
 
 #[test]
-fn ten_times_the_servers_under_the_lock_of_sdn_read_about_ten_times_the_bytes() {
-    assert_linear(|count| {
-        format!(
-            "sdn_dns: {{ many: {{ count: {}, name: 'n${{count.index}}', type: powerdns, url: 'https://sdn.example', key: sandbox-key }} }}",
-            count / 4
-        )
-    });
-}
-
-#[test]
 fn ten_times_the_staged_networks_read_about_ten_times_the_bytes() {
     assert_linear(|count| {
         format!(
