@@ -55,7 +55,7 @@ pub const OVS_BRIDGE_OF: KindName = KindName::new("ovs_bridge_of");
 pub const PORT: KindName = KindName::new("port");
 /// A guest whose volumes can be replicated.
 pub const REPLICABLE: KindName = KindName::new("replicable");
-/// The routes that the interfaces of one node give it, by the attribute that has their addresses.
+/// The routes that interfaces give their node, by the attribute that has their addresses.
 pub const ROUTES: KindName = KindName::new("routes");
 /// A file or a volume, by the ID that guests give it.
 pub const VOLUME_ID: KindName = KindName::new("volid");

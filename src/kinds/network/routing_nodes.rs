@@ -42,6 +42,11 @@ impl Family {
         Key::new(ROUTES.on_node(node), self.cidr)
     }
 
+    /// So does each such interface of any node. An object waits for this one, so that its record names no node.
+    fn any_routes_key(&self) -> Key {
+        Key::new(ROUTES, self.cidr)
+    }
+
     fn network_of(&self, interface: &Interface) -> Option<IpNet> {
         interface.attributes.text(self.cidr)?.parse().ok()
     }
@@ -58,13 +63,13 @@ impl Family {
 
 /// The keys that stand for the routes which an interface of `node` gives it.
 pub fn routes_of(node: &str, interface: &Attributes) -> impl Iterator<Item = Key> {
-    [IPV4, IPV6].into_iter().filter(|family| interface.has(family.cidr)).map(move |family| family.routes_key(node))
+    let families = [IPV4, IPV6].into_iter().filter(|family| interface.has(family.cidr));
+    families.flat_map(move |family| [family.routes_key(node), family.any_routes_key()])
 }
 
-/// The keys of the routes that an SDN object has to wait for.
-pub fn routes_awaited(object: &Attributes, cluster: &Cluster) -> Vec<Key> {
-    let Some(&peer) = peers(object).first() else { return Vec::new() };
-    cluster.nodes.keys().map(|node| Family::of(peer).routes_key(node)).collect()
+/// The key of the routes that an SDN object has to wait for.
+pub fn routes_awaited(object: &Attributes) -> Option<Key> {
+    peers(object).first().map(|peer| Family::of(*peer).any_routes_key())
 }
 
 fn peers(object: &Attributes) -> Vec<IpAddr> {

@@ -183,7 +183,7 @@ impl Kind for Sdn {
         Links {
             uses: ports.chain(of_vnet::uses(attributes)).collect(),
             provides: on_nodes.chain(vnet.map(bridge_key)).collect(),
-            follows: super::routing_nodes::routes_awaited(attributes, cluster),
+            follows: Vec::from_iter(super::routing_nodes::routes_awaited(attributes)),
             claims: Vec::from_iter(tag),
             ..Links::default()
         }
